@@ -1,0 +1,4 @@
+pub mod error;
+pub mod password;
+pub mod query;
+pub mod value;

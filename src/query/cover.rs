@@ -1,0 +1,282 @@
+//! Turns a folded condition into tests that an index can serve.
+//!
+//! A cover is an OR of ANDs of tests on fields. Every row that passes the condition passes its cover;
+//! the reverse need not hold. Table scans and the router's predicate index are both planned from it.
+
+use std::fmt;
+use std::ops::Bound;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::syntax::{Expr, Operator, Part};
+use crate::value::text::{Joined, Name};
+use crate::value::{Range, Text, Value};
+
+/// An AND of ORs is multiplied out only up to this many alternatives; past it, one side is dropped.
+const MOST_PRODUCTS: usize = 256;
+const MOST_TERMS: usize = 8;
+const MOST_ALTERNATIVES: usize = 50_000;
+
+pub type FieldPath = Arc<[Text]>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Test {
+    Equals(Value),
+    /// `CONTAINS`
+    Holds(Value),
+    Within(Arc<Range>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Term {
+    pub path: FieldPath,
+    pub test: Test,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cover(Vec<Vec<Term>>);
+
+impl Cover {
+    pub fn everything() -> Self {
+        Self(vec![Vec::new()])
+    }
+
+    pub fn nothing() -> Self {
+        Self(Vec::new())
+    }
+
+    pub fn equals(field: &str, value: Value) -> Self {
+        Self(vec![vec![Term { path: [field.into()].into(), test: Test::Equals(value) }]])
+    }
+
+    /// `usable` leaves out terms whose field could differ between the stored row and the one that is tested.
+    pub fn of(condition: &Expr, usable: &dyn Fn(&Term) -> bool) -> Self {
+        let term = |path: &FieldPath, test| {
+            let term = Term { path: path.clone(), test };
+            if usable(&term) { Self(vec![vec![term]]) } else { Self::everything() }
+        };
+        match condition {
+            Expr::Value(value) if !value.is_truthy() => Self::nothing(),
+            Expr::And(terms) => terms.iter().fold(Self::everything(), |cover, term| cover.and(Self::of(term, usable))),
+            Expr::Or(terms) => Self::any(terms.iter().map(|term| Self::of(term, usable))),
+            Expr::If(branches, Some(otherwise)) => {
+                let taken =
+                    branches.iter().map(|(condition, body)| Self::of(condition, usable).and(Self::of(body, usable)));
+                Self::any(taken.chain([Self::of(otherwise, usable)]))
+            }
+            _ => match comparison(condition) {
+                Some((path, operator, constant)) => Self::compared(operator, &constant, &|test| term(&path, test)),
+                None => Self::everything(),
+            },
+        }
+    }
+
+    fn compared(operator: Operator, constant: &Value, term: &dyn Fn(Test) -> Self) -> Self {
+        let within = |start, end| term(Test::Within(Range { start, end }.into()));
+        let value = constant.clone();
+        match (operator, constant) {
+            (_, Value::Regex(_)) => Self::everything(),
+            (Operator::Equal | Operator::Exact, _) => term(Test::Equals(value)),
+            (Operator::Less, _) => within(Bound::Unbounded, Bound::Excluded(value)),
+            (Operator::LessOrEqual, _) => within(Bound::Unbounded, Bound::Included(value)),
+            (Operator::Greater, _) => within(Bound::Excluded(value), Bound::Unbounded),
+            (Operator::GreaterOrEqual, _) => within(Bound::Included(value), Bound::Unbounded),
+            (Operator::In, Value::Array(items)) => Self::any(items.iter().map(|item| term(Test::Equals(item.clone())))),
+            (Operator::In, Value::Range(range)) => term(Test::Within(range.clone())),
+            (Operator::In, Value::None | Value::Null) => Self::nothing(),
+            (Operator::Contains, _) => term(Test::Holds(value)),
+            (Operator::ContainsAny | Operator::AnyIn, Value::Array(items)) => {
+                Self::any(items.iter().map(|item| term(Test::Holds(item.clone()))))
+            }
+            (Operator::ContainsAll, Value::Array(items)) if !items.is_empty() => term(Test::Holds(items[0].clone())),
+            _ => Self::everything(),
+        }
+    }
+
+    pub fn any(covers: impl IntoIterator<Item = Self>) -> Self {
+        let mut alternatives = Vec::new();
+        for cover in covers {
+            if cover.is_everything() || alternatives.len() + cover.0.len() > MOST_ALTERNATIVES {
+                return Self::everything();
+            }
+            alternatives.extend(cover.0);
+        }
+        Self(alternatives)
+    }
+
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        let (few, many) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
+        if few.is_everything() {
+            return many;
+        }
+        if few.0.len() > 1 && few.0.len() * many.0.len() > MOST_PRODUCTS {
+            return few;
+        }
+        if few.0.len() == 1 && many.0.len() > MOST_PRODUCTS && many.0[0].len() >= MOST_TERMS {
+            return many;
+        }
+        Self(few.0.iter().flat_map(|left| many.0.iter().filter_map(|right| joined(left, right))).collect())
+    }
+
+    /// Keeps only the terms that `usable` allows.
+    #[must_use]
+    pub fn retain(&self, usable: impl Fn(&Term) -> bool) -> Self {
+        Self::any(self.0.iter().map(|terms| Self(vec![terms.iter().filter(|term| usable(term)).cloned().collect()])))
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.0.iter().any(Vec::is_empty)
+    }
+
+    pub fn alternatives(&self) -> &[Vec<Term>] {
+        &self.0
+    }
+
+    pub fn weight(&self) -> usize {
+        let weight = |term: &Term| match &term.test {
+            Test::Equals(value) | Test::Holds(value) => value.weight(),
+            Test::Within(range) => Value::Range(range.clone()).weight(),
+        };
+        self.0.iter().flatten().map(|term| 2 * size_of::<Term>() + weight(term)).sum()
+    }
+
+    /// Covers every row on which two foldings of one condition can disagree.
+    pub fn of_difference(old: &Expr, new: &Expr, usable: &dyn Fn(&Term) -> bool) -> Self {
+        let either = || Self::any([Self::of(old, usable), Self::of(new, usable)]);
+        match (old, new) {
+            _ if old == new => Self::nothing(),
+            (Expr::And(old_terms), Expr::And(new_terms)) | (Expr::Or(old_terms), Expr::Or(new_terms))
+                if old_terms.len() == new_terms.len() =>
+            {
+                let pairs = || old_terms.iter().zip(new_terms);
+                let changed = Self::any(pairs().map(|(old, new)| Self::of_difference(old, new, usable)));
+                let unchanged = pairs().filter(|(a, b)| matches!(old, Expr::And(_)) && a == b);
+                let cover = unchanged.fold(changed, |cover, (term, _)| cover.and(Self::of(term, usable)));
+                if cover.is_everything() { either() } else { cover }
+            }
+            (Expr::Binary(a, old_pair), Expr::Binary(b, new_pair)) if a == b && old_pair[0] == new_pair[0] => {
+                let between = match (a, &old_pair[1], &new_pair[1]) {
+                    (
+                        Operator::In | Operator::NotIn | Operator::ContainsAny | Operator::AnyIn,
+                        Expr::Value(Value::Array(old)),
+                        Expr::Value(Value::Array(new)),
+                    ) => {
+                        let [old, new] = [old, new].map(|items| std::collections::BTreeSet::from_iter(items.iter()));
+                        (
+                            if *a == Operator::NotIn { Operator::In } else { *a },
+                            old.symmetric_difference(&new).copied().cloned().collect(),
+                        )
+                    }
+                    (
+                        Operator::Less | Operator::LessOrEqual | Operator::Greater | Operator::GreaterOrEqual,
+                        Expr::Value(old),
+                        Expr::Value(new),
+                    ) => (
+                        Operator::In,
+                        Range {
+                            start: Bound::Included(old.min(new).clone()),
+                            end: Bound::Included(old.max(new).clone()),
+                        }
+                        .into(),
+                    ),
+                    _ => return either(),
+                };
+                Self::of(&Expr::binary(old_pair[0].clone(), between.0, Expr::Value(between.1)), usable)
+            }
+            _ => either(),
+        }
+    }
+}
+
+/// A field, an operator and a constant, if that is what `condition` is.
+fn comparison(condition: &Expr) -> Option<(FieldPath, Operator, Value)> {
+    let prefixed = |field: Option<Vec<Text>>, prefix: &Expr| match prefix {
+        Expr::Value(Value::String(prefix)) => Some((field?.into(), Operator::In, starting_with(prefix).into())),
+        _ => None,
+    };
+    match condition {
+        Expr::Binary(operator, pair) if let [field, Expr::Value(constant)] = &**pair => {
+            Some((field.field_names()?.into(), *operator, constant.clone()))
+        }
+        Expr::Call(function, args) if function.name == "string::starts_with" && args.len() == 2 => {
+            prefixed(args[0].field_names(), &args[1])
+        }
+        Expr::Path(path) => match path.split_last()? {
+            (Part::Method(name, args), field) if name == "starts_with" && args.len() == 1 => {
+                prefixed(super::syntax::field_names(field), &args[0])
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn starting_with(prefix: &str) -> Range {
+    let mut stem = prefix.trim_end_matches(char::MAX).to_owned();
+    let next = stem.pop().and_then(|last| (last..=char::MAX).nth(1));
+    // The least duration is the first value above every string.
+    let end = next.map_or(Duration::ZERO.into(), |next| format!("{stem}{next}").into());
+    Range { start: Bound::Included(prefix.into()), end: Bound::Excluded(end) }
+}
+
+/// Both lists of terms, or `None` if no row can pass them.
+fn joined(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
+    let mut terms = left.to_vec();
+    for term in right {
+        let has_room = terms.len() < MOST_TERMS;
+        let same = terms.iter_mut().find(|other| other.path == term.path && !matches!(other.test, Test::Holds(_)));
+        match (same.map(|other| &mut other.test), &term.test) {
+            (Some(Test::Equals(value)), test @ (Test::Equals(_) | Test::Within(_))) => {
+                test.passes(value).then_some(())?
+            }
+            (Some(test @ Test::Within(_)), Test::Equals(value)) => {
+                *test = test.passes(value).then(|| term.test.clone())?
+            }
+            (Some(Test::Within(range)), Test::Within(other)) => *range = intersection(range, other).into(),
+            _ if has_room => terms.push(term.clone()),
+            _ => {}
+        }
+    }
+    Some(terms)
+}
+
+fn intersection(a: &Range, b: &Range) -> Range {
+    let tighter = |a: &Bound<Value>, b: &Bound<Value>, wanted: std::cmp::Ordering| match (a, b) {
+        (Bound::Unbounded, bound) | (bound, Bound::Unbounded) => bound.clone(),
+        (Bound::Included(x) | Bound::Excluded(x), Bound::Included(y) | Bound::Excluded(y)) => {
+            if x.cmp(y) == wanted || (x == y && matches!(a, Bound::Excluded(_))) { a.clone() } else { b.clone() }
+        }
+    };
+    Range {
+        start: tighter(&a.start, &b.start, std::cmp::Ordering::Greater),
+        end: tighter(&a.end, &b.end, std::cmp::Ordering::Less),
+    }
+}
+
+impl Test {
+    /// Whether a field with this value may pass. Text, objects and ranges hold things in other ways
+    /// than arrays do, and a regular expression equals what it matches: those always may.
+    pub fn passes(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Equals(_), Value::Regex(_))
+            | (Self::Holds(_), Value::String(_) | Value::Object(_) | Value::Range(_)) => true,
+            (Self::Equals(constant), _) => constant == value,
+            (Self::Holds(constant), Value::Array(items)) => items.contains(constant),
+            (Self::Holds(_), _) => false,
+            (Self::Within(range), _) => range.contains(value),
+        }
+    }
+}
+
+/// Shows the fields and the kinds of test, never the constants: they may come from hidden rows.
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let test = match self.test {
+            Test::Equals(_) => "equals",
+            Test::Holds(_) => "contains",
+            Test::Within(_) => "range",
+        };
+        write!(f, "{} {test}", Joined(self.path.iter().map(|name| Name(name)), "."))
+    }
+}

@@ -1,0 +1,212 @@
+//! Evaluates expressions in a [`Scope`]: a row, variables, and a [`Source`] for all the rest.
+
+mod control;
+pub mod edit;
+pub mod operators;
+mod path;
+pub mod projection;
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use control::Stop;
+use jiff::Timestamp;
+
+use super::Budget;
+use super::functions;
+use super::syntax::{Command, DefineFunction, Expr, Operator, Select};
+use crate::error::{Cause, Error, Result};
+use crate::value::{Object, Range, RecordId, Value};
+
+/// Names that describe the session. Nothing can set or shadow them.
+pub const PROTECTED_PARAMS: [&str; 4] = ["auth", "access", "token", "session"];
+
+/// Everything outside the expression.
+pub trait Source {
+    fn budget(&self) -> &Budget;
+    fn now(&self) -> Timestamp;
+    /// The row that the scope may see there, or NONE.
+    fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value>;
+    /// A protected or a defined param, or NONE.
+    fn param(&self, name: &str, scope: &Scope) -> Result<Value>;
+    /// A defined function that the scope may call.
+    fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>>;
+    fn select(&self, select: &Select, scope: &Scope) -> Result<Value>;
+    fn command(&self, command: &Command, scope: &Scope) -> Result<Value>;
+}
+
+/// Variables, innermost first.
+#[derive(Clone, Copy)]
+pub enum Vars<'a> {
+    Empty,
+    Map(&'a Object, &'a Vars<'a>),
+    List(&'a [(&'a str, &'a Value)], &'a Vars<'a>),
+}
+
+impl<'a> Vars<'a> {
+    pub fn get(&self, name: &str) -> Option<&'a Value> {
+        match self {
+            Self::Empty => None,
+            Self::Map(map, outer) => map.get(name).or_else(|| outer.get(name)),
+            Self::List(list, outer) => {
+                list.iter().find(|(key, _)| *key == name).map(|(_, value)| *value).or_else(|| outer.get(name))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub source: &'a dyn Source,
+    pub vars: Vars<'a>,
+    pub row: &'a Value,
+    /// The row of the statement around this one.
+    pub parent: &'a Value,
+    /// Inside a permission rule, which reads everything and writes nothing.
+    pub in_rule: bool,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(source: &'a dyn Source, vars: &'a Object) -> Self {
+        Self { source, vars: Vars::Map(vars, &Vars::Empty), row: &Value::None, parent: &Value::None, in_rule: false }
+    }
+
+    /// The same statement, on another row.
+    pub fn on<'b>(&'b self, row: &'b Value) -> Scope<'b> {
+        Scope { row, ..*self }
+    }
+
+    /// A statement inside this one, whose `$parent` is this row.
+    pub fn inner(&self) -> Self {
+        Self { parent: self.row, row: &Value::None, ..*self }
+    }
+
+    pub fn with<'b>(&'b self, vars: &'b [(&'b str, &'b Value)]) -> Scope<'b> {
+        Scope { vars: Vars::List(vars, &self.vars), ..*self }
+    }
+
+    /// For the schema's own expressions, which a caller's variables must not reach.
+    pub fn sealed(&self) -> Self {
+        Self { vars: Vars::Empty, row: &Value::None, parent: &Value::None, ..*self }
+    }
+
+    pub fn budget(&self) -> &'a Budget {
+        self.source.budget()
+    }
+
+    pub fn eval(&self, expr: &Expr) -> Result<Value> {
+        self.run(expr).or_else(Stop::into_result)
+    }
+
+    pub fn test(&self, condition: &Expr) -> Result<bool> {
+        Ok(self.eval(condition)?.is_truthy())
+    }
+
+    /// Like `eval`, and says whether a `RETURN` ended it.
+    pub fn eval_statement(&self, expr: &Expr) -> Result<(Value, bool)> {
+        match self.run(expr) {
+            Ok(value) => Ok((value, false)),
+            Err(stop) => stop.into_result().map(|value| (value, true)),
+        }
+    }
+
+    fn param(&self, name: &str) -> Result<Value> {
+        match name {
+            "this" | "self" => Ok(self.row.clone()),
+            "parent" if !self.parent.is_none() => Ok(self.parent.clone()),
+            _ if PROTECTED_PARAMS.contains(&name) => self.source.param(name, self),
+            _ => self.vars.get(name).map_or_else(|| self.source.param(name, self), |value| Ok(value.clone())),
+        }
+    }
+
+    fn run(&self, expr: &Expr) -> Result<Value, Stop> {
+        match expr {
+            Expr::Value(value) => Ok(value.clone()),
+            _ => self.budget().descend(|| self.compute(expr)),
+        }
+    }
+
+    fn compute(&self, expr: &Expr) -> Result<Value, Stop> {
+        let checked = |value: Value| self.budget().limits.check(&value).map(|()| value);
+        Ok(match expr {
+            Expr::Value(value) => value.clone(),
+            Expr::Param(name) => self.param(name)?,
+            Expr::Path(path) => self.walk(self.row, path)?,
+            Expr::Access(start, path) => self.walk(&self.run(start)?, path)?,
+            Expr::Array(items) => checked(self.each(items)?.into())?,
+            Expr::Object(entries) => {
+                let values = self.each(entries.iter().map(|(_, value)| value))?;
+                checked(entries.iter().map(|(name, _)| name.clone()).zip(values).collect::<Object>().into())?
+            }
+            Expr::Record(table, key) => RecordId::checked(table.clone(), self.run(key)?)?.into(),
+            Expr::Range(range) => checked(Range { start: self.bound(&range.0)?, end: self.bound(&range.1)? }.into())?,
+            Expr::Not(operand) => (!self.run(operand)?.is_truthy()).into(),
+            Expr::Negate(operand) => operators::negate(&self.run(operand)?)?,
+            Expr::Cast(cast) => cast.0.cast(&self.weighed(&cast.1)?, self.budget().limits)?,
+            Expr::Coerce(coercion) => coercion.0.coerce(self.weighed(&coercion.1)?)?,
+            Expr::And(terms) => self.first_with(terms, false)?,
+            Expr::Or(terms) => self.first_with(terms, true)?,
+            Expr::Binary(operator, operands) => match (operator, self.weighed(&operands[0])?) {
+                (Operator::IfNullish, left) if !left.is_nullish() => left,
+                (Operator::IfFalsy, left) if left.is_truthy() => left,
+                (_, left) => operators::apply(*operator, &left, &self.weighed(&operands[1])?, self.budget())?,
+            },
+            Expr::Call(function, args) => functions::call(function, self.each(args)?, self)?,
+            Expr::Custom(name, args) => self.call(&*self.source.function(name, self)?, self.each(args)?)?,
+            Expr::If(branches, otherwise) => self.branch(branches, otherwise.as_deref())?,
+            Expr::Block(statements) => self.block(statements)?,
+            Expr::Let(name, binding) => self.binding(name, binding).map(|_| Value::None)?,
+            Expr::For(name, parts) => self.repeat(name, &parts[0], &parts[1])?,
+            Expr::Return(value) => return Err(Stop::Return(self.run(value)?)),
+            Expr::Throw(value) => {
+                return Err(Error::new(
+                    Cause::Thrown,
+                    format_args!("An error occurred: {}", self.run(value)?.to_text()),
+                )
+                .into());
+            }
+            Expr::Break => return Err(Stop::Break),
+            Expr::Continue => return Err(Stop::Continue),
+            Expr::Select(select) => self.source.select(select, self)?,
+            Expr::Command(command) => self.source.command(command, self)?,
+        })
+    }
+
+    fn weighed(&self, expr: &Expr) -> Result<Value, Stop> {
+        let value = self.run(expr)?;
+        self.budget().weigh(value.weight())?;
+        Ok(value)
+    }
+
+    /// The values of a list. Long strings are copied, so the list as a whole is bounded too.
+    fn each<'e>(&self, exprs: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>, Stop> {
+        let mut copied = 0;
+        let each = exprs.into_iter().map(|expr| {
+            let value = self.weighed(expr)?;
+            copied += value.as_text().map_or(0, str::len);
+            self.budget().limits.check_size(copied / 2)?;
+            Ok(value)
+        });
+        each.collect()
+    }
+
+    fn bound(&self, bound: &Bound<Expr>) -> Result<Bound<Value>, Stop> {
+        Ok(match bound {
+            Bound::Included(expr) => Bound::Included(self.run(expr)?),
+            Bound::Excluded(expr) => Bound::Excluded(self.run(expr)?),
+            Bound::Unbounded => Bound::Unbounded,
+        })
+    }
+
+    /// The first value whose truth is `truth`, or else the last.
+    fn first_with(&self, terms: &[Expr], truth: bool) -> Result<Value, Stop> {
+        let mut value = Value::Bool(!truth);
+        for term in terms {
+            value = self.run(term)?;
+            if value.is_truthy() == truth {
+                break;
+            }
+        }
+        Ok(value)
+    }
+}

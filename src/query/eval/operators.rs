@@ -1,0 +1,156 @@
+//! What each operator does with two values.
+
+use std::collections::BTreeSet;
+
+use rust_decimal::{Decimal, MathematicalOps};
+
+use crate::error::{Error, Result, bail};
+use crate::query::Budget;
+use crate::query::syntax::Operator;
+use crate::value::time::duration_from_nanos;
+use crate::value::{Object, Value};
+
+pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
+    use Operator::*;
+    Ok(Value::Bool(match operator {
+        IfNullish | IfFalsy => return Ok(right.clone()),
+        Add | Subtract | Multiply | Divide | Remainder | Power => return arithmetic(operator, left, right, budget),
+        Equal => equal(left, right),
+        Exact => left == right,
+        NotEqual => !equal(left, right),
+        AnyEqual => left.elements().iter().any(|item| equal(item, right)),
+        AllEqual => left.elements().iter().all(|item| equal(item, right)),
+        Less => left < right,
+        LessOrEqual => left <= right,
+        Greater => left > right,
+        GreaterOrEqual => left >= right,
+        Contains => contains(left, right),
+        ContainsNot => !contains(left, right),
+        In => contains(right, left),
+        NotIn => !contains(right, left),
+        ContainsAny => count_contained(left, right, budget)?.is_some_and(|(found, _)| found > 0),
+        ContainsNone => count_contained(left, right, budget)?.is_none_or(|(found, _)| found == 0),
+        ContainsAll => count_contained(left, right, budget)?.is_some_and(|(found, all)| found == all),
+        AnyIn => return apply(ContainsAny, right, left, budget),
+        NoneIn => return apply(ContainsNone, right, left, budget),
+        AllIn => return apply(ContainsAll, right, left, budget),
+    }))
+}
+
+/// `=`, under which text equals a regular expression that matches it.
+pub fn equal(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        (Value::String(text), Value::Regex(regex)) | (Value::Regex(regex), Value::String(text)) => regex.is_match(text),
+        _ => left == right,
+    }
+}
+
+fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Array(items), _) => items.contains(part),
+        (Value::String(text), Value::String(part)) => text.contains(part.as_str()),
+        (Value::Object(object), Value::String(name)) => object.get(name).is_some(),
+        (Value::Range(range), _) => range.contains(part),
+        _ => false,
+    }
+}
+
+/// How many of an array's elements are in `whole`, and how many there are.
+fn count_contained(whole: &Value, parts: &Value, budget: &Budget) -> Result<Option<(usize, usize)>> {
+    let Value::Array(parts) = parts else { return Ok(None) };
+    let mut found = 0;
+    for part in parts.iter() {
+        budget.weigh(whole.weight())?;
+        found += usize::from(contains(whole, part));
+    }
+    Ok(Some((found, parts.len())))
+}
+
+pub fn negate(value: &Value) -> Result<Value> {
+    match value {
+        Value::Int(n) if let Some(n) = n.checked_neg() => Ok(n.into()),
+        Value::Float(n) => Ok((-n).into()),
+        Value::Decimal(n) => Ok((-n).into()),
+        _ => bail!("Cannot negate {}", value.brief()),
+    }
+}
+
+fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
+    use Operator::*;
+    if matches!(left, Value::String(_) | Value::Array(_) | Value::Object(_)) && operator == Add {
+        budget.limits.check_size(left.weight() + right.weight())?;
+    }
+    let result = match (operator, left, right) {
+        (_, Value::Int(a), Value::Int(b)) => integers(operator, *a, *b).map(Value::Int),
+        (_, Value::Decimal(_), other) | (_, other, Value::Decimal(_)) if other.is_number() => {
+            left.as_decimal().zip(right.as_decimal()).and_then(|(a, b)| decimals(operator, a, b)).map(Value::Decimal)
+        }
+        _ if let Some((a, b)) = left.as_f64().zip(right.as_f64()) => Some(floats(operator, a, b).into()),
+        (Add, Value::String(a), Value::String(b)) => Some([a.as_str(), b].concat().into()),
+        (Add, Value::Array(a), Value::Array(b)) => Some([&a[..], b].concat().into()),
+        (Add, Value::Object(a), Value::Object(b)) => Some(Object::from([&a[..], b].concat()).into()),
+        (Subtract, Value::Array(a), Value::Array(b)) => {
+            let removed = BTreeSet::from_iter(b.iter());
+            Some(a.iter().filter(|item| !removed.contains(item)).cloned().collect())
+        }
+        (Add, Value::Duration(a), Value::Duration(b)) => a.checked_add(*b).map(Value::from),
+        (Subtract, Value::Duration(a), Value::Duration(b)) => a.checked_sub(*b).map(Value::from),
+        (Add, Value::Datetime(at, _), Value::Duration(span)) | (Add, Value::Duration(span), Value::Datetime(at, _)) => {
+            at.checked_add(*span).ok().map(Value::from)
+        }
+        (Subtract, Value::Datetime(at, _), Value::Duration(span)) => at.checked_sub(*span).ok().map(Value::from),
+        (Subtract, Value::Datetime(a, _), Value::Datetime(b, _)) => {
+            u128::try_from(a.as_nanosecond() - b.as_nanosecond()).ok().and_then(duration_from_nanos).map(Value::from)
+        }
+        (Multiply | Divide, Value::Duration(span), Value::Int(n))
+        | (Multiply, Value::Int(n), Value::Duration(span)) => {
+            let scale = if operator == Multiply { u128::checked_mul } else { u128::checked_div };
+            u128::try_from(*n)
+                .ok()
+                .and_then(|n| scale(span.as_nanos(), n))
+                .and_then(duration_from_nanos)
+                .map(Value::from)
+        }
+        _ => bail!("Cannot compute {} {operator} {}: these types do not go together", left.brief(), right.brief()),
+    };
+    result.ok_or_else(|| {
+        Error::invalid(format_args!(
+            "Cannot compute {} {operator} {}: the result is out of range, or divides by zero",
+            left.brief(),
+            right.brief()
+        ))
+    })
+}
+
+fn integers(operator: Operator, a: i64, b: i64) -> Option<i64> {
+    match operator {
+        Operator::Add => a.checked_add(b),
+        Operator::Subtract => a.checked_sub(b),
+        Operator::Multiply => a.checked_mul(b),
+        Operator::Divide => a.checked_div(b),
+        Operator::Remainder => a.checked_rem(b),
+        _ => a.checked_pow(b.try_into().ok()?),
+    }
+}
+
+fn decimals(operator: Operator, a: Decimal, b: Decimal) -> Option<Decimal> {
+    match operator {
+        Operator::Add => a.checked_add(b),
+        Operator::Subtract => a.checked_sub(b),
+        Operator::Multiply => a.checked_mul(b),
+        Operator::Divide => a.checked_div(b),
+        Operator::Remainder => a.checked_rem(b),
+        _ => a.checked_powd(b),
+    }
+}
+
+fn floats(operator: Operator, a: f64, b: f64) -> f64 {
+    match operator {
+        Operator::Add => a + b,
+        Operator::Subtract => a - b,
+        Operator::Multiply => a * b,
+        Operator::Divide => a / b,
+        Operator::Remainder => a % b,
+        _ => a.powf(b),
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads along a path, through objects, arrays and links.
+
+use std::borrow::Cow;
+use std::ops::Bound;
+
+use super::Scope;
+use crate::error::Result;
+use crate::query::functions;
+use crate::query::syntax::Part;
+use crate::value::{Object, Range, Value};
+
+impl Scope<'_> {
+    pub fn walk(&self, start: &Value, path: &[Part]) -> Result<Value> {
+        let mut value = Cow::Borrowed(start);
+        for part in path {
+            value = match (part, value) {
+                (Part::Field(name), Cow::Borrowed(Value::Object(object))) => Cow::Borrowed(object.field(name)),
+                (Part::Optional, value) if value.is_none() => return Ok(Value::None),
+                (part, value) => Cow::Owned(self.step(&value, part)?),
+            };
+        }
+        Ok(value.into_owned())
+    }
+
+    fn step(&self, value: &Value, part: &Part) -> Result<Value> {
+        self.budget().step()?;
+        Ok(match (part, value) {
+            (Part::Optional, _) => value.clone(),
+            (Part::Method(name, args), _) => {
+                let args = args.iter().map(|arg| self.eval(arg));
+                functions::call(
+                    functions::method(value, name)?,
+                    [Ok(value.clone())].into_iter().chain(args).collect::<Result<_>>()?,
+                    self,
+                )?
+            }
+            (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
+            (_, Value::Record(id, _)) => self.step(&self.source.record(id, self)?, part)?,
+            (Part::Field(name), Value::Object(object)) => object.field(name).clone(),
+            (Part::Field(_) | Part::Pick(_), Value::Array(items)) => self.map(items, |item| self.step(item, part))?,
+            (Part::All, Value::Array(items)) => self.map(items, |item| match item {
+                Value::Record(id, _) => self.source.record(id, self),
+                other => Ok(other.clone()),
+            })?,
+            (Part::All, Value::Object(_)) => value.clone(),
+            (Part::Last, Value::Array(items)) => items.last().cloned().unwrap_or_default(),
+            (Part::Where(condition), Value::Array(items)) => {
+                let inner = self.inner();
+                let kept = items.iter().filter_map(|item| {
+                    inner.on(item).test(condition).map(|keep| keep.then(|| item.clone())).transpose()
+                });
+                kept.collect::<Result<_>>()?
+            }
+            (Part::Pick(picks), Value::Object(_)) => {
+                let inner = self.inner();
+                let picked: Object = picks
+                    .iter()
+                    .map(|(name, expr)| Ok((name.clone(), inner.on(value).eval(expr)?)))
+                    .collect::<Result<_>>()?;
+                let picked = picked.into();
+                self.budget().limits.check(&picked).map(|()| picked)?
+            }
+            _ => Value::None,
+        })
+    }
+
+    /// Maps an array. Links can make the result far larger than the array, so it is weighed as it grows.
+    pub(super) fn map(&self, items: &[Value], each: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
+        let (limits, mut weight) = (self.budget().limits, 0);
+        let mapped = items.iter().map(|item| {
+            let value = each(item)?;
+            weight += value.weight();
+            limits.check_depth(value.depth() + 1).and(limits.check_size(weight)).map(|()| value)
+        });
+        mapped.collect()
+    }
+
+    fn index(&self, value: &Value, index: &Value) -> Result<Value> {
+        Ok(match (value, index) {
+            (Value::Array(items), Value::Range(range)) => slice(items, range).map(<[_]>::to_vec).into(),
+            (Value::Array(items), _) if index.is_number() => {
+                index.as_int().and_then(|at| items.get(usize::try_from(at).ok()?)).cloned().into()
+            }
+            (Value::Object(object), Value::Int(n)) => object.field(&n.to_string()).clone(),
+            (Value::Record(id, _), Value::Int(_)) => self.index(id.key(), index)?,
+            (_, _) if let Some(name) = index.as_text() => self.step(value, &Part::Field(name.into()))?,
+            _ => Value::None,
+        })
+    }
+}
+
+fn slice<'a>(items: &'a [Value], range: &Range) -> Option<&'a [Value]> {
+    let place = |bound: &Bound<Value>| {
+        let at = |value: &Value| usize::try_from(value.as_int()?).ok();
+        Some(match bound {
+            Bound::Included(value) => Bound::Included(at(value)?),
+            Bound::Excluded(value) => Bound::Excluded(at(value)?),
+            Bound::Unbounded => Bound::Unbounded,
+        })
+    };
+    items.get((place(&range.start)?, place(&range.end)?))
+}

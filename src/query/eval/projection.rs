@@ -1,0 +1,124 @@
+//! Turns a row into a result: fields and aliases, `OMIT` and `FETCH`.
+
+use super::Scope;
+use super::edit::{self, Missing};
+use crate::error::{Result, bail};
+use crate::query::parse_path;
+use crate::query::syntax::{Expr, Field, Part, Path, Projection, Select};
+use crate::value::{Object, Value};
+
+/// Projects the scope's row, then applies the statement's `OMIT` and `FETCH`.
+pub fn render(select: &Select, scope: &Scope) -> Result<Value> {
+    finish(select, project(&select.projection, scope)?, scope)
+}
+
+pub fn finish(select: &Select, mut result: Value, scope: &Scope) -> Result<Value> {
+    for path in paths(&select.omit, scope)? {
+        result = edit::remove(result, &path, scope)?;
+    }
+    for path in paths(&select.fetch, scope)? {
+        result = fetch(&result, &path, scope)?;
+    }
+    Ok(result)
+}
+
+/// `DIFF` gives the whole row: the caller compares two of them.
+pub fn project(projection: &Projection, scope: &Scope) -> Result<Value> {
+    let (all, fields) = match projection {
+        Projection::Diff => return Ok(scope.row.clone()),
+        Projection::Value(field) => return scope.eval(&field.expr),
+        Projection::Fields { all: true, fields } if fields.is_empty() => return Ok(scope.row.clone()),
+        Projection::Fields { all, fields } => (*all, fields),
+    };
+    let mut result =
+        if all && matches!(scope.row, Value::Object(_)) { scope.row.clone() } else { Object::default().into() };
+    for field in fields {
+        if field.alias.is_none() && names_fields(&field.expr) {
+            for path in paths(std::slice::from_ref(&field.expr), scope)? {
+                result = place(result, &path_name(&path), &scope.walk(scope.row, &path)?, scope)?;
+            }
+        } else {
+            result = place(result, &output_name(field), &scope.eval(&field.expr)?, scope)?;
+        }
+    }
+    scope.budget().limits.check(&result).map(|()| result)
+}
+
+/// Sets a field of the result, over whatever stands in its way.
+fn place(result: Value, name: &[Part], value: &Value, scope: &Scope) -> Result<Value> {
+    let Some((Part::Field(first), rest)) = name.split_first() else {
+        return if name.is_empty() {
+            Ok(value.clone())
+        } else {
+            edit::at(result, name, Missing::Create, scope, &mut |_| Ok(Some(value.clone())))
+        };
+    };
+    let mut object = if let Value::Object(object) = result { object } else { Object::default() };
+    let inner = place(object.remove(first).unwrap_or_default(), rest, value, scope)?;
+    object.insert(first.clone(), inner);
+    scope.budget().limits.check_size(object.weight()).map(|()| object.into())
+}
+
+/// Where a field goes in the result.
+pub fn output_name(field: &Field) -> Path {
+    let named = |name: String| vec![Part::Field(name.into())];
+    match (&field.alias, &field.expr) {
+        (Some(alias), _) => alias.clone(),
+        (_, Expr::Path(path)) => path_name(path),
+        (_, Expr::Access(start, path)) if matches!(**start, Expr::Param(_)) => {
+            [output_name(&Field { expr: (**start).clone(), alias: None }), path_name(path)].concat()
+        }
+        (_, Expr::Param(name)) => named(name.to_string()),
+        (_, Expr::Call(function, _)) => named(function.name.into()),
+        (_, Expr::Custom(name, _)) => named(format!("fn::{name}")),
+        (_, Expr::Value(value)) => named(value.to_text()),
+        (_, expr @ (Expr::Select(_) | Expr::Command(_))) => named(format!("({expr})")),
+        (_, other) => named(other.to_string()),
+    }
+}
+
+fn path_name(path: &[Part]) -> Path {
+    path.iter().filter(|part| matches!(part, Part::Field(_))).cloned().collect()
+}
+
+fn names_fields(expr: &Expr) -> bool {
+    matches!(expr, Expr::Call(function, args) if matches!(function.name, "type::field" | "type::fields") && args.len() == 1)
+}
+
+/// The paths that a clause lists, itself or as text in params and `type::fields`.
+fn paths(exprs: &[Expr], scope: &Scope) -> Result<Vec<Path>> {
+    let mut paths = Vec::new();
+    for expr in exprs {
+        let names = match expr {
+            Expr::Path(path) => {
+                paths.push(path.clone());
+                continue;
+            }
+            Expr::Call(_, args) if names_fields(expr) => scope.eval(&args[0])?,
+            other => scope.eval(other)?,
+        };
+        for name in names.elements() {
+            let Some(name) = name.as_text() else { bail!("Expected a field's path, but found {}", name.brief()) };
+            paths.push(parse_path(name, scope.budget().limits)?);
+        }
+    }
+    Ok(paths)
+}
+
+/// Replaces the links along and at the end of `path` with their rows.
+fn fetch(value: &Value, path: &[Part], scope: &Scope) -> Result<Value> {
+    scope.budget().step()?;
+    match (value, path) {
+        (Value::Record(id, _), []) => scope.source.record(id, scope),
+        (Value::Record(id, _), _) => fetch(&scope.source.record(id, scope)?, path, scope),
+        (Value::Array(items), [] | [Part::Field(_), ..]) => scope.map(items, |item| fetch(item, path, scope)),
+        (Value::Object(object), [Part::Field(name), ..]) if object.get(name).is_none() => Ok(value.clone()),
+        (Value::Object(_) | Value::Array(_), [first, rest @ ..]) => {
+            let fetched = edit::at(value.clone(), std::slice::from_ref(first), Missing::Skip, scope, &mut |inner| {
+                fetch(&inner, rest, scope).map(Some)
+            })?;
+            scope.budget().limits.check(&fetched).map(|()| fetched)
+        }
+        _ => Ok(value.clone()),
+    }
+}

@@ -1,0 +1,226 @@
+//! Evaluates, once, the parts of a condition that do not depend on the row.
+//!
+//! What is left compares fields with constants, which is what indexes can serve. A part that fails
+//! is left as it was, so that it fails for just the rows that reach it.
+
+use super::syntax::{DefineFunction, Expr, Operator, Part, Rule};
+use super::{Inputs, PROTECTED_PARAMS, Scope, is_change_param};
+use crate::error::{Result, unless_row_fails};
+use crate::value::{Text, Value};
+
+/// Converts a constant to the type of the field that it is compared with.
+pub type Conform<'a> = &'a dyn Fn(&[Text], &Value) -> Result<Option<Value>>;
+
+/// The result is true for the same rows as `condition`.
+pub fn fold(condition: &Expr, scope: &Scope, conform: Conform) -> Result<Expr> {
+    Folder { scope, conform, arguments: None }.fold(condition)
+}
+
+struct Folder<'a> {
+    scope: &'a Scope<'a>,
+    conform: Conform<'a>,
+    /// While a function is inlined: its arguments that depend on the row.
+    arguments: Option<&'a [(Text, Expr)]>,
+}
+
+impl Folder<'_> {
+    fn inputs(&self, expr: &Expr) -> Inputs {
+        Inputs::of(expr, &|name| self.scope.source.function(name, self.scope).ok())
+    }
+
+    fn varies(&self, param: &str) -> bool {
+        self.argument(param).is_some() || (is_change_param(param) && self.scope.vars.get(param).is_none())
+    }
+
+    fn argument(&self, param: &str) -> Option<&Expr> {
+        self.arguments?.iter().find(|(name, _)| name == param).map(|(_, argument)| argument)
+    }
+
+    fn is_constant(&self, expr: &Expr) -> bool {
+        let inputs = self.inputs(expr);
+        !inputs.row
+            && inputs.random.is_none()
+            && !inputs.writes
+            && !inputs.slow
+            && !inputs.params.iter().any(|(name, _)| self.varies(name))
+    }
+
+    fn fold(&self, expr: &Expr) -> Result<Expr> {
+        self.scope.budget().descend(|| self.fold_here(expr))
+    }
+
+    fn fold_here(&self, expr: &Expr) -> Result<Expr> {
+        let each = |exprs: &[Expr]| exprs.iter().map(|expr| self.fold(expr)).collect::<Result<Vec<_>>>();
+        let folded = match expr {
+            Expr::Value(_) => return Ok(expr.clone()),
+            Expr::Param(name) if let Some(argument) = self.argument(name) => return Ok(argument.clone()),
+            Expr::Access(start, rest) if let Some(path) = self.row_path(start, rest) => return Ok(path),
+            Expr::And(terms) => return self.chain(terms, false).map(|terms| collapse(terms, Expr::And)),
+            Expr::Or(terms) => return self.chain(terms, true).map(|terms| collapse(terms, Expr::Or)),
+            Expr::If(branches, otherwise) => return self.branches(branches, otherwise.as_deref()),
+            Expr::Block(statements) if matches!(statements[..], [ref only] if !matches!(only, Expr::Let(..))) => {
+                return self.fold(&statements[0]);
+            }
+            Expr::Return(_) | Expr::Throw(_) => return Ok(expr.clone()),
+            Expr::Binary(operator, pair) if !matches!(operator, Operator::IfNullish | Operator::IfFalsy) => {
+                self.comparison(*operator, self.fold(&pair[0])?, self.fold(&pair[1])?)?
+            }
+            _ if self.is_constant(expr) => return self.evaluated(expr.clone()),
+            Expr::Binary(operator, pair) => Expr::binary(self.fold(&pair[0])?, *operator, self.fold(&pair[1])?),
+            Expr::Not(operand) => Expr::Not(Box::new(self.fold(operand)?)),
+            Expr::Array(items) => Expr::Array(each(items)?),
+            Expr::Call(function, args) => Expr::Call(function, each(args)?),
+            Expr::Custom(name, args) => self.inline(name, each(args)?)?,
+            _ => expr.clone(),
+        };
+        match &folded {
+            Expr::Binary(_, pair) if matches!(**pair, [Expr::Value(_), Expr::Value(_)]) => self.evaluated(folded),
+            _ => Ok(folded),
+        }
+    }
+
+    fn evaluated(&self, expr: Expr) -> Result<Expr> {
+        // A RETURN ends the block around it, which a constant would not.
+        Ok(match unless_row_fails(self.scope.eval_statement(&expr))? {
+            Some((value, false)) => Expr::Value(value),
+            Some((value, true)) => Expr::Return(Box::new(Expr::Value(value))),
+            None => expr,
+        })
+    }
+
+    /// `$this.a`, or `$argument.a` where the argument is a field, as a path from the row.
+    fn row_path(&self, start: &Expr, rest: &[Part]) -> Option<Expr> {
+        let Expr::Param(name) = start else { return None };
+        let names = super::syntax::field_names(rest)?;
+        let prefix = match self.argument(name) {
+            Some(argument) => argument.field_names()?,
+            None if name == "this" && self.arguments.is_none() => Vec::new(),
+            None => return None,
+        };
+        let path = Expr::Path(prefix.into_iter().chain(names).map(Part::Field).collect());
+        // The argument's type check is kept; `inline` puts it before the body.
+        Some(path)
+    }
+
+    /// Folds terms up to the first constant that decides the chain, and drops those that decide nothing.
+    fn chain(&self, terms: &[Expr], deciding: bool) -> Result<Vec<Expr>> {
+        let mut kept = Vec::new();
+        for (at, term) in terms.iter().enumerate() {
+            match self.fold(term)? {
+                Expr::Value(value) if value.is_truthy() == deciding => {
+                    kept.push(Expr::Value(value));
+                    break;
+                }
+                Expr::Value(_) if at + 1 < terms.len() => {}
+                folded => kept.push(folded),
+            }
+        }
+        Ok(kept)
+    }
+
+    fn branches(&self, branches: &[(Expr, Expr)], otherwise: Option<&Expr>) -> Result<Expr> {
+        let (mut kept, mut otherwise) = (Vec::new(), otherwise);
+        for (condition, body) in branches {
+            match self.fold(condition)? {
+                Expr::Value(value) if value.is_truthy() => {
+                    otherwise = Some(body);
+                    break;
+                }
+                Expr::Value(_) => {}
+                condition => kept.push((condition, self.fold(body)?)),
+            }
+        }
+        let otherwise = otherwise.map_or(Ok(Expr::Value(Value::None)), |body| self.fold(body))?;
+        Ok(if kept.is_empty() { otherwise } else { Expr::If(kept, Some(Box::new(otherwise))) })
+    }
+
+    /// Puts the field on the left, and converts the constant to its type.
+    fn comparison(&self, operator: Operator, left: Expr, right: Expr) -> Result<Expr> {
+        let Some(mirrored) = operator.mirrored() else { return Ok(Expr::binary(left, operator, right)) };
+        let (field, operator, constant) = match (left, right) {
+            (Expr::Value(constant), field) if field.field_names().is_some() => (field, mirrored, constant),
+            (field, Expr::Value(constant)) => (field, operator, constant),
+            (left, right) => return Ok(Expr::binary(left, operator, right)),
+        };
+        let conformed = field.field_names().map(|names| (self.conform)(&names, &constant)).transpose()?.flatten();
+        Ok(Expr::binary(field, operator, Expr::Value(conformed.unwrap_or(constant))))
+    }
+
+    /// Replaces a call by the function's folded body, where that is exact.
+    fn inline(&self, name: &Text, args: Vec<Expr>) -> Result<Expr> {
+        let function = unless_row_fails(self.scope.source.function(name, self.scope))?;
+        let inlined = match function {
+            Some(function) if function.permission == Rule::Full && args.len() == function.params.len() => {
+                self.body(&function, &args)?
+            }
+            _ => None,
+        };
+        Ok(inlined.unwrap_or_else(|| Expr::Custom(name.clone(), args)))
+    }
+
+    fn body(&self, function: &DefineFunction, args: &[Expr]) -> Result<Option<Expr>> {
+        let Expr::Block(statements) = &function.body else { return Ok(None) };
+        let Some((last, lets)) = statements.split_last() else { return Ok(None) };
+        let inputs = self.inputs(&function.body);
+        if inputs.row || inputs.functions.contains(&function.name) {
+            return Ok(None);
+        }
+        let (mut constants, mut varying) = (crate::value::Object::default(), Vec::new());
+        for ((param, kind), arg) in function.params.iter().zip(args) {
+            match arg {
+                Expr::Value(value) if let Ok(value) = kind.coerce(value.clone()) => {
+                    constants.insert(param.clone(), value)
+                }
+                _ if arg.field_names().is_some() => {
+                    varying.push((param.clone(), Expr::Coerce(Box::new((kind.clone(), arg.clone())))))
+                }
+                _ => return Ok(None),
+            }
+        }
+        for statement in lets {
+            let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
+            let folder = Folder { scope: &scope, conform: self.conform, arguments: Some(&varying) };
+            let Expr::Let(name, binding) = statement else { return Ok(None) };
+            let constant = folder.argument(name).is_none() && folder.is_constant(&binding.1);
+            let Some(value) = constant.then(|| unless_row_fails(scope.binding(name, binding))).transpose()?.flatten()
+            else {
+                return Ok(None);
+            };
+            constants.insert(name.clone(), value);
+        }
+        let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
+        let last = if let Expr::Return(value) = last { value } else { last };
+        let body = Folder { scope: &scope, conform: self.conform, arguments: Some(&varying) }.fold(last)?;
+        // Whatever is left runs in the caller's scope, so it may name nothing of the function's.
+        let left = Inputs::of(&body, &|_| None);
+        if has_return(&body) || left.params.iter().any(|(name, _)| !PROTECTED_PARAMS.contains(&name.as_str())) {
+            return Ok(None);
+        }
+        let body = match &function.returns {
+            Some(super::Kind::Bool) if is_boolean(&body) => body,
+            Some(kind) => Expr::Coerce(Box::new((kind.clone(), body))),
+            None => body,
+        };
+        // A call fails on an argument of the wrong type even where the body would not look at it.
+        let checks = Expr::Array(varying.into_iter().map(|(_, check)| check).collect());
+        Ok(Some(if checks == Expr::Array(Vec::new()) { body } else { Expr::And(vec![checks, body]) }))
+    }
+}
+
+fn collapse(mut terms: Vec<Expr>, chain: fn(Vec<Expr>) -> Expr) -> Expr {
+    if terms.len() == 1 { terms.remove(0) } else { chain(terms) }
+}
+
+fn is_boolean(expr: &Expr) -> bool {
+    match expr {
+        Expr::Value(Value::Bool(_)) | Expr::Not(_) => true,
+        Expr::Binary(operator, _) => operator.mirrored().is_some(),
+        Expr::And(terms) | Expr::Or(terms) => terms.iter().all(is_boolean),
+        _ => false,
+    }
+}
+
+/// Whether a RETURN could leave this expression. Errs towards yes.
+fn has_return(expr: &Expr) -> bool {
+    expr.to_string().contains("RETURN ")
+}

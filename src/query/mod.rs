@@ -1,0 +1,20 @@
+//! The language: syntax tree, parser, evaluator and functions. It does no I/O and reads no clock:
+//! records, definitions and the time come through [`Source`].
+
+mod analysis;
+mod budget;
+mod cover;
+mod eval;
+mod fold;
+pub mod functions;
+mod kind;
+mod parser;
+pub mod syntax;
+
+pub use analysis::{Inputs, is_change_param};
+pub use budget::Budget;
+pub use cover::{Cover, FieldPath, Term, Test};
+pub use eval::{PROTECTED_PARAMS, Scope, Source, Vars, edit, operators, projection};
+pub use fold::{Conform, fold};
+pub use kind::Kind;
+pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id};

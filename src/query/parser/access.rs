@@ -1,0 +1,128 @@
+//! `DEFINE USER` and `DEFINE ACCESS`.
+
+use std::time::Duration;
+
+use super::Parser;
+use crate::error::Result;
+use crate::query::syntax::{
+    ALGORITHMS, DefineAccess, DefineUser, Definition, Level, Lifetimes, Role, Secret, Verifier,
+};
+use crate::value::Value;
+
+impl Parser<'_> {
+    pub fn user(&mut self) -> Result<Definition> {
+        let (name, level) = (self.name()?, self.on_level()?);
+        let (mut secret, mut roles, mut lifetimes, mut comment) =
+            (None, vec![Role::Viewer], Lifetimes::default(), None);
+        loop {
+            if self.eat("PASSWORD") {
+                secret = Some(Secret::Password(self.string()?));
+            } else if self.eat("PASSHASH") {
+                secret = Some(Secret::Hash(self.string()?));
+            } else if self.eat("ROLES") {
+                roles = self.list(|parser| {
+                    parser.eat_one_of(&Role::NAMES).map_or_else(|| parser.expected("OWNER, EDITOR or VIEWER"), Ok)
+                })?;
+            } else if self.eat("DURATION") {
+                self.lifetimes(&mut lifetimes)?;
+            } else if !self.comment(&mut comment)? {
+                let Some(secret) = secret else { return self.expected("PASSWORD or PASSHASH") };
+                return Ok(Definition::User(DefineUser { name, level, secret, roles, lifetimes, comment }));
+            }
+        }
+    }
+
+    pub fn access(&mut self) -> Result<Definition> {
+        let (name, level) = (self.name()?, self.on_level()?);
+        self.refuse(&[("TYPE BEARER", "bearer access")])?;
+        let Some(record) = self.eat_one_of(&[("TYPE RECORD", true), ("TYPE JWT", false)]) else {
+            return self.expected("TYPE RECORD or TYPE JWT");
+        };
+        if record && level != Level::Database {
+            return self.fail("TYPE RECORD must be ON DATABASE");
+        }
+        let mut access = DefineAccess {
+            name,
+            level,
+            record,
+            signup: None,
+            signin: None,
+            verifier: None,
+            issuer_key: None,
+            authenticate: None,
+            lifetimes: Lifetimes::default(),
+            comment: None,
+        };
+        if !record {
+            access.verifier = Some(self.verifier()?);
+        }
+        loop {
+            self.refuse(&[("WITH REFRESH", "refresh tokens (WITH REFRESH)")])?;
+            if record && self.eat("SIGNUP") {
+                access.signup = Some(self.expr()?);
+            } else if record && self.eat("SIGNIN") {
+                access.signin = Some(self.expr()?);
+            } else if record && self.eat("WITH JWT") {
+                access.verifier = Some(self.verifier()?);
+            } else if self.eat("WITH ISSUER") {
+                let stated = self.clause("ALGORITHM", Self::algorithm)?;
+                if !matches!(&access.verifier, Some(Verifier::Key { algorithm, .. }) if stated.is_none_or(|stated| stated == *algorithm))
+                {
+                    return self.unsupported("an ISSUER whose algorithm is not that of the verifying KEY");
+                }
+                access.issuer_key = self.clause("KEY", Self::expr)?;
+            } else if self.eat("AUTHENTICATE") {
+                access.authenticate = Some(self.expr()?);
+            } else if self.eat("DURATION") {
+                self.lifetimes(&mut access.lifetimes)?;
+            } else if !self.comment(&mut access.comment)? {
+                return Ok(Definition::Access(access));
+            }
+        }
+    }
+
+    fn verifier(&mut self) -> Result<Verifier> {
+        if let Some(url) = self.clause("URL", Self::expr)? {
+            return Ok(Verifier::Jwks { url });
+        }
+        self.expect("ALGORITHM")?;
+        let algorithm = self.algorithm()?;
+        self.expect("KEY")?;
+        Ok(Verifier::Key { algorithm, key: self.expr()? })
+    }
+
+    fn algorithm(&mut self) -> Result<&'static str> {
+        self.refuse(&[("ES512", "the algorithm ES512")])?;
+        ALGORITHMS
+            .into_iter()
+            .find(|name| self.eat(name))
+            .map_or_else(|| self.expected(format_args!("one of {}", ALGORITHMS.join(", "))), Ok)
+    }
+
+    fn lifetimes(&mut self, lifetimes: &mut Lifetimes) -> Result<()> {
+        loop {
+            self.refuse(&[
+                ("FOR GRANT", "grants (DURATION FOR GRANT)"),
+                ("FOR TOKEN NONE", "tokens that never expire"),
+            ])?;
+            if self.eat("FOR TOKEN") {
+                lifetimes.token = self.duration()?;
+            } else if self.eat("FOR SESSION") {
+                lifetimes.session = (!self.eat("NONE")).then(|| self.duration()).transpose()?;
+            } else {
+                return self.expected("FOR TOKEN or FOR SESSION");
+            }
+            if !self.eat(",") && !self.sees("FOR") {
+                return Ok(());
+            }
+        }
+    }
+
+    fn duration(&mut self) -> Result<Duration> {
+        self.peek();
+        match (self.at, self.number()?) {
+            (_, Value::Duration(duration)) => Ok(duration),
+            (start, _) => self.fail_at(start, "Expected a duration, such as 1h"),
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! `DEFINE`, `REMOVE` and `INFO`, for everything but users and access methods.
+
+use super::Parser;
+use crate::error::Result;
+use crate::query::syntax::{
+    Action, Command, DefineDatabase, DefineField, DefineFunction, DefineIndex, DefineNamespace, DefineParam,
+    DefineTable, Definition, Expr, Level, Part, Path, Permissions, Presence, Removal, Rule, Subject,
+};
+use crate::value::{Text, Value};
+
+const UNSUPPORTED_KINDS: &[(&str, &str)] = &[
+    ("EVENT", "events"),
+    ("ANALYZER", "full-text search (analyzers)"),
+    ("API", "custom APIs"),
+    ("BUCKET", "files (buckets)"),
+    ("CONFIG", "DEFINE CONFIG"),
+    ("MODEL", "machine learning models"),
+    ("MODULE", "modules"),
+    ("SEQUENCE", "sequences"),
+    ("SCOPE", "scopes: use DEFINE ACCESS … TYPE RECORD"),
+    ("TOKEN", "DEFINE TOKEN: use DEFINE ACCESS"),
+];
+
+const CHANGEFEED: (&str, &str) = ("CHANGEFEED", "CHANGEFEED: use LIVE CHANGES, which needs no clause");
+
+type Define<'a> = fn(&mut Parser<'a>) -> Result<Definition>;
+type Remove<'a> = fn(&mut Parser<'a>) -> Result<Removal>;
+
+impl<'a> Parser<'a> {
+    pub fn define(&mut self) -> Result<Command> {
+        self.refuse(UNSUPPORTED_KINDS)?;
+        let kinds: [(&str, Define<'a>); 11] = [
+            ("NAMESPACE", Self::namespace),
+            ("NS", Self::namespace),
+            ("DATABASE", Self::database),
+            ("DB", Self::database),
+            ("TABLE", Self::table),
+            ("FIELD", Self::field),
+            ("INDEX", Self::index),
+            ("FUNCTION", Self::function),
+            ("PARAM", Self::param),
+            ("USER", Self::user),
+            ("ACCESS", Self::access),
+        ];
+        let Some(definition) = self.eat_one_of(&kinds) else {
+            return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER or ACCESS");
+        };
+        let presence = self.eat_one_of(&[("IF NOT EXISTS", Presence::IfNotExists), ("OVERWRITE", Presence::Overwrite)]);
+        Ok(Command::Define(presence.unwrap_or(Presence::MustBeNew), definition(self)?))
+    }
+
+    pub fn remove(&mut self) -> Result<Command> {
+        self.refuse(UNSUPPORTED_KINDS)?;
+        let kinds: [(&str, Remove<'a>); 12] = [
+            ("NAMESPACE", |parser| parser.name().map(Removal::Namespace)),
+            ("NS", |parser| parser.name().map(Removal::Namespace)),
+            ("DATABASE", |parser| parser.name().map(Removal::Database)),
+            ("DB", |parser| parser.name().map(Removal::Database)),
+            ("TABLE", |parser| parser.name().map(Removal::Table)),
+            ("FIELD", |parser| Ok(Removal::Field(parser.field_path()?, parser.on_table()?))),
+            ("INDEX", |parser| Ok(Removal::Index(parser.name()?, parser.on_table()?))),
+            ("FUNCTION", |parser| parser.custom_name().inspect(|_| _ = parser.eat("( )")).map(Removal::Function)),
+            ("PARAM", |parser| parser.param_name().map(Removal::Param)),
+            ("USER", |parser| Ok(Removal::User(parser.name()?, parser.on_level()?))),
+            ("ACCESS", |parser| Ok(Removal::Access(parser.name()?, parser.on_level()?))),
+            ("CURSOR", |parser| parser.label().map(Removal::Cursor)),
+        ];
+        let Some(removal) = self.eat_one_of(&kinds) else {
+            return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER, ACCESS or CURSOR");
+        };
+        Ok(Command::Remove { if_exists: self.eat("IF EXISTS"), what: removal(self)? })
+    }
+
+    /// After `INFO FOR`.
+    pub fn info(&mut self) -> Result<Command> {
+        self.refuse(&[("INDEX", "INFO FOR INDEX: an index is complete once it is defined")])?;
+        let subject = if self.eat_any(&["TABLE", "TB"]) {
+            Subject::Table(self.name()?)
+        } else if self.eat("USER") {
+            Subject::User(self.name()?, self.clause("ON", Self::level)?)
+        } else {
+            Subject::Level(self.level()?)
+        };
+        self.refuse(&[("STRUCTURE", "INFO … STRUCTURE"), ("VERSION", "VERSION")])?;
+        Ok(Command::Info(subject))
+    }
+
+    /// A name or a string.
+    pub fn label(&mut self) -> Result<Text> {
+        if self.peek().starts_with(['\'', '"']) { self.string() } else { self.name() }
+    }
+
+    fn level(&mut self) -> Result<Level> {
+        let levels = [
+            ("ROOT", Level::Root),
+            ("KV", Level::Root),
+            ("NAMESPACE", Level::Namespace),
+            ("NS", Level::Namespace),
+            ("DATABASE", Level::Database),
+            ("DB", Level::Database),
+        ];
+        self.eat_one_of(&levels).map_or_else(|| self.expected("ROOT, NAMESPACE or DATABASE"), Ok)
+    }
+
+    pub fn on_level(&mut self) -> Result<Level> {
+        self.expect("ON")?;
+        self.level()
+    }
+
+    fn on_table(&mut self) -> Result<Text> {
+        self.expect("ON")?;
+        self.eat("TABLE");
+        self.name()
+    }
+
+    fn custom_name(&mut self) -> Result<Text> {
+        self.expect("fn ::")?;
+        self.function_name()
+    }
+
+    /// Takes a `COMMENT` clause, if one is next.
+    pub fn comment(&mut self, comment: &mut Option<Text>) -> Result<bool> {
+        if self.eat("COMMENT NONE") {
+            return Ok(true);
+        }
+        Ok(self.clause("COMMENT", Self::string)?.map(|text| *comment = Some(text)).is_some())
+    }
+
+    fn namespace(&mut self) -> Result<Definition> {
+        let mut namespace = DefineNamespace { name: self.name()?, comment: None };
+        self.comment(&mut namespace.comment)?;
+        Ok(Definition::Namespace(namespace))
+    }
+
+    fn database(&mut self) -> Result<Definition> {
+        let mut database = DefineDatabase { name: self.name()?, ..Default::default() };
+        loop {
+            self.refuse(&[CHANGEFEED])?;
+            if self.eat("STRICT") {
+                database.strict = true;
+            } else if !self.comment(&mut database.comment)? {
+                return Ok(Definition::Database(database));
+            }
+        }
+    }
+
+    fn table(&mut self) -> Result<Definition> {
+        let mut table = DefineTable { name: self.name()?, ..Default::default() };
+        let mut normal = None;
+        loop {
+            self.refuse(&[
+                CHANGEFEED,
+                ("TYPE RELATION", "graph edges (TYPE RELATION)"),
+                ("AS", "table views"),
+                ("DROP", "DROP tables"),
+            ])?;
+            if let Some(schemafull) =
+                self.eat_one_of(&[("SCHEMAFULL", true), ("SCHEMAFUL", true), ("SCHEMALESS", false)])
+            {
+                table.schemafull = schemafull;
+            } else if let Some(stated) = self.eat_one_of(&[("TYPE NORMAL", true), ("TYPE ANY", false)]) {
+                normal = Some(stated);
+            } else if self.eat("PERMISSIONS") {
+                self.permissions(&mut table.permissions, &Action::NAMES)?;
+            } else if !self.comment(&mut table.comment)? {
+                return Ok(Definition::Table(DefineTable { normal: normal.unwrap_or(table.schemafull), ..table }));
+            }
+        }
+    }
+
+    /// A path that names places in a row without evaluating anything.
+    fn field_path(&mut self) -> Result<Path> {
+        self.peek();
+        let (start, path) = (self.at, self.path()?);
+        if path.iter().all(|part| matches!(part, Part::Field(_) | Part::All | Part::Index(Expr::Value(Value::Int(_)))))
+        {
+            return Ok(path);
+        }
+        self.fail_at(start, "This path may hold only field names, `*` and fixed indexes")
+    }
+
+    fn field(&mut self) -> Result<Definition> {
+        let mut field = DefineField::new(self.field_path()?, self.on_table()?);
+        loop {
+            self.refuse(&[("REFERENCE", "record references")])?;
+            if self.eat("TYPE") {
+                field.kind = Some(self.kind()?);
+            } else if self.eat_any(&["FLEXIBLE", "FLEXI", "FLEX"]) {
+                field.flexible = true;
+            } else if self.eat("DEFAULT") {
+                (field.default_always, field.default) = (self.eat("ALWAYS"), Some(self.expr()?));
+            } else if self.eat("READONLY") {
+                field.readonly = true;
+            } else if self.eat("VALUE") {
+                field.value = Some(self.expr()?);
+            } else if self.eat("ASSERT") {
+                field.assert = Some(self.expr()?);
+            } else if self.eat("COMPUTED") {
+                field.computed = Some(self.expr()?);
+            } else if self.eat("PERMISSIONS") {
+                self.permissions(&mut field.permissions, &Action::NAMES[..3])?;
+            } else if !self.comment(&mut field.comment)? {
+                return Ok(Definition::Field(field));
+            }
+        }
+    }
+
+    fn index(&mut self) -> Result<Definition> {
+        const UNSUPPORTED: &[(&str, &str)] = &[
+            ("FULLTEXT", "full-text search"),
+            ("SEARCH", "full-text search"),
+            ("HNSW", "vector search"),
+            ("MTREE", "vector search"),
+            ("DISKANN", "vector search"),
+            ("COUNT", "count indexes"),
+            ("CONCURRENTLY", "building an index CONCURRENTLY"),
+        ];
+        let mut index = DefineIndex { name: self.name()?, table: self.on_table()?, ..Default::default() };
+        loop {
+            self.refuse(UNSUPPORTED)?;
+            if self.eat_any(&["FIELDS", "COLUMNS"]) {
+                index.columns = self.list(Self::field_path)?;
+            } else if self.eat("UNIQUE") {
+                index.unique = true;
+            } else if !self.comment(&mut index.comment)? {
+                return if index.columns.is_empty() { self.expected("FIELDS") } else { Ok(Definition::Index(index)) };
+            }
+        }
+    }
+
+    fn function(&mut self) -> Result<Definition> {
+        let name = self.custom_name()?;
+        self.expect("(")?;
+        let params = self.list_until(")", |parser| {
+            let name = parser.param_name()?;
+            parser.expect(":")?;
+            Ok((name, parser.kind()?))
+        })?;
+        let (returns, body) = (self.clause("->", Self::kind)?, self.block()?);
+        let mut function = DefineFunction { name, params, returns, body, permission: Rule::Full, comment: None };
+        loop {
+            if self.eat("PERMISSIONS") {
+                function.permission = self.rule()?;
+            } else if !self.comment(&mut function.comment)? {
+                return Ok(Definition::Function(function));
+            }
+        }
+    }
+
+    fn param(&mut self) -> Result<Definition> {
+        let mut param = DefineParam {
+            name: self.param_name()?,
+            value: Expr::Value(Value::None),
+            permission: Rule::Full,
+            comment: None,
+        };
+        loop {
+            if self.eat("VALUE") {
+                param.value = self.expr()?;
+            } else if self.eat("PERMISSIONS") {
+                param.permission = self.rule()?;
+            } else if !self.comment(&mut param.comment)? {
+                return Ok(Definition::Param(param));
+            }
+        }
+    }
+
+    fn rule(&mut self) -> Result<Rule> {
+        match self.eat_one_of(&[("NONE", Rule::None), ("FULL", Rule::Full)]) {
+            Some(rule) => Ok(rule),
+            None if self.eat("WHERE") => self.expr().map(Rule::Where),
+            None => self.expected("NONE, FULL or WHERE"),
+        }
+    }
+
+    /// Sets the rules that the clause names, and leaves the others.
+    fn permissions(&mut self, permissions: &mut Permissions, actions: &[(&str, Action)]) -> Result<()> {
+        if self.sees("NONE") || self.sees("FULL") {
+            let rule = self.rule()?;
+            actions.iter().for_each(|(_, action)| permissions.0[*action as usize] = rule.clone());
+            return Ok(());
+        }
+        self.expect("FOR")?;
+        loop {
+            let wanted =
+                if actions.len() == 4 { "select, create, update or delete" } else { "select, create or update" };
+            let named = self.list(|parser| parser.eat_one_of(actions).map_or_else(|| parser.expected(wanted), Ok))?;
+            let rule = self.rule()?;
+            named.into_iter().for_each(|action| permissions.0[action as usize] = rule.clone());
+            if !self.eat_any(&["FOR", ", FOR"]) {
+                self.eat(",");
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Query text to syntax tree, by recursive descent straight over the characters: record ids,
+//! durations and regular expressions depend on context, so there is no separate list of tokens.
+
+mod access;
+mod definition;
+mod expr;
+mod kind;
+mod literal;
+mod live;
+mod scanner;
+mod statement;
+
+use std::sync::Arc;
+
+use scanner::Parser;
+use uuid::Uuid;
+
+use super::syntax::{Command, Definition, Expr, Path, Statement};
+use crate::error::{Result, bail};
+use crate::value::text::is_word_byte;
+use crate::value::time::parse_instant;
+use crate::value::{Limits, RecordId, Value};
+
+pub fn parse(text: &str, limits: Limits) -> Result<Vec<Statement>> {
+    // Editors on Windows start a file with a byte order mark.
+    Parser::whole(text.trim_start_matches('\u{feff}'), limits, Parser::statements)
+}
+
+/// Reads a stored definition. Today's limits do not apply: they may have been higher then.
+pub fn parse_definition(text: &str) -> Result<Definition> {
+    if let Expr::Command(command) = Parser::whole(text, Limits { size: usize::MAX, nesting: 4096 }, Parser::expr)?
+        && let Command::Define(_, definition) = *command
+    {
+        return Ok(definition);
+    }
+    bail!("Not a definition")
+}
+
+pub fn parse_path(text: &str, limits: Limits) -> Result<Path> {
+    Parser::whole(text, limits, Parser::path)
+}
+
+pub fn parse_record_id(text: &str) -> Option<RecordId> {
+    match Parser::quietly(text, Parser::record_literal)? {
+        Expr::Value(Value::Record(id, _)) => Some(id),
+        _ => None,
+    }
+}
+
+/// The value that a JSON string stands for: a full RFC 3339 instant, a hyphenated uuid, a record id
+/// that prints back unchanged, or else text.
+pub fn guess_value(text: &str) -> Value {
+    let spelling = || Some(Arc::new(text.into()));
+    if let Some(at) = parse_instant(text) {
+        return Value::Datetime(at, spelling());
+    }
+    if let Some(uuid) = (text.len() == 36).then(|| Uuid::try_parse(text).ok()).flatten() {
+        return Value::Uuid(uuid, spelling());
+    }
+    let after_table = text.bytes().find(|byte| !is_word_byte(*byte));
+    if matches!(after_table, Some(b':' | b'`'))
+        && let Some(id) =
+            parse_record_id(text).filter(|id| !matches!(id.key(), Value::Range(_)) && id.to_string() == text)
+    {
+        return Value::Record(id, spelling());
+    }
+    text.into()
+}

@@ -1,0 +1,230 @@
+//! The parser's place in the text: words, punctuation, names, lists and errors.
+
+use std::fmt::Display;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+use crate::error::{Cause, Error, Result};
+use crate::value::text::is_word_byte;
+use crate::value::{Limits, Text};
+
+pub struct Parser<'a> {
+    text: &'a str,
+    /// A byte offset, always between characters.
+    pub at: usize,
+    depth: usize,
+    limits: Limits,
+    /// Nobody will read the errors, so they are not rendered.
+    quiet: bool,
+}
+
+impl<'a> Parser<'a> {
+    pub fn whole<T>(text: &'a str, limits: Limits, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        Self { text, at: 0, depth: 0, limits, quiet: false }.finish(rule)
+    }
+
+    pub fn quietly<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        Self { text, at: 0, depth: 0, limits: Limits::default(), quiet: true }.finish(rule).ok()
+    }
+
+    /// Parses text that stood in a string, as deep as that string is.
+    pub fn within<'b, T>(&self, text: &'b str, rule: impl FnOnce(&mut Parser<'b>) -> Result<T>) -> Option<T> {
+        Parser { text, at: 0, depth: self.depth, limits: self.limits, quiet: true }.finish(rule).ok()
+    }
+
+    fn finish<T>(mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let parsed = rule(&mut self)?;
+        if self.peek().is_empty() { Ok(parsed) } else { self.expected("the end") }
+    }
+
+    /// The text from here on, white space included.
+    pub fn rest(&self) -> &'a str {
+        &self.text[self.at..]
+    }
+
+    /// Moves past white space and comments, and gives the text from there on.
+    pub fn peek(&mut self) -> &'a str {
+        loop {
+            let rest = self.rest().trim_start();
+            let comment = match rest.as_bytes() {
+                [b'-', b'-', ..] | [b'/', b'/', ..] | [b'#', ..] => Some(rest.find(['\n', '\r']).unwrap_or(rest.len())),
+                [b'/', b'*', ..] => rest[2..].find("*/").map(|end| end + 4),
+                _ => None,
+            };
+            self.at = self.text.len() - rest.len() + comment.unwrap_or(0);
+            if comment.is_none() {
+                return rest;
+            }
+        }
+    }
+
+    /// The letters, digits and underscores right here.
+    pub fn word_here(&self) -> &'a str {
+        let rest = self.rest();
+        &rest[..rest.bytes().position(|byte| !is_word_byte(byte)).unwrap_or(rest.len())]
+    }
+
+    pub fn peek_word(&mut self) -> &'a str {
+        self.peek();
+        self.word_here()
+    }
+
+    /// Takes `text` if it stands right here, with no space before it.
+    pub fn eat_here(&mut self, text: &str) -> bool {
+        let found = self.rest().starts_with(text);
+        self.at += if found { text.len() } else { 0 };
+        found
+    }
+
+    /// Takes punctuation, or keywords in any letter case. Spaces in `tokens` separate them; it is all or nothing.
+    pub fn eat(&mut self, tokens: &str) -> bool {
+        let next = self.peek().as_bytes().first();
+        if !next.is_some_and(|byte| byte.eq_ignore_ascii_case(&tokens.as_bytes()[0])) {
+            return false;
+        }
+        let start = self.at;
+        let found = tokens.split(' ').all(|token| {
+            let rest = self.peek();
+            let found = if is_word_byte(token.as_bytes()[0]) {
+                self.word_here().eq_ignore_ascii_case(token)
+            } else {
+                rest.starts_with(token)
+            };
+            self.at += if found { token.len() } else { 0 };
+            found
+        });
+        self.at = if found { self.at } else { start };
+        found
+    }
+
+    pub fn sees(&mut self, tokens: &str) -> bool {
+        self.looking(|parser| parser.eat(tokens))
+    }
+
+    /// Tries `rule` and comes back.
+    pub fn looking<T>(&mut self, rule: impl FnOnce(&mut Self) -> T) -> T {
+        let (at, depth, quiet) = (self.at, self.depth, std::mem::replace(&mut self.quiet, true));
+        let seen = rule(self);
+        (self.at, self.depth, self.quiet) = (at, depth, quiet);
+        seen
+    }
+
+    pub fn eat_any(&mut self, spellings: &[&str]) -> bool {
+        spellings.iter().any(|tokens| self.eat(tokens))
+    }
+
+    pub fn eat_one_of<T: Clone>(&mut self, table: &[(&str, T)]) -> Option<T> {
+        table.iter().find(|(tokens, _)| self.eat(tokens)).map(|(_, meaning)| meaning.clone())
+    }
+
+    pub fn expect(&mut self, tokens: &str) -> Result<()> {
+        if self.eat(tokens) { Ok(()) } else { self.expected(format_args!("`{tokens}`")) }
+    }
+
+    /// `rule`, if `keyword` comes first.
+    pub fn clause<T>(&mut self, keyword: &str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
+        self.eat(keyword).then(|| rule(self)).transpose()
+    }
+
+    /// One or more, with commas between.
+    pub fn list<T>(&mut self, mut rule: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![rule(self)?];
+        while self.eat(",") {
+            items.push(rule(self)?);
+        }
+        Ok(items)
+    }
+
+    /// Any number up to `close`, with commas between and maybe one at the end.
+    pub fn list_until<T>(&mut self, close: &str, mut rule: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(rule(self)?);
+            if !self.eat(",") && !self.sees(close) {
+                return self.expected(format_args!("`,` or `{close}`"));
+            }
+        }
+        Ok(items)
+    }
+
+    /// A word that does not start with a digit, or any text in backticks or angle brackets.
+    pub fn name(&mut self) -> Result<Text> {
+        if let Some(name) = self.quoted_name()? {
+            return Ok(name);
+        }
+        let word = self.word_here();
+        if !word.starts_with(|c: char| !c.is_ascii_digit()) {
+            return self.expected("a name");
+        }
+        self.at += word.len();
+        Ok(word.into())
+    }
+
+    pub fn quoted_name(&mut self) -> Result<Option<Text>> {
+        let close = [("`", '`'), ("⟨", '⟩')].into_iter().find(|(open, _)| self.eat(open));
+        close.map(|(_, close)| self.quoted(close)).transpose()
+    }
+
+    pub fn param_name(&mut self) -> Result<Text> {
+        self.expect("$")?;
+        let word = self.word_here();
+        self.at += word.len();
+        if word.is_empty() { self.name() } else { Ok(word.into()) }
+    }
+
+    /// Runs `rule` one level down.
+    pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let depth = self.depth;
+        self.deepen()?;
+        let parsed = rule(self);
+        self.depth = depth;
+        parsed
+    }
+
+    /// Counts a level that the tree gains with no recursion here. The `nested` around it gives it back.
+    pub fn deepen(&mut self) -> Result<()> {
+        self.depth += 1;
+        self.limits.check_depth(self.depth).or_else(|error| self.fail(error))
+    }
+
+    pub fn expected<T>(&mut self, what: impl Display) -> Result<T> {
+        let (rest, word) = (self.peek(), self.word_here());
+        match rest.chars().next() {
+            None => self.fail(format_args!("Expected {what}, but the query ends")),
+            Some(c) if word.is_empty() => self.fail(format_args!("Expected {what}, but found `{c}`")),
+            Some(_) => self.fail(format_args!("Expected {what}, but found `{word:.40}`")),
+        }
+    }
+
+    pub fn unsupported<T>(&self, feature: impl Display) -> Result<T> {
+        self.fail(format_args!("Unsupported feature: {feature}"))
+    }
+
+    /// Refuses the first of `features`, each its tokens and its name, that stands here.
+    pub fn refuse(&mut self, features: &[(&str, &str)]) -> Result<()> {
+        self.peek();
+        features.iter().find(|(tokens, _)| self.sees(tokens)).map_or(Ok(()), |(_, feature)| self.unsupported(feature))
+    }
+
+    pub fn fail<T>(&self, message: impl Display) -> Result<T> {
+        self.fail_at(self.at, message)
+    }
+
+    pub fn fail_at<T>(&self, at: usize, message: impl Display) -> Result<T> {
+        const CONTEXT: usize = 60;
+        if self.quiet {
+            return Err(Error::new(Cause::Syntax, ""));
+        }
+        let (before, after) = self.text.split_at(at);
+        let (line, left) = (1 + before.matches('\n').count(), before.rsplit('\n').next().unwrap_or(before));
+        let column = 1 + left.chars().count();
+        let left: String = left.chars().skip(column.saturating_sub(CONTEXT + 1)).collect();
+        let right: String = after.chars().take_while(|c| !matches!(c, '\n' | '\r')).take(CONTEXT).collect();
+        let width = right.bytes().take_while(|byte| is_word_byte(*byte)).count();
+        let span = AnnotationKind::Primary.span(left.len()..left.len() + width);
+        let snippet = Snippet::source(left + &right).line_start(line).annotation(span);
+        let title = format!("line {line}, column {column}: {message}");
+        let report = [Level::ERROR.with_name("Parse error").primary_title(title).element(snippet)];
+        Err(Error::new(Cause::Syntax, Renderer::plain().render(&report)))
+    }
+}

@@ -1,0 +1,236 @@
+//! `DEFINE` and `REMOVE`. The catalog stores definitions as their printed text.
+
+use std::time::Duration;
+
+use super::{Expr, Path};
+use crate::query::Kind;
+use crate::value::Text;
+
+/// What `DEFINE` does if the name is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    MustBeNew,
+    IfNotExists,
+    Overwrite,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Level {
+    Root,
+    Namespace,
+    Database,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Role {
+    Viewer,
+    Editor,
+    Owner,
+}
+
+impl Role {
+    pub const NAMES: [(&str, Self); 3] = [("VIEWER", Self::Viewer), ("EDITOR", Self::Editor), ("OWNER", Self::Owner)];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Definition {
+    Namespace(DefineNamespace),
+    Database(DefineDatabase),
+    Table(DefineTable),
+    Field(DefineField),
+    Index(DefineIndex),
+    Function(DefineFunction),
+    Param(DefineParam),
+    User(DefineUser),
+    Access(DefineAccess),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Removal {
+    Namespace(Text),
+    Database(Text),
+    Table(Text),
+    Field(Path, Text),
+    Index(Text, Text),
+    Function(Text),
+    Param(Text),
+    User(Text, Level),
+    Access(Text, Level),
+    Cursor(Text),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DefineNamespace {
+    pub name: Text,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DefineDatabase {
+    pub name: Text,
+    /// Tables must be defined before they are written to.
+    pub strict: bool,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Rule {
+    #[default]
+    None,
+    Full,
+    Where(Expr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Select,
+    Create,
+    Update,
+    Delete,
+}
+
+impl Action {
+    pub const NAMES: [(&str, Self); 4] =
+        [("select", Self::Select), ("create", Self::Create), ("update", Self::Update), ("delete", Self::Delete)];
+}
+
+/// One rule for each action.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Permissions(pub [Rule; 4]);
+
+impl Permissions {
+    pub const FULL: Self = Self([Rule::Full, Rule::Full, Rule::Full, Rule::Full]);
+
+    pub fn rule(&self, action: Action) -> &Rule {
+        &self.0[action as usize]
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DefineTable {
+    pub name: Text,
+    /// `TYPE NORMAL`, not `TYPE ANY`. With no graph edges the two act alike.
+    pub normal: bool,
+    pub schemafull: bool,
+    pub permissions: Permissions,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DefineField {
+    pub path: Path,
+    pub table: Text,
+    pub kind: Option<Kind>,
+    /// In a schemafull table, its objects may hold undefined fields.
+    pub flexible: bool,
+    pub default: Option<Expr>,
+    /// The default also fills in on update.
+    pub default_always: bool,
+    pub readonly: bool,
+    pub value: Option<Expr>,
+    pub assert: Option<Expr>,
+    pub computed: Option<Expr>,
+    pub permissions: Permissions,
+    pub comment: Option<Text>,
+}
+
+impl DefineField {
+    pub fn new(path: Path, table: Text) -> Self {
+        Self {
+            path,
+            table,
+            kind: None,
+            flexible: false,
+            default: None,
+            default_always: false,
+            readonly: false,
+            value: None,
+            assert: None,
+            computed: None,
+            permissions: Permissions::FULL,
+            comment: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DefineIndex {
+    pub name: Text,
+    pub table: Text,
+    pub columns: Vec<Path>,
+    pub unique: bool,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DefineFunction {
+    /// Without `fn::`.
+    pub name: Text,
+    pub params: Vec<(Text, Kind)>,
+    pub returns: Option<Kind>,
+    pub body: Expr,
+    pub permission: Rule,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DefineParam {
+    pub name: Text,
+    pub value: Expr,
+    pub permission: Rule,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DefineUser {
+    pub name: Text,
+    pub level: Level,
+    pub secret: Secret,
+    pub roles: Vec<Role>,
+    pub lifetimes: Lifetimes,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Secret {
+    Password(Text),
+    Hash(Text),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lifetimes {
+    pub token: Duration,
+    pub session: Option<Duration>,
+}
+
+impl Default for Lifetimes {
+    fn default() -> Self {
+        Self { token: Duration::from_secs(3600), session: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DefineAccess {
+    pub name: Text,
+    pub level: Level,
+    /// `TYPE RECORD`, not `TYPE JWT`.
+    pub record: bool,
+    pub signup: Option<Expr>,
+    pub signin: Option<Expr>,
+    /// Left out only for `TYPE RECORD`, which is then given a random key.
+    pub verifier: Option<Verifier>,
+    /// The private key for the tokens that we issue, if it is not the verifier's.
+    pub issuer_key: Option<Expr>,
+    pub authenticate: Option<Expr>,
+    pub lifetimes: Lifetimes,
+    pub comment: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verifier {
+    Key { algorithm: &'static str, key: Expr },
+    Jwks { url: Expr },
+}
+
+pub const ALGORITHMS: [&str; 12] =
+    ["HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"];

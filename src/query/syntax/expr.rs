@@ -1,0 +1,232 @@
+//! Expressions and paths.
+
+use std::ops::Bound;
+
+use super::{Command, Select};
+use crate::query::Kind;
+use crate::query::functions::Function;
+use crate::value::{Text, Value};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Value(Value),
+    Param(Text),
+    /// A path from the current row.
+    Path(Path),
+    /// A path from another value.
+    Access(Box<Expr>, Path),
+    Array(Vec<Expr>),
+    Object(Vec<(Text, Expr)>),
+    /// A record id whose key is worked out.
+    Record(Text, Box<Expr>),
+    Range(Box<(Bound<Expr>, Bound<Expr>)>),
+    Not(Box<Expr>),
+    Negate(Box<Expr>),
+    Cast(Box<(Kind, Expr)>),
+    /// The check of a function's argument, left behind when folding inlines the function.
+    Coerce(Box<(Kind, Expr)>),
+    /// Lists, so that a long chain is not a deep tree.
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    Binary(Operator, Box<[Expr; 2]>),
+    Call(&'static Function, Vec<Expr>),
+    /// A call of `fn::name`.
+    Custom(Text, Vec<Expr>),
+    If(Vec<(Expr, Expr)>, Option<Box<Expr>>),
+    Block(Vec<Expr>),
+    Let(Text, Box<(Option<Kind>, Expr)>),
+    /// The variable, what it runs over, and the body.
+    For(Text, Box<[Expr; 2]>),
+    Return(Box<Expr>),
+    Throw(Box<Expr>),
+    Break,
+    Continue,
+    Select(Box<Select>),
+    Command(Box<Command>),
+}
+
+pub type Path = Vec<Part>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Field(Text),
+    /// `.*` or `[*]`
+    All,
+    /// `[$]`
+    Last,
+    Index(Expr),
+    /// `[WHERE c]`
+    Where(Expr),
+    /// `.{a, b.{c}, d: x}`: each name with the expression that gives it.
+    Pick(Vec<(Text, Expr)>),
+    Method(Text, Vec<Expr>),
+    /// `.?`: stop here if the value is NONE.
+    Optional,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    IfNullish,
+    IfFalsy,
+    Equal,
+    Exact,
+    NotEqual,
+    AnyEqual,
+    AllEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    In,
+    NotIn,
+    AnyIn,
+    AllIn,
+    NoneIn,
+    Contains,
+    ContainsNot,
+    ContainsAny,
+    ContainsAll,
+    ContainsNone,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Power,
+}
+
+/// How tightly an expression holds together, loosest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precedence {
+    Statement,
+    Fallback,
+    Or,
+    And,
+    Equality,
+    Relation,
+    Sum,
+    Product,
+    Power,
+    Range,
+    Prefix,
+    Atom,
+}
+
+impl Operator {
+    /// Every spelling, longer before shorter. An operator's first is the one that is printed.
+    pub const SPELLINGS: &[(&str, Self)] = &[
+        ("??", Self::IfNullish),
+        ("?:", Self::IfFalsy),
+        ("?=", Self::AnyEqual),
+        ("*=", Self::AllEqual),
+        ("==", Self::Exact),
+        ("=", Self::Equal),
+        ("!=", Self::NotEqual),
+        ("IS NOT", Self::NotEqual),
+        ("IS", Self::Equal),
+        ("<=", Self::LessOrEqual),
+        ("<", Self::Less),
+        (">=", Self::GreaterOrEqual),
+        (">", Self::Greater),
+        ("INSIDE", Self::In),
+        ("IN", Self::In),
+        ("∈", Self::In),
+        ("NOTINSIDE", Self::NotIn),
+        ("NOT IN", Self::NotIn),
+        ("∉", Self::NotIn),
+        ("ANYINSIDE", Self::AnyIn),
+        ("⊂", Self::AnyIn),
+        ("ALLINSIDE", Self::AllIn),
+        ("⊆", Self::AllIn),
+        ("NONEINSIDE", Self::NoneIn),
+        ("⊄", Self::NoneIn),
+        ("CONTAINS", Self::Contains),
+        ("∋", Self::Contains),
+        ("CONTAINSNOT", Self::ContainsNot),
+        ("∌", Self::ContainsNot),
+        ("CONTAINSANY", Self::ContainsAny),
+        ("⊃", Self::ContainsAny),
+        ("CONTAINSALL", Self::ContainsAll),
+        ("⊇", Self::ContainsAll),
+        ("CONTAINSNONE", Self::ContainsNone),
+        ("⊅", Self::ContainsNone),
+        ("+", Self::Add),
+        ("-", Self::Subtract),
+        ("**", Self::Power),
+        ("*", Self::Multiply),
+        ("×", Self::Multiply),
+        ("/", Self::Divide),
+        ("÷", Self::Divide),
+        ("%", Self::Remainder),
+    ];
+
+    pub fn precedence(self) -> Precedence {
+        match self {
+            Self::IfNullish | Self::IfFalsy => Precedence::Fallback,
+            Self::Equal | Self::Exact | Self::NotEqual | Self::AnyEqual | Self::AllEqual => Precedence::Equality,
+            Self::Add | Self::Subtract => Precedence::Sum,
+            Self::Multiply | Self::Divide | Self::Remainder => Precedence::Product,
+            Self::Power => Precedence::Power,
+            _ => Precedence::Relation,
+        }
+    }
+
+    /// The operator that says the same with its operands swapped.
+    pub fn mirrored(self) -> Option<Self> {
+        const PAIRS: [(Operator, Operator); 10] = [
+            (Operator::Equal, Operator::Equal),
+            (Operator::Exact, Operator::Exact),
+            (Operator::NotEqual, Operator::NotEqual),
+            (Operator::Less, Operator::Greater),
+            (Operator::LessOrEqual, Operator::GreaterOrEqual),
+            (Operator::In, Operator::Contains),
+            (Operator::NotIn, Operator::ContainsNot),
+            (Operator::AnyIn, Operator::ContainsAny),
+            (Operator::AllIn, Operator::ContainsAll),
+            (Operator::NoneIn, Operator::ContainsNone),
+        ];
+        PAIRS.iter().find_map(|(a, b)| (self == *a).then_some(*b).or((self == *b).then_some(*a)))
+    }
+}
+
+impl Expr {
+    pub const TRUE: Self = Self::Value(Value::Bool(true));
+
+    pub fn binary(left: Self, operator: Operator, right: Self) -> Self {
+        Self::Binary(operator, Box::new([left, right]))
+    }
+
+    pub fn field(name: impl Into<Text>) -> Self {
+        Self::Path(vec![Part::Field(name.into())])
+    }
+
+    /// The names of a path from the row that is nothing but fields.
+    pub fn field_names(&self) -> Option<Vec<Text>> {
+        match self {
+            Self::Path(path) => field_names(path),
+            Self::Coerce(inner) => inner.1.field_names(),
+            _ => None,
+        }
+    }
+
+    pub fn precedence(&self) -> Precedence {
+        match self {
+            Self::Or(_) => Precedence::Or,
+            Self::And(_) => Precedence::And,
+            Self::Binary(operator, _) => operator.precedence(),
+            Self::Range(_) | Self::Value(Value::Range(_)) => Precedence::Range,
+            Self::Not(_) | Self::Negate(_) | Self::Cast(_) | Self::Coerce(_) => Precedence::Prefix,
+            Self::If(..) | Self::Let(..) | Self::For(..) | Self::Return(_) | Self::Throw(_) => Precedence::Statement,
+            Self::Break | Self::Continue | Self::Select(_) | Self::Command(_) => Precedence::Statement,
+            _ => Precedence::Atom,
+        }
+    }
+}
+
+pub fn field_names(path: &[Part]) -> Option<Vec<Text>> {
+    let name = |part: &Part| match part {
+        Part::Field(name) => Some(name.clone()),
+        _ => None,
+    };
+    path.iter().map(name).collect()
+}

@@ -1,0 +1,13 @@
+//! The syntax tree. Every node prints as text that parses back to it.
+
+mod definition;
+mod expr;
+mod print;
+mod print_definition;
+mod print_statement;
+mod statement;
+
+pub use definition::*;
+pub use expr::*;
+pub use print::PathText;
+pub use statement::*;

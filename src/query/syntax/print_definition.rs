@@ -1,0 +1,205 @@
+//! Prints `DEFINE`, `REMOVE` and `INFO`. Definitions are stored as this text.
+
+use std::fmt::{Display, Formatter, Result};
+
+use super::print::{Bare, item, spelling};
+use super::print_statement::{clause, flag, paths};
+use super::{
+    Action, Command, DefineAccess, DefineField, Definition, Level, Lifetimes, PathText, Permissions, Presence, Removal,
+    Role, Rule, Secret, Subject, Verifier,
+};
+use crate::value::text::{Joined, Name, Quoted};
+use crate::value::{Text, Value};
+
+impl Display for Command {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Self::Write(write) => write.fmt(f),
+            Self::Define(presence, definition) => definition.write(f, *presence),
+            Self::Remove { what, if_exists } => {
+                let (keyword, rest) = match what {
+                    Removal::Namespace(name) => ("NAMESPACE", Name(name).to_string()),
+                    Removal::Database(name) => ("DATABASE", Name(name).to_string()),
+                    Removal::Table(name) => ("TABLE", Name(name).to_string()),
+                    Removal::Field(path, table) => ("FIELD", format!("{} ON {}", PathText(path), Name(table))),
+                    Removal::Index(name, table) => ("INDEX", format!("{} ON {}", Name(name), Name(table))),
+                    Removal::Function(name) => ("FUNCTION", format!("fn::{name}")),
+                    Removal::Param(name) => ("PARAM", format!("${}", Bare(name))),
+                    Removal::User(name, level) => ("USER", format!("{} ON {level}", Name(name))),
+                    Removal::Access(name, level) => ("ACCESS", format!("{} ON {level}", Name(name))),
+                    Removal::Cursor(name) => ("CURSOR", Name(name).to_string()),
+                };
+                write!(f, "REMOVE {keyword}{} {rest}", if *if_exists { " IF EXISTS" } else { "" })
+            }
+            Self::Info(Subject::Level(level)) => write!(f, "INFO FOR {level}"),
+            Self::Info(Subject::Table(name)) => write!(f, "INFO FOR TABLE {}", Name(name)),
+            Self::Info(Subject::User(name, level)) => {
+                write!(f, "INFO FOR USER {}", Name(name))?;
+                clause(f, "ON", level.as_ref())
+            }
+        }
+    }
+}
+
+impl Display for Definition {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        self.write(f, Presence::MustBeNew)
+    }
+}
+
+impl Definition {
+    fn write(&self, f: &mut Formatter, presence: Presence) -> Result {
+        let mut head = |keyword: &str, name: &dyn Display| {
+            write!(f, "DEFINE {keyword}")?;
+            flag(f, "IF NOT EXISTS", presence == Presence::IfNotExists)?;
+            flag(f, "OVERWRITE", presence == Presence::Overwrite)?;
+            write!(f, " {name}")
+        };
+        match self {
+            Self::Namespace(namespace) => {
+                head("NAMESPACE", &Name(&namespace.name))?;
+                comment(f, &namespace.comment)
+            }
+            Self::Database(database) => {
+                head("DATABASE", &Name(&database.name))?;
+                flag(f, "STRICT", database.strict)?;
+                comment(f, &database.comment)
+            }
+            Self::Table(table) => {
+                head("TABLE", &Name(&table.name))?;
+                f.write_str(if table.normal { " TYPE NORMAL" } else { " TYPE ANY" })?;
+                f.write_str(if table.schemafull { " SCHEMAFULL" } else { " SCHEMALESS" })?;
+                comment(f, &table.comment)?;
+                permissions(f, &table.permissions, &Action::NAMES)
+            }
+            Self::Field(field) => {
+                head("FIELD", &PathText(&field.path))?;
+                write_field(f, field)
+            }
+            Self::Index(index) => {
+                head("INDEX", &Name(&index.name))?;
+                write!(f, " ON {} FIELDS {}", Name(&index.table), paths(&index.columns))?;
+                flag(f, "UNIQUE", index.unique)?;
+                comment(f, &index.comment)
+            }
+            Self::Function(function) => {
+                head("FUNCTION", &format_args!("fn::{}", function.name))?;
+                let params = function.params.iter().map(|(name, kind)| format!("${}: {kind}", Bare(name)));
+                write!(f, "({})", Joined(params, ", "))?;
+                clause(f, "->", function.returns.as_ref())?;
+                write!(f, " {}", function.body)?;
+                comment(f, &function.comment)?;
+                write!(f, " PERMISSIONS {}", function.permission)
+            }
+            Self::Param(param) => {
+                head("PARAM", &format_args!("${}", Bare(&param.name)))?;
+                write!(f, " VALUE {}", item(&param.value))?;
+                comment(f, &param.comment)?;
+                write!(f, " PERMISSIONS {}", param.permission)
+            }
+            Self::User(user) => {
+                head("USER", &Name(&user.name))?;
+                match &user.secret {
+                    Secret::Password(password) => write!(f, " ON {} PASSWORD {}", user.level, Quoted(password))?,
+                    Secret::Hash(hash) => write!(f, " ON {} PASSHASH {}", user.level, Quoted(hash))?,
+                }
+                write!(f, " ROLES {} {}", Joined(&user.roles, ", "), user.lifetimes)?;
+                comment(f, &user.comment)
+            }
+            Self::Access(access) => {
+                head("ACCESS", &Name(&access.name))?;
+                write_access(f, access)
+            }
+        }
+    }
+}
+
+fn comment(f: &mut Formatter, comment: &Option<Text>) -> Result {
+    clause(f, "COMMENT", comment.as_deref().map(Quoted))
+}
+
+fn write_field(f: &mut Formatter, field: &DefineField) -> Result {
+    write!(f, " ON {}", Name(&field.table))?;
+    clause(f, "TYPE", field.kind.as_ref())?;
+    flag(f, "FLEXIBLE", field.flexible)?;
+    match field.default.as_ref().map(|default| item(default).to_string()) {
+        Some(default) if field.default_always => write!(f, " DEFAULT ALWAYS {default}")?,
+        Some(default) if default.to_uppercase().starts_with("ALWAYS") => write!(f, " DEFAULT ({default})")?,
+        default => clause(f, "DEFAULT", default)?,
+    }
+    flag(f, "READONLY", field.readonly)?;
+    clause(f, "VALUE", field.value.as_ref().map(item))?;
+    clause(f, "ASSERT", field.assert.as_ref().map(item))?;
+    clause(f, "COMPUTED", field.computed.as_ref().map(item))?;
+    comment(f, &field.comment)?;
+    permissions(f, &field.permissions, &Action::NAMES[..3])
+}
+
+fn write_access(f: &mut Formatter, access: &DefineAccess) -> Result {
+    write!(f, " ON {} TYPE {}", access.level, if access.record { "RECORD" } else { "JWT" })?;
+    clause(f, "SIGNUP", access.signup.as_ref().map(item))?;
+    clause(f, "SIGNIN", access.signin.as_ref().map(item))?;
+    flag(f, "WITH JWT", access.record && access.verifier.is_some())?;
+    match &access.verifier {
+        Some(Verifier::Key { algorithm, key }) => {
+            write!(f, " ALGORITHM {} KEY {}", algorithm.to_uppercase(), item(key))?
+        }
+        Some(Verifier::Jwks { url }) => write!(f, " URL {}", item(url))?,
+        None => {}
+    }
+    clause(f, "WITH ISSUER KEY", access.issuer_key.as_ref().map(item))?;
+    clause(f, "AUTHENTICATE", access.authenticate.as_ref().map(item))?;
+    write!(f, " {}", access.lifetimes)?;
+    comment(f, &access.comment)
+}
+
+fn permissions(f: &mut Formatter, permissions: &Permissions, actions: &[(&str, Action)]) -> Result {
+    let mut groups: Vec<(&Rule, Vec<&str>)> = Vec::new();
+    for (name, action) in actions {
+        let rule = permissions.rule(*action);
+        match groups.iter_mut().find(|(other, _)| other.to_string() == rule.to_string()) {
+            Some((_, names)) => names.push(name),
+            None => groups.push((rule, vec![name])),
+        }
+    }
+    if let [(rule @ (Rule::None | Rule::Full), _)] = groups[..] {
+        return write!(f, " PERMISSIONS {rule}");
+    }
+    write!(
+        f,
+        " PERMISSIONS {}",
+        Joined(groups.iter().map(|(rule, names)| format!("FOR {} {rule}", Joined(names, ", "))), ", ")
+    )
+}
+
+impl Display for Rule {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Self::None => f.write_str("NONE"),
+            Self::Full => f.write_str("FULL"),
+            Self::Where(condition) => write!(f, "WHERE {}", item(condition)),
+        }
+    }
+}
+
+impl Display for Lifetimes {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        write!(f, "DURATION FOR TOKEN {}, FOR SESSION {}", Value::from(self.token), Value::from(self.session))
+    }
+}
+
+impl Display for Level {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        f.write_str(match self {
+            Self::Root => "ROOT",
+            Self::Namespace => "NAMESPACE",
+            Self::Database => "DATABASE",
+        })
+    }
+}
+
+impl Display for Role {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        f.write_str(spelling(&Self::NAMES, self))
+    }
+}

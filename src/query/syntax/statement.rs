@@ -1,0 +1,205 @@
+//! Statements that read, write and subscribe.
+
+use std::sync::Arc;
+
+use super::{Definition, Expr, Level, Path, Presence, Removal};
+use crate::value::Text;
+
+/// What may stand only at the top of a query, and everything else as an expression.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Expr(Expr),
+    Begin,
+    Commit,
+    Cancel,
+    Use {
+        namespace: Option<Text>,
+        database: Option<Text>,
+    },
+    /// `OPTION IMPORT`: write rows as they are, with no field clauses.
+    Import(bool),
+    /// The query, and the operand of `SINCE`.
+    Live(Arc<Live>, Option<Expr>),
+    ExplainLive(Arc<Live>),
+    Kill(Expr),
+    /// `INFO FOR LIVE`
+    InfoLive,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Live {
+    Plain(Select),
+    Sync(Select),
+    Changes(Changes),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    /// Empty for the whole database.
+    pub tables: Vec<Text>,
+    pub filter: Option<Expr>,
+    pub partition: Option<Partition>,
+    pub cursor: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Partition {
+    pub index: Expr,
+    pub count: Expr,
+    /// Empty for the record id.
+    pub by: Vec<Path>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Select {
+    pub projection: Projection,
+    pub omit: Vec<Expr>,
+    pub only: bool,
+    pub from: Vec<Expr>,
+    /// `WITH INDEX a, b`; empty for `WITH NOINDEX`.
+    pub indexes: Option<Vec<Text>>,
+    pub filter: Option<Expr>,
+    pub split: Vec<Path>,
+    /// Empty for `GROUP ALL`.
+    pub group: Option<Vec<Path>>,
+    pub order: Vec<Order>,
+    pub limit: Option<Expr>,
+    pub start: Option<Expr>,
+    pub fetch: Vec<Expr>,
+    pub timeout: Option<Expr>,
+    pub explain: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Projection {
+    Fields { all: bool, fields: Vec<Field> },
+    Value(Field),
+    Diff,
+}
+
+impl Default for Projection {
+    fn default() -> Self {
+        Self::Fields { all: true, fields: Vec::new() }
+    }
+}
+
+impl Projection {
+    pub fn fields(&self) -> &[Field] {
+        match self {
+            Self::Fields { fields, .. } => fields,
+            Self::Value(field) => std::slice::from_ref(field),
+            Self::Diff => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub expr: Expr,
+    pub alias: Option<Path>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Order {
+    /// A path, or `rand()`.
+    pub by: Expr,
+    pub descending: bool,
+}
+
+/// A statement that changes or describes the database.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Write(Write),
+    Define(Presence, Definition),
+    Remove { what: Removal, if_exists: bool },
+    Info(Subject),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Subject {
+    Level(Level),
+    Table(Text),
+    User(Text, Option<Level>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    pub verb: Verb,
+    pub only: bool,
+    pub targets: Vec<Expr>,
+    pub indexes: Option<Vec<Text>>,
+    pub data: Data,
+    pub filter: Option<Expr>,
+    pub output: Option<Output>,
+    pub timeout: Option<Expr>,
+    pub explain: bool,
+}
+
+impl Write {
+    pub fn new(verb: Verb, targets: Vec<Expr>, data: Data) -> Self {
+        Self {
+            verb,
+            only: false,
+            targets,
+            indexes: None,
+            data,
+            filter: None,
+            output: None,
+            timeout: None,
+            explain: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verb {
+    Create,
+    Update,
+    Upsert,
+    Delete,
+    /// `data` is then what to do `ON DUPLICATE KEY`.
+    Insert {
+        rows: Rows,
+        ignore: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rows {
+    Objects(Expr),
+    Values(Vec<Path>, Vec<Vec<Expr>>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Data {
+    Empty,
+    Set(Vec<(Path, Assign, Expr)>),
+    Unset(Vec<Path>),
+    Content(Expr),
+    Replace(Expr),
+    Merge(Expr),
+    Patch(Expr),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assign {
+    Set,
+    Add,
+    Subtract,
+    /// `+?=`: add to an array unless it is there.
+    Extend,
+}
+
+impl Assign {
+    pub const SPELLINGS: [(&str, Self); 4] =
+        [("=", Self::Set), ("+=", Self::Add), ("-=", Self::Subtract), ("+?=", Self::Extend)];
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    None,
+    Null,
+    Before,
+    /// `AFTER` is `*`.
+    Projected(Projection),
+}

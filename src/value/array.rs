@@ -1,0 +1,53 @@
+//! A shared list of values that knows its own weight and depth.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::Value;
+
+#[derive(Clone, Debug)]
+pub struct Array(Arc<Items>);
+
+#[derive(Clone, Debug)]
+struct Items {
+    values: Vec<Value>,
+    weight: usize,
+    depth: usize,
+}
+
+impl Array {
+    /// Copies the elements only if the array is shared.
+    pub fn into_vec(self) -> Vec<Value> {
+        Arc::unwrap_or_clone(self.0).values
+    }
+
+    pub fn weight(&self) -> usize {
+        self.0.weight
+    }
+
+    pub fn depth(&self) -> usize {
+        self.0.depth
+    }
+}
+
+impl From<Vec<Value>> for Array {
+    fn from(values: Vec<Value>) -> Self {
+        let weight = values.iter().map(Value::weight).fold(0, usize::saturating_add);
+        let depth = 1 + values.iter().map(Value::depth).max().unwrap_or(0);
+        Self(Arc::new(Items { values, weight, depth }))
+    }
+}
+
+impl Default for Array {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl Deref for Array {
+    type Target = [Value];
+
+    fn deref(&self) -> &[Value] {
+        &self.0.values
+    }
+}

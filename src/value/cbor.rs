@@ -1,0 +1,274 @@
+//! Values as CBOR with SurrealDB's tags, for the wire and for the disk.
+//!
+//! The stored form is pinned by byte fixtures. It differs from the wire only in having a tag for
+//! regular expressions, which no SDK knows.
+
+use std::convert::Infallible;
+use std::ops::Bound;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use minicbor::data::{Tag, Type};
+use minicbor::{Decoder, Encoder};
+use uuid::Uuid;
+
+use super::time::{duration_from_nanos, parse_datetime, parse_duration};
+use super::{Limits, Object, Range, RecordId, Text, Value};
+use crate::error::{Cause, Error, Result, bail};
+
+const DATETIME_TEXT: u64 = 0;
+const NONE: u64 = 6;
+const TABLE: u64 = 7;
+const RECORD: u64 = 8;
+const UUID_TEXT: u64 = 9;
+const DECIMAL: u64 = 10;
+const DATETIME: u64 = 12;
+const DURATION_TEXT: u64 = 13;
+const DURATION: u64 = 14;
+const REGEX: u64 = 35;
+const UUID: u64 = 37;
+const RANGE: u64 = 49;
+const INCLUDED: u64 = 50;
+const EXCLUDED: u64 = 51;
+
+type Written = Result<(), minicbor::encode::Error<Infallible>>;
+
+/// Writes the wire form.
+pub fn write(value: &Value, out: &mut Vec<u8>) {
+    Writer { out: Encoder::new(out), stored: false }.value(value).expect("a vector takes any bytes");
+}
+
+pub fn store(row: &Object, out: &mut Vec<u8>) {
+    Writer { out: Encoder::new(out), stored: true }.object(row).expect("a vector takes any bytes");
+}
+
+struct Writer<'a> {
+    out: Encoder<&'a mut Vec<u8>>,
+    stored: bool,
+}
+
+impl Writer<'_> {
+    fn value(&mut self, value: &Value) -> Written {
+        let (out, tag) = (&mut self.out, Tag::new);
+        match value {
+            Value::None => out.tag(tag(NONE))?.null()?.ok(),
+            Value::Null => out.null()?.ok(),
+            Value::Bool(b) => out.bool(*b)?.ok(),
+            Value::Int(n) => out.i64(*n)?.ok(),
+            Value::Float(n) => out.f64(*n)?.ok(),
+            Value::Decimal(n) => out.tag(tag(DECIMAL))?.str(&n.to_string())?.ok(),
+            Value::String(text) => out.str(text)?.ok(),
+            // Zero is `[0]`: the Python SDK cannot read `[]`.
+            Value::Duration(d) if d.subsec_nanos() == 0 => out.tag(tag(DURATION))?.array(1)?.u64(d.as_secs())?.ok(),
+            Value::Duration(d) => out.tag(tag(DURATION))?.array(2)?.u64(d.as_secs())?.u32(d.subsec_nanos())?.ok(),
+            Value::Datetime(at, _) => {
+                let (nanos, second) = (at.as_nanosecond(), 1_000_000_000);
+                out.tag(tag(DATETIME))?
+                    .array(2)?
+                    .i64(nanos.div_euclid(second) as i64)?
+                    .u32(nanos.rem_euclid(second) as u32)?
+                    .ok()
+            }
+            Value::Uuid(uuid, _) => out.tag(tag(UUID))?.bytes(uuid.as_bytes())?.ok(),
+            Value::Array(array) => {
+                out.array(array.len() as u64)?;
+                array.iter().try_for_each(|item| self.value(item))
+            }
+            Value::Object(object) => self.object(object),
+            Value::Bytes(bytes) => out.bytes(bytes)?.ok(),
+            Value::Table(name) => out.tag(tag(TABLE))?.str(name)?.ok(),
+            Value::Record(id, _) => {
+                out.tag(tag(RECORD))?.array(2)?.str(id.table())?;
+                self.value(id.key())
+            }
+            Value::Regex(regex) if self.stored => out.tag(tag(REGEX))?.str(regex.as_str())?.ok(),
+            Value::Regex(_) => out.str(&value.to_string())?.ok(),
+            Value::Range(range) => {
+                out.tag(tag(RANGE))?.array(2)?;
+                self.bound(&range.start)?;
+                self.bound(&range.end)
+            }
+        }
+    }
+
+    fn object(&mut self, object: &Object) -> Written {
+        self.out.map(object.len() as u64)?;
+        object.iter().try_for_each(|(name, value)| {
+            self.out.str(name)?;
+            self.value(value)
+        })
+    }
+
+    fn bound(&mut self, bound: &Bound<Value>) -> Written {
+        let (tag, value) = match bound {
+            Bound::Included(value) => (INCLUDED, value),
+            Bound::Excluded(value) => (EXCLUDED, value),
+            Bound::Unbounded => return self.out.null()?.ok(),
+        };
+        self.out.tag(Tag::new(tag))?;
+        self.value(value)
+    }
+}
+
+/// Reads the wire form. `record` parses a record id that is sent as text.
+pub fn read(bytes: &[u8], limits: Limits, record: fn(&str) -> Option<RecordId>) -> Result<Value> {
+    let mut reader = Reader { input: Decoder::new(bytes), limits, record };
+    let value = reader.value(0).and_then(|value| {
+        if reader.input.position() < bytes.len() {
+            bail!("there are bytes after the value");
+        }
+        Ok(value)
+    });
+    value.map_err(|error| Error::new(Cause::Undecodable, format_args!("Invalid CBOR: {error}")))
+}
+
+/// Reads what [`store`] wrote. Today's limits do not apply: they may have been higher then.
+pub fn load(bytes: &[u8]) -> Result<Object> {
+    match read(bytes, Limits { size: usize::MAX, nesting: 1024 }, |_| None) {
+        Ok(Value::Object(row)) => Ok(row),
+        Ok(other) => Err(Error::storage(format_args!("A stored row is damaged: it is a {}", other.type_name()))),
+        Err(error) => Err(Error::storage(format_args!("A stored row is damaged: {error}"))),
+    }
+}
+
+impl From<minicbor::decode::Error> for Error {
+    fn from(error: minicbor::decode::Error) -> Self {
+        Self::new(Cause::Undecodable, error)
+    }
+}
+
+struct Reader<'a> {
+    input: Decoder<'a>,
+    limits: Limits,
+    record: fn(&str) -> Option<RecordId>,
+}
+
+impl Reader<'_> {
+    fn value(&mut self, depth: usize) -> Result<Value> {
+        let input = &mut self.input;
+        Ok(match input.datatype()? {
+            Type::Null => input.null().map(|()| Value::Null)?,
+            Type::Undefined => input.undefined().map(|()| Value::None)?,
+            Type::Bool => input.bool()?.into(),
+            Type::U8 | Type::U16 | Type::U32 | Type::U64 => input.u64()?.into(),
+            Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::Int => input.i64()?.into(),
+            Type::F16 | Type::F32 | Type::F64 => input.f64()?.into(),
+            Type::String | Type::StringIndef => self.text()?.into(),
+            Type::Bytes | Type::BytesIndef => {
+                Value::Bytes(input.bytes_iter()?.collect::<Result<Vec<_>, _>>()?.concat().into())
+            }
+            Type::Array | Type::ArrayIndef => {
+                let length = input.array()?;
+                self.items(length, depth, |reader| reader.value(depth + 1), Value::weight)?.into()
+            }
+            Type::Map | Type::MapIndef => {
+                let length = input.map()?;
+                let entry = |reader: &mut Self| Ok((reader.text()?, reader.value(depth + 1)?));
+                Object::from(self.items(length, depth, entry, |(_, value)| value.weight())?).into()
+            }
+            Type::Tag => {
+                let tag = input.tag()?.as_u64();
+                self.tagged(tag, depth)?
+            }
+            other => bail!("{other} is not a value"),
+        })
+    }
+
+    fn text(&mut self) -> Result<Text> {
+        if self.input.datatype()? == Type::String {
+            return Ok(self.input.str()?.into());
+        }
+        Ok(self.input.str_iter()?.collect::<Result<_, _>>()?)
+    }
+
+    fn items<T>(
+        &mut self,
+        length: Option<u64>,
+        depth: usize,
+        item: impl Fn(&mut Self) -> Result<T>,
+        weigh: fn(&T) -> usize,
+    ) -> Result<Vec<T>> {
+        self.limits.check_depth(depth + 1)?;
+        // A declared length may be false, so it reserves little.
+        let (mut items, mut weight) = (Vec::with_capacity(length.unwrap_or(0).min(32) as usize), 0);
+        while length != Some(items.len() as u64) {
+            if length.is_none() && self.input.datatype()? == Type::Break {
+                self.input.set_position(self.input.position() + 1);
+                break;
+            }
+            let item = item(self)?;
+            weight += weigh(&item);
+            self.limits.check_size(weight)?;
+            items.push(item);
+        }
+        Ok(items)
+    }
+
+    fn tagged(&mut self, tag: u64, depth: usize) -> Result<Value> {
+        let kind = self.input.datatype()?;
+        if kind == Type::Tag {
+            bail!("tag {tag} is around another tag");
+        }
+        if tag == RECORD && kind == Type::Array && self.input.probe().array()? == Some(2) {
+            self.limits.check_depth(depth)?;
+            self.input.array()?;
+            let table = self.text()?;
+            // The key counts as a level only when it could hold another record id.
+            let deeper = usize::from(self.input.datatype()? == Type::Tag);
+            return Ok(RecordId::checked(table, self.value(depth + deeper)?)?.into());
+        }
+        if tag == RANGE {
+            self.limits.check_depth(depth + 1)?;
+            if self.input.array()? != Some(2) {
+                bail!("a range needs two bounds");
+            }
+            return Ok(Range { start: self.bound(depth + 1)?, end: self.bound(depth + 1)? }.into());
+        }
+        let content = self.value(depth)?;
+        let value = match (tag, &content) {
+            (NONE, _) => Some(Value::None),
+            (TABLE, Value::String(name)) => Some(Value::Table(name.clone())),
+            (RECORD, Value::String(text)) => (self.record)(text).map(Into::into),
+            (UUID, Value::Bytes(bytes)) => Uuid::from_slice(bytes).ok().map(Into::into),
+            (UUID_TEXT, Value::String(text)) => Uuid::parse_str(text).ok().map(Into::into),
+            (DECIMAL, Value::String(text)) => text.parse().ok().map(Value::Decimal),
+            (DATETIME_TEXT, Value::String(text)) => parse_datetime(text).map(Into::into),
+            (DATETIME, Value::Array(parts)) => {
+                nanos(parts).and_then(|nanos| Timestamp::from_nanosecond(nanos).ok()).map(Into::into)
+            }
+            (DURATION_TEXT, Value::String(text)) => parse_duration(text).map(Into::into),
+            (DURATION | DURATION_TEXT, Value::Array(parts)) => duration(parts).map(Into::into),
+            (REGEX, Value::String(pattern)) => Some(Value::regex(pattern)?),
+            (55, _) => bail!("files (tag 55) are not supported"),
+            (56, _) => bail!("sets (tag 56) are not supported: send an array"),
+            (88..=94, _) => bail!("geometry (tag {tag}) is not supported"),
+            _ => None,
+        };
+        value.ok_or_else(|| {
+            Error::invalid(format_args!("tag {tag} is unknown, or cannot hold this {}", content.type_name()))
+        })
+    }
+
+    fn bound(&mut self, depth: usize) -> Result<Bound<Value>> {
+        if self.input.datatype()? != Type::Tag {
+            self.input.null()?;
+            return Ok(Bound::Unbounded);
+        }
+        match (self.input.tag()?.as_u64(), self.value(depth)?) {
+            (INCLUDED, value) => Ok(Bound::Included(value)),
+            (EXCLUDED, value) => Ok(Bound::Excluded(value)),
+            (NONE, _) => Ok(Bound::Unbounded),
+            (tag, _) => bail!("tag {tag} is not a range's bound"),
+        }
+    }
+}
+
+/// `[]`, `[seconds]` or `[seconds, nanoseconds]`.
+fn nanos(parts: &[Value]) -> Option<i128> {
+    let part = |at: usize| parts.get(at).map_or(Some(0), |part| i128::try_from(part.as_decimal()?).ok());
+    (parts.len() <= 2).then(|| part(0)?.checked_mul(1_000_000_000)?.checked_add(part(1)?))?
+}
+
+fn duration(parts: &[Value]) -> Option<Duration> {
+    duration_from_nanos(nanos(parts)?.try_into().ok()?)
+}

@@ -1,0 +1,65 @@
+//! The difference between two values as JSON Patch, with SurrealDB's `change` operation for text.
+
+use diff_match_patch_rs::{Compat, DiffMatchPatch, PatchInput};
+
+use super::Value;
+use crate::object;
+
+/// Longer text is replaced whole: a text diff takes quadratic time at worst.
+const LONGEST_DIFFED_TEXT: usize = 16 << 10;
+
+pub fn diff(before: &Value, after: &Value) -> Value {
+    let mut operations = Vec::new();
+    collect(before, after, "", &mut operations);
+    operations.into()
+}
+
+fn collect(before: &Value, after: &Value, path: &str, out: &mut Vec<Value>) {
+    if before.is_identical(after) {
+        return;
+    }
+    let child = |name: &str| format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"));
+    let remove = |path: String| Value::from(object! { "op" => "remove", "path" => path });
+    let set =
+        |op: &str, path: &str, value: Value| Value::from(object! { "op" => op, "path" => path, "value" => value });
+    match (before, after) {
+        (Value::Object(before), Value::Object(after)) => {
+            out.extend(
+                before.iter().filter(|(name, _)| after.get(name).is_none()).map(|(name, _)| remove(child(name))),
+            );
+            for (name, value) in after.iter() {
+                match before.get(name) {
+                    Some(old) => collect(old, value, &child(name), out),
+                    None => out.push(set("add", &child(name), value.clone())),
+                }
+            }
+        }
+        (Value::Array(before), Value::Array(after)) => {
+            for (at, value) in after.iter().enumerate() {
+                match before.get(at) {
+                    Some(old) => collect(old, value, &format!("{path}/{at}"), out),
+                    None => out.push(set("add", &format!("{path}/{at}"), value.clone())),
+                }
+            }
+            // From the end, so that each index still holds when its turn comes.
+            out.extend((after.len()..before.len()).rev().map(|at| remove(format!("{path}/{at}"))));
+        }
+        (Value::String(old), Value::String(new)) => out.push(match text_patch(old, new) {
+            Some(patch) => set("change", path, patch.into()),
+            None => set("replace", path, after.clone()),
+        }),
+        _ => out.push(set("replace", path, after.clone())),
+    }
+}
+
+fn text_patch(before: &str, after: &str) -> Option<String> {
+    // Patches count characters here and UTF-16 units in JavaScript; the two agree up to U+FFFF.
+    let suits = |text: &str| text.len() <= LONGEST_DIFFED_TEXT && text.chars().all(|c| c.len_utf16() == 1);
+    if !suits(before) || !suits(after) {
+        return None;
+    }
+    let mut differ = DiffMatchPatch::new();
+    differ.set_timeout(Some(10));
+    let patches = differ.patch_make(PatchInput::<Compat>::new_text_text(before, after)).ok()?;
+    Some(differ.patch_to_text(&patches))
+}

@@ -1,0 +1,119 @@
+//! A shared map of fields, sorted by name, that knows its own weight and depth.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{RecordId, Text, Value};
+
+#[derive(Clone, Debug)]
+pub struct Object(Arc<Fields>);
+
+#[derive(Clone, Debug)]
+struct Fields {
+    entries: Vec<(Text, Value)>,
+    weight: usize,
+    depth: usize,
+}
+
+fn entry_weight(name: &str, value: &Value) -> usize {
+    (Value::SLOT + name.len()).saturating_add(value.weight())
+}
+
+impl Object {
+    fn find(&self, name: &str) -> Result<usize, usize> {
+        self.binary_search_by(|(key, _)| key.as_str().cmp(name))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Value> {
+        self.find(name).ok().map(|at| &self[at].1)
+    }
+
+    /// Like `get`, with NONE for a missing field.
+    pub fn field(&self, name: &str) -> &Value {
+        self.get(name).unwrap_or(&Value::None)
+    }
+
+    /// The id of a stored row.
+    pub fn id(&self) -> Option<&RecordId> {
+        match self.get("id") {
+            Some(Value::Record(id, _)) => Some(id),
+            _ => None,
+        }
+    }
+
+    pub fn insert(&mut self, name: impl Into<Text>, value: impl Into<Value>) {
+        let (name, value) = (name.into(), value.into());
+        self.remove(&name);
+        let (Ok(at) | Err(at)) = self.find(&name);
+        let fields = Arc::make_mut(&mut self.0);
+        fields.weight = fields.weight.saturating_add(entry_weight(&name, &value));
+        fields.depth = fields.depth.max(1 + value.depth());
+        fields.entries.insert(at, (name, value));
+    }
+
+    pub fn remove(&mut self, name: &str) -> Option<Value> {
+        let at = self.find(name).ok()?;
+        let fields = Arc::make_mut(&mut self.0);
+        let (name, value) = fields.entries.remove(at);
+        fields.weight = fields.weight.saturating_sub(entry_weight(&name, &value));
+        if value.depth() > 0 {
+            fields.depth = depth_of(&fields.entries);
+        }
+        Some(value)
+    }
+
+    /// Copies the entries only if the object is shared.
+    pub fn into_vec(self) -> Vec<(Text, Value)> {
+        Arc::unwrap_or_clone(self.0).entries
+    }
+
+    pub fn weight(&self) -> usize {
+        self.0.weight
+    }
+
+    pub fn depth(&self) -> usize {
+        self.0.depth
+    }
+
+    pub fn is_identical(&self, other: &Self) -> bool {
+        let same = |(a, b): (&(Text, Value), &(Text, Value))| a.0 == b.0 && a.1.is_identical(&b.1);
+        Arc::ptr_eq(&self.0, &other.0) || (self.len() == other.len() && self.iter().zip(other.iter()).all(same))
+    }
+}
+
+fn depth_of(entries: &[(Text, Value)]) -> usize {
+    1 + entries.iter().map(|(_, value)| value.depth()).max().unwrap_or(0)
+}
+
+/// Of entries with the same name, the last one stays.
+impl From<Vec<(Text, Value)>> for Object {
+    fn from(mut entries: Vec<(Text, Value)>) -> Self {
+        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
+            entries.reverse();
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            entries.dedup_by(|a, b| a.0 == b.0);
+        }
+        let weight = entries.iter().map(|(name, value)| entry_weight(name, value)).fold(0, usize::saturating_add);
+        Self(Arc::new(Fields { weight, depth: depth_of(&entries), entries }))
+    }
+}
+
+impl FromIterator<(Text, Value)> for Object {
+    fn from_iter<I: IntoIterator<Item = (Text, Value)>>(entries: I) -> Self {
+        Vec::from_iter(entries).into()
+    }
+}
+
+impl Default for Object {
+    fn default() -> Self {
+        Vec::new().into()
+    }
+}
+
+impl Deref for Object {
+    type Target = [(Text, Value)];
+
+    fn deref(&self) -> &Self::Target {
+        &self.0.entries
+    }
+}
