@@ -6,17 +6,25 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-const SECOND: u128 = 1_000_000_000;
-const DAY: u128 = 86_400 * SECOND;
+// Units, in nanoseconds.
+pub const MICROSECOND: u128 = 1_000;
+pub const MILLISECOND: u128 = 1_000 * MICROSECOND;
+pub const SECOND: u128 = 1_000 * MILLISECOND;
+pub const MINUTE: u128 = 60 * SECOND;
+pub const HOUR: u128 = 60 * MINUTE;
+pub const DAY: u128 = 24 * HOUR;
+pub const WEEK: u128 = 7 * DAY;
+pub const YEAR: u128 = 365 * DAY;
+
 const UNITS: [(&str, u128); 9] = [
-    ("y", 365 * DAY),
-    ("w", 7 * DAY),
+    ("y", YEAR),
+    ("w", WEEK),
     ("d", DAY),
-    ("h", 3_600 * SECOND),
-    ("m", 60 * SECOND),
+    ("h", HOUR),
+    ("m", MINUTE),
     ("s", SECOND),
-    ("ms", 1_000_000),
-    ("µs", 1_000),
+    ("ms", MILLISECOND),
+    ("µs", MICROSECOND),
     ("ns", 1),
 ];
 

@@ -65,7 +65,7 @@ impl Scope<'_> {
     }
 
     /// Maps an array. Links can make the result far larger than the array, so it is weighed as it grows.
-    pub(super) fn map(&self, items: &[Value], each: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
+    pub(crate) fn map(&self, items: &[Value], each: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
         let (limits, mut weight) = (self.budget().limits, 0);
         let mapped = items.iter().map(|item| {
             let value = each(item)?;

@@ -1,23 +1,41 @@
 //! The built-in functions. Each family is one table of name, arity, purity and body.
 
-mod core;
+mod args;
+mod array;
+mod duration;
+mod general;
+mod math;
+mod names;
+mod object;
+mod random;
+mod record;
+mod semver;
+mod similarity;
+mod string;
+mod sum;
+mod time;
+mod types;
+mod validation;
 
 use std::fmt;
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 
-use ahash::AHashMap;
+use args::Args;
+pub use names::{constant, constants, find, method, methods_named, why_unknown};
+pub use sum::Sum;
 
 use super::Scope;
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::value::Value;
 
 pub struct Function {
     pub name: &'static str,
     pub arity: RangeInclusive<usize>,
     pub purity: Purity,
-    body: fn(Vec<Value>, &Scope) -> Result<Value>,
+    body: Body,
 }
+
+type Body = fn(&Args) -> Result<Value>;
 
 /// What a function's result depends on, besides its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,45 +51,59 @@ pub enum Purity {
     Row,
 }
 
-const FAMILIES: &[&[Function]] = &[core::FUNCTIONS];
+/// The end of the arity of a function that takes any number of arguments.
+const MANY: usize = usize::MAX;
+
+const FAMILIES: &[&[Function]] = &[
+    general::FUNCTIONS,
+    array::FUNCTIONS,
+    duration::FUNCTIONS,
+    math::FUNCTIONS,
+    object::FUNCTIONS,
+    random::FUNCTIONS,
+    record::FUNCTIONS,
+    string::FUNCTIONS,
+    validation::FUNCTIONS,
+    similarity::FUNCTIONS,
+    semver::FUNCTIONS,
+    time::FUNCTIONS,
+    time::PARTS,
+    types::FUNCTIONS,
+];
+
+const fn pure(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
+    impure(Purity::Pure, name, arity, body)
+}
+
+const fn impure(purity: Purity, name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
+    Function { name, arity, purity, body }
+}
+
+fn ok(value: impl Into<Value>) -> Result<Value> {
+    Ok(value.into())
+}
 
 pub fn all() -> impl Iterator<Item = &'static Function> {
     FAMILIES.iter().copied().flatten()
 }
 
-/// `name` is in lower case.
-pub fn find(name: &str) -> Option<&'static Function> {
-    static BY_NAME: LazyLock<AHashMap<&str, &Function>> =
-        LazyLock::new(|| all().map(|function| (function.name, function)).collect());
-    BY_NAME.get(name).copied()
-}
-
-/// `math::pi` and the like. `name` is in lower case.
-pub fn constant(name: &str) -> Option<Value> {
-    (name == "math::pi").then_some(std::f64::consts::PI.into())
-}
-
-/// The message for a name that `find` does not know.
-pub fn why_unknown(name: &str) -> String {
-    format!("There is no function {name}()")
-}
-
-/// The function that `receiver.name(…)` calls, with the receiver as its first argument.
-pub fn method(receiver: &Value, name: &str) -> Result<&'static Function> {
-    find(&format!("{}::{name}", receiver.type_name()))
-        .ok_or_else(|| Error::invalid(format_args!("A {} has no method {name}()", receiver.type_name())))
-}
-
-/// Every function that `.name(…)` could call, whatever the receiver.
-pub fn methods_named(name: &str) -> impl Iterator<Item = &'static Function> {
-    all().filter(move |function| function.name.ends_with(name))
+/// The call that stands in for a missing argument: `time::year()` is read as `time::year(time::now())`,
+/// so that `time::year(created)` does not count as reading the clock.
+pub fn implied_argument(function: &Function) -> Option<&'static Function> {
+    find("time::now").filter(|_| time::PARTS.contains(function))
 }
 
 pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Value> {
-    if !function.arity.contains(&args.len()) {
-        bail!("Incorrect arguments for function {}(): it does not take {} of them", function.name, args.len());
+    let Function { name, arity, body, .. } = function;
+    if !arity.contains(&args.len()) {
+        let wanted = match (*arity.start(), *arity.end()) {
+            (least, MANY) => format!("at least {least}"),
+            (least, most) if least == most => least.to_string(),
+            (least, most) => format!("{least} to {most}"),
+        };
+        bail!("Incorrect arguments for function {name}(): it takes {wanted}, but was given {}", args.len());
     }
-    let result = (function.body)(args, scope)?;
+    let result = body(&Args { name, values: &args, scope })?;
     scope.budget().weigh(result.weight())?;
     scope.budget().limits.check(&result).map(|()| result)
 }

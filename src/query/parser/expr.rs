@@ -214,7 +214,11 @@ impl Parser<'_> {
             return self.fail_at(start, functions::why_unknown(&name));
         };
         self.expect("(")?;
-        Ok(Expr::Call(function, self.list_until(")", Self::expr)?))
+        let mut args = self.list_until(")", Self::expr)?;
+        if args.is_empty() {
+            args.extend(functions::implied_argument(function).map(|implied| Expr::Call(implied, Vec::new())));
+        }
+        Ok(Expr::Call(function, args))
     }
 
     /// A path from the row.
@@ -226,7 +230,7 @@ impl Parser<'_> {
     fn parts(&mut self, mut parts: Path) -> Result<Path> {
         loop {
             let part = if self.eat("[") {
-                let part = match self.eat_one_of(&[("* ]", Part::All), ("$ ]", Part::Last)]) {
+                match self.eat_one_of(&[("* ]", Part::All), ("$ ]", Part::Last)]) {
                     Some(part) => part,
                     None => {
                         let part = if self.eat_any(&["WHERE", "?"]) {
@@ -237,8 +241,7 @@ impl Parser<'_> {
                         self.expect("]")?;
                         part
                     }
-                };
-                part
+                }
             } else if !self.sees("..") && self.eat(".") {
                 self.dotted()?
             } else {

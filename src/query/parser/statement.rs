@@ -226,7 +226,7 @@ impl Parser<'_> {
     }
 
     fn data(&mut self) -> Result<Data> {
-        let wholes: [(&str, fn(Expr) -> Data); 4] =
+        let wholes: [(_, fn(Expr) -> Data); 4] =
             [("CONTENT", Data::Content), ("REPLACE", Data::Replace), ("MERGE", Data::Merge), ("PATCH", Data::Patch)];
         Ok(if let Some(whole) = self.eat_one_of(&wholes) {
             whole(self.expr()?)

@@ -1,0 +1,257 @@
+//! `array::` functions.
+
+use std::cmp::Ordering;
+use std::ops::Bound;
+
+use ahash::{AHashMap, AHashSet};
+use rand::seq::SliceRandom;
+
+use super::{Args, Function, MANY, Purity, impure, ok, pure};
+use crate::error::Result;
+use crate::value::Value;
+
+pub const FUNCTIONS: &[Function] = &[
+    pure("array::add", 2..=2, |args| {
+        let items = args.array(0)?;
+        let mut seen = AHashSet::from_iter(items.iter());
+        Ok(items.iter().chain(args[1].elements().iter().filter(|item| seen.insert(item))).cloned().collect())
+    }),
+    pure("array::all", 1..=2, all),
+    pure("array::any", 1..=2, any),
+    pure("array::append", 2..=2, append),
+    pure("array::at", 2..=2, |args| ok(args.array(0)?.get(place(args, 1)?).cloned())),
+    pure("array::boolean_and", 2..=2, |args| truths(args, |a, b| a && b)),
+    pure("array::boolean_not", 1..=1, |args| {
+        Ok(args.array(0)?.iter().map(|item| (!item.is_truthy()).into()).collect())
+    }),
+    pure("array::boolean_or", 2..=2, |args| truths(args, |a, b| a || b)),
+    pure("array::boolean_xor", 2..=2, |args| truths(args, |a, b| a != b)),
+    pure("array::clump", 2..=2, |args| args.collect(args.array(0)?.chunks(args.count(1, 1)?).map(list))),
+    pure("array::combine", 2..=2, |args| {
+        let (left, right) = (args.array(0)?, args.array(1)?);
+        args.collect(left.iter().flat_map(|a| right.iter().map(|b| vec![a.clone(), b.clone()].into())))
+    }),
+    pure("array::complement", 2..=2, |args| {
+        let (items, others) = (args.array(0)?, AHashSet::from_iter(args.array(1)?.iter()));
+        Ok(items.iter().filter(|item| !others.contains(item)).cloned().collect())
+    }),
+    pure("array::concat", 0..=MANY, |args| {
+        let arrays = (0..args.values.len()).map(|at| args.array(at)).collect::<Result<Vec<_>>>()?;
+        args.collect(arrays.into_iter().flat_map(|array| array.iter().cloned()))
+    }),
+    pure("array::difference", 2..=2, |args| {
+        let (left, right) = (args.array(0)?, args.array(1)?);
+        Ok(pair_off(left, right, false).chain(pair_off(right, left, false)).collect())
+    }),
+    pure("array::distinct", 1..=1, |args| Ok(distinct(args.array(0)?.iter()))),
+    pure("array::every", 1..=2, all),
+    pure("array::fill", 2..=4, |args| {
+        let span = args.span(2, args.array(0)?.len())?;
+        args.reserve(span.len(), args[1].weight())?;
+        edited(args, |items| items[span].fill(args[1].clone()))
+    }),
+    pure("array::filter", 2..=2, |args| Ok(matching(args)?.map(|(_, item)| item.clone()).collect())),
+    pure("array::filter_index", 2..=2, |args| Ok(matching(args)?.map(|(at, _)| at.into()).collect())),
+    pure("array::find", 2..=2, |args| ok(matching(args)?.next().map(|(_, item)| item.clone()))),
+    pure("array::find_index", 2..=2, find_index),
+    pure("array::first", 1..=1, |args| ok(args.array(0)?.first().cloned())),
+    pure("array::flatten", 1..=1, |args| Ok(args.array(0)?.iter().flat_map(Value::elements).cloned().collect())),
+    pure("array::group", 1..=1, |args| Ok(distinct(args.array(0)?.iter().flat_map(Value::elements)))),
+    pure("array::includes", 1..=2, any),
+    pure("array::index_of", 2..=2, find_index),
+    pure("array::insert", 2..=3, |args| {
+        let length = args.array(0)?.len();
+        let at = args.optional(2, place)?.unwrap_or(length);
+        if at > length { ok(args[0].clone()) } else { edited(args, |items| items.insert(at, args[1].clone())) }
+    }),
+    pure("array::intersect", 2..=2, |args| Ok(pair_off(args.array(0)?, args.array(1)?, true).collect())),
+    pure("array::is_empty", 1..=1, |args| ok(args.array(0)?.is_empty())),
+    pure("array::join", 2..=2, |args| args.join(args.array(0)?, args.text(1)?)),
+    pure("array::last", 1..=1, last),
+    pure("array::len", 1..=1, |args| ok(args.array(0)?.len())),
+    pure("array::logical_and", 2..=2, |args| operands(args, |a, b| a && b)),
+    pure("array::logical_or", 2..=2, |args| operands(args, |a, b| a || b)),
+    pure("array::logical_xor", 2..=2, |args| operands(args, |a, b| a != b)),
+    pure("array::matches", 2..=2, |args| Ok(args.array(0)?.iter().map(|item| (*item == args[1]).into()).collect())),
+    pure("array::max", 1..=1, |args| ok(args.array(0)?.iter().max().cloned())),
+    pure("array::min", 1..=1, |args| ok(args.array(0)?.iter().min().cloned())),
+    pure("array::pop", 1..=1, last),
+    pure("array::prepend", 2..=2, |args| edited(args, |items| items.insert(0, args[1].clone()))),
+    pure("array::push", 2..=2, append),
+    pure("array::range", 1..=2, |args| {
+        let [start, end] = args.bounds(0)?;
+        let edge = |bound: Bound<i64>, included: i128| match bound {
+            Bound::Included(n) => Ok(i128::from(n) + included),
+            Bound::Excluded(n) => Ok(i128::from(n) + 1 - included),
+            Bound::Unbounded => Err(args.error("the range needs a start and an end")),
+        };
+        integers(args, edge(start, 0)?, edge(end, 1)?)
+    }),
+    pure("array::remove", 2..=2, |args| {
+        let removed = place(args, 1)?;
+        Ok(args.array(0)?.iter().enumerate().filter(|(at, _)| *at != removed).map(|(_, item)| item.clone()).collect())
+    }),
+    pure("array::repeat", 2..=2, |args| {
+        let count = args.count(1, 0)?;
+        args.reserve(count, args[0].weight())?;
+        ok(vec![args[0].clone(); count])
+    }),
+    pure("array::reverse", 1..=1, |args| edited(args, |items| items.reverse())),
+    pure("array::sequence", 1..=2, |args| {
+        let start = if args.values.len() == 2 { args.int(0)?.into() } else { 0 };
+        integers(args, start, start + i128::from(args.int(args.values.len() - 1)?))
+    }),
+    impure(Purity::Random, "array::shuffle", 1..=1, |args| edited(args, |items| items.shuffle(&mut rand::rng()))),
+    pure("array::slice", 1..=3, |args| {
+        let items = args.array(0)?;
+        Ok(list(&items[args.span(1, items.len())?]))
+    }),
+    pure("array::some", 1..=2, any),
+    pure("array::sort", 1..=2, |args| sorted(args, Value::cmp)),
+    pure("array::sort::asc", 1..=1, |args| sorted(args, Value::cmp)),
+    pure("array::sort::desc", 1..=1, |args| sorted(args, |a, b| b.cmp(a))),
+    pure("array::sort_lexical", 1..=2, |args| sorted_as_text(args, true, false)),
+    pure("array::sort_natural", 1..=2, |args| sorted_as_text(args, false, true)),
+    pure("array::sort_natural_lexical", 1..=2, |args| sorted_as_text(args, true, true)),
+    pure("array::swap", 3..=3, |args| {
+        let length = args.array(0)?.len();
+        let inside = |at| match place(args, at)? {
+            place if place < length => Ok(place),
+            _ => Err(args.wants(at, format_args!("an index into an array of {length}"))),
+        };
+        let (a, b) = (inside(1)?, inside(2)?);
+        edited(args, |items| items.swap(a, b))
+    }),
+    pure("array::transpose", 1..=1, |args| {
+        let rows = args.array(0)?;
+        let width = rows.iter().map(|row| row.elements().len()).max().unwrap_or(0);
+        args.collect((0..width).map(|at| rows.iter().map(|row| row.elements().get(at).cloned().into()).collect()))
+    }),
+    pure("array::union", 2..=2, |args| Ok(distinct(args.array(0)?.iter().chain(args.array(1)?.iter())))),
+    pure("array::windows", 2..=2, |args| args.collect(args.array(0)?.windows(args.count(1, 1)?).map(list))),
+];
+
+fn all(args: &Args) -> Result<Value> {
+    ok(args.array(0)?.iter().all(|item| passes(args, item)))
+}
+
+fn any(args: &Args) -> Result<Value> {
+    ok(args.array(0)?.iter().any(|item| passes(args, item)))
+}
+
+/// Whether an element equals the second argument or, without one, is truthy.
+fn passes(args: &Args, item: &Value) -> bool {
+    args.values.get(1).map_or_else(|| item.is_truthy(), |wanted| item == wanted)
+}
+
+fn matching<'a>(args: &'a Args) -> Result<impl Iterator<Item = (usize, &'a Value)>> {
+    Ok(args.array(0)?.iter().enumerate().filter(|(_, item)| passes(args, item)))
+}
+
+fn find_index(args: &Args) -> Result<Value> {
+    ok(matching(args)?.next().map(|(at, _)| at))
+}
+
+fn append(args: &Args) -> Result<Value> {
+    edited(args, |items| items.push(args[1].clone()))
+}
+
+fn last(args: &Args) -> Result<Value> {
+    ok(args.array(0)?.last().cloned())
+}
+
+fn list(items: &[Value]) -> Value {
+    items.to_vec().into()
+}
+
+fn edited(args: &Args, edit: impl FnOnce(&mut Vec<Value>)) -> Result<Value> {
+    let mut items = args.array(0)?.to_vec();
+    edit(&mut items);
+    ok(items)
+}
+
+/// An index into the first argument. A negative one counts from the end; one before the start is past any end.
+fn place(args: &Args, at: usize) -> Result<usize> {
+    let (length, index) = (args.array(0)?.len(), args.int(at)?);
+    Ok(usize::try_from(if index < 0 { index + length as i64 } else { index }).unwrap_or(usize::MAX))
+}
+
+fn integers(args: &Args, start: i128, end: i128) -> Result<Value> {
+    args.reserve(usize::try_from((end - start).max(0)).unwrap_or(usize::MAX), Value::SLOT)?;
+    (start..end).map(|n| args.in_range(i64::try_from(n).ok())).collect()
+}
+
+fn distinct<'a>(items: impl Iterator<Item = &'a Value>) -> Value {
+    let mut seen = AHashSet::new();
+    items.filter(|item| seen.insert(*item)).cloned().collect()
+}
+
+/// The items that do, or do not, find a partner among `others`, each of which can be taken once.
+fn pair_off<'a>(items: &'a [Value], others: &'a [Value], paired: bool) -> impl Iterator<Item = Value> {
+    let mut free = AHashMap::<&Value, isize>::new();
+    others.iter().for_each(|other| *free.entry(other).or_default() += 1);
+    let kept = items.iter().filter(move |item| {
+        let left = free.entry(item).or_default();
+        *left -= 1;
+        (*left >= 0) == paired
+    });
+    kept.cloned()
+}
+
+/// Combines two arrays place by place. The shorter one is padded with NULL.
+fn zipped(args: &Args, combine: impl Fn([&Value; 2]) -> Value) -> Result<Value> {
+    let arrays = [args.array(0)?, args.array(1)?];
+    let places = 0..arrays[0].len().max(arrays[1].len());
+    Ok(places.map(|at| combine(arrays.map(|array| array.get(at).unwrap_or(&Value::Null)))).collect())
+}
+
+fn truths(args: &Args, gate: fn(bool, bool) -> bool) -> Result<Value> {
+    zipped(args, |[a, b]| gate(a.is_truthy(), b.is_truthy()).into())
+}
+
+/// Like `truths`, but gives the first operand that has the resulting truth, if one has.
+fn operands(args: &Args, gate: fn(bool, bool) -> bool) -> Result<Value> {
+    zipped(args, |pair| {
+        let truth = gate(pair[0].is_truthy(), pair[1].is_truthy());
+        pair.into_iter().find(|operand| operand.is_truthy() == truth).cloned().unwrap_or(truth.into())
+    })
+}
+
+fn is_descending(args: &Args) -> bool {
+    args[1] == Value::Bool(false) || args[1].as_text() == Some("desc")
+}
+
+fn sorted(args: &Args, order: fn(&Value, &Value) -> Ordering) -> Result<Value> {
+    let descending = is_descending(args);
+    edited(args, |items| items.sort_by(|a, b| if descending { order(b, a) } else { order(a, b) }))
+}
+
+/// Sorts strings without regard to case and accents (`lexical`), and with digits as numbers (`natural`).
+fn sorted_as_text(args: &Args, lexical: bool, natural: bool) -> Result<Value> {
+    let key = |item: &Value| match item {
+        Value::String(text) => {
+            let folded = if lexical { deunicode::deunicode(text).to_lowercase() } else { text.to_string() };
+            (Value::from(if natural { digits_by_length(&folded) } else { folded }), item.clone())
+        }
+        _ => (item.clone(), Value::None),
+    };
+    edited(args, |items| {
+        items.sort_by_cached_key(key);
+        if is_descending(args) {
+            items.reverse();
+        }
+    })
+}
+
+/// Puts its length before each run of digits, so that shorter numbers sort first.
+fn digits_by_length(text: &str) -> String {
+    let mut key = Vec::new();
+    for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+        if run[0].is_ascii_digit() {
+            let length = run.len().to_string();
+            key.extend(format!("{}{length}", length.len()).bytes());
+        }
+        key.extend(run);
+    }
+    String::from_utf8_lossy(&key).into_owned()
+}

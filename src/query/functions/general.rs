@@ -1,0 +1,23 @@
+//! `count`, `not` and password hashing.
+
+use super::{Args, Function, Purity, impure, ok, pure};
+use crate::error::Result;
+use crate::password;
+use crate::value::Value;
+
+pub const FUNCTIONS: &[Function] = &[
+    pure("count", 0..=1, |args| match args.values {
+        [value] => ok(value.elements().iter().filter(|item| item.is_truthy()).count()),
+        _ => ok(1i64),
+    }),
+    pure("not", 1..=1, |args| ok(!args[0].is_truthy())),
+    impure(Purity::Slow, "crypto::argon2::compare", 2..=2, |args| {
+        timed(args, password::verify(args.text(0)?, args.text(1)?))
+    }),
+    impure(Purity::Slow, "crypto::argon2::generate", 1..=1, |args| timed(args, password::hash(args.text(0)?)?)),
+];
+
+/// A hash is far more than one step, so the clock is read after each.
+fn timed(args: &Args, result: impl Into<Value>) -> Result<Value> {
+    args.scope.budget().check().and(ok(result))
+}

@@ -1,0 +1,81 @@
+//! `string::` functions that search, cut and build text.
+
+use super::{Args, Function, MANY, ok, pure};
+use crate::error::Result;
+use crate::value::Value;
+
+pub const FUNCTIONS: &[Function] = &[
+    pure("string::capitalize", 1..=1, |args| {
+        let words = args.text(0)?.split_inclusive(char::is_whitespace).flat_map(|word| {
+            let mut letters = word.chars();
+            letters.next().into_iter().flat_map(char::to_uppercase).chain(letters)
+        });
+        ok(words.collect::<String>())
+    }),
+    pure("string::concat", 0..=MANY, |args| args.join(args.values, "")),
+    pure("string::contains", 2..=2, |args| ok(args.text(0)?.contains(args.text(1)?))),
+    pure("string::ends_with", 2..=2, |args| ok(args.text(0)?.ends_with(args.text(1)?))),
+    pure("string::html::encode", 1..=1, |args| ok(ammonia::clean_text(args.text(0)?))),
+    pure("string::html::sanitize", 1..=1, sanitize),
+    pure("string::join", 1..=MANY, |args| args.join(&args.values[1..], &args[0].to_text())),
+    pure("string::len", 1..=1, |args| ok(args.text(0)?.chars().count())),
+    pure("string::lowercase", 1..=1, |args| ok(args.text(0)?.to_lowercase())),
+    pure("string::matches", 2..=2, |args| {
+        let pattern = args[1].as_text().map_or_else(|| Ok(args[1].clone()), Value::regex)?;
+        args.scope.budget().check()?;
+        match pattern {
+            Value::Regex(regex) => ok(regex.is_match(args.text(0)?)),
+            _ => Err(args.wants(1, "a regex or a string")),
+        }
+    }),
+    pure("string::repeat", 2..=2, |args| {
+        let (text, count) = (args.text(0)?, args.count(1, 0)?);
+        args.reserve(count, text.len()).map(|()| text.repeat(count).into())
+    }),
+    pure("string::replace", 3..=3, replace),
+    pure("string::reverse", 1..=1, |args| ok(args.text(0)?.chars().rev().collect::<String>())),
+    pure("string::slice", 1..=3, |args| {
+        let text = args.text(0)?;
+        let span = args.span(1, text.chars().count())?;
+        ok(text.chars().skip(span.start).take(span.len()).collect::<String>())
+    }),
+    pure("string::slug", 1..=1, |args| {
+        let plain = deunicode::deunicode(args.text(0)?).to_ascii_lowercase();
+        let words = plain.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        ok(words.collect::<Vec<_>>().join("-"))
+    }),
+    pure("string::split", 2..=2, |args| args.collect(args.text(0)?.split(args.text(1)?).map(Value::from))),
+    pure("string::starts_with", 2..=2, |args| ok(args.text(0)?.starts_with(args.text(1)?))),
+    pure("string::trim", 1..=1, |args| ok(args.text(0)?.trim())),
+    pure("string::uppercase", 1..=1, |args| ok(args.text(0)?.to_uppercase())),
+    pure("string::words", 1..=1, |args| args.collect(args.text(0)?.split_whitespace().map(Value::from))),
+];
+
+fn replace(args: &Args) -> Result<Value> {
+    let (text, with) = (args.text(0)?, args.text(2)?);
+    let Value::Regex(regex) = &args[1] else {
+        let old = args.text(1).map_err(|_| args.wants(1, "a string or a regex"))?;
+        args.reserve(text.matches(old).count(), with.len())?;
+        return ok(text.replace(old, with));
+    };
+    let (mut result, mut done, references) = (String::new(), 0, with.matches('$').count());
+    for groups in regex.captures_iter(text) {
+        let found = groups.get_match();
+        // One search can read all the rest of the text, and each `$1` can repeat all of the match.
+        args.scope.budget().weigh(text.len() + with.len())?;
+        args.reserve(references, found.len()).and(args.reserve(1, result.len()))?;
+        result.push_str(&text[done..found.start()]);
+        groups.expand(with, &mut result);
+        done = found.end();
+    }
+    ok(result + &text[done..])
+}
+
+fn sanitize(args: &Args) -> Result<Value> {
+    // Parsing HTML cannot be interrupted, and badly nested tags take time and memory by their square.
+    let html = args.text(0)?;
+    let tags = html.matches('<').count();
+    args.reserve(tags, html.len())?;
+    let clean = ammonia::clean(html);
+    args.scope.budget().check().and(ok(clean))
+}

@@ -1,0 +1,134 @@
+//! An exact sum, from which numbers can be taken out again. It is rounded once, when it is read, so
+//! the result depends only on which numbers are in it, not on their order or on what has left.
+
+use std::collections::BTreeMap;
+
+use num_bigint::{BigInt, Sign};
+use rust_decimal::Decimal;
+
+use crate::error::{Error, Result};
+use crate::value::Value;
+
+/// Every finite float is a whole multiple of 2 to the minus this.
+const FLOAT_SCALE: u64 = 1074;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sum {
+    count: i64,
+    ints: i128,
+    /// How many floats there are, and the sum of the finite ones in units of the smallest float.
+    floats: (i64, BigInt),
+    nans: i64,
+    /// How many are positive, and how many negative.
+    infinities: [i64; 2],
+    /// By scale: how many decimals there are, and the sum of their mantissas.
+    decimals: BTreeMap<u32, (i64, BigInt)>,
+}
+
+impl Sum {
+    /// A value that is not a number is left out: the caller decides whether that is an error.
+    pub fn add(&mut self, value: &Value) {
+        self.change(value, 1);
+    }
+
+    /// Undoes `add` of the same value.
+    pub fn remove(&mut self, value: &Value) {
+        self.change(value, -1);
+    }
+
+    fn change(&mut self, value: &Value, times: i64) {
+        match *value {
+            Value::Int(n) => self.ints += i128::from(n) * i128::from(times),
+            Value::Float(n) => {
+                self.floats.0 += times;
+                match n {
+                    _ if n.is_nan() => self.nans += times,
+                    _ if n.is_infinite() => self.infinities[usize::from(n < 0.0)] += times,
+                    _ => self.floats.1 += in_smallest_units(n * times as f64),
+                }
+            }
+            Value::Decimal(n) => {
+                let (count, mantissas) = self.decimals.entry(n.scale()).or_default();
+                *mantissas += n.mantissa() * i128::from(times);
+                *count += times;
+                if *count == 0 {
+                    self.decimals.remove(&n.scale());
+                }
+            }
+            _ => return,
+        }
+        self.count += times;
+    }
+
+    /// A decimal if any number is one, else a float if any is one, else an integer.
+    pub fn total(&self) -> Result<Value> {
+        match (self.decimals.is_empty(), self.floats.0) {
+            (false, _) => self.decimal_total().map(Value::from),
+            (true, 0) => i64::try_from(self.ints).map(Value::from).map_err(|_| out_of_range("an integer")),
+            (true, _) => Ok(self.float_total().into()),
+        }
+    }
+
+    /// A decimal if any number is one, else a float: NaN if there are none.
+    pub fn mean(&self) -> Result<Value> {
+        if self.decimals.is_empty() {
+            return Ok((self.float_total() / self.count as f64).into());
+        }
+        self.decimal_total()?.checked_div(self.count.into()).map(Value::from).ok_or_else(|| out_of_range("a decimal"))
+    }
+
+    fn float_total(&self) -> f64 {
+        match (self.nans, self.infinities) {
+            (0, [0, 0]) if self.floats.0 == 0 => self.ints as f64,
+            (0, [0, 0]) => nearest_float(&(&self.floats.1 + (BigInt::from(self.ints) << FLOAT_SCALE))),
+            (0, [_, 0]) => f64::INFINITY,
+            (0, [0, _]) => f64::NEG_INFINITY,
+            _ => f64::NAN,
+        }
+    }
+
+    fn decimal_total(&self) -> Result<Decimal> {
+        let finest = self.decimals.keys().next_back().copied().unwrap_or(0);
+        let unit = |scale: u32| BigInt::from(10).pow(finest - scale);
+        let parts = self.decimals.iter().map(|(scale, (_, mantissas))| mantissas * unit(*scale));
+        let exact = parts.sum::<BigInt>() + self.ints * unit(0);
+        // Reading the digits rounds away those that a decimal has no room for.
+        let digits = format!("{:0>1$}", exact.magnitude(), finest as usize + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - finest as usize);
+        let sign = if exact.sign() == Sign::Minus { "-" } else { "" };
+        let total = format!("{sign}{whole}.{fraction}").parse::<Decimal>().ok();
+        let floats = Decimal::try_from(nearest_float(&self.floats.1)).ok();
+        let finite = self.nans == 0 && self.infinities == [0, 0];
+        let total = if self.floats.0 == 0 { total } else { total.zip(floats).and_then(|(a, b)| a.checked_add(b)) };
+        total.filter(|_| finite).ok_or_else(|| out_of_range("a decimal"))
+    }
+}
+
+impl<'a> FromIterator<&'a Value> for Sum {
+    fn from_iter<I: IntoIterator<Item = &'a Value>>(values: I) -> Self {
+        let mut sum = Self::default();
+        values.into_iter().for_each(|value| sum.add(value));
+        sum
+    }
+}
+
+fn out_of_range(kind: &str) -> Error {
+    Error::invalid(format_args!("The sum is out of range for {kind}: cast the numbers to <float>"))
+}
+
+fn in_smallest_units(finite: f64) -> BigInt {
+    let (exponent, fraction) = (finite.abs().to_bits() >> 52, (finite.to_bits() & ((1 << 52) - 1)) as i64);
+    let mantissa = if exponent == 0 { fraction } else { fraction | 1 << 52 };
+    BigInt::from(if finite < 0.0 { -mantissa } else { mantissa }) << exponent.saturating_sub(1)
+}
+
+fn nearest_float(units: &BigInt) -> f64 {
+    let dropped = units.bits().saturating_sub(64);
+    let leading = (units.magnitude() >> dropped).iter_u64_digits().next().unwrap_or(0);
+    // The lowest bit stands for all that was dropped, so that what is just past a tie rounds up.
+    let inexact = units.trailing_zeros().is_some_and(|zeros| zeros < dropped);
+    // In two steps, because the whole power of two may not be a float itself.
+    let exponent = dropped as i32 - FLOAT_SCALE as i32;
+    let size = (leading | u64::from(inexact)) as f64 * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
+    if units.sign() == Sign::Minus { -size } else { size }
+}
