@@ -17,6 +17,8 @@ pub fn is_change_param(name: &str) -> bool {
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     pub row: bool,
+    /// The fields of the row that it names.
+    pub fields: BTreeSet<Text>,
     /// May read other rows: by a link, FETCH or a subquery.
     pub records: bool,
     pub clock: bool,
@@ -79,6 +81,9 @@ impl Inputs {
             Expr::Param(name) => self.param(name, None, depth),
             Expr::Path(path) => {
                 self.row |= depth == 0;
+                if let (0, Some(Part::Field(name))) = (depth, path.first()) {
+                    self.fields.insert(name.clone());
+                }
                 self.visit_path(path, true, depth);
             }
             Expr::Access(start, path) => {
@@ -150,6 +155,7 @@ impl Inputs {
         self.random = self.random.or(own.random);
         self.slow |= own.slow;
         self.writes |= own.writes;
+        self.fields.append(&mut own.fields);
         self.params.append(&mut own.params);
         self.functions.append(&mut own.functions);
         self.tables.append(&mut own.tables);
@@ -189,7 +195,10 @@ impl Inputs {
     }
 
     fn param(&mut self, name: &Text, field: Option<&Text>, depth: usize) {
-        self.row |= matches!((name.as_str(), depth), ("this" | "self", 0) | ("parent", 1));
+        if matches!((name.as_str(), depth), ("this" | "self", 0) | ("parent", 1)) {
+            self.row = true;
+            self.fields.extend(field.cloned());
+        }
         self.params.insert((name.clone(), field.cloned()));
     }
 

@@ -32,6 +32,10 @@ pub trait Source {
     /// A defined function that the scope may call.
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>>;
     fn select(&self, select: &Select, scope: &Scope) -> Result<Value>;
+    /// How many rows a SELECT gives, if that can be found without building them.
+    fn count(&self, _select: &Select, _scope: &Scope) -> Result<Option<usize>> {
+        Ok(None)
+    }
     fn command(&self, command: &Command, scope: &Scope) -> Result<Value>;
 }
 
@@ -151,6 +155,12 @@ impl<'a> Scope<'a> {
                 (Operator::IfFalsy, left) if left.is_truthy() => left,
                 (_, left) => operators::apply(*operator, &left, &self.weighed(&operands[1])?, self.budget())?,
             },
+            Expr::Call(function, args)
+                if let ("count" | "array::len", [Expr::Select(select)]) = (function.name, &args[..])
+                    && let Some(count) = self.source.count(select, self)? =>
+            {
+                count.into()
+            }
             Expr::Call(function, args) => functions::call(function, self.each(args)?, self)?,
             Expr::Custom(name, args) => self.call(&*self.source.function(name, self)?, self.each(args)?)?,
             Expr::If(branches, otherwise) => self.branch(branches, otherwise.as_deref())?,
