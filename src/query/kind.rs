@@ -138,7 +138,12 @@ impl Kind {
             .then(|| literal.clone()),
             (Self::Either(kinds), _) => kinds.iter().find_map(|kind| kind.convert(value, cast)),
             (Self::Array(kind, length), Value::Array(items)) if length.is_none_or(|length| length == items.len()) => {
-                items.iter().map(|item| kind.convert(item, cast)).collect()
+                // Elements can grow by far. Once the array is too large the rest is left, for `cast` to refuse.
+                let (most, mut weight) = (cast.map_or(usize::MAX, |limits| limits.size), 0usize);
+                let converted = items.iter().map_while(|item| {
+                    (weight <= most).then(|| kind.convert(item, cast).inspect(|item| weight += item.weight()))
+                });
+                converted.collect()
             }
             (Self::Tuple(kinds), Value::Array(items)) if kinds.len() == items.len() => {
                 kinds.iter().zip(items.iter()).map(|(kind, item)| kind.convert(item, cast)).collect()

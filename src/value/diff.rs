@@ -10,7 +10,13 @@ const LONGEST_DIFFED_TEXT: usize = 16 << 10;
 
 pub fn diff(before: &Value, after: &Value) -> Value {
     let mut operations = Vec::new();
-    collect(before, after, "", &mut operations);
+    // The path `/` is read as the whole value, so it cannot name a field whose name is empty.
+    let unnamed = [before, after].map(|value| if let Value::Object(object) = value { object.get("") } else { None });
+    match unnamed {
+        [None, None] => collect(before, after, "", &mut operations),
+        _ if before.is_identical(after) => {}
+        _ => operations.push(object! { "op" => "replace", "path" => "", "value" => after.clone() }.into()),
+    }
     operations.into()
 }
 

@@ -12,6 +12,7 @@ mod number;
 mod object;
 mod order;
 mod patch;
+mod regex;
 pub mod text;
 pub mod time;
 
@@ -219,7 +220,7 @@ impl Value {
             Self::Array(array) => array.weight(),
             Self::Object(object) => object.weight(),
             Self::Record(id, _) => id.table().len() + id.key().weight(),
-            Self::Regex(regex) => regex.as_str().len(),
+            Self::Regex(regex) => regex.weight(),
             Self::Range(range) => range.bounds().map(Self::weight).sum(),
             _ => 0,
         })
@@ -242,6 +243,8 @@ impl Value {
                 a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.is_identical(b))
             }
             (Self::Object(a), Self::Object(b)) => a.is_identical(b),
+            (Self::Record(a, _), Self::Record(b, _)) => a.table() == b.table() && a.key().is_identical(b.key()),
+            (Self::Range(a), Self::Range(b)) => a == b && a.bounds().zip(b.bounds()).all(|(a, b)| a.is_identical(b)),
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
             (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
@@ -249,10 +252,7 @@ impl Value {
     }
 
     pub fn regex(pattern: &str) -> Result<Self> {
-        let regex = regex::RegexBuilder::new(pattern).size_limit(1 << 20).dfa_size_limit(1 << 20).build();
-        regex
-            .map(|regex| Self::Regex(regex.into()))
-            .map_err(|error| Error::invalid(format_args!("Invalid regular expression: {error}")))
+        regex::Regex::new(pattern).map(|regex| Self::Regex(regex.into()))
     }
 }
 

@@ -6,6 +6,7 @@ use std::ops::Bound;
 use super::time::{DatetimeText, DurationText};
 use super::{Range, RecordId, Value};
 
+/// A table is its bare name, which would read back as a field. `{:#}` writes a cast instead.
 impl Display for Value {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
@@ -21,18 +22,19 @@ impl Display for Value {
             Self::Duration(duration) => DurationText(*duration).fmt(f),
             Self::Datetime(at, _) => write!(f, "d'{}'", DatetimeText(*at)),
             Self::Uuid(uuid, _) => write!(f, "u'{uuid}'"),
-            Self::Array(array) => write!(f, "[{}]", Joined(array.iter(), ", ")),
+            Self::Array(array) => enclose(f, "[", Joined(array.iter(), ", "), "]"),
             Self::Object(object) => write_object(f, object),
             Self::Bytes(bytes) => {
                 f.write_str("b\"")?;
                 bytes.iter().try_for_each(|byte| write!(f, "{byte:02X}"))?;
                 f.write_char('"')
             }
+            Self::Table(name) if f.alternate() => write!(f, "(<table> {})", Quoted(name)),
             Self::Table(name) => Name(name).fmt(f),
             Self::Record(id, _) => id.fmt(f),
-            Self::Regex(regex) => write!(f, "/{}/", regex.as_str().replace('/', "\\/")),
+            Self::Regex(regex) => regex.fmt(f),
             Self::Range(range) => write_range(f, range, |f, value| match value {
-                Self::Range(_) | Self::Record(..) => write!(f, "({value})"),
+                Self::Range(_) | Self::Record(..) => enclose(f, "(", value, ")"),
                 _ => value.fmt(f),
             }),
         }
@@ -52,7 +54,7 @@ impl Value {
 
     /// The value for an error message, cut short if it is long.
     pub fn brief(&self) -> String {
-        if self.weight() > 4096 {
+        if self.weight() > 4096 && !matches!(self, Self::Regex(_)) {
             return format!("a large {}", self.type_name());
         }
         let text = self.to_string();
@@ -73,6 +75,13 @@ impl Display for RecordId {
         f.write_char(':')?;
         write_key(f, self.key())
     }
+}
+
+/// Unlike `write!`, this passes `{:#}` on.
+fn enclose(f: &mut Formatter, before: &str, inner: impl Display, after: &str) -> fmt::Result {
+    f.write_str(before)?;
+    inner.fmt(f)?;
+    f.write_str(after)
 }
 
 fn write_key(f: &mut Formatter, key: &Value) -> fmt::Result {
@@ -119,7 +128,7 @@ pub fn write_object(f: &mut Formatter, entries: &[(impl AsRef<str>, impl Display
         } else {
             write_quoted(f, name.as_ref(), '"')?
         }
-        write!(f, ": {value}")?;
+        enclose(f, ": ", value, "")?;
     }
     f.write_str(" }")
 }
@@ -149,7 +158,9 @@ fn is_word(text: &str) -> bool {
 
 /// Words that start an expression or change a statement's meaning where a name could stand.
 const RESERVED: &[&str] = &[
+    "AFTER",
     "ALTER",
+    "BEFORE",
     "BEGIN",
     "BREAK",
     "CANCEL",
@@ -223,6 +234,6 @@ impl<I: IntoIterator<Item: Display> + Clone> Display for Joined<I> {
             .clone()
             .into_iter()
             .enumerate()
-            .try_for_each(|(at, item)| write!(f, "{}{item}", if at == 0 { "" } else { self.1 }))
+            .try_for_each(|(at, item)| enclose(f, if at == 0 { "" } else { self.1 }, item, ""))
     }
 }

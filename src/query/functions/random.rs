@@ -1,13 +1,15 @@
 //! `rand::` functions.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rand::distr::{Alphanumeric, SampleString};
 use rand::seq::IndexedRandom;
 use rand::{random, random_range};
 use ulid::Ulid;
-use uuid::{Builder, Uuid};
+use uuid::{ContextV7, Uuid};
 
 use super::Purity::Random;
 use super::{Args, Function, MANY, impure, ok};
@@ -79,6 +81,11 @@ fn millis(args: &Args) -> Result<u64> {
     u64::try_from(time.as_millisecond()).map_err(|_| args.wants(0, "in 1970 or later"))
 }
 
+/// Ids for now sort in the order they were made, also within a millisecond.
 fn uuid_v7(args: &Args) -> Result<Value> {
-    ok(Builder::from_unix_timestamp_millis(millis(args)?, &random()).into_uuid())
+    static COUNTER: Mutex<ContextV7> = Mutex::new(ContextV7::new());
+    let time = Duration::from_millis(millis(args)?);
+    let at =
+        |counter: &ContextV7| Uuid::new_v7(uuid::Timestamp::from_unix(counter, time.as_secs(), time.subsec_nanos()));
+    ok(if args.values.is_empty() { at(&COUNTER.lock()) } else { at(&ContextV7::new()) })
 }

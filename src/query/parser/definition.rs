@@ -268,7 +268,12 @@ impl<'a> Parser<'a> {
     fn rule(&mut self) -> Result<Rule> {
         match self.eat_one_of(&[("NONE", Rule::None), ("FULL", Rule::Full)]) {
             Some(rule) => Ok(rule),
-            None if self.eat("WHERE") => self.expr().map(Rule::Where),
+            // A rule is copied for each of its actions, so rules within rules would multiply.
+            None if self.in_rule => self.fail("Nothing can be defined inside a permission rule"),
+            None if self.eat("WHERE") => {
+                self.in_rule = true;
+                self.expr().map(Rule::Where).inspect(|_| self.in_rule = false)
+            }
             None => self.expected("NONE, FULL or WHERE"),
         }
     }
@@ -286,7 +291,9 @@ impl<'a> Parser<'a> {
                 if actions.len() == 4 { "select, create, update or delete" } else { "select, create or update" };
             let named = self.list(|parser| parser.eat_one_of(actions).map_or_else(|| parser.expected(wanted), Ok))?;
             let rule = self.rule()?;
-            named.into_iter().for_each(|action| permissions.0[action as usize] = rule.clone());
+            for (_, action) in actions.iter().filter(|(_, action)| named.contains(action)) {
+                permissions.0[*action as usize] = rule.clone();
+            }
             if !self.eat_any(&["FOR", ", FOR"]) {
                 self.eat(",");
                 return Ok(());

@@ -5,8 +5,8 @@ use std::ops::Bound;
 use super::Parser;
 use super::literal::range;
 use crate::error::Result;
-use crate::query::functions;
 use crate::query::syntax::{Expr, Operator, Part, Path, Precedence};
+use crate::query::{Kind, functions};
 use crate::value::{Text, Value};
 
 const UNSUPPORTED_OPERATORS: &[(&str, &str)] = &[
@@ -39,24 +39,24 @@ impl Parser<'_> {
         self.nested(|parser| {
             let mut left = parser.prefix()?;
             loop {
-                if parser.peek().starts_with([',', ')', ']', '}', ';']) {
+                if parser.peek().starts_with([',', ')', ']', '}', ';']) || parser.rest().starts_with("/*") {
                     return Ok(left);
                 }
                 parser.refuse(UNSUPPORTED_OPERATORS)?;
                 parser.refuse_incoming_edge()?;
                 if floor < Precedence::Range && (parser.sees("..") || parser.sees(">..")) {
                     let start = if parser.eat(">") { Bound::Excluded(left) } else { Bound::Included(left) };
-                    left = parser.range_from(start)?;
+                    left = parser.deepen().and_then(|()| parser.range_from(start))?;
                 } else if floor < Precedence::And && parser.eat_any(&["AND", "&&"]) {
                     left = Expr::And(parser.chain(left, &["AND", "&&"], Precedence::And)?);
                 } else if floor < Precedence::Or && parser.eat_any(&["OR", "||"]) {
                     left = Expr::Or(parser.chain(left, &["OR", "||"], Precedence::Or)?);
                 } else if let Some(operator) = parser.operator(floor) {
+                    parser.deepen()?;
                     left = Expr::binary(left, operator, parser.tighter_than(operator.precedence())?);
                 } else {
                     return Ok(left);
                 }
-                parser.deepen()?;
             }
         })
     }
@@ -69,6 +69,7 @@ impl Parser<'_> {
     }
 
     fn chain(&mut self, first: Expr, spellings: &[&str], own: Precedence) -> Result<Vec<Expr>> {
+        self.deepen()?;
         let mut terms = vec![first, self.tighter_than(own)?];
         while self.eat_any(spellings) {
             terms.push(self.tighter_than(own)?);
@@ -114,7 +115,13 @@ impl Parser<'_> {
             _ if self.eat_here("<") => {
                 let kind = self.kind()?;
                 self.expect(">")?;
-                return Ok(Expr::Cast(Box::new((kind, self.tighter_than(Precedence::Power)?))));
+                return Ok(match (kind, self.tighter_than(Precedence::Power)?) {
+                    // A table has no literal, so this is how one is printed.
+                    (Kind::Table(names), Expr::Value(Value::String(name))) if names.is_empty() => {
+                        Expr::Value(Value::Table(name))
+                    }
+                    cast => Expr::Cast(Box::new(cast)),
+                });
             }
             _ => {}
         }

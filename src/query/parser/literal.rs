@@ -126,20 +126,18 @@ impl Parser<'_> {
     }
 
     pub fn regex(&mut self) -> Result<Value> {
-        let (start, mut pattern, mut chars) = (self.at, String::new(), self.rest()[1..].chars());
-        loop {
-            match chars.next() {
-                None => return self.fail("This regular expression or comment is not closed"),
-                Some('/') => break,
-                Some('\\') => match chars.next() {
-                    Some('/') => pattern.push('/'),
-                    other => pattern.extend(['\\'].into_iter().chain(other)),
-                },
-                Some(c) => pattern.push(c),
-            }
-        }
-        self.at += self.rest().len() - chars.as_str().len();
-        Value::regex(&pattern).or_else(|error| self.fail_at(start, error))
+        let (start, rest, mut escaped) = (self.at, &self.rest()[1..], false);
+        let is_close = |c: char| {
+            let closes = c == '/' && !escaped;
+            escaped = c == '\\' && !escaped;
+            closes
+        };
+        let Some(end) = rest.find(is_close) else {
+            return self.fail("This regular expression or comment is not closed");
+        };
+        self.at += end + 2;
+        let regex = Value::regex(&rest[..end]).or_else(|error| self.fail_at(start, error))?;
+        self.count_compiled(regex.weight()).map(|()| regex)
     }
 
     /// After `[`.
@@ -159,13 +157,7 @@ impl Parser<'_> {
 
     /// After `{`.
     pub fn object(&mut self) -> Result<Expr> {
-        let entries = self.entries(Self::expr)?;
-        if !entries.iter().all(|(_, value)| is_literal(value)) {
-            return Ok(Expr::Object(entries));
-        }
-        Ok(Expr::Value(
-            entries.into_iter().filter_map(|(name, value)| Some((name, constant(value)?))).collect::<Object>().into(),
-        ))
+        self.entries(Self::expr).map(object)
     }
 
     pub fn entries<T>(&mut self, value: fn(&mut Self) -> Result<T>) -> Result<Vec<(Text, T)>> {
@@ -242,6 +234,15 @@ impl Parser<'_> {
         let key = format!("{sign}{word}");
         Ok(Expr::Value(key.parse().map_or(key.into(), Value::Int)))
     }
+}
+
+pub fn object(entries: Vec<(Text, Expr)>) -> Expr {
+    if !entries.iter().all(|(_, value)| is_literal(value)) {
+        return Expr::Object(entries);
+    }
+    Expr::Value(
+        entries.into_iter().filter_map(|(name, value)| Some((name, constant(value)?))).collect::<Object>().into(),
+    )
 }
 
 pub fn range(start: Bound<Expr>, end: Bound<Expr>) -> Expr {

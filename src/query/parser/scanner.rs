@@ -13,27 +13,39 @@ pub struct Parser<'a> {
     /// A byte offset, always between characters.
     pub at: usize,
     depth: usize,
+    /// How deep the tree goes that has been read since the last `nested` began.
+    deepest: usize,
     limits: Limits,
     /// Nobody will read the errors, so they are not rendered.
-    quiet: bool,
+    pub quiet: bool,
+    pub in_rule: bool,
+    /// What the regular expressions so far weigh, which is far more than their text.
+    compiled: usize,
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str, limits: Limits) -> Self {
+        Self { text, at: 0, depth: 0, deepest: 0, limits, quiet: false, in_rule: false, compiled: 0 }
+    }
+
     pub fn whole<T>(text: &'a str, limits: Limits, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        Self { text, at: 0, depth: 0, limits, quiet: false }.finish(rule)
+        Self::new(text, limits).finish(rule)
     }
 
     pub fn quietly<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
-        Self { text, at: 0, depth: 0, limits: Limits::default(), quiet: true }.finish(rule).ok()
+        Self { quiet: true, ..Self::new(text, Limits::default()) }.finish(rule).ok()
     }
 
     /// Parses text that stood in a string, as deep as that string is.
-    pub fn within<'b, T>(&self, text: &'b str, rule: impl FnOnce(&mut Parser<'b>) -> Result<T>) -> Option<T> {
-        Parser { text, at: 0, depth: self.depth, limits: self.limits, quiet: true }.finish(rule).ok()
+    pub fn within<'b, T>(&mut self, text: &'b str, rule: impl FnOnce(&mut Parser<'b>) -> Result<T>) -> Option<T> {
+        let mut inner = Parser { text, at: 0, quiet: true, ..*self };
+        let parsed = inner.finish(rule).ok();
+        (self.deepest, self.compiled) = (inner.deepest, inner.compiled);
+        parsed
     }
 
-    fn finish<T>(mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let parsed = rule(&mut self)?;
+    fn finish<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let parsed = rule(self)?;
         if self.peek().is_empty() { Ok(parsed) } else { self.expected("the end") }
     }
 
@@ -86,7 +98,8 @@ impl<'a> Parser<'a> {
         let found = tokens.split(' ').all(|token| {
             let rest = self.peek();
             let found = if is_word_byte(token.as_bytes()[0]) {
-                self.word_here().eq_ignore_ascii_case(token)
+                // In `only:1`, the word is a table's name.
+                self.word_here().eq_ignore_ascii_case(token) && (token == "fn" || !rest[token.len()..].starts_with(':'))
             } else {
                 rest.starts_with(token)
             };
@@ -98,15 +111,13 @@ impl<'a> Parser<'a> {
     }
 
     pub fn sees(&mut self, tokens: &str) -> bool {
+        self.peek();
         self.looking(|parser| parser.eat(tokens))
     }
 
     /// Tries `rule` and comes back.
-    pub fn looking<T>(&mut self, rule: impl FnOnce(&mut Self) -> T) -> T {
-        let (at, depth, quiet) = (self.at, self.depth, std::mem::replace(&mut self.quiet, true));
-        let seen = rule(self);
-        (self.at, self.depth, self.quiet) = (at, depth, quiet);
-        seen
+    pub fn looking<T>(&self, rule: impl FnOnce(&mut Self) -> T) -> T {
+        rule(&mut Self { quiet: true, ..*self })
     }
 
     pub fn eat_any(&mut self, spellings: &[&str]) -> bool {
@@ -174,23 +185,30 @@ impl<'a> Parser<'a> {
 
     /// Runs `rule` one level down.
     pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let depth = self.depth;
+        let outer = std::mem::replace(&mut self.deepest, self.depth);
         self.deepen()?;
+        self.depth += 1;
         let parsed = rule(self);
-        self.depth = depth;
+        (self.depth, self.deepest) = (self.depth - 1, self.deepest.max(outer));
         parsed
     }
 
-    /// Counts a level that the tree gains with no recursion here. The `nested` around it gives it back.
+    /// Counts a level that the tree gains with no recursion here: what has been read becomes an operand.
     pub fn deepen(&mut self) -> Result<()> {
-        self.depth += 1;
-        self.limits.check_depth(self.depth).or_else(|error| self.fail(error))
+        self.deepest += 1;
+        self.limits.check_depth(self.deepest).or_else(|error| self.fail(error))
+    }
+
+    pub fn count_compiled(&mut self, weight: usize) -> Result<()> {
+        self.compiled += weight;
+        self.limits.check_size(self.compiled).or_else(|error| self.fail(error.context("Too many regular expressions")))
     }
 
     pub fn expected<T>(&mut self, what: impl Display) -> Result<T> {
         let (rest, word) = (self.peek(), self.word_here());
         match rest.chars().next() {
             None => self.fail(format_args!("Expected {what}, but the query ends")),
+            _ if rest.starts_with("/*") => self.fail("This comment is not closed"),
             Some(c) if word.is_empty() => self.fail(format_args!("Expected {what}, but found `{c}`")),
             Some(_) => self.fail(format_args!("Expected {what}, but found `{word:.40}`")),
         }
@@ -202,7 +220,6 @@ impl<'a> Parser<'a> {
 
     /// Refuses the first of `features`, each its tokens and its name, that stands here.
     pub fn refuse(&mut self, features: &[(&str, &str)]) -> Result<()> {
-        self.peek();
         features.iter().find(|(tokens, _)| self.sees(tokens)).map_or(Ok(()), |(_, feature)| self.unsupported(feature))
     }
 

@@ -29,12 +29,18 @@ impl Parser<'_> {
             }
             let (start, word) = (self.at, self.word_here());
             let statement = self.statement()?;
-            if !self.sees(";") && !self.peek().is_empty() {
-                return self.expected("`;` or the end of the query");
-            }
-            // `SELEC * FROM` is a product of two fields, which have no row to come from here.
-            if !word.is_empty() && matches!(&statement, Statement::Expr(Expr::Path(path)) if path.len() == 1) {
+            let ended = self.sees(";") || self.peek().is_empty();
+            // A misspelt keyword reads as a field, and `SELEC * FROM` as a product of two.
+            let misspelt = match &statement {
+                Statement::Expr(Expr::Path(path)) => path.len() == 1,
+                Statement::Expr(Expr::Binary(_, operands)) => !ended && operands[0] == Expr::field(word),
+                _ => false,
+            };
+            if misspelt && !word.is_empty() {
                 return self.fail_at(start, format_args!("`{word:.40}` is not a statement"));
+            }
+            if !ended {
+                return self.expected("`;` or the end of the query");
             }
             statements.push(statement);
         }
@@ -157,7 +163,8 @@ impl Parser<'_> {
 
     fn projection(&mut self) -> Result<Projection> {
         let field = |parser: &mut Self| Ok(Field { expr: parser.expr()?, alias: parser.clause("AS", Self::path)? });
-        let named_value = ["VALUE FROM", "VALUE ,", "VALUE AS", "VALUE ."].iter().any(|tokens| self.sees(tokens));
+        let named_value = ["VALUE FROM", "VALUE ,", "VALUE AS", "VALUE ."].iter().any(|tokens| self.sees(tokens))
+            && !self.sees("VALUE ..");
         if !named_value && self.eat("VALUE") {
             return field(self).map(Projection::Value);
         }
@@ -226,7 +233,8 @@ impl Parser<'_> {
     }
 
     fn data(&mut self) -> Result<Data> {
-        let wholes: [(_, fn(Expr) -> Data); 4] =
+        type Whole = fn(Expr) -> Data;
+        let wholes: [(&str, Whole); 4] =
             [("CONTENT", Data::Content), ("REPLACE", Data::Replace), ("MERGE", Data::Merge), ("PATCH", Data::Patch)];
         Ok(if let Some(whole) = self.eat_one_of(&wholes) {
             whole(self.expr()?)
@@ -247,6 +255,10 @@ impl Parser<'_> {
     }
 
     fn insert(&mut self) -> Result<Write> {
+        // Looking ahead for columns must not look ahead again, or each level would double the work.
+        if self.quiet {
+            return self.expected("a column");
+        }
         self.refuse(&[("RELATION", "graph edges (INSERT RELATION)")])?;
         let ignore = self.eat("IGNORE");
         let table = self.clause("INTO", |parser| {
@@ -287,6 +299,6 @@ fn can_explain(verb: &Verb) -> bool {
 /// `RETURN value FETCH paths`, as a SELECT from an object that holds the value.
 pub fn fetching(value: Expr, fetch: Vec<Expr>) -> Expr {
     let projection = Projection::Value(Field { expr: Expr::field("result"), alias: None });
-    let from = vec![Expr::Object(vec![("result".into(), value)])];
+    let from = vec![super::literal::object(vec![("result".into(), value)])];
     Expr::Select(Box::new(Select { projection, only: true, from, fetch, ..Select::default() }))
 }

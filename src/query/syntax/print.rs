@@ -4,7 +4,7 @@ use std::fmt::{Display, Formatter, Result};
 
 use super::{Expr, Operator, Part, Precedence};
 use crate::value::Value;
-use crate::value::text::{Joined, Name, write_bounds, write_object};
+use crate::value::text::{Joined, Name, is_word_byte, write_bounds, write_object};
 
 /// An expression in brackets if it binds more loosely than its place requires.
 #[derive(Clone, Copy)]
@@ -32,6 +32,19 @@ pub(super) fn list(exprs: &[Expr]) -> impl Display {
     Joined(exprs.iter().map(item), ", ")
 }
 
+/// An expression in brackets if it starts with one of the keywords that could stand in its place.
+pub(super) fn apart_from(keywords: &[&str], expr: impl Display) -> String {
+    let text = expr.to_string();
+    if keywords.iter().any(|keyword| starts_with_word(&text, keyword)) { format!("({text})") } else { text }
+}
+
+pub(super) fn starts_with_word(text: &str, word: &str) -> bool {
+    text.as_bytes()
+        .split(|byte| !is_word_byte(*byte))
+        .next()
+        .is_some_and(|first| first.eq_ignore_ascii_case(word.as_bytes()))
+}
+
 /// The spelling of a variant in a table of spellings.
 pub(super) fn spelling<T: PartialEq>(table: &[(&'static str, T)], variant: &T) -> &'static str {
     table.iter().find(|(_, other)| other == variant).map_or("", |(text, _)| text)
@@ -46,7 +59,7 @@ impl Display for Operator {
 impl Display for Expr {
     fn fmt(&self, f: &mut Formatter) -> Result {
         match self {
-            Self::Value(value) => value.fmt(f),
+            Self::Value(value) => write!(f, "{value:#}"),
             Self::Param(name) => write!(f, "${}", Bare(name)),
             Self::Path(path) => PathText(path).fmt(f),
             Self::Access(start, path) => {
@@ -66,8 +79,8 @@ impl Display for Expr {
                 write_key(f, key)
             }
             Self::Range(range) => write_bounds(f, range.0.as_ref(), range.1.as_ref(), |f, bound| match bound {
-                Self::Value(Value::Record(..)) | Self::Record(..) | Self::Cast(_) => write!(f, "({bound})"),
-                _ => Operand(bound, Precedence::Prefix).fmt(f),
+                Self::Value(Value::Record(..)) | Self::Record(..) => write!(f, "({bound})"),
+                _ => Operand(bound, Precedence::Atom).fmt(f),
             }),
             Self::Not(operand) => write!(f, "!{}", Operand(operand, Precedence::Prefix)),
             Self::Negate(operand) if matches!(**operand, Self::Path(_) | Self::Param(_)) => write!(f, "-{operand}"),
@@ -152,8 +165,7 @@ pub(super) struct Bare<'a>(pub &'a str);
 
 impl Display for Bare<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        if self.0.starts_with(|c: char| c.is_ascii_alphabetic()) && self.0.bytes().all(crate::value::text::is_word_byte)
-        {
+        if self.0.starts_with(|c: char| c.is_ascii_alphabetic()) && self.0.bytes().all(is_word_byte) {
             f.write_str(self.0)
         } else {
             Name(self.0).fmt(f)

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::print::{Bare, item, spelling};
+use super::print::{Bare, apart_from, item, spelling};
 use super::print_statement::{clause, flag, paths};
 use super::{
     Action, Command, DefineAccess, DefineField, Definition, Level, Lifetimes, PathText, Permissions, Presence, Removal,
@@ -122,11 +122,8 @@ fn write_field(f: &mut Formatter, field: &DefineField) -> Result {
     write!(f, " ON {}", Name(&field.table))?;
     clause(f, "TYPE", field.kind.as_ref())?;
     flag(f, "FLEXIBLE", field.flexible)?;
-    match field.default.as_ref().map(|default| item(default).to_string()) {
-        Some(default) if field.default_always => write!(f, " DEFAULT ALWAYS {default}")?,
-        Some(default) if default.to_uppercase().starts_with("ALWAYS") => write!(f, " DEFAULT ({default})")?,
-        default => clause(f, "DEFAULT", default)?,
-    }
+    let default = field.default.as_ref().map(|default| apart_from(&["ALWAYS"], item(default)));
+    clause(f, if field.default_always { "DEFAULT ALWAYS" } else { "DEFAULT" }, default)?;
     flag(f, "READONLY", field.readonly)?;
     clause(f, "VALUE", field.value.as_ref().map(item))?;
     clause(f, "ASSERT", field.assert.as_ref().map(item))?;

@@ -2,10 +2,12 @@
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::print::{item, list, spelling};
-use super::{Assign, Changes, Data, Field, Live, Order, Output, Path, PathText, Projection, Rows, Select, Verb, Write};
-use crate::value::Text;
+use super::print::{apart_from, item, list, spelling, starts_with_word};
+use super::{
+    Assign, Changes, Data, Expr, Field, Live, Order, Output, Path, PathText, Projection, Rows, Select, Verb, Write,
+};
 use crate::value::text::{Joined, Name};
+use crate::value::{Text, Value};
 
 pub(super) fn clause(f: &mut Formatter, keyword: &str, operand: Option<impl Display>) -> Result {
     operand.map_or(Ok(()), |operand| write!(f, " {keyword} {operand}"))
@@ -21,6 +23,15 @@ pub(super) fn paths(paths: &[Path]) -> impl Display {
 
 fn names(names: &[Text]) -> impl Display {
     Joined(names.iter().map(|name| Name(name)), ", ")
+}
+
+/// Only here does a bare name mean a table.
+fn targets(targets: &[Expr]) -> impl Display {
+    let each = targets.iter().map(|target| match target {
+        Expr::Value(Value::Table(name)) => Name(name).to_string(),
+        _ => item(target).to_string(),
+    });
+    Joined(each, ", ")
 }
 
 fn any<T>(items: &[T]) -> Option<&[T]> {
@@ -56,15 +67,15 @@ impl Display for Select {
     fn fmt(&self, f: &mut Formatter) -> Result {
         write!(f, "SELECT {}", self.projection)?;
         clause(f, "OMIT", any(&self.omit).map(list))?;
-        clause(f, if self.only { "FROM ONLY" } else { "FROM" }, Some(list(&self.from)))?;
+        clause(f, if self.only { "FROM ONLY" } else { "FROM" }, Some(targets(&self.from)))?;
         indexes(f, self.indexes.as_deref())?;
         clause(f, "WHERE", self.filter.as_ref().map(item))?;
         clause(f, "SPLIT ON", any(&self.split).map(paths))?;
         flag(f, "GROUP ALL", self.group.as_ref().is_some_and(Vec::is_empty))?;
         clause(f, "GROUP BY", self.group.as_deref().and_then(any).map(paths))?;
         clause(f, "ORDER BY", any(&self.order).map(|order| Joined(order, ", ")))?;
-        clause(f, "LIMIT", self.limit.as_ref().map(item))?;
-        clause(f, "START", self.start.as_ref().map(item))?;
+        clause(f, "LIMIT", self.limit.as_ref().map(|limit| apart_from(&["BY"], item(limit))))?;
+        clause(f, "START", self.start.as_ref().map(|start| apart_from(&["AT"], item(start))))?;
         clause(f, "FETCH", any(&self.fetch).map(list))?;
         clause(f, "TIMEOUT", self.timeout.as_ref().map(item))?;
         flag(f, "EXPLAIN", self.explain)
@@ -76,7 +87,10 @@ impl Display for Projection {
         match self {
             Self::Fields { all: true, fields } if fields.is_empty() => f.write_str("*"),
             Self::Fields { all, fields } => write!(f, "{}{}", if *all { "*, " } else { "" }, Joined(fields, ", ")),
-            Self::Value(field) => write!(f, "VALUE {field}"),
+            Self::Value(field) => {
+                write!(f, "VALUE {}", apart_from(&["FROM", "AS"], item(&field.expr)))?;
+                clause(f, "AS", field.alias.as_deref().map(PathText))
+            }
             Self::Diff => f.write_str("DIFF"),
         }
     }
@@ -108,9 +122,9 @@ impl Display for Write {
         let mut set = "SET";
         if let Verb::Insert { rows, ignore } = &self.verb {
             flag(f, "IGNORE", *ignore)?;
-            clause(f, "INTO", self.targets.first())?;
+            clause(f, "INTO", any(&self.targets).map(targets))?;
             match rows {
-                Rows::Objects(objects) => write!(f, " {}", item(objects))?,
+                Rows::Objects(objects) => write!(f, " {}", apart_from(&["IGNORE", "INTO", "RELATION"], item(objects)))?,
                 Rows::Values(columns, rows) => {
                     let rows = rows.iter().map(|row| format!("({})", list(row)));
                     write!(f, " ({}) VALUES {}", paths(columns), Joined(rows, ", "))?;
@@ -118,8 +132,10 @@ impl Display for Write {
             }
             set = "ON DUPLICATE KEY UPDATE";
         } else {
+            let targets = targets(&self.targets).to_string();
+            flag(f, "FROM", self.verb == Verb::Delete && !self.only && starts_with_word(&targets, "FROM"))?;
             flag(f, "ONLY", self.only)?;
-            write!(f, " {}", list(&self.targets))?;
+            write!(f, " {targets}")?;
         }
         indexes(f, self.indexes.as_deref())?;
         match &self.data {
@@ -149,11 +165,14 @@ impl Display for Output {
             Self::None => f.write_str("NONE"),
             Self::Null => f.write_str("NULL"),
             Self::Before => f.write_str("BEFORE"),
-            // These would read back as keywords.
-            Self::Projected(projection) => match projection.to_string() {
-                text if ["before", "after"].iter().any(|word| text.eq_ignore_ascii_case(word)) => write!(f, "`{text}`"),
-                text => f.write_str(&text),
-            },
+            // A field can start with the constant NONE or NULL, which here would be the keyword.
+            Self::Projected(Projection::Fields { all: false, fields }) => {
+                let Some((first, rest)) = fields.split_first() else { return Ok(()) };
+                f.write_str(&apart_from(&["NONE", "NULL"], item(&first.expr)))?;
+                clause(f, "AS", first.alias.as_deref().map(PathText))?;
+                rest.iter().try_for_each(|field| write!(f, ", {field}"))
+            }
+            Self::Projected(projection) => projection.fmt(f),
         }
     }
 }

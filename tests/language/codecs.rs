@@ -1,0 +1,133 @@
+//! JSON, CBOR, and diff with patch, give back the value that went in.
+
+use lqrouter::object;
+use lqrouter::query::{guess_value, parse_record_id};
+use lqrouter::value::{Limits, RecordId, Value, cbor, diff, json, patch};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+use crate::evaluate::evaluate;
+use crate::values::{assert_same, object, plain, text, value};
+
+fn from_wire(bytes: &[u8]) -> lqrouter::error::Result<Value> {
+    cbor::read(bytes, Limits::default(), parse_record_id)
+}
+
+fn to_wire(value: &Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    cbor::write(value, &mut bytes);
+    bytes
+}
+
+fn to_disk(value: Value) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    cbor::store(&object! { "v" => value }, &mut bytes);
+    bytes
+}
+
+#[track_caller]
+fn assert_patches(before: Value, after: &Value) {
+    let operations = diff(&before, after);
+    assert_same(&patch(before, &operations, Limits::default()).unwrap(), after);
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn json_round_trips(value in plain()) {
+        assert_same(&json::read_plain(json::to_string(&value).as_bytes(), Limits::default()).unwrap(), &value);
+    }
+
+    #[test]
+    fn record_ids_are_guessed_back_from_json(table in text(), key in text(), number: i64) {
+        for key in [key.into(), number.into(), Value::from(vec![number.into()])] {
+            let id = RecordId::new(table.clone(), key).into();
+            assert_same(&json::read(json::to_string(&id).as_bytes(), Limits::default(), guess_value).unwrap(), &id);
+        }
+    }
+
+    #[test]
+    fn a_guessed_value_keeps_its_text(parts in vec(text(), 1..3)) {
+        let text = parts.join(":");
+        let guessed = guess_value(&text);
+        prop_assert_eq!(guessed.as_text(), Some(&*text));
+    }
+
+    #[test]
+    fn stored_cbor_round_trips(value in value()) {
+        assert_same(cbor::load(&to_disk(value.clone())).unwrap().field("v"), &value);
+    }
+
+    #[test]
+    fn wire_cbor_round_trips(value in value().prop_filter("a regex is sent as text", |value| !format!("{value:?}").contains("Regex"))) {
+        assert_same(&from_wire(&to_wire(&value)).unwrap(), &value);
+    }
+
+    #[test]
+    fn cut_cbor_is_refused(value in value(), at: prop::sample::Index) {
+        let bytes = to_wire(&value);
+        prop_assert!(from_wire(&bytes[..at.index(bytes.len())]).is_err());
+    }
+
+    #[test]
+    fn damaged_cbor_is_refused_or_is_a_value(value in value(), at: prop::sample::Index, byte: u8) {
+        let mut bytes = to_wire(&value);
+        *at.get_mut(&mut bytes) = byte;
+        if let Ok(read) = from_wire(&bytes) {
+            assert_same(&from_wire(&to_wire(&read)).unwrap(), &read);
+        }
+    }
+
+    #[test]
+    fn a_diff_patches_one_row_into_another(before in object(value()), after in object(value())) {
+        assert_patches(before.into(), &after.into());
+    }
+
+    #[test]
+    fn a_diff_patches_a_field(name in text(), before in value(), after in value()) {
+        assert_patches(object! { name.clone() => before }.into(), &object! { name => after }.into());
+    }
+
+    #[test]
+    fn a_diff_patches_edited_text(parts in vec((text(), 0..8u8), 0..60)) {
+        let without = |dropped| {
+            let kept = parts.iter().filter(|(part, side)| *side != dropped && !part.contains('😀'));
+            Value::from(kept.map(|(part, _)| part.as_str()).collect::<String>())
+        };
+        assert_patches(without(0), &without(1));
+    }
+}
+
+#[test]
+fn a_diff_sees_a_number_change_its_kind() {
+    for (before, after) in [("1", "1f"), ("[1]", "[1dec]"), ("t:[1]", "t:[1f]"), ("1..2", "1f..2")] {
+        assert_patches(evaluate(before).unwrap(), &evaluate(after).unwrap());
+    }
+}
+
+#[test]
+fn the_stored_form_is_pinned() {
+    for (value, hex) in [
+        ("[NONE, NULL, true, -2, 'é']", "85c6f6f6f52162c3a9"),
+        ("[1.5, 1.5dec]", "82fb3ff8000000000000ca63312e35"),
+        ("[0s, 1s5ns, d'1969-12-31T23:59:59.5Z']", "83ce8100ce820105cc82201a1dcd6500"),
+        ("u'00000000-0000-0000-0000-000000000001'", "d8255000000000000000000000000000000001"),
+        ("[b'FF', type::table('t'), t:1, /a/]", "8441ffc76174c882617401d8236161"),
+        ("[1>..=2, ..]", "82d83182d83301d83202d83182f6f6"),
+    ] {
+        let stored: String = to_disk(evaluate(value).unwrap()).iter().map(|byte| format!("{byte:02x}")).collect();
+        assert_eq!(stored, format!("a16176{hex}"), "{value}");
+    }
+}
+
+#[test]
+fn deep_input_is_refused() {
+    let error = json::read_plain("[".repeat(100_000).as_bytes(), Limits::default()).unwrap_err();
+    assert!(error.message().contains("limits.nesting"), "{error}");
+    // An array, a map, a record id in a record id, and a range in a range.
+    for level in [&b"\x81"[..], b"\xa1\x60", b"\xc8\x82\x60", b"\xd8\x31\x82\xd8\x32"] {
+        let error = from_wire(&level.repeat(100_000)).unwrap_err();
+        assert!(error.message().contains("limits.nesting"), "{error}");
+    }
+}
