@@ -91,8 +91,13 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("math::nearestrank", 2..=2, |args| {
         let (sorted, percent) = (sorted(args)?, args.float(1)?);
-        let rank = ((percent / 100.0 * sorted.len() as f64).ceil() as usize).saturating_sub(1);
-        ok(sorted.get(rank).or(sorted.last()).cloned().unwrap_or(Float(f64::NAN)))
+        let rank = (percent / 100.0 * sorted.len() as f64) as usize;
+        ok(sorted
+            .get(rank)
+            .or(sorted.last())
+            .filter(|_| (0.0..=100.0).contains(&percent))
+            .cloned()
+            .unwrap_or(Float(f64::NAN)))
     }),
     pure("math::percentile", 2..=2, |args| ok(percentile(&sorted(args)?, args.float(1)?))),
     pure("math::product", 1..=1, |args| {
