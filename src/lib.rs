@@ -1,4 +1,19 @@
+//! lqrouter is a daemon, not a library. This target exists for its own tests and benchmarks, and
+//! promises nothing. `docs/architecture.md` is the map.
+#![doc(hidden)]
+
+pub mod catalog;
+pub mod cli;
+pub mod config;
 pub mod error;
-pub mod password;
+pub mod execute;
+mod health;
+pub mod log;
+mod metrics;
+mod password;
+pub mod pool;
 pub mod query;
+pub mod router;
+pub mod server;
+pub mod store;
 pub mod value;

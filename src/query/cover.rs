@@ -45,6 +45,11 @@ impl Cover {
         Self(Vec::new())
     }
 
+    /// One alternative.
+    pub fn all_of(terms: Vec<Term>) -> Self {
+        Self(vec![terms])
+    }
+
     pub fn equals(field: &str, value: Value) -> Self {
         Self(vec![vec![Term { path: [field.into()].into(), test: Test::Equals(value) }]])
     }
@@ -255,6 +260,18 @@ fn intersection(a: &Range, b: &Range) -> Range {
 }
 
 impl Test {
+    /// Whether no constant of this test is, or holds, an array, an object or NONE.
+    pub fn is_about_plain_values(&self) -> bool {
+        let plain = |value: &Value| !matches!(value, Value::None | Value::Array(_) | Value::Object(_));
+        match self {
+            Self::Equals(value) | Self::Holds(value) => plain(value),
+            Self::Within(range) => [&range.start, &range.end].into_iter().all(|bound| match bound {
+                Bound::Included(value) | Bound::Excluded(value) => plain(value),
+                Bound::Unbounded => true,
+            }),
+        }
+    }
+
     /// Whether a field with this value may pass. Text, objects and ranges hold things in other ways
     /// than arrays do, and a regular expression equals what it matches: those always may.
     pub fn passes(&self, value: &Value) -> bool {

@@ -42,6 +42,7 @@ impl Folder<'_> {
             && inputs.random.is_none()
             && !inputs.writes
             && !inputs.slow
+            && (!inputs.clock || self.scope.source.is_clock_fixed())
             && !inputs.params.iter().any(|(name, _)| self.varies(name))
     }
 

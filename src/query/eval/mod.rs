@@ -25,6 +25,10 @@ pub const PROTECTED_PARAMS: [&str; 4] = ["auth", "access", "token", "session"];
 pub trait Source {
     fn budget(&self) -> &Budget;
     fn now(&self) -> Timestamp;
+    /// Whether `now` holds for as long as a folded condition is used.
+    fn is_clock_fixed(&self) -> bool {
+        true
+    }
     /// The row that the scope may see there, or NONE.
     fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value>;
     /// A protected or a defined param, or NONE.

@@ -203,6 +203,13 @@ pub struct Lifetimes {
     pub session: Option<Duration>,
 }
 
+impl Lifetimes {
+    /// When a session that starts now ends, given when its token does.
+    pub fn session_end(&self, now: jiff::Timestamp, token_expires: Option<jiff::Timestamp>) -> Option<jiff::Timestamp> {
+        self.session.and_then(|session| now.checked_add(session).ok()).into_iter().chain(token_expires).min()
+    }
+}
+
 impl Default for Lifetimes {
     fn default() -> Self {
         Self { token: Duration::from_secs(3600), session: None }

@@ -1,0 +1,131 @@
+//! Where a definition stands, and where its rows are kept.
+
+use std::fmt;
+
+use crate::error::{Cause, Error, Result};
+use crate::query::syntax::Level;
+use crate::value::{Object, RecordId, Text, Value};
+
+/// The keys of one generation of a table or of an index. To empty a table is to give it a new space.
+/// Spaces are drawn at random, so that defining one conflicts with nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Space(pub u64);
+
+impl Space {
+    pub const CATALOG: Self = Self(1);
+    /// One row for each migration that has been applied.
+    pub const MIGRATIONS: Self = Self(2);
+
+    pub fn generate() -> Self {
+        Self(rand::random_range(1 << 8..1 << 63))
+    }
+}
+
+/// The root, a namespace or a database. An empty name is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub namespace: Text,
+    pub database: Text,
+}
+
+impl Place {
+    pub const ROOT: Self = Self { namespace: Text::const_new(""), database: Text::const_new("") };
+
+    pub fn new(namespace: &str, database: &str) -> Self {
+        Self { namespace: namespace.into(), database: database.into() }
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        self.namespace.is_empty()
+            || (self.namespace == other.namespace && (self.database.is_empty() || self.database == other.database))
+    }
+
+    /// This place, cut back to `level`. It is an error if that much has not been selected.
+    pub fn up_to(&self, level: Level) -> Result<Self> {
+        self.require(level)?;
+        Ok(match level {
+            Level::Root => Self::ROOT,
+            Level::Namespace => Self::new(&self.namespace, ""),
+            Level::Database => self.clone(),
+        })
+    }
+
+    pub fn require(&self, level: Level) -> Result<()> {
+        if level >= Level::Namespace && self.namespace.is_empty() {
+            return Err(Error::new(Cause::NoNamespace, "Specify a namespace to use"));
+        }
+        if level == Level::Database && self.database.is_empty() {
+            return Err(Error::new(Cause::NoDatabase, "Specify a database to use"));
+        }
+        Ok(())
+    }
+
+    pub fn address(&self, class: Class, name: &str) -> Address {
+        Address { place: self.clone(), class, name: name.into() }
+    }
+
+    /// Where this namespace or database is itself defined.
+    pub fn own_address(&self) -> Option<Address> {
+        match (self.namespace.as_str(), self.database.as_str()) {
+            ("", _) => None,
+            (namespace, "") => Some(Self::ROOT.address(Class::Namespace, namespace)),
+            (namespace, database) => Some(Self::new(namespace, "").address(Class::Database, database)),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.database)
+    }
+}
+
+/// The kinds of definition that have a row each. Fields and indexes are in their table's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Class {
+    Namespace,
+    Database,
+    Table,
+    Function,
+    Param,
+    User,
+    Access,
+}
+
+impl Class {
+    pub const ALL: [Self; 7] =
+        [Self::Namespace, Self::Database, Self::Table, Self::Function, Self::Param, Self::User, Self::Access];
+
+    /// Part of the stored id, and of errors on the wire.
+    pub fn name(self) -> &'static str {
+        ["Namespace", "Database", "Table", "Function", "Param", "User", "Access"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address {
+    pub place: Place,
+    pub class: Class,
+    pub name: Text,
+}
+
+impl Address {
+    pub fn id(&self) -> RecordId {
+        let parts = [&self.place.namespace, &self.place.database, self.class.name(), &self.name];
+        RecordId::new("catalog", Value::from_iter(parts.map(Value::from)))
+    }
+
+    pub fn of(row: &Object) -> Result<Self> {
+        let parts: Option<Vec<_>> = row.id().and_then(|id| id.key().elements().iter().map(Value::as_text).collect());
+        if let Some([namespace, database, class, name]) = parts.as_deref()
+            && let Some(class) = Class::ALL.into_iter().find(|known| known.name() == *class)
+        {
+            return Ok(Place::new(namespace, database).address(class, name));
+        }
+        Err(Error::storage("A row of the catalog has an id that this version does not know"))
+    }
+
+    pub fn not_found(&self) -> Error {
+        Error::not_found(self.class.name(), &self.name)
+    }
+}

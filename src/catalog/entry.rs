@@ -1,0 +1,145 @@
+//! One definition, and the row that stores it.
+//!
+//! The row is `{id, definitions, spaces}`: statements as text, and a space (or a stamp, or 0) for
+//! each. A user's row also has `key`, and a mirrored table's has `mirror`.
+
+use std::sync::Arc;
+
+use super::{Address, Index, Space, Table};
+use crate::error::{Error, Result};
+use crate::object;
+use crate::query::parse_definition;
+use crate::query::syntax::{
+    DefineAccess, DefineDatabase, DefineFunction, DefineNamespace, DefineParam, DefineUser, Definition,
+};
+use crate::value::{Object, Text, Value};
+
+#[derive(Clone, Debug)]
+pub enum Entry {
+    Namespace(Arc<DefineNamespace>),
+    Database(Arc<Database>),
+    Table(Arc<Table>),
+    Function(Arc<DefineFunction>),
+    Param(Arc<DefineParam>),
+    User(Arc<User>),
+    Access(Arc<Access>),
+}
+
+#[derive(Debug)]
+pub struct Database {
+    pub definition: DefineDatabase,
+    /// Holds the named cursors of the commit feed.
+    pub space: Space,
+}
+
+#[derive(Debug)]
+pub struct User {
+    pub definition: DefineUser,
+    /// Signs this user's tokens.
+    pub key: Text,
+    /// Sessions end when it changes.
+    pub stamp: u64,
+}
+
+#[derive(Debug)]
+pub struct Access {
+    pub definition: DefineAccess,
+    /// Kept by `OVERWRITE`, so that rotating a key ends no session.
+    pub stamp: u64,
+}
+
+impl Entry {
+    pub fn as_table(&self) -> Option<&Arc<Table>> {
+        match self {
+            Self::Table(table) => Some(table),
+            _ => None,
+        }
+    }
+
+    pub fn stamp(&self) -> Option<u64> {
+        match self {
+            Self::User(user) => Some(user.stamp),
+            Self::Access(access) => Some(access.stamp),
+            _ => None,
+        }
+    }
+
+    /// The spaces that go when this does.
+    pub fn spaces(&self) -> Vec<Space> {
+        match self {
+            Self::Database(database) => vec![database.space],
+            Self::Table(table) => table.indexes.iter().map(|index| index.space).chain([table.space]).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Its own definition first, each with its space or stamp.
+    pub fn definitions(&self) -> Vec<(Definition, u64)> {
+        match self {
+            Self::Namespace(namespace) => vec![(Definition::Namespace((**namespace).clone()), 0)],
+            Self::Database(database) => vec![(Definition::Database(database.definition.clone()), database.space.0)],
+            Self::Function(function) => vec![(Definition::Function((**function).clone()), 0)],
+            Self::Param(param) => vec![(Definition::Param((**param).clone()), 0)],
+            Self::User(user) => vec![(Definition::User(user.definition.clone()), user.stamp)],
+            Self::Access(access) => vec![(Definition::Access(access.definition.clone()), access.stamp)],
+            Self::Table(table) => {
+                let fields = table.fields.iter().map(|field| (Definition::Field(field.clone()), 0));
+                let indexes =
+                    table.indexes.iter().map(|index| (Definition::Index(index.definition.clone()), index.space.0));
+                [(Definition::Table(table.definition.clone()), table.space.0)]
+                    .into_iter()
+                    .chain(fields)
+                    .chain(indexes)
+                    .collect()
+            }
+        }
+    }
+
+    pub fn to_row(&self, address: &Address) -> Object {
+        let (definitions, spaces): (Vec<Value>, Vec<Value>) = self
+            .definitions()
+            .into_iter()
+            .map(|(definition, space)| (definition.to_string().into(), space.into()))
+            .unzip();
+        let mut row = object! { "id" => address.id(), "definitions" => definitions, "spaces" => spaces };
+        match self {
+            Self::User(user) => row.insert("key", user.key.clone()),
+            Self::Table(table) if let Some(mirror) = &table.mirror => row.insert("mirror", mirror.clone()),
+            _ => {}
+        }
+        row
+    }
+
+    pub fn from_row(row: &Object) -> Result<Self> {
+        let damaged = || Error::storage(format_args!("The stored definition {} cannot be read", row.field("id")));
+        let parsed =
+            row.field("definitions").elements().iter().zip(row.field("spaces").elements()).map(|(text, space)| {
+                Some((parse_definition(text.as_text()?).ok()?, u64::try_from(space.as_int()?).ok()?))
+            });
+        let mut parsed = parsed.collect::<Option<Vec<_>>>().ok_or_else(damaged)?.into_iter();
+        let (first, number) = parsed.next().ok_or_else(damaged)?;
+        Ok(match first {
+            Definition::Namespace(namespace) => Self::Namespace(namespace.into()),
+            Definition::Database(definition) => Self::Database(Database { definition, space: Space(number) }.into()),
+            Definition::Function(function) => Self::Function(function.into()),
+            Definition::Param(param) => Self::Param(param.into()),
+            Definition::User(definition) => Self::User(
+                User { definition, key: row.field("key").as_text().ok_or_else(damaged)?.into(), stamp: number }.into(),
+            ),
+            Definition::Access(definition) => Self::Access(Access { definition, stamp: number }.into()),
+            Definition::Table(definition) => {
+                let mut table = Table::new(definition, Space(number));
+                for (part, space) in parsed {
+                    match part {
+                        Definition::Field(field) => table.fields.push(field),
+                        Definition::Index(definition) => table.indexes.push(Index::new(definition, Space(space))),
+                        _ => return Err(damaged()),
+                    }
+                }
+                table.mirror = row.get("mirror").cloned();
+                Self::Table(table.arranged()?.into())
+            }
+            Definition::Field(_) | Definition::Index(_) => return Err(damaged()),
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! Who is asking, and what their role allows.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use super::{Address, Catalog, Place};
+use crate::error::{Cause, Error, Result};
+use crate::object;
+use crate::query::syntax::Role;
+use crate::value::{Object, RecordId, Text, Value};
+
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    pub actor: Actor,
+    /// The access method or provider that let this session in.
+    pub access: Option<Text>,
+    /// `$auth` for the server itself, while it runs an `AUTHENTICATE` clause.
+    pub acting_for: Option<RecordId>,
+    /// The token's claims, or NONE.
+    pub token: Value,
+    pub origin: Option<Origin>,
+    pub expires: Option<Timestamp>,
+    /// `id`, `ip` and `or` of `$session`.
+    pub peer: Object,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Actor {
+    /// Not signed in. Where guests are let in, the rules decide what they get.
+    #[default]
+    Guest,
+    Record {
+        place: Place,
+        id: RecordId,
+    },
+    /// Not subject to rules, within its place.
+    System {
+        place: Place,
+        role: Role,
+        name: Text,
+    },
+}
+
+/// The user or access method that a session rests on. The session ends when that goes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Origin {
+    pub address: Address,
+    pub stamp: u64,
+}
+
+impl Identity {
+    /// The server itself, for migrations and for the clauses of an access method.
+    pub fn system(place: Place, role: Role) -> Self {
+        Self { actor: Actor::System { place, role, name: "lqrouter".into() }, ..Self::default() }
+    }
+
+    pub fn is_system(&self) -> bool {
+        matches!(self.actor, Actor::System { .. })
+    }
+
+    pub fn is_revoked(&self, catalog: &Catalog) -> bool {
+        self.origin
+            .as_ref()
+            .is_some_and(|origin| catalog.at(&origin.address).and_then(super::Entry::stamp) != Some(origin.stamp))
+    }
+
+    pub fn has_role(&self, least: Role, at: &Place) -> bool {
+        matches!(&self.actor, Actor::System { place, role, .. } if *role >= least && place.contains(at))
+    }
+
+    pub fn require_role(&self, least: Role, at: &Place, resource: &str) -> Result<()> {
+        if self.has_role(least, at) {
+            Ok(())
+        } else {
+            Err(self.refusal(if least == Role::Viewer { "View" } else { "Edit" }, resource))
+        }
+    }
+
+    /// Whether this identity has any business in that database.
+    pub fn require_entry(&self, at: &Place) -> Result<()> {
+        match &self.actor {
+            Actor::Record { place, .. } | Actor::System { place, .. } if !place.contains(at) => {
+                Err(self.refusal("View", "Database"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn refusal(&self, action: &'static str, resource: &str) -> Error {
+        Error::new(
+            Cause::NotAllowed(self.actor.to_string(), action, resource.into()),
+            "IAM error: Not enough permissions to perform this action",
+        )
+    }
+
+    /// `$auth`, `$access`, `$token` or `$session`.
+    pub fn param(&self, name: &str, place: &Place) -> Option<Value> {
+        let auth = || match &self.actor {
+            Actor::Record { id, .. } => id.clone().into(),
+            _ => self.acting_for.clone().into(),
+        };
+        let selected = |name: &Text| Some(name.clone()).filter(|name| !name.is_empty());
+        Some(match name {
+            "auth" => auth(),
+            "access" => self.access.clone().into(),
+            "token" => self.token.clone(),
+            "session" => Value::Object(object! {
+                "ac" => self.access.clone(),
+                "db" => selected(&place.database),
+                "exp" => self.expires.map(Timestamp::as_second),
+                "id" => self.peer.field("id").clone(),
+                "ip" => self.peer.field("ip").clone(),
+                "ns" => selected(&place.namespace),
+                "or" => self.peer.field("or").clone(),
+                "rd" => auth(),
+                "tk" => self.token.clone(),
+            }),
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Guest => f.write_str("anonymous"),
+            Self::Record { id, .. } => id.fmt(f),
+            Self::System { name, .. } => f.write_str(name),
+        }
+    }
+}

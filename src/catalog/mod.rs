@@ -1,0 +1,89 @@
+//! Namespaces, databases, tables, functions, params, users and access methods, and the one place
+//! ([`permit`]) that decides what an identity may see.
+//!
+//! Each definition is a row in [`Space::CATALOG`], so a change to the catalog is a commit like any
+//! other. A [`Catalog`] is those rows, parsed, as of one commit.
+
+mod address;
+mod entry;
+mod identity;
+pub mod permit;
+mod reach;
+mod table;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use address::{Address, Class, Place, Space};
+pub use entry::{Access, Database, Entry, User};
+pub use identity::{Actor, Identity, Origin};
+pub use reach::{Basis, Reach};
+pub use table::{Index, Table, top_field};
+
+use crate::error::Result;
+use crate::query::syntax::DefineFunction;
+use crate::value::{Object, Text};
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    places: BTreeMap<Place, Arc<[BTreeMap<Text, Entry>; Class::ALL.len()]>>,
+}
+
+impl Catalog {
+    pub fn get(&self, place: &Place, class: Class, name: &str) -> Option<&Entry> {
+        self.places.get(place)?[class as usize].get(name)
+    }
+
+    pub fn at(&self, address: &Address) -> Option<&Entry> {
+        self.get(&address.place, address.class, &address.name)
+    }
+
+    pub fn entries(&self, place: &Place, class: Class) -> impl Iterator<Item = (&Text, &Entry)> + use<'_> {
+        self.places.get(place).into_iter().flat_map(move |classes| &classes[class as usize])
+    }
+
+    /// Everything that is defined in `place` or below it.
+    pub fn within(&self, place: &Place) -> Vec<Address> {
+        let places = self.places.keys().filter(|inner| place.contains(inner));
+        let classes = places.flat_map(|place| Class::ALL.map(|class| (place, class)));
+        classes
+            .flat_map(|(place, class)| self.entries(place, class).map(move |(name, _)| place.address(class, name)))
+            .collect()
+    }
+
+    pub fn table(&self, place: &Place, name: &str) -> Option<&Arc<Table>> {
+        self.get(place, Class::Table, name)?.as_table()
+    }
+
+    pub fn tables(&self, place: &Place) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
+        self.entries(place, Class::Table).filter_map(|(_, entry)| entry.as_table())
+    }
+
+    pub fn database(&self, place: &Place) -> Option<&Arc<Database>> {
+        match self.at(&place.own_address()?)? {
+            Entry::Database(database) => Some(database),
+            _ => None,
+        }
+    }
+
+    pub fn function(&self, place: &Place, name: &str) -> Option<Arc<DefineFunction>> {
+        match self.get(place, Class::Function, name)? {
+            Entry::Function(function) => Some(function.clone()),
+            _ => None,
+        }
+    }
+
+    /// Takes in one change to the catalog's rows.
+    pub fn apply(&mut self, address: &Address, row: Option<&Object>) -> Result<()> {
+        let entry = row.map(Entry::from_row).transpose()?;
+        let classes = Arc::make_mut(self.places.entry(address.place.clone()).or_default());
+        match entry {
+            Some(entry) => classes[address.class as usize].insert(address.name.clone(), entry),
+            None => classes[address.class as usize].remove(&address.name),
+        };
+        if classes.iter().all(BTreeMap::is_empty) {
+            self.places.remove(&address.place);
+        }
+        Ok(())
+    }
+}

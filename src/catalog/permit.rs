@@ -1,0 +1,190 @@
+//! Decides what an identity may see of a row. SELECT, links, FETCH, the results of writes and every
+//! notification pass through [`Sight`].
+//!
+//! The table's rule sees the stored row. Hidden fields are then taken out, and only then are computed
+//! fields worked out, so nothing later can test or copy a hidden value.
+
+use super::table::top_field;
+use super::{Identity, Table};
+use crate::error::{Cause, Error, Result};
+use crate::query::edit::{self, Missing};
+use crate::query::syntax::{Action, DefineField, Expr, Rule};
+use crate::query::{Cover, Scope, Term, fold};
+use crate::value::{Object, Text, Value};
+
+/// What to make of a rule that fails. Its message never gets out: it may quote hidden values.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnError {
+    Deny,
+    /// Fail the statement, as SurrealDB does. `THROW` keeps its message, which the schema's author chose.
+    Fail,
+}
+
+/// One identity's view of one table.
+#[derive(Clone, Copy)]
+pub struct Sight<'a> {
+    pub table: &'a Table,
+    /// Whether rules apply: not to system users, and not inside another rule.
+    pub filtered: bool,
+    pub on_error: OnError,
+}
+
+impl<'a> Sight<'a> {
+    pub fn new(table: &'a Table, identity: &Identity, scope: &Scope, on_error: OnError) -> Self {
+        Self { table, filtered: !identity.is_system() && !scope.in_rule, on_error }
+    }
+
+    /// The table's rule for `action`, with all that does not depend on the row worked out.
+    pub fn fold_rule(&self, action: Action, scope: &Scope) -> Result<Expr> {
+        match self.table.rule(action) {
+            _ if !self.filtered => Ok(Expr::TRUE),
+            Rule::Full => Ok(Expr::TRUE),
+            Rule::None => Ok(Expr::Value(false.into())),
+            Rule::Where(condition) => {
+                match fold(condition, &rule_scope(scope), &|path, value| self.table.conform(path, value)) {
+                    Err(error) => self.judge(Err(error)).map(|allowed| Expr::Value(allowed.into())),
+                    folded => folded,
+                }
+            }
+        }
+    }
+
+    /// The row as this identity may see it, if at all. `rule` is from [`Self::fold_rule`].
+    pub fn see(&self, stored: &Object, rule: &Expr, scope: &Scope) -> Result<Option<Value>> {
+        self.allows(rule, stored, scope)?.then(|| self.fields(stored, scope)).transpose()
+    }
+
+    pub fn allows(&self, rule: &Expr, stored: &Object, scope: &Scope) -> Result<bool> {
+        match rule {
+            Expr::Value(value) => Ok(value.is_truthy()),
+            _ => self.judge(self.for_rules(stored, scope).and_then(|row| rule_scope(scope).on(&row).test(rule))),
+        }
+    }
+
+    /// Whether a field's rule lets `action` go ahead. `vars` are its `$value` and the like.
+    pub fn allows_field(
+        &self,
+        field: &DefineField,
+        action: Action,
+        row: &Value,
+        vars: &[(&str, &Value)],
+        scope: &Scope,
+    ) -> Result<bool> {
+        match field.permissions.rule(action) {
+            _ if !self.filtered => Ok(true),
+            Rule::Full => Ok(true),
+            Rule::None => Ok(false),
+            Rule::Where(condition) => self.judge(rule_scope(scope).on(row).with(vars).test(condition)),
+        }
+    }
+
+    /// The fields that this identity may see, whatever the table's own rule says.
+    pub fn fields(&self, stored: &Object, scope: &Scope) -> Result<Value> {
+        let mut row = Value::Object(stored.clone());
+        if self.shows_stored_rows() {
+            return Ok(row);
+        }
+        let whole = if self.filtered { self.for_rules(stored, scope)? } else { Value::None };
+        let hide = |row: Value, field: &DefineField| {
+            let mut check = |value: Value| {
+                Ok((value.is_none()
+                    || self.allows_field(field, Action::Select, &whole, &[("value", &value)], scope)?)
+                .then_some(value))
+            };
+            edit::at(row, &field.path, Missing::Skip, scope, &mut check)
+        };
+        let guarded = || self.table.guarded().filter(|_| self.filtered);
+        for field in guarded().filter(|field| !self.table.is_computed(top_field(field))) {
+            row = hide(row, field)?;
+        }
+        for field in self.table.computed() {
+            // What was stored before the field became computed must not show through.
+            row = compute(edit::remove(row, &field.path, scope)?, field, scope)?;
+            for part in guarded().filter(|part| top_field(part) == top_field(field)) {
+                row = hide(row, part)?;
+            }
+        }
+        Ok(row)
+    }
+
+    /// Whether every row that is seen at all is seen as it is stored.
+    pub fn shows_stored_rows(&self) -> bool {
+        self.table.computed().next().is_none() && !self.hides_fields()
+    }
+
+    pub fn hides_fields(&self) -> bool {
+        self.filtered && self.table.guarded().next().is_some()
+    }
+
+    /// Whether the value that this identity sees at `path` is always the stored one.
+    pub fn shows_stored(&self, path: &[Text]) -> bool {
+        !self.table.is_computed(&path[0]) && !(self.filtered && self.table.is_guarded(&path[0]))
+    }
+
+    /// Covers the stored rows that pass `rule` and whose visible part passes `filter`.
+    pub fn cover(&self, rule: &Expr, filter: &Expr) -> Cover {
+        Cover::of(rule, &|term| self.serves_rule(term)).and(Cover::of(filter, &|term| self.serves_filter(term)))
+    }
+
+    pub fn serves_rule(&self, term: &Term) -> bool {
+        !self.table.is_computed(&term.path[0])
+    }
+
+    /// A hidden value reads as NONE, and a container may lose parts. So a test of the visible row
+    /// carries over to the stored one only if it is about a plain value, and NONE fails it.
+    pub fn serves_filter(&self, term: &Term) -> bool {
+        let may_be_hidden = self.filtered && (self.table.is_guarded(&term.path[0]) || self.may_link(&term.path));
+        self.serves_rule(term)
+            && (!may_be_hidden || (!term.test.passes(&Value::None) && term.test.is_about_plain_values()))
+    }
+
+    fn may_link(&self, path: &[Text]) -> bool {
+        path.len() > 1
+            && !self.table.indexes.iter().any(|index| index.paths.iter().flatten().any(|column| **column == *path))
+    }
+
+    fn for_rules(&self, stored: &Object, scope: &Scope) -> Result<Value> {
+        let computed = self.table.computed().filter(|_| self.table.rules_read_computed());
+        computed.into_iter().try_fold(stored.clone().into(), |row, field| compute(row, field, &rule_scope(scope)))
+    }
+
+    fn judge(&self, verdict: Result<bool>) -> Result<bool> {
+        match verdict {
+            Err(error) if error.is_fatal() => Err(error),
+            Err(_) if self.on_error == OnError::Deny => Ok(false),
+            Err(error) if *error.cause() == Cause::Thrown => Err(error),
+            Err(error) => {
+                tracing::debug!(table = %self.table.name(), cause = ?std::mem::discriminant(error.cause()), "a permission rule failed");
+                Err(Error::invalid(format_args!(
+                    "A permission rule of table '{}' could not be evaluated",
+                    self.table.name()
+                )))
+            }
+            allowed => allowed,
+        }
+    }
+}
+
+/// Whether a function's or a param's rule lets this identity use it.
+pub fn allows_use(rule: &Rule, identity: &Identity, scope: &Scope) -> Result<bool> {
+    match rule {
+        _ if identity.is_system() || scope.in_rule => Ok(true),
+        Rule::Full => Ok(true),
+        Rule::None => Ok(false),
+        Rule::Where(condition) => Ok(crate::error::unless_row_fails(rule_scope(scope).test(condition))? == Some(true)),
+    }
+}
+
+fn rule_scope<'a>(scope: &Scope<'a>) -> Scope<'a> {
+    Scope { in_rule: true, ..scope.sealed() }
+}
+
+fn compute(row: Value, field: &DefineField, scope: &Scope) -> Result<Value> {
+    let Some(expr) = &field.computed else { return Ok(row) };
+    let value = scope.sealed().on(&row).eval(expr)?;
+    let value = match &field.kind {
+        Some(kind) => kind.coerce(value)?,
+        None => value,
+    };
+    edit::set(row, &field.path, &value, scope)
+}

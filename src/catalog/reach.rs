@@ -1,0 +1,96 @@
+//! Which definitions a query can reach, and which parts of an identity they and it can read.
+
+use std::collections::BTreeSet;
+
+use super::{Actor, Catalog, Class, Identity, Place, Table};
+use crate::query::syntax::{Action, Rule};
+use crate::query::{Inputs, PROTECTED_PARAMS};
+use crate::value::{Text, Value};
+
+pub struct Reach {
+    /// Of the query, and of the rules and computed fields that it is known to run.
+    pub inputs: Inputs,
+    pub basis: Basis,
+}
+
+/// The parts of an identity that a result may depend on. Those who agree on them may share it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Basis(BTreeSet<(Text, Option<Text>)>);
+
+impl Reach {
+    /// `query` is the inputs of a query on `table`. `filtered` says whether rules apply.
+    pub fn of(catalog: &Catalog, place: &Place, table: &str, query: Inputs, filtered: bool) -> Self {
+        let add = |inputs: &mut Inputs, table: &Table| {
+            let rules =
+                table.guarded().map(|field| field.permissions.rule(Action::Select)).chain([table.rule(Action::Select)]);
+            let conditions = rules.filter(|_| filtered).filter_map(condition);
+            conditions
+                .chain(table.computed().flat_map(|field| &field.computed))
+                .for_each(|expr| inputs.add(expr, &|name| catalog.function(place, name)));
+        };
+        let (mut inputs, mut visited) = (query, BTreeSet::new());
+        inputs.tables.insert(table.into());
+        while let Some(name) = inputs.tables.difference(&visited).next().cloned() {
+            catalog.table(place, &name).inspect(|table| add(&mut inputs, table));
+            visited.insert(name);
+        }
+        let mut everything = inputs.clone();
+        if inputs.records {
+            // A link may lead to any table.
+            catalog.tables(place).for_each(|table| add(&mut everything, table));
+        }
+        for (_, entry) in catalog.entries(place, Class::Param).filter(|_| filtered) {
+            if let super::Entry::Param(param) = entry
+                && let Some(condition) = condition(&param.permission)
+            {
+                everything.add(condition, &|name| catalog.function(place, name));
+            }
+        }
+        Self { inputs, basis: Basis::of(&everything) }
+    }
+}
+
+fn condition(rule: &Rule) -> Option<&crate::query::syntax::Expr> {
+    match rule {
+        Rule::Where(condition) => Some(condition),
+        Rule::None | Rule::Full => None,
+    }
+}
+
+impl Basis {
+    pub fn of(inputs: &Inputs) -> Self {
+        let used = inputs.params.iter().filter(|(name, _)| PROTECTED_PARAMS.contains(&name.as_str()));
+        // A field of `$auth` is data, and data is never part of who someone is.
+        Self(
+            used.map(|(name, field)| {
+                (name.clone(), field.clone().filter(|_| matches!(name.as_str(), "token" | "session")))
+            })
+            .collect(),
+        )
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        other.0.iter().all(|part| self.0.contains(part) || self.0.contains(&(part.0.clone(), None)))
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
+    /// Those parts of this identity, and whether rules apply to it.
+    pub fn project(&self, identity: &Identity, place: &Place) -> Value {
+        let part = |(name, field): &(Text, Option<Text>)| {
+            let value = identity.param(name, place).unwrap_or_default();
+            Value::from(vec![
+                name.clone().into(),
+                field.clone().into(),
+                field.as_ref().map_or(&value, |field| value.field(field)).clone(),
+            ])
+        };
+        let class = match identity.actor {
+            Actor::System { .. } => "system",
+            Actor::Guest | Actor::Record { .. } => "filtered",
+        };
+        [class.into()].into_iter().chain(self.0.iter().map(part)).collect()
+    }
+}

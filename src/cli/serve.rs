@@ -1,0 +1,72 @@
+//! `lqrouter serve`: logs, signals, and the daemon between them.
+
+use std::io::IsTerminal;
+use std::path::Path;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::{self, Config, LogFormat};
+use crate::error::{Error, Result};
+use crate::server::Daemon;
+
+fn load(file: Option<&Path>) -> Result<Config> {
+    config::load(
+        file,
+        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
+    )
+}
+
+pub fn run(file: Option<&Path>) -> Result<()> {
+    let config = load(file)?;
+    start_logging(&config.log)?;
+    // Lanes evaluate on the runtime's blocking threads.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(crate::pool::STACK)
+        .build()
+        .map_err(Error::invalid)?;
+    let served = runtime.block_on(async {
+        let listen = |kind| signal(kind).map_err(Error::invalid);
+        let (mut terminate, mut interrupt, mut hangup) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
+        let daemon = tokio::select! {
+            daemon = Daemon::start(config) => daemon?,
+            _ = terminate.recv() => return Ok(()),
+            _ = interrupt.recv() => return Ok(()),
+        };
+        loop {
+            tokio::select! {
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+                _ = hangup.recv() => match load(file).and_then(|config| daemon.reload(&config)) {
+                    Ok(()) => tracing::info!("reloaded keys and certificates"),
+                    Err(error) => tracing::error!(%error, "could not reload; the keys and certificates stay as they were"),
+                },
+            }
+        }
+        tracing::info!("shutting down");
+        daemon.shut_down().await
+    });
+    runtime.shutdown_background();
+    served
+}
+
+fn start_logging(log: &config::Log) -> Result<()> {
+    let unknown =
+        || Error::invalid(format_args!("`log.level` must be error, warn, info, debug or trace, not \"{}\"", log.level));
+    let level: tracing::level_filters::LevelFilter = log.level.parse().map_err(|_| unknown())?;
+    // Libraries stay quiet: tungstenite's trace lines hold whole messages, tokens included.
+    let filter = EnvFilter::new(format!("{},lqrouter={level}", level.min(tracing::Level::WARN.into())));
+    let is_coloured =
+        std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false);
+    match log.format {
+        LogFormat::Text => logs.with_ansi(is_coloured).init(),
+        LogFormat::Json => logs.json().init(),
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The memory budgets: as configured, or else shares of what the container or the machine has.
+
+use std::fs::read_to_string;
+
+use bytesize::ByteSize;
+
+use super::Config;
+
+#[derive(Debug, PartialEq)]
+pub struct Memory {
+    pub cache: usize,
+    pub outbox_total: usize,
+    pub state_total: usize,
+    pub state_per_identity: usize,
+}
+
+impl Memory {
+    pub fn of(config: &Config) -> Self {
+        Self::within(config, available())
+    }
+
+    /// By default the budgets together take at most half of `available`.
+    pub fn within(config: &Config, available: u64) -> Self {
+        let budget = |stated: Option<ByteSize>, most: ByteSize, share: u64| {
+            stated.map_or(most.0.min(available / share), |stated| stated.0) as usize
+        };
+        let limits = &config.limits;
+        Self {
+            cache: budget(config.storage.cache, ByteSize::mib(256), 8),
+            outbox_total: budget(limits.outbox_total, ByteSize::gib(1), 8),
+            state_total: budget(limits.state_total, ByteSize::gib(4), 4),
+            state_per_identity: budget(limits.state_per_identity, ByteSize::mib(256), 16),
+        }
+    }
+}
+
+/// The least of the machine's memory and the limits of this process's control groups, in either version.
+fn available() -> u64 {
+    let number = |text: &str| text.split_whitespace().next()?.parse::<u64>().ok();
+    let machine =
+        read_to_string("/proc/meminfo").ok().and_then(|text| Some(number(text.strip_prefix("MemTotal:")?)? * 1024));
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let files = groups.lines().flat_map(|line| {
+        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => return Vec::new(),
+        };
+        std::path::Path::new(group).ancestors().map(|group| format!("{root}{}/{file}", group.display())).collect()
+    });
+    files.filter_map(|file| number(&read_to_string(file).ok()?)).chain(machine).min().unwrap_or(u64::MAX)
+}

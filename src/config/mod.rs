@@ -1,0 +1,163 @@
+//! The settings, with their defaults. `config.toml` at the top of the repository explains each.
+
+mod load;
+mod memory;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use jiff::fmt::serde::unsigned_duration::friendly::compact::required as duration;
+pub use load::load;
+pub use memory::Memory;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Server,
+    pub storage: Storage,
+    pub events: Events,
+    pub router: Router,
+    pub schema: Schema,
+    pub auth: Auth,
+    pub limits: Limits,
+    pub log: Log,
+}
+
+/// Text that no log line shows.
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(pub String);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("[REDACTED]")
+    }
+}
+
+/// Declares a section, each key with its type and its default.
+macro_rules! section {
+    ($name:ident { $($(#[$attribute:meta])* $key:ident: $type:ty = $default:expr),* $(,)? }) => {
+        #[derive(Clone, Debug, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$attribute])* pub $key: $type,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($key: $default,)* }
+            }
+        }
+    };
+}
+
+section!(Server {
+    listen: String = "127.0.0.1:8000".into(),
+    admin_listen: Option<String> = None,
+    allowed_origins: Option<Vec<String>> = None,
+    #[serde(with = "duration")]
+    heartbeat: Duration = Duration::from_secs(15),
+    #[serde(with = "duration")]
+    stall_timeout: Duration = Duration::from_secs(60),
+    #[serde(with = "duration")]
+    drain_timeout: Duration = Duration::from_secs(10),
+    tls_cert: Option<PathBuf> = None,
+    tls_key: Option<PathBuf> = None,
+});
+
+section!(Storage {
+    path: PathBuf = "data".into(),
+    sync: bool = true,
+    cache: Option<ByteSize> = None,
+});
+
+section!(Events {
+    #[serde(with = "duration")]
+    retention: Duration = Duration::from_secs(3600),
+    max_size: ByteSize = ByteSize::gib(4),
+    capture: Capture = Capture::Always,
+});
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Capture {
+    Always,
+    OnDemand,
+}
+
+section!(Router { workers: usize = 0 });
+
+section!(Schema {
+    migrations: Option<PathBuf> = None,
+    namespace: String = "app".into(),
+    database: String = "app".into(),
+});
+
+section!(Auth {
+    root_user: String = "root".into(),
+    root_password: Option<Secret> = None,
+    root_password_file: Option<PathBuf> = None,
+    guests: bool = false,
+    providers: Vec<Provider> = Vec::new(),
+});
+
+section!(Provider {
+    name: String = "provider".into(),
+    jwks_url: Option<String> = None,
+    algorithm: Option<String> = None,
+    key: Option<Secret> = None,
+    key_file: Option<PathBuf> = None,
+    issuer: Option<String> = None,
+    audience: Option<String> = None,
+    require: BTreeMap<String, serde_json::Value> = BTreeMap::new(),
+    record: String = "users".into(),
+    claim: String = "sub".into(),
+    field: Option<String> = None,
+});
+
+section!(Limits {
+    message_size: ByteSize = ByteSize::mib(16),
+    nesting: usize = 100,
+    connections: usize = 100_000,
+    subscriptions_per_connection: usize = 10_000,
+    value_size: ByteSize = ByteSize::mib(64),
+    transaction_size: ByteSize = ByteSize::mib(512),
+    outbox: ByteSize = ByteSize::mib(4),
+    outbox_total: Option<ByteSize> = None,
+    state_per_identity: Option<ByteSize> = None,
+    state_total: Option<ByteSize> = None,
+    #[serde(with = "duration")]
+    query_timeout: Duration = Duration::from_secs(30),
+    #[serde(with = "duration")]
+    transaction_timeout: Duration = Duration::from_secs(300),
+});
+
+section!(Log {
+    level: String = "info".into(),
+    format: LogFormat = LogFormat::Text,
+    #[serde(with = "duration")]
+    slow_query: Duration = Duration::from_secs(1),
+});
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Storage {
+    /// Holds the generated root password.
+    pub fn password_file(&self) -> PathBuf {
+        self.path.join("root_password")
+    }
+
+    /// Holds the URL of the running daemon, for commands on the same machine.
+    pub fn url_file(&self) -> PathBuf {
+        self.path.join("url")
+    }
+}

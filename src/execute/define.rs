@@ -1,0 +1,212 @@
+//! DEFINE, and the namespaces, databases and tables that a first write defines by itself.
+
+use std::sync::Arc;
+
+use super::plan::{Plan, Wishes};
+use super::{Next, Runner, index};
+use crate::catalog::{Access, Address, Class, Database, Entry, Index, Place, Space, Table, User, top_field};
+use crate::error::{Cause, Error, Result, bail};
+use crate::password;
+use crate::query::syntax::{
+    DefineAccess, DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, DefineUser,
+    Definition, Expr, Level, Part, PathText, Presence, Role, Secret, Verifier,
+};
+use crate::query::{Cover, Inputs, PROTECTED_PARAMS, Scope};
+use crate::value::{RecordId, Text, Value};
+
+fn random_secret() -> Text {
+    (0..4).map(|_| RecordId::random_key()).collect()
+}
+
+impl Runner<'_> {
+    /// Where a definition of the caller's goes, once the caller's right to it has been checked.
+    pub(super) fn address(&self, level: Level, class: Class, name: &str) -> Result<Address> {
+        let place = self.caller.place.up_to(level)?;
+        let least = if matches!(class, Class::User | Class::Access) { Role::Owner } else { Role::Editor };
+        self.caller.identity.require_role(least, &place, class.name())?;
+        if name.is_empty() || name.len() > 1024 {
+            bail!("The name of a {} must have 1 to 1024 bytes", class.name().to_lowercase());
+        }
+        Ok(place.address(class, name))
+    }
+
+    pub(super) fn define(&self, presence: Presence, definition: &Definition, scope: &Scope) -> Result<()> {
+        let draft = self.draft(scope)?;
+        let address = match definition {
+            Definition::Namespace(namespace) => self.address(Level::Root, Class::Namespace, &namespace.name),
+            Definition::Database(database) => self.address(Level::Namespace, Class::Database, &database.name),
+            Definition::Table(DefineTable { name, .. })
+            | Definition::Field(DefineField { table: name, .. })
+            | Definition::Index(DefineIndex { table: name, .. }) => self.address(Level::Database, Class::Table, name),
+            Definition::Function(function) => self.address(Level::Database, Class::Function, &function.name),
+            Definition::Param(param) => self.address(Level::Database, Class::Param, &param.name),
+            Definition::User(user) => self.address(user.level, Class::User, &user.name),
+            Definition::Access(access) => self.address(access.level, Class::Access, &access.name),
+        }?;
+        self.ensure_place(&address.place, scope)?;
+        let old = self.entry(address.clone());
+        let (kind, name, exists) = match (definition, old.as_ref().and_then(Entry::as_table)) {
+            (Definition::Field(new), old) => (
+                "Field",
+                PathText(&new.path).to_string(),
+                old.is_some_and(|old| old.fields.iter().any(|field| field.path == new.path)),
+            ),
+            (Definition::Index(new), old) => (
+                "Index",
+                new.name.to_string(),
+                old.is_some_and(|old| old.indexes.iter().any(|index| index.definition.name == new.name)),
+            ),
+            _ => (address.class.name(), address.name.to_string(), old.is_some()),
+        };
+        match presence {
+            Presence::IfNotExists if exists => Ok(()),
+            Presence::MustBeNew if exists && !self.caller.importing => {
+                let message =
+                    format!("The {} '{name}' already exists. Add OVERWRITE or IF NOT EXISTS", kind.to_lowercase());
+                Err(Error::new(Cause::AlreadyExists(kind, name), message))
+            }
+            _ => draft.put_entry(&address, Some(&self.new_entry(definition.clone(), old, scope)?)),
+        }
+    }
+
+    fn new_entry(&self, definition: Definition, old: Option<Entry>, scope: &Scope) -> Result<Entry> {
+        let table = |name: &str| self.ensure_table(name, scope).map(Arc::unwrap_or_clone);
+        Ok(match (definition, old) {
+            (Definition::Namespace(namespace), _) => Entry::Namespace(namespace.into()),
+            (Definition::Database(definition), Some(Entry::Database(old))) => {
+                Entry::Database(Database { definition, space: old.space }.into())
+            }
+            (Definition::Database(definition), _) => {
+                Entry::Database(Database { definition, space: Space::generate() }.into())
+            }
+            (Definition::Table(definition), Some(Entry::Table(old))) => {
+                Entry::Table(Arc::new(Arc::unwrap_or_clone(old).redefined(definition)))
+            }
+            (Definition::Table(definition), _) => Entry::Table(Table::new(definition, Space::generate()).into()),
+            (Definition::Field(field), _) => Entry::Table(with_field(table(&field.table)?, field)?.into()),
+            (Definition::Index(index), _) => Entry::Table(self.with_index(table(&index.table)?, index, scope)?.into()),
+            (Definition::Function(function), _) => Entry::Function(function.into()),
+            (Definition::Param(param), _) if PROTECTED_PARAMS.contains(&param.name.as_str()) => {
+                bail!("'{}' is a protected variable and cannot be set", param.name)
+            }
+            (Definition::Param(param), _) => {
+                Entry::Param(DefineParam { value: Expr::Value(scope.eval(&param.value)?), ..param }.into())
+            }
+            (Definition::User(user), _) => Entry::User(new_user(user)?.into()),
+            (Definition::Access(access), old) => {
+                let same_kind =
+                    old.filter(|old| matches!(old, Entry::Access(old) if old.definition.record == access.record));
+                Entry::Access(
+                    Access {
+                        stamp: same_kind.and_then(|old| old.stamp()).unwrap_or_else(|| Space::generate().0),
+                        definition: with_keys(access, scope)?,
+                    }
+                    .into(),
+                )
+            }
+        })
+    }
+
+    fn with_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
+        for column in &definition.columns {
+            let name = if let Part::Field(name) = &column[0] { name.as_str() } else { "" };
+            if table.is_computed(name) {
+                bail!("The COMPUTED field `{name}` cannot be indexed: store it with VALUE instead");
+            }
+            if table.definition.schemafull && name != "id" && !table.fields.iter().any(|field| top_field(field) == name)
+            {
+                return Err(Error::not_found("Field", name));
+            }
+        }
+        let (draft, index) = (self.draft(scope)?, Index::new(definition, Space::generate()));
+        self.scan(&Plan::new(&table, &Cover::everything(), Wishes::default()), |row, _, _| {
+            row.id().map_or(Ok(()), |id| index::update(draft, &index, id, None, Some(&row))).map(|()| Next::Row)
+        })?;
+        table.indexes.retain(|old| old.definition.name != index.definition.name);
+        table.indexes.push(index);
+        Ok(table)
+    }
+
+    /// Defines the namespace and the database of `place` if they are missing. The caller needs the right to.
+    pub fn ensure_place(&self, place: &Place, scope: &Scope) -> Result<()> {
+        let Some(address) = place.own_address() else { return Ok(()) };
+        if self.entry(address.clone()).is_some() {
+            return Ok(());
+        }
+        self.ensure_place(&address.place, scope)?;
+        if !self.caller.identity.has_role(Role::Editor, &address.place) {
+            return Err(address.not_found());
+        }
+        let name = address.name.clone();
+        let definition = match address.class {
+            Class::Namespace => Definition::Namespace(DefineNamespace { name, comment: None }),
+            _ => Definition::Database(DefineDatabase { name, ..Default::default() }),
+        };
+        self.define(Presence::MustBeNew, &definition, scope)
+    }
+
+    /// The table, defined now if it is missing and the caller may define it.
+    pub(super) fn ensure_table(&self, name: &str, scope: &Scope) -> Result<Arc<Table>> {
+        if let Some(table) = self.find_table(name)? {
+            return Ok(table);
+        }
+        let place = &self.caller.place;
+        let strict = self.rows.catalog().database(place).is_some_and(|database| database.definition.strict);
+        if !strict && self.caller.identity.has_role(Role::Editor, place) {
+            self.define(
+                Presence::MustBeNew,
+                &Definition::Table(DefineTable { name: name.into(), ..Default::default() }),
+                scope,
+            )?;
+        }
+        self.table(name)
+    }
+}
+
+fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
+    if let Some(computed) = &field.computed {
+        let indexed =
+            table.indexes.iter().any(|index| index.definition.columns.iter().any(|column| column[0] == field.path[0]));
+        let problems = [
+            (field.path.len() > 1 || top_field(&field) == "id", "must be at the top of the row, and not its id"),
+            (
+                field.value.is_some() || field.default.is_some() || field.assert.is_some() || field.readonly,
+                "takes no VALUE, DEFAULT, ASSERT or READONLY",
+            ),
+            (indexed, "cannot be indexed"),
+            (Inputs::of(computed, &|_| None).writes, "cannot write"),
+        ];
+        if let Some((_, problem)) = problems.iter().find(|(found, _)| *found) {
+            bail!("A COMPUTED field {problem}");
+        }
+    }
+    table.fields.retain(|old| old.path != field.path);
+    table.fields.push(field);
+    table.arranged()
+}
+
+fn new_user(mut definition: DefineUser) -> Result<User> {
+    if let Secret::Password(password) = &definition.secret {
+        definition.secret = Secret::Hash(password::hash(password)?.into());
+    }
+    Ok(User { definition, key: random_secret(), stamp: Space::generate().0 })
+}
+
+/// Works out the keys, which may be given as params, and makes one up if there is none.
+fn with_keys(mut access: DefineAccess, scope: &Scope) -> Result<DefineAccess> {
+    let verifier = access
+        .verifier
+        .get_or_insert_with(|| Verifier::Key { algorithm: "HS512", key: Expr::Value(random_secret().into()) });
+    let (Verifier::Key { key, .. } | Verifier::Jwks { url: key }) = verifier;
+    for key in [key].into_iter().chain(&mut access.issuer_key) {
+        *key = match scope.eval(key)?.as_text() {
+            Some("[REDACTED]") => bail!(
+                "The key of access method '{}' is [REDACTED], as in an export. Put the real key in its place",
+                access.name
+            ),
+            Some(text) if !text.is_empty() => Expr::Value(Value::from(text)),
+            _ => bail!("The KEY or URL of access method '{}' must be text that is not empty", access.name),
+        };
+    }
+    Ok(access)
+}

@@ -1,0 +1,198 @@
+//! Applies a table's field definitions to a row that is about to be written.
+
+use crate::catalog::permit::Sight;
+use crate::catalog::{Table, top_field};
+use crate::error::{Cause, Error, Result, bail};
+use crate::query::syntax::{Action, DefineField, Expr, Part, Path, PathText};
+use crate::query::{Kind, Scope, edit};
+use crate::value::{RecordId, Value};
+
+pub struct Fitting<'a> {
+    pub sight: Sight<'a>,
+    pub id: &'a RecordId,
+    /// NONE for a new row.
+    pub before: &'a Value,
+    /// The row was given whole, so a field that is left out was not necessarily meant to go.
+    pub replaced: bool,
+    pub scope: &'a Scope<'a>,
+}
+
+impl Fitting<'_> {
+    pub fn apply(&self, mut row: Value) -> Result<Value> {
+        let table = self.sight.table;
+        let input = row.clone();
+        let mut absent: Vec<Path> = Vec::new();
+        for field in &table.fields {
+            if table.is_computed(top_field(field)) {
+                row = edit::remove(row, &field.path, self.scope)?;
+                continue;
+            }
+            for place in places(&row, &field.path) {
+                if absent.iter().any(|parent| place.starts_with(parent)) {
+                    continue;
+                }
+                let value = self
+                    .settle(field, &place, &row, at(&input, &place))
+                    .map_err(|error| self.blame(error, field, &place))?;
+                if !value.is_identical(at(&row, &place)) {
+                    row = edit::set(row, &place, &value, self.scope)?;
+                }
+                if value.is_nullish() && field.kind.is_some() {
+                    absent.push(place);
+                }
+            }
+        }
+        let row = edit::drop_none_fields(row);
+        if table.definition.schemafull {
+            check_defined(table, &row, &mut Vec::new())?;
+        }
+        Ok(row)
+    }
+
+    fn settle(&self, field: &DefineField, place: &[Part], row: &Value, input: &Value) -> Result<Value> {
+        let (old, is_new) = (at(self.before, place), self.before.is_none());
+        let mut value = at(row, place).clone();
+        let eval = |expr: &Expr, value: &Value| {
+            self.scope
+                .sealed()
+                .on(row)
+                .with(&[("value", value), ("after", value), ("before", old), ("input", input)])
+                .eval(expr)
+        };
+        let coerce = |value: Value| match &field.kind {
+            Some(kind) if place.len() == 1 && top_field(field) == "id" && !matches!(kind, Kind::Record(_)) => {
+                kind.coerce(self.id.key().clone()).map(|_| value)
+            }
+            Some(kind) => kind.coerce(value),
+            None => Ok(value),
+        };
+        if value != *old {
+            let vars = [("value", &value), ("after", &value), ("before", old), ("input", input)];
+            if !self.sight.allows_field(
+                field,
+                if is_new { Action::Create } else { Action::Update },
+                row,
+                &vars,
+                self.scope,
+            )? {
+                value = old.clone();
+            }
+        }
+        if field.readonly && !is_new {
+            if (value.is_none() && self.replaced) || coerce(value).is_ok_and(|value| value == *old) {
+                return Ok(old.clone());
+            }
+            bail!("it is READONLY");
+        }
+        if let Some(default) = field.default.as_ref().filter(|_| value.is_none() && (is_new || field.default_always)) {
+            value = eval(default, &value)?;
+        }
+        if let Some(expr) = &field.value {
+            value = eval(expr, &if value.is_none() { value } else { coerce(value)? })?;
+        }
+        let value = coerce(value)?;
+        let is_left_out = value.is_none() && field.kind.is_some();
+        if let Some(assert) = field.assert.as_ref().filter(|_| !is_left_out)
+            && !eval(assert, &value)?.is_truthy()
+        {
+            bail!("{} does not conform to: {assert}", value.brief());
+        }
+        Ok(value)
+    }
+
+    /// Names the field. If the caller may not see all of the row, the message quotes none of it.
+    fn blame(&self, error: Error, field: &DefineField, place: &[Part]) -> Error {
+        let doing = format!("Could not set field `{}` of `{}`", PathText(place), self.id);
+        let reads_others = field.value.is_some() || field.default.is_some() || field.assert.is_some();
+        let may_quote = self.before.is_none()
+            || !self.sight.hides_fields()
+            || (self.sight.shows_stored(&[top_field(field).into()]) && !reads_others);
+        match error.cause() {
+            Cause::Invalid if may_quote => error.context(doing),
+            Cause::Invalid => Error::invalid(format_args!("{doing}: the value does not fit the field's definition")),
+            _ => error,
+        }
+    }
+}
+
+/// The value at a path of names and indexes, with no link followed.
+fn at<'a>(value: &'a Value, place: &[Part]) -> &'a Value {
+    place.iter().fold(value, |value, part| match (value, part) {
+        (_, Part::Field(name)) => value.field(name),
+        (Value::Array(items), Part::Index(Expr::Value(Value::Int(at)))) => {
+            items.get(*at as usize).unwrap_or(&Value::None)
+        }
+        _ => &Value::None,
+    })
+}
+
+/// The places in `row` that a definition's path stands for, with each `*` filled in.
+fn places(row: &Value, path: &[Part]) -> Vec<Path> {
+    fn collect(value: &Value, path: &[Part], here: &mut Path, out: &mut Vec<Path>) {
+        let Some((first, rest)) = path.split_first() else { return out.push(here.clone()) };
+        let mut enter = |part: Part, rest: &[Part]| {
+            let inner = at(value, std::slice::from_ref(&part));
+            here.push(part);
+            collect(inner, rest, here, out);
+            here.pop();
+        };
+        let index = |at: usize| Part::Index(Expr::Value(at.into()));
+        match (value, first) {
+            (Value::Array(items), Part::All) => (0..items.len()).for_each(|at| enter(index(at), rest)),
+            (Value::Array(items), Part::Field(_)) => (0..items.len()).for_each(|at| enter(index(at), path)),
+            (Value::Object(object), Part::All) => {
+                object.iter().for_each(|(name, _)| enter(Part::Field(name.clone()), rest))
+            }
+            (_, Part::All) => {}
+            _ => enter(first.clone(), rest),
+        }
+    }
+    let mut out = Vec::new();
+    collect(row, path, &mut Vec::new(), &mut out);
+    out
+}
+
+/// In a schemafull table, refuses any field that no definition names.
+fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
+    let children: Vec<(Part, &Value)> = match value {
+        Value::Object(object) => object.iter().map(|(name, value)| (Part::Field(name.clone()), value)).collect(),
+        Value::Array(items) => items.iter().filter(|item| item.depth() > 0).map(|item| (Part::All, item)).collect(),
+        _ => return Ok(()),
+    };
+    for (part, child) in children {
+        let is_element = part == Part::All;
+        here.push(part);
+        let agrees = |(defined, part): (&Part, &Part)| {
+            defined == part || *defined == Part::All || (*part == Part::All && matches!(defined, Part::Index(_)))
+        };
+        let mut definitions = table
+            .fields
+            .iter()
+            .filter(|field| field.path.len() >= here.len() && field.path.iter().zip(&*here).all(agrees))
+            .peekable();
+        if definitions.peek().is_none() && !is_element && !matches!(&here[..], [Part::Field(name)] if name == "id") {
+            bail!(
+                "Found field '{}', but no such field exists for table '{}'. Define it, or make its object FLEXIBLE",
+                PathText(here),
+                table.name()
+            );
+        }
+        let is_free = |field: &DefineField| {
+            field.path.len() == here.len() && (field.flexible || !field.kind.as_ref().is_some_and(has_plain_object))
+        };
+        if !definitions.any(is_free) {
+            check_defined(table, child, here)?;
+        }
+        here.pop();
+    }
+    Ok(())
+}
+
+fn has_plain_object(kind: &Kind) -> bool {
+    match kind {
+        Kind::Object => true,
+        Kind::Array(kind, _) => has_plain_object(kind),
+        Kind::Either(kinds) => kinds.iter().any(has_plain_object),
+        _ => false,
+    }
+}

@@ -1,0 +1,163 @@
+//! The entries that a row has in an index, and the check that keeps a unique index so.
+
+use std::collections::BTreeSet;
+
+use crate::catalog::{Index, Table};
+use crate::error::{Cause, Error, Result, bail};
+use crate::query::syntax::{Expr, Part, PathText};
+use crate::store::{Draft, Key, KeyRange, Rows, layout};
+use crate::value::text::Joined;
+use crate::value::{Object, RecordId, Value, cbor};
+
+/// The most entries that one row may have in one index, and the longest that a value in one may be.
+const MOST_ELEMENTS: usize = 10_000;
+const LONGEST_VALUE: usize = 64 << 10;
+
+/// The values of one entry.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Tuple {
+    part: u8,
+    values: Vec<Value>,
+}
+
+impl Tuple {
+    fn prefix(&self, index: &Index, part: u8) -> Key {
+        self.values.iter().fold(layout::index_prefix(index.space, part), layout::extended)
+    }
+
+    fn entry(&self, index: &Index, id: &RecordId) -> (Key, Vec<u8>) {
+        let (mut key, id) = (self.prefix(index, self.part), layout::extended(Vec::new(), id.key()));
+        key.extend(&id);
+        (key, id)
+    }
+
+    /// The record key of another row with these values. A missing value clashes with nothing, and an
+    /// array clashes element by element.
+    fn other_holder(&self, draft: &Draft, index: &Index, own: &[u8]) -> Result<Option<Vec<u8>>> {
+        let is_list =
+            self.part == layout::WHOLE_VALUES && self.values.iter().any(|value| matches!(value, Value::Array(_)));
+        if !index.definition.unique || is_list || self.values.iter().any(Value::is_nullish) {
+            return Ok(None);
+        }
+        let holders = [layout::WHOLE_VALUES, layout::ELEMENTS]
+            .into_iter()
+            .flat_map(|part| draft.scan(&KeyRange::prefixed(self.prefix(index, part)), false));
+        holders.map(|entry| entry.map(|(_, id)| id)).find(|id| id.as_deref() != Ok(own)).transpose()
+    }
+}
+
+/// The keys and values of a row's entries.
+pub fn entries(index: &Index, id: &RecordId, row: &Object) -> Result<Vec<(Key, Vec<u8>)>> {
+    Ok(tuples(index, row)?.iter().map(|tuple| tuple.entry(index, id)).collect())
+}
+
+/// One tuple of the whole values and, if any is an array, one for each choice of elements.
+fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
+    let (row, name) = (Value::Object(row.clone()), &index.definition.name);
+    let read = |path: &Vec<Part>| {
+        column(&row, path)
+            .map_err(|error| error.context(format_args!("Index '{name}' cannot hold `{}`", PathText(path))))
+    };
+    let whole: Vec<Value> = index.definition.columns.iter().map(read).collect::<Result<_>>()?;
+    if whole.iter().flat_map(Value::elements).any(|value| value.weight() > LONGEST_VALUE) {
+        bail!("Index '{name}' cannot hold a value of more than {LONGEST_VALUE} bytes. Index a prefix of it instead");
+    }
+    let mut tuples = BTreeSet::new();
+    if whole.iter().any(|value| matches!(value, Value::Array(_))) {
+        let mut choices = vec![Vec::new()];
+        for value in &whole {
+            // An empty array further on must not hide the first column's elements from CONTAINS.
+            let elements = if value.elements().is_empty() { &[Value::None] } else { value.elements() };
+            if choices.len() * elements.len() > MOST_ELEMENTS {
+                bail!("Index '{name}' cannot hold more than {MOST_ELEMENTS} array elements for one row");
+            }
+            choices = choices
+                .iter()
+                .flat_map(|chosen| elements.iter().map(move |element| [chosen, std::slice::from_ref(element)].concat()))
+                .collect();
+        }
+        tuples.extend(choices.into_iter().map(|values| Tuple { part: layout::ELEMENTS, values }));
+    }
+    tuples.insert(Tuple { part: layout::WHOLE_VALUES, values: whole });
+    Ok(tuples)
+}
+
+/// Reads a path as a query would, but for links: their rows change with no write to this one.
+fn column(value: &Value, path: &[Part]) -> Result<Value> {
+    match (value, path) {
+        (Value::Regex(_), _) => bail!("it is a regular expression"),
+        (_, [] | [Part::All]) => Ok(value.clone()),
+        (Value::Record(..), _) => {
+            bail!("it goes through a link. Copy the value into this table, or index the linked table")
+        }
+        (Value::Object(object), [Part::Field(name), rest @ ..]) => column(object.field(name), rest),
+        (Value::Array(items), [Part::Field(_), ..]) => items.iter().map(|item| column(item, path)).collect(),
+        (Value::Array(items), [Part::All, rest @ ..]) => items.iter().map(|item| column(item, rest)).collect(),
+        (Value::Array(items), [Part::Index(Expr::Value(Value::Int(at))), rest @ ..]) => {
+            column(items.get(*at as usize).unwrap_or(&Value::None), rest)
+        }
+        _ => Ok(Value::None),
+    }
+}
+
+/// Moves a row's entries from one image to the other.
+pub fn update(
+    draft: &Draft,
+    index: &Index,
+    id: &RecordId,
+    before: Option<&Object>,
+    after: Option<&Object>,
+) -> Result<()> {
+    let of = |row: Option<&Object>| row.map_or(Ok(BTreeSet::new()), |row| tuples(index, row));
+    let (old, new) = (of(before)?, of(after)?);
+    for tuple in old.difference(&new) {
+        let (key, value) = tuple.entry(index, id);
+        draft.put(key, Some(value), None)?;
+    }
+    for tuple in new.difference(&old) {
+        let (key, value) = tuple.entry(index, id);
+        if tuple.other_holder(draft, index, &value)?.is_some() {
+            // It names neither the other row nor the values, which may be hidden from this writer.
+            let columns = Joined(index.definition.columns.iter().map(|column| PathText(column)), ", ");
+            let message = format!(
+                "Database index `{}` already contains another row with the same {columns} as {id}",
+                index.definition.name
+            );
+            return Err(Error::new(Cause::Invalid, message));
+        }
+        draft.put(key, None, Some(value))?;
+    }
+    Ok(())
+}
+
+/// The row that has the same values as `row` in one of the table's unique indexes.
+pub fn clashing(draft: &Draft, table: &Table, row: &Object) -> Result<Option<Object>> {
+    for index in table.indexes.iter().filter(|index| index.definition.unique) {
+        for tuple in tuples(index, row)? {
+            if let Some(id) = tuple.other_holder(draft, index, &[])? {
+                return draft
+                    .get(&[layout::prefix(table.space), id].concat())?
+                    .map(|bytes| cbor::load(&bytes))
+                    .transpose();
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Writes a row with its index entries and its event, unless nothing would change. `before` has been read.
+pub fn put_row(
+    draft: &Draft,
+    table: &Table,
+    id: &RecordId,
+    before: Option<Object>,
+    after: Option<Object>,
+) -> Result<()> {
+    match (&before, &after) {
+        (None, None) => return Ok(()),
+        (Some(before), Some(after)) if before.is_identical(after) => return Ok(()),
+        _ => {}
+    }
+    table.indexes.iter().try_for_each(|index| update(draft, index, id, before.as_ref(), after.as_ref()))?;
+    draft.put_row(table.space, id.clone(), before, after)
+}

@@ -1,0 +1,111 @@
+//! Runs statements on a view of the store, and hands their writes to the log as transactions.
+//!
+//! It knows nothing of subscribers: `LIVE` and `KILL` come out as an [`Effect`] for the server to act
+//! on. The router evaluates with the reading half of [`Runner`], so a notification and a SELECT agree.
+
+pub mod cursors;
+mod define;
+mod fields;
+pub mod group;
+pub mod index;
+mod info;
+pub mod order;
+pub mod plan;
+mod remove;
+mod runner;
+mod scan;
+mod script;
+mod select;
+mod selection;
+mod trace;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use runner::{Clock, Runner};
+pub use scan::Next;
+pub use script::{Effect, Interactive, Outcome, Request, Script, live_id, run_within};
+pub use select::window_bounds;
+pub use selection::Selection;
+pub use trace::{Trace, Watch};
+
+use crate::catalog::{Identity, Place};
+use crate::error::{Cause, Result};
+use crate::log::{Claim, CommitLog, Turns};
+use crate::metrics::Counter;
+use crate::store::{Draft, Store, Transaction, Versionstamp};
+use crate::value::Limits;
+
+pub struct Executor {
+    pub store: Arc<Store>,
+    pub settings: Arc<Settings>,
+    log: Arc<dyn CommitLog>,
+    turns: Turns,
+    pub conflicts: Counter,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub limits: Limits,
+    /// Bounds what a transaction writes, and the rows that a statement holds or returns.
+    pub transaction_size: usize,
+    pub query_timeout: Duration,
+    /// Counts stored rows that statements and subscriptions read.
+    pub rows_read: Counter,
+}
+
+/// Who runs a statement, and where.
+#[derive(Clone, Debug, Default)]
+pub struct Caller {
+    pub identity: Arc<Identity>,
+    pub place: Place,
+    /// `OPTION IMPORT` is in force.
+    pub importing: bool,
+}
+
+impl Caller {
+    pub fn new(identity: impl Into<Arc<Identity>>, place: Place) -> Self {
+        Self { identity: identity.into(), place, importing: false }
+    }
+}
+
+impl Executor {
+    pub fn new(store: Arc<Store>, log: Arc<dyn CommitLog>, settings: Settings) -> Self {
+        Self { store, log, settings: settings.into(), turns: Turns::default(), conflicts: Counter::default() }
+    }
+
+    /// Runs `work` as one serializable transaction, again if it conflicts, and returns once it is durable.
+    /// The versionstamp is its commit's or, if it wrote nothing, that of what it read.
+    pub async fn transact<T>(&self, mut work: impl FnMut(&Draft) -> Result<T>) -> Result<(T, Versionstamp)> {
+        let (mut claim, mut attempts) = (Claim::default(), 0);
+        let (result, versionstamp) = loop {
+            let closed = self.turns.close(&claim).await;
+            let draft = Draft::new(self.store.tip(), self.settings.transaction_size);
+            let (result, base) = (work(&draft), draft.base().versionstamp());
+            if result.is_err() || draft.revision() == 0 {
+                break (result, base);
+            }
+            let transaction = draft.finish();
+            let touched = Claim::of(&transaction);
+            let ordered =
+                if closed.is_empty() { self.order(transaction).await } else { self.log.commit(transaction).await };
+            attempts += 1;
+            match ordered {
+                Err(error) if *error.cause() == Cause::Conflict && attempts < self.log.most_attempts() => {
+                    claim.widen(touched)
+                }
+                ordered => break (result, ordered?),
+            }
+            self.conflicts.inc();
+        };
+        // Even an error may tell of a commit that a crash could still take back.
+        self.store.reached(versionstamp).await?;
+        Ok((result?, versionstamp))
+    }
+
+    async fn order(&self, transaction: Transaction) -> Result<Versionstamp> {
+        let _passes = self.turns.pass(&transaction).await;
+        self.log.commit(transaction).await
+    }
+}

@@ -1,0 +1,70 @@
+//! REMOVE. Only definitions are written: their rows go when retention retires their spaces.
+
+use std::sync::Arc;
+
+use super::{Runner, cursors};
+use crate::catalog::{Class, Entry, Place, Space, Table};
+use crate::error::{Cause, Error, Result};
+use crate::query::Scope;
+use crate::query::syntax::{Level, PathText, Removal};
+use crate::store::{KeyRange, Rows};
+
+impl Runner<'_> {
+    pub(super) fn remove(&self, what: &Removal, if_exists: bool, scope: &Scope) -> Result<()> {
+        match self.remove_existing(what, scope) {
+            Err(error) if if_exists && matches!(error.cause(), Cause::NotFound(..)) => Ok(()),
+            removed => removed,
+        }
+    }
+
+    fn remove_existing(&self, what: &Removal, scope: &Scope) -> Result<()> {
+        let draft = self.draft(scope)?;
+        let (level, class, name) = match what {
+            Removal::Namespace(name) => (Level::Root, Class::Namespace, name),
+            Removal::Database(name) => (Level::Namespace, Class::Database, name),
+            Removal::Table(name) | Removal::Field(_, name) | Removal::Index(_, name) => {
+                (Level::Database, Class::Table, name)
+            }
+            Removal::Function(name) => (Level::Database, Class::Function, name),
+            Removal::Param(name) => (Level::Database, Class::Param, name),
+            Removal::User(name, level) => (*level, Class::User, name),
+            Removal::Access(name, level) => (*level, Class::Access, name),
+            Removal::Cursor(name) => return cursors::remove(draft, self.caller, name),
+        };
+        let address = self.address(level, class, name)?;
+        let entry = self.entry(address.clone()).ok_or_else(|| address.not_found())?;
+        let remains = match (what, entry) {
+            (Removal::Field(..) | Removal::Index(..), Entry::Table(table)) => {
+                Some(Entry::Table(without(Arc::unwrap_or_clone(table), what)?.into()))
+            }
+            _ => None,
+        };
+        let inside = match class {
+            Class::Namespace => Some(Place::new(name, "")),
+            Class::Database => Some(Place::new(&address.place.namespace, name)),
+            _ => None,
+        };
+        if let Some(inside) = inside {
+            // Read as a range, so that a definition made meanwhile is a conflict and not an orphan.
+            drop(draft.scan(&KeyRange::space(Space::CATALOG), false));
+            draft.catalog().within(&inside).iter().try_for_each(|child| draft.put_entry(child, None))?;
+        }
+        draft.put_entry(&address, remains.as_ref())
+    }
+}
+
+fn without(mut table: Table, part: &Removal) -> Result<Table> {
+    let parts = table.fields.len() + table.indexes.len();
+    let missing = match part {
+        Removal::Field(path, _) => {
+            table.fields.retain(|field| field.path != *path);
+            Error::not_found("Field", &PathText(path).to_string())
+        }
+        Removal::Index(name, _) => {
+            table.indexes.retain(|index| index.definition.name != *name);
+            Error::not_found("Index", name)
+        }
+        _ => return Ok(table),
+    };
+    if table.fields.len() + table.indexes.len() == parts { Err(missing) } else { table.arranged() }
+}

@@ -1,0 +1,321 @@
+//! Runs a query's statements in order: each as its own transaction, or together between BEGIN and COMMIT.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use uuid::Uuid;
+
+use super::{Caller, Executor, Runner, Settings};
+use crate::error::{Cause, Error, Result, bail};
+use crate::object;
+use crate::query::Scope;
+use crate::query::syntax::{Command, Expr, Live, Role, Statement};
+use crate::store::{Draft, Versionstamp, View};
+use crate::value::{Object, Text, Value};
+
+pub struct Script<'a> {
+    executor: &'a Executor,
+    statements: &'a [Statement],
+    context: Context,
+    interactive: Option<&'a mut Interactive>,
+}
+
+/// What LET, USE and OPTION change, for the rest of the query.
+#[derive(Clone)]
+struct Context {
+    caller: Caller,
+    vars: Object,
+}
+
+pub struct Outcome {
+    pub result: Result<Value>,
+    pub time: Duration,
+    /// Set if the statement wrote, or has an effect: where in the order it stands.
+    pub versionstamp: Option<Versionstamp>,
+    pub effect: Option<Effect>,
+}
+
+/// What a statement asks of the server.
+pub enum Effect {
+    Subscribe(Box<Request>),
+    Explain(Box<Request>),
+    Kill(Uuid),
+    DescribeSubscriptions,
+}
+
+pub struct Request {
+    pub id: Uuid,
+    pub live: Arc<Live>,
+    pub vars: Object,
+    pub since: Value,
+    pub caller: Caller,
+}
+
+/// A transaction that a client holds open between requests.
+pub struct Interactive(Draft);
+
+struct Done {
+    value: Value,
+    /// A RETURN ended it, and so ends its transaction's statements.
+    returned: bool,
+    effect: Option<Effect>,
+}
+
+/// What a statement runs on.
+enum On<'a> {
+    View(&'a View),
+    Draft(&'a Draft),
+}
+
+struct Ran {
+    done: Result<Done>,
+    met_write: bool,
+}
+
+impl Outcome {
+    fn of(ran: Ran, time: Duration, at: Option<Versionstamp>) -> Self {
+        match ran.done {
+            Ok(done) => Self {
+                versionstamp: at.filter(|_| ran.met_write || done.effect.is_some()),
+                result: Ok(done.value),
+                time,
+                effect: done.effect,
+            },
+            Err(error) => Self::failed(error, time),
+        }
+    }
+
+    fn failed(error: Error, time: Duration) -> Self {
+        Self { result: Err(error), time, versionstamp: None, effect: None }
+    }
+
+    fn none() -> Self {
+        Self { result: Ok(Value::None), time: Duration::ZERO, versionstamp: None, effect: None }
+    }
+}
+
+impl Executor {
+    pub fn begin(&self) -> Interactive {
+        Interactive(Draft::new(self.store.durable(), self.settings.transaction_size))
+    }
+
+    /// A conflict is the client's to retry: it has already seen what the transaction read.
+    pub async fn commit(&self, Interactive(draft): Interactive) -> Result<Versionstamp> {
+        if draft.revision() == 0 {
+            return Ok(self.store.durable().versionstamp());
+        }
+        let versionstamp = self.order(draft.finish()).await?;
+        self.store.reached(versionstamp).await.map(|()| versionstamp)
+    }
+}
+
+/// Runs statements as part of a transaction that is not theirs to end. An error says which one failed, from 1.
+pub fn run_within(draft: &Draft, statements: &[Statement], caller: &Caller, settings: &Settings) -> Result<()> {
+    let mut context = Context { caller: caller.clone(), vars: Object::default() };
+    (1..)
+        .zip(statements)
+        .filter(|(_, statement)| !matches!(statement, Statement::Begin | Statement::Commit))
+        .try_for_each(|(number, statement)| {
+            let done = context.run(statement, On::Draft(draft), settings).done;
+            let done = done.and_then(|done| done.effect.map_or(Ok(()), |_| bail!("a live query needs a connection")));
+            done.map_err(|error| error.context(format_args!("statement {number}")))
+        })
+}
+
+impl<'a> Script<'a> {
+    pub fn new(
+        executor: &'a Executor,
+        statements: &'a [Statement],
+        caller: Caller,
+        vars: Object,
+        interactive: Option<&'a mut Interactive>,
+    ) -> Self {
+        Self { executor, statements, context: Context { caller, vars }, interactive }
+    }
+
+    /// Runs the next statement, or all of the next transaction's. It blocks, so it belongs on the pool.
+    pub async fn next(&mut self) -> Option<Vec<Outcome>> {
+        let (first, rest) = self.statements.split_first()?;
+        if *first != Statement::Begin || self.interactive.is_some() {
+            self.statements = rest;
+            return Some(vec![self.single(first).await]);
+        }
+        let length = rest
+            .iter()
+            .position(|statement| matches!(statement, Statement::Commit | Statement::Cancel))
+            .unwrap_or(rest.len());
+        self.statements = rest.get(length + 1..).unwrap_or_default();
+        let inside = match rest.get(length) {
+            Some(Statement::Commit) => self.transaction(&rest[..length]).await,
+            end => {
+                let why = if end.is_some() { "a cancelled transaction" } else { "a BEGIN with no COMMIT" };
+                let cancelled = || {
+                    Outcome::failed(
+                        Error::new(Cause::Cancelled, format_args!("The query was not executed due to {why}")),
+                        Duration::ZERO,
+                    )
+                };
+                std::iter::repeat_with(cancelled).take(length).chain(end.map(|_| Outcome::none())).collect()
+            }
+        };
+        Some([Outcome::none()].into_iter().chain(inside).collect())
+    }
+
+    /// Runs all of `statements` as one transaction. The last outcome is the COMMIT's.
+    async fn transaction(&mut self, statements: &[Statement]) -> Vec<Outcome> {
+        let (executor, start, mut all) = (self.executor, &self.context, Vec::new());
+        let committed = executor.transact(|draft| {
+            let mut context = start.clone();
+            all.clear();
+            for statement in statements {
+                let started = Instant::now();
+                let ran = context.run(statement, On::Draft(draft), &executor.settings);
+                let returned = ran.done.as_ref().map(|done| done.returned).map_err(Error::clone);
+                all.push((ran, started.elapsed()));
+                if returned? {
+                    break;
+                }
+            }
+            Ok(context)
+        });
+        let error = match committed.await {
+            Ok((context, at)) => {
+                self.context = context;
+                let commit = Outcome { versionstamp: Some(at), ..Outcome::none() };
+                return all.into_iter().map(|(ran, time)| Outcome::of(ran, time, Some(at))).chain([commit]).collect();
+            }
+            Err(error) => error,
+        };
+        let culprit = all.iter().position(|(ran, _)| ran.done.is_err()).unwrap_or(statements.len());
+        let outcome = |at: usize| {
+            let error = match at {
+                _ if at == culprit => error.clone(),
+                _ if at < culprit || at == statements.len() => {
+                    Error::new(Cause::NotExecuted, "The query was not executed due to a failed transaction")
+                }
+                _ => Error::new(Cause::Cancelled, "The query was not executed due to a cancelled transaction"),
+            };
+            Outcome::failed(error, all.get(at).map_or(Duration::ZERO, |(_, time)| *time))
+        };
+        (0..=statements.len()).map(outcome).collect()
+    }
+
+    async fn single(&mut self, statement: &Statement) -> Outcome {
+        let (executor, started) = (self.executor, Instant::now());
+        let run = |context: &mut Context, draft: &Draft| {
+            let ran = context.run(statement, On::Draft(draft), &executor.settings);
+            ran.done.map(|done| Ran { done: Ok(done), ..ran })
+        };
+        let ran = if let Some(Interactive(draft)) = &mut self.interactive {
+            draft.attempt(|| run(&mut self.context, draft)).map(|ran| (ran, None))
+        } else if let Some(read) = self.try_reading(statement) {
+            Ok(read)
+        } else {
+            let start = &self.context;
+            let committed = executor.transact(|draft| {
+                let mut context = start.clone();
+                run(&mut context, draft).map(|ran| (ran, context))
+            });
+            committed.await.map(|((ran, context), at)| {
+                self.context = context;
+                (ran, Some(at))
+            })
+        };
+        ran.map_or_else(
+            |error| Outcome::failed(error, started.elapsed()),
+            |(ran, at)| Outcome::of(ran, started.elapsed(), at),
+        )
+    }
+
+    /// Most statements that do not plainly write only read, and those need not wait for the disk.
+    fn try_reading(&mut self, statement: &Statement) -> Option<(Ran, Option<Versionstamp>)> {
+        if matches!(statement, Statement::Expr(Expr::Command(command)) if !matches!(**command, Command::Info(_))) {
+            return None;
+        }
+        let view = self.executor.store.durable();
+        let ran = self.context.run(statement, On::View(&view), &self.executor.settings);
+        (!ran.met_write).then(|| (ran, Some(view.versionstamp())))
+    }
+}
+
+impl Context {
+    /// The context changes only if the statement succeeds.
+    fn run(&mut self, statement: &Statement, on: On, settings: &Settings) -> Ran {
+        let (mut caller, budget) = (self.caller.clone(), settings.budget());
+        match statement {
+            Statement::Use { namespace, database } => {
+                caller.place.namespace = namespace.clone().unwrap_or(caller.place.namespace);
+                caller.place.database = database.clone().unwrap_or(caller.place.database);
+            }
+            Statement::Import(importing) => caller.importing = *importing,
+            _ => {}
+        }
+        let runner = match on {
+            On::View(view) => Runner::reading(view, &caller, settings, &budget),
+            On::Draft(draft) => Runner::writing(draft, &caller, settings, &budget),
+        };
+        let mut ran = Ran { done: evaluate(statement, &runner, &self.vars), met_write: runner.met_write() };
+        drop(runner);
+        if let Ok(done) = &mut ran.done {
+            self.caller = caller;
+            if let Statement::Expr(Expr::Let(name, _)) = statement {
+                self.vars.insert(name.clone(), std::mem::take(&mut done.value));
+            }
+        }
+        ran
+    }
+}
+
+fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Done> {
+    let (scope, caller) = (runner.scope(vars), runner.caller);
+    let request = |live: &Arc<Live>, since| {
+        Box::new(Request { id: Uuid::new_v4(), live: live.clone(), vars: vars.clone(), since, caller: caller.clone() })
+    };
+    let (value, effect) = match statement {
+        Statement::Expr(Expr::Let(name, binding)) => {
+            let value = scope.binding(name, binding)?;
+            runner.hold(&mut vars.weight(), value.weight())?;
+            (value, None)
+        }
+        Statement::Expr(expr) => {
+            return scope.eval_statement(expr).map(|(value, returned)| Done { value, returned, effect: None });
+        }
+        Statement::Use { .. } => (select_place(runner, &scope)?, None),
+        Statement::Import(_) => {
+            caller.identity.require_role(Role::Editor, &caller.place, "Option").map(|()| (Value::None, None))?
+        }
+        Statement::Live(live, since) => {
+            let request = request(live, since.as_ref().map(|since| scope.eval(since)).transpose()?.unwrap_or_default());
+            (request.id.into(), Some(Effect::Subscribe(request)))
+        }
+        Statement::ExplainLive(live) => (Value::None, Some(Effect::Explain(request(live, Value::None)))),
+        Statement::InfoLive => (Value::None, Some(Effect::DescribeSubscriptions)),
+        Statement::Kill(id) => (Value::None, Some(Effect::Kill(live_id(&scope.eval(id)?)?))),
+        Statement::Begin => bail!("A transaction is already open"),
+        Statement::Commit | Statement::Cancel => bail!("There is no BEGIN in this query for this to end"),
+    };
+    Ok(Done { value, returned: false, effect })
+}
+
+/// Defines what has been selected, as far as the caller may, and says what that is.
+fn select_place(runner: &Runner, scope: &Scope) -> Result<Value> {
+    let Caller { identity, place, .. } = runner.caller;
+    if place.namespace.is_empty() && !place.database.is_empty() {
+        return Err(Error::new(Cause::NoNamespace, "Specify a namespace to use before a database"));
+    }
+    if place.own_address().is_some_and(|address| identity.has_role(Role::Editor, &address.place)) {
+        runner.ensure_place(place, scope)?;
+    }
+    let named = |name: &Text| Some(name.clone()).filter(|name| !name.is_empty());
+    Ok(object! { "namespace" => named(&place.namespace), "database" => named(&place.database) }.into())
+}
+
+pub fn live_id(value: &Value) -> Result<Uuid> {
+    match value {
+        Value::Uuid(id, _) => Ok(*id),
+        _ => value
+            .as_text()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| Error::invalid(format_args!("{} is not the id of a live query", value.brief()))),
+    }
+}

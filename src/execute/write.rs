@@ -1,0 +1,362 @@
+//! CREATE, INSERT, UPDATE, UPSERT and DELETE. Each comes down to [`Writer::write`], so every way to
+//! write a row gives the same event.
+
+use std::sync::Arc;
+
+use super::fields::Fitting;
+use super::plan::{Plan, Wishes};
+use super::select::{id_cover, only, targets};
+use super::{Next, Runner, Selection, index};
+use crate::catalog::permit::{OnError, Sight};
+use crate::catalog::{Table, top_field};
+use crate::error::{Cause, Error, Result, bail, unless_row_fails};
+use crate::query::projection::project;
+use crate::query::syntax::{Action, Data, Output, Part, Projection, Role, Rows, Verb, Write};
+use crate::query::{Cover, Kind, Scope, edit};
+use crate::store::Draft;
+use crate::value::{Object, RecordId, Value, diff, patch};
+
+struct Writer<'a> {
+    runner: &'a Runner<'a>,
+    draft: &'a Draft,
+    statement: &'a Write,
+    scope: Scope<'a>,
+    results: Vec<Value>,
+    held: usize,
+}
+
+/// A stored row, and the part of it that the caller may see.
+struct Existing {
+    stored: Object,
+    seen: Value,
+}
+
+impl Runner<'_> {
+    pub(super) fn run_write(&self, statement: &Write, outer: &Scope) -> Result<Value> {
+        let (draft, targets) = (self.draft(outer)?, targets(&statement.targets, outer)?);
+        let identity = &self.caller.identity;
+        if identity.is_system() {
+            identity.require_role(Role::Editor, &self.caller.place, "Record")?;
+        }
+        let mut writer = Writer { runner: self, draft, statement, scope: outer.inner(), results: Vec::new(), held: 0 };
+        if statement.explain {
+            return self.explain(
+                &targets,
+                |name| writer.selection(self.table(name)?),
+                None,
+                statement.indexes.as_deref(),
+                &writer.scope,
+            );
+        }
+        match &statement.verb {
+            Verb::Insert { rows, .. } => writer.insert(
+                targets.first().filter(|table| !table.is_nullish()),
+                rows,
+                &Scope { parent: outer.row, ..*outer },
+            )?,
+            _ => targets.iter().try_for_each(|target| writer.target(target))?,
+        }
+        if statement.only { only(writer.results) } else { Ok(writer.results.into()) }
+    }
+}
+
+impl Writer<'_> {
+    fn target(&mut self, target: &Value) -> Result<()> {
+        let (name, id) = match target {
+            Value::Table(name) => (name, None),
+            Value::Record(id, _) => (id.table(), Some(id)),
+            Value::Object(row) if let Some(id) = row.id() => (id.table(), Some(id)),
+            other => bail!("Cannot write to {}: expected a table or a record id", other.brief()),
+        };
+        let verb = &self.statement.verb;
+        let table = if matches!(verb, Verb::Create | Verb::Upsert) {
+            self.runner.ensure_table(name, &self.scope)?
+        } else {
+            self.runner.table(name)?
+        };
+        writable(&table)?;
+        let is_range = id.is_some_and(|id| matches!(id.key(), Value::Range(_)));
+        match (verb, id) {
+            (Verb::Create | Verb::Upsert, _) if is_range => bail!("Cannot create a range of records: {target}"),
+            (Verb::Create, _) => self.create(&table, id, None),
+            (Verb::Upsert, Some(id)) => match self.runner.stored(&table, id)? {
+                Some(stored) => self.change_found(&table, stored, &Value::None),
+                None => self.create(&table, Some(id), None),
+            },
+            (Verb::Upsert, None) => {
+                let matched = self.statement.filter.is_some() && self.change_matching(&table, None)?;
+                if matched { Ok(()) } else { self.create(&table, None, None) }
+            }
+            _ => self.change_matching(&table, id.map(id_cover)).map(drop),
+        }
+    }
+
+    fn sight<'t>(&self, table: &'t Table) -> Sight<'t> {
+        self.runner.sight(table, &self.scope)
+    }
+
+    /// The rows that the caller may change. The rule comes first, so WHERE never runs on another's row.
+    fn selection(&self, table: Arc<Table>) -> Result<Selection> {
+        let action = if self.statement.verb == Verb::Delete { Action::Delete } else { Action::Update };
+        let rule = self.sight(&table).fold_rule(action, &self.scope)?;
+        Selection::under(rule.into(), table, self.statement.filter.as_ref(), &self.scope)
+    }
+
+    /// Says whether any row matched.
+    fn change_matching(&mut self, table: &Arc<Table>, ids: Option<Cover>) -> Result<bool> {
+        let (runner, selection, mut matched) = (self.runner, self.selection(table.clone())?, false);
+        let cover = ids.unwrap_or_else(|| selection.cover(runner, &self.scope));
+        let plan = Plan::new(table, &cover, Wishes { order: None, indexes: self.statement.indexes.as_deref() });
+        runner.scan(&plan, |stored, _, _| {
+            if let Some(seen) = selection.admit(runner, &stored, &self.scope)? {
+                matched = true;
+                self.change(table, Existing { stored, seen }, &Value::None)?;
+            }
+            Ok(Next::Row)
+        })?;
+        Ok(matched)
+    }
+
+    /// Changes a row that was found by its id or by a unique index, if the caller may.
+    fn change_found(&mut self, table: &Arc<Table>, stored: Object, input: &Value) -> Result<()> {
+        match self.selection(table.clone())?.admit(self.runner, &stored, &self.scope)? {
+            Some(seen) => self.change(table, Existing { stored, seen }, input),
+            None => Ok(()),
+        }
+    }
+
+    /// `input` is the row that an INSERT would have made.
+    fn change(&mut self, table: &Table, existing: Existing, input: &Value) -> Result<()> {
+        let id = existing.stored.id().cloned().ok_or_else(|| Error::storage("A stored row has no id"))?;
+        let vars = [("input", input)];
+        let scope = self.scope.with(&vars[..usize::from(!input.is_none())]);
+        let row = match self.statement.verb {
+            Verb::Delete => None,
+            _ => Some(self.edited(table, existing.stored.clone().into(), &scope.on(&existing.seen))?),
+        };
+        self.write(table, &id, Some(existing), row)
+    }
+
+    /// Creates a row from `given` or, if there is none, from the statement's data.
+    fn create(&mut self, table: &Arc<Table>, id: Option<&RecordId>, given: Option<Value>) -> Result<()> {
+        let blank = Value::Object(id.map(|id| ("id".into(), id.clone().into())).into_iter().collect());
+        let is_insert = given.is_some();
+        let row = given.map_or_else(|| self.edited(table, blank.clone(), &self.scope.on(&blank)), Ok)?;
+        let chosen = id
+            .cloned()
+            .map(Ok)
+            .or_else(|| chosen_id(table, row.field("id")))
+            .or_else(|| self.default_id(table, &row))
+            .transpose()?;
+        let mut found = chosen.as_ref().map(|id| self.runner.stored(table, id)).transpose()?.flatten();
+        let (ignore, updates) = match &self.statement.verb {
+            Verb::Insert { ignore, .. } => (*ignore, self.statement.data != Data::Empty),
+            verb => (false, *verb == Verb::Upsert),
+        };
+        if let Value::Object(row) = &row
+            && found.is_none()
+            && (ignore || (updates && (is_insert || chosen.is_none())))
+        {
+            found = index::clashing(self.draft, table, row)?;
+        }
+        match (found, chosen) {
+            (Some(stored), _) if updates => {
+                self.change_found(table, stored, if is_insert { &row } else { &Value::None })
+            }
+            (Some(_), _) if ignore => Ok(()),
+            (Some(_), Some(id)) => Err(Error::new(
+                Cause::AlreadyExists("Record", id.to_string()),
+                format_args!("Database record `{id}` already exists"),
+            )),
+            // A generated key has over 100 random bits, so nothing is read to see that it is free.
+            (_, id) => {
+                self.write(table, &id.unwrap_or_else(|| RecordId::generate(table.name().clone())), None, Some(row))
+            }
+        }
+    }
+
+    fn default_id(&self, table: &Table, row: &Value) -> Option<Result<RecordId>> {
+        let field = table.fields.iter().find(|field| field.path.len() == 1 && top_field(field) == "id")?;
+        match &field.default {
+            Some(default) => self
+                .scope
+                .sealed()
+                .on(row)
+                .eval(default)
+                .map_or_else(|error| Some(Err(error)), |key| chosen_id(table, &key)),
+            None => {
+                (field.kind == Some(Kind::Uuid)).then(|| Ok(RecordId::new(table.name().clone(), uuid::Uuid::now_v7())))
+            }
+        }
+    }
+
+    fn insert(&mut self, target: Option<&Value>, rows: &Rows, scope: &Scope) -> Result<()> {
+        let rows = match rows {
+            Rows::Objects(objects) => scope.eval(objects)?,
+            Rows::Values(columns, rows) => {
+                let row = |values: &Vec<_>| {
+                    columns.iter().zip(values).try_fold(Object::default().into(), |row, (path, value)| {
+                        edit::set(row, path, &scope.eval(value)?, scope)
+                    })
+                };
+                rows.iter().map(row).collect::<Result<_>>()?
+            }
+        };
+        for row in rows.elements() {
+            let name = match (target, row) {
+                (Some(Value::Table(name) | Value::String(name)), Value::Object(_)) => name,
+                (None, Value::Object(row)) if let Some(id) = row.id() => id.table(),
+                (Some(Value::Table(_) | Value::String(_)), _) => bail!("INSERT takes objects, not {}", row.brief()),
+                _ => bail!("INSERT needs INTO and a table, or rows whose id is a record id"),
+            };
+            let table = self.runner.ensure_table(name, &self.scope)?;
+            writable(&table)?;
+            self.scope.budget().weigh(1024)?;
+            self.create(&table, None, Some(row.clone()))?;
+        }
+        Ok(())
+    }
+
+    /// Applies SET, MERGE and the like. Their expressions see the scope's row, which has no hidden field.
+    fn edited(&self, table: &Table, row: Value, scope: &Scope) -> Result<Value> {
+        let object = |expr| match scope.eval(expr)? {
+            value @ Value::Object(_) => Ok(value),
+            other => {
+                Err(Error::invalid(format_args!("CONTENT, MERGE and REPLACE take an object, not {}", other.brief())))
+            }
+        };
+        let (limits, hides) = (scope.budget().limits, self.sight(table).hides_fields());
+        // A change that reads the row (by a filter in its path, or a patch's `copy` and `test`) is made
+        // to the visible row and carried over. No error about a hidden value quotes it.
+        let change = |row: Value, reads_row: bool, change: &dyn Fn(Value) -> Result<Value>| {
+            let changed = if hides && reads_row {
+                patch(row, &diff(scope.row, &change(scope.row.clone())?), limits)
+            } else {
+                change(row)
+            };
+            changed.map_err(|error| {
+                if hides && *error.cause() == Cause::Invalid {
+                    Error::invalid("The change does not fit the value that the field holds")
+                } else {
+                    error
+                }
+            })
+        };
+        let filters = |path: &[Part]| path.iter().any(|part| matches!(part, Part::Where(_)));
+        match &self.statement.data {
+            Data::Empty => Ok(row),
+            Data::Set(assignments) => assignments.iter().try_fold(row, |row, (path, how, value)| {
+                let value = scope.eval(value)?;
+                change(row, filters(path), &|row| edit::assign(row, path, *how, &value, scope))
+            }),
+            Data::Unset(paths) => paths
+                .iter()
+                .try_fold(row, |row, path| change(row, filters(path), &|row| edit::remove(row, path, scope))),
+            Data::Content(value) | Data::Replace(value) => object(value),
+            Data::Merge(value) => Ok(edit::merge(row, &object(value)?)),
+            Data::Patch(operations) => change(row, true, &|row| patch(row, &scope.eval(operations)?, limits)),
+        }
+    }
+
+    /// Fits the new row to the schema, checks the caller's right to it, stores it and reports it.
+    fn write(&mut self, table: &Table, id: &RecordId, existing: Option<Existing>, row: Option<Value>) -> Result<()> {
+        let (before, seen) = existing.map(|Existing { stored, seen }| (stored, seen)).unzip();
+        let after = row.map(|row| self.fitted(table, id, before.as_ref(), row)).transpose()?;
+        if let Some(after) = &after {
+            let (sight, action) = (self.sight(table), if before.is_some() { Action::Update } else { Action::Create });
+            if sight.filtered && !sight.allows(&sight.fold_rule(action, &self.scope)?, after, &self.scope)? {
+                return Ok(());
+            }
+        }
+        let whole_row = Output::Projected(Projection::default());
+        let output = self.statement.output.as_ref().unwrap_or(if after.is_none() { &Output::None } else { &whole_row });
+        let shows_before = *output != Output::None && (after.is_none() || *output != whole_row);
+        let seen = match &before {
+            Some(stored) if shows_before && self.may_select(table, stored)? => seen,
+            _ => None,
+        };
+        index::put_row(self.draft, table, id, before, after.clone())?;
+        if *output == Output::None { Ok(()) } else { self.report(table, output, seen, after) }
+    }
+
+    fn fitted(&self, table: &Table, id: &RecordId, before: Option<&Object>, row: Value) -> Result<Object> {
+        let Value::Object(mut row) = row else { bail!("A row must be an object") };
+        if chosen_id(table, row.field("id")).transpose()?.is_some_and(|stated| stated != *id) {
+            bail!("Found {} for the `id` field, but the record is {id}", row.field("id").brief());
+        }
+        row.insert("id", id.clone());
+        let (before, replaced) = (Value::from(before.cloned()), matches!(self.statement.data, Data::Content(_)));
+        let fitting = Fitting { sight: self.sight(table), id, before: &before, replaced, scope: &self.scope };
+        let row = if self.runner.caller.importing {
+            edit::drop_none_fields(row.into())
+        } else {
+            fitting.apply(row.into())?
+        };
+        self.scope.budget().limits.check(&row)?;
+        match row {
+            Value::Object(row) if row.id() == Some(id) => Ok(row),
+            _ => bail!("A field's definition cannot change the id of {id}"),
+        }
+    }
+
+    /// A select rule that fails hides the row, and does not fail the write.
+    fn reading_sight<'t>(&self, table: &'t Table) -> Sight<'t> {
+        Sight { on_error: OnError::Deny, ..self.sight(table) }
+    }
+
+    fn may_select(&self, table: &Table, stored: &Object) -> Result<bool> {
+        let sight = self.reading_sight(table);
+        Ok(!sight.filtered || sight.allows(&sight.fold_rule(Action::Select, &self.scope)?, stored, &self.scope)?)
+    }
+
+    /// Adds to the result what the caller may see of this write.
+    fn report(&mut self, table: &Table, output: &Output, before: Option<Value>, after: Option<Object>) -> Result<()> {
+        let after = match after {
+            Some(stored) if self.may_select(table, &stored)? => {
+                match self.reading_sight(table).fields(&stored, &self.scope) {
+                    Err(error) if self.sight(table).filtered => return unless_row_fails::<()>(Err(error)).map(drop),
+                    seen => seen?,
+                }
+            }
+            None if before.is_some() => Value::None,
+            _ => return Ok(()),
+        };
+        let before = before.unwrap_or_default();
+        let result = match output {
+            Output::None | Output::Null => Value::Null,
+            Output::Before => before,
+            Output::Projected(Projection::Diff) => diff(&before, &after),
+            Output::Projected(projection) => {
+                let row = if after.is_none() && *projection != Projection::default() { &before } else { &after };
+                project(projection, &self.scope.on(row).with(&[("before", &before), ("after", &after)]))?
+            }
+        };
+        self.runner.hold(&mut self.held, result.weight())?;
+        self.results.push(result);
+        Ok(())
+    }
+}
+
+fn writable(table: &Table) -> Result<()> {
+    if table.mirror.is_some() {
+        bail!("Table '{}' is a read-only mirror of PostgreSQL: write there instead", table.name());
+    }
+    Ok(())
+}
+
+/// The id that a row's `id` field asks for.
+fn chosen_id(table: &Table, stated: &Value) -> Option<Result<RecordId>> {
+    let key = match stated {
+        Value::None => return None,
+        Value::Record(id, _) if id.table() == table.name() => id.key().clone(),
+        Value::Record(id, None) => {
+            return Some(Err(Error::invalid(format_args!("The id {id} is not of table '{}'", table.name()))));
+        }
+        Value::Record(_, Some(text)) | Value::Datetime(_, Some(text)) => Value::String((**text).clone()),
+        key => key.as_int().map_or_else(|| key.clone(), Value::Int),
+    };
+    Some(match key {
+        Value::Range(_) => Err(Error::invalid("A range cannot be a row's id")),
+        key => RecordId::checked(table.name().clone(), key),
+    })
+}

@@ -1,0 +1,34 @@
+//! Whether this node is fit to serve. Whatever feeds it commits says so; the server and the router listen.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+#[derive(Default)]
+pub struct Health {
+    problem: Mutex<Option<String>>,
+    stale: AtomicBool,
+}
+
+impl Health {
+    /// Why `/ready` should fail, or `None`.
+    pub fn report(&self, problem: Option<String>) {
+        *self.problem.lock() = problem;
+    }
+
+    /// Past `max_lag`, a revocation may not have arrived: user reads are refused, and checkpoints say so.
+    pub fn set_stale(&self, stale: bool) {
+        self.stale.store(stale, Ordering::Relaxed);
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.stale.load(Ordering::Relaxed)
+    }
+
+    pub fn problem(&self) -> Option<String> {
+        self.problem
+            .lock()
+            .clone()
+            .or_else(|| self.is_stale().then(|| "this node is further behind its source than `max_lag`".into()))
+    }
+}

@@ -1,0 +1,77 @@
+//! Lets a transaction that conflicted run again with its tables to itself.
+//!
+//! Every commit passes the gates of the spaces that it writes, shared. A second attempt closes the
+//! gates of all that the first one touched, and only until it is ordered, not until it is synced.
+//! Gates are taken in order, and their queues are fair.
+
+use std::collections::BTreeSet;
+
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use crate::catalog::Space;
+use crate::store::{Transaction, layout};
+
+const GATES: usize = 1024;
+
+pub struct Turns(Box<[RwLock<()>]>);
+
+/// The gates that a request has asked to have closed.
+#[derive(Default)]
+pub struct Claim(BTreeSet<usize>);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self((0..GATES).map(|_| RwLock::new(())).collect())
+    }
+}
+
+fn gate(space: Space) -> usize {
+    (space.0 % GATES as u64) as usize
+}
+
+fn written(transaction: &Transaction) -> impl Iterator<Item = usize> {
+    transaction.changes.writes.iter().map(|write| gate(layout::space_of(&write.key)))
+}
+
+impl Claim {
+    pub fn of(transaction: &Transaction) -> Self {
+        Self(transaction.reads.spaces().map(gate).chain(written(transaction)).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn includes(&self, other: &Self) -> bool {
+        self.0.is_superset(&other.0)
+    }
+
+    /// Adds `other`. If that is nothing new, the conflict was over a definition.
+    pub fn widen(&mut self, other: Self) {
+        if self.includes(&other) {
+            self.0.insert(gate(Space::CATALOG));
+        }
+        self.0.extend(other.0);
+    }
+}
+
+impl Turns {
+    pub async fn pass(&self, transaction: &Transaction) -> Vec<RwLockReadGuard<'_, ()>> {
+        let mut gates: Vec<usize> = written(transaction).collect();
+        gates.sort_unstable();
+        gates.dedup();
+        let mut passes = Vec::with_capacity(gates.len());
+        for gate in gates {
+            passes.push(self.0[gate].read().await);
+        }
+        passes
+    }
+
+    pub async fn close(&self, claim: &Claim) -> Vec<RwLockWriteGuard<'_, ()>> {
+        let mut closed = Vec::with_capacity(claim.0.len());
+        for gate in &claim.0 {
+            closed.push(self.0[*gate].write().await);
+        }
+        closed
+    }
+}

@@ -1,0 +1,181 @@
+//! Tails the commits up to the watermark and tells each subscription what it may see of them.
+//!
+//! Subscriptions that must get the same frames share a *flow*. An *engine* is a set of flows at one
+//! position, with the predicate index that finds the few a change concerns. One thread, the *tail*,
+//! steps the main engine through each slice of commits. Whatever cannot keep that pace (a new SYNC
+//! result, a resume, a slow or costly connection) gets a private engine in its connection's *lane*, and
+//! is merged back when it has caught up.
+
+mod account;
+mod cursor;
+mod deliver;
+mod dispatch;
+mod engine;
+mod explain;
+mod flow;
+mod frame;
+pub mod index;
+mod lane;
+mod query;
+mod stats;
+mod subscribe;
+mod subscriber;
+mod tail;
+mod workers;
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+pub use cursor::Cursor;
+pub use frame::Format;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+pub use query::{Query, sha256};
+pub use stats::Stats;
+pub use subscribe::Pending;
+pub use subscriber::{Outlet, Reason, Subscriber, Subscription};
+use tail::{Command, Inbox};
+use tokio::sync::{Semaphore, oneshot, watch};
+use uuid::Uuid;
+
+use crate::catalog::Identity;
+use crate::error::{Error, Result};
+use crate::execute::Settings;
+use crate::health::Health;
+use crate::store::{Store, Versionstamp, View};
+
+pub struct Router {
+    store: Arc<Store>,
+    settings: Arc<Settings>,
+    options: Options,
+    health: Arc<Health>,
+    inbox: Arc<Inbox>,
+    /// Where the main engine stands.
+    position: watch::Sender<Moment>,
+    subscriptions: Mutex<AHashMap<Uuid, Arc<Subscription>>>,
+    accounts: account::Accounts,
+    workers: rayon::ThreadPool,
+    /// Bounds how many lanes work at once.
+    lanes: Arc<Semaphore>,
+    runtime: tokio::runtime::Handle,
+    pub stats: Stats,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub workers: usize,
+    /// The bytes that one connection may have waiting.
+    pub outbox: usize,
+    pub subscriptions_per_connection: usize,
+    /// The bytes of state that the flows of one identity, and of all, may keep.
+    pub state_per_identity: usize,
+    pub state_total: usize,
+}
+
+/// A position: the state after a commit, and what `time::now()` is taken to be there.
+#[derive(Clone)]
+pub struct Moment {
+    pub view: View,
+    pub time: Timestamp,
+}
+
+impl Moment {
+    pub fn versionstamp(&self) -> Versionstamp {
+        self.view.versionstamp()
+    }
+}
+
+impl Router {
+    /// Starts the tail at the watermark.
+    pub fn start(
+        store: Arc<Store>,
+        settings: Arc<Settings>,
+        health: Arc<Health>,
+        options: Options,
+    ) -> Result<Arc<Self>> {
+        let workers = rayon::ThreadPoolBuilder::new()
+            .num_threads(options.workers)
+            .stack_size(crate::pool::STACK)
+            .thread_name(|at| format!("router-{at}"));
+        let workers = workers.build().map_err(Error::invalid)?;
+        let (inbox, start) = (Arc::new(Inbox::default()), Moment { view: store.durable(), time: Timestamp::now() });
+        store.hold(start.versionstamp());
+        let bell = inbox.clone();
+        store.on_advance(move || bell.ring());
+        let router = Arc::new(Self {
+            position: watch::Sender::new(start),
+            subscriptions: Mutex::default(),
+            accounts: account::Accounts::default(),
+            lanes: Semaphore::new(2 * workers.current_num_threads()).into(),
+            runtime: tokio::runtime::Handle::current(),
+            stats: Stats::new(workers.current_num_threads()),
+            store,
+            settings,
+            options,
+            health,
+            inbox,
+            workers,
+        });
+        let own = router.clone();
+        std::thread::Builder::new()
+            .name("router".into())
+            .stack_size(crate::pool::STACK)
+            .spawn(move || tail::run(&own))
+            .map_err(Error::invalid)?;
+        Ok(router)
+    }
+
+    pub fn stop(&self) {
+        self.inbox.send(0, Command::Stop);
+    }
+
+    pub fn position(&self) -> Moment {
+        self.position.borrow().clone()
+    }
+
+    /// Waits until everything up to a durable commit, and every earlier command, has been dealt with.
+    pub async fn reached(&self, versionstamp: Versionstamp) {
+        let (done, reached) = oneshot::channel();
+        self.inbox.send(versionstamp, Command::Flush(done));
+        _ = reached.await;
+    }
+
+    /// Sends a checkpoint at or past a durable commit, and waits until it is in the outbox.
+    pub async fn checkpoint(self: &Arc<Self>, subscriber: &Arc<Subscriber>, versionstamp: Versionstamp) {
+        let (done, sent) = oneshot::channel();
+        self.inbox.send_timed(versionstamp, Command::Checkpoint(subscriber.clone(), Some(done)));
+        _ = sent.await;
+    }
+
+    /// Sends a checkpoint, and moves the cursors of idle commit feeds.
+    pub fn heartbeat(&self, subscriber: &Arc<Subscriber>) {
+        self.inbox.send(0, Command::Checkpoint(subscriber.clone(), None));
+    }
+
+    pub fn find(&self, id: Uuid) -> Option<Arc<Subscription>> {
+        self.subscriptions.lock().get(&id).cloned()
+    }
+
+    /// Ends a subscription, with a `KILLED` frame if there is a reason. Nothing follows that frame.
+    pub fn end(&self, subscription: &Arc<Subscription>, ending: Option<(Reason, &str)>) -> bool {
+        let ended = subscription.subscriber.end(subscription, ending);
+        if ended {
+            self.subscriptions.lock().remove(&subscription.id);
+            self.stats.subscriptions.dec();
+            ending.inspect(|(reason, _)| _ = self.stats.endings.get_or_create(&[("reason", reason.name())]).inc());
+            self.inbox.send(0, Command::Remove(subscription.clone()));
+        }
+        ended
+    }
+
+    /// Gives a session's subscriptions a fresh identity of the same user, from the watermark on.
+    pub async fn refresh(&self, subscriber: &Arc<Subscriber>, session: Option<Uuid>, identity: &Arc<Identity>) {
+        let (watermark, subscriptions) = (self.store.durable().versionstamp(), subscriber.of_session(session));
+        if !subscriptions.is_empty() {
+            self.reached(watermark).await;
+            subscriptions.iter().for_each(|subscription| subscription.set_identity(identity));
+            self.inbox.send(0, Command::Refresh(subscriptions));
+            self.reached(watermark).await;
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A subscription's query, and the two digests of it: the key under which it may share a flow, and the
+//! handle under which a client may resume it.
+
+use std::sync::Arc;
+
+use aws_lc_rs::digest::{Context, SHA256};
+
+use crate::catalog::{Basis, Catalog, Class, Reach};
+use crate::error::{Result, bail};
+use crate::execute::{Caller, Request, Runner};
+use crate::query::syntax::{Expr, Live, Select};
+use crate::query::{Inputs, Kind, is_change_param};
+use crate::value::{Object, Text, Value, cbor};
+
+#[derive(Clone)]
+pub struct Query {
+    pub live: Arc<Live>,
+    /// Only those that the query names.
+    pub vars: Object,
+    pub caller: Caller,
+    /// Empty for a commit feed.
+    pub table: Text,
+}
+
+fn inputs(live: &Live, catalog: &Catalog, caller: &Caller) -> Inputs {
+    let (mut inputs, functions) = (Inputs::default(), |name: &str| catalog.function(&caller.place, name));
+    match live {
+        Live::Plain(select) | Live::Sync(select) => inputs.add_clauses(select, &functions),
+        Live::Changes(changes) => {
+            let numbers = changes.partition.iter().flat_map(|partition| [&partition.index, &partition.count]);
+            numbers.chain(&changes.filter).for_each(|expr| inputs.add(expr, &functions));
+        }
+    }
+    inputs
+}
+
+impl Query {
+    pub fn new(request: &Request, runner: &Runner, catalog: &Catalog) -> Result<Self> {
+        let table = match &*request.live {
+            Live::Plain(select) | Live::Sync(select) => match runner.scope(&request.vars).eval(&select.from[0])? {
+                Value::Table(name) => name,
+                other => bail!(
+                    "A live query runs on a table, not on {}. To follow one record, add WHERE id = …",
+                    other.brief()
+                ),
+            },
+            Live::Changes(_) => Text::default(),
+        };
+        let inputs = inputs(&request.live, catalog, &request.caller);
+        if inputs.writes {
+            bail!("A live query cannot write");
+        }
+        let is_plain = matches!(*request.live, Live::Plain(_));
+        let vars = request.vars.iter().filter(|(name, _)| {
+            inputs.uses(name) && !(is_plain && is_change_param(name) && !matches!(name.as_str(), "value" | "input"))
+        });
+        Ok(Self { live: request.live.clone(), vars: vars.cloned().collect(), caller: request.caller.clone(), table })
+    }
+
+    pub fn select(&self) -> Option<&Select> {
+        match &*self.live {
+            Live::Plain(select) | Live::Sync(select) => Some(select),
+            Live::Changes(_) => None,
+        }
+    }
+
+    pub fn filter(&self) -> Option<&Expr> {
+        self.select()?.filter.as_ref()
+    }
+
+    pub fn is_sync(&self) -> bool {
+        matches!(*self.live, Live::Sync(_))
+    }
+
+    /// The name of its durable cursor.
+    pub fn cursor(&self) -> Option<&Text> {
+        match &*self.live {
+            Live::Changes(changes) => changes.cursor.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn reach(&self, catalog: &Catalog) -> Reach {
+        Reach::of(
+            catalog,
+            &self.caller.place,
+            &self.table,
+            inputs(&self.live, catalog, &self.caller),
+            !self.caller.identity.is_system(),
+        )
+    }
+
+    /// Equal for queries that get the same frames, as long as the definitions read no more of an identity than `basis`.
+    pub fn key(&self, basis: &Basis) -> u128 {
+        self.digest(basis, Value::None)
+    }
+
+    /// Like the key, with who it is and with the definitions that it is known to use.
+    pub fn handle(&self, catalog: &Catalog, reach: &Reach) -> u128 {
+        let (place, inputs) = (&self.caller.place, &reach.inputs);
+        let named = inputs
+            .tables
+            .iter()
+            .map(|name| (Class::Table, name))
+            .chain(inputs.functions.iter().map(|name| (Class::Function, name)));
+        let entries = named
+            .chain(inputs.params.iter().map(|(name, _)| (Class::Param, name)))
+            .filter_map(|(class, name)| catalog.get(place, class, name));
+        // An index changes no result, and spaces differ between the sidecars of one database.
+        let definitions = entries
+            .flat_map(|entry| entry.definitions())
+            .filter(|(definition, _)| !matches!(definition, crate::query::syntax::Definition::Index(_)));
+        let texts =
+            definitions.map(|(definition, _)| definition.to_string()).chain([self.caller.identity.actor.to_string()]);
+        self.digest(&reach.basis, texts.map(Value::from).collect())
+    }
+
+    fn digest(&self, basis: &Basis, more: Value) -> u128 {
+        // A value that was guessed from JSON text acts as that text against a string field.
+        let spelled = self
+            .vars
+            .iter()
+            .flat_map(|(_, value)| value.elements())
+            .map(|value| Value::from(value.as_text().filter(|_| !Kind::String.holds(value))));
+        let parts = crate::object! {
+            "namespace" => self.caller.place.namespace.clone(),
+            "database" => self.caller.place.database.clone(),
+            "table" => self.table.clone(),
+            "query" => self.live.to_string(),
+            "vars" => self.vars.clone(),
+            "spelled" => spelled.collect::<Value>(),
+            "identity" => basis.project(&self.caller.identity, &self.caller.place),
+            "more" => more,
+        };
+        let mut bytes = Vec::with_capacity(parts.weight());
+        cbor::store(&parts, &mut bytes);
+        u128::from_be_bytes(sha256(&bytes))
+    }
+}
+
+/// The first `N` bytes of a SHA-256.
+pub fn sha256<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    let mut context = Context::new(&SHA256);
+    context.update(bytes);
+    let digest = context.finish();
+    std::array::from_fn(|at| digest.as_ref()[at])
+}

@@ -1,0 +1,55 @@
+//! What the router counts.
+
+use super::Reason;
+use crate::metrics::{Counter, Gauge, Histogram, Labelled, seconds};
+
+pub struct Stats {
+    pub subscriptions: Gauge,
+    pub flows: Gauge,
+    /// Flows that no term narrows, so that each change of their table is tested against them.
+    pub scanned_flows: Gauge,
+    pub index_entries: Gauge,
+    pub state_bytes: Gauge,
+    pub parked: Gauge,
+    pub parkings: Counter,
+    pub changes: Counter,
+    /// Pairs of a change and a flow that the index could not rule out.
+    pub candidates: Counter,
+    pub refolds: Counter,
+    pub notifications: Counter,
+    pub resets: Counter,
+    pub endings: Labelled<&'static str>,
+    /// Partitions run, by worker.
+    pub partitions: Labelled<usize>,
+    /// From a slice's first commit to its frames being in the outboxes.
+    pub delay_seconds: Histogram,
+}
+
+impl Stats {
+    pub fn new(workers: usize) -> Self {
+        Self {
+            subscriptions: Gauge::default(),
+            flows: Gauge::default(),
+            scanned_flows: Gauge::default(),
+            index_entries: Gauge::default(),
+            state_bytes: Gauge::default(),
+            parked: Gauge::default(),
+            parkings: Counter::default(),
+            changes: Counter::default(),
+            candidates: Counter::default(),
+            refolds: Counter::default(),
+            notifications: Counter::default(),
+            resets: Counter::default(),
+            endings: zeroed("reason", Reason::ALL.map(Reason::name)),
+            partitions: zeroed("worker", 0..workers),
+            delay_seconds: seconds(),
+        }
+    }
+}
+
+/// So that each series exists before its first event.
+fn zeroed<L: Clone + Eq + std::hash::Hash>(label: &'static str, values: impl IntoIterator<Item = L>) -> Labelled<L> {
+    let counters = Labelled::default();
+    values.into_iter().for_each(|value| drop(counters.get_or_create(&[(label, value)])));
+    counters
+}

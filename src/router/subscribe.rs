@@ -1,0 +1,165 @@
+//! Opens a subscription in two steps, so that the reply with its id goes out before any frame of it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::flow::plain::Plain;
+use super::flow::sync::Held;
+use super::flow::{Flow, Kind, Work};
+use super::lane::{Joiner, Start};
+use super::query::Query;
+use super::tail::Command;
+use super::{Cursor, Moment, Router, Subscriber, Subscription};
+use crate::catalog::Basis;
+use crate::error::{Cause, Error, Result, bail};
+use crate::execute::{Clock, Request, Runner};
+use crate::query::syntax::Live;
+use crate::store::{Versionstamp, View};
+use crate::value::Value;
+
+pub const TRUNCATED_ADVICE: &str = "TRUNCATED: the changes after the cursor are no longer kept. Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
+pub const REVOKED: &str = "The user or access method that this session signed in with was removed or changed";
+
+/// A subscription that has been checked and counted, but has sent nothing.
+pub struct Pending {
+    pub subscription: Arc<Subscription>,
+    at: Versionstamp,
+    /// For a plain query or a commit feed: its flow, and where that stands.
+    flow: Option<(Box<Flow>, View)>,
+    start: Start,
+}
+
+impl Router {
+    pub(super) fn query(&self, request: &Request, view: &View) -> Result<Arc<Query>> {
+        let budget = self.settings.budget();
+        let runner = Runner::watching(view, &request.caller, &self.settings, &budget, Clock::Real);
+        if let Live::Changes(changes) = &*request.live {
+            changes.tables.iter().try_for_each(|name| runner.table(name).map(drop))?;
+        }
+        Query::new(request, &runner, view.definitions()).map(Arc::new)
+    }
+
+    fn member(
+        &self,
+        request: &Request,
+        query: Arc<Query>,
+        subscriber: &Arc<Subscriber>,
+        session: Option<Uuid>,
+    ) -> Arc<Subscription> {
+        Arc::new(Subscription::new(
+            request.id,
+            session,
+            subscriber.clone(),
+            self.accounts.of(&request.caller.identity.actor, subscriber),
+            query,
+        ))
+    }
+
+    /// Checks a request that stands at a durable commit. It reads the store, so it belongs on the pool.
+    pub fn prepare(
+        &self,
+        request: &Request,
+        at: Versionstamp,
+        subscriber: &Arc<Subscriber>,
+        session: Option<Uuid>,
+    ) -> Result<Pending> {
+        if !matches!(*request.live, Live::Plain(_)) && !subscriber.is_greeted() {
+            bail!(
+                "SYNC and LIVE CHANGES send frames that the official SurrealDB SDKs drop. Call the RPC method `hello` with [1] first, as the lqrouter client does"
+            );
+        }
+        let view = self.store.view_at(at)?;
+        let query = self.query(request, &view)?;
+        let (subscription, budget) = (self.member(request, query.clone(), subscriber, session), self.settings.budget());
+        let now = Moment { view, time: Timestamp::now() };
+        let flow = Box::new(Flow::new(&subscription, &now, self, &budget)?);
+        let (flow, start) = match &flow.kind {
+            Kind::Plain(_) => Plain::check(Work { router: self, query: &query, budget: &budget }, &now.view)
+                .map(|()| (Some((flow, now.view)), Start::Afresh(None)))?,
+            Kind::Feed(_) => (Some((flow, now.view)), Start::Afresh(None)),
+            Kind::Sync(kept) => (None, self.resumption(&request.since, kept.handle, &query)?),
+        };
+        let mut pending = Pending { subscription, at, flow, start };
+        if matches!(*request.live, Live::Changes(_)) && !request.since.is_nullish() {
+            self.rewind(&mut pending, &request.since)?;
+        }
+        self.register(&pending.subscription).map(|()| pending)
+    }
+
+    fn register(&self, subscription: &Arc<Subscription>) -> Result<()> {
+        let (mut own, most) = (subscription.subscriber.subscriptions.lock(), self.options.subscriptions_per_connection);
+        if own.len() >= most {
+            return Err(Error::limit(
+                format_args!("This connection already has {most} subscriptions. KILL some"),
+                "limits.subscriptions_per_connection",
+            ));
+        }
+        own.insert(subscription.id, subscription.clone());
+        self.subscriptions.lock().insert(subscription.id, subscription.clone());
+        self.stats.subscriptions.inc();
+        Ok(())
+    }
+
+    fn resumption(&self, since: &Value, handle: u128, query: &Arc<Query>) -> Result<Start> {
+        if since.is_nullish() {
+            return Ok(Start::Afresh(None));
+        }
+        if since.field("handle").as_text() != Some(&format!("{handle:032x}")) {
+            return Ok(Start::Afresh(Some((
+                "CHANGED",
+                "The handle is not that of this query, its parameters, this identity and today's definitions".into(),
+            ))));
+        }
+        match self.locate(since.field("cursor")) {
+            Ok(at) => Ok(Start::Holding(Held { query: query.clone(), at })),
+            Err(error) if *error.cause() == Cause::Truncated => {
+                Ok(Start::Afresh(Some(("TRUNCATED", error.to_string()))))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn locate(&self, cursor: &Value) -> Result<Moment> {
+        Cursor::parse(cursor.as_text().unwrap_or_default())?.locate(&self.store)
+    }
+
+    /// Makes a commit feed start after `cursor`.
+    pub fn rewind(&self, pending: &mut Pending, cursor: &Value) -> Result<()> {
+        let advised = |error: Error| {
+            Error::new(
+                error.cause().clone(),
+                format_args!(
+                    "{error}. Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh"
+                ),
+            )
+        };
+        let at = self.locate(cursor).map_err(advised)?;
+        pending.flow = Some((Box::new(Flow::new(&pending.subscription, &at, self, &self.settings.budget())?), at.view));
+        Ok(())
+    }
+
+    /// What binds a named cursor to its query, and the cursor of a pending feed's start.
+    pub fn cursor_terms(&self, pending: &Pending) -> Result<(String, String)> {
+        let mut query = Query::clone(&pending.subscription.query());
+        query.caller.identity = Arc::default();
+        let start = Moment { view: self.store.view_at(pending.at)?, time: Timestamp::now() };
+        Ok((format!("{:032x}", query.key(&Basis::default())), Cursor::at(&start, &self.store).to_string()))
+    }
+
+    /// Lets its frames flow. The reply must be in the outbox.
+    pub fn activate(self: &Arc<Self>, Pending { subscription, at, flow, start }: Pending) {
+        match flow {
+            Some((flow, view)) => self.inbox.send(view.versionstamp(), Command::Join(flow, view)),
+            None => {
+                let held = if let Start::Holding(held) = &start { held.at.versionstamp() } else { 0 };
+                self.enqueue(
+                    &subscription.subscriber.clone(),
+                    vec![Joiner { subscription, least: at.max(held), start }],
+                    None,
+                );
+            }
+        }
+    }
+}

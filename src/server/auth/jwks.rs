@@ -1,0 +1,117 @@
+//! Key sets fetched from a URL. The last good set is kept, and no token can make us fetch often.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use ahash::AHashMap;
+use jsonwebtoken::DecodingKey;
+use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
+use parking_lot::Mutex;
+
+use super::refused;
+use super::token::{Key, Token};
+use crate::error::{Cause, Error, Result};
+
+const FRESH_FOR: Duration = Duration::from_mins(10);
+/// The least time between two fetches of one URL.
+const PAUSE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(5);
+const LARGEST: usize = 1 << 20;
+const MOST_URLS: usize = 1024;
+
+#[derive(Default)]
+pub struct KeySets {
+    sets: Mutex<AHashMap<String, Arc<KeySet>>>,
+    client: OnceLock<reqwest::Result<reqwest::Client>>,
+}
+
+#[derive(Default)]
+struct KeySet {
+    /// With when they go stale.
+    keys: Mutex<Option<(Vec<Jwk>, Instant)>>,
+    /// When the last fetch ended. Held during a fetch, so that there is one at a time.
+    tried: tokio::sync::Mutex<Option<Instant>>,
+}
+
+impl KeySet {
+    /// The key that the token names, and whether the set is fresh.
+    fn find(&self, token: &Token) -> Option<(Jwk, bool)> {
+        let (id, algorithm, keys) =
+            (token.header.field("kid").as_text(), token.header.field("alg").as_text(), self.keys.lock());
+        let (keys, stale_at) = keys.as_ref()?;
+        let fits = |key: &&Jwk| {
+            // A published set must not hold a shared secret.
+            !matches!(key.algorithm, AlgorithmParameters::OctetKey(_))
+                && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
+                && key.common.key_algorithm.is_none_or(|own| Some(own.to_string().as_str()) == algorithm)
+                && (key.common.key_id.as_deref() == id || (id.is_none() && keys.len() == 1))
+        };
+        keys.iter().find(fits).map(|key| (key.clone(), Instant::now() < *stale_at))
+    }
+}
+
+impl KeySets {
+    /// Has every set fetched again when it is next used.
+    pub fn expire(&self) {
+        self.sets
+            .lock()
+            .values()
+            .for_each(|set| set.keys.lock().iter_mut().for_each(|(_, stale_at)| *stale_at = Instant::now()));
+    }
+
+    pub async fn key_for(&self, url: &str, token: &Token<'_>) -> Result<Key> {
+        let algorithm = token.algorithm()?;
+        if token.header.field("alg").as_text().is_some_and(|name| name.to_uppercase().starts_with("HS")) {
+            return Err(refused("a key set holds public keys, and the token is signed with a shared secret"));
+        }
+        let set = {
+            let mut sets = self.sets.lock();
+            if sets.len() >= MOST_URLS {
+                sets.clear();
+            }
+            sets.entry(url.into()).or_default().clone()
+        };
+        if !set.find(token).is_some_and(|(_, is_fresh)| is_fresh) {
+            let mut tried = set.tried.lock().await;
+            if tried.is_none_or(|tried| tried.elapsed() >= PAUSE) {
+                match self.fetch(url).await {
+                    Ok(keys) => *set.keys.lock() = Some((keys, Instant::now() + FRESH_FOR)),
+                    Err(error) => tracing::warn!(%error, "could not fetch a key set"),
+                }
+                *tried = Some(Instant::now());
+            }
+        }
+        match set.find(token) {
+            Some((key, _)) => Ok(Key {
+                algorithm,
+                key: DecodingKey::from_jwk(&key).map_err(|_| refused("the key that the token names is malformed"))?,
+            }),
+            None if set.keys.lock().is_none() => {
+                Err(Error::new(Cause::Unavailable, "The identity provider's keys could not be fetched. Try again"))
+            }
+            None => Err(refused("the key set has no key with the token's `kid` and algorithm")),
+        }
+    }
+
+    async fn fetch(&self, url: &str) -> Result<Vec<Jwk>, Box<dyn std::error::Error + Send + Sync>> {
+        // A redirect could lead anywhere, and only this URL was configured.
+        let client = self.client.get_or_init(|| {
+            reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()
+        });
+        let mut response = client.as_ref().map_err(ToString::to_string)?.get(url).send().await?.error_for_status()?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            body.extend(chunk);
+            if body.len() > LARGEST {
+                return Err("the key set is larger than 1 MiB".into());
+            }
+        }
+        // One key of a kind that we do not know must not spoil the others.
+        let keys = serde_json::from_slice::<serde_json::Value>(&body)?
+            .get("keys")
+            .and_then(|keys| keys.as_array())
+            .ok_or("it has no `keys`")?
+            .clone();
+        Ok(keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).collect())
+    }
+}

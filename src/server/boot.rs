@@ -1,0 +1,182 @@
+//! Starts the daemon, in order: store, log, root user, migrations, router, listeners. And stops it.
+
+use std::fs::OpenOptions;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::listener::Listeners;
+use super::{Server, auth, metrics, migrations, parsed};
+use crate::catalog::{Class, Entry, Identity, Place};
+use crate::config::{Capture, Config, Memory};
+use crate::error::{Error, Result};
+use crate::execute::{Caller, Executor, Runner, Settings};
+use crate::health::Health;
+use crate::log::LocalLog;
+use crate::pool::Pool;
+use crate::query::Source;
+use crate::query::syntax::{Command, DefineUser, Definition, Level, Presence, Removal, Role, Secret};
+use crate::router::{self, Router};
+use crate::store::{self, Rows, Store};
+use crate::value::{Limits, Object, RecordId};
+
+/// Marks the root user that the config defines, so that it goes when `root_user` is changed.
+const ROOT_COMMENT: &str = "Defined by the configuration";
+
+pub struct Daemon {
+    server: Arc<Server>,
+    listeners: Listeners,
+}
+
+impl Daemon {
+    pub async fn start(config: Config) -> Result<Self> {
+        // More than one crypto backend may be linked in, and then none is the default.
+        _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let pool = Pool::start().map_err(Error::invalid)?;
+        let server = pool.spawn(open(config, pool.clone())).await?;
+        match Listeners::open(&server).await {
+            Ok(listeners) => Ok(Self { server, listeners }),
+            Err(error) => close(&server).await.and(Err(error)),
+        }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.listeners.addresses[0]
+    }
+
+    /// Takes the certificates and the providers' keys from `config`. Nothing else changes while running.
+    pub fn reload(&self, config: &Config) -> Result<()> {
+        self.listeners.reload(config)?;
+        self.server.auth.reload(config)
+    }
+
+    /// Stops accepting, lets each connection close in its turn, and syncs the store.
+    pub async fn shut_down(self) -> Result<()> {
+        let server = &self.server;
+        server.draining.send_replace(true);
+        _ = std::fs::remove_file(server.config.storage.url_file());
+        // Each connection holds a receiver for as long as it is open.
+        let patience = server.config.server.drain_timeout + Duration::from_secs(1);
+        if tokio::time::timeout(patience, server.draining.closed()).await.is_err() {
+            tracing::warn!(
+                connections = server.draining.receiver_count(),
+                "some connections did not close within `server.drain_timeout`"
+            );
+        }
+        close(server).await
+    }
+}
+
+async fn close(server: &Server) -> Result<()> {
+    server.router.stop();
+    let store = server.executor.store.clone();
+    let closed = server.pool.spawn(async move { store.close() }).await;
+    server.pool.stop();
+    closed
+}
+
+async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
+    let (memory, limits) = (Memory::of(&config), &config.limits);
+    let settings = Settings {
+        limits: Limits { size: limits.value_size.0 as usize, nesting: limits.nesting },
+        transaction_size: limits.transaction_size.0 as usize,
+        query_timeout: limits.query_timeout,
+        rows_read: Default::default(),
+    };
+    let steps = config
+        .schema
+        .migrations
+        .as_deref()
+        .map(|folder| migrations::read(folder, settings.limits))
+        .transpose()?
+        .unwrap_or_default();
+    let auth = auth::Authenticator::new(&config)?;
+    let store = Store::open(store::Options {
+        path: config.storage.path.clone(),
+        sync: config.storage.sync,
+        retention: config.events.retention,
+        max_size: config.events.max_size.0,
+        on_demand: config.events.capture == Capture::OnDemand,
+        memory: memory.cache,
+    })?;
+    let health = Arc::new(Health::default());
+    let executor = Executor::new(store.clone(), Arc::new(LocalLog::new(store.clone())), settings);
+    let prepared = async {
+        let owner = Caller::new(
+            Identity::system(Place::ROOT, Role::Owner),
+            Place::new(&config.schema.namespace, &config.schema.database),
+        );
+        define_root(&executor, &owner, &config.auth.root_user, &root_password(&config)?).await?;
+        migrations::apply(&executor, &owner, &steps).await?;
+        let options = router::Options {
+            workers: config.router.workers,
+            outbox: limits.outbox.0 as usize,
+            subscriptions_per_connection: limits.subscriptions_per_connection,
+            state_per_identity: memory.state_per_identity,
+            state_total: memory.state_total,
+        };
+        Router::start(store.clone(), executor.settings.clone(), health.clone(), options)
+    };
+    let router = prepared.await.inspect_err(|_| _ = store.close())?;
+    Ok(Arc::new(Server {
+        metrics: metrics::Metrics::new(&executor, &router),
+        parsed: parsed::Cache::default(),
+        outboxes: (Arc::default(), memory.outbox_total),
+        draining: watch::Sender::new(false),
+        config,
+        executor,
+        router,
+        health,
+        pool,
+        auth,
+    }))
+}
+
+/// The configured password, or else the one that was generated at the first start.
+fn root_password(config: &Config) -> Result<String> {
+    if let Some(password) = &config.auth.root_password {
+        return Ok(password.0.clone());
+    }
+    let file = config.storage.password_file();
+    let failed = |error: std::io::Error| {
+        Error::storage(format_args!("Cannot keep the root password in {}: {error}", file.display()))
+    };
+    if let Some(kept) = std::fs::read_to_string(&file).ok().filter(|kept| !kept.trim().is_empty()) {
+        return Ok(kept.trim().into());
+    }
+    let password = format!("{}{}", RecordId::random_key(), RecordId::random_key());
+    let mut kept =
+        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&file).map_err(failed)?;
+    writeln!(kept, "{password}").and_then(|()| kept.sync_all()).map_err(failed)?;
+    tracing::info!(file = %file.display(), "generated a root password");
+    Ok(password)
+}
+
+/// Makes the catalog agree with the config on the root user, and defines the schema's database.
+async fn define_root(executor: &Executor, owner: &Caller, name: &str, password: &str) -> Result<()> {
+    let defined = executor.transact(|draft| {
+        let (budget, vars, catalog) = (executor.settings.budget(), Object::default(), draft.catalog());
+        let runner = Runner::writing(draft, owner, &executor.settings, &budget);
+        let scope = runner.scope(&vars);
+        let mut is_current = false;
+        for (other, entry) in catalog.entries(&Place::ROOT, Class::User) {
+            let Entry::User(user) = entry else { continue };
+            if other == name {
+                is_current = matches!(&user.definition.secret, Secret::Hash(hash) if crate::password::verify(hash, password)) && user.definition.roles.contains(&Role::Owner);
+            } else if user.definition.comment.as_deref() == Some(ROOT_COMMENT) {
+                runner.command(&Command::Remove { what: Removal::User(other.clone(), Level::Root), if_exists: false }, &scope)?;
+            }
+        }
+        if !is_current {
+            let (secret, comment) = (Secret::Password(password.into()), Some(ROOT_COMMENT.into()));
+            let user = DefineUser { name: name.into(), level: Level::Root, secret, roles: vec![Role::Owner], lifetimes: Default::default(), comment };
+            runner.command(&Command::Define(Presence::Overwrite, Definition::User(user)), &scope)?;
+        }
+        runner.ensure_place(&owner.place, &scope)
+    });
+    defined.await.map(drop)
+}

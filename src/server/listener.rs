@@ -1,0 +1,173 @@
+//! Accepts connections, up to the limit, and serves HTTP on each until it closes or becomes a WebSocket.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use parking_lot::RwLock;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_rustls::TlsAcceptor;
+
+use super::{Server, http, tls};
+use crate::config::Config;
+use crate::error::{Error, Result};
+
+/// How long a client may take over the TLS handshake, and over a request's headers.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// File descriptors kept back from connections, for RocksDB and the rest.
+const RESERVED_FILES: u64 = 640;
+
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+/// Who is on the other end, and through which listener.
+#[derive(Clone)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// May be a system user, and see the metrics and the console.
+    pub is_admin: bool,
+    /// Its place among `limits.connections`, which a WebSocket keeps.
+    pub _place: Arc<OwnedSemaphorePermit>,
+}
+
+pub struct Listeners {
+    /// The public one first.
+    pub addresses: Vec<SocketAddr>,
+    tls: Arc<RwLock<Option<TlsAcceptor>>>,
+}
+
+impl Listeners {
+    pub async fn open(server: &Arc<Server>) -> Result<Self> {
+        let config = &server.config;
+        let tls = Arc::new(RwLock::new(tls::acceptor(config)?));
+        let mut listeners =
+            vec![(bind("server.listen", &config.server.listen).await?, config.server.admin_listen.is_none())];
+        if let Some(address) = &config.server.admin_listen {
+            listeners.push((bind("server.admin_listen", address).await?, true));
+        }
+        let addresses = listeners
+            .iter()
+            .map(|(listener, _)| listener.local_addr())
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Error::invalid)?;
+        let scheme = if config.server.tls_cert.is_some() { "wss" } else { "ws" };
+        let urls: Vec<String> = addresses.iter().map(|address| format!("{scheme}://{address}/rpc")).collect();
+        std::fs::write(config.storage.url_file(), format!("{}\n", urls[urls.len() - 1])).map_err(Error::storage)?;
+        let places = most_connections(config.limits.connections);
+        for (number, (listener, is_admin)) in listeners.into_iter().enumerate() {
+            // The admin listener has places of its own, so that an operator gets in when users fill theirs.
+            let places = Arc::new(Semaphore::new(if number == 0 { places } else { places.min(1024) }));
+            tokio::spawn(accept(server.clone(), listener, is_admin, places, tls.clone()));
+        }
+        tracing::info!(url = urls[0], admin_url = urls.get(1), "listening");
+        Ok(Self { addresses, tls })
+    }
+
+    pub fn reload(&self, config: &Config) -> Result<()> {
+        let renewed = tls::acceptor(config)?;
+        // Whether there is TLS at all is settled at the start.
+        self.tls.write().iter_mut().zip(renewed).for_each(|(old, new)| *old = new);
+        Ok(())
+    }
+}
+
+fn most_connections(wanted: usize) -> usize {
+    let files = rlimit::increase_nofile_limit(wanted as u64 + RESERVED_FILES).unwrap_or(1024);
+    let possible = files.saturating_sub(RESERVED_FILES).max(64) as usize;
+    if possible < wanted {
+        tracing::info!(
+            connections = possible,
+            "the limit on open files allows fewer connections than `limits.connections`; raise it with ulimit -n"
+        );
+    }
+    possible.min(wanted)
+}
+
+async fn bind(key: &str, address: &str) -> Result<TcpListener> {
+    let bound = async {
+        let address = tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        // Many clients come back at once after a restart.
+        socket.listen(16_384)
+    };
+    bound.await.map_err(|error| {
+        Error::invalid(format_args!(
+            "Cannot listen on {address}: {error}. Set `{key}` to a free host:port, such as \"127.0.0.1:8000\""
+        ))
+    })
+}
+
+async fn accept(
+    server: Arc<Server>,
+    listener: TcpListener,
+    is_admin: bool,
+    places: Arc<Semaphore>,
+    tls: Arc<RwLock<Option<TlsAcceptor>>>,
+) {
+    let (routes, mut draining) = (http::routes(&server, is_admin), server.draining.subscribe());
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            _ = draining.changed() => return,
+        };
+        match (accepted, places.clone().try_acquire_owned()) {
+            (Ok((stream, address)), Ok(place)) => {
+                let peer = Peer { address, is_admin, _place: place.into() };
+                tokio::spawn(serve(server.clone(), stream, peer, routes.clone(), tls.read().clone()));
+            }
+            (Ok((stream, _)), Err(_)) => {
+                server.metrics.refused_connections.inc();
+                tokio::spawn(refuse(stream));
+            }
+            (Err(error), _) => {
+                tracing::warn!(%error, "could not accept a connection");
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+    }
+}
+
+async fn refuse(mut stream: TcpStream) {
+    const BODY: &str = "Too many connections: this is past the limit set by `limits.connections`. Try again later.\n";
+    let response = format!(
+        "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{BODY}",
+        BODY.len()
+    );
+    // Closing with the request unread would reset the connection, and lose the response.
+    let answer = async {
+        stream.write_all(response.as_bytes()).await.and(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await)
+    };
+    _ = tokio::time::timeout(Duration::from_millis(100), answer).await;
+}
+
+async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum::Router, tls: Option<TlsAcceptor>) {
+    let mut draining = server.draining.subscribe();
+    _ = stream.set_nodelay(true);
+    let transport: Box<dyn Transport> = match tls {
+        None => Box::new(stream),
+        Some(tls) => match tokio::time::timeout(PATIENCE, Box::pin(tls.accept(stream))).await {
+            Ok(Ok(stream)) => Box::new(stream),
+            _ => return,
+        },
+    };
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer.clone());
+        routes.call(request)
+    });
+    let mut builder = hyper::server::conn::http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(transport), service).with_upgrades());
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        _ = draining.wait_for(|draining| *draining) => connection.as_mut().graceful_shutdown(),
+    }
+    _ = connection.await;
+}

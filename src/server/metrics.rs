@@ -1,0 +1,103 @@
+//! Names the instruments of every layer, and writes them for Prometheus.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use prometheus_client::registry::{Metric, Registry};
+
+use super::Server;
+use crate::execute::Executor;
+use crate::metrics::{Counter, Gauge};
+use crate::router::Router;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Seconds = prometheus_client::metrics::gauge::Gauge<f64, AtomicU64>;
+
+#[derive(Default)]
+pub struct Metrics {
+    registry: Registry,
+    pub connections: Gauge,
+    pub refused_connections: Counter,
+    pub requests: Counter,
+    pub slow_queries: Counter,
+    commits: Counter,
+    lag_commits: Gauge,
+    lag_seconds: Seconds,
+    events_bytes: Gauge,
+    outbox_bytes: Gauge,
+    ready: Gauge,
+}
+
+impl Metrics {
+    pub fn new(executor: &Executor, router: &Router) -> Self {
+        let (mut own, stats) = (Self::default(), &router.stats);
+        let mut registry = Registry::with_prefix("lqrouter");
+        fn add(registry: &mut Registry, name: &str, help: &str, metric: &(impl Metric + Clone)) {
+            registry.register(name, help, metric.clone());
+        }
+        let r = &mut registry;
+        add(r, "ready", "1 if /ready succeeds", &own.ready);
+        add(r, "commits", "Durable commits, since the data folder was made", &own.commits);
+        add(r, "conflicts", "Transactions that conflicted and ran again", &executor.conflicts);
+        add(r, "fsync_seconds", "Time to sync one group of commits", &executor.store.sync_seconds);
+        add(r, "events_bytes", "Size of the event keyspace and its history, before compression", &own.events_bytes);
+        add(r, "rows_read", "Stored rows that statements and subscriptions read", &executor.settings.rows_read);
+        add(r, "requests", "RPC and SQL requests", &own.requests);
+        add(r, "slow_queries", "Statements that took longer than log.slow_query", &own.slow_queries);
+        add(r, "connections", "Open WebSockets", &own.connections);
+        add(r, "refused_connections", "Connections refused for limits.connections", &own.refused_connections);
+        add(r, "outbox_bytes", "Bytes waiting in all outboxes", &own.outbox_bytes);
+        add(r, "router_lag_commits", "Durable commits that the router has yet to route", &own.lag_commits);
+        add(r, "router_lag_seconds", "Age of the oldest of those commits", &own.lag_seconds);
+        add(
+            r,
+            "delivery_seconds",
+            "Time from the first commit of a slice until its frames are in the outboxes",
+            &stats.delay_seconds,
+        );
+        add(r, "subscriptions", "Open subscriptions", &stats.subscriptions);
+        add(r, "flows", "Distinct queries that the router evaluates", &stats.flows);
+        add(r, "scanned_flows", "Flows that no index narrows", &stats.scanned_flows);
+        add(r, "index_entries", "Entries in the predicate index", &stats.index_entries);
+        add(r, "flow_state_bytes", "State that flows keep", &stats.state_bytes);
+        add(r, "changes", "Row changes routed", &stats.changes);
+        add(r, "candidates", "Pairs of a change and a flow that the index could not rule out", &stats.candidates);
+        add(r, "refolds", "Times that a flow evaluated its row-independent parts again", &stats.refolds);
+        add(r, "notifications", "Frames sent for subscriptions, checkpoints aside", &stats.notifications);
+        add(r, "parked_connections", "Connections that are catching up at their own pace", &stats.parked);
+        add(r, "parkings", "Times that a connection was parked", &stats.parkings);
+        add(r, "resets", "SYNC results that had to be sent afresh", &stats.resets);
+        add(r, "endings", "Subscriptions that the server ended, by reason", &stats.endings);
+        add(r, "worker_partitions", "Partitions run, by worker", &stats.partitions);
+        own.registry = registry;
+        own
+    }
+}
+
+impl Server {
+    /// Reads the store, so it belongs on the pool.
+    pub(super) fn render_metrics(&self) -> String {
+        let (metrics, store, routed) = (&self.metrics, &self.executor.store, self.router.position().versionstamp());
+        let watermark = store.durable().versionstamp();
+        let oldest = (routed < watermark).then(|| store.view_at(routed + 1).ok()).flatten();
+        metrics.commits.inner().fetch_max(watermark, Ordering::Relaxed);
+        metrics.lag_commits.set(watermark.saturating_sub(routed) as i64);
+        metrics.lag_seconds.set(oldest.map_or(0.0, |view| {
+            (jiff::Timestamp::now().as_nanosecond() as i64 - view.envelope().time).max(0) as f64 / 1e9
+        }));
+        metrics.events_bytes.set(store.retained_bytes() as i64);
+        metrics.outbox_bytes.set(self.outboxes.0.load(Ordering::Relaxed) as i64);
+        metrics.ready.set(self.problem().is_none().into());
+        let mut text = String::new();
+        _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
+        text
+    }
+
+    /// Why `/ready` fails, if it does.
+    pub(super) fn problem(&self) -> Option<String> {
+        let draining = self.draining.borrow().then(|| "shutting down".into());
+        draining
+            .or_else(|| self.executor.store.health().err().map(|error| error.to_string()))
+            .or_else(|| self.health.problem())
+    }
+}

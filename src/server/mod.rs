@@ -1,0 +1,45 @@
+//! The daemon's outside: listeners, HTTP routes, WebSockets, sessions and RPC. It puts the other
+//! layers together, and is the only one that knows the protocol.
+
+mod auth;
+mod boot;
+mod http;
+mod listener;
+mod metrics;
+pub mod migrations;
+mod outbox;
+mod parsed;
+mod rpc;
+mod socket;
+mod tls;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+pub use boot::Daemon;
+use tokio::sync::watch;
+
+use crate::config::Config;
+use crate::execute::Executor;
+use crate::health::Health;
+use crate::pool::Pool;
+use crate::router::Router;
+
+/// What `version` says. The official SDKs accept only this prefix and range.
+pub const VERSION: &str = concat!("surrealdb-3.2.3+lqrouter.", env!("CARGO_PKG_VERSION"));
+
+/// What every connection shares.
+pub struct Server {
+    config: Config,
+    executor: Executor,
+    router: Arc<Router>,
+    health: Arc<Health>,
+    pool: Pool,
+    auth: auth::Authenticator,
+    parsed: parsed::Cache,
+    metrics: metrics::Metrics,
+    /// The bytes in all outboxes, and the most that there should be.
+    outboxes: (Arc<AtomicUsize>, usize),
+    /// Set once the daemon is shutting down.
+    draining: watch::Sender<bool>,
+}

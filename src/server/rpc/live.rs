@@ -1,0 +1,180 @@
+//! What a connection asks of the router: subscribe, kill, explain, wait and acknowledge.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::Client;
+use super::methods::invalid_params;
+use super::query::Context;
+use crate::error::{Cause, Error, Result, bail};
+use crate::execute::{Effect, Request, cursors};
+use crate::query::syntax::Role;
+use crate::router::{Cursor, Pending, Reason, Subscriber};
+use crate::store::Versionstamp;
+use crate::value::Value;
+
+impl Client {
+    pub(super) fn socket(&self) -> Result<&Arc<Subscriber>> {
+        self.subscriber.as_ref().ok_or_else(|| {
+            Error::new(Cause::NeedsSocket, "Live queries are not supported over HTTP: use the WebSocket at /rpc")
+        })
+    }
+
+    /// `at` is where the statement stands in the order. A subscription moves it, if events are kept only from later.
+    pub(super) async fn take_effect(
+        &self,
+        effect: Effect,
+        at: &mut Option<Versionstamp>,
+        context: &mut Context<'_>,
+    ) -> Result<Value> {
+        let (router, store) = (&self.server.router, &self.server.executor.store);
+        let stands = at.take().unwrap_or_else(|| store.durable().versionstamp());
+        match effect {
+            Effect::Subscribe(request) => {
+                let subscriber = self.socket()?;
+                let start = stands.max(store.capture()?);
+                store.reached(start).await?;
+                let mut pending = router.prepare(&request, start, subscriber, context.id)?;
+                self.claim_cursor(&request, &mut pending)
+                    .await
+                    .inspect_err(|_| _ = router.end(&pending.subscription, None))?;
+                context.subscriptions.push(pending);
+                *at = Some(start);
+                Ok(request.id.into())
+            }
+            Effect::Kill(id) => self.kill(id, stands, context).await.map(|()| Value::None),
+            Effect::Explain(request) => router.explain(&request, stands),
+            Effect::DescribeSubscriptions => router.describe(&context.session.caller.identity).await,
+        }
+    }
+
+    async fn claim_cursor(&self, request: &Request, pending: &mut Pending) -> Result<()> {
+        let (server, query) = (&self.server, pending.subscription.query());
+        let Some(name) = query.cursor() else { return Ok(()) };
+        let ((digest, now), text) = (server.router.cursor_terms(pending)?, query.live.to_string());
+        let claimed = server.executor.transact(|draft| {
+            let position = cursors::claim(draft, &query.caller.place, name, (&text, &digest), request.id, &now)?;
+            // Checked in the transaction, so that a claim that fails does not end the present consumer.
+            server.router.rewind(pending, &position)
+        });
+        claimed.await.map(drop)
+    }
+
+    async fn kill(&self, id: Uuid, at: Versionstamp, context: &mut Context<'_>) -> Result<()> {
+        let (router, killer) = (&self.server.router, &context.session.caller.identity);
+        let may_kill = |subscription: &Arc<crate::router::Subscription>| {
+            let owner = &subscription.query().caller;
+            let is_own_socket = self.subscriber.as_ref().is_some_and(|own| own.id == subscription.subscriber.id);
+            // Guests cannot be told apart, so each has only its own connection's.
+            (owner.identity.actor == killer.actor && (is_own_socket || killer.actor != Default::default()))
+                || killer.has_role(Role::Owner, &owner.place)
+        };
+        // Another's id gets the same answer as an unknown one.
+        let unknown = || {
+            Error::invalid(format_args!("Cannot execute KILL statement using id: u'{id}'. There is no such live query"))
+        };
+        let subscription = router.find(id).filter(may_kill).ok_or_else(unknown)?;
+        // What was committed before the KILL still arrives before `KILLED`.
+        router.reached(at).await;
+        let is_unannounced = context.subscriptions.iter().any(|pending| pending.subscription.id == id);
+        router
+            .end(&subscription, (!is_unannounced).then_some((Reason::Killed, "The live query was killed")))
+            .then_some(())
+            .ok_or_else(unknown)
+    }
+
+    /// Starts subscriptions whose reply is in the outbox, unless their session changed while they were checked.
+    pub fn activate(&self, subscriptions: Vec<Pending>) {
+        let router = &self.server.router;
+        for pending in subscriptions {
+            let (subscription, mut state) = (pending.subscription.clone(), self.state.lock());
+            let (asked, is_closed) = (subscription.query().caller.identity.clone(), state.is_closed);
+            match state.session(subscription.session).map(|session| &session.caller.identity) {
+                Ok(now)
+                    if !is_closed
+                        && now.actor == asked.actor
+                        && now.expires.is_some_and(|expires| expires <= Timestamp::now()) =>
+                {
+                    router.end(&subscription, Some((Reason::Expired, "The session's token has expired")));
+                }
+                Ok(now) if !is_closed && now.actor == asked.actor => {
+                    if !Arc::ptr_eq(now, &asked) {
+                        subscription.set_identity(now);
+                    }
+                    router.activate(pending);
+                }
+                _ => drop(router.end(&subscription, None)),
+            }
+        }
+    }
+
+    pub fn heartbeat(&self) {
+        self.subscriber
+            .iter()
+            .filter(|subscriber| subscriber.is_greeted())
+            .for_each(|subscriber| self.server.router.heartbeat(subscriber));
+    }
+
+    fn greeted(&self, method: &str) -> Result<&Arc<Subscriber>> {
+        self.socket().ok().filter(|subscriber| subscriber.is_greeted()).ok_or_else(|| {
+            Error::invalid(format_args!("`{method}` needs a WebSocket on which `hello` has been called with [1]"))
+        })
+    }
+
+    /// Sends a checkpoint at or past a position, and returns after it.
+    pub(super) async fn wait(&self, [position]: [Value; 1], context: &Context<'_>) -> Result<()> {
+        let (subscriber, store) = (self.greeted("wait")?, &self.server.executor.store);
+        self.check_standing(&context.session.caller)?;
+        let waited = async {
+            let versionstamp = match &position {
+                Value::None | Value::Null => store.durable().versionstamp(),
+                Value::String(_) => {
+                    bail!("This server follows no PostgreSQL, so `wait` takes a versionstamp and not an LSN")
+                }
+                number => number
+                    .as_int()
+                    .and_then(|number| number.try_into().ok())
+                    .ok_or_else(|| invalid_params("[versionstamp?]"))?,
+            };
+            store.reached(versionstamp).await?;
+            self.server.router.checkpoint(subscriber, versionstamp).await;
+            Ok(())
+        };
+        let patience = self.server.config.limits.query_timeout;
+        let late = |_| {
+            Error::new(
+                Cause::TimedOut(patience),
+                format_args!("The position {position} was not reached within `limits.query_timeout`"),
+            )
+        };
+        tokio::time::timeout(patience, waited).await.map_err(late)?
+    }
+
+    /// Moves a named cursor, durably.
+    pub(super) async fn acknowledge(&self, id: Uuid, cursor: &str, context: &Context<'_>) -> Result<()> {
+        let (subscriber, executor) = (self.greeted("ack")?, &self.server.executor);
+        self.check_standing(&context.session.caller)?;
+        let subscription =
+            self.server.router.find(id).filter(|subscription| {
+                subscription.subscriber.id == subscriber.id && subscription.session == context.id
+            });
+        let Some((query, name)) = subscription
+            .map(|subscription| subscription.query())
+            .and_then(|query| Some((query.clone(), query.cursor()?.clone())))
+        else {
+            bail!(
+                "`ack` takes the id of this session's LIVE CHANGES … CURSOR subscription. This one has ended, or has no named cursor"
+            );
+        };
+        let at = self.server.router.locate(&cursor.into())?.versionstamp();
+        let is_past = |kept: &str| {
+            Cursor::parse(kept).is_ok_and(|kept| kept.epoch == executor.store.epoch() && kept.versionstamp >= at)
+        };
+        executor
+            .transact(|draft| cursors::acknowledge(draft, &query.caller.place, &name, id, cursor, is_past))
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,74 @@
+//! The RPC protocol: envelopes, sessions, and what each method does.
+
+mod crud;
+mod envelope;
+mod live;
+mod methods;
+mod query;
+mod session;
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+pub use envelope::{Request, refusal};
+use parking_lot::Mutex;
+use session::Session;
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+use super::Server;
+use super::listener::Peer;
+use crate::error::Error;
+use crate::object;
+use crate::router::{Pending, Subscriber};
+use crate::value::{Limits, Object};
+
+/// One connection, or one HTTP request.
+pub struct Client {
+    server: Arc<Server>,
+    /// Only a WebSocket has one.
+    subscriber: Option<Arc<Subscriber>>,
+    is_admin: bool,
+    /// `ip` and `or` of `$session`.
+    peer: Object,
+    state: Mutex<State>,
+    deadlines: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    own: Session,
+    attached: AHashMap<Uuid, Session>,
+    transactions: AHashMap<Uuid, query::Open>,
+    is_closed: bool,
+}
+
+pub struct Reply {
+    pub frame: Vec<u8>,
+    /// To be activated once the frame is in the outbox.
+    pub subscriptions: Vec<Pending>,
+}
+
+impl Client {
+    pub fn new(server: Arc<Server>, peer: &Peer, origin: Option<&str>, subscriber: Option<Arc<Subscriber>>) -> Self {
+        let described = object! { "id" => Uuid::new_v4(), "ip" => peer.address.ip().to_string(), "or" => origin };
+        let state = State { own: Session::new(&described), ..State::default() };
+        Self {
+            server,
+            subscriber,
+            is_admin: peer.is_admin,
+            peer: described,
+            state: state.into(),
+            deadlines: Notify::new(),
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.server.executor.settings.limits
+    }
+}
+
+/// What a client is told of a panic.
+pub fn bug() -> Error {
+    Error::invalid("The server hit a bug while it served this request. Its log has the details")
+}

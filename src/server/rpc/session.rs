@@ -1,0 +1,193 @@
+//! Sessions: who is signed in, what is selected, the variables, and when each of them ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use super::{Client, State};
+use crate::catalog::{Identity, Place};
+use crate::error::{Cause, Error, Result};
+use crate::execute::Caller;
+use crate::router::Reason;
+use crate::server::auth::Granted;
+use crate::value::{Object, Value};
+
+const MOST_SESSIONS: usize = 256;
+
+#[derive(Clone, Default)]
+pub struct Session {
+    pub caller: Caller,
+    pub vars: Object,
+    /// Its expiry has been acted on.
+    has_ended: bool,
+}
+
+impl Session {
+    pub fn new(peer: &Object) -> Self {
+        Self {
+            caller: Caller::new(Identity { peer: peer.clone(), ..Identity::default() }, Place::ROOT),
+            ..Self::default()
+        }
+    }
+}
+
+impl State {
+    pub fn session(&mut self, id: Option<Uuid>) -> Result<&mut Session> {
+        let Some(id) = id else { return Ok(&mut self.own) };
+        self.attached.get_mut(&id).ok_or_else(|| Error::not_found("Session", &id.to_string()))
+    }
+}
+
+impl Client {
+    pub(super) fn change<T>(&self, session: Option<Uuid>, change: impl FnOnce(&mut Session) -> T) -> Result<T> {
+        self.state.lock().session(session).map(change)
+    }
+
+    /// Sets the namespace and the database of the connection's own session.
+    pub fn select(&self, place: impl FnOnce(&Place) -> Place) {
+        let caller = &mut self.state.lock().own.caller;
+        caller.place = place(&caller.place);
+    }
+
+    /// Whether this session may run statements now.
+    pub(super) fn check_standing(&self, caller: &Caller) -> Result<()> {
+        let (identity, server) = (&caller.identity, &self.server);
+        if identity.expires.is_some_and(|expires| expires <= Timestamp::now()) {
+            return Err(Error::new(Cause::SessionExpired, "The session has expired. Authenticate with a fresh token"));
+        }
+        if identity.origin.is_some() && identity.is_revoked(server.executor.store.durable().definitions()) {
+            return Err(Error::new(
+                Cause::SessionExpired,
+                "The user or access method that this session signed in with was removed or changed. Sign in again",
+            ));
+        }
+        if identity.actor == Default::default() && !server.config.auth.guests {
+            return Err(identity
+                .refusal("Process", "Query")
+                .context("Anonymous access not allowed: sign in, or set `auth.guests`"));
+        }
+        if !identity.is_system() && server.health.is_stale() {
+            return Err(Error::new(
+                Cause::Unavailable,
+                "This node is further behind its source than `max_lag`, so it may not know of a revocation. Try again",
+            ));
+        }
+        Ok(())
+    }
+
+    pub async fn sign_in(&self, session: Option<Uuid>, credentials: &Object, is_new: bool) -> Result<Value> {
+        let granted = self.server.auth.sign_in(&self.server.executor, credentials, is_new, &self.peer).await?;
+        let token = granted.token.clone().into();
+        self.assume(session, granted).await.map(|()| token)
+    }
+
+    pub async fn authenticate(&self, session: Option<Uuid>, token: &str) -> Result<()> {
+        self.assume(session, self.server.auth.authenticate(&self.server.executor, token, &self.peer).await?).await
+    }
+
+    /// The same user keeps the session's subscriptions; another ends them.
+    async fn assume(&self, session: Option<Uuid>, Granted { identity, place, .. }: Granted) -> Result<()> {
+        if identity.is_system() && !self.is_admin {
+            return Err(Error::new(Cause::InvalidAuth, "System users are served only on `server.admin_listen`"));
+        }
+        let identity = Arc::new(identity);
+        let was = self.change(session, |session| {
+            let selected = &mut session.caller.place;
+            if !place.namespace.is_empty() && (!place.database.is_empty() || place.namespace != selected.namespace) {
+                *selected = place;
+            }
+            session.has_ended = false;
+            std::mem::replace(&mut session.caller.identity, identity.clone())
+        })?;
+        self.deadlines.notify_one();
+        match &self.subscriber {
+            Some(subscriber) if was.actor == identity.actor => {
+                self.server.router.refresh(subscriber, session, &identity).await
+            }
+            _ => self.end_session(session, None),
+        }
+        Ok(())
+    }
+
+    /// Ends a session's subscriptions and transactions.
+    pub(super) fn end_session(&self, session: Option<Uuid>, ending: Option<(Reason, &str)>) {
+        self.state.lock().transactions.retain(|_, open| open.session != session);
+        self.subscriber
+            .iter()
+            .flat_map(|subscriber| subscriber.of_session(session))
+            .for_each(|subscription| _ = self.server.router.end(&subscription, ending));
+    }
+
+    pub(super) fn invalidate(&self, session: Option<Uuid>, keeps_selection: bool) -> Result<()> {
+        self.change(session, |session| {
+            let Session { caller, vars, .. } = std::mem::replace(session, Session::new(&self.peer));
+            if keeps_selection {
+                (session.caller.place, session.vars) = (caller.place, vars);
+            }
+        })?;
+        self.end_session(session, None);
+        Ok(())
+    }
+
+    pub(super) fn attach(&self, id: Uuid) -> Result<()> {
+        let attached = &mut self.state.lock().attached;
+        if attached.contains_key(&id) {
+            return Err(Error::new(
+                Cause::AlreadyExists("Session", id.to_string()),
+                format_args!("The session {id} is already attached"),
+            ));
+        }
+        if attached.len() >= MOST_SESSIONS {
+            return Err(Error::new(
+                Cause::Limit,
+                format_args!("A connection may have {MOST_SESSIONS} sessions. Detach one, or open another connection"),
+            ));
+        }
+        attached.insert(id, Session::new(&self.peer));
+        Ok(())
+    }
+
+    /// Ends the sessions and transactions whose time is up, and says how long it is until the next.
+    pub fn expire(&self) -> Option<Duration> {
+        let (now, mut expired, mut next) = (Timestamp::now(), Vec::new(), None::<Timestamp>);
+        let mut is_due = |deadline: Timestamp| {
+            next = next.into_iter().chain((deadline > now).then_some(deadline)).min();
+            deadline <= now
+        };
+        {
+            let State { own, attached, transactions, .. } = &mut *self.state.lock();
+            for (id, session) in attached.iter_mut().map(|(id, session)| (Some(*id), session)).chain([(None, own)]) {
+                if !session.has_ended && session.caller.identity.expires.is_some_and(&mut is_due) {
+                    session.has_ended = true;
+                    expired.push(id);
+                }
+            }
+            transactions.retain(|_, open| !is_due(open.deadline));
+        }
+        expired.into_iter().for_each(|session| {
+            self.end_session(
+                session,
+                Some((
+                    Reason::Expired,
+                    "The session's token has expired. Authenticate with a fresh one, and subscribe again",
+                )),
+            )
+        });
+        next.map(|next| next.duration_since(now).unsigned_abs())
+    }
+
+    pub async fn deadlines_changed(&self) {
+        self.deadlines.notified().await;
+    }
+
+    /// Frees all that the connection held.
+    pub fn close(&self) {
+        drop(std::mem::replace(&mut *self.state.lock(), State { is_closed: true, ..State::default() }));
+        self.subscriber
+            .iter()
+            .flat_map(|subscriber| subscriber.all())
+            .for_each(|subscription| _ = self.server.router.end(&subscription, None));
+    }
+}

@@ -1,0 +1,151 @@
+//! Writes a commit: its rows, its events and the history of its keys, in one batch.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use rocksdb::WriteBatch;
+
+use super::disk::{Family, Snapshot};
+use super::{Changes, Commit, Envelope, Key, Step, Store, Versionstamp, View, layout};
+use crate::catalog::{Address, Catalog, Space};
+use crate::error::{Cause, Error, Result};
+
+/// The ring keeps recent commits decoded, each with its snapshot, up to both of these bounds.
+const RING_COMMITS: usize = 2048;
+const RING_WEIGHT: usize = 64 << 20;
+
+impl Store {
+    /// Makes `changes` the next commit. It is durable once [`Store::reached`] says so.
+    pub fn append(&self, changes: Changes) -> Result<Versionstamp> {
+        let writing = self.writing.lock();
+        self.health()?;
+        let tip = {
+            let state = self.state.lock();
+            if state.closed {
+                return Err(Error::new(
+                    Cause::Unavailable,
+                    "The server is shutting down. Nothing was written: try again",
+                ));
+            }
+            state.tip.clone()
+        };
+        let versionstamp = tip.versionstamp() + 1;
+        let catalog = tip.catalog_after(&changes.events)?;
+        let capturing = self.capturing.load(Ordering::Acquire);
+        let envelope = envelope_after(tip.envelope(), &changes);
+        let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * (envelope.offset - tip.envelope().offset) as usize);
+        for write in &changes.writes {
+            match &write.after {
+                Some(value) => batch.put(&write.key, value),
+                None => batch.delete(&write.key),
+            }
+        }
+        if capturing {
+            self.add_events(&mut batch, versionstamp, &envelope, &changes);
+        } else {
+            batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(versionstamp, &envelope));
+            self.disk.floor.store(versionstamp, Ordering::SeqCst);
+        }
+        for space in retired(tip.definitions(), &catalog, &changes)? {
+            batch.put(
+                layout::note_key(
+                    &[layout::RETIRED.as_bytes(), &versionstamp.to_be_bytes(), &space.0.to_be_bytes()].concat(),
+                ),
+                [],
+            );
+        }
+        self.disk.changed.write().extend(
+            changes
+                .writes
+                .chunk_by(|a, b| a.key[..8] == b.key[..8])
+                .map(|same| (layout::space_of(&same[0].key), versionstamp)),
+        );
+        self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))?;
+
+        let view = View::new(Snapshot::take(&self.disk, versionstamp).into(), versionstamp, envelope, catalog);
+        let keys = changes.writes.into_iter().map(|write| write.key).collect();
+        let commit = Arc::new(Commit { versionstamp, envelope, events: changes.events, keys });
+        let evicted = self.publish_tip(Step { weight: commit.weight(), commit, view });
+        drop(writing);
+        self.appended.notify_one();
+        drop(evicted);
+        Ok(versionstamp)
+    }
+
+    fn add_events(&self, batch: &mut WriteBatch, versionstamp: Versionstamp, envelope: &Envelope, changes: &Changes) {
+        let (events, history) = (self.disk.family(Family::Events), self.disk.family(Family::History));
+        let (first, rest) = changes.pieces.split_first().map_or((&[][..], &[][..]), |(first, rest)| (first, rest));
+        let mut head = Vec::with_capacity(32 + first.len());
+        envelope.encode(&mut head);
+        head.extend(first);
+        for (number, piece) in (0..).zip([&head].into_iter().chain(rest)) {
+            batch.put_cf(events, layout::event_key(versionstamp, number), piece);
+        }
+        for write in &changes.writes {
+            batch.put_cf(
+                history,
+                layout::history_key(&write.key, versionstamp),
+                write.before.as_deref().unwrap_or_default(),
+            );
+        }
+    }
+
+    /// Gives back what falls out of the ring, to be freed outside the locks.
+    fn publish_tip(&self, step: Step) -> Vec<Step> {
+        let state = &mut *self.state.lock();
+        state.tip = step.view.clone();
+        state.ring_weight += step.weight;
+        state.ring.push_back(step);
+        let mut evicted = Vec::new();
+        while (state.ring.len() > RING_COMMITS || state.ring_weight > RING_WEIGHT)
+            && let Some(oldest) = state.ring.pop_front()
+        {
+            state.ring_weight -= oldest.weight;
+            evicted.push(oldest);
+        }
+        evicted
+    }
+
+    /// Fills a space that no definition names yet, with no commit, events or history. It is durable
+    /// with the next commit. Until one names the space, nobody can read it.
+    pub fn load(&self, entries: impl IntoIterator<Item = (Key, Vec<u8>)>) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        entries.into_iter().for_each(|(key, value)| batch.put(key, value));
+        self.health()?;
+        self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))
+    }
+}
+
+fn envelope_after(last: &Envelope, changes: &Changes) -> Envelope {
+    let history = changes.writes.iter().map(|write| 8 + write.key.len() + write.before.as_ref().map_or(0, Vec::len));
+    let size: usize = changes.pieces.iter().map(|piece| 40 + piece.len()).chain(history).sum();
+    Envelope {
+        time: changes.time.unwrap_or_else(|| (jiff::Timestamp::now().as_nanosecond() as i64).max(last.time + 1)),
+        sequence: changes.source.map_or(last.sequence, |(sequence, _)| sequence),
+        from_source: changes.source.is_some(),
+        suspect: changes.source.is_some_and(|(_, suspect)| suspect),
+        offset: last.offset + size as u64,
+    }
+}
+
+pub(super) fn floor_note(versionstamp: Versionstamp, envelope: &Envelope) -> Vec<u8> {
+    let mut note = versionstamp.to_be_bytes().to_vec();
+    envelope.encode(&mut note);
+    note
+}
+
+/// The spaces that no definition names after this commit, though one did before or during it.
+fn retired(before: &Catalog, after: &Catalog, changes: &Changes) -> Result<Vec<Space>> {
+    let mut retired = Vec::new();
+    for event in changes.events.iter().filter(|event| event.space == Space::CATALOG) {
+        let Some(row) = &event.before else { continue };
+        let address = Address::of(row)?;
+        let kept = after.at(&address).map(|entry| entry.spaces()).unwrap_or_default();
+        let had = match (&event.net, before.at(&address)) {
+            (super::Net::Only, Some(entry)) => entry.spaces(),
+            _ => crate::catalog::Entry::from_row(row)?.spaces(),
+        };
+        retired.extend(had.into_iter().filter(|space| !kept.contains(space)));
+    }
+    Ok(retired)
+}

@@ -1,0 +1,190 @@
+//! The RocksDB handle: its tuning, its snapshots, and what every view of it shares.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ahash::AHashMap;
+use parking_lot::RwLock;
+use rocksdb::compaction_filter::Decision;
+use rocksdb::{BlockBasedOptions, Cache, ColumnFamily, DB, DBCompressionType, DBRawIterator, ReadOptions};
+
+use super::layout::{self, KeyRange};
+use super::{Envelope, Options, Versionstamp, folder};
+use crate::catalog::Space;
+use crate::error::{Cause, Error, Result};
+
+#[derive(Clone, Copy)]
+pub enum Family {
+    Data,
+    Events,
+    History,
+}
+
+const FAMILIES: [&str; 3] = ["default", "events", "history"];
+
+pub struct Disk {
+    pub db: DB,
+    /// History is whole from this versionstamp on. It is raised before anything is deleted.
+    pub floor: Arc<AtomicU64>,
+    /// The last commit that wrote to each space, since the start.
+    pub changed: RwLock<AHashMap<Space, Versionstamp>>,
+    /// The head at the start: what `changed` lacks changed no later.
+    pub opened_at: Versionstamp,
+}
+
+impl From<rocksdb::Error> for Error {
+    fn from(error: rocksdb::Error) -> Self {
+        Self::storage(error)
+    }
+}
+
+impl Disk {
+    pub fn open(options: &Options, is_new: bool) -> Result<Self> {
+        let floor = Arc::new(AtomicU64::new(0));
+        let mut general = rocksdb::Options::default();
+        general.create_if_missing(is_new);
+        general.create_missing_column_families(is_new);
+        // A commit then costs no system call; the syncing thread writes the log out, a group at a time.
+        general.set_manual_wal_flush(true);
+        // One writer at a time comes here anyway.
+        general.set_allow_concurrent_memtable_write(false);
+        general.set_max_total_wal_size(256 << 20);
+        general.set_max_open_files(512);
+        general.set_keep_log_file_num(4);
+        general.set_max_log_file_size(4 << 20);
+        let cache = Cache::new_lru_cache(options.memory / 4);
+        let families = [Family::Data, Family::Events, Family::History]
+            .map(|family| (FAMILIES[family as usize], tuning(family, options, &cache, &floor)));
+        let db = DB::open_cf_with_opts(&general, options.path.join(folder::DATABASE), families).map_err(|error| {
+            Error::storage(format_args!(
+                "The data folder {} cannot be opened: {error}. If it is damaged, restore a backup into an empty folder",
+                options.path.display()
+            ))
+        })?;
+        let mut disk = Self { db, floor, changed: RwLock::default(), opened_at: 0 };
+        let floor = disk.floor_note()?.0;
+        disk.floor.store(floor, Ordering::SeqCst);
+        let mut events = disk.db.raw_iterator_cf(disk.family(Family::Events));
+        events.seek_to_last();
+        let last = events.status().map(|()| events.key().map_or(0, layout::number))?;
+        drop(events);
+        disk.opened_at = last.max(floor);
+        Ok(disk)
+    }
+
+    pub fn family(&self, family: Family) -> &ColumnFamily {
+        self.db.cf_handle(FAMILIES[family as usize]).expect("every family is opened at the start")
+    }
+
+    /// Gives the epoch, which is new if the last run may have lost commits that it had announced.
+    pub fn begin_run(&self, sync: bool) -> Result<u64> {
+        let kept = self.note(layout::EPOCH)?.filter(|_| self.note(layout::UNSYNCED) == Ok(None));
+        let epoch = kept.map_or_else(rand::random, |bytes| layout::number(&bytes));
+        self.set_note(layout::EPOCH, Some(&epoch.to_be_bytes()))?;
+        self.set_note(layout::UNSYNCED, (!sync).then_some(&[]))?;
+        Ok(epoch)
+    }
+
+    pub fn end_run(&self) -> Result<()> {
+        self.set_note(layout::UNSYNCED, None)
+    }
+
+    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.db.get(layout::note_key(name.as_bytes()))?)
+    }
+
+    /// Durable when it returns, as is everything appended before it.
+    pub fn set_note(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
+        let key = layout::note_key(name.as_bytes());
+        value.map_or_else(|| self.db.delete(&key), |value| self.db.put(&key, value))?;
+        Ok(self.db.flush_wal(true)?)
+    }
+
+    fn floor_note(&self) -> Result<(Versionstamp, Envelope)> {
+        let Some(note) = self.note(layout::FLOOR)? else { return Ok((0, Envelope::default())) };
+        Ok((layout::number(&note), Envelope::decode(&mut note.get(8..).unwrap_or_default())?))
+    }
+
+    /// The envelope of an appended commit at or after the floor.
+    pub fn envelope(&self, versionstamp: Versionstamp) -> Result<Envelope> {
+        if let Some(piece) = self.db.get_pinned_cf(self.family(Family::Events), layout::event_key(versionstamp, 0))? {
+            return Envelope::decode(&mut &piece[..]);
+        }
+        let (floor, envelope) = self.floor_note()?;
+        if floor == versionstamp { Ok(envelope) } else { Err(truncated()) }
+    }
+
+    /// Compaction drops history whatever snapshots are open, so a reader asks this *after* it has read.
+    pub fn check_history(&self, from: Versionstamp) -> Result<()> {
+        if from < self.floor.load(Ordering::SeqCst) { Err(truncated()) } else { Ok(()) }
+    }
+
+    pub fn has_changed(&self, space: Space, since: Versionstamp) -> bool {
+        self.changed.read().get(&space).copied().unwrap_or(self.opened_at) > since
+    }
+}
+
+fn truncated() -> Error {
+    Error::new(Cause::Truncated, "TRUNCATED: that position is no longer in the event keyspace")
+}
+
+fn tuning(family: Family, options: &Options, cache: &Cache, floor: &Arc<AtomicU64>) -> rocksdb::Options {
+    let mut tuning = rocksdb::Options::default();
+    let mut blocks = BlockBasedOptions::default();
+    blocks.set_block_cache(cache);
+    // Three families with two buffers each take the rest of the memory.
+    let buffer = (options.memory / 8).clamp(1 << 20, 32 << 20);
+    tuning.set_write_buffer_size(buffer);
+    tuning.set_max_bytes_for_level_base(16 * buffer as u64);
+    tuning.set_compression_type(DBCompressionType::Lz4);
+    match family {
+        Family::Data => {
+            blocks.set_bloom_filter(10.0, false);
+            tuning.set_memtable_whole_key_filtering(true);
+            tuning.set_memtable_prefix_bloom_ratio(0.02);
+        }
+        // Keys only rise, so files never overlap and are moved down without being rewritten.
+        Family::Events => blocks.set_block_size(32 << 10),
+        Family::History => {
+            let floor = floor.clone();
+            tuning.set_compaction_filter("retention", move |_, key, _| {
+                if layout::split_history_key(key).1 <= floor.load(Ordering::SeqCst) {
+                    Decision::Remove
+                } else {
+                    Decision::Keep
+                }
+            });
+        }
+    }
+    tuning.set_block_based_table_factory(&blocks);
+    tuning
+}
+
+/// A RocksDB snapshot that keeps its database open.
+pub struct Snapshot {
+    // Declared before `disk`, so that it is released first.
+    inner: rocksdb::Snapshot<'static>,
+    pub disk: Arc<Disk>,
+    /// The last commit in it.
+    pub versionstamp: Versionstamp,
+}
+
+impl Snapshot {
+    pub fn take(disk: &Arc<Disk>, versionstamp: Versionstamp) -> Self {
+        // SAFETY: the database is behind the `Arc` kept beside the snapshot, so it neither moves nor
+        // closes while the snapshot lives, and the `'static` borrow never leaves this struct.
+        let db: &'static DB = unsafe { &*std::ptr::from_ref(&disk.db) };
+        Self { inner: db.snapshot(), disk: disk.clone(), versionstamp }
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.inner.get_pinned(key)?.map(|value| value.to_vec()))
+    }
+
+    pub fn iterator(&self, family: Family, range: &KeyRange) -> DBRawIterator<'_> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_lower_bound(range.start.clone());
+        options.set_iterate_upper_bound(range.end.clone());
+        self.inner.raw_iterator_cf_opt(self.disk.family(family), options)
+    }
+}

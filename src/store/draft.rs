@@ -1,0 +1,186 @@
+//! A transaction while it runs: its own writes over a view, and a record of what it has read.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry as Slot;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+
+use super::layout::{self, Key, KeyRange};
+use super::merge::{Entries, Overlay, overlaid};
+use super::{Changes, Event, Net, Reads, Rows, View, Write};
+use crate::catalog::{Address, Catalog, Entry, Space};
+use crate::error::{Error, Result};
+use crate::value::{Object, RecordId, cbor};
+
+/// What the log is asked to put in order.
+pub struct Transaction {
+    pub base: View,
+    pub reads: Reads,
+    pub changes: Changes,
+}
+
+/// Shared by reference while statements run, since a write's own expressions read from it.
+pub struct Draft {
+    base: View,
+    most_bytes: usize,
+    reads: RefCell<Reads>,
+    state: RefCell<State>,
+}
+
+struct State {
+    catalog: Arc<Catalog>,
+    /// Each key's value in the base, and now.
+    writes: BTreeMap<Key, (Option<Vec<u8>>, Option<Vec<u8>>)>,
+    events: Vec<Event>,
+    bytes: usize,
+    /// While a statement may be rolled back alone: each key's value before it.
+    undo: Option<Vec<(Key, Option<Vec<u8>>)>>,
+}
+
+impl Draft {
+    pub fn new(base: View, most_bytes: usize) -> Self {
+        let state =
+            State { catalog: base.catalog(), writes: BTreeMap::new(), events: Vec::new(), bytes: 0, undo: None };
+        Self { base, most_bytes, reads: RefCell::default(), state: state.into() }
+    }
+
+    pub fn base(&self) -> &View {
+        &self.base
+    }
+
+    /// Rises with every write to a row.
+    pub fn revision(&self) -> usize {
+        self.state.borrow().events.len()
+    }
+
+    pub fn has_written(&self, key: &[u8]) -> bool {
+        self.state.borrow().writes.contains_key(key)
+    }
+
+    /// Notes that the transaction depends on this definition, or on its absence.
+    pub fn depend_on(&self, address: Address) {
+        self.reads.borrow_mut().add_definition(address);
+    }
+
+    /// Sets a key. The caller has read it, or knows otherwise that it holds `before`.
+    pub fn put(&self, key: Key, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Result<()> {
+        let state = &mut *self.state.borrow_mut();
+        state.bytes += key.len() + [&before, &after].into_iter().flatten().map(Vec::len).sum::<usize>() + 64;
+        if state.bytes > self.most_bytes {
+            return Err(Error::limit(
+                format_args!("The transaction writes more than {} bytes. Split it", self.most_bytes),
+                "limits.transaction_size",
+            ));
+        }
+        if let Some(undo) = &mut state.undo {
+            undo.push((key.clone(), before.clone()));
+        }
+        match state.writes.entry(key) {
+            Slot::Occupied(mut slot) => slot.get_mut().1 = after,
+            Slot::Vacant(slot) => drop(slot.insert((before, after))),
+        }
+        Ok(())
+    }
+
+    /// Writes a row, with its event. The caller has read `before`.
+    pub fn put_row(&self, space: Space, id: RecordId, before: Option<Object>, after: Option<Object>) -> Result<()> {
+        let encoded = |row: &Object| {
+            let mut bytes = Vec::with_capacity(row.weight());
+            cbor::store(row, &mut bytes);
+            bytes
+        };
+        self.put(layout::row_key(space, &id), before.as_ref().map(encoded), after.as_ref().map(encoded))?;
+        self.state.borrow_mut().events.push(Event { space, id, before, after, net: Net::Only });
+        Ok(())
+    }
+
+    /// Defines, redefines or removes. What is read back is parsed from the row, as it will be after a restart.
+    pub fn put_entry(&self, address: &Address, entry: Option<&Entry>) -> Result<()> {
+        let (before, after) = (self.row(Space::CATALOG, &address.id())?, entry.map(|entry| entry.to_row(address)));
+        if before.as_ref().map(|row| &row[..]) == after.as_ref().map(|row| &row[..]) {
+            return Ok(());
+        }
+        Arc::make_mut(&mut self.state.borrow_mut().catalog).apply(address, after.as_ref()).map_err(Error::invalid)?;
+        self.put_row(Space::CATALOG, address.id(), before, after)
+    }
+
+    /// Runs `statement`, and undoes its writes if it fails.
+    pub fn attempt<T>(&self, statement: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (catalog, events, bytes) = {
+            let mut state = self.state.borrow_mut();
+            state.undo = Some(Vec::new());
+            (state.catalog.clone(), state.events.len(), state.bytes)
+        };
+        let result = statement();
+        let state = &mut *self.state.borrow_mut();
+        let undo = state.undo.take().unwrap_or_default();
+        if result.is_err() {
+            for (key, value) in undo.into_iter().rev() {
+                state.writes.entry(key).and_modify(|(_, now)| *now = value);
+            }
+            state.events.truncate(events);
+            (state.catalog, state.bytes) = (catalog, bytes);
+        }
+        result
+    }
+
+    pub fn finish(self) -> Transaction {
+        let State { writes, mut events, .. } = self.state.into_inner();
+        if events.len() > 1 {
+            mark_net(&mut events);
+        }
+        let writes = writes
+            .into_iter()
+            .filter(|(_, (before, after))| before != after)
+            .map(|(key, (before, after))| Write { key, before, after })
+            .collect();
+        let changes = Changes { pieces: Event::encode_all(&events), events, writes, source: None, time: None };
+        Transaction { base: self.base, reads: self.reads.into_inner(), changes }
+    }
+}
+
+fn mark_net(events: &mut [Event]) {
+    let mut latest = AHashMap::with_capacity(events.len());
+    for at in 0..events.len() {
+        if let Some(earlier) = latest.insert((events[at].space, events[at].id.clone()), at) {
+            let origin = match std::mem::replace(&mut events[earlier].net, Net::Superseded) {
+                Net::Last(origin) => origin,
+                Net::Only | Net::Superseded => events[earlier].before.clone(),
+            };
+            events[at].net = Net::Last(origin);
+        }
+    }
+}
+
+impl Rows for Draft {
+    fn catalog(&self) -> Arc<Catalog> {
+        self.state.borrow().catalog.clone()
+    }
+
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        if let Some((_, now)) = self.state.borrow().writes.get(key) {
+            return Ok(now.clone());
+        }
+        self.reads.borrow_mut().add_key(key);
+        self.base.get(key)
+    }
+
+    /// Sees the writes made before the scan starts, so that a statement does not meet its own.
+    fn scan(&self, range: &KeyRange, reverse: bool) -> Entries<'_> {
+        if range.is_empty() {
+            return Box::new(std::iter::empty());
+        }
+        self.reads.borrow_mut().add_range(range);
+        let state = self.state.borrow();
+        let written = state.writes.range::<Key, _>(&range.start..&range.end);
+        let mut written: Vec<_> = written
+            .map(|(key, (_, now))| Ok((key.clone(), now.clone().map_or(Overlay::Absent, Overlay::Value))))
+            .collect();
+        if reverse {
+            written.reverse();
+        }
+        overlaid(self.base.scan(range, reverse), written.into_iter(), reverse)
+    }
+}

@@ -1,0 +1,128 @@
+//! The stored format, version 1. Integers are big-endian, rows are stored CBOR, and values in keys
+//! are written by `value::key`.
+//!
+//! | Column family | Key | Value |
+//! |---|---|---|
+//! | `default` | space 0, name | a note: `floor`, `epoch`, `unsynced`, `capturing`, `retired/…` |
+//! | `default` | table's space, record key | the row |
+//! | `default` | index's space, 1, columns, record key | the record key |
+//! | `default` | index's space, 2, one element of each column, record key | the record key |
+//! | `events` | versionstamp, piece (4 bytes) | the envelope (piece 0 only), then events |
+//! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none |
+//!
+//! No key of a space is a prefix of another, so a key's history is contiguous and in order.
+
+use std::ops::Bound;
+
+use super::Versionstamp;
+use crate::catalog::Space;
+use crate::value::{RecordId, Value, key};
+
+pub const FORMAT: u32 = 1;
+
+/// The last trimmed versionstamp, and its envelope.
+pub const FLOOR: &str = "floor";
+pub const EPOCH: &str = "epoch";
+/// Present while a daemon runs with `sync = false`.
+pub const UNSYNCED: &str = "unsynced";
+pub const CAPTURING: &str = "capturing";
+/// Followed by the versionstamp that retired a space, and the space.
+pub const RETIRED: &str = "retired/";
+
+pub const WHOLE_VALUES: u8 = 1;
+pub const ELEMENTS: u8 = 2;
+
+pub type Key = Vec<u8>;
+
+/// From `start`, up to but not including `end`, within one space.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyRange {
+    pub start: Key,
+    pub end: Key,
+}
+
+impl KeyRange {
+    pub fn prefixed(prefix: Key) -> Self {
+        Self { end: key::after(&prefix), start: prefix }
+    }
+
+    pub fn space(space: Space) -> Self {
+        Self::prefixed(prefix(space))
+    }
+
+    /// The keys that are `prefix`, then a value within the bounds, then anything.
+    pub fn between(prefix: &[u8], start: Bound<&Value>, end: Bound<&Value>) -> Self {
+        let with = |value| extended(prefix.to_vec(), value);
+        Self {
+            start: match start {
+                Bound::Included(value) => with(value),
+                Bound::Excluded(value) => key::after(&with(value)),
+                Bound::Unbounded => prefix.to_vec(),
+            },
+            end: match end {
+                Bound::Included(value) => key::after(&with(value)),
+                Bound::Excluded(value) => with(value),
+                Bound::Unbounded => key::after(prefix),
+            },
+        }
+    }
+
+    pub fn contains(&self, key: &[u8]) -> bool {
+        *self.start <= *key && *key < *self.end
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.start >= self.end
+    }
+}
+
+pub fn prefix(space: Space) -> Key {
+    let mut key = Key::with_capacity(48);
+    key.extend(space.0.to_be_bytes());
+    key
+}
+
+/// `part` is [`WHOLE_VALUES`] or [`ELEMENTS`].
+pub fn index_prefix(space: Space, part: u8) -> Key {
+    let mut key = prefix(space);
+    key.push(part);
+    key
+}
+
+pub fn extended(mut prefix: Key, value: &Value) -> Key {
+    key::write(value, &mut prefix);
+    prefix
+}
+
+pub fn row_key(space: Space, id: &RecordId) -> Key {
+    extended(prefix(space), id.key())
+}
+
+pub fn space_of(key: &[u8]) -> Space {
+    Space(number(key))
+}
+
+/// The first 8 bytes as a number, or 0.
+pub(super) fn number(bytes: &[u8]) -> u64 {
+    bytes.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
+}
+
+pub(super) fn note_key(name: &[u8]) -> Key {
+    [&[0; 8], name].concat()
+}
+
+pub(super) fn event_key(versionstamp: Versionstamp, piece: u32) -> [u8; 12] {
+    let mut key = [0; 12];
+    key[..8].copy_from_slice(&versionstamp.to_be_bytes());
+    key[8..].copy_from_slice(&piece.to_be_bytes());
+    key
+}
+
+pub(super) fn history_key(key: &[u8], versionstamp: Versionstamp) -> Key {
+    [key, &versionstamp.to_be_bytes()].concat()
+}
+
+pub(super) fn split_history_key(key: &[u8]) -> (&[u8], Versionstamp) {
+    let (key, versionstamp) = key.split_at(key.len().saturating_sub(8));
+    (key, number(versionstamp))
+}

@@ -1,0 +1,212 @@
+//! RocksDB: records, indexes, the event keyspace, reads as of a commit, and retention.
+//!
+//! [`Store::append`] writes a commit's rows, events and history in one batch, without waiting for the
+//! disk. One thread then syncs whatever has been appended and moves the *watermark* to it. Writers
+//! build on the [`Store::tip`]; everybody else reads the [`Store::durable`] view. `layout` has the keys.
+
+mod append;
+mod commit;
+mod conflict;
+mod disk;
+mod draft;
+mod folder;
+pub mod layout;
+mod merge;
+mod retention;
+mod sync;
+mod tail;
+mod view;
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use commit::{Changes, Commit, Envelope, Event, Net, Write};
+pub use conflict::Reads;
+use disk::Disk;
+pub use draft::{Draft, Transaction};
+pub use layout::{Key, KeyRange};
+pub use merge::Entries;
+use parking_lot::{Condvar, Mutex};
+pub use tail::Step;
+use tokio::sync::watch;
+pub use view::{Rows, View};
+
+use crate::error::{Cause, Error, Result};
+
+/// A commit's place in the order. They count up from 1 with no gaps.
+pub type Versionstamp = u64;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub path: PathBuf,
+    pub sync: bool,
+    pub retention: Duration,
+    pub max_size: u64,
+    /// Keep no events until [`Store::capture`] is first called.
+    pub on_demand: bool,
+    /// For RocksDB's cache and write buffers together.
+    pub memory: usize,
+}
+
+pub struct Store {
+    disk: Arc<Disk>,
+    options: Options,
+    epoch: AtomicU64,
+    capturing: AtomicBool,
+    /// Held across each write, so that commits reach RocksDB in order.
+    writing: Mutex<()>,
+    state: Mutex<State>,
+    /// Wakes the syncing thread.
+    appended: Condvar,
+    /// Wakes the trimming thread.
+    closing: Condvar,
+    /// The watermark, or why it will never move again.
+    watermark: watch::Sender<Result<Versionstamp>>,
+    listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    /// Nothing after this is trimmed: the tail has yet to read it.
+    hold: AtomicU64,
+    large: tail::LargeCommits,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    pub sync_seconds: crate::metrics::Histogram,
+    _lock: std::fs::File,
+}
+
+struct State {
+    tip: View,
+    durable: View,
+    /// The latest commits, up to the tip.
+    ring: VecDeque<Step>,
+    ring_weight: usize,
+    closed: bool,
+}
+
+impl Store {
+    pub fn open(options: Options) -> Result<Arc<Self>> {
+        let (lock, is_new) = folder::claim(&options.path)?;
+        let disk = Arc::new(Disk::open(&options, is_new)?);
+        if is_new {
+            folder::mark(&options.path)?;
+        }
+        let epoch = disk.begin_run(options.sync)?;
+        let head = View::of_head(&disk)?;
+        let store = Arc::new(Self {
+            epoch: epoch.into(),
+            capturing: (!options.on_demand || disk.note(layout::CAPTURING)?.is_some()).into(),
+            writing: Mutex::new(()),
+            watermark: watch::Sender::new(Ok(head.versionstamp())),
+            state: Mutex::new(State {
+                tip: head.clone(),
+                durable: head,
+                ring: VecDeque::new(),
+                ring_weight: 0,
+                closed: false,
+            }),
+            appended: Condvar::new(),
+            closing: Condvar::new(),
+            listener: OnceLock::new(),
+            hold: u64::MAX.into(),
+            large: tail::LargeCommits::default(),
+            threads: Mutex::default(),
+            sync_seconds: crate::metrics::seconds(),
+            _lock: lock,
+            disk,
+            options,
+        });
+        let jobs: [(&str, fn(&Self)); 2] = [("sync", Self::keep_syncing), ("trim", Self::keep_trimming)];
+        for (name, job) in jobs {
+            let own = store.clone();
+            let thread =
+                std::thread::Builder::new().name(name.into()).stack_size(crate::pool::STACK).spawn(move || job(&own));
+            store.threads.lock().push(thread.map_err(Error::storage)?);
+        }
+        Ok(store)
+    }
+
+    /// Syncs what has been appended, refuses more, and stops the store's threads.
+    pub fn close(&self) -> Result<()> {
+        {
+            let _writing = self.writing.lock();
+            self.state.lock().closed = true;
+        }
+        self.appended.notify_all();
+        self.closing.notify_all();
+        for thread in self.threads.lock().drain(..) {
+            _ = thread.join();
+        }
+        self.health()?;
+        self.disk.end_run()
+    }
+
+    /// The state after the last appended commit, which a crash may yet take back.
+    pub fn tip(&self) -> View {
+        self.state.lock().tip.clone()
+    }
+
+    /// The state at the watermark.
+    pub fn durable(&self) -> View {
+        self.state.lock().durable.clone()
+    }
+
+    /// Waits until the watermark is at or past `versionstamp`.
+    pub async fn reached(&self, versionstamp: Versionstamp) -> Result<()> {
+        let mut watermark = self.watermark.subscribe();
+        let settled = watermark
+            .wait_for(|watermark| !matches!(watermark, Ok(at) if *at < versionstamp))
+            .await
+            .map(|settled| settled.clone());
+        match settled {
+            Ok(Err(error)) if self.durable().versionstamp() < versionstamp => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// An error once the disk has failed. Reads go on, at the last watermark.
+    pub fn health(&self) -> Result<()> {
+        self.watermark.borrow().clone().map(drop)
+    }
+
+    fn fail(&self, error: &Error) -> Error {
+        tracing::error!(%error, "the disk failed: writes are refused until a restart");
+        let error = Error::new(
+            Cause::Storage,
+            format_args!(
+                "Writes are refused because the disk failed ({error}). Free space or repair it, then restart lqrouter"
+            ),
+        );
+        self.watermark.send_modify(|watermark| *watermark = Err(error.clone()));
+        error
+    }
+
+    /// Calls `listener` whenever the watermark moves. There is one listener.
+    pub fn on_advance(&self, listener: impl Fn() + Send + Sync + 'static) {
+        _ = self.listener.set(Box::new(listener));
+    }
+
+    /// Names this history. A restore, or a crash with `sync = false`, starts another.
+    pub fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Relaxed)
+    }
+
+    /// Keeps events from now on. Gives the versionstamp after which they are complete, which may not be durable yet.
+    pub fn capture(&self) -> Result<Versionstamp> {
+        if !self.capturing.load(Ordering::Acquire) {
+            let _writing = self.writing.lock();
+            self.disk.set_note(layout::CAPTURING, Some(&[]))?;
+            self.capturing.store(true, Ordering::Release);
+        }
+        Ok(self.floor())
+    }
+
+    /// A small value that belongs to this folder alone, outside every commit.
+    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.disk.note(name)
+    }
+
+    pub fn set_note(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
+        self.disk.set_note(name, value)
+    }
+}

@@ -1,0 +1,107 @@
+//! Trims events and history by age and by size, and deletes retired spaces once nobody can read them.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rocksdb::WriteBatch;
+
+use super::append::floor_note;
+use super::disk::Family;
+use super::view::entries;
+use super::{KeyRange, Store, Versionstamp, layout};
+use crate::error::Result;
+
+/// History is in key order, so it goes only by compaction. One is asked for each time as much has
+/// been trimmed as is kept, but not for less than this.
+const LEAST_COMPACTED: u64 = 64 << 20;
+
+impl Store {
+    pub(super) fn keep_trimming(&self) {
+        let pause = (self.options.retention / 4).clamp(Duration::from_millis(10), Duration::from_secs(1));
+        let mut compacted_at = self.floor_offset().unwrap_or_default();
+        loop {
+            let mut state = self.state.lock();
+            self.closing.wait_while_for(&mut state, |state| !state.closed, pause);
+            if state.closed || self.health().is_err() {
+                return;
+            }
+            drop(state);
+            let trimmed = self.trim().and_then(|()| self.floor_offset());
+            match trimmed {
+                Ok(offset) if offset - compacted_at > self.retained_bytes().max(LEAST_COMPACTED) => {
+                    self.disk.db.compact_range_cf::<&[u8], &[u8]>(self.disk.family(Family::History), None, None);
+                    compacted_at = offset;
+                }
+                Ok(_) => {}
+                Err(error) => tracing::debug!(%error, "could not trim the event keyspace"),
+            }
+        }
+    }
+
+    fn floor_offset(&self) -> Result<u64> {
+        Ok(self.disk.envelope(self.floor())?.offset)
+    }
+
+    /// The size of the events and history that are kept, before compression.
+    pub fn retained_bytes(&self) -> u64 {
+        self.floor_offset().map_or(0, |floor| self.tip().envelope().offset.saturating_sub(floor))
+    }
+
+    fn trim(&self) -> Result<()> {
+        if self.capturing.load(Ordering::Acquire) {
+            let oldest = Timestamp::now().as_nanosecond() - self.options.retention.as_nanos() as i128;
+            let least_offset = self.durable().envelope().offset.saturating_sub(self.options.max_size);
+            let too_old = self.last_where(|envelope| i128::from(envelope.time) < oldest)?;
+            let too_much = if self.retained_bytes() > self.options.max_size {
+                self.last_where(|envelope| envelope.offset < least_offset)? + 1
+            } else {
+                0
+            };
+            self.raise_floor(too_old.max(too_much))?;
+        }
+        self.delete_retired()
+    }
+
+    /// Gives up the events up to `floor`, as far as they are durable and not held.
+    pub fn raise_floor(&self, floor: Versionstamp) -> Result<()> {
+        let floor = floor.min(self.hold.load(Ordering::Relaxed)).min(self.durable().versionstamp());
+        let previous = self.floor();
+        if floor <= previous {
+            return Ok(());
+        }
+        let (events, end) = (self.disk.family(Family::Events), layout::event_key(floor + 1, 0));
+        let mut batch = WriteBatch::default();
+        batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(floor, &self.disk.envelope(floor)?));
+        batch.delete_range_cf(events, layout::event_key(previous, 0), end);
+        self.disk.db.write(batch)?;
+        // The floor is durable before files or history go, or a crash would leave it promising too much.
+        self.disk.db.flush_wal(true)?;
+        self.disk.floor.fetch_max(floor, Ordering::SeqCst);
+        Ok(self.disk.db.delete_file_in_range_cf(events, layout::event_key(0, 0), layout::event_key(floor, u32::MAX))?)
+    }
+
+    fn delete_retired(&self) -> Result<()> {
+        let start = layout::note_key(layout::RETIRED.as_bytes());
+        let durable = self.durable();
+        let range = KeyRange {
+            end: [&start[..], &(self.floor().min(durable.versionstamp()) + 1).to_be_bytes()].concat(),
+            start,
+        };
+        // The latest state, not a view: these deletions belong to no commit, so a view may not show them.
+        let latest = super::disk::Snapshot::take(&self.disk, 0);
+        for entry in entries(latest.iterator(Family::Data, &range), false) {
+            let note = entry?.0;
+            self.discard(layout::space_of(&note[note.len() - 8..]))?;
+            self.disk.db.delete(note)?;
+        }
+        Ok(())
+    }
+
+    /// Deletes a space that no readable commit names.
+    pub fn discard(&self, space: crate::catalog::Space) -> Result<()> {
+        let KeyRange { start, end } = KeyRange::space(space);
+        self.disk.changed.write().remove(&space);
+        Ok(self.disk.db.delete_range_cf(self.disk.family(Family::Data), start, end)?)
+    }
+}

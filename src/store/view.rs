@@ -1,0 +1,200 @@
+//! The whole database as of one commit.
+//!
+//! A recent commit has a RocksDB snapshot of its own. An older one is read from a later snapshot:
+//! a key's first history entry after the commit holds its value then, and with no such entry it has
+//! not changed. That costs one more seek, however long ago the commit was.
+
+use std::sync::Arc;
+
+use rocksdb::DBRawIterator;
+
+use super::disk::{Disk, Family, Snapshot};
+use super::layout::{self, Key, KeyRange};
+use super::merge::{Entries, Overlay, overlaid};
+use super::{Envelope, Event, Versionstamp};
+use crate::catalog::{Address, Catalog, Space};
+use crate::error::Result;
+use crate::value::{Object, RecordId, cbor, key};
+
+/// Something to read from: a view, or a transaction's draft.
+pub trait Rows {
+    fn catalog(&self) -> Arc<Catalog>;
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+    fn scan(&self, range: &KeyRange, reverse: bool) -> Entries<'_>;
+
+    fn row(&self, space: Space, id: &RecordId) -> Result<Option<Object>> {
+        self.get(&layout::row_key(space, id))?.map(|bytes| cbor::load(&bytes)).transpose()
+    }
+}
+
+#[derive(Clone)]
+pub struct View(Arc<Moment>);
+
+struct Moment {
+    snapshot: Arc<Snapshot>,
+    versionstamp: Versionstamp,
+    envelope: Envelope,
+    catalog: Arc<Catalog>,
+}
+
+impl View {
+    pub(super) fn new(
+        snapshot: Arc<Snapshot>,
+        versionstamp: Versionstamp,
+        envelope: Envelope,
+        catalog: Arc<Catalog>,
+    ) -> Self {
+        Self(Arc::new(Moment { snapshot, versionstamp, envelope, catalog }))
+    }
+
+    pub(super) fn of_head(disk: &Arc<Disk>) -> Result<Self> {
+        Self::loaded(Snapshot::take(disk, disk.opened_at).into(), disk.opened_at)
+    }
+
+    /// The state at an earlier commit.
+    pub(super) fn rewound(&self, versionstamp: Versionstamp) -> Result<Self> {
+        let Moment { snapshot, catalog, .. } = &*self.0;
+        snapshot.disk.check_history(versionstamp)?;
+        if snapshot.disk.has_changed(Space::CATALOG, versionstamp) {
+            return Self::loaded(snapshot.clone(), versionstamp);
+        }
+        Ok(Self::new(snapshot.clone(), versionstamp, snapshot.disk.envelope(versionstamp)?, catalog.clone()))
+    }
+
+    fn loaded(snapshot: Arc<Snapshot>, versionstamp: Versionstamp) -> Result<Self> {
+        let envelope = snapshot.disk.envelope(versionstamp)?;
+        let mut catalog = Catalog::default();
+        for entry in Self::new(snapshot.clone(), versionstamp, envelope, Arc::default())
+            .scan(&KeyRange::space(Space::CATALOG), false)
+        {
+            let row = cbor::load(&entry?.1)?;
+            catalog.apply(&Address::of(&row)?, Some(&row))?;
+        }
+        Ok(Self::new(snapshot, versionstamp, envelope, catalog.into()))
+    }
+
+    /// This view's catalog after a commit with these events.
+    pub(super) fn catalog_after(&self, events: &[Event]) -> Result<Arc<Catalog>> {
+        let mut catalog = self.0.catalog.clone();
+        for event in events.iter().filter(|event| event.space == Space::CATALOG) {
+            if let Some((before, after)) = event.net_change()
+                && let Some(row) = after.or(before)
+            {
+                Arc::make_mut(&mut catalog).apply(&Address::of(row)?, after)?;
+            }
+        }
+        Ok(catalog)
+    }
+
+    pub(super) fn snapshot(&self) -> &Arc<Snapshot> {
+        &self.0.snapshot
+    }
+
+    pub fn versionstamp(&self) -> Versionstamp {
+        self.0.versionstamp
+    }
+
+    /// The envelope of the commit that this is the state after.
+    pub fn envelope(&self) -> &Envelope {
+        &self.0.envelope
+    }
+
+    pub fn definitions(&self) -> &Arc<Catalog> {
+        &self.0.catalog
+    }
+
+    /// Whether a space may have been written to after this view's commit.
+    pub fn is_outdated(&self, space: Space) -> bool {
+        self.0.snapshot.disk.has_changed(space, self.0.versionstamp)
+    }
+
+    /// The history of a range, unless the snapshot alone is right for it.
+    fn history(&self, range: impl FnOnce() -> KeyRange, key: &[u8]) -> Result<Option<DBRawIterator<'_>>> {
+        let Moment { snapshot, versionstamp, .. } = &*self.0;
+        if snapshot.versionstamp == *versionstamp {
+            return Ok(None);
+        }
+        let history = self.is_outdated(layout::space_of(key)).then(|| snapshot.iterator(Family::History, &range()));
+        snapshot.disk.check_history(*versionstamp).map(|()| history)
+    }
+}
+
+impl Rows for View {
+    fn catalog(&self) -> Arc<Catalog> {
+        self.0.catalog.clone()
+    }
+
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let later = || KeyRange { start: layout::history_key(key, self.versionstamp() + 1), end: key::after(key) };
+        if let Some(mut history) = self.history(later, key)? {
+            history.seek_to_first();
+            history.status()?;
+            if let Some(before) = history.value() {
+                return Ok((!before.is_empty()).then(|| before.to_vec()));
+            }
+        }
+        self.0.snapshot.get(key)
+    }
+
+    fn scan(&self, range: &KeyRange, reverse: bool) -> Entries<'_> {
+        if range.is_empty() {
+            return Box::new(std::iter::empty());
+        }
+        let present = entries(self.0.snapshot.iterator(Family::Data, range), reverse);
+        match self.history(|| range.clone(), &range.start) {
+            Ok(None) => present,
+            Ok(Some(history)) => overlaid(present, earlier_values(history, self.versionstamp(), reverse), reverse),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        }
+    }
+}
+
+pub(super) fn entries(mut iterator: DBRawIterator, reverse: bool) -> Entries {
+    let (mut started, mut ended) = (false, false);
+    Box::new(std::iter::from_fn(move || {
+        match (std::mem::replace(&mut started, true), reverse) {
+            _ if ended => return None,
+            (false, false) => iterator.seek_to_first(),
+            (false, true) => iterator.seek_to_last(),
+            (true, false) => iterator.next(),
+            (true, true) => iterator.prev(),
+        }
+        ended = !iterator.valid();
+        match iterator.item() {
+            Some((key, value)) => Some(Ok((key.to_vec(), value.to_vec()))),
+            None => iterator.status().err().map(|error| Err(error.into())),
+        }
+    }))
+}
+
+/// For each key with any history, its value at `versionstamp`.
+fn earlier_values(
+    mut history: DBRawIterator,
+    versionstamp: Versionstamp,
+    reverse: bool,
+) -> impl Iterator<Item = Result<(Key, Overlay)>> {
+    if reverse {
+        history.seek_to_last()
+    } else {
+        history.seek_to_first()
+    }
+    std::iter::from_fn(move || {
+        let Some(entry) = history.key() else { return history.status().err().map(|error| Err(error.into())) };
+        let key = layout::split_history_key(entry).0.to_vec();
+        history.seek(layout::history_key(&key, versionstamp + 1));
+        let overlay = match history.item().filter(|(entry, _)| layout::split_history_key(entry).0 == key) {
+            Some((_, [])) => Overlay::Absent,
+            Some((_, before)) => Overlay::Value(before.to_vec()),
+            None => Overlay::Same,
+        };
+        if let Err(error) = history.status() {
+            return Some(Err(error.into()));
+        }
+        if reverse {
+            history.seek_for_prev(&key);
+        } else if !matches!(overlay, Overlay::Same) {
+            history.seek(key::after(&key));
+        }
+        Some(Ok((key, overlay)))
+    })
+}

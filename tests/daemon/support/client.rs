@@ -1,0 +1,122 @@
+use std::collections::VecDeque;
+
+use futures_util::{SinkExt, StreamExt};
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::{WebSocketStream, client_async_with_config};
+
+use super::PATIENCE;
+
+/// Reads its socket only while something is awaited on it.
+pub struct Client {
+    pub socket: WebSocketStream<TcpStream>,
+    /// Notifications that came while a reply was awaited, each as the `result` of its frame.
+    pub inbox: VecDeque<Value>,
+    last_id: u64,
+}
+
+impl Client {
+    pub async fn connect(address: &str) -> Self {
+        let stream = TcpStream::connect(address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        let config = WebSocketConfig::default().read_buffer_size(4096).max_frame_size(None).max_message_size(None);
+        let (socket, _) = client_async_with_config(format!("ws://{address}/rpc"), stream, Some(config)).await.unwrap();
+        Self { socket, inbox: VecDeque::new(), last_id: 0 }
+    }
+
+    /// The next frame, or the code that the socket closed with (1006 for none).
+    pub async fn frame(&mut self) -> Result<Value, u16> {
+        let next = async {
+            loop {
+                match self.socket.next().await {
+                    Some(Ok(Message::Text(text))) => return Ok(serde_json::from_str(&text).unwrap()),
+                    Some(Ok(Message::Close(Some(close)))) => return Err(close.code.into()),
+                    Some(Ok(_)) => {}
+                    Some(Err(_)) | None => return Err(1006),
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, next).await.expect("no frame came")
+    }
+
+    /// Sends a request with a fresh id, which it gives, and does not wait.
+    pub async fn send(&mut self, mut request: Value) -> u64 {
+        self.last_id += 1;
+        request["id"] = self.last_id.into();
+        self.socket.send(Message::text(request.to_string())).await.unwrap();
+        self.last_id
+    }
+
+    /// The whole reply to a whole request.
+    pub async fn request(&mut self, request: Value) -> Value {
+        let id = self.send(request).await;
+        loop {
+            let mut frame = self.frame().await.expect("the socket closed");
+            if frame["id"] == id {
+                return frame;
+            }
+            assert!(frame.get("id").is_none(), "a reply that nobody awaits: {frame}");
+            self.inbox.push_back(frame["result"].take());
+        }
+    }
+
+    pub async fn call(&mut self, method: &str, params: Value) -> Value {
+        self.request(json!({ "method": method, "params": params })).await
+    }
+
+    /// The result of a call that must succeed.
+    pub async fn must(&mut self, method: &str, params: Value) -> Value {
+        let mut reply = self.call(method, params.clone()).await;
+        assert!(reply.get("error").is_none(), "{method} {params:.300}: {reply}");
+        reply["result"].take()
+    }
+
+    /// The last entry of a query whose statements must all succeed.
+    pub async fn entry(&mut self, query: &str, vars: Value) -> Value {
+        let Value::Array(mut entries) = self.must("query", json!([query, vars])).await else { panic!("not a list") };
+        assert!(entries.iter().all(|entry| entry["status"] == "OK"), "{query:.300}: {entries:?}");
+        entries.pop().unwrap()
+    }
+
+    pub async fn run_with(&mut self, query: &str, vars: Value) -> Value {
+        self.entry(query, vars).await["result"].take()
+    }
+
+    /// The last statement's result.
+    pub async fn run(&mut self, query: &str) -> Value {
+        self.run_with(query, json!({})).await
+    }
+
+    /// The message of a query's refusal, or of its first statement that fails.
+    pub async fn error(&mut self, query: &str) -> String {
+        let reply = self.call("query", json!([query])).await;
+        let failed =
+            reply["result"].as_array().and_then(|entries| entries.iter().find(|entry| entry["status"] == "ERR"));
+        failed
+            .map_or(&reply["error"]["message"], |entry| &entry["result"])
+            .as_str()
+            .unwrap_or_else(|| panic!("{query:.300} did not fail: {reply}"))
+            .into()
+    }
+
+    pub async fn notification(&mut self) -> Value {
+        match self.inbox.pop_front() {
+            Some(notification) => notification,
+            None => self.frame().await.expect("the socket closed")["result"].take(),
+        }
+    }
+
+    pub async fn hello(&mut self) {
+        self.must("hello", json!([1])).await;
+    }
+
+    /// Every notification of what has been committed so far, without checkpoints. So an empty list shows
+    /// that there is none. It calls `hello`.
+    pub async fn settle(&mut self) -> Vec<Value> {
+        self.hello().await;
+        self.must("wait", json!([])).await;
+        self.inbox.drain(..).filter(|notification| notification["action"] != "CHECKPOINT").collect()
+    }
+}

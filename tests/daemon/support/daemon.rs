@@ -1,0 +1,160 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use super::{Client, JWT_KEY, PASSWORD, eventually, token};
+
+/// Killed when dropped. Its log is printed if the test fails.
+pub struct Daemon {
+    child: Child,
+    folder: TempDir,
+    /// `host:port`
+    pub address: String,
+}
+
+impl Daemon {
+    /// With the record access `account` defined.
+    pub async fn start() -> Self {
+        Self::with_config("").await
+    }
+
+    /// `config` is TOML. The port and the root password are set through the environment.
+    pub async fn with_config(config: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("config.toml"), config).unwrap();
+        let daemon = Self::in_folder(folder).await;
+        daemon
+            .root()
+            .await
+            .run(&format!(
+                "DEFINE ACCESS IF NOT EXISTS account ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY '{JWT_KEY}'"
+            ))
+            .await;
+        daemon
+    }
+
+    /// Runs on whatever the folder holds.
+    pub async fn in_folder(folder: TempDir) -> Self {
+        let mut daemon = Self { child: spawn(folder.path()), folder, address: String::new() };
+        daemon.await_listener().await;
+        daemon
+    }
+
+    /// The binary, set up to run in `folder` as a test daemon does.
+    pub fn command(folder: &Path) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_lqrouter"));
+        command
+            .current_dir(folder)
+            .env("LQROUTER_SERVER__LISTEN", "127.0.0.1:0")
+            .env("LQROUTER_AUTH__ROOT_PASSWORD", PASSWORD)
+            .stdin(Stdio::null());
+        command
+    }
+
+    async fn await_listener(&mut self) {
+        let file = self.path("data/url");
+        eventually("the daemon listens", async || {
+            assert!(self.child.try_wait().unwrap().is_none(), "the daemon exited");
+            fs::read_to_string(&file).is_ok_and(|url| url.ends_with('\n'))
+        })
+        .await;
+        self.address = fs::read_to_string(file).unwrap().split('/').nth(2).unwrap().into();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    /// `name` is as `kill` takes it: TERM, HUP, STOP.
+    pub fn signal(&self, name: &str) {
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()
+        );
+    }
+
+    pub async fn exited(&mut self) -> ExitStatus {
+        eventually("the daemon exits", async || self.child.try_wait().unwrap().is_some()).await;
+        self.child.wait().unwrap()
+    }
+
+    /// `kill -9` if it is running, and a start on the same folder. The port changes.
+    pub async fn restart(&mut self) {
+        _ = self.child.kill();
+        self.child.wait().unwrap();
+        _ = fs::remove_file(self.path("data/url"));
+        self.child = spawn(self.folder.path());
+        self.await_listener().await;
+    }
+
+    pub async fn connect(&self) -> Client {
+        Client::connect(&self.address).await
+    }
+
+    /// Signed in, with `app`/`app` selected.
+    pub async fn root(&self) -> Client {
+        let mut client = self.connect().await;
+        client.must("signin", json!([{ "user": "root", "pass": PASSWORD }])).await;
+        client.must("use", json!(["app", "app"])).await;
+        client
+    }
+
+    /// A record user, such as `user:1`.
+    pub async fn user(&self, id: &str) -> Client {
+        self.with_claims(json!({ "id": id })).await
+    }
+
+    pub async fn with_claims(&self, claims: Value) -> Client {
+        let mut client = self.connect().await;
+        client.must("authenticate", json!([token(claims)])).await;
+        client
+    }
+
+    /// One request, such as `GET /ready`. Gives the status, the headers and the body.
+    pub async fn http(&self, request: &str, headers: &[(&str, &str)], body: &[u8]) -> (u16, String, Vec<u8>) {
+        let mut stream = tokio::net::TcpStream::connect(&self.address).await.unwrap();
+        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let head = format!(
+            "{request} HTTP/1.1\r\nhost: {}\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
+            self.address,
+            body.len()
+        );
+        stream.write_all(&[head.as_bytes(), body].concat()).await.unwrap();
+        let mut response = Vec::new();
+        stream.read_to_end(&mut response).await.unwrap();
+        let body = response.split_off(response.windows(4).position(|end| end == b"\r\n\r\n").unwrap() + 4);
+        let head = String::from_utf8(response).unwrap();
+        (head[9..12].parse().unwrap(), head, body)
+    }
+
+    /// A series by its full name and labels, without `lqrouter_`.
+    pub async fn metric(&self, name: &str) -> f64 {
+        let text = String::from_utf8(self.http("GET /metrics", &[], b"").await.2).unwrap();
+        let value = text.lines().find_map(|line| line.strip_prefix("lqrouter_")?.strip_prefix(name)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no metric {name} in {text}")).parse().unwrap()
+    }
+}
+
+fn spawn(folder: &Path) -> Child {
+    let log = fs::OpenOptions::new().create(true).append(true).open(folder.join("log")).unwrap();
+    Daemon::command(folder).arg("serve").stderr(log).spawn().unwrap()
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("The daemon's log:\n{}", self.log());
+        } else {
+            assert!(!self.log().contains("panicked"), "the daemon panicked:\n{}", self.log());
+        }
+    }
+}
