@@ -118,7 +118,7 @@ impl<'a> Sight<'a> {
 
     /// Whether the value that this identity sees at `path` is always the stored one.
     pub fn shows_stored(&self, path: &[Text]) -> bool {
-        !self.table.is_computed(&path[0]) && !(self.filtered && self.table.is_guarded(&path[0]))
+        !(self.table.is_computed(&path[0]) || (self.filtered && self.table.is_guarded(&path[0])))
     }
 
     /// Covers the stored rows that pass `rule` and whose visible part passes `filter`.

@@ -163,9 +163,9 @@ impl Engine {
     }
 
     /// Empties the engine. The flows can be added to another at the same position.
-    pub fn drain(&mut self) -> Vec<Box<Flow>> {
-        let flows = (0..self.places.len() as FlowId).filter_map(|id| self.remove_flow(id)).collect();
+    pub fn drain(&mut self) -> impl Iterator<Item = Box<Flow>> + use<> {
+        let flows: Vec<_> = (0..self.places.len() as FlowId).filter_map(|id| self.remove_flow(id)).collect();
         *self = Self::new(self.at.clone());
-        flows
+        flows.into_iter()
     }
 }

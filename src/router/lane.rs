@@ -324,7 +324,7 @@ impl Stream<'_> {
             while !replay.is_empty() && replay.at.versionstamp() < at.versionstamp() {
                 self.step(&mut replay, &at);
             }
-            replay.drain().into_iter().for_each(|flow| engine.add(flow, None));
+            replay.drain().for_each(|flow| engine.add(flow, None));
         }
     }
 

@@ -231,7 +231,7 @@ impl Tail<'_> {
             return self.router.enqueue(&member.subscriber, engine.unseat(&member, &from).into_iter().collect(), None);
         }
         self.bring_up(&member.subscriber, &mut engine);
-        engine.drain().into_iter().for_each(|flow| self.seat(flow));
+        engine.drain().for_each(|flow| self.seat(flow));
     }
 
     /// Adds a flow of one member that stands where the main engine does.
@@ -270,7 +270,7 @@ impl Tail<'_> {
         if !self.router.unpark(subscriber) {
             return Some(engine);
         }
-        let flows = engine.drain();
+        let flows: Vec<_> = engine.drain().collect();
         let arrivals: Vec<_> = flows.iter().flat_map(|flow| flow.members.clone()).collect();
         // Seating may park the connection again, which must find all of these in the engine.
         let (current, outdated): (Vec<_>, Vec<_>) = flows
@@ -300,8 +300,7 @@ pub fn fail_all(router: &Router, engine: &mut Engine, error: &crate::error::Erro
     if let Verdict::End(reason, message) = Verdict::of(error) {
         engine
             .drain()
-            .iter()
-            .flat_map(|flow| &flow.members)
-            .for_each(|member| _ = router.end(member, Some((reason, &message))));
+            .flat_map(|flow| flow.members)
+            .for_each(|member| _ = router.end(&member, Some((reason, &message))));
     }
 }

@@ -16,7 +16,9 @@ const LONGEST: usize = 4096;
 const MOST_TEXT: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Cache(RwLock<(AHashMap<Box<str>, Arc<[Statement]>>, usize)>);
+pub struct Cache(RwLock<(Queries, usize)>);
+
+type Queries = AHashMap<Box<str>, Arc<[Statement]>>;
 
 impl Cache {
     pub fn parse(&self, text: &str, limits: Limits) -> Result<Arc<[Statement]>> {

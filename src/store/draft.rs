@@ -32,12 +32,14 @@ pub struct Draft {
 struct State {
     catalog: Arc<Catalog>,
     /// Each key's value in the base, and now.
-    writes: BTreeMap<Key, (Option<Vec<u8>>, Option<Vec<u8>>)>,
+    writes: BTreeMap<Key, (Stored, Stored)>,
     events: Vec<Event>,
     bytes: usize,
     /// While a statement may be rolled back alone: each key's value before it.
-    undo: Option<Vec<(Key, Option<Vec<u8>>)>>,
+    undo: Option<Vec<(Key, Stored)>>,
 }
+
+type Stored = Option<Vec<u8>>;
 
 impl Draft {
     pub fn new(base: View, most_bytes: usize) -> Self {

@@ -116,7 +116,7 @@ impl Store {
             disk,
             options,
         });
-        let jobs: [(&str, fn(&Self)); 2] = [("sync", Self::keep_syncing), ("trim", Self::keep_trimming)];
+        let jobs = [("sync", Self::keep_syncing as fn(&Self)), ("trim", Self::keep_trimming)];
         for (name, job) in jobs {
             let own = store.clone();
             let thread =

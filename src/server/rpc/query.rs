@@ -30,8 +30,10 @@ pub struct Context<'a> {
 pub struct Open {
     pub session: Option<Uuid>,
     pub deadline: Timestamp,
-    state: Arc<tokio::sync::Mutex<Option<(Interactive, Vec<Effect>)>>>,
+    state: Arc<tokio::sync::Mutex<Option<Unfinished>>>,
 }
+
+type Unfinished = (Interactive, Vec<Effect>);
 
 fn unknown_transaction() -> Error {
     invalid_params(
