@@ -1,15 +1,35 @@
 //! The command line.
 
+mod check;
+mod connection;
+mod failure;
+mod mirror;
+mod output;
+mod script;
 mod serve;
+mod sql;
+mod statements;
+mod table;
+mod target;
+mod token;
+mod watch;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use failure::{Failure, Outcome};
+
+use crate::config::{self, Config};
+use crate::error::{Error, Result};
+use crate::value::Limits;
+
+/// The most that a daemon can be configured to allow. Holding clients to less is the daemon's job.
+const LIMITS: Limits = Limits { size: usize::MAX, nesting: 510 };
 
 /// A live-query router: clients say LIVE SELECT and get exactly the rows they may see, as they change.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = failure::EXIT_CODES)]
 struct Arguments {
     /// The config file [default: ./config.toml, if there is one]
     #[arg(long, global = true, env = "LQROUTER_CONFIG", value_name = "FILE")]
@@ -21,13 +41,47 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run the daemon
+    #[command(after_help = serve::EXAMPLES)]
     Serve,
+    /// Run a query, or a script or SurrealDB export from standard input
+    Sql(sql::Arguments),
+    /// Follow a query: a table that redraws on a terminal, JSON Lines in a pipe
+    Watch(watch::Arguments),
+    /// Print a short-lived token for a record user, to try permissions
+    Token(token::Arguments),
+    /// Validate the config and the migrations, or list the unsupported lines of a script. Changes nothing
+    Check(check::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let done = match arguments.command {
-        Command::Serve => serve::run(arguments.config.as_deref()),
-    };
-    done.inspect_err(|error| eprintln!("lqrouter: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    // The parser and the codecs recurse, deeper than the main thread's stack may allow.
+    let thread = std::thread::Builder::new().stack_size(crate::pool::STACK).spawn(|| run(arguments));
+    let done = thread.expect("a first thread starts").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(arguments: Arguments) -> Outcome {
+    // More than one crypto backend may be linked in, and then none is the default.
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let file = arguments.config.as_deref();
+    match arguments.command {
+        Command::Serve => serve::run(file)?,
+        Command::Sql(arguments) => block_on(sql::run(arguments, &load(file)?))?,
+        Command::Watch(arguments) => block_on(watch::run(arguments, &load(file)?))?,
+        Command::Token(arguments) => block_on(token::run(arguments, &load(file)?))?,
+        Command::Check(arguments) => check::run(arguments, &load(file)?)?,
+    }
+    Ok(())
+}
+
+fn load(file: Option<&Path>) -> Result<Config> {
+    config::load(
+        file,
+        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
+    )
+}
+
+fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::invalid)?.block_on(command)
 }

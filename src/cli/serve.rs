@@ -6,16 +6,15 @@ use std::path::Path;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::config::{self, Config, LogFormat};
+use super::load;
+use crate::config::{self, LogFormat};
 use crate::error::{Error, Result};
 use crate::server::Daemon;
 
-fn load(file: Option<&Path>) -> Result<Config> {
-    config::load(
-        file,
-        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
-    )
-}
+pub const EXAMPLES: &str = "Examples:
+  lqrouter serve
+  lqrouter serve --config /etc/lqrouter/config.toml
+  LQROUTER_SERVER__LISTEN=127.0.0.1:9000 lqrouter serve";
 
 pub fn run(file: Option<&Path>) -> Result<()> {
     let config = load(file)?;
@@ -52,9 +51,7 @@ pub fn run(file: Option<&Path>) -> Result<()> {
 }
 
 fn start_logging(log: &config::Log) -> Result<()> {
-    let unknown =
-        || Error::invalid(format_args!("`log.level` must be error, warn, info, debug or trace, not \"{}\"", log.level));
-    let level: tracing::level_filters::LevelFilter = log.level.parse().map_err(|_| unknown())?;
+    let level: tracing::level_filters::LevelFilter = log.level.parse().map_err(Error::invalid)?;
     // Libraries stay quiet: tungstenite's trace lines hold whole messages, tokens included.
     let filter = EnvFilter::new(format!("{},lqrouter={level}", level.min(tracing::Level::WARN.into())));
     let is_coloured =

@@ -133,6 +133,16 @@ impl Config {
         {
             bail!("`{key}` must be from 1ms to 87600h");
         }
+        let addresses =
+            [("server.listen", Some(&server.listen)), ("server.admin_listen", server.admin_listen.as_ref())];
+        let has_port = |address: &String| {
+            address
+                .rsplit_once(':')
+                .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok())
+        };
+        if let Some((key, _)) = addresses.iter().find(|(_, address)| !address.is_none_or(has_port)) {
+            bail!("`{key}` must be a host and a port, such as \"127.0.0.1:8000\"");
+        }
         let sizes = [
             ("events.max_size", self.events.max_size),
             ("limits.message_size", limits.message_size),
@@ -157,6 +167,10 @@ impl Config {
                 "`schema.namespace` and `schema.database` must not be empty",
             ),
             (self.auth.root_user.is_empty(), "`auth.root_user` must not be empty"),
+            (
+                self.log.level.parse::<tracing::level_filters::LevelFilter>().is_err(),
+                "`log.level` must be error, warn, info, debug or trace",
+            ),
         ];
         if let Some((_, problem)) = problems.iter().find(|(found, _)| *found) {
             bail!("{problem}");

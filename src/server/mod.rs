@@ -43,3 +43,9 @@ pub struct Server {
     /// Set once the daemon is shutting down.
     draining: watch::Sender<bool>,
 }
+
+/// Loads the certificates and the providers' keys as a start would.
+pub fn check_keys(config: &Config) -> crate::error::Result<()> {
+    tls::acceptor(config)?;
+    auth::Authenticator::new(config).map(drop)
+}

@@ -1,0 +1,61 @@
+//! `lqrouter check`: finds what `serve` or `sql` would refuse, with no daemon and no change to anything.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use super::failure::{Exit, Outcome};
+use super::output::{self, counted};
+use super::script::Step;
+use super::statements::Statements;
+use crate::config::Config;
+use crate::error::Error;
+use crate::server::migrations;
+use crate::value::Limits;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lqrouter check --config /etc/lqrouter/config.toml
+  lqrouter check export.surql")]
+pub struct Arguments {
+    /// A script or a SurrealDB export [default: check the config and its migrations]
+    #[arg(value_name = "FILE.surql")]
+    script: Option<PathBuf>,
+}
+
+pub fn run(arguments: Arguments, config: &Config) -> Outcome {
+    let limits = Limits { size: config.limits.value_size.0 as usize, nesting: config.limits.nesting };
+    if let Some(file) = arguments.script {
+        return script(&file, config, limits);
+    }
+    crate::server::check_keys(config)?;
+    output::print("The config is valid.")?;
+    if let Some(folder) = &config.schema.migrations {
+        let count = counted(migrations::read(folder, limits)?.len(), "migration");
+        output::print(format_args!("Parsed {count} in {}.", folder.display()))?;
+    }
+    Ok(())
+}
+
+fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
+    let name = file.display();
+    let input = File::open(file).map_err(|error| Error::invalid(format_args!("Cannot read {name}: {error}")))?;
+    let (mut pieces, mut statements, mut problems) = (Statements::new(BufReader::new(input)), 0, 0);
+    while let Some(step) = Step::read(&mut pieces).map_err(|error| error.context(&name))? {
+        let size: usize = step.0.iter().map(|piece| piece.text.len()).sum();
+        let too_large = (size as u64 >= config.limits.message_size.0)
+            .then(|| (step.line(), Error::limit(format_args!("This takes {size} bytes"), "limits.message_size")));
+        let refused = step.0.iter().filter_map(|piece| Some((piece.line, piece.parse_within(limits).err()?)));
+        for (line, error) in too_large.into_iter().chain(refused) {
+            problems += 1;
+            // The exit code gives the verdict, also if nobody reads this far.
+            _ = output::print(format_args!("{name}:{line}: {error}\n\n"));
+        }
+        statements += step.0.len();
+    }
+    let statements = counted(statements, "statement");
+    if problems > 0 {
+        return Err(Exit::Failed.because(format_args!("{name} has {} in {statements}", counted(problems, "problem"))));
+    }
+    output::print(format_args!("{name}: {statements}, all supported."))
+}

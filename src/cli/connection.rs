@@ -1,0 +1,121 @@
+//! A WebSocket to the daemon. It speaks CBOR, so that values keep their types.
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt};
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::http::HeaderValue;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
+use url::Url;
+
+use super::LIMITS;
+use super::failure::{Exit, Failure, Outcome};
+use crate::error::Error;
+use crate::object;
+use crate::query::parse_record_id;
+use crate::value::{Value, cbor};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const LARGEST_REPLY: usize = 1 << 30;
+const MOST_UNREAD: usize = 100_000;
+
+pub struct Connection {
+    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    /// Notifications that came while a reply was awaited.
+    unread: VecDeque<Value>,
+    last_id: i64,
+}
+
+impl Connection {
+    pub async fn open(url: &Url) -> Result<Self, Error> {
+        let mut request = url.as_str().into_client_request().map_err(Error::invalid)?;
+        request.headers_mut().insert("sec-websocket-protocol", HeaderValue::from_static("cbor"));
+        let config =
+            WebSocketConfig::default().max_frame_size(Some(LARGEST_REPLY)).max_message_size(Some(LARGEST_REPLY));
+        let opened =
+            tokio::time::timeout(CONNECT_TIMEOUT, connect_async_with_config(request, Some(config), true)).await;
+        let (socket, _) = opened.map_err(|_| Error::invalid("timed out"))?.map_err(Error::invalid)?;
+        Ok(Self { socket, unread: VecDeque::new(), last_id: 0 })
+    }
+
+    pub async fn call(&mut self, method: &str, params: impl IntoIterator<Item = Value>) -> Outcome<Value> {
+        self.last_id += 1;
+        let (id, mut request) = (Value::Int(self.last_id), Vec::new());
+        let envelope = object! { "id" => id.clone(), "method" => method, "params" => Value::from_iter(params) };
+        cbor::write(&envelope.into(), &mut request);
+        // If this fails, what the daemon sent before it closed says why.
+        _ = self.socket.send(Message::binary(request)).await;
+        loop {
+            let frame = self.frame().await?;
+            let (answers, error) = (frame.field("id"), frame.field("error"));
+            // A request that is too large is refused unread, so with no id.
+            if !error.is_none() && (*answers == id || answers.is_nullish()) {
+                return Err(refusal(error, "message"));
+            } else if *answers == id {
+                return Ok(frame.field("result").clone());
+            } else if self.unread.len() == MOST_UNREAD {
+                return Err(lost("too many notifications came before the reply"));
+            } else if answers.is_nullish() {
+                self.unread.push_back(frame.field("result").clone());
+            }
+        }
+    }
+
+    /// Each statement's result.
+    pub async fn query(&mut self, text: &str) -> Outcome<Vec<Outcome<Value>>> {
+        let result = |entry: &Value| match entry.field("status").as_text() {
+            Some("OK") => Ok(entry.field("result").clone()),
+            _ => Err(refusal(entry, "result")),
+        };
+        Ok(self.call("query", [text.into()]).await?.elements().iter().map(result).collect())
+    }
+
+    /// The result of one statement.
+    pub async fn run(&mut self, text: &str) -> Outcome<Value> {
+        self.query(text).await?.pop().unwrap_or(Ok(Value::None))
+    }
+
+    /// Allows SYNC and LIVE CHANGES, and gives the time between heartbeats.
+    pub async fn hello(&mut self) -> Outcome<Duration> {
+        let reply = self.call("hello", [Value::Int(1)]).await?;
+        Ok(Duration::from_millis(reply.field("heartbeat_ms").as_int().unwrap_or_default().unsigned_abs()))
+    }
+
+    /// Safe to cancel. Pings are answered only while this or a reply is awaited.
+    pub async fn notification(&mut self) -> Outcome<Value> {
+        match self.unread.pop_front() {
+            Some(notification) => Ok(notification),
+            None => Ok(self.frame().await?.field("result").clone()),
+        }
+    }
+
+    async fn frame(&mut self) -> Outcome<Value> {
+        loop {
+            match self.socket.next().await.transpose().map_err(lost)? {
+                Some(Message::Binary(bytes)) => return Ok(cbor::read(&bytes, LIMITS, parse_record_id)?),
+                Some(Message::Close(Some(close))) => return Err(lost(close.reason)),
+                Some(Message::Close(None)) | None => return Err(lost("the daemon closed it")),
+                Some(_) => {}
+            }
+        }
+    }
+}
+
+pub fn lost(why: impl Display) -> Failure {
+    Exit::Unreachable.because(format_args!("The connection was lost: {why}"))
+}
+
+fn refusal(error: &Value, message: &str) -> Failure {
+    let details = error.field("details");
+    let exit = match (details.field("kind").as_text(), details.field("details").field("kind").as_text()) {
+        (Some("Unavailable" | "OutcomeUnknown"), _) => Exit::Unreachable,
+        (Some("Auth"), Some("InvalidAuth" | "TokenExpired" | "SessionExpired")) => Exit::Refused,
+        _ => Exit::Failed,
+    };
+    exit.because(error.field(message).to_text())
+}

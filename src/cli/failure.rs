@@ -1,0 +1,55 @@
+//! Why a command ended early, sorted by what a script that ran it does next.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use super::output;
+use crate::error::Error;
+
+pub const EXIT_CODES: &str = "Exit codes:
+  0    Done
+  1    A statement failed, or a file or the config is wrong
+  2    The command line is wrong
+  3    No daemon answers, or the connection was lost
+  4    The password or the token was refused
+  130  Interrupted";
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Exit {
+    /// Whoever read the output has had enough.
+    ClosedPipe = 0,
+    Failed = 1,
+    Usage = 2,
+    Unreachable = 3,
+    Refused = 4,
+    Interrupted = 130,
+}
+
+impl Exit {
+    pub fn because(self, message: impl Display) -> Failure {
+        Failure { exit: self, message: message.to_string() }
+    }
+}
+
+impl Failure {
+    pub fn report(self) -> ExitCode {
+        if self.exit != Exit::ClosedPipe {
+            output::note(format_args!("lqrouter: {}", self.message));
+        }
+        ExitCode::from(self.exit as u8)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Exit::Failed.because(error)
+    }
+}

@@ -1,0 +1,73 @@
+//! Standard output and standard error. No text from the daemon or from a file can drive the terminal.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+
+use super::failure::{Exit, Outcome};
+use super::table;
+use crate::value::{Value, json};
+
+pub fn is_terminal() -> bool {
+    stdout().is_terminal()
+}
+
+/// Writes `text` as it is.
+pub fn write(text: &str) -> Outcome {
+    let mut out = stdout().lock();
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Exit::ClosedPipe.because(error),
+        _ => Exit::Failed.because(format_args!("Cannot write the output: {error}")),
+    })
+}
+
+pub fn print(text: impl Display) -> Outcome {
+    write(&harmless_lines(&text.to_string()))
+}
+
+/// Says something on standard error.
+pub fn note(text: impl Display) {
+    _ = stderr().write_all(harmless_lines(&text.to_string()).as_bytes());
+}
+
+pub fn json_line(value: &Value) -> String {
+    harmless(&json::to_string(value)) + "\n"
+}
+
+/// A statement's result: for a person on a terminal, and one line of JSON otherwise.
+pub fn result(value: &Value) -> Outcome {
+    if !is_terminal() {
+        return write(&json_line(value));
+    }
+    match value {
+        Value::Array(rows) if rows.iter().all(|row| matches!(row, Value::Object(_))) => {
+            let lines = table::lines(&rows.iter().collect::<Vec<_>>(), console::Term::stdout().size().1.into());
+            write(&lines.into_iter().chain([counted(rows.len(), "row")]).map(|line| line + "\n").collect::<String>())
+        }
+        Value::Object(_) => print(format_args!("{:#}", serde_json::json!(json::Json(value)))),
+        _ => print(value),
+    }
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Spells out control characters and those that reorder text, the way JSON does, so that JSON stays JSON.
+pub fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' => safe.push_str("\\n"),
+            '\t' => safe.push_str("\\t"),
+            _ if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
+                safe.push_str(&format!("\\u{:04x}", u32::from(c)))
+            }
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
+
+fn harmless_lines(text: &str) -> String {
+    text.lines().map(|line| harmless(line) + "\n").collect()
+}

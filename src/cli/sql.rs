@@ -1,0 +1,142 @@
+//! `lqrouter sql`: runs a query or a script, stops at the first failure, and says how far it came.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, IsTerminal, stdin};
+use std::os::fd::AsFd;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::LIMITS;
+use super::failure::{Exit, Failure, Outcome};
+use super::output::{self, counted};
+use super::script::{Script, Step, refuse_live};
+use super::statements::Statements;
+use super::target::Target;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::query::parse;
+
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  lqrouter sql "CREATE issues SET title = 'Try lqrouter'"
+  lqrouter sql 'SELECT * FROM issues' | jq '.[].title'
+  lqrouter sql --ns shop --db shop < export.surql"#)]
+pub struct Arguments {
+    /// One or more statements [default: standard input]
+    query: Option<String>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
+    let (input, progress): (Box<dyn BufRead + Send>, _) = match arguments.query {
+        Some(query) if query.ends_with(".surql") && !query.contains(' ') => {
+            return Err(Exit::Usage.because(format_args!("To run a file, give it as input: lqrouter sql < {query}")));
+        }
+        Some(query) => {
+            // All of it is at hand, so a slip in a later statement need not leave the earlier ones applied.
+            parse(&query, LIMITS)?;
+            (Box::new(Cursor::new(query)), ProgressBar::hidden())
+        }
+        None if stdin().is_terminal() => return Err(Exit::Usage.because("Give a query, or a script as input")),
+        None => {
+            let progress = progress();
+            (Box::new(BufReader::new(progress.wrap_read(stdin()))), progress)
+        }
+    };
+    let mut script = Script::new(arguments.target.connect(config).await?);
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::invalid)?;
+    let mut running = None;
+    let done = tokio::select! {
+        done = run_steps(&mut script, read_ahead(input), &progress, &mut running) => done,
+        _ = interrupt.recv() => Err(Exit::Interrupted.because("Interrupted")),
+    };
+    progress.finish_and_clear();
+    if done.is_ok() && script.is_importing {
+        output::note(format_args!("Applied {}.", counted(script.applied, "statement")));
+    }
+    done.map_err(|failure| with_extent(failure, script.applied, running))
+}
+
+/// Shown only if standard error is a terminal.
+fn progress() -> ProgressBar {
+    let metadata = stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata());
+    let (bar, template) = match metadata.ok().filter(|metadata| metadata.is_file()) {
+        Some(file) => (ProgressBar::new(file.len()), "{wide_bar} {bytes}/{total_bytes}, {msg}, {eta} left"),
+        None => (ProgressBar::no_length(), "{bytes}, {msg}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+}
+
+/// Reads on a thread, so that pings are answered while the input pauses.
+fn read_ahead(input: impl BufRead + Send + 'static) -> mpsc::Receiver<Result<Step>> {
+    let (sender, receiver) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        let mut pieces = Statements::new(input);
+        _ = std::iter::from_fn(|| Step::read(&mut pieces).transpose()).try_for_each(|step| sender.blocking_send(step));
+    });
+    receiver
+}
+
+/// The step that has been sent: its line, and how many statements were applied before it.
+#[derive(Clone, Copy)]
+struct Running {
+    line: usize,
+    after: usize,
+}
+
+async fn run_steps(
+    script: &mut Script,
+    mut steps: mpsc::Receiver<Result<Step>>,
+    progress: &ProgressBar,
+    running: &mut Option<Running>,
+) -> Outcome {
+    loop {
+        let step = tokio::select! {
+            biased;
+            step = steps.recv() => step,
+            notification = script.connection.notification() => {
+                notification?;
+                continue;
+            }
+        };
+        let Some(step) = step.transpose()? else { return Ok(()) };
+        progress.set_message(format!("line {}", step.line()));
+        *running = Some(Running { line: step.line(), after: script.applied });
+        refuse_live(&step)?;
+        for result in script.run(&step).await? {
+            match progress.suspend(|| output::result(&result)) {
+                // The script goes on: `| head` must not decide how much of it is applied.
+                Err(failure) if failure.exit == Exit::ClosedPipe => {}
+                printed => printed?,
+            }
+        }
+        *running = None;
+    }
+}
+
+/// Adds what was and was not applied.
+fn with_extent(failure: Failure, applied: usize, running: Option<Running>) -> Failure {
+    let is_unsure = matches!(failure.exit, Exit::Unreachable | Exit::Interrupted);
+    let count = counted(applied, "statement");
+    let extent = match running {
+        Some(Running { line, after }) if after < applied => {
+            format!(
+                "Applied: {count}, up to and including the statement or transaction at line {line}. Not applied: everything after it."
+            )
+        }
+        Some(Running { line, .. }) if is_unsure => format!(
+            "Applied: {count}, before line {line}. Unknown: the statement or transaction at line {line}. Not applied: everything after it."
+        ),
+        _ if applied == 0 => "Nothing was applied.".into(),
+        Some(Running { line, .. }) => {
+            format!(
+                "Applied: the first {count}. Not applied: the statement or transaction at line {line}, and everything after it."
+            )
+        }
+        None => format!("Applied: the first {count}. Not applied: everything after that."),
+    };
+    failure.exit.because(format_args!("{}\n{extent}", failure.message))
+}

@@ -1,0 +1,58 @@
+//! Rows as a table that fits the terminal.
+
+use std::collections::BTreeSet;
+
+use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
+
+use super::output::harmless;
+use crate::value::Value;
+
+const GAP: &str = "  ";
+const NARROWEST: usize = 6;
+/// The column for rows that are not objects.
+const VALUE: &str = "value";
+
+/// The header and a line for each row, or nothing if there are no rows.
+pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    let mut names = BTreeSet::new();
+    for row in rows {
+        match row {
+            Value::Object(row) => names.extend(row.iter().map(|(name, _)| (name != "id", name.as_str()))),
+            _ => _ = names.insert((true, VALUE)),
+        }
+    }
+    // No more than could ever fit: rows of a schemaless table may each have fields of their own.
+    let columns: Vec<Vec<String>> = (names.iter().take(width))
+        .map(|(_, name)| [harmless(name)].into_iter().chain(rows.iter().map(|row| cell(row, name))).collect())
+        .collect();
+    let widest = |cells: &Vec<String>| cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
+    let widths = fit(columns.iter().map(widest).collect(), width);
+    let line = |at: usize| {
+        let cells = columns.iter().zip(&widths).map(|(cells, width)| {
+            let cell = &cells[at];
+            if measure_text_width(cell) > *width {
+                truncate_str(cell, *width, "…")
+            } else {
+                pad_str(cell, *width, Alignment::Left, None)
+            }
+        });
+        let line = truncate_str(cells.collect::<Vec<_>>().join(GAP).trim_end(), width, "…").into_owned();
+        if at == 0 { style(line).bold().to_string() } else { line }
+    };
+    (0..=rows.len()).map(line).collect()
+}
+
+fn cell(row: &Value, name: &str) -> String {
+    let value = if matches!(row, Value::Object(_)) || name != VALUE { row.field(name) } else { row };
+    if value.is_none() { String::new() } else { harmless(&value.to_text()) }
+}
+
+/// Narrows the widest columns until all fit in `room`, as far as they stay readable.
+fn fit(widths: Vec<usize>, room: usize) -> Vec<usize> {
+    let total = |most: usize| widths.iter().map(|width| most.min(*width) + GAP.len()).sum::<usize>();
+    let most = (NARROWEST..=room).rev().find(|most| total(*most) <= room + GAP.len()).unwrap_or(NARROWEST);
+    widths.iter().map(|width| most.min(*width)).collect()
+}

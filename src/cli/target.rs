@@ -1,0 +1,133 @@
+//! Which daemon a command talks to, and as whom: as the options say, or else as the config file does.
+
+use std::fs::read_to_string;
+
+use url::Url;
+
+use super::connection::Connection;
+use super::failure::{Exit, Failure, Outcome};
+use crate::config::Config;
+use crate::object;
+use crate::value::Value;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Target {
+    /// The daemon, such as ws://127.0.0.1:8000 [default: the one that runs on the config's data folder]
+    #[arg(long, env = "LQROUTER_URL", hide_env_values = true)]
+    url: Option<String>,
+    /// A root, database or namespace user [default: the config's root user]
+    #[arg(long, env = "LQROUTER_USER")]
+    user: Option<String>,
+    /// The user's password [default: the local root password, unless --url is given]
+    #[arg(long, env = "LQROUTER_PASS", hide_env_values = true)]
+    pass: Option<String>,
+    /// A token, which is used instead of a user and a password
+    #[arg(long, env = "LQROUTER_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The namespace [default: the token's, or else the config's]
+    #[arg(long, env = "LQROUTER_NS")]
+    ns: Option<String>,
+    /// The database [default: the token's, or else the config's]
+    #[arg(long, env = "LQROUTER_DB")]
+    db: Option<String>,
+}
+
+impl Target {
+    /// Signed in, with a database selected. The daemon is looked up each time: a restart may move it.
+    pub async fn connect(&self, config: &Config) -> Outcome<Connection> {
+        let url = self.url(config)?;
+        let mut connection = Connection::open(&url).await.map_err(|error| {
+            Exit::Unreachable.because(format_args!(
+                "No daemon answers at {url} ({error}). Start one with `lqrouter serve`, or name another with --url"
+            ))
+        })?;
+        let mut selected = Value::None;
+        if let Some(token) = &self.token {
+            let accepted = connection.call("authenticate", [token.trim().into()]).await;
+            accepted
+                .map_err(|failure| advised(failure, "Get a fresh token, for example from `lqrouter token RECORD`"))?;
+            selected = connection.call("use", []).await?;
+        }
+        let name = |stated: &Option<String>, level: &str, default: &str| {
+            Value::from(stated.as_deref().or(selected.field(level).as_text()).unwrap_or(default))
+        };
+        let place = [
+            name(&self.ns, "namespace", &config.schema.namespace),
+            name(&self.db, "database", &config.schema.database),
+        ];
+        if self.token.is_none() {
+            self.sign_in(&mut connection, config, &place).await?;
+        }
+        connection.call("use", place).await?;
+        Ok(connection)
+    }
+
+    fn url(&self, config: &Config) -> Outcome<Url> {
+        let file = config.storage.url_file();
+        let text = self.url.clone().map_or_else(|| read_to_string(&file), Ok).map_err(|error| {
+            Exit::Unreachable.because(format_args!(
+                "No daemon is running here (cannot read {}: {error}). Start one with `lqrouter serve`, or point to one with --config FILE or --url URL",
+                file.display()
+            ))
+        })?;
+        let wrong = || {
+            Exit::Usage.because(
+                "--url must look like ws://127.0.0.1:8000 or wss://example.com, with no user or password in it",
+            )
+        };
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("ws", text.trim()));
+        let scheme = match scheme.to_lowercase().as_str() {
+            "ws" | "http" => "ws",
+            "wss" | "https" => "wss",
+            _ => return Err(wrong()),
+        };
+        let url = Url::parse(&format!("{scheme}://{rest}")).ok().filter(|url| !url.authority().contains('@'));
+        let mut url = url.ok_or_else(wrong)?;
+        url.set_path(&format!("{}/rpc", url.path().trim_end_matches('/').trim_end_matches("/rpc")));
+        Ok(url)
+    }
+
+    async fn sign_in(&self, connection: &mut Connection, config: &Config, [ns, db]: &[Value; 2]) -> Outcome {
+        let user = self.user.as_deref().unwrap_or(&config.auth.root_user);
+        let pass = match (&self.pass, &self.url, &self.user) {
+            (Some(pass), ..) => pass.clone(),
+            // The local password never goes to a daemon that was named by hand.
+            (None, None, _) if user == config.auth.root_user => root_password(config)?,
+            (None, _, None) => return Ok(()),
+            _ => return Err(Exit::Usage.because("--user needs a password: give --pass, or set LQROUTER_PASS")),
+        };
+        let levels = [object! {}, object! { "ns" => ns.clone(), "db" => db.clone() }, object! { "ns" => ns.clone() }];
+        for mut credentials in levels {
+            credentials.insert("user", user);
+            credentials.insert("pass", pass.as_str());
+            match connection.call("signin", [credentials.into()]).await {
+                Err(failure) if failure.exit == Exit::Refused => {}
+                answer => return answer.map(drop),
+            }
+        }
+        Err(Exit::Refused.because(format_args!(
+            "Wrong user name or password for `{user}`. Give them with --user and --pass, or LQROUTER_USER and LQROUTER_PASS. The root password is the daemon's `auth.root_password`, or else in the file root_password in its data folder. If the daemon has `server.admin_listen`, connect there"
+        )))
+    }
+}
+
+fn root_password(config: &Config) -> Outcome<String> {
+    if let Some(password) = &config.auth.root_password {
+        return Ok(password.0.clone());
+    }
+    let file = config.storage.password_file();
+    read_to_string(&file).map(|text| text.trim().into()).map_err(|error| {
+        Exit::Refused.because(format_args!(
+            "Cannot read the root password from {}: {error}. Give it with --pass or LQROUTER_PASS, or run this as the daemon's user",
+            file.display()
+        ))
+    })
+}
+
+fn advised(failure: Failure, advice: &str) -> Failure {
+    match failure.exit {
+        Exit::Unreachable => failure,
+        _ => Exit::Refused.because(format_args!("{}. {advice}", failure.message)),
+    }
+}

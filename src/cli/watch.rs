@@ -1,0 +1,210 @@
+//! `lqrouter watch`: follows a SYNC result or the commit feed, across lost connections.
+
+use std::time::Duration;
+
+use console::{Term, style, truncate_str};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::connection::{Connection, lost};
+use super::failure::{Exit, Outcome};
+use super::mirror::Mirror;
+use super::output::{self, counted, harmless, json_line};
+use super::statements::{Piece, Statements};
+use super::target::Target;
+use super::{LIMITS, table};
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::object;
+use crate::query::parse;
+use crate::query::syntax::{Changes, Live, Projection, Statement};
+use crate::value::Value;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A daemon is taken for gone after two heartbeats and this long with no frame.
+const GRACE: Duration = Duration::from_secs(30);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lqrouter watch 'SELECT * FROM issues WHERE done = false ORDER BY priority DESC LIMIT 10'
+  lqrouter watch 'SELECT done, count() FROM issues GROUP BY done'
+  lqrouter watch 'LIVE CHANGES FOR TABLE issues' | jq '.changes[]'")]
+pub struct Arguments {
+    /// A SELECT, with or without LIVE and SYNC, or LIVE CHANGES
+    query: String,
+    #[command(flatten)]
+    target: Target,
+}
+
+struct Watch {
+    live: Live,
+    /// The operand of SINCE that leads on from what has been shown.
+    since: Option<String>,
+    /// Kept only for the table on a terminal.
+    mirror: Option<Mirror>,
+    status: &'static str,
+}
+
+/// What has come on one connection since its last checkpoint or whole commit. It is void if that connection is lost.
+#[derive(Default)]
+struct Unconfirmed {
+    lines: Vec<Value>,
+    /// Set while the subscription is ready.
+    handle: Option<Value>,
+}
+
+pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
+    let (live, since) = subscription(&arguments.query)?;
+    let mirror = (output::is_terminal() && matches!(live, Live::Sync(_))).then(Mirror::default);
+    let mut watch = Watch { live, since, mirror, status: "" };
+    let (mut is_first, mut pause) = (true, FIRST_PAUSE);
+    loop {
+        let Err(failure) = async {
+            let connection = arguments.target.connect(config).await?;
+            (is_first, pause) = (false, FIRST_PAUSE);
+            watch.follow(connection).await
+        }
+        .await;
+        if is_first || failure.exit != Exit::Unreachable {
+            return Err(failure);
+        }
+        if pause == FIRST_PAUSE && watch.mirror.is_none() {
+            output::note(format_args!("{}. Reconnecting.", failure.message));
+        }
+        watch.status = "the connection was lost; reconnecting";
+        watch.draw()?;
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+/// Adds the LIVE and the SYNC that were left out. Gives the query, and the operand of its SINCE.
+fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
+    let wrong =
+        || Exit::Usage.because("`watch` takes one SELECT or LIVE CHANGES statement, such as 'SELECT * FROM issues'");
+    let pieces: Vec<Piece> = Statements::new(query.as_bytes()).collect::<Result<_>>()?;
+    let text = match &pieces[..] {
+        [piece] if piece.is(&["LIVE"]) => piece.text.clone(),
+        [piece] if piece.is(&["SELECT", "CHANGES"]) => format!("LIVE {}", piece.text),
+        _ => return Err(wrong()),
+    };
+    let attempts = [parse(&text, LIMITS), parse(&format!("{text}\nSYNC"), LIMITS)];
+    for attempt in attempts.iter().flatten() {
+        if let [Statement::Live(live, since)] = &attempt[..]
+            && !matches!(**live, Live::Plain(_))
+        {
+            return Ok(((**live).clone(), since.as_ref().map(ToString::to_string)));
+        }
+    }
+    let error = attempts.into_iter().filter_map(Result::err).find(|error| !error.message().contains("add SYNC"));
+    Err(error.map_or_else(wrong, Into::into))
+}
+
+impl Watch {
+    async fn follow(&mut self, mut connection: Connection) -> Outcome<std::convert::Infallible> {
+        let patience = connection.hello().await? * 2 + GRACE;
+        if self.since.is_none() && matches!(self.live, Live::Changes(Changes { cursor: None, .. })) {
+            // A feed's own first cursor comes with its first commit, and the connection may be lost before that.
+            connection.call("wait", []).await?;
+            self.since = Some(connection.notification().await?.field("cursor").to_string());
+        }
+        let since = self.since.as_ref().map(|since| format!(" SINCE {since}")).unwrap_or_default();
+        let id = connection.run(&format!("{}{since}", self.live)).await?;
+        if matches!(self.live, Live::Changes(_)) {
+            output::note("Following commits.");
+        }
+        let (mut unconfirmed, mut resized) =
+            (Unconfirmed::default(), signal(SignalKind::window_change()).map_err(Error::invalid)?);
+        loop {
+            tokio::select! {
+                frame = tokio::time::timeout(patience, connection.notification()) => {
+                    let frame = frame.map_err(|_| lost("the daemon has gone silent"))??;
+                    if let Some(cursor) = self.receive(frame, &mut unconfirmed)? {
+                        connection.call("ack", [id.clone(), cursor]).await?;
+                    }
+                }
+                _ = resized.recv() => self.draw()?,
+            }
+        }
+    }
+
+    /// Gives the cursor to acknowledge, if a named one has moved.
+    fn receive(&mut self, frame: Value, unconfirmed: &mut Unconfirmed) -> Outcome<Option<Value>> {
+        let Unconfirmed { lines, handle } = unconfirmed;
+        let cursor = frame.field("cursor").clone();
+        match (frame.field("action").as_text().unwrap_or_default(), &self.live) {
+            ("KILLED", _) => {
+                let [reason, message] = ["reason", "message"].map(|name| frame.field(name).to_text());
+                let exit = if matches!(&*reason, "EXPIRED" | "REVOKED") { Exit::Refused } else { Exit::Failed };
+                return Err(exit.because(format_args!("The daemon ended the query ({reason}): {message}")));
+            }
+            ("COMMIT" | "RESET", Live::Changes(changes)) => {
+                let is_named = changes.cursor.is_some();
+                if frame.field("changes").is_truthy() || frame.field("table").is_truthy() {
+                    lines.push(frame);
+                }
+                if !cursor.is_nullish() {
+                    self.show(std::mem::take(lines))?;
+                    if is_named {
+                        return Ok(Some(cursor));
+                    }
+                    self.since = Some(cursor.to_string());
+                }
+            }
+            ("ROWS", _) => lines.extend_from_slice(frame.field("changes").elements()),
+            ("RESET", _) => {
+                (*lines, *handle) =
+                    (vec![object! { "op" => "reset", "reason" => frame.field("reason").clone() }.into()], None)
+            }
+            ("READY", _) => {
+                let was_ready = handle.replace(frame.field("handle").clone()).is_some();
+                lines.extend((!was_ready).then(|| object! { "op" => "ready" }.into()));
+            }
+            ("CHECKPOINT", _) if let Some(handle) = handle => {
+                self.since = Some(Value::from(object! { "handle" => handle.clone(), "cursor" => cursor }).to_string());
+                let status =
+                    if frame.field("stale").is_truthy() { "stale: the daemon is behind its source" } else { "live" };
+                if std::mem::replace(&mut self.status, status) != status || !lines.is_empty() {
+                    self.show(std::mem::take(lines))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn show(&mut self, lines: Vec<Value>) -> Outcome {
+        let Some(mirror) = &mut self.mirror else {
+            return output::write(&lines.iter().map(json_line).collect::<String>());
+        };
+        let is_diff = matches!(&self.live, Live::Sync(select) if select.projection == Projection::Diff);
+        for line in &lines {
+            match line.field("op").as_text() {
+                Some("reset") => *mirror = Mirror::default(),
+                Some("ready") => {}
+                _ => mirror.apply(line, is_diff)?,
+            }
+        }
+        self.draw()
+    }
+
+    /// Writes over the last screen in one go, so that it does not flicker.
+    fn draw(&self) -> Outcome {
+        const HOME: &str = "\x1b[H";
+        const CLEAR_LINE: &str = "\x1b[K";
+        const CLEAR_BELOW: &str = "\x1b[J";
+        let Some(mirror) = &self.mirror else { return Ok(()) };
+        let (height, width) = Term::stdout().size();
+        // The query, the header, the status and the cursor take a line each.
+        let rows = mirror.first(usize::from(height).saturating_sub(4));
+        let hidden = if rows.len() < mirror.count() { format!(" ({} shown)", rows.len()) } else { String::new() };
+        let status = format!("{}{hidden}, {}. Ctrl-C ends.", counted(mirror.count(), "row"), self.status);
+        let aside = |text: &str| style(truncate_str(&harmless(text), width.into(), "…")).dim().to_string();
+        let lines = [aside(&self.live.to_string())]
+            .into_iter()
+            .chain(table::lines(&rows, width.into()))
+            .chain([aside(&status)]);
+        let screen: String = lines.map(|line| format!("{CLEAR_LINE}{line}\n")).collect();
+        output::write(&format!("{HOME}{screen}{CLEAR_BELOW}"))
+    }
+}
