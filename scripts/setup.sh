@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Installs what a build needs and is missing. Source it before running cargo yourself, to share one build
+# cache with scripts/run and scripts/test:  . scripts/setup.sh
+
+say() { echo "==> $*" >&2; }
+
+has() { command -v "$1" >/dev/null; }
+
+# Installs those of the Debian packages that are missing. Other systems get a list to check.
+install_packages() {
+    local package missing=() sudo=()
+    if ! has apt-get; then
+        say "This is not Debian or Ubuntu. Make sure that you have the equivalent of: $*"
+        return
+    fi
+    for package; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    [ "$(id -u)" = 0 ] || sudo=(sudo)
+    say "Installing ${missing[*]}"
+    "${sudo[@]}" apt-get update -qq &&
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_rust() {
+    local bin=${CARGO_HOME:-$HOME/.cargo}/bin
+    has cargo || export PATH=$bin:$PATH
+    has cargo && return
+    say "Installing Rust with rustup, in ${bin%/bin}"
+    install_packages ca-certificates curl &&
+        curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path && has cargo
+}
+
+# The version is the one that the rocksdb crate bundles, since its bindings are made from that header.
+link_prebuilt_rocksdb() {
+    local version=11.8.1 conda
+    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/rocksdb-$version
+    for conda in micromamba mamba conda; do
+        if [ ! -e "$folder/lib/librocksdb.so" ] && [ "$(uname)" = Linux ] && has "$conda"; then
+            say "Fetching RocksDB $version from conda-forge into $folder"
+            "$conda" create -y -q -p "$folder" -c conda-forge "rocksdb=$version=*default" >&2 || say "$conda could not fetch it"
+        fi
+    done
+    if [ -e "$folder/lib/librocksdb.so" ]; then
+        export ROCKSDB_LIB_DIR=$folder/lib
+        export RUSTFLAGS="-C link-arg=-Wl,-rpath,$folder/lib"
+    else
+        say "No prebuilt RocksDB, so the first build of each profile compiles it: about 25 minutes on two cores."
+        say "With micromamba, mamba or conda on the PATH (Linux), it is downloaded instead."
+    fi
+}
+
+install_packages build-essential libclang-dev && install_rust && link_prebuilt_rocksdb
