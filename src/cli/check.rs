@@ -9,7 +9,8 @@ use super::output::{self, counted};
 use super::script::Step;
 use super::statements::Statements;
 use crate::config::Config;
-use crate::error::Error;
+use crate::error::{Error, Result, bail};
+use crate::query::syntax::{Command, Definition, Expr, Statement, Verifier};
 use crate::server::migrations;
 use crate::value::Limits;
 
@@ -45,7 +46,10 @@ fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
         let size: usize = step.0.iter().map(|piece| piece.text.len()).sum();
         let too_large = (size as u64 >= config.limits.message_size.0)
             .then(|| (step.line(), Error::limit(format_args!("This takes {size} bytes"), "limits.message_size")));
-        let refused = step.0.iter().filter_map(|piece| Some((piece.line, piece.parse_within(limits).err()?)));
+        let refused = step
+            .0
+            .iter()
+            .filter_map(|piece| Some((piece.line, piece.parse_within(limits).and_then(refuse_redacted).err()?)));
         for (line, error) in too_large.into_iter().chain(refused) {
             problems += 1;
             // The exit code gives the verdict, also if nobody reads this far.
@@ -58,4 +62,18 @@ fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
         return Err(Exit::Failed.because(format_args!("{name} has {} in {statements}", counted(problems, "problem"))));
     }
     output::print(format_args!("{name}: {statements}, all supported."))
+}
+
+/// An export holds no keys.
+fn refuse_redacted(statements: Vec<Statement>) -> Result<()> {
+    if let [Statement::Expr(Expr::Command(command))] = &statements[..]
+        && let Command::Define(_, Definition::Access(access)) = &**command
+        && let Some(Verifier::Key { key, .. } | Verifier::Jwks { url: key }) = &access.verifier
+        && [key].into_iter().chain(&access.issuer_key).any(|key| *key == Expr::Value("[REDACTED]".into()))
+    {
+        let otherwise =
+            if access.record { ", or delete WITH JWT and WITH ISSUER to have a new one generated" } else { "" };
+        bail!("The key of access method '{}' is [REDACTED]. Put the real key in its place{otherwise}", access.name);
+    }
+    Ok(())
 }

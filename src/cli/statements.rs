@@ -184,7 +184,9 @@ fn is_word(c: char) -> bool {
 
 /// Where the first `close` stands that no backslash escapes.
 fn unescaped(text: &str, close: &str) -> Option<usize> {
-    text.match_indices(close).map(|(at, _)| at).find(|at| (at - text[..*at].trim_end_matches('\\').len()) % 2 == 0)
+    text.match_indices(close)
+        .map(|(at, _)| at)
+        .find(|at| (at - text[..*at].trim_end_matches('\\').len()).is_multiple_of(2))
 }
 
 #[cfg(test)]

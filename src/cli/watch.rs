@@ -96,7 +96,9 @@ fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
             return Ok(((**live).clone(), since.as_ref().map(ToString::to_string)));
         }
     }
-    let error = attempts.into_iter().filter_map(Result::err).find(|error| !error.message().contains("add SYNC"));
+    // Adding SYNC is not the user's job here; as a plain SELECT, the text shows what is really wrong.
+    let attempts = attempts.into_iter().chain([parse(&text["LIVE".len()..], LIMITS)]);
+    let error = attempts.filter_map(Result::err).find(|error| !error.message().contains("add SYNC"));
     Err(error.map_or_else(wrong, Into::into))
 }
 
