@@ -18,7 +18,7 @@ use super::failure::{Exit, Failure, Outcome};
 use crate::error::Error;
 use crate::object;
 use crate::query::parse_record_id;
-use crate::value::{Value, cbor};
+use crate::value::{Object, Value, cbor};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const LARGEST_REPLY: usize = 1 << 30;
@@ -67,17 +67,17 @@ impl Connection {
     }
 
     /// Each statement's result.
-    pub async fn query(&mut self, text: &str) -> Outcome<Vec<Outcome<Value>>> {
+    pub async fn query(&mut self, text: &str, variables: Object) -> Outcome<Vec<Outcome<Value>>> {
         let result = |entry: &Value| match entry.field("status").as_text() {
             Some("OK") => Ok(entry.field("result").clone()),
             _ => Err(refusal(entry, "result")),
         };
-        Ok(self.call("query", [text.into()]).await?.elements().iter().map(result).collect())
+        Ok(self.call("query", [text.into(), variables.into()]).await?.elements().iter().map(result).collect())
     }
 
     /// The result of one statement.
-    pub async fn run(&mut self, text: &str) -> Outcome<Value> {
-        self.query(text).await?.pop().unwrap_or(Ok(Value::None))
+    pub async fn run(&mut self, text: &str, variables: Object) -> Outcome<Value> {
+        self.query(text, variables).await?.pop().unwrap_or(Ok(Value::None))
     }
 
     /// Allows SYNC and LIVE CHANGES, and gives the time between heartbeats.

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::process::ExitCode;
 
+use tokio::signal::unix::{SignalKind, signal};
+
 use super::output;
 use crate::error::Error;
 
@@ -45,6 +47,15 @@ impl Failure {
             output::note(format_args!("lqrouter: {}", self.message));
         }
         ExitCode::from(self.exit as u8)
+    }
+}
+
+/// Turns Ctrl-C into a failure, so that the command can still say how far it came.
+pub async fn interruptible<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::invalid)?;
+    tokio::select! {
+        done = work => done,
+        _ = interrupt.recv() => Err(Exit::Interrupted.because("Interrupted")),
     }
 }
 

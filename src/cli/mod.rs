@@ -12,12 +12,13 @@ mod statements;
 mod table;
 mod target;
 mod token;
+mod transfer;
 mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use failure::{Failure, Outcome};
 
 use crate::config::{self, Config};
@@ -51,6 +52,13 @@ enum Command {
     Token(token::Arguments),
     /// Validate the config and the migrations, or list the unsupported lines of a script. Changes nothing
     Check(check::Arguments),
+    /// Insert the rows of a JSON, JSON Lines or CSV file
+    Import(transfer::import::Arguments),
+    /// Write a table's rows as JSON, JSON Lines or CSV
+    Export(transfer::export::Arguments),
+    /// Print a completion script for a shell
+    #[command(after_help = "Examples:\n  source <(lqrouter completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
@@ -71,6 +79,14 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Watch(arguments) => block_on(watch::run(arguments, &load(file)?))?,
         Command::Token(arguments) => block_on(token::run(arguments, &load(file)?))?,
         Command::Check(arguments) => check::run(arguments, &load(file)?)?,
+        Command::Import(arguments) => block_on(transfer::import::run(arguments, &load(file)?))?,
+        Command::Export(arguments) => block_on(transfer::export::run(arguments, &load(file)?))?,
+        Command::Completions { shell } => {
+            // It panics if it cannot write, as to a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lqrouter", &mut script);
+            output::write(&String::from_utf8_lossy(&script))?
+        }
     }
     Ok(())
 }

@@ -1,9 +1,12 @@
 //! Standard output and standard error. No text from the daemon or from a file can drive the terminal.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
+use std::fs::Metadata;
+use std::io::{self, ErrorKind, IsTerminal, Write, stderr, stdout};
 
-use super::failure::{Exit, Outcome};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::failure::{Exit, Failure, Outcome};
 use super::table;
 use crate::value::{Value, json};
 
@@ -14,10 +17,31 @@ pub fn is_terminal() -> bool {
 /// Writes `text` as it is.
 pub fn write(text: &str) -> Outcome {
     let mut out = stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(|error| match error.kind() {
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
+}
+
+pub fn unwritable(error: io::Error) -> Failure {
+    match error.kind() {
         ErrorKind::BrokenPipe => Exit::ClosedPipe.because(error),
         _ => Exit::Failed.because(format_args!("Cannot write the output: {error}")),
-    })
+    }
+}
+
+/// For reading an input. Bars show only if standard error is a terminal, and go when they are dropped.
+pub fn progress(input: io::Result<Metadata>) -> ProgressBar {
+    match input.ok().filter(Metadata::is_file) {
+        Some(file) => bar(Some(file.len()), "{wide_bar} {bytes}/{total_bytes}, {eta} left {msg}"),
+        None => bar(None, "{bytes} {msg}"),
+    }
+}
+
+pub fn counter(noun: &'static str) -> ProgressBar {
+    bar(None, "{human_pos} {msg}").with_message(noun)
+}
+
+fn bar(length: Option<u64>, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::with_draw_target(length, ProgressDrawTarget::stderr()).with_style(style)
 }
 
 pub fn print(text: impl Display) -> Outcome {

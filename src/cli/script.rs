@@ -6,8 +6,8 @@ use super::failure::{Exit, Failure, Outcome};
 use super::statements::{LARGEST, Piece};
 use crate::error::{Result, bail};
 use crate::query::syntax::{Expr, Statement};
-use crate::value::Value;
 use crate::value::text::Name;
+use crate::value::{Object, Value};
 
 /// Statements whose result says nothing.
 const SILENT: &[&str] = &["BEGIN", "COMMIT", "LET", "USE", "OPTION", "DEFINE", "REMOVE"];
@@ -64,7 +64,7 @@ impl Script {
         let own: String = pieces.iter().flat_map(|piece| [&piece.text, "\n;"]).collect();
         let text = format!("{}{own}RETURN [{variables}]", if self.is_importing { "OPTION IMPORT;" } else { "" });
         let mut results =
-            self.connection.query(&text).await.map_err(|failure| {
+            self.connection.query(&text, Object::default()).await.map_err(|failure| {
                 pieces.iter().find_map(|piece| piece.parse().err()).map_or(failure, Failure::from)
             })?;
         if pieces.len() > 1 && pieces[pieces.len() - 1].is(&["CANCEL"]) {

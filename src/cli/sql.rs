@@ -4,18 +4,17 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, IsTerminal, stdin};
 use std::os::fd::AsFd;
 
-use indicatif::{ProgressBar, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
+use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
 use super::LIMITS;
-use super::failure::{Exit, Failure, Outcome};
+use super::failure::{Exit, Failure, Outcome, interruptible};
 use super::output::{self, counted};
 use super::script::{Script, Step, refuse_live};
 use super::statements::Statements;
 use super::target::Target;
 use crate::config::Config;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::query::parse;
 
 #[derive(clap::Args)]
@@ -42,32 +41,19 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         }
         None if stdin().is_terminal() => return Err(Exit::Usage.because("Give a query, or a script as input")),
         None => {
-            let progress = progress();
+            let progress =
+                output::progress(stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata()));
             (Box::new(BufReader::new(progress.wrap_read(stdin()))), progress)
         }
     };
     let mut script = Script::new(arguments.target.connect(config).await?);
-    let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::invalid)?;
     let mut running = None;
-    let done = tokio::select! {
-        done = run_steps(&mut script, read_ahead(input), &progress, &mut running) => done,
-        _ = interrupt.recv() => Err(Exit::Interrupted.because("Interrupted")),
-    };
+    let done = interruptible(run_steps(&mut script, read_ahead(input), &progress, &mut running)).await;
     progress.finish_and_clear();
     if done.is_ok() && script.is_importing {
         output::note(format_args!("Applied {}.", counted(script.applied, "statement")));
     }
     done.map_err(|failure| with_extent(failure, script.applied, running))
-}
-
-/// Shown only if standard error is a terminal.
-fn progress() -> ProgressBar {
-    let metadata = stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata());
-    let (bar, template) = match metadata.ok().filter(|metadata| metadata.is_file()) {
-        Some(file) => (ProgressBar::new(file.len()), "{wide_bar} {bytes}/{total_bytes}, {msg}, {eta} left"),
-        None => (ProgressBar::no_length(), "{bytes}, {msg}"),
-    };
-    bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
 }
 
 /// Reads on a thread, so that pings are answered while the input pauses.
@@ -103,7 +89,7 @@ async fn run_steps(
             }
         };
         let Some(step) = step.transpose()? else { return Ok(()) };
-        progress.set_message(format!("line {}", step.line()));
+        progress.set_message(format!("(line {})", step.line()));
         *running = Some(Running { line: step.line(), after: script.applied });
         refuse_live(&step)?;
         for result in script.run(&step).await? {

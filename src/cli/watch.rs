@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::object;
 use crate::query::parse;
 use crate::query::syntax::{Changes, Live, Projection, Statement};
-use crate::value::Value;
+use crate::value::{Object, Value};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -111,7 +111,7 @@ impl Watch {
             self.since = Some(connection.notification().await?.field("cursor").to_string());
         }
         let since = self.since.as_ref().map(|since| format!(" SINCE {since}")).unwrap_or_default();
-        let id = connection.run(&format!("{}{since}", self.live)).await?;
+        let id = connection.run(&format!("{}{since}", self.live), Object::default()).await?;
         if matches!(self.live, Live::Changes(_)) {
             output::note("Following commits.");
         }

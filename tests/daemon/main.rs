@@ -2,6 +2,7 @@
 
 mod cli;
 mod cli_support;
+mod cli_transfer;
 mod cli_watch;
 mod config;
 mod config_migrations;

@@ -1,0 +1,175 @@
+//! Rows as CSV. A cell takes its type from the table's field, and is text if there is none.
+
+use std::io::{self, BufRead, Cursor, Read};
+
+use csv::{ReaderBuilder, StringRecord};
+
+use super::{Fields, LARGEST_ROW, Row, json};
+use crate::cli::LIMITS;
+use crate::error::{Error, Result, bail};
+use crate::query::{Kind, parse_record_id};
+use crate::value::{Object, Text, Value};
+
+const TITLE_ADVICE: &str =
+    "If a title stands above the header, delete it; if a cell holds the separator, put it in quotes";
+
+/// A spreadsheet would run such text, so it is written with a `'` before it, which reading takes off.
+fn is_formula(text: &str) -> bool {
+    text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
+}
+
+pub fn cell(value: &Value) -> String {
+    let text = match value {
+        Value::None | Value::Null => return String::new(),
+        Value::Int(number) => return number.to_string(),
+        Value::Float(number) if number.is_finite() => return format!("{number:?}"),
+        Value::Decimal(number) => return number.to_string(),
+        Value::Array(_) | Value::Object(_) | Value::Bytes(_) => json::to_string(value),
+        _ => value.to_text(),
+    };
+    if is_formula(&text) { format!("'{text}") } else { text }
+}
+
+fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|text| is_formula(text)).unwrap_or(cell)
+}
+
+pub struct Reader<R> {
+    records: csv::Reader<Lines<R>>,
+    columns: Vec<(Text, Kind)>,
+    table: Text,
+}
+
+/// The input with every line ended by LF, whether it had CRLF or, at the end, nothing.
+struct Lines<R> {
+    input: R,
+    line: Cursor<Vec<u8>>,
+    is_at_end: bool,
+}
+
+impl<R: BufRead> Read for Lines<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.line.fill_buf()?.is_empty() {
+            let mut line = Vec::new();
+            match (&mut self.input).take(LARGEST_ROW).read_until(b'\n', &mut line)? as u64 {
+                0 => {
+                    self.is_at_end = true;
+                    return Ok(0);
+                }
+                LARGEST_ROW => return Err(io::Error::other("a line is longer than 64 MiB")),
+                _ => {}
+            }
+            line.pop_if(|byte| *byte == b'\n');
+            line.pop_if(|byte| *byte == b'\r');
+            line.push(b'\n');
+            self.line = Cursor::new(line);
+        }
+        self.line.read(buffer)
+    }
+}
+
+fn builder(separator: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true);
+    builder
+}
+
+fn is_blank(record: &StringRecord) -> bool {
+    record.iter().all(|cell| cell.trim().is_empty())
+}
+
+impl<R: BufRead> Reader<R> {
+    pub fn new(mut input: R, table: &str, fields: &Fields) -> Result<Self> {
+        let start = input.fill_buf().map_err(Error::invalid)?;
+        let widths = |separator: &u8| -> Vec<usize> {
+            let records = builder(*separator).from_reader(start).into_records().map_while(Result::ok);
+            records
+                .filter(|record| record.as_slice().contains(char::is_alphanumeric))
+                .take(2)
+                .map(|record| record.len())
+                .collect()
+        };
+        let separator = b"\t;,".iter().copied().max_by_key(widths).unwrap_or(b',');
+        let mut reader = Self {
+            records: builder(separator).from_reader(Lines { input, line: Cursor::default(), is_at_end: false }),
+            columns: Vec::new(),
+            table: table.into(),
+        };
+        let Some((line, header)) = reader.record()? else { return Ok(reader) };
+        for name in header.iter().map(|name| unguarded(name).trim()) {
+            let alike = fields.kinds.iter().filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
+            let column = match alike.max_by_key(|(other, _)| *other == name) {
+                Some((name, kind)) => (name.clone(), kind.clone()),
+                None => (if name.eq_ignore_ascii_case("id") { "id" } else { name }.into(), Kind::Any),
+            };
+            if !name.is_empty() && reader.columns.iter().any(|(other, _)| *other == column.0) {
+                bail!("line {line}: two columns are named `{}`", column.0);
+            }
+            reader.columns.push(column);
+        }
+        Ok(reader)
+    }
+
+    /// The next that is not blank, and its line.
+    fn record(&mut self) -> Result<Option<(u64, StringRecord)>> {
+        let mut record = StringRecord::new();
+        loop {
+            let read = self.records.read_record(&mut record);
+            // Every record ends in one LF. The position at its start would be that of blank lines before it.
+            let line =
+                self.records.position().line().saturating_sub(1 + record.as_slice().matches('\n').count() as u64);
+            match read {
+                Err(error) if error.is_io_error() => bail!("{error}"),
+                Err(_) => bail!("line {line} is not UTF-8. Save the file as CSV in UTF-8"),
+                Ok(false) => return Ok(None),
+                Ok(true) if self.records.get_ref().is_at_end => bail!("line {}: a quote is not closed", line + 1),
+                Ok(true) if is_blank(&record) => {}
+                Ok(true) => return Ok(Some((line, record))),
+            }
+        }
+    }
+
+    pub fn row(&mut self) -> Result<Option<Row>> {
+        let Some((line, record)) = self.record()? else { return Ok(None) };
+        if record.len() < self.columns.len() {
+            bail!(
+                "line {line} has {} of the header's {} cells. Is the file cut short?",
+                record.len(),
+                self.columns.len()
+            );
+        }
+        let mut fields = Object::default();
+        for (at, cell) in record.iter().map(unguarded).enumerate() {
+            let place = || format!("line {line}, column {}", at + 1);
+            match self.columns.get(at).filter(|(name, _)| !name.is_empty()) {
+                column if cell.is_empty() && !matches!(column, Some((_, Kind::String))) => {}
+                None => bail!("{}: the header has no name for this column. {TITLE_ADVICE}", place()),
+                Some((name, Kind::Any)) if name == "id" => fields.insert("id", self.id(cell.trim())),
+                Some((name, kind)) => fields.insert(
+                    name.clone(),
+                    typed(cell, kind).map_err(|error| error.context(format_args!("{} (`{name}`)", place())))?,
+                ),
+            }
+        }
+        Ok(Some(Row { line, fields }))
+    }
+
+    /// A whole id of this table, or else a key.
+    fn id(&self, cell: &str) -> Value {
+        let number = || cell.parse::<i64>().ok().filter(|number| number.to_string() == cell).map(Value::Int);
+        parse_record_id(cell)
+            .filter(|id| *id.table() == self.table)
+            .map(Value::from)
+            .or_else(number)
+            .unwrap_or(cell.into())
+    }
+}
+
+fn typed(cell: &str, kind: &Kind) -> Result<Value> {
+    match kind.required() {
+        kind if kind.holds(&cell.into()) => Ok(cell.into()),
+        Kind::Bool => kind.cast(&cell.trim().to_lowercase().into(), LIMITS),
+        _ if cell.trim_start().starts_with(['[', '{']) => kind.coerce(json::from_str(cell)?),
+        _ => kind.cast(&cell.trim().into(), LIMITS),
+    }
+}

@@ -1,0 +1,127 @@
+//! `lqrouter import`: inserts a file's rows in order, and stops at the first that is refused.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+
+use super::{BATCH, Fields, Format, Row, csv, json};
+use crate::cli::connection::Connection;
+use crate::cli::failure::{Exit, Outcome, interruptible};
+use crate::cli::output::{self, counted};
+use crate::cli::target::Target;
+use crate::config::Config;
+use crate::error::{Error, Result};
+use crate::object;
+use crate::value::Value;
+use crate::value::text::Name;
+
+/// A request is sent once its rows weigh this much, well below the default `limits.message_size`.
+const BATCH_WEIGHT: usize = 1 << 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lqrouter import issues issues.csv
+  zcat rows.jsonl.gz | lqrouter import issues /dev/stdin --format jsonl")]
+pub struct Arguments {
+    table: String,
+    file: PathBuf,
+    /// [default: as the file's extension says]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    #[command(flatten)]
+    target: Target,
+}
+
+struct Import {
+    connection: Connection,
+    statement: String,
+    written: usize,
+    /// The first and last line of the rows that have been sent and not answered.
+    sent: Option<(u64, u64)>,
+}
+
+pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
+    let Arguments { table, file, format, target } = arguments;
+    let (format, name) = (format.map_or_else(|| Format::of(&file), Ok)?, file.display());
+    let unreadable = |error| Error::invalid(format_args!("Cannot read {name}: {error}"));
+    let input = File::open(&file).map_err(unreadable)?;
+    let progress = output::progress(input.metadata());
+    let mut input = BufReader::with_capacity(64 << 10, progress.wrap_read(input));
+    if input.fill_buf().map_err(unreadable)?.starts_with("\u{feff}".as_bytes()) {
+        input.consume('\u{feff}'.len_utf8());
+    }
+    let mut connection = target.connect(config).await?;
+    let fields = Fields::of(&table, &mut connection).await?;
+    let statement = format!("INSERT INTO {} $rows RETURN VALUE true", Name(&table));
+    let mut import = Import { connection, statement, written: 0, sent: None };
+    let done = interruptible(async {
+        if format == Format::Csv {
+            let mut reader = csv::Reader::new(input, &table, &fields)?;
+            import.all(|| reader.row()).await
+        } else {
+            let mut reader = json::Reader::new(input, fields);
+            import.all(|| reader.row()).await
+        }
+    })
+    .await;
+    progress.finish_and_clear();
+    let count = counted(import.written, "row");
+    let unknown = import
+        .sent
+        .map(|(first, last)| format!(" Unknown: the rows from line {first} to line {last}."))
+        .unwrap_or_default();
+    done.map(|()| output::note(format_args!("Imported {count} into {table}."))).map_err(|failure| {
+        failure.exit.because(format_args!(
+            "{name}: {}\nWritten: the first {count}.{unknown} Not written: the rest.",
+            failure.message
+        ))
+    })
+}
+
+impl Import {
+    async fn all(&mut self, mut next: impl FnMut() -> Result<Option<Row>>) -> Outcome {
+        let (mut rows, mut weight) = (Vec::new(), 0);
+        loop {
+            match next() {
+                Ok(Some(row)) => {
+                    weight += row.fields.weight();
+                    rows.push(row);
+                }
+                end => return self.insert(&rows).await.and(end.map(drop).map_err(Into::into)),
+            }
+            if rows.len() == BATCH || weight >= BATCH_WEIGHT {
+                self.insert(&rows).await?;
+                (rows, weight) = (Vec::new(), 0);
+            }
+        }
+    }
+
+    /// An INSERT writes all of its rows or none, so a refused one is halved until the row at fault is found.
+    async fn insert(&mut self, rows: &[Row]) -> Outcome {
+        let mut parts = vec![rows];
+        while let Some(rows @ [first, ..]) = parts.pop() {
+            let lines = Some((first.line, rows[rows.len() - 1].line));
+            self.sent = lines;
+            let variables =
+                object! { "rows" => rows.iter().map(|row| Value::from(row.fields.clone())).collect::<Value>() };
+            let result = self.connection.run(&self.statement, variables).await;
+            self.sent = self.sent.filter(|_| result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable));
+            match result {
+                Ok(written) if written.elements().len() == rows.len() => self.written += rows.len(),
+                Ok(_) => {
+                    self.sent = lines;
+                    return Err(Exit::Failed
+                        .because("the table's permissions dropped or hid some rows. Import as a system user"));
+                }
+                Err(failure) if failure.exit == Exit::Failed && rows.len() > 1 => {
+                    let (front, back) = rows.split_at(rows.len() / 2);
+                    parts.extend([back, front]);
+                }
+                Err(failure) => {
+                    return Err(failure.exit.because(format_args!("line {}: {}", first.line, failure.message)));
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,150 @@
+//! Rows as JSON that reads back to the same values. What plain JSON would change is wrapped, as in
+//! `{"$decimal": "1.5"}`.
+
+use std::io::{self, BufRead, Read};
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Fields, LARGEST_ROW, Row};
+use crate::cli::LIMITS;
+use crate::error::{Error, Result, bail};
+use crate::object;
+use crate::query::{Kind, guess_value, parse_record_id};
+use crate::value::{Object, Value, cbor, json};
+
+const TAGS: [(&str, Kind); 3] = [("$string", Kind::String), ("$decimal", Kind::Decimal), ("$duration", Kind::Duration)];
+/// For every other value: its CBOR, in base64.
+const CBOR: &str = "$cbor";
+
+pub fn to_string(value: &Value) -> String {
+    json::to_string(&wrapped(value))
+}
+
+pub fn from_str(text: &str) -> Result<Value> {
+    unwrapped(&json::read(text.as_bytes(), LIMITS, guess_value)?)
+}
+
+fn wrapped(value: &Value) -> Value {
+    let text = || if let Value::Decimal(number) = value { number.to_string() } else { value.to_text() };
+    match value {
+        Value::Array(items) => return items.iter().map(wrapped).collect(),
+        Value::Object(object) if tagged(object).is_none() => {
+            return object.iter().map(|(name, value)| (name.clone(), wrapped(value))).collect::<Object>().into();
+        }
+        Value::Null | Value::Bool(_) | Value::Int(_) => return value.clone(),
+        Value::Float(number) if number.is_finite() => return value.clone(),
+        Value::String(_) | Value::Datetime(..) | Value::Uuid(..) | Value::Record(..)
+            if guess_value(&text()).is_identical(value) =>
+        {
+            return value.clone();
+        }
+        _ => {}
+    }
+    if let Some((tag, _)) = TAGS.iter().find(|(_, kind)| kind.holds(value)) {
+        return object! { *tag => text() }.into();
+    }
+    let mut bytes = Vec::new();
+    cbor::write(value, &mut bytes);
+    object! { CBOR => BASE64.encode(bytes) }.into()
+}
+
+fn tagged(object: &Object) -> Option<(&str, &Value)> {
+    let (tag, value) = object.iter().next().filter(|_| object.len() == 1)?;
+    (tag == CBOR || TAGS.iter().any(|(known, _)| known == tag)).then_some((tag, value))
+}
+
+fn unwrapped(value: &Value) -> Result<Value> {
+    match value {
+        Value::Array(items) => items.iter().map(unwrapped).collect(),
+        Value::Object(object) if let Some((tag, inner)) = tagged(object) => {
+            let Some(text) = inner.as_text() else { bail!("`{tag}` takes a string") };
+            match TAGS.iter().find(|(known, _)| *known == tag) {
+                Some((_, kind)) => kind.cast(&text.into(), LIMITS),
+                None => cbor::read(&BASE64.decode(text).map_err(Error::invalid)?, LIMITS, parse_record_id),
+            }
+        }
+        Value::Object(object) => object
+            .iter()
+            .map(|(name, value)| Ok((name.clone(), unwrapped(value)?)))
+            .collect::<Result<Object>>()
+            .map(Value::from),
+        _ => Ok(value.clone()),
+    }
+}
+
+/// Reads one array of objects, or objects one after another.
+pub struct Reader<R> {
+    input: Counted<R>,
+    fields: Fields,
+    in_array: bool,
+}
+
+/// Knows the line and column of the last byte that was read.
+struct Counted<R> {
+    input: R,
+    line: u64,
+    column: u64,
+}
+
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        for byte in &buffer[..length] {
+            match byte {
+                b'\n' => (self.line, self.column) = (self.line + 1, 0),
+                0x80..0xc0 => {}
+                _ => self.column += 1,
+            }
+        }
+        Ok(length)
+    }
+}
+
+impl<R: BufRead> Reader<R> {
+    pub fn new(input: R, fields: Fields) -> Self {
+        Self { input: Counted { input, line: 1, column: 0 }, fields, in_array: false }
+    }
+
+    pub fn row(&mut self) -> Result<Option<Row>> {
+        self.read()
+            .map_err(|error| error.context(format_args!("line {}, column {}", self.input.line, self.input.column)))
+    }
+
+    fn read(&mut self) -> Result<Option<Row>> {
+        loop {
+            let next = self.input.input.fill_buf().map_err(Error::invalid)?.first().copied();
+            match (next, self.in_array) {
+                (None, false) => return Ok(None),
+                (None, true) => bail!("the file ends before its closing `]`"),
+                (Some(b'{'), _) => break,
+                _ => self.input.read_exact(&mut [0]).map_err(Error::invalid)?,
+            }
+            match (next, self.in_array) {
+                (Some(b' ' | b'\t' | b'\r' | b'\n' | b','), _) => {}
+                (Some(b'['), false) | (Some(b']'), true) => self.in_array = !self.in_array,
+                _ => bail!("a row must be a JSON object, in a file saved as UTF-8"),
+            }
+        }
+        let (line, mut limited) = (self.input.line, (&mut self.input).take(LARGEST_ROW));
+        let text = match Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited)) {
+            Ok(text) => text,
+            Err(_) if limited.limit() == 0 => bail!("the row from line {line} is larger than 64 MiB"),
+            // Its own position counts from the start of the row.
+            Err(error) => bail!("{}", error.to_string().split(" at line ").next().unwrap_or_default()),
+        };
+        let Value::Object(mut fields) = from_str(text.get())? else { bail!("a row must be a JSON object") };
+        // Text that only looks like an id, or stands for a decimal, say. What fits no type is the daemon's to refuse.
+        for (name, kind) in &self.fields.kinds {
+            if let Some(value) = fields.get(name)
+                && let Ok(value) = kind
+                    .coerce(value.clone())
+                    .or_else(|error| value.as_text().map_or(Err(error), |text| kind.cast(&text.into(), LIMITS)))
+            {
+                fields.insert(name.clone(), value);
+            }
+        }
+        Ok(Some(Row { line, fields }))
+    }
+}

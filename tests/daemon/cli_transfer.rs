@@ -1,0 +1,76 @@
+//! `import` and `export`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::cli_support::{Ended, run};
+use crate::support::Daemon;
+
+const SCHEMA: &str = "DEFINE TABLE t; DEFINE FIELD n ON t TYPE option<int>; DEFINE FIELD done ON t TYPE option<bool>";
+
+async fn import(daemon: &Daemon, name: &str, content: impl AsRef<[u8]>) -> Ended {
+    daemon.root().await.run("DELETE t").await;
+    fs::write(daemon.path(name), content).unwrap();
+    run(daemon, &["import", "t", name]).await
+}
+
+#[tokio::test]
+async fn json_keeps_every_value() {
+    let daemon = Daemon::start().await;
+    let rows = r#"CREATE t:['a', 1.5dec] SET all = [1, 1f, 1.50dec, NaN, NONE, NULL, 'a:b', a:b, '2024-01-01T00:00:00Z',
+            d'2024-01-01T00:00:00.000000001Z', 1h, '1h', b"6162", 1..5, rand::uuid(), { '$decimal': '1' }, type::table('x')];
+        INSERT INTO t { id: 'text' }; FOR $i IN 0..1001 { CREATE type::record('t', $i) }"#;
+    run(&daemon, &["sql", rows]).await.succeeded();
+    let as_text = async |db| run(&daemon, &["sql", "--db", db, "<string> (SELECT * FROM t)"]).await.succeeded();
+    for format in ["json", "jsonl"] {
+        let file = format!("rows.{format}");
+        assert!(run(&daemon, &["export", "t", &file]).await.err.starts_with("Exported 1003 rows"));
+        run(&daemon, &["import", "t", &file, "--db", format]).await.succeeded();
+        assert_eq!(as_text(format).await, as_text("app").await);
+    }
+    run(&daemon, &["export", "t", "rows.json"]).await.failed(1, &["exists"]);
+    serde_json::from_slice::<serde_json::Value>(&fs::read(daemon.path("rows.json")).unwrap()).unwrap();
+}
+
+#[tokio::test]
+async fn csv_as_people_save_it_gives_the_same_rows_and_exports_no_formula() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run(SCHEMA).await;
+    let clean = "id,done,n,zip\nt:1,true,-5,00123\nt:b,,,\"'=1+1,\nx\"\n";
+    let files = [
+        clean,
+        "\u{feff}ID;Done;N;zip;\r\n\r\n1;TRUE; -5;00123;\r\n;;;;\r\nb;;;\"=1+1,\r\nx\";",
+        "\nid\tdone\tn\tzip\n1\ttrue\t-5\t00123\nb\t\t\t\"=1+1,\nx\"\n",
+    ];
+    for text in files {
+        import(&daemon, "rows.CSV", text).await.succeeded();
+        let expected =
+            json!([{ "id": "t:1", "done": true, "n": -5, "zip": "00123" }, { "id": "t:b", "zip": "=1+1,\nx" }]);
+        assert_eq!(root.run("SELECT * FROM t").await, expected);
+    }
+    assert_eq!(run(&daemon, &["export", "t", "--format", "csv"]).await.succeeded(), clean);
+}
+
+#[tokio::test]
+async fn a_bad_row_is_named_and_exactly_those_before_it_are_written() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run(SCHEMA).await;
+    let cases: [(&str, &[u8], &str, usize); 9] = [
+        ("a.csv", b"id,n\r\n1,1\r\n\r\n2,x\r\n3,3", "line 4, column 2 (`n`)", 1),
+        ("a.csv", b"id\n1\n2\n3\n2\n4\n", "line 5: ", 3),
+        ("a.csv", b"Report\nid;n\n1;1\n", "title", 0),
+        ("a.csv", b"Report,\nid,n\n1,1\n", "title", 0),
+        ("a.csv", b"id,a\n1,a\n2,caf\xe9\n", "line 3 is not UTF-8", 1),
+        ("a.csv", b"id,a\n1,a\n2,\"open\n3,b\n", "quote", 1),
+        ("a.jsonl", b"{\"n\":1}\n{\"n\":}\n", "line 2, column 6", 1),
+        ("a.jsonl", b"{\"n\":1}\n{\"n\":\"x\"}\n", "line 2: ", 1),
+        ("a.json", b"\xef\xbb\xbf[{}, {},", "closing `]`", 2),
+    ];
+    for (name, content, cause, written) in cases {
+        import(&daemon, name, content).await.failed(1, &[cause, &format!("Written: the first {written} row")]);
+        assert_eq!(root.run("count(SELECT * FROM t)").await, written);
+    }
+}
