@@ -7,6 +7,7 @@
 mod address;
 mod entry;
 mod identity;
+pub mod key;
 pub mod permit;
 mod reach;
 mod table;

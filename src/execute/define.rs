@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::plan::{Plan, Wishes};
 use super::{Next, Runner, index};
+use crate::catalog::key as keys;
 use crate::catalog::{Access, Address, Class, Database, Entry, Index, Place, Space, Table, User, top_field};
 use crate::error::{Cause, Error, Result, bail};
 use crate::password;
@@ -208,5 +209,13 @@ fn with_keys(mut access: DefineAccess, scope: &Scope) -> Result<DefineAccess> {
             _ => bail!("The KEY or URL of access method '{}' must be text that is not empty", access.name),
         };
     }
+    match &access.verifier {
+        Some(Verifier::Key { algorithm, key }) => {
+            keys::check_pair(algorithm, keys::text(key), access.issuer_key.as_ref().map(keys::text))
+        }
+        Some(Verifier::Jwks { url }) => keys::check_url(keys::text(url)),
+        None => Ok(()),
+    }
+    .map_err(|error| error.context(format_args!("Access method '{}'", access.name)))?;
     Ok(access)
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::token::{self, Key, Token};
+use super::token::{self, Token};
 use super::{Authenticator, Granted, refused};
+use crate::catalog::key::{Key, text};
 use crate::catalog::{Access, Actor, Class, Entry, Identity, Origin, Place};
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Caller, Executor, Script};
@@ -21,11 +22,6 @@ fn find(executor: &Executor, place: &Place, name: &str) -> Result<Arc<Access>> {
             "There was a problem with authentication: there is no access method '{name:.80}' there"
         ))),
     }
-}
-
-/// Keys and URLs are constants by the time that they are stored.
-fn text(constant: &Expr) -> &str {
-    if let Expr::Value(value) = constant { value.as_text().unwrap_or_default() } else { "" }
 }
 
 /// The record that a clause gives: an id, a row, or the first of a list.

@@ -9,7 +9,8 @@ use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
 use parking_lot::Mutex;
 
 use super::refused;
-use super::token::{Key, Token};
+use super::token::Token;
+use crate::catalog::key::Key;
 use crate::error::{Cause, Error, Result};
 
 const FRESH_FOR: Duration = Duration::from_mins(10);
@@ -29,8 +30,8 @@ pub struct KeySets {
 struct KeySet {
     /// With when they go stale.
     keys: Mutex<Option<(Vec<Jwk>, Instant)>>,
-    /// When the last fetch ended. Held during a fetch, so that there is one at a time.
-    tried: tokio::sync::Mutex<Option<Instant>>,
+    /// When the last fetch began, and whether it succeeded. Held during a fetch, so that there is one at a time.
+    tried: tokio::sync::Mutex<Option<(Instant, bool)>>,
 }
 
 impl KeySet {
@@ -71,26 +72,48 @@ impl KeySets {
             }
             sets.entry(url.into()).or_default().clone()
         };
-        if !set.find(token).is_some_and(|(_, is_fresh)| is_fresh) {
-            let mut tried = set.tried.lock().await;
-            if tried.is_none_or(|tried| tried.elapsed() >= PAUSE) {
-                match self.fetch(url).await {
-                    Ok(keys) => *set.keys.lock() = Some((keys, Instant::now() + FRESH_FOR)),
-                    Err(error) => tracing::warn!(%error, "could not fetch a key set"),
+        let is_current = match set.find(token) {
+            Some((_, true)) => true,
+            // A stale key still serves, so nobody queues behind a provider that hangs.
+            Some((_, false)) => match set.tried.try_lock() {
+                Ok(mut tried) if tried.is_none_or(|(at, succeeded)| succeeded || at.elapsed() >= TIMEOUT + PAUSE) => {
+                    self.renew(url, &set, &mut tried).await
                 }
-                *tried = Some(Instant::now());
+                _ => true,
+            },
+            // The key may have just been published, so only a fetch that begins after now can rule it out.
+            None => {
+                let asked = Instant::now();
+                let mut tried = set.tried.lock().await;
+                match *tried {
+                    Some((at, succeeded)) if at >= asked => succeeded,
+                    _ if set.find(token).is_some() => true,
+                    last => {
+                        tokio::time::sleep(last.map_or(Duration::ZERO, |(at, _)| PAUSE.saturating_sub(at.elapsed())))
+                            .await;
+                        self.renew(url, &set, &mut tried).await
+                    }
+                }
             }
-        }
+        };
         match set.find(token) {
             Some((key, _)) => Ok(Key {
                 algorithm,
                 key: DecodingKey::from_jwk(&key).map_err(|_| refused("the key that the token names is malformed"))?,
             }),
-            None if set.keys.lock().is_none() => {
+            None if !is_current => {
                 Err(Error::new(Cause::Unavailable, "The identity provider's keys could not be fetched. Try again"))
             }
             None => Err(refused("the key set has no key with the token's `kid` and algorithm")),
         }
+    }
+
+    /// Says whether the fetch succeeded.
+    async fn renew(&self, url: &str, set: &KeySet, tried: &mut Option<(Instant, bool)>) -> bool {
+        let began = Instant::now();
+        let fetched = self.fetch(url).await.map(|keys| *set.keys.lock() = Some((keys, began + FRESH_FOR)));
+        *tried = Some((began, fetched.is_ok()));
+        fetched.inspect_err(|error| tracing::warn!(%error, "could not fetch a key set")).is_ok()
     }
 
     async fn fetch(&self, url: &str) -> Result<Vec<Jwk>, Box<dyn std::error::Error + Send + Sync>> {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::token::{Key, Token};
+use super::token::Token;
 use super::{Authenticator, Granted, refused};
+use crate::catalog::key::{Key, check_url};
 use crate::catalog::{Actor, Identity, Place};
 use crate::config;
 use crate::error::{Cause, Error, Result, unless_row_fails};
@@ -29,6 +30,7 @@ fn claim<'a>(claims: &'a Object, name: &str) -> &'a Value {
 
 impl Provider {
     pub fn new(config: &config::Provider, place: &Place) -> Result<Self> {
+        config.jwks_url.as_deref().map_or(Ok(()), check_url).map_err(|error| error.context("`auth.providers`"))?;
         let key = config
             .algorithm
             .as_ref()

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use jiff::Timestamp;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, crypto};
+use jsonwebtoken::Algorithm;
 
 use super::refused;
 use crate::catalog::Place;
+use crate::catalog::key::{self, Key};
 use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::value::{Limits, Object, Value, json};
@@ -35,28 +36,15 @@ pub struct Token<'a> {
     signature: &'a str,
 }
 
-pub struct Key {
-    pub algorithm: Algorithm,
-    pub key: DecodingKey,
-}
-
-fn algorithm(name: &str) -> Result<Algorithm> {
-    let known = crate::query::syntax::ALGORITHMS.into_iter().find(|known| known.eq_ignore_ascii_case(name));
-    known.and_then(|known| known.parse().ok()).ok_or_else(|| refused("the algorithm is not supported"))
-}
-
-impl Key {
-    /// `text` is the shared secret, or a public key as PEM.
-    pub fn new(name: &str, text: &str) -> Result<Self> {
-        let (algorithm, pem) = (algorithm(name)?, text.trim().as_bytes());
-        let key = match &name.to_uppercase()[..2] {
-            "HS" => DecodingKey::from_secret(text.as_bytes()),
-            "ES" => DecodingKey::from_ec_pem(pem),
-            "ED" => DecodingKey::from_ed_pem(pem),
-            _ => DecodingKey::from_rsa_pem(pem),
-        };
-        Ok(Self { algorithm, key: key.map_err(|error| Error::invalid(format_args!("The key for {name} cannot be used ({error}). It must be a shared secret for HS, and a PEM public key for the others")))? })
-    }
+/// The same claims, with those that name a session under their short names.
+pub fn renamed(claims: &Object) -> Object {
+    let short = |name: &str| {
+        let spelling = SPELLINGS.iter().find(|(_, others)| {
+            name == others[0] || name.strip_prefix(LONG_PREFIX).is_some_and(|name| others.contains(&name))
+        });
+        spelling.map_or(name, |(short, _)| short).into()
+    };
+    claims.iter().map(|(name, value)| (short(name), value.clone())).collect()
 }
 
 impl<'a> Token<'a> {
@@ -69,25 +57,14 @@ impl<'a> Token<'a> {
             else {
                 return None;
             };
-            let renamed = |name: &str| {
-                SPELLINGS.iter().find(|(_, others)| {
-                    name == others[0] || name.strip_prefix(LONG_PREFIX).is_some_and(|name| others.contains(&name))
-                })
-            };
-            let claims = raw_claims
-                .iter()
-                .map(|(name, value)| {
-                    (renamed(name).map_or_else(|| name.clone(), |(short, _)| (*short).into()), value.clone())
-                })
-                .collect();
-            Some(Self { header, claims, raw_claims, signed, signature })
+            Some(Self { header, claims: renamed(&raw_claims), raw_claims, signed, signature })
         };
         read()
             .ok_or_else(|| Error::invalid("There was a problem with authentication: the token is not a JSON Web Token"))
     }
 
     pub fn algorithm(&self) -> Result<Algorithm> {
-        algorithm(self.header.field("alg").as_text().unwrap_or_default())
+        key::algorithm(self.header.field("alg").as_text().unwrap_or_default()).map_err(refused)
     }
 
     pub fn place(&self) -> Place {
@@ -99,9 +76,10 @@ impl<'a> Token<'a> {
 
     /// Checks the signature and the times, with no leeway, and gives the expiry.
     pub fn verify(&self, key: &Key) -> Result<Timestamp> {
-        if self.algorithm()? != key.algorithm
-            || !crypto::verify(self.signature, self.signed.as_bytes(), &key.key, key.algorithm).unwrap_or(false)
-        {
+        if self.algorithm()? != key.algorithm {
+            return Err(refused("the token's algorithm is not the key's"));
+        }
+        if !key.verifies(self.signed, self.signature) {
             return Err(refused("the token's signature is wrong"));
         }
         let time = |claim: &str| {
@@ -134,22 +112,7 @@ pub fn issue(mut claims: Object, place: &Place, lifetime: Duration, name: &str, 
         .into_iter()
         .chain(selected.map(|(claim, name)| (claim.into(), name.clone().into())))
         .for_each(|(claim, value)| claims.insert(claim, value));
-    let (algorithm, pem) = (algorithm(name)?, key.trim().as_bytes());
-    let key = match &name.to_uppercase()[..2] {
-        "HS" => EncodingKey::from_secret(key.as_bytes()),
-        "ES" => EncodingKey::from_ec_pem(pem),
-        "ED" => EncodingKey::from_ed_pem(pem),
-        _ => EncodingKey::from_rsa_pem(pem),
-    };
     let part = |fields: Object| BASE64.encode(json::to_string(&fields.into()));
     let signed = format!("{}.{}", part(object! { "alg" => name, "typ" => "JWT" }), part(claims.clone()));
-    let signature = key.and_then(|key| crypto::sign(signed.as_bytes(), &key, algorithm));
-    Ok((
-        format!(
-            "{signed}.{}",
-            signature
-                .map_err(|_| Error::invalid(format_args!("The ISSUER KEY is not a PEM private key for {name}")))?
-        ),
-        claims,
-    ))
+    Ok((format!("{signed}.{}", key::sign(name, key, &signed)?), claims))
 }

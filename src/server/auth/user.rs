@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::token::{self, Key, Token};
+use super::token::{self, Token};
 use super::{Authenticator, Granted, refused};
+use crate::catalog::key::Key;
 use crate::catalog::{Actor, Catalog, Class, Entry, Identity, Origin, Place, User};
 use crate::error::{Error, Result};
 use crate::execute::{Caller, Executor};
@@ -96,8 +97,12 @@ impl Authenticator {
         let first_access = catalog
             .entries(&place, Class::Access)
             .find(|(_, entry)| matches!(entry, Entry::Access(access) if access.definition.record));
-        let mut claims =
-            if let Value::Object(claims) = options.field("claims") { claims.clone() } else { Object::default() };
+        // Renamed now, so that no other spelling of a claim overrides the record or its database.
+        let mut claims = if let Value::Object(claims) = options.field("claims") {
+            token::renamed(claims)
+        } else {
+            Object::default()
+        };
         claims.insert("ID", record.to_string());
         claims.insert(
             MINTER,

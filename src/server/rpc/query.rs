@@ -52,7 +52,7 @@ impl Client {
             (1..).zip(&outcomes).filter(|(_, (outcome, _))| outcome.time > self.server.config.log.slow_query)
         {
             self.server.metrics.slow_queries.inc();
-            tracing::warn!(time = ?outcome.time, identity = ?identity.actor.to_string(), statement = number, query = ?without_literals(text), "slow query");
+            tracing::warn!(time = ?outcome.time, identity = ?identity.actor.to_string(), statement = number, query = ?without_literals(&statements), "slow query");
         }
         Ok(outcomes.into_iter().map(|(outcome, kind)| envelope::statement(outcome, kind)).collect())
     }
@@ -180,10 +180,17 @@ impl Client {
 }
 
 /// A query for the log: quoted text may be a password or a hidden value, so it is left out.
-fn without_literals(text: &str) -> String {
-    let (mut shown, mut chars) = (String::new(), text.chars());
+/// It is printed afresh, since an apostrophe in a comment would turn the quotes inside out.
+fn without_literals(statements: &[Statement]) -> String {
+    let printed = statements.iter().filter_map(|statement| match statement {
+        Statement::Expr(expr) => Some(format!("{expr}; ")),
+        Statement::Live(live, _) => Some(format!("{live}; ")),
+        _ => None,
+    });
+    let printed = printed.flat_map(|text| text.chars().collect::<Vec<_>>());
+    let (mut shown, mut chars) = (String::new(), printed);
     while let Some(c) = chars.next().filter(|_| shown.len() < 300) {
-        if matches!(c, '\'' | '"') {
+        if matches!(c, '\'' | '"' | '`') {
             while chars.next().is_some_and(|inner| inner != c && (inner != '\\' || chars.next().is_some())) {}
             shown.push('?');
         } else {
