@@ -1,10 +1,21 @@
 //! Tests of the real binary, over real sockets. Each starts its own daemon on a free port.
 
+mod agreement;
+mod bad_input;
 mod cli;
 mod cli_support;
 mod cli_transfer;
 mod cli_watch;
+mod complete;
 mod config;
 mod config_migrations;
+mod http;
+mod identity;
+mod permitted;
+mod protocol;
+mod ready;
 mod smoke;
+mod storage;
 mod support;
+mod tokens;
+mod transactions;

@@ -1,11 +1,14 @@
 //! A daemon in a temporary folder, and a JSON client for it.
 
+mod checks;
 mod client;
 mod daemon;
+pub mod signer;
 
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+pub use checks::{basic, column, summary};
 pub use client::Client;
 pub use daemon::Daemon;
 use serde_json::{Value, json};

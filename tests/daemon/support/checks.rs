@@ -1,0 +1,30 @@
+//! Short forms for what tests ask most often.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+use super::{Daemon, PASSWORD};
+
+/// One field of each object.
+pub fn column(objects: &[Value], field: &str) -> Value {
+    objects.iter().map(|object| object[field].clone()).collect()
+}
+
+/// The action and the result of each notification.
+pub fn summary(notifications: &[Value]) -> Value {
+    notifications.iter().map(|notification| json!([notification["action"], notification["result"]])).collect()
+}
+
+/// The value of an `Authorization` header.
+pub fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+impl Daemon {
+    /// `POST /sql` as root in `app`/`app`. Gives the status and the body.
+    pub async fn sql(&self, query: &str) -> (u16, Value) {
+        let headers = [("authorization", &*basic("root", PASSWORD)), ("surreal-ns", "app"), ("surreal-db", "app")];
+        let (status, _, body) = self.http("POST /sql", &headers, query.as_bytes()).await;
+        (status, serde_json::from_slice(&body).unwrap())
+    }
+}
