@@ -165,6 +165,9 @@ impl Runner<'_> {
 }
 
 fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
+    if field.path.len() == 1 && top_field(&field) == "id" && (field.value.is_some() || field.readonly) {
+        bail!("The `id` field takes no VALUE or READONLY. Use DEFAULT to choose ids");
+    }
     if let Some(computed) = &field.computed {
         let indexed =
             table.indexes.iter().any(|index| index.definition.columns.iter().any(|column| column[0] == field.path[0]));

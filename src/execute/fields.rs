@@ -3,7 +3,7 @@
 use crate::catalog::permit::Sight;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
-use crate::query::syntax::{Action, DefineField, Expr, Part, Path, PathText};
+use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText};
 use crate::query::{Kind, Scope, edit};
 use crate::value::{RecordId, Value};
 
@@ -12,8 +12,7 @@ pub struct Fitting<'a> {
     pub id: &'a RecordId,
     /// NONE for a new row.
     pub before: &'a Value,
-    /// The row was given whole, so a field that is left out was not necessarily meant to go.
-    pub replaced: bool,
+    pub data: &'a Data,
     pub scope: &'a Scope<'a>,
 }
 
@@ -32,9 +31,11 @@ impl Fitting<'_> {
                     continue;
                 }
                 let value = self
-                    .settle(field, &place, &row, at(&input, &place))
+                    .settle(field, &place, &row, self.given(&input, &place))
                     .map_err(|error| self.blame(error, field, &place))?;
-                if !value.is_identical(at(&row, &place)) {
+                // Defining `a.b` makes `a` an object, unless `a` has a type that lets it be missing.
+                let lacks_parent = at(&row, &place[..place.len() - 1]).is_none();
+                if lacks_parent || !value.is_identical(at(&row, &place)) {
                     row = edit::set(row, &place, &value, self.scope)?;
                 }
                 if value.is_nullish() && field.kind.is_some() {
@@ -47,6 +48,16 @@ impl Fitting<'_> {
             check_defined(table, &row, &mut Vec::new())?;
         }
         Ok(row)
+    }
+
+    /// `$input`: NONE for a field that the statement left alone.
+    fn given<'v>(&self, input: &'v Value, place: &[Part]) -> &'v Value {
+        let is_named = match self.data {
+            Data::Set(assignments) => assignments.iter().any(|(path, ..)| place.starts_with(path)),
+            data => matches!(data, Data::Content(_) | Data::Replace(_)),
+        };
+        let value = at(input, place);
+        if is_named || value != at(self.before, place) { value } else { &Value::None }
     }
 
     fn settle(&self, field: &DefineField, place: &[Part], row: &Value, input: &Value) -> Result<Value> {
@@ -66,20 +77,24 @@ impl Fitting<'_> {
             Some(kind) => kind.coerce(value),
             None => Ok(value),
         };
-        if value != *old {
+        let permitted = |value: Value| -> Result<Value> {
             let vars = [("value", &value), ("after", &value), ("before", old), ("input", input)];
-            if !self.sight.allows_field(
-                field,
-                if is_new { Action::Create } else { Action::Update },
-                row,
-                &vars,
-                self.scope,
-            )? {
-                value = old.clone();
-            }
+            let action = if is_new { Action::Create } else { Action::Update };
+            Ok(if value == *old || self.sight.allows_field(field, action, row, &vars, self.scope)? {
+                value
+            } else {
+                old.clone()
+            })
+        };
+        // The rule judges the final value. For a hidden field it also comes first, or READONLY and
+        // ASSERT would tell a caller who may not write it whether a guess is right.
+        if !is_new && self.sight.filtered && self.sight.table.is_guarded(top_field(field)) {
+            value = permitted(value)?;
         }
         if field.readonly && !is_new {
-            if (value.is_none() && self.replaced) || coerce(value).is_ok_and(|value| value == *old) {
+            if (value.is_none() && matches!(self.data, Data::Content(_)))
+                || coerce(value).is_ok_and(|value| value == *old)
+            {
                 return Ok(old.clone());
             }
             bail!("it is READONLY");
@@ -97,7 +112,7 @@ impl Fitting<'_> {
         {
             bail!("{} does not conform to: {assert}", value.brief());
         }
-        Ok(value)
+        permitted(value)
     }
 
     /// Names the field. If the caller may not see all of the row, the message quotes none of it.
@@ -178,7 +193,8 @@ fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
             );
         }
         let is_free = |field: &DefineField| {
-            field.path.len() == here.len() && (field.flexible || !field.kind.as_ref().is_some_and(has_plain_object))
+            field.path.len() == here.len()
+                && (field.flexible || field.kind.as_ref().is_some_and(|kind| !has_plain_object(kind)))
         };
         if !definitions.any(is_free) {
             check_defined(table, child, here)?;
@@ -191,7 +207,7 @@ fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
 fn has_plain_object(kind: &Kind) -> bool {
     match kind {
         Kind::Object => true,
-        Kind::Array(kind, _) => has_plain_object(kind),
+        Kind::Array(kind, _) => **kind == Kind::Any || has_plain_object(kind),
         Kind::Either(kinds) => kinds.iter().any(has_plain_object),
         _ => false,
     }

@@ -84,15 +84,21 @@ impl Grouping {
         }
         let uses_row = |expr: &Expr| Inputs::of(expr, &|_| None).row;
         match expr {
-            Expr::Call(function, args) => match (aggregate_named(function.name), &args[..]) {
-                (Some(Aggregate::Count), []) => self.aggregate(Aggregate::Count, &Expr::TRUE),
-                (Some(Aggregate::Collect), [input]) if uses_row(input) && !has_aggregate(input) => {
-                    Expr::Call(function, vec![self.aggregate(Aggregate::Collect, input)])
+            Expr::Call(function, args) if let Some(aggregate) = aggregate_named(function.name) => {
+                match (aggregate, &args[..]) {
+                    (Aggregate::Count, []) => self.aggregate(aggregate, &Expr::TRUE),
+                    (Aggregate::Collect, [input]) if function.name == "array::group" => {
+                        self.aggregate(aggregate, input)
+                    }
+                    (Aggregate::Collect, [input, rest @ ..]) if !has_aggregate(input) => {
+                        Expr::Call(function, [vec![self.aggregate(aggregate, input)], self.each(rest)].concat())
+                    }
+                    (_, [input]) if aggregate != Aggregate::Collect => self.aggregate(aggregate, input),
+                    _ => Expr::Call(function, self.each(args)),
                 }
-                (Some(aggregate), [input]) if aggregate != Aggregate::Collect => self.aggregate(aggregate, input),
-                _ if uses_row(expr) && !args.iter().any(uses_row) => self.aggregate(Aggregate::Collect, expr),
-                _ => Expr::Call(function, self.each(args)),
-            },
+            }
+            _ if !has_aggregate(expr) && !self.follows_from_keys(expr) => self.aggregate(Aggregate::Collect, expr),
+            Expr::Call(function, args) => Expr::Call(function, self.each(args)),
             Expr::Custom(name, args) => Expr::Custom(name.clone(), self.each(args)),
             Expr::Binary(operator, pair) => Expr::binary(self.rewrite(&pair[0]), *operator, self.rewrite(&pair[1])),
             Expr::And(terms) => Expr::And(self.each(terms)),
@@ -117,6 +123,12 @@ impl Grouping {
             _ if uses_row(expr) => self.aggregate(Aggregate::Collect, expr),
             _ => expr.clone(),
         }
+    }
+
+    /// Whether an expression reads no field but those that the keys start with.
+    fn follows_from_keys(&self, expr: &Expr) -> bool {
+        let keyed: Vec<_> = self.keys.iter().flat_map(|key| Inputs::of(key, &|_| None).fields).collect();
+        Inputs::of(expr, &|_| None).fields.iter().all(|field| keyed.contains(field))
     }
 
     fn each(&mut self, exprs: &[Expr]) -> Vec<Expr> {
@@ -186,7 +198,7 @@ impl Grouping {
         let mut grown = 0;
         for ((state, input), (aggregate, _)) in group.states.iter_mut().zip(inputs).zip(&self.aggregates) {
             match state {
-                State::Count(count) => *count += truths(input),
+                State::Count(count) => *count += usize::from(input.is_truthy()),
                 State::Sum(sum) if input.is_number() => sum.add(input),
                 State::Values(values) if input.is_number() || matches!(input, Value::Datetime(..)) => {
                     let count = values.entry(input.clone()).or_default();
@@ -212,7 +224,7 @@ impl Grouping {
         let mut shrunk = 0;
         for (state, input) in group.states.iter_mut().zip(inputs) {
             match state {
-                State::Count(count) => *count -= truths(input),
+                State::Count(count) => *count -= usize::from(input.is_truthy()),
                 State::Sum(sum) if input.is_number() => sum.remove(input),
                 State::Values(values) => match values.get_mut(input) {
                     Some(1) => shrunk += values.remove(input).map_or(0, |_| 48 + input.weight()),
@@ -246,10 +258,6 @@ impl Grouping {
     }
 }
 
-fn truths(input: &Value) -> usize {
-    input.elements().iter().filter(|value| value.is_truthy()).count()
-}
-
 /// Functions of a whole column, whose argument is worked out row by row.
 fn aggregate_named(name: &str) -> Option<Aggregate> {
     Some(match name {
@@ -261,7 +269,7 @@ fn aggregate_named(name: &str) -> Option<Aggregate> {
         "math::stddev" | "math::variance" | "math::median" | "math::mode" | "math::product" | "math::spread" => {
             Aggregate::Collect
         }
-        _ if name.starts_with("array::") => Aggregate::Collect,
+        "array::group" | "array::distinct" | "array::join" => Aggregate::Collect,
         _ => return None,
     })
 }
@@ -270,8 +278,16 @@ fn has_aggregate(expr: &Expr) -> bool {
     match expr {
         Expr::Call(function, args) => aggregate_named(function.name).is_some() || args.iter().any(has_aggregate),
         Expr::Binary(_, pair) => pair.iter().any(has_aggregate),
-        Expr::Array(items) => items.iter().any(has_aggregate),
-        Expr::Access(inner, _) | Expr::Negate(inner) => has_aggregate(inner),
+        Expr::Array(items) | Expr::And(items) | Expr::Or(items) | Expr::Block(items) | Expr::Custom(_, items) => {
+            items.iter().any(has_aggregate)
+        }
+        Expr::Object(entries) => entries.iter().any(|(_, value)| has_aggregate(value)),
+        Expr::If(branches, otherwise) => branches
+            .iter()
+            .flat_map(|(condition, body)| [condition, body])
+            .chain(otherwise.as_deref())
+            .any(has_aggregate),
+        Expr::Access(inner, _) | Expr::Negate(inner) | Expr::Not(inner) => has_aggregate(inner),
         Expr::Cast(cast) => has_aggregate(&cast.1),
         _ => false,
     }

@@ -42,7 +42,7 @@ impl Runner<'_> {
                     .iter()
                     .map(|index| text(index.definition.name.clone(), Definition::Index(index.definition.clone())));
                 return Ok(
-                    object! { "fields" => fields.collect::<Object>(), "indexes" => indexes.collect::<Object>() }.into(),
+                    object! { "fields" => fields.collect::<Object>(), "indexes" => indexes.collect::<Object>(), "events" => Object::default(), "lives" => Object::default(), "tables" => Object::default() }.into(),
                 );
             }
             Subject::Level(Level::Root) => object! { "namespaces" => all(Class::Namespace) },

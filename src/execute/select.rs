@@ -81,8 +81,8 @@ impl Runner<'_> {
         let (start, limit) = window_bounds(select, &Scope { row: outer.row, ..scope })?;
         // A second row is enough to know that ONLY fails.
         let room = start.saturating_add(if select.only { limit.min(2) } else { limit });
-        if select.only && matches!(targets[..], [Value::None]) {
-            bail!("SELECT … FROM ONLY needs a record, but found NONE");
+        if select.only && matches!(targets[..], [Value::None | Value::Null]) {
+            bail!("SELECT … FROM ONLY needs a record, but found {}", targets[0]);
         }
         if select.explain {
             let ordering = stops_early(select, &targets).then(|| Ordering::of(select));
@@ -310,7 +310,10 @@ impl Runner<'_> {
 /// One row for each element of the arrays at `paths`.
 fn split(row: Value, paths: &[Path], scope: &Scope, each: Each) -> Result<Next> {
     let Some((path, rest)) = paths.split_first() else { return each(row, Sorted::default(), 0) };
-    for element in scope.walk(&row, path)?.elements() {
+    let whole = scope.walk(&row, path)?;
+    // An empty array keeps its row.
+    let elements = if whole.elements().is_empty() { std::slice::from_ref(&whole) } else { whole.elements() };
+    for element in elements {
         let next =
             scope.budget().descend(|| split(edit::set(row.clone(), path, element, scope)?, rest, scope, each))?;
         if matches!(next, Next::Stop) {

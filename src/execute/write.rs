@@ -11,10 +11,10 @@ use crate::catalog::permit::{OnError, Sight};
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::query::projection::project;
-use crate::query::syntax::{Action, Data, Output, Part, Projection, Role, Rows, Verb, Write};
+use crate::query::syntax::{Action, Data, Expr, Output, Part, Projection, Role, Rows, Verb, Write};
 use crate::query::{Cover, Kind, Scope, edit};
 use crate::store::Draft;
-use crate::value::{Object, RecordId, Value, diff, patch};
+use crate::value::{Object, RecordId, Value, diff, patch, surrealdb_diff};
 
 struct Writer<'a> {
     runner: &'a Runner<'a>,
@@ -34,10 +34,6 @@ struct Existing {
 impl Runner<'_> {
     pub(super) fn run_write(&self, statement: &Write, outer: &Scope) -> Result<Value> {
         let (draft, targets) = (self.draft(outer)?, targets(&statement.targets, outer)?);
-        let identity = &self.caller.identity;
-        if identity.is_system() {
-            identity.require_role(Role::Editor, &self.caller.place, "Record")?;
-        }
         let mut writer = Writer { runner: self, draft, statement, scope: outer.inner(), results: Vec::new(), held: 0 };
         if statement.explain {
             return self.explain(
@@ -70,16 +66,17 @@ impl Writer<'_> {
         };
         let verb = &self.statement.verb;
         let table = if matches!(verb, Verb::Create | Verb::Upsert) {
-            self.runner.ensure_table(name, &self.scope)?
+            let Some(table) = self.table_to_add_to(name)? else { return Ok(()) };
+            table
         } else {
             self.runner.table(name)?
         };
         writable(&table)?;
         let is_range = id.is_some_and(|id| matches!(id.key(), Value::Range(_)));
         match (verb, id) {
-            (Verb::Create | Verb::Upsert, _) if is_range => bail!("Cannot create a range of records: {target}"),
+            (Verb::Create, _) if is_range => bail!("Cannot create a range of records: {target}"),
             (Verb::Create, _) => self.create(&table, id, None),
-            (Verb::Upsert, Some(id)) => match self.runner.stored(&table, id)? {
+            (Verb::Upsert, Some(id)) if !is_range => match self.runner.stored(&table, id)? {
                 Some(stored) => self.change_found(&table, stored, &Value::None),
                 None => self.create(&table, Some(id), None),
             },
@@ -91,8 +88,22 @@ impl Writer<'_> {
         }
     }
 
+    fn is_editor(&self) -> bool {
+        self.runner.caller.identity.has_role(Role::Editor, &self.runner.caller.place)
+    }
+
+    /// To a caller who may not define it, a missing table is as closed as a new one would be.
+    fn table_to_add_to(&self, name: &str) -> Result<Option<Arc<Table>>> {
+        if self.is_editor() {
+            self.runner.ensure_table(name, &self.scope).map(Some)
+        } else {
+            self.runner.find_table(name)
+        }
+    }
+
+    /// A Viewer reads everything, but writes only what the rules allow.
     fn sight<'t>(&self, table: &'t Table) -> Sight<'t> {
-        self.runner.sight(table, &self.scope)
+        Sight { filtered: !self.is_editor(), ..self.runner.sight(table, &self.scope) }
     }
 
     /// The rows that the caller may change. The rule comes first, so WHERE never runs on another's row.
@@ -141,7 +152,15 @@ impl Writer<'_> {
     fn create(&mut self, table: &Arc<Table>, id: Option<&RecordId>, given: Option<Value>) -> Result<()> {
         let blank = Value::Object(id.map(|id| ("id".into(), id.clone().into())).into_iter().collect());
         let is_insert = given.is_some();
-        let row = given.map_or_else(|| self.edited(table, blank.clone(), &self.scope.on(&blank)), Ok)?;
+        let mut row = given.map_or_else(|| self.edited(table, blank, &self.scope), Ok)?;
+        // A row that is copied from another table keeps its key.
+        if let (None, Value::Object(fields)) = (id, &mut row)
+            && let Value::Record(other, None) = fields.field("id")
+            && other.table() != table.name()
+        {
+            let key = other.key().clone();
+            fields.insert("id", key);
+        }
         let chosen = id
             .cloned()
             .map(Ok)
@@ -155,7 +174,7 @@ impl Writer<'_> {
         };
         if let Value::Object(row) = &row
             && found.is_none()
-            && (ignore || (updates && (is_insert || chosen.is_none())))
+            && (ignore || (updates && chosen.is_none()))
         {
             found = index::clashing(self.draft, table, row)?;
         }
@@ -164,6 +183,13 @@ impl Writer<'_> {
                 self.change_found(table, stored, if is_insert { &row } else { &Value::None })
             }
             (Some(_), _) if ignore => Ok(()),
+            // Only a caller who could have created the row learns that its id is taken.
+            _ if self.sight(table).fold_rule(Action::Create, &self.scope)? == Expr::Value(false.into()) => Ok(()),
+            (Some(_), Some(id))
+                if !self.allows(table, Action::Create, &self.fitted(table, &id, None, row.clone())?)? =>
+            {
+                Ok(())
+            }
             (Some(_), Some(id)) => Err(Error::new(
                 Cause::AlreadyExists("Record", id.to_string()),
                 format_args!("Database record `{id}` already exists"),
@@ -209,7 +235,7 @@ impl Writer<'_> {
                 (Some(Value::Table(_) | Value::String(_)), _) => bail!("INSERT takes objects, not {}", row.brief()),
                 _ => bail!("INSERT needs INTO and a table, or rows whose id is a record id"),
             };
-            let table = self.runner.ensure_table(name, &self.scope)?;
+            let Some(table) = self.table_to_add_to(name)? else { continue };
             writable(&table)?;
             self.scope.budget().weigh(1024)?;
             self.create(&table, None, Some(row.clone()))?;
@@ -262,11 +288,11 @@ impl Writer<'_> {
     fn write(&mut self, table: &Table, id: &RecordId, existing: Option<Existing>, row: Option<Value>) -> Result<()> {
         let (before, seen) = existing.map(|Existing { stored, seen }| (stored, seen)).unzip();
         let after = row.map(|row| self.fitted(table, id, before.as_ref(), row)).transpose()?;
-        if let Some(after) = &after {
-            let (sight, action) = (self.sight(table), if before.is_some() { Action::Update } else { Action::Create });
-            if sight.filtered && !sight.allows(&sight.fold_rule(action, &self.scope)?, after, &self.scope)? {
-                return Ok(());
-            }
+        let action = if before.is_some() { Action::Update } else { Action::Create };
+        if let Some(after) = &after
+            && !self.allows(table, action, after)?
+        {
+            return Ok(());
         }
         let whole_row = Output::Projected(Projection::default());
         let output = self.statement.output.as_ref().unwrap_or(if after.is_none() { &Output::None } else { &whole_row });
@@ -275,8 +301,16 @@ impl Writer<'_> {
             Some(stored) if shows_before && self.may_select(table, stored)? => seen,
             _ => None,
         };
-        index::put_row(self.draft, table, id, before, after.clone())?;
+        // `1.0` over `1` is no change.
+        if before.as_deref() != after.as_deref() {
+            index::put_row(self.draft, table, id, before, after.clone())?;
+        }
         if *output == Output::None { Ok(()) } else { self.report(table, output, seen, after) }
+    }
+
+    fn allows(&self, table: &Table, action: Action, row: &Object) -> Result<bool> {
+        let sight = self.sight(table);
+        Ok(!sight.filtered || sight.allows(&sight.fold_rule(action, &self.scope)?, row, &self.scope)?)
     }
 
     fn fitted(&self, table: &Table, id: &RecordId, before: Option<&Object>, row: Value) -> Result<Object> {
@@ -285,8 +319,8 @@ impl Writer<'_> {
             bail!("Found {} for the `id` field, but the record is {id}", row.field("id").brief());
         }
         row.insert("id", id.clone());
-        let (before, replaced) = (Value::from(before.cloned()), matches!(self.statement.data, Data::Content(_)));
-        let fitting = Fitting { sight: self.sight(table), id, before: &before, replaced, scope: &self.scope };
+        let (before, data) = (Value::from(before.cloned()), &self.statement.data);
+        let fitting = Fitting { sight: self.sight(table), id, before: &before, data, scope: &self.scope };
         let row = if self.runner.caller.importing {
             edit::drop_none_fields(row.into())
         } else {
@@ -301,7 +335,7 @@ impl Writer<'_> {
 
     /// A select rule that fails hides the row, and does not fail the write.
     fn reading_sight<'t>(&self, table: &'t Table) -> Sight<'t> {
-        Sight { on_error: OnError::Deny, ..self.sight(table) }
+        Sight { on_error: OnError::Deny, ..self.runner.sight(table, &self.scope) }
     }
 
     fn may_select(&self, table: &Table, stored: &Object) -> Result<bool> {
@@ -325,10 +359,9 @@ impl Writer<'_> {
         let result = match output {
             Output::None | Output::Null => Value::Null,
             Output::Before => before,
-            Output::Projected(Projection::Diff) => diff(&before, &after),
+            Output::Projected(Projection::Diff) => surrealdb_diff(&before, &after),
             Output::Projected(projection) => {
-                let row = if after.is_none() && *projection != Projection::default() { &before } else { &after };
-                project(projection, &self.scope.on(row).with(&[("before", &before), ("after", &after)]))?
+                project(projection, &self.scope.on(&after).with(&[("before", &before), ("after", &after)]))?
             }
         };
         self.runner.hold(&mut self.held, result.weight())?;
@@ -356,6 +389,7 @@ fn chosen_id(table: &Table, stated: &Value) -> Option<Result<RecordId>> {
         key => key.as_int().map_or_else(|| key.clone(), Value::Int),
     };
     Some(match key {
+        Value::String(text) if text.is_empty() => Err(Error::invalid("An empty string cannot be a row's id")),
         Value::Range(_) => Err(Error::invalid("A range cannot be a row's id")),
         key => RecordId::checked(table.name().clone(), key),
     })

@@ -208,7 +208,8 @@ fn comparison(condition: &Expr) -> Option<(FieldPath, Operator, Value)> {
             prefixed(args[0].field_names(), &args[1])
         }
         Expr::Path(path) => match path.split_last()? {
-            (Part::Method(name, args), field) if name == "starts_with" && args.len() == 1 => {
+            // A longer path may go through an array, and then gives an array of answers.
+            (Part::Method(name, args), field @ [_]) if name == "starts_with" && args.len() == 1 => {
                 prefixed(super::syntax::field_names(field), &args[0])
             }
             _ => None,

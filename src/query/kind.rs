@@ -163,6 +163,7 @@ impl Kind {
     fn reinterpret(&self, value: &Value, limits: Limits) -> Option<Value> {
         let converted = match (self, value) {
             (Self::String, Value::Bytes(bytes)) => std::str::from_utf8(bytes).ok()?.into(),
+            (Self::String, Value::Decimal(n)) => n.to_string().into(),
             (Self::String, _) => value.to_text().into(),
             (Self::Bool, Value::String(text)) => Value::Bool(text.parse().ok()?),
             (Self::Int, Value::String(text)) => Value::Int(text.parse().ok()?),

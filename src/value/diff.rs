@@ -8,23 +8,41 @@ use crate::object;
 /// Longer text is replaced whole: a text diff takes quadratic time at worst.
 const LONGEST_DIFFED_TEXT: usize = 16 << 10;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Exact,
+    SurrealDb,
+}
+
+/// What SurrealDB sends, which does not always apply as it stands: names are not escaped, an array's
+/// removed places are listed upwards, and `1` to `1.0` is no change.
+pub fn surrealdb_diff(before: &Value, after: &Value) -> Value {
+    let mut operations = Vec::new();
+    collect(before, after, "", Dialect::SurrealDb, &mut operations);
+    operations.into()
+}
+
+/// A patch that turns `before` into exactly `after`.
 pub fn diff(before: &Value, after: &Value) -> Value {
     let mut operations = Vec::new();
     // The path `/` is read as the whole value, so it cannot name a field whose name is empty.
     let unnamed = [before, after].map(|value| if let Value::Object(object) = value { object.get("") } else { None });
     match unnamed {
-        [None, None] => collect(before, after, "", &mut operations),
+        [None, None] => collect(before, after, "", Dialect::Exact, &mut operations),
         _ if before.is_identical(after) => {}
         _ => operations.push(object! { "op" => "replace", "path" => "", "value" => after.clone() }.into()),
     }
     operations.into()
 }
 
-fn collect(before: &Value, after: &Value, path: &str, out: &mut Vec<Value>) {
-    if before.is_identical(after) {
+fn collect(before: &Value, after: &Value, path: &str, dialect: Dialect, out: &mut Vec<Value>) {
+    let exact = dialect == Dialect::Exact;
+    if before.is_identical(after) || (!exact && before == after) {
         return;
     }
-    let child = |name: &str| format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"));
+    let child = |name: &str| {
+        if exact { format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")) } else { format!("{path}/{name}") }
+    };
     let remove = |path: String| Value::from(object! { "op" => "remove", "path" => path });
     let set =
         |op: &str, path: &str, value: Value| Value::from(object! { "op" => op, "path" => path, "value" => value });
@@ -35,7 +53,7 @@ fn collect(before: &Value, after: &Value, path: &str, out: &mut Vec<Value>) {
             );
             for (name, value) in after.iter() {
                 match before.get(name) {
-                    Some(old) => collect(old, value, &child(name), out),
+                    Some(old) => collect(old, value, &child(name), dialect, out),
                     None => out.push(set("add", &child(name), value.clone())),
                 }
             }
@@ -43,14 +61,18 @@ fn collect(before: &Value, after: &Value, path: &str, out: &mut Vec<Value>) {
         (Value::Array(before), Value::Array(after)) => {
             for (at, value) in after.iter().enumerate() {
                 match before.get(at) {
-                    Some(old) => collect(old, value, &format!("{path}/{at}"), out),
+                    Some(old) => collect(old, value, &format!("{path}/{at}"), dialect, out),
                     None => out.push(set("add", &format!("{path}/{at}"), value.clone())),
                 }
             }
             // From the end, so that each index still holds when its turn comes.
-            out.extend((after.len()..before.len()).rev().map(|at| remove(format!("{path}/{at}"))));
+            let mut gone = Vec::from_iter(after.len()..before.len());
+            if exact {
+                gone.reverse();
+            }
+            out.extend(gone.into_iter().map(|at| remove(format!("{path}/{at}"))));
         }
-        (Value::String(old), Value::String(new)) => out.push(match text_patch(old, new) {
+        (Value::String(old), Value::String(new)) => out.push(match text_patch(old, new, exact) {
             Some(patch) => set("change", path, patch.into()),
             None => set("replace", path, after.clone()),
         }),
@@ -58,9 +80,9 @@ fn collect(before: &Value, after: &Value, path: &str, out: &mut Vec<Value>) {
     }
 }
 
-fn text_patch(before: &str, after: &str) -> Option<String> {
+fn text_patch(before: &str, after: &str, exact: bool) -> Option<String> {
     // Patches count characters here and UTF-16 units in JavaScript; the two agree up to U+FFFF.
-    let suits = |text: &str| text.len() <= LONGEST_DIFFED_TEXT && text.chars().all(|c| c.len_utf16() == 1);
+    let suits = |text: &str| text.len() <= LONGEST_DIFFED_TEXT && (!exact || text.chars().all(|c| c.len_utf16() == 1));
     if !suits(before) || !suits(after) {
         return None;
     }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use array::Array;
-pub use diff::diff;
+pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use object::Object;
 pub use patch::patch;
@@ -154,7 +154,8 @@ impl Value {
             Self::Array(a) => !a.is_empty(),
             Self::Object(o) => !o.is_empty(),
             Self::Datetime(..) | Self::Uuid(..) | Self::Record(..) => true,
-            Self::None | Self::Null | Self::Bytes(_) | Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
+            Self::None | Self::Null | Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
+            Self::Bytes(bytes) => !bytes.is_empty(),
         }
     }
 

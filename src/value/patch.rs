@@ -30,6 +30,14 @@ fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
     };
     let path = pointer("path")?;
     match operation.field("op").as_text().unwrap_or_default() {
+        // As in SurrealDB, adding at a field that holds an array adds to that array.
+        "add"
+            if let Some((name, parent)) = path.split_last()
+                && let Value::Array(items) = find(&value, parent).field(name) =>
+        {
+            let longer = [&items[..], operand()?.elements()].concat();
+            edit(value, &path, Edit::Replace(longer.into()))
+        }
         "add" => edit(value, &path, Edit::Add(operand()?)),
         "replace" => edit(value, &path, Edit::Replace(operand()?)),
         "remove" => edit(value, &path, Edit::Remove),

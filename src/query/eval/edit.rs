@@ -111,6 +111,9 @@ pub fn remove(value: Value, path: &[Part], scope: &Scope) -> Result<Value> {
 /// `=`, `+=`, `-=` and `+?=`.
 pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: &Scope) -> Result<Value> {
     let apply = |operator, old: &Value, operand: &Value| operators::apply(operator, old, operand, scope.budget());
+    if how == Assign::Set && operand.is_none() && matches!(path.last(), Some(Part::Index(_))) {
+        return remove(value, path, scope);
+    }
     let listed = || Value::from(operand.elements().to_vec());
     at(value, path, Missing::Create, scope, &mut |old| {
         Ok(Some(match (how, &old) {

@@ -1,6 +1,7 @@
 //! What each operator does with two values.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use rust_decimal::{Decimal, MathematicalOps};
 
@@ -14,7 +15,9 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
     use Operator::*;
     Ok(Value::Bool(match operator {
         IfNullish | IfFalsy => return Ok(right.clone()),
-        Add | Subtract | Multiply | Divide | Remainder | Power => return arithmetic(operator, left, right, budget),
+        // As in SurrealDB, a quotient that does not exist is NaN and not an error.
+        Divide => return Ok(arithmetic(operator, left, right, budget).unwrap_or(f64::NAN.into())),
+        Add | Subtract | Multiply | Remainder | Power => return arithmetic(operator, left, right, budget),
         Equal => equal(left, right),
         Exact => left == right,
         NotEqual => !equal(left, right),
@@ -57,9 +60,12 @@ fn contains(whole: &Value, part: &Value) -> bool {
 
 /// How many of an array's elements are in `whole`, and how many there are.
 fn count_contained(whole: &Value, parts: &Value, budget: &Budget) -> Result<Option<(usize, usize)>> {
-    let Value::Array(parts) = parts else { return Ok(None) };
+    let ((parts @ Value::Array(_), _) | (parts @ Value::String(_), Value::String(_))) = (parts, whole) else {
+        return Ok(None);
+    };
+    let parts = parts.elements();
     let mut found = 0;
-    for part in parts.iter() {
+    for part in parts {
         budget.weigh(whole.weight())?;
         found += usize::from(contains(whole, part));
     }
@@ -102,14 +108,16 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
         (Subtract, Value::Datetime(a, _), Value::Datetime(b, _)) => {
             u128::try_from(a.as_nanosecond() - b.as_nanosecond()).ok().and_then(duration_from_nanos).map(Value::from)
         }
-        (Multiply | Divide, Value::Duration(span), Value::Int(n))
-        | (Multiply, Value::Int(n), Value::Duration(span)) => {
+        (Multiply | Divide, Value::Duration(span), Value::Int(n)) => {
             let scale = if operator == Multiply { u128::checked_mul } else { u128::checked_div };
             u128::try_from(*n)
                 .ok()
                 .and_then(|n| scale(span.as_nanos(), n))
                 .and_then(duration_from_nanos)
                 .map(Value::from)
+        }
+        (Multiply, Value::Duration(span), _) if let Some(factor) = right.as_f64() => {
+            Duration::try_from_secs_f64(span.as_secs_f64() * factor).ok().map(Value::from)
         }
         _ => bail!("Cannot compute {} {operator} {}: these types do not go together", left.brief(), right.brief()),
     };

@@ -10,12 +10,23 @@ use crate::query::syntax::Part;
 use crate::value::{Object, Range, Value};
 
 impl Scope<'_> {
+    /// From a field, `*` or pick on an array, all the rest of the path applies to each element.
     pub fn walk(&self, start: &Value, path: &[Part]) -> Result<Value> {
         let mut value = Cow::Borrowed(start);
-        for part in path {
+        for (at, part) in path.iter().enumerate() {
             value = match (part, value) {
                 (Part::Field(name), Cow::Borrowed(Value::Object(object))) => Cow::Borrowed(object.field(name)),
-                (Part::Optional, value) if value.is_none() => return Ok(Value::None),
+                (Part::Optional, value) if value.is_nullish() => return Ok(value.into_owned()),
+                (Part::Field(_) | Part::Pick(_) | Part::All, value) if matches!(*value, Value::Array(_)) => {
+                    return self.budget().descend(|| {
+                        self.map(value.elements(), |item| match (part, item) {
+                            (Part::All, Value::Record(..)) | (Part::Field(_) | Part::Pick(_), _) => {
+                                self.walk(item, &path[at..])
+                            }
+                            _ => self.walk(item, &path[at + 1..]),
+                        })
+                    });
+                }
                 (part, value) => Cow::Owned(self.step(&value, part)?),
             };
         }
@@ -37,11 +48,6 @@ impl Scope<'_> {
             (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
             (_, Value::Record(id, _)) => self.step(&self.source.record(id, self)?, part)?,
             (Part::Field(name), Value::Object(object)) => object.field(name).clone(),
-            (Part::Field(_) | Part::Pick(_), Value::Array(items)) => self.map(items, |item| self.step(item, part))?,
-            (Part::All, Value::Array(items)) => self.map(items, |item| match item {
-                Value::Record(id, _) => self.source.record(id, self),
-                other => Ok(other.clone()),
-            })?,
             (Part::All, Value::Object(_)) => value.clone(),
             (Part::Last, Value::Array(items)) => items.last().cloned().unwrap_or_default(),
             (Part::Where(condition), Value::Array(items)) => {

@@ -72,7 +72,7 @@ pub fn output_name(field: &Field) -> Path {
         (_, Expr::Call(function, _)) => named(function.name.into()),
         (_, Expr::Custom(name, _)) => named(format!("fn::{name}")),
         (_, Expr::Value(value)) => named(value.to_text()),
-        (_, expr @ (Expr::Select(_) | Expr::Command(_))) => named(format!("({expr})")),
+
         (_, other) => named(other.to_string()),
     }
 }

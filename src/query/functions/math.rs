@@ -1,5 +1,7 @@
 //! `math::` functions and constants.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::f64::consts;
 
 use rust_decimal::{Decimal, MathematicalOps, RoundingStrategy};
@@ -39,7 +41,7 @@ pub const CONSTANTS: &[(&str, Value)] = &[
 pub const FUNCTIONS: &[Function] = &[
     pure("math::abs", 1..=1, |args| same_kind(args, i64::checked_abs, f64::abs, Decimal::abs)),
     pure("math::acos", 1..=1, |args| ok(args.float(0)?.acos())),
-    pure("math::acot", 1..=1, |args| ok(args.float(0)?.recip().atan())),
+    pure("math::acot", 1..=1, |args| ok(consts::FRAC_PI_2 - args.float(0)?.atan())),
     pure("math::asin", 1..=1, |args| ok(args.float(0)?.asin())),
     pure("math::atan", 1..=1, |args| ok(args.float(0)?.atan())),
     pure("math::ceil", 1..=1, |args| same_kind(args, Some, f64::ceil, Decimal::ceil)),
@@ -75,7 +77,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("math::tan", 1..=1, |args| ok(args.float(0)?.tan())),
     // Of an array of numbers.
-    pure("math::bottom", 2..=2, |args| Ok(sorted(args)?.into_iter().take(args.count(1, 1)?).rev().collect())),
+    pure("math::bottom", 2..=2, |args| Ok(least(numbers(args)?.iter(), args.count(1, 1)?).cloned().collect())),
     pure("math::interquartile", 1..=1, |args| quartiles(args).map(|[low, _, high]| (high - low).into())),
     pure("math::max", 1..=1, |args| ok(numbers(args)?.iter().max().cloned().unwrap_or(Float(f64::NEG_INFINITY)))),
     pure("math::mean", 1..=1, |args| Sum::from_iter(numbers(args)?).mean()),
@@ -110,8 +112,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("math::stddev", 1..=1, |args| ok(variance(args)?.as_f64().map(f64::sqrt))),
     pure("math::sum", 1..=1, |args| Sum::from_iter(numbers(args)?).total()),
     pure("math::top", 2..=2, |args| {
-        let sorted = sorted(args)?;
-        ok(sorted[sorted.len().saturating_sub(args.count(1, 1)?)..].to_vec())
+        Ok(least(numbers(args)?.iter().map(Reverse), args.count(1, 1)?).map(|n| n.0.clone()).collect())
     }),
     pure("math::trimean", 1..=1, |args| {
         quartiles(args).map(|[low, middle, high]| ((low + 2.0 * middle + high) / 4.0).into())
@@ -162,6 +163,18 @@ fn fixed(args: &Args) -> Result<Value> {
 
 fn numbers<'a>(args: &'a Args) -> Result<&'a [Value]> {
     args.array_of(0, "numbers", Value::is_number)
+}
+
+/// The `count` least items, in a heap's order, which is the one that SurrealDB gives.
+fn least<T: Ord>(items: impl Iterator<Item = T>, count: usize) -> impl Iterator<Item = T> {
+    let mut heap = BinaryHeap::new();
+    for item in items {
+        heap.push(item);
+        if heap.len() > count {
+            heap.pop();
+        }
+    }
+    heap.into_iter()
 }
 
 fn sorted(args: &Args) -> Result<Vec<Value>> {

@@ -10,7 +10,7 @@ use super::Purity::Clock;
 use super::{Args, Function, impure, ok, pure};
 use crate::error::Result;
 use crate::value::Value;
-use crate::value::time::{MICROSECOND, MILLISECOND, SECOND};
+use crate::value::time::{DatetimeText, MICROSECOND, MILLISECOND, SECOND};
 
 pub const CONSTANTS: &[(&str, Value)] = &[
     ("time::epoch", Value::Datetime(Timestamp::UNIX_EPOCH, None)),
@@ -119,6 +119,10 @@ fn format(args: &Args) -> Result<Value> {
     let (time, format) = (args.datetime(0)?.to_zoned_datetime(TimeZone::UTC), args.text(1)?);
     // A directive can ask for up to this much padding.
     args.reserve(format.matches('%').count(), 255)?;
+    // SurrealDB's directives that jiff lacks, or reads in another way.
+    let instant = DatetimeText(time.timestamp()).to_string().replace('Z', "+00:00");
+    let respelt = |part: &str| part.replace("%f", "%9f").replace("%v", "%e-%b-%Y").replace("%+", &instant);
+    let format = format.split("%%").map(respelt).collect::<Vec<_>>().join("%%");
     let text = BrokenDownTime::from(&time).to_string_with_config(&Config::new().custom(PosixCustom::new()), format);
     ok(text.map_err(|_| args.wants(1, "a valid format such as '%Y-%m-%d'"))?)
 }

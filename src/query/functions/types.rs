@@ -24,7 +24,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("type::table", 1..=1, |args| match &args[0] {
         Value::Record(id, _) => Ok(Value::Table(id.table().clone())),
-        other => Ok(Value::Table(other.to_text().into())),
+        _ => table_name(args, 0).map(|name| Value::Table(name.into())),
     }),
     pure("type::uuid", 1..=1, |args| cast(args, &Kind::Uuid)),
     impure(Purity::Row, "type::field", 1..=1, |args| field(args, args.text(0)?)),
@@ -70,6 +70,9 @@ pub fn table_name<'a>(args: &'a Args, at: usize) -> Result<&'a str> {
 
 fn record(args: &Args) -> Result<Value> {
     let [table, key] = args.values else { return cast(args, &Kind::Record(Vec::new())) };
+    if let (Value::Record(_, None), Some(name)) = (table, key.as_text()) {
+        return cast(args, &Kind::Record(vec![name.into()]));
+    }
     let key = match key {
         Value::Record(id, _) => id.key().clone(),
         Value::Int(_) | Value::Uuid(..) | Value::Array(_) | Value::Object(_) | Value::Range(_) => key.clone(),

@@ -37,7 +37,7 @@ impl Parser<'_> {
 
     fn tighter_than(&mut self, floor: Precedence) -> Result<Expr> {
         self.nested(|parser| {
-            let mut left = parser.prefix()?;
+            let (mut left, mut last) = (parser.prefix()?, None);
             loop {
                 if parser.peek().starts_with([',', ')', ']', '}', ';']) || parser.rest().starts_with("/*") {
                     return Ok(left);
@@ -52,6 +52,9 @@ impl Parser<'_> {
                 } else if floor < Precedence::Or && parser.eat_any(&["OR", "||"]) {
                     left = Expr::Or(parser.chain(left, &["OR", "||"], Precedence::Or)?);
                 } else if let Some(operator) = parser.operator(floor) {
+                    if last.replace(operator.precedence()) == Some(operator.precedence()) && operator.compares() {
+                        return parser.fail("Comparisons cannot be chained: join them with AND, or add brackets");
+                    }
                     parser.deepen()?;
                     left = Expr::binary(left, operator, parser.tighter_than(operator.precedence())?);
                 } else {

@@ -3,8 +3,10 @@
 use super::Parser;
 use crate::error::Result;
 use crate::query::functions;
+use crate::query::projection::output_name;
 use crate::query::syntax::{
-    Assign, Command, Data, Expr, Field, Order, Output, Part, Projection, Rows, Select, Statement, Verb, Write,
+    Assign, Command, Data, Expr, Field, Order, Output, Part, Path, PathText, Projection, Rows, Select, Statement, Verb,
+    Write,
 };
 use crate::value::{Text, Value};
 
@@ -151,7 +153,36 @@ impl Parser<'_> {
         }
         select.fetch = self.clause("FETCH", |parser| parser.list(Self::expr))?.unwrap_or_default();
         (select.timeout, select.explain) = self.last_clauses()?;
+        if !live {
+            self.check_selected(&select)?;
+        }
         Ok(select)
+    }
+
+    /// Refuses a SPLIT, GROUP or ORDER by something that the result does not hold.
+    fn check_selected(&mut self, select: &Select) -> Result<()> {
+        if select.group.is_some() && !select.split.is_empty() {
+            return self.fail("SPLIT and GROUP cannot be used together: split in a subquery");
+        }
+        let ordered = select.order.iter().filter_map(|order| match (&order.by, &select.projection) {
+            (Expr::Path(path), Projection::Fields { .. }) => Some(path),
+            _ => None,
+        });
+        let is_selected = |path: &Path| {
+            matches!(select.projection, Projection::Fields { all: true, .. })
+                || select.projection.fields().iter().any(|field| {
+                    field.alias.as_ref() == Some(path)
+                        || matches!(&field.expr, Expr::Path(own) if own == path)
+                        || output_name(field) == *path
+                })
+        };
+        match select.split.iter().chain(select.group.iter().flatten()).chain(ordered).find(|path| !is_selected(path)) {
+            Some(path) => self.fail(format_args!(
+                "SPLIT, GROUP and ORDER take selected fields: add `{}` after SELECT",
+                PathText(path)
+            )),
+            None => Ok(()),
+        }
     }
 
     fn last_clauses(&mut self) -> Result<(Option<Expr>, bool)> {

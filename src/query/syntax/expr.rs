@@ -171,6 +171,10 @@ impl Operator {
         }
     }
 
+    pub fn compares(self) -> bool {
+        matches!(self.precedence(), Precedence::Equality | Precedence::Relation)
+    }
+
     /// The operator that says the same with its operands swapped.
     pub fn mirrored(self) -> Option<Self> {
         const PAIRS: [(Operator, Operator); 10] = [

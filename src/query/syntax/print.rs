@@ -92,11 +92,12 @@ impl Display for Expr {
                 let [left, right] = &**operands;
                 let own = operator.precedence();
                 let tighter = if right.precedence() == own { Precedence::Atom } else { own };
+                let first = if operator.compares() && left.precedence() == own { Precedence::Atom } else { own };
                 // An open range would take the operator for the start of its bound.
                 let least = |operand: &Self, least| {
                     if operand.precedence() == Precedence::Range { Precedence::Prefix } else { least }
                 };
-                write!(f, "{} {operator} {}", Operand(left, least(left, own)), Operand(right, least(right, tighter)))
+                write!(f, "{} {operator} {}", Operand(left, least(left, first)), Operand(right, least(right, tighter)))
             }
             Self::Call(function, args) => write!(f, "{}({})", function.name, list(args)),
             Self::Custom(name, args) => write!(f, "fn::{name}({})", list(args)),

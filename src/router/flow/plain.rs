@@ -15,7 +15,7 @@ use crate::query::{Inputs, Scope};
 use crate::router::frame::Notice;
 use crate::router::index::{Filing, Links};
 use crate::store::{Event, Net, View};
-use crate::value::{Object, Value, diff};
+use crate::value::{Object, Value, surrealdb_diff};
 
 pub struct Plain {
     /// As it was at the start of the slice.
@@ -141,13 +141,9 @@ impl Plain {
         if !scope.on(&row).test(&side.selection.filter)? {
             return Ok(None);
         }
-        let result = match (&select.projection, &event.after) {
-            (Projection::Diff, None) => diff(&row, &none),
+        let result = match &select.projection {
             // A row that was hidden is sent whole: a patch would tell what it held.
-            (Projection::Diff, Some(_)) => diff(
-                &earlier.as_ref().map_or(Ok(Value::None), |(side, row)| render(select, &side.scope().on(row)))?,
-                &render(select, &scope.on(&row))?,
-            ),
+            Projection::Diff => surrealdb_diff(before, after),
             _ => render(select, &scope.on(&row))?,
         };
         Ok(Some((action, result)))
