@@ -89,5 +89,12 @@ fn text_patch(before: &str, after: &str, exact: bool) -> Option<String> {
     let mut differ = DiffMatchPatch::new();
     differ.set_timeout(Some(10));
     let patches = differ.patch_make(PatchInput::<Compat>::new_text_text(before, after)).ok()?;
-    Some(differ.patch_to_text(&patches))
+    Some(differ.patch_to_text(&patches).split_inclusive('\n').map(with_lengths).collect())
+}
+
+/// SurrealDB writes a length of 1 in a header such as `@@ -1,1 +1,5 @@`, where the library leaves it out.
+fn with_lengths(line: &str) -> String {
+    let Some(spans) = line.strip_prefix("@@ ").and_then(|rest| rest.strip_suffix(" @@\n")) else { return line.into() };
+    let spans = spans.split(' ').map(|span| if span.contains(',') { span.into() } else { format!("{span},1") });
+    format!("@@ {} @@\n", spans.collect::<Vec<_>>().join(" "))
 }
