@@ -40,7 +40,7 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
                     (0, "SELECT * FROM t"),
                     (0, "LIVE SELECT * FROM t"),
                     (0, "INFO FOR DB"),
-                    (1, "UPDATE t:1 SET n += 1"),
+                    (1, "IF !(UPDATE t:1 SET n += 1) { THROW 'refused' }"),
                     (1, "DEFINE TABLE OVERWRITE made"),
                     (2, "DEFINE ACCESS OVERWRITE probe ON DATABASE TYPE RECORD"),
                     (2, "REMOVE USER IF EXISTS nobody ON DATABASE"),
@@ -82,7 +82,7 @@ async fn a_jwt_access_gives_the_claimed_role_and_skips_row_rules() {
         }
         let mut service = daemon.with_claims(claims).await;
         assert_eq!(service.run("RETURN [$auth, $access, t:1.id]").await, json!([null, "service", "t:1"]));
-        assert_eq!(succeeds(&mut service, "CREATE t").await, writes);
+        assert_eq!(service.run("!!(CREATE t)").await, writes);
     }
     for (claims, why) in [
         (json!({ "ac": "service" }), "Wrong issuer"),
@@ -136,7 +136,7 @@ async fn record_users_sign_up_and_sign_in() {
         "DEFINE TABLE mine",
         "INFO FOR DB",
         "REMOVE TABLE user",
-        "CREATE unknown",
+        "CREATE unknown; SELECT * FROM unknown",
         "OPTION IMPORT",
         "LET $auth = user:1",
     ] {
