@@ -2,6 +2,7 @@
 //! promises nothing. `docs/architecture.md` is the map.
 #![doc(hidden)]
 
+pub mod bench;
 pub mod catalog;
 pub mod cli;
 pub mod config;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod bench;
 mod check;
 mod connection;
 mod failure;
@@ -59,6 +60,8 @@ enum Command {
     /// Print a completion script for a shell
     #[command(after_help = "Examples:\n  source <(lqrouter completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Measure any server that speaks the JSON RPC, checking every notification
+    Bench(bench::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -74,6 +77,7 @@ fn run(arguments: Arguments) -> Outcome {
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let file = arguments.config.as_deref();
     match arguments.command {
+        Command::Bench(arguments) => bench::run(arguments, &load(file)?)?,
         Command::Serve => serve::run(file)?,
         Command::Sql(arguments) => block_on(sql::run(arguments, &load(file)?))?,
         Command::Watch(arguments) => block_on(watch::run(arguments, &load(file)?))?,

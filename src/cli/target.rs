@@ -88,15 +88,26 @@ impl Target {
         Ok(url)
     }
 
-    async fn sign_in(&self, connection: &mut Connection, config: &Config, [ns, db]: &[Value; 2]) -> Outcome {
+    /// For the load generator, which makes its own connections and its own namespace.
+    pub fn as_root(&self, config: &Config) -> Outcome<crate::bench::Target> {
+        let credentials = self.credentials(config)?.filter(|_| self.token.is_none() && self.ns.is_none() && self.db.is_none());
+        let (user, password) = credentials.ok_or_else(|| Exit::Usage.because("This needs a root user's --user and --pass, and takes no --token, --ns or --db"))?;
+        Ok(crate::bench::Target { url: self.url(config)?.into(), user: user.into(), password })
+    }
+
+    fn credentials<'a>(&'a self, config: &'a Config) -> Outcome<Option<(&'a str, String)>> {
         let user = self.user.as_deref().unwrap_or(&config.auth.root_user);
-        let pass = match (&self.pass, &self.url, &self.user) {
-            (Some(pass), ..) => pass.clone(),
+        match (&self.pass, &self.url, &self.user) {
+            (Some(pass), ..) => Ok(Some((user, pass.clone()))),
             // The local password never goes to a daemon that was named by hand.
-            (None, None, _) if user == config.auth.root_user => root_password(config)?,
-            (None, _, None) => return Ok(()),
-            _ => return Err(Exit::Usage.because("--user needs a password: give --pass, or set LQROUTER_PASS")),
-        };
+            (None, None, _) if user == config.auth.root_user => Ok(Some((user, root_password(config)?))),
+            (None, _, None) => Ok(None),
+            _ => Err(Exit::Usage.because("--user needs a password: give --pass, or set LQROUTER_PASS")),
+        }
+    }
+
+    async fn sign_in(&self, connection: &mut Connection, config: &Config, [ns, db]: &[Value; 2]) -> Outcome {
+        let Some((user, pass)) = self.credentials(config)? else { return Ok(()) };
         let levels = [object! {}, object! { "ns" => ns.clone(), "db" => db.clone() }, object! { "ns" => ns.clone() }];
         for mut credentials in levels {
             credentials.insert("user", user);

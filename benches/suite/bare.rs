@@ -1,0 +1,145 @@
+//! The bare server: the least that a durable live-query server must do, and so the limit on this machine.
+//!
+//! It parses the request, appends the row to a file with one fsync per group, replies, and sends a
+//! notification that is encoded once, flushing each socket once per group. It has no language, store or
+//! permissions: a subscription is to a room, or to everything.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::io::Write;
+use std::rc::Rc;
+
+use futures_util::{SinkExt, StreamExt};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::task::{LocalSet, spawn_local};
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+
+use crate::{Result, block_on};
+
+pub const COMMAND: &str = "bare-server";
+
+/// The load generator bounds what is in flight, so these channels need no bound of their own.
+type Socket = mpsc::UnboundedSender<String>;
+
+#[derive(Default)]
+struct Subscriptions {
+    count: usize,
+    by_room: HashMap<String, Vec<(usize, Socket)>, ahash::RandomState>,
+    to_all: Vec<(usize, Socket)>,
+}
+
+struct Pending {
+    id: u64,
+    writer: Socket,
+    row: String,
+    room: String,
+}
+
+#[derive(Deserialize)]
+struct Call<'a> {
+    id: u64,
+    method: &'a str,
+    #[serde(borrow)]
+    params: Vec<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Vars<'a> {
+    r: Option<&'a str>,
+    #[serde(borrow)]
+    row: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    room: String,
+}
+
+pub fn serve(address: &str) -> Result<()> {
+    let ((appends, appended), (synced, mut durable)) =
+        (std::sync::mpsc::channel::<Pending>(), mpsc::unbounded_channel::<Vec<Pending>>());
+    let mut log = std::fs::File::create("log")?;
+    std::thread::spawn(move || {
+        while let Ok(first) = appended.recv() {
+            let group: Vec<Pending> = [first].into_iter().chain(appended.try_iter()).collect();
+            let bytes: String = group.iter().map(|write| write.row.as_str()).collect();
+            log.write_all(bytes.as_bytes()).and_then(|()| log.sync_data()).expect("the log can be written");
+            _ = synced.send(group);
+        }
+    });
+    let subscriptions = Rc::new(RefCell::new(Subscriptions::default()));
+    block_on(LocalSet::new().run_until(async {
+        let listener = TcpListener::bind(address).await?;
+        loop {
+            tokio::select! {
+                Some(group) = durable.recv() => group.iter().for_each(|write| announce(write, &subscriptions.borrow())),
+                accepted = listener.accept() => drop(spawn_local(converse(accepted?.0, subscriptions.clone(), appends.clone()))),
+            }
+        }
+    }))
+}
+
+fn announce(Pending { id, writer, row, room }: &Pending, subscriptions: &Subscriptions) {
+    _ = writer.send(format!(r#"{{"id":{id},"result":[{{"result":[{row}],"status":"OK","time":"0ns"}}]}}"#));
+    let body = format!(r#"{{"result":{{"action":"CREATE","result":{row},"id":"#);
+    for (id, socket) in subscriptions.by_room.get(room).into_iter().flatten().chain(&subscriptions.to_all) {
+        let mut frame = String::with_capacity(body.len() + 16);
+        frame.push_str(&body);
+        _ = std::fmt::Write::write_fmt(&mut frame, format_args!("\"{id}\"}}}}"));
+        _ = socket.send(frame);
+    }
+}
+
+async fn converse(
+    stream: TcpStream,
+    subscriptions: Rc<RefCell<Subscriptions>>,
+    appends: std::sync::mpsc::Sender<Pending>,
+) -> Result<()> {
+    stream.set_nodelay(true)?;
+    let agree = |_: &Request, mut response: Response| {
+        response.headers_mut().insert("sec-websocket-protocol", "json".try_into().expect("a valid header"));
+        Ok(response)
+    };
+    let config = WebSocketConfig::default().read_buffer_size(2048);
+    let (mut sink, mut stream) =
+        tokio_tungstenite::accept_hdr_async_with_config(stream, agree, Some(config)).await?.split();
+    let (socket, mut outbox) = mpsc::unbounded_channel::<String>();
+    spawn_local(async move {
+        let mut frames = Vec::new();
+        while outbox.recv_many(&mut frames, usize::MAX).await > 0 {
+            for frame in frames.drain(..) {
+                sink.feed(Message::text(frame)).await?;
+            }
+            sink.flush().await?;
+        }
+        Result::Ok(())
+    });
+    while let Some(Message::Text(text)) = stream.next().await.transpose()? {
+        let Call { id, method, params } = serde_json::from_str(&text)?;
+        let vars = params
+            .get(1)
+            .filter(|_| method == "query")
+            .map_or(Ok(Vars::default()), |vars| serde_json::from_str(vars.get()))?;
+        if let Some(row) = vars.row {
+            appends.send(Pending {
+                id,
+                writer: socket.clone(),
+                room: serde_json::from_str::<Row>(row.get())?.room,
+                row: row.get().into(),
+            })?;
+            continue;
+        }
+        let Subscriptions { count, by_room, to_all } = &mut *subscriptions.borrow_mut();
+        if method == "query" && params[0].get().starts_with("\"LIVE") {
+            *count += 1;
+            vars.r.map_or(to_all, |room| by_room.entry(room.into()).or_default()).push((*count, socket.clone()));
+        }
+        socket.send(format!(r#"{{"id":{id},"result":[{{"result":"{count}","status":"OK","time":"0ns"}}]}}"#))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! The benchmarks behind `docs/performance.md`: `cargo bench`, or `cargo bench -- NAME…` for some.
+//! Each server and each run of the load generator is a process of its own.
+
+mod bare;
+mod initial;
+mod memory;
+mod rates;
+mod reads;
+mod servers;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+type Benchmark = (&'static str, fn() -> Result<()>);
+
+const BENCHMARKS: [Benchmark; 7] = [
+    ("scale", rates::scale),
+    ("baselines", rates::baselines),
+    ("peer", rates::peer),
+    ("endurance", rates::endurance),
+    ("memory", memory::run),
+    ("reads", reads::run),
+    ("initial", initial::run),
+];
+
+fn main() -> Result<()> {
+    let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let [name, address] = &names[..]
+        && name == bare::COMMAND
+    {
+        return bare::serve(address);
+    }
+    if let Some(unknown) = names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
+        return Err(format!("no benchmark {unknown}; there are {:?}", BENCHMARKS.map(|(name, _)| name)).into());
+    }
+    rlimit::increase_nofile_limit(u64::MAX)?;
+    for (name, run) in
+        BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
+    {
+        println!("\n## {name}\n");
+        run()?;
+    }
+    Ok(())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    (values[values.len() / 2] + values[(values.len() - 1) / 2]) / 2.0
+}
+
+fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future)
+}

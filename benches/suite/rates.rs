@@ -1,0 +1,123 @@
+//! Write rates and delays, as medians of alternating runs. Each run has a fresh server.
+
+use std::time::Duration;
+
+use lqrouter::bench::Report;
+
+use crate::servers::{Kind, PEER, Server};
+use crate::{Result, median};
+
+const OURS: Kind = Kind::Lqrouter;
+const ROUNDS: usize = 3;
+
+/// A server, and the arguments of `lqrouter bench`.
+type Case = (Kind, String);
+
+fn case(kind: Kind, workload: &str, subscriptions: u32, more: &str) -> Case {
+    (kind, format!("--workload {workload} --subscriptions {subscriptions} {more}").trim().into())
+}
+
+/// Runs all the cases in turn, `ROUNDS` times over, and prints and gives each one's median.
+fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec<f64>> {
+    let mut runs = vec![Vec::new(); cases.len()];
+    for _ in 0..ROUNDS {
+        for ((kind, load), runs) in cases.iter().zip(&mut runs) {
+            runs.push(figure(&Server::start(*kind)?.drive(load)?));
+        }
+    }
+    println!("| Server | Load | Median {unit} | Runs |\n|---|---|---|---|");
+    let digits = if unit == "ms" { 2 } else { 0 };
+    for ((kind, load), runs) in cases.iter().zip(&runs) {
+        println!("| {kind:?} | `{load}` | {:.digits$} | {runs:.digits$?} |", median(runs.clone()));
+    }
+    println!();
+    Ok(runs.into_iter().map(median).collect())
+}
+
+fn rates(cases: &[Case]) -> Result<Vec<f64>> {
+    measure(cases, "writes/s", |report| report.writes_per_second)
+}
+
+fn at_least(measure: &str, ratio: f64, target: f64) {
+    println!("- {measure}: {ratio:.2} (target at least {target}: {})", if ratio >= target { "met" } else { "MISSED" });
+}
+
+pub fn scale() -> Result<()> {
+    let targets = [
+        ("keyed", 10_000, 0.7),
+        ("keyed", 100_000, 0.85),
+        ("range", 100_000, 0.85),
+        ("owned", 5000, 0.75),
+        ("member", 5000, 0.75),
+        ("window", 10_000, 0.6),
+    ];
+    let loads =
+        [("keyed", 100)].into_iter().chain(targets.map(|(workload, subscriptions, _)| (workload, subscriptions)));
+    let rates =
+        rates(&loads.map(|(workload, subscriptions)| case(OURS, workload, subscriptions, "")).collect::<Vec<_>>())?;
+    for ((workload, subscriptions, target), rate) in targets.iter().zip(&rates[1..]) {
+        at_least(&format!("{workload} with {subscriptions} over keyed with 100"), rate / rates[0], *target);
+    }
+    Ok(())
+}
+
+pub fn baselines() -> Result<()> {
+    let both = |workload, more| [OURS, Kind::Bare].map(|kind| case(kind, workload, 1000, more));
+    let keyed = rates(
+        &[both("keyed", ""), [100, 100_000].map(|subscriptions| case(Kind::Bare, "keyed", subscriptions, ""))].concat(),
+    )?;
+    let broadcast = measure(&both("broadcast", ""), "notifications/s", |report| report.notifications_per_second)?;
+    let delay = measure(&both("keyed", "--rate 200"), "ms", |report| report.delay_p50_ms)?;
+    at_least("keyed with 1000 over the bare server", keyed[0] / keyed[1], 0.6);
+    at_least("broadcast over the bare server", broadcast[0] / broadcast[1], 0.7);
+    println!(
+        "- p50 delay over the bare server's: {:.2} (target at most 1.5: {})",
+        delay[0] / delay[1],
+        if delay[0] <= 1.5 * delay[1] { "met" } else { "MISSED" }
+    );
+    Ok(())
+}
+
+pub fn peer() -> Result<()> {
+    if std::env::var_os(PEER).is_none() {
+        println!("Not run: set {PEER} to a SurrealDB 3.2.3 binary.");
+        return Ok(());
+    }
+    for (workload, subscriptions, target) in [("none", 1, 4.0), ("keyed", 1000, 40.0), ("keyed", 10_000, 500.0)] {
+        let rates = rates(
+            &[OURS, Kind::Surreal("inline"), Kind::Surreal("router")]
+                .map(|kind| case(kind, workload, subscriptions, "")),
+        )?;
+        at_least(
+            &format!("{workload} with {subscriptions} over the peer's better engine"),
+            rates[0] / rates[1].max(rates[2]),
+            target,
+        );
+        println!();
+    }
+    Ok(())
+}
+
+pub fn endurance() -> Result<()> {
+    let by_rows = rates(&["--rows 100000", "--rows 1000000"].map(|rows| case(OURS, "keyed", 1000, rows)))?;
+    at_least("ten times the rows", by_rows[1] / by_rows[0], 0.75);
+    let short = Server::start(OURS)?.drive("--duration 5s")?;
+    let server = Server::start(OURS)?;
+    let (long, samples) = std::thread::scope(|scope| {
+        let run = scope.spawn(|| server.drive("--duration 50s").map_err(|error| error.to_string()));
+        let sample = |_| (std::thread::sleep(Duration::from_secs(5)), server.resident().map(|bytes| bytes / 1e6)).1;
+        let samples: Result<Vec<f64>> = (0..10).map(sample).collect();
+        (run.join(), samples)
+    });
+    let long = long.map_err(|_| "the run panicked")??;
+    at_least(
+        &format!(
+            "ten times the run, once each ({:.0} and {:.0} writes/s)",
+            short.writes_per_second, long.writes_per_second
+        ),
+        long.writes_per_second / short.writes_per_second,
+        0.75,
+    );
+    println!("- resident MB every 5 s of the long run: {:.0?}", samples?);
+    Ok(())
+}

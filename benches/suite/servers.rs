@@ -1,0 +1,103 @@
+//! Starts a server on a free loopback port and in an empty folder, and aims `lqrouter bench` at it.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use lqrouter::bench::{Report, Target};
+use tempfile::TempDir;
+
+use crate::Result;
+
+const LQROUTER: &str = env!("CARGO_BIN_EXE_lqrouter");
+/// Names a `surreal` binary, version 3.2.3.
+pub const PEER: &str = "SURREAL_BINARY";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Lqrouter,
+    Bare,
+    /// With its live query engine.
+    Surreal(&'static str),
+}
+
+pub struct Server {
+    child: Child,
+    pub target: Target,
+    _folder: TempDir,
+}
+
+impl Server {
+    pub fn start(kind: Kind) -> Result<Self> {
+        // In the build folder, since /tmp may be in memory, where a sync costs nothing.
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let mut command = match kind {
+            Kind::Lqrouter => Command::new(LQROUTER),
+            Kind::Bare => Command::new(std::env::current_exe()?),
+            Kind::Surreal(_) => Command::new(std::path::absolute(std::env::var(PEER)?)?),
+        };
+        match kind {
+            Kind::Lqrouter => command.arg("serve").envs([
+                ("LQROUTER_SERVER__LISTEN", address.as_str()),
+                ("LQROUTER_AUTH__ROOT_PASSWORD", "root"),
+                ("LQROUTER_LOG__LEVEL", "error"),
+            ]),
+            Kind::Bare => command.args([crate::bare::COMMAND, &address]),
+            Kind::Surreal(engine) => command.env("SURREAL_LIVE_QUERY_ENGINE", engine).args([
+                "start",
+                "--no-banner",
+                "--log",
+                "error",
+                "--bind",
+                &address,
+                "--user",
+                "root",
+                "--pass",
+                "root",
+                "rocksdb://data",
+            ]),
+        };
+        let child = command.current_dir(&folder).stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
+        let mut server = Self {
+            child,
+            target: Target { url: format!("ws://{address}/rpc"), user: "root".into(), password: "root".into() },
+            _folder: folder,
+        };
+        let started = Instant::now();
+        while TcpStream::connect(&address).is_err() {
+            if server.child.try_wait()?.is_some() || started.elapsed() > Duration::from_secs(60) {
+                return Err(format!("{kind:?} did not start").into());
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        Ok(server)
+    }
+
+    /// `load` is the arguments of `lqrouter bench`.
+    pub fn drive(&self, load: &str) -> Result<Report> {
+        let mut command = Command::new(LQROUTER);
+        command
+            .args(["bench", "--json", "--url", &self.target.url, "--user", "root", "--pass", "root"])
+            .args(load.split_whitespace());
+        let output = command.stderr(Stdio::inherit()).output()?;
+        serde_json::from_slice(&output.stdout).map_err(|_| format!("the run with {load} counts for nothing").into())
+    }
+
+    /// In bytes.
+    pub fn resident(&self) -> Result<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"))
+            .ok_or("no VmRSS")?;
+        Ok(kibibytes.parse::<f64>()? * 1024.0)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

@@ -1,0 +1,29 @@
+//! `lqrouter bench`: runs the load generator and prints its report.
+
+use super::failure::Outcome;
+use super::output;
+use super::target::Target;
+use crate::bench::{self, Load};
+use crate::config::Config;
+use crate::error::Error;
+
+#[derive(clap::Args)]
+#[command(after_help = "It signs in as a root user, works in a namespace of its own, and removes that afterwards.
+
+Examples:
+  lqrouter bench --workload keyed --subscriptions 100000
+  lqrouter bench --url ws://127.0.0.1:8000 --user root --pass secret --rate 200 --json")]
+pub struct Arguments {
+    #[command(flatten)]
+    load: Load,
+    /// Print JSON, as in a pipe
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(Arguments { load, json, target }: Arguments, config: &Config) -> Outcome {
+    let report = bench::run(&target.as_root(config)?, &load)?;
+    if output::is_terminal() && !json { output::print(report) } else { output::print(serde_json::to_string(&report).map_err(Error::invalid)?) }
+}
