@@ -25,5 +25,9 @@ pub struct Arguments {
 
 pub fn run(Arguments { load, json, target }: Arguments, config: &Config) -> Outcome {
     let report = bench::run(&target.as_root(config)?, &load)?;
-    if output::is_terminal() && !json { output::print(report) } else { output::print(serde_json::to_string(&report).map_err(Error::invalid)?) }
+    if output::is_terminal() && !json {
+        output::print(report)
+    } else {
+        output::print(serde_json::to_string(&report).map_err(Error::invalid)?)
+    }
 }

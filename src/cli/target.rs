@@ -90,8 +90,11 @@ impl Target {
 
     /// For the load generator, which makes its own connections and its own namespace.
     pub fn as_root(&self, config: &Config) -> Outcome<crate::bench::Target> {
-        let credentials = self.credentials(config)?.filter(|_| self.token.is_none() && self.ns.is_none() && self.db.is_none());
-        let (user, password) = credentials.ok_or_else(|| Exit::Usage.because("This needs a root user's --user and --pass, and takes no --token, --ns or --db"))?;
+        let credentials =
+            self.credentials(config)?.filter(|_| self.token.is_none() && self.ns.is_none() && self.db.is_none());
+        let (user, password) = credentials.ok_or_else(|| {
+            Exit::Usage.because("This needs a root user's --user and --pass, and takes no --token, --ns or --db")
+        })?;
         Ok(crate::bench::Target { url: self.url(config)?.into(), user: user.into(), password })
     }
 

@@ -51,31 +51,52 @@ impl Notice {
     pub fn size(&self, format: Format) -> usize {
         self.body(format).len() + ENVELOPE
     }
+}
 
-    /// `id` is the subscription's, and `session` the attached session that started it.
-    pub fn frame(&self, format: Format, id: Option<Uuid>, session: Option<Uuid>) -> Vec<u8> {
+/// A notice on its way to one subscriber.
+pub struct Frame<'a> {
+    pub(super) notice: &'a Notice,
+    /// The subscription's.
+    pub(super) id: Option<Uuid>,
+    /// The attached session that started it.
+    pub(super) session: Option<Uuid>,
+}
+
+impl Frame<'_> {
+    /// What [`Self::write`] will write.
+    pub fn length(&self, format: Format) -> usize {
+        let (envelope, uuid_field) =
+            if format == Format::Json { (r#"{"result":{}}"#.len(), r#","":"""#.len() + 36) } else { (9, 20) };
+        let named = |name: &str, uuid: Option<Uuid>| uuid.map_or(0, |_| name.len() + uuid_field);
+        envelope + self.notice.body(format).len() + named("id", self.id) + 2 * named("session", self.session)
+    }
+
+    pub fn write(&self, format: Format, out: &mut Vec<u8>) {
         const CBOR_MAP: u8 = 0xa0;
-        let mut out = Vec::with_capacity(self.size(format));
+        let Self { notice, id, session } = *self;
         let open = |out: &mut Vec<u8>, fields: usize| {
             out.push(if format == Format::Json { b'{' } else { CBOR_MAP + fields as u8 })
         };
         let close = |out: &mut Vec<u8>| out.extend((format == Format::Json).then_some(b'}'));
         let uuid = |out: &mut Vec<u8>, name, uuid: Option<Uuid>| {
-            if let Some(uuid) = uuid {
-                write_name(format, name, true, out);
-                format.write(&uuid.into(), out);
+            let Some(uuid) = uuid else { return };
+            write_name(format, name, true, out);
+            if format == Format::Cbor {
+                return cbor::write(&uuid.into(), out);
             }
+            let mut quoted = [b'"'; 38];
+            uuid.hyphenated().encode_lower(&mut quoted[1..37]);
+            out.extend_from_slice(&quoted);
         };
-        open(&mut out, 1 + usize::from(session.is_some()));
-        write_name(format, "result", false, &mut out);
-        open(&mut out, self.fields.len() + usize::from(id.is_some()) + usize::from(session.is_some()));
-        out.extend_from_slice(self.body(format));
-        uuid(&mut out, "id", id);
-        uuid(&mut out, "session", session);
-        close(&mut out);
-        uuid(&mut out, "session", session);
-        close(&mut out);
-        out
+        open(out, 1 + usize::from(session.is_some()));
+        write_name(format, "result", false, out);
+        open(out, notice.fields.len() + usize::from(id.is_some()) + usize::from(session.is_some()));
+        out.extend_from_slice(notice.body(format));
+        uuid(out, "id", id);
+        uuid(out, "session", session);
+        close(out);
+        uuid(out, "session", session);
+        close(out);
     }
 }
 
@@ -88,5 +109,33 @@ fn write_name(format: Format, name: &str, follows: bool, out: &mut Vec<u8>) {
     out.extend_from_slice(name.as_bytes());
     if format == Format::Json {
         out.extend_from_slice(b"\":");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::object;
+
+    #[test]
+    fn a_spliced_frame_is_the_whole_envelope_at_its_stated_length() {
+        let notice = Notice::new("CREATE", [("result", object! { "n" => 1i64 }.into())]);
+        let (id, session) = (Uuid::new_v4(), Uuid::new_v4());
+        for (id, session) in [(None, None), (Some(id), None), (Some(id), Some(session))] {
+            let inner =
+                object! { "action" => "CREATE", "result" => object! { "n" => 1i64 }, "id" => id, "session" => session };
+            let expected =
+                crate::query::edit::drop_none_fields(object! { "result" => inner, "session" => session }.into());
+            for format in [Format::Json, Format::Cbor] {
+                let (frame, mut bytes) = (Frame { notice: &notice, id, session }, Vec::new());
+                frame.write(format, &mut bytes);
+                assert_eq!(bytes.len(), frame.length(format));
+                let read = match format {
+                    Format::Json => json::read(&bytes, Default::default(), crate::query::guess_value),
+                    Format::Cbor => cbor::read(&bytes, Default::default(), |_| None),
+                };
+                assert_eq!(read.unwrap(), expected);
+            }
+        }
     }
 }

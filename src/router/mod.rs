@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use ahash::AHashMap;
 pub use cursor::Cursor;
-pub use frame::Format;
+pub use frame::{Format, Frame};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 pub use query::{Query, sha256};

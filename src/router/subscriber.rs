@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::account::Account;
-use super::frame::{Format, Notice};
+use super::frame::{Format, Frame, Notice};
 use super::lane::Queue;
 use super::query::Query;
 use crate::catalog::Identity;
@@ -22,7 +22,7 @@ pub trait Outlet: Send + Sync {
     fn queued(&self) -> usize;
     fn has_room(&self, bytes: usize) -> bool;
     /// Queues the frames whether or not there is room.
-    fn send(&self, frames: &mut dyn Iterator<Item = Vec<u8>>);
+    fn send(&self, frames: &mut dyn Iterator<Item = Frame>);
     /// Waits until there is good room. False if the connection has closed.
     async fn drained(&self) -> bool;
     /// Closes the connection with "try again later".
@@ -127,9 +127,11 @@ impl Subscriber {
     pub(super) fn send<'a>(&self, notices: impl IntoIterator<Item = (Option<&'a Subscription>, &'a Notice)>) {
         let _sending = self.subscriptions.lock();
         let live = notices.into_iter().filter(|(to, _)| !to.is_some_and(Subscription::has_ended));
-        self.outlet.send(
-            &mut live.map(|(to, notice)| notice.frame(self.format, to.map(|to| to.id), to.and_then(|to| to.session))),
-        );
+        self.outlet.send(&mut live.map(|(to, notice)| Frame {
+            notice,
+            id: to.map(|to| to.id),
+            session: to.and_then(|to| to.session),
+        }));
     }
 
     /// False if it had already ended.
@@ -163,7 +165,7 @@ impl Subscriber {
                 ("message", message.into()),
             ],
         );
-        self.outlet.send(&mut std::iter::once(notice.frame(self.format, Some(id), session)));
+        self.outlet.send(&mut std::iter::once(Frame { notice: &notice, id: Some(id), session }));
     }
 }
 

@@ -12,6 +12,7 @@ mod parsed;
 mod rpc;
 mod socket;
 mod tls;
+mod wire;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;

@@ -1,5 +1,9 @@
-//! The frames that wait to be written to one socket, counted in bytes, inside one bound for all sockets.
+//! The bytes that wait to be written to one socket, inside one bound for all sockets.
+//!
+//! They are kept as finished WebSocket frames, in chunks. So a notification is copied once, into its
+//! place, and a slice's frames leave in one write.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Poll, Waker};
@@ -8,11 +12,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
-use crate::router::Outlet;
+use crate::router::{Format, Frame, Outlet};
 
-/// A frame costs this much beyond its bytes.
-const OVERHEAD: usize = 48;
+const CHUNK: usize = 64 << 10;
 /// When all outboxes together are full, one may still take this much, so that a connection that keeps
 /// up is not parked for those that do not.
 const ALWAYS: usize = 16 << 10;
@@ -22,6 +27,7 @@ pub type Closing = (u16, &'static str);
 
 pub struct Outbox {
     state: Mutex<State>,
+    format: Format,
     bytes: AtomicUsize,
     limit: usize,
     total: (Arc<AtomicUsize>, usize),
@@ -30,76 +36,115 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct State {
-    frames: Vec<Vec<u8>>,
-    ping: bool,
-    closing: Option<Closing>,
+    chunks: VecDeque<Vec<u8>>,
+    /// Added since the counts were last brought up to date.
+    added: usize,
+    is_closed: bool,
     writer: Option<Waker>,
 }
 
-pub struct Batch {
-    pub frames: Vec<Vec<u8>>,
-    pub ping: bool,
-    /// To be sent after the frames.
-    pub closing: Option<Closing>,
+impl State {
+    fn append(&mut self, about: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.chunks.back().is_none_or(|chunk| chunk.len() >= CHUNK) {
+            self.chunks.push_back(Vec::with_capacity(about));
+        }
+        if let Some(chunk) = self.chunks.back_mut() {
+            let before = chunk.len();
+            write(chunk);
+            self.added += chunk.len() - before;
+        }
+    }
+
+    /// Starts a frame, which `write` goes on with.
+    fn frame(&mut self, opcode: OpCode, length: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        self.append(length.min(CHUNK) + 10, |chunk| {
+            _ = FrameHeader { opcode, ..FrameHeader::default() }.format(length as u64, chunk);
+            write(chunk);
+        });
+    }
 }
 
 impl Outbox {
-    pub fn new(limit: usize, total: (Arc<AtomicUsize>, usize)) -> Self {
-        Self { state: Mutex::default(), bytes: 0.into(), limit, total, emptied: Notify::new() }
+    pub fn new(format: Format, limit: usize, total: (Arc<AtomicUsize>, usize)) -> Self {
+        Self { state: Mutex::default(), format, bytes: 0.into(), limit, total, emptied: Notify::new() }
     }
 
-    fn tell_writer(&self, change: impl FnOnce(&mut State)) {
-        let writer = {
-            let mut state = self.state.lock();
-            change(&mut state);
-            state.writer.take()
-        };
-        writer.into_iter().for_each(Waker::wake);
+    fn data(&self) -> OpCode {
+        OpCode::Data(if self.format == Format::Json { Data::Text } else { Data::Binary })
+    }
+
+    fn add(&self, add: impl FnOnce(&mut State)) {
+        let mut state = self.state.lock();
+        if !state.is_closed {
+            add(&mut state);
+            let (added, writer) = (std::mem::take(&mut state.added), state.writer.take());
+            self.bytes.fetch_add(added, Ordering::Relaxed);
+            self.total.0.fetch_add(added, Ordering::Relaxed);
+            drop(state);
+            writer.into_iter().for_each(Waker::wake);
+        }
+    }
+
+    pub fn reply(&self, message: Vec<u8>) {
+        self.add(|state| {
+            let is_short = message.len() < CHUNK;
+            state.frame(self.data(), message.len(), |chunk| {
+                chunk.extend_from_slice(if is_short { &message } else { &[] })
+            });
+            if !is_short {
+                state.added += message.len();
+                state.chunks.push_back(message);
+            }
+        });
+    }
+
+    /// Whole frames that are already encoded.
+    pub fn relay(&self, frames: &[u8]) {
+        self.add(|state| state.append(frames.len(), |chunk| chunk.extend_from_slice(frames)));
     }
 
     pub fn ping(&self) {
-        self.tell_writer(|state| state.ping = true);
+        self.add(|state| state.frame(OpCode::Control(Control::Ping), 0, |_| {}));
     }
 
-    /// What is queued is still written; nothing more is taken.
-    pub fn close(&self, closing: Closing) {
-        self.tell_writer(|state| _ = state.closing.get_or_insert(closing));
+    /// What is queued is still written, and then a close frame if there is a reason. Nothing more is taken.
+    pub fn close(&self, closing: Option<Closing>) {
+        self.add(|state| {
+            if let Some((code, reason)) = closing {
+                state.frame(OpCode::Control(Control::Close), 2 + reason.len(), |chunk| {
+                    chunk.extend(code.to_be_bytes().iter().chain(reason.as_bytes()))
+                });
+            }
+            state.is_closed = true;
+        });
         self.emptied.notify_waiters();
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.state.lock().closing.is_some()
-    }
-
-    /// Waits for something to write. Its bytes count until they are `written`.
-    pub async fn take(&self) -> Batch {
+    /// Waits for something to write; `None` once it is closed and empty. The bytes count until they are `written`.
+    pub async fn take(&self) -> Option<Vec<u8>> {
         std::future::poll_fn(|context| {
             let mut state = self.state.lock();
-            if state.frames.is_empty() && !state.ping && state.closing.is_none() {
+            if state.chunks.is_empty() && !state.is_closed {
                 state.writer = Some(context.waker().clone());
                 return Poll::Pending;
             }
-            Poll::Ready(Batch {
-                frames: std::mem::take(&mut state.frames),
-                ping: std::mem::take(&mut state.ping),
-                closing: state.closing,
-            })
+            Poll::Ready(state.chunks.pop_front())
         })
         .await
     }
 
     pub fn written(&self, length: usize) {
-        let before = self.bytes.fetch_sub(length + OVERHEAD, Ordering::Relaxed);
-        self.total.0.fetch_sub(length + OVERHEAD, Ordering::Relaxed);
-        if before > self.limit / 2 && before - length - OVERHEAD <= self.limit / 2 {
+        let before = self.bytes.fetch_sub(length, Ordering::Relaxed);
+        self.total.0.fetch_sub(length, Ordering::Relaxed);
+        if before > self.limit / 2 && before - length <= self.limit / 2 {
             self.emptied.notify_waiters();
         }
     }
 
-    /// Gives back the bytes of whatever was never written. The socket is gone.
+    /// Gives back the bytes of whatever was never written. The writer has stopped.
     pub fn abandon(&self) {
-        self.close((1006, ""));
-        self.state.lock().frames = Vec::new();
+        self.close(None);
+        self.state.lock().chunks = VecDeque::new();
         self.total.0.fetch_sub(self.bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
     }
 
@@ -118,21 +163,19 @@ impl Outlet for Outbox {
         self.queued() + bytes <= self.limit && self.fits_total(bytes)
     }
 
-    fn send(&self, frames: &mut dyn Iterator<Item = Vec<u8>>) {
-        self.tell_writer(|state| {
-            if state.closing.is_none() {
-                let mut bytes = 0;
-                state.frames.extend(frames.inspect(|frame| bytes += frame.len() + OVERHEAD));
-                self.bytes.fetch_add(bytes, Ordering::Relaxed);
-                self.total.0.fetch_add(bytes, Ordering::Relaxed);
-            }
+    fn send(&self, frames: &mut dyn Iterator<Item = Frame>) {
+        self.add(|state| {
+            frames.for_each(|frame| {
+                state.frame(self.data(), frame.length(self.format), |chunk| frame.write(self.format, chunk))
+            })
         });
     }
 
     async fn drained(&self) -> bool {
         loop {
             let emptied = self.emptied.notified();
-            match (self.is_closed(), self.queued() <= self.limit / 2) {
+            let is_closed = self.state.lock().is_closed;
+            match (is_closed, self.queued() <= self.limit / 2) {
                 (true, _) => return false,
                 (false, true) if self.fits_total(0) => return true,
                 // Room in the other outboxes is not announced here.
@@ -143,6 +186,6 @@ impl Outlet for Outbox {
     }
 
     fn shed(&self) {
-        self.close((1013, "This connection fell too far behind. Connect and subscribe again"));
+        self.close(Some((1013, "This connection fell too far behind. Connect and subscribe again")));
     }
 }

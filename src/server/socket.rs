@@ -1,5 +1,5 @@
 //! One WebSocket: a reader that hands requests to the pool, a writer that empties the outbox, and a
-//! keeper of its timers. They share one task.
+//! keeper of its timers. Each is a task, so that waking one does not poll the others.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,24 +9,25 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Extension, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
 use hyper_util::rt::TokioIo;
 use tokio::sync::{Semaphore, watch};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
-use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::listener::{Peer, Transport};
 use super::outbox::{Closing, Outbox};
 use super::rpc::{self, Client};
+use super::wire::{self, Inbound};
 use super::{Server, http};
 use crate::error::Error;
 use crate::router::{Format, Outlet, Subscriber};
 
-type Socket = WebSocketStream<Box<dyn Transport>>;
+type Socket = WebSocketStream<Inbound>;
 
 /// How many requests of one socket run at once. A large one counts once more for each `LARGE` bytes.
 const IN_FLIGHT: u32 = 128;
@@ -68,7 +69,7 @@ pub async fn upgrade(
         None if offered.is_empty() => Format::Json,
         None => return (StatusCode::BAD_REQUEST, "Unsupported subprotocol: offer `json` or `cbor`. `flatbuffers`, which the Rust SDK needs, is not supported\n").into_response(),
     };
-    let outbox = Arc::new(Outbox::new(server.config.limits.outbox.0 as usize, server.outboxes.clone()));
+    let outbox = Arc::new(Outbox::new(format, server.config.limits.outbox.0 as usize, server.outboxes.clone()));
     let subscriber = Subscriber::new(peer.address.to_string().into(), format, outbox.clone());
     let client = Arc::new(Client::new(server.clone(), &peer, http::text(headers, "origin"), Some(subscriber)));
     let (upgraded, draining) = (hyper::upgrade::on(&mut request), server.draining.subscribe());
@@ -78,14 +79,17 @@ pub async fn upgrade(
             return;
         };
         let most = Some(server.config.limits.message_size.0 as usize);
-        let config = WebSocketConfig::default()
-            .read_buffer_size(2048)
-            .write_buffer_size(32 << 10)
-            .max_message_size(most)
-            .max_frame_size(most);
+        let config = WebSocketConfig::default().read_buffer_size(2048).max_message_size(most).max_frame_size(most);
         let (transport, unread) = (parts.io.into_inner(), parts.read_buf.to_vec());
         drop(parts.read_buf);
-        let socket = Socket::from_partially_read(transport, unread, Role::Server, Some(config)).await;
+        let (reader, writer) = tokio::io::split(transport);
+        let socket = Socket::from_partially_read(
+            Inbound { transport: reader, outbox: outbox.clone() },
+            unread,
+            Role::Server,
+            Some(config),
+        )
+        .await;
         let connection = Connection {
             server,
             client,
@@ -95,7 +99,7 @@ pub async fn upgrade(
             heard: true.into(),
             wrote: true.into(),
         };
-        connection.serve(socket, draining).await;
+        Arc::new(connection).serve(socket, writer, draining).await;
         drop(peer);
     });
     response
@@ -113,39 +117,48 @@ struct Connection {
 }
 
 impl Connection {
-    async fn serve(&self, socket: Socket, mut draining: watch::Receiver<bool>) {
+    async fn serve(
+        self: Arc<Self>,
+        mut socket: Socket,
+        transport: tokio::io::WriteHalf<Box<dyn Transport>>,
+        draining: watch::Receiver<bool>,
+    ) {
         self.server.metrics.connections.inc();
-        let (mut sink, mut stream) = socket.split();
-        let reading = async {
-            let ended = tokio::select! {
-                biased;
-                closing = self.read(&mut stream) => closing,
-                () = self.drain_turn(&mut draining) => Some(RESTARTING),
-            };
-            if let Some(closing) = ended {
-                // Requests that have begun get their replies, and those writes their notifications.
-                _ = timeout(LINGER, Box::pin(self.finish_requests())).await;
-                self.outbox.close(closing);
-                _ = timeout(LINGER, async { while let Some(Ok(_)) = stream.next().await {} }).await;
-                sleep(if closing == RESTARTING { Duration::ZERO } else { LINGER }).await;
+        let (own, mut signal) = (self.clone(), draining.clone());
+        let mut keeper = tokio::spawn(async move {
+            tokio::select! {
+                () = own.keep() => None,
+                () = own.drain_turn(&mut signal) => Some(RESTARTING),
             }
-        };
-        let writing = async {
-            if self.write(&mut sink).await.is_ok() {
-                sleep(LINGER).await;
-            }
-        };
-        tokio::select! {
+        });
+        let own = self.clone();
+        let mut writer = JoinSet::new();
+        writer.spawn(async move { wire::write(transport, &own.outbox, &own.wrote).await });
+        let closing = tokio::select! {
             biased;
-            () = writing => {}
-            () = reading => {}
-            () = self.keep() => {}
-        }
-        self.outbox.abandon();
-        _ = timeout(LINGER, sink.close()).await;
+            closing = self.read(&mut socket) => closing,
+            closing = &mut keeper => closing.ok().flatten(),
+            _ = writer.join_next() => None,
+        };
+        keeper.abort();
+        Box::pin(self.close(closing, socket, writer)).await;
         self.server.metrics.connections.dec();
         let client = self.client.clone();
         self.server.pool.spawn(async move { client.close() }).detach();
+    }
+
+    async fn close(&self, closing: Option<Closing>, mut socket: Socket, mut writer: JoinSet<std::io::Result<()>>) {
+        if closing.is_some() {
+            // Requests that have begun get their replies, and those writes their notifications.
+            _ = timeout(LINGER, self.finish_requests()).await;
+        }
+        _ = socket.flush().await;
+        self.outbox.close(closing);
+        // Dropping a socket with input unread would reset it, and lose what was just written.
+        _ = timeout(LINGER, tokio::io::copy(socket.get_mut(), &mut tokio::io::sink())).await;
+        _ = timeout(LINGER, writer.join_next()).await;
+        writer.shutdown().await;
+        self.outbox.abandon();
     }
 
     async fn finish_requests(&self) {
@@ -162,8 +175,13 @@ impl Connection {
     }
 
     /// Ends with how to close, or with `None` if the other side has.
-    async fn read(&self, stream: &mut SplitStream<Socket>) -> Option<Closing> {
+    async fn read(&self, stream: &mut Socket) -> Option<Closing> {
         loop {
+            // A client that reads no replies is not read from either.
+            if !self.outbox.has_room(0) && !self.outbox.drained().await {
+                // It has been closed, and the writer has yet to say so.
+                std::future::pending::<()>().await;
+            }
             let message = stream.next().await?;
             self.heard.store(true, Ordering::Relaxed);
             match message {
@@ -181,7 +199,7 @@ impl Connection {
                         format_args!("The message is larger than {}", self.server.config.limits.message_size),
                         "limits.message_size",
                     );
-                    self.outbox.send(&mut std::iter::once(rpc::refusal(None, &error, self.format)));
+                    self.outbox.reply(rpc::refusal(None, &error, self.format));
                     return Some(TOO_LARGE);
                 }
                 Err(tungstenite::Error::Utf8(_)) => return Some((1007, "A text frame must be UTF-8")),
@@ -192,10 +210,6 @@ impl Connection {
 
     async fn request(&self, bytes: Bytes) -> Option<()> {
         let (pool, format, limits) = (&self.server.pool, self.format, self.client.limits());
-        // A client that reads no replies is not read from either.
-        if !self.outbox.has_room(0) {
-            self.outbox.drained().await.then_some(())?;
-        }
         let turn =
             self.requests.clone().acquire_many_owned(IN_FLIGHT.min(1 + (bytes.len() / LARGE) as u32)).await.ok()?;
         let decoded = if bytes.len() <= SHORT {
@@ -206,7 +220,7 @@ impl Connection {
         let admitted = match decoded {
             Ok(request) => self.client.admit(request),
             Err((id, error)) => {
-                self.outbox.send(&mut std::iter::once(rpc::refusal(id, &error, format)));
+                self.outbox.reply(rpc::refusal(id, &error, format));
                 return Some(());
             }
         };
@@ -214,7 +228,7 @@ impl Connection {
         let (done, finished) = admitted.is_in_order().then(tokio::sync::oneshot::channel::<()>).unzip();
         let answered = pool.spawn(async move {
             let reply = client.answer(admitted, format).await;
-            outbox.send(&mut std::iter::once(reply.frame));
+            outbox.reply(reply.frame);
             client.activate(reply.subscriptions);
             drop((turn, done));
         });
@@ -224,31 +238,6 @@ impl Connection {
             _ = finished.await;
         }
         Some(())
-    }
-
-    /// Ends once the close has been written.
-    async fn write(&self, sink: &mut SplitSink<Socket, Message>) -> tungstenite::Result<()> {
-        loop {
-            let batch = self.outbox.take().await;
-            for frame in batch.frames {
-                let length = frame.len();
-                sink.feed(if self.format == Format::Json {
-                    Message::Text(frame.try_into()?)
-                } else {
-                    Message::Binary(frame.into())
-                })
-                .await?;
-                self.outbox.written(length);
-                self.wrote.store(true, Ordering::Relaxed);
-            }
-            if batch.ping {
-                sink.feed(Message::Ping(Bytes::new())).await?;
-            }
-            if let Some((code, reason)) = batch.closing {
-                return sink.send(Message::Close(Some(CloseFrame { code: code.into(), reason: reason.into() }))).await;
-            }
-            sink.flush().await?;
-        }
     }
 
     /// Sends heartbeats and ends sessions that expire. Returns if the other side has stalled or gone.
