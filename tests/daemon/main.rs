@@ -13,6 +13,7 @@ mod http;
 mod identity;
 mod indexed_reads;
 mod permitted;
+mod predicate_index;
 mod protocol;
 mod ready;
 mod scripts;

@@ -1,0 +1,218 @@
+//! The predicate index: against a scan, and by counting the work that it leaves.
+
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::time::Duration;
+
+use lqrouter::catalog::Space;
+use lqrouter::object;
+use lqrouter::query::{Cover, Term, Test};
+use lqrouter::router::index::{Filing, Index, Links, Listener, Resolver};
+use lqrouter::store::{Options, Store};
+use lqrouter::value::{Range, RecordId, Value};
+use rand::prelude::*;
+use serde_json::json;
+
+use crate::support::{Daemon, PASSWORD, eventually};
+
+/// Few enough that tests often pass. The long strings agree on more than the prefix that the interval tree keeps.
+fn scalar(rng: &mut StdRng) -> Value {
+    let n = rng.random_range(0..6i64);
+    match rng.random_range(0..8) {
+        0 | 1 => n.into(),
+        2 => (n as f64 / 2.0).into(),
+        3 => Value::Decimal(n.into()),
+        4 => format!("a long shared prefix {n}").into(),
+        5 => RecordId::new("user", n).into(),
+        6 => Value::Null,
+        _ => Value::None,
+    }
+}
+
+fn filing(rng: &mut StdRng) -> Filing {
+    let bound = |rng: &mut StdRng| {
+        [Bound::Included(scalar(rng)), Bound::Excluded(scalar(rng)), Bound::Unbounded].choose(rng).unwrap().clone()
+    };
+    let term = |rng: &mut StdRng| {
+        let path = [&["a"][..], &["b"], &["tags"], &["inner", "c"]]
+            .choose(rng)
+            .unwrap()
+            .iter()
+            .map(|name| (*name).into())
+            .collect();
+        let test = match rng.random_range(0..3) {
+            0 => Test::Equals(scalar(rng)),
+            1 => Test::Holds(scalar(rng)),
+            _ => Test::Within(Range { start: bound(rng), end: bound(rng) }.into()),
+        };
+        Term { path, test }
+    };
+    let alternatives =
+        (0..rng.random_range(1..4)).map(|_| Cover::all_of((0..rng.random_range(1..4)).map(|_| term(rng)).collect()));
+    Filing { space: Space(7), cover: Cover::any(alternatives.collect::<Vec<_>>()), links: Links::None }
+}
+
+#[test]
+fn it_finds_all_that_a_scan_does_and_empties_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = Options {
+        path: folder.path().into(),
+        sync: false,
+        retention: Duration::from_hours(1),
+        max_size: 1 << 20,
+        on_demand: false,
+        memory: 8 << 20,
+    };
+    let store = Store::open(options).unwrap();
+    let (view, mut rng, mut index) = (store.durable(), StdRng::seed_from_u64(5), Index::default());
+    let (mut filed, mut matches, mut candidates, mut scanned) = (Vec::new(), 0, 0, 0);
+    for flow in 0..1500 {
+        let rng = &mut rng;
+        filed.push((filing(rng), Listener { flow, slot: 0 }));
+        index.insert(&filed[filed.len() - 1].0, filed[filed.len() - 1].1);
+        if filed.len() > 100 {
+            let (gone, listener) = filed.swap_remove(rng.random_range(0..filed.len()));
+            index.remove(&gone, listener);
+        }
+        let inner = if rng.random_ratio(1, 10) { scalar(rng) } else { object! { "c" => scalar(rng) }.into() };
+        let row = object! { "a" => scalar(rng), "b" => scalar(rng), "tags" => vec![scalar(rng), scalar(rng)], "inner" => inner };
+        let (resolver, mut found) = (Resolver::new(&view), Vec::new());
+        index.probe(Space(7), &row, &resolver, &mut found).unwrap();
+        let found = BTreeSet::from_iter(found);
+        assert!(
+            found.iter().all(|listener| filed.iter().any(|(_, filed)| filed == listener)),
+            "a removed flow was found"
+        );
+        for (filing, listener) in filed.iter().filter(|(filing, _)| filing.admits(&row, &resolver).unwrap()) {
+            assert!(found.contains(listener), "{row:?} passes {filing:?}");
+            matches += 1;
+        }
+        (candidates, scanned) = (candidates + found.len(), scanned + filed.len());
+    }
+    assert!(matches > 1000 && candidates < scanned / 2, "{matches} matches and {candidates} candidates of {scanned}");
+    filed.iter().for_each(|(filing, listener)| index.remove(filing, *listener));
+    assert!(index.is_empty());
+    assert_eq!(index.len(), 0);
+    store.close().unwrap();
+}
+
+#[tokio::test]
+async fn a_change_has_one_candidate_among_many_flows_of_each_form() {
+    const FLOWS: usize = 100;
+    let forms = [
+        "n = #",
+        "n IN [#, 1000 + #]",
+        "tags CONTAINS #",
+        "n >= # AND n < # + 1",
+        "string::starts_with(path, '/#/')",
+        "open = true AND (n = # OR inner.n = 1000 + #)",
+        "inner.n = #",
+        "link.n = #",
+    ];
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("CREATE linked:1 SET n = 7; DEFINE FIELD link ON item TYPE record<linked>").await;
+    for (number, kind) in [
+        "LIVE SELECT * FROM item WHERE @",
+        "LIVE SELECT * FROM item WHERE @ SYNC",
+        "LIVE CHANGES FOR TABLE item WHERE @",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        for form in forms {
+            let mut subscriber = daemon.root().await;
+            subscriber.hello().await;
+            subscriber
+                .run(
+                    &(0..FLOWS)
+                        .map(|flow| kind.replace('@', &form.replace('#', &flow.to_string())))
+                        .collect::<Vec<_>>()
+                        .join(";"),
+                )
+                .await;
+            eventually("every flow is routed", async || daemon.metric("flows").await == FLOWS as f64).await;
+            subscriber.settle().await;
+            let before = daemon.metric("candidates_total").await;
+            root.run(&format!(
+                "CREATE item:{number} SET n = 7, tags = [7], path = '/7/x', open = true, inner.n = 7, link = linked:1"
+            ))
+            .await;
+            assert_eq!(subscriber.settle().await.len(), 1, "{kind} with {form}");
+            assert_eq!(daemon.metric("candidates_total").await - before, 1.0, "{kind} with {form}");
+            drop(subscriber);
+            eventually("the index is empty", async || daemon.metric("index_entries").await == 0.0).await;
+            root.run("DELETE item").await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_membership_rule_is_evaluated_again_only_when_that_users_memberships_change() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("DEFINE TABLE message PERMISSIONS FOR select WHERE $auth.role = 'admin' OR room IN (SELECT VALUE room FROM member WHERE user = $auth)").await;
+    root.run("FOR $n IN 0..20 { CREATE type::record('user', $n); CREATE member SET user = type::record('user', $n), room = $n }").await;
+    let mut users = Vec::new();
+    for number in 0..20 {
+        users.push(daemon.user(&format!("user:{number}")).await);
+        users[number].run("LIVE SELECT * FROM message").await;
+        users[number].settle().await;
+    }
+    let work = async || {
+        (
+            daemon.metric("candidates_total").await,
+            daemon.metric("refolds_total").await,
+            daemon.metric("rows_read_total").await,
+        )
+    };
+    let before = work().await;
+    root.run("CREATE message SET room = 3").await;
+    assert_eq!(users[3].settle().await.len(), 1);
+    assert_eq!(work().await, (before.0 + 1.0, before.1, before.2));
+
+    root.run(
+        "CREATE member SET user = user:4, room = 3; UPDATE user:5 SET role = 'admin'; CREATE message SET room = 3",
+    )
+    .await;
+    for (number, user) in users.iter_mut().enumerate() {
+        assert_eq!(user.settle().await.len(), usize::from((3..=5).contains(&number)));
+    }
+    assert_eq!(work().await.1, before.1 + 2.0);
+}
+
+#[tokio::test]
+async fn a_load_on_one_room_of_one_table_uses_every_worker() {
+    let daemon = Daemon::with_config("[router]\nworkers = 3").await;
+    let (mut root, mut subscriber) = (daemon.root().await, daemon.root().await);
+    root.run("DEFINE TABLE item").await;
+    subscriber
+        .run(&(0..600).map(|flow| format!("LIVE SELECT VALUE {flow} FROM item WHERE room = 1;")).collect::<String>())
+        .await;
+    eventually("every worker has run a partition", async || {
+        root.run("CREATE item SET room = 1").await;
+        assert_eq!(subscriber.settle().await.len(), 600);
+        let mut idle = 0;
+        for worker in 0..3 {
+            idle += usize::from(daemon.metric(&format!("worker_partitions_total{{worker=\"{worker}\"}}")).await == 0.0);
+        }
+        idle == 0
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_load_generator_runs_every_workload_and_cleans_up() {
+    let daemon = Daemon::start().await;
+    for workload in ["keyed", "range", "owned", "member", "window", "broadcast", "none"] {
+        let mut bench = Daemon::command(&daemon.path(""));
+        bench
+            .args(["bench", "--workload", workload, "--pass", PASSWORD])
+            .args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '));
+        let output = bench.output().unwrap();
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout)
+            .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+        assert_eq!((&report["workload"], &report["writes_checked"]), (&json!(workload), &json!(20)));
+    }
+    assert_eq!(daemon.root().await.run("object::keys((INFO FOR ROOT).namespaces)").await, json!(["app"]));
+}
