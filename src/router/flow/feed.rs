@@ -85,7 +85,8 @@ impl Feed {
             if !reads.is_empty() {
                 selection.filter = changes.filter.clone().unwrap_or(Expr::TRUE);
             }
-            main.push(Filing { space: table.space, cover: selection.cover(&runner, &scope), links: Links::None });
+            let links = Links::All(Box::new(place.clone()));
+            main.push(Filing { space: table.space, cover: selection.cover(&runner, &scope), links });
             tables.insert(table.space, selection);
         }
         main.extend(changes.cursor.iter().map(|name| Filing {
