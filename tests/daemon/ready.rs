@@ -45,6 +45,23 @@ async fn within_a_transaction_it_starts_at_the_commit() {
     assert_eq!(column(&root.settle().await, "record"), json!(["a:3", "b:3", "b:4"]));
 }
 
+#[tokio::test]
+async fn a_select_and_a_live_select_in_one_transaction_leave_no_gap() {
+    let daemon = Daemon::start().await;
+    let (mut writer, mut reader) = (daemon.root().await, daemon.root().await);
+    writer.run("CREATE counter:1 SET n = 0").await;
+    let query = "BEGIN; SELECT VALUE n FROM ONLY counter:1; LIVE SELECT VALUE n FROM counter; COMMIT";
+    for _ in 0..10 {
+        writer.send(json!({ "method": "query", "params": ["UPDATE counter:1 SET n += 1;".repeat(10)] })).await;
+        let entries = reader.must("query", json!([query])).await;
+        writer.frame().await.unwrap();
+        let (read, last) = (entries[1]["result"].as_u64().unwrap(), writer.run("counter:1.n").await.as_u64().unwrap());
+        let mut received = reader.settle().await;
+        received.retain(|notification| notification["id"] == entries[2]["result"]);
+        assert_eq!(column(&received, "result"), json!((read + 1..=last).collect::<Vec<_>>()), "Ready");
+    }
+}
+
 /// Subscribes to the counter, and gives the versionstamp that the subscription starts at.
 async fn subscribe(client: &mut Client, before: &str) -> u64 {
     let entry = client.entry(&format!("{before} LIVE SELECT VALUE n FROM counter"), json!({})).await;
