@@ -88,7 +88,11 @@ impl Subscriber {
     /// Whether it is parked, and some subscription that checkpoints must speak for is not in the lane's engine.
     pub(super) fn is_held_back(&self) -> bool {
         let queue = self.lane.lock();
-        queue.parked && queue.joiners.iter().any(|joiner| joiner.subscription.is_ready())
+        queue.parked
+            && queue
+                .joiners
+                .iter()
+                .any(|joiner| matches!(joiner.start, Start::After(_)) || joiner.subscription.is_ready())
     }
 }
 
