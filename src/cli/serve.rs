@@ -23,6 +23,7 @@ pub fn run(file: Option<&Path>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(crate::pool::STACK)
+        .max_blocking_threads(crate::router::LANE_THREADS + 512)
         .build()
         .map_err(Error::invalid)?;
     let served = runtime.block_on(async {

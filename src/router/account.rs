@@ -17,12 +17,14 @@ use crate::metrics::Gauge;
 /// How long one account's flows may hold up one slice.
 const SLICE_BUDGET: Duration = Duration::from_millis(100);
 const LANES_PER_ACCOUNT: usize = 2;
+const THREADS_PER_ACCOUNT: usize = 32;
 
 pub struct Account {
     /// The latest slice, and the time spent on it.
     work: Mutex<(u64, Duration)>,
     state: AtomicUsize,
     pub lanes: Arc<Semaphore>,
+    pub lane_threads: Arc<Semaphore>,
 }
 
 #[derive(Default)]
@@ -30,7 +32,12 @@ pub struct Accounts(Mutex<AHashMap<Actor, Weak<Account>>>);
 
 impl Default for Account {
     fn default() -> Self {
-        Self { work: Mutex::default(), state: AtomicUsize::new(0), lanes: Semaphore::new(LANES_PER_ACCOUNT).into() }
+        Self {
+            work: Mutex::default(),
+            state: AtomicUsize::new(0),
+            lanes: Semaphore::new(LANES_PER_ACCOUNT).into(),
+            lane_threads: Semaphore::new(THREADS_PER_ACCOUNT).into(),
+        }
     }
 }
 

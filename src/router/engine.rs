@@ -11,7 +11,7 @@ use super::flow::sync::Held;
 use super::flow::{Flow, Kind, MAIN};
 use super::index::{Index, Listener};
 use super::lane::{Joiner, Start};
-use super::{Moment, Subscription};
+use super::{Moment, Query, Subscription};
 
 pub type FlowId = u32;
 
@@ -153,7 +153,13 @@ impl Engine {
         flow.members.swap_remove(seat as usize);
         self.seats.extend(flow.members.get(seat as usize).map(|moved| (moved.id, (id, seat))));
         let start = match flow.kind {
-            Kind::Sync(_) => Start::Holding(Held { query: flow.query.clone(), at: at.clone() }),
+            Kind::Sync(_) => {
+                // Its own query, where that gave the same result, lets the lane see that nothing was redefined.
+                let is_alike =
+                    |own: &Arc<Query>| !subscription.has_ended() && own.key(&flow.basis) == flow.query.key(&flow.basis);
+                let query = Some(subscription.query()).filter(is_alike).unwrap_or_else(|| flow.query.clone());
+                Start::Holding(Held { query, at: at.clone() })
+            }
             Kind::Plain(_) | Kind::Feed(_) => Start::After(at.view.clone()),
         };
         if flow.members.is_empty() {

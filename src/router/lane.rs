@@ -163,7 +163,8 @@ async fn run(router: Arc<Router>, subscriber: Arc<Subscriber>) {
                 return;
             }
             engine = answer.unwrap_or_else(|| Box::new(Engine::new(router.position())));
-        } else if rounds % PATIENT_ROUNDS == 0 && !subscriber.is_parked() {
+        }
+        if rounds % PATIENT_ROUNDS == 0 && !subscriber.is_parked() {
             router.inbox.send(0, Command::Park(subscriber.clone()));
         }
     }
@@ -179,6 +180,9 @@ async fn round(router: &Arc<Router>, subscriber: &Arc<Subscriber>, mut engine: B
     let account = waiting
         .or_else(|| engine.flows().next().map(|(_, flow)| flow.charge.account.clone()))
         .unwrap_or_else(|| subscriber.account.clone());
+    // Threads come first: a turn held while waiting for one would starve the lanes that have one.
+    let _own_thread = account.lane_threads.clone().acquire_owned().await.ok()?;
+    let _thread = router.lane_threads.clone().acquire_owned().await.ok()?;
     let own_turn = account.lanes.clone().acquire_owned().await.ok()?;
     let turn = router.lanes.clone().acquire_owned().await.ok()?;
     let (router, subscriber) = (router.clone(), subscriber.clone());

@@ -44,6 +44,9 @@ use crate::execute::Settings;
 use crate::health::Health;
 use crate::store::{Store, Versionstamp, View};
 
+/// A lane keeps its thread while it waits for its reader. The runtime must allow this many blocking threads.
+pub const LANE_THREADS: usize = 4096;
+
 pub struct Router {
     store: Arc<Store>,
     settings: Arc<Settings>,
@@ -57,6 +60,7 @@ pub struct Router {
     workers: rayon::ThreadPool,
     /// Bounds how many lanes work at once.
     lanes: Arc<Semaphore>,
+    lane_threads: Arc<Semaphore>,
     runtime: tokio::runtime::Handle,
     pub stats: Stats,
 }
@@ -107,6 +111,7 @@ impl Router {
             subscriptions: Mutex::default(),
             accounts: account::Accounts::default(),
             lanes: Semaphore::new(2 * workers.current_num_threads()).into(),
+            lane_threads: Semaphore::new(LANE_THREADS).into(),
             runtime: tokio::runtime::Handle::current(),
             stats: Stats::new(workers.current_num_threads()),
             store,

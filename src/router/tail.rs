@@ -140,6 +140,8 @@ impl Tail<'_> {
             for behind in router.deliver(&mut self.engine, &jobs, true) {
                 self.park(&behind.subscriber, &from, behind.is_costly);
             }
+            // A member that has just ended would keep a half-run flow there for others to join.
+            jobs.iter().filter(|job| job.verdict.is_some()).for_each(|job| drop(self.engine.remove_flow(job.id)));
             router.stats.changes.inc_by(steps.iter().map(|step| step.commit.events.len() as u64).sum());
             steps.first().inspect(|first| {
                 router

@@ -12,6 +12,7 @@ mod config_migrations;
 mod http;
 mod identity;
 mod indexed_reads;
+mod model;
 mod permitted;
 mod predicate_index;
 mod protocol;

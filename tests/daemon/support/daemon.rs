@@ -44,9 +44,9 @@ impl Daemon {
         daemon
     }
 
-    /// The binary, set up to run in `folder` as a test daemon does.
+    /// The binary, set up to run in `folder` as a test daemon does. `TEST_BINARY` names another build.
     pub fn command(folder: &Path) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lqrouter"));
+        let mut command = Command::new(std::env::var("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_lqrouter").into()));
         command
             .current_dir(folder)
             .env("LQROUTER_SERVER__LISTEN", "127.0.0.1:0")

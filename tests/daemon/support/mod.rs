@@ -3,6 +3,7 @@
 mod checks;
 mod client;
 mod daemon;
+pub mod replica;
 pub mod signer;
 
 use std::time::Duration;

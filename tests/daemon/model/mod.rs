@@ -1,0 +1,259 @@
+//! Random transactions against users who hold random SYNC queries, read lazily, disconnect and outlive crashes.
+//!
+//! Each checkpoint makes a claim: these results are those of this versionstamp. A second daemon, with no
+//! index and no subscriber, is fed the same transactions one by one, and its SELECTs judge the claims.
+//!
+//! `MODEL_SEED` picks the history, `MODEL_CHANGES` how many row changes it has, and `MODEL_SWEEPS` how
+//! often a large transaction may write every item. The seed fixes what is written and asked, not the timing.
+
+mod checker;
+mod world;
+
+use std::collections::BTreeMap;
+
+use futures_util::FutureExt;
+use serde_json::json;
+use world::{SIGNED_IN, World};
+
+use crate::support::replica::{Held, Replica};
+use crate::support::{Client, Daemon};
+
+const QUERIES_EACH: usize = 6;
+const WRITERS: usize = 3;
+/// Bursts of writes between two times that all claims are judged.
+const BURSTS: usize = 8;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} takes a number")))
+}
+
+/// The last user is root.
+async fn sign_in(daemon: &Daemon, user: usize) -> Client {
+    if user == SIGNED_IN { daemon.root().await } else { daemon.user(&format!("user:{user}")).await }
+}
+
+#[derive(Default)]
+struct User {
+    client: Option<Client>,
+    replica: Replica,
+    /// Its results, while it is not connected.
+    away: Vec<Held>,
+}
+
+#[derive(Debug, Default)]
+struct Totals {
+    changes: u64,
+    commits: u64,
+    slices: u64,
+    parkings: u64,
+    resets: u64,
+    restarts: u64,
+    resumes: u64,
+    claims: u64,
+}
+
+struct Model {
+    seed: u64,
+    world: World,
+    daemon: Daemon,
+    writers: Vec<Client>,
+    users: Vec<User>,
+    /// The second daemon's connections, by user.
+    judges: Vec<Client>,
+    /// By versionstamp: transactions that the second daemon has yet to run, and claims by user.
+    log: BTreeMap<u64, String>,
+    claims: BTreeMap<u64, Vec<(usize, Held)>>,
+    last_commit: u64,
+    last_redefinition: u64,
+    totals: Totals,
+}
+
+impl Model {
+    /// Sends transactions at once, lets `meanwhile` users act, and then learns the order that they took.
+    async fn commit(&mut self, transactions: Vec<String>, meanwhile: usize) {
+        let mut sent = Vec::new();
+        for (writer, statements) in self.writers.iter_mut().zip(transactions) {
+            // The last write makes sure that there is a commit.
+            let text = format!("BEGIN; {statements}; UPSERT writer:{} SET n += 1; COMMIT", sent.len());
+            writer.send(json!({ "method": "query", "params": [text] })).await;
+            sent.push(text);
+        }
+        if sent.iter().any(|text| text.contains("DEFINE ") && !text.contains(" INDEX ")) {
+            self.last_redefinition = u64::MAX;
+        }
+        for _ in 0..meanwhile {
+            self.act().await;
+        }
+        for (writer, text) in self.writers.iter_mut().zip(sent) {
+            let reply = writer.frame().await.unwrap();
+            let entries = reply["result"].as_array().unwrap_or_else(|| panic!("{text}: {reply}"));
+            assert!(entries.iter().all(|entry| entry["status"] == "OK"), "{text}: {reply}");
+            let at = entries.iter().filter_map(|entry| entry["versionstamp"].as_u64()).max().unwrap();
+            self.last_commit = self.last_commit.max(at);
+            self.totals.commits += 1;
+            self.log.extend((!text.contains(" INDEX ")).then_some((at, text)));
+        }
+        self.last_redefinition = self.last_redefinition.min(self.last_commit);
+    }
+
+    async fn burst(&mut self, sweeps: usize) {
+        let count = 1 + self.world.below(WRITERS);
+        let transactions = (0..count).map(|at| match self.world.below(20) {
+            0 if at == 0 => format!("{}; {}", self.world.transaction(1), self.world.redefinition()),
+            1 if at == 0 => self.world.index_change(),
+            _ => self.world.transaction(sweeps),
+        });
+        let transactions = transactions.collect();
+        self.commit(transactions, 3).await;
+    }
+
+    /// One user does one thing.
+    async fn act(&mut self) {
+        let (at, choice, frames, query) =
+            (self.world.below(self.users.len()), self.world.below(10), self.world.below(30), self.world.query());
+        let user = &mut self.users[at];
+        match (&mut user.client, choice) {
+            (None, 0..4) => self.connect(at).await,
+            (None, _) => {}
+            (Some(_), 0) => self.disconnect(at),
+            (Some(client), 1 | 2) => {
+                let oldest = user.replica.results.keys().next().cloned().unwrap();
+                client.run(&format!("KILL u'{oldest}'")).await;
+                user.replica.subscribe(client, Held::new(&query)).await;
+                while self.users[at].replica.results.contains_key(&oldest) {
+                    self.read(at).await;
+                }
+            }
+            (Some(_), _) => _ = (0..frames).try_for_each(|_| self.read(at).now_or_never()),
+        }
+    }
+
+    async fn connect(&mut self, at: usize) {
+        let (user, mut client) = (&mut self.users[at], sign_in(&self.daemon, at).await);
+        client.hello().await;
+        for mut held in std::mem::take(&mut user.away) {
+            let resumes = !held.since.is_null();
+            held.may_reset = (resumes && held.versionstamp < self.last_redefinition).then_some("CHANGED");
+            self.totals.resumes += u64::from(resumes);
+            user.replica.subscribe(&mut client, held).await;
+        }
+        user.client = Some(client);
+    }
+
+    fn disconnect(&mut self, at: usize) {
+        let user = &mut self.users[at];
+        user.client = None;
+        user.away.extend(user.replica.disconnect());
+    }
+
+    async fn read(&mut self, at: usize) {
+        let User { client, replica, .. } = &mut self.users[at];
+        let frame = client.as_mut().unwrap().notification().await;
+        if replica.take(&frame).unwrap_or_else(|fault| panic!("seed {}, user {at}: {fault}", self.seed)) {
+            let ready = replica.results.values().filter(|held| held.is_ready());
+            self.claims.entry(replica.checkpoint).or_default().extend(ready.map(|held| (at, held.clone())));
+        }
+    }
+
+    /// Brings every connection to the last commit, so that no later claim is about an earlier one.
+    async fn judge(&mut self) {
+        for at in 0..self.users.len() {
+            let Some(client) = &mut self.users[at].client else { continue };
+            client.must("wait", json!([self.last_commit])).await;
+            while !self.users[at].replica.has_reached(self.last_commit) {
+                self.read(at).await;
+            }
+        }
+        self.claims.entry(self.last_commit).or_default();
+        let mut latest = String::new();
+        for (versionstamp, claims) in std::mem::take(&mut self.claims) {
+            while let Some(next) = self.log.first_entry().filter(|next| *next.key() <= versionstamp) {
+                latest = next.remove();
+                self.judges[SIGNED_IN].run(&latest).await;
+            }
+            let mut selected = BTreeMap::new();
+            for (user, held) in claims {
+                let key = (user, held.select());
+                if !selected.contains_key(&key) {
+                    selected.insert(key.clone(), self.judges[user].run(&key.1).await);
+                }
+                if let Err(fault) = held.check(&selected[&key]) {
+                    let definitions = self.writers[0].run("[(INFO FOR DB), (INFO FOR TABLE item)]").await;
+                    panic!(
+                        "seed {}, user {user}: {fault}\nafter {latest}\nlatest definitions: {definitions}",
+                        self.seed
+                    );
+                }
+                self.totals.claims += 1;
+            }
+        }
+    }
+
+    /// `kill -9`, and a start with an outbox of this size.
+    async fn restart(&mut self, outbox: &str) {
+        (0..self.users.len()).for_each(|at| self.disconnect(at));
+        let totals = &mut self.totals;
+        for (total, name) in [
+            (&mut totals.changes, "changes_total"),
+            (&mut totals.slices, "delivery_seconds_count"),
+            (&mut totals.parkings, "parkings_total"),
+            (&mut totals.resets, "resets_total"),
+        ] {
+            *total += self.daemon.metric(name).await as u64;
+        }
+        totals.restarts += 1;
+        std::fs::write(self.daemon.path("config.toml"), format!("limits.outbox = '{outbox}'")).unwrap();
+        self.daemon.restart().await;
+        self.writers.clear();
+        for _ in 0..WRITERS {
+            self.writers.push(self.daemon.root().await);
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_result_equals_its_select_at_every_checkpoint() {
+    let (seed, changes, sweeps) =
+        (setting("MODEL_SEED", 1), setting("MODEL_CHANGES", 1000), setting("MODEL_SWEEPS", 2));
+    let (daemon, second, mut world) =
+        (Daemon::start().await, Daemon::with_config("storage.sync = false").await, World::new(seed));
+    let user = |_| User { away: (0..QUERIES_EACH).map(|_| Held::new(&world.query())).collect(), ..User::default() };
+    let (users, mut judges) = ((0..=SIGNED_IN).map(user).collect(), Vec::new());
+    for at in 0..=SIGNED_IN {
+        judges.push(sign_in(&second, at).await);
+    }
+    let (log, claims, last_commit, last_redefinition, totals) = Default::default();
+    let writers = vec![daemon.root().await];
+    let mut model =
+        Model { seed, world, daemon, writers, users, judges, log, claims, last_commit, last_redefinition, totals };
+    let beginning = model.world.beginning();
+    model.commit(vec![beginning], 0).await;
+    for _ in 0..6 {
+        let index = model.world.index_change();
+        model.commit(vec![index], 0).await;
+    }
+    // With the small outboxes, connections are parked all the time.
+    for outbox in ["4MiB", "2KiB", "4MiB", "12KiB"].into_iter().cycle() {
+        model.restart(outbox).await;
+        if model.totals.changes >= changes && model.totals.restarts > 2 {
+            break;
+        }
+        for at in 0..model.users.len() {
+            model.connect(at).await;
+        }
+        for _ in 0..(changes / 2000).clamp(3, 30) {
+            model.judge().await;
+            for _ in 0..BURSTS {
+                model.burst(sweeps as usize).await;
+            }
+        }
+        println!("{:?}", model.totals);
+    }
+    for at in 0..model.users.len() {
+        model.connect(at).await;
+    }
+    model.judge().await;
+    let totals = &model.totals;
+    println!("seed {seed} passed: {totals:?}");
+    assert!(totals.parkings > 0 && totals.resumes > 0 && totals.claims > totals.commits, "too tame a run: {totals:?}");
+}
