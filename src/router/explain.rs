@@ -12,15 +12,15 @@ use super::engine::Engine;
 use super::flow::{Flow, Kind, Work};
 use super::index::Links;
 use super::query::Query;
+use super::reruns::reruns;
 use super::tail::Command;
 use super::{Moment, Router, Subscriber, Subscription};
 use crate::catalog::{Actor, Identity};
 use crate::error::Result;
-use crate::execute::plan::{Plan, Wishes};
 use crate::execute::{Request, Selection};
 use crate::object;
+use crate::query::Cover;
 use crate::query::syntax::{Expr, Live, Role};
-use crate::query::{Cover, Inputs};
 use crate::store::Versionstamp;
 use crate::value::text::Joined;
 use crate::value::{Object, Value};
@@ -90,18 +90,6 @@ fn why_scanned(selection: Option<&Selection>) -> &'static str {
     }
 }
 
-/// Whether a change to something that `condition` was folded from can be narrowed to some rows.
-fn narrows_refold(condition: &Expr, moves: &dyn Fn(&Expr) -> bool) -> bool {
-    match condition {
-        _ if !moves(condition) => true,
-        Expr::And(terms) | Expr::Or(terms) => terms.iter().all(|term| narrows_refold(term, moves)),
-        Expr::Binary(operator, pair) => {
-            operator.mirrored().is_some() && pair.iter().any(|side| side.field_names().is_some())
-        }
-        _ => false,
-    }
-}
-
 impl Router {
     pub fn explain(&self, request: &Request, at: Versionstamp) -> Result<Value> {
         let (now, budget) = (Moment { view: self.store.view_at(at)?, time: Timestamp::now() }, self.settings.budget());
@@ -136,20 +124,12 @@ impl Router {
             None => plan.insert("reason", why_scanned(selection)),
         }
         if let Kind::Sync(kept) = &flow.kind {
-            plan = plan
-                .into_vec()
-                .into_iter()
-                .chain(
-                    kept.describe(Work { router: self, query: &query, budget: &budget }, &now)
-                        .unwrap_or_default()
-                        .into_vec(),
-                )
-                .collect();
-            let reruns = reruns(&query, kept.selection(), catalog);
-            let refills_by_rerun =
-                plan.field("refill").as_text().is_some_and(|refill| refill.starts_with("by running"));
-            plan.insert("incremental", reruns.is_none() && !refills_by_rerun);
-            reruns.into_iter().for_each(|why| plan.insert("reruns", why));
+            let shape = kept.describe(Work { router: self, query: &query, budget: &budget }, &now).unwrap_or_default();
+            shape.into_vec().into_iter().for_each(|(name, value)| plan.insert(name, value));
+            if let Some(why) = reruns(&query, kept.selection(), flow.interests.main(), catalog) {
+                plan.insert("reruns", why);
+            }
+            plan.insert("incremental", plan.get("reruns").is_none());
         }
         Ok(plan.into())
     }
@@ -226,45 +206,5 @@ fn describe(subscription: &Subscription, standing: Option<&Standing>, lag: u64) 
         "shared_by" => standing.map(|standing| standing.members),
         "outbox" => subscriber.outlet.queued(),
         "lag" => lag,
-    }
-}
-
-/// When a SYNC query reads its whole table again, if it ever does.
-fn reruns(query: &Query, selection: &Selection, catalog: &crate::catalog::Catalog) -> Option<String> {
-    let (table, functions) = (&selection.table, |name: &str| catalog.function(&query.caller.place, name));
-    let rule = match table.rule(crate::query::syntax::Action::Select) {
-        crate::query::syntax::Rule::Where(rule) if !query.caller.identity.is_system() => Some(rule),
-        _ => None,
-    };
-    let moves = |expr: &Expr| {
-        let inputs = Inputs::of(expr, &functions);
-        inputs.clock
-            || (!inputs.tables.is_empty() && !inputs.uses("parent"))
-            || (inputs.records && !inputs.row)
-            || matches!(expr, Expr::Binary(_, pair) if pair.iter().any(|side| {
-                let inputs = Inputs::of(side, &functions);
-                inputs.records && !inputs.row
-            }))
-    };
-    let moves_anywhere = |expr: &Expr| any_term(expr, &moves);
-    let conditions: Vec<&Expr> =
-        query.filter().into_iter().chain(rule).filter(|condition| moves_anywhere(condition)).collect();
-    if conditions.is_empty() {
-        return None;
-    }
-    let when = "when the clock, a subquery or a record that its conditions read changes";
-    if !conditions.iter().all(|condition| narrows_refold(condition, &moves_anywhere)) {
-        return Some(format!("{when}: that part is not a comparison of a field with a value"));
-    }
-    let cover = Cover::of(&selection.rule, &|_| true).and(Cover::of(&selection.filter, &|_| true));
-    Plan::new(table, &cover, Wishes::default())
-        .reads_all()
-        .then(|| format!("{when}: define an index on the field that it is compared with"))
-}
-
-fn any_term(condition: &Expr, test: &dyn Fn(&Expr) -> bool) -> bool {
-    match condition {
-        Expr::And(terms) | Expr::Or(terms) => terms.iter().any(|term| any_term(term, test)),
-        term => test(term),
     }
 }

@@ -17,6 +17,7 @@ mod frame;
 pub mod index;
 mod lane;
 mod query;
+mod reruns;
 mod stats;
 mod subscribe;
 mod subscriber;

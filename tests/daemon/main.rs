@@ -21,5 +21,6 @@ mod scripts;
 mod smoke;
 mod storage;
 mod support;
+mod sync;
 mod tokens;
 mod transactions;

@@ -65,14 +65,15 @@ impl Window {
     }
 
     pub fn describe(&self, side: &Side) -> Object {
-        let refill = match self.wanted(side) {
-            None => "never: it has no LIMIT",
-            Some(_) if self.is_read_in_order(side) => "by one index read",
-            Some(_) => {
-                "by running the query again: define an index on the fields that WHERE fixes, then those of ORDER BY"
-            }
-        };
-        crate::object! { "shape" => "window", "read" => side.explain(self.wanted(side).as_deref()), "refill" => refill }
+        let order = self.wanted(side);
+        let mut plan = crate::object! { "shape" => "window", "read" => side.explain(order.as_deref()) };
+        if order.is_some() && !self.is_read_in_order(side) {
+            plan.insert(
+                "reruns",
+                "When the window runs short: define an index on the fields that WHERE fixes, then those of ORDER BY",
+            );
+        }
+        plan
     }
 
     /// After a new fold, whether reading the window afresh costs less than judging every row in `changed`.
