@@ -28,18 +28,18 @@ pub fn reruns(query: &Query, selection: &Selection, filings: &[Filing], catalog:
     for (written, folded, other) in conditions {
         let moved = written.map_or(Cover::nothing(), |condition| moved(condition, &inputs));
         let moved_terms = || moved.alternatives().iter().flatten();
-        let steady = |condition: &Expr| {
+        // A list that is empty now covers nothing, by itself or under OR, and says nothing about later.
+        let steady = |condition: &Expr, moves: bool| {
             let parts = if let Expr::And(parts) = condition { &parts[..] } else { std::slice::from_ref(condition) };
-            let covers =
-                parts.iter().map(|part| Cover::of(part, &|term| moved_terms().all(|moved| moved.path != term.path)));
-            // A list that is empty now covers nothing, and says nothing about later.
+            let parts = parts.iter().filter(|part| !(moves && matches!(part, Expr::Or(_))));
+            let covers = parts.map(|part| Cover::of(part, &|term| moved_terms().all(|moved| moved.path != term.path)));
             covers.filter(|cover| *cover != Cover::nothing()).fold(Cover::everything(), Cover::and)
         };
         let when = "When the clock, a subquery or a record that a condition reads changes";
-        if moved.is_everything() && reads_all(&steady(other)) {
+        if moved.is_everything() && reads_all(&steady(other, false)) {
             return Some(format!("{when}: that part is not a comparison of a field with a value"));
         }
-        let rest = steady(other).and(steady(folded));
+        let rest = steady(other, false).and(steady(folded, true));
         if let Some(term) =
             moved_terms().find(|term| reads_all(&Cover::all_of(vec![(*term).clone()]).and(rest.clone())))
         {
