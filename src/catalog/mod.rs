@@ -60,6 +60,12 @@ impl Catalog {
         self.entries(place, Class::Table).filter_map(|(_, entry)| entry.as_table())
     }
 
+    /// Equal on sidecars whose mirrored tables hold the same rows at the same position of their source.
+    pub fn lineage(&self) -> u64 {
+        let tables = self.places.keys().flat_map(|place| self.tables(place));
+        tables.filter_map(|table| table.mirror.as_ref()?.field("lineage").as_int()).fold(0, |all, one| all ^ one as u64)
+    }
+
     pub fn database(&self, place: &Place) -> Option<&Arc<Database>> {
         match self.at(&place.own_address()?)? {
             Entry::Database(database) => Some(database),

@@ -10,6 +10,7 @@ use super::script::Step;
 use super::statements::Statements;
 use crate::config::Config;
 use crate::error::{Error, Result, bail};
+use crate::follow::{self, Findings};
 use crate::query::syntax::{Command, Definition, Expr, Statement, Verifier};
 use crate::server::migrations;
 use crate::value::Limits;
@@ -35,7 +36,21 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
         let count = counted(migrations::read(folder, limits)?.len(), "migration");
         output::print(format_args!("Parsed {count} in {}.", folder.display()))?;
     }
-    Ok(())
+    super::block_on(postgres(config))
+}
+
+/// Remarks are printed as comments, so that they can be pasted into psql with the missing SQL.
+async fn postgres(config: &Config) -> Outcome {
+    let Some(Findings { problems, warnings, sql }) = follow::check(&config.follow).await? else { return Ok(()) };
+    let remarks = warnings.iter().map(|text| ("Warning", text)).chain(problems.iter().map(|text| ("Problem", text)));
+    for (kind, text) in remarks {
+        output::print(format_args!("-- {kind}: {}", text.replace(['\r', '\n'], " ")))?;
+    }
+    sql.iter().try_for_each(output::print)?;
+    if !problems.is_empty() {
+        return Err(Exit::Failed.because(format_args!("PostgreSQL has {}", counted(problems.len(), "problem"))));
+    }
+    output::print("PostgreSQL is ready to be followed.")
 }
 
 fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {

@@ -8,6 +8,7 @@ mod mirror;
 mod output;
 mod script;
 mod serve;
+mod slot;
 mod sql;
 mod statements;
 mod table;
@@ -62,6 +63,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     /// Measure any server that speaks the JSON RPC, checking every notification
     Bench(bench::Arguments),
+    /// List or drop our replication slots on the followed PostgreSQL
+    #[command(subcommand)]
+    Slot(slot::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -82,6 +86,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Sql(arguments) => block_on(sql::run(arguments, &load(file)?))?,
         Command::Watch(arguments) => block_on(watch::run(arguments, &load(file)?))?,
         Command::Token(arguments) => block_on(token::run(arguments, &load(file)?))?,
+        Command::Slot(command) => block_on(slot::run(command, &load(file)?))?,
         Command::Check(arguments) => check::run(arguments, &load(file)?)?,
         Command::Import(arguments) => block_on(transfer::import::run(arguments, &load(file)?))?,
         Command::Export(arguments) => block_on(transfer::export::run(arguments, &load(file)?))?,

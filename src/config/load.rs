@@ -106,12 +106,14 @@ impl Config {
             ("server.tls_cert", self.server.tls_cert.as_mut()),
             ("server.tls_key", self.server.tls_key.as_mut()),
             ("auth.root_password_file", self.auth.root_password_file.as_mut()),
+            ("follow.url_file", self.follow.url_file.as_mut()),
         ];
         let providers = self.auth.providers.iter_mut().map(|provider| ("auth.providers", provider.key_file.as_mut()));
         single.into_iter().chain(providers).filter_map(|(key, path)| Some((key, path?))).collect()
     }
 
     fn read_secrets(&mut self) -> Result<()> {
+        read_secret("follow.url", &mut self.follow.url, self.follow.url_file.as_deref())?;
         read_secret("auth.root_password", &mut self.auth.root_password, self.auth.root_password_file.as_deref())?;
         self.auth
             .providers

@@ -23,6 +23,7 @@ pub struct Config {
     pub router: Router,
     pub schema: Schema,
     pub auth: Auth,
+    pub follow: Follow,
     pub limits: Limits,
     pub log: Log,
 }
@@ -117,6 +118,18 @@ section!(Provider {
     record: String = "users".into(),
     claim: String = "sub".into(),
     field: Option<String> = None,
+});
+
+section!(Follow {
+    url: Option<Secret> = None,
+    url_file: Option<PathBuf> = None,
+    tables: Vec<String> = Vec::new(),
+    columns: BTreeMap<String, Vec<String>> = BTreeMap::new(),
+    publication: String = "lqrouter".into(),
+    slot: Option<String> = None,
+    temporary_slot: bool = false,
+    #[serde(with = "duration")]
+    max_lag: Duration = Duration::from_secs(60),
 });
 
 section!(Limits {

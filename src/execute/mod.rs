@@ -77,16 +77,29 @@ impl Executor {
 
     /// Runs `work` as one serializable transaction, again if it conflicts, and returns once it is durable.
     /// The versionstamp is its commit's or, if it wrote nothing, that of what it read.
-    pub async fn transact<T>(&self, mut work: impl FnMut(&Draft) -> Result<T>) -> Result<(T, Versionstamp)> {
+    pub async fn transact<T>(&self, work: impl FnMut(&Draft) -> Result<T>) -> Result<(T, Versionstamp)> {
+        let (result, versionstamp) = self.in_order(None, work).await?;
+        // Even an error may tell of a commit that a crash could still take back.
+        self.store.reached(versionstamp).await?;
+        Ok((result?, versionstamp))
+    }
+
+    /// Like [`Self::transact`], but returns once the commit is ordered. `source` is for a followed commit's envelope.
+    pub async fn in_order<T>(
+        &self,
+        source: Option<(u64, bool)>,
+        mut work: impl FnMut(&Draft) -> Result<T>,
+    ) -> Result<(Result<T>, Versionstamp)> {
         let (mut claim, mut attempts) = (Claim::default(), 0);
-        let (result, versionstamp) = loop {
+        Ok(loop {
             let closed = self.turns.close(&claim).await;
             let draft = Draft::new(self.store.tip(), self.settings.transaction_size);
             let (result, base) = (work(&draft), draft.base().versionstamp());
             if result.is_err() || draft.revision() == 0 {
                 break (result, base);
             }
-            let transaction = draft.finish();
+            let mut transaction = draft.finish();
+            transaction.changes.source = source;
             let touched = Claim::of(&transaction);
             let ordered =
                 if closed.is_empty() { self.order(transaction).await } else { self.log.commit(transaction).await };
@@ -98,10 +111,7 @@ impl Executor {
                 ordered => break (result, ordered?),
             }
             self.conflicts.inc();
-        };
-        // Even an error may tell of a commit that a crash could still take back.
-        self.store.reached(versionstamp).await?;
-        Ok((result?, versionstamp))
+        })
     }
 
     async fn order(&self, transaction: Transaction) -> Result<Versionstamp> {

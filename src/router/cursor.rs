@@ -1,6 +1,7 @@
 //! A position as clients hold it: opaque text that also names the history it belongs to.
 //!
 //! It is base64url of a version byte and five big-endian numbers of 8 bytes, in the order of the fields.
+//! A sidecar's has a sixth.
 
 use std::fmt;
 use std::time::Duration;
@@ -28,6 +29,8 @@ pub struct Cursor {
     pub time: i64,
     /// The followed source's position, or 0.
     pub sequence: u64,
+    /// Names that source and how it is mirrored, or 0.
+    pub lineage: u64,
 }
 
 impl Cursor {
@@ -39,12 +42,13 @@ impl Cursor {
             commit_time: envelope.time,
             time: moment.time.as_nanosecond() as i64,
             sequence: envelope.sequence,
+            lineage: if envelope.sequence == 0 { 0 } else { moment.view.definitions().lineage() },
         }
     }
 
     pub fn parse(text: &str) -> Result<Self> {
         let bytes = BASE64.decode(text).unwrap_or_default();
-        let Some((&VERSION, (&[epoch, versionstamp, commit_time, time, sequence], []))) =
+        let Some((&VERSION, (&[epoch, versionstamp, commit_time, time, sequence, ref lineage @ ..], []))) =
             bytes.split_first().map(|(version, rest)| (version, rest.as_chunks()))
         else {
             return Err(truncated("it is malformed"));
@@ -55,7 +59,23 @@ impl Cursor {
             commit_time: i64::from_be_bytes(commit_time),
             time: i64::from_be_bytes(time),
             sequence: u64::from_be_bytes(sequence),
+            lineage: match lineage {
+                [] => 0,
+                [lineage] => u64::from_be_bytes(*lineage),
+                _ => return Err(truncated("it is malformed")),
+            },
         })
+    }
+
+    /// If this is from another sidecar of the same source: our own cursor for the same source commit.
+    /// Only the mirrored tables are the same at the two.
+    pub fn translated(self, store: &Store) -> Result<Self> {
+        if self.epoch == store.epoch() || self.lineage == 0 {
+            return Ok(self);
+        }
+        let view = store.view_at(store.last_where(|envelope| envelope.sequence <= self.sequence)?)?;
+        let own = Self { time: self.time, ..Self::at(&Moment { view, time: Timestamp::UNIX_EPOCH }, store) };
+        Ok(if (own.sequence, own.lineage) == (self.sequence, self.lineage) { own } else { self })
     }
 
     /// The position that this names, if it can still be read exactly.
@@ -92,6 +112,7 @@ impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let numbers = [self.epoch, self.versionstamp, self.commit_time as u64, self.time as u64, self.sequence]
             .map(u64::to_be_bytes);
-        f.write_str(&BASE64.encode([&[VERSION], numbers.as_flattened()].concat()))
+        let lineage = (self.lineage != 0).then_some(self.lineage.to_be_bytes());
+        f.write_str(&BASE64.encode([&[VERSION], numbers.as_flattened(), lineage.as_slice().as_flattened()].concat()))
     }
 }

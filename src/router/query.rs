@@ -90,6 +90,18 @@ impl Query {
         )
     }
 
+    pub fn reads_only_mirrors(&self, catalog: &Catalog) -> bool {
+        let inputs = self.reach(catalog).inputs;
+        let listed = if let Live::Changes(changes) = &*self.live { Some(&changes.tables) } else { None };
+        // A link may lead to any table.
+        let may_read = |name: &Text| {
+            inputs.records
+                || inputs.tables.contains(name)
+                || listed.is_some_and(|listed| listed.is_empty() || listed.contains(name))
+        };
+        catalog.tables(&self.caller.place).all(|table| table.mirror.is_some() || !may_read(table.name()))
+    }
+
     /// Equal for queries that get the same frames, as long as the definitions read no more of an identity than `basis`.
     pub fn key(&self, basis: &Basis) -> u128 {
         self.digest(basis, Value::None)

@@ -112,7 +112,7 @@ impl Router {
                 "The handle is not that of this query, its parameters, this identity and today's definitions".into(),
             ))));
         }
-        match self.locate(since.field("cursor")) {
+        match self.locate_for(query, since.field("cursor")) {
             Ok(at) => Ok(Start::Holding(Held { query: query.clone(), at })),
             Err(error) if *error.cause() == Cause::Truncated => {
                 Ok(Start::Afresh(Some(("TRUNCATED", error.to_string()))))
@@ -125,6 +125,20 @@ impl Router {
         Cursor::parse(cursor.as_text().unwrap_or_default())?.locate(&self.store)
     }
 
+    /// Also takes another sidecar's cursor, if the query can read nothing that is local to a sidecar.
+    fn locate_for(&self, query: &Query, cursor: &Value) -> Result<Moment> {
+        let mut cursor = Cursor::parse(cursor.as_text().unwrap_or_default())?;
+        if cursor.lineage != 0
+            && cursor.epoch != self.store.epoch()
+            && query.reads_only_mirrors(self.store.durable().definitions())
+        {
+            cursor = cursor.translated(&self.store)?;
+            // A feed's time is that of its commit, which each sidecar makes in its own time.
+            cursor.time = if query.is_sync() { cursor.time } else { cursor.commit_time };
+        }
+        cursor.locate(&self.store)
+    }
+
     /// Makes a commit feed start after `cursor`.
     pub fn rewind(&self, pending: &mut Pending, cursor: &Value) -> Result<()> {
         let advised = |error: Error| {
@@ -135,7 +149,7 @@ impl Router {
                 ),
             )
         };
-        let at = self.locate(cursor).map_err(advised)?;
+        let at = self.locate_for(&pending.subscription.query(), cursor).map_err(advised)?;
         pending.flow = Some((Box::new(Flow::new(&pending.subscription, &at, self, &self.settings.budget())?), at.view));
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Starts the daemon, in order: store, log, root user, migrations, router, listeners. And stops it.
+//! Starts the daemon, in order: store, log, root user, migrations, router, follower, listeners. And stops it.
 
 use std::fs::OpenOptions;
 use std::io::Write;
@@ -15,6 +15,7 @@ use crate::catalog::{Class, Entry, Identity, Place};
 use crate::config::{Capture, Config, Memory};
 use crate::error::{Error, Result};
 use crate::execute::{Caller, Executor, Runner, Settings};
+use crate::follow::{self, Follower};
 use crate::health::Health;
 use crate::log::LocalLog;
 use crate::pool::Pool;
@@ -72,6 +73,9 @@ impl Daemon {
 }
 
 async fn close(server: &Server) -> Result<()> {
+    if let Some(follower) = &server.follower {
+        follower.stop().await;
+    }
     server.router.stop();
     let store = server.executor.store.clone();
     let closed = server.pool.spawn(async move { store.close() }).await;
@@ -95,6 +99,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         .transpose()?
         .unwrap_or_default();
     let auth = auth::Authenticator::new(&config)?;
+    let followed = follow::Settings::of(&config.follow)?;
     let store = Store::open(store::Options {
         path: config.storage.path.clone(),
         sync: config.storage.sync,
@@ -104,7 +109,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         memory: memory.cache,
     })?;
     let health = Arc::new(Health::default());
-    let executor = Executor::new(store.clone(), Arc::new(LocalLog::new(store.clone())), settings);
+    let executor = Arc::new(Executor::new(store.clone(), Arc::new(LocalLog::new(store.clone())), settings));
     let prepared = async {
         let owner = Caller::new(
             Identity::system(Place::ROOT, Role::Owner),
@@ -119,16 +124,19 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             state_per_identity: memory.state_per_identity,
             state_total: memory.state_total,
         };
-        Router::start(store.clone(), executor.settings.clone(), health.clone(), options)
+        let router = Router::start(store.clone(), executor.settings.clone(), health.clone(), options)?;
+        let follower = Follower::start(followed, owner.place, executor.clone(), health.clone()).await;
+        follower.inspect_err(|_| router.stop()).map(|follower| (router, follower))
     };
-    let router = prepared.await.inspect_err(|_| _ = store.close())?;
+    let (router, follower) = prepared.await.inspect_err(|_| _ = store.close())?;
     Ok(Arc::new(Server {
-        metrics: metrics::Metrics::new(&executor, &router),
+        metrics: metrics::Metrics::new(&executor, &router, follower.as_ref()),
         parsed: parsed::Cache::default(),
         outboxes: (Arc::default(), memory.outbox_total),
         draining: watch::Sender::new(false),
         config,
         executor,
+        follower,
         router,
         health,
         pool,

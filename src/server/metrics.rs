@@ -6,6 +6,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::Server;
 use crate::execute::Executor;
+use crate::follow::Follower;
 use crate::metrics::{Counter, Gauge};
 use crate::router::Router;
 
@@ -29,7 +30,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(executor: &Executor, router: &Router) -> Self {
+    pub fn new(executor: &Executor, router: &Router, follower: Option<&Follower>) -> Self {
         let (mut own, stats) = (Self::default(), &router.stats);
         let mut registry = Registry::with_prefix("lqrouter");
         fn add(registry: &mut Registry, name: &str, help: &str, metric: &(impl Metric + Clone)) {
@@ -69,6 +70,16 @@ impl Metrics {
         add(r, "resets", "SYNC results that had to be sent afresh", &stats.resets);
         add(r, "endings", "Subscriptions that the server ended, by reason", &stats.endings);
         add(r, "worker_partitions", "Partitions run, by worker", &stats.partitions);
+        if let Some(follow) = follower.map(Follower::instruments) {
+            add(
+                r,
+                "follow_lag_seconds",
+                "Age of the oldest change in PostgreSQL that may not be applied",
+                &follow.lag_seconds,
+            );
+            add(r, "follow_copies", "Tables copied from PostgreSQL", &follow.copies);
+            add(r, "follow_failures", "Times that the replication stream failed or could not start", &follow.failures);
+        }
         own.registry = registry;
         own
     }

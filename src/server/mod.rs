@@ -32,7 +32,8 @@ pub const VERSION: &str = concat!("surrealdb-3.2.3+lqrouter.", env!("CARGO_PKG_V
 /// What every connection shares.
 pub struct Server {
     config: Config,
-    executor: Executor,
+    executor: Arc<Executor>,
+    follower: Option<crate::follow::Follower>,
     router: Arc<Router>,
     health: Arc<Health>,
     pool: Pool,

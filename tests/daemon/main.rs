@@ -9,6 +9,7 @@ mod cli_watch;
 mod complete;
 mod config;
 mod config_migrations;
+mod follow;
 mod http;
 mod identity;
 mod indexed_reads;

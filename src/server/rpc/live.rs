@@ -1,6 +1,7 @@
 //! What a connection asks of the router: subscribe, kill, explain, wait and acknowledge.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -10,6 +11,7 @@ use super::methods::invalid_params;
 use super::query::Context;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Effect, Request, cursors};
+use crate::follow::Lsn;
 use crate::query::syntax::Role;
 use crate::router::{Cursor, Pending, Reason, Subscriber};
 use crate::store::Versionstamp;
@@ -34,6 +36,7 @@ impl Client {
         match effect {
             Effect::Subscribe(request) => {
                 let subscriber = self.socket()?;
+                self.catch_up_with(&request.since).await;
                 let start = stands.max(store.capture()?);
                 store.reached(start).await?;
                 let mut pending = router.prepare(&request, start, subscriber, context.id)?;
@@ -47,6 +50,17 @@ impl Client {
             Effect::Kill(id) => self.kill(id, stands, context).await.map(|()| Value::None),
             Effect::Explain(request) => router.explain(&request, stands),
             Effect::DescribeSubscriptions => router.describe(&context.session.caller.identity).await,
+        }
+    }
+
+    /// A cursor from another sidecar may be a little ahead of this one.
+    async fn catch_up_with(&self, since: &Value) {
+        let (cursor, store) = (since.as_text().or(since.field("cursor").as_text()), &self.server.executor.store);
+        if let (Some(follower), Some(Ok(cursor))) = (&self.server.follower, cursor.map(Cursor::parse))
+            && cursor.sequence > store.durable().envelope().sequence
+        {
+            let reached = async { store.reached(follower.reached(Some(Lsn(cursor.sequence))).await).await };
+            _ = tokio::time::timeout(Duration::from_secs(5), reached).await;
         }
     }
 
@@ -128,12 +142,16 @@ impl Client {
         let (subscriber, store) = (self.greeted("wait")?, &self.server.executor.store);
         self.check_standing(&context.session.caller)?;
         let waited = async {
-            let versionstamp = match &position {
-                Value::None | Value::Null => store.durable().versionstamp(),
-                Value::String(_) => {
+            let versionstamp = match (&position, &self.server.follower) {
+                (Value::None | Value::Null, None) => store.durable().versionstamp(),
+                (Value::None | Value::Null, Some(follower)) => {
+                    follower.reached(None).await.max(store.durable().versionstamp())
+                }
+                (Value::String(lsn), Some(follower)) => follower.reached(Some(lsn.parse()?)).await,
+                (Value::String(_), None) => {
                     bail!("This server follows no PostgreSQL, so `wait` takes a versionstamp and not an LSN")
                 }
-                number => number
+                (number, _) => number
                     .as_int()
                     .and_then(|number| number.try_into().ok())
                     .ok_or_else(|| invalid_params("[versionstamp?]"))?,

@@ -1,0 +1,212 @@
+//! A mirrored table on our side: its definition, and writes to its rows.
+//!
+//! `Table::mirror` is `{shape, lineage, keys}`, or empty until the first copy. `lineage` is equal on
+//! sidecars whose rows are equal at the same LSN.
+
+use std::sync::Arc;
+
+use super::settings::Wanted;
+use super::shape::Shape;
+use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
+use crate::error::{Result, bail};
+use crate::execute::index;
+use crate::object;
+use crate::query::Kind;
+use crate::query::syntax::{DefineField, DefineIndex, DefineTable, Part};
+use crate::store::{Draft, KeyRange, Rows};
+use crate::value::{Object, RecordId, Text, Value};
+
+/// Marks the fields and indexes that go when their column does.
+const COMMENT: &str = "Mirrors a PostgreSQL column";
+
+/// Makes the followed tables read-only, and empties those that are followed no more: nothing would
+/// take a deleted row or a revoked right out of them.
+pub fn claim(draft: &Draft, place: &Place, wanted: &[Wanted]) -> Result<()> {
+    let catalog = draft.catalog();
+    for address in catalog.within(&Place::ROOT) {
+        let Some(table) = catalog.at(&address).and_then(Entry::as_table) else { continue };
+        if table.mirror.is_some()
+            && !(address.place == *place && wanted.iter().any(|wanted| wanted.local == address.name))
+        {
+            tracing::warn!(table = %address.name, "no longer in `follow.tables`, so its mirrored rows are dropped");
+            let mut table = emptied(Table::clone(table));
+            table.mirror = None;
+            save(draft, &address.place, table)?;
+        }
+    }
+    for wanted in wanted {
+        let mut table = find(&catalog, place, &wanted.local);
+        if table.mirror.is_none() {
+            if draft.scan(&KeyRange::space(table.space), false).next().is_some() {
+                bail!(
+                    "The table '{}' has rows of its own, which mirroring {wanted} would replace. Delete them and any migration that writes them, or take it out of `follow.tables`",
+                    wanted.local
+                );
+            }
+            table.mirror = Some(Object::default().into());
+            save(draft, place, table)?;
+        }
+    }
+    Ok(())
+}
+
+/// The table as it is defined, or else a new one that is closed to users.
+pub fn find(catalog: &Catalog, place: &Place, name: &Text) -> Table {
+    let new = || Table::new(DefineTable { name: name.clone(), ..Default::default() }, Space::generate());
+    catalog.table(place, name).map_or_else(new, |table| Table::clone(table))
+}
+
+pub fn save(draft: &Draft, place: &Place, table: Table) -> Result<()> {
+    if draft.catalog().database(place).is_none() {
+        bail!("The database {place}, which holds the mirrors, was removed. Restart lqrouter");
+    }
+    draft.put_entry(&place.address(Class::Table, table.name()), Some(&Entry::Table(table.into())))
+}
+
+/// The same definitions on new spaces.
+pub fn emptied(mut table: Table) -> Table {
+    table.space = Space::generate();
+    table.indexes.iter_mut().for_each(|index| index.space = Space::generate());
+    table
+}
+
+/// The shape that a table's rows have.
+pub fn shape_of(table: &Table) -> Option<Shape> {
+    serde_json::from_str(table.mirror.as_ref()?.field("shape").as_text()?).ok()
+}
+
+/// Gives each column's field its type, and keeps all else that migrations defined.
+pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> {
+    let record = |table: &Text| Kind::Record(vec![table.clone()]);
+    let mut keys = Object::default();
+    if let [only] = shape.key[..] {
+        keys.insert("id", shape.columns[only].in_key().kind().to_string());
+    }
+    let mut kinds = vec![("id".into(), record(&shape.table))];
+    let nullable = |kind| if kind == Kind::Any { kind } else { Kind::Either(vec![kind, Kind::Null]) };
+    for column in shape.columns.iter().filter(|column| column.field != "id") {
+        let kind = match &column.link {
+            Some(target) => {
+                keys.insert(column.field.clone(), column.in_key().kind().to_string());
+                record(target)
+            }
+            None if column.is_array => Kind::Array(nullable(column.scalar.kind()).into(), None),
+            None => column.scalar.kind(),
+        };
+        kinds.push((column.field.clone(), nullable(kind)));
+    }
+    kinds.extend(shape.wide_links.iter().map(|link| (link.field.clone(), nullable(record(&link.table)))));
+    table.fields.retain(|field| field.comment.as_deref() != Some(COMMENT));
+    for (name, kind) in kinds {
+        match table.fields.iter_mut().find(|field| field.path.len() == 1 && top_field(field) == name) {
+            Some(field) if field.computed.is_some() => {}
+            Some(field) => field.kind = Some(kind),
+            None => table.fields.push(DefineField {
+                kind: Some(kind),
+                comment: Some(COMMENT.into()),
+                ..DefineField::new(vec![Part::Field(name)], shape.table.clone())
+            }),
+        }
+    }
+    let text = serde_json::to_string(shape).map_err(crate::error::Error::invalid)?;
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{source} {text}").as_bytes());
+    let lineage = digest.as_ref().first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes));
+    table.mirror = Some(object! { "shape" => text, "lineage" => lineage, "keys" => keys }.into());
+    table.arranged()
+}
+
+/// With an index on each link that has none. The table must be empty.
+pub fn with_link_indexes(mut table: Table, shape: &Shape) -> Table {
+    table.indexes.retain(|index| index.definition.comment.as_deref() != Some(COMMENT));
+    let single =
+        shape.columns.iter().filter(|column| column.link.is_some() && column.field != "id").map(|column| &column.field);
+    for field in single.chain(shape.wide_links.iter().map(|link| &link.field)) {
+        let (name, path) = (Text::from(format!("{field}_link")), vec![Part::Field(field.clone())]);
+        let is_served =
+            |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
+        if !table.is_computed(field) && !table.indexes.iter().any(is_served) {
+            let (columns, comment) = (vec![path], Some(COMMENT.into()));
+            let definition = DefineIndex { name, table: shape.table.clone(), columns, unique: false, comment };
+            table.indexes.push(Index::new(definition, Space::generate()));
+        }
+    }
+    table
+}
+
+/// The indexes that migrations defined.
+pub fn own_indexes(table: &Table) -> Vec<DefineIndex> {
+    let all = table.indexes.iter().map(|index| index.definition.clone());
+    all.filter(|index| index.comment.as_deref() != Some(COMMENT)).collect()
+}
+
+/// The mirror as it is in the draft, if it is still defined.
+pub fn open(draft: &Draft, place: &Place, name: &str) -> Option<Arc<Table>> {
+    draft.depend_on(place.address(Class::Table, name));
+    draft.catalog().table(place, name).filter(|table| table.mirror.is_some()).cloned()
+}
+
+/// PostgreSQL has accepted the row, so no index may refuse it: UNIQUE is not checked, and an index
+/// that cannot hold it is removed, since queries through it would miss the row.
+pub fn write(
+    draft: &Draft,
+    place: &Place,
+    table: &Table,
+    id: &RecordId,
+    [before, after]: [Option<Object>; 2],
+) -> Result<()> {
+    if before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| before.is_identical(after)) {
+        return Ok(());
+    }
+    for index in &table.indexes {
+        let entries = |row: &Option<Object>| row.as_ref().map_or(Ok(Vec::new()), |row| index::entries(index, id, row));
+        match entries(&before).and_then(|old| Ok((old, entries(&after)?))) {
+            Ok((old, new)) if old == new => {}
+            Ok((old, new)) => {
+                old.into_iter().try_for_each(|(key, value)| draft.put(key, Some(value), None))?;
+                new.into_iter().try_for_each(|(key, value)| draft.put(key, None, Some(value)))?;
+            }
+            Err(error) => {
+                tracing::error!(table = %table.name(), %error, "removed an index that cannot hold a mirrored row");
+                let mut table = find(&draft.catalog(), place, table.name());
+                table.indexes.retain(|other| other.space != index.space);
+                save(draft, place, table)?;
+            }
+        }
+    }
+    draft.put_row(table.space, id.clone(), before, after)
+}
+
+/// One row's change, mapped but not yet applied.
+pub struct Edit {
+    /// The row that must be there already.
+    pub from: Option<RecordId>,
+    /// What takes its place. Fields that were not sent keep their values.
+    pub to: Option<(RecordId, Vec<(Text, Value)>)>,
+}
+
+impl Edit {
+    pub fn weight(&self) -> usize {
+        let fields = self.to.iter().flat_map(|(_, fields)| fields);
+        128 + fields.map(|(name, value)| name.len() + value.weight()).sum::<usize>()
+    }
+
+    /// `additions` are for a row from before they were added. False if the mirror lacks the row to change.
+    pub fn apply(&self, draft: &Draft, place: &Place, shape: &Shape, additions: &[(Text, Value)]) -> Result<bool> {
+        let Some(table) = open(draft, place, &shape.table) else { return Ok(false) };
+        let old = self.from.as_ref().map(|id| draft.row(table.space, id)).transpose()?.flatten();
+        if self.from.is_some() && old.is_none() {
+            return Ok(false);
+        }
+        let stays = self.from.as_ref() == self.to.as_ref().map(|(id, _)| id);
+        if let Some(id) = self.from.as_ref().filter(|_| !stays) {
+            write(draft, place, &table, id, [old.clone(), None])?;
+        }
+        if let Some((id, fields)) = &self.to {
+            let kept = old.as_deref().filter(|_| fields.len() < shape.columns.len()).unwrap_or_default();
+            let row = shape.row(id, [additions, kept, fields].concat());
+            let before = if stays { old } else { draft.row(table.space, id)? };
+            write(draft, place, &table, id, [before, Some(row)])?;
+        }
+        Ok(true)
+    }
+}

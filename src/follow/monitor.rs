@@ -1,0 +1,68 @@
+//! Asks PostgreSQL where its log ends and what the tables look like. That finds the changes that the
+//! stream never tells of, and measures lag on our own clock.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::Context;
+use super::postgres::{Connection, Lsn, Mode};
+use super::shape::Shape;
+use super::survey::{self, Survey};
+use crate::error::{Error, Result};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Callers of `wait` share a probe, so however many they are, PostgreSQL is asked only this often.
+const LEAST_PAUSE: Duration = Duration::from_millis(10);
+
+/// Once the stream is at `position` with these shapes, the mirrors hold all that was committed before `asked`.
+#[derive(Clone)]
+pub struct Probe {
+    pub asked: Instant,
+    pub position: Lsn,
+    pub shapes: Vec<Shape>,
+}
+
+/// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
+/// with `synchronous_commit = off`, an empty message of our own flushes it.
+const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inserted THEN inserted
+    ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
+
+pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
+    let (shared, mut connection) = (&context.shared, None);
+    let (mut end, mut applied) = (Lsn::default(), Lsn::default());
+    loop {
+        let progress = *shared.progress.borrow();
+        let is_stuck = progress.is_streaming && progress.position == applied && applied < end;
+        let probed = timeout(PATIENCE, probe(context, &mut connection, is_stuck)).await;
+        match probed.unwrap_or_else(|_| Err(Error::invalid("PostgreSQL does not answer"))) {
+            Ok(probe) => {
+                (end, applied) = (probe.position, progress.position);
+                context.report(|trouble| &mut trouble.catalog, None);
+                probes.send_replace(Some(probe));
+                sleep(LEAST_PAUSE).await;
+            }
+            Err(error) => {
+                context.report(|trouble| &mut trouble.catalog, Some(error));
+                sleep(context.settings.poll / 4).await;
+            }
+        }
+        _ = timeout(context.settings.poll, shared.hurry.notified()).await;
+    }
+}
+
+async fn probe(context: &Context, kept: &mut Option<Connection>, is_stuck: bool) -> Result<Probe> {
+    let mut connection = match kept.take() {
+        Some(connection) => connection,
+        None => survey::connect(&context.settings, Mode::Queries).await?,
+    };
+    let asked = Instant::now();
+    let is_exact = is_stuck || context.shared.waiting.load(Ordering::SeqCst) > 0;
+    let end = if is_exact { EXACT_END } else { "SELECT pg_current_wal_flush_lsn()" };
+    let position = connection.value(end, 0).await?.parse()?;
+    let survey = Survey::take(&mut connection, &context.settings).await?;
+    *kept = Some(connection);
+    Ok(Probe { asked, position, shapes: Shape::all(&survey, &context.settings)? })
+}

@@ -1,0 +1,262 @@
+//! One connection: signing in, simple queries, and the frames of a replication stream.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use postgres_protocol::authentication::md5_hash;
+use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
+use postgres_protocol::message::frontend;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::timeout;
+
+use super::target::SslMode;
+use super::{Lsn, Reader, Target, malformed, tls};
+use crate::error::{Error, Result, bail};
+
+/// Both the copy and the stream print values under these, so one parser reads both.
+/// With `row_security` off, a policy that would hide rows from the copy is an error instead.
+const SETTINGS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'iso_8601';
+    SET bytea_output = 'hex'; SET extra_float_digits = 3; SET search_path = pg_catalog; SET row_security = off;
+    SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET jit = off;
+    SET synchronous_commit = local";
+/// Long, because making a slot waits for every open write transaction.
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+/// PostgreSQL's own bound.
+const LONGEST_MESSAGE: usize = 1 << 30;
+
+trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
+
+pub struct Connection {
+    socket: Box<dyn Socket>,
+    input: BytesMut,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Queries,
+    Replication,
+}
+
+pub enum Streamed {
+    /// A `pgoutput` message.
+    Data(Bytes),
+    /// Every commit up to `position` has been sent.
+    Keepalive { position: Lsn, wants_reply: bool },
+}
+
+fn broken(error: io::Error) -> Error {
+    Error::invalid(format_args!("The connection to PostgreSQL failed: {error}"))
+}
+
+impl Connection {
+    pub async fn open(target: &Target, mode: Mode) -> Result<Self> {
+        let opened = timeout(target.timeout, async {
+            let (socket, end_point) = dial(target).await?;
+            let mut connection = Self { socket, input: BytesMut::new() };
+            connection.sign_in(target, mode, end_point).await?;
+            connection.query(SETTINGS).await.map(|_| connection)
+        });
+        let opened = opened.await.unwrap_or_else(|_| Err(broken(io::ErrorKind::TimedOut.into())));
+        opened.map_err(|error| error.context(format_args!("Cannot connect to {}:{}", target.host, target.port)))
+    }
+
+    async fn sign_in(&mut self, target: &Target, mode: Mode, end_point: Option<Vec<u8>>) -> Result<()> {
+        let parameters = [
+            ("user", target.user.as_str()),
+            ("database", &target.database),
+            ("options", &target.options),
+            ("application_name", "lqrouter"),
+            ("client_encoding", "UTF8"),
+            ("replication", if mode == Mode::Replication { "database" } else { "" }),
+        ];
+        let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());
+        self.send(|out| frontend::startup_message(given, out)).await?;
+        let password = target.password.as_bytes();
+        let (mechanism, binding) = match end_point.filter(|_| target.binds_channel) {
+            Some(end_point) => (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(end_point)),
+            None if target.binds_channel => bail!("`channel_binding=require` needs TLS, which is off"),
+            None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
+        };
+        let (mut scram, mut owes_proof) = (ScramSha256::new(password, binding), target.binds_channel);
+        loop {
+            let (tag, body) = self.receive().await?;
+            let mut body = Reader(&body);
+            match (tag, if tag == b'R' { body.number()? } else { 0 }) {
+                (b'Z', _) if owes_proof => bail!("The server did not prove by SCRAM that it knows the password"),
+                (b'Z', _) => return Ok(()),
+                (_, 0) => {}
+                (_, 3 | 5) if target.binds_channel => bail!("`channel_binding=require` needs a SCRAM password"),
+                (_, 3) => self.send(|out| frontend::password_message(password, out)).await?,
+                (_, 5) => {
+                    let hash = md5_hash(target.user.as_bytes(), password, body.take()?);
+                    self.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
+                }
+                (_, 10) => {
+                    owes_proof = true;
+                    self.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out)).await?;
+                }
+                (_, 11) => {
+                    scram.update(body.0).map_err(broken)?;
+                    self.send(|out| frontend::sasl_response(scram.message(), out)).await?;
+                }
+                (_, 12) => owes_proof = scram.finish(body.0).map(|()| false).map_err(broken)?,
+                _ => bail!("The server asks for GSSAPI or another sign-in that is not supported. Use a password"),
+            }
+        }
+    }
+
+    async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
+        let mut out = BytesMut::new();
+        write(&mut out).map_err(broken)?;
+        self.socket.write_all(&out).await.map_err(broken)?;
+        self.socket.flush().await.map_err(broken)
+    }
+
+    /// The next message's tag and body. Nothing is lost if this is cancelled.
+    async fn receive(&mut self) -> Result<(u8, Bytes)> {
+        loop {
+            if let Some(&[tag, a, b, c, d]) = self.input.first_chunk() {
+                let length = u32::from_be_bytes([a, b, c, d]) as usize;
+                if !(4..=LONGEST_MESSAGE).contains(&length) {
+                    return Err(malformed());
+                }
+                if self.input.len() > length {
+                    self.input.advance(5);
+                    let body = self.input.split_to(length - 4).freeze();
+                    return if tag == b'E' { Err(refusal(Reader(&body))?) } else { Ok((tag, body)) };
+                }
+            }
+            self.input.reserve(64 << 10);
+            match timeout(LONGEST_SILENCE, self.socket.read_buf(&mut self.input)).await {
+                Ok(Ok(0)) => bail!("PostgreSQL closed the connection"),
+                Ok(read) => drop(read.map_err(broken)?),
+                Err(_) => return Err(broken(io::ErrorKind::TimedOut.into())),
+            }
+        }
+    }
+
+    /// Sends a query, whose rows [`Self::row`] then gives. After an error the connection is of no more use.
+    pub async fn start(&mut self, sql: &str) -> Result<()> {
+        self.send(|out| frontend::query(sql, out)).await
+    }
+
+    /// The next row's values, for a [`Reader`].
+    pub async fn row(&mut self) -> Result<Option<Bytes>> {
+        loop {
+            match self.receive().await? {
+                (b'D', body) if body.len() >= 2 => return Ok(Some(body.slice(2..))),
+                (b'Z' | b'W', _) => return Ok(None),
+                _ => {}
+            }
+        }
+    }
+
+    /// The last row, with NULL as empty text.
+    pub async fn query(&mut self, sql: &str) -> Result<Vec<String>> {
+        self.start(sql).await?;
+        let mut values = Vec::new();
+        while let Some(row) = self.row().await? {
+            let mut row = Reader(&row);
+            values.clear();
+            while !row.0.is_empty() {
+                values.push(row.value()?.unwrap_or_default().to_owned());
+            }
+        }
+        Ok(values)
+    }
+
+    /// One value of the last row.
+    pub async fn value(&mut self, sql: &str, column: usize) -> Result<String> {
+        self.query(sql).await?.into_iter().nth(column).ok_or_else(malformed)
+    }
+
+    /// The result of a query that gives one JSON value.
+    pub async fn json<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T> {
+        serde_json::from_str(&self.value(sql, 0).await?)
+            .map_err(|error| Error::invalid(format_args!("PostgreSQL's catalog cannot be read: {error}")))
+    }
+
+    /// After `START_REPLICATION`. Nothing is lost if this is cancelled.
+    pub async fn streamed(&mut self) -> Result<Streamed> {
+        loop {
+            match self.receive().await? {
+                (b'd', body) if body.len() > 25 && body[0] == b'w' => return Ok(Streamed::Data(body.slice(25..))),
+                (b'd', body) => {
+                    let mut body = Reader(&body);
+                    let (b'k', position, _time) = (body.byte()?, body.lsn()?, body.take::<8>()?) else {
+                        return Err(malformed());
+                    };
+                    return Ok(Streamed::Keepalive { position, wants_reply: body.byte()? == 1 });
+                }
+                (b'c' | b'C', _) => bail!("PostgreSQL ended the stream"),
+                _ => {}
+            }
+        }
+    }
+
+    /// Lets PostgreSQL forget everything up to `position`.
+    pub async fn confirm(&mut self, position: Lsn, wants_reply: bool) -> Result<()> {
+        const YEAR_2000: i64 = 946_684_800_000_000;
+        let (position, time) =
+            (position.0.to_be_bytes(), (jiff::Timestamp::now().as_microsecond() - YEAR_2000).to_be_bytes());
+        let status = [b"r", [position, position, position, time].as_flattened(), &[wants_reply.into()]].concat();
+        self.send(|out| frontend::CopyData::new(&status[..]).map(|data| data.write(out))).await
+    }
+
+    /// Says goodbye, so that the server logs no complaint, and waits until its temporary slots are gone.
+    pub async fn close(mut self) {
+        let sent = self.send(|out| {
+            frontend::terminate(out);
+            Ok(())
+        });
+        if sent.await.is_ok() {
+            _ = timeout(Duration::from_secs(5), self.receive()).await;
+        }
+    }
+}
+
+/// Gives the socket and, with TLS, what binds a sign-in to it.
+async fn dial(target: &Target) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
+    if target.host.starts_with('/') {
+        let socket = UnixStream::connect(format!("{}/.s.PGSQL.{}", target.host, target.port)).await;
+        return Ok((Box::new(socket.map_err(Error::invalid)?), None));
+    }
+    let mut socket = TcpStream::connect((target.host.as_str(), target.port)).await.map_err(Error::invalid)?;
+    socket.set_nodelay(true).map_err(broken)?;
+    if target.ssl_mode == SslMode::Disable {
+        return Ok((Box::new(socket), None));
+    }
+    let mut request = BytesMut::new();
+    frontend::ssl_request(&mut request);
+    socket.write_all(&request).await.map_err(broken)?;
+    match socket.read_u8().await.map_err(broken)? {
+        b'S' => {}
+        b'N' if target.ssl_mode == SslMode::Prefer => return Ok((Box::new(socket), None)),
+        b'N' => bail!("The server has no TLS, which `sslmode` requires"),
+        _ => return Err(malformed()),
+    }
+    let own = target.clone();
+    let connector = tokio::task::spawn_blocking(move || tls::connector(&own)).await.map_err(Error::invalid)??;
+    let socket =
+        connector.connect(target.host.clone().try_into().map_err(Error::invalid)?, socket).await.map_err(|error| {
+            Error::invalid(format_args!("TLS failed: {error}. Check the host, and `sslrootcert` in `follow.url`"))
+        })?;
+    let end_point = socket.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|own| tls::end_point(own));
+    Ok((Box::new(socket), end_point))
+}
+
+fn refusal(mut fields: Reader) -> Result<Error> {
+    let mut message = String::from("PostgreSQL says");
+    loop {
+        match fields.byte()? {
+            0 => return Ok(Error::invalid(message)),
+            b'M' => message += &format!(": {}", fields.name()?),
+            b'H' => message += &format!(" ({})", fields.name()?),
+            _ => drop(fields.name()?),
+        }
+    }
+}

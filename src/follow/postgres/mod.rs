@@ -1,0 +1,61 @@
+//! A small PostgreSQL client: simple queries with text values, and logical replication.
+
+mod connection;
+mod lsn;
+pub mod pgoutput;
+mod target;
+mod tls;
+
+pub use connection::{Connection, Mode, Streamed};
+pub use lsn::Lsn;
+pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
+pub use target::Target;
+
+use crate::error::{Error, Result};
+
+/// Takes a message apart.
+pub struct Reader<'a>(pub &'a [u8]);
+
+fn malformed() -> Error {
+    Error::invalid("The server sent a message that is not PostgreSQL's protocol. Check the port in `follow.url`")
+}
+
+impl<'a> Reader<'a> {
+    fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.0.split_off(..N).and_then(|bytes| bytes.try_into().ok()).ok_or_else(malformed)
+    }
+
+    fn byte(&mut self) -> Result<u8> {
+        self.take().map(u8::from_be_bytes)
+    }
+
+    fn count(&mut self) -> Result<u16> {
+        self.take().map(u16::from_be_bytes)
+    }
+
+    fn number(&mut self) -> Result<u32> {
+        self.take().map(u32::from_be_bytes)
+    }
+
+    fn lsn(&mut self) -> Result<Lsn> {
+        self.take().map(u64::from_be_bytes).map(Lsn)
+    }
+
+    /// Text that ends with a zero byte.
+    fn name(&mut self) -> Result<std::borrow::Cow<'a, str>> {
+        let name = std::ffi::CStr::from_bytes_until_nul(self.0).map_err(|_| malformed())?;
+        self.0 = &self.0[name.count_bytes() + 1..];
+        Ok(name.to_string_lossy())
+    }
+
+    /// Text after its length, or NULL.
+    pub fn value(&mut self) -> Result<Option<&'a str>> {
+        match self.number()? {
+            u32::MAX => Ok(None),
+            length => {
+                let bytes = self.0.split_off(..length as usize).ok_or_else(malformed)?;
+                std::str::from_utf8(bytes).map(Some).map_err(|_| malformed())
+            }
+        }
+    }
+}

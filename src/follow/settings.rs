@@ -1,0 +1,118 @@
+//! The `[follow]` section, checked and with its names taken apart.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::postgres::{Target, identifier};
+use crate::config;
+use crate::error::{Error, Result, bail};
+use crate::value::Text;
+
+pub struct Settings {
+    pub target: Target,
+    pub tables: Vec<Wanted>,
+    pub publication: String,
+    pub slot: Option<String>,
+    pub temporary_slot: bool,
+    pub max_lag: Duration,
+    /// Between two looks at PostgreSQL's catalog and position.
+    pub poll: Duration,
+}
+
+/// A table to mirror.
+pub struct Wanted {
+    pub schema: String,
+    pub name: String,
+    pub columns: Option<Vec<String>>,
+    /// Its name here.
+    pub local: Text,
+}
+
+impl Settings {
+    /// `None` if nothing is followed.
+    pub fn of(follow: &config::Follow) -> Result<Option<Self>> {
+        let url = match (&follow.url, follow.tables.is_empty()) {
+            (None, true) => return Ok(None),
+            (Some(url), false) => url,
+            _ => bail!("Set both `follow.url` and `follow.tables`, or neither"),
+        };
+        let mut tables: Vec<Wanted> = Vec::new();
+        for text in &follow.tables {
+            let table = Wanted::parse(text)?;
+            if let Some(other) = tables.iter().find(|other| other.local == table.local) {
+                bail!("`follow.tables`: {other} and {table} would both be the table '{}'. Leave one out", table.local);
+            }
+            tables.push(table);
+        }
+        for (text, columns) in &follow.columns {
+            let named = Wanted::parse(text)?;
+            match tables.iter_mut().find(|table| (&table.schema, &table.name) == (&named.schema, &named.name)) {
+                Some(table) if table.columns.is_none() => {
+                    table.columns = Some(columns.iter().map(|column| unquoted(column).into()).collect())
+                }
+                Some(_) => bail!("`follow.columns` names {named} twice"),
+                None => bail!("`follow.columns` names {named}, which is not in `follow.tables`"),
+            }
+        }
+        let is_slot_name = |name: &String| {
+            (1..64).contains(&name.len()) && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+        };
+        if !follow.slot.iter().all(is_slot_name) {
+            bail!("`follow.slot` must be 1 to 63 lower-case letters, digits and underscores");
+        }
+        if follow.max_lag < Duration::from_secs(1) {
+            bail!("`follow.max_lag` must be at least 1s");
+        }
+        Ok(Some(Self {
+            target: Target::parse(&url.0)?,
+            tables,
+            publication: follow.publication.clone(),
+            slot: follow.slot.clone(),
+            temporary_slot: follow.temporary_slot,
+            max_lag: follow.max_lag,
+            poll: (follow.max_lag / 4).min(Duration::from_secs(1)),
+        }))
+    }
+
+    pub fn required(follow: &config::Follow) -> Result<Self> {
+        Self::of(follow)?
+            .ok_or_else(|| Error::invalid("No PostgreSQL is followed: set `follow.url` and `follow.tables`"))
+    }
+}
+
+fn unquoted(name: &str) -> &str {
+    let name = name.trim();
+    name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name)
+}
+
+impl Wanted {
+    /// Names are taken in the case that they are written in, with or without quotes.
+    fn parse(text: &str) -> Result<Self> {
+        let mut is_quoted = false;
+        let parts = text.split(|character| {
+            is_quoted ^= character == '"';
+            character == '.' && !is_quoted
+        });
+        let (schema, name) = match parts.map(unquoted).collect::<Vec<_>>()[..] {
+            [name] if !name.is_empty() => ("public", name),
+            [schema, name] if !schema.is_empty() && !name.is_empty() => (schema, name),
+            _ => bail!("`follow`: '{text}' is not a table's name. Write it as schema.table"),
+        };
+        let local = if schema == "public" { name.into() } else { format!("{schema}_{name}").into() };
+        Ok(Self { schema: schema.into(), name: name.into(), columns: None, local })
+    }
+
+    pub fn sql(&self) -> String {
+        format!("{}.{}", identifier(&self.schema), identifier(&self.name))
+    }
+
+    pub fn lists(&self, column: &str) -> bool {
+        self.columns.as_ref().is_none_or(|listed| listed.iter().any(|name| name == column))
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}

@@ -1,0 +1,199 @@
+//! How one table's rows map to ours. While its shape stays the same, the stream alone keeps a mirror true.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::settings::{Settings, Wanted};
+use super::survey::{self, Survey};
+use super::types::{Mapper, Scalar};
+use crate::error::{Result, bail};
+use crate::value::{Object, RecordId, Text, Value};
+
+/// Stored as JSON with the table's definition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    pub table: Text,
+    pub oid: u32,
+    pub is_partitioned: bool,
+    /// The publication's row filter, which the copy must apply too.
+    pub filter: Option<String>,
+    stamp: String,
+    last_column: i16,
+    pub columns: Vec<Column>,
+    /// Places in `columns`, in the key's own order.
+    pub key: Vec<usize>,
+    pub wide_links: Vec<WideLink>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    pub name: String,
+    /// `id` if it is only the record's key.
+    pub field: Text,
+    pub oid: u32,
+    pub scalar: Scalar,
+    pub is_array: bool,
+    /// The mirrored table whose id it holds.
+    pub link: Option<Text>,
+    number: i16,
+    labels: BTreeMap<String, String>,
+    missing: Vec<Option<String>>,
+}
+
+/// A foreign key of several columns. Its field has the constraint's name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WideLink {
+    pub field: Text,
+    pub table: Text,
+    /// Places in `columns`, in the order of the target's key.
+    columns: Vec<usize>,
+}
+
+impl Column {
+    pub fn in_key(&self) -> Scalar {
+        if self.is_array { Scalar::Text } else { self.scalar.in_key() }
+    }
+
+    pub fn value(&self, text: Option<&str>, mapper: &mut Mapper) -> Value {
+        match (text, &self.link) {
+            (None, _) => Value::Null,
+            (Some(text), Some(table)) => RecordId::new(table.clone(), mapper.scalar(self.in_key(), text)).into(),
+            (Some(text), None) if self.is_array => mapper.array(self.scalar, text),
+            (Some(text), None) => mapper.scalar(self.scalar, text),
+        }
+    }
+}
+
+impl Shape {
+    /// One for each table of the settings, or else all that stands in the way.
+    pub fn all(survey: &Survey, settings: &Settings) -> Result<Vec<Self>> {
+        let problems: Vec<String> = survey.problems(settings).iter().map(ToString::to_string).collect();
+        if !problems.is_empty() {
+            bail!("{}", problems.join(" "));
+        }
+        let tables = || settings.tables.iter().zip(survey.tables.iter().flatten());
+        let mut shapes: Vec<Self> = tables().map(|(wanted, table)| Self::unlinked(wanted, table)).collect();
+        for (at, (wanted, table)) in tables().enumerate() {
+            for reference in &table.references {
+                let Some(link) = shapes[at].link(reference, &shapes) else { continue };
+                match link.columns[..] {
+                    [column] => drop(shapes[at].columns[column].link.get_or_insert(link.table)),
+                    _ => shapes[at].wide_links.push(link),
+                }
+            }
+            let Self { columns, wide_links, .. } = &shapes[at];
+            let mut fields: Vec<_> =
+                columns.iter().map(|column| &column.field).chain(wide_links.iter().map(|link| &link.field)).collect();
+            fields.sort();
+            if let Some(pair) = fields.windows(2).find(|pair| pair[0] == pair[1]) {
+                bail!(
+                    "The table {wanted} would have two fields named '{}'. Leave one out with `follow.columns`",
+                    pair[0]
+                );
+            }
+        }
+        Ok(shapes)
+    }
+
+    fn unlinked(wanted: &Wanted, table: &survey::Table) -> Self {
+        let key = table.key.as_deref().unwrap_or_default();
+        let column = |column: &survey::Column| Column {
+            name: column.name.clone(),
+            field: if column.name == "id" && key != [column.number] {
+                "id_".into()
+            } else {
+                column.name.as_str().into()
+            },
+            oid: column.oid,
+            scalar: Scalar::of(column.base),
+            is_array: column.is_array,
+            link: None,
+            number: column.number,
+            labels: column.labels.clone(),
+            missing: column.missing.clone(),
+        };
+        let columns: Vec<Column> = table.mirrored(wanted).map(column).collect();
+        Self {
+            table: wanted.local.clone(),
+            oid: table.oid,
+            is_partitioned: table.is_partitioned,
+            filter: table.filter.clone(),
+            stamp: table.stamp.clone(),
+            last_column: table.last_column,
+            key: key.iter().filter_map(|number| columns.iter().position(|column| column.number == *number)).collect(),
+            columns,
+            wide_links: Vec::new(),
+        }
+    }
+
+    /// A foreign key is a link only if it names the id of a mirrored table.
+    fn link(&self, reference: &survey::Reference, shapes: &[Self]) -> Option<WideLink> {
+        let target =
+            shapes.iter().find(|shape| shape.oid == reference.table && shape.key.len() == reference.targets.len())?;
+        let own = |part: &Column| {
+            let (number, _) = reference.columns.iter().zip(&reference.targets).find(|(_, to)| **to == part.number)?;
+            self.columns.iter().position(|own| own.number == *number && own.in_key() == part.in_key())
+        };
+        let columns: Vec<usize> = target.key.iter().map(|at| own(&target.columns[*at])).collect::<Option<_>>()?;
+        // The parts of a wide link are read back from the row, where they must stand as they do in a key.
+        let is_kept =
+            |at: &usize| self.columns[*at].in_key() == self.columns[*at].scalar && !self.columns[*at].is_array;
+        (columns.len() == 1 || columns.iter().all(is_kept)).then(|| WideLink {
+            field: reference.name.as_str().into(),
+            table: target.table.clone(),
+            columns,
+        })
+    }
+
+    /// If `new` only adds columns or enum labels, the fields that the rows of this shape lack.
+    pub fn additions(&self, new: &Self, mapper: &mut Mapper) -> Option<Vec<(Text, Value)>> {
+        let (kept, added) = new.columns.split_at_checked(self.columns.len())?;
+        let is_kept = |(old, new): (&Column, &Column)| {
+            old.labels.iter().all(|(oid, label)| new.labels.get(oid) == Some(label))
+                && *old == Column { labels: old.labels.clone(), ..new.clone() }
+        };
+        let is_same = *self == Self { columns: self.columns.clone(), last_column: self.last_column, ..new.clone() };
+        if !is_same || !self.columns.iter().zip(kept).all(is_kept) {
+            return None;
+        }
+        let field = |column: &Column| {
+            let value = match &column.missing[..] {
+                _ if column.number <= self.last_column || column.link.is_some() => return None,
+                [] | [None] => Value::Null,
+                [Some(one)] => column.value(
+                    Mapper::new(Default::default()).array(Scalar::Text, one).elements().first()?.as_text(),
+                    mapper,
+                ),
+                _ => return None,
+            };
+            Some((column.field.clone(), value))
+        };
+        added.iter().map(field).collect()
+    }
+
+    /// `text` gives a column by its place.
+    pub fn id<'a>(&self, text: impl Fn(usize) -> Option<&'a str>, mapper: &mut Mapper) -> Option<RecordId> {
+        let mut part = |at: &usize| Some(mapper.scalar(self.columns[*at].in_key(), text(*at)?));
+        let key = match &self.key[..] {
+            [only] => part(only)?,
+            parts => parts.iter().map(part).collect::<Option<_>>()?,
+        };
+        Some(RecordId::new(self.table.clone(), key))
+    }
+
+    /// Of fields with the same name, the last one stays.
+    pub fn row(&self, id: &RecordId, mut fields: Vec<(Text, Value)>) -> Object {
+        fields.push(("id".into(), id.clone().into()));
+        let mut row = Object::from(fields);
+        for link in &self.wide_links {
+            let parts = link.columns.iter().map(|at| match row.field(&self.columns[*at].field) {
+                Value::Record(id, _) => Some(id.key().clone()),
+                value => Some(value.clone()).filter(|value| !value.is_nullish()),
+            });
+            let id = parts.collect::<Option<Value>>().map(|key| RecordId::new(link.table.clone(), key));
+            row.insert(link.field.clone(), id.map_or(Value::Null, Value::from));
+        }
+        row
+    }
+}

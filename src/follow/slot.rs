@@ -1,0 +1,139 @@
+//! Replication slots: which one is this folder's, and whether it can be streamed from where we stand.
+
+use serde::{Deserialize, Serialize};
+
+use super::postgres::{Connection, Lsn, Mode, literal};
+use super::settings::Settings;
+use crate::config;
+use crate::error::{Error, Result, bail};
+use crate::store::Store;
+
+const PREFIX: &str = "lqrouter_";
+/// Notes: the name that this folder gives its slot, the slot that it made, and its [`Bookmark`].
+const DEFAULT_NAME: &str = "follow/name";
+const OWNED: &str = "follow/slot";
+const BOOKMARK: &str = "follow/bookmark";
+
+#[derive(Deserialize)]
+pub struct Slot {
+    pub name: String,
+    pub is_active: bool,
+    pub is_temporary: bool,
+    /// PostgreSQL has removed WAL that it needs.
+    pub is_lost: bool,
+    /// Bytes of WAL that it holds back.
+    pub retained: u64,
+    confirmed: Option<String>,
+}
+
+/// Present only while the mirrors are whole and the slot continues them.
+#[derive(Serialize, Deserialize)]
+pub struct Bookmark {
+    /// The cluster, its timeline and the publication: an LSN means nothing under others.
+    pub source: String,
+    pub position: Lsn,
+}
+
+impl Bookmark {
+    /// Once this returns, it and every earlier commit are on the disk, also with `sync = false`.
+    pub fn save(&self, store: &Store) -> Result<()> {
+        store.set_note(BOOKMARK, Some(&serde_json::to_vec(self).map_err(Error::invalid)?))
+    }
+}
+
+pub fn random_name() -> String {
+    format!("{PREFIX}{:016x}", rand::random::<u64>())
+}
+
+async fn ours(connection: &mut Connection, names: &[Option<&str>]) -> Result<Vec<Slot>> {
+    let sql = "SELECT coalesce(json_agg(slot ORDER BY name), '[]') FROM (
+        SELECT slot_name AS name, active AS is_active, temporary AS is_temporary, wal_status IS NOT DISTINCT FROM 'lost' AS is_lost,
+            greatest(pg_current_wal_lsn() - restart_lsn, 0) AS retained, confirmed_flush_lsn AS confirmed
+        FROM pg_replication_slots WHERE database = current_database()) slot";
+    let mut slots: Vec<Slot> = connection.json(sql).await?;
+    slots.retain(|slot| slot.name.starts_with(PREFIX) || names.contains(&Some(&slot.name)));
+    Ok(slots)
+}
+
+async fn remove(connection: &mut Connection, name: &str) -> Result<()> {
+    connection.query(&format!("SELECT pg_drop_replication_slot({})", literal(name))).await.map(drop)
+}
+
+/// Our slots on the followed database.
+pub async fn list(follow: &config::Follow) -> Result<Vec<Slot>> {
+    let settings = Settings::required(follow)?;
+    let mut connection = Connection::open(&settings.target, Mode::Queries).await?;
+    let slots = ours(&mut connection, &[settings.slot.as_deref()]).await?;
+    connection.close().await;
+    Ok(slots)
+}
+
+pub async fn drop_named(follow: &config::Follow, name: &str) -> Result<()> {
+    match list(follow).await?.iter().find(|slot| slot.name == name) {
+        None => bail!("There is no slot '{name}' of ours on this database. `lqrouter slot list` shows them"),
+        Some(slot) if slot.is_active => bail!("The slot '{name}' is in use. Stop its sidecar first"),
+        Some(_) => {}
+    }
+    let mut connection = Connection::open(&Settings::required(follow)?.target, Mode::Queries).await?;
+    remove(&mut connection, name).await?;
+    connection.close().await;
+    Ok(())
+}
+
+/// The slot to stream from and, if it exists and continues the mirrors, their position. Otherwise
+/// the way is clear to make it.
+pub async fn choose(
+    connection: &mut Connection,
+    settings: &Settings,
+    store: &Store,
+    source: &str,
+) -> Result<(String, Option<Lsn>)> {
+    let text = |note| store.note(note).map(|text| text.map(|text| String::from_utf8_lossy(&text).into_owned()));
+    let name = match (&settings.slot, text(DEFAULT_NAME)?) {
+        (Some(name), _) => name.clone(),
+        _ if settings.temporary_slot => random_name(),
+        (None, Some(name)) => name,
+        (None, None) => {
+            let name = random_name();
+            store.set_note(DEFAULT_NAME, Some(name.as_bytes())).map(|()| name)?
+        }
+    };
+    let owned = text(OWNED)?;
+    let slots = ours(connection, &[Some(&name), owned.as_deref()]).await?;
+    let (own, others): (Vec<_>, Vec<_>) = slots.into_iter().partition(|slot| Some(&slot.name) == owned.as_ref());
+    if others.iter().any(|slot| slot.name == name) {
+        bail!(
+            "The slot '{name}' belongs to another data folder. Set another `follow.slot` or, if that sidecar is gone, run `lqrouter slot drop {name}`"
+        );
+    }
+    if let Some(slot) = own.first() {
+        let bookmark = store.note(BOOKMARK)?.and_then(|note| serde_json::from_slice::<Bookmark>(&note).ok());
+        let position = bookmark
+            .filter(|bookmark| bookmark.source == source)
+            .map(|bookmark| bookmark.position.max(Lsn(store.tip().envelope().sequence)));
+        let now: Lsn = connection.value("SELECT pg_current_wal_lsn()", 0).await?.parse()?;
+        // Asked for an LSN below the confirmed one, PostgreSQL skips ahead and says nothing.
+        let confirmed = slot.confirmed.as_deref().map(str::parse::<Lsn>).transpose()?;
+        let continues =
+            position.zip(confirmed).is_some_and(|(position, confirmed)| (confirmed..=now).contains(&position));
+        if continues && slot.name == name && !slot.is_lost && !settings.temporary_slot {
+            return Ok((name, position));
+        }
+        tracing::warn!(
+            slot = slot.name,
+            slot.is_lost,
+            "the slot does not continue the mirrors, so every table is copied afresh"
+        );
+        remove(connection, &slot.name).await?;
+    } else if let Some(Slot { name: idle, .. }) = others.iter().find(|slot| !slot.is_active)
+        && settings.slot.is_none()
+        && !settings.temporary_slot
+    {
+        bail!(
+            "The slot '{idle}' is inactive and holds back WAL, so no other is made. If its sidecar is gone, run `lqrouter slot drop {idle}`; if not, set `follow.slot`. Without a lasting data folder, set `follow.temporary_slot`"
+        );
+    }
+    store.set_note(BOOKMARK, None)?;
+    store.set_note(OWNED, (!settings.temporary_slot).then_some(name.as_bytes()))?;
+    Ok((name, None))
+}

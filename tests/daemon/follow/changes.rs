@@ -1,0 +1,157 @@
+//! Changes that the stream tells badly or not at all.
+
+use serde_json::json;
+
+use super::{Database, Sidecar, subscribe, unready};
+
+const TWO: &str = "CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE TABLE t (id int PRIMARY KEY, n int, m mood);
+    CREATE TABLE other (id int PRIMARY KEY); INSERT INTO t VALUES (1, 1, 'ok'), (2, 2, 'sad')";
+
+/// Runs each statement, and then requires `t` to be as PostgreSQL has it, after so many more copies.
+async fn assert_followed(database: &Database, sidecar: &mut Sidecar, steps: &[(&str, f64)]) {
+    for (sql, copies) in steps {
+        let before = sidecar.copies().await;
+        database.run(sql);
+        let found = sidecar.read("SELECT *, id.id() AS id FROM t").await;
+        assert_eq!(found, database.rows("SELECT * FROM t ORDER BY id"), "{sql}");
+        assert_eq!(sidecar.copies().await - before, *copies, "copies after {sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_routine_added_column_or_label_causes_no_copy() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t", "other"]).await;
+    let steps = [
+        ("ALTER TABLE t ADD a text", 0.0),
+        ("INSERT INTO t VALUES (3); ALTER TABLE t ADD b int NOT NULL DEFAULT 7; UPDATE t SET b = 8 WHERE id = 1", 0.0),
+        (
+            "ALTER TABLE t ADD c text DEFAULT 'a \"b\"'; ALTER TABLE t ALTER c DROP DEFAULT; INSERT INTO t VALUES (4)",
+            0.0,
+        ),
+        ("ALTER TABLE t ADD d int[] DEFAULT '{1,2}'", 0.0),
+        ("ALTER TYPE mood ADD VALUE 'glad'; CREATE INDEX ON t (n); ALTER TABLE t ALTER id SET DEFAULT 9", 0.0),
+        ("UPDATE t SET m = 'glad', a = 'x'", 0.0),
+    ];
+    assert_followed(&database, &mut sidecar, &steps).await;
+    sidecar.restart().await;
+    assert_eq!(sidecar.copies().await, 0.0);
+}
+
+#[tokio::test]
+async fn other_schema_changes_copy_that_table_alone_and_keep_its_rules() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t", "other"]).await;
+    let rules = "DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE id = t:1; DEFINE FIELD OVERWRITE m ON t PERMISSIONS NONE";
+    sidecar.root.run(rules).await;
+    let steps = [
+        ("ALTER TABLE t ALTER n TYPE int USING n * 10", 1.0),
+        ("ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'", 1.0),
+        ("ALTER TABLE t DROP n; ALTER TABLE t ADD n int", 1.0),
+        ("ALTER TABLE t RENAME n TO k; UPDATE t SET k = id", 1.0),
+        ("ALTER TABLE t ADD r float8 DEFAULT floor(random() * 9) + 0.5", 1.0),
+        ("ALTER TABLE t DROP r", 1.0),
+        ("ALTER PUBLICATION lqrouter DROP TABLE t; UPDATE t SET k = 5; ALTER PUBLICATION lqrouter ADD TABLE t", 1.0),
+    ];
+    assert_followed(&database, &mut sidecar, &steps).await;
+    assert_eq!(sidecar.daemon.user("u:1").await.run("SELECT * FROM t").await, json!([{ "id": "t:1", "k": 5 }]));
+    sidecar.root.run("REMOVE TABLE t").await;
+    assert_eq!(sidecar.read("SELECT VALUE k FROM t").await, json!([5, 5]));
+}
+
+#[tokio::test]
+async fn truncate_is_one_commit_that_resets_what_depends_on_it() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t", "other"]).await;
+    let [plain, sync, feed] = [
+        sidecar.root.run("LIVE SELECT * FROM t").await,
+        subscribe(&mut sidecar.root, "SELECT n FROM t", json!(null)).await,
+        sidecar.root.run("LIVE CHANGES FOR DATABASE").await,
+    ];
+    sidecar.root.settle().await;
+    database.run("INSERT INTO t VALUES (5); TRUNCATE t; INSERT INTO t VALUES (2, 2); INSERT INTO other VALUES (1)");
+    let sent = sidecar.root.settle().await;
+    let of = |id| sent.iter().filter(|sent| sent["id"] == id).collect::<Vec<_>>();
+    assert_eq!(of(plain).iter().map(|sent| &sent["reason"]).collect::<Vec<_>>(), ["TRUNCATED"]);
+    assert_eq!(of(sync)[0]["changes"][0]["record"], "t:1");
+    assert_eq!(of(feed).iter().map(|sent| &sent["action"]).collect::<Vec<_>>(), ["RESET", "COMMIT"]);
+    assert_eq!(sidecar.read("SELECT VALUE id FROM t, other").await, json!(["t:2", "other:1"]));
+}
+
+#[tokio::test]
+async fn partitions_are_one_table() {
+    let database = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); CREATE TABLE mid PARTITION OF t FOR VALUES FROM (10) TO (20);
+        CREATE TABLE high (n int, id int PRIMARY KEY); INSERT INTO high VALUES (0, 25); INSERT INTO t VALUES (1, 1), (2, 2), (11, 3)",
+    );
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    let steps = [
+        ("UPDATE t SET id = 12 WHERE id = 2", 0.0),
+        ("ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (20) TO (30)", 1.0),
+        ("UPDATE t SET n = n + 1; ALTER TABLE t ADD a int DEFAULT 4", 0.0),
+        ("TRUNCATE low", 1.0),
+        ("ALTER TABLE t DETACH PARTITION mid", 1.0),
+    ];
+    assert_followed(&database, &mut sidecar, &steps).await;
+}
+
+#[tokio::test]
+async fn a_transaction_too_large_to_hold_still_arrives_whole() {
+    let database = Database::new(TWO);
+    database.publish(&["t", "other"]);
+    let mut sidecar =
+        Sidecar::start(&(database.section(&["t", "other"]) + "[limits]\ntransaction_size = '256KiB'")).await;
+    let before = sidecar.root.entry("LIVE SELECT * FROM other", json!({})).await["versionstamp"].as_u64().unwrap();
+    database.run("INSERT INTO other VALUES (1); INSERT INTO t SELECT generate_series(3, 3000)");
+    assert_eq!(sidecar.read("SELECT count() FROM t GROUP ALL").await, json!([{ "count": 3000 }]));
+    assert_eq!(sidecar.copies().await, 3.0);
+    assert_eq!(sidecar.root.settle().await[0]["versionstamp"], before + 1);
+    assert_eq!(sidecar.daemon.metric("commits_total").await, (before + 1) as f64);
+}
+
+#[tokio::test]
+async fn a_dropped_table_makes_the_node_stale_until_it_is_back() {
+    let database = Database::new(TWO);
+    database.publish(&["t"]);
+    let mut sidecar = Sidecar::start(&(database.section(&["t"]) + "max_lag = '1s'")).await;
+    let mut user = sidecar.daemon.user("u:1").await;
+    database.run("DROP TABLE t");
+    unready(&sidecar.daemon, "public.t does not exist").await;
+    assert!(user.error("SELECT * FROM t").await.contains("max_lag"));
+    sidecar.root.inbox.clear();
+    let versionstamp = sidecar.daemon.metric("commits_total").await as u64;
+    sidecar.root.must("wait", json!([versionstamp])).await;
+    assert_eq!(sidecar.root.inbox.back().unwrap()["stale"], true);
+    assert!(sidecar.daemon.metric("follow_lag_seconds").await > 1.0);
+    let back = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (9); ALTER PUBLICATION lqrouter ADD TABLE t";
+    assert_followed(&database, &mut sidecar, &[(back, 1.0)]).await;
+    crate::support::eventually("ready", async || sidecar.daemon.http("GET /ready", &[], b"").await.0 == 200).await;
+}
+
+#[tokio::test]
+async fn a_publication_made_again_around_a_write_loses_nothing() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    database.run("DROP PUBLICATION lqrouter");
+    database.run("UPDATE t SET n = 9");
+    database.publish(&["t"]);
+    assert_eq!(sidecar.read("SELECT VALUE n FROM t").await, json!([9, 9]));
+}
+
+#[tokio::test]
+async fn a_table_or_column_taken_out_of_the_config_is_served_no_more() {
+    let database = Database::new(&format!("{TWO}; INSERT INTO other VALUES (1)"));
+    let mut sidecar = Sidecar::of(&database, &["t", "other"]).await;
+    let config = database.section(&["t"]) + "columns = { t = ['id', 'n'] }";
+    std::fs::write(sidecar.daemon.path("config.toml"), config).unwrap();
+    sidecar.restart().await;
+    assert_eq!(sidecar.read("SELECT * FROM t, other").await, json!([{ "id": "t:1", "n": 1 }, { "id": "t:2", "n": 2 }]));
+
+    sidecar.root.run("CREATE other:7").await;
+    sidecar.daemon.signal("TERM");
+    assert!(sidecar.daemon.exited().await.success());
+    std::fs::write(sidecar.daemon.path("config.toml"), database.section(&["t", "other"])).unwrap();
+    let output = crate::support::Daemon::command(&sidecar.daemon.path("")).arg("serve").output().unwrap();
+    assert!(String::from_utf8(output.stderr).unwrap().contains("'other' has rows of its own"));
+}

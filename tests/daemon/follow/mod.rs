@@ -1,0 +1,82 @@
+//! Following a real PostgreSQL.
+
+mod changes;
+mod cluster;
+mod exact;
+mod mapping;
+mod operation;
+
+use cluster::Database;
+use serde_json::{Value, json};
+
+use crate::support::{Client, Daemon, eventually};
+
+/// A daemon that has caught up with its database, and a root client of it.
+struct Sidecar {
+    root: Client,
+    daemon: Daemon,
+}
+
+impl Sidecar {
+    /// Publishes the tables, and follows them.
+    async fn of(database: &Database, tables: &[&str]) -> Self {
+        database.publish(tables);
+        Self::start(&database.section(tables)).await
+    }
+
+    async fn start(config: &str) -> Self {
+        let daemon =
+            Daemon::with_config(&format!("{config}\n{}", if config.contains("[limits]") { "" } else { PATIENT })).await;
+        Self { root: caught_up(&daemon).await, daemon }
+    }
+
+    async fn restart(&mut self) {
+        self.daemon.restart().await;
+        self.root = caught_up(&self.daemon).await;
+    }
+
+    /// The result once all that PostgreSQL has committed is here.
+    async fn read(&mut self, query: &str) -> Value {
+        self.root.must("wait", json!([])).await;
+        self.root.run(query).await
+    }
+
+    async fn copies(&self) -> f64 {
+        self.daemon.metric("follow_copies_total").await
+    }
+}
+
+const PATIENT: &str = "[limits]\nquery_timeout = '80s'";
+
+async fn caught_up(daemon: &Daemon) -> Client {
+    let mut root = daemon.root().await;
+    root.settle().await;
+    root
+}
+
+/// Opens a SYNC subscription and waits for its `READY`, before which no checkpoint speaks for it.
+async fn subscribe(client: &mut Client, query: &str, since: Value) -> Value {
+    let id = client.run_with(&format!("LIVE {query} SYNC SINCE $since"), json!({ "since": since })).await;
+    while !client.inbox.iter().any(|frame| frame["id"] == id && frame["action"] == "READY") {
+        let frame = client.frame().await.unwrap()["result"].take();
+        client.inbox.push_back(frame);
+    }
+    id
+}
+
+/// Waits until `/ready` fails for this reason.
+async fn unready(daemon: &Daemon, reason: &str) {
+    eventually(reason, async || {
+        let (status, _, body) = daemon.http("GET /ready", &[], b"").await;
+        status == 503 && String::from_utf8(body).unwrap().contains(reason)
+    })
+    .await;
+}
+
+/// Whether a command succeeds under this config, and all that it prints.
+fn lqrouter(config: &str, arguments: &[&str]) -> (bool, String) {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("config.toml"), config).unwrap();
+    let output = Daemon::command(folder.path()).args(arguments).output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}

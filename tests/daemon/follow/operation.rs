@@ -1,0 +1,210 @@
+//! Slots, positions, connections and `check`: the sidecar as a guest of its database.
+
+use std::io::Write;
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use super::cluster::{Cluster, succeed};
+use super::{Database, Sidecar, caught_up, lqrouter, subscribe, unready};
+use crate::support::{Daemon, eventually};
+
+const ONE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
+
+async fn stop(sidecar: &mut Sidecar, database: &Database) {
+    sidecar.daemon.signal("KILL");
+    eventually("the slot is let go", async || !database.slots("active").contains('t')).await;
+}
+
+#[tokio::test]
+async fn wait_takes_an_lsn_and_an_idle_slot_keeps_moving() {
+    let database = Database::new(&format!("{ONE}; CREATE TABLE unfollowed (n int)"));
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    database.run("SET synchronous_commit = off; INSERT INTO t VALUES (2)");
+    sidecar.root.must("wait", json!([database.run("SELECT pg_current_wal_insert_lsn()")])).await;
+    assert_eq!(sidecar.root.run("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
+    assert!(
+        sidecar.root.call("wait", json!(["soon"])).await["error"]["message"].as_str().unwrap().contains("not an LSN")
+    );
+
+    database.run("INSERT INTO unfollowed SELECT generate_series(1, 1000)");
+    let moved = format!("confirmed_flush_lsn >= '{}'", database.run("SELECT pg_current_wal_lsn()"));
+    eventually("the slot moves", async || database.slots(&moved) == "t").await;
+    stop(&mut sidecar, &database).await;
+    database.run("INSERT INTO t VALUES (3)");
+    sidecar.restart().await;
+    assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2", "t:3"]));
+    assert_eq!(sidecar.copies().await, 0.0);
+}
+
+#[tokio::test]
+async fn a_slot_that_was_moved_dropped_or_lost_means_a_copy() {
+    let database = Cluster::start().database(ONE);
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    let lose = || {
+        database.run("ALTER SYSTEM SET max_slot_wal_keep_size = 0");
+        database.run("SELECT pg_reload_conf()");
+        while database.slots("wal_status") != "lost" {
+            database.run("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal(); CHECKPOINT");
+        }
+    };
+    let harms: [&dyn Fn(); 3] = [
+        &|| drop(database.slots("pg_replication_slot_advance(slot_name, pg_current_wal_lsn())")),
+        &|| drop(database.slots("pg_drop_replication_slot(slot_name)")),
+        &lose,
+    ];
+    for (id, harm) in (2..).zip(harms) {
+        stop(&mut sidecar, &database).await;
+        database.run(&format!("UPDATE t SET id = {id}"));
+        harm();
+        sidecar.restart().await;
+        assert_eq!(sidecar.read("SELECT VALUE id.id() FROM t").await, json!([id]));
+        assert_eq!((sidecar.copies().await, database.slots("count(*)")), (1.0, "1".into()));
+    }
+}
+
+#[tokio::test]
+async fn a_lost_folder_leaves_no_second_slot() {
+    let database = Database::new(ONE);
+    let (mut first, config) = (Sidecar::of(&database, &["t"]).await, database.section(&["t"]));
+    let slot = database.slots("slot_name");
+    assert!(lqrouter(&config, &["slot", "drop", &slot]).1.contains("in use"));
+    stop(&mut first, &database).await;
+    unready(&Daemon::with_config(&format!("{config}slot = '{slot}'")).await, "belongs to another data folder").await;
+
+    let mut temporary = Sidecar::start(&format!("{config}temporary_slot = true")).await;
+    database.run("INSERT INTO t VALUES (2)");
+    assert_eq!(temporary.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
+    stop(&mut temporary, &database).await;
+
+    let second = Daemon::with_config(&config).await;
+    unready(&second, &format!("lqrouter slot drop {slot}")).await;
+    assert_eq!(database.slots("slot_name"), slot);
+    assert!(lqrouter(&config, &["slot", "list"]).1.contains(&format!("{slot}  inactive")));
+    assert!(lqrouter(&config, &["slot", "drop", &slot]).0);
+    caught_up(&second).await;
+}
+
+#[tokio::test]
+async fn a_cursor_resumes_on_another_sidecar_unless_the_query_reads_a_local_table() {
+    let database = Database::new(ONE);
+    let mut one = Sidecar::of(&database, &["t"]).await;
+    let mut two = Sidecar::start(&database.section(&["t"])).await;
+    for (id, (query, is_portable)) in (2..).zip([("SELECT * FROM t", true), ("SELECT * FROM local", false)]) {
+        two.root.run("UPSERT local:2").await;
+        one.root.run("UPSERT local:1").await;
+        database.run(&format!("INSERT INTO t VALUES ({id})"));
+        subscribe(&mut one.root, query, Value::Null).await;
+        one.root.must("wait", json!([])).await;
+        let last = |name: &str| one.root.inbox.iter().rev().find_map(|frame| frame.get(name)).unwrap().clone();
+        let since = json!({ "handle": last("handle"), "cursor": last("cursor") });
+        database.run(&format!("INSERT INTO t VALUES ({id}0)"));
+        let mut client = two.daemon.root().await;
+        client.hello().await;
+        subscribe(&mut client, query, since).await;
+        let sent = client.settle().await;
+        assert_eq!(sent[0]["action"] != "RESET", is_portable, "{sent:?}");
+        let changes = sent.iter().flat_map(|frame| frame["changes"].as_array()).flatten();
+        let records: Vec<&Value> = changes.map(|change| &change["record"]).collect();
+        assert_eq!(records, [if is_portable { "t:20" } else { "local:2" }]);
+    }
+}
+
+#[tokio::test]
+async fn a_table_rewritten_as_its_copy_begins_is_not_taken_for_empty() {
+    let database = Cluster::start().database(&format!("CREATE TABLE first (id int PRIMARY KEY); {ONE}"));
+    database.publish(&["first", "t"]);
+    let waits = async |event: &str| {
+        let sql = format!(
+            "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'lqrouter' AND wait_event = '{event}'"
+        );
+        eventually(event, async || database.run(&sql) == "1").await;
+    };
+    let open = async |sql: &str| {
+        let mut psql = database.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        writeln!(psql.stdin.as_ref().unwrap(), "BEGIN; {sql}; SELECT 1;").unwrap();
+        std::io::Read::read_exact(psql.stdout.as_mut().unwrap(), &mut [0; 2]).unwrap();
+        psql
+    };
+    // A slot waits for the transactions that are open, and then for those that began meanwhile, but not for a third.
+    let mut held = open("INSERT INTO first VALUES (1)").await;
+    let daemon = Daemon::with_config(&database.section(&["first", "t"])).await;
+    for next in ["INSERT INTO first VALUES (2)", "ALTER TABLE t ALTER id TYPE int8"] {
+        let xid = database.run("SELECT backend_xid FROM pg_stat_activity WHERE backend_xid IS NOT NULL");
+        let blocked = format!("SELECT count(*) FROM pg_locks WHERE NOT granted AND transactionid = '{xid}'");
+        eventually("the slot waits", async || database.run(&blocked) == "1").await;
+        std::mem::replace(&mut held, open(next).await).wait().unwrap();
+    }
+    waits("relation").await;
+    writeln!(held.stdin.as_ref().unwrap(), "COMMIT;").unwrap();
+    held.wait().unwrap();
+    assert_eq!(caught_up(&daemon).await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
+    assert!(daemon.log().contains("rewritten"));
+}
+
+#[tokio::test]
+async fn check_prints_the_sql_that_is_missing() {
+    let database = Database::new(
+        r#"CREATE SCHEMA "Shop"; CREATE TABLE "Shop".t (id int PRIMARY KEY, a int, b int); INSERT INTO "Shop".t VALUES (1, 1, 1);
+        ALTER TABLE "Shop".t ENABLE ROW LEVEL SECURITY; CREATE TABLE open (id int PRIMARY KEY);
+        CREATE TABLE keyless (n int); CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE); ALTER TABLE deferred REPLICA IDENTITY FULL"#,
+    );
+    database.run(&format!(r#"ALTER ROLE {0} NOREPLICATION; REVOKE ALL ON "Shop".t FROM {0}"#, database.name));
+    let (passed, text) = lqrouter(&database.section(&["keyless", "deferred", "Open"]), &["check"]);
+    assert!(!passed && !text.contains("CREATE PUBLICATION") && text.contains("case-sensitive"), "{text}");
+    assert_eq!(text.matches("would make your own UPDATEs").count(), 2, "{text}");
+
+    let config = database.section(&["Shop.t", "open"]) + "columns = { 'Shop.t' = ['id', 'a'] }";
+    let (passed, text) = lqrouter(&config, &["check"]);
+    assert!(!passed && text.contains("public.open has no list") && !text.contains("Shop.t has no list"), "{text}");
+    database.run(&text.lines().filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n"));
+    let (passed, text) = lqrouter(&config, &["check"]);
+    assert!(passed, "{text}");
+    assert_eq!(database.slots("count(*)"), "0");
+    assert_eq!(Sidecar::start(&config).await.read("SELECT * FROM Shop_t").await, json!([{ "id": "Shop_t:1", "a": 1 }]));
+}
+
+#[tokio::test]
+async fn tls_checks_as_much_as_the_url_asks_and_no_error_shows_the_password() {
+    let database = Cluster::start().database(ONE);
+    database.publish(&["t"]);
+    let (cluster, url) = (&database.cluster, database.url());
+    let config = |url: &str| format!("[follow]\nurl = '{url}'\ntables = ['t']");
+    let refuses = |url: String, why: &str| {
+        let (passed, text) = lqrouter(&config(&url), &["check"]);
+        assert!(!passed && text.contains(why) && !text.contains("s3cret"), "{url}: {text}");
+    };
+    refuses(format!("{url}?sslmode=require"), "has no TLS");
+    refuses(url.replace("pw@", "wrong@"), "password authentication failed");
+    refuses(url.replace("%2F", "/"), "%2F");
+    refuses(format!("{url}?sslmod=require"), "`sslmod`");
+
+    let certify = |name: &str, more: &str| {
+        let common = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name} -keyout data/{name}.key -out data/{name}.crt {more}"
+        );
+        succeed(cluster.command("openssl").args(common.split_whitespace()));
+    };
+    certify("ca", "");
+    certify("stranger", "");
+    certify(
+        "server",
+        "-sha384 -CA data/ca.crt -CAkey data/ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE",
+    );
+    database.run("ALTER SYSTEM SET ssl = on");
+    cluster.must(&["restart"]);
+    let with = |mode: &str, root: &str| {
+        format!("{url}?sslmode={mode}&sslrootcert={}/data/{root}.crt", cluster.folder.display())
+    };
+    refuses(with("verify-full", "ca"), "not valid for name");
+    refuses(with("require", "stranger"), "UnknownIssuer");
+    refuses(format!("{url}?sslmode=verify-full"), "UnknownIssuer");
+    for url in [with("verify-ca", "ca"), format!("{url}?sslmode=require&channel_binding=require&schema=public")] {
+        let (passed, text) = lqrouter(&config(&url), &["check"]);
+        assert!(passed, "{url}: {text}");
+    }
+    let named = with("verify-full", "ca").replace("127.0.0.1", "localhost").replace("postgres:", "postgresql:");
+    let mut sidecar = Sidecar::start(&format!("{}\n[log]\nlevel = 'trace'", config(&named))).await;
+    assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1"]));
+    assert!(!sidecar.daemon.log().contains("s3cret"));
+}
