@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, succeed};
+use super::cluster::{Cluster, SECRET, succeed};
 use super::{Database, Sidecar, caught_up, lqrouter, subscribe, unready};
 use crate::support::{Daemon, eventually};
 
@@ -207,4 +207,58 @@ async fn tls_checks_as_much_as_the_url_asks_and_no_error_shows_the_password() {
     let mut sidecar = Sidecar::start(&format!("{}\n[log]\nlevel = 'trace'", config(&named))).await;
     assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1"]));
     assert!(!sidecar.daemon.log().contains("s3cret"));
+}
+
+#[tokio::test]
+async fn each_way_to_sign_in_works() {
+    let database = Cluster::start().database(ONE);
+    database.publish(&["t"]);
+    let (cluster, name, url) = (&database.cluster, &database.name, database.url());
+    let data = cluster.folder.join("data");
+    for (file, subject) in [("server", "localhost"), ("client", name.as_str())] {
+        let request = format!(
+            "req -x509 -newkey ed25519 -nodes -subj /CN={subject} -keyout data/{file}.key -out data/{file}.crt"
+        );
+        succeed(cluster.command("openssl").args(request.split(' ')));
+    }
+    database.run(&format!("SET password_encryption = md5; ALTER ROLE {name} PASSWORD '{SECRET}'"));
+    database.run("ALTER SYSTEM SET ssl = on");
+    database.run("ALTER SYSTEM SET ssl_ca_file = 'client.crt'");
+    let ways = [
+        ("md5", String::new()),
+        ("password", String::new()),
+        ("cert", format!("sslcert={0}/client.crt&sslkey={0}/client.key", data.display())),
+        ("reject", format!("host={}", cluster.folder.display())),
+    ];
+    for (method, parameters) in ways {
+        std::fs::write(data.join("pg_hba.conf"), format!("local all all trust\nhostssl all all 127.0.0.1/32 {method}"))
+            .unwrap();
+        cluster.must(&["restart"]);
+        let (passed, text) = lqrouter(&format!("[follow]\nurl = '{url}?{parameters}'\ntables = ['t']"), &["check"]);
+        assert!(passed, "{method}: {text}");
+    }
+}
+
+#[tokio::test]
+async fn a_crash_during_the_copy_or_a_failover_starts_it_over() {
+    let database = Cluster::start().database(&format!(
+        "{ONE}; CREATE TABLE large (id int PRIMARY KEY); INSERT INTO large SELECT generate_series(1, 20000)"
+    ));
+    database.publish(&["t", "large"]);
+    let daemon = Daemon::with_config(&(database.section(&["t", "large"]) + super::PATIENT)).await;
+    eventually("the first table is copied", async || daemon.log().contains("copied table=public.t")).await;
+    let mut sidecar = Sidecar { root: daemon.root().await, daemon };
+    stop(&mut sidecar, &database).await;
+    database.run("INSERT INTO t VALUES (2)");
+    sidecar.restart().await;
+    assert_eq!(sidecar.read("SELECT count() FROM t, large GROUP ALL").await, json!([{ "count": 20002 }]));
+    assert_eq!(database.slots("count(*)"), "1");
+
+    let copies = sidecar.copies().await;
+    std::fs::write(database.cluster.folder.join("data/standby.signal"), "").unwrap();
+    database.cluster.must(&["restart"]);
+    database.cluster.must(&["promote"]);
+    database.run("INSERT INTO t VALUES (3)");
+    assert_eq!(sidecar.read("SELECT VALUE id.id() FROM t").await, json!([1, 2, 3]));
+    assert_eq!(sidecar.copies().await, copies + 2.0);
 }
