@@ -19,8 +19,11 @@ pub const EXAMPLES: &str = "Examples:
 pub fn run(file: Option<&Path>) -> Result<()> {
     let config = load(file)?;
     start_logging(&config.log)?;
+    // These only move bytes. The other cores are for the pool and the router.
+    let socket_threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     // Lanes evaluate on the runtime's blocking threads.
     let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(socket_threads)
         .enable_all()
         .thread_stack_size(crate::pool::STACK)
         .max_blocking_threads(crate::router::LANE_THREADS + 512)

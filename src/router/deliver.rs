@@ -68,6 +68,7 @@ impl Router {
         }
         let (mut behind, mut sent, mut checkpointed) = (Vec::new(), 0, Vec::new());
         let has_endings = jobs.iter().any(|job| matches!(job.verdict, Some(Verdict::End(..))));
+        self.stats.flushes.inc_by(batches.len() as u64);
         for (subscriber, batch) in batches.into_values() {
             if batch.must_park || (batch.bytes > 0 && !subscriber.outlet.has_room(batch.bytes)) {
                 behind.push(Behind { subscriber: subscriber.clone(), is_costly: batch.is_costly });

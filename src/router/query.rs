@@ -51,9 +51,10 @@ impl Query {
             bail!("A live query cannot write");
         }
         let is_plain = matches!(*request.live, Live::Plain(_));
-        let vars = request.vars.iter().filter(|(name, _)| {
-            inputs.uses(name) && !(is_plain && is_change_param(name) && !matches!(name.as_str(), "value" | "input"))
-        });
+        let vars = request
+            .vars
+            .iter()
+            .filter(|(name, _)| inputs.uses(name) && !(is_plain && is_change_param(name) && name != "input"));
         Ok(Self { live: request.live.clone(), vars: vars.cloned().collect(), caller: request.caller.clone(), table })
     }
 

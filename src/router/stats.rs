@@ -17,6 +17,8 @@ pub struct Stats {
     pub candidates: Counter,
     pub refolds: Counter,
     pub notifications: Counter,
+    /// Times that a slice had frames for a connection.
+    pub flushes: Counter,
     pub resets: Counter,
     pub endings: Labelled<&'static str>,
     /// Partitions run, by worker.
@@ -39,6 +41,7 @@ impl Stats {
             candidates: Counter::default(),
             refolds: Counter::default(),
             notifications: Counter::default(),
+            flushes: Counter::default(),
             resets: Counter::default(),
             endings: zeroed("reason", Reason::ALL.map(Reason::name)),
             partitions: zeroed("worker", 0..workers),

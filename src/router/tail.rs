@@ -27,6 +27,12 @@ pub const WITHIN_REACH: Versionstamp = 1024;
 /// How long commands may keep the tail from the next slice.
 const COMMAND_TIME: Duration = Duration::from_millis(20);
 
+/// After a slice for this many connections, the tail rests for about as long as writing to them takes.
+/// What is committed meanwhile then shares one write to each socket, not one for each sync.
+const WIDE_SLICE: u64 = 128;
+const FLUSH_TIME: Duration = Duration::from_micros(30);
+const LONGEST_REST: Duration = Duration::from_millis(50);
+
 pub enum Command {
     /// A plain subscription or a commit feed, as a flow at its starting point.
     Join(Box<Flow>, View),
@@ -101,10 +107,15 @@ pub fn run(router: &Arc<Router>) {
         tail.waiting.extend(router.inbox.take(patience));
         let Some(has_backlog) = tail.obey() else { return };
         let watermark = router.store.durable();
+        let flushed = router.stats.flushes.get();
         tail.advance(&watermark);
+        let flushed = router.stats.flushes.get() - flushed;
         let Some(has_more) = tail.obey() else { return };
         is_behind = has_backlog || has_more || tail.engine.at.versionstamp() < watermark.versionstamp();
         tail.report();
+        if !is_behind && flushed >= WIDE_SLICE {
+            std::thread::sleep(LONGEST_REST.min(FLUSH_TIME * flushed as u32));
+        }
     }
 }
 

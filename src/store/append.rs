@@ -67,7 +67,6 @@ impl Store {
         let commit = Arc::new(Commit { versionstamp, envelope, events: changes.events, keys });
         let evicted = self.publish_tip(Step { weight: commit.weight(), commit, view });
         drop(writing);
-        self.appended.notify_one();
         drop(evicted);
         Ok(versionstamp)
     }
@@ -96,6 +95,9 @@ impl Store {
         state.tip = step.view.clone();
         state.ring_weight += step.weight;
         state.ring.push_back(step);
+        if state.unsynced() >= state.wanted {
+            self.appended.notify_one();
+        }
         let mut evicted = Vec::new();
         while (state.ring.len() > RING_COMMITS || state.ring_weight > RING_WEIGHT)
             && let Some(oldest) = state.ring.pop_front()

@@ -82,6 +82,8 @@ struct State {
     ring: VecDeque<Step>,
     ring_weight: usize,
     closed: bool,
+    /// The syncing thread is not woken for fewer unsynced commits than this.
+    wanted: u64,
 }
 
 impl Store {
@@ -104,6 +106,7 @@ impl Store {
                 ring: VecDeque::new(),
                 ring_weight: 0,
                 closed: false,
+                wanted: 1,
             }),
             appended: Condvar::new(),
             closing: Condvar::new(),

@@ -1,20 +1,34 @@
 //! Group commit: one sync makes everything appended so far durable, and moves the watermark to it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::Store;
+use super::{State, Store};
+
+/// A sync costs far more than a commit. So under load it waits for a group as large as the last, up
+/// to this many commits, and for no longer than `LONGEST_WAIT`. A lone writer never waits.
+const FULL_GROUP: u64 = 16;
+const LONGEST_WAIT: Duration = Duration::from_millis(1);
+
+impl State {
+    pub(super) fn unsynced(&self) -> u64 {
+        self.tip.versionstamp() - self.durable.versionstamp()
+    }
+}
 
 impl Store {
     pub(super) fn keep_syncing(&self) {
+        let mut last_group = 0;
         loop {
             let tip = {
                 let mut state = self.state.lock();
-                self.appended.wait_while(&mut state, |state| {
-                    state.tip.versionstamp() == state.durable.versionstamp() && !state.closed
-                });
-                if state.tip.versionstamp() == state.durable.versionstamp() {
+                let is_short = |state: &mut State| state.unsynced() < state.wanted && !state.closed;
+                self.appended.wait_while(&mut state, is_short);
+                if state.unsynced() == 0 {
                     return;
                 }
+                state.wanted = FULL_GROUP.min(last_group);
+                self.appended.wait_while_for(&mut state, is_short, LONGEST_WAIT);
+                (state.wanted, last_group) = (1, state.unsynced());
                 state.tip.clone()
             };
             let started = Instant::now();

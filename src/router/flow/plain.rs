@@ -135,7 +135,7 @@ impl Plain {
         let (event_name, none) = (Value::from(action), Value::None);
         let (before, after) =
             (earlier.as_ref().map_or(&none, |(_, row)| row), if event.after.is_some() { &row } else { &none });
-        let vars = [("event", &event_name), ("before", before), ("after", after)];
+        let vars = [("event", &event_name), ("before", before), ("after", after), ("value", &row)];
         let scope = side.scope();
         let scope = scope.with(&vars);
         if !scope.on(&row).test(&side.selection.filter)? {
