@@ -23,7 +23,8 @@ DEFINE INDEX by_project ON members FIELDS project;
 
 DEFINE TABLE issues SCHEMAFULL PERMISSIONS
     FOR select, create, update, delete WHERE project IN (SELECT VALUE project FROM members WHERE user = $auth);
-DEFINE FIELD project ON issues TYPE record<projects> DEFAULT projects:demo;
+-- Otherwise a member could move an issue into a project of their own, and so see its budget.
+DEFINE FIELD project ON issues TYPE record<projects> DEFAULT projects:demo READONLY;
 DEFINE FIELD title ON issues TYPE string ASSERT string::len($value) > 0;
 DEFINE FIELD done ON issues TYPE bool DEFAULT false;
 DEFINE FIELD priority ON issues TYPE int DEFAULT 0;

@@ -3,8 +3,8 @@
 use crate::catalog::permit::Sight;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
-use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText};
-use crate::query::{Kind, Scope, edit};
+use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText, Rule};
+use crate::query::{Inputs, Kind, Scope, edit};
 use crate::value::{RecordId, Value};
 
 pub struct Fitting<'a> {
@@ -17,7 +17,41 @@ pub struct Fitting<'a> {
 }
 
 impl Fitting<'_> {
-    pub fn apply(&self, mut row: Value) -> Result<Value> {
+    pub fn apply(&self, mut input: Value) -> Result<Value> {
+        // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
+        loop {
+            let (mut refused, mut kept) = (Vec::new(), input.clone());
+            let row = self.fit(input.clone(), &mut refused)?;
+            self.find_erased(&row, &mut refused)?;
+            for place in refused.iter().filter(|place| at(&input, place) != at(self.before, place)) {
+                kept = edit::set(kept, place, at(self.before, place), self.scope)?;
+            }
+            if kept.is_identical(&input) {
+                return Ok(row);
+            }
+            input = kept;
+        }
+    }
+
+    /// Refuses the whole of a field whose change takes a protected part of it away.
+    fn find_erased(&self, row: &Value, refused: &mut Vec<Path>) -> Result<()> {
+        for field in self.sight.table.fields.iter().filter(|field| self.sight.filtered && field.path.len() > 1) {
+            for place in places(self.before, &field.path) {
+                let (old, none) = (at(self.before, &place), &Value::None);
+                let vars = [("value", none), ("after", none), ("before", old), ("input", none)];
+                if !old.is_none()
+                    && at(row, &place).is_none()
+                    && !self.sight.allows_field(field, Action::Update, row, &vars, self.scope)?
+                {
+                    refused.push(place[..1].to_vec());
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fit(&self, mut row: Value, refused: &mut Vec<Path>) -> Result<Value> {
         let table = self.sight.table;
         let input = row.clone();
         let mut absent: Vec<Path> = Vec::new();
@@ -31,7 +65,7 @@ impl Fitting<'_> {
                     continue;
                 }
                 let value = self
-                    .settle(field, &place, &row, self.given(&input, &place))
+                    .settle(field, &place, &row, self.given(&input, &place), refused)
                     .map_err(|error| self.blame(error, field, &place))?;
                 // Defining `a.b` makes `a` an object, unless `a` has a type that lets it be missing.
                 let lacks_parent = at(&row, &place[..place.len() - 1]).is_none();
@@ -60,7 +94,14 @@ impl Fitting<'_> {
         if is_named || value != at(self.before, place) { value } else { &Value::None }
     }
 
-    fn settle(&self, field: &DefineField, place: &[Part], row: &Value, input: &Value) -> Result<Value> {
+    fn settle(
+        &self,
+        field: &DefineField,
+        place: &[Part],
+        row: &Value,
+        input: &Value,
+        refused: &mut Vec<Path>,
+    ) -> Result<Value> {
         let (old, is_new) = (at(self.before, place), self.before.is_none());
         let mut value = at(row, place).clone();
         let eval = |expr: &Expr, value: &Value| {
@@ -77,14 +118,18 @@ impl Fitting<'_> {
             Some(kind) => kind.coerce(value),
             None => Ok(value),
         };
-        let permitted = |value: Value| -> Result<Value> {
+        let mut permitted = |value: Value| -> Result<Value> {
             let vars = [("value", &value), ("after", &value), ("before", old), ("input", input)];
             let action = if is_new { Action::Create } else { Action::Update };
-            Ok(if value == *old || self.sight.allows_field(field, action, row, &vars, self.scope)? {
-                value
-            } else {
-                old.clone()
-            })
+            // `1.0` over `1` counts as no change, so it must not be stored unasked.
+            if value == *old && self.sight.filtered && *field.permissions.rule(action) != Rule::Full {
+                return Ok(old.clone());
+            }
+            if self.sight.allows_field(field, action, row, &vars, self.scope)? {
+                return Ok(value);
+            }
+            refused.push(place.to_vec());
+            Ok(old.clone())
         };
         // The rule judges the final value. For a hidden field it also comes first, or READONLY and
         // ASSERT would tell a caller who may not write it whether a guess is right.
@@ -118,7 +163,14 @@ impl Fitting<'_> {
     /// Names the field. If the caller may not see all of the row, the message quotes none of it.
     fn blame(&self, error: Error, field: &DefineField, place: &[Part]) -> Error {
         let doing = format!("Could not set field `{}` of `{}`", PathText(place), self.id);
-        let reads_others = field.value.is_some() || field.default.is_some() || field.assert.is_some();
+        let reads_hidden = |clause: &Expr| {
+            let inputs = Inputs::of(clause, &|_| None);
+            inputs.records
+                || inputs.uses("this")
+                || inputs.uses("self")
+                || inputs.fields.iter().any(|name| self.sight.table.is_guarded(name))
+        };
+        let reads_others = [&field.value, &field.default, &field.assert].into_iter().flatten().any(reads_hidden);
         let may_quote = self.before.is_none()
             || !self.sight.hides_fields()
             || (self.sight.shows_stored(&[top_field(field).into()]) && !reads_others);

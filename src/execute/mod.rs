@@ -10,6 +10,7 @@ pub mod group;
 pub mod index;
 mod info;
 pub mod order;
+mod partial;
 pub mod plan;
 mod remove;
 mod runner;

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::fields::Fitting;
+use super::partial::Partial;
 use super::plan::{Plan, Wishes};
 use super::select::{id_cover, only, targets};
 use super::{Next, Runner, Selection, index};
@@ -11,7 +12,7 @@ use crate::catalog::permit::{OnError, Sight};
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::query::projection::project;
-use crate::query::syntax::{Action, Data, Expr, Output, Part, Projection, Role, Rows, Verb, Write};
+use crate::query::syntax::{Action, Assign, Data, Expr, Output, Projection, Role, Rows, Verb, Write};
 use crate::query::{Cover, Kind, Scope, edit};
 use crate::store::Draft;
 use crate::value::{Object, RecordId, Value, diff, patch, surrealdb_diff};
@@ -251,37 +252,23 @@ impl Writer<'_> {
                 Err(Error::invalid(format_args!("CONTENT, MERGE and REPLACE take an object, not {}", other.brief())))
             }
         };
-        let (limits, hides) = (scope.budget().limits, self.sight(table).hides_fields());
-        // A change that reads the row (by a filter in its path, or a patch's `copy` and `test`) is made
-        // to the visible row and carried over. No error about a hidden value quotes it.
-        let change = |row: Value, reads_row: bool, change: &dyn Fn(Value) -> Result<Value>| {
-            let changed = if hides && reads_row {
-                patch(row, &diff(scope.row, &change(scope.row.clone())?), limits)
-            } else {
-                change(row)
-            };
-            changed.map_err(|error| {
-                if hides && *error.cause() == Cause::Invalid {
-                    Error::invalid("The change does not fit the value that the field holds")
-                } else {
-                    error
-                }
-            })
-        };
-        let filters = |path: &[Part]| path.iter().any(|part| matches!(part, Part::Where(_)));
+        let limits = scope.budget().limits;
+        let seen = (self.sight(table).hides_fields() && !scope.row.is_none()).then(|| scope.row.clone());
+        let mut row = Partial { table, stored: row, seen, limits };
         match &self.statement.data {
-            Data::Empty => Ok(row),
-            Data::Set(assignments) => assignments.iter().try_fold(row, |row, (path, how, value)| {
+            Data::Empty => {}
+            Data::Set(assignments) => assignments.iter().try_for_each(|(path, how, value)| {
                 let value = scope.eval(value)?;
-                change(row, filters(path), &|row| edit::assign(row, path, *how, &value, scope))
-            }),
-            Data::Unset(paths) => paths
-                .iter()
-                .try_fold(row, |row, path| change(row, filters(path), &|row| edit::remove(row, path, scope))),
-            Data::Content(value) | Data::Replace(value) => object(value),
-            Data::Merge(value) => Ok(edit::merge(row, &object(value)?)),
-            Data::Patch(operations) => change(row, true, &|row| patch(row, &scope.eval(operations)?, limits)),
+                row.change(path, *how != Assign::Set, |row| edit::assign(row, path, *how, &value, scope))
+            })?,
+            Data::Unset(paths) => {
+                paths.iter().try_for_each(|path| row.change(path, false, |row| edit::remove(row, path, scope)))?
+            }
+            Data::Content(value) | Data::Replace(value) => return object(value),
+            Data::Merge(value) => return Ok(edit::merge(row.stored, &object(value)?)),
+            Data::Patch(operations) => row.change(&[], true, |row| patch(row, &scope.eval(operations)?, limits))?,
         }
+        Ok(row.stored)
     }
 
     /// Fits the new row to the schema, checks the caller's right to it, stores it and reports it.

@@ -15,6 +15,7 @@ mod identity;
 mod indexed_reads;
 mod model;
 mod permitted;
+mod permitted_writes;
 mod predicate_index;
 mod protocol;
 mod ready;
