@@ -15,7 +15,7 @@ use crate::query::projection::project;
 use crate::query::syntax::{Action, Assign, Data, Expr, Output, Projection, Role, Rows, Verb, Write};
 use crate::query::{Cover, Kind, Scope, edit};
 use crate::store::Draft;
-use crate::value::{Object, RecordId, Value, diff, patch, surrealdb_diff};
+use crate::value::{Object, RecordId, Value, patch, surrealdb_diff};
 
 struct Writer<'a> {
     runner: &'a Runner<'a>,

@@ -91,10 +91,11 @@ const FILTERS: &[&str] = &[
     "fn::may_enter(room)",
 ];
 
+/// Each holds every field of `ORDERS`, since the SELECT that judges it orders only by what it selects.
 const PROJECTIONS: &[&str] = &[
     "*",
     "DIFF",
-    "id, n, score, title, secret",
+    "id, n, score, title, secret, room",
     "*, author.name AS by, room.rank AS rank",
     "*, count(SELECT id FROM member WHERE room = $parent.room) AS readers",
     "*, (SELECT VALUE id FROM member WHERE room = $parent.room ORDER BY id LIMIT 2) AS first",
