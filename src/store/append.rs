@@ -44,7 +44,7 @@ impl Store {
             self.add_events(&mut batch, versionstamp, &envelope, &changes);
         } else {
             batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(versionstamp, &envelope));
-            self.disk.floor.store(versionstamp, Ordering::SeqCst);
+            self.disk.publish_floor(versionstamp, &envelope);
         }
         for space in retired(tip.definitions(), &catalog, &changes)? {
             batch.put(

@@ -26,6 +26,8 @@ pub struct Disk {
     pub db: DB,
     /// History is whole from this versionstamp on. It is raised before anything is deleted.
     pub floor: Arc<AtomicU64>,
+    /// The offset of the floor's envelope, which cannot be read from disk while the floor is being raised.
+    pub floor_offset: AtomicU64,
     /// The last commit that wrote to each space, since the start.
     pub changed: RwLock<AHashMap<Space, Versionstamp>>,
     /// The head at the start: what `changed` lacks changed no later.
@@ -61,9 +63,9 @@ impl Disk {
                 options.path.display()
             ))
         })?;
-        let mut disk = Self { db, floor, changed: RwLock::default(), opened_at: 0 };
-        let floor = disk.floor_note()?.0;
-        disk.floor.store(floor, Ordering::SeqCst);
+        let mut disk = Self { db, floor, floor_offset: AtomicU64::default(), changed: RwLock::default(), opened_at: 0 };
+        let (floor, envelope) = disk.floor_note()?;
+        disk.publish_floor(floor, &envelope);
         let mut events = disk.db.raw_iterator_cf(disk.family(Family::Events));
         events.seek_to_last();
         let last = events.status().map(|()| events.key().map_or(0, layout::number))?;
@@ -112,6 +114,11 @@ impl Disk {
         }
         let (floor, envelope) = self.floor_note()?;
         if floor == versionstamp { Ok(envelope) } else { Err(truncated()) }
+    }
+
+    pub fn publish_floor(&self, floor: Versionstamp, envelope: &Envelope) {
+        self.floor.fetch_max(floor, Ordering::SeqCst);
+        self.floor_offset.fetch_max(envelope.offset, Ordering::SeqCst);
     }
 
     /// Compaction drops history whatever snapshots are open, so a reader asks this *after* it has read.

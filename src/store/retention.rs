@@ -19,7 +19,7 @@ const LEAST_COMPACTED: u64 = 64 << 20;
 impl Store {
     pub(super) fn keep_trimming(&self) {
         let pause = (self.options.retention / 4).clamp(Duration::from_millis(10), Duration::from_secs(1));
-        let mut compacted_at = self.floor_offset().unwrap_or_default();
+        let mut compacted_at = self.floor_offset();
         loop {
             let mut state = self.state.lock();
             self.closing.wait_while_for(&mut state, |state| !state.closed, pause);
@@ -27,7 +27,7 @@ impl Store {
                 return;
             }
             drop(state);
-            let trimmed = self.trim().and_then(|()| self.floor_offset());
+            let trimmed = self.trim().map(|()| self.floor_offset());
             match trimmed {
                 Ok(offset) if offset - compacted_at > self.retained_bytes().max(LEAST_COMPACTED) => {
                     self.disk.db.compact_range_cf::<&[u8], &[u8]>(self.disk.family(Family::History), None, None);
@@ -39,13 +39,14 @@ impl Store {
         }
     }
 
-    fn floor_offset(&self) -> Result<u64> {
-        Ok(self.disk.envelope(self.floor())?.offset)
+    fn floor_offset(&self) -> u64 {
+        self.disk.floor_offset.load(Ordering::SeqCst)
     }
 
     /// The size of the events and history that are kept, before compression.
     pub fn retained_bytes(&self) -> u64 {
-        self.floor_offset().map_or(0, |floor| self.tip().envelope().offset.saturating_sub(floor))
+        let floor = self.floor_offset();
+        self.tip().envelope().offset.saturating_sub(floor)
     }
 
     fn trim(&self) -> Result<()> {
@@ -71,13 +72,13 @@ impl Store {
             return Ok(());
         }
         let (events, end) = (self.disk.family(Family::Events), layout::event_key(floor + 1, 0));
-        let mut batch = WriteBatch::default();
-        batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(floor, &self.disk.envelope(floor)?));
+        let (mut batch, envelope) = (WriteBatch::default(), self.disk.envelope(floor)?);
+        batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(floor, &envelope));
         batch.delete_range_cf(events, layout::event_key(previous, 0), end);
         self.disk.db.write(batch)?;
         // The floor is durable before files or history go, or a crash would leave it promising too much.
         self.disk.db.flush_wal(true)?;
-        self.disk.floor.fetch_max(floor, Ordering::SeqCst);
+        self.disk.publish_floor(floor, &envelope);
         Ok(self.disk.db.delete_file_in_range_cf(events, layout::event_key(0, 0), layout::event_key(floor, u32::MAX))?)
     }
 
