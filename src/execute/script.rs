@@ -133,6 +133,11 @@ impl<'a> Script<'a> {
         Self { executor, statements, context: Context { caller, vars }, interactive }
     }
 
+    /// The statements that have yet to run.
+    pub fn remaining(&self) -> &'a [Statement] {
+        self.statements
+    }
+
     /// Runs the next statement, or all of the next transaction's. It blocks, so it belongs on the pool.
     pub async fn next(&mut self) -> Option<Vec<Outcome>> {
         let (first, rest) = self.statements.split_first()?;

@@ -7,6 +7,7 @@
 //! is merged back when it has caught up.
 
 mod account;
+mod costly;
 mod cursor;
 mod deliver;
 mod dispatch;
@@ -15,6 +16,7 @@ mod explain;
 mod flow;
 mod frame;
 pub mod index;
+mod inspect;
 mod lane;
 mod query;
 mod reruns;
@@ -25,10 +27,12 @@ mod tail;
 mod workers;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ahash::AHashMap;
 pub use cursor::Cursor;
 pub use frame::{Format, Frame};
+pub use inspect::Connected;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 pub use query::{Query, sha256};
@@ -58,6 +62,7 @@ pub struct Router {
     position: watch::Sender<Moment>,
     subscriptions: Mutex<AHashMap<Uuid, Arc<Subscription>>>,
     accounts: account::Accounts,
+    warned: costly::Warned,
     workers: rayon::ThreadPool,
     /// Bounds how many lanes work at once.
     lanes: Arc<Semaphore>,
@@ -75,6 +80,8 @@ pub struct Options {
     /// The bytes of state that the flows of one identity, and of all, may keep.
     pub state_per_identity: usize,
     pub state_total: usize,
+    /// An unindexed flow is reported once it has taken this long in all.
+    pub costly_scan: Duration,
 }
 
 /// A position: the state after a commit, and what `time::now()` is taken to be there.
@@ -111,6 +118,7 @@ impl Router {
             position: watch::Sender::new(start),
             subscriptions: Mutex::default(),
             accounts: account::Accounts::default(),
+            warned: costly::Warned::default(),
             lanes: Semaphore::new(2 * workers.current_num_threads()).into(),
             lane_threads: Semaphore::new(LANE_THREADS).into(),
             runtime: tokio::runtime::Handle::current(),

@@ -8,6 +8,8 @@ pub struct Stats {
     pub flows: Gauge,
     /// Flows that no term narrows, so that each change of their table is tested against them.
     pub scanned_flows: Gauge,
+    /// Those of them whose evaluation has added up to `Options::costly_scan`.
+    pub costly_scans: Counter,
     pub index_entries: Gauge,
     pub state_bytes: Gauge,
     pub parked: Gauge,
@@ -33,6 +35,7 @@ impl Stats {
             subscriptions: Gauge::default(),
             flows: Gauge::default(),
             scanned_flows: Gauge::default(),
+            costly_scans: Counter::default(),
             index_entries: Gauge::default(),
             state_bytes: Gauge::default(),
             parked: Gauge::default(),

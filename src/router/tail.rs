@@ -10,11 +10,12 @@ use tokio::sync::oneshot;
 
 use super::dispatch::next_slice;
 use super::engine::Engine;
-use super::explain::Standing;
 use super::flow::Flow;
+use super::inspect::Standings;
 use super::lane::Joiner;
 use super::workers::{Pace, Verdict};
 use super::{Moment, Router, Subscriber, Subscription};
+use crate::catalog::Place;
 use crate::error::Result;
 use crate::store::{Versionstamp, View};
 
@@ -45,7 +46,7 @@ pub enum Command {
     /// For `wait`, or else for a heartbeat.
     Checkpoint(Arc<Subscriber>, Option<oneshot::Sender<()>>),
     Flush(oneshot::Sender<()>),
-    Inspect(oneshot::Sender<Vec<Standing>>),
+    Inspect(Place, oneshot::Sender<Standings>),
     Stop,
 }
 
@@ -227,7 +228,7 @@ impl Tail<'_> {
                 }
             }
             Command::Flush(done) => _ = done.send(()),
-            Command::Inspect(reply) => drop(reply.send(Standing::of_all(&self.engine))),
+            Command::Inspect(within, reply) => drop(reply.send(Standings::of(&self.engine, &within))),
             Command::Stop => {}
         }
     }

@@ -106,7 +106,7 @@ impl Pace<'_> {
         };
         let result = catch_unwind(AssertUnwindSafe(|| work(flow, &budget)));
         let spent = begun.elapsed();
-        flow.cost += spent;
+        router.add_cost(flow, spent);
         if let Self::Shared { slice, .. } = self {
             flow.charge.account.spend(*slice, spent);
         }

@@ -123,6 +123,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             subscriptions_per_connection: limits.subscriptions_per_connection,
             state_per_identity: memory.state_per_identity,
             state_total: memory.state_total,
+            costly_scan: config.log.slow_query,
         };
         let router = Router::start(store.clone(), executor.settings.clone(), health.clone(), options)?;
         let follower = Follower::start(followed, owner.place, executor.clone(), health.clone()).await;
@@ -132,6 +133,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     Ok(Arc::new(Server {
         metrics: metrics::Metrics::new(&executor, &router, follower.as_ref()),
         parsed: parsed::Cache::default(),
+        roster: Default::default(),
         outboxes: (Arc::default(), memory.outbox_total),
         draining: watch::Sender::new(false),
         config,

@@ -25,6 +25,7 @@ pub struct Metrics {
     lag_commits: Gauge,
     lag_seconds: Seconds,
     events_bytes: Gauge,
+    events_max_bytes: Gauge,
     outbox_bytes: Gauge,
     ready: Gauge,
 }
@@ -42,6 +43,7 @@ impl Metrics {
         add(r, "conflicts", "Transactions that conflicted and ran again", &executor.conflicts);
         add(r, "fsync_seconds", "Time to sync one group of commits", &executor.store.sync_seconds);
         add(r, "events_bytes", "Size of the event keyspace and its history, before compression", &own.events_bytes);
+        add(r, "events_max_bytes", "The setting events.max_size", &own.events_max_bytes);
         add(r, "rows_read", "Stored rows that statements and subscriptions read", &executor.settings.rows_read);
         add(r, "requests", "RPC and SQL requests", &own.requests);
         add(r, "slow_queries", "Statements that took longer than log.slow_query", &own.slow_queries);
@@ -59,6 +61,7 @@ impl Metrics {
         add(r, "subscriptions", "Open subscriptions", &stats.subscriptions);
         add(r, "flows", "Distinct queries that the router evaluates", &stats.flows);
         add(r, "scanned_flows", "Flows that no index narrows", &stats.scanned_flows);
+        add(r, "costly_scans", "Unindexed flows whose evaluation has added up to log.slow_query", &stats.costly_scans);
         add(r, "index_entries", "Entries in the predicate index", &stats.index_entries);
         add(r, "flow_state_bytes", "State that flows keep", &stats.state_bytes);
         add(r, "changes", "Row changes routed", &stats.changes);
@@ -90,13 +93,11 @@ impl Server {
     pub(super) fn render_metrics(&self) -> String {
         let (metrics, store, routed) = (&self.metrics, &self.executor.store, self.router.position().versionstamp());
         let watermark = store.durable().versionstamp();
-        let oldest = (routed < watermark).then(|| store.view_at(routed + 1).ok()).flatten();
         metrics.commits.inner().fetch_max(watermark, Ordering::Relaxed);
         metrics.lag_commits.set(watermark.saturating_sub(routed) as i64);
-        metrics.lag_seconds.set(oldest.map_or(0.0, |view| {
-            (jiff::Timestamp::now().as_nanosecond() as i64 - view.envelope().time).max(0) as f64 / 1e9
-        }));
+        metrics.lag_seconds.set(self.router.time_behind(routed).as_secs_f64());
         metrics.events_bytes.set(store.retained_bytes() as i64);
+        metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
         metrics.outbox_bytes.set(self.outboxes.0.load(Ordering::Relaxed) as i64);
         metrics.ready.set(self.problem().is_none().into());
         let mut text = String::new();

@@ -40,6 +40,7 @@ pub struct Server {
     auth: auth::Authenticator,
     parsed: parsed::Cache,
     metrics: metrics::Metrics,
+    roster: rpc::Roster,
     /// The bytes in all outboxes, and the most that there should be.
     outboxes: (Arc<AtomicUsize>, usize),
     /// Set once the daemon is shutting down.

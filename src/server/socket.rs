@@ -124,6 +124,7 @@ impl Connection {
         draining: watch::Receiver<bool>,
     ) {
         self.server.metrics.connections.inc();
+        let _listed = self.server.roster.enter(&self.client);
         let (own, mut signal) = (self.clone(), draining.clone());
         let mut keeper = tokio::spawn(async move {
             tokio::select! {

@@ -14,6 +14,7 @@ mod http;
 mod identity;
 mod indexed_reads;
 mod model;
+mod operations;
 mod permitted;
 mod permitted_writes;
 mod predicate_index;

@@ -5,9 +5,11 @@ mod expr;
 mod print;
 mod print_definition;
 mod print_statement;
+mod redact;
 mod statement;
 
 pub use definition::*;
 pub use expr::*;
 pub use print::PathText;
+pub use redact::without_text;
 pub use statement::*;

@@ -49,7 +49,9 @@ impl Client {
             }
             Effect::Kill(id) => self.kill(id, stands, context).await.map(|()| Value::None),
             Effect::Explain(request) => router.explain(&request, stands),
-            Effect::DescribeSubscriptions => router.describe(&context.session.caller.identity).await,
+            Effect::DescribeSubscriptions => {
+                router.describe(&context.session.caller.identity, || self.server.roster.all()).await
+            }
         }
     }
 

@@ -5,6 +5,7 @@ mod envelope;
 mod live;
 mod methods;
 mod query;
+mod roster;
 mod session;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 pub use envelope::{Request, refusal};
 use parking_lot::Mutex;
+pub use roster::Roster;
 use session::Session;
 use tokio::sync::Notify;
 use uuid::Uuid;

@@ -1,6 +1,7 @@
 //! Runs statements for a session, on their own or inside an interactive transaction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -11,7 +12,7 @@ use super::{Client, envelope};
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Effect, Interactive, Outcome, Script};
 use crate::query::Scope;
-use crate::query::syntax::Statement;
+use crate::query::syntax::{Statement, without_text};
 use crate::router::Pending;
 use crate::value::{Object, Value};
 
@@ -46,14 +47,7 @@ impl Client {
         self.check_standing(&context.session.caller)?;
         Scope::check_variables(&vars)?;
         let statements = self.server.parsed.parse(text, self.limits())?;
-        let identity = context.session.caller.identity.clone();
         let outcomes = self.run(&statements, vars, context).await?;
-        for (number, (outcome, _)) in
-            (1..).zip(&outcomes).filter(|(_, (outcome, _))| outcome.time > self.server.config.log.slow_query)
-        {
-            self.server.metrics.slow_queries.inc();
-            tracing::warn!(time = ?outcome.time, identity = ?identity.actor.to_string(), statement = number, query = ?without_literals(&statements), "slow query");
-        }
         Ok(outcomes.into_iter().map(|(outcome, kind)| envelope::statement(outcome, kind)).collect())
     }
 
@@ -94,8 +88,8 @@ impl Client {
             .unzip();
         let (mut script, mut outcomes, mut weight) =
             (Script::new(&self.server.executor, statements, caller.clone(), vars, interactive), Vec::new(), 0);
-        while let Some(batch) = script.next().await {
-            for mut outcome in batch {
+        while let (ran, Some(batch)) = (script.remaining(), script.next().await) {
+            for (at, mut outcome) in batch.into_iter().enumerate() {
                 let kind = match &outcome.effect {
                     Some(Effect::Subscribe(_)) => Some("live"),
                     Some(Effect::Kill(_)) => Some("kill"),
@@ -124,10 +118,22 @@ impl Client {
                         "limits.transaction_size",
                     ));
                 }
+                ran.get(at).inspect(|statement| self.report_if_slow(statement, outcome.time, &context.session));
                 outcomes.push((outcome, kind));
             }
         }
         Ok(outcomes)
+    }
+
+    fn report_if_slow(&self, statement: &Statement, time: Duration, Session { caller, .. }: &Session) {
+        let query = match statement {
+            _ if time <= self.server.config.log.slow_query => return,
+            Statement::Expr(expr) => without_text(expr),
+            Statement::Live(live, _) => without_text(live),
+            _ => return,
+        };
+        self.server.metrics.slow_queries.inc();
+        tracing::warn!(?time, identity = ?caller.identity.actor.to_string(), ?query, "slow query");
     }
 
     pub(super) fn begin(&self, context: &Context) -> Result<Value> {
@@ -177,25 +183,4 @@ impl Client {
         }
         Ok(())
     }
-}
-
-/// A query for the log: quoted text may be a password or a hidden value, so it is left out.
-/// It is printed afresh, since an apostrophe in a comment would turn the quotes inside out.
-fn without_literals(statements: &[Statement]) -> String {
-    let printed = statements.iter().filter_map(|statement| match statement {
-        Statement::Expr(expr) => Some(format!("{expr}; ")),
-        Statement::Live(live, _) => Some(format!("{live}; ")),
-        _ => None,
-    });
-    let printed = printed.flat_map(|text| text.chars().collect::<Vec<_>>());
-    let (mut shown, mut chars) = (String::new(), printed);
-    while let Some(c) = chars.next().filter(|_| shown.len() < 300) {
-        if matches!(c, '\'' | '"' | '`') {
-            while chars.next().is_some_and(|inner| inner != c && (inner != '\\' || chars.next().is_some())) {}
-            shown.push('?');
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
 }

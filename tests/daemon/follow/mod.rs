@@ -2,6 +2,7 @@
 
 mod changes;
 mod cluster;
+mod deploy;
 mod exact;
 mod mapping;
 mod operation;

@@ -1,0 +1,1 @@
+DEFINE TABLE OVERWRITE notes PERMISSIONS FOR select WHERE owner = record::id($auth);

@@ -1,0 +1,25 @@
+//! A query as the log may show it.
+
+use std::fmt::Display;
+
+const MOST_SHOWN: usize = 300;
+
+/// Prints the start of a syntax tree, with `?` for quoted text: that may be a password or a hidden value.
+/// It takes the tree, since an apostrophe in a comment would turn the quotes inside out.
+pub fn without_text(tree: &impl Display) -> String {
+    let (printed, mut shown) = (tree.to_string(), String::new());
+    let mut chars = printed.chars();
+    while let Some(c) = chars.next() {
+        // After a slash a quote may be part of a regular expression, so nothing further can be told apart.
+        if shown.len() >= MOST_SHOWN || (c == '/' && chars.as_str().contains('/')) {
+            return shown + "…";
+        }
+        if matches!(c, '\'' | '"' | '`') {
+            while chars.next().is_some_and(|inner| inner != c && (inner != '\\' || chars.next().is_some())) {}
+            shown.push('?');
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
