@@ -9,9 +9,9 @@ use super::output::{self, counted};
 use super::script::Step;
 use super::statements::Statements;
 use crate::config::Config;
-use crate::error::{Error, Result, bail};
+use crate::error::{Error, Result};
 use crate::follow::{self, Findings};
-use crate::query::syntax::{Command, Definition, Expr, Statement, Verifier};
+use crate::query::syntax::{Command, Definition, Expr, Statement};
 use crate::server::migrations;
 use crate::value::Limits;
 
@@ -83,12 +83,8 @@ fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
 fn refuse_redacted(statements: Vec<Statement>) -> Result<()> {
     if let [Statement::Expr(Expr::Command(command))] = &statements[..]
         && let Command::Define(_, Definition::Access(access)) = &**command
-        && let Some(Verifier::Key { key, .. } | Verifier::Jwks { url: key }) = &access.verifier
-        && [key].into_iter().chain(&access.issuer_key).any(|key| *key == Expr::Value("[REDACTED]".into()))
     {
-        let otherwise =
-            if access.record { ", or delete WITH JWT and WITH ISSUER to have a new one generated" } else { "" };
-        bail!("The key of access method '{}' is [REDACTED]. Put the real key in its place{otherwise}", access.name);
+        access.refuse_redacted()?;
     }
     Ok(())
 }

@@ -91,7 +91,7 @@ impl Runner<'_> {
                 bail!("'{}' is a protected variable and cannot be set", param.name)
             }
             (Definition::Param(param), _) => {
-                Entry::Param(DefineParam { value: Expr::Value(scope.eval(&param.value)?), ..param }.into())
+                Entry::Param(DefineParam { value: Expr::Value(self.eval_data(&param.value, scope)?), ..param }.into())
             }
             (Definition::User(user), _) => Entry::User(new_user(user)?.into()),
             (Definition::Access(access), old) => {
@@ -204,14 +204,11 @@ fn with_keys(mut access: DefineAccess, scope: &Scope) -> Result<DefineAccess> {
     let (Verifier::Key { key, .. } | Verifier::Jwks { url: key }) = verifier;
     for key in [key].into_iter().chain(&mut access.issuer_key) {
         *key = match scope.eval(key)?.as_text() {
-            Some("[REDACTED]") => bail!(
-                "The key of access method '{}' is [REDACTED], as in an export. Put the real key in its place",
-                access.name
-            ),
             Some(text) if !text.is_empty() => Expr::Value(Value::from(text)),
             _ => bail!("The KEY or URL of access method '{}' must be text that is not empty", access.name),
         };
     }
+    access.refuse_redacted()?;
     match &access.verifier {
         Some(Verifier::Key { algorithm, key }) => {
             keys::check_pair(algorithm, keys::text(key), access.issuer_key.as_ref().map(keys::text))

@@ -4,10 +4,8 @@ use super::{Runner, cursors};
 use crate::catalog::{Class, Entry};
 use crate::error::Result;
 use crate::object;
-use crate::query::syntax::{Definition, Expr, Level, PathText, Role, Secret, Subject, Verifier};
+use crate::query::syntax::{Definition, Expr, Level, PathText, REDACTED, Role, Secret, Subject, Verifier};
 use crate::value::{Object, Text, Value};
-
-const REDACTED: &str = "[REDACTED]";
 
 impl Runner<'_> {
     pub(super) fn info(&self, subject: &Subject) -> Result<Value> {

@@ -7,6 +7,7 @@ pub mod cursors;
 mod define;
 mod fields;
 pub mod group;
+mod import;
 pub mod index;
 mod info;
 pub mod order;

@@ -219,7 +219,7 @@ impl Writer<'_> {
 
     fn insert(&mut self, target: Option<&Value>, rows: &Rows, scope: &Scope) -> Result<()> {
         let rows = match rows {
-            Rows::Objects(objects) => scope.eval(objects)?,
+            Rows::Objects(objects) => self.runner.eval_data(objects, scope)?,
             Rows::Values(columns, rows) => {
                 let row = |values: &Vec<_>| {
                     columns.iter().zip(values).try_fold(Object::default().into(), |row, (path, value)| {

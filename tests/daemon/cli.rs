@@ -67,6 +67,9 @@ async fn an_export_loads_as_it_was_however_it_was_saved() {
             "user:ann.seen; fn::half(10); SELECT VALUE text FROM `odd table`; type::of(`odd table`:`a;b`.kinds[1])";
         let expected = json!(["2020-01-01T00:00:00Z", 5, ["it's \"q\"; \\ -- x"], "decimal"]);
         assert_eq!(run(&daemon, &["sql", "--db", db, query]).await.json(), expected);
+        let tables = "LET $row = `odd table`:`a;b`; [$row.of, $row.deep[0].of, record::id($row.deep[1])[0], $rate.b[1]]
+            = [<table> 'user', <table> 'odd table', <table> 'user', <table> 'user']";
+        assert_eq!(run(&daemon, &["sql", "--db", db, tables]).await.json(), json!([null, true]));
     }
 }
 

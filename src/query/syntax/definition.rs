@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Expr, Path};
+use crate::error::{Result, bail};
 use crate::query::Kind;
 use crate::value::Text;
 
@@ -231,6 +232,21 @@ pub struct DefineAccess {
     pub authenticate: Option<Expr>,
     pub lifetimes: Lifetimes,
     pub comment: Option<Text>,
+}
+
+/// What stands in place of a secret in `INFO`, and in a SurrealDB export.
+pub const REDACTED: &str = "[REDACTED]";
+
+impl DefineAccess {
+    pub fn refuse_redacted(&self) -> Result<()> {
+        let own = self.verifier.iter().map(|(Verifier::Key { key, .. } | Verifier::Jwks { url: key })| key);
+        if own.chain(&self.issuer_key).any(|key| *key == Expr::Value(REDACTED.into())) {
+            let otherwise =
+                if self.record { ", or delete WITH JWT and WITH ISSUER to have a new one generated" } else { "" };
+            bail!("The key of access method '{}' is {REDACTED}. Put the real key in its place{otherwise}", self.name);
+        }
+        Ok(())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
