@@ -81,19 +81,26 @@ async fn check(client: &mut Client, start: u64, last: u64) {
 async fn joining_a_shared_flow_while_the_router_lags_gives_nothing_from_before() {
     let daemon = Daemon::with_config("storage.sync = false\nrouter.workers = 1").await;
     let (mut writer, mut first) = (daemon.root().await, daemon.root().await);
-    let mut late = join_all((0..8).map(|_| daemon.root())).await;
     writer.run("CREATE counter:1 SET n = 0").await;
-    let (start, mut starts) = (subscribe(&mut first, "").await, Vec::new());
+    let (start, mut late) = (subscribe(&mut first, "").await, Vec::new());
     let burst = "UPDATE counter:1 SET n += 1;".repeat(10);
-    // The router is still busy with this commit when the statement after it subscribes.
-    let large = format!("{burst} FOR $n IN 0..100 {{ UPDATE counter:1 SET n += 1 }};");
-    for client in &mut late {
-        starts.push(subscribe(client, &large).await);
+    // The commit before the subscription grows until the router is seen to be still behind after the reply.
+    let (mut size, mut lagged) = (100, 0);
+    while lagged < 3 {
+        assert!(late.len() < 12, "the router never lagged");
+        let mut client = daemon.root().await;
+        let start = subscribe(&mut client, &format!("{burst} FOR $n IN 0..{size} {{ UPDATE counter:1 SET n += 1 }};")).await;
+        if daemon.metric("router_lag_commits").await > 0.0 {
+            lagged += 1;
+        } else {
+            size *= 2;
+        }
+        late.push((client, start));
     }
     let last = writer.entry(&burst, json!({})).await["versionstamp"].as_u64().unwrap();
     check(&mut first, start, last).await;
-    for (client, start) in late.iter_mut().zip(starts) {
-        check(client, start, last).await;
+    for (client, start) in &mut late {
+        check(client, *start, last).await;
     }
     assert_eq!(daemon.metric("flows").await, 1.0, "the same query is one flow");
 }

@@ -1,7 +1,8 @@
 //! Random transactions against users who hold random SYNC queries, read lazily, disconnect and outlive crashes.
 //!
-//! Each checkpoint makes a claim: these results are those of this versionstamp. A second daemon, with no
-//! index and no subscriber, is fed the same transactions one by one, and its SELECTs judge the claims.
+//! Each checkpoint makes a claim: these results are those of this versionstamp and time. A second daemon, with no
+//! index and no subscriber, is fed the same transactions one by one, and its SELECTs judge the claims. There,
+//! `time::now()` is a param that is set to the claim's time.
 //!
 //! `MODEL_SEED` picks the history, `MODEL_CHANGES` how many row changes it has, and `MODEL_SWEEPS` how
 //! often a large transaction may write every item. The seed fixes what is written and asked, not the timing.
@@ -12,7 +13,9 @@ mod world;
 use std::collections::BTreeMap;
 
 use futures_util::FutureExt;
-use serde_json::json;
+use jiff::Timestamp;
+use lqrouter::router::Cursor;
+use serde_json::{Value, json};
 use world::{SIGNED_IN, World};
 
 use crate::support::replica::{Held, Replica};
@@ -25,6 +28,16 @@ const BURSTS: usize = 8;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} takes a number")))
+}
+
+/// What `time::now()` was taken to be at a checkpoint.
+fn time_of(checkpoint: &Value) -> Timestamp {
+    Timestamp::from_nanosecond(Cursor::parse(checkpoint["cursor"].as_str().unwrap()).unwrap().time.into()).unwrap()
+}
+
+/// A statement as the second daemon runs it.
+fn stopped(text: &str) -> String {
+    text.replace("time::now()", "$clock")
 }
 
 /// The last user is root.
@@ -50,6 +63,7 @@ struct Totals {
     restarts: u64,
     resumes: u64,
     claims: u64,
+    claims_on_the_clock: u64,
 }
 
 struct Model {
@@ -60,9 +74,10 @@ struct Model {
     users: Vec<User>,
     /// The second daemon's connections, by user.
     judges: Vec<Client>,
-    /// By versionstamp: transactions that the second daemon has yet to run, and claims by user.
+    /// Transactions that the second daemon has yet to run, by versionstamp.
     log: BTreeMap<u64, String>,
-    claims: BTreeMap<u64, Vec<(usize, Held)>>,
+    /// Users' results, by versionstamp and time.
+    claims: BTreeMap<(u64, Timestamp), Vec<(usize, Held)>>,
     last_commit: u64,
     last_redefinition: u64,
     totals: Totals,
@@ -151,7 +166,8 @@ impl Model {
         let frame = client.as_mut().unwrap().notification().await;
         if replica.take(&frame).unwrap_or_else(|fault| panic!("seed {}, user {at}: {fault}", self.seed)) {
             let ready = replica.results.values().filter(|held| held.is_ready());
-            self.claims.entry(replica.checkpoint).or_default().extend(ready.map(|held| (at, held.clone())));
+            let claims = self.claims.entry((replica.checkpoint, time_of(&frame))).or_default();
+            claims.extend(ready.map(|held| (at, held.clone())));
         }
     }
 
@@ -159,21 +175,25 @@ impl Model {
     async fn judge(&mut self) {
         for at in 0..self.users.len() {
             let Some(client) = &mut self.users[at].client else { continue };
+            let asked = Timestamp::now();
             client.must("wait", json!([self.last_commit])).await;
+            let answer = client.inbox.iter().rfind(|frame| frame["action"] == "CHECKPOINT");
+            assert!(answer.is_some_and(|frame| time_of(frame) >= asked), "Exact: the clock stands still: {answer:?}");
             while !self.users[at].replica.has_reached(self.last_commit) {
                 self.read(at).await;
             }
         }
-        self.claims.entry(self.last_commit).or_default();
+        self.claims.entry((self.last_commit, Timestamp::now())).or_default();
         let mut latest = String::new();
-        for (versionstamp, claims) in std::mem::take(&mut self.claims) {
+        for ((versionstamp, time), claims) in std::mem::take(&mut self.claims) {
             while let Some(next) = self.log.first_entry().filter(|next| *next.key() <= versionstamp) {
                 latest = next.remove();
-                self.judges[SIGNED_IN].run(&latest).await;
+                self.judges[SIGNED_IN].run(&stopped(&latest)).await;
             }
+            self.judges[SIGNED_IN].run(&format!("DEFINE PARAM OVERWRITE $clock VALUE d'{time}'")).await;
             let mut selected = BTreeMap::new();
             for (user, held) in claims {
-                let key = (user, held.select());
+                let key = (user, stopped(&held.select()));
                 if !selected.contains_key(&key) {
                     selected.insert(key.clone(), self.judges[user].run(&key.1).await);
                 }
@@ -185,6 +205,7 @@ impl Model {
                     );
                 }
                 self.totals.claims += 1;
+                self.totals.claims_on_the_clock += u64::from(held.query.contains("time::now()"));
             }
         }
     }
@@ -255,5 +276,6 @@ async fn every_result_equals_its_select_at_every_checkpoint() {
     model.judge().await;
     let totals = &model.totals;
     println!("seed {seed} passed: {totals:?}");
-    assert!(totals.parkings > 0 && totals.resumes > 0 && totals.claims > totals.commits, "too tame a run: {totals:?}");
+    let is_varied = totals.parkings > 0 && totals.resumes > 0 && totals.claims_on_the_clock > 0;
+    assert!(is_varied && totals.claims > totals.commits, "too tame a run: {totals:?}");
 }

@@ -1,5 +1,6 @@
 //! The model's random transactions, definitions and queries, over users, rooms, memberships and items.
 
+use jiff::{SignedDuration, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -18,6 +19,7 @@ const DEFINITIONS: &[&[&str]] = &[
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room.owner = $auth OR author.team = $auth.team",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE count(SELECT id FROM member WHERE room = $parent.room AND user = $auth) > 0",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE fn::may_enter(room) AND n != $floor",
+        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE ends > time::now() OR author = $auth",
     ],
     &[
         "TABLE OVERWRITE room PERMISSIONS FOR select FULL",
@@ -37,6 +39,7 @@ const DEFINITIONS: &[&[&str]] = &[
         "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE author = $auth",
         "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE $auth.role = 'admin'",
         "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE room.open = true",
+        "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE ends < time::now()",
         "FIELD OVERWRITE secret ON item PERMISSIONS FULL",
     ],
     &[
@@ -59,6 +62,7 @@ const INDEXES: &[(&str, &str)] = &[
     ("item", "score, n"),
     ("item", "tags"),
     ("item", "secret"),
+    ("item", "ends"),
     ("member", "user"),
     ("member", "room, user"),
 ];
@@ -89,6 +93,9 @@ const FILTERS: &[&str] = &[
     "room NOT IN (SELECT VALUE id FROM room WHERE open = true)",
     "count(SELECT id FROM member WHERE room = $parent.room) > 1",
     "fn::may_enter(room)",
+    "ends > time::now()",
+    "ends <= time::now() - 500ms",
+    "ends + 1s > time::now()",
 ];
 
 /// Each holds every field of `ORDERS`, since the SELECT that judges it orders only by what it selects.
@@ -96,6 +103,7 @@ const PROJECTIONS: &[&str] = &[
     "*",
     "DIFF",
     "id, n, score, title, secret, room",
+    "*, ends > time::now() AS running",
     "*, author.name AS by, room.rank AS rank",
     "*, count(SELECT id FROM member WHERE room = $parent.room) AS readers",
     "*, (SELECT VALUE id FROM member WHERE room = $parent.room ORDER BY id LIMIT 2) AS first",
@@ -113,6 +121,8 @@ const OTHER_QUERIES: &[&str] = &[
     "room, math::sum(score) AS sum FROM item {where} GROUP BY room ORDER BY sum, room {window} FETCH room",
     "secret, math::min(score) AS least FROM item {where} GROUP BY secret",
     "author.team AS team, count() AS rows FROM item {where} GROUP BY team",
+    "ends > time::now() AS running, count() AS rows FROM item {where} GROUP BY running",
+    "id, ends FROM item WHERE ends > time::now() ORDER BY ends {window}",
     "id, room.size AS size FROM item {where} ORDER BY size DESC {window}",
     "id, author.name AS name FROM item {where} ORDER BY name {window}",
     "id, n FROM item {where} LIMIT 5",
@@ -159,6 +169,8 @@ impl World {
             "n" => self.below(6).to_string(),
             "team" => self.below(2).to_string(),
             "score" => format!("{}.5f", self.below(8)),
+            // A literal, so that both daemons store the same instant.
+            "soon" => format!("d'{}'", Timestamp::now() + SignedDuration::from_millis(self.below(3500) as i64 - 500)),
             "bool" => self.chance(0.5).to_string(),
             "tag" => self.any(&["'a'", "'b'", "'ab'", "'ba'"]),
             "role" => self.any(&["'admin'", "'guest'", "'guest'"]),
@@ -168,7 +180,7 @@ impl World {
             "member" => format!("member:{}", self.below(14)),
             "item" => format!("item:{}", self.below(ITEMS)),
             "maybe" => self.any(&["{n}", "{n}", "{n}", "{n}", "{n}", "NONE"]),
-            "fields" => self.any(&["SET room = {room}, author = {user}, n = {maybe}, score = {score}, secret = {maybe}, tags = [{tag}, {tag}], title = {tag}"]),
+            "fields" => self.any(&["SET room = {room}, author = {user}, n = {maybe}, score = {score}, secret = {maybe}, tags = [{tag}, {tag}], title = {tag}, ends = {soon}"]),
             "test" => self.any(FILTERS),
             "where" => self.any(&["", "WHERE {test}", "WHERE {test}", "WHERE {test} AND {test}", "WHERE {test} OR {test}"]),
             "window" => self.any(&["", "LIMIT 1", "LIMIT 3", "LIMIT {n}", "LIMIT 4 START {n}", "START 2"]),
