@@ -69,7 +69,7 @@ async fn an_export_loads_as_it_was_however_it_was_saved() {
         assert_eq!(run(&daemon, &["sql", "--db", db, query]).await.json(), expected);
         let tables = "LET $row = `odd table`:`a;b`; [$row.of, $row.deep[0].of, record::id($row.deep[1])[0], $rate.b[1]]
             = [<table> 'user', <table> 'odd table', <table> 'user', <table> 'user']";
-        assert_eq!(run(&daemon, &["sql", "--db", db, tables]).await.json(), json!([null, true]));
+        assert_eq!(run(&daemon, &["sql", "--db", db, tables]).await.json(), json!([true]));
     }
 }
 
