@@ -8,6 +8,7 @@ mod mirror;
 mod output;
 mod script;
 mod serve;
+mod shell;
 mod slot;
 mod sql;
 mod statements;
@@ -46,7 +47,7 @@ enum Command {
     /// Run the daemon
     #[command(after_help = serve::EXAMPLES)]
     Serve,
-    /// Run a query, or a script or SurrealDB export from standard input
+    /// Run a query, a script or SurrealDB export from standard input, or an interactive shell
     Sql(sql::Arguments),
     /// Follow a query: a table that redraws on a terminal, JSON Lines in a pipe
     Watch(watch::Arguments),

@@ -19,11 +19,12 @@ use crate::query::parse;
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
+  lqrouter sql
   lqrouter sql "CREATE issues SET title = 'Try lqrouter'"
   lqrouter sql 'SELECT * FROM issues' | jq '.[].title'
   lqrouter sql --ns shop --db shop < export.surql"#)]
 pub struct Arguments {
-    /// One or more statements [default: standard input]
+    /// One or more statements [default: standard input, which on a terminal is a shell]
     query: Option<String>,
     #[command(flatten)]
     target: Target,
@@ -39,7 +40,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
             parse(&query, LIMITS)?;
             (Box::new(Cursor::new(query)), ProgressBar::hidden())
         }
-        None if stdin().is_terminal() => return Err(Exit::Usage.because("Give a query, or a script as input")),
+        None if stdin().is_terminal() => return super::shell::run(&arguments.target, config).await,
         None => {
             let progress =
                 output::progress(stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata()));

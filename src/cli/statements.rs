@@ -26,6 +26,8 @@ pub struct Piece {
     pub line: usize,
     /// How many characters come before it on its line.
     indent: usize,
+    /// Its `;` was seen.
+    pub is_closed: bool,
 }
 
 impl Piece {
@@ -105,7 +107,7 @@ impl<R: BufRead> Statements<R> {
             (self.at, self.column) = (self.at + length, self.column + text.chars().count());
             match token {
                 Token::Blank | Token::End if piece.text.is_empty() => {}
-                Token::End => return Ok(Some(piece)),
+                Token::End => return Ok(Some(Piece { is_closed: true, ..piece })),
                 Token::Blank | Token::Code => piece.text.push_str(text),
             }
             if piece.text.len() > LARGEST {

@@ -3,6 +3,7 @@
 mod agreement;
 mod bad_input;
 mod cli;
+mod cli_shell;
 mod cli_support;
 mod cli_transfer;
 mod cli_watch;

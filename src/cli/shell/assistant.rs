@@ -1,0 +1,108 @@
+//! What the line editor knows of the language: when input is whole, and how a word can go on.
+
+use std::borrow::Cow;
+
+use rustyline::completion::Completer;
+use rustyline::highlight::Highlighter;
+use rustyline::hint::{Hint, Hinter};
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{Context, Helper};
+
+use crate::cli::script::Step;
+use crate::cli::statements::Statements;
+use crate::query::functions;
+
+const KEYWORDS: &str = "ACCESS AFTER ALGORITHM ALL ALWAYS AND AS ASC ASSERT AUTHENTICATE BEFORE BEGIN BREAK BY CANCEL \
+    CHANGES COMMENT COMMIT COMPUTED CONTAINS CONTENT CONTINUE CREATE CURSOR DATABASE DEFAULT DEFINE DELETE DESC DIFF \
+    DURATION ELSE EXISTS EXPLAIN FETCH FIELD FIELDS FLEXIBLE FOR FROM FULL FUNCTION GROUP IF IGNORE IN INDEX INFO \
+    INSERT INTO KILL LET LIMIT LIVE MERGE NAMESPACE NONE NOT NULL OMIT ON ONLY OR ORDER OVERWRITE PARAM PARTITION \
+    PASSWORD PATCH PERMISSIONS READONLY RECORD REMOVE REPLACE RETURN ROLES ROOT SCHEMAFULL SCHEMALESS SELECT SET \
+    SIGNIN SIGNUP SINCE START SYNC TABLE THROW TYPE UNIQUE UNSET UPDATE UPSERT USE USER VALUE VALUES WHERE WITH";
+
+pub struct Assistant {
+    pub tables: Vec<String>,
+}
+
+/// A word to the shell itself.
+pub fn command(input: &str) -> Option<&'static str> {
+    ["help", "exit", "quit"].into_iter().find(|word| input.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
+}
+
+/// Whether every statement has its `;`, and every BEGIN its end. A statement that merely parses may yet get a WHERE.
+fn is_whole(input: &str) -> bool {
+    let mut pieces = Statements::new(input.as_bytes());
+    std::iter::from_fn(|| Step::read(&mut pieces).transpose())
+        .all(|step| step.is_ok_and(|Step(pieces)| pieces.iter().all(|piece| piece.is_closed)))
+}
+
+impl Validator for Assistant {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        let is_done = command(context.input()).is_some() || is_whole(context.input());
+        Ok(if is_done { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+    }
+}
+
+impl Completer for Assistant {
+    type Candidate = String;
+
+    fn complete(&self, input: &str, end: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
+        let start = input[..end].trim_end_matches(|c: char| c.is_alphanumeric() || "_:`".contains(c)).len();
+        let typed = &input[start..end];
+        // Keywords follow the case that they were begun in.
+        let is_lower = typed.starts_with(char::is_lowercase);
+        let keywords = KEYWORDS.split(' ').map(|word| if is_lower { word.to_lowercase() } else { word.into() });
+        let mut words = self.tables.clone();
+        let before = input[..start].split_whitespace().next_back().unwrap_or_default().to_uppercase();
+        if !["FROM", "INTO", "CREATE", "UPDATE", "UPSERT"].contains(&before.as_str())
+            || !words.iter().any(|table| table.starts_with(typed))
+        {
+            words.extend(keywords.chain(functions::all().map(|function| function.name.into())));
+        }
+        words.retain(|word| word.starts_with(typed));
+        Ok((start, words))
+    }
+}
+
+/// Shown on an empty further line. Unlike a `String`, the right arrow does not type it in.
+pub struct Reminder;
+
+impl Hint for Reminder {
+    fn display(&self) -> &str {
+        "go on, or end with ;"
+    }
+
+    fn completion(&self) -> Option<&str> {
+        None
+    }
+}
+
+impl Hinter for Assistant {
+    type Hint = Reminder;
+
+    fn hint(&self, input: &str, at: usize, _: &Context) -> Option<Reminder> {
+        (at == input.len() && input.ends_with('\n') && !is_whole(input)).then_some(Reminder)
+    }
+}
+
+impl Highlighter for Assistant {
+    fn highlight_hint<'h>(&self, hint: &'h str) -> Cow<'h, str> {
+        console::style(hint).dim().to_string().into()
+    }
+}
+
+impl Helper for Assistant {}
+
+#[cfg(test)]
+mod tests {
+    use super::is_whole;
+
+    #[test]
+    fn input_is_whole_at_a_bare_semicolon_outside_a_transaction() {
+        for whole in ["", "-- a note", "DELETE t;", "a; b; -- c", "BEGIN; a; COMMIT;"] {
+            assert!(is_whole(whole), "{whole}");
+        }
+        for open in ["DELETE t", "a; b", "RETURN 'a;", "IF a { b;", "a -- ;", "BEGIN; a;", "a; /* ;"] {
+            assert!(!is_whole(open), "{open}");
+        }
+    }
+}

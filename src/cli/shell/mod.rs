@@ -1,0 +1,127 @@
+//! `lqrouter sql` on a terminal: runs what is typed, and shows notifications as they come.
+
+mod assistant;
+mod notice;
+mod prompt;
+
+use prompt::Prompt;
+
+use super::LIMITS;
+use super::failure::{Exit, Outcome, interruptible};
+use super::output;
+use super::script::{Script, Step};
+use super::statements::Statements;
+use super::target::Target;
+use crate::config::Config;
+use crate::query::parse;
+use crate::value::text::Name;
+use crate::value::{Object, Value};
+
+const HELP: &str =
+    "End a statement with ; to run it. Tab completes, Ctrl-C clears the input, and Ctrl-D or `exit` leaves.
+  INFO FOR DB;                      lists the tables
+  SELECT * FROM issues LIMIT 10;    reads one
+  LIVE SELECT * FROM issues;        shows its changes above the prompt, until KILL";
+
+struct Shell<'a> {
+    target: &'a Target,
+    config: &'a Config,
+    /// `None` once the connection is lost.
+    script: Option<Script>,
+    /// The namespace and the database, which outlast a connection.
+    place: Vec<Value>,
+    tables: Vec<String>,
+}
+
+pub async fn run(target: &Target, config: &Config) -> Outcome {
+    let mut shell = Shell { target, config, script: None, place: Vec::new(), tables: Vec::new() };
+    shell.look_around().await?;
+    output::note("End a statement with ; to run it. `help` says more.");
+    let mut prompt = Prompt::start()?;
+    loop {
+        let place: Vec<_> = shell.place.iter().filter_map(Value::as_text).collect();
+        prompt.ask(format!("{}> ", output::harmless(&place.join("/"))), shell.tables.clone());
+        let Some(input) = shell.await_input(&mut prompt).await? else { return Ok(()) };
+        match assistant::command(&input) {
+            Some("help") => output::print(HELP)?,
+            Some(_) => return Ok(()),
+            None => shell.obey(&input).await?,
+        }
+    }
+}
+
+impl Shell<'_> {
+    async fn connected(&mut self) -> Outcome<&mut Script> {
+        match &mut self.script {
+            Some(script) => Ok(script),
+            lost => {
+                let mut connection = self.target.connect(self.config).await?;
+                connection.hello().await?;
+                if !self.place.is_empty() {
+                    connection.call("use", self.place.clone()).await?;
+                }
+                Ok(lost.insert(Script::new(connection)))
+            }
+        }
+    }
+
+    /// Learns what the prompt shows and what Tab completes.
+    async fn look_around(&mut self) -> Outcome {
+        let connection = &mut self.connected().await?.connection;
+        let selected = connection.call("use", []).await;
+        // Only system users may list the tables. If the connection has just gone, the prompt says so.
+        let tables = connection.run("object::keys((INFO FOR DB).tables)", Object::default()).await.unwrap_or_default();
+        if let Ok(selected) = selected {
+            self.place = ["namespace", "database"].map(|level| selected.field(level).clone()).into();
+        }
+        self.tables = tables.elements().iter().filter_map(|name| Some(Name(name.as_text()?).to_string())).collect();
+        Ok(())
+    }
+
+    /// `None` when the user leaves.
+    async fn await_input(&mut self, prompt: &mut Prompt) -> Outcome<Option<String>> {
+        while let Some(script) = &mut self.script {
+            let (room, frame) = tokio::select! {
+                biased;
+                input = prompt.inputs.recv() => return input.transpose(),
+                // A frame is read only when it can be shown, so a slow terminal is a slow reader to the daemon.
+                heard = async { (prompt.notices.reserve().await, script.connection.notification().await) } => heard,
+            };
+            let text = frame.map_or_else(|failure| self.lose(&failure.message), |frame| notice::lines(&frame));
+            room.into_iter().filter(|_| !text.is_empty()).for_each(|room| room.send(text.clone()));
+        }
+        prompt.inputs.recv().await.transpose()
+    }
+
+    fn lose(&mut self, why: &str) -> String {
+        self.script = None;
+        format!("{}. The next statement connects again, without variables or live queries.\n", output::harmless(why))
+    }
+
+    /// Only a closed output ends the shell.
+    async fn obey(&mut self, input: &str) -> Outcome {
+        match interruptible(self.run_all(input)).await {
+            Ok(()) => {}
+            Err(failure) if failure.exit == Exit::ClosedPipe => return Err(failure),
+            Err(failure) if matches!(failure.exit, Exit::Unreachable | Exit::Interrupted) && self.script.is_some() => {
+                output::note(self.lose(&format!("{}. The statement may have been applied", failure.message)))
+            }
+            Err(failure) => output::note(failure.message),
+        }
+        if self.script.is_some() { self.look_around().await } else { Ok(()) }
+    }
+
+    async fn run_all(&mut self, input: &str) -> Outcome {
+        // A slip in a later statement must not leave the earlier ones applied.
+        parse(input, LIMITS)?;
+        let (script, mut pieces) = (self.connected().await?, Statements::new(input.as_bytes()));
+        while let Some(step) = Step::read(&mut pieces)? {
+            let results = script.run(&step).await?;
+            if results.is_empty() {
+                output::note("OK");
+            }
+            results.iter().try_for_each(output::result)?;
+        }
+        Ok(())
+    }
+}
