@@ -2,6 +2,7 @@
 //! Each server and each run of the load generator is a process of its own.
 
 mod bare;
+mod chart;
 mod initial;
 mod memory;
 mod rates;

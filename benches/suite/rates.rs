@@ -63,9 +63,7 @@ pub fn scale() -> Result<()> {
 
 pub fn baselines() -> Result<()> {
     let both = |workload, more| [OURS, Kind::Bare].map(|kind| case(kind, workload, 1000, more));
-    let keyed = rates(
-        &[both("keyed", ""), [100, 100_000].map(|subscriptions| case(Kind::Bare, "keyed", subscriptions, ""))].concat(),
-    )?;
+    let keyed = rates(&both("keyed", ""))?;
     let broadcast = measure(&both("broadcast", ""), "notifications/s", |report| report.notifications_per_second)?;
     let delay = measure(&both("keyed", "--rate 200"), "ms", |report| report.delay_p50_ms)?;
     at_least("keyed with 1000 over the bare server", keyed[0] / keyed[1], 0.6);
@@ -83,19 +81,19 @@ pub fn peer() -> Result<()> {
         println!("Not run: set {PEER} to a SurrealDB 3.2.3 binary.");
         return Ok(());
     }
-    for (workload, subscriptions, target) in [("none", 1, 4.0), ("keyed", 1000, 40.0), ("keyed", 10_000, 500.0)] {
-        let rates = rates(
-            &[OURS, Kind::Surreal("inline"), Kind::Surreal("router")]
-                .map(|kind| case(kind, workload, subscriptions, "")),
-        )?;
-        at_least(
-            &format!("{workload} with {subscriptions} over the peer's better engine"),
-            rates[0] / rates[1].max(rates[2]),
-            target,
-        );
-        println!();
-    }
-    Ok(())
+    let peers = [Kind::Surreal("inline"), Kind::Surreal("router")];
+    let quiet = rates(&[OURS, peers[0], peers[1]].map(|kind| case(kind, "none", 1, "")))?;
+    // The peer would take hours over 100,000.
+    let sizes = [100, 1000, 10_000, 100_000];
+    let servers = [(OURS, &sizes[..]), (Kind::Bare, &sizes), (peers[0], &sizes[..3]), (peers[1], &sizes[..3])];
+    let cases = servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, "")));
+    let mut keyed = rates(&cases.collect::<Vec<_>>())?.into_iter();
+    let lines = servers.map(|(kind, sizes)| (kind, sizes.iter().copied().zip(&mut keyed).collect::<Vec<_>>()));
+    let over_peer = |at: usize| lines[0].1[at].1 / lines[2].1[at].1.max(lines[3].1[at].1);
+    at_least("no subscriber over the peer's better engine", quiet[0] / quiet[1].max(quiet[2]), 4.0);
+    at_least("keyed with 1000 over the peer's better engine", over_peer(1), 40.0);
+    at_least("keyed with 10000 over the peer's better engine", over_peer(2), 500.0);
+    crate::chart::draw(&lines)
 }
 
 pub fn endurance() -> Result<()> {
