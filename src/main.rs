@@ -1,3 +1,5 @@
+//! The `lqrouter` binary.
+
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 

@@ -14,6 +14,7 @@ mod follow;
 mod http;
 mod identity;
 mod indexed_reads;
+mod manual;
 mod model;
 mod operations;
 mod permitted;

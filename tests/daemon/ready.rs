@@ -89,7 +89,8 @@ async fn joining_a_shared_flow_while_the_router_lags_gives_nothing_from_before()
     while lagged < 3 {
         assert!(late.len() < 12, "the router never lagged");
         let mut client = daemon.root().await;
-        let start = subscribe(&mut client, &format!("{burst} FOR $n IN 0..{size} {{ UPDATE counter:1 SET n += 1 }};")).await;
+        let start =
+            subscribe(&mut client, &format!("{burst} FOR $n IN 0..{size} {{ UPDATE counter:1 SET n += 1 }};")).await;
         if daemon.metric("router_lag_commits").await > 0.0 {
             lagged += 1;
         } else {

@@ -1,3 +1,5 @@
+//! A JSON client of the daemon.
+
 use std::collections::VecDeque;
 
 use futures_util::{SinkExt, StreamExt};

@@ -1,3 +1,5 @@
+//! The real binary, serving from a temporary folder.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
