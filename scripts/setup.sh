@@ -32,6 +32,28 @@ install_rust() {
         curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path && has cargo
 }
 
+has_node() {
+    has node && has npm && node -e 'const [a, b] = process.versions.node.split("."); process.exit(+(a * 1000 + +b < 20019))'
+}
+
+# Only the npm packages need it. Debian 12 and Ubuntu 24.04 have Node 18, which is too old.
+install_node() {
+    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/lqrouter-node conda
+    has_node && return
+    export PATH=$folder/bin:$PATH
+    for conda in micromamba mamba conda; do
+        if ! has_node && has "$conda"; then
+            say "Fetching Node from conda-forge into $folder"
+            "$conda" create -y -q -p "$folder" -c conda-forge 'nodejs>=22' >&2 || say "$conda could not fetch it"
+            hash -r
+        fi
+    done
+    has node || install_packages nodejs npm
+    has_node && return
+    say "This needs Node 20.19 or later, with npm. Install it from https://nodejs.org, or put micromamba on the PATH."
+    return 1
+}
+
 # The version is the one that the rocksdb crate bundles, since its bindings are made from that header.
 link_prebuilt_rocksdb() {
     local version=11.8.1 conda

@@ -1,0 +1,185 @@
+// What an application calls.
+import type { ConnectionState, Options } from "./connection.js";
+import { LqrouterError, tell } from "./errors.js";
+import { type Changes, type ChangesOptions, Feed } from "./feed.js";
+import { type Notification, Plain } from "./plain.js";
+import { type Entry, failureOf, Subscriptions } from "./subscriptions.js";
+import { LOADING, type Result, Sync } from "./sync.js";
+import { LiveText } from "./text.js";
+import { format, type Row, type Variables } from "./values.js";
+
+/** What became of one statement. */
+export interface Outcome {
+  result?: unknown;
+  error?: LqrouterError;
+  /** How long it ran, such as `41.2µs`. */
+  time: string;
+  /** Its commit, if it wrote. */
+  versionstamp?: number;
+}
+
+/** A query's result, in the shape of a Svelte store. Nothing is opened until someone subscribes. */
+export interface Store<T = Row> {
+  get: () => Result<T>;
+  /** Calls the listener now, and after each change. Returns a function that stops that. */
+  subscribe: (listener: (result: Result<T>) => void) => () => void;
+}
+
+/** Nothing connects until the client is first used. */
+export const createClient = (options: Options): Client => new Client(options);
+
+export class Client {
+  #subscriptions: Subscriptions;
+  #shared = new Map<string, Sync>();
+  #stateListeners = new Set<{ listener: (state: ConnectionState) => void }>();
+
+  constructor(options: Options) {
+    this.#subscriptions = new Subscriptions(options, (state) =>
+      [...this.#stateListeners].forEach(({ listener }) => tell(listener, state)),
+    );
+  }
+
+  get state(): ConnectionState {
+    return this.#subscriptions.connection.state;
+  }
+
+  /** The token of the present session. After `signin`, it can be kept in place of the password. */
+  get token(): string | undefined {
+    return this.#subscriptions.connection.session?.token;
+  }
+
+  /** Calls the listener now, and whenever `state` changes. Returns a function that stops that. */
+  onState(listener: (state: ConnectionState) => void): () => void {
+    const entry = { listener };
+    this.#stateListeners.add(entry);
+    tell(listener, this.state);
+    return () => void this.#stateListeners.delete(entry);
+  }
+
+  /** Resolves once the client is signed in. Needed only to check credentials early. */
+  async connect(): Promise<void> {
+    await this.#subscriptions.connection.ready();
+  }
+
+  /** Ends every subscription, and lets Node exit. */
+  close(): void {
+    this.#subscriptions.connection.close();
+  }
+
+  /** Any RPC method of docs/protocol.md. Changes to the session last only until the next reconnection. */
+  async call<T = unknown>(method: string, ...params: unknown[]): Promise<T> {
+    const { connection } = this.#subscriptions;
+    const socket = await connection.ready();
+    return socket.call<T>(method, ...params).catch(async (error: LqrouterError) => {
+      // An expired session refuses a request before it runs any of it.
+      if (error.kind !== "expired") throw error;
+      connection.expired(error);
+      return (await connection.ready()).call<T>(method, ...params);
+    });
+  }
+
+  /** Runs statements, and gives each one's result. If any failed, it throws the first cause. */
+  async query<T extends unknown[] = unknown[]>(text: string, variables?: Variables): Promise<T> {
+    const outcomes = await this.queryRaw(text, variables);
+    const errors = outcomes.flatMap(({ error }) => error ?? []);
+    if (errors[0]) throw errors.find(({ kind }) => kind !== "cancelled") ?? errors[0];
+    return outcomes.map(({ result }) => result) as T;
+  }
+
+  /** As `query`, but a statement's failure is its outcome. It throws only if the request failed as a whole. */
+  async queryRaw(text: string, variables?: Variables): Promise<Outcome[]> {
+    return (await this.call<Entry[]>("query", text, variables)).map((entry) => {
+      const { result, time, versionstamp } = entry;
+      let error = failureOf(entry);
+      if (entry.type === "live") {
+        this.#subscriptions.connection.kill(result);
+        error = new LqrouterError("invalid", "Nothing would hear this LIVE statement. Use sync, live or changes");
+      }
+      return error ? { error, time } : { result, time, versionstamp };
+    });
+  }
+
+  /** Keeps a SELECT's result. Calls the listener now, and after each change. Returns a function that stops that. */
+  sync<T = Row>(query: string, variables: Variables | undefined, listener: (result: Result<T>) => void): () => void {
+    return this.store<T>(query, variables).subscribe(listener);
+  }
+
+  /** `sync` in two steps, as UI frameworks want it. Equal queries share one subscription. */
+  store<T = Row>(query: string, variables: Variables = {}): Store<T> {
+    const text = new LiveText(query, true);
+    const key = format([text.statement, variables]);
+    const fresh = () => new Sync(text, variables);
+    const running = () => (this.#shared.get(key)?.hasEnded ? undefined : this.#shared.get(key));
+    let own: Sync | undefined;
+    return {
+      get: () => ((own ?? running())?.result ?? LOADING) as Result<T>,
+      subscribe: (listener) => {
+        const sync = (own = running() ?? fresh());
+        const entry = { listener: listener as (result: Result<unknown>) => void };
+        const isNew = sync !== running();
+        this.#shared.set(key, sync);
+        sync.listeners.add(entry);
+        if (isNew) this.#subscriptions.add(sync);
+        else sync.publish();
+        return () => {
+          sync.listeners.delete(entry);
+          if (own === sync && !sync.listeners.size) own = undefined;
+          // A component that is mounted again at once, as StrictMode does, keeps the subscription.
+          queueMicrotask(() => {
+            if (sync.listeners.size) return;
+            if (this.#shared.get(key) === sync) this.#shared.delete(key);
+            this.#subscriptions.remove(sync);
+          });
+        };
+      },
+    };
+  }
+
+  /**
+   * Resolves once every `sync` result shows a position: a versionstamp, a PostgreSQL LSN as text, or by default
+   * everything that has been committed so far.
+   */
+  async waitFor(position?: number | string): Promise<void> {
+    const { all } = this.#subscriptions;
+    const results = [...all].filter((subscription) => subscription instanceof Sync);
+    const behind = () => results.filter((sync) => all.has(sync) && !sync.isSettled);
+    for (let isDone = false; !isDone;) {
+      await this.connect();
+      // The server's `wait` speaks only for results that are ready.
+      if (behind().length) {
+        await this.#subscriptions.news();
+        continue;
+      }
+      isDone = await this.call("wait", position).then(
+        () => !behind().length,
+        (error: LqrouterError) => {
+          if (error.kind !== "outcome-unknown") throw error;
+          return false;
+        },
+      );
+    }
+  }
+
+  /** A plain `LIVE SELECT`: one notification for each write, and no first rows. Returns a function that stops it. */
+  live<T = Row>(
+    query: string,
+    variables: Variables | undefined,
+    listener: (news: Notification<T>) => void,
+  ): () => void {
+    const plain = new Plain(new LiveText(query), variables, listener);
+    this.#subscriptions.add(plain);
+    return () => {
+      plain.listener = undefined;
+      this.#subscriptions.remove(plain);
+    };
+  }
+
+  /** The commit feed, for system users. It takes options, or the text of a `LIVE CHANGES` statement. */
+  changes<T = Row>(options?: ChangesOptions): Changes<T>;
+  changes<T = Row>(statement: string, variables?: Variables): Changes<T>;
+  changes<T>(what: string | ChangesOptions = {}, variables?: Variables): Changes<T> {
+    const feed = new Feed<T>(this.#subscriptions, what, variables);
+    this.#subscriptions.add(feed);
+    return feed;
+  }
+}

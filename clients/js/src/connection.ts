@@ -1,0 +1,213 @@
+// Keeps one signed-in socket open: reconnects, refreshes the token, and holds requests back meanwhile.
+import { type Credentials, type Session, signIn } from "./credentials.js";
+import { LqrouterError } from "./errors.js";
+import { type Frame, Socket } from "./socket.js";
+
+export interface Options extends Credentials {
+  /** Such as `wss://live.example/rpc`. `http:` and `https:` work too, and `/rpc` is added if there is no path. */
+  url: string;
+  /** How long connecting may take, and how long a request waits for a connection, in ms. 15 000 by default. */
+  timeout?: number;
+  /** The longest pause between two attempts to connect, in ms. 10 000 by default. */
+  maxRetryDelay?: number;
+}
+
+export interface ConnectionState {
+  /** `refused` means that the credentials were. With a token function the client keeps trying. */
+  status: "idle" | "connecting" | "connected" | "reconnecting" | "refused" | "closed";
+  error?: LqrouterError;
+}
+
+export interface ConnectionEvents {
+  state(state: ConnectionState): void;
+  frame(frame: Frame, size: number): void;
+}
+
+const FIRST_RETRY_DELAY = 200;
+/** A connection that lasted this long was sound, so the pauses start again from the shortest. */
+const SOUND_AFTER = 5000;
+const MOST_WAITING = 10_000;
+const DAY = 864e5;
+
+export class Connection {
+  state: ConnectionState = { status: "idle" };
+  session?: Session;
+  #options: Options;
+  #events: ConnectionEvents;
+  #url: string;
+  #timeout: number;
+  #socket?: Socket;
+  #waiting = new Set<(error?: LqrouterError) => void>();
+  #failures = 0;
+  #isSigningIn = false;
+  #hasExpired = false;
+  /** Until the next attempt, the end of this one, or the next refresh. */
+  #timer?: ReturnType<typeof setTimeout>;
+
+  constructor(options: Options, events: ConnectionEvents) {
+    const url = new URL(options.url.replace(/^http/, "ws"));
+    if (!/^wss?:$/.test(url.protocol))
+      throw new TypeError("The url must start with ws://, wss://, http:// or https://");
+    if (url.pathname === "/") url.pathname = "/rpc";
+    url.hash = "";
+    this.#url = url.href;
+    this.#options = options;
+    this.#events = events;
+    this.#timeout = options.timeout ?? 15_000;
+  }
+
+  /** The socket, while it is signed in. */
+  get socket(): Socket | undefined {
+    return this.state.status === "connected" ? this.#socket : undefined;
+  }
+
+  /** The error that every request gets at once. */
+  get refusal(): LqrouterError | undefined {
+    return ["refused", "closed"].includes(this.state.status) ? this.state.error : undefined;
+  }
+
+  /** Whether a refusal may yet be followed by a connection. */
+  get canRecover(): boolean {
+    return (
+      this.state.status !== "closed" && (typeof this.#options.token === "function" || this.#socket?.isClosed === false)
+    );
+  }
+
+  /** Ends a subscription, unless it has gone with its socket. */
+  kill(id: unknown): void {
+    this.#socket?.send("kill", [id]);
+  }
+
+  start(): void {
+    if (this.state.status !== "idle") return;
+    this.#enter("connecting");
+    this.#dial();
+  }
+
+  /** Resolves once there is a signed-in socket. Requests keep their order. */
+  ready(): Promise<Socket> {
+    this.start();
+    return new Promise((resolve, reject) => {
+      if (this.socket) return resolve(this.socket);
+      const offline = (why: string) => new LqrouterError("offline", `${why}, so nothing was sent`, this.state.error);
+      if (this.refusal) throw this.refusal;
+      if (this.#waiting.size >= MOST_WAITING) throw offline("Too many requests are waiting for a connection");
+      const settle = (error?: LqrouterError) => {
+        clearTimeout(timer);
+        this.#waiting.delete(settle);
+        if (error) reject(error);
+        else resolve(this.#socket!);
+      };
+      const timer = setTimeout(() => settle(offline(`There is no connection to ${this.#url}`)), this.#timeout);
+      this.#waiting.add(settle);
+    });
+  }
+
+  /** The server has ended the session. Signing in on the same socket spares the requests that are under way. */
+  expired(error: LqrouterError): void {
+    if (!this.socket) return;
+    this.#hasExpired = true;
+    this.#enter(error.reason === "REVOKED" ? "refused" : "reconnecting", error);
+    void this.#signIn();
+  }
+
+  /** Doubles with each failure. The random part spreads out clients that lost the same server. */
+  retryDelay(failures: number): number {
+    const longest = Math.min(FIRST_RETRY_DELAY * 2 ** failures, this.#options.maxRetryDelay ?? 10_000);
+    return (longest * (1 + Math.random())) / 2;
+  }
+
+  close(): void {
+    const error = new LqrouterError("closed", "The client was closed");
+    clearTimeout(this.#timer);
+    this.#enter("closed", error);
+    this.#socket?.close(error);
+  }
+
+  #enter(status: ConnectionState["status"], error?: LqrouterError): void {
+    if (this.state.status === "closed") return;
+    this.state = error ? { status, error } : { status };
+    if (this.socket || this.refusal) this.#waiting.forEach((settle) => settle(error));
+    this.#events.state(this.state);
+  }
+
+  #after(delay: number, action: () => void): void {
+    clearTimeout(this.#timer);
+    if (this.state.status !== "closed") this.#timer = setTimeout(action, Math.min(delay, DAY));
+  }
+
+  #giveUpLater(socket: Socket): void {
+    this.#after(this.#timeout, () => socket.close(new LqrouterError("offline", "Connecting or signing in timed out")));
+  }
+
+  #dial(): void {
+    if (this.state.status === "closed") return;
+    const began = Date.now();
+    this.session = undefined;
+    this.#isSigningIn = this.#hasExpired = false;
+    try {
+      const socket: Socket = (this.#socket = new Socket(this.#url, {
+        open: () =>
+          socket.send<{ heartbeat_ms: number }>("hello", [1], (error, hello) => {
+            if (error) return socket.close(error);
+            socket.expectHeartbeats(hello.heartbeat_ms);
+            void this.#signIn();
+          }),
+        frame: (frame, size) => {
+          // Hidden tabs delay timers, but not frames.
+          if (frame.action === "CHECKPOINT") this.#refreshIfDue();
+          this.#events.frame(frame, size);
+        },
+        close: (error) => {
+          if (this.session && Date.now() - began > SOUND_AFTER) this.#failures = 0;
+          this.#lost(error);
+        },
+      }));
+      this.#giveUpLater(socket);
+    } catch (error) {
+      // A browser refuses ws: from a secure page.
+      this.#lost(new LqrouterError("invalid", String(error), error));
+    }
+  }
+
+  #lost(error: LqrouterError): void {
+    const canRenew = typeof this.#options.token === "function";
+    const isRefused = !error.retryable && !(canRenew && error.kind === "expired");
+    clearTimeout(this.#timer);
+    if (!isRefused || canRenew) this.#after(this.retryDelay(this.#failures++), () => this.#dial());
+    this.#enter(isRefused ? "refused" : "reconnecting", error);
+  }
+
+  #refreshIfDue(): void {
+    if (!this.socket || !this.session || this.#isSigningIn) return;
+    const wait = this.session.refreshAt - Date.now();
+    if (wait > 0) this.#after(wait, () => this.#refreshIfDue());
+    else void this.#signIn();
+  }
+
+  async #signIn(): Promise<void> {
+    const socket = this.#socket!;
+    const before = this.session;
+    if (this.#isSigningIn || socket.isClosed) return;
+    this.#isSigningIn = true;
+    this.#giveUpLater(socket);
+    const outcome = await signIn(socket, this.#options).catch((error: unknown) =>
+      error instanceof LqrouterError ? error : new LqrouterError("invalid", String(error), error),
+    );
+    if (socket.isClosed) return;
+    this.#isSigningIn = false;
+    if (outcome instanceof LqrouterError) {
+      // The present token is still good, so a failure to fetch the next need not interrupt anything.
+      if (!before || this.#hasExpired || outcome.kind !== "offline") return socket.close(outcome);
+      before.refreshAt = Date.now() + this.retryDelay(this.#failures++);
+    } else if (before && before.user !== outcome.user) {
+      // The server has ended the other user's subscriptions, with no frame to say so.
+      return socket.close(new LqrouterError("offline", "The token is another user's"));
+    } else {
+      this.session = outcome;
+      this.#hasExpired = false;
+      if (!this.socket) this.#enter("connected");
+    }
+    this.#refreshIfDue();
+  }
+}

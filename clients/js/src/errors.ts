@@ -1,0 +1,91 @@
+// The one error type, sorted by what the caller does next. docs/client.md explains each kind.
+
+export type ErrorKind =
+  | "syntax"
+  | "invalid"
+  | "thrown"
+  | "not-found"
+  | "already-exists"
+  | "limit"
+  | "timeout"
+  | "cancelled"
+  | "truncated"
+  | "auth"
+  | "expired"
+  | "forbidden"
+  | "conflict"
+  | "unavailable"
+  | "offline"
+  | "outcome-unknown"
+  | "ended"
+  | "closed";
+
+/** A place in the text of a query, counted in characters from 1. */
+export interface Position {
+  line: number;
+  column: number;
+}
+
+export class LqrouterError extends Error {
+  override readonly name = "LqrouterError";
+  /** Nothing was written, and the same request may succeed later. */
+  readonly retryable: boolean;
+  /** Of a syntax error. */
+  declare position?: Position;
+  /** Why the server ended a subscription, such as `REMOVED` or `TOO_COSTLY`. */
+  declare reason?: string;
+
+  constructor(
+    readonly kind: ErrorKind,
+    message: string,
+    cause?: unknown,
+  ) {
+    super(message, cause ? { cause } : {});
+    this.retryable = ["conflict", "unavailable", "offline"].includes(kind);
+  }
+}
+
+/** An error as the server describes it. */
+export interface Failure {
+  kind?: string;
+  details?: Failure;
+}
+
+const KINDS: Record<string, ErrorKind> = {
+  Thrown: "thrown",
+  NotFound: "not-found",
+  AlreadyExists: "already-exists",
+  Limit: "limit",
+  TimedOut: "timeout",
+  NotExecuted: "cancelled",
+  Cancelled: "cancelled",
+  Truncated: "truncated",
+  InvalidAuth: "auth",
+  TokenExpired: "expired",
+  SessionExpired: "expired",
+  NotAllowed: "forbidden",
+  TransactionConflict: "conflict",
+  Unavailable: "unavailable",
+  OutcomeUnknown: "outcome-unknown",
+};
+
+export function serverError(failure: Failure, message: string): LqrouterError {
+  let kind: ErrorKind = "invalid";
+  // The innermost detail is the most exact.
+  for (let level: Failure | undefined = failure; level; level = level.details) kind = KINDS[level.kind ?? ""] ?? kind;
+  const place = failure.kind === "Validation" && /^Parse error: line (\d+), column (\d+)/.exec(message);
+  const error = new LqrouterError(place ? "syntax" : kind, message);
+  if (place) error.position = { line: Number(place[1]), column: Number(place[2]) };
+  return error;
+}
+
+/** Calls the application's listener. What it throws is reported as uncaught, and keeps no other from being called. */
+export function tell<T>(listener: (value: T) => void, value: T): void {
+  try {
+    listener(value);
+  } catch (error) {
+    setTimeout(() => {
+      throw error;
+    });
+  }
+}

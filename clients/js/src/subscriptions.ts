@@ -1,0 +1,196 @@
+// Keeps subscriptions of every kind open on whatever socket there is, and hands each its frames.
+import { decode, encode } from "./codec.js";
+import { Connection, type ConnectionState, type Options } from "./connection.js";
+import { type Failure, LqrouterError, serverError } from "./errors.js";
+import type { Frame, Socket } from "./socket.js";
+import type { LiveText } from "./text.js";
+import type { Uuid, Variables } from "./values.js";
+
+export interface Checkpoint extends Frame {
+  cursor: string;
+  stale: boolean;
+}
+
+/** One statement's part of the reply to `query`. */
+export interface Entry extends Failure {
+  status: "OK" | "ERR";
+  result: unknown;
+  time: string;
+  type?: "live" | "kill";
+  versionstamp?: number;
+}
+
+export const failureOf = (entry: Entry): LqrouterError | undefined =>
+  entry.status === "OK" ? undefined : serverError(entry, entry.result as string);
+
+/** Its methods only change its state, and `publish` tells the application: so results change together. */
+export abstract class Subscription {
+  /** The server's id, while it is open. */
+  id?: Uuid;
+  /** Stands for the request that is opening it, so that the reply to an earlier one is not taken for it. */
+  attempt?: object;
+  readonly variables: Variables;
+
+  constructor(
+    readonly text: LiveText,
+    variables: Variables = {},
+  ) {
+    // A copy, since they are sent again at each reconnection.
+    this.variables = decode(encode(variables)) as Variables;
+  }
+
+  /** The operand of SINCE that leads on from what it has. */
+  since?(): unknown;
+  /** Work to do on the socket before it is opened. */
+  prepare?(socket: Socket): Promise<void> | undefined;
+  opened?(): void;
+  checkpoint?(checkpoint: Checkpoint): void;
+  abstract receive(frame: Frame, size: number): void;
+  /** Frames have stopped, and it will be opened again. */
+  abstract interrupt(error: LqrouterError): void;
+  /** Frames have stopped. Unless it is final, other credentials may yet be accepted. */
+  abstract fail(error: LqrouterError, isFinal: boolean): void;
+  abstract publish(): void;
+}
+
+export class Subscriptions {
+  readonly all = new Set<Subscription>();
+  readonly connection: Connection;
+  /** Of the last checkpoint. */
+  cursor?: string;
+  #open = new Map<string | undefined, Subscription>();
+  #ofState: (state: ConnectionState) => void;
+  #wakers: (() => void)[] = [];
+
+  constructor(options: Options, ofState: (state: ConnectionState) => void) {
+    this.#ofState = ofState;
+    this.connection = new Connection(options, {
+      state: (state) => this.#follow(state),
+      frame: (frame, size) => this.#route(frame, size),
+    });
+  }
+
+  add(subscription: Subscription): void {
+    this.connection.start();
+    this.all.add(subscription);
+    this.#align(subscription);
+    subscription.publish();
+  }
+
+  remove(subscription: Subscription): void {
+    this.all.delete(subscription);
+    this.#detach(subscription);
+    this.#publish([]);
+  }
+
+  /** Resolves at the next checkpoint, removal or change of state. */
+  news(): Promise<void> {
+    return new Promise((wake) => this.#wakers.push(wake));
+  }
+
+  #publish(subscriptions: Subscription[]): void {
+    subscriptions.forEach((subscription) => subscription.publish());
+    this.#wakers.splice(0).forEach((wake) => wake());
+  }
+
+  /** Opens it again, from where it stands now. */
+  reopen(subscription: Subscription): void {
+    this.#detach(subscription);
+    void this.#attach(subscription);
+  }
+
+  #follow(state: ConnectionState): void {
+    const all = [...this.all];
+    all.forEach((subscription) => this.#align(subscription));
+    this.#publish(all);
+    // A listener may have closed the client meanwhile.
+    if (state === this.connection.state) this.#ofState(state);
+  }
+
+  /** Brings a subscription in line with the state of the connection. */
+  #align(subscription: Subscription): void {
+    const { state, refusal, canRecover } = this.connection;
+    if (!state.error) return void this.#attach(subscription);
+    this.#detach(subscription);
+    if (!refusal) return subscription.interrupt(state.error);
+    if (!canRecover) this.all.delete(subscription);
+    subscription.fail(refusal, !canRecover);
+  }
+
+  #detach(subscription: Subscription): void {
+    if (this.#open.delete(subscription.id?.text)) this.connection.kill(subscription.id);
+    subscription.id = subscription.attempt = undefined;
+  }
+
+  async #attach(subscription: Subscription, failures = 0): Promise<void> {
+    const { socket } = this.connection;
+    if (!socket || !this.all.has(subscription)) return;
+    const attempt = (subscription.attempt = {});
+    const isWanted = () => subscription.attempt === attempt;
+    const refused = (error: LqrouterError) => {
+      if (!isWanted()) return;
+      if (error.kind === "expired") return this.connection.expired(error);
+      if (!error.retryable) return this.#end(subscription, subscription.text.locate(error));
+      setTimeout(
+        () => isWanted() && void this.#attach(subscription, failures + 1),
+        this.connection.retryDelay(failures),
+      );
+      subscription.interrupt(error);
+      subscription.publish();
+    };
+    const preparing = subscription.prepare?.(socket);
+    try {
+      if (preparing) await preparing;
+    } catch (error) {
+      return refused(error as LqrouterError);
+    }
+    if (!isWanted()) return;
+    const since = subscription.since?.();
+    const text = subscription.text.statement + (since ? "\nSINCE $lqrouter_since" : "");
+    const variables = since ? { ...subscription.variables, lqrouter_since: since } : subscription.variables;
+    socket.send<Entry[]>("query", [text, variables], (error, entries) => {
+      if (error) return refused(error);
+      const [entry] = entries;
+      if (!isWanted() || entries.length > 1 || entry?.type !== "live") {
+        for (const { type, result } of entries) if (type === "live") socket.send("kill", [result]);
+        return refused(
+          (entry && failureOf(entry)) ?? new LqrouterError("invalid", "Subscribe to one statement at a time"),
+        );
+      }
+      subscription.id = entry.result as Uuid;
+      this.#open.set(subscription.id.text, subscription);
+      subscription.opened?.();
+      subscription.publish();
+    });
+  }
+
+  #end(subscription: Subscription, error: LqrouterError): void {
+    this.remove(subscription);
+    subscription.fail(error, true);
+    subscription.publish();
+  }
+
+  #route(frame: Frame, size: number): void {
+    if (frame.action === "CHECKPOINT") {
+      const open = [...this.#open.values()];
+      this.cursor = (frame as Checkpoint).cursor;
+      open.forEach((subscription) => subscription.checkpoint?.(frame as Checkpoint));
+      return this.#publish(open);
+    }
+    const subscription = this.#open.get(frame.id?.text);
+    if (!subscription) return;
+    if (frame.action !== "KILLED") {
+      subscription.receive(frame, size);
+      return subscription.publish();
+    }
+    this.#open.delete(frame.id?.text);
+    const { reason, message = "" } = frame;
+    const error = Object.assign(new LqrouterError(reason === "TRUNCATED" ? "truncated" : "ended", message), { reason });
+    if (reason === "EXPIRED" || reason === "REVOKED") return this.connection.expired(error);
+    // What can resume is ended only when it cannot. A plain query can but start again, and say so.
+    if (subscription.since || (reason !== "LAGGED" && reason !== "TRUNCATED")) return this.#end(subscription, error);
+    subscription.interrupt(error);
+    subscription.publish();
+    this.reopen(subscription);
+  }
+}

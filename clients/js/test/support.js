@@ -1,0 +1,77 @@
+// A daemon for the whole file, and for each test a database, a proxy and clients of its own.
+import assert from "node:assert/strict";
+import { createHmac } from "node:crypto";
+import { after } from "node:test";
+import { ROOT, startDaemon } from "@lqrouter/dev/daemon";
+import { startProxy } from "@lqrouter/dev/proxy";
+import { eventually } from "@lqrouter/dev/wait";
+import { createClient } from "lqrouter";
+
+const KEY = "the key that signs the tests' tokens";
+let databases = 0;
+
+export async function sharedDaemon(config) {
+  const daemon = await startDaemon(config);
+  after(() => daemon.stop());
+  return daemon;
+}
+
+function sign(claims) {
+  const part = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
+  const body = `${part({ alg: "HS256", typ: "JWT" })}.${part(claims)}`;
+  return `${body}.${createHmac("sha256", KEY).update(body).digest("base64url")}`;
+}
+
+/** `admin` goes straight to the daemon. Clients from `connect` go through `proxy`, as system users by default. */
+export async function setUp(t, daemon, schema = "DEFINE TABLE item") {
+  const place = { namespace: "test", database: `db${++databases}` };
+  const proxy = await startProxy(daemon);
+  const open = (options) => {
+    const client = createClient({ maxRetryDelay: 50, ...options });
+    t.after(() => client.close());
+    return client;
+  };
+  t.after(() => proxy.stop());
+  const token = (claims, seconds = 3600) =>
+    sign({ ns: place.namespace, db: place.database, exp: Math.ceil(Date.now() / 1000) + seconds, ...claims });
+  const admin = open({ url: daemon.url, signin: ROOT, ...place });
+  await admin.query(`
+    DEFINE ACCESS service ON DATABASE TYPE JWT ALGORITHM HS256 KEY "${KEY}";
+    DEFINE ACCESS member ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY "${KEY}";
+    ${schema}`);
+  return {
+    admin,
+    proxy,
+    place,
+    connect: (options) => open({ url: proxy.url, token: token({ ac: "service", rl: ["Owner"] }), ...options }),
+    userToken: (id, seconds, claims) => token({ ac: "member", id, ...claims }, seconds),
+  };
+}
+
+/** Subscribes, and keeps every result that the listener is given. */
+export function watch(client, query, variables) {
+  const seen = [];
+  return {
+    seen,
+    stop: client.sync(query, variables, (result) => seen.push(result)),
+    get now() {
+      return seen.at(-1);
+    },
+    reaches: (status) => eventually(() => (assert.equal(seen.at(-1).status, status), seen.at(-1))),
+    shows: (rows) =>
+      eventually(() =>
+        assert.deepEqual({ status: seen.at(-1).status, rows: seen.at(-1).rows }, { status: "live", rows }),
+      ),
+  };
+}
+
+/** The daemon's own count of what is open. */
+export async function openSubscriptions(daemon) {
+  const metrics = await (await fetch(`${daemon.httpUrl}/metrics`)).text();
+  return Number(/^lqrouter_subscriptions (\d+)/m.exec(metrics)[1]);
+}
+
+/** A seeded source of whole numbers below `limit`. */
+export function seeded(seed) {
+  return (limit) => Math.floor(((seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) / 2 ** 32) * limit);
+}
