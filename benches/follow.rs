@@ -1,9 +1,6 @@
 //! Following PostgreSQL, each figure beside its baseline: `cargo bench --bench follow`.
 //! `ROWS` scales the work; the default is 1,000,000.
 
-#[allow(dead_code)]
-#[path = "../tests/daemon/follow/cluster.rs"]
-mod cluster;
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/daemon/support/mod.rs"]
 mod support;
@@ -12,8 +9,8 @@ use std::io::Write;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use cluster::{Cluster, Database, succeed};
 use serde_json::json;
+use support::postgres::{Cluster, Database, succeed};
 use support::{Client, Daemon};
 
 const PROJECTS: usize = 10_000;

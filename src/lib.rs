@@ -14,6 +14,7 @@ pub mod log;
 mod metrics;
 mod password;
 pub mod pool;
+mod postgres;
 pub mod query;
 pub mod router;
 pub mod server;

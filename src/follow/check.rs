@@ -2,12 +2,12 @@
 
 use serde::Deserialize;
 
-use super::postgres::{Connection, Mode, identifier};
 use super::settings::Settings;
 use super::shape::Shape;
 use super::survey::{self, Problem, Survey};
 use crate::config;
 use crate::error::Result;
+use crate::postgres::{Connection, Mode, identifier};
 
 #[derive(Default)]
 pub struct Findings {

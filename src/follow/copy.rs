@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use super::postgres::{Connection, Lsn, Reader, identifier};
 use super::settings::Wanted;
 use super::shape::Shape;
 use super::survey::Survey;
@@ -11,6 +10,7 @@ use super::{Context, mirror};
 use crate::catalog::{Entry, Place, Space, Table};
 use crate::error::{Error, Result, bail};
 use crate::execute::index;
+use crate::postgres::{Connection, Lsn, Reader, identifier};
 use crate::query::syntax::DefineIndex;
 use crate::store::{Draft, Rows, Store, layout};
 use crate::value::{Object, RecordId, cbor};

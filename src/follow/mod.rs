@@ -8,7 +8,6 @@ mod check;
 mod copy;
 mod mirror;
 mod monitor;
-mod postgres;
 mod session;
 mod settings;
 mod shape;
@@ -24,7 +23,6 @@ use std::time::{Duration, Instant};
 
 pub use check::{Findings, check};
 use parking_lot::Mutex;
-pub use postgres::Lsn;
 use session::Session;
 pub use settings::Settings;
 use tokio::sync::{Notify, watch};
@@ -35,6 +33,7 @@ use crate::error::{Error, Result};
 use crate::execute::Executor;
 use crate::health::Health;
 use crate::metrics::{Counter, Gauge};
+pub use crate::postgres::Lsn;
 use crate::store::{Store, Versionstamp};
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];

@@ -8,10 +8,10 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Context;
-use super::postgres::{Connection, Lsn, Mode};
 use super::shape::Shape;
 use super::survey::{self, Survey};
 use crate::error::{Error, Result};
+use crate::postgres::{Connection, Lsn, Mode};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Callers of `wait` share a probe, so however many they are, PostgreSQL is asked only this often.

@@ -13,8 +13,6 @@ use tokio::sync::watch;
 
 use super::mirror::{self, Edit};
 use super::monitor::Probe;
-use super::postgres::pgoutput::{self, Change, Message};
-use super::postgres::{Connection, Lsn, Mode, Streamed, identifier};
 use super::shape::Shape;
 use super::slot::{self, Bookmark};
 use super::survey::{self, Survey};
@@ -23,6 +21,8 @@ use super::types::Mapper;
 use super::{Context, check, copy, widen};
 use crate::catalog::Catalog;
 use crate::error::{Cause, Error, Result, bail};
+use crate::postgres::pgoutput::{self, Change, Message};
+use crate::postgres::{Connection, Lsn, Mode, Streamed, identifier};
 use crate::store::{Draft, Rows};
 
 const BETWEEN_CONFIRMATIONS: Duration = Duration::from_secs(1);

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::postgres::{Target, identifier};
 use crate::config;
 use crate::error::{Error, Result, bail};
+use crate::postgres::{Target, identifier};
 use crate::value::Text;
 
 pub struct Settings {
@@ -64,7 +64,7 @@ impl Settings {
             bail!("`follow.max_lag` must be at least 1s");
         }
         Ok(Some(Self {
-            target: Target::parse(&url.0)?,
+            target: Target::parse(&url.0, "follow.url")?,
             tables,
             publication: follow.publication.clone(),
             slot: follow.slot.clone(),

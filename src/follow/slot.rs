@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::postgres::{Connection, Lsn, Mode, literal};
 use super::settings::Settings;
 use crate::config;
 use crate::error::{Error, Result, bail};
+use crate::postgres::{Connection, Lsn, Mode, literal};
 use crate::store::Store;
 
 const PREFIX: &str = "lqrouter_";

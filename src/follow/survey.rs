@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use super::postgres::{Connection, Mode, identifier, literal};
 use super::settings::{Settings, Wanted};
 use crate::error::{Result, bail};
+use crate::postgres::{Connection, Mode, identifier, literal};
 
 #[derive(Deserialize)]
 pub struct Survey {

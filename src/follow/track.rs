@@ -2,11 +2,11 @@
 
 use super::copy::Copy;
 use super::mirror::Edit;
-use super::postgres::Lsn;
-use super::postgres::pgoutput::{Cell, Change};
 use super::settings::Wanted;
 use super::shape::Shape;
 use super::types::Mapper;
+use crate::postgres::Lsn;
+use crate::postgres::pgoutput::{Cell, Change};
 use crate::value::{Text, Value};
 
 pub struct Track {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::cluster::{Cluster, Database, succeed};
 use super::{Sidecar, lqrouter};
 use crate::support::Daemon;
+use crate::support::postgres::{Cluster, Database, succeed};
 
 fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(file)

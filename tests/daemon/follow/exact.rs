@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
 use super::Sidecar;
-use super::cluster::{Cluster, succeed};
+use crate::support::postgres::{Cluster, succeed};
 use crate::support::{Client, eventually};
 
 /// A SYNC result as a client keeps it, across connections.

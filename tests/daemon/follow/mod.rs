@@ -1,15 +1,14 @@
 //! Following a real PostgreSQL.
 
 mod changes;
-mod cluster;
 mod deploy;
 mod exact;
 mod mapping;
 mod operation;
 
-use cluster::Database;
 use serde_json::{Value, json};
 
+use crate::support::postgres::Database;
 use crate::support::{Client, Daemon, eventually};
 
 /// A daemon that has caught up with its database, and a root client of it.

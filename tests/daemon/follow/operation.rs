@@ -5,8 +5,8 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, SECRET, succeed};
 use super::{Database, Sidecar, caught_up, lqrouter, subscribe, unready};
+use crate::support::postgres::{Cluster, SECRET, succeed};
 use crate::support::{Daemon, eventually};
 
 const ONE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";

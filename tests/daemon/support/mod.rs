@@ -3,6 +3,7 @@
 mod checks;
 mod client;
 mod daemon;
+pub mod postgres;
 pub mod replica;
 pub mod signer;
 

@@ -17,7 +17,7 @@ use crate::error::{Error, Result};
 pub struct Reader<'a>(pub &'a [u8]);
 
 fn malformed() -> Error {
-    Error::invalid("The server sent a message that is not PostgreSQL's protocol. Check the port in `follow.url`")
+    Error::invalid("The server sent a message that is not PostgreSQL's protocol. Check the port in the URL")
 }
 
 impl<'a> Reader<'a> {

@@ -49,7 +49,7 @@ pub fn connector(target: &Target) -> Result<TlsConnector> {
                 .map_err(|error| Error::invalid(format_args!("`sslkey`, {key}, is not a PEM private key: {error}")))?;
             builder.with_client_auth_cert(certificates("sslcert", certificate)?, key).map_err(Error::invalid)?
         }
-        _ => bail!("Give both `sslcert` and `sslkey` in `follow.url`, or neither"),
+        _ => bail!("Give both `sslcert` and `sslkey` in `{}`, or neither", target.setting),
     };
     Ok(Arc::new(config).into())
 }

@@ -9,6 +9,8 @@ use crate::error::{Error, Result, bail};
 
 #[derive(Clone)]
 pub struct Target {
+    /// The config key that holds the URL.
+    pub(super) setting: &'static str,
     /// A name, an address, or the folder of a Unix socket.
     pub(super) host: String,
     pub(super) port: u16,
@@ -47,11 +49,11 @@ const IGNORED: [&str; 9] = [
 ];
 
 impl Target {
-    pub fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str, setting: &'static str) -> Result<Self> {
         let malformed = || {
-            Error::invalid(
-                "`follow.url` must look like postgres://user:password@host:5432/database. In the password, write / as %2F, ? as %3F and # as %23",
-            )
+            Error::invalid(format_args!(
+                "`{setting}` must look like postgres://user:password@host:5432/database. In the password, write / as %2F, ? as %3F and # as %23",
+            ))
         };
         let url = Url::parse(text.trim()).map_err(|_| malformed())?;
         // An @ after the host means that a character of the password ended the host early.
@@ -64,6 +66,7 @@ impl Target {
         }
         let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let mut target = Self {
+            setting,
             host: decoded(url.host_str().unwrap_or("localhost").trim_matches(['[', ']'])),
             port: url.port().unwrap_or(5432),
             user: decoded(url.username()),
@@ -88,8 +91,9 @@ impl Target {
     }
 
     fn set(&mut self, name: &str, value: String) -> Result<()> {
+        let setting = self.setting;
         let number = || {
-            value.parse::<u16>().map_err(|_| Error::invalid(format_args!("`{name}` in `follow.url` must be a number")))
+            value.parse::<u16>().map_err(|_| Error::invalid(format_args!("`{name}` in `{setting}` must be a number")))
         };
         match name {
             "host" => self.host = value,
@@ -113,11 +117,11 @@ impl Target {
                     "require" | "no-verify" => SslMode::Require,
                     "verify-ca" => SslMode::VerifyCa,
                     "verify-full" => SslMode::VerifyFull,
-                    _ => bail!("`sslmode` in `follow.url` must be disable, prefer, require, verify-ca or verify-full"),
+                    _ => bail!("`sslmode` in `{setting}` must be disable, prefer, require, verify-ca or verify-full"),
                 }
             }
             _ if IGNORED.contains(&name) => {}
-            _ => bail!("The parameter `{name}` in `follow.url` is not supported: remove it"),
+            _ => bail!("The parameter `{name}` in `{setting}` is not supported: remove it"),
         }
         Ok(())
     }

@@ -243,7 +243,10 @@ async fn dial(target: &Target) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
     let connector = tokio::task::spawn_blocking(move || tls::connector(&own)).await.map_err(Error::invalid)??;
     let socket =
         connector.connect(target.host.clone().try_into().map_err(Error::invalid)?, socket).await.map_err(|error| {
-            Error::invalid(format_args!("TLS failed: {error}. Check the host, and `sslrootcert` in `follow.url`"))
+            Error::invalid(format_args!(
+                "TLS failed: {error}. Check the host, and `sslrootcert` in `{}`",
+                target.setting
+            ))
         })?;
     let end_point = socket.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|own| tls::end_point(own));
     Ok((Box::new(socket), end_point))
