@@ -8,6 +8,7 @@ pub mod cli;
 pub mod config;
 pub mod error;
 pub mod execute;
+mod failpoint;
 pub mod follow;
 pub mod health;
 pub mod log;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backup;
 mod bench;
 mod check;
 mod connection;
@@ -59,6 +60,10 @@ enum Command {
     Import(transfer::import::Arguments),
     /// Write a table's rows as JSON, JSON Lines or CSV
     Export(transfer::export::Arguments),
+    /// Copy all that a running daemon holds, as of one commit, into a new folder
+    Backup(backup::Backup),
+    /// Fill an empty data folder from a backup
+    Restore(backup::Restore),
     /// Print a completion script for a shell
     #[command(after_help = "Examples:\n  source <(lqrouter completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -91,6 +96,8 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Check(arguments) => check::run(arguments, &load(file)?)?,
         Command::Import(arguments) => block_on(transfer::import::run(arguments, &load(file)?))?,
         Command::Export(arguments) => block_on(transfer::export::run(arguments, &load(file)?))?,
+        Command::Backup(arguments) => block_on(backup::take(arguments, &load(file)?))?,
+        Command::Restore(arguments) => backup::restore(arguments, &load(file)?)?,
         Command::Completions { shell } => {
             // It panics if it cannot write, as to a closed pipe.
             let mut script = Vec::new();

@@ -1,6 +1,6 @@
 //! The memory budgets: as configured, or else shares of what the container or the machine has.
 
-use std::fs::read_to_string;
+use std::path::Path;
 
 use bytesize::ByteSize;
 
@@ -16,7 +16,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn of(config: &Config) -> Self {
-        Self::within(config, available())
+        Self::within(config, Self::available(Path::new("/")))
     }
 
     /// By default the budgets together take at most half of `available`.
@@ -32,21 +32,22 @@ impl Memory {
             state_per_identity: budget(limits.state_per_identity, ByteSize::mib(256), 16),
         }
     }
-}
 
-/// The least of the machine's memory and the limits of this process's control groups, in either version.
-fn available() -> u64 {
-    let number = |text: &str| text.split_whitespace().next()?.parse::<u64>().ok();
-    let machine =
-        read_to_string("/proc/meminfo").ok().and_then(|text| Some(number(text.strip_prefix("MemTotal:")?)? * 1024));
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let files = groups.lines().flat_map(|line| {
-        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
-            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
-            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
-            _ => return Vec::new(),
-        };
-        std::path::Path::new(group).ancestors().map(|group| format!("{root}{}/{file}", group.display())).collect()
-    });
-    files.filter_map(|file| number(&read_to_string(file).ok()?)).chain(machine).min().unwrap_or(u64::MAX)
+    /// The least of the machine's memory and the limits of this process's control groups, in either version.
+    /// `root` holds `proc` and `sys`.
+    pub fn available(root: &Path) -> u64 {
+        let read = |file: &str| std::fs::read_to_string(root.join(file)).ok();
+        let number = |text: &str| text.split_whitespace().next()?.parse::<u64>().ok();
+        let machine = read("proc/meminfo").and_then(|text| Some(number(text.strip_prefix("MemTotal:")?)? * 1024));
+        let groups = read("proc/self/cgroup").unwrap_or_default();
+        let files = groups.lines().flat_map(|line| {
+            let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+                [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
+                [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+                _ => return Vec::new(),
+            };
+            Path::new(group).ancestors().map(|group| format!("{mount}{}/{file}", group.display())).collect()
+        });
+        files.filter_map(|file| number(&read(&file)?)).chain(machine).min().unwrap_or(u64::MAX)
+    }
 }

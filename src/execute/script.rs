@@ -194,7 +194,8 @@ impl<'a> Script<'a> {
         let culprit = all.iter().position(|(ran, _)| ran.done.is_err()).unwrap_or(statements.len());
         let outcome = |at: usize| {
             let error = match at {
-                _ if at == culprit => error.clone(),
+                // "Not executed" would claim more than is known.
+                _ if at == culprit || *error.cause() == Cause::OutcomeUnknown => error.clone(),
                 _ if at < culprit || at == statements.len() => {
                     Error::new(Cause::NotExecuted, "The query was not executed due to a failed transaction")
                 }

@@ -69,6 +69,7 @@ pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]
                 return Ok(Some(*row.field("digest") == migration.digest));
             }
             run_within(draft, &migration.statements, owner, &settings)?;
+            crate::failpoint::reach("migrate");
             draft
                 .put_row(
                     Space::MIGRATIONS,

@@ -10,7 +10,8 @@ use super::{Changes, Commit, Envelope, Key, Step, Store, Versionstamp, View, lay
 use crate::catalog::{Address, Catalog, Space};
 use crate::error::{Cause, Error, Result};
 
-/// The ring keeps recent commits decoded, each with its snapshot, up to both of these bounds.
+/// The ring keeps recent commits decoded, each with its snapshot, up to both of these bounds and a
+/// quarter of the store's memory.
 const RING_COMMITS: usize = 2048;
 const RING_WEIGHT: usize = 64 << 20;
 
@@ -99,7 +100,7 @@ impl Store {
             self.appended.notify_one();
         }
         let mut evicted = Vec::new();
-        while (state.ring.len() > RING_COMMITS || state.ring_weight > RING_WEIGHT)
+        while (state.ring.len() > RING_COMMITS || state.ring_weight > RING_WEIGHT.min(self.options.memory / 4))
             && let Some(oldest) = state.ring.pop_front()
         {
             state.ring_weight -= oldest.weight;

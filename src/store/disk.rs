@@ -1,5 +1,6 @@
 //! The RocksDB handle: its tuning, its snapshots, and what every view of it shares.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,7 +10,7 @@ use rocksdb::compaction_filter::Decision;
 use rocksdb::{BlockBasedOptions, Cache, ColumnFamily, DB, DBCompressionType, DBRawIterator, ReadOptions};
 
 use super::layout::{self, KeyRange};
-use super::{Envelope, Options, Versionstamp, folder};
+use super::{Envelope, Versionstamp, folder};
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
 
@@ -18,6 +19,14 @@ pub enum Family {
     Data,
     Events,
     History,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Create,
+    Write,
+    /// Changes no file.
+    Read,
 }
 
 const FAMILIES: [&str; 3] = ["default", "events", "history"];
@@ -41,11 +50,11 @@ impl From<rocksdb::Error> for Error {
 }
 
 impl Disk {
-    pub fn open(options: &Options, is_new: bool) -> Result<Self> {
+    pub fn open(path: &Path, memory: usize, access: Access) -> Result<Self> {
         let floor = Arc::new(AtomicU64::new(0));
         let mut general = rocksdb::Options::default();
-        general.create_if_missing(is_new);
-        general.create_missing_column_families(is_new);
+        general.create_if_missing(access == Access::Create);
+        general.create_missing_column_families(access == Access::Create);
         // A commit then costs no system call; the syncing thread writes the log out, a group at a time.
         general.set_manual_wal_flush(true);
         // One writer at a time comes here anyway.
@@ -54,15 +63,15 @@ impl Disk {
         general.set_max_open_files(512);
         general.set_keep_log_file_num(4);
         general.set_max_log_file_size(4 << 20);
-        let cache = Cache::new_lru_cache(options.memory / 4);
+        general.set_log_level(rocksdb::LogLevel::Warn);
+        general.set_max_manifest_file_size(1 << 20);
+        let cache = Cache::new_lru_cache(memory / 4);
         let families = [Family::Data, Family::Events, Family::History]
-            .map(|family| (FAMILIES[family as usize], tuning(family, options, &cache, &floor)));
-        let db = DB::open_cf_with_opts(&general, options.path.join(folder::DATABASE), families).map_err(|error| {
-            Error::storage(format_args!(
-                "The data folder {} cannot be opened: {error}. If it is damaged, restore a backup into an empty folder",
-                options.path.display()
-            ))
-        })?;
+            .map(|family| (FAMILIES[family as usize], tuning(family, memory, &cache, &floor)));
+        let db = match access {
+            Access::Read => DB::open_cf_with_opts_for_read_only(&general, path.join(folder::DATABASE), families, false),
+            Access::Create | Access::Write => DB::open_cf_with_opts(&general, path.join(folder::DATABASE), families),
+        }?;
         let mut disk = Self { db, floor, floor_offset: AtomicU64::default(), changed: RwLock::default(), opened_at: 0 };
         let (floor, envelope) = disk.floor_note()?;
         disk.publish_floor(floor, &envelope);
@@ -87,8 +96,11 @@ impl Disk {
         Ok(epoch)
     }
 
+    /// Leaves no log for the next start to replay.
     pub fn end_run(&self) -> Result<()> {
-        self.set_note(layout::UNSYNCED, None)
+        self.set_note(layout::UNSYNCED, None)?;
+        let families = [Family::Data, Family::Events, Family::History];
+        families.into_iter().try_for_each(|family| Ok(self.db.flush_cf(self.family(family))?))
     }
 
     pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -135,12 +147,12 @@ fn truncated() -> Error {
     Error::new(Cause::Truncated, "TRUNCATED: that position is no longer in the event keyspace")
 }
 
-fn tuning(family: Family, options: &Options, cache: &Cache, floor: &Arc<AtomicU64>) -> rocksdb::Options {
+fn tuning(family: Family, memory: usize, cache: &Cache, floor: &Arc<AtomicU64>) -> rocksdb::Options {
     let mut tuning = rocksdb::Options::default();
     let mut blocks = BlockBasedOptions::default();
     blocks.set_block_cache(cache);
     // Three families with two buffers each take the rest of the memory.
-    let buffer = (options.memory / 8).clamp(1 << 20, 32 << 20);
+    let buffer = (memory / 8).clamp(1 << 20, 32 << 20);
     tuning.set_write_buffer_size(buffer);
     tuning.set_max_bytes_for_level_base(16 * buffer as u64);
     tuning.set_compression_type(DBCompressionType::Lz4);

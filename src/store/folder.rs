@@ -1,5 +1,6 @@
 //! The data folder: its lock and its format version, both checked before anything in it is touched.
 
+use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -12,50 +13,98 @@ const FORMAT_FILE: &str = "FORMAT";
 /// RocksDB's own folder, inside ours.
 pub const DATABASE: &str = "db";
 
+/// Why a database is being made. Until it is whole, its `FORMAT` file has another name, which says that.
+#[derive(Clone, Copy)]
+pub enum Making {
+    Empty,
+    Restored,
+}
+
+impl Making {
+    fn file(self) -> &'static str {
+        match self {
+            Self::Empty => "FORMAT.new",
+            Self::Restored => "FORMAT.restoring",
+        }
+    }
+}
+
 /// Locks the folder, making it if need be, and says whether it is new.
 pub fn claim(path: &Path) -> Result<(File, bool)> {
-    let failed = |error: std::io::Error| {
-        Error::storage(format_args!(
-            "Cannot use the data folder {}: {error}. Set `storage.path` to a folder that you can write to",
-            path.display()
-        ))
-    };
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
-    let lock = File::open(path).map_err(failed)?;
-    match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => {
+    let lock = lock(path)?;
+    let text = match fs::read(path.join(FORMAT_FILE)) {
+        Ok(text) => text,
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(unusable(path, error)),
+        Err(_) if path.join(Making::Restored.file()).exists() => {
             return Err(Error::storage(format_args!(
-                "Another lqrouter is using the data folder {}. Stop it, or set another `storage.path`",
+                "A restore into the data folder {} did not finish. Run `lqrouter restore` again",
                 path.display()
             )));
         }
-        other => other.map_err(|error| failed(error.into()))?,
-    }
-    let text = match fs::read_to_string(path.join(FORMAT_FILE)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok((lock, true)),
-        other => other.map_err(failed)?,
+        Err(_) if holds_data(path) => return Err(damaged(path, format_args!("its {FORMAT_FILE} file is missing"))),
+        Err(_) => return Ok((lock, true)),
     };
-    match text.trim().strip_prefix("lqrouter ").and_then(|version| version.parse::<u32>().ok()) {
+    match String::from_utf8_lossy(&text).trim().strip_prefix("lqrouter ").and_then(|version| version.parse().ok()) {
         Some(FORMAT) => Ok((lock, false)),
-        Some(version) if version > FORMAT => Err(Error::storage(format_args!(
-            "The data folder {} has format {version}, and this lqrouter reads up to {FORMAT}. Run the newer release that wrote it",
-            path.display()
-        ))),
-        _ => Err(Error::storage(format_args!(
-            "The data folder {} is damaged: its {FORMAT_FILE} file names no format. Restore a backup",
+        Some(version) if version > FORMAT => Err(newer(format_args!("The data folder {}", path.display()), version)),
+        _ => Err(damaged(path, format_args!("its {FORMAT_FILE} file names no format"))),
+    }
+}
+
+pub fn lock(path: &Path) -> Result<File> {
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    let lock = made.and_then(|()| File::open(path)).map_err(|error| unusable(path, error))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::Error(error)) => Err(unusable(path, error)),
+        Err(TryLockError::WouldBlock) => Err(Error::storage(format_args!(
+            "Another lqrouter is using the data folder {}. Stop it, or set another `storage.path`",
             path.display()
         ))),
     }
 }
 
-/// Records the format, once the database in a new folder exists.
-pub fn mark(path: &Path) -> Result<()> {
-    let draft = path.join("FORMAT.new");
-    let written = File::create(&draft).and_then(|mut file| {
+/// Whether it has anything but the remains of a database that was never finished.
+pub fn holds_data(path: &Path) -> bool {
+    let has = |name| path.join(name).exists();
+    has(FORMAT_FILE)
+        || ((has(DATABASE) || has(super::witness::FILE)) && !has(Making::Empty.file()) && !has(Making::Restored.file()))
+}
+
+/// Has `fill` make the database of a locked folder that holds no data, and then records the format.
+pub fn make<T>(path: &Path, making: Making, fill: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (draft, database) = (path.join(making.file()), path.join(DATABASE));
+    // One that is left over would later pass for a sign that the database is unfinished.
+    _ = fs::rename(path.join(Making::Empty.file()), &draft);
+    let begun = File::create(&draft).and_then(|mut file| {
         writeln!(file, "lqrouter {FORMAT}")?;
         file.sync_all()?;
-        fs::rename(&draft, path.join(FORMAT_FILE))?;
-        File::open(path)?.sync_all()
+        File::open(path)?.sync_all()?;
+        if database.exists() { fs::remove_dir_all(database) } else { Ok(()) }
     });
-    written.map_err(|error| Error::storage(format_args!("Cannot write to the data folder {}: {error}", path.display())))
+    begun.map_err(|error| unusable(path, error))?;
+    let made = fill()?;
+    crate::failpoint::reach("format");
+    let finished = fs::rename(&draft, path.join(FORMAT_FILE)).and_then(|()| File::open(path)?.sync_all());
+    finished.map(|()| made).map_err(|error| unusable(path, error))
+}
+
+pub fn unusable(path: &Path, why: impl Display) -> Error {
+    Error::storage(format_args!(
+        "Cannot use the data folder {}: {why}. Set `storage.path` to a folder that you can write to, with space free",
+        path.display()
+    ))
+}
+
+pub fn damaged(path: &Path, why: impl Display) -> Error {
+    Error::storage(format_args!(
+        "The data folder {} is damaged: {why}. Nothing in it was changed. Move it away, and run `lqrouter restore` with a backup",
+        path.display()
+    ))
+}
+
+pub fn newer(what: impl Display, version: u32) -> Error {
+    Error::storage(format_args!(
+        "{what} has format {version}, and this lqrouter reads up to {FORMAT}. Run the newer release that wrote it"
+    ))
 }

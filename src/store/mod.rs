@@ -5,6 +5,7 @@
 //! build on the [`Store::tip`]; everybody else reads the [`Store::durable`] view. `layout` has the keys.
 
 mod append;
+pub mod backup;
 mod commit;
 mod conflict;
 mod disk;
@@ -12,10 +13,12 @@ mod draft;
 mod folder;
 pub mod layout;
 mod merge;
+mod open;
 mod retention;
 mod sync;
 mod tail;
 mod view;
+mod witness;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -72,6 +75,7 @@ pub struct Store {
     large: tail::LargeCommits,
     threads: Mutex<Vec<JoinHandle<()>>>,
     pub sync_seconds: crate::metrics::Histogram,
+    witness: witness::Witness,
     _lock: std::fs::File,
 }
 
@@ -88,11 +92,7 @@ struct State {
 
 impl Store {
     pub fn open(options: Options) -> Result<Arc<Self>> {
-        let (lock, is_new) = folder::claim(&options.path)?;
-        let disk = Arc::new(Disk::open(&options, is_new)?);
-        if is_new {
-            folder::mark(&options.path)?;
-        }
+        let (lock, disk) = open::checked(&options)?;
         let epoch = disk.begin_run(options.sync)?;
         let head = View::of_head(&disk)?;
         let store = Arc::new(Self {
@@ -115,6 +115,7 @@ impl Store {
             large: tail::LargeCommits::default(),
             threads: Mutex::default(),
             sync_seconds: crate::metrics::seconds(),
+            witness: witness::Witness::open(&options.path)?,
             _lock: lock,
             disk,
             options,
@@ -141,7 +142,9 @@ impl Store {
             _ = thread.join();
         }
         self.health()?;
-        self.disk.end_run()
+        self.disk.end_run()?;
+        self.witness.record(self.durable().versionstamp());
+        Ok(())
     }
 
     /// The state after the last appended commit, which a crash may yet take back.
@@ -154,7 +157,8 @@ impl Store {
         self.state.lock().durable.clone()
     }
 
-    /// Waits until the watermark is at or past `versionstamp`.
+    /// Waits until the watermark is at or past `versionstamp`. If the disk fails first, some of what
+    /// was appended may have reached it all the same.
     pub async fn reached(&self, versionstamp: Versionstamp) -> Result<()> {
         let mut watermark = self.watermark.subscribe();
         let settled = watermark
@@ -162,7 +166,10 @@ impl Store {
             .await
             .map(|settled| settled.clone());
         match settled {
-            Ok(Err(error)) if self.durable().versionstamp() < versionstamp => Err(error),
+            Ok(Err(error)) if self.durable().versionstamp() < versionstamp => Err(Error::new(
+                Cause::OutcomeUnknown,
+                format_args!("This did not become durable, and may or may not be there after a restart. {error}"),
+            )),
             _ => Ok(()),
         }
     }
@@ -210,6 +217,7 @@ impl Store {
     }
 
     pub fn set_note(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
-        self.disk.set_note(name, value)
+        self.health()?;
+        self.disk.set_note(name, value).map_err(|error| self.fail(&error))
     }
 }

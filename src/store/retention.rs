@@ -11,6 +11,7 @@ use super::disk::Family;
 use super::view::entries;
 use super::{KeyRange, Store, Versionstamp, layout};
 use crate::error::Result;
+use crate::failpoint;
 
 /// History is in key order, so it goes only by compaction. One is asked for each time as much has
 /// been trimmed as is kept, but not for less than this.
@@ -75,9 +76,11 @@ impl Store {
         let (mut batch, envelope) = (WriteBatch::default(), self.disk.envelope(floor)?);
         batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(floor, &envelope));
         batch.delete_range_cf(events, layout::event_key(previous, 0), end);
-        self.disk.db.write(batch)?;
+        failpoint::reach("trim");
         // The floor is durable before files or history go, or a crash would leave it promising too much.
-        self.disk.db.flush_wal(true)?;
+        let written = self.disk.db.write(batch).and_then(|()| self.disk.db.flush_wal(true));
+        written.map_err(|error| self.fail(&error.into()))?;
+        failpoint::reach("trim-files");
         self.disk.publish_floor(floor, &envelope);
         Ok(self.disk.db.delete_file_in_range_cf(events, layout::event_key(0, 0), layout::event_key(floor, u32::MAX))?)
     }
@@ -94,6 +97,7 @@ impl Store {
         for entry in entries(latest.iterator(Family::Data, &range), false) {
             let note = entry?.0;
             self.discard(layout::space_of(&note[note.len() - 8..]))?;
+            failpoint::reach("retire");
             self.disk.db.delete(note)?;
         }
         Ok(())

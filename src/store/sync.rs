@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{State, Store};
+use crate::failpoint;
 
 /// A sync costs far more than a commit. So under load it waits for a group as large as the last, up
 /// to this many commits, and for no longer than `LONGEST_WAIT`. A lone writer never waits.
@@ -31,6 +32,7 @@ impl Store {
                 (state.wanted, last_group) = (1, state.unsynced());
                 state.tip.clone()
             };
+            failpoint::reach("sync");
             let started = Instant::now();
             if let Err(error) = self.disk.db.flush_wal(self.options.sync) {
                 self.fail(&error.into());
@@ -38,9 +40,13 @@ impl Store {
             }
             self.sync_seconds.observe(started.elapsed().as_secs_f64());
             let versionstamp = tip.versionstamp();
+            failpoint::reach("publish");
             let previous = std::mem::replace(&mut self.state.lock().durable, tip);
             self.listener.get().inspect(|listener| listener());
             self.watermark.send_modify(|watermark| _ = watermark.as_mut().map(|watermark| *watermark = versionstamp));
+            if self.options.sync {
+                self.witness.record(versionstamp);
+            }
             drop(previous);
         }
     }

@@ -168,6 +168,7 @@ impl Client {
                 self.end_session(session, None);
                 Ok(Value::None)
             }
+            "backup" => self.backup(params, &context),
             "begin" => self.begin(&context),
             "commit" | "cancel" => {
                 const USAGE: &str = "[the id from begin]";

@@ -1,5 +1,6 @@
 //! The RPC protocol: envelopes, sessions, and what each method does.
 
+mod backup;
 mod crud;
 mod envelope;
 mod live;
@@ -42,6 +43,7 @@ struct State {
     own: Session,
     attached: AHashMap<Uuid, Session>,
     transactions: AHashMap<Uuid, query::Open>,
+    backup: Option<Box<crate::store::backup::Dump>>,
     is_closed: bool,
 }
 

@@ -1,0 +1,82 @@
+//! Reads a backup's entries out of a view, a piece at a time, while commits go on.
+
+use ahash::AHashSet;
+use jiff::Timestamp;
+
+use super::{Manifest, Tally};
+use crate::catalog::Space;
+use crate::error::{Error, Result};
+use crate::store::append::floor_note;
+use crate::store::disk::Family;
+use crate::store::view::entries;
+use crate::store::{Key, KeyRange, Rows, View, layout};
+
+/// A piece ends with the entry that takes it past this size.
+const PIECE: usize = 1 << 20;
+/// Notes about this folder's history, which a restored one does not continue.
+const LEFT_OUT: [&str; 4] = [layout::FLOOR, layout::EPOCH, layout::UNSYNCED, layout::RETIRED];
+
+pub struct Dump {
+    view: View,
+    /// Where the next piece starts, if there is one.
+    next: Option<Key>,
+    /// What was removed, and is kept only for readers of earlier commits.
+    retired: AHashSet<Space>,
+    tally: Tally,
+}
+
+impl Dump {
+    /// `view` is the durable one, which has a snapshot of its own.
+    pub fn of(view: View) -> Result<Self> {
+        assert_eq!(view.snapshot().versionstamp, view.versionstamp(), "a backup is of one commit");
+        let notes = view.scan(&KeyRange::prefixed(layout::note_key(layout::RETIRED.as_bytes())), false);
+        let retired =
+            notes.map(|note| note.map(|(key, _)| layout::space_of(&key[key.len() - 8..]))).collect::<Result<_>>()?;
+        Ok(Self { view, next: Some(Key::new()), retired, tally: Tally::new() })
+    }
+
+    /// The bytes given so far.
+    pub fn offset(&self) -> u64 {
+        self.tally.bytes
+    }
+
+    pub fn piece(&mut self) -> Result<Option<Vec<u8>>> {
+        let Some(start) = self.next.take() else { return Ok(None) };
+        let (mut piece, left_out) = (Vec::new(), LEFT_OUT.map(|name| layout::note_key(name.as_bytes())));
+        if start.is_empty() {
+            let floor = floor_note(self.view.versionstamp(), self.view.envelope());
+            write_entry(&layout::note_key(layout::FLOOR.as_bytes()), &floor, &mut piece);
+        }
+        let rest = KeyRange { start, end: KeyRange::space(Space(u64::MAX)).end };
+        for entry in entries(self.view.snapshot().iterator(Family::Data, &rest), false) {
+            let (key, value) = entry?;
+            if piece.len() >= PIECE {
+                self.next = Some(key);
+                break;
+            }
+            if !self.retired.contains(&layout::space_of(&key)) && !left_out.iter().any(|note| key.starts_with(note)) {
+                write_entry(&key, &value, &mut piece);
+            }
+        }
+        self.tally.add(&piece);
+        Ok(Some(piece))
+    }
+
+    /// Describes the pieces given so far.
+    pub fn manifest(&self) -> Result<Manifest> {
+        Ok(Manifest {
+            format: layout::FORMAT,
+            versionstamp: self.view.versionstamp(),
+            time: Timestamp::from_nanosecond(self.view.envelope().time.into()).map_err(Error::storage)?,
+            bytes: self.tally.bytes,
+            sha256: self.tally.sha256(),
+        })
+    }
+}
+
+fn write_entry(key: &[u8], value: &[u8], out: &mut Vec<u8>) {
+    for part in [key, value] {
+        out.extend((part.len() as u32).to_be_bytes());
+        out.extend(part);
+    }
+}

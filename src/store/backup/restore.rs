@@ -1,0 +1,69 @@
+//! Fills an empty data folder from a backup. It has no epoch, so its first start opens a new one.
+
+use std::io::{self, BufRead, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use rocksdb::WriteBatch;
+
+use super::{Dump, Manifest, files};
+use crate::error::{Result, bail};
+use crate::store::disk::{Access, Disk};
+use crate::store::folder::{self, Making};
+use crate::store::{View, witness};
+
+const BATCH: usize = 1 << 20;
+
+/// `memory` is for RocksDB. `progress` is told of each number of bytes loaded.
+pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)) -> Result<Manifest> {
+    let manifest = files::verify(backup)?;
+    let _lock = folder::lock(path)?;
+    if folder::holds_data(path) {
+        bail!(
+            "The data folder {} is not empty. A restore never overwrites: move the folder away, or set another `storage.path`",
+            path.display()
+        );
+    }
+    folder::make(path, Making::Restored, || {
+        let unusable = |error| folder::unusable(path, error);
+        let disk = Disk::open(path, memory, Access::Create).map_err(unusable)?;
+        let mut entries = files::open_entries(backup)?;
+        while let Some(batch) = next_batch(&mut entries, &progress).map_err(|error| files::damaged(backup, error))? {
+            disk.db.write_without_wal(batch).map_err(|error| unusable(error.into()))?;
+            crate::failpoint::reach("restore");
+        }
+        disk.end_run().map_err(unusable)?;
+        drop(disk);
+        if backup_of(path, memory).map_err(|error| files::damaged(backup, error))? != manifest {
+            return Err(files::damaged(backup, "what was restored is not what its manifest describes"));
+        }
+        Ok(())
+    })?;
+    witness::Witness::open(path)?.record(manifest.versionstamp);
+    Ok(manifest)
+}
+
+fn next_batch(entries: &mut impl BufRead, progress: impl Fn(u64)) -> io::Result<Option<WriteBatch>> {
+    let mut batch = WriteBatch::default();
+    while batch.size_in_bytes() < BATCH && !entries.fill_buf()?.is_empty() {
+        let (key, value) = (read_part(entries)?, read_part(entries)?);
+        progress((8 + key.len() + value.len()) as u64);
+        batch.put(key, value);
+    }
+    Ok((!batch.is_empty()).then_some(batch))
+}
+
+fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
+    let (mut length, mut part) = ([0; 4], Vec::new());
+    entries.read_exact(&mut length)?;
+    let length = u32::from_be_bytes(length);
+    let is_whole = entries.take(length.into()).read_to_end(&mut part)? == length as usize;
+    if is_whole { Ok(part) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+/// The manifest that a backup of the folder would have, read from its files alone.
+fn backup_of(path: &Path, memory: usize) -> Result<Manifest> {
+    let mut dump = Dump::of(View::of_head(&Arc::new(Disk::open(path, memory, Access::Read)?))?)?;
+    while dump.piece()?.is_some() {}
+    dump.manifest()
+}
