@@ -24,6 +24,7 @@ mod protocol;
 mod ready;
 mod scripts;
 mod smoke;
+mod soak;
 mod storage;
 mod support;
 mod sync;

@@ -19,16 +19,12 @@ use serde_json::{Value, json};
 use world::{SIGNED_IN, World};
 
 use crate::support::replica::{Held, Replica};
-use crate::support::{Client, Daemon};
+use crate::support::{Client, Daemon, setting};
 
 const QUERIES_EACH: usize = 6;
 const WRITERS: usize = 3;
 /// Bursts of writes between two times that all claims are judged.
 const BURSTS: usize = 8;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} takes a number")))
-}
 
 /// What `time::now()` was taken to be at a checkpoint.
 fn time_of(checkpoint: &Value) -> Timestamp {

@@ -21,11 +21,16 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(address: &str) -> Self {
-        let stream = TcpStream::connect(address).await.unwrap();
-        stream.set_nodelay(true).unwrap();
+        Self::try_connect(address).await.expect("the daemon takes a WebSocket")
+    }
+
+    /// `None` if the daemon is gone.
+    pub async fn try_connect(address: &str) -> Option<Self> {
+        let stream = TcpStream::connect(address).await.ok()?;
+        stream.set_nodelay(true).ok()?;
         let config = WebSocketConfig::default().read_buffer_size(4096).max_frame_size(None).max_message_size(None);
-        let (socket, _) = client_async_with_config(format!("ws://{address}/rpc"), stream, Some(config)).await.unwrap();
-        Self { socket, inbox: VecDeque::new(), last_id: 0 }
+        let (socket, _) = client_async_with_config(format!("ws://{address}/rpc"), stream, Some(config)).await.ok()?;
+        Some(Self { socket, inbox: VecDeque::new(), last_id: 0 })
     }
 
     /// The next frame, or the code that the socket closed with (1006 for none).
@@ -44,20 +49,29 @@ impl Client {
     }
 
     /// Sends a request with a fresh id, which it gives, and does not wait.
-    pub async fn send(&mut self, mut request: Value) -> u64 {
+    pub async fn send(&mut self, request: Value) -> u64 {
+        self.try_send(request).await.expect("the socket closed")
+    }
+
+    async fn try_send(&mut self, mut request: Value) -> Option<u64> {
         self.last_id += 1;
         request["id"] = self.last_id.into();
-        self.socket.send(Message::text(request.to_string())).await.unwrap();
-        self.last_id
+        self.socket.send(Message::text(request.to_string())).await.ok()?;
+        Some(self.last_id)
     }
 
     /// The whole reply to a whole request.
     pub async fn request(&mut self, request: Value) -> Value {
-        let id = self.send(request).await;
+        self.try_request(request).await.expect("the socket closed")
+    }
+
+    /// `None` if the socket closes first.
+    pub async fn try_request(&mut self, request: Value) -> Option<Value> {
+        let id = self.try_send(request).await?;
         loop {
-            let mut frame = self.frame().await.expect("the socket closed");
+            let mut frame = self.frame().await.ok()?;
             if frame["id"] == id {
-                return frame;
+                return Some(frame);
             }
             assert!(frame.get("id").is_none(), "a reply that nobody awaits: {frame}");
             self.inbox.push_back(frame["result"].take());

@@ -1,6 +1,7 @@
 //! The real binary, serving from a temporary folder.
 
 use std::fs;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -41,8 +42,9 @@ impl Daemon {
 
     /// Runs on whatever the folder holds.
     pub async fn in_folder(folder: TempDir) -> Self {
-        let mut daemon = Self { child: spawn(folder.path()), folder, address: String::new() };
-        daemon.await_listener().await;
+        let mut daemon =
+            Self { child: spawn(folder.path(), Self::command(folder.path())), folder, address: String::new() };
+        assert!(daemon.listens().await, "the daemon exited");
         daemon
     }
 
@@ -57,14 +59,19 @@ impl Daemon {
         command
     }
 
-    async fn await_listener(&mut self) {
-        let file = self.path("data/url");
+    /// Waits until it listens, or has exited.
+    pub async fn listens(&mut self) -> bool {
+        let (file, mut url) = (self.path("data/url"), None);
         eventually("the daemon listens", async || {
-            assert!(self.child.try_wait().unwrap().is_none(), "the daemon exited");
-            fs::read_to_string(&file).is_ok_and(|url| url.ends_with('\n'))
+            url = fs::read_to_string(&file).ok().filter(|url| url.ends_with('\n'));
+            url.is_some() || self.has_exited()
         })
         .await;
-        self.address = fs::read_to_string(file).unwrap().split('/').nth(2).unwrap().into();
+        url.map(|url| self.address = url.split('/').nth(2).unwrap().into()).is_some()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -85,17 +92,41 @@ impl Daemon {
     }
 
     pub async fn exited(&mut self) -> ExitStatus {
-        eventually("the daemon exits", async || self.child.try_wait().unwrap().is_some()).await;
+        eventually("the daemon exits", async || self.has_exited()).await;
         self.child.wait().unwrap()
     }
 
     /// `kill -9` if it is running, and a start on the same folder. The port changes.
     pub async fn restart(&mut self) {
+        self.respawn(Self::command(self.folder.path()));
+        assert!(self.listens().await, "the daemon exited");
+    }
+
+    /// A restart that is to die at a fail point, such as `sync:3`. False if it does before it listens.
+    pub async fn restart_to_die_at(&mut self, failpoint: &str) -> bool {
+        let mut command = Self::command(self.folder.path());
+        command.env("LQROUTER_FAILPOINT", failpoint);
+        self.respawn(command);
+        self.listens().await
+    }
+
+    /// Waits for the death that [`Self::restart_to_die_at`] asked for.
+    pub async fn died_at_failpoint(&mut self) {
+        const SIGABRT: i32 = 6;
+        assert_eq!(self.exited().await.signal(), Some(SIGABRT));
+        assert!(self.log().contains("dying at the fail point"), "it died of something else");
+    }
+
+    /// `kill -9` if it is running, and `serve` with `command`. It does not wait.
+    pub fn respawn(&mut self, command: Command) {
+        self.kill();
+        _ = fs::remove_file(self.path("data/url"));
+        self.child = spawn(self.folder.path(), command);
+    }
+
+    pub fn kill(&mut self) {
         _ = self.child.kill();
         self.child.wait().unwrap();
-        _ = fs::remove_file(self.path("data/url"));
-        self.child = spawn(self.folder.path());
-        self.await_listener().await;
     }
 
     pub async fn connect(&self) -> Client {
@@ -146,9 +177,9 @@ impl Daemon {
     }
 }
 
-fn spawn(folder: &Path) -> Child {
+fn spawn(folder: &Path, mut command: Command) -> Child {
     let log = fs::OpenOptions::new().create(true).append(true).open(folder.join("log")).unwrap();
-    Daemon::command(folder).arg("serve").stderr(log).spawn().unwrap()
+    command.arg("serve").stderr(log).spawn().unwrap()
 }
 
 impl Drop for Daemon {
