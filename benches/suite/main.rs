@@ -3,6 +3,7 @@
 
 mod bare;
 mod chart;
+mod deploy;
 mod initial;
 mod memory;
 mod rates;
@@ -13,7 +14,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 type Benchmark = (&'static str, fn() -> Result<()>);
 
-const BENCHMARKS: [Benchmark; 7] = [
+const BENCHMARKS: [Benchmark; 8] = [
     ("scale", rates::scale),
     ("baselines", rates::baselines),
     ("peer", rates::peer),
@@ -21,6 +22,7 @@ const BENCHMARKS: [Benchmark; 7] = [
     ("memory", memory::run),
     ("reads", reads::run),
     ("initial", initial::run),
+    ("deploy", deploy::run),
 ];
 
 fn main() -> Result<()> {

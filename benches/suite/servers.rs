@@ -2,6 +2,7 @@
 
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use lqrouter::bench::{Report, Target};
@@ -24,13 +25,26 @@ pub enum Kind {
 pub struct Server {
     child: Child,
     pub target: Target,
-    _folder: TempDir,
+    folder: Arc<TempDir>,
 }
 
 impl Server {
     pub fn start(kind: Kind) -> Result<Self> {
         // In the build folder, since /tmp may be in memory, where a sync costs nothing.
-        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?;
+        Self::start_in(kind, TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?.into())
+    }
+
+    pub fn terminate(&self) -> Result<()> {
+        Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status().map(drop).map_err(Into::into)
+    }
+
+    /// Waits for lqrouter to exit, and starts it on the same folder.
+    pub fn succeed(mut self) -> Result<Self> {
+        self.child.wait()?;
+        Self::start_in(Kind::Lqrouter, self.folder.clone())
+    }
+
+    fn start_in(kind: Kind, folder: Arc<TempDir>) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let mut command = match kind {
             Kind::Lqrouter => Command::new(LQROUTER),
@@ -58,11 +72,11 @@ impl Server {
                 "rocksdb://data",
             ]),
         };
-        let child = command.current_dir(&folder).stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
+        let child = command.current_dir(folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
         let mut server = Self {
             child,
             target: Target { url: format!("ws://{address}/rpc"), user: "root".into(), password: "root".into() },
-            _folder: folder,
+            folder,
         };
         let started = Instant::now();
         while TcpStream::connect(&address).is_err() {

@@ -57,7 +57,13 @@ impl Listeners {
             .map_err(Error::invalid)?;
         let scheme = if config.server.tls_cert.is_some() { "wss" } else { "ws" };
         let urls: Vec<String> = addresses.iter().map(|address| format!("{scheme}://{address}/rpc")).collect();
-        std::fs::write(config.storage.url_file(), format!("{}\n", urls[urls.len() - 1])).map_err(Error::storage)?;
+        let file = config.storage.url_file();
+        std::fs::write(&file, format!("{}\n", urls[urls.len() - 1])).map_err(|error| {
+            Error::storage(format_args!(
+                "Cannot write {}: {error}. It must be writable, with space free",
+                file.display()
+            ))
+        })?;
         let places = most_connections(config.limits.connections);
         for (number, (listener, is_admin)) in listeners.into_iter().enumerate() {
             // The admin listener has places of its own, so that an operator gets in when users fill theirs.

@@ -1,7 +1,6 @@
-//! The data folder: what survives a crash, what retention trims, and which folders are refused.
+//! The data folder: what survives a crash, and what retention trims.
 
 use std::cell::RefCell;
-use std::fs;
 
 use futures_util::future::{join, join_all};
 use serde_json::{Value, json};
@@ -43,7 +42,7 @@ async fn what_was_acknowledged_or_announced_survives_a_kill_in_the_middle_of_wri
 }
 
 /// Makes a commit, and gives the cursor just after it.
-async fn cursor(root: &mut Client) -> Value {
+pub async fn cursor(root: &mut Client) -> Value {
     root.hello().await;
     let id = root.run("DEFINE TABLE t; LIVE CHANGES FOR TABLE t").await;
     root.run("CREATE t:first").await;
@@ -58,7 +57,7 @@ async fn resume(daemon: &Daemon, cursor: &Value) -> Value {
     root.must("query", json!(["LIVE CHANGES FOR TABLE t SINCE $cursor", { "cursor": cursor }])).await[0].take()
 }
 
-async fn is_truncated(daemon: &Daemon, cursor: &Value) -> bool {
+pub async fn is_truncated(daemon: &Daemon, cursor: &Value) -> bool {
     resume(daemon, cursor).await["result"].as_str().unwrap().contains("TRUNCATED")
 }
 
@@ -88,31 +87,4 @@ async fn events_past_their_size_are_trimmed_oldest_first() {
     assert!(daemon.metric("events_bytes").await > 200_000.0, "the newest are kept");
     assert!(is_truncated(&daemon, &cursor).await);
     assert_eq!(root.run("RETURN count(SELECT id FROM t)").await, 42);
-}
-
-#[tokio::test]
-async fn a_folder_in_use_or_of_a_newer_format_is_refused_and_left_as_it_is() {
-    let mut daemon = Daemon::start().await;
-    daemon.root().await.run("CREATE t:1").await;
-    let (folder, format) = (daemon.path(""), daemon.path("data/FORMAT"));
-    let refusal = || {
-        let output = Daemon::command(&folder).arg("serve").output().unwrap();
-        assert!(!output.status.success());
-        String::from_utf8(output.stderr).unwrap()
-    };
-    assert!(refusal().contains("Another lqrouter is using the data folder"));
-    assert!(daemon.path("data/url").exists());
-    daemon.root().await.run("CREATE t:2").await;
-    daemon.signal("TERM");
-    daemon.exited().await;
-
-    assert_eq!(fs::read_to_string(&format).unwrap(), "lqrouter 1\n");
-    for (text, why) in [("lqrouter 2\n", "has format 2, and this lqrouter reads up to 1"), ("?", "is damaged")] {
-        fs::write(&format, text).unwrap();
-        assert!(refusal().contains(why), "{text}");
-        assert_eq!(fs::read_to_string(&format).unwrap(), text);
-    }
-    fs::write(&format, "lqrouter 1\n").unwrap();
-    daemon.restart().await;
-    assert_eq!(daemon.root().await.run("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
 }

@@ -122,6 +122,24 @@ fn the_stored_form_is_pinned() {
 }
 
 #[test]
+fn the_form_of_keys_is_pinned() {
+    for (value, hex) in [
+        ("[NONE, NULL, false, true]", "5010182000200100"),
+        ("[0, 1, -1, 1000000]", "502803280480010b0028027ffef4ff280480070b0000"),
+        ("[1.5, -0.001dec, math::inf]", "5028048001100028028001f4ff280500"),
+        ("['', 'é', b'6100FF']", "5030000030c3a9000060610001ff000000"),
+        ("[1s5ns, d'1969-12-31T23:59:59.5Z']", "503800000000000000003b9aca05407fffffffffffe2329b0000"),
+        ("u'00000000-0000-0000-0000-000000000001'", "4800000000000000000000000000000001"),
+        ("[{ a: [] }, type::table('t'), t:1, /a/]", "5058016100005000006874000070740000280480010b007861000000"),
+        ("[1>..=2, ..]", "5080280480010b00012804800115000080000000"),
+    ] {
+        let mut key = Vec::new();
+        lqrouter::value::key::write(&evaluate(value).unwrap(), &mut key);
+        assert_eq!(data_encoding::HEXLOWER.encode(&key), hex, "{value}");
+    }
+}
+
+#[test]
 fn deep_input_is_refused() {
     let error = json::read_plain("[".repeat(100_000).as_bytes(), Limits::default()).unwrap_err();
     assert!(error.message().contains("limits.nesting"), "{error}");

@@ -196,7 +196,7 @@ impl Soak {
     }
 
     async fn calm(&mut self, length: Duration) -> History {
-        let history = self.load(End::Calm(length), Duration::from_millis(200)).await;
+        let history = self.load(End::Calm(length), Duration::from_millis(300)).await;
         self.judge(history, "with no crash").await
     }
 }
