@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use async_task::{Runnable, Task};
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The stack of every thread that evaluates. It is address space, and takes memory only when used.
 pub const STACK: usize = 64 << 20;
@@ -19,6 +20,8 @@ const MOST_THREADS: usize = 128;
 const PATIENCE: Duration = Duration::from_millis(2);
 /// How many waiting tasks each running thread is trusted with, while cores are free.
 const BACKLOG: usize = 32;
+/// How many places in the queue each core has for tasks that come in crowds.
+const CROWD: usize = 8;
 
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
@@ -28,6 +31,7 @@ struct Shared {
     work: Condvar,
     /// Wakes the watching thread.
     queued: Condvar,
+    crowd: Arc<Semaphore>,
     cores: usize,
     runtime: tokio::runtime::Handle,
 }
@@ -51,6 +55,7 @@ impl Pool {
             state: Mutex::default(),
             work: Condvar::new(),
             queued: Condvar::new(),
+            crowd: Semaphore::new(CROWD * cores).into(),
             cores,
             runtime: tokio::runtime::Handle::current(),
         });
@@ -66,6 +71,12 @@ impl Pool {
             async_task::Builder::new().propagate_panic(true).spawn(|()| future, move |runnable| shared.push(runnable));
         runnable.schedule();
         task
+    }
+
+    /// Waits for a place in the queue for a task that may come with thousands like it, so that other tasks
+    /// wait behind only a few of those. The task drops this as soon as it runs.
+    pub async fn place_in_crowd(&self) -> Option<OwnedSemaphorePermit> {
+        self.0.crowd.clone().acquire_owned().await.ok()
     }
 
     /// Lets the threads end once the queue is empty.

@@ -227,7 +227,9 @@ impl Connection {
         };
         let (client, outbox) = (self.client.clone(), self.outbox.clone());
         let (done, finished) = admitted.is_in_order().then(tokio::sync::oneshot::channel::<()>).unzip();
+        let place = if admitted.is_arrival() { pool.place_in_crowd().await } else { None };
         let answered = pool.spawn(async move {
+            drop(place);
             let reply = client.answer(admitted, format).await;
             outbox.reply(reply.frame);
             client.activate(reply.subscriptions);

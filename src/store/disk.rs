@@ -41,6 +41,7 @@ pub struct Disk {
     pub changed: RwLock<AHashMap<Space, Versionstamp>>,
     /// The head at the start: what `changed` lacks changed no later.
     pub opened_at: Versionstamp,
+    pub catalogs: super::catalogs::Catalogs,
 }
 
 impl From<rocksdb::Error> for Error {
@@ -72,7 +73,14 @@ impl Disk {
             Access::Read => DB::open_cf_with_opts_for_read_only(&general, path.join(folder::DATABASE), families, false),
             Access::Create | Access::Write => DB::open_cf_with_opts(&general, path.join(folder::DATABASE), families),
         }?;
-        let mut disk = Self { db, floor, floor_offset: AtomicU64::default(), changed: RwLock::default(), opened_at: 0 };
+        let mut disk = Self {
+            db,
+            floor,
+            floor_offset: AtomicU64::default(),
+            changed: RwLock::default(),
+            opened_at: 0,
+            catalogs: Default::default(),
+        };
         let (floor, envelope) = disk.floor_note()?;
         disk.publish_floor(floor, &envelope);
         let mut events = disk.db.raw_iterator_cf(disk.family(Family::Events));

@@ -6,6 +6,7 @@
 
 mod append;
 pub mod backup;
+mod catalogs;
 mod commit;
 mod conflict;
 mod disk;

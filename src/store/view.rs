@@ -63,14 +63,10 @@ impl View {
 
     fn loaded(snapshot: Arc<Snapshot>, versionstamp: Versionstamp) -> Result<Self> {
         let envelope = snapshot.disk.envelope(versionstamp)?;
-        let mut catalog = Catalog::default();
-        for entry in Self::new(snapshot.clone(), versionstamp, envelope, Arc::default())
-            .scan(&KeyRange::space(Space::CATALOG), false)
-        {
-            let row = cbor::load(&entry?.1)?;
-            catalog.apply(&Address::of(&row)?, Some(&row))?;
-        }
-        Ok(Self::new(snapshot, versionstamp, envelope, catalog.into()))
+        let bare = Self::new(snapshot.clone(), versionstamp, envelope, Arc::default());
+        let rows = bare.scan(&KeyRange::space(Space::CATALOG), false).map(|entry| Ok(entry?.1));
+        let catalog = snapshot.disk.catalogs.parsed(rows.collect::<Result<_>>()?)?;
+        Ok(Self::new(snapshot, versionstamp, envelope, catalog))
     }
 
     /// This view's catalog after a commit with these events.

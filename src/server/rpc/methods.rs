@@ -28,6 +28,16 @@ pub struct Admitted {
 }
 
 impl Admitted {
+    /// Whether it is one of those that every client sends when it comes back after a restart.
+    pub fn is_arrival(&self) -> bool {
+        let Request { method, params, .. } = &self.request;
+        let is_live = |text: &str| text.trim_start().get(..4).is_some_and(|word| word.eq_ignore_ascii_case("live"));
+        match method.as_str() {
+            "query" => params.first().and_then(Value::as_text).is_some_and(is_live),
+            method => matches!(method, "version" | "hello" | "use" | "signin" | "authenticate" | "live"),
+        }
+    }
+
     /// Whether later requests must wait for this one, since they may rely on it.
     pub fn is_in_order(&self) -> bool {
         let method = self.request.method.as_str();

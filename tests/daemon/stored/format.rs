@@ -2,6 +2,7 @@
 //! is never written again: a change that fails here needs a new format number, and a way from the old one.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lqrouter::catalog::Space;
@@ -17,6 +18,13 @@ use crate::support::{Daemon, column};
 
 fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/format-1").join(name)
+}
+
+fn open(path: &Path) -> Arc<Store> {
+    let retention = Duration::from_hours(1_000_000);
+    let options =
+        Options { path: path.into(), sync: true, retention, max_size: u64::MAX, on_demand: false, memory: 8 << 20 };
+    Store::open(options).unwrap()
 }
 
 /// What `migrations`, `first.surql` and `second.surql` made.
@@ -81,17 +89,19 @@ async fn a_backup_of_format_1_restores() {
 }
 
 #[test]
+fn those_who_resume_from_before_a_restart_share_one_parsed_catalog() {
+    let folder = copy_of(&fixture("data"));
+    let store = open(folder.path());
+    // Commit 3 is the first after the migration, and none from 18 on defines anything.
+    let [early, again, late, later] = [3, 3, 18, 19].map(|at| store.view_at(at).unwrap().definitions().clone());
+    assert!(Arc::ptr_eq(&early, &again) && Arc::ptr_eq(&late, &later) && !Arc::ptr_eq(&early, &late));
+    store.close().unwrap();
+}
+
+#[test]
 fn the_bytes_of_rows_events_and_history_are_pinned() {
     let folder = tempfile::TempDir::new().unwrap();
-    let options = Options {
-        path: folder.path().into(),
-        sync: true,
-        retention: Duration::from_hours(1_000_000),
-        max_size: u64::MAX,
-        on_demand: false,
-        memory: 8 << 20,
-    };
-    let (store, id) = (Store::open(options).unwrap(), RecordId::new("t", "a"));
+    let (store, id) = (open(folder.path()), RecordId::new("t", "a"));
     let row = |n: i64| Some(object! { "id" => id.clone(), "n" => n });
     // A followed commit that creates the row, and a local one that writes it twice.
     for (time, source, images) in
