@@ -55,7 +55,10 @@ class Daemon {
     }));
     child.stderr.on("data", (chunk) => (this.log += chunk));
     await once(child, "spawn");
-    this.#exited = once(child, "close");
+    // A test file that fails while it is loading runs no `after` hooks.
+    const reap = () => process.hasUncaughtExceptionCaptureCallback() || child.kill("SIGKILL");
+    process.on("uncaughtExceptionMonitor", reap);
+    this.#exited = once(child, "close").then(() => process.off("uncaughtExceptionMonitor", reap));
     const port = await eventually(async () => {
       if (child.exitCode !== null || child.signalCode) return undefined;
       this.port = Number(/:(\d+)\/rpc\n/.exec(await readFile(file, "utf8"))[1]);

@@ -1,4 +1,5 @@
 // What an application calls.
+import { copy } from "./codec.js";
 import type { ConnectionState, Options } from "./connection.js";
 import { LqrouterError, tell } from "./errors.js";
 import { type Changes, type ChangesOptions, Feed } from "./feed.js";
@@ -93,7 +94,7 @@ export class Client {
       let error = failureOf(entry);
       if (entry.type === "live") {
         this.#subscriptions.connection.kill(result);
-        error = new LqrouterError("invalid", "Nothing would hear this LIVE statement. Use sync, live or changes");
+        error = new LqrouterError("invalid", "To subscribe, use sync, live or changes");
       }
       return error ? { error, time } : { result, time, versionstamp };
     });
@@ -108,13 +109,13 @@ export class Client {
   store<T = Row>(query: string, variables: Variables = {}): Store<T> {
     const text = new LiveText(query, true);
     const key = format([text.statement, variables]);
-    const fresh = () => new Sync(text, variables);
+    const values = copy(variables);
     const running = () => (this.#shared.get(key)?.hasEnded ? undefined : this.#shared.get(key));
     let own: Sync | undefined;
     return {
       get: () => ((own ?? running())?.result ?? LOADING) as Result<T>,
       subscribe: (listener) => {
-        const sync = (own = running() ?? fresh());
+        const sync = (own = running() ?? new Sync(text, values));
         const entry = { listener: listener as (result: Result<unknown>) => void };
         const isNew = sync !== running();
         this.#shared.set(key, sync);
@@ -142,16 +143,16 @@ export class Client {
   async waitFor(position?: number | string): Promise<void> {
     const { all } = this.#subscriptions;
     const results = [...all].filter((subscription) => subscription instanceof Sync);
-    const behind = () => results.filter((sync) => all.has(sync) && !sync.isSettled);
+    const isBehind = () => results.some((sync) => all.has(sync) && !["live", "stale"].includes(sync.result.status));
     for (let isDone = false; !isDone;) {
       await this.connect();
       // The server's `wait` speaks only for results that are ready.
-      if (behind().length) {
-        await this.#subscriptions.news();
+      if (isBehind()) {
+        await this.#subscriptions.news.next();
         continue;
       }
       isDone = await this.call("wait", position).then(
-        () => !behind().length,
+        () => !isBehind(),
         (error: LqrouterError) => {
           if (error.kind !== "outcome-unknown") throw error;
           return false;
@@ -166,7 +167,7 @@ export class Client {
     variables: Variables | undefined,
     listener: (news: Notification<T>) => void,
   ): () => void {
-    const plain = new Plain(new LiveText(query), variables, listener);
+    const plain = new Plain(new LiveText(query), copy(variables), listener);
     this.#subscriptions.add(plain);
     return () => {
       plain.listener = undefined;

@@ -29,6 +29,9 @@ const SOUND_AFTER = 5000;
 const MOST_WAITING = 10_000;
 const DAY = 864e5;
 
+const asError = (error: unknown) =>
+  error instanceof LqrouterError ? error : new LqrouterError("invalid", String(error), error);
+
 export class Connection {
   state: ConnectionState = { status: "idle" };
   session?: Session;
@@ -46,10 +49,8 @@ export class Connection {
 
   constructor(options: Options, events: ConnectionEvents) {
     const url = new URL(options.url.replace(/^http/, "ws"));
-    if (!/^wss?:$/.test(url.protocol))
-      throw new TypeError("The url must start with ws://, wss://, http:// or https://");
+    if (!/^wss?:$/.test(url.protocol)) throw new TypeError("The url must start with ws: or wss:");
     if (url.pathname === "/") url.pathname = "/rpc";
-    url.hash = "";
     this.#url = url.href;
     this.#options = options;
     this.#events = events;
@@ -75,7 +76,7 @@ export class Connection {
 
   /** Ends a subscription, unless it has gone with its socket. */
   kill(id: unknown): void {
-    this.#socket?.send("kill", [id]);
+    this.#socket?.kill(id);
   }
 
   start(): void {
@@ -91,14 +92,14 @@ export class Connection {
       if (this.socket) return resolve(this.socket);
       const offline = (why: string) => new LqrouterError("offline", `${why}, so nothing was sent`, this.state.error);
       if (this.refusal) throw this.refusal;
-      if (this.#waiting.size >= MOST_WAITING) throw offline("Too many requests are waiting for a connection");
+      if (this.#waiting.size >= MOST_WAITING) throw offline("Too many requests are waiting");
       const settle = (error?: LqrouterError) => {
         clearTimeout(timer);
         this.#waiting.delete(settle);
         if (error) reject(error);
         else resolve(this.#socket!);
       };
-      const timer = setTimeout(() => settle(offline(`There is no connection to ${this.#url}`)), this.#timeout);
+      const timer = setTimeout(() => settle(offline(`No connection to ${this.#url}`)), this.#timeout);
       this.#waiting.add(settle);
     });
   }
@@ -137,7 +138,7 @@ export class Connection {
   }
 
   #giveUpLater(socket: Socket): void {
-    this.#after(this.#timeout, () => socket.close(new LqrouterError("offline", "Connecting or signing in timed out")));
+    this.#after(this.#timeout, () => socket.close(new LqrouterError("offline", "Connecting timed out")));
   }
 
   #dial(): void {
@@ -166,7 +167,7 @@ export class Connection {
       this.#giveUpLater(socket);
     } catch (error) {
       // A browser refuses ws: from a secure page.
-      this.#lost(new LqrouterError("invalid", String(error), error));
+      this.#lost(asError(error));
     }
   }
 
@@ -191,9 +192,7 @@ export class Connection {
     if (this.#isSigningIn || socket.isClosed) return;
     this.#isSigningIn = true;
     this.#giveUpLater(socket);
-    const outcome = await signIn(socket, this.#options).catch((error: unknown) =>
-      error instanceof LqrouterError ? error : new LqrouterError("invalid", String(error), error),
-    );
+    const outcome = await signIn(socket, this.#options).catch(asError);
     if (socket.isClosed) return;
     this.#isSigningIn = false;
     if (outcome instanceof LqrouterError) {

@@ -31,13 +31,13 @@ export async function signIn(socket: Socket, { token: source, signin, namespace,
     } catch (error) {
       throw new LqrouterError("offline", `The token function failed: ${String(error)}`, error);
     }
-    await socket.call("authenticate", session.token);
+    await socket.call("authenticate", session.token).catch(refuse);
   } else if (signin) {
-    session.token = await socket.call<string>("signin", signin);
+    session.token = await socket.call<string>("signin", signin).catch(refuse);
   }
   if (namespace || database) await socket.call("use", namespace, database);
   if (typeof source === "function") {
-    const who = "RETURN [$auth, $access, $token.NS, $token.DB, $token.ID, $token.sub]";
+    const who = "RETURN [$auth, $access, $token.NS, $token.DB, $token.ID, $token.RL]";
     const [entry] = await socket.call<[{ result: unknown }]>("query", who);
     session.user = format(entry.result);
     const left = expiry(session.token) - Date.now();
@@ -46,6 +46,11 @@ export async function signIn(socket: Socket, { token: source, signin, namespace,
     session.refreshAt = Date.now() + wait;
   }
   return session;
+}
+
+/** The server gives some refusals no kind, such as that of a token for an access method that is gone. */
+function refuse(error: LqrouterError): never {
+  throw error.kind === "invalid" ? new LqrouterError("auth", error.message) : error;
 }
 
 /** The server has accepted the token, so it is a JWT. */

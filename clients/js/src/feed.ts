@@ -1,5 +1,7 @@
 // LIVE CHANGES as an async iterator of whole commits.
+import { copy } from "./codec.js";
 import { LqrouterError } from "./errors.js";
+import { Signal } from "./signal.js";
 import type { Frame, Socket } from "./socket.js";
 import { Subscription, type Subscriptions } from "./subscriptions.js";
 import { LiveText } from "./text.js";
@@ -31,7 +33,8 @@ export interface Change<T = Row> {
 export interface Commit<T = Row> {
   versionstamp: number;
   timestamp: Datetime;
-  sequence: number | bigint;
+  /** The source's own position, if the commit has one. */
+  sequence?: number | bigint;
   suspect: boolean;
   cursor: string;
   /** Tables whose rows went with no change for each: removed, truncated or copied afresh. */
@@ -78,15 +81,15 @@ export class Feed<T> extends Subscription implements Changes<T> {
   #isDropping = false;
   #error?: LqrouterError;
   #isClosed = false;
-  #wakers: (() => void)[] = [];
+  #news = new Signal();
 
   constructor(subscriptions: Subscriptions, what: string | ChangesOptions, variables?: Variables) {
     const [text, options] = typeof what === "string" ? [what, { variables }] : [statement(what), what];
-    super(new LiveText(text), options.variables);
+    super(new LiveText(text), copy(options.variables));
     this.#subscriptions = subscriptions;
-    this.#isNamed = /\sCURSOR\s+(\w+|`([^`\\]|\\.)*`)$/i.test(this.text.statement);
     this.#cursor = options.since;
-    if (this.#isNamed && this.#cursor) throw new TypeError("Give `cursor` or `since`, not both");
+    // Given both, the server says what is wrong.
+    this.#isNamed = !this.#cursor && /\sCURSOR\s+(\w+|`([^`\\]|\\.)*`)$/i.test(this.text.statement);
   }
 
   /** A feed's own first cursor comes with its first commit, and the connection may be lost before that. */
@@ -139,18 +142,14 @@ export class Feed<T> extends Subscription implements Changes<T> {
   }
 
   publish(): void {
-    this.#wakers.splice(0).forEach((wake) => wake());
-  }
-
-  #news(): Promise<void> {
-    return new Promise((wake) => this.#wakers.push(wake));
+    this.#news.raise();
   }
 
   async ready(): Promise<void> {
     while (!this.id) {
       if (this.#error) throw this.#error;
       if (this.#isClosed) throw new LqrouterError("closed", "The feed was closed");
-      await this.#news();
+      await this.#news.next();
     }
   }
 
@@ -187,7 +186,7 @@ export class Feed<T> extends Subscription implements Changes<T> {
         }
         if (this.#error) throw this.#error;
         if (this.#isDropping && this.id) this.#subscriptions.reopen(this);
-        await this.#news();
+        await this.#news.next();
       }
     } finally {
       this.close();

@@ -58,11 +58,12 @@ export class Socket {
   #read({ id, result, error }: Message, size: number): void {
     this.#silentBeats = 0;
     if (!id && !error) return this.#events.frame(result as Frame, size);
-    // The server cannot read the id of a message that is too large.
-    id ??= [...this.#pending].sort(([, a], [, b]) => b.size - a.size)[0]?.[0];
-    const request = this.#pending.get(id);
-    this.#pending.delete(id);
+    // The server cannot read the id of a message that is too large, and closes the socket after saying so.
+    const answered = id ?? [...this.#pending].sort(([, a], [, b]) => b.size - a.size)[0]?.[0];
+    const request = this.#pending.get(answered);
+    this.#pending.delete(answered);
     request?.reply(error && serverError(error, error.message), result as never);
+    if (!id) this.close(new LqrouterError("offline", error!.message));
   }
 
   send<T>(method: string, params: unknown[], reply: Reply<T> = () => {}): void {
@@ -76,6 +77,13 @@ export class Socket {
     return new Promise((resolve, reject) =>
       this.send<T>(method, params, (error, result) => (error ? reject(error) : resolve(result))),
     );
+  }
+
+  /** Ends a subscription. A session that has expired, or a node that is far behind, refuses that for a while. */
+  kill(id: unknown): void {
+    this.send("kill", [id], (error) => {
+      if (error?.kind === "expired" || error?.kind === "unavailable") setTimeout(() => this.kill(id), 1000);
+    });
   }
 
   /** Counts beats rather than reading the clock, so that a frozen tab or a busy thread is not taken for silence. */
@@ -95,7 +103,7 @@ export class Socket {
     if (this.#socket.terminate) this.#socket.terminate();
     else this.#socket.close();
     this.#events.close(error);
-    const unknown = "The connection was lost before the reply came. The request may or may not have run";
+    const unknown = "The connection was lost. The request may or may not have run";
     for (const { reply } of this.#pending.values()) {
       reply(new LqrouterError("outcome-unknown", unknown, error), undefined as never);
     }

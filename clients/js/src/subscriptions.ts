@@ -1,7 +1,7 @@
 // Keeps subscriptions of every kind open on whatever socket there is, and hands each its frames.
-import { decode, encode } from "./codec.js";
 import { Connection, type ConnectionState, type Options } from "./connection.js";
 import { type Failure, LqrouterError, serverError } from "./errors.js";
+import { Signal } from "./signal.js";
 import type { Frame, Socket } from "./socket.js";
 import type { LiveText } from "./text.js";
 import type { Uuid, Variables } from "./values.js";
@@ -29,15 +29,11 @@ export abstract class Subscription {
   id?: Uuid;
   /** Stands for the request that is opening it, so that the reply to an earlier one is not taken for it. */
   attempt?: object;
-  readonly variables: Variables;
 
   constructor(
     readonly text: LiveText,
-    variables: Variables = {},
-  ) {
-    // A copy, since they are sent again at each reconnection.
-    this.variables = decode(encode(variables)) as Variables;
-  }
+    readonly variables?: Variables,
+  ) {}
 
   /** The operand of SINCE that leads on from what it has. */
   since?(): unknown;
@@ -56,11 +52,12 @@ export abstract class Subscription {
 export class Subscriptions {
   readonly all = new Set<Subscription>();
   readonly connection: Connection;
+  /** Raised by each checkpoint, removal and change of state. */
+  readonly news = new Signal();
   /** Of the last checkpoint. */
   cursor?: string;
   #open = new Map<string | undefined, Subscription>();
   #ofState: (state: ConnectionState) => void;
-  #wakers: (() => void)[] = [];
 
   constructor(options: Options, ofState: (state: ConnectionState) => void) {
     this.#ofState = ofState;
@@ -80,23 +77,18 @@ export class Subscriptions {
   remove(subscription: Subscription): void {
     this.all.delete(subscription);
     this.#detach(subscription);
-    this.#publish([]);
-  }
-
-  /** Resolves at the next checkpoint, removal or change of state. */
-  news(): Promise<void> {
-    return new Promise((wake) => this.#wakers.push(wake));
-  }
-
-  #publish(subscriptions: Subscription[]): void {
-    subscriptions.forEach((subscription) => subscription.publish());
-    this.#wakers.splice(0).forEach((wake) => wake());
+    this.news.raise();
   }
 
   /** Opens it again, from where it stands now. */
   reopen(subscription: Subscription): void {
     this.#detach(subscription);
     void this.#attach(subscription);
+  }
+
+  #publish(subscriptions: Subscription[]): void {
+    subscriptions.forEach((subscription) => subscription.publish());
+    this.news.raise();
   }
 
   #follow(state: ConnectionState): void {
@@ -152,7 +144,7 @@ export class Subscriptions {
       if (error) return refused(error);
       const [entry] = entries;
       if (!isWanted() || entries.length > 1 || entry?.type !== "live") {
-        for (const { type, result } of entries) if (type === "live") socket.send("kill", [result]);
+        for (const { type, result } of entries) if (type === "live") socket.kill(result);
         return refused(
           (entry && failureOf(entry)) ?? new LqrouterError("invalid", "Subscribe to one statement at a time"),
         );

@@ -50,13 +50,6 @@ export class Sync extends Subscription {
   /** From the last READY. Set while checkpoints speak for this result. */
   #handle?: string;
 
-  /** Whether the last checkpoint brought it up to date, or nothing ever will. */
-  get isSettled(): boolean {
-    return (
-      this.result.status === "error" || Boolean(this.#handle && this.#position && this.result.status !== "reconnecting")
-    );
-  }
-
   override since(): unknown {
     return this.#position;
   }
@@ -87,7 +80,6 @@ export class Sync extends Subscription {
 
   #apply(): void {
     const old = this.#rows;
-    const isDiff = /^[^]*?\bSELECT\s+(DIFF\b)?/i.exec(this.text.statement)?.[1];
     if (!this.#position) [this.#rows, this.#order] = [new Map<string, unknown>(), []];
     const [rows, order] = [this.#rows, this.#order];
     for (const { op, record, result, index } of this.#buffer.splice(0)) {
@@ -98,7 +90,7 @@ export class Sync extends Subscription {
         rows.delete(key);
         continue;
       }
-      const row = isDiff && op === "update" ? patch(rows.get(key), result as Operation[]) : result;
+      const row = this.text.isDiff && op === "update" ? patch(rows.get(key), result as Operation[]) : result;
       // A row that only moved, or that came again after a RESET, stays the same object.
       rows.set(key, before !== undefined && format(before) === format(row) ? before : row);
       if (index !== undefined) order.splice(index, 0, key);
@@ -106,14 +98,10 @@ export class Sync extends Subscription {
   }
 
   interrupt(error?: LqrouterError): void {
-    const { status } = this.result;
+    const { rows, keys, status } = this.result;
     this.#buffer = [];
     this.#handle = undefined;
-    this.#show({
-      ...this.result,
-      status: status === "loading" || status === "error" ? status : "reconnecting",
-      error: error ?? (status === "error" ? this.result.error : undefined),
-    });
+    if (status !== "error") this.#show({ rows, keys, status: status === "loading" ? status : "reconnecting", error });
   }
 
   fail(error: LqrouterError, isFinal: boolean): void {

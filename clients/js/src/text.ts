@@ -1,16 +1,19 @@
 // Completes the text of a subscription, and maps errors back to what the application wrote.
 import type { LqrouterError } from "./errors.js";
 
-const STARTS_LIVE = /^(\s|(--|\/\/|#).*\n|\/\*([^*]|\*(?!\/))*\*\/)*LIVE\b/i;
+const COMMENTS = /(--|\/\/|#).*|\/\*[^]*?\*\//g;
 
 export class LiveText {
   readonly statement: string;
+  readonly isDiff: boolean;
   #own: string;
   #prefix: string;
 
   /** Adds LIVE, and SYNC if asked, unless they are there. */
   constructor(query: string, isSync = false) {
-    const isLive = STARTS_LIVE.test(query);
+    // No string can come before these words, so taking part of one for a comment does no harm.
+    const [, isLive, isDiff] = /^\s*(LIVE\b)?(\s*SELECT\s+DIFF\s+FROM\b)?/i.exec(query.replace(COMMENTS, " "))!;
+    this.isDiff = Boolean(isDiff);
     this.#own = query.trimEnd().replace(/;$/, "").trimEnd();
     this.#prefix = isLive ? "" : "LIVE ";
     // The line break ends a comment.
@@ -21,15 +24,9 @@ export class LiveText {
     const { position } = error;
     if (!position) return error;
     const lines = this.#own.split("\n");
-    if (position.line > lines.length) {
-      error.position = { line: lines.length, column: [...lines.at(-1)!].length + 1 };
-    } else if (position.line === 1) {
-      position.column = Math.max(1, position.column - this.#prefix.length);
-    }
-    error.message = error.message.replace(
-      /line \d+, column \d+/,
-      `line ${error.position!.line}, column ${error.position!.column}`,
-    );
+    if (position.line === 1) position.column -= this.#prefix.length;
+    if (position.line > lines.length) [position.line, position.column] = [lines.length, [...lines.at(-1)!].length + 1];
+    error.message = error.message.replace(/\d+, column \d+/, `${position.line}, column ${position.column}`);
     return error;
   }
 }

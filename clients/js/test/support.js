@@ -16,6 +16,12 @@ export async function sharedDaemon(config) {
   return daemon;
 }
 
+export async function ownDaemon(t, config) {
+  const daemon = await startDaemon(config);
+  t.after(() => daemon.stop());
+  return daemon;
+}
+
 function sign(claims) {
   const part = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
   const body = `${part({ alg: "HS256", typ: "JWT" })}.${part(claims)}`;

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually } from "@lqrouter/dev/wait";
 import { RecordId } from "lqrouter";
-import { openSubscriptions, setUp, sharedDaemon, watch } from "./support.js";
+import { openSubscriptions, setUp, seeded, sharedDaemon, watch } from "./support.js";
 
 const daemon = await sharedDaemon();
 
@@ -64,24 +64,94 @@ test("a syntax error has its position in the text as it was written", async (t) 
   });
 });
 
-test("a plain live query and a feed hear a write", async (t) => {
-  const { admin, connect } = await setUp(t, daemon);
+test("a subscription that the server ends has an error and no rows, and can be made again", async (t) => {
+  const { admin, connect } = await setUp(t, daemon, "CREATE item:1");
   const db = connect();
-  const heard = [];
-  db.live("LIVE SELECT n FROM item", {}, ({ action, result }) => heard.push([action, result]));
-  const feed = db.changes("LIVE CHANGES FOR TABLE item");
-  await feed.ready();
-  await eventually(() => assert.equal(heard.length, 1));
-  await admin.query("CREATE item:1 SET n = 1");
-  for await (const { changes } of feed) {
-    if (!changes.length) continue;
-    assert.deepEqual(changes[0].after, { id: new RecordId("item", 1), n: 1 });
-    break;
+  const first = watch(db, "SELECT 1 AS n FROM item");
+  await first.shows([{ n: 1 }]);
+  await admin.query("REMOVE TABLE item");
+  const { rows, error } = await first.reaches("error");
+  assert.deepEqual([rows, error.kind, error.reason], [[], "ended", "REMOVED"]);
+  await admin.query("CREATE item:1");
+  const second = watch(db, "SELECT 1 AS n FROM item");
+  await second.shows([{ n: 1 }]);
+  first.stop();
+  await admin.query("CREATE item:2");
+  await second.shows([{ n: 1 }, { n: 1 }]);
+});
+
+test("only one statement can be subscribed to, and query() subscribes to nothing", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  const { error } = await watch(db, "LIVE SELECT * FROM item; LIVE SELECT * FROM item").reaches("error");
+  assert.match(error.message, /one statement/);
+  await assert.rejects(db.query("LIVE SELECT * FROM item"), /use sync, live or changes/);
+  await eventually(async () => assert.equal(await openSubscriptions(daemon), 0));
+});
+
+test("variables are kept as they were when it subscribed", async (t) => {
+  const { connect, proxy } = await setUp(t, daemon, "CREATE item:1 SET n = 1; CREATE item:2 SET n = 2");
+  const db = connect();
+  const variables = { wanted: [1] };
+  const list = watch(db, "SELECT n FROM item WHERE n IN $wanted", variables);
+  variables.wanted.push(2);
+  await list.shows([{ n: 1 }]);
+  proxy.cut();
+  await db.waitFor();
+  assert.deepEqual(list.now.rows, [{ n: 1 }]);
+});
+
+test("a listener that throws keeps no other from being told, and its error is not swallowed", async (t) => {
+  const db = (await setUp(t, daemon, "CREATE item:1")).connect();
+  const uncaught = [];
+  process.setUncaughtExceptionCaptureCallback((error) => uncaught.push(error.message));
+  t.after(() => process.setUncaughtExceptionCaptureCallback(null));
+  db.sync("SELECT 1 AS n FROM item", {}, ({ status }) => {
+    if (status === "live") throw new Error("a bug in the application");
+  });
+  await watch(db, "SELECT 1 AS n FROM item").shows([{ n: 1 }]);
+  await eventually(() => assert.deepEqual(uncaught, ["a bug in the application"]));
+});
+
+test("SELECT DIFF gives the same rows as SELECT *", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  const random = seeded(7);
+  const pick = (items) => items[random(items.length)];
+  const words = ["a", "the quick brown fox ", "%41", "+", "-", "\n", "@@ -1,2 +3,4 @@", "é", "語", "\ufeff", " ", "\\"];
+  const text = (length) => Array.from({ length }, () => pick(words)).join("");
+  const edit = (old) => {
+    const at = random(old.length + 1);
+    return old.slice(0, at) + text(random(3)) + old.slice(at + random(9));
+  };
+  const value = (depth) =>
+    pick([
+      () => random(3),
+      () => text(random(3)) + pick(["", "🙂"]),
+      () => null,
+      () => Array.from({ length: depth && random(4) }, () => value(depth - 1)),
+      () =>
+        Object.fromEntries(
+          Array.from({ length: depth && random(4) }, () => [
+            pick(["a", "a/b", "~1", "__proto__", "0"]),
+            value(depth - 1),
+          ]),
+        ),
+    ])();
+  const patched = watch(db, "-- select patches\nselect diff from item");
+  const whole = watch(db, "SELECT * FROM item");
+  let body = text(80);
+  for (let step = 0; step < 150; step++) {
+    body = step % 50 === 48 ? "" : step % 50 === 49 ? text(80) : edit(edit(edit(body)));
+    await db.query("UPSERT item:1 CONTENT $row", { row: { body, list: [value(2), value(2)], tree: value(3) } });
+    await db.waitFor();
+    assert.equal(whole.now.rows[0].body, body);
+    assert.deepEqual(patched.now.rows, whole.now.rows, `step ${step}`);
   }
-  await eventually(() =>
-    assert.deepEqual(heard, [
-      ["READY", undefined],
-      ["CREATE", { n: 1 }],
-    ]),
-  );
+});
+
+test("arrays from SELECT VALUE are rows, and not patches", async (t) => {
+  const db = (await setUp(t, daemon, "CREATE item:1 SET n = 1")).connect();
+  const list = watch(db, "/* SELECT DIFF FROM */ SELECT VALUE [n] FROM item");
+  await list.shows([[1]]);
+  await db.query("UPDATE item:1 SET n = 2");
+  await list.shows([[2]]);
 });

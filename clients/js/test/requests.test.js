@@ -1,0 +1,118 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import {
+  createClient,
+  Datetime,
+  Decimal,
+  Duration,
+  format,
+  LqrouterError,
+  Range,
+  RecordId,
+  Table,
+  Uuid,
+} from "lqrouter";
+import { setUp, sharedDaemon } from "./support.js";
+
+const daemon = await sharedDaemon('limits.message_size = "256KiB"');
+const uuid = "0190d7a8-7c3e-7b1a-9f00-0123456789ab";
+
+// Each value, and its text in a query.
+const VALUES = [
+  [undefined, "NONE"],
+  [null, "NULL"],
+  [-1.5, "-1.5"],
+  [1e300, "1e+300"],
+  [Number.MAX_SAFE_INTEGER, "9007199254740991"],
+  [2n ** 53n + 1n, "9007199254740993"],
+  [2n ** 63n - 1n, "9223372036854775807"],
+  [1n - 2n ** 63n, "-9223372036854775807"],
+  ["item:1", "'item:1'"],
+  ['\ufeffit\'s "🙂"\\\n', '"\ufeffit\'s \\"🙂\\"\\\\\\n"'],
+  [new Decimal("12345678901234567890.12345678"), "12345678901234567890.12345678dec"],
+  [new Uuid(uuid), `u'${uuid}'`],
+  [new Datetime("2024-02-29T12:00:00.123Z", 456789), "d'2024-02-29T12:00:00.123456789Z'"],
+  [new Datetime("1969-12-31T23:59:59.250Z", 1), "d'1969-12-31T23:59:59.250000001Z'"],
+  [new Datetime("2024-01-01T00:00:10Z"), "d'2024-01-01T00:00:10Z'"],
+  [new Duration(90061, 5), "1d1h1m1s5ns"],
+  [new Duration(0), "0ns"],
+  [new Table("item"), "(<table> 'item')"],
+  [new Uint8Array([0, 171]), 'b"00AB"'],
+  [new Range({ value: 1, inclusive: false }, { value: 3, inclusive: true }), "1>..=3"],
+  [new Range(undefined, { value: 3, inclusive: false }), "..3"],
+  [new RecordId("item", 1), "item:1"],
+  [new RecordId("item", "1"), "item:`1`"],
+  [new RecordId("item", 2n ** 60n), "item:1152921504606846976"],
+  [new RecordId("my table", "a`b"), "`my table`:`a\\`b`"],
+  [new RecordId("item", new Uuid(uuid)), `item:u'${uuid}'`],
+  [new RecordId("item", ["a", new RecordId("user", "b")]), "item:['a', user:b]"],
+  [JSON.parse('{ "__proto__": { "a b": [1] } }'), '{ __proto__: { "a b": [1] } }'],
+];
+
+test("every kind of value survives being stored, and means what its text means", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  for (const [value, text] of VALUES) {
+    const [[row], literal] = await db.query(`UPSERT item:1 SET values = [$value]; RETURN ${text}`, { value });
+    for (const back of [row.values[0], literal]) {
+      assert.deepEqual(back, value, text);
+      assert.equal(format(back), text);
+    }
+  }
+  const [date] = await db.query("RETURN $date", { date: new Date(-1) });
+  assert.equal(
+    JSON.stringify([date, new RecordId("a", 1), new Decimal("1.50")]),
+    '["1969-12-31T23:59:59.999Z","a:1","1.50"]',
+  );
+  assert.ok(new RecordId("a", [1]).equals(new RecordId("a", [1])) && !new RecordId("a", 1).equals("a:1"));
+});
+
+test("a value that would not survive is refused before anything is sent", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  for (const value of [new Map([[1, 2]]), new Set([1]), new Date("never"), 2n ** 63n, () => 1, Symbol("a")]) {
+    await assert.rejects(db.query("CREATE item SET value = $value", { value }), TypeError);
+  }
+  assert.throws(() => new Uuid("nearly"), TypeError);
+  assert.throws(() => createClient({ url: "localhost:8000" }), /must start with ws:/);
+  assert.deepEqual(await db.query("SELECT * FROM item"), [[]]);
+});
+
+test("errors say their kind", async (t) => {
+  const { connect, userToken } = await setUp(t, daemon, "CREATE item:1");
+  const db = connect();
+  for (const [text, kind] of [
+    ["THROW 'Parse error: line 1, column 1'", "thrown"],
+    ["CREATE item:1", "already-exists"],
+    ["SELECT * FROM missing", "not-found"],
+    ["RETURN <int> 'a'", "invalid"],
+    ["BEGIN; CREATE item:2; THROW 'no'; COMMIT", "thrown"],
+  ]) {
+    const error = await db.query(text).catch((error) => error);
+    assert.ok(error instanceof LqrouterError, text);
+    assert.deepEqual([error.kind, error.retryable], [kind, false], text);
+  }
+  await assert.rejects(connect({ token: userToken("user:a") }).query("REMOVE TABLE item"), { kind: "forbidden" });
+  const [wrote, failed] = await db.queryRaw("CREATE item:3 RETURN NONE; THROW 'no'");
+  assert.deepEqual([wrote.result, typeof wrote.versionstamp, failed.error.kind], [[], "number", "thrown"]);
+  await db.waitFor(wrote.versionstamp);
+});
+
+test("a request that is too large is refused, and the client carries on", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  const large = { text: "x".repeat(300_000) };
+  await assert.rejects(db.query("RETURN $text", large), { kind: "limit", message: /limits.message_size/ });
+  assert.deepEqual(await db.query("RETURN 1"), [1]);
+});
+
+test("nothing connects until it is used, and nothing after close", async (t) => {
+  const { connect, proxy } = await setUp(t, daemon);
+  const db = connect({ url: proxy.url.replace("ws:", "http:").replace("/rpc", "") });
+  const states = [];
+  db.onState(({ status }) => states.push(status));
+  const store = db.store("SELECT * FROM item");
+  await db.connect();
+  db.close();
+  await assert.rejects(db.query("RETURN 1"), { kind: "closed" });
+  store.subscribe(() => {});
+  assert.equal(store.get().error.kind, "closed");
+  assert.deepEqual([states, proxy.connections], [["idle", "connecting", "connected", "closed"], 1]);
+});

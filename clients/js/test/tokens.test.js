@@ -1,0 +1,106 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { ROOT } from "@lqrouter/dev/daemon";
+import { eventually } from "@lqrouter/dev/wait";
+import { ownDaemon, setUp, sharedDaemon, watch } from "./support.js";
+
+const daemon = await sharedDaemon();
+const SCHEMA = `
+  DEFINE TABLE item PERMISSIONS FOR select WHERE owner = $auth AND n <= ($token.most ?? 9);
+  CREATE item:1 SET owner = user:a, n = 1;
+  CREATE item:2 SET owner = user:b, n = 2;
+  CREATE item:3 SET owner = user:a, n = 3`;
+const QUERY = "SELECT n FROM item ORDER BY n";
+const statuses = (list) => list.seen.map(({ status }) => status).filter((status, at, all) => status !== all[at - 1]);
+
+/** Moves the client's clock. Its timers do not notice, as in a hidden tab. */
+function skipAhead(t, seconds) {
+  const { now } = Date;
+  t.mock.method(Date, "now", () => now() + seconds * 1000);
+}
+
+test("a token is refreshed before it expires, with no interruption, even if one attempt fails", async (t) => {
+  const { connect, proxy, userToken } = await setUp(t, daemon, SCHEMA);
+  let calls = 0;
+  const token = async () => {
+    if (++calls === 2) throw new Error("The identity provider is down");
+    return calls === 1 ? userToken("user:a", 5, { most: 1 }) : userToken("user:a");
+  };
+  const list = watch(connect({ token }), QUERY);
+  await list.shows([{ n: 1 }, { n: 3 }]);
+  assert.deepEqual(list.seen[1].rows, [{ n: 1 }]);
+  assert.deepEqual([statuses(list), proxy.connections, calls], [["loading", "live"], 1, 3]);
+});
+
+test("a heartbeat refreshes the token when timers do not fire", async (t) => {
+  const { connect, userToken } = await setUp(t, await ownDaemon(t, 'server.heartbeat = "1s"'), SCHEMA);
+  let most = 1;
+  const list = watch(connect({ token: () => userToken("user:a", 3600, { most }) }), QUERY);
+  await list.shows([{ n: 1 }]);
+  most = 3;
+  skipAhead(t, 3590);
+  await list.shows([{ n: 1 }, { n: 3 }]);
+});
+
+test("after EXPIRED it signs in again and resumes", async (t) => {
+  const { admin, connect, userToken } = await setUp(t, daemon, SCHEMA);
+  let token;
+  const db = connect({ token: () => (token ??= userToken("user:a", 3)) });
+  const list = watch(db, QUERY);
+  await list.reaches("reconnecting");
+  await admin.query("DELETE item:1");
+  token = userToken("user:a");
+  await list.shows([{ n: 3 }]);
+  assert.deepEqual(statuses(list), ["loading", "live", "reconnecting", "live"]);
+});
+
+test("a password session that runs out is renewed on the same socket", async (t) => {
+  const schema = `${SCHEMA}; DEFINE USER brief ON DATABASE PASSWORD 'secret' ROLES EDITOR DURATION FOR SESSION 2s`;
+  const { connect, place, proxy } = await setUp(t, daemon, schema);
+  const signin = { ns: place.namespace, db: place.database, user: "brief", pass: "secret" };
+  const [reader, writer] = [connect({ token: undefined, signin }), connect({ token: undefined, signin })];
+  await writer.connect();
+  const list = watch(reader, "SELECT n FROM item WHERE n > 3");
+  await eventually(() => assert.ok(list.seen.some(({ error }) => error?.reason === "EXPIRED")));
+  // The writer has no subscription, so it learns of the expiry only from this request.
+  await writer.query("CREATE item SET n = 4");
+  await eventually(() => assert.deepEqual(list.now.rows, [{ n: 4 }]));
+  assert.equal(proxy.connections, 2);
+});
+
+test("a fresh token of another user brings that user's rows", async (t) => {
+  const { connect, userToken } = await setUp(t, daemon, SCHEMA);
+  let user = "user:a";
+  const db = connect({ token: () => userToken(user) });
+  const list = watch(db, QUERY);
+  await list.shows([{ n: 1 }, { n: 3 }]);
+  user = "user:b";
+  skipAhead(t, 3590);
+  await db.waitFor();
+  await list.shows([{ n: 2 }]);
+});
+
+test("revoked credentials empty the results, which come back with credentials that work", async (t) => {
+  const { admin, connect, userToken } = await setUp(t, daemon, SCHEMA);
+  let token = userToken("user:a");
+  const [fixed, renewed] = [connect({ token }), connect({ token: () => token })];
+  const lists = [watch(fixed, QUERY), watch(renewed, QUERY)];
+  for (const list of lists) await list.reaches("live");
+  await admin.query("REMOVE ACCESS member ON DATABASE");
+  for (const list of lists) assert.deepEqual((await list.reaches("error")).rows, []);
+  await eventually(() => assert.rejects(fixed.query("RETURN 1"), { kind: "auth" }));
+  token = userToken(undefined, 3600, { ac: "service" });
+  await lists[1].shows([{ n: 1 }, { n: 2 }, { n: 3 }]);
+  assert.equal(fixed.state.status, "refused");
+});
+
+test("a wrong password is tried once, and a right one gives a token that can stand in for it", async (t) => {
+  const { connect, proxy } = await setUp(t, daemon);
+  const wrong = connect({ token: undefined, signin: { ...ROOT, pass: "wrong" } });
+  await assert.rejects(wrong.connect(), { kind: "auth" });
+  assert.equal(watch(wrong, QUERY).now.error.kind, "auth");
+  const right = connect({ token: undefined, signin: ROOT });
+  await right.connect();
+  assert.deepEqual(await connect({ token: () => right.token }).query("RETURN $token.ID"), [ROOT.user]);
+  assert.equal(proxy.connections, 3);
+});

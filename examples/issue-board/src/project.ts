@@ -1,0 +1,7 @@
+import type { RecordId } from "lqrouter";
+
+export interface Project {
+  id: RecordId;
+  name: string;
+  owner: RecordId;
+}

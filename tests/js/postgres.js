@@ -1,0 +1,50 @@
+// A real PostgreSQL in a temporary folder, on a free port, that trusts the user `postgres`.
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readdirSync } from "node:fs";
+import { chown, mkdtemp, rm } from "node:fs/promises";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { promisify } from "node:util";
+import { eventually } from "./wait.js";
+
+/** Debian keeps the server's programs off the PATH. */
+const DEBIAN = "/usr/lib/postgresql";
+/** PostgreSQL refuses to run as root. */
+const NOBODY = 65534;
+
+async function freePort() {
+  const server = createServer();
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const { port } = server.address();
+  await once(server.close(), "close");
+  return port;
+}
+
+/** Call `stop()` when done. */
+export async function startPostgres() {
+  const folder = await mkdtemp(join(tmpdir(), "lqrouter-postgres-"));
+  const owner = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+  if (owner.uid) await chown(folder, NOBODY, NOBODY);
+  const programs = (existsSync(DEBIAN) ? readdirSync(DEBIAN) : []).map((version) => join(DEBIAN, version, "bin"));
+  const options = { cwd: folder, env: { PATH: [...programs, process.env.PATH].join(delimiter) }, ...owner };
+  const run = async (program, ...args) => (await promisify(execFile)(program, args, options)).stdout.trim();
+
+  await run("initdb", ..."-D data -U postgres -E UTF8 --no-locale --no-sync --auth=trust".split(" "));
+  const port = await freePort();
+  const settings = `-D data -h 127.0.0.1 -p ${port} -F -c wal_level=logical -c unix_socket_directories=`;
+  const server = spawn("postgres", settings.split(" "), { ...options, stdio: "ignore" });
+  const exited = once(server, "exit");
+  const sql = (text) => run("psql", "-XAtq", `postgres://postgres@127.0.0.1:${port}`, "-c", text);
+  await eventually(() => sql("SELECT 1"));
+  return {
+    port,
+    sql,
+    async stop() {
+      server.kill("SIGQUIT");
+      await exited;
+      await rm(folder, { recursive: true });
+    },
+  };
+}
