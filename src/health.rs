@@ -1,6 +1,7 @@
 //! Whether this node is fit to serve. Whatever feeds it commits says so; the server and the router listen.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -8,6 +9,7 @@ use parking_lot::Mutex;
 pub struct Health {
     problem: Mutex<Option<String>>,
     stale: AtomicBool,
+    fresh_until: Mutex<Option<Instant>>,
 }
 
 impl Health {
@@ -21,8 +23,13 @@ impl Health {
         self.stale.store(stale, Ordering::Relaxed);
     }
 
+    /// The node turns stale by itself at that time, even if it sleeps through it.
+    pub fn vouch_until(&self, deadline: Instant) {
+        *self.fresh_until.lock() = Some(deadline);
+    }
+
     pub fn is_stale(&self) -> bool {
-        self.stale.load(Ordering::Relaxed)
+        self.stale.load(Ordering::Relaxed) || self.fresh_until.lock().is_some_and(|deadline| deadline < Instant::now())
     }
 
     pub fn problem(&self) -> Option<String> {

@@ -42,3 +42,7 @@ fn in_turn<T>(work: impl FnOnce() -> T) -> T {
     let _turn = Turn;
     work()
 }
+
+pub fn generate() -> String {
+    [crate::value::RecordId::random_key(), crate::value::RecordId::random_key()].concat()
+}

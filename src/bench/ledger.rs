@@ -151,6 +151,7 @@ mod tests {
 
     fn ledger(workload: Workload) -> Ledger {
         let load = Load {
+            nodes: Vec::new(),
             workload,
             subscriptions: 2,
             connections: 1,

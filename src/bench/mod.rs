@@ -34,12 +34,22 @@ pub struct Load {
     /// Rows put in the table first, which no subscription matches
     #[arg(long, default_value_t = 0)]
     pub rows: u32,
+    /// Another node of the same cluster, as ws://host:port/rpc; connections are spread over all
+    #[arg(long = "node", value_name = "URL")]
+    pub nodes: Vec<String>,
     /// How long to measure
     #[arg(long, default_value = "5s", value_parser = duration)]
     pub duration: Duration,
     /// How long to write before measuring
     #[arg(long, default_value = "1s", value_parser = duration)]
     pub warmup: Duration,
+}
+
+impl Load {
+    /// Where the connection with this number goes.
+    fn url<'a>(&'a self, target: &'a Target, number: u32) -> &'a str {
+        self.nodes.get(number as usize % (self.nodes.len() + 1)).unwrap_or(&target.url)
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {

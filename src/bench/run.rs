@@ -50,7 +50,7 @@ pub fn run(target: &Target, load: &Load) -> Result<Report> {
             fill(&mut root, "item", load.rows, bystander).await?;
             let listeners = subscribe(target, load, &namespace, &token, &key).await?;
             let writers = stream::iter(0..load.writers)
-                .map(|_| Connection::with_token(&target.url, &token, &namespace))
+                .map(|number| Connection::with_token(load.url(target, number), &token, &namespace))
                 .buffered(OPENED_AT_ONCE);
             drive(load, listeners, writers.try_collect().await?).await
         };
@@ -86,7 +86,7 @@ async fn subscribe(
     let retrying = Mutex::new(());
     let open = async |first: u32| {
         let token = if workload.has_users() { workload::user_token(namespace, key, first) } else { root_token.into() };
-        let mut connection = Connection::with_token(&target.url, &token, namespace).await?;
+        let mut connection = Connection::with_token(load.url(target, first), &token, namespace).await?;
         let numbers: Vec<u32> = (first..subscriptions).step_by(connections as usize).collect();
         let mut unready = if workload == Workload::Window {
             connection.call("hello", json!([1])).await.map(|_| numbers.len())?

@@ -10,7 +10,9 @@ use super::script::Step;
 use super::statements::Statements;
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::follow::{self, Findings};
+use crate::follow;
+use crate::log::postgres as cluster;
+use crate::postgres::Findings;
 use crate::query::syntax::{Command, Definition, Expr, Statement};
 use crate::server::migrations;
 use crate::value::Limits;
@@ -31,17 +33,30 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
         return script(&file, config, limits);
     }
     crate::server::check_keys(config)?;
+    let node = config.cluster_settings()?;
+    if node.is_none() {
+        cluster::refuse_member(&config.storage.path)?;
+    }
     output::print("The config is valid.")?;
     if let Some(folder) = &config.schema.migrations {
         let count = counted(migrations::read(folder, limits)?.len(), "migration");
         output::print(format_args!("Parsed {count} in {}.", folder.display()))?;
     }
-    super::block_on(postgres(config))
+    super::block_on(async {
+        match node {
+            Some(node) => {
+                report(cluster::check(&node, &config.storage.path).await?, "PostgreSQL is ready for this node.")
+            }
+            None => {
+                let findings = follow::check(&config.follow).await?;
+                findings.map_or(Ok(()), |findings| report(findings, "PostgreSQL is ready to be followed."))
+            }
+        }
+    })
 }
 
 /// Remarks are printed as comments, so that they can be pasted into psql with the missing SQL.
-async fn postgres(config: &Config) -> Outcome {
-    let Some(Findings { problems, warnings, sql }) = follow::check(&config.follow).await? else { return Ok(()) };
+fn report(Findings { problems, warnings, sql }: Findings, all_well: &str) -> Outcome {
     let remarks = warnings.iter().map(|text| ("Warning", text)).chain(problems.iter().map(|text| ("Problem", text)));
     for (kind, text) in remarks {
         output::print(format_args!("-- {kind}: {}", text.replace(['\r', '\n'], " ")))?;
@@ -50,7 +65,7 @@ async fn postgres(config: &Config) -> Outcome {
     if !problems.is_empty() {
         return Err(Exit::Failed.because(format_args!("PostgreSQL has {}", counted(problems.len(), "problem"))));
     }
-    output::print("PostgreSQL is ready to be followed.")
+    output::print(all_well)
 }
 
 fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {

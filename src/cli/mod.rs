@@ -3,6 +3,7 @@
 mod backup;
 mod bench;
 mod check;
+mod cluster;
 mod connection;
 mod failure;
 mod mirror;
@@ -72,6 +73,9 @@ enum Command {
     /// List or drop our replication slots on the followed PostgreSQL
     #[command(subcommand)]
     Slot(slot::Command),
+    /// Move a single node's data into a cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -93,6 +97,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Watch(arguments) => block_on(watch::run(arguments, &load(file)?))?,
         Command::Token(arguments) => block_on(token::run(arguments, &load(file)?))?,
         Command::Slot(command) => block_on(slot::run(command, &load(file)?))?,
+        Command::Cluster(command) => block_on(cluster::run(command, &load(file)?))?,
         Command::Check(arguments) => check::run(arguments, &load(file)?)?,
         Command::Import(arguments) => block_on(transfer::import::run(arguments, &load(file)?))?,
         Command::Export(arguments) => block_on(transfer::export::run(arguments, &load(file)?))?,

@@ -1,6 +1,7 @@
 //! `lqrouter serve`: logs, signals, and the daemon between them.
 
 use std::io::IsTerminal;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -34,24 +35,40 @@ pub fn run(file: Option<&Path>) -> Result<()> {
         let (mut terminate, mut interrupt, mut hangup) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
         let daemon = tokio::select! {
             daemon = Daemon::start(config) => daemon?,
-            _ = terminate.recv() => return Ok(()),
-            _ = interrupt.recv() => return Ok(()),
+            _ = terminate.recv() => return Ok(false),
+            _ = interrupt.recv() => return Ok(false),
         };
-        loop {
+        let must_rebuild = loop {
             tokio::select! {
-                _ = terminate.recv() => break,
-                _ = interrupt.recv() => break,
+                _ = terminate.recv() => break false,
+                _ = interrupt.recv() => break false,
+                () = daemon.must_rebuild() => break true,
                 _ = hangup.recv() => match load(file).and_then(|config| daemon.reload(&config)) {
                     Ok(()) => tracing::info!("reloaded keys and certificates"),
                     Err(error) => tracing::error!(%error, "could not reload; the keys and certificates stay as they were"),
                 },
             }
-        }
+        };
         tracing::info!("shutting down");
-        daemon.shut_down().await
+        let shut_down = daemon.shut_down();
+        tokio::pin!(shut_down);
+        // A signal to stop wins over a rebuild.
+        tokio::select! {
+            done = &mut shut_down => return done.map(|()| must_rebuild),
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        shut_down.await.map(|()| false)
     });
     runtime.shutdown_background();
-    served
+    if served? { Err(start_again()) } else { Ok(()) }
+}
+
+/// Runs the same command in this process, so that nothing of the old store is left. Returns only if that fails.
+fn start_again() -> Error {
+    let mut arguments = std::env::args_os();
+    let error = std::process::Command::new(arguments.next().unwrap_or_default()).args(arguments).exec();
+    Error::invalid(format_args!("Cannot start again to rebuild this node: {error}. Start it by hand"))
 }
 
 fn start_logging(log: &config::Log) -> Result<()> {

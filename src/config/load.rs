@@ -106,6 +106,7 @@ impl Config {
             ("server.tls_cert", self.server.tls_cert.as_mut()),
             ("server.tls_key", self.server.tls_key.as_mut()),
             ("auth.root_password_file", self.auth.root_password_file.as_mut()),
+            ("cluster.url_file", self.cluster.url_file.as_mut()),
             ("follow.url_file", self.follow.url_file.as_mut()),
         ];
         let providers = self.auth.providers.iter_mut().map(|provider| ("auth.providers", provider.key_file.as_mut()));
@@ -113,6 +114,7 @@ impl Config {
     }
 
     fn read_secrets(&mut self) -> Result<()> {
+        read_secret("cluster.url", &mut self.cluster.url, self.cluster.url_file.as_deref())?;
         read_secret("follow.url", &mut self.follow.url, self.follow.url_file.as_deref())?;
         read_secret("auth.root_password", &mut self.auth.root_password, self.auth.root_password_file.as_deref())?;
         self.auth

@@ -2,6 +2,7 @@
 
 mod load;
 mod memory;
+mod storage;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -24,6 +25,7 @@ pub struct Config {
     pub schema: Schema,
     pub auth: Auth,
     pub follow: Follow,
+    pub cluster: Cluster,
     pub limits: Limits,
     pub log: Log,
 }
@@ -132,6 +134,18 @@ section!(Follow {
     max_lag: Duration = Duration::from_secs(60),
 });
 
+section!(Cluster {
+    url: Option<Secret> = None,
+    url_file: Option<PathBuf> = None,
+    #[serde(with = "duration")]
+    timeout: Duration = Duration::from_secs(10),
+    #[serde(with = "duration")]
+    max_lag: Duration = Duration::from_secs(60),
+    #[serde(with = "duration")]
+    retention: Duration = Duration::from_secs(3600),
+    max_size: ByteSize = ByteSize::gib(4),
+});
+
 section!(Limits {
     message_size: ByteSize = ByteSize::mib(16),
     nesting: usize = 100,
@@ -167,6 +181,11 @@ impl Storage {
     /// Holds the generated root password.
     pub fn password_file(&self) -> PathBuf {
         self.path.join("root_password")
+    }
+
+    pub fn generated_password(&self) -> Option<String> {
+        let kept = std::fs::read_to_string(self.password_file()).ok()?;
+        Some(kept.trim().to_owned()).filter(|kept| !kept.is_empty())
     }
 
     /// Holds the URL of the running daemon, for commands on the same machine.

@@ -103,8 +103,11 @@ impl Executor {
             let mut transaction = draft.finish();
             transaction.changes.source = source;
             let touched = Claim::of(&transaction);
-            let ordered =
-                if closed.is_empty() { self.order(transaction).await } else { self.log.commit(transaction).await };
+            let ordered = if closed.is_empty() {
+                self.order(transaction).await
+            } else {
+                self.log.commit(transaction, attempts).await
+            };
             attempts += 1;
             match ordered {
                 Err(error) if *error.cause() == Cause::Conflict && attempts < self.log.most_attempts() => {
@@ -116,8 +119,14 @@ impl Executor {
         })
     }
 
+    /// Waits until every write that has been acknowledged, by any node, can be read here. The caller bounds the wait.
+    pub async fn catch_up(&self) -> Result<Versionstamp> {
+        let latest = self.log.latest().await;
+        self.store.reached(latest).await.map(|()| latest)
+    }
+
     async fn order(&self, transaction: Transaction) -> Result<Versionstamp> {
         let _passes = self.turns.pass(&transaction).await;
-        self.log.commit(transaction).await
+        self.log.commit(transaction, 0).await
     }
 }

@@ -7,15 +7,7 @@ use super::shape::Shape;
 use super::survey::{self, Problem, Survey};
 use crate::config;
 use crate::error::Result;
-use crate::postgres::{Connection, Mode, identifier};
-
-#[derive(Default)]
-pub struct Findings {
-    pub problems: Vec<String>,
-    pub warnings: Vec<String>,
-    /// The statements that are missing, for the database's owner to run.
-    pub sql: Vec<String>,
-}
+use crate::postgres::{Connection, Findings, Mode, identifier};
 
 #[derive(Deserialize)]
 struct Room {

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-pub use check::{Findings, check};
+pub use check::check;
 use parking_lot::Mutex;
 use session::Session;
 pub use settings::Settings;

@@ -23,12 +23,16 @@ impl LocalLog {
 
 #[async_trait]
 impl CommitLog for LocalLog {
-    async fn commit(&self, Transaction { base, reads, changes }: Transaction) -> Result<Versionstamp> {
+    async fn commit(&self, Transaction { base, reads, changes }: Transaction, _: usize) -> Result<Versionstamp> {
         let _ordering = self.ordering.lock();
         if self.store.conflicts(base.versionstamp(), &reads)? {
             return Err(conflict());
         }
         self.store.append(changes)
+    }
+
+    async fn latest(&self) -> Versionstamp {
+        self.store.durable().versionstamp()
     }
 
     /// Each attempt locks all that the earlier ones touched, so one of them succeeds.

@@ -1,6 +1,7 @@
 //! Puts transactions in order. The executor and the router do not know which log they run on.
 
 mod local;
+pub mod postgres;
 mod turns;
 
 use async_trait::async_trait;
@@ -15,7 +16,12 @@ pub trait CommitLog: Send + Sync {
     /// Makes a transaction the next commit, unless a commit after its base wrote to something that it
     /// read: that is a [`conflict`]. When this returns, the store's tip includes the commit, or the one
     /// that it conflicted with. It may block its thread, so it is polled on the pool.
-    async fn commit(&self, transaction: Transaction) -> Result<Versionstamp>;
+    /// `conflicts` is how many its request has had so far.
+    async fn commit(&self, transaction: Transaction, conflicts: usize) -> Result<Versionstamp>;
+
+    /// Waits, for as long as it takes, until the store's tip has every commit that has been acknowledged
+    /// anywhere. Gives a versionstamp at or past them all.
+    async fn latest(&self) -> Versionstamp;
 
     /// How often a request that conflicts is run again before its client is told to retry.
     fn most_attempts(&self) -> usize;

@@ -1,5 +1,6 @@
 //! One connection: signing in, simple queries, and the frames of a replication stream.
 
+use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use tokio::time::timeout;
 
 use super::target::SslMode;
 use super::{Lsn, Reader, Target, malformed, tls};
-use crate::error::{Error, Result, bail};
+use crate::error::{Cause, Error, Result, bail};
 
 /// Both the copy and the stream print values under these, so one parser reads both.
 /// With `row_security` off, a policy that would hide rows from the copy is an error instead.
@@ -26,6 +27,10 @@ const SETTINGS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET Interva
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 /// PostgreSQL's own bound.
 const LONGEST_MESSAGE: usize = 1 << 30;
+const MOST_NOTIFICATIONS: usize = 256;
+/// The classes of SQLSTATE that pass with time: connection, transaction state, rollback, resources,
+/// object state, operator intervention and system error.
+const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
 
 trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
@@ -33,12 +38,20 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 pub struct Connection {
     socket: Box<dyn Socket>,
     input: BytesMut,
+    /// How long a send may take, and how long the server may be silent.
+    pub patience: Duration,
+    /// The SQLSTATE, if the last message was an error.
+    pub refusal: Option<String>,
+    /// The payloads of the latest notifications.
+    pub notifications: VecDeque<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Queries,
     Replication,
+    /// Queries, with the session's settings left to the caller.
+    Plain,
 }
 
 pub enum Streamed {
@@ -49,16 +62,30 @@ pub enum Streamed {
 }
 
 fn broken(error: io::Error) -> Error {
-    Error::invalid(format_args!("The connection to PostgreSQL failed: {error}"))
+    away(format_args!("The connection to PostgreSQL failed: {error}"))
+}
+
+/// A failure that a later attempt may not meet.
+fn away(message: impl std::fmt::Display) -> Error {
+    Error::new(Cause::Unavailable, message)
 }
 
 impl Connection {
     pub async fn open(target: &Target, mode: Mode) -> Result<Self> {
         let opened = timeout(target.timeout, async {
             let (socket, end_point) = dial(target).await?;
-            let mut connection = Self { socket, input: BytesMut::new() };
+            let mut connection = Self {
+                socket,
+                input: BytesMut::new(),
+                patience: LONGEST_SILENCE,
+                refusal: None,
+                notifications: VecDeque::new(),
+            };
             connection.sign_in(target, mode, end_point).await?;
-            connection.query(SETTINGS).await.map(|_| connection)
+            if mode != Mode::Plain {
+                connection.query(SETTINGS).await?;
+            }
+            Ok(connection)
         });
         let opened = opened.await.unwrap_or_else(|_| Err(broken(io::ErrorKind::TimedOut.into())));
         opened.map_err(|error| error.context(format_args!("Cannot connect to {}:{}", target.host, target.port)))
@@ -109,15 +136,19 @@ impl Connection {
         }
     }
 
-    async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
+    pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut out = BytesMut::new();
         write(&mut out).map_err(broken)?;
-        self.socket.write_all(&out).await.map_err(broken)?;
-        self.socket.flush().await.map_err(broken)
+        let sent = timeout(self.patience, async {
+            self.socket.write_all(&out).await?;
+            self.socket.flush().await
+        });
+        sent.await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(broken)
     }
 
     /// The next message's tag and body. Nothing is lost if this is cancelled.
-    async fn receive(&mut self) -> Result<(u8, Bytes)> {
+    pub(super) async fn receive(&mut self) -> Result<(u8, Bytes)> {
+        self.refusal = None;
         loop {
             if let Some(&[tag, a, b, c, d]) = self.input.first_chunk() {
                 let length = u32::from_be_bytes([a, b, c, d]) as usize;
@@ -127,16 +158,34 @@ impl Connection {
                 if self.input.len() > length {
                     self.input.advance(5);
                     let body = self.input.split_to(length - 4).freeze();
-                    return if tag == b'E' { Err(refusal(Reader(&body))?) } else { Ok((tag, body)) };
+                    return self.note(tag, Reader(&body)).map(|()| (tag, body));
                 }
             }
             self.input.reserve(64 << 10);
-            match timeout(LONGEST_SILENCE, self.socket.read_buf(&mut self.input)).await {
-                Ok(Ok(0)) => bail!("PostgreSQL closed the connection"),
+            match timeout(self.patience, self.socket.read_buf(&mut self.input)).await {
+                Ok(Ok(0)) => return Err(away("PostgreSQL closed the connection")),
                 Ok(read) => drop(read.map_err(broken)?),
                 Err(_) => return Err(broken(io::ErrorKind::TimedOut.into())),
             }
         }
+    }
+
+    /// Takes in the two messages that can come at any time: an error and a notification.
+    fn note(&mut self, tag: u8, mut body: Reader) -> Result<()> {
+        if tag == b'E' {
+            let (state, message) = refusal(body)?;
+            let passes = PASSING.iter().any(|class| state.starts_with(class));
+            self.refusal = Some(state);
+            return Err(if passes { away(message) } else { Error::invalid(message) });
+        }
+        if tag == b'A' {
+            let (_process, _channel, payload) = (body.number()?, body.name()?, body.name()?);
+            if self.notifications.len() == MOST_NOTIFICATIONS {
+                self.notifications.pop_front();
+            }
+            self.notifications.push_back(payload.into());
+        }
+        Ok(())
     }
 
     /// Sends a query, whose rows [`Self::row`] then gives. After an error the connection is of no more use.
@@ -223,9 +272,9 @@ impl Connection {
 async fn dial(target: &Target) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
     if target.host.starts_with('/') {
         let socket = UnixStream::connect(format!("{}/.s.PGSQL.{}", target.host, target.port)).await;
-        return Ok((Box::new(socket.map_err(Error::invalid)?), None));
+        return Ok((Box::new(socket.map_err(away)?), None));
     }
-    let mut socket = TcpStream::connect((target.host.as_str(), target.port)).await.map_err(Error::invalid)?;
+    let mut socket = TcpStream::connect((target.host.as_str(), target.port)).await.map_err(away)?;
     socket.set_nodelay(true).map_err(broken)?;
     if target.ssl_mode == SslMode::Disable {
         return Ok((Box::new(socket), None));
@@ -252,11 +301,13 @@ async fn dial(target: &Target) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
     Ok((Box::new(socket), end_point))
 }
 
-fn refusal(mut fields: Reader) -> Result<Error> {
-    let mut message = String::from("PostgreSQL says");
+/// An error's SQLSTATE and message.
+fn refusal(mut fields: Reader) -> Result<(String, String)> {
+    let (mut state, mut message) = (String::new(), String::from("PostgreSQL says"));
     loop {
         match fields.byte()? {
-            0 => return Ok(Error::invalid(message)),
+            0 => return Ok((state, message)),
+            b'C' => state = fields.name()?.into(),
             b'M' => message += &format!(": {}", fields.name()?),
             b'H' => message += &format!(" ({})", fields.name()?),
             _ => drop(fields.name()?),

@@ -1,17 +1,29 @@
-//! A small PostgreSQL client: simple queries with text values, and logical replication.
+//! A small PostgreSQL client: simple queries with text values, prepared statements with binary ones,
+//! notifications, and logical replication.
 
 mod connection;
 mod lsn;
 pub mod pgoutput;
+mod prepared;
 mod target;
 mod tls;
 
 pub use connection::{Connection, Mode, Streamed};
 pub use lsn::Lsn;
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
+pub use prepared::{array, oid, put_bytes, put_field};
 pub use target::Target;
 
 use crate::error::{Error, Result};
+
+/// What `lqrouter check` has to say of a database.
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The statements that are missing, for the database's owner to run.
+    pub sql: Vec<String>,
+}
 
 /// Takes a message apart.
 pub struct Reader<'a>(pub &'a [u8]);
@@ -33,7 +45,7 @@ impl<'a> Reader<'a> {
         self.take().map(u16::from_be_bytes)
     }
 
-    fn number(&mut self) -> Result<u32> {
+    pub fn number(&mut self) -> Result<u32> {
         self.take().map(u32::from_be_bytes)
     }
 
@@ -48,14 +60,16 @@ impl<'a> Reader<'a> {
         Ok(name.to_string_lossy())
     }
 
-    /// Text after its length, or NULL.
-    pub fn value(&mut self) -> Result<Option<&'a str>> {
+    /// Bytes after their length, or NULL.
+    pub fn bytes(&mut self) -> Result<Option<&'a [u8]>> {
         match self.number()? {
             u32::MAX => Ok(None),
-            length => {
-                let bytes = self.0.split_off(..length as usize).ok_or_else(malformed)?;
-                std::str::from_utf8(bytes).map(Some).map_err(|_| malformed())
-            }
+            length => self.0.split_off(..length as usize).map(Some).ok_or_else(malformed),
         }
+    }
+
+    /// The same as text.
+    pub fn value(&mut self) -> Result<Option<&'a str>> {
+        self.bytes()?.map(|bytes| std::str::from_utf8(bytes).map_err(|_| malformed())).transpose()
     }
 }

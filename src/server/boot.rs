@@ -12,18 +12,19 @@ use tokio::sync::watch;
 use super::listener::Listeners;
 use super::{Server, auth, metrics, migrations, parsed};
 use crate::catalog::{Class, Entry, Identity, Place};
-use crate::config::{Capture, Config, Memory};
+use crate::config::{Config, Memory};
 use crate::error::{Error, Result};
 use crate::execute::{Caller, Executor, Runner, Settings};
 use crate::follow::{self, Follower};
 use crate::health::Health;
-use crate::log::LocalLog;
+use crate::log::postgres::{PostgresLog, refuse_member};
+use crate::log::{CommitLog, LocalLog};
 use crate::pool::Pool;
 use crate::query::Source;
 use crate::query::syntax::{Command, DefineUser, Definition, Level, Presence, Removal, Role, Secret};
 use crate::router::{self, Router};
-use crate::store::{self, Rows, Store};
-use crate::value::{Limits, Object, RecordId};
+use crate::store::{Rows, Store};
+use crate::value::{Limits, Object};
 
 /// Marks the root user that the config defines, so that it goes when `root_user` is changed.
 const ROOT_COMMENT: &str = "Defined by the configuration";
@@ -55,6 +56,14 @@ impl Daemon {
         self.server.auth.reload(config)
     }
 
+    /// Returns if the node can go on only by starting again, which rebuilds its store from the cluster's log.
+    pub async fn must_rebuild(&self) {
+        match &self.server.cluster {
+            Some(log) => log.lost().await,
+            None => std::future::pending().await,
+        }
+    }
+
     /// Stops accepting, lets each connection close in its turn, and syncs the store.
     pub async fn shut_down(self) -> Result<()> {
         let server = &self.server;
@@ -75,6 +84,9 @@ impl Daemon {
 async fn close(server: &Server) -> Result<()> {
     if let Some(follower) = &server.follower {
         follower.stop().await;
+    }
+    if let Some(log) = &server.cluster {
+        log.stop().await;
     }
     server.router.stop();
     let store = server.executor.store.clone();
@@ -100,22 +112,25 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         .unwrap_or_default();
     let auth = auth::Authenticator::new(&config)?;
     let followed = follow::Settings::of(&config.follow)?;
-    let store = Store::open(store::Options {
-        path: config.storage.path.clone(),
-        sync: config.storage.sync,
-        retention: config.events.retention,
-        max_size: config.events.max_size.0,
-        on_demand: config.events.capture == Capture::OnDemand,
-        memory: memory.cache,
-    })?;
     let health = Arc::new(Health::default());
-    let executor = Arc::new(Executor::new(store.clone(), Arc::new(LocalLog::new(store.clone())), settings));
+    let (store, log, cluster): (_, Arc<dyn CommitLog>, _) = match config.cluster_settings()? {
+        Some(cluster) => {
+            let log = Arc::new(PostgresLog::join(cluster, config.store_options(), health.clone()).await?);
+            (log.store().clone(), log.clone(), Some(log))
+        }
+        None => {
+            refuse_member(&config.storage.path)?;
+            let store = Store::open(config.store_options())?;
+            (store.clone(), Arc::new(LocalLog::new(store)), None)
+        }
+    };
+    let executor = Arc::new(Executor::new(store.clone(), log, settings));
     let prepared = async {
         let owner = Caller::new(
             Identity::system(Place::ROOT, Role::Owner),
             Place::new(&config.schema.namespace, &config.schema.database),
         );
-        define_root(&executor, &owner, &config.auth.root_user, &root_password(&config)?).await?;
+        define_root(&executor, &owner, &config.auth.root_user, &root_password(&config, cluster.as_deref())?).await?;
         migrations::apply(&executor, &owner, &steps).await?;
         let options = router::Options {
             workers: config.router.workers,
@@ -131,13 +146,14 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     };
     let (router, follower) = prepared.await.inspect_err(|_| _ = store.close())?;
     Ok(Arc::new(Server {
-        metrics: metrics::Metrics::new(&executor, &router, follower.as_ref()),
+        metrics: metrics::Metrics::new(&executor, &router, follower.as_ref(), cluster.as_deref()),
         parsed: parsed::Cache::default(),
         roster: Default::default(),
         outboxes: (Arc::default(), memory.outbox_total),
         draining: watch::Sender::new(false),
         config,
         executor,
+        cluster,
         follower,
         router,
         health,
@@ -146,8 +162,8 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     }))
 }
 
-/// The configured password, or else the one that was generated at the first start.
-fn root_password(config: &Config) -> Result<String> {
+/// The configured password, or else the one that was generated at the first start: the cluster's, if this is a node.
+fn root_password(config: &Config, cluster: Option<&PostgresLog>) -> Result<String> {
     if let Some(password) = &config.auth.root_password {
         return Ok(password.0.clone());
     }
@@ -155,10 +171,12 @@ fn root_password(config: &Config) -> Result<String> {
     let failed = |error: std::io::Error| {
         Error::storage(format_args!("Cannot keep the root password in {}: {error}", file.display()))
     };
-    if let Some(kept) = std::fs::read_to_string(&file).ok().filter(|kept| !kept.trim().is_empty()) {
-        return Ok(kept.trim().into());
+    let kept = config.storage.generated_password();
+    let password =
+        cluster.map(|log| log.root_password.clone()).or(kept.clone()).unwrap_or_else(crate::password::generate);
+    if kept.as_ref() == Some(&password) {
+        return Ok(password);
     }
-    let password = format!("{}{}", RecordId::random_key(), RecordId::random_key());
     let mut kept =
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&file).map_err(failed)?;
     writeln!(kept, "{password}").and_then(|()| kept.sync_all()).map_err(failed)?;

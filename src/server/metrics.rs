@@ -7,6 +7,7 @@ use prometheus_client::registry::{Metric, Registry};
 use super::Server;
 use crate::execute::Executor;
 use crate::follow::Follower;
+use crate::log::postgres::PostgresLog;
 use crate::metrics::{Counter, Gauge};
 use crate::router::Router;
 
@@ -31,7 +32,12 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(executor: &Executor, router: &Router, follower: Option<&Follower>) -> Self {
+    pub fn new(
+        executor: &Executor,
+        router: &Router,
+        follower: Option<&Follower>,
+        cluster: Option<&PostgresLog>,
+    ) -> Self {
         let (mut own, stats) = (Self::default(), &router.stats);
         let mut registry = Registry::with_prefix("lqrouter");
         fn add(registry: &mut Registry, name: &str, help: &str, metric: &(impl Metric + Clone)) {
@@ -83,6 +89,22 @@ impl Metrics {
             add(r, "follow_copies", "Tables copied from PostgreSQL", &follow.copies);
             add(r, "follow_failures", "Times that the replication stream failed or could not start", &follow.failures);
         }
+        if let Some(log) = cluster.map(PostgresLog::instruments) {
+            add(
+                r,
+                "cluster_lag_seconds",
+                "Age of the oldest commit of the cluster that may not be applied",
+                &log.lag_seconds,
+            );
+            add(r, "cluster_groups", "Groups of transactions sent to PostgreSQL", &log.groups);
+            add(r, "cluster_resends", "Transactions sent again because their answer was lost", &log.resends);
+            add(
+                r,
+                "cluster_failures",
+                "Times that the connection to the log failed or could not be made",
+                &log.failures,
+            );
+        }
         own.registry = registry;
         own
     }
@@ -99,6 +121,7 @@ impl Server {
         metrics.events_bytes.set(store.retained_bytes() as i64);
         metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
         metrics.outbox_bytes.set(self.outboxes.0.load(Ordering::Relaxed) as i64);
+        self.cluster.iter().for_each(|log| log.measure_lag());
         metrics.ready.set(self.problem().is_none().into());
         let mut text = String::new();
         _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);

@@ -33,6 +33,7 @@ pub const VERSION: &str = concat!("surrealdb-3.2.3+lqrouter.", env!("CARGO_PKG_V
 pub struct Server {
     config: Config,
     executor: Arc<Executor>,
+    cluster: Option<Arc<crate::log::postgres::PostgresLog>>,
     follower: Option<crate::follow::Follower>,
     router: Arc<Router>,
     health: Arc<Health>,

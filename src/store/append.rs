@@ -138,7 +138,7 @@ pub(super) fn floor_note(versionstamp: Versionstamp, envelope: &Envelope) -> Vec
 }
 
 /// The spaces that no definition names after this commit, though one did before or during it.
-fn retired(before: &Catalog, after: &Catalog, changes: &Changes) -> Result<Vec<Space>> {
+pub(super) fn retired(before: &Catalog, after: &Catalog, changes: &Changes) -> Result<Vec<Space>> {
     let mut retired = Vec::new();
     for event in changes.events.iter().filter(|event| event.space == Space::CATALOG) {
         let Some(row) = &event.before else { continue };

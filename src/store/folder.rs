@@ -89,6 +89,14 @@ pub fn make<T>(path: &Path, making: Making, fill: impl FnOnce() -> Result<T>) ->
     finished.map(|()| made).map_err(|error| unusable(path, error))
 }
 
+/// Makes the database of a closed folder one that was never finished, which the next start replaces.
+pub fn erase(path: &Path) -> Result<()> {
+    let _lock = lock(path)?;
+    let erased = fs::write(path.join(super::witness::FILE), "")
+        .and_then(|()| fs::rename(path.join(FORMAT_FILE), path.join(Making::Empty.file())));
+    erased.map_err(|error| unusable(path, error))
+}
+
 pub fn unusable(path: &Path, why: impl Display) -> Error {
     Error::storage(format_args!(
         "Cannot use the data folder {}: {why}. Set `storage.path` to a folder that you can write to, with space free",

@@ -7,6 +7,7 @@ mod cli_shell;
 mod cli_support;
 mod cli_transfer;
 mod cli_watch;
+mod cluster;
 mod complete;
 mod config;
 mod config_migrations;

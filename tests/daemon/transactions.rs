@@ -11,14 +11,14 @@ async fn within(client: &mut Client, txn: &Value, query: &str) -> Vec<Value> {
     reply["result"].as_array().unwrap_or_else(|| panic!("{query}: {reply}")).clone()
 }
 
-async fn begin(client: &mut Client, query: &str) -> Value {
+pub async fn begin(client: &mut Client, query: &str) -> Value {
     let txn = client.must("begin", json!([])).await;
     let entries = within(client, &txn, query).await;
     assert!(entries.iter().all(|entry| entry["status"] == "OK"), "{query}: {entries:?}");
     txn
 }
 
-async fn conflicts(client: &mut Client, txn: &Value) -> bool {
+pub async fn conflicts(client: &mut Client, txn: &Value) -> bool {
     let error = client.call("commit", json!([txn])).await["error"].take();
     if !error.is_null() {
         assert_eq!((&error["code"], &error["details"]["kind"]), (&json!(-32009), &json!("TransactionConflict")));
@@ -26,13 +26,13 @@ async fn conflicts(client: &mut Client, txn: &Value) -> bool {
     !error.is_null()
 }
 
-const SCHEMA: &str = "
+pub const SCHEMA: &str = "
     CREATE account:1 SET n = 0;
     FOR $n IN 0..12 { CREATE type::record('doctor', $n) SET on_call = true };
     DEFINE TABLE seat; DEFINE INDEX by_room ON booking FIELDS room; DEFINE INDEX by_email ON user FIELDS email UNIQUE";
 
 /// An anomaly, a transaction that shows it if run twice at once, and what is 1 after running it any number of times in turn.
-const ANOMALIES: [(&str, &str, &str); 5] = [
+pub const ANOMALIES: [(&str, &str, &str); 5] = [
     ("phantom in a scan", "IF count(SELECT * FROM seat) = 0 { CREATE seat }", "count(SELECT * FROM seat)"),
     (
         "phantom in an index",

@@ -17,6 +17,9 @@ use crate::router::{Cursor, Pending, Reason, Subscriber};
 use crate::store::Versionstamp;
 use crate::value::Value;
 
+/// How long a request waits for this node to have what another already has.
+const CATCHING_UP: Duration = Duration::from_secs(5);
+
 impl Client {
     pub(super) fn socket(&self) -> Result<&Arc<Subscriber>> {
         self.subscriber.as_ref().ok_or_else(|| {
@@ -36,7 +39,7 @@ impl Client {
         match effect {
             Effect::Subscribe(request) => {
                 let subscriber = self.socket()?;
-                self.catch_up_with(&request.since).await;
+                self.catch_up_with(&request.since).await?;
                 let start = stands.max(store.capture()?);
                 store.reached(start).await?;
                 let mut pending = router.prepare(&request, start, subscriber, context.id)?;
@@ -55,27 +58,50 @@ impl Client {
         }
     }
 
-    /// A cursor from another sidecar may be a little ahead of this one.
-    async fn catch_up_with(&self, since: &Value) {
+    /// In a cluster, waits briefly for what the other nodes have acknowledged, so that a client that moves
+    /// here finds its user and its own writes.
+    pub(super) async fn catch_up_with_cluster(&self) {
+        if self.server.cluster.is_some() && self.server.health.problem().is_none() {
+            _ = tokio::time::timeout(CATCHING_UP, self.server.executor.catch_up()).await;
+        }
+    }
+
+    /// A cursor from another sidecar or node may be a little ahead of this one.
+    async fn catch_up_with(&self, since: &Value) -> Result<()> {
         let (cursor, store) = (since.as_text().or(since.field("cursor").as_text()), &self.server.executor.store);
-        if let (Some(follower), Some(Ok(cursor))) = (&self.server.follower, cursor.map(Cursor::parse))
+        let Some(Ok(cursor)) = cursor.map(Cursor::parse) else { return Ok(()) };
+        let is_ahead = || cursor.epoch == store.epoch() && cursor.versionstamp > store.durable().versionstamp();
+        // Only the log can tell whether it is from a history that was rewound.
+        if self.server.cluster.is_some()
+            && is_ahead()
+            && tokio::time::timeout(CATCHING_UP, self.server.executor.catch_up()).await.is_err()
+            && is_ahead()
+        {
+            return Err(Error::new(Cause::Unavailable, "This node has not yet reached that cursor. Try again"));
+        }
+        if let Some(follower) = &self.server.follower
             && cursor.sequence > store.durable().envelope().sequence
         {
             let reached = async { store.reached(follower.reached(Some(Lsn(cursor.sequence))).await).await };
-            _ = tokio::time::timeout(Duration::from_secs(5), reached).await;
+            _ = tokio::time::timeout(CATCHING_UP, reached).await;
         }
+        Ok(())
     }
 
     async fn claim_cursor(&self, request: &Request, pending: &mut Pending) -> Result<()> {
         let (server, query) = (&self.server, pending.subscription.query());
         let Some(name) = query.cursor() else { return Ok(()) };
         let ((digest, now), text) = (server.router.cursor_terms(pending)?, query.live.to_string());
-        let claimed = server.executor.transact(|draft| {
+        let mut claim = |draft: &_| {
             let position = cursors::claim(draft, &query.caller.place, name, (&text, &digest), request.id, &now)?;
             // Checked in the transaction, so that a claim that fails does not end the present consumer.
             server.router.rewind(pending, &position)
-        });
-        claimed.await.map(drop)
+        };
+        match server.executor.transact(&mut claim).await {
+            // A position that another node has just acknowledged may not have been readable here. Now it is.
+            Err(error) if *error.cause() == Cause::Truncated => server.executor.transact(claim).await.map(drop),
+            claimed => claimed.map(drop),
+        }
     }
 
     async fn kill(&self, id: Uuid, at: Versionstamp, context: &mut Context<'_>) -> Result<()> {
@@ -145,7 +171,7 @@ impl Client {
         self.check_standing(&context.session.caller)?;
         let waited = async {
             let versionstamp = match (&position, &self.server.follower) {
-                (Value::None | Value::Null, None) => store.durable().versionstamp(),
+                (Value::None | Value::Null, None) => self.server.executor.catch_up().await?,
                 (Value::None | Value::Null, Some(follower)) => {
                     follower.reached(None).await.max(store.durable().versionstamp())
                 }

@@ -78,12 +78,14 @@ impl Client {
     }
 
     pub async fn sign_in(&self, session: Option<Uuid>, credentials: &Object, is_new: bool) -> Result<Value> {
+        self.catch_up_with_cluster().await;
         let granted = self.server.auth.sign_in(&self.server.executor, credentials, is_new, &self.peer).await?;
         let token = granted.token.clone().into();
         self.assume(session, granted).await.map(|()| token)
     }
 
     pub async fn authenticate(&self, session: Option<Uuid>, token: &str) -> Result<()> {
+        self.catch_up_with_cluster().await;
         self.assume(session, self.server.auth.authenticate(&self.server.executor, token, &self.peer).await?).await
     }
 

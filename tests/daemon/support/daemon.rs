@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::postgres::Database;
 use super::{Client, JWT_KEY, PASSWORD, eventually, token};
+
+const CLUSTER_URL: &str = "cluster_url";
 
 /// Killed when dropped. Its log is printed if the test fails.
 pub struct Daemon {
@@ -40,8 +43,11 @@ impl Daemon {
         daemon
     }
 
-    /// Runs on whatever the folder holds.
+    /// Runs on whatever the folder holds. With `TEST_LOG=postgres` it is the only node of a new cluster.
     pub async fn in_folder(folder: TempDir) -> Self {
+        if std::env::var("TEST_LOG").is_ok_and(|log| log == "postgres") {
+            fs::write(folder.path().join(CLUSTER_URL), Database::new("").for_log().url()).unwrap();
+        }
         let mut daemon =
             Self { child: spawn(folder.path(), Self::command(folder.path())), folder, address: String::new() };
         assert!(daemon.listens().await, "the daemon exited");
@@ -56,6 +62,9 @@ impl Daemon {
             .env("LQROUTER_SERVER__LISTEN", "127.0.0.1:0")
             .env("LQROUTER_AUTH__ROOT_PASSWORD", PASSWORD)
             .stdin(Stdio::null());
+        if folder.join(CLUSTER_URL).exists() {
+            command.env("LQROUTER_CLUSTER__URL_FILE", CLUSTER_URL);
+        }
         command
     }
 

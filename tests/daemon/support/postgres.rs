@@ -117,6 +117,12 @@ impl Database {
         SHARED.database(schema)
     }
 
+    /// Lets its role keep a cluster's log here.
+    pub fn for_log(self) -> Self {
+        self.run(&format!("GRANT CREATE ON DATABASE {0} TO {0}", self.name));
+        self
+    }
+
     pub fn psql(&self) -> Command {
         let mut psql = self.cluster.command("psql");
         psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-d", &self.name]);

@@ -1,0 +1,76 @@
+//! The cluster's side of `lqrouter check`. It changes nothing.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::schema::{self, Cluster};
+use super::{Settings, join};
+use crate::error::Result;
+use crate::postgres::{Findings, identifier};
+use crate::store::Owner;
+
+/// Cursors are refused from 5 seconds on.
+const MOST_SKEW: f64 = 2.0;
+
+#[derive(Deserialize)]
+struct Survey {
+    role: String,
+    /// `None` if there is no schema `lq`.
+    may_use_schema: Option<bool>,
+    may_create_schema: bool,
+    syncs: bool,
+    vacuums: bool,
+    has_unawaited_standby: bool,
+    now: f64,
+}
+
+const SURVEY: &str = "SELECT to_json(survey) FROM (SELECT current_user AS role,
+    (SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
+       FROM pg_namespace WHERE nspname = 'lq') AS may_use_schema,
+    has_database_privilege(current_database(), 'CREATE') AS may_create_schema,
+    current_setting('fsync')::bool AS syncs, current_setting('autovacuum')::bool AS vacuums,
+    EXISTS (SELECT FROM pg_stat_replication) AND (current_setting('synchronous_standby_names') = ''
+        OR current_setting('synchronous_commit') = 'local') AS has_unawaited_standby,
+    extract(epoch FROM clock_timestamp()) AS now) survey";
+
+/// `folder` is the node's data folder.
+pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
+    let mut connection = schema::connect(&settings.target).await?;
+    let clock = || jiff::Timestamp::now().as_duration().as_secs_f64();
+    let (before, survey, after) = (clock(), connection.json::<Survey>(SURVEY).await?, clock());
+    let (mut findings, role) = (Findings::default(), identifier(&survey.role));
+    match survey.may_use_schema {
+        None if !survey.may_create_schema => {
+            findings.problems.push("There is no schema lq, and the role may not create it".into());
+            findings.sql.push(format!("CREATE SCHEMA lq AUTHORIZATION {role};"));
+        }
+        Some(false) => {
+            findings.problems.push("The role may not use the schema lq. All nodes must use one role".into());
+            findings.sql.push(format!("ALTER SCHEMA lq OWNER TO {role};"));
+        }
+        _ => {
+            let joinable = async {
+                let exists = schema::version(&mut connection).await? > 0;
+                let id = if exists { Some(Cluster::read(&mut connection).await?.id) } else { None };
+                join::check_owner(folder, &Owner::of(folder)?, id.as_deref())
+            };
+            findings.problems.extend(joinable.await.err().map(|error| error.to_string()));
+        }
+    }
+    connection.close().await;
+    let warnings = [
+        (!survey.syncs, "`fsync` is off, so a crash of PostgreSQL's machine can lose acknowledged writes"),
+        (!survey.vacuums, "`autovacuum` is off, so the space of the trimmed log is never used again"),
+        (
+            survey.has_unawaited_standby,
+            "Commits wait for no standby, so a failover can lose acknowledged writes. Set `synchronous_standby_names`",
+        ),
+        (
+            !(before - MOST_SKEW..after + MOST_SKEW).contains(&survey.now),
+            "This machine's clock and PostgreSQL's differ by more than 2s. From 5s on, cursors cannot resume: run NTP on both",
+        ),
+    ];
+    findings.warnings.extend(warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()));
+    Ok(findings)
+}

@@ -1,0 +1,305 @@
+//! The one connection over which a node writes to the log and reads it, and the only writer of its store.
+//!
+//! One group is in flight at a time. Its members are first checked against the store, exactly, so
+//! PostgreSQL checks them only against what the node has not yet seen. A member whose answer was lost is
+//! sent again just as it was, and PostgreSQL then gives the first answer.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ahash::AHashSet;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, sleep_until, timeout_at};
+
+use super::proposal::Proposal;
+use super::tail::{self, Position};
+use super::{RETRY_PAUSES, Shared, format, schema, unavailable, unknown};
+use crate::error::{Error, Result};
+use crate::log::conflict;
+use crate::postgres::{Connection, Reader, array};
+use crate::store::{Changes, Transaction, Versionstamp};
+
+/// The answers must fit PostgreSQL's send buffer, so that it commits even if this node stops reading.
+const MOST_MEMBERS: usize = 256;
+/// A group ends with the member that takes it past this.
+const GROUP_BYTES: usize = 4 << 20;
+/// How often a member is sent again when PostgreSQL saw a conflict and the exact check sees none.
+const MOST_REFUSALS: usize = 4;
+const LOCK_TIMEOUT: &str = "55P03";
+
+const STATEMENTS: [(&str, &str); 3] = [
+    ("commit", "SELECT answer.* FROM unnest($1::lq.txn[]) t, lq.commit(t) answer"),
+    // Apart from the commit: inside it, this would hold a lock of the whole server through the flush.
+    ("announce", "SELECT pg_notify('lqrouter', max(vs)::text) FROM lq.log"),
+    ("plead", "SELECT pg_notify('lqrouter', $1)"),
+];
+
+/// A node that stops between a statement and its Sync keeps the lock, and none of PostgreSQL's timeouts ends that.
+const END_FROZEN_HOLDER: &str = "SELECT pid, pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = ('lq.log'::regclass::oid, 0, 2)
+      AND datname = current_database() AND wait_event_type = 'Client' AND xact_start < clock_timestamp() - interval '2s'";
+
+pub struct Submission {
+    pub transaction: Transaction,
+    pub proposal: Proposal,
+    /// What it was last sent on.
+    base: Position,
+    refusals: usize,
+    stage: Arc<Mutex<Stage>>,
+    reply: oneshot::Sender<Result<Versionstamp>>,
+}
+
+/// The caller's end of a submission.
+pub struct Receipt {
+    stage: Arc<Mutex<Stage>>,
+    reply: oneshot::Receiver<Result<Versionstamp>>,
+}
+
+#[derive(Default)]
+struct Stage {
+    /// How many times it was sent with no word that it failed. While there are any, it may be committed.
+    in_doubt: usize,
+    /// Its caller has been told how it stands, so it is sent no more.
+    is_abandoned: bool,
+}
+
+impl Submission {
+    pub fn of(transaction: Transaction) -> Result<(Self, Receipt)> {
+        let (proposal, stage, (reply, replied)) = (Proposal::of(&transaction)?, Arc::default(), oneshot::channel());
+        let receipt = Receipt { stage: Arc::clone(&stage), reply: replied };
+        Ok((Self { transaction, proposal, base: Position::default(), refusals: 0, stage, reply }, receipt))
+    }
+
+    fn answer(self, answer: Result<Versionstamp>) {
+        _ = self.reply.send(answer);
+    }
+}
+
+impl Receipt {
+    /// The answer or, if none comes in time, whether the transaction may be committed all the same.
+    pub async fn answer(self, deadline: Instant) -> Result<Result<Versionstamp>, bool> {
+        if let Ok(Ok(answer)) = timeout_at(deadline.into(), self.reply).await {
+            return Ok(answer);
+        }
+        let mut stage = self.stage.lock();
+        stage.is_abandoned = true;
+        Err(stage.in_doubt > 0)
+    }
+}
+
+pub struct Committer<'a> {
+    shared: &'a Shared,
+    queue: mpsc::Receiver<Submission>,
+    /// Taken from the queue, and not yet sent or to be sent again.
+    waiting: VecDeque<Submission>,
+    /// Sent, and not yet answered.
+    group: VecDeque<Submission>,
+}
+
+impl<'a> Committer<'a> {
+    pub fn new(shared: &'a Shared, queue: mpsc::Receiver<Submission>) -> Self {
+        Self { shared, queue, waiting: VecDeque::new(), group: VecDeque::new() }
+    }
+
+    /// Ends only if the log no longer continues the store.
+    pub async fn run(mut self) {
+        let [mut pause, longest] = RETRY_PAUSES;
+        loop {
+            let Err(error) = self.session().await;
+            let (is_lost, was_working) = (tail::is_lost(&error), self.shared.progress.borrow().trouble.is_none());
+            self.shared.report(error);
+            if is_lost {
+                return;
+            }
+            self.group.append(&mut self.waiting);
+            std::mem::swap(&mut self.group, &mut self.waiting);
+            pause = if was_working { RETRY_PAUSES[0] } else { (pause * 2).min(longest) };
+            sleep(pause).await;
+        }
+    }
+
+    async fn session(&mut self) -> Result<std::convert::Infallible> {
+        let Shared { settings, store, precedence, hurry, progress, .. } = self.shared;
+        store.health()?;
+        let mut connection = schema::connect(&settings.target).await?;
+        connection.patience = settings.timeout;
+        schema::version(&mut connection).await?;
+        let txn_type = connection.json("LISTEN lqrouter; SELECT 'lq.txn'::regtype::oid").await?;
+        tail::prepare(&mut connection).await?;
+        for (name, sql) in STATEMENTS {
+            connection.prepare(name, sql).await?;
+        }
+        self.poll(&mut connection).await?;
+        loop {
+            let mut announced = 0;
+            for payload in connection.notifications.drain(..) {
+                match payload.parse() {
+                    Ok(versionstamp) => announced = Versionstamp::max(announced, versionstamp),
+                    Err(_) => precedence.hear(&payload),
+                }
+            }
+            if let Some(plea) = precedence.take_unsent() {
+                connection.call(&[("plead", &[plea.as_bytes()])]).await?;
+                finish_notifying(&mut connection).await?;
+            }
+            self.admit();
+            if !self.group.is_empty() {
+                self.commit(&mut connection, txn_type).await?;
+            } else if announced > store.tip().versionstamp() {
+                self.poll(&mut connection).await?;
+            } else if self.waiting.is_empty() {
+                let due = progress.borrow().fresh + settings.poll();
+                tokio::select! {
+                    Some(submission) = self.queue.recv() => self.waiting.push_back(submission),
+                    notified = connection.notified() => notified?,
+                    () = hurry.notified() => self.poll(&mut connection).await?,
+                    () = sleep_until(due.into()) => self.poll(&mut connection).await?,
+                }
+            }
+        }
+    }
+
+    async fn poll(&self, connection: &mut Connection) -> Result<()> {
+        tail::catch_up(connection, &self.shared.store, None).await.map(|fresh| self.shared.advance(fresh))
+    }
+
+    /// Forms the next group, and answers those that conflict with what the store has.
+    fn admit(&mut self) {
+        let Shared { store, instruments, .. } = self.shared;
+        let (tip, mut bytes, mut touched, mut later) = (Position::of(store), 0, AHashSet::new(), VecDeque::new());
+        for _ in 0..MOST_MEMBERS {
+            let Some(mut member) = self.waiting.pop_front().or_else(|| self.queue.try_recv().ok()) else { break };
+            if member.stage.lock().in_doubt > 0 {
+                instruments.resends.inc();
+            } else {
+                let Transaction { base, reads, .. } = &member.transaction;
+                match store.conflicts(base.versionstamp(), reads) {
+                    Ok(false) if member.refusals <= MOST_REFUSALS => member.base = tip,
+                    verdict => {
+                        member.answer(verdict.and(Err(conflict())));
+                        continue;
+                    }
+                }
+                // PostgreSQL would only refuse it.
+                if member.proposal.read_keys.iter().any(|key| touched.contains(key)) {
+                    later.push_back(member);
+                    continue;
+                }
+            }
+            {
+                let mut stage = member.stage.lock();
+                if stage.is_abandoned || member.reply.is_closed() {
+                    continue;
+                }
+                stage.in_doubt += 1;
+            }
+            touched.extend(member.proposal.touched.iter().cloned());
+            bytes += member.proposal.size();
+            self.group.push_back(member);
+            if bytes >= GROUP_BYTES {
+                break;
+            }
+        }
+        later.append(&mut self.waiting);
+        self.waiting = later;
+    }
+
+    /// Sends the group, and brings the store up to it. After an error, what is left of the group is in doubt.
+    async fn commit(&mut self, connection: &mut Connection, txn_type: u32) -> Result<()> {
+        let (Shared { settings, store, instruments, .. }, started) = (self.shared, Instant::now());
+        let members = array(txn_type, self.group.iter().map(|member| member.proposal.on(member.base)));
+        instruments.groups.inc();
+        connection.patience = settings.patience(members.len());
+        connection.call(&[("commit", &[&members]), ("announce", &[])]).await?;
+        drop(members);
+        let answers = match answers(connection).await {
+            Err(error) if connection.refusal.is_some() => return self.roll_back(connection, error).await,
+            answers => answers?,
+        };
+        finish_notifying(connection).await?;
+        connection.patience = settings.timeout;
+        if answers.len() != self.group.len() {
+            return Err(format::damaged());
+        }
+        let mut is_current = true;
+        for (versionstamp, time) in answers {
+            let tip = store.tip().versionstamp();
+            if versionstamp > tip as i64 + 1 {
+                tail::catch_up(connection, store, Some(versionstamp as Versionstamp - 1)).await?;
+            }
+            let Some(mut member) = self.group.pop_front() else { break };
+            let was_resent = member.stage.lock().in_doubt > 1;
+            is_current &= versionstamp > 0 && !was_resent;
+            match versionstamp {
+                0 => {
+                    member.stage.lock().in_doubt = 0;
+                    member.refusals += 1;
+                    self.waiting.push_back(member);
+                }
+                ..0 => {
+                    let why = "the log was trimmed or rewound meanwhile";
+                    member.answer(Err(if was_resent { unknown(why) } else { unavailable(why) }));
+                }
+                _ => {
+                    let versionstamp = versionstamp as Versionstamp;
+                    if versionstamp == store.tip().versionstamp() + 1 {
+                        store
+                            .append(Changes { time: Some(time), ..std::mem::take(&mut member.transaction.changes) })?;
+                    } else if versionstamp > store.tip().versionstamp() {
+                        return Err(format::damaged());
+                    }
+                    member.answer(Ok(versionstamp));
+                }
+            }
+        }
+        if !is_current {
+            return self.poll(connection).await;
+        }
+        self.shared.advance(started);
+        Ok(())
+    }
+
+    /// PostgreSQL refused the whole group. If it had only waited too long for the lock, the group goes again.
+    async fn roll_back(&mut self, connection: &mut Connection, error: Error) -> Result<()> {
+        let is_lock_timeout = connection.refusal.as_deref() == Some(LOCK_TIMEOUT);
+        // A session that was ended may have committed first.
+        connection.finish().await.map_err(|_| error.clone())?;
+        while let Some(member) = self.group.pop_back() {
+            member.stage.lock().in_doubt -= 1;
+            if is_lock_timeout || member.stage.lock().in_doubt > 0 {
+                self.waiting.push_front(member);
+            } else {
+                member.answer(Err(unavailable(&error)));
+            }
+        }
+        if !is_lock_timeout {
+            return Err(error);
+        }
+        finish_notifying(connection).await?;
+        connection.patience = self.shared.settings.timeout;
+        if let Some(pid) = connection.query(END_FROZEN_HOLDER).await?.first() {
+            tracing::warn!(pid, "ended a session that held the log's lock and had gone silent");
+        }
+        self.poll(connection).await
+    }
+}
+
+/// The versionstamp and time of each member. Rows come before the commit, so only their end makes them true.
+async fn answers(connection: &mut Connection) -> Result<Vec<(i64, i64)>> {
+    let mut answers = Vec::new();
+    while let Some(row) = connection.row().await? {
+        let mut row = Reader(&row);
+        answers.push((row.integer()?, row.integer()?));
+    }
+    Ok(answers)
+}
+
+/// A notification may be refused, as when PostgreSQL's queue of them is full. The others poll anyway.
+async fn finish_notifying(connection: &mut Connection) -> Result<()> {
+    match connection.finish().await {
+        Err(error) if connection.refusal.is_some() => connection.finish().await.map_err(|_| error),
+        finished => finished,
+    }
+}

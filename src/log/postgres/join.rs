@@ -1,0 +1,164 @@
+//! Starts a node: sees that its folder is this cluster's, and brings its store up to the log's end,
+//! from a snapshot if the log does not continue it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::schema::{self, Cluster};
+use super::tail::{self, Position};
+use super::{RETRY_PAUSES, Settings, format};
+use crate::error::{Cause, Result, bail};
+use crate::postgres::{Connection, Reader};
+use crate::store::{Key, Options, Owner, Store, layout};
+
+/// A note that the store is whole. One that lacks it is new, or was stopped while it was filled.
+pub const WHOLE: &str = "replica";
+const BATCH: usize = 1 << 20;
+
+/// A single node that wrote to a cluster's folder would have its commits taken for a rewound log, and dropped.
+pub fn refuse_member(path: &Path) -> Result<()> {
+    if let Owner::Cluster(_) = Owner::of(path)? {
+        bail!(
+            "The data folder {} belongs to a cluster. Set `cluster.url` or, to run it alone from now on, delete the file CLUSTER in it",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
+/// Whether a node of the cluster `id`, or of one that is yet to be founded, may use the folder.
+pub fn check_owner(path: &Path, owner: &Owner, id: Option<&str>) -> Result<()> {
+    let path = path.display();
+    match (owner, id) {
+        (Owner::Nobody, _) => Ok(()),
+        (Owner::SingleNode, _) => bail!(
+            "The data folder {path} holds a single node's data. Move that into an empty cluster with `lqrouter cluster import`, or set `storage.path` to an empty folder"
+        ),
+        (Owner::Cluster(own), Some(id)) if own == id => Ok(()),
+        (Owner::Cluster(_), Some(_)) => bail!(
+            "The data folder {path} belongs to another cluster than the one at `cluster.url`. Correct the URL, or set `storage.path` to an empty folder"
+        ),
+        (Owner::Cluster(_), None) => bail!(
+            "The data folder {path} belongs to a cluster, but there is none at `cluster.url`. Correct the URL or, if that cluster is lost, make a new one from this folder with `lqrouter cluster import`"
+        ),
+    }
+}
+
+pub async fn join(settings: &Settings, options: Options) -> Result<(Arc<Store>, Cluster)> {
+    // What a crash takes from the store, the log still has.
+    let options = Options { sync: false, ..options };
+    let ([mut pause, longest], mut known) = (RETRY_PAUSES, None);
+    loop {
+        match attempt(settings, &options).await {
+            Err(error) if *error.cause() == Cause::Unavailable || tail::is_lost(&error) => {
+                if known.as_ref() != Some(&error) {
+                    tracing::warn!(%error, "cannot join the cluster yet, and will keep trying");
+                }
+                known = Some(error);
+            }
+            joined => return joined,
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(longest);
+    }
+}
+
+async fn attempt(settings: &Settings, options: &Options) -> Result<(Arc<Store>, Cluster)> {
+    let (path, owner) = (&options.path, Owner::of(&options.path)?);
+    if owner == Owner::SingleNode {
+        check_owner(path, &owner, None)?;
+    }
+    let mut connection = schema::connect(&settings.target).await?;
+    let version = schema::version(&mut connection).await?;
+    let found = if version == 0 { None } else { Some(Cluster::read(&mut connection).await?.id) };
+    check_owner(path, &owner, found.as_deref())?;
+    if version < schema::VERSION {
+        schema::bring_up_to_date(&mut connection).await?;
+    }
+    let cluster = Cluster::read(&mut connection).await?;
+    if owner == Owner::Nobody {
+        Owner::enrol(path, &cluster.id)?;
+    }
+    tail::prepare(&mut connection).await?;
+
+    let mut store = Store::open(options.clone())?;
+    let continues = async {
+        let is_whole = store.note(WHOLE)?.is_some();
+        match is_whole.then_some(tail::catch_up(&mut connection, &store, None)) {
+            Some(caught_up) => caught_up
+                .await
+                .map(|_| true)
+                .or_else(|error| if tail::is_lost(&error) { Ok(false) } else { Err(error) }),
+            None => Ok(false),
+        }
+    };
+    if !continues.await.inspect_err(|_| _ = store.close())? {
+        if owner != Owner::Nobody {
+            tracing::warn!(
+                versionstamp = store.tip().versionstamp(),
+                "the log does not continue this node's data; rebuilding it"
+            );
+            store = store.erased()?;
+        }
+        let start = fill(&mut connection, &store, options).await.inspect_err(|_| _ = store.close())?;
+        store = store.starting_at(start.versionstamp, start.time)?;
+        replay(&mut connection, &store).await.inspect_err(|_| _ = store.close())?;
+        tracing::info!(from = start.versionstamp, to = store.tip().versionstamp(), "joined from a snapshot");
+    }
+    store.adopt_epoch(cluster.epoch as u64).inspect_err(|_| _ = store.close())?;
+    connection.close().await;
+    Ok((store, cluster))
+}
+
+/// Opens a snapshot, and fills the store with the state at the earliest commit that it would keep events
+/// from: the records, with the later commits undone. Replaying those lets any cursor resume here at once.
+async fn fill(connection: &mut Connection, store: &Store, options: &Options) -> Result<Position> {
+    connection.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let sql = format!(
+        "SELECT json_build_array(vs, time, ARRAY(SELECT space FROM lq.retired WHERE retired.vs <= log.vs ORDER BY space))
+        FROM lq.log WHERE vs = (
+            SELECT coalesce(max(vs) FILTER (WHERE time < (SELECT lq.now()) - {} OR total < last - {}), min(vs))
+            FROM lq.log, (SELECT total AS last FROM lq.log ORDER BY vs DESC LIMIT 1) head)",
+        options.retention.as_nanos(),
+        options.max_size.min(1 << 62)
+    );
+    let (versionstamp, time, retired): (u64, i64, Vec<u64>) = connection.json(&sql).await?;
+
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut put = |key: Key, value: Option<Vec<u8>>| {
+        bytes += 64 + key.len() + value.as_ref().map_or(0, Vec::len);
+        batch.push((key, value));
+        if bytes < BATCH {
+            return Ok(());
+        }
+        bytes = 0;
+        store.fill(&std::mem::take(&mut batch))
+    };
+    start(connection, "SELECT key, doc FROM lq.record").await?;
+    while let Some(row) = connection.row().await? {
+        let mut row = Reader(&row);
+        let (key, value) = format::record(row.bytes()?.unwrap_or_default(), row.bytes()?.unwrap_or_default())?;
+        if retired.binary_search(&layout::space_of(&key).0).is_err() {
+            put(key, Some(value))?;
+        }
+    }
+    start(connection, &format!("SELECT entry FROM lq.log WHERE vs > {versionstamp} ORDER BY vs DESC")).await?;
+    while let Some(row) = connection.row().await? {
+        let (writes, _) = format::writes(Reader(&row).bytes()?.unwrap_or_default())?;
+        writes.into_iter().try_for_each(|write| put(write.key, write.before))?;
+    }
+    store.fill(&batch).map(|()| Position { versionstamp, time })
+}
+
+async fn start(connection: &mut Connection, sql: &str) -> Result<()> {
+    connection.prepare("", sql).await?;
+    connection.call(&[("", &[])]).await
+}
+
+/// Applies the commits in the snapshot, where no trimming reaches them, and then the later ones.
+async fn replay(connection: &mut Connection, store: &Store) -> Result<()> {
+    store.set_note(WHOLE, Some(&[]))?;
+    tail::catch_up(connection, store, None).await?;
+    connection.query("COMMIT").await?;
+    tail::catch_up(connection, store, None).await.map(drop)
+}

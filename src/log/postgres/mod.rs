@@ -1,0 +1,244 @@
+//! The log of a cluster. PostgreSQL orders, checks and keeps the commits, and every node applies all of
+//! them to its own store. There is no leader.
+//!
+//! A transaction becomes a `proposal`. The `committer`, on a thread of its own, sends proposals in groups
+//! and applies the `tail` of the log. A node starts by `join`. The SQL is in `migrations/postgres`, which
+//! `schema` applies, and the bytes that it holds are in `format`.
+
+mod check;
+mod committer;
+mod format;
+mod import;
+mod join;
+mod precedence;
+mod proposal;
+mod schema;
+mod tail;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+pub use check::check;
+use committer::{Committer, Submission};
+pub use import::import;
+pub use join::refuse_member;
+use precedence::Precedence;
+use tokio::sync::{Notify, mpsc, watch};
+
+use super::CommitLog;
+use crate::error::{Cause, Error, Result};
+use crate::health::Health;
+use crate::metrics::{Counter, Gauge};
+use crate::postgres::Target;
+use crate::store::{self, Store, Transaction, Versionstamp};
+
+/// Transactions that wait for the committer. More wait in their callers.
+const QUEUE: usize = 1024;
+const MOST_ATTEMPTS: usize = 32;
+/// Between attempts to reach PostgreSQL: at first, and at most.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+
+#[derive(Clone)]
+pub struct Settings {
+    pub target: Target,
+    pub max_lag: Duration,
+    pub timeout: Duration,
+    pub retention: Duration,
+    pub max_size: u64,
+}
+
+pub struct PostgresLog {
+    shared: Arc<Shared>,
+    queue: mpsc::Sender<Submission>,
+    /// The thread holds the receiver for as long as it runs.
+    stop: watch::Sender<bool>,
+    /// Generated once for the cluster, for nodes whose config has none.
+    pub root_password: String,
+}
+
+#[derive(Default)]
+pub struct Instruments {
+    pub lag_seconds: Gauge<f64, AtomicU64>,
+    pub groups: Counter,
+    pub resends: Counter,
+    pub failures: Counter,
+}
+
+struct Shared {
+    store: Arc<Store>,
+    settings: Settings,
+    health: Arc<Health>,
+    progress: watch::Sender<Progress>,
+    /// Asks for a look at the log now.
+    hurry: Notify,
+    precedence: Precedence,
+    instruments: Instruments,
+}
+
+struct Progress {
+    /// The store has everything that was committed by this time.
+    fresh: Instant,
+    /// Why the log cannot be used now.
+    trouble: Option<Error>,
+}
+
+impl Settings {
+    /// Between two looks at the log, in case a writer died before it could say that it had written.
+    fn poll(&self) -> Duration {
+        (self.max_lag / 4).min(self.timeout / 2).min(Duration::from_secs(1))
+    }
+
+    /// How long PostgreSQL may take over this many bytes: a second more for each MiB.
+    fn patience(&self, bytes: usize) -> Duration {
+        self.timeout + Duration::from_secs(bytes as u64 >> 20)
+    }
+}
+
+impl PostgresLog {
+    /// Opens the store, and returns once it has caught up. Waits for PostgreSQL if that is away. It blocks.
+    pub async fn join(settings: Settings, options: store::Options, health: Arc<Health>) -> Result<Self> {
+        let (store, cluster) = join::join(&settings, options).await?;
+        let shared = Arc::new(Shared {
+            progress: watch::Sender::new(Progress { fresh: Instant::now(), trouble: None }),
+            hurry: Notify::new(),
+            precedence: Precedence::default(),
+            instruments: Instruments::default(),
+            store,
+            settings,
+            health,
+        });
+        shared.advance(Instant::now());
+        let ((queue, submissions), (stop, mut stopped)) = (mpsc::channel(QUEUE), watch::channel(false));
+        let own = shared.clone();
+        let started = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
+            std::thread::Builder::new().name("cluster".into()).stack_size(crate::pool::STACK).spawn(move || {
+                runtime.block_on(async {
+                    tokio::select! {
+                        () = Committer::new(&own, submissions).run() => {}
+                        () = tail::keep_trimming(&own.settings) => {}
+                        _ = stopped.changed() => {}
+                    }
+                });
+                runtime.shutdown_background();
+            })
+        });
+        started.map_err(Error::invalid).inspect_err(|_| _ = shared.store.close())?;
+        Ok(Self { shared, queue, stop, root_password: cluster.root_password })
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.shared.store
+    }
+
+    /// Returns if the log no longer continues the store's last commit. Only a new [`Self::join`] mends that.
+    pub async fn lost(&self) {
+        let is_lost = |progress: &Progress| progress.trouble.as_ref().is_some_and(tail::is_lost);
+        _ = self.shared.progress.subscribe().wait_for(is_lost).await;
+    }
+
+    pub async fn stop(&self) {
+        self.stop.send_replace(true);
+        self.stop.closed().await;
+    }
+
+    pub fn instruments(&self) -> &Instruments {
+        &self.shared.instruments
+    }
+
+    pub fn measure_lag(&self) {
+        let Shared { progress, settings, instruments, .. } = &*self.shared;
+        instruments.lag_seconds.set(progress.borrow().fresh.elapsed().saturating_sub(settings.poll()).as_secs_f64());
+    }
+}
+
+#[async_trait]
+impl CommitLog for PostgresLog {
+    async fn commit(&self, transaction: Transaction, conflicts: usize) -> Result<Versionstamp> {
+        let (submission, receipt) = Submission::of(transaction)?;
+        let Shared { progress, settings, precedence, hurry, .. } = &*self.shared;
+        // A write waits out a short absence, but not each write anew.
+        let since = {
+            let progress = progress.borrow();
+            if progress.trouble.is_some() { progress.fresh } else { Instant::now() }
+        };
+        let deadline = since + settings.patience(submission.proposal.size());
+        let plea = precedence.plea(&submission.proposal, conflicts);
+        let queued = async {
+            precedence.give_way(&submission.transaction, conflicts).await;
+            _ = self.queue.send(submission).await;
+        };
+        if Instant::now() < deadline {
+            _ = tokio::time::timeout_at(deadline.into(), queued).await;
+        }
+        let answer = receipt.answer(deadline).await.unwrap_or_else(|is_in_doubt| {
+            let why = progress.borrow().trouble.as_ref().map(Error::to_string);
+            let why = why.unwrap_or_else(|| "no answer came within `cluster.timeout`".into());
+            Err(if is_in_doubt { unknown(why) } else { unavailable(why) })
+        });
+        if let (Err(error), Some(plea)) = (&answer, plea)
+            && *error.cause() == Cause::Conflict
+        {
+            precedence.plead(plea);
+            hurry.notify_one();
+        }
+        answer
+    }
+
+    async fn latest(&self) -> Versionstamp {
+        let (mut progress, asked) = (self.shared.progress.subscribe(), Instant::now());
+        self.shared.hurry.notify_one();
+        _ = progress.wait_for(|progress| progress.fresh > asked).await;
+        self.shared.store.tip().versionstamp()
+    }
+
+    fn most_attempts(&self) -> usize {
+        MOST_ATTEMPTS
+    }
+}
+
+impl Shared {
+    fn advance(&self, fresh: Instant) {
+        // Before anyone who waits is woken, so that they are not then refused.
+        self.health.vouch_until(fresh + self.settings.poll() + self.settings.max_lag);
+        self.progress.send_modify(|progress| {
+            progress.fresh = fresh;
+            if progress.trouble.take().is_some() {
+                tracing::info!("the cluster's log is back");
+                self.health.report(None);
+            }
+        });
+    }
+
+    /// Keeps the error for writers and `/ready`, and logs it unless it is known.
+    fn report(&self, error: Error) {
+        self.instruments.failures.inc();
+        self.health.report(Some(format!("the cluster's log cannot be used: {error}")));
+        if tail::is_lost(&error) {
+            self.health.set_stale(true);
+        }
+        self.progress.send_modify(|progress| {
+            if progress.trouble.as_ref() != Some(&error) {
+                tracing::error!(%error, "the cluster's log cannot be used");
+            }
+            progress.trouble = Some(error);
+        });
+    }
+}
+
+fn unavailable(why: impl std::fmt::Display) -> Error {
+    Error::new(
+        Cause::Unavailable,
+        format_args!("The cluster's log in PostgreSQL cannot be written to ({why}). Nothing was written: try again"),
+    )
+}
+
+fn unknown(why: impl std::fmt::Display) -> Error {
+    Error::new(
+        Cause::OutcomeUnknown,
+        format_args!(
+            "The outcome is unknown: this write was sent to PostgreSQL, and may or may not be committed ({why}). Read before you repeat it"
+        ),
+    )
+}

@@ -1,0 +1,113 @@
+//! Connects to the log's database, and brings the schema `lq` there up to this release.
+
+use serde::Deserialize;
+
+use super::tail::Position;
+use crate::error::{Cause, Error, Result, bail};
+use crate::postgres::{Connection, Mode, Target, literal};
+
+/// The version of the schema is how many of these have been applied.
+const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/postgres/0001_log.sql")];
+pub const VERSION: usize = MIGRATIONS.len();
+
+/// A commit must be on disk before others see it, but a server that waits for its standbys still does.
+/// The log starts with one row, so the planner would take it for a small table.
+/// The timeouts free what a vanished node held.
+const SETTINGS: &str = "SET search_path = pg_catalog; SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
+    SET lock_timeout = '1s'; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '60s';
+    SET tcp_keepalives_idle = 30; SET tcp_user_timeout = '60s'";
+/// The key is "lqrouter" in ASCII.
+const LOCK: &str = "SELECT pg_advisory_xact_lock(x'6c71726f75746572'::bigint)";
+
+/// What is the same on every node, outside every commit.
+#[derive(Deserialize)]
+pub struct Cluster {
+    pub id: String,
+    pub epoch: i64,
+    pub root_password: String,
+}
+
+impl Cluster {
+    pub fn generate() -> Self {
+        Self { id: uuid::Uuid::new_v4().to_string(), epoch: rand::random(), root_password: crate::password::generate() }
+    }
+
+    pub async fn read(connection: &mut Connection) -> Result<Self> {
+        connection.json("SELECT to_json(cluster) FROM lq.cluster").await
+    }
+}
+
+pub async fn connect(target: &Target) -> Result<Connection> {
+    let mut connection = Connection::open(target, Mode::Plain).await?;
+    if connection.json::<u32>("SHOW server_version_num").await? < 150_000 {
+        bail!("This PostgreSQL is older than version 15, which is not supported");
+    }
+    // A standby that lags would pass for a rewound log.
+    if connection.value(&format!("{SETTINGS}; SELECT pg_is_in_recovery()"), 0).await? == "t" {
+        return Err(Error::new(
+            Cause::Unavailable,
+            "This PostgreSQL is a standby. `cluster.url` must lead to the primary",
+        ));
+    }
+    Ok(connection)
+}
+
+/// 0 if there is no cluster here. One that is newer than this release is an error.
+pub async fn version(connection: &mut Connection) -> Result<usize> {
+    if connection.query("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('lq', 'migration')").await?.is_empty()
+    {
+        return Ok(0);
+    }
+    match connection.json("SELECT max(version) FROM lq.migration").await? {
+        version @ ..=VERSION => Ok(version),
+        version => bail!(
+            "The cluster's schema has version {version}, and this lqrouter knows up to {VERSION}. Run the newer release that the other nodes run"
+        ),
+    }
+}
+
+/// Opens a transaction in which nobody else changes the schema, and gives its version.
+pub async fn lock(connection: &mut Connection) -> Result<usize> {
+    connection.query(&format!("BEGIN; {LOCK}")).await?;
+    version(connection).await
+}
+
+/// Under [`lock`]: makes a cluster whose log starts after `start`.
+pub async fn found(connection: &mut Connection, cluster: &Cluster, start: Position) -> Result<()> {
+    // IF NOT EXISTS would need the right to create one even where there is one.
+    if connection.query("SELECT 1 FROM pg_namespace WHERE nspname = 'lq'").await?.is_empty() {
+        let advice = "Cannot create the schema lq (`lqrouter check` prints the SQL that is missing)";
+        connection.query("CREATE SCHEMA lq").await.map_err(|error| error.context(advice))?;
+    }
+    migrate(connection, 0).await?;
+    let (id, password) = (literal(&cluster.id), literal(&cluster.root_password));
+    let sql = format!(
+        "INSERT INTO lq.cluster (id, epoch, root_password) VALUES ({id}, {}, {password});
+        INSERT INTO lq.log (vs, time, total, id, touched, swept, entry) VALUES ({}, {}, 0, {id}, '{{}}', '{{}}', '')",
+        cluster.epoch, start.versionstamp, start.time
+    );
+    connection.query(&sql).await.map(drop)
+}
+
+async fn migrate(connection: &mut Connection, from: usize) -> Result<()> {
+    for (version, sql) in (1..).zip(MIGRATIONS).skip(from) {
+        connection.query(&format!("{sql}\nINSERT INTO lq.migration (version) VALUES ({version})")).await?;
+    }
+    Ok(())
+}
+
+/// Founds the cluster or applies what it lacks, unless another node does so first.
+pub async fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
+    let version = lock(connection).await?;
+    match version {
+        0 => found(connection, &Cluster::generate(), Position::default()).await?,
+        _ => migrate(connection, version).await?,
+    }
+    connection.query("COMMIT").await?;
+    if version < VERSION {
+        tracing::info!(from = version, to = VERSION, "migrated the cluster's schema");
+    }
+    Ok(())
+}
