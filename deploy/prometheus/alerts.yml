@@ -18,7 +18,7 @@ groups:
 
       - alert: LqrouterReplicationLag
         # Half of the default max_lag, at which user reads are refused.
-        expr: lqrouter_follow_lag_seconds > 30
+        expr: (lqrouter_follow_lag_seconds or lqrouter_cluster_lag_seconds) > 30
         for: 1m
         labels: { severity: critical }
         annotations:
