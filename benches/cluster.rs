@@ -1,5 +1,6 @@
 //! A cluster beside the local log and beside PostgreSQL alone: `cargo bench --bench cluster`.
 //! `DURATION` is the seconds of each run (default 5), and `RUNS` how many a median is taken of (default 3).
+//! The folders are in `TMPDIR`, which must be on a disk: in memory, a sync costs nothing.
 
 #[allow(dead_code, unused_imports)]
 #[path = "../tests/daemon/support/mod.rs"]

@@ -30,7 +30,8 @@ async fn scrape(daemon: &Daemon) -> String {
 #[tokio::test]
 async fn every_metric_that_is_named_exists_and_every_one_is_in_the_manual() {
     let database = Database::new("CREATE TABLE t (id int PRIMARY KEY)");
-    let exposed = scrape(&Sidecar::of(&database, &["t"]).await.daemon).await;
+    let node = Daemon::with_config(&format!("cluster.url = '{}'", Database::new("").for_log().url())).await;
+    let exposed = scrape(&Sidecar::of(&database, &["t"]).await.daemon).await + &scrape(&node).await;
     let series = found(r"(?m)^(lqrouter_\w+)", &exposed);
     let families = found(r"(?m)^# TYPE (\w+)", &exposed);
     let [alerts, manual] = ["deploy/prometheus/alerts.yml", "docs/operations.md"].map(read);
