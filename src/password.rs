@@ -44,5 +44,5 @@ fn in_turn<T>(work: impl FnOnce() -> T) -> T {
 }
 
 pub fn generate() -> String {
-    [crate::value::RecordId::random_key(), crate::value::RecordId::random_key()].concat()
+    rand::distr::SampleString::sample_string(&rand::distr::Alphanumeric, &mut rand::rng(), 40)
 }

@@ -34,7 +34,7 @@ pub use trace::{Trace, Watch};
 
 use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Result};
-use crate::log::{Claim, CommitLog, Turns};
+use crate::log::{Claim, CommitLog, Contest, Turns};
 use crate::metrics::Counter;
 use crate::store::{Draft, Store, Transaction, Versionstamp};
 use crate::value::Limits;
@@ -92,7 +92,7 @@ impl Executor {
         source: Option<(u64, bool)>,
         mut work: impl FnMut(&Draft) -> Result<T>,
     ) -> Result<(Result<T>, Versionstamp)> {
-        let (mut claim, mut attempts) = (Claim::default(), 0);
+        let (mut claim, mut contest) = (Claim::default(), Contest::default());
         Ok(loop {
             let closed = self.turns.close(&claim).await;
             let draft = Draft::new(self.store.tip(), self.settings.transaction_size);
@@ -106,11 +106,11 @@ impl Executor {
             let ordered = if closed.is_empty() {
                 self.order(transaction).await
             } else {
-                self.log.commit(transaction, attempts).await
+                self.log.commit(transaction, &contest).await
             };
-            attempts += 1;
+            contest.conflicts += 1;
             match ordered {
-                Err(error) if *error.cause() == Cause::Conflict && attempts < self.log.most_attempts() => {
+                Err(error) if *error.cause() == Cause::Conflict && contest.conflicts < self.log.most_attempts() => {
                     claim.widen(touched)
                 }
                 ordered => break (result, ordered?),
@@ -127,6 +127,6 @@ impl Executor {
 
     async fn order(&self, transaction: Transaction) -> Result<Versionstamp> {
         let _passes = self.turns.pass(&transaction).await;
-        self.log.commit(transaction, 0).await
+        self.log.commit(transaction, &Contest::default()).await
     }
 }

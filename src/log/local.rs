@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{CommitLog, conflict};
+use super::{CommitLog, Contest, conflict};
 use crate::error::Result;
 use crate::store::{Store, Transaction, Versionstamp};
 
@@ -23,7 +23,7 @@ impl LocalLog {
 
 #[async_trait]
 impl CommitLog for LocalLog {
-    async fn commit(&self, Transaction { base, reads, changes }: Transaction, _: usize) -> Result<Versionstamp> {
+    async fn commit(&self, Transaction { base, reads, changes }: Transaction, _: &Contest) -> Result<Versionstamp> {
         let _ordering = self.ordering.lock();
         if self.store.conflicts(base.versionstamp(), &reads)? {
             return Err(conflict());

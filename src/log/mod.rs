@@ -4,6 +4,8 @@ mod local;
 pub mod postgres;
 mod turns;
 
+use std::sync::{Arc, OnceLock};
+
 use async_trait::async_trait;
 pub use local::LocalLog;
 pub use turns::{Claim, Turns};
@@ -16,8 +18,7 @@ pub trait CommitLog: Send + Sync {
     /// Makes a transaction the next commit, unless a commit after its base wrote to something that it
     /// read: that is a [`conflict`]. When this returns, the store's tip includes the commit, or the one
     /// that it conflicted with. It may block its thread, so it is polled on the pool.
-    /// `conflicts` is how many its request has had so far.
-    async fn commit(&self, transaction: Transaction, conflicts: usize) -> Result<Versionstamp>;
+    async fn commit(&self, transaction: Transaction, contest: &Contest) -> Result<Versionstamp>;
 
     /// Waits, for as long as it takes, until the store's tip has every commit that has been acknowledged
     /// anywhere. Gives a versionstamp at or past them all.
@@ -25,6 +26,21 @@ pub trait CommitLog: Send + Sync {
 
     /// How often a request that conflicts is run again before its client is told to retry.
     fn most_attempts(&self) -> usize;
+}
+
+/// One request's attempts to commit. It is dropped when the request ends.
+#[derive(Default)]
+pub struct Contest {
+    /// How many it has had so far.
+    pub conflicts: usize,
+    life: OnceLock<Arc<()>>,
+}
+
+impl Contest {
+    /// Lets a log tell whether the request still runs.
+    fn life(&self) -> &Arc<()> {
+        self.life.get_or_init(Arc::default)
+    }
 }
 
 pub fn conflict() -> Error {

@@ -18,7 +18,7 @@ pub struct Target {
     pub(super) password: String,
     pub(super) database: String,
     pub(super) options: String,
-    pub(super) timeout: Duration,
+    pub timeout: Duration,
     pub(super) ssl_mode: SslMode,
     pub(super) root_certificate: Option<String>,
     pub(super) certificate: Option<String>,

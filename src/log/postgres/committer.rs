@@ -140,7 +140,7 @@ impl<'a> Committer<'a> {
                     Err(_) => precedence.hear(&payload),
                 }
             }
-            if let Some(plea) = precedence.take_unsent() {
+            if let Some(plea) = precedence.take_due() {
                 connection.call(&[("plead", &[plea.as_bytes()])]).await?;
                 finish_notifying(&mut connection).await?;
             }
@@ -154,6 +154,7 @@ impl<'a> Committer<'a> {
                 tokio::select! {
                     Some(submission) = self.queue.recv() => self.waiting.push_back(submission),
                     notified = connection.notified() => notified?,
+                    () = precedence.until_due() => {}
                     () = hurry.notified() => self.poll(&mut connection).await?,
                     () = sleep_until(due.into()) => self.poll(&mut connection).await?,
                 }

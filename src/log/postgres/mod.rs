@@ -27,7 +27,7 @@ pub use join::refuse_member;
 use precedence::Precedence;
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::CommitLog;
+use super::{CommitLog, Contest};
 use crate::error::{Cause, Error, Result};
 use crate::health::Health;
 use crate::metrics::{Counter, Gauge};
@@ -155,18 +155,19 @@ impl PostgresLog {
 
 #[async_trait]
 impl CommitLog for PostgresLog {
-    async fn commit(&self, transaction: Transaction, conflicts: usize) -> Result<Versionstamp> {
+    async fn commit(&self, transaction: Transaction, contest: &Contest) -> Result<Versionstamp> {
         let (submission, receipt) = Submission::of(transaction)?;
-        let Shared { progress, settings, precedence, hurry, .. } = &*self.shared;
+        let Shared { progress, settings, precedence, .. } = &*self.shared;
         // A write waits out a short absence, but not each write anew.
         let since = {
             let progress = progress.borrow();
             if progress.trouble.is_some() { progress.fresh } else { Instant::now() }
         };
         let deadline = since + settings.patience(submission.proposal.size());
-        let plea = precedence.plea(&submission.proposal, conflicts);
+        // A first conflict is often with this node, and its turns settle that.
+        let read = (contest.conflicts > 0).then(|| submission.proposal.read_spaces.clone());
         let queued = async {
-            precedence.give_way(&submission.transaction, conflicts).await;
+            precedence.give_way(&submission.transaction).await;
             _ = self.queue.send(submission).await;
         };
         if Instant::now() < deadline {
@@ -174,14 +175,12 @@ impl CommitLog for PostgresLog {
         }
         let answer = receipt.answer(deadline).await.unwrap_or_else(|is_in_doubt| {
             let why = progress.borrow().trouble.as_ref().map(Error::to_string);
-            let why = why.unwrap_or_else(|| "no answer came within `cluster.timeout`".into());
+            let why = why.unwrap_or_else(|| "its turn or its answer did not come within `cluster.timeout`".into());
             Err(if is_in_doubt { unknown(why) } else { unavailable(why) })
         });
-        if let (Err(error), Some(plea)) = (&answer, plea)
-            && *error.cause() == Cause::Conflict
-        {
-            precedence.plead(plea);
-            hurry.notify_one();
+        if let Some(read) = read {
+            let has_lost = answer.as_ref().is_err_and(|error| *error.cause() == Cause::Conflict);
+            precedence.settle(contest, has_lost.then_some(read));
         }
         answer
     }

@@ -1,86 +1,127 @@
-//! Keeps one node's writes to a hot row from starving another's.
+//! Keeps one node's stream of writes from starving a request on another.
 //!
-//! The winner of a conflict has the newer state first, so it would win the next one too. It is therefore
-//! the winners that back off: a request that keeps losing *pleads*, by a notification, and for a moment
-//! other nodes hold back writes to its tables that have lost less often. The moment doubles with each loss.
+//! The winner of a conflict has the newer state first, so it would win the next one too, and a slow
+//! transaction would never win. It is therefore the winners that back off. A node whose request keeps losing
+//! *pleads*, by a notification, and the others hold back their writes to the tables that it reads. A plea
+//! is renewed while its request runs, so that of a frozen node runs out. Pleas are ranked, and a node gives
+//! way only to those above its own, so nodes never wait for each other. No commit's correctness rests on this.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, watch};
+use tokio::time::timeout_at;
 
-use super::proposal::Proposal;
 use crate::catalog::Space;
+use crate::log::Contest;
 use crate::store::{Transaction, layout};
 
-/// A request pleads when it loses after this many conflicts.
-const LEAST_CONFLICTS: usize = 2;
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const LIFETIME: Duration = Duration::from_secs(1);
+const RENEWAL: Duration = Duration::from_millis(250);
 /// Bounds both the spaces of a plea, which must fit a notification, and the pleas that are kept.
-const MOST: usize = 64;
+const MOST: usize = 256;
 
 pub struct Precedence {
     node: u64,
-    unsent: Mutex<Option<Plea>>,
-    heard: Mutex<Vec<(Plea, Instant)>>,
+    own: Mutex<Own>,
+    has_news: Notify,
+    /// The other nodes' pleas, each with its end.
+    heard: watch::Sender<BTreeMap<u64, (Plea, Instant)>>,
 }
 
+#[derive(Default)]
+struct Own {
+    /// Each request that pleads, with its conflicts and what it reads.
+    requests: Vec<(Weak<()>, usize, Vec<Space>)>,
+    /// When the others are next to be told.
+    due: Option<Instant>,
+}
+
+/// For all requests of a node. One with no spaces takes the last back.
 #[derive(Deserialize, Serialize)]
-pub struct Plea {
-    node: u64,
+struct Plea {
     conflicts: usize,
-    spaces: Vec<u64>,
+    node: u64,
+    spaces: BTreeSet<u64>,
 }
 
 impl Default for Precedence {
     fn default() -> Self {
-        Self { node: rand::random(), unsent: Mutex::default(), heard: Mutex::default() }
+        Self { node: rand::random(), own: Mutex::default(), has_news: Notify::new(), heard: Default::default() }
+    }
+}
+
+impl Own {
+    fn conflicts(&self) -> usize {
+        self.requests.iter().map(|(_, conflicts, _)| *conflicts).max().unwrap_or(0)
     }
 }
 
 impl Precedence {
-    /// What to plead if this attempt conflicts too.
-    pub fn plea(&self, proposal: &Proposal, conflicts: usize) -> Option<Plea> {
-        let spaces = proposal.read_spaces.iter().filter(|space| **space != Space::CATALOG).take(MOST);
-        (conflicts >= LEAST_CONFLICTS).then(|| Plea {
-            node: self.node,
-            conflicts: conflicts + 1,
-            spaces: spaces.map(|space| space.0).collect(),
-        })
+    /// Takes the outcome of an attempt that was not its request's first. `lost` has what it read, if it conflicted.
+    pub fn settle(&self, contest: &Contest, lost: Option<Vec<Space>>) {
+        let (request, mut own) = (Arc::downgrade(contest.life()), self.own.lock());
+        let had_pleaded = own.requests.extract_if(.., |(other, ..)| other.ptr_eq(&request)).count() > 0;
+        if had_pleaded || lost.is_some() {
+            own.requests.extend(lost.map(|spaces| (request, contest.conflicts, spaces)));
+            own.due = Some(Instant::now());
+            drop(own);
+            self.has_news.notify_one();
+            // Those that wait here may now rank higher.
+            self.heard.send_modify(|_| {});
+        }
     }
 
-    pub fn plead(&self, plea: Plea) {
-        let mut unsent = self.unsent.lock();
-        *unsent = unsent.take().into_iter().chain([plea]).max_by_key(|plea| plea.conflicts);
+    /// Returns when [`Self::take_due`] may have something.
+    pub async fn until_due(&self) {
+        let due = self.own.lock().due;
+        match due {
+            Some(due) => drop(timeout_at(due.into(), self.has_news.notified()).await),
+            None => self.has_news.notified().await,
+        }
     }
 
-    /// The payload of a notification that is due.
-    pub fn take_unsent(&self) -> Option<String> {
-        serde_json::to_string(&self.unsent.lock().take()?).ok()
+    /// The payload of a notification to send now.
+    pub fn take_due(&self) -> Option<String> {
+        let (now, mut own) = (Instant::now(), self.own.lock());
+        own.due.filter(|due| *due <= now)?;
+        own.requests.retain(|(request, ..)| request.strong_count() > 0);
+        own.due = (!own.requests.is_empty()).then(|| now + RENEWAL);
+        let read = own.requests.iter().flat_map(|(.., spaces)| spaces).filter(|space| **space != Space::CATALOG);
+        let spaces = read.map(|space| space.0).take(MOST).collect();
+        serde_json::to_string(&Plea { conflicts: own.conflicts(), node: self.node, spaces }).ok()
     }
 
     pub fn hear(&self, payload: &str) {
         let Some(plea) = serde_json::from_str::<Plea>(payload).ok().filter(|plea| plea.node != self.node) else {
             return;
         };
-        let pause = Duration::from_millis(1 << plea.conflicts.saturating_sub(LEAST_CONFLICTS).min(16));
-        let (now, mut heard) = (Instant::now(), self.heard.lock());
-        heard.retain(|(_, until)| *until > now);
-        if heard.len() < MOST {
-            heard.push((plea, now + pause.min(LONGEST_PAUSE)));
-        }
+        let now = Instant::now();
+        self.heard.send_modify(|heard| {
+            heard.retain(|node, (_, end)| *end > now && *node != plea.node);
+            if heard.len() < MOST && !plea.spaces.is_empty() {
+                heard.insert(plea.node, (plea, now + LIFETIME));
+            }
+        });
     }
 
-    pub async fn give_way(&self, transaction: &Transaction, conflicts: usize) {
-        let (now, writes) = (Instant::now(), &transaction.changes.writes);
-        let is_ahead = |(plea, until): &&(Plea, Instant)| {
-            *until > now
-                && plea.conflicts > conflicts
-                && writes.iter().any(|write| plea.spaces.contains(&layout::space_of(&write.key).0))
-        };
-        let until = self.heard.lock().iter().filter(is_ahead).map(|(_, until)| *until).max();
-        if let Some(until) = until {
-            tokio::time::sleep_until(until.into()).await;
+    pub async fn give_way(&self, transaction: &Transaction) {
+        if self.heard.borrow().is_empty() {
+            return;
+        }
+        let written: BTreeSet<u64> =
+            transaction.changes.writes.iter().map(|write| layout::space_of(&write.key).0).collect();
+        let mut heard = self.heard.subscribe();
+        loop {
+            let (now, rank) = (Instant::now(), (self.own.lock().conflicts(), self.node));
+            let is_ahead = |(plea, end): &&(Plea, Instant)| {
+                *end > now && (plea.conflicts, plea.node) > rank && !plea.spaces.is_disjoint(&written)
+            };
+            let Some(end) = heard.borrow().values().filter(is_ahead).map(|(_, end)| *end).max() else { return };
+            _ = timeout_at(end.into(), heard.changed()).await;
         }
     }
 }

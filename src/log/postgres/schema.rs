@@ -41,6 +41,7 @@ impl Cluster {
 
 pub async fn connect(target: &Target) -> Result<Connection> {
     let mut connection = Connection::open(target, Mode::Plain).await?;
+    let usual = std::mem::replace(&mut connection.patience, target.timeout);
     if connection.json::<u32>("SHOW server_version_num").await? < 150_000 {
         bail!("This PostgreSQL is older than version 15, which is not supported");
     }
@@ -51,6 +52,7 @@ pub async fn connect(target: &Target) -> Result<Connection> {
             "This PostgreSQL is a standby. `cluster.url` must lead to the primary",
         ));
     }
+    connection.patience = usual;
     Ok(connection)
 }
 

@@ -82,10 +82,33 @@ async fn a_slow_transaction_gets_its_turn_against_another_nodes_stream_of_writes
         ));
     join(stream, async {
         for _ in 0..3 {
-            slow.run("BEGIN; UPDATE counter:1 SET slow += 1; array::len(array::range(0, 100000)); COMMIT").await;
+            slow.run("BEGIN; UPDATE counter:1 SET slow += 1; FOR $n IN 0..100000 { $n }; COMMIT").await;
         }
     })
     .await;
+    assert!(other.metric("conflicts_total").await <= 24.0, "it won by luck");
+}
+
+#[tokio::test]
+async fn a_node_that_freezes_while_the_others_give_way_to_it_stalls_nobody() {
+    let [busy, frozen] = nodes(&database(), "").await;
+    let mut writer = busy.root().await;
+    writer.run("CREATE counter:1 SET n = 0").await;
+    let (mut slow, write) = (frozen.root().await, "UPDATE counter:1 SET n += 1");
+    let query = format!("BEGIN; {write}; FOR $n IN 0..100000 {{ $n }}; COMMIT");
+    for _ in 0..50 {
+        slow.send(json!({ "method": "query", "params": [query] })).await;
+    }
+    let stream = async {
+        loop {
+            writer.run(write).await;
+        }
+    };
+    tokio::select! {
+        _ = stream => {}
+        () = eventually("it pleads", async || frozen.metric("conflicts_total").await >= 2.0) => frozen.signal("STOP"),
+    }
+    busy.root().await.run(&format!("{write}; {write}")).await;
 }
 
 #[tokio::test]
