@@ -5,6 +5,7 @@
 //! other. A [`Catalog`] is those rows, parsed, as of one commit.
 
 mod address;
+mod columns;
 mod entry;
 mod identity;
 pub mod key;

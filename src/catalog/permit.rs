@@ -40,12 +40,10 @@ impl<'a> Sight<'a> {
             _ if !self.filtered => Ok(Expr::TRUE),
             Rule::Full => Ok(Expr::TRUE),
             Rule::None => Ok(Expr::Value(false.into())),
-            Rule::Where(condition) => {
-                match fold(condition, &rule_scope(scope), &|path, value| self.table.conform(path, value)) {
-                    Err(error) => self.judge(Err(error)).map(|allowed| Expr::Value(allowed.into())),
-                    folded => folded,
-                }
-            }
+            Rule::Where(condition) => match fold(condition, &rule_scope(scope), self.table) {
+                Err(error) => self.judge(Err(error)).map(|allowed| Expr::Value(allowed.into())),
+                folded => folded,
+            },
         }
     }
 

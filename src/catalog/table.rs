@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Space;
-use crate::error::{Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::query::syntax::{Action, DefineField, DefineIndex, DefineTable, Part, PathText, Rule, field_names};
 use crate::query::{FieldPath, Inputs, Kind};
-use crate::value::{Limits, RecordId, Text, Value};
+use crate::value::{Text, Value};
 
 #[derive(Clone, Debug)]
 pub struct Table {
@@ -139,57 +139,5 @@ impl Table {
                 && field.path.iter().zip(path).all(|(part, name)| matches!(part, Part::Field(own) if own == name))
         };
         self.fields.iter().find(is_there)?.kind.as_ref().map(Kind::required)
-    }
-
-    /// What a constant stands for when it is compared with the field at `path`, if not for itself.
-    ///
-    /// A string field is compared with the text that a JSON request gave, never with a guess at it.
-    /// A mirrored column is compared in its own type.
-    pub fn conform(&self, path: &[Text], constant: &Value) -> Result<Option<Value>> {
-        let kind = match self.kind_at(path) {
-            Some(Kind::Array(kind, _)) => kind.required(),
-            Some(kind) => kind,
-            None => return Ok(None),
-        };
-        let one = |value: &Value| match kind {
-            _ if value.is_nullish() || kind.holds(value) => Ok(value.clone()),
-            Kind::String if let Some(text) = value.as_text() => Ok(text.into()),
-            _ if self.mirror.is_none() => Ok(value.clone()),
-            _ => self.convert(path, kind, value).map_err(|error| {
-                error.context(format_args!("Cannot compare `{}` with {}", path.join("."), value.brief()))
-            }),
-        };
-        match constant {
-            Value::Array(items) if *kind == Kind::String || self.mirror.is_some() => {
-                items.iter().map(one).collect::<Result<_>>().map(Some)
-            }
-            _ => one(constant).map(Some),
-        }
-    }
-
-    /// Brings a constant to a mirrored column's type. `mirror.keys` names the type of each link's key.
-    fn convert(&self, path: &[Text], kind: &Kind, value: &Value) -> Result<Value> {
-        let cast = |kind: &Kind, value: &Value| {
-            kind.cast(value, Limits::default())
-                .or_else(|error| kind.cast(&value.as_text().ok_or(error)?.into(), Limits::default()))
-        };
-        match (kind, value) {
-            (_, Value::Regex(_) | Value::Range(_)) => Ok(value.clone()),
-            (Kind::Int | Kind::Float | Kind::Decimal, _) if value.is_number() => Ok(value.clone()),
-            (Kind::Record(tables), _) if let [table] = &tables[..] => {
-                let key = self.mirror.as_ref().and_then(|mirror| mirror.field("keys").field(&path.join(".")).as_text());
-                let key =
-                    Kind::SIMPLE.into_iter().find(|(name, _)| Some(*name) == key).map_or(Kind::Any, |(_, kind)| kind);
-                match value {
-                    Value::Record(id, None) => {
-                        Err(Error::invalid(format_args!("it links to table '{table}', not '{}'", id.table())))
-                    }
-                    _ => Ok(RecordId::checked(table.clone(), cast(&key, value)?)?.into()),
-                }
-            }
-            // A column with no foreign key may still hold the key of `$auth`.
-            (_, Value::Record(id, _)) => cast(kind, id.key()),
-            _ => cast(kind, value),
-        }
     }
 }

@@ -71,6 +71,12 @@ fn explained(message: &str, key: &str) -> String {
             }
         }
         _ if key.is_empty() => message.into(),
+        // The text that was found may be a password.
+        _ if let Some((_, expected)) =
+            message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once('"')) =>
+        {
+            format!("`{key}`: found a string{expected}")
+        }
         _ => format!("`{key}`: {message}"),
     }
 }
@@ -194,6 +200,9 @@ impl Config {
 
 fn read_secret(key: &str, secret: &mut Option<Secret>, file: Option<&Path>) -> Result<()> {
     if let Some(file) = file {
+        if file.to_string_lossy().contains("://") {
+            bail!("`{key}_file` takes the path of a file. Put a URL in `{key}`");
+        }
         let text = std::fs::read_to_string(file)
             .map_err(|error| Error::invalid(format_args!("Cannot read `{key}_file`, {}: {error}", file.display())))?;
         if secret.replace(Secret(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())).is_some() {

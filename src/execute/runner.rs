@@ -10,7 +10,7 @@ use crate::catalog::permit::{OnError, Sight, allows_use};
 use crate::catalog::{Address, Class, Entry, Space, Table};
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::syntax::{Action, Command, DefineFunction, Expr, Level, Select};
-use crate::query::{Budget, Cover, PROTECTED_PARAMS, Scope, Source};
+use crate::query::{Budget, Columns, Cover, PROTECTED_PARAMS, Scope, Source};
 use crate::store::{Draft, Rows, View};
 use crate::value::{Object, RecordId, Value};
 
@@ -274,6 +274,10 @@ impl Source for Runner<'_> {
             Ok(Some(_)) => bail!("You don't have permission to view the ${name} parameter"),
             _ => Ok(Value::None),
         }
+    }
+
+    fn columns(&self, table: &str) -> Option<Arc<dyn Columns>> {
+        Some(self.find_table(table).ok()??)
     }
 
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>> {

@@ -25,8 +25,7 @@ impl Selection {
 
     /// With another rule than the one for SELECT.
     pub fn under(rule: Arc<Expr>, table: Arc<Table>, filter: Option<&Expr>, scope: &Scope) -> Result<Self> {
-        let filter =
-            filter.map_or(Ok(Expr::TRUE), |filter| fold(filter, scope, &|path, value| table.conform(path, value)))?;
+        let filter = filter.map_or(Ok(Expr::TRUE), |filter| fold(filter, scope, &*table))?;
         Ok(Self { table, rule, filter })
     }
 

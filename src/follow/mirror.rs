@@ -1,6 +1,6 @@
 //! A mirrored table on our side: its definition, and writes to its rows.
 //!
-//! `Table::mirror` is `{shape, lineage, keys}`, or empty until the first copy. `lineage` is equal on
+//! `Table::mirror` is `{shape, lineage, keys, is_widening?}`, or empty until the first copy. `lineage` is equal on
 //! sidecars whose rows are equal at the same LSN.
 
 use std::sync::Arc;
@@ -72,7 +72,23 @@ pub fn emptied(mut table: Table) -> Table {
 
 /// The shape that a table's rows have.
 pub fn shape_of(table: &Table) -> Option<Shape> {
+    declared_shape(table).filter(|_| table.mirror.as_ref().is_some_and(|known| known.field("is_widening").is_none()))
+}
+
+fn declared_shape(table: &Table) -> Option<Shape> {
     serde_json::from_str(table.mirror.as_ref()?.field("shape").as_text()?).ok()
+}
+
+/// A renamed column keeps what migrations defined for it, or a hidden one would come into view.
+fn carry_renamed(table: &mut Table, shape: &Shape) {
+    let Some(old) = declared_shape(table) else { return };
+    let own: Vec<_> = table.fields.clone();
+    for (from, to) in old.renames(shape).filter(|(_, to)| own.iter().all(|field| top_field(field) != *to)) {
+        for mut field in own.iter().filter(|field| top_field(field) == from).cloned() {
+            field.path[0] = Part::Field(to.clone());
+            table.fields.push(field);
+        }
+    }
 }
 
 /// Gives each column's field its type, and keeps all else that migrations defined.
@@ -97,6 +113,7 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
     }
     kinds.extend(shape.wide_links.iter().map(|link| (link.field.clone(), nullable(record(&link.table)))));
     table.fields.retain(|field| field.comment.as_deref() != Some(COMMENT));
+    carry_renamed(&mut table, shape);
     for (name, kind) in kinds {
         match table.fields.iter_mut().find(|field| field.path.len() == 1 && top_field(field) == name) {
             Some(field) if field.computed.is_some() => {}
@@ -190,8 +207,8 @@ impl Edit {
         128 + fields.map(|(name, value)| name.len() + value.weight()).sum::<usize>()
     }
 
-    /// `additions` are for a row from before they were added. False if the mirror lacks the row to change.
-    pub fn apply(&self, draft: &Draft, place: &Place, shape: &Shape, additions: &[(Text, Value)]) -> Result<bool> {
+    /// False if the mirror lacks the row to change.
+    pub fn apply(&self, draft: &Draft, place: &Place, shape: &Shape) -> Result<bool> {
         let Some(table) = open(draft, place, &shape.table) else { return Ok(false) };
         let old = self.from.as_ref().map(|id| draft.row(table.space, id)).transpose()?.flatten();
         if self.from.is_some() && old.is_none() {
@@ -203,7 +220,7 @@ impl Edit {
         }
         if let Some((id, fields)) = &self.to {
             let kept = old.as_deref().filter(|_| fields.len() < shape.columns.len()).unwrap_or_default();
-            let row = shape.row(id, [additions, kept, fields].concat());
+            let row = shape.row(id, [kept, fields].concat());
             let before = if stays { old } else { draft.row(table.space, id)? };
             write(draft, place, &table, id, [before, Some(row)])?;
         }

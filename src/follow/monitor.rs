@@ -27,7 +27,7 @@ pub struct Probe {
 
 /// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
 /// with `synchronous_commit = off`, an empty message of our own flushes it.
-const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inserted THEN inserted
+pub const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inserted THEN inserted
     ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
 
 pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {

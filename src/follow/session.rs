@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::mirror::{self, Edit};
-use super::monitor::Probe;
+use super::monitor::{EXACT_END, Probe};
 use super::shape::Shape;
-use super::slot::{self, Bookmark};
+use super::slot::{self, Bookmark, Replay};
 use super::survey::{self, Survey};
 use super::track::{State, Track};
 use super::types::Mapper;
@@ -45,6 +45,9 @@ pub struct Session<'a> {
     received: Lsn,
     applied: Lsn,
     bookmark: Bookmark,
+    /// Where the last transaction that the stream sent ends.
+    last_sent: Lsn,
+    replay: Option<Replay>,
     /// Those that the stream has yet to reach.
     probes: VecDeque<(Lsn, Instant)>,
     /// Our catalog, when the mirrors' definitions were last checked.
@@ -61,7 +64,8 @@ impl<'a> Session<'a> {
         let system = stream.query("IDENTIFY_SYSTEM").await?.into_iter().take(2);
         let source =
             system.chain(survey.publication.iter().map(|found| found.oid.to_string())).collect::<Vec<_>>().join("/");
-        let (slot, position) = slot::choose(&mut stream, settings, store, &source).await?;
+        let (slot, replay) = slot::choose(&mut stream, settings, store, &source).await?;
+        let position = replay.map(|replay| replay.until);
         let mut session = Self {
             context,
             stream,
@@ -72,7 +76,9 @@ impl<'a> Session<'a> {
             transaction: None,
             received: position.unwrap_or_default(),
             applied: position.unwrap_or_default(),
-            bookmark: Bookmark { source, position: Lsn::default() },
+            bookmark: Bookmark { source, position: Lsn::default(), last_sent: Lsn::default() },
+            last_sent: Lsn::default(),
+            replay,
             probes: VecDeque::new(),
             checked: Arc::default(),
         };
@@ -97,9 +103,9 @@ impl<'a> Session<'a> {
         let start = format!(
             "START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names '{publication}')",
             identifier(&slot),
-            session.applied
+            replay.map_or(session.applied, |replay| replay.from)
         );
-        session.sync()?;
+        session.verify(replay.map_or(session.applied, |replay| replay.from))?;
         session.stream.query(&start).await?;
         tracing::info!(slot, position = %session.applied, "following PostgreSQL");
         if position.is_some() {
@@ -137,9 +143,25 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Ends the replay once the stream is at `position`. Until then nothing is confirmed or committed.
+    fn verify(&mut self, position: Lsn) -> Result<()> {
+        if let Some(replay) = self.replay.take_if(|replay| replay.until <= position) {
+            if !replay.agrees_with(self.last_sent) {
+                Bookmark::forget(self.context.store())?;
+                bail!(
+                    "PostgreSQL's history is not the one that was mirrored, as after a restore, so every table is copied afresh"
+                );
+            }
+            self.last_sent = replay.last_sent;
+            self.sync()?;
+        }
+        Ok(())
+    }
+
     fn sync(&mut self) -> Result<()> {
-        if self.bookmark.position != self.applied {
-            self.bookmark.position = self.applied;
+        // Behind a copy, the stream is ahead of what is applied.
+        if self.bookmark.position != self.applied && self.replay.is_none() && self.last_sent <= self.applied {
+            (self.bookmark.position, self.bookmark.last_sent) = (self.applied, self.last_sent);
             self.bookmark.save(self.context.store())?;
         }
         Ok(())
@@ -155,6 +177,7 @@ impl<'a> Session<'a> {
             Streamed::Data(data) => data,
             Streamed::Keepalive { position, wants_reply } => {
                 if self.transaction.is_none() {
+                    self.verify(position)?;
                     self.received = self.received.max(position);
                     self.settle().await?;
                 }
@@ -163,6 +186,7 @@ impl<'a> Session<'a> {
         };
         match pgoutput::decode(&data)? {
             Message::Begin(commit) => {
+                self.verify(commit)?;
                 // A copy that stands before this transaction goes in first, so that it stays a commit of its own.
                 if let Some(position) = self.latest_copy().filter(|position| *position <= commit) {
                     self.received = self.received.max(position);
@@ -172,6 +196,8 @@ impl<'a> Session<'a> {
             }
             Message::Commit(end) => {
                 (self.transaction, self.received) = (None, self.received.max(end));
+                self.last_sent = end;
+                self.verify(end)?;
                 self.settle().await?;
             }
             Message::Relation(oid, columns) => {
@@ -233,7 +259,15 @@ impl<'a> Session<'a> {
 
     fn outdate_heaviest(&mut self) {
         let heaviest = (0..self.tracks.len()).max_by_key(|at| self.tracks[*at].weight).unwrap_or_default();
-        self.outdate(heaviest, "a transaction is too large for `limits.transaction_size`");
+        // If the edits have piled up behind a copy, one table after another would be copied for ever.
+        // Copied in one snapshot, the busy tables have nothing to wait for.
+        let is_behind_copy = self.latest_copy().is_some();
+        for at in 0..self.tracks.len() {
+            let track = &self.tracks[at];
+            if at == heaviest || (is_behind_copy && (track.weight > 0 || track.copy().is_some())) {
+                self.outdate(at, "its waiting changes are too large for `limits.transaction_size`");
+            }
+        }
     }
 
     async fn weigh(&mut self, probe: Probe) -> Result<()> {
@@ -269,10 +303,15 @@ impl<'a> Session<'a> {
             track.layout = None;
             match (&track.state, old.additions(&track.shape, &mut self.mapper)) {
                 (State::Outdated, _) => {}
+                (State::Current, Some(additions)) if additions.is_empty() => self.checked = Arc::default(),
                 (State::Current, Some(additions)) => {
-                    let work = widen::widen(self.context, &track.shape, &additions, &self.bookmark.source);
-                    while_answering(&mut self.stream, self.bookmark.position, work).await?;
-                    track.additions.extend(additions);
+                    let Context { executor, place, settings, .. } = self.context;
+                    executor.transact(|draft| widen::begin(draft, place, &track.shape)).await?;
+                    let mut connection = Connection::open(&settings.target, Mode::Queries).await?;
+                    let widening = track.widening.get_or_insert_default();
+                    widening.position = connection.value(EXACT_END, 0).await?.parse()?;
+                    widening.additions.extend(additions);
+                    connection.close().await;
                 }
                 _ => self.outdate(at, "its columns, storage, partitions or publication changed"),
             }
@@ -287,7 +326,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         for at in 0..self.tracks.len() {
-            let Track { shape, state: State::Current, .. } = &self.tracks[at] else { continue };
+            let Track { shape, state: State::Current, widening: None, .. } = &self.tracks[at] else { continue };
             let declare = |draft: &Draft| widen::redeclare(draft, &context.place, shape, &self.bookmark.source);
             if !context.executor.transact(declare).await?.0 {
                 self.outdate(at, "it was removed here");
@@ -299,16 +338,17 @@ impl<'a> Session<'a> {
 
     /// Between transactions: copies what is outdated and, once every table stands at the same position, commits.
     async fn settle(&mut self) -> Result<()> {
-        loop {
+        while self.replay.is_none() {
             let outdated: Vec<usize> =
                 (0..self.tracks.len()).filter(|at| matches!(self.tracks[*at].state, State::Outdated)).collect();
             if !outdated.is_empty() {
                 self.recopy(&outdated).await?;
             }
             if self.latest_copy().is_some_and(|position| position > self.received) || self.commit().await? {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
 
     async fn recopy(&mut self, places: &[usize]) -> Result<()> {
@@ -355,8 +395,17 @@ impl<'a> Session<'a> {
             }
         }
         self.applied = self.received;
-        let mut fresh = None;
-        while let Some((_, asked)) = self.probes.pop_front_if(|(position, _)| *position <= self.applied) {
+        if has_copies {
+            self.sync()?;
+        }
+        for track in &mut self.tracks {
+            if let Some(widening) = track.widening.take_if(|widening| widening.position <= self.applied) {
+                let work = widen::finish(context, &track.shape, &widening.additions, &self.bookmark.source);
+                while_answering(&mut self.stream, self.bookmark.position, work).await?;
+            }
+        }
+        let (mut fresh, is_whole) = (None, self.tracks.iter().all(|track| track.widening.is_none()));
+        while let Some((_, asked)) = self.probes.pop_front_if(|(position, _)| is_whole && *position <= self.applied) {
             fresh = Some(asked);
         }
         context.advance(self.applied, fresh);
@@ -372,7 +421,7 @@ impl<'a> Session<'a> {
             }
         }
         for (at, edit) in &self.edits {
-            if !edit.apply(draft, place, &self.tracks[*at].shape, &self.tracks[*at].additions)? {
+            if !edit.apply(draft, place, &self.tracks[*at].shape)? {
                 return Ok(Some(*at));
             }
         }

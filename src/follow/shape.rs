@@ -172,6 +172,14 @@ impl Shape {
         added.iter().map(field).collect()
     }
 
+    /// The fields whose columns have another name in `new`, each with that name.
+    pub fn renames<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (&'a Text, &'a Text)> {
+        self.columns.iter().filter(|_| self.oid == new.oid).filter_map(|old| {
+            let same = new.columns.iter().find(|column| column.number == old.number)?;
+            (same.field != old.field).then_some((&old.field, &same.field))
+        })
+    }
+
     /// `text` gives a column by its place.
     pub fn id<'a>(&self, text: impl Fn(usize) -> Option<&'a str>, mapper: &mut Mapper) -> Option<RecordId> {
         let mut part = |at: &usize| Some(mapper.scalar(self.columns[*at].in_key(), text(*at)?));

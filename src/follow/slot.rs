@@ -32,9 +32,32 @@ pub struct Bookmark {
     /// The cluster, its timeline and the publication: an LSN means nothing under others.
     pub source: String,
     pub position: Lsn,
+    /// Where the last transaction up to there ends.
+    #[serde(default)]
+    pub last_sent: Lsn,
+}
+
+/// The part of the stream that is applied, though the slot does not know it. That is usual after a crash
+/// of either side, but a restored disk looks the same, and then other transactions are in that part.
+#[derive(Clone, Copy)]
+pub struct Replay {
+    pub from: Lsn,
+    pub until: Lsn,
+    pub last_sent: Lsn,
+}
+
+impl Replay {
+    /// `last_sent` is the end of the last transaction that was sent again, or 0.
+    pub fn agrees_with(&self, last_sent: Lsn) -> bool {
+        last_sent.max(self.from) == self.last_sent.max(self.from)
+    }
 }
 
 impl Bookmark {
+    pub fn forget(store: &Store) -> Result<()> {
+        store.set_note(BOOKMARK, None)
+    }
+
     /// Once this returns, it and every earlier commit are on the disk, also with `sync = false`.
     pub fn save(&self, store: &Store) -> Result<()> {
         store.set_note(BOOKMARK, Some(&serde_json::to_vec(self).map_err(Error::invalid)?))
@@ -80,14 +103,14 @@ pub async fn drop_named(follow: &config::Follow, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// The slot to stream from and, if it exists and continues the mirrors, their position. Otherwise
+/// The slot to stream from and, if it exists and continues the mirrors, what leads up to them. Otherwise
 /// the way is clear to make it.
 pub async fn choose(
     connection: &mut Connection,
     settings: &Settings,
     store: &Store,
     source: &str,
-) -> Result<(String, Option<Lsn>)> {
+) -> Result<(String, Option<Replay>)> {
     let text = |note| store.note(note).map(|text| text.map(|text| String::from_utf8_lossy(&text).into_owned()));
     let name = match (&settings.slot, text(DEFAULT_NAME)?) {
         (Some(name), _) => name.clone(),
@@ -108,16 +131,21 @@ pub async fn choose(
     }
     if let Some(slot) = own.first() {
         let bookmark = store.note(BOOKMARK)?.and_then(|note| serde_json::from_slice::<Bookmark>(&note).ok());
-        let position = bookmark
-            .filter(|bookmark| bookmark.source == source)
-            .map(|bookmark| bookmark.position.max(Lsn(store.tip().envelope().sequence)));
+        let committed = Lsn(store.tip().envelope().sequence);
+        let applied =
+            bookmark.filter(|bookmark| bookmark.source == source).map(|Bookmark { position, last_sent, .. }| {
+                if committed > position { (committed, committed) } else { (position, last_sent) }
+            });
         let now: Lsn = connection.value("SELECT pg_current_wal_lsn()", 0).await?.parse()?;
         // Asked for an LSN below the confirmed one, PostgreSQL skips ahead and says nothing.
         let confirmed = slot.confirmed.as_deref().map(str::parse::<Lsn>).transpose()?;
-        let continues =
-            position.zip(confirmed).is_some_and(|(position, confirmed)| (confirmed..=now).contains(&position));
-        if continues && slot.name == name && !slot.is_lost && !settings.temporary_slot {
-            return Ok((name, position));
+        if let Some(((until, last_sent), from)) = applied.zip(confirmed)
+            && (from..=now).contains(&until)
+            && slot.name == name
+            && !slot.is_lost
+            && !settings.temporary_slot
+        {
+            return Ok((name, Some(Replay { from, until, last_sent })));
         }
         tracing::warn!(
             slot = slot.name,
@@ -133,7 +161,7 @@ pub async fn choose(
             "The slot '{idle}' is inactive and holds back WAL, so no other is made. If its sidecar is gone, run `lqrouter slot drop {idle}`; if not, set `follow.slot`. Without a lasting data folder, set `follow.temporary_slot`"
         );
     }
-    store.set_note(BOOKMARK, None)?;
+    Bookmark::forget(store)?;
     store.set_note(OWNED, (!settings.temporary_slot).then_some(name.as_bytes()))?;
     Ok((name, None))
 }

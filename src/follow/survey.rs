@@ -14,6 +14,8 @@ pub struct Survey {
     pub role: String,
     is_logical: bool,
     pub bounds_wal: bool,
+    /// `synchronous_standby_names` matches our connection.
+    may_be_awaited: bool,
     pub publication: Option<Publication>,
     /// In the order of the settings.
     pub tables: Vec<Option<Table>>,
@@ -45,6 +47,12 @@ pub struct Table {
     lacks_identity: bool,
     /// The columns of the replica identity, in its own order.
     pub key: Option<Vec<i16>>,
+    /// One that could be the replica identity.
+    unique_index: Option<String>,
+    has_full_identity: bool,
+    has_column_list: bool,
+    /// The columns that the publication's filter reads.
+    filtered_by: Vec<i16>,
     pub references: Vec<Reference>,
     pub columns: Vec<Column>,
 }
@@ -105,11 +113,17 @@ impl Table {
     /// Why it cannot be followed whatever is granted or published.
     fn flaw(&self, wanted: &Wanted) -> Option<String> {
         if !self.is_table {
-            return Some("is a view, or a foreign or unlogged table, so PostgreSQL cannot publish it".into());
+            return Some(
+                "is a view, or it or a partition is foreign or unlogged, so PostgreSQL cannot publish it".into(),
+            );
         }
         let Some(key) = self.key.as_ref().filter(|_| !self.lacks_identity) else {
             return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions".into());
         };
+        let is_filtered_by_key = self.filtered_by.iter().all(|number| key.contains(number));
+        if if self.has_full_identity { self.has_column_list } else { !is_filtered_by_key } {
+            return Some("is published in a way that makes your own UPDATEs and DELETEs fail: a row filter may read only the replica identity, and REPLICA IDENTITY FULL allows no column list. Change the publication or the identity".into());
+        }
         let is_mirrored = |name: &str| self.mirrored(wanted).any(|column| column.name == name);
         if let Some(name) = wanted.columns.iter().flatten().find(|name| !is_mirrored(name)) {
             return Some(format!(
@@ -144,6 +158,10 @@ impl Survey {
             let what = "`wal_level` is not logical. PostgreSQL needs a restart after it is set";
             add(what.into(), Some("ALTER SYSTEM SET wal_level = logical;".into()));
         }
+        if self.may_be_awaited {
+            let what = "`synchronous_standby_names` matches lqrouter, so your commits could wait for it as for a standby. Name your standbys there instead";
+            add(what.into(), None);
+        }
         let is_via_root = self.publication.as_ref().is_none_or(|publication| publication.is_via_root);
         for (wanted, table) in settings.tables.iter().zip(&self.tables) {
             let Some(table) = table else {
@@ -151,7 +169,10 @@ impl Survey {
                 continue;
             };
             if let Some(flaw) = table.flaw(wanted) {
-                add(format!("The table {wanted} {flaw}"), None);
+                let index = table.unique_index.as_deref().filter(|_| table.key.is_none() && !table.is_partitioned);
+                let sql =
+                    |index| format!("ALTER TABLE {} REPLICA IDENTITY USING INDEX {};", wanted.sql(), identifier(index));
+                add(format!("The table {wanted} {flaw}"), index.map(sql));
                 continue;
             }
             if !table.may_use_schema {

@@ -5,15 +5,14 @@ use super::mirror::Edit;
 use super::settings::Wanted;
 use super::shape::Shape;
 use super::types::Mapper;
+use super::widen::Widening;
 use crate::postgres::Lsn;
 use crate::postgres::pgoutput::{Cell, Change};
-use crate::value::{Text, Value};
 
 pub struct Track {
     pub shape: Shape,
     pub state: State,
-    /// The fields that were added with no copy, as rows from before them have them.
-    pub additions: Vec<(Text, Value)>,
+    pub widening: Option<Widening>,
     /// For each column, its place in a change. Worked out again after the shape or the stream's columns change.
     pub layout: Option<Vec<Option<usize>>>,
     /// Of its edits that wait for their commit.
@@ -29,7 +28,7 @@ pub enum State {
 
 impl Track {
     pub fn new(shape: Shape, state: State) -> Self {
-        Self { shape, state, additions: Vec::new(), layout: None, weight: 0 }
+        Self { shape, state, widening: None, layout: None, weight: 0 }
     }
 
     pub fn copied(copy: Copy) -> Self {
@@ -52,10 +51,11 @@ impl Track {
     /// False if changes with these columns do not fit the shape.
     pub fn lay_out(&mut self, sent: &[(String, u32)], wanted: &Wanted) -> bool {
         let columns = &self.shape.columns;
+        let additions = self.widening.as_ref().map_or(&[][..], |widening| &widening.additions);
         let is_known =
             |(name, oid): &(String, u32)| columns.iter().any(|column| column.name == *name && column.oid == *oid);
         let places = columns.iter().map(|column| match sent.iter().position(|(name, _)| *name == column.name) {
-            None => self.additions.iter().any(|(field, _)| *field == column.field).then_some(None),
+            None => additions.iter().any(|(field, _)| *field == column.field).then_some(None),
             place => Some(place),
         });
         self.layout =

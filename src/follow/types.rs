@@ -68,7 +68,11 @@ impl Scalar {
             Self::Bool => Some((text == "t").into()),
             Self::Int => text.parse().ok().map(Value::Int),
             Self::Float => text.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float),
-            Self::Numeric => Decimal::from_str_exact(text).ok().map(Value::Decimal),
+            Self::Numeric => {
+                // Prisma's `decimal(65,30)` pads every value with more zeros than a decimal holds.
+                let unpadded = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
+                Decimal::from_str_exact(text).or_else(|_| Decimal::from_str_exact(unpadded)).ok().map(Value::Decimal)
+            }
             Self::Instant => instant(text),
             Self::Timestamp => instant(&format!("{text}Z")),
             Self::Date => instant(&format!("{text}T00:00:00Z")),

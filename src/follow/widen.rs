@@ -1,22 +1,46 @@
 //! Gives a mirror the columns that its table has gained, without reading the table again.
 
+use std::sync::Arc;
+
 use super::shape::Shape;
 use super::{Context, mirror};
 use crate::catalog::{Place, Table};
 use crate::error::Result;
+use crate::postgres::Lsn;
 use crate::store::{Draft, KeyRange, Rows};
 use crate::value::{Object, Text, Value, cbor, key};
 
 const ROWS_PER_COMMIT: usize = 1000;
 
-/// The rows are updated first and the shape last, so that a crash in between leads to a copy.
-pub async fn widen(context: &Context, shape: &Shape, additions: &[(Text, Value)], source: &str) -> Result<()> {
-    let mut after = (!additions.is_empty()).then(Vec::new);
+/// Old rows get the new columns only when the stream is past the ALTER TABLE. Sooner, a row would show
+/// a default that its own transaction went on to replace, and a rule could let the wrong user see it.
+#[derive(Default)]
+pub struct Widening {
+    pub position: Lsn,
+    /// The new fields, as rows from before them have them.
+    pub additions: Vec<(Text, Value)>,
+}
+
+/// Until the rows are filled they fit no shape, so a crash leads to a copy, and they are like no other sidecar's.
+pub fn begin(draft: &Draft, place: &Place, shape: &Shape) -> Result<()> {
+    let Some(mut table) = mirror::open(draft, place, &shape.table).map(Arc::unwrap_or_clone) else { return Ok(()) };
+    if let Some(Value::Object(known)) = &mut table.mirror {
+        known.insert("is_widening", true);
+        known.insert("lineage", rand::random::<i64>());
+    }
+    mirror::save(draft, place, table)
+}
+
+pub async fn finish(context: &Context, shape: &Shape, additions: &[(Text, Value)], source: &str) -> Result<()> {
+    // The types come first, so that conditions treat the values rightly as they appear.
+    let declare = |draft: &Draft| redeclare(draft, &context.place, shape, source);
+    context.executor.transact(|draft| declare(draft).and_then(|_| begin(draft, &context.place, shape))).await?;
+    let mut after = Some(Vec::new());
     while let Some(start) = after {
         after = context.executor.transact(|draft| fill(draft, &context.place, shape, additions, &start)).await?.0;
         tokio::task::yield_now().await;
     }
-    context.executor.transact(|draft| redeclare(draft, &context.place, shape, source)).await.map(drop)
+    context.executor.transact(declare).await.map(drop)
 }
 
 /// Fills some rows from `start` on, and gives the key to go on from.
@@ -28,16 +52,6 @@ fn fill(
     start: &[u8],
 ) -> Result<Option<Vec<u8>>> {
     let Some(table) = mirror::open(draft, place, &shape.table) else { return Ok(None) };
-    if start.is_empty()
-        && let Some(Value::Object(mut known)) = table.mirror.clone()
-    {
-        // Half filled, its rows have no shape and are like no other sidecar's.
-        known.remove("shape");
-        known.insert("lineage", rand::random::<i64>());
-        let mut table = Table::clone(&table);
-        table.mirror = Some(known.into());
-        mirror::save(draft, place, table)?;
-    }
     let mut range = KeyRange::space(table.space);
     range.start = range.start.max(start.to_vec());
     let mut weight = 0;

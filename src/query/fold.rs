@@ -3,22 +3,29 @@
 //! What is left compares fields with constants, which is what indexes can serve. A part that fails
 //! is left as it was, so that it fails for just the rows that reach it.
 
+use std::sync::Arc;
+
 use super::syntax::{DefineFunction, Expr, Operator, Part, Rule};
-use super::{Inputs, PROTECTED_PARAMS, Scope, is_change_param};
+use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, functions, is_change_param};
 use crate::error::{Result, unless_row_fails};
 use crate::value::{Text, Value};
 
-/// Converts a constant to the type of the field that it is compared with.
-pub type Conform<'a> = &'a dyn Fn(&[Text], &Value) -> Result<Option<Value>>;
+/// What a table knows of its fields' types.
+pub trait Columns {
+    /// What a constant stands for when it is compared with the field at `path`, if not for itself.
+    fn conform(&self, path: &[Text], constant: &Value) -> Result<Option<Value>>;
+    /// The type of a column that mirrors PostgreSQL's.
+    fn mirrored(&self, path: &[Text]) -> Option<&Kind>;
+}
 
-/// The result is true for the same rows as `condition`.
-pub fn fold(condition: &Expr, scope: &Scope, conform: Conform) -> Result<Expr> {
-    Folder { scope, conform, arguments: None }.fold(condition)
+/// The result is true for the same rows as `condition`, with its comparisons made in the columns' types.
+pub fn fold(condition: &Expr, scope: &Scope, columns: &dyn Columns) -> Result<Expr> {
+    Folder { scope, columns, arguments: None }.fold(condition)
 }
 
 struct Folder<'a> {
     scope: &'a Scope<'a>,
-    conform: Conform<'a>,
+    columns: &'a dyn Columns,
     /// While a function is inlined: its arguments that depend on the row.
     arguments: Option<&'a [(Text, Expr)]>,
 }
@@ -138,13 +145,46 @@ impl Folder<'_> {
     /// Puts the field on the left, and converts the constant to its type.
     fn comparison(&self, operator: Operator, left: Expr, right: Expr) -> Result<Expr> {
         let Some(mirrored) = operator.mirrored() else { return Ok(Expr::binary(left, operator, right)) };
-        let (field, operator, constant) = match (left, right) {
-            (Expr::Value(constant), field) if field.field_names().is_some() => (field, mirrored, constant),
-            (field, Expr::Value(constant)) => (field, operator, constant),
-            (left, right) => return Ok(Expr::binary(left, operator, right)),
+        let (field, operator, other) = match (left.field_names(), right.field_names()) {
+            (None, Some(_)) if matches!(left, Expr::Value(_)) => (right, mirrored, left),
+            _ => (left, operator, right),
         };
-        let conformed = field.field_names().map(|names| (self.conform)(&names, &constant)).transpose()?.flatten();
-        Ok(Expr::binary(field, operator, Expr::Value(conformed.unwrap_or(constant))))
+        let conformed = match (&other, field.field_names()) {
+            (Expr::Value(constant), Some(path)) => self.ask(&path, |columns, path| columns.conform(path, constant))?,
+            _ => None,
+        };
+        let guards: Vec<_> = [(&field, Some(operator)), (&other, operator.mirrored())]
+            .into_iter()
+            .filter_map(|(side, operator)| self.not_text(side, operator?))
+            .collect();
+        let comparison = Expr::binary(field, operator, conformed.map_or(other, Expr::Value));
+        Ok(collapse([comparison].into_iter().chain(guards).collect(), Expr::And))
+    }
+
+    /// A mirrored value that stayed text sorts below every datetime and above every number. Without this
+    /// test, `banned_until < time::now()` would hold for PostgreSQL's `infinity`.
+    fn not_text(&self, field: &Expr, operator: Operator) -> Option<Expr> {
+        let kinds: &[Kind] = match operator {
+            Operator::Less | Operator::LessOrEqual => &[Kind::Datetime],
+            Operator::Greater | Operator::GreaterOrEqual => &[Kind::Float, Kind::Decimal],
+            _ => return None,
+        };
+        let is_one =
+            |columns: &dyn Columns, path: &[Text]| columns.mirrored(path).is_some_and(|kind| kinds.contains(kind));
+        let is_string = self.ask(&field.field_names()?, is_one).then(|| functions::find("type::is_string"))??;
+        Some(Expr::Not(Expr::Call(is_string, vec![field.clone()]).into()))
+    }
+
+    /// Asks the table that `path` ends in, after the links between mirrors that it starts with.
+    fn ask<T>(&self, mut path: &[Text], question: impl FnOnce(&dyn Columns, &[Text]) -> T) -> T {
+        let mut linked: Option<Arc<dyn Columns>> = None;
+        while path.len() > 1
+            && let Some(Kind::Record(tables)) = linked.as_deref().unwrap_or(self.columns).mirrored(&path[..1])
+            && let Some(target) = tables.first().and_then(|table| self.scope.source.columns(table))
+        {
+            (linked, path) = (Some(target), &path[1..]);
+        }
+        question(linked.as_deref().unwrap_or(self.columns), path)
     }
 
     /// Replaces a call by the function's folded body, where that is exact.
@@ -180,7 +220,7 @@ impl Folder<'_> {
         }
         for statement in lets {
             let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
-            let folder = Folder { scope: &scope, conform: self.conform, arguments: Some(&varying) };
+            let folder = Folder { scope: &scope, columns: self.columns, arguments: Some(&varying) };
             let Expr::Let(name, binding) = statement else { return Ok(None) };
             let constant = folder.argument(name).is_none() && folder.is_constant(&binding.1);
             let Some(value) = constant.then(|| unless_row_fails(scope.binding(name, binding))).transpose()?.flatten()
@@ -191,14 +231,14 @@ impl Folder<'_> {
         }
         let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
         let last = if let Expr::Return(value) = last { value } else { last };
-        let body = Folder { scope: &scope, conform: self.conform, arguments: Some(&varying) }.fold(last)?;
+        let body = Folder { scope: &scope, columns: self.columns, arguments: Some(&varying) }.fold(last)?;
         // Whatever is left runs in the caller's scope, so it may name nothing of the function's.
         let left = Inputs::of(&body, &|_| None);
         if has_return(&body) || left.params.iter().any(|(name, _)| !PROTECTED_PARAMS.contains(&name.as_str())) {
             return Ok(None);
         }
         let body = match &function.returns {
-            Some(super::Kind::Bool) if is_boolean(&body) => body,
+            Some(Kind::Bool) if is_boolean(&body) => body,
             Some(kind) => Expr::Coerce(Box::new((kind.clone(), body))),
             None => body,
         };

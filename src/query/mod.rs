@@ -15,6 +15,6 @@ pub use analysis::{Inputs, is_change_param};
 pub use budget::Budget;
 pub use cover::{Cover, FieldPath, Term, Test};
 pub use eval::{PROTECTED_PARAMS, Scope, Source, Vars, edit, operators, projection};
-pub use fold::{Conform, fold};
+pub use fold::{Columns, fold};
 pub use kind::Kind;
 pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id};

@@ -17,7 +17,9 @@ fn loaded(text: &str, environment: &[(&str, &str)]) -> Result<Config, String> {
 
 #[tokio::test]
 async fn a_bad_file_stops_serve_and_check_with_the_cause() {
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 11] = [
+        ("follow = 'postgres://u:hunter2@db/app'", &["line 1", "`follow`"]),
+        ("[follow]\nurl_file = 'postgres://u:hunter2@db/app'", &["`follow.url_file` takes the path"]),
         ("[server]\r\n\r\nhearbeat = '1s'", &["config.toml, line 3", "`server.hearbeat`", "Did you mean `heartbeat`"]),
         ("[Server]", &["line 1", "Did you mean `server`"]),
         ("[storage]\nsync = 'yes'", &["line 2", "`storage.sync`"]),

@@ -35,6 +35,10 @@ pub trait Source {
     fn param(&self, name: &str, scope: &Scope) -> Result<Value>;
     /// A defined function that the scope may call.
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>>;
+    /// A table, if it is defined.
+    fn columns(&self, _table: &str) -> Option<Arc<dyn super::Columns>> {
+        None
+    }
     fn select(&self, select: &Select, scope: &Scope) -> Result<Value>;
     /// How many rows a SELECT gives, if that can be found without building them.
     fn count(&self, _select: &Select, _scope: &Scope) -> Result<Option<usize>> {

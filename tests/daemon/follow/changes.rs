@@ -3,6 +3,8 @@
 use serde_json::json;
 
 use super::{Database, Sidecar, subscribe, unready};
+use crate::support::eventually;
+use crate::support::postgres::Cluster;
 
 const TWO: &str = "CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE TABLE t (id int PRIMARY KEY, n int, m mood);
     CREATE TABLE other (id int PRIMARY KEY); INSERT INTO t VALUES (1, 1, 'ok'), (2, 2, 'sad')";
@@ -39,6 +41,43 @@ async fn a_routine_added_column_or_label_causes_no_copy() {
 }
 
 #[tokio::test]
+async fn a_default_that_its_own_transaction_replaces_is_never_seen() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    sidecar.root.run("DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE visibility = 'public'").await;
+    let mut user = sidecar.daemon.user("u:1").await;
+    user.run("LIVE SELECT * FROM t").await;
+    database
+        .run("ALTER TABLE t ADD visibility text DEFAULT 'public'; UPDATE t SET visibility = 'private' WHERE id = 1");
+    assert_eq!(crate::support::column(&user.settle().await, "record"), json!(["t:2"]), "Permitted");
+    assert_eq!(sidecar.copies().await, 1.0);
+}
+
+#[tokio::test]
+async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_takes_one_more() {
+    let database = Cluster::start().database(&format!("{TWO}; ALTER TABLE other ADD text text"));
+    database.run(&format!("ALTER ROLE {} SET wal_sender_timeout = '4s'", database.name));
+    database.publish(&["t", "other"]);
+    let config = database.section(&["t", "other"]) + "[limits]\ntransaction_size = '64KiB'\nquery_timeout = '80s'";
+    let mut sidecar = Sidecar::start(&config).await;
+    // The copy waits for this transaction, for longer than PostgreSQL waits for a silent stream.
+    let mut open = database.psql().args(["-c", "SELECT txid_current(), pg_sleep(600)"]).spawn().unwrap();
+    let sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
+    eventually("it is open", async || database.run(&format!("SELECT count(*) {sleeper}")) == "1").await;
+    database.run("TRUNCATE t");
+    let waited =
+        "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CREATE_REP%' AND query_start < now() - interval '5s'";
+    eventually("the copy has waited", async || database.run(waited) == "1").await;
+    database.run(
+        "DO $$ BEGIN FOR n IN 1..40 LOOP INSERT INTO other VALUES (n, repeat('x', 500)); COMMIT; END LOOP; END $$",
+    );
+    database.run(&format!("SELECT pg_cancel_backend(pid) {sleeper}"));
+    open.wait().unwrap();
+    assert_eq!(sidecar.read("[count(SELECT id FROM t), count(SELECT id FROM other)]").await, json!([0, 40]));
+    assert_eq!((sidecar.copies().await, sidecar.daemon.metric("follow_failures_total").await), (5.0, 0.0));
+}
+
+#[tokio::test]
 async fn other_schema_changes_copy_that_table_alone_and_keep_its_rules() {
     let database = Database::new(TWO);
     let mut sidecar = Sidecar::of(&database, &["t", "other"]).await;
@@ -51,6 +90,11 @@ async fn other_schema_changes_copy_that_table_alone_and_keep_its_rules() {
         ("ALTER TABLE t RENAME n TO k; UPDATE t SET k = id", 1.0),
         ("ALTER TABLE t ADD r float8 DEFAULT floor(random() * 9) + 0.5", 1.0),
         ("ALTER TABLE t DROP r", 1.0),
+        (
+            "ALTER TYPE mood RENAME VALUE 'sad' TO 'x'; UPDATE t SET m = 'x'; ALTER TYPE mood RENAME VALUE 'x' TO 'sad'",
+            1.0,
+        ),
+        ("ALTER TABLE t RENAME m TO feeling", 1.0),
         ("ALTER PUBLICATION lqrouter DROP TABLE t; UPDATE t SET k = 5; ALTER PUBLICATION lqrouter ADD TABLE t", 1.0),
     ];
     assert_followed(&database, &mut sidecar, &steps).await;
@@ -126,7 +170,7 @@ async fn a_dropped_table_makes_the_node_stale_until_it_is_back() {
     assert!(sidecar.daemon.metric("follow_lag_seconds").await > 1.0);
     let back = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (9); ALTER PUBLICATION lqrouter ADD TABLE t";
     assert_followed(&database, &mut sidecar, &[(back, 1.0)]).await;
-    crate::support::eventually("ready", async || sidecar.daemon.http("GET /ready", &[], b"").await.0 == 200).await;
+    eventually("ready", async || sidecar.daemon.http("GET /ready", &[], b"").await.0 == 200).await;
 }
 
 #[tokio::test]

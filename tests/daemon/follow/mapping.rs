@@ -33,6 +33,8 @@ async fn values_keep_their_types() {
         ("text", "NULL", "NULL"),
         ("varchar(20)", "'é \"t:1\"'", "'é \"t:1\"'"),
         ("numeric", "1234567890123456789.25", "1234567890123456789.25dec"),
+        ("decimal(65,30)", "9.99", "9.99dec"),
+        ("decimal(65,30)", "100", "100dec"),
         ("float8", "0.1::float8 + 0.2", "0.30000000000000004f"),
         ("float4", "1.5", "1.5f"),
         ("timestamptz", "'2024-03-04 05:06:07.089+02'", "d'2024-03-04T03:06:07.089Z'"),
@@ -177,4 +179,28 @@ async fn the_copy_obeys_the_publications_filter_and_column_list() {
     let mut sidecar = Sidecar::start(&database.section(&["t"])).await;
     database.run("INSERT INTO t VALUES (2, 2, 2), (21, 2, 2)");
     assert_eq!(sidecar.read("SELECT * FROM t").await, json!([{ "id": "t:1", "a": 1 }, { "id": "t:2", "a": 2 }]));
+}
+
+#[tokio::test]
+async fn comparisons_are_in_the_columns_types_through_links_and_never_hold_for_unmapped_text() {
+    let database = Database::new(
+        "CREATE TABLE u (id int PRIMARY KEY, banned_until timestamp, credit numeric);
+        CREATE TABLE t (id int PRIMARY KEY, u int REFERENCES u);
+        INSERT INTO u VALUES (1, '2020-01-01', 5), (2, 'infinity', '-Infinity'), (3, '2999-01-01', 0);
+        INSERT INTO t SELECT id, id FROM u",
+    );
+    let mut sidecar = Sidecar::of(&database, &["u", "t"]).await;
+    let conditions = ["u.banned_until < time::now()", "time::now() >= u.banned_until", "u.credit > '1'"];
+    for condition in conditions.into_iter().chain(["u.banned_until < '2099-01-01T00:00:00Z'"]) {
+        assert_eq!(
+            sidecar.read(&format!("SELECT VALUE id FROM t WHERE {condition}")).await,
+            json!(["t:1"]),
+            "{condition}"
+        );
+    }
+    sidecar.root.run("DEFINE TABLE OVERWRITE u PERMISSIONS FOR select WHERE time::now() > banned_until").await;
+    let mut user = sidecar.daemon.user("u:1").await;
+    assert_eq!(user.run("LIVE SELECT VALUE id FROM u; SELECT VALUE id FROM u").await, json!(["u:1"]));
+    database.run("UPDATE u SET credit = 7");
+    assert_eq!(crate::support::column(&user.settle().await, "record"), json!(["u:1"]));
 }

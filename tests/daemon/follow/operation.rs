@@ -64,6 +64,68 @@ async fn a_slot_that_was_moved_dropped_or_lost_means_a_copy() {
 }
 
 #[tokio::test]
+async fn a_restored_disk_means_a_copy_and_a_slot_that_is_merely_behind_does_not() {
+    let database = Cluster::start().database(&format!("{ONE}; CREATE TABLE unfollowed (n int)"));
+    let (cluster, mut sidecar) = (&database.cluster, Sidecar::of(&database, &["t"]).await);
+    let while_stopped = |script: &str| {
+        cluster.must(&["stop"]);
+        succeed(cluster.command("sh").args(["-c", script]));
+        cluster.must(&["start"]);
+    };
+    while_stopped("cp -a data saved");
+    database.run("INSERT INTO t VALUES (2)");
+    assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
+    stop(&mut sidecar, &database).await;
+    while_stopped("rm -r data/pg_replslot; cp -a saved/pg_replslot data");
+    sidecar.restart().await;
+    assert_eq!(sidecar.copies().await, 0.0);
+
+    stop(&mut sidecar, &database).await;
+    while_stopped("rm -r data; mv saved data");
+    database.run("DELETE FROM t");
+    database.run("INSERT INTO unfollowed SELECT generate_series(1, 20000)");
+    sidecar.restart().await;
+    assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!([]));
+}
+
+#[tokio::test]
+async fn small_transactions_share_a_sync_and_only_what_is_synced_is_confirmed() {
+    let database = Database::new(ONE);
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    stop(&mut sidecar, &database).await;
+    database.run("DO $$ BEGIN FOR n IN 2..500 LOOP INSERT INTO t VALUES (n); COMMIT; END LOOP; END $$");
+    let confirmed = format!("confirmed_flush_lsn >= '{}'", database.run("SELECT pg_current_wal_lsn()"));
+    sidecar.restart().await;
+    assert!(sidecar.daemon.metric("fsync_seconds_count").await < 499.0);
+    eventually("it is confirmed", async || database.slots(&confirmed) == "t").await;
+    stop(&mut sidecar, &database).await;
+    sidecar.restart().await;
+    assert_eq!((sidecar.read("count(SELECT id FROM t)").await, sidecar.copies().await), (json!(500), 0.0));
+}
+
+#[tokio::test]
+async fn check_refuses_what_would_harm_the_owner_or_leave_a_gap() {
+    let database = Cluster::start().database(
+        "CREATE TABLE filtered (id int PRIMARY KEY, org int); CREATE TABLE listed (id int PRIMARY KEY, n int);
+        ALTER TABLE listed REPLICA IDENTITY FULL; CREATE TABLE pairs (a int NOT NULL, b int NOT NULL, UNIQUE (a, b));
+        CREATE TABLE parted (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE UNLOGGED TABLE rest PARTITION OF parted DEFAULT;
+        CREATE PUBLICATION lqrouter FOR TABLE filtered WHERE (org = 1), listed (id), parted WITH (publish_via_partition_root)",
+    );
+    database.run("ALTER SYSTEM SET synchronous_standby_names = '*'");
+    database.cluster.must(&["restart"]);
+    let (passed, text) = lqrouter(&database.section(&["filtered", "listed", "pairs", "parted"]), &["check"]);
+    let phrases = [
+        "public.filtered is published in a way",
+        "public.listed is published in a way",
+        r#"ALTER TABLE "public"."pairs" REPLICA IDENTITY USING INDEX "pairs_a_b_key";"#,
+        "public.parted is a view, or it or a partition is foreign or unlogged",
+        "`synchronous_standby_names` matches",
+        "`max_slot_wal_keep_size` is unlimited",
+    ];
+    phrases.iter().for_each(|phrase| assert!(!passed && text.contains(phrase), "no {phrase} in {text}"));
+}
+
+#[tokio::test]
 async fn a_lost_folder_leaves_no_second_slot() {
     let database = Database::new(ONE);
     let (mut first, config) = (Sidecar::of(&database, &["t"]).await, database.section(&["t"]));
