@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::{Message, Utf8Bytes};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
 
 use super::Target;
-use crate::error::{Error, Result, bail};
+use crate::error::{Cause, Error, Result, bail};
 
 /// Requests sent ahead of their replies while setting up.
 const PIPELINE: usize = 50;
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Connection(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 fn lost(error: impl std::fmt::Display) -> Error {
-    Error::invalid(format_args!("The connection to the server failed: {error}"))
+    Error::new(Cause::Unavailable, format_args!("The connection to the server failed: {error}"))
 }
 
 impl Connection {
@@ -34,7 +34,8 @@ impl Connection {
     /// Signs in and selects a database, which that defines. Also gives the session's token.
     pub async fn root(target: &Target, namespace: &str) -> Result<(Self, String)> {
         let mut connection = Self::open(&target.url).await?;
-        let token = connection.call("signin", json!([{ "user": target.user, "pass": target.password }])).await?;
+        let token = connection.call("signin", json!([{ "user": target.user, "pass": target.password }])).await;
+        let token = token.map_err(|error| Error::new(Cause::InvalidAuth, error))?;
         connection.call("use", json!([namespace, "bench"])).await?;
         Ok((connection, token.as_str().unwrap_or_default().into()))
     }

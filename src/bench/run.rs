@@ -17,7 +17,7 @@ use super::connection::last_result;
 use super::ledger::Ledger;
 use super::workload::{self, TEXT, bystander, fill};
 use super::{Connection, Load, Report, Target, Workload};
-use crate::error::{Error, Result, bail};
+use crate::error::{Cause, Error, Result, bail};
 use crate::value::{RecordId, Text};
 
 /// Writers pause while this many writes are undelivered, so that a rate is one that can be kept up.
@@ -54,7 +54,10 @@ pub fn run(target: &Target, load: &Load) -> Result<Report> {
                 .buffered(OPENED_AT_ONCE);
             drive(load, listeners, writers.try_collect().await?).await
         };
-        let report = report.await;
+        let report = tokio::select! {
+            report = report => report,
+            _ = tokio::signal::ctrl_c() => Err(Error::new(Cause::Interrupted, "Interrupted")),
+        };
         // The first connection has not answered a ping for the whole run, and may be gone.
         let removed = async {
             Connection::root(target, &namespace)

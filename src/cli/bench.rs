@@ -1,11 +1,11 @@
 //! `lqrouter bench`: runs the load generator and prints its report.
 
-use super::failure::Outcome;
+use super::failure::{Exit, Outcome};
 use super::output;
 use super::target::Target;
 use crate::bench::{self, Load};
 use crate::config::Config;
-use crate::error::Error;
+use crate::error::{Cause, Error};
 
 #[derive(clap::Args)]
 #[command(after_help = "It signs in as a root user, works in a namespace of its own, and removes that afterwards.
@@ -24,7 +24,12 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { load, json, target }: Arguments, config: &Config) -> Outcome {
-    let report = bench::run(&target.as_root(config)?, &load)?;
+    let report = bench::run(&target.as_root(config)?, &load).map_err(|error| match error.cause() {
+        Cause::InvalidAuth => Exit::Refused.because(format_args!("{error}. Give a root user's --user and --pass")),
+        Cause::Unavailable => Exit::Unreachable.because(format_args!("{error}. Is a server running at that --url?")),
+        Cause::Interrupted => Exit::Interrupted.because(error),
+        _ => error.into(),
+    })?;
     if output::is_terminal() && !json {
         output::print(report)
     } else {

@@ -47,7 +47,7 @@ impl Connection {
         self.last_id += 1;
         let (id, mut request) = (Value::Int(self.last_id), Vec::new());
         let envelope = object! { "id" => id.clone(), "method" => method, "params" => Value::from_iter(params) };
-        cbor::write(&envelope.into(), &mut request);
+        cbor::write_exact(&envelope.into(), &mut request);
         // If this fails, what the daemon sent before it closed says why.
         _ = self.socket.send(Message::binary(request)).await;
         loop {
@@ -80,9 +80,9 @@ impl Connection {
         self.query(text, variables).await?.pop().unwrap_or(Ok(Value::None))
     }
 
-    /// Allows SYNC and LIVE CHANGES, and gives the time between heartbeats.
+    /// Allows SYNC and LIVE CHANGES, keeps regular expressions from turning into text, and gives the time between heartbeats.
     pub async fn hello(&mut self) -> Outcome<Duration> {
-        let reply = self.call("hello", [Value::Int(1)]).await?;
+        let reply = self.call("hello", [Value::Int(1), "regex".into()]).await?;
         Ok(Duration::from_millis(reply.field("heartbeat_ms").as_int().unwrap_or_default().unsigned_abs()))
     }
 

@@ -13,8 +13,10 @@ use crate::follow::slot::{self, Slot};
   lqrouter slot drop lqrouter_3f9c2a7d1e5b8c40")]
 pub enum Command {
     /// Show each slot, and the WAL that it holds back
+    #[command(after_help = "Examples:\n  lqrouter slot list --config /etc/lqrouter/config.toml")]
     List,
     /// Drop the slot of a sidecar that is gone, which frees its WAL
+    #[command(after_help = "Examples:\n  lqrouter slot drop lqrouter_3f9c2a7d1e5b8c40")]
     Drop { name: String },
 }
 

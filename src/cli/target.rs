@@ -60,6 +60,7 @@ impl Target {
             self.sign_in(&mut connection, config, &place).await?;
         }
         connection.call("use", place).await?;
+        connection.hello().await?;
         Ok(connection)
     }
 

@@ -1,7 +1,7 @@
 //! Values as CBOR with SurrealDB's tags, for the wire and for the disk.
 //!
 //! The stored form is pinned by byte fixtures. It differs from the wire only in having a tag for
-//! regular expressions, which no SDK knows.
+//! regular expressions, which no SDK knows: a client must ask for it.
 
 use std::convert::Infallible;
 use std::ops::Bound;
@@ -35,16 +35,21 @@ type Written = Result<(), minicbor::encode::Error<Infallible>>;
 
 /// Writes the wire form.
 pub fn write(value: &Value, out: &mut Vec<u8>) {
-    Writer { out: Encoder::new(out), stored: false }.value(value).expect("a vector takes any bytes");
+    Writer { out: Encoder::new(out), tags_regex: false }.value(value).expect("a vector takes any bytes");
+}
+
+/// The wire form in which every value reads back as itself.
+pub fn write_exact(value: &Value, out: &mut Vec<u8>) {
+    Writer { out: Encoder::new(out), tags_regex: true }.value(value).expect("a vector takes any bytes");
 }
 
 pub fn store(row: &Object, out: &mut Vec<u8>) {
-    Writer { out: Encoder::new(out), stored: true }.object(row).expect("a vector takes any bytes");
+    Writer { out: Encoder::new(out), tags_regex: true }.object(row).expect("a vector takes any bytes");
 }
 
 struct Writer<'a> {
     out: Encoder<&'a mut Vec<u8>>,
-    stored: bool,
+    tags_regex: bool,
 }
 
 impl Writer<'_> {
@@ -81,7 +86,7 @@ impl Writer<'_> {
                 out.tag(tag(RECORD))?.array(2)?.str(id.table())?;
                 self.value(id.key())
             }
-            Value::Regex(regex) if self.stored => out.tag(tag(REGEX))?.str(regex.as_str())?.ok(),
+            Value::Regex(regex) if self.tags_regex => out.tag(tag(REGEX))?.str(regex.as_str())?.ok(),
             Value::Regex(_) => out.str(&value.to_string())?.ok(),
             Value::Range(range) => {
                 out.tag(tag(RANGE))?.array(2)?;

@@ -42,6 +42,8 @@ async fn input_spans_lines_completes_and_survives_errors() {
     shell.answers("DELETE ticket\rWHERE id = ticket:1;\r", "0 rows").await;
     shell.answers("sel\t id fro\t ti\t;\r", "id\nticket:2\n1 row").await;
     shell.answers("CREATE ticket:3; SELECT * FORM t;\r", "^").await;
+    shell.0.send("LET $keep = /^a/;\r'abc' = $keep;\r");
+    shell.0.until(|out, _| out.split_once("true").is_some_and(|(_, rest)| rest.contains("app/app> "))).await;
     shell.answers("THROW 'no';\r", "no").await;
     shell.enter("DELETE ticket\x03").await;
     shell.answers("LET $n = 7; USE DB other;\r", "app/other> ").await;

@@ -56,7 +56,6 @@ impl Shell<'_> {
             Some(script) => Ok(script),
             lost => {
                 let mut connection = self.target.connect(self.config).await?;
-                connection.hello().await?;
                 if !self.place.is_empty() {
                     connection.call("use", self.place.clone()).await?;
                 }
@@ -118,7 +117,7 @@ impl Shell<'_> {
         while let Some(step) = Step::read(&mut pieces)? {
             let results = script.run(&step).await?;
             if results.is_empty() {
-                output::note("OK");
+                output::note(if step.0.iter().any(|piece| piece.is(&["CANCEL"])) { "Cancelled" } else { "OK" });
             }
             results.iter().try_for_each(output::result)?;
         }

@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead, Cursor, Read};
 
-use csv::{ReaderBuilder, StringRecord};
+use csv::StringRecord;
 
-use super::{Fields, LARGEST_ROW, Row, json};
+use super::{Fields, LARGEST_ROW, Row, json, separator};
 use crate::cli::LIMITS;
 use crate::error::{Error, Result, bail};
 use crate::query::{Kind, parse_record_id};
@@ -44,7 +44,41 @@ pub struct Reader<R> {
 struct Lines<R> {
     input: R,
     line: Cursor<Vec<u8>>,
+    number: u64,
+    separator: u8,
+    quoting: Quoting,
     is_at_end: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Quoting {
+    CellStart,
+    Bare,
+    /// Each with the line of the opening quote.
+    Open(u64),
+    Closed(u64),
+}
+
+impl<R> Lines<R> {
+    /// The csv crate takes text after a closing quote, so a stray quote would swallow the rows up to the next one.
+    fn check_quotes(&mut self, line: &[u8]) -> io::Result<()> {
+        for byte in line {
+            self.quoting = match (self.quoting, *byte) {
+                (Quoting::Open(opened), b'"') => Quoting::Closed(opened),
+                (Quoting::Open(opened), _) | (Quoting::Closed(opened), b'"') => Quoting::Open(opened),
+                (_, byte) if byte == self.separator || b"\r\n".contains(&byte) => Quoting::CellStart,
+                (Quoting::CellStart, b'"') => Quoting::Open(self.number),
+                (closed @ Quoting::Closed(_), b' ') => closed,
+                (Quoting::Closed(opened), _) => {
+                    return Err(io::Error::other(format!(
+                        "line {opened}: a quote is not closed at the end of its cell. Write a quote within a cell as two"
+                    )));
+                }
+                _ => Quoting::Bare,
+            };
+        }
+        Ok(())
+    }
 }
 
 impl<R: BufRead> Read for Lines<R> {
@@ -57,21 +91,16 @@ impl<R: BufRead> Read for Lines<R> {
                     return Ok(0);
                 }
                 LARGEST_ROW => return Err(io::Error::other("a line is longer than 64 MiB")),
-                _ => {}
+                _ => self.number += 1,
             }
             line.pop_if(|byte| *byte == b'\n');
             line.pop_if(|byte| *byte == b'\r');
             line.push(b'\n');
+            self.check_quotes(&line)?;
             self.line = Cursor::new(line);
         }
         self.line.read(buffer)
     }
-}
-
-fn builder(separator: u8) -> ReaderBuilder {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true);
-    builder
 }
 
 fn is_blank(record: &StringRecord) -> bool {
@@ -79,25 +108,22 @@ fn is_blank(record: &StringRecord) -> bool {
 }
 
 impl<R: BufRead> Reader<R> {
-    pub fn new(mut input: R, table: &str, fields: &Fields) -> Result<Self> {
+    pub fn new(mut input: R, fields: &Fields, separator: Option<u8>) -> Result<Self> {
         let start = input.fill_buf().map_err(Error::invalid)?;
-        let widths = |separator: &u8| -> Vec<usize> {
-            let records = builder(*separator).from_reader(start).into_records().map_while(Result::ok);
-            records
-                .filter(|record| record.as_slice().contains(char::is_alphanumeric))
-                .take(2)
-                .map(|record| record.len())
-                .collect()
+        let separator = separator.map_or_else(|| separator::guess(start), Ok)?;
+        let lines = Lines {
+            input,
+            line: Cursor::default(),
+            number: 0,
+            separator,
+            quoting: Quoting::CellStart,
+            is_at_end: false,
         };
-        let separator = b"\t;,".iter().copied().max_by_key(widths).unwrap_or(b',');
-        let mut reader = Self {
-            records: builder(separator).from_reader(Lines { input, line: Cursor::default(), is_at_end: false }),
-            columns: Vec::new(),
-            table: table.into(),
-        };
+        let records = separator::reader(separator).from_reader(lines);
+        let mut reader = Self { records, columns: Vec::new(), table: fields.table.clone() };
         let Some((line, header)) = reader.record()? else { return Ok(reader) };
         for name in header.iter().map(|name| unguarded(name).trim()) {
-            let alike = fields.kinds.iter().filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
+            let alike = fields.top_level().filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
             let column = match alike.max_by_key(|(other, _)| *other == name) {
                 Some((name, kind)) => (name.clone(), kind.clone()),
                 None => (if name.eq_ignore_ascii_case("id") { "id" } else { name }.into(), Kind::Any),
@@ -142,26 +168,31 @@ impl<R: BufRead> Reader<R> {
         for (at, cell) in record.iter().map(unguarded).enumerate() {
             let place = || format!("line {line}, column {}", at + 1);
             match self.columns.get(at).filter(|(name, _)| !name.is_empty()) {
-                column if cell.is_empty() && !matches!(column, Some((_, Kind::String))) => {}
+                // The field's type takes NULL, but no missing value.
+                Some((name, kind)) if cell.is_empty() && kind.holds(&Value::Null) && !kind.holds(&Value::None) => {
+                    fields.insert(name.clone(), Value::Null)
+                }
+                column if cell.is_empty() && !matches!(column, Some((name, Kind::String)) if name != "id") => {}
                 None => bail!("{}: the header has no name for this column. {TITLE_ADVICE}", place()),
-                Some((name, Kind::Any)) if name == "id" => fields.insert("id", self.id(cell.trim())),
-                Some((name, kind)) => fields.insert(
-                    name.clone(),
-                    typed(cell, kind).map_err(|error| error.context(format_args!("{} (`{name}`)", place())))?,
-                ),
+                Some((name, kind)) => {
+                    let value = if name == "id" { self.id(cell.trim(), kind) } else { typed(cell, kind) };
+                    fields.insert(
+                        name.clone(),
+                        value.map_err(|error| error.context(format_args!("{} (`{name}`)", place())))?,
+                    )
+                }
             }
         }
         Ok(Some(Row { line, fields }))
     }
 
     /// A whole id of this table, or else a key.
-    fn id(&self, cell: &str) -> Value {
-        let number = || cell.parse::<i64>().ok().filter(|number| number.to_string() == cell).map(Value::Int);
-        parse_record_id(cell)
-            .filter(|id| *id.table() == self.table)
-            .map(Value::from)
-            .or_else(number)
-            .unwrap_or(cell.into())
+    fn id(&self, cell: &str, kind: &Kind) -> Result<Value> {
+        match (parse_record_id(cell), cell.parse::<i64>(), kind) {
+            (Some(id), ..) if *id.table() == self.table => Ok(id.into()),
+            (_, Ok(number), Kind::Any) if number.to_string() == cell => Ok(number.into()),
+            _ => typed(cell, kind),
+        }
     }
 }
 
@@ -170,6 +201,13 @@ fn typed(cell: &str, kind: &Kind) -> Result<Value> {
         kind if kind.holds(&cell.into()) => Ok(cell.into()),
         Kind::Bool => kind.cast(&cell.trim().to_lowercase().into(), LIMITS),
         _ if cell.trim_start().starts_with(['[', '{']) => kind.coerce(json::from_str(cell)?),
-        _ => kind.cast(&cell.trim().into(), LIMITS),
+        required => kind.cast(&cell.trim().into(), LIMITS).map_err(|error| match required {
+            Kind::Datetime => Error::invalid(format_args!("{error}. Write it as 2024-03-15 or 2024-03-15T09:30:00Z")),
+            Kind::Int => Error::invalid(format_args!("{error}. Write it with digits only, as 1200")),
+            Kind::Float | Kind::Decimal | Kind::Number => {
+                Error::invalid(format_args!("{error}. Write it with a point and no grouping, as 1200.5"))
+            }
+            _ => error,
+        }),
     }
 }

@@ -42,6 +42,7 @@ struct Table {
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let Arguments { table, file, format, target } = arguments;
+    let file = file.filter(|file| *file != *"-");
     let format = format.map_or_else(|| file.as_deref().map_or(Ok(Format::Jsonl), Format::of), Ok)?;
     let progress =
         if file.is_none() && output::is_terminal() { ProgressBar::hidden() } else { output::counter("rows") };
@@ -61,8 +62,8 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
 impl Table {
     async fn write(&mut self, format: Format, out: impl Write, is_terminal: bool) -> Outcome<usize> {
         let mut out = BufWriter::new(out);
-        let count = if format == Format::Csv {
-            self.write_csv(&mut out, is_terminal).await?
+        let count = if matches!(format, Format::Csv | Format::Tsv) {
+            self.write_csv(&mut out, if format == Format::Csv { b',' } else { b'\t' }, is_terminal).await?
         } else {
             let [open, between, close] =
                 if format == Format::Json { ["[\n", ",\n", "\n]\n"] } else { ["", "\n", "\n"] };
@@ -86,14 +87,14 @@ impl Table {
     }
 
     /// Reads the table twice: the header needs every row's field names.
-    async fn write_csv(&mut self, out: impl Write, is_terminal: bool) -> Outcome<usize> {
+    async fn write_csv(&mut self, out: impl Write, separator: u8, is_terminal: bool) -> Outcome<usize> {
         let mut names = BTreeSet::from([(false, "id".into())]);
         self.each_row(|row| {
             names.extend(row.iter().map(|(name, _)| (name != "id", name.clone())));
             Ok(())
         })
         .await?;
-        let mut out = csv::Writer::from_writer(out);
+        let mut out = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
         let mut write = |cells: Vec<String>| {
             out.write_record(cells.into_iter().map(|cell| if is_terminal { harmless(&cell) } else { cell })).map_err(
                 |error| match error.into_kind() {

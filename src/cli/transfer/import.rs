@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use super::{BATCH, Fields, Format, Row, csv, json};
+use super::{BATCH, Fields, Format, Row, csv, json, separator};
 use crate::cli::connection::Connection;
 use crate::cli::failure::{Exit, Outcome, interruptible};
 use crate::cli::output::{self, counted};
@@ -21,13 +21,17 @@ const BATCH_WEIGHT: usize = 1 << 20;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lqrouter import issues issues.csv
-  zcat rows.jsonl.gz | lqrouter import issues /dev/stdin --format jsonl")]
+  zcat rows.jsonl.gz | lqrouter import issues - --format jsonl")]
 pub struct Arguments {
     table: String,
+    /// - for standard input
     file: PathBuf,
     /// [default: as the file's extension says]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
+    /// What separates CSV's cells, such as ';' or tab [default: as the first lines show]
+    #[arg(long, value_parser = separator::parse)]
+    separator: Option<u8>,
     #[command(flatten)]
     target: Target,
 }
@@ -41,7 +45,8 @@ struct Import {
 }
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let Arguments { table, file, format, target } = arguments;
+    let Arguments { table, file, format, separator, target } = arguments;
+    let file = if file == *"-" { "/dev/stdin".into() } else { file };
     let (format, name) = (format.map_or_else(|| Format::of(&file), Ok)?, file.display());
     let unreadable = |error| Error::invalid(format_args!("Cannot read {name}: {error}"));
     let input = File::open(&file).map_err(unreadable)?;
@@ -55,8 +60,8 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let statement = format!("INSERT INTO {} $rows RETURN VALUE true", Name(&table));
     let mut import = Import { connection, statement, written: 0, sent: None };
     let done = interruptible(async {
-        if format == Format::Csv {
-            let mut reader = csv::Reader::new(input, &table, &fields)?;
+        if matches!(format, Format::Csv | Format::Tsv) {
+            let mut reader = csv::Reader::new(input, &fields, separator.or((format == Format::Tsv).then_some(b'\t')))?;
             import.all(|| reader.row()).await
         } else {
             let mut reader = json::Reader::new(input, fields);

@@ -1,6 +1,7 @@
 //! Rows as JSON that reads back to the same values. What plain JSON would change is wrapped, as in
 //! `{"$decimal": "1.5"}`.
 
+use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
@@ -11,6 +12,7 @@ use super::{Fields, LARGEST_ROW, Row};
 use crate::cli::LIMITS;
 use crate::error::{Error, Result, bail};
 use crate::object;
+use crate::query::syntax::Part;
 use crate::query::{Kind, guess_value, parse_record_id};
 use crate::value::{Object, Value, cbor, json};
 
@@ -46,7 +48,7 @@ fn wrapped(value: &Value) -> Value {
         return object! { *tag => text() }.into();
     }
     let mut bytes = Vec::new();
-    cbor::write(value, &mut bytes);
+    cbor::write_exact(value, &mut bytes);
     object! { CBOR => BASE64.encode(bytes) }.into()
 }
 
@@ -134,17 +136,43 @@ impl<R: BufRead> Reader<R> {
             // Its own position counts from the start of the row.
             Err(error) => bail!("{}", error.to_string().split(" at line ").next().unwrap_or_default()),
         };
-        let Value::Object(mut fields) = from_str(text.get())? else { bail!("a row must be a JSON object") };
-        // Text that only looks like an id, or stands for a decimal, say. What fits no type is the daemon's to refuse.
-        for (name, kind) in &self.fields.kinds {
-            if let Some(value) = fields.get(name)
-                && let Ok(value) = kind
-                    .coerce(value.clone())
-                    .or_else(|error| value.as_text().map_or(Err(error), |text| kind.cast(&text.into(), LIMITS)))
-            {
-                fields.insert(name.clone(), value);
+        let mut row = from_str(text.get())?;
+        for (path, kind) in &self.fields.kinds {
+            // The type of `id` is that of its key.
+            let is_whole_id = matches!(&path[..], [Part::Field(name)] if name == "id")
+                && matches!(row.field("id"), Value::Record(id, _) if *id.table() == self.fields.table);
+            if !is_whole_id {
+                row = typed(row, path, kind, (*kind.required() == Kind::Decimal).then_some(&text));
             }
         }
+        let Value::Object(fields) = row else { bail!("a row must be a JSON object") };
         Ok(Some(Row { line, fields }))
+    }
+}
+
+/// Gives the value at `path` its field's type: text may only look like an id, or stand for a decimal. A number is read
+/// again from `raw`, since a float has lost digits. What fits no type is the daemon's to refuse.
+fn typed(value: Value, path: &[Part], kind: &Kind, raw: Option<&RawValue>) -> Value {
+    match (path, value) {
+        ([], value) => {
+            let cast = |text: &str| kind.cast(&text.into(), LIMITS).ok();
+            let exact = raw.filter(|_| value.is_number()).and_then(|raw| cast(raw.get()));
+            exact.or_else(|| kind.coerce(value.clone()).ok()).or_else(|| cast(value.as_text()?)).unwrap_or(value)
+        }
+        ([Part::Field(name), rest @ ..], Value::Object(mut fields)) => {
+            let raws: Option<HashMap<String, &RawValue>> = raw.and_then(|raw| serde_json::from_str(raw.get()).ok());
+            if let Some(inner) = fields.remove(name) {
+                fields.insert(
+                    name.clone(),
+                    typed(inner, rest, kind, raws.and_then(|mut raws| raws.remove(name.as_str()))),
+                );
+            }
+            fields.into()
+        }
+        ([Part::All, rest @ ..], Value::Array(items)) => {
+            let raws: Vec<&RawValue> = raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
+            items.iter().enumerate().map(|(at, item)| typed(item.clone(), rest, kind, raws.get(at).copied())).collect()
+        }
+        (_, value) => value,
     }
 }

@@ -4,8 +4,8 @@ mod csv;
 pub mod export;
 pub mod import;
 mod json;
+mod separator;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::ValueEnum;
@@ -26,15 +26,15 @@ enum Format {
     Json,
     #[value(alias = "ndjson")]
     Jsonl,
-    #[value(alias = "tsv")]
     Csv,
+    Tsv,
 }
 
 impl Format {
     fn of(file: &Path) -> Outcome<Self> {
         Self::from_str(&file.extension().unwrap_or_default().to_string_lossy(), true).map_err(|_| {
             Exit::Usage.because(format_args!(
-                "The name {} does not tell its format. Give --format json, jsonl or csv",
+                "The name {} does not tell its format. Give --format json, jsonl, csv or tsv",
                 file.display()
             ))
         })
@@ -47,10 +47,10 @@ struct Row {
     fields: Object,
 }
 
-/// A table's own top-level fields.
-#[derive(Default)]
+/// A table's name, and the types of its fields by path.
 struct Fields {
-    kinds: BTreeMap<Text, Kind>,
+    table: Text,
+    kinds: Vec<(Vec<Part>, Kind)>,
 }
 
 impl Fields {
@@ -62,15 +62,19 @@ impl Fields {
             .pop()
             .and_then(Result::ok)
             .unwrap_or_default();
-        let mut fields = Self::default();
+        let mut fields = Self { table: table.into(), kinds: Vec::new() };
         let Value::Object(definitions) = info.field("fields") else { return Ok(fields) };
         for (_, text) in definitions.iter() {
-            if let Definition::Field(field) = parse_definition(&text.to_text())?
-                && let [Part::Field(name)] = &field.path[..]
-            {
-                fields.kinds.insert(name.clone(), field.kind.clone().unwrap_or(Kind::Any));
+            if let Definition::Field(field) = parse_definition(&text.to_text())? {
+                fields.kinds.push((field.path, field.kind.unwrap_or(Kind::Any)));
             }
         }
         Ok(fields)
+    }
+
+    fn top_level(&self) -> impl Iterator<Item = (&Text, &Kind)> {
+        self.kinds
+            .iter()
+            .filter_map(|(path, kind)| if let [Part::Field(name)] = &path[..] { Some((name, kind)) } else { None })
     }
 }

@@ -86,7 +86,10 @@ impl Parser<'_> {
         let pair =
             |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok().filter(|pair| pair.len() == 2)?, 16).ok();
         let (value, wanted) = match prefix {
-            b'd' => (parse_datetime(&text).map(Value::from), "a datetime, such as d'2024-02-29T12:30:00Z'"),
+            b'd' => (
+                parse_datetime(&text).map(Value::from),
+                "a datetime from the year 0 to 9999-12-30, such as d'2024-02-29T12:30:00Z'",
+            ),
             b'u' => (Uuid::try_parse(&text).ok().map(Value::from), "a uuid"),
             b'r' => (
                 self.nested(|parser| Ok(parser.within(&text, Parser::record_literal)))?.and_then(constant),

@@ -93,7 +93,13 @@ fn cbor_id(bytes: &[u8], limits: Limits) -> Option<Value> {
     cbor::read(&bytes[start..input.position()], limits, |_| None).ok()
 }
 
-pub fn reply(id: Option<Value>, session: Option<Uuid>, result: Result<Value>, format: Format) -> Vec<u8> {
+pub fn reply(
+    id: Option<Value>,
+    session: Option<Uuid>,
+    result: Result<Value>,
+    format: Format,
+    tags_regex: bool,
+) -> Vec<u8> {
     let body = match result {
         Ok(result) => ("result", result),
         Err(error) => {
@@ -108,13 +114,16 @@ pub fn reply(id: Option<Value>, session: Option<Uuid>, result: Result<Value>, fo
         id.map(|id| ("id", id)).into_iter().chain([body]).chain(session.map(|session| ("session", session.into())));
     let envelope = Value::Object(fields.map(|(name, value)| (Text::const_new(name), value)).collect());
     let mut frame = Vec::with_capacity(envelope.weight());
-    format.write(&envelope, &mut frame);
+    match format {
+        Format::Cbor if tags_regex => cbor::write_exact(&envelope, &mut frame),
+        _ => format.write(&envelope, &mut frame),
+    }
     frame
 }
 
 /// The reply to a request that could not be read.
 pub fn refusal(id: Option<Value>, error: &Error, format: Format) -> Vec<u8> {
-    reply(id, None, Err(error.clone()), format)
+    reply(id, None, Err(error.clone()), format, false)
 }
 
 /// One entry of the result of `query`. `kind` is `live`, `kill` or nothing.

@@ -118,7 +118,8 @@ impl Client {
             }
             Err(error) => Err(error),
         };
-        Reply { frame: envelope::reply(id, session_id, result, format), subscriptions }
+        let tags_regex = format == Format::Cbor && self.state.lock().tags_regex;
+        Reply { frame: envelope::reply(id, session_id, result, format, tags_regex), subscriptions }
     }
 
     /// `POST /sql`
@@ -204,6 +205,7 @@ impl Client {
             return Err(invalid_params("[1]: this server speaks version 1 of the SYNC and CHANGES frames"));
         }
         self.socket()?.greeted.store(true, std::sync::atomic::Ordering::Relaxed);
+        self.state.lock().tags_regex = params.contains(&"regex".into());
         let heartbeat = self.server.config.server.heartbeat.as_millis() as u64;
         Ok(object! { "protocol" => PROTOCOL, "version" => env!("CARGO_PKG_VERSION"), "heartbeat_ms" => heartbeat }
             .into())

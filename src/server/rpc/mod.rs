@@ -45,6 +45,8 @@ struct State {
     transactions: AHashMap<Uuid, query::Open>,
     backup: Option<Box<crate::store::backup::Dump>>,
     is_closed: bool,
+    /// It said in `hello` that it reads CBOR's tag for a regular expression.
+    tags_regex: bool,
 }
 
 pub struct Reply {

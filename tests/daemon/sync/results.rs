@@ -152,3 +152,18 @@ async fn subscribers_share_a_flow_unless_a_rule_tells_them_apart() {
     drop(users);
     until_all_is_freed(&daemon).await;
 }
+
+#[tokio::test]
+async fn a_record_has_one_spelling_whichever_its_numbers_have() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("CREATE t:[1] SET a = 2, b = 1.5f; CREATE t:[2] SET a = 2f, b = 1.50dec").await;
+    let (mut client, mut replica) =
+        holding(daemon.root().await, &["a, b, count() FROM t GROUP BY a, b", "b FROM t"]).await;
+    // The definition makes the groups be built again, from the second row alone.
+    root.run("DELETE t:[1]; DEFINE FIELD z ON t").await;
+    replica.catch_up(&mut client).await;
+    root.run("BEGIN; DELETE t:[2]; CREATE t:[2f] SET a = 2dec, b = 1.5dec; COMMIT; DELETE t").await;
+    replica.verify(&mut client).await;
+    assert!(replica.results.values().all(|held| held.rows.is_empty()));
+}

@@ -30,7 +30,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn enter(&mut self, id: &RecordId, result: Value, index: usize) -> Result<()> {
-        self.placed(object! { "op" => "enter", "record" => id.clone(), "result" => result }, index)
+        self.placed(object! { "op" => "enter", "record" => spelled(&id.clone().into()), "result" => result }, index)
     }
 
     /// Sends nothing if the client could not tell the difference.
@@ -39,11 +39,13 @@ impl<'a> Rows<'a> {
             return Ok(());
         }
         let result = if self.as_patches { diff(old, &new) } else { new };
-        self.placed(object! { "op" => "update", "record" => id.clone(), "result" => result }, index)
+        self.placed(object! { "op" => "update", "record" => spelled(&id.clone().into()), "result" => result }, index)
     }
 
     pub fn leave(&mut self, id: &RecordId, is_deleted: bool) -> Result<()> {
-        self.push(object! { "op" => if is_deleted { "delete" } else { "leave" }, "record" => id.clone() })
+        self.push(
+            object! { "op" => if is_deleted { "delete" } else { "leave" }, "record" => spelled(&id.clone().into()) },
+        )
     }
 
     fn placed(&mut self, mut change: Object, index: usize) -> Result<()> {
@@ -66,5 +68,24 @@ impl<'a> Rows<'a> {
         } else {
             (self.out)(Notice::new("ROWS", [("changes", std::mem::take(&mut self.changes).into())]))
         }
+    }
+}
+
+/// Equal numbers in one spelling. `t:[2]` and `t:[2f]` are one row or group, but a client tells rows apart by their text.
+fn spelled(value: &Value) -> Value {
+    match value {
+        Value::Float(_) | Value::Decimal(_) if let Some(whole) = value.as_int() => whole.into(),
+        Value::Decimal(number) => {
+            let float = number.to_string().parse().map(Value::Float);
+            float.ok().filter(|float| float == value).unwrap_or(Value::Decimal(number.normalize()))
+        }
+        Value::Record(id, _) if matches!(id.key(), Value::Array(_) | Value::Object(_)) => {
+            RecordId::new(id.table().clone(), spelled(id.key())).into()
+        }
+        Value::Array(items) => items.iter().map(spelled).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| (name.clone(), spelled(value))).collect::<Object>().into()
+        }
+        _ => value.clone(),
     }
 }
