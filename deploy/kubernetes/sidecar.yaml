@@ -19,7 +19,7 @@ data:
     DEFINE TABLE OVERWRITE notes PERMISSIONS FOR select WHERE owner = record::id($auth);
   # A pod is not ready while any of its containers is down, so the container must outlive the daemon.
   supervise.sh: |
-    trap 'kill $child; wait $child; exit' TERM
+    trap 'kill $child; wait $child; exit $?' TERM
     while true; do
       lqrouter serve & child=$!
       wait $child

@@ -12,7 +12,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::listener::Peer;
 use super::rpc::{self, Client};
-use super::{Server, VERSION, metrics, socket};
+use super::{Server, VERSION, console, metrics, socket};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::object;
@@ -27,7 +27,7 @@ pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
         .route("/health", get(()))
         .route("/ready", get(ready));
     if is_admin {
-        routes = routes.route("/metrics", get(scrape));
+        routes = routes.route("/metrics", get(scrape)).merge(console::routes());
     }
     let own = server.clone();
     let origins = match server.config.server.allowed_origins {

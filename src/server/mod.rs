@@ -3,6 +3,7 @@
 
 mod auth;
 mod boot;
+mod console;
 mod http;
 mod listener;
 mod metrics;

@@ -1,0 +1,59 @@
+// A text area with see-through text, over a coloured copy of it. So typing, undo and screen readers are the browser's.
+import type { ComponentChild, Ref } from "preact";
+import { useMemo } from "preact/hooks";
+import { isBlank, tokenize } from "../language.js";
+
+/** A longer text is not coloured, since that is done at each key. */
+const LONGEST_COLOURED = 20_000;
+
+function colour(text: string, faultAt = -1): ComponentChild[][] {
+  const lines: ComponentChild[][] = [[]];
+  const tokens =
+    text.length > LONGEST_COLOURED ? [{ kind: "plain" as const, text, start: 0, depth: 0 }] : tokenize(text);
+  // What is missing at the end is marked on the last thing that is there.
+  const faulty = tokens.findLast((token) => token.start <= faultAt && !isBlank(token));
+  for (const token of tokens) {
+    token.text.split("\n").forEach((part, at) => {
+      if (at > 0) lines.push([]);
+      lines
+        .at(-1)!
+        .push(
+          token === faulty && text.length <= LONGEST_COLOURED ? (
+            <mark>{part}</mark>
+          ) : (
+            <span class={token.kind}>{part}</span>
+          ),
+        );
+    });
+  }
+  return lines;
+}
+
+interface Props {
+  area: Ref<HTMLTextAreaElement>;
+  text: string;
+  faultAt?: number;
+  onEdit: (text: string) => void;
+}
+
+export function Editor({ area, text, faultAt, onEdit }: Props) {
+  const lines = useMemo(() => colour(text, faultAt).map((line) => <div>{line}</div>), [text, faultAt]);
+  return (
+    <div class="editor">
+      <div class="layers">
+        <pre aria-hidden="true">{lines}</pre>
+        <textarea
+          ref={area}
+          aria-label="Query"
+          aria-invalid={faultAt !== undefined}
+          placeholder="SELECT * FROM …"
+          spellcheck={false}
+          autocapitalize="off"
+          autocomplete="off"
+          value={text}
+          onInput={(event) => onEdit(event.currentTarget.value)}
+        />
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,56 @@
+// Decides how the editor's text is run, and where in it an error lies.
+import type { LqrouterError } from "lqrouter";
+import { isBlank, quoteName, statements, textOf, type Token } from "../language.js";
+
+/** `sync` keeps a result, `plain` and `changes` report writes, and `once` is everything else. */
+export type Mode = "sync" | "plain" | "changes" | "once";
+
+export interface Run {
+  mode: Mode;
+  /** What is sent, and where that starts in the editor. */
+  text: string;
+  start: number;
+  statements: string[];
+}
+
+export const watchTable = (name: string): string => `SELECT * FROM ${quoteName(name)} LIMIT 100`;
+
+function modeOf(tokens: Token[], keepsLive: boolean): Mode {
+  const words = tokens.filter((token) => token.depth === 0 && !isBlank(token)).map(({ text }) => text.toUpperCase());
+  if (words[0] !== "LIVE") return words[0] === "SELECT" && keepsLive ? "sync" : "once";
+  if (words[1] === "CHANGES") return "changes";
+  return words.at(-1) === "SYNC" ? "sync" : "plain";
+}
+
+/** `undefined` if the text holds no statement. */
+export function plan(text: string, start: number, keepsLive: boolean): Run | undefined {
+  const all = statements(text);
+  const [first] = all;
+  if (!first) return undefined;
+  const run = { mode: all.length === 1 ? modeOf(first, keepsLive) : "once", statements: all.map(textOf) };
+  return {
+    ...run,
+    ...(run.mode === "once" ? { text, start } : { text: textOf(first), start: start + first[0]!.start }),
+  };
+}
+
+export interface Fault {
+  message: string;
+  /** An index into the editor's text. */
+  at?: number;
+}
+
+export function faultOf(run: Run, error: Error): Fault {
+  const { position } = error as Partial<LqrouterError>;
+  if (!position) return { message: error.message };
+  const lines = run.text.split("\n").slice(0, position.line);
+  // The daemon counts characters, where JavaScript counts their halves.
+  const left = [...lines.pop()!].slice(0, position.column - 1).join("");
+  const message = error.message.split("\n")[0]!.replace(/^.*?column \d+: /, "");
+  return { message, at: run.start + [...lines, left].join("\n").length };
+}
+
+export function describePosition(text: string, at: number): string {
+  const lines = text.slice(0, at).split("\n");
+  return `Line ${lines.length}, column ${[...lines.at(-1)!].length + 1}`;
+}

@@ -1,0 +1,95 @@
+// The card around a subscription of any kind: its state, whose it is, and how the router finds it.
+import type { Client, LqrouterError, Status as State } from "lqrouter";
+import type { ComponentChildren } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { Badge, Card, Code, Icon, IconButton, Problem, Status, type Tone } from "../parts.js";
+import type { Run } from "./run.js";
+
+export interface Watch {
+  db: Client;
+  run: Run;
+  /** The record user that `db` is signed in as. */
+  persona?: string;
+  stop: () => void;
+  /** The text does not parse, so the editor should show where. */
+  reject: (error: Error) => void;
+  runOnce?: () => void;
+}
+
+interface Plan {
+  index?: string[];
+  reason?: string;
+}
+
+const STATES: Record<State, [string, Tone | undefined]> = {
+  loading: ["Loading…", undefined],
+  live: ["Live", "good"],
+  stale: ["Behind its source", "warn"],
+  reconnecting: ["Reconnecting…", "warn"],
+  error: ["Ended", "bad"],
+};
+
+export const Persona = ({ record }: { record?: string }) =>
+  record ? (
+    <Badge tone="accent">
+      <Icon name="user" /> {record}
+    </Badge>
+  ) : null;
+
+interface Props {
+  title: string;
+  watch: Watch;
+  status: State;
+  error?: LqrouterError;
+  tally: string;
+  children: ComponentChildren;
+}
+
+export function Watching({ title, watch, status, error, tally, children }: Props) {
+  const { db, run, persona, stop, reject, runOnce } = watch;
+  const [plan, setPlan] = useState<Plan>();
+  useEffect(() => {
+    const live = /^LIVE\b/i.test(run.text) ? run.text : `LIVE ${run.text} SYNC`;
+    // What cannot be explained cannot be subscribed to either, and that error is shown.
+    db.query<[Plan]>(`EXPLAIN ${live}`).then(
+      ([plan]) => setPlan(plan),
+      () => {},
+    );
+  }, [db, run]);
+  useEffect(() => {
+    if (error?.position) reject(error);
+  }, [error]);
+  const [label, tone] = STATES[status];
+  const aside = (
+    <>
+      <Status tone={tone}>{label}</Status>
+      <Persona record={persona} />
+      <span class="aside">{tally}</span>
+      <IconButton name="close" label="Stop watching" onClick={stop} />
+    </>
+  );
+  return (
+    <Card title={title} aside={aside}>
+      {status === "error" && error && (
+        <Problem>
+          {error.message}
+          {runOnce && !error.reason && (
+            <button type="button" onClick={runOnce}>
+              Run it once
+            </button>
+          )}
+        </Problem>
+      )}
+      {children}
+      <footer class="source">
+        <Code text={run.text.replace(/\s*\n\s*/g, " ")} />
+        {plan && status !== "error" && (
+          <span title={plan.reason}>
+            <Badge tone={plan.index ? "good" : "warn"}>{plan.index ? "index" : "scan"}</Badge>{" "}
+            {plan.index?.join(" OR ")}
+          </span>
+        )}
+      </footer>
+    </Card>
+  );
+}

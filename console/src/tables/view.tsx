@@ -1,0 +1,143 @@
+// The tables of the database, each with its rules, fields and indexes.
+import type { Client } from "lqrouter";
+import { useCallback, useEffect } from "preact/hooks";
+import { type Polled, usePolled } from "../hooks.js";
+import { Badge, Card, Code, Empty, Heading, Icon, Listing, Problem } from "../parts.js";
+import { watchTable } from "../query/run.js";
+import { type Definition, describeTable, type Rule } from "./definitions.js";
+
+interface Props {
+  db: Client;
+  tables: Polled<Definition[]>;
+  chosen?: string;
+  onWatch: (query: string) => void;
+}
+
+export function Tables({ db, tables: { value: tables, error, reload }, chosen, onWatch }: Props) {
+  useEffect(reload, []);
+  const table = tables?.find(({ name }) => name === chosen) ?? tables?.[0];
+  return (
+    <div class="view">
+      <Heading title="Tables" about="What this database holds, and who may see and change it." />
+      {error && <Problem>{error.message}</Problem>}
+      {tables?.length === 0 && (
+        <Empty icon="tables" title="This database has no tables yet">
+          <p>
+            Write a first row or a <code>DEFINE TABLE</code> under <a href="#/query">Query</a>, or add a migration.
+          </p>
+        </Empty>
+      )}
+      {table && (
+        <div class="tables">
+          <nav aria-label="Tables">
+            {tables?.map(({ name }) => (
+              <a href={`#/tables/${encodeURIComponent(name)}`} aria-current={name === table.name ? "page" : undefined}>
+                {name}
+              </a>
+            ))}
+          </nav>
+          <Table db={db} table={table} onWatch={() => onWatch(watchTable(table.name))} />
+        </div>
+      )}
+    </div>
+  );
+}
+
+const Rules = ({ rules }: { rules: Rule[] }) => (
+  <dl class="rules">
+    {rules.map(({ actions, rule }) => (
+      <div>
+        <dt>
+          {actions.map((action) => (
+            <Badge>{action}</Badge>
+          ))}
+        </dt>
+        <dd>{rule === "FULL" ? "Every user" : rule === "NONE" ? "System users only" : <Code text={rule} />}</dd>
+      </div>
+    ))}
+  </dl>
+);
+
+function Field({ field: { name, clauses, rules } }: { field: Definition }) {
+  const others = [...clauses].filter(([keyword]) => keyword !== "TYPE");
+  const narrowing = rules.filter(({ rule }) => rule !== "FULL");
+  return (
+    <tr>
+      <th scope="row">
+        <code>{name}</code>
+      </th>
+      <td data-label="Type">
+        <code class="call">{clauses.get("TYPE") ?? "any"}</code>
+      </td>
+      <td>
+        {others.length > 0 && <Code text={others.map((clause) => clause.join(" ").trim()).join(" ")} />}
+        {narrowing.length > 0 && <Rules rules={narrowing} />}
+      </td>
+    </tr>
+  );
+}
+
+function Table({ db, table, onWatch }: { db: Client; table: Definition; onWatch: () => void }) {
+  const { name, clauses, rules } = table;
+  const { value: parts, error } = usePolled(
+    useCallback(() => describeTable(db, name), [db, name]),
+    5000,
+  );
+  const isSchemafull = clauses.has("SCHEMAFULL");
+  const comment = clauses.get("COMMENT");
+  return (
+    <div class="view">
+      <div class="table-title">
+        <h2>{name}</h2>
+        <Badge tone="accent">{isSchemafull ? "schemafull" : "schemaless"}</Badge>
+        <button type="button" onClick={onWatch}>
+          <Icon name="run" /> Watch its rows
+        </button>
+      </div>
+      {comment && <Code text={`COMMENT ${comment}`} />}
+      {error && <Problem>{error.message}</Problem>}
+      <Card title="Rules">
+        <Rules rules={rules} />
+      </Card>
+      {parts && (
+        <>
+          <Card title="Fields">
+            {parts.fields.length > 0 ? (
+              <Listing columns={["Field", "Type", "Clauses and rules"]}>
+                {parts.fields.map((field) => (
+                  <Field field={field} />
+                ))}
+              </Listing>
+            ) : (
+              <p class="none">None is defined, so a row may have {isSchemafull ? "only its id" : "any fields"}.</p>
+            )}
+          </Card>
+          <Card title="Indexes">
+            {parts.indexes.length > 0 ? (
+              <Listing columns={["Index", "Fields"]}>
+                {parts.indexes.map(({ name, clauses }) => (
+                  <tr>
+                    <th scope="row">
+                      <code>{name}</code> {clauses.has("UNIQUE") && <Badge tone="accent">unique</Badge>}
+                    </th>
+                    <td data-label="Fields">
+                      <code>{clauses.get("FIELDS")}</code>
+                    </td>
+                  </tr>
+                ))}
+              </Listing>
+            ) : (
+              <p class="none">None is defined, so finding rows by anything but their id reads the whole table.</p>
+            )}
+          </Card>
+          <details>
+            <summary>As statements</summary>
+            <pre class="card returned">
+              {[table, ...parts.fields, ...parts.indexes].map(({ source }) => `${source};\n`)}
+            </pre>
+          </details>
+        </>
+      )}
+    </div>
+  );
+}

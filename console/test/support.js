@@ -1,0 +1,32 @@
+// Steps through the console as a user takes them.
+import { openPage } from "@lqrouter/dev/browser";
+import { ROOT } from "@lqrouter/dev/daemon";
+
+export async function signIn(page, { user, pass, ns, db } = ROOT) {
+  await page.getByLabel("User", { exact: true }).fill(user);
+  await page.getByLabel("Password").fill(pass);
+  if (ns) {
+    await page.getByText("Not a root user?").click();
+    await page.getByLabel("Namespace").fill(ns);
+    await page.getByLabel("Database").fill(db);
+  }
+  await page.keyboard.press("Enter");
+}
+
+export async function openConsole(browser, daemon, options, login) {
+  const page = await openPage(browser, daemon.httpUrl, options);
+  await signIn(page, login);
+  await page.getByText("Connected", { exact: true }).waitFor({ state: "attached" });
+  return page;
+}
+
+export const editor = (page) => page.getByRole("textbox", { name: "Query" });
+export const card = (page, name) => page.getByRole("region", { name, exact: true });
+export const goTo = (page, name) => page.getByRole("navigation").getByRole("link", { name, exact: true }).click();
+
+export async function run(page, text, as = "") {
+  await page.locator("button[aria-disabled=false]").waitFor();
+  await page.getByLabel("Run as").fill(as);
+  await editor(page).fill(text);
+  await page.keyboard.press("Control+Enter");
+}
