@@ -13,11 +13,7 @@ use super::world::{Asker, ROOT};
 type Doctoring = fn(&mut History, &Truth) -> Option<()>;
 
 /// A subscription of a user who is not root, unless it is a feed, and the place of a frame of it.
-fn find<'a>(
-    history: &'a mut History,
-    kind: Kind,
-    is_wanted: impl Fn(&Value) -> bool,
-) -> Option<(&'a mut Watch, usize)> {
+fn find(history: &mut History, kind: Kind, is_wanted: impl Fn(&Value) -> bool) -> Option<(&mut Watch, usize)> {
     let mut fitting = history
         .watches
         .iter_mut()
@@ -99,7 +95,8 @@ const DOCTORINGS: &[(&str, &str, Doctoring)] = &[
     ("Complete", "a notification is dropped", |history, _| {
         let (watch, at) = find(history, Kind::Plain, is_update)?;
         watch.stayed = true;
-        Some(drop(watch.frames.remove(at)))
+        watch.frames.remove(at);
+        Some(())
     }),
     ("Complete", "a notification comes twice", |history, _| {
         find(history, Kind::Plain, is_update).map(|(watch, at)| watch.frames.insert(at, watch.frames[at].clone()))
