@@ -39,6 +39,8 @@ pub enum Cause {
     Cancelled,
     /// A stated limit was passed.
     Limit,
+    /// A limit on a whole evaluation was passed, so no one row is to blame.
+    Exhausted,
     /// Another transaction came first. Nothing was written; try again.
     Conflict,
     /// The node cannot serve this now. Nothing was written; try again.
@@ -95,8 +97,8 @@ impl Error {
     /// Whether this says nothing about the row at hand. Such an error must never pass for
     /// "does not match" or "not permitted": that would be a silent gap.
     pub fn is_fatal(&self) -> bool {
-        use Cause::{Interrupted, Storage, TimedOut, Truncated, Unavailable};
-        matches!(self.cause(), TimedOut(_) | Interrupted | Truncated | Storage | Unavailable)
+        use Cause::{Exhausted, Interrupted, Storage, TimedOut, Truncated, Unavailable};
+        matches!(self.cause(), TimedOut(_) | Exhausted | Interrupted | Truncated | Storage | Unavailable)
     }
 }
 

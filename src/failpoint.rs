@@ -1,6 +1,7 @@
 //! Named places, each just before a risky step, where a test can have the process die.
 //!
 //! With `LQROUTER_FAILPOINT=sync:3`, it dies when it comes to the place `sync` for the third time.
+//! With `flow.item:1`, each flow on the table `item` panics when it runs.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,6 +16,11 @@ static ARMED: LazyLock<Option<(String, AtomicU64)>> = LazyLock::new(|| {
     let (place, times) = setting.split_once(':')?;
     Some((place.into(), AtomicU64::new(times.parse().ok()?)))
 });
+
+pub fn reach_flow(table: &str) {
+    let is_armed = ARMED.as_ref().is_some_and(|(armed, _)| armed.strip_prefix("flow.") == Some(table));
+    assert!(!is_armed, "a flow fails, as LQROUTER_FAILPOINT asks");
+}
 
 pub fn reach(place: &str) {
     if ARMED.as_ref().is_some_and(|(armed, times)| armed == place && times.fetch_sub(1, Ordering::Relaxed) == 1) {

@@ -12,6 +12,7 @@ mod failpoint;
 pub mod follow;
 pub mod health;
 pub mod log;
+pub mod meter;
 mod metrics;
 mod password;
 pub mod pool;

@@ -3,7 +3,7 @@
 use argon2::{Argon2, PasswordHash, PasswordHasher, PasswordVerifier};
 use parking_lot::{Condvar, Mutex};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 
 /// A stored hash sets its own cost, and may come from a client.
 const MOST_MEMORY_KIB: u32 = 128 << 10;
@@ -15,12 +15,26 @@ pub fn hash(password: &str) -> Result<String> {
         .map_err(Error::invalid)
 }
 
+/// Refuses a hash that no password could match.
+pub fn check(hash: &str) -> Result<()> {
+    read(hash).map(drop)
+}
+
+fn read(hash: &str) -> Result<PasswordHash> {
+    let is_argon2 = |hash: &PasswordHash| {
+        hash.hash.is_some() && hash.salt.is_some() && argon2::Algorithm::new(hash.algorithm.as_str()).is_ok()
+    };
+    let hash = PasswordHash::new(hash).ok().filter(is_argon2);
+    match hash.and_then(|hash| Some((argon2::Params::try_from(&hash).ok()?, hash))) {
+        Some((cost, hash)) if cost.m_cost() <= MOST_MEMORY_KIB && cost.t_cost() <= MOST_PASSES => Ok(hash),
+        Some(_) => bail!("it costs too much to check. The most is m={MOST_MEMORY_KIB} and t={MOST_PASSES}"),
+        None => bail!("it is not an argon2 hash, as crypto::argon2::generate() gives. For plain text, use PASSWORD"),
+    }
+}
+
 /// False also for a hash that is malformed, or too costly to check.
 pub fn verify(hash: &str, password: &str) -> bool {
-    let Ok(hash) = PasswordHash::new(hash) else { return false };
-    let affordable = argon2::Params::try_from(&hash)
-        .is_ok_and(|cost| cost.m_cost() <= MOST_MEMORY_KIB && cost.t_cost() <= MOST_PASSES);
-    affordable && in_turn(|| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
+    read(hash).is_ok_and(|hash| in_turn(|| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok()))
 }
 
 /// Leaves at least half of the cores to everything else.

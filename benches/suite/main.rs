@@ -5,6 +5,7 @@ mod bare;
 mod chart;
 mod deploy;
 mod initial;
+mod isolation;
 mod memory;
 mod rates;
 mod reads;
@@ -14,7 +15,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 type Benchmark = (&'static str, fn() -> Result<()>);
 
-const BENCHMARKS: [Benchmark; 8] = [
+const BENCHMARKS: &[Benchmark] = &[
     ("scale", rates::scale),
     ("baselines", rates::baselines),
     ("peer", rates::peer),
@@ -23,6 +24,7 @@ const BENCHMARKS: [Benchmark; 8] = [
     ("reads", reads::run),
     ("initial", initial::run),
     ("deploy", deploy::run),
+    ("isolation", isolation::run),
 ];
 
 fn main() -> Result<()> {
@@ -33,7 +35,11 @@ fn main() -> Result<()> {
         return bare::serve(address);
     }
     if let Some(unknown) = names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
-        return Err(format!("no benchmark {unknown}; there are {:?}", BENCHMARKS.map(|(name, _)| name)).into());
+        return Err(format!(
+            "no benchmark {unknown}; there are {:?}",
+            Vec::from_iter(BENCHMARKS.iter().map(|(name, _)| name))
+        )
+        .into());
     }
     rlimit::increase_nofile_limit(u64::MAX)?;
     for (name, run) in

@@ -30,8 +30,12 @@ pub struct Server {
 
 impl Server {
     pub fn start(kind: Kind) -> Result<Self> {
+        Self::start_with(kind, &[])
+    }
+
+    pub fn start_with(kind: Kind, environment: &[(&str, &str)]) -> Result<Self> {
         // In the build folder, since /tmp may be in memory, where a sync costs nothing.
-        Self::start_in(kind, TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?.into())
+        Self::start_in(kind, TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?.into(), environment)
     }
 
     pub fn terminate(&self) -> Result<()> {
@@ -41,10 +45,10 @@ impl Server {
     /// Waits for lqrouter to exit, and starts it on the same folder.
     pub fn succeed(mut self) -> Result<Self> {
         self.child.wait()?;
-        Self::start_in(Kind::Lqrouter, self.folder.clone())
+        Self::start_in(Kind::Lqrouter, self.folder.clone(), &[])
     }
 
-    fn start_in(kind: Kind, folder: Arc<TempDir>) -> Result<Self> {
+    fn start_in(kind: Kind, folder: Arc<TempDir>, environment: &[(&str, &str)]) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let mut command = match kind {
             Kind::Lqrouter => Command::new(LQROUTER),
@@ -72,6 +76,7 @@ impl Server {
                 "rocksdb://data",
             ]),
         };
+        command.envs(environment.iter().copied());
         let child = command.current_dir(folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
         let mut server = Self {
             child,
@@ -100,11 +105,17 @@ impl Server {
 
     /// In bytes.
     pub fn resident(&self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_resident(&self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let kibibytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"))
-            .ok_or("no VmRSS")?;
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")).ok_or(field)?;
         Ok(kibibytes.parse::<f64>()? * 1024.0)
     }
 }

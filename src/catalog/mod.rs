@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 pub use address::{Address, Class, Place, Space};
 pub use entry::{Access, Database, Entry, User};
-pub use identity::{Actor, Identity, Origin};
+pub use identity::{Actor, Identity, Origin, PerUser};
 pub use reach::{Basis, Reach};
 pub use table::{Index, Table, top_field};
 

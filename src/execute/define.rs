@@ -12,8 +12,8 @@ use crate::query::syntax::{
     DefineAccess, DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, DefineUser,
     Definition, Expr, Level, Part, PathText, Presence, Role, Secret, Verifier,
 };
-use crate::query::{Cover, Inputs, PROTECTED_PARAMS, Scope};
-use crate::value::{RecordId, Text, Value};
+use crate::query::{Cover, Inputs, PROTECTED_PARAMS, Scope, parse};
+use crate::value::{Limits, RecordId, Text, Value};
 
 fn random_secret() -> Text {
     (0..4).map(|_| RecordId::random_key()).collect()
@@ -91,7 +91,10 @@ impl Runner<'_> {
                 bail!("'{}' is a protected variable and cannot be set", param.name)
             }
             (Definition::Param(param), _) => {
-                Entry::Param(DefineParam { value: Expr::Value(self.eval_data(&param.value, scope)?), ..param }.into())
+                let value = Expr::Value(self.eval_data(&param.value, scope)?);
+                // It is stored as text, and a regular expression from a request has yet to be compiled.
+                parse(&format!("RETURN {value}"), Limits { nesting: 4096, ..scope.budget().limits })?;
+                Entry::Param(DefineParam { value, ..param }.into())
             }
             (Definition::User(user), _) => Entry::User(new_user(user)?.into()),
             (Definition::Access(access), old) => {
@@ -190,8 +193,10 @@ fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
 }
 
 fn new_user(mut definition: DefineUser) -> Result<User> {
-    if let Secret::Password(password) = &definition.secret {
-        definition.secret = Secret::Hash(password::hash(password)?.into());
+    match &definition.secret {
+        Secret::Password(password) => definition.secret = Secret::Hash(password::hash(password)?.into()),
+        Secret::Hash(hash) => password::check(hash)
+            .map_err(|error| error.context(format_args!("The PASSHASH of user '{}'", definition.name)))?,
     }
     Ok(User { definition, key: random_secret(), stamp: Space::generate().0 })
 }

@@ -17,7 +17,10 @@ pub struct Fitting<'a> {
 }
 
 impl Fitting<'_> {
-    pub fn apply(&self, mut input: Value) -> Result<Value> {
+    pub fn apply(&self, input: Value) -> Result<Value> {
+        // A parent is fitted before its parts, so its READONLY or ASSERT would tell whether a guess at one is right.
+        let mut input =
+            if self.before.is_none() { input } else { restore_hidden(self.sight, input, self.before, 2, self.scope)? };
         // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
         loop {
             let (mut refused, mut kept) = (Vec::new(), input.clone());
@@ -180,6 +183,21 @@ impl Fitting<'_> {
             _ => error,
         }
     }
+}
+
+/// Undoes the changes that the caller may not make to hidden fields, of those at least `depth` levels down.
+pub fn restore_hidden(sight: Sight, row: Value, before: &Value, depth: usize, scope: &Scope) -> Result<Value> {
+    let (mut kept, action) = (row.clone(), if before.is_none() { Action::Create } else { Action::Update });
+    for field in sight.table.guarded().filter(|field| sight.filtered && field.path.len() >= depth) {
+        for place in places(&row, &field.path) {
+            let (new, old) = (at(&row, &place), at(before, &place));
+            let vars = [("value", new), ("after", new), ("before", old), ("input", new)];
+            if !new.is_none() && new != old && !sight.allows_field(field, action, &row, &vars, scope)? {
+                kept = edit::set(kept, &place, old, scope)?;
+            }
+        }
+    }
+    Ok(kept)
 }
 
 /// The value at a path of names and indexes, with no link followed.

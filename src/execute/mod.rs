@@ -53,6 +53,7 @@ pub struct Settings {
     /// Bounds what a transaction writes, and the rows that a statement holds or returns.
     pub transaction_size: usize,
     pub query_timeout: Duration,
+    pub transaction_timeout: Duration,
     /// Counts stored rows that statements and subscriptions read.
     pub rows_read: Counter,
 }

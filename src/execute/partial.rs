@@ -6,7 +6,7 @@
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::syntax::{Action, Part, Rule, field_names};
-use crate::value::{Limits, Value, diff, patch};
+use crate::value::{Limits, Text, Value, diff, patch};
 
 pub struct Partial<'a> {
     pub table: &'a Table,
@@ -22,7 +22,10 @@ impl Partial<'_> {
         let stored = std::mem::take(&mut self.stored);
         let Some(seen) = &mut self.seen else { return change(stored).map(|changed| self.stored = changed) };
         let names = field_names(path);
-        let at = |row: &Value| names.iter().flatten().fold(row, |value, name| value.field(name)).clone();
+        // Through an array a path names a part of each element, so there it stands for the whole array.
+        let step =
+            |value: Value, name: &Text| if let Value::Array(_) = value { value } else { value.field(name).clone() };
+        let at = |row: &Value| names.iter().flatten().fold(row.clone(), step);
         let is_blind = names.is_some() && (!reads || at(seen).is_none());
         if !is_blind {
             let changed = change(seen.clone())?;

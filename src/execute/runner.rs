@@ -56,7 +56,12 @@ struct FoldedRule {
 impl Settings {
     /// The budget of one statement.
     pub fn budget(&self) -> Budget {
-        Budget::new(self.limits, self.query_timeout, None)
+        Budget::new(self.limits, self.query_timeout, None).holding(self.most_memory())
+    }
+
+    /// What one statement may hold. Rows take several times the bytes that they are counted as.
+    pub fn most_memory(&self) -> usize {
+        self.transaction_size.saturating_add(self.limits.size).saturating_mul(4).max(64 << 20)
     }
 }
 

@@ -72,6 +72,24 @@ struct Ran {
     met_write: bool,
 }
 
+impl Interactive {
+    /// What its writes count for.
+    pub fn weight(&self) -> usize {
+        self.0.bytes()
+    }
+}
+
+impl Effect {
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Subscribe(request) | Self::Explain(request) => {
+                request.vars.weight() + 32 * request.live.to_string().len()
+            }
+            _ => 0,
+        }
+    }
+}
+
 impl Outcome {
     fn of(ran: Ran, time: Duration, at: Option<Versionstamp>) -> Self {
         match ran.done {
@@ -85,12 +103,25 @@ impl Outcome {
         }
     }
 
-    fn failed(error: Error, time: Duration) -> Self {
+    pub fn failed(error: Error, time: Duration) -> Self {
         Self { result: Err(error), time, versionstamp: None, effect: None }
     }
 
     fn none() -> Self {
         Self { result: Ok(Value::None), time: Duration::ZERO, versionstamp: None, effect: None }
+    }
+}
+
+impl Settings {
+    /// Holds the statements between BEGIN and COMMIT, all together, to the limits. `held` is the weight of their results.
+    fn check_transaction(&self, begun: Instant, held: usize) -> Result<()> {
+        if held > self.transaction_size {
+            return Err(Error::limit("The results of this transaction are too large", "limits.transaction_size"));
+        }
+        if begun.elapsed() > self.transaction_timeout {
+            return Err(Error::limit("This transaction has taken too long", "limits.transaction_timeout"));
+        }
+        Ok(())
     }
 }
 
@@ -172,9 +203,12 @@ impl<'a> Script<'a> {
         let committed = executor.transact(|draft| {
             let mut context = start.clone();
             all.clear();
+            let (begun, mut held) = (Instant::now(), 0);
             for statement in statements {
                 let started = Instant::now();
-                let ran = context.run(statement, On::Draft(draft), &executor.settings);
+                let mut ran = context.run(statement, On::Draft(draft), &executor.settings);
+                held += ran.done.as_ref().map_or(0, |done| done.value.weight());
+                ran.done = ran.done.and_then(|done| executor.settings.check_transaction(begun, held).map(|()| done));
                 let returned = ran.done.as_ref().map(|done| done.returned).map_err(Error::clone);
                 all.push((ran, started.elapsed()));
                 if returned? {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::fields::Fitting;
+use super::fields::{Fitting, restore_hidden};
 use super::partial::Partial;
 use super::plan::{Plan, Wishes};
 use super::select::{id_cover, only, targets};
@@ -15,7 +15,7 @@ use crate::query::projection::project;
 use crate::query::syntax::{Action, Assign, Data, Expr, Output, Projection, Role, Rows, Verb, Write};
 use crate::query::{Cover, Kind, Scope, edit};
 use crate::store::Draft;
-use crate::value::{Object, RecordId, Value, patch, surrealdb_diff};
+use crate::value::{Object, RecordId, Value, surrealdb_diff};
 
 struct Writer<'a> {
     runner: &'a Runner<'a>,
@@ -177,7 +177,7 @@ impl Writer<'_> {
             && found.is_none()
             && (ignore || (updates && chosen.is_none()))
         {
-            found = index::clashing(self.draft, table, row)?;
+            found = index::clashing(self.draft, table, &self.without_closed(table, row)?)?;
         }
         match (found, chosen) {
             (Some(stored), _) if updates => {
@@ -199,6 +199,14 @@ impl Writer<'_> {
             (_, id) => {
                 self.write(table, &id.unwrap_or_else(|| RecordId::generate(table.name().clone())), None, Some(row))
             }
+        }
+    }
+
+    /// Leaves out the hidden fields that the caller may not set, so that a unique index confirms no guess at them.
+    fn without_closed(&self, table: &Table, row: &Object) -> Result<Object> {
+        match restore_hidden(self.sight(table), row.clone().into(), &Value::None, 1, &self.scope)? {
+            Value::Object(row) => Ok(row),
+            _ => bail!("A row must be an object"),
         }
     }
 
@@ -266,7 +274,9 @@ impl Writer<'_> {
             }
             Data::Content(value) | Data::Replace(value) => return object(value),
             Data::Merge(value) => return Ok(edit::merge(row.stored, &object(value)?)),
-            Data::Patch(operations) => row.change(&[], true, |row| patch(row, &scope.eval(operations)?, limits))?,
+            Data::Patch(operations) => {
+                row.change(&[], true, |row| edit::patch(row, &scope.eval(operations)?, scope))?
+            }
         }
         Ok(row.stored)
     }

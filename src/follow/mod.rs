@@ -27,13 +27,14 @@ use session::Session;
 pub use settings::Settings;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
+pub use types::{Mapper, Scalar};
 
 use crate::catalog::Place;
 use crate::error::{Error, Result};
 use crate::execute::Executor;
 use crate::health::Health;
 use crate::metrics::{Counter, Gauge};
-pub use crate::postgres::Lsn;
+pub use crate::postgres::{Lsn, pgoutput};
 use crate::store::{Store, Versionstamp};
 
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(5)];

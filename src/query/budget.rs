@@ -1,4 +1,4 @@
-//! What one evaluation may spend: time, stack and the size of its values.
+//! What one evaluation may spend: time, stack, memory and the size of its values.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -6,15 +6,23 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::error::{Cause, Error, Result};
+use crate::meter::{HeapMark, Stopwatch};
 use crate::value::Limits;
 
 /// Looking at the clock costs about as much as a step, so it is done this rarely.
 const STEPS_PER_CHECK: u32 = 128;
+/// One operation on a heavier value than this may take longer than others should wait.
+const HEAVY: usize = 4 << 20;
 
+/// It is made and used on one thread.
 pub struct Budget {
     pub limits: Limits,
     /// When time runs out, and how much there was.
     deadline: Cell<(Instant, Duration)>,
+    /// While others wait for it: its time on the core, and how much it may have.
+    share: Option<(Stopwatch, Duration)>,
+    heap: Cell<HeapMark>,
+    most_memory: usize,
     cancelled: Option<Arc<AtomicBool>>,
     steps: Cell<u32>,
     depth: Cell<usize>,
@@ -25,10 +33,25 @@ impl Budget {
         Self {
             limits,
             deadline: Cell::new((deadline(time), time)),
+            share: None,
+            heap: HeapMark::here().into(),
+            most_memory: usize::MAX,
             cancelled,
             steps: Cell::new(0),
             depth: Cell::new(0),
         }
+    }
+
+    /// Bounds all that it holds at once, however many values that is spread over.
+    #[must_use]
+    pub fn holding(self, most_memory: usize) -> Self {
+        Self { most_memory, ..self }
+    }
+
+    /// For work that others wait for. It also times out rather than begin a step that may be long.
+    #[must_use]
+    pub fn sharing(self, stopwatch: Stopwatch, time: Duration) -> Self {
+        Self { share: Some((stopwatch, time)), ..self }
     }
 
     /// Counts one small step.
@@ -38,11 +61,36 @@ impl Budget {
 
     /// Counts work on a value of this weight, which is not small if the value is large.
     pub fn weigh(&self, weight: usize) -> Result<()> {
-        self.spend((weight / 256).min(STEPS_PER_CHECK as usize) as u32)
+        self.admit(weight)?;
+        self.spend(weight / 256)
     }
 
-    fn spend(&self, steps: u32) -> Result<()> {
-        self.steps.set(self.steps.get() + steps);
+    /// Whether work on a value of this weight may begin.
+    pub fn admit(&self, weight: usize) -> Result<()> {
+        if weight > HEAVY && self.share.is_some() { Err(self.timed_out("could take")) } else { Ok(()) }
+    }
+
+    /// Asks for a step that cannot be interrupted, and takes about so many nanoseconds at worst.
+    pub fn afford(&self, nanos: usize) -> Result<()> {
+        if nanos < 1_000_000 {
+            return self.spend(nanos / 256);
+        }
+        self.check()?;
+        let left = self.deadline.get().0.saturating_duration_since(Instant::now());
+        let left = self.share.map_or(left, |(stopwatch, time)| left.min(time.saturating_sub(stopwatch.elapsed())));
+        if nanos as u128 > left.as_nanos() { Err(self.timed_out("could take")) } else { Ok(()) }
+    }
+
+    fn spend(&self, steps: usize) -> Result<()> {
+        // One small step can copy a large value, so memory is looked at each time.
+        if self.heap.get().growth() > self.most_memory {
+            let error = Error::limit(
+                format_args!("The statement needs more than {} bytes of memory", self.most_memory),
+                "limits.transaction_size",
+            );
+            return Err(Error::new(Cause::Exhausted, error));
+        }
+        self.steps.set(self.steps.get() + steps.min(STEPS_PER_CHECK as usize) as u32);
         if self.steps.get() < STEPS_PER_CHECK { Ok(()) } else { self.check() }
     }
 
@@ -52,20 +100,24 @@ impl Budget {
         if self.cancelled.as_ref().is_some_and(|cancelled| cancelled.load(Ordering::Relaxed)) {
             return Err(Error::new(Cause::Interrupted, "The query was cancelled"));
         }
-        let (deadline, time) = self.deadline.get();
-        if Instant::now() > deadline {
-            let message = format!(
-                "The query ran longer than {time:?}, which is its TIMEOUT or `limits.query_timeout`. Narrow it, or define an index"
-            );
-            return Err(Error::new(Cause::TimedOut(time), message));
-        }
-        Ok(())
+        let is_over = Instant::now() > self.deadline.get().0
+            || self.share.is_some_and(|(stopwatch, time)| stopwatch.elapsed() > time);
+        if is_over { Err(self.timed_out("ran")) } else { Ok(()) }
     }
 
-    /// Starts the time afresh, after a wait that was not this evaluation's doing.
+    fn timed_out(&self, verb: &str) -> Error {
+        let time = self.deadline.get().1;
+        let message = format!(
+            "The query {verb} longer than {time:?}, which is its TIMEOUT or `limits.query_timeout`. Narrow it, or define an index"
+        );
+        Error::new(Cause::TimedOut(time), message)
+    }
+
+    /// Starts afresh, once a part of the result has been handed on.
     pub fn renew(&self) {
         let time = self.deadline.get().1;
         self.deadline.set((deadline(time), time));
+        self.heap.set(HeapMark::here());
     }
 
     /// Runs `work` under a `TIMEOUT`, which can shorten the time but not lengthen it.

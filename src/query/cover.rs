@@ -16,6 +16,8 @@ use crate::value::{Range, Text, Value};
 const MOST_PRODUCTS: usize = 256;
 const MOST_TERMS: usize = 8;
 const MOST_ALTERNATIVES: usize = 50_000;
+/// Multiplying out copies constants, up to this many bytes.
+const MOST_COPIED: usize = 32 << 20;
 
 pub type FieldPath = Arc<[Text]>;
 
@@ -62,7 +64,18 @@ impl Cover {
         };
         match condition {
             Expr::Value(value) if !value.is_truthy() => Self::nothing(),
-            Expr::And(terms) => terms.iter().fold(Self::everything(), |cover, term| cover.and(Self::of(term, usable))),
+            Expr::And(terms) => {
+                let (mut cover, mut work) = (Self::everything(), 0);
+                for term in terms {
+                    cover = cover.and(Self::of(term, usable));
+                    work += cover.0.len();
+                    // Leaving the rest out only covers more.
+                    if work > MOST_TERMS * MOST_ALTERNATIVES {
+                        break;
+                    }
+                }
+                cover
+            }
             Expr::Or(terms) => Self::any(terms.iter().map(|term| Self::of(term, usable))),
             Expr::If(branches, Some(otherwise)) => {
                 let taken =
@@ -99,9 +112,13 @@ impl Cover {
     }
 
     pub fn any(covers: impl IntoIterator<Item = Self>) -> Self {
-        let mut alternatives = Vec::new();
+        let (mut alternatives, mut weight) = (Vec::new(), 0);
         for cover in covers {
-            if cover.is_everything() || alternatives.len() + cover.0.len() > MOST_ALTERNATIVES {
+            weight += cover.weight();
+            if cover.is_everything()
+                || alternatives.len() + cover.0.len() > MOST_ALTERNATIVES
+                || weight > 4 * MOST_COPIED
+            {
                 return Self::everything();
             }
             alternatives.extend(cover.0);
@@ -119,6 +136,9 @@ impl Cover {
             return few;
         }
         if few.0.len() == 1 && many.0.len() > MOST_PRODUCTS && many.0[0].len() >= MOST_TERMS {
+            return many;
+        }
+        if many.0.len() > 1 && few.weight() * many.0.len() + many.weight() * few.0.len() > MOST_COPIED {
             return many;
         }
         Self(few.0.iter().flat_map(|left| many.0.iter().filter_map(|right| joined(left, right))).collect())

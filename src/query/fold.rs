@@ -3,6 +3,7 @@
 //! What is left compares fields with constants, which is what indexes can serve. A part that fails
 //! is left as it was, so that it fails for just the rows that reach it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::syntax::{DefineFunction, Expr, Operator, Part, Rule};
@@ -20,7 +21,7 @@ pub trait Columns {
 
 /// The result is true for the same rows as `condition`, with its comparisons made in the columns' types.
 pub fn fold(condition: &Expr, scope: &Scope, columns: &dyn Columns) -> Result<Expr> {
-    Folder { scope, columns, arguments: None }.fold(condition)
+    Folder { scope, columns, arguments: None, constants: &Cell::new(0) }.fold(condition)
 }
 
 struct Folder<'a> {
@@ -28,6 +29,8 @@ struct Folder<'a> {
     columns: &'a dyn Columns,
     /// While a function is inlined: its arguments that depend on the row.
     arguments: Option<&'a [(Text, Expr)]>,
+    /// The weight of the constants so far. Each is kept, and may become as many entries in an index.
+    constants: &'a Cell<usize>,
 }
 
 impl Folder<'_> {
@@ -89,7 +92,14 @@ impl Folder<'_> {
 
     fn evaluated(&self, expr: Expr) -> Result<Expr> {
         // A RETURN ends the block around it, which a constant would not.
-        Ok(match unless_row_fails(self.scope.eval_statement(&expr))? {
+        let (result, budget) = (unless_row_fails(self.scope.eval_statement(&expr))?, self.scope.budget());
+        self.constants.update(|weight| weight + result.as_ref().map_or(0, |(value, _)| value.weight()));
+        budget
+            .limits
+            .check_size(self.constants.get() / 2)
+            .map_err(|error| error.context("The condition's constants"))?;
+        budget.admit(self.constants.get())?;
+        Ok(match result {
             Some((value, false)) => Expr::Value(value),
             Some((value, true)) => Expr::Return(Box::new(Expr::Value(value))),
             None => expr,
@@ -220,7 +230,7 @@ impl Folder<'_> {
         }
         for statement in lets {
             let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
-            let folder = Folder { scope: &scope, columns: self.columns, arguments: Some(&varying) };
+            let folder = Folder { scope: &scope, arguments: Some(&varying), ..*self };
             let Expr::Let(name, binding) = statement else { return Ok(None) };
             let constant = folder.argument(name).is_none() && folder.is_constant(&binding.1);
             let Some(value) = constant.then(|| unless_row_fails(scope.binding(name, binding))).transpose()?.flatten()
@@ -231,7 +241,7 @@ impl Folder<'_> {
         }
         let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
         let last = if let Expr::Return(value) = last { value } else { last };
-        let body = Folder { scope: &scope, columns: self.columns, arguments: Some(&varying) }.fold(last)?;
+        let body = Folder { scope: &scope, arguments: Some(&varying), ..*self }.fold(last)?;
         // Whatever is left runs in the caller's scope, so it may name nothing of the function's.
         let left = Inputs::of(&body, &|_| None);
         if has_return(&body) || left.params.iter().any(|(name, _)| !PROTECTED_PARAMS.contains(&name.as_str())) {

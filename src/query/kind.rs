@@ -9,7 +9,7 @@ use super::parser::parse_record_id;
 use crate::error::{Error, Result};
 use crate::value::text::{Joined, Name, write_object};
 use crate::value::time::{parse_datetime, parse_duration};
-use crate::value::{Limits, Object, Text, Value};
+use crate::value::{Limits, Object, Regex, Text, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
@@ -105,6 +105,30 @@ impl Kind {
         }
     }
 
+    /// The nanoseconds that a cast or a coercion takes at worst: each part of the type may try each part of the value.
+    pub fn effort(&self, value: &Value) -> usize {
+        let weight = match value {
+            // Its integers may be spelled out, as many as fit in a value.
+            Value::Range(range) if let Some(range) = range.integers() => {
+                (range.end - range.start).clamp(1, 1 << 22) as usize * Value::SLOT
+            }
+            _ => value.weight(),
+        };
+        self.breadth().saturating_mul(weight)
+    }
+
+    fn breadth(&self) -> usize {
+        match self {
+            // Most of a short pattern's weight is its slot.
+            Self::Regex => Regex::COMPILE_NANOS_PER_BYTE / 4,
+            Self::Table(names) | Self::Record(names) => 1 + names.len(),
+            Self::Array(kind, _) => 1 + kind.breadth(),
+            Self::Either(kinds) | Self::Tuple(kinds) => kinds.iter().map(Self::breadth).sum(),
+            Self::Shape(fields) => fields.iter().map(|(_, kind)| kind.breadth()).sum(),
+            _ => 1,
+        }
+    }
+
     /// For typed fields, arguments and variables.
     pub fn coerce(&self, value: Value) -> Result<Value> {
         if self.holds(&value) {
@@ -178,7 +202,7 @@ impl Kind {
             (Self::Duration, Value::String(text)) => parse_duration(text)?.into(),
             (Self::Uuid, Value::String(text)) => Uuid::parse_str(text).ok()?.into(),
             (Self::Uuid, Value::Bytes(bytes)) => Uuid::from_slice(bytes).ok()?.into(),
-            (Self::Regex, Value::String(text)) => Value::regex(text).ok()?,
+            (Self::Regex, Value::String(text)) => Value::regex(text, limits).ok()?,
             (Self::Table(_), Value::String(text)) => Value::Table(text.clone()),
             (Self::Record(_), Value::String(text)) => parse_record_id(text)?.into(),
             (Self::Bytes, Value::String(text)) => Value::Bytes(text.as_bytes().into()),

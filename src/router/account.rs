@@ -1,21 +1,19 @@
 //! Budgets of work and state. A record user has one account for all connections; a guest or a
 //! system user has one for each.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use ahash::AHashMap;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Router, Subscriber};
-use crate::catalog::Actor;
+use super::Router;
 use crate::error::{Error, Result};
 use crate::metrics::Gauge;
 
-/// How long one account's flows may hold up one slice.
-const SLICE_BUDGET: Duration = Duration::from_millis(100);
+/// How long one account's flows may hold up one slice, in time on a core.
+pub const SLICE_BUDGET: Duration = Duration::from_millis(100);
 const LANES_PER_ACCOUNT: usize = 2;
 const THREADS_PER_ACCOUNT: usize = 32;
 
@@ -26,9 +24,6 @@ pub struct Account {
     pub lanes: Arc<Semaphore>,
     pub lane_threads: Arc<Semaphore>,
 }
-
-#[derive(Default)]
-pub struct Accounts(Mutex<AHashMap<Actor, Weak<Account>>>);
 
 impl Default for Account {
     fn default() -> Self {
@@ -41,26 +36,6 @@ impl Default for Account {
     }
 }
 
-impl Accounts {
-    pub fn of(&self, actor: &Actor, subscriber: &Subscriber) -> Arc<Account> {
-        if !matches!(actor, Actor::Record { .. }) {
-            return subscriber.account.clone();
-        }
-        let mut accounts = self.0.lock();
-        if let Some(account) = accounts.get(actor).and_then(Weak::upgrade) {
-            return account;
-        }
-        if accounts.len() == accounts.capacity() {
-            accounts.retain(|_, account| account.strong_count() > 0);
-            let room = accounts.len();
-            accounts.reserve(room);
-        }
-        let account = Arc::<Account>::default();
-        accounts.insert(actor.clone(), Arc::downgrade(&account));
-        account
-    }
-}
-
 impl Account {
     /// Adds `time` to what has been spent on a slice, and gives what is left.
     pub fn spend(&self, slice: u64, time: Duration) -> Duration {
@@ -70,7 +45,7 @@ impl Account {
     }
 }
 
-/// The state of one flow, counted against its account for as long as the flow lives.
+/// The state of one flow or one large query, counted against its account for as long as that lives.
 pub struct Charge {
     pub account: Arc<Account>,
     total: Gauge,

@@ -56,6 +56,10 @@ impl Router {
                 match job.verdict {
                     Some(Verdict::Rejoin) => batch.must_park = true,
                     Some(Verdict::Costly) => (batch.must_park, batch.is_costly) = (true, true),
+                    Some(Verdict::Starved) => {
+                        batch.must_park = true;
+                        batch.is_costly |= Arc::ptr_eq(&member.account, &flow.charge.account);
+                    }
                     // A feed's whole commits before its end still count; half of a change to a result does not.
                     Some(Verdict::End(..)) if matches!(flow.kind, Kind::Sync(_)) => {}
                     _ => {

@@ -1,6 +1,7 @@
 //! Takes an engine through one slice: finds the flows that each change concerns, and has them run.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ahash::{AHashMap, AHashSet};
 
@@ -13,6 +14,12 @@ use crate::catalog::{Address, Class, Space};
 use crate::error::{Error, Result};
 use crate::store::{Net, Step, View};
 use crate::value::Object;
+
+/// A slice has one task for each so many bytes of `limits.state_per_identity`. Past that, flows are left out of it.
+const TASK_MEMORY: usize = 64;
+/// Finding a flow for so many changes takes about this much of its account's time.
+const TASKS_PER_CHARGE: usize = 32;
+const CHARGE: Duration = Duration::from_micros(2);
 
 /// The next slice of an engine that is on its way to `goal`, and where that leaves it.
 pub fn next_slice(router: &Router, from: &Moment, goal: &Moment) -> Result<(Vec<Step>, Moment)> {
@@ -41,6 +48,8 @@ struct Dispatch<'a> {
     verdicts: AHashMap<FlowId, Verdict>,
     found: Vec<Listener>,
     candidates: u64,
+    /// How many the flows hold.
+    tasks: usize,
 }
 
 impl Engine {
@@ -56,6 +65,7 @@ impl Engine {
             verdicts: AHashMap::default(),
             found: Vec::new(),
             candidates: 0,
+            tasks: 0,
         };
         (0..steps.len() as u32).try_for_each(|commit| dispatch.commit(&slice, commit))?;
         dispatch.net_changes(&mut slice)?;
@@ -96,17 +106,26 @@ impl Dispatch<'_> {
     }
 
     fn assign(&mut self, commit: u32, change: usize) {
-        /// A flow with this many tasks in one slice is parked before they fill the memory.
-        const MOST_TASKS: u64 = 8_000_000;
         for Listener { flow: id, slot } in self.found.drain(..) {
             let Some(flow) = self.engine.flow_mut(id) else { continue };
             if flow.tasks.is_empty() {
                 self.touched.insert(id);
             }
-            if self.candidates > MOST_TASKS && self.pace.is_shared() {
-                self.verdicts.entry(id).or_insert(Verdict::Costly);
-            } else {
-                flow.tasks.push(Task { commit, change: change as u32, slot });
+            flow.tasks.push(Task { commit, change: change as u32, slot });
+            self.tasks += 1;
+            if flow.tasks.len() % TASKS_PER_CHARGE != 0 {
+                continue;
+            }
+            // One flow always goes on, so that a lane gets through a large commit in several passes.
+            let is_crowded = self.tasks > flow.tasks.len().max(self.router.options.state_per_identity / TASK_MEMORY);
+            if self.pace.charge(flow, CHARGE).is_zero() || is_crowded {
+                self.tasks -= std::mem::take(&mut flow.tasks).len();
+                self.verdicts.entry(id).or_insert(if self.pace.is_shared() {
+                    Verdict::Starved
+                } else {
+                    Verdict::Rejoin
+                });
+                self.engine.unfile(id);
             }
         }
     }

@@ -136,10 +136,18 @@ impl Engine {
         }
     }
 
+    /// Takes a flow that is about to be removed out of the indexes, so that no more changes find it.
+    pub fn unfile(&mut self, id: FlowId) {
+        if let Some(mut flow) = self.lend(id) {
+            flow.interests.set_filed(false);
+            self.refile(id, &mut flow, false);
+            self.places[id as usize].flow = Some(flow);
+        }
+    }
+
     pub fn remove_flow(&mut self, id: FlowId) -> Option<Box<Flow>> {
-        let mut flow = self.lend(id)?;
-        flow.interests.set_filed(false);
-        self.refile(id, &mut flow, false);
+        self.unfile(id);
+        let flow = self.lend(id)?;
         self.places[id as usize].key.take().inspect(|key| _ = self.by_key.remove(key));
         flow.members.iter().for_each(|member| _ = self.seats.remove(&member.id));
         self.free.push(id);

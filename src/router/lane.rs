@@ -138,7 +138,11 @@ async fn run(router: Arc<Router>, subscriber: Arc<Subscriber>) {
                 break;
             }
         }
-        let Some(stepped) = round(&router, &subscriber, engine).await else { break };
+        let Some(stepped) = round(&router, &subscriber, engine).await else {
+            // The round panicked and took its engine with it, so only closing can tell the client.
+            subscriber.outlet.shed();
+            break;
+        };
         (engine, rounds) = (stepped, rounds + 1);
         let (is_penalised, has_joiners) = {
             let queue = subscriber.lane.lock();
@@ -337,8 +341,7 @@ impl Stream<'_> {
     }
 
     fn build(&self, subscription: &Arc<Subscription>, at: &Moment) -> Result<Box<Flow>, Verdict> {
-        let settings = &self.router.settings;
-        let budget = Budget::new(settings.limits, settings.query_timeout, Some(subscription.ended.clone()));
+        let budget = self.router.budget(Some(subscription.ended.clone()));
         Flow::new(subscription, at, self.router, &budget).map(Box::new).map_err(|error| Verdict::of(&error))
     }
 

@@ -26,7 +26,9 @@ mod subscriber;
 mod tail;
 mod workers;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use ahash::AHashMap;
@@ -43,10 +45,11 @@ use tail::{Command, Inbox};
 use tokio::sync::{Semaphore, oneshot, watch};
 use uuid::Uuid;
 
-use crate::catalog::Identity;
+use crate::catalog::{Identity, PerUser};
 use crate::error::{Error, Result};
 use crate::execute::Settings;
 use crate::health::Health;
+use crate::query::Budget;
 use crate::store::{Store, Versionstamp, View};
 
 /// A lane keeps its thread while it waits for its reader. The runtime must allow this many blocking threads.
@@ -61,8 +64,8 @@ pub struct Router {
     /// Where the main engine stands.
     position: watch::Sender<Moment>,
     subscriptions: Mutex<AHashMap<Uuid, Arc<Subscription>>>,
-    accounts: account::Accounts,
     warned: costly::Warned,
+    accounts: PerUser<account::Account>,
     workers: rayon::ThreadPool,
     /// Bounds how many lanes work at once.
     lanes: Arc<Semaphore>,
@@ -117,8 +120,8 @@ impl Router {
         let router = Arc::new(Self {
             position: watch::Sender::new(start),
             subscriptions: Mutex::default(),
-            accounts: account::Accounts::default(),
             warned: costly::Warned::default(),
+            accounts: PerUser::default(),
             lanes: Semaphore::new(2 * workers.current_num_threads()).into(),
             lane_threads: Semaphore::new(LANE_THREADS).into(),
             runtime: tokio::runtime::Handle::current(),
@@ -134,9 +137,20 @@ impl Router {
         std::thread::Builder::new()
             .name("router".into())
             .stack_size(crate::pool::STACK)
-            .spawn(move || tail::run(&own))
+            .spawn(move || {
+                // With no tail, subscriptions would fall silent. After a restart, clients resume.
+                if catch_unwind(AssertUnwindSafe(|| tail::run(&own))).is_err() {
+                    std::process::abort();
+                }
+            })
             .map_err(Error::invalid)?;
         Ok(router)
+    }
+
+    /// For evaluating a flow, which may also build its state. `ended` calls the work off.
+    fn budget(&self, ended: Option<Arc<AtomicBool>>) -> Budget {
+        let most_memory = self.settings.most_memory().saturating_add(self.options.state_per_identity.saturating_mul(4));
+        Budget::new(self.settings.limits, self.settings.query_timeout, ended).holding(most_memory)
     }
 
     pub fn stop(&self) {

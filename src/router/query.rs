@@ -69,6 +69,11 @@ impl Query {
         self.select()?.filter.as_ref()
     }
 
+    /// About how many bytes it takes. A syntax tree is many times the size of its text.
+    pub fn weight(&self) -> usize {
+        self.vars.weight() + 32 * self.live.to_string().len()
+    }
+
     pub fn is_sync(&self) -> bool {
         matches!(*self.live, Live::Sync(_))
     }

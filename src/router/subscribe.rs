@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use uuid::Uuid;
 
+use super::account::Charge;
 use super::flow::plain::Plain;
 use super::flow::sync::Held;
 use super::flow::{Flow, Kind, Work};
@@ -21,6 +22,9 @@ use crate::value::Value;
 
 pub const TRUNCATED_ADVICE: &str = "TRUNCATED: the changes after the cursor are no longer kept. Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
 pub const REVOKED: &str = "The user or access method that this session signed in with was removed or changed";
+
+/// Lighter queries are bounded by `limits.subscriptions_per_connection` alone.
+const SMALL_QUERY: usize = 8 << 10;
 
 /// A subscription that has been checked and counted, but has sent nothing.
 pub struct Pending {
@@ -47,14 +51,14 @@ impl Router {
         query: Arc<Query>,
         subscriber: &Arc<Subscriber>,
         session: Option<Uuid>,
-    ) -> Arc<Subscription> {
-        Arc::new(Subscription::new(
-            request.id,
-            session,
-            subscriber.clone(),
-            self.accounts.of(&request.caller.identity.actor, subscriber),
-            query,
-        ))
+    ) -> Result<Arc<Subscription>> {
+        let account = self.accounts.of(&request.caller.identity.actor, &subscriber.account);
+        // Each member keeps its own query, also where the flow is shared or has yet to be loaded.
+        let (weight, mut charge) = (query.weight(), None);
+        if weight > SMALL_QUERY {
+            charge.insert(Box::new(Charge::new(account.clone(), self))).set(weight, self)?;
+        }
+        Ok(Arc::new(Subscription::new(request.id, session, subscriber.clone(), account, query, charge)))
     }
 
     /// Checks a request that stands at a durable commit. It reads the store, so it belongs on the pool.
@@ -71,8 +75,13 @@ impl Router {
             );
         }
         let view = self.store.view_at(at)?;
+        // The tail ends subscriptions at a revocation's commit, which this one would never see.
+        if request.caller.identity.is_revoked(view.definitions()) {
+            return Err(Error::new(Cause::SessionExpired, REVOKED));
+        }
         let query = self.query(request, &view)?;
-        let (subscription, budget) = (self.member(request, query.clone(), subscriber, session), self.settings.budget());
+        let (subscription, budget) =
+            (self.member(request, query.clone(), subscriber, session)?, self.settings.budget());
         let now = Moment { view, time: Timestamp::now() };
         let flow = Box::new(Flow::new(&subscription, &now, self, &budget)?);
         let (flow, start) = match &flow.kind {

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::account::Account;
+use super::account::{Account, Charge};
 use super::frame::{Format, Frame, Notice};
 use super::lane::Queue;
 use super::query::Query;
@@ -81,6 +81,8 @@ pub struct Subscription {
     /// Shared with the budget of its initial read, which it cancels.
     pub(super) ended: Arc<AtomicBool>,
     state: Mutex<State>,
+    /// For its query, if that is large.
+    _charge: Option<Box<Charge>>,
 }
 
 struct State {
@@ -176,6 +178,7 @@ impl Subscription {
         subscriber: Arc<Subscriber>,
         account: Arc<Account>,
         query: Arc<Query>,
+        charge: Option<Box<Charge>>,
     ) -> Self {
         Self {
             id,
@@ -184,6 +187,7 @@ impl Subscription {
             account,
             ended: Arc::default(),
             state: Mutex::new(State { query, handle: 0, announced: None }),
+            _charge: charge,
         }
     }
 

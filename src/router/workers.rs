@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
+use super::account::SLICE_BUDGET;
 use super::engine::FlowId;
 use super::flow::{Flow, Slice};
 use super::frame::Notice;
 use super::lane::Stream;
 use super::{Reason, Router};
 use crate::error::{Cause, Error, Result};
+use crate::meter::Stopwatch;
 use crate::query::Budget;
 
 const PARTITIONS: FlowId = 256;
@@ -40,6 +42,8 @@ pub enum Verdict {
     Rejoin,
     /// The same, because it ran out of time.
     Costly,
+    /// The same, because its account's other flows, or the slice, left it too little. Only its owner is to blame.
+    Starved,
     End(Reason, String),
 }
 
@@ -64,7 +68,7 @@ impl Verdict {
             Cause::NotFound("Namespace" | "Database" | "Table" | "Cursor", _) => Reason::Removed,
             Cause::Cancelled => Reason::Killed,
             Cause::Truncated => Reason::Lagged,
-            Cause::TimedOut(_) | Cause::Interrupted | Cause::Limit => Reason::TooCostly,
+            Cause::TimedOut(_) | Cause::Interrupted | Cause::Limit | Cause::Exhausted => Reason::TooCostly,
             _ => Reason::Failed,
         };
         Self::End(reason, error.to_string())
@@ -85,6 +89,14 @@ impl Pace<'_> {
         matches!(self, Self::Shared { .. })
     }
 
+    /// Counts time against a flow's account, and gives what that has left of this slice.
+    pub fn charge(&self, flow: &Flow, time: Duration) -> Duration {
+        match self {
+            Self::Shared { slice, .. } => flow.charge.account.spend(*slice, time),
+            Self::Own(_) => Duration::MAX,
+        }
+    }
+
     /// Runs `work` on a flow, at its account's expense. Gives a verdict if it did not finish.
     pub fn attempt(
         &self,
@@ -92,27 +104,23 @@ impl Pace<'_> {
         router: &Router,
         work: impl FnOnce(&mut Flow, &Budget) -> Result<()>,
     ) -> Option<Verdict> {
-        let (begun, limits) = (Instant::now(), router.settings.limits);
-        let budget = match self {
-            Self::Shared { slice, started, .. } => match flow.charge.account.spend(*slice, Duration::ZERO) {
-                Duration::ZERO => return Some(Verdict::Costly),
-                left => Budget::new(limits, if begun - *started > LONG_SLICE { left.min(HURRIED) } else { left }, None),
-            },
-            Self::Own(_) => Budget::new(
-                limits,
-                router.settings.query_timeout,
-                flow.members.first().map(|member| member.ended.clone()),
-            ),
+        let (stopwatch, left) = (Stopwatch::start(), self.charge(flow, Duration::ZERO));
+        let (budget, share) = match self {
+            Self::Shared { .. } if left.is_zero() => return Some(Verdict::Starved),
+            Self::Shared { started, .. } => {
+                let share = if stopwatch.started() - *started > LONG_SLICE { left.min(HURRIED) } else { left };
+                (router.budget(None).sharing(stopwatch, share), share)
+            }
+            Self::Own(_) => (router.budget(flow.members.first().map(|member| member.ended.clone())), left),
         };
         let result = catch_unwind(AssertUnwindSafe(|| work(flow, &budget)));
-        let spent = begun.elapsed();
+        let spent = stopwatch.elapsed();
         router.add_cost(flow, spent);
-        if let Self::Shared { slice, .. } = self {
-            flow.charge.account.spend(*slice, spent);
-        }
+        self.charge(flow, spent);
         match result {
             Ok(Ok(())) => None,
             Ok(Err(error)) => Some(match error.cause() {
+                Cause::TimedOut(_) if self.is_shared() && share < SLICE_BUDGET / 2 => Verdict::Starved,
                 Cause::TimedOut(_) if self.is_shared() => Verdict::Costly,
                 Cause::Interrupted if self.is_shared() => Verdict::Rejoin,
                 _ => Verdict::of(&error),

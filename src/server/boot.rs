@@ -101,6 +101,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         limits: Limits { size: limits.value_size.0 as usize, nesting: limits.nesting },
         transaction_size: limits.transaction_size.0 as usize,
         query_timeout: limits.query_timeout,
+        transaction_timeout: limits.transaction_timeout,
         rows_read: Default::default(),
     };
     let steps = config
@@ -148,6 +149,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     Ok(Arc::new(Server {
         metrics: metrics::Metrics::new(&executor, &router, follower.as_ref(), cluster.as_deref()),
         parsed: parsed::Cache::default(),
+        seats: Default::default(),
         roster: Default::default(),
         outboxes: (Arc::default(), memory.outbox_total),
         draining: watch::Sender::new(false),

@@ -21,6 +21,7 @@ use std::sync::atomic::AtomicUsize;
 pub use boot::Daemon;
 use tokio::sync::watch;
 
+use crate::catalog::PerUser;
 use crate::config::Config;
 use crate::execute::Executor;
 use crate::health::Health;
@@ -41,6 +42,7 @@ pub struct Server {
     pool: Pool,
     auth: auth::Authenticator,
     parsed: parsed::Cache,
+    seats: PerUser<rpc::Seats>,
     metrics: metrics::Metrics,
     roster: rpc::Roster,
     /// The bytes in all outboxes, and the most that there should be.

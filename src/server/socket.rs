@@ -135,20 +135,31 @@ impl Connection {
         let own = self.clone();
         let mut writer = JoinSet::new();
         writer.spawn(async move { wire::write(transport, &own.outbox, &own.wrote).await });
+        let mut linger = LINGER;
         let closing = tokio::select! {
             biased;
             closing = self.read(&mut socket) => closing,
             closing = &mut keeper => closing.ok().flatten(),
-            _ = writer.join_next() => None,
+            // It was shed, or has gone. A slow reader has much to read before it comes to the close frame.
+            _ = writer.join_next() => {
+                linger = self.server.config.server.stall_timeout;
+                None
+            }
         };
         keeper.abort();
-        Box::pin(self.close(closing, socket, writer)).await;
+        Box::pin(self.close(closing, linger, socket, writer)).await;
         self.server.metrics.connections.dec();
         let client = self.client.clone();
         self.server.pool.spawn(async move { client.close() }).detach();
     }
 
-    async fn close(&self, closing: Option<Closing>, mut socket: Socket, mut writer: JoinSet<std::io::Result<()>>) {
+    async fn close(
+        &self,
+        closing: Option<Closing>,
+        linger: Duration,
+        mut socket: Socket,
+        mut writer: JoinSet<std::io::Result<()>>,
+    ) {
         if closing.is_some() {
             // Requests that have begun get their replies, and those writes their notifications.
             _ = timeout(LINGER, self.finish_requests()).await;
@@ -156,7 +167,7 @@ impl Connection {
         _ = socket.flush().await;
         self.outbox.close(closing);
         // Dropping a socket with input unread would reset it, and lose what was just written.
-        _ = timeout(LINGER, tokio::io::copy(socket.get_mut(), &mut tokio::io::sink())).await;
+        _ = timeout(linger, tokio::io::copy(socket.get_mut(), &mut tokio::io::sink())).await;
         _ = timeout(LINGER, writer.join_next()).await;
         writer.shutdown().await;
         self.outbox.abandon();

@@ -57,6 +57,11 @@ impl Draft {
         self.state.borrow().events.len()
     }
 
+    /// What counts against `limits.transaction_size`.
+    pub fn bytes(&self) -> usize {
+        self.state.borrow().bytes
+    }
+
     pub fn has_written(&self, key: &[u8]) -> bool {
         self.state.borrow().writes.contains_key(key)
     }

@@ -13,7 +13,7 @@ use minicbor::{Decoder, Encoder};
 use uuid::Uuid;
 
 use super::time::{duration_from_nanos, parse_datetime, parse_duration};
-use super::{Limits, Object, Range, RecordId, Text, Value};
+use super::{Limits, Object, Range, RecordId, Regex, Text, Value};
 use crate::error::{Cause, Error, Result, bail};
 
 const DATETIME_TEXT: u64 = 0;
@@ -117,9 +117,12 @@ impl Writer<'_> {
 
 /// Reads the wire form. `record` parses a record id that is sent as text.
 pub fn read(bytes: &[u8], limits: Limits, record: fn(&str) -> Option<RecordId>) -> Result<Value> {
-    let mut reader = Reader { input: Decoder::new(bytes), limits, record };
+    whole(Reader { input: Decoder::new(bytes), limits, record, stored: false })
+}
+
+fn whole(mut reader: Reader) -> Result<Value> {
     let value = reader.value(0).and_then(|value| {
-        if reader.input.position() < bytes.len() {
+        if reader.input.position() < reader.input.input().len() {
             bail!("there are bytes after the value");
         }
         Ok(value)
@@ -129,7 +132,8 @@ pub fn read(bytes: &[u8], limits: Limits, record: fn(&str) -> Option<RecordId>) 
 
 /// Reads what [`store`] wrote. Today's limits do not apply: they may have been higher then.
 pub fn load(bytes: &[u8]) -> Result<Object> {
-    match read(bytes, Limits { size: usize::MAX, nesting: 1024 }, |_| None) {
+    let limits = Limits { size: usize::MAX, nesting: 1024 };
+    match whole(Reader { input: Decoder::new(bytes), limits, record: |_| None, stored: true }) {
         Ok(Value::Object(row)) => Ok(row),
         Ok(other) => Err(Error::storage(format_args!("A stored row is damaged: it is a {}", other.type_name()))),
         Err(error) => Err(Error::storage(format_args!("A stored row is damaged: {error}"))),
@@ -146,6 +150,7 @@ struct Reader<'a> {
     input: Decoder<'a>,
     limits: Limits,
     record: fn(&str) -> Option<RecordId>,
+    stored: bool,
 }
 
 impl Reader<'_> {
@@ -169,7 +174,7 @@ impl Reader<'_> {
             Type::Map | Type::MapIndef => {
                 let length = input.map()?;
                 let entry = |reader: &mut Self| Ok((reader.text()?, reader.value(depth + 1)?));
-                Object::from(self.items(length, depth, entry, |(_, value)| value.weight())?).into()
+                Object::from(self.items(length, depth, entry, |(name, value)| name.len() + value.weight())?).into()
             }
             Type::Tag => {
                 let tag = input.tag()?.as_u64();
@@ -243,7 +248,8 @@ impl Reader<'_> {
             }
             (DURATION_TEXT, Value::String(text)) => parse_duration(text).map(Into::into),
             (DURATION | DURATION_TEXT, Value::Array(parts)) => duration(parts).map(Into::into),
-            (REGEX, Value::String(pattern)) => Some(Value::regex(pattern)?),
+            (REGEX, Value::String(pattern)) if self.stored => Some(Value::Regex(Regex::stored(pattern).into())),
+            (REGEX, Value::String(pattern)) => Some(Value::Regex(Regex::received(pattern, self.limits)?.into())),
             (55, _) => bail!("files (tag 55) are not supported"),
             (56, _) => bail!("sets (tag 56) are not supported: send an array"),
             (88..=94, _) => bail!("geometry (tag {tag}) is not supported"),

@@ -25,6 +25,7 @@ pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use object::Object;
 pub use patch::patch;
+pub use regex::Regex;
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
@@ -50,7 +51,7 @@ pub enum Value {
     Bytes(Arc<[u8]>),
     Table(Text),
     Record(RecordId, Spelling),
-    Regex(Arc<regex::Regex>),
+    Regex(Arc<Regex>),
     Range(Arc<Range>),
 }
 
@@ -252,8 +253,8 @@ impl Value {
         }
     }
 
-    pub fn regex(pattern: &str) -> Result<Self> {
-        regex::Regex::new(pattern).map(|regex| Self::Regex(regex.into()))
+    pub fn regex(pattern: &str, limits: Limits) -> Result<Self> {
+        Regex::new(pattern, limits).map(|regex| Self::Regex(regex.into()))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Tests of the real binary, over real sockets. Each starts its own daemon on a free port.
 
+mod access;
 mod agreement;
 mod bad_input;
 mod cli;
@@ -17,6 +18,8 @@ mod follow;
 mod http;
 mod identity;
 mod indexed_reads;
+mod isolated;
+mod limits;
 mod manual;
 mod model;
 mod operations;

@@ -78,13 +78,13 @@ async fn info_for_live_shows_how_far_a_stalled_reader_is_behind() {
 async fn a_slow_query_is_logged_by_its_own_statement() {
     let daemon = Daemon::with_config("log.slow_query = '1ns'").await;
     let mut root = daemon.root().await;
-    root.run("BEGIN; RETURN 1; RETURN 2; COMMIT; CREATE first SET a = 4 / 2; RETURN [/'/, 'SECRET']").await;
+    root.run("BEGIN; RETURN one; RETURN two; COMMIT; CREATE first SET a1 = 42 / 2; RETURN [/'/, 'SECRET']").await;
     root.must("select", json!(["first"])).await;
     let log = daemon.log();
-    for query in ["RETURN 1", "CREATE first SET a = 4 / 2", "RETURN […", "SELECT * FROM first"] {
+    for query in ["RETURN one", "CREATE first SET a1 = ? / ?", "RETURN […", "SELECT * FROM first"] {
         assert!(log.contains(&format!("identity=\"root\" query=\"{query}\"")), "{query}: {log}");
     }
-    assert!(!log.contains("RETURN 2") && !log.contains("SECRET"), "{log}");
+    assert!(!log.contains("RETURN two") && !log.contains("SECRET"), "{log}");
     assert_eq!(daemon.metric("slow_queries_total").await, log.matches("slow query").count() as f64);
 }
 

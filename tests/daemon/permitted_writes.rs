@@ -25,6 +25,37 @@ async fn arithmetic_on_a_closed_field_has_one_outcome_whatever_it_holds() {
 }
 
 #[tokio::test]
+async fn an_error_in_a_change_through_an_array_quotes_no_hidden_part() {
+    let schema = "DEFINE FIELD items.*.secret ON t PERMISSIONS NONE; DEFINE FIELD closed ON t PERMISSIONS NONE;
+        DEFINE FIELD blind ON t PERMISSIONS FOR select NONE;
+        CREATE t:1 SET items = [{ secret: 4711 }], closed = [{ secret: 4711 }], blind = [{ secret: 4711 }]";
+    let (_daemon, mut root, mut user) = set_up(schema).await;
+    let stored = root.run("SELECT * FROM t").await;
+    for change in ["+= 'x'", "-= 'x'", "+?= 1", "+= 9223372036854775807"] {
+        for field in ["items", "closed"] {
+            user.run(&format!("UPDATE t:1 SET {field}.secret {change}")).await;
+        }
+        assert!(!user.error(&format!("UPDATE t:1 SET blind.secret {change}")).await.contains("4711"), "{change}");
+    }
+    assert_eq!(root.run("SELECT * FROM t").await, stored);
+}
+
+#[tokio::test]
+async fn neither_a_parents_definition_nor_a_unique_index_confirms_a_guess_at_a_closed_field() {
+    let schema = "DEFINE FIELD o ON t READONLY; DEFINE FIELD o.pin ON t PERMISSIONS NONE;
+        DEFINE FIELD code ON t PERMISSIONS NONE; DEFINE INDEX code ON t FIELDS code UNIQUE;
+        CREATE t:1 SET o.pin = 4711, code = 4711";
+    let (_daemon, _, mut user) = set_up(schema).await;
+    for guess in [4711, 4712] {
+        user.run(&format!("UPDATE t:1 SET o.pin = {guess}; UPDATE t:1 MERGE {{ o: {{ pin: {guess} }} }}")).await;
+        for write in ["UPSERT t CONTENT", "INSERT IGNORE INTO t"] {
+            let rows = user.run(&format!("{write} {{ code: {guess} }}")).await;
+            assert!(rows[0]["id"].is_string() && rows[0]["id"] != "t:1", "{write} {guess}: {rows}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_refused_value_does_not_pass_another_fields_rule() {
     let schema = "DEFINE FIELD role ON t PERMISSIONS FOR update NONE; DEFINE FIELD pay ON t PERMISSIONS FOR update WHERE role = 'admin'; CREATE t:1 SET role = 'user', pay = 1";
     let (_daemon, _, mut user) = set_up(schema).await;

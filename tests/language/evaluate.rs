@@ -19,8 +19,11 @@ pub fn evaluate_within(text: &str, limits: Limits) -> Result<Value> {
         Statement::Expr(expr) => expr,
         other => panic!("{other:?} needs a database"),
     });
-    let source = Nothing(Budget::new(limits, Duration::from_secs(600), None));
-    Scope::new(&source, &Object::default()).eval(&Expr::Block(block.collect()))
+    evaluate_on(&Expr::Block(block.collect()), Budget::new(limits, Duration::from_secs(600), None))
+}
+
+pub fn evaluate_on(expr: &Expr, budget: Budget) -> Result<Value> {
+    Scope::new(&Nothing(budget), &Object::default()).eval(expr)
 }
 
 /// Checks lines of the form `expression => printed result` or `expression => ! part of the error`.

@@ -3,6 +3,8 @@
 mod codecs;
 mod evaluate;
 mod functions;
+mod fuzz_checks;
+mod fuzz_findings;
 mod order;
 mod parser;
 mod printing;

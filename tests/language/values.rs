@@ -89,7 +89,7 @@ pub fn value() -> impl Strategy<Value = Value> {
         1 => (any::<u64>(), 0..64u32, select(&[0, 1, 1_000, 999_999_999][..]))
             .prop_map(|(seconds, shift, nanos)| Duration::new(seconds >> shift, nanos).into()),
         1 => vec(select(&[0u8, 1, 255][..]), 0..4).prop_map(|bytes| Value::Bytes(bytes.into())),
-        1 => select(&["", "a", "a/b", r"a\/b", r"\\/", r"\.$", "\n"][..]).prop_map(|text| Value::regex(text).unwrap()),
+        1 => select(&["", "a", "a/b", r"a\/b", r"\\/", r"\.$", "\n"][..]).prop_map(|text| Value::regex(text, Default::default()).unwrap()),
     ];
     leaf.prop_recursive(3, 16, 4, |inner| {
         let key = prop_oneof![3 => key(inner.clone()), 1 => range(key(inner.clone()))];

@@ -51,7 +51,10 @@ impl Scope<'_> {
         check_settable(name)?;
         let value = self.eval(value)?;
         match kind {
-            Some(kind) => kind.coerce(value).map_err(|error| error.context(format_args!("Could not set ${name}"))),
+            Some(kind) => {
+                self.budget().afford(kind.effort(&value))?;
+                kind.coerce(value).map_err(|error| error.context(format_args!("Could not set ${name}")))
+            }
             None => Ok(value),
         }
     }

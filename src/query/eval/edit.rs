@@ -110,7 +110,10 @@ pub fn remove(value: Value, path: &[Part], scope: &Scope) -> Result<Value> {
 
 /// `=`, `+=`, `-=` and `+?=`.
 pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: &Scope) -> Result<Value> {
-    let apply = |operator, old: &Value, operand: &Value| operators::apply(operator, old, operand, scope.budget());
+    let apply = |operator, old: &Value, operand: &Value| {
+        scope.budget().weigh(old.weight() + operand.weight())?;
+        operators::apply(operator, old, operand, scope.budget())
+    };
     if how == Assign::Set && operand.is_none() && matches!(path.last(), Some(Part::Index(_))) {
         return remove(value, path, scope);
     }
@@ -127,6 +130,7 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
             (Assign::Add, Value::Array(_)) => apply(Operator::Add, &old, &listed())?,
             (Assign::Subtract, Value::Array(_)) => apply(Operator::Subtract, &old, &listed())?,
             (Assign::Extend, Value::Array(items)) => {
+                scope.budget().weigh(old.weight() + operand.weight())?;
                 let mut seen = std::collections::BTreeSet::new();
                 items.iter().chain(operand.elements()).filter(|item| seen.insert(*item)).cloned().collect()
             }
@@ -134,6 +138,17 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
             (Assign::Subtract, _) => apply(Operator::Subtract, &old, operand)?,
             (Assign::Extend, _) => bail!("`+?=` needs an array, not {}", old.brief()),
         }))
+    })
+}
+
+/// `PATCH`, an operation at a time: each may go through all of the value, and one on text does so for each hunk.
+pub fn patch(value: Value, operations: &Value, scope: &Scope) -> Result<Value> {
+    let budget = scope.budget();
+    let Value::Array(operations) = operations else { return crate::value::patch(value, operations, budget.limits) };
+    operations.iter().try_fold(value, |value, operation| {
+        let hunks = operation.field("value").as_text().map_or(0, |text| text.matches("@@ -").count());
+        budget.afford(value.weight() * (1 + 10 * hunks))?;
+        crate::value::patch(value, &vec![operation.clone()].into(), budget.limits)
     })
 }
 

@@ -154,7 +154,11 @@ impl<'a> Scope<'a> {
             Expr::Range(range) => checked(Range { start: self.bound(&range.0)?, end: self.bound(&range.1)? }.into())?,
             Expr::Not(operand) => (!self.run(operand)?.is_truthy()).into(),
             Expr::Negate(operand) => operators::negate(&self.run(operand)?)?,
-            Expr::Cast(cast) => cast.0.cast(&self.weighed(&cast.1)?, self.budget().limits)?,
+            Expr::Cast(cast) => {
+                let value = self.weighed(&cast.1)?;
+                self.budget().afford(cast.0.effort(&value))?;
+                cast.0.cast(&value, self.budget().limits)?
+            }
             Expr::Coerce(coercion) => coercion.0.coerce(self.weighed(&coercion.1)?)?,
             Expr::And(terms) => self.first_with(terms, false)?,
             Expr::Or(terms) => self.first_with(terms, true)?,

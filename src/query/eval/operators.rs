@@ -18,11 +18,11 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
         // As in SurrealDB, a quotient that does not exist is NaN and not an error.
         Divide => return Ok(arithmetic(operator, left, right, budget).unwrap_or(f64::NAN.into())),
         Add | Subtract | Multiply | Remainder | Power => return arithmetic(operator, left, right, budget),
-        Equal => equal(left, right),
+        Equal => equal(left, right, budget)?,
         Exact => left == right,
-        NotEqual => !equal(left, right),
-        AnyEqual => left.elements().iter().any(|item| equal(item, right)),
-        AllEqual => left.elements().iter().all(|item| equal(item, right)),
+        NotEqual => !equal(left, right, budget)?,
+        AnyEqual => has_element(left, right, true, budget)?,
+        AllEqual => !has_element(left, right, false, budget)?,
         Less => left < right,
         LessOrEqual => left <= right,
         Greater => left > right,
@@ -41,11 +41,23 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
 }
 
 /// `=`, under which text equals a regular expression that matches it.
-pub fn equal(left: &Value, right: &Value) -> bool {
+fn equal(left: &Value, right: &Value, budget: &Budget) -> Result<bool> {
     match (left, right) {
-        (Value::String(text), Value::Regex(regex)) | (Value::Regex(regex), Value::String(text)) => regex.is_match(text),
-        _ => left == right,
+        (Value::String(text), Value::Regex(regex)) | (Value::Regex(regex), Value::String(text)) => {
+            Ok(regex.searcher(text.len(), |nanos| budget.afford(nanos))?.is_match(text))
+        }
+        _ => Ok(left == right),
     }
+}
+
+/// Whether `=` gives `wanted` for some element.
+fn has_element(items: &Value, other: &Value, wanted: bool, budget: &Budget) -> Result<bool> {
+    for item in items.elements() {
+        if equal(item, other, budget)? == wanted {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn contains(whole: &Value, part: &Value) -> bool {

@@ -5,9 +5,9 @@ use std::ops::Bound;
 
 use super::Scope;
 use crate::error::Result;
-use crate::query::functions;
-use crate::query::syntax::Part;
-use crate::value::{Object, Range, Value};
+use crate::query::syntax::{Part, Path};
+use crate::query::{functions, parse_path};
+use crate::value::{Object, Range, Regex, Value};
 
 impl Scope<'_> {
     /// From a field, `*` or pick on an array, all the rest of the path applies to each element.
@@ -31,6 +31,13 @@ impl Scope<'_> {
             };
         }
         Ok(value.into_owned())
+    }
+
+    /// A path that is given as text.
+    pub(crate) fn path_from(&self, text: &str) -> Result<Path> {
+        let nanos_per_byte = if text.contains('/') { Regex::COMPILE_NANOS_PER_BYTE } else { 1000 };
+        self.budget().afford(text.len() * nanos_per_byte)?;
+        parse_path(text, self.budget().limits)
     }
 
     fn step(&self, value: &Value, part: &Part) -> Result<Value> {

@@ -3,7 +3,6 @@
 use super::Scope;
 use super::edit::{self, Missing};
 use crate::error::{Result, bail};
-use crate::query::parse_path;
 use crate::query::syntax::{Expr, Field, Part, Path, Projection, Select};
 use crate::value::{Object, Value};
 
@@ -99,7 +98,7 @@ fn paths(exprs: &[Expr], scope: &Scope) -> Result<Vec<Path>> {
         };
         for name in names.elements() {
             let Some(name) = name.as_text() else { bail!("Expected a field's path, but found {}", name.brief()) };
-            paths.push(parse_path(name, scope.budget().limits)?);
+            paths.push(scope.path_from(name)?);
         }
     }
     Ok(paths)

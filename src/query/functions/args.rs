@@ -112,7 +112,8 @@ impl Args<'_> {
 
     /// Refuses a result of `count` parts of `weight` each before it is built.
     pub fn reserve(&self, count: usize, weight: usize) -> Result<()> {
-        self.scope.budget().limits.check_size(count.saturating_mul(weight))
+        let (budget, size) = (self.scope.budget(), count.saturating_mul(weight));
+        budget.limits.check_size(size).and_then(|()| budget.admit(size))
     }
 
     /// Builds an array, and stops as soon as it is too large or takes too long.

@@ -12,12 +12,14 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("not", 1..=1, |args| ok(!args[0].is_truthy())),
     impure(Purity::Slow, "crypto::argon2::compare", 2..=2, |args| {
-        timed(args, password::verify(args.text(0)?, args.text(1)?))
+        timed(args, || ok(password::verify(args.text(0)?, args.text(1)?)))
     }),
-    impure(Purity::Slow, "crypto::argon2::generate", 1..=1, |args| timed(args, password::hash(args.text(0)?)?)),
+    impure(Purity::Slow, "crypto::argon2::generate", 1..=1, |args| timed(args, || ok(password::hash(args.text(0)?)?))),
 ];
 
-/// A hash is far more than one step, so the clock is read after each.
-fn timed(args: &Args, result: impl Into<Value>) -> Result<Value> {
-    args.scope.budget().check().and(ok(result))
+/// A hash counts as the heaviest of steps, since it also waits for its turn. The clock is read after each.
+fn timed(args: &Args, hash: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    args.scope.budget().weigh(usize::MAX)?;
+    let result = hash();
+    args.scope.budget().check().and(result)
 }

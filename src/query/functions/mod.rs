@@ -103,6 +103,7 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
         };
         bail!("Incorrect arguments for function {name}(): it takes {wanted}, but was given {}", args.len());
     }
+    args.iter().try_for_each(|arg| scope.budget().weigh(arg.weight()))?;
     let result = body(&Args { name, values: &args, scope })?;
     scope.budget().weigh(result.weight())?;
     scope.budget().limits.check(&result).map(|()| result)

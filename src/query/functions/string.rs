@@ -2,7 +2,7 @@
 
 use super::{Args, Function, MANY, ok, pure};
 use crate::error::Result;
-use crate::value::Value;
+use crate::value::{Regex, Value};
 
 pub const FUNCTIONS: &[Function] = &[
     pure("string::capitalize", 1..=1, |args| {
@@ -21,10 +21,13 @@ pub const FUNCTIONS: &[Function] = &[
     pure("string::len", 1..=1, |args| ok(args.text(0)?.chars().count())),
     pure("string::lowercase", 1..=1, |args| ok(args.text(0)?.to_lowercase())),
     pure("string::matches", 2..=2, |args| {
-        let pattern = args[1].as_text().map_or_else(|| Ok(args[1].clone()), Value::regex)?;
-        args.scope.budget().check()?;
-        match pattern {
-            Value::Regex(regex) => ok(regex.is_match(args.text(0)?)),
+        let (text, budget) = (args.text(0)?, args.scope.budget());
+        let compiled = |pattern: &str| {
+            budget.afford(pattern.len() * Regex::COMPILE_NANOS_PER_BYTE)?;
+            Value::regex(pattern, budget.limits).and_then(|regex| budget.check().map(|()| regex))
+        };
+        match args[1].as_text().map_or_else(|| Ok(args[1].clone()), compiled)? {
+            Value::Regex(regex) => ok(regex.searcher(text.len(), |nanos| budget.afford(nanos))?.is_match(text)),
             _ => Err(args.wants(1, "a regex or a string")),
         }
     }),
@@ -59,7 +62,7 @@ fn replace(args: &Args) -> Result<Value> {
         return ok(text.replace(old, with));
     };
     let (mut result, mut done, references) = (String::new(), 0, with.matches('$').count());
-    for groups in regex.captures_iter(text) {
+    for groups in regex.searcher(text.len(), |nanos| args.scope.budget().afford(nanos))?.captures_iter(text) {
         let found = groups.get_match();
         // One search can read all the rest of the text, and each `$1` can repeat all of the match.
         args.scope.budget().weigh(text.len() + with.len())?;

@@ -2,7 +2,7 @@
 
 use super::{Args, Function, Purity, impure, ok, pure};
 use crate::error::Result;
-use crate::query::{Kind, parse_path};
+use crate::query::Kind;
 use crate::value::{RecordId, Value};
 
 pub const FUNCTIONS: &[Function] = &[
@@ -54,6 +54,7 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn cast(args: &Args, kind: &Kind) -> Result<Value> {
+    args.scope.budget().afford(kind.effort(&args[0]))?;
     kind.cast(&args[0], args.scope.budget().limits)
 }
 
@@ -86,5 +87,5 @@ fn record(args: &Args) -> Result<Value> {
 }
 
 fn field(args: &Args, path: &str) -> Result<Value> {
-    args.scope.walk(args.scope.row, &parse_path(path, args.scope.budget().limits)?)
+    args.scope.walk(args.scope.row, &args.scope.path_from(path)?)
 }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::query::functions;
 use crate::query::syntax::Expr;
 use crate::value::time::{parse_datetime, parse_duration};
-use crate::value::{Object, Range, RecordId, Text, Value};
+use crate::value::{Object, Range, RecordId, Regex, Text, Value};
 
 impl Parser<'_> {
     pub fn string(&mut self) -> Result<Text> {
@@ -139,8 +139,11 @@ impl Parser<'_> {
             return self.fail("This regular expression or comment is not closed");
         };
         self.at += end + 2;
-        let regex = Value::regex(&rest[..end]).or_else(|error| self.fail_at(start, error))?;
-        self.count_compiled(regex.weight()).map(|()| regex)
+        // The text is counted first, so that what has no room is not compiled.
+        let least = end * Regex::WEIGHT_PER_BYTE;
+        self.count_compiled(least)?;
+        let regex = Value::regex(&rest[..end], self.limits).or_else(|error| self.fail_at(start, error))?;
+        self.count_compiled(regex.weight().saturating_sub(least)).map(|()| regex)
     }
 
     /// After `[`.

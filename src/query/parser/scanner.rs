@@ -5,6 +5,7 @@ use std::fmt::Display;
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use crate::error::{Cause, Error, Result};
+use crate::meter::HeapMark;
 use crate::value::text::is_word_byte;
 use crate::value::{Limits, Text};
 
@@ -15,25 +16,30 @@ pub struct Parser<'a> {
     depth: usize,
     /// How deep the tree goes that has been read since the last `nested` began.
     deepest: usize,
-    limits: Limits,
+    pub limits: Limits,
     /// Nobody will read the errors, so they are not rendered.
     pub quiet: bool,
     pub in_rule: bool,
     /// What the regular expressions so far weigh, which is far more than their text.
     compiled: usize,
+    /// The tree can be hundreds of times the size of its text.
+    heap: HeapMark,
 }
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str, limits: Limits) -> Self {
-        Self { text, at: 0, depth: 0, deepest: 0, limits, quiet: false, in_rule: false, compiled: 0 }
+        let heap = HeapMark::here();
+        Self { text, at: 0, depth: 0, deepest: 0, limits, quiet: false, in_rule: false, compiled: 0, heap }
     }
 
     pub fn whole<T>(text: &'a str, limits: Limits, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         Self::new(text, limits).finish(rule)
     }
 
+    /// For a value that came as text. It leaves no room for regular expressions, which are slow to compile.
     pub fn quietly<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
-        Self { quiet: true, ..Self::new(text, Limits::default()) }.finish(rule).ok()
+        let limits = Limits::default();
+        Self { quiet: true, compiled: limits.size, ..Self::new(text, limits) }.finish(rule).ok()
     }
 
     /// Parses text that stood in a string, as deep as that string is.
@@ -196,12 +202,19 @@ impl<'a> Parser<'a> {
     /// Counts a level that the tree gains with no recursion here: what has been read becomes an operand.
     pub fn deepen(&mut self) -> Result<()> {
         self.deepest += 1;
+        self.check_room(self.heap.growth() / 8, "This query is too large to parse. Send its data as variables")?;
         self.limits.check_depth(self.deepest).or_else(|error| self.fail(error))
+    }
+
+    /// Holds a part of the tree to `limits.value_size`, unless that is too small for ordinary queries.
+    pub fn check_room(&self, bytes: usize, what: &str) -> Result<()> {
+        let fits = bytes <= self.limits.size.max(16 << 20);
+        if fits { Ok(()) } else { self.fail(Error::limit(what, "limits.value_size")) }
     }
 
     pub fn count_compiled(&mut self, weight: usize) -> Result<()> {
         self.compiled += weight;
-        self.limits.check_size(self.compiled).or_else(|error| self.fail(error.context("Too many regular expressions")))
+        self.limits.check_size(self.compiled).or_else(|error| self.fail(error.context("Regular expressions")))
     }
 
     pub fn expected<T>(&mut self, what: impl Display) -> Result<T> {

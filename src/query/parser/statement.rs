@@ -125,8 +125,10 @@ impl Parser<'_> {
 
     /// After `SELECT`.
     pub fn select(&mut self, live: bool) -> Result<Select> {
+        let start = self.at;
         let projection =
             if live && self.sees("DIFF FROM") && self.eat("DIFF") { Projection::Diff } else { self.projection()? };
+        let listed = self.at - start;
         let omit = self.clause("OMIT", |parser| parser.list(Self::expr))?.unwrap_or_default();
         self.expect("FROM")?;
         let mut select =
@@ -144,6 +146,10 @@ impl Parser<'_> {
         if self.eat_any(&["ORDER BY", "ORDER"]) {
             select.order = self.list(Self::order)?;
         }
+        // Each key is looked up among the fields and may copy one, and a group's fields are compared with each other.
+        let keys = select.split.len() + select.group.as_ref().map_or(0, Vec::len) + select.order.len();
+        let work = 16 * keys * (listed + keys) + if select.group.is_some() { listed * listed / 64 } else { 0 };
+        self.check_room(work, "This SELECT has too many fields for its SPLIT, GROUP or ORDER")?;
         for _ in 0..2 {
             if select.limit.is_none() && self.eat_any(&["LIMIT BY", "LIMIT"]) {
                 select.limit = Some(self.expr()?);

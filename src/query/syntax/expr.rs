@@ -194,6 +194,25 @@ impl Operator {
 }
 
 impl Expr {
+    /// The weight of the constants in the places where folding puts them.
+    pub fn constants(&self) -> usize {
+        let sum = |exprs: &[Self]| exprs.iter().map(Self::constants).sum();
+        match self {
+            Self::Value(value) => value.weight(),
+            Self::Not(inner) | Self::Return(inner) => inner.constants(),
+            Self::Coerce(coercion) => coercion.1.constants(),
+            Self::Binary(_, pair) => sum(&pair[..]),
+            Self::Array(parts) | Self::And(parts) | Self::Or(parts) | Self::Call(_, parts) | Self::Custom(_, parts) => {
+                sum(parts)
+            }
+            Self::If(branches, otherwise) => {
+                let parts = branches.iter().flat_map(|(condition, body)| [condition, body]);
+                parts.chain(otherwise.as_deref()).map(Self::constants).sum()
+            }
+            _ => 0,
+        }
+    }
+
     pub const TRUE: Self = Self::Value(Value::Bool(true));
 
     pub fn binary(left: Self, operator: Operator, right: Self) -> Self {

@@ -175,7 +175,9 @@ impl Interests {
 
     /// Asks for every filing to be put into an index, or taken out of it.
     pub fn set_filed(&mut self, is_filed: bool) {
-        self.is_filed = is_filed;
+        if std::mem::replace(&mut self.is_filed, is_filed) == is_filed {
+            return;
+        }
         let watched =
             self.reads.iter().flat_map(|reads| &reads.slots).map(|(number, slot)| (*number, filing(&slot.watch)));
         self.edits.extend(

@@ -150,6 +150,7 @@ impl Flow {
 
     /// Takes the flow through a slice.
     pub fn run(&mut self, slice: &Slice, router: &Router, budget: &Budget, out: Out) -> Result<()> {
+        crate::failpoint::reach_flow(&self.query.table);
         let (work, mut tasks) = (Work { router, query: &self.query, budget }, std::mem::take(&mut self.tasks));
         if !tasks.is_sorted_by(|a, b| a < b) {
             tasks.sort_unstable();
@@ -166,8 +167,9 @@ impl Flow {
     /// Charges its account for the state that it keeps now.
     pub fn settle(&mut self, router: &Router) -> Result<()> {
         let own = match &self.kind {
-            Kind::Sync(kept) => kept.weight(),
-            Kind::Plain(_) | Kind::Feed(_) => 0,
+            Kind::Sync(kept) => kept.weight() + kept.selection().filter.constants(),
+            Kind::Plain(plain) => plain.selection().filter.constants(),
+            Kind::Feed(_) => 0,
         };
         self.charge.set(size_of::<Self>() + 2 * self.query.vars.weight() + self.interests.weight() + own, router)
     }

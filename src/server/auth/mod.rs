@@ -50,6 +50,11 @@ fn named<'a>(fields: &'a Object, names: &[&str]) -> Option<&'a str> {
     names.iter().find_map(|name| fields.field(name).as_text())
 }
 
+/// The access method that a sign-in asks for. Without one it is a system user's.
+pub fn access_named(credentials: &Object) -> Option<&str> {
+    named(credentials, &["ac", "AC"])
+}
+
 impl Authenticator {
     pub fn new(config: &Config) -> Result<Self> {
         let turns = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
@@ -85,7 +90,8 @@ impl Authenticator {
     ) -> Result<Granted> {
         let field = |names: &[&str]| named(credentials, names);
         let place = Place::new(field(&["ns", "NS"]).unwrap_or_default(), field(&["db", "DB"]).unwrap_or_default());
-        let mut granted = match (field(&["ac", "AC"]), field(&["user", "username"]), field(&["pass", "password"])) {
+        let mut granted = match (access_named(credentials), field(&["user", "username"]), field(&["pass", "password"]))
+        {
             (Some(access), ..) => self.sign_in_record(executor, &place, access, credentials, is_new, peer).await?,
             (None, Some(user), Some(password)) if !is_new => {
                 self.sign_in_user(executor, &place, user, password).await?

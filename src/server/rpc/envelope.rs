@@ -197,7 +197,7 @@ fn describe(error: &Error) -> (i64, Object) {
             (-32000, "AlreadyExists", named(kind, name))
         }
         Cause::AlreadyExists(..) => (-32000, "AlreadyExists", None),
-        Cause::Limit => (-32000, "Validation", plain("Limit")),
+        Cause::Limit | Cause::Exhausted => (-32000, "Validation", plain("Limit")),
         Cause::Truncated => (-32000, "Validation", plain("Truncated")),
         Cause::Unavailable => (-32000, "Internal", plain("Unavailable")),
         Cause::OutcomeUnknown => (-32000, "Internal", plain("OutcomeUnknown")),

@@ -132,7 +132,7 @@ impl Client {
         let router = &self.server.router;
         for pending in subscriptions {
             let (subscription, mut state) = (pending.subscription.clone(), self.state.lock());
-            let (asked, is_closed) = (subscription.query().caller.identity.clone(), state.is_closed);
+            let (asked, is_closed) = (subscription.query().caller.identity.clone(), state.closed_at.is_some());
             match state.session(subscription.session).map(|session| &session.caller.identity) {
                 Ok(now)
                     if !is_closed
@@ -155,7 +155,8 @@ impl Client {
     pub fn heartbeat(&self) {
         self.subscriber
             .iter()
-            .filter(|subscriber| subscriber.is_greeted())
+            // A checkpoint tells how many commits there have been.
+            .filter(|subscriber| subscriber.is_greeted() && !self.is_shut_out())
             .for_each(|subscriber| self.server.router.heartbeat(subscriber));
     }
 

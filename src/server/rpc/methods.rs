@@ -20,6 +20,10 @@ use crate::value::{Object, Text, Value};
 
 /// The version of the frames that `hello` agrees on.
 const PROTOCOL: i64 = 1;
+/// A heavier reply is encoded only once there is room in the outbox.
+const LARGE_REPLY: usize = 64 << 10;
+/// No namespace or database can have a longer name.
+const LONGEST_NAME: usize = 1024;
 
 /// A request, with its session as it was when the request was read.
 pub struct Admitted {
@@ -98,6 +102,7 @@ impl Client {
     /// It blocks, so it belongs on the pool. A panic fails this request alone.
     pub async fn answer(&self, Admitted { mut request, session }: Admitted, format: Format) -> Reply {
         let (id, session_id, mut subscriptions) = (request.id.take(), request.session, Vec::new());
+        let mut turn = self.turn(session.as_ref().ok());
         let result = match session {
             _ if request.method == "attach" => self
                 .socket()
@@ -110,6 +115,7 @@ impl Client {
                     id: session_id,
                     transaction: request.transaction,
                     subscriptions: &mut subscriptions,
+                    turn: &mut turn,
                 };
                 AssertUnwindSafe(self.call(&request.method, request.params, context))
                     .catch_unwind()
@@ -118,15 +124,19 @@ impl Client {
             }
             Err(error) => Err(error),
         };
+        if result.as_ref().map_or_else(|error| error.message().len(), Value::weight) > LARGE_REPLY {
+            turn.take().await;
+        }
         let tags_regex = format == Format::Cbor && self.state.lock().tags_regex;
-        Reply { frame: envelope::reply(id, session_id, result, format, tags_regex), subscriptions }
+        Reply { frame: envelope::reply(id, session_id, result, format, tags_regex), subscriptions, _turn: turn }
     }
 
     /// `POST /sql`
     pub async fn sql(&self, text: &str, vars: Object) -> Result<Value> {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
-        self.query(text, vars, Context { session, id: None, transaction: None, subscriptions: &mut Vec::new() }).await
+        let (turn, subscriptions) = (&mut self.turn(Some(&session)), &mut Vec::new());
+        self.query(text, vars, Context { session, id: None, transaction: None, subscriptions, turn }).await
     }
 
     async fn call(&self, method: &str, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
@@ -218,7 +228,10 @@ impl Client {
         let name = |param: &Value, selected: &Text| match param {
             Value::None => Ok(selected.clone()),
             Value::Null => Ok(Text::default()),
-            name => text(name, USAGE).map(Text::from),
+            name => match text(name, USAGE)? {
+                name if name.len() > LONGEST_NAME => Err(invalid_params("names of at most 1024 bytes")),
+                name => Ok(name.into()),
+            },
         };
         let place = Place {
             database: if namespace == Value::Null && database.is_none() {
@@ -250,8 +263,8 @@ impl Client {
         let [name, value] = take(params, 1, usage)?;
         let name = text(&name, usage)?;
         Scope::check_variables(&object! { name => true })?;
-        // Anyone can set variables, so they are held to the size of one message.
-        let most = self.server.config.limits.message_size;
+        // Anyone can set variables, so those of all sessions together are held to the size of one message.
+        let (most, held) = (self.server.config.limits.message_size, self.state.lock().variables());
         self.change(session, |session| {
             let mut vars = session.vars.clone();
             if unsets || value.is_none() {
@@ -259,9 +272,9 @@ impl Client {
             } else {
                 vars.insert(name, value)
             }
-            if vars.weight() as u64 > most.0 {
+            if !unsets && (held + vars.weight()).saturating_sub(session.vars.weight()) as u64 > most.0 {
                 return Err(Error::limit(
-                    format_args!("The session's variables would take more than {most}"),
+                    format_args!("The connection's variables would take more than {most}"),
                     "limits.message_size",
                 ));
             }

@@ -8,8 +8,10 @@ mod methods;
 mod query;
 mod roster;
 mod session;
+mod turn;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use ahash::AHashMap;
 pub use envelope::{Request, refusal};
@@ -17,6 +19,8 @@ use parking_lot::Mutex;
 pub use roster::Roster;
 use session::Session;
 use tokio::sync::Notify;
+pub use turn::Seats;
+use turn::Turn;
 use uuid::Uuid;
 
 use super::Server;
@@ -36,6 +40,8 @@ pub struct Client {
     peer: Object,
     state: Mutex<State>,
     deadlines: Notify,
+    /// For its sessions that are not a record user's.
+    seats: Arc<Seats>,
 }
 
 #[derive(Default)]
@@ -44,7 +50,7 @@ struct State {
     attached: AHashMap<Uuid, Session>,
     transactions: AHashMap<Uuid, query::Open>,
     backup: Option<Box<crate::store::backup::Dump>>,
-    is_closed: bool,
+    closed_at: Option<Instant>,
     /// It said in `hello` that it reads CBOR's tag for a regular expression.
     tags_regex: bool,
 }
@@ -53,6 +59,8 @@ pub struct Reply {
     pub frame: Vec<u8>,
     /// To be activated once the frame is in the outbox.
     pub subscriptions: Vec<Pending>,
+    /// Kept until then too, so that the next request finds the outbox as full as it is.
+    _turn: Turn,
 }
 
 impl Client {
@@ -66,7 +74,13 @@ impl Client {
             peer: described,
             state: state.into(),
             deadlines: Notify::new(),
+            seats: Arc::default(),
         }
+    }
+
+    fn turn(&self, session: Option<&Session>) -> Turn {
+        let seats = session.and_then(|session| session.seats.as_ref()).unwrap_or(&self.seats);
+        Turn::new(seats.clone(), self.subscriber.as_ref().map(|subscriber| subscriber.outlet.clone()))
     }
 
     pub fn limits(&self) -> Limits {

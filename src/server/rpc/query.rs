@@ -1,5 +1,6 @@
 //! Runs statements for a session, on their own or inside an interactive transaction.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use uuid::Uuid;
 
 use super::methods::invalid_params;
 use super::session::Session;
-use super::{Client, envelope};
+use super::{Client, Turn, envelope};
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Effect, Interactive, Outcome, Script};
 use crate::query::Scope;
@@ -17,6 +18,8 @@ use crate::router::Pending;
 use crate::value::{Object, Value};
 
 const MOST_TRANSACTIONS: usize = 64;
+/// What is set aside for each statement's outcome, and its entry in the reply.
+const ENTRY_MEMORY: usize = 4096;
 
 /// What a request runs in.
 pub struct Context<'a> {
@@ -25,16 +28,19 @@ pub struct Context<'a> {
     pub id: Option<Uuid>,
     pub transaction: Option<Uuid>,
     pub subscriptions: &'a mut Vec<Pending>,
+    pub turn: &'a mut Turn,
 }
 
 /// An interactive transaction, with the `LIVE` and `KILL` statements that wait for its commit.
 pub struct Open {
     pub session: Option<Uuid>,
     pub deadline: Timestamp,
-    state: Arc<tokio::sync::Mutex<Option<Unfinished>>>,
+    /// Of its writes and of those statements, after its last request.
+    weights: [usize; 2],
+    state: Shared,
 }
 
-type Unfinished = (Interactive, Vec<Effect>);
+type Shared = Arc<tokio::sync::Mutex<Option<(Interactive, Vec<Effect>)>>>;
 
 fn unknown_transaction() -> Error {
     invalid_params(
@@ -44,14 +50,21 @@ fn unknown_transaction() -> Error {
 
 impl Client {
     pub(super) async fn query(&self, text: &str, vars: Object, context: Context<'_>) -> Result<Value> {
+        context.turn.take().await;
         self.check_standing(&context.session.caller)?;
         Scope::check_variables(&vars)?;
         let statements = self.server.parsed.parse(text, self.limits())?;
+        let most = self.server.executor.settings.most_memory() / ENTRY_MEMORY;
+        if statements.len() > most {
+            let what = format_args!("A query may have {most} statements. Send several");
+            return Err(Error::limit(what, "limits.transaction_size"));
+        }
         let outcomes = self.run(&statements, vars, context).await?;
         Ok(outcomes.into_iter().map(|(outcome, kind)| envelope::statement(outcome, kind)).collect())
     }
 
     pub(super) async fn single(&self, statement: Statement, context: Context<'_>) -> Result<Value> {
+        context.turn.take().await;
         self.check_standing(&context.session.caller)?;
         self.run(&[statement], Object::default(), context).await?.remove(0).0.result
     }
@@ -65,18 +78,7 @@ impl Client {
     ) -> Result<Vec<(Outcome, Option<&'static str>)>> {
         let Session { caller, vars: own, .. } = &context.session;
         let vars = if own.is_empty() { vars } else { own.iter().chain(vars.iter()).cloned().collect() };
-        let open = context
-            .transaction
-            .map(|id| {
-                self.state
-                    .lock()
-                    .transactions
-                    .get(&id)
-                    .filter(|open| open.session == context.id)
-                    .map(|open| open.state.clone())
-                    .ok_or_else(unknown_transaction)
-            })
-            .transpose()?;
+        let open = context.transaction.map(|id| self.reopen(id, context.id)).transpose()?;
         let mut open = match &open {
             Some(open) => Some(open.lock().await),
             None => None,
@@ -86,9 +88,16 @@ impl Client {
             .map(|open| open.as_mut().map(|(draft, effects)| (draft, effects)).ok_or_else(unknown_transaction))
             .transpose()?
             .unzip();
+        let were_deferred = deferred.as_ref().map_or(0, |effects| effects.len());
         let (mut script, mut outcomes, mut weight) =
             (Script::new(&self.server.executor, statements, caller.clone(), vars, interactive), Vec::new(), 0);
-        while let (ran, Some(batch)) = (script.remaining(), script.next().await) {
+        while let ran @ [_, ..] = script.remaining() {
+            context.turn.take().await;
+            if let Err(error) = self.check_going_on(&context.session.caller, outcomes.is_empty()) {
+                outcomes.extend(ran.iter().map(|_| (Outcome::failed(error.clone(), Duration::ZERO), None)));
+                break;
+            }
+            let batch = context.turn.during(script.next()).await.unwrap_or_default();
             for (at, mut outcome) in batch.into_iter().enumerate() {
                 let kind = match &outcome.effect {
                     Some(Effect::Subscribe(_)) => Some("live"),
@@ -103,6 +112,7 @@ impl Client {
                         deferred.push(effect)
                     }
                     (Some(effect), None) => {
+                        context.turn.take().await;
                         outcome.result =
                             Box::pin(self.take_effect(effect, &mut outcome.versionstamp, &mut context)).await
                     }
@@ -111,10 +121,13 @@ impl Client {
                     }
                     (None, _) => {}
                 }
-                weight += outcome.result.as_ref().map_or(0, Value::weight);
-                if weight > self.server.executor.settings.transaction_size {
+                weight += outcome.result.as_ref().map_or_else(|error| error.message().len(), Value::weight);
+                // A short error is worth more than the one that would replace it.
+                let is_short = outcome.result.as_ref().is_err_and(|error| error.message().len() < ENTRY_MEMORY / 4);
+                if weight > self.server.executor.settings.transaction_size && !is_short {
+                    let verb = if outcome.result.is_ok() { "ran" } else { "failed" };
                     outcome.result = Err(Error::limit(
-                        "The statement ran, but the results of this query are too large to send",
+                        format_args!("The statement {verb}, but the results of this query are too large to send"),
                         "limits.transaction_size",
                     ));
                 }
@@ -122,7 +135,23 @@ impl Client {
                 outcomes.push((outcome, kind));
             }
         }
+        if let Some((id, (interactive, effects))) = context.transaction.zip(open.as_deref().and_then(Option::as_ref)) {
+            let added: usize = effects[were_deferred..].iter().map(Effect::weight).sum();
+            let transactions = &mut self.state.lock().transactions;
+            transactions.entry(id).and_modify(|open| open.weights = [interactive.weight(), open.weights[1] + added]);
+        }
         Ok(outcomes)
+    }
+
+    /// A session's open transaction, if the connection's together have room for more.
+    fn reopen(&self, id: Uuid, session: Option<Uuid>) -> Result<Shared> {
+        let all = &self.state.lock().transactions;
+        let open = all.get(&id).filter(|open| open.session == session).ok_or_else(unknown_transaction)?;
+        if all.values().flat_map(|open| open.weights).sum::<usize>() > self.server.executor.settings.transaction_size {
+            let what = "This connection's open transactions hold too much. Commit or cancel one";
+            return Err(Error::limit(what, "limits.transaction_size"));
+        }
+        Ok(open.state.clone())
     }
 
     fn report_if_slow(&self, statement: &Statement, time: Duration, Session { caller, .. }: &Session) {
@@ -157,6 +186,7 @@ impl Client {
             Open {
                 session: context.id,
                 deadline,
+                weights: [0; 2],
                 state: Arc::new(Some((self.server.executor.begin(), Vec::new())).into()),
             },
         );
@@ -165,13 +195,15 @@ impl Client {
     }
 
     pub(super) async fn finish(&self, id: Uuid, commits: bool, mut context: Context<'_>) -> Result<()> {
-        let open = self.state.lock().transactions.remove(&id).ok_or_else(unknown_transaction)?;
+        let open = match self.state.lock().transactions.entry(id) {
+            Entry::Occupied(open) if open.get().session == context.id => open.remove(),
+            _ => return Err(unknown_transaction()),
+        };
         let (interactive, effects) = open.state.lock().await.take().ok_or_else(unknown_transaction)?;
         if !commits {
             return Ok(());
         }
-        context.id = open.session;
-        context.session = self.change(open.session, |session| session.clone())?;
+        context.session = self.change(context.id, |session| session.clone())?;
         self.check_standing(&context.session.caller)?;
         let at = self.server.executor.commit(interactive).await?;
         for effect in effects {

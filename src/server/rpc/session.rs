@@ -1,17 +1,17 @@
 //! Sessions: who is signed in, what is selected, the variables, and when each of them ends.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::{Client, State};
+use super::{Client, Seats, State};
 use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Error, Result};
 use crate::execute::Caller;
 use crate::router::Reason;
-use crate::server::auth::Granted;
+use crate::server::auth::{self, Granted};
 use crate::value::{Object, Value};
 
 const MOST_SESSIONS: usize = 256;
@@ -20,6 +20,8 @@ const MOST_SESSIONS: usize = 256;
 pub struct Session {
     pub caller: Caller,
     pub vars: Object,
+    /// Set by a sign-in.
+    pub seats: Option<Arc<Seats>>,
     /// Its expiry has been acted on.
     has_ended: bool,
 }
@@ -33,7 +35,16 @@ impl Session {
     }
 }
 
+fn only_for_admins() -> Error {
+    Error::new(Cause::InvalidAuth, "System users are served only on `server.admin_listen`")
+}
+
 impl State {
+    /// The weight of all sessions' variables.
+    pub fn variables(&self) -> usize {
+        self.attached.values().chain([&self.own]).map(|session| session.vars.weight()).sum()
+    }
+
     pub fn session(&mut self, id: Option<Uuid>) -> Result<&mut Session> {
         let Some(id) = id else { return Ok(&mut self.own) };
         self.attached.get_mut(&id).ok_or_else(|| Error::not_found("Session", &id.to_string()))
@@ -77,7 +88,28 @@ impl Client {
         Ok(())
     }
 
+    /// Whether nobody has signed in on this connection, and guests are not let in.
+    pub(super) fn is_shut_out(&self) -> bool {
+        let State { own, attached, .. } = &*self.state.lock();
+        let mut sessions = attached.values().chain([own]);
+        !self.server.config.auth.guests && sessions.all(|session| session.caller.identity.actor == Default::default())
+    }
+
+    /// Whether a request may begin a statement. It may have waited, or be far into a long script.
+    pub(super) fn check_going_on(&self, caller: &Caller, is_first: bool) -> Result<()> {
+        // What was sent just before a close still runs.
+        if self.state.lock().closed_at.is_some_and(|at| at.elapsed() > self.server.config.limits.query_timeout) {
+            return Err(Error::new(Cause::Interrupted, "The connection closed"));
+        }
+        // A system user's script may redefine that very user, as an export does.
+        if is_first || caller.identity.is_system() { Ok(()) } else { self.check_standing(caller) }
+    }
+
     pub async fn sign_in(&self, session: Option<Uuid>, credentials: &Object, is_new: bool) -> Result<Value> {
+        // Refused before the password is checked, or the answer would tell whether it was right.
+        if !self.is_admin && !is_new && auth::access_named(credentials).is_none() {
+            return Err(only_for_admins());
+        }
         self.catch_up_with_cluster().await;
         let granted = self.server.auth.sign_in(&self.server.executor, credentials, is_new, &self.peer).await?;
         let token = granted.token.clone().into();
@@ -92,15 +124,15 @@ impl Client {
     /// The same user keeps the session's subscriptions; another ends them.
     async fn assume(&self, session: Option<Uuid>, Granted { identity, place, .. }: Granted) -> Result<()> {
         if identity.is_system() && !self.is_admin {
-            return Err(Error::new(Cause::InvalidAuth, "System users are served only on `server.admin_listen`"));
+            return Err(only_for_admins());
         }
-        let identity = Arc::new(identity);
+        let (seats, identity) = (self.server.seats.of(&identity.actor, &self.seats), Arc::new(identity));
         let was = self.change(session, |session| {
             let selected = &mut session.caller.place;
             if !place.namespace.is_empty() && (!place.database.is_empty() || place.namespace != selected.namespace) {
                 *selected = place;
             }
-            session.has_ended = false;
+            (session.has_ended, session.seats) = (false, Some(seats));
             std::mem::replace(&mut session.caller.identity, identity.clone())
         })?;
         self.deadlines.notify_one();
@@ -186,7 +218,7 @@ impl Client {
 
     /// Frees all that the connection held.
     pub fn close(&self) {
-        drop(std::mem::replace(&mut *self.state.lock(), State { is_closed: true, ..State::default() }));
+        drop(std::mem::replace(&mut *self.state.lock(), State { closed_at: Some(Instant::now()), ..State::default() }));
         self.subscriber
             .iter()
             .flat_map(|subscriber| subscriber.all())

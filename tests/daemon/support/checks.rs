@@ -21,6 +21,13 @@ pub fn basic(user: &str, password: &str) -> String {
 }
 
 impl Daemon {
+    /// The most that it has had resident, in MiB.
+    pub fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        peak.unwrap().parse::<usize>().unwrap() >> 10
+    }
+
     /// `POST /sql` as root in `app`/`app`. Gives the status and the body.
     pub async fn sql(&self, query: &str) -> (u16, Value) {
         let headers = [("authorization", &*basic("root", PASSWORD)), ("surreal-ns", "app"), ("surreal-db", "app")];

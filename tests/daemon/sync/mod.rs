@@ -36,11 +36,11 @@ fn told(frames: &[Value]) -> Vec<String> {
     each.collect()
 }
 
-async fn until_metric(daemon: &Daemon, name: &str, value: f64) {
+pub async fn until_metric(daemon: &Daemon, name: &str, value: f64) {
     eventually(&format!("{name} is {value}"), async || daemon.metric(name).await == value).await;
 }
 
-async fn until_all_is_freed(daemon: &Daemon) {
+pub async fn until_all_is_freed(daemon: &Daemon) {
     for name in ["subscriptions", "flows", "index_entries", "flow_state_bytes", "parked_connections", "outbox_bytes"] {
         until_metric(daemon, name, 0.0).await;
     }

@@ -1,0 +1,9 @@
+//! The checks live among the tests, so that every test run compiles them and replays what they found.
+
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../tests/language/evaluate.rs"]
+mod evaluate;
+#[path = "../tests/language/fuzz_checks.rs"]
+mod fuzz_checks;
+
+pub use fuzz_checks::*;

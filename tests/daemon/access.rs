@@ -1,0 +1,241 @@
+//! Who gets in, where, and what the server's own words give away. `tokens`, `identity` and `http` have the rest.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use futures_util::{SinkExt, StreamExt};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio_rustls::client::TlsStream;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::support::{Client, Daemon, JWT_KEY, PASSWORD, basic, eventually, token};
+
+#[tokio::test]
+async fn an_anonymous_client_gets_nothing() {
+    let daemon = Daemon::with_config("server.heartbeat = '20ms'").await;
+    let (mut anyone, mut root) = (daemon.connect().await, daemon.root().await);
+    let live = root.run("DEFINE TABLE t PERMISSIONS FULL; CREATE t:1; LIVE SELECT * FROM t").await;
+    anyone.hello().await;
+    anyone.must("use", json!(["app", "app"])).await;
+    let calls = json!({
+        "query": ["RETURN 1"], "info": [], "select": ["t"], "live": ["t"], "kill": [live], "create": ["t"], "insert": ["t", {}],
+        "update": ["t"], "upsert": ["t"], "merge": ["t", {}], "patch": ["t", []], "delete": ["t"], "begin": [], "wait": [],
+        "ack": [live, ""], "token": ["user:1"],
+    });
+    for (method, params) in calls.as_object().unwrap() {
+        assert_eq!(anyone.call(method, params.clone()).await["error"]["code"], -32002, "{method}");
+    }
+    root.hello().await;
+    for _ in 0..5 {
+        assert_eq!(root.notification().await["action"], "CHECKPOINT");
+    }
+    anyone.must("ping", json!([])).await;
+    assert_eq!(anyone.inbox, [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn nobody_but_an_owner_ends_anothers_query() {
+    let daemon = Daemon::start().await;
+    let (mut root, mut user, mut editor) = (daemon.root().await, daemon.user("user:1").await, daemon.connect().await);
+    root.run("DEFINE TABLE t PERMISSIONS FULL; DEFINE USER e ON DATABASE PASSWORD 'p' ROLES EDITOR").await;
+    editor.must("signin", json!([{ "ns": "app", "db": "app", "user": "e", "pass": "p" }])).await;
+    let (id, unknown) = (user.run("LIVE SELECT * FROM t").await, json!(uuid::Uuid::new_v4().to_string()));
+    for mut other in [daemon.user("user:2").await, editor] {
+        let refusal = other.error(&format!("KILL u{id}")).await;
+        let expected = other.error(&format!("KILL u{unknown}")).await;
+        assert_eq!(refusal, expected.replace(unknown.as_str().unwrap(), id.as_str().unwrap()));
+    }
+    assert!(user.settle().await.is_empty());
+    root.must("kill", json!([id])).await;
+    assert_eq!(user.notification().await["reason"], "KILLED");
+}
+
+#[tokio::test]
+async fn a_transaction_is_only_its_own_sessions_to_use_or_end() {
+    let daemon = Daemon::start().await;
+    let (mut root, other) = (daemon.root().await, uuid::Uuid::new_v4().to_string());
+    let txn = root.must("begin", json!([])).await;
+    root.request(json!({ "method": "query", "params": ["CREATE t:1"], "txn": txn })).await;
+    root.request(json!({ "method": "attach", "session": other })).await;
+    for method in ["commit", "cancel"] {
+        let reply = root.request(json!({ "method": method, "params": [txn], "session": other })).await;
+        assert_eq!(reply["error"]["code"], -32603, "{method}");
+    }
+    root.must("commit", json!([txn])).await;
+    assert_eq!(root.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
+}
+
+#[tokio::test]
+async fn a_passhash_must_be_one_that_can_be_checked() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    let hash = root.run("crypto::argon2::generate('p')").await.as_str().unwrap().to_owned();
+    for (wrong, why) in [
+        ("junk", "not an argon2 hash"),
+        ("[REDACTED]", "not an argon2 hash"),
+        (hash.rsplit_once('$').unwrap().0, "not an argon2 hash"),
+        (&hash.replace("argon2id", "scrypt"), "not an argon2 hash"),
+        (&hash.replace("m=19456", "m=4000000"), "costs too much"),
+    ] {
+        let message = root.error(&format!("DEFINE USER u ON ROOT PASSHASH '{wrong}'")).await;
+        assert!(message.contains(why) && !message.contains(wrong), "{wrong}: {message}");
+    }
+    root.run(&format!("DEFINE USER u ON ROOT PASSHASH '{hash}'")).await;
+    root.must("signin", json!([{ "user": "u", "pass": "p" }])).await;
+}
+
+#[tokio::test]
+async fn a_script_that_is_running_does_not_outlive_its_revocation() {
+    let daemon = Daemon::with_config("limits.query_timeout = '10m'").await;
+    let (mut root, mut user, mut owner) = (daemon.root().await, daemon.user("user:1").await, daemon.connect().await);
+    root.run("DEFINE TABLE t PERMISSIONS FULL; DEFINE USER o ON ROOT PASSWORD 'p' ROLES OWNER; LIVE SELECT * FROM t")
+        .await;
+    let script =
+        format!("CREATE t:begun; {}", "IF !t:secret.id { FOR $n IN 0..20000 {} } ELSE { t:secret.v };".repeat(5000));
+    user.send(json!({ "method": "query", "params": [script] })).await;
+    root.notification().await;
+    root.run("REMOVE ACCESS account ON DATABASE; CREATE t:secret SET v = 'SECRET'").await;
+    let reply = user.frame().await.unwrap();
+    assert!(reply["result"][5000]["result"].as_str().unwrap().contains("removed or changed"));
+    assert!(!reply.to_string().contains("SECRET"));
+
+    // A system user's script runs to its end, but leaves no subscription behind.
+    owner.must("signin", json!([{ "user": "o", "pass": "p" }])).await;
+    let message = owner.error("USE NS app DB app; REMOVE USER o ON ROOT; LIVE SELECT * FROM t").await;
+    assert!(message.contains("removed or changed"), "{message}");
+}
+
+#[tokio::test]
+async fn no_error_plan_info_metric_or_log_line_holds_a_hidden_value_or_a_secret() {
+    let provider = "[[auth.providers]]\nalgorithm = 'HS256'\nkey = 'SECRET-of-the-provider-0123456789'";
+    let daemon = Daemon::with_config(&format!("log.level = 'trace'\nlog.slow_query = '1ns'\n{provider}")).await;
+    let (mut root, mut user, mut viewer) = (daemon.root().await, daemon.user("user:1").await, daemon.connect().await);
+    root.run(
+        "CREATE user:1 SET team = 'SECRET'; CREATE vault:1 SET code = 'SECRET', pin = 90817263;
+         DEFINE PARAM $closed VALUE 'SECRET' PERMISSIONS NONE;
+         DEFINE TABLE t PERMISSIONS FOR select, create, update WHERE team = $auth.team;
+         DEFINE FIELD team ON t PERMISSIONS NONE; DEFINE FIELD pin ON t TYPE string PERMISSIONS FOR select NONE;
+         DEFINE INDEX team ON t FIELDS team; DEFINE INDEX pin ON t FIELDS pin UNIQUE;
+         CREATE t:1 SET team = 'SECRET', pin = 'SECRET'; CREATE t:2 SET team = 'SECRET', pin = 'other';
+         DEFINE TABLE broken PERMISSIONS FOR select WHERE code + 1; CREATE broken:1 SET code = 'SECRET';
+         DEFINE USER v ON ROOT PASSWORD 'SECRET'; DEFINE ACCESS failing ON DATABASE TYPE RECORD SIGNIN (vault:1.code + 1)",
+    )
+    .await;
+    let session = viewer.must("signin", json!([{ "user": "v", "pass": "SECRET" }])).await;
+    let mut told = vec![user.call("signin", json!([{ "ns": "app", "db": "app", "ac": "failing" }])).await];
+    told.push(user.call("signin", json!([{ "user": "v", "pass": "SECRET, mistyped" }])).await);
+    user.hello().await;
+    for query in [
+        "SELECT * FROM t EXPLAIN FULL; UPDATE t SET n = 1 EXPLAIN",
+        "EXPLAIN LIVE SELECT * FROM t; EXPLAIN LIVE SELECT * FROM t ORDER BY pin LIMIT 1 SYNC",
+        "LIVE SELECT * FROM t; LIVE SELECT <int> pin FROM t SYNC; LIVE SELECT * FROM broken SYNC",
+        "SELECT * FROM broken; THROW broken:1.code; THROW [$auth.*, vault:1.*, t:1.*]; THROW $closed",
+        "UPDATE t:1 SET pin += 1; UPDATE t:1 SET pin.a += 1, team -= 1; UPDATE t:1 SET pin = 1",
+        "UPDATE t:1 PATCH [{ op: 'test', path: '/pin', value: 1 }]; UPDATE t:2 SET pin = 'SEC' + 'RET'",
+        "INFO FOR DB; INFO FOR TABLE t; INFO FOR LIVE",
+    ] {
+        told.push(user.call("query", json!([query])).await);
+    }
+    told.extend(user.settle().await);
+    told.push(
+        viewer.run("USE NS app DB app; [(INFO FOR ROOT), (INFO FOR USER v ON ROOT), (INFO FOR DB).accesses]").await,
+    );
+    told.push(viewer.run("INFO FOR LIVE").await);
+    let metrics = String::from_utf8(daemon.http("GET /metrics", &[], b"").await.2).unwrap();
+    assert!(daemon.log().contains("CREATE vault"));
+    let bearer = token(json!({ "id": "user:1" }));
+    for (place, text) in [("replies", json!(told).to_string()), ("metrics", metrics), ("log", daemon.log())] {
+        for secret in ["SECRET", "90817263", "$argon2", PASSWORD, JWT_KEY, &bearer, session.as_str().unwrap()] {
+            assert!(!text.contains(secret), "{secret} is in the {place}: {text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn with_admin_listen_the_public_address_serves_no_system_user_and_no_metrics() {
+    let mut daemon = Daemon::with_config("server.admin_listen = '127.0.0.1:0'").await;
+    let (mut root, mut admin) = (daemon.root().await, daemon.connect().await);
+    root.run(&format!("DEFINE ACCESS service ON DATABASE TYPE JWT ALGORITHM HS256 KEY '{JWT_KEY}'")).await;
+    let session = admin.must("signin", json!([{ "user": "root", "pass": PASSWORD }])).await;
+    assert_eq!(daemon.http("GET /metrics", &[], b"").await.0, 200);
+
+    daemon.address = daemon.log().split_once(" url=\"ws://").unwrap().1.split('/').next().unwrap().into();
+    let mut public: Client = daemon.user("user:1").await;
+    for (method, param) in [
+        ("signin", json!({ "user": "root", "pass": PASSWORD })),
+        ("signin", json!({ "user": "root", "pass": "a wrong one gets the same answer" })),
+        ("authenticate", session),
+        ("authenticate", token(json!({ "ac": "service" })).into()),
+    ] {
+        let reply = public.call(method, json!([param])).await;
+        assert!(reply["error"]["message"].as_str().unwrap().contains("server.admin_listen"), "{reply}");
+    }
+    assert_eq!(public.run("$auth").await, "user:1");
+    assert_eq!(daemon.http("POST /sql", &[("authorization", &basic("root", PASSWORD))], b"1").await.0, 401);
+    for (request, status) in [("GET /metrics", 404), ("GET /", 404), ("GET /ready", 200)] {
+        assert_eq!(daemon.http(request, &[], b"").await.0, status, "{request}");
+    }
+}
+
+/// Writes `cert.pem` and `key.pem`.
+fn new_certificate(folder: &Path) -> CertificateDer<'static> {
+    let arguments = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -out cert.pem \
+        -keyout key.pem -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
+    assert!(
+        Command::new("openssl")
+            .args(arguments.split_whitespace())
+            .current_dir(folder)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    CertificateDer::from_pem_file(folder.join("cert.pem")).unwrap()
+}
+
+/// `None` unless the daemon shows this very certificate.
+async fn connect_trusting(
+    daemon: &Daemon,
+    certificate: &CertificateDer<'static>,
+) -> Option<WebSocketStream<TlsStream<TcpStream>>> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(certificate.clone()).unwrap();
+    let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let config =
+        config.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots).with_no_client_auth();
+    let stream = TcpStream::connect(&daemon.address).await.unwrap();
+    let stream = tokio_rustls::TlsConnector::from(Arc::new(config))
+        .connect("localhost".try_into().unwrap(), stream)
+        .await
+        .ok()?;
+    Some(tokio_tungstenite::client_async("wss://localhost/rpc", stream).await.unwrap().0)
+}
+
+#[tokio::test]
+async fn tls_takes_a_new_certificate_on_sighup_and_keeps_the_old_if_that_is_broken() {
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::write(folder.path().join("config.toml"), "[server]\ntls_cert = 'cert.pem'\ntls_key = 'key.pem'").unwrap();
+    let old = new_certificate(folder.path());
+    let daemon = Daemon::in_folder(folder).await;
+    let mut open = connect_trusting(&daemon, &old).await.unwrap();
+    assert!(tokio_tungstenite::connect_async(format!("ws://{}/rpc", daemon.address)).await.is_err());
+
+    let new = new_certificate(&daemon.path(""));
+    assert!(connect_trusting(&daemon, &new).await.is_none());
+    daemon.signal("HUP");
+    eventually("the new one is served", async || connect_trusting(&daemon, &new).await.is_some()).await;
+    assert!(connect_trusting(&daemon, &old).await.is_none());
+
+    fs::write(daemon.path("key.pem"), "half written").unwrap();
+    daemon.signal("HUP");
+    eventually("it is logged", async || daemon.log().contains("server.tls_key")).await;
+    assert!(connect_trusting(&daemon, &new).await.is_some());
+    open.send(Message::text(r#"{"id":1,"method":"version"}"#)).await.unwrap();
+    while !open.next().await.unwrap().unwrap().to_text().unwrap().contains("lqrouter") {}
+}

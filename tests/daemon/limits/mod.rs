@@ -1,0 +1,19 @@
+//! Every key of `[limits]`, and input that is made to be too deep, too large or too slow.
+
+mod input;
+mod keys;
+
+use crate::support::{Client, Daemon};
+
+/// A daemon that dies rather than take the machine's memory. Most of its address space is unused stacks.
+async fn capped(config: &str) -> Daemon {
+    let (daemon, most) = (Daemon::with_config(config).await, 24 << 30);
+    rlimit::prlimit(daemon.pid() as i32, rlimit::Resource::AS, Some((most, most)), None).unwrap();
+    daemon
+}
+
+/// The query is refused, and the message has these words.
+async fn refuses(client: &mut Client, query: &str, why: &str) {
+    let message = client.error(query).await;
+    assert!(message.contains(why), "{query:.120}: {message:.400}");
+}
