@@ -29,7 +29,8 @@ function App() {
           <h1>Issue board</h1>
           <p>Two users run the same live queries. Each gets only what they may see.</p>
         </div>
-        <button disabled={isPending} onClick={() => run(() => request("POST", "/restart"))}>
+        {/* With `disabled` it would lose the keyboard's focus. */}
+        <button aria-disabled={isPending} onClick={() => isPending || run(() => request("POST", "/restart"))}>
           {isPending ? "Starting it again…" : "Kill the daemon"}
         </button>
       </header>

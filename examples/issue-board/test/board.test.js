@@ -79,10 +79,11 @@ test("both boards keep their rows while the daemon is down, and carry on after",
     observer.observe(document.body, { subtree: true, childList: true, characterData: true });
   });
   const states = () => page.evaluate(() => [...window.states].sort());
-  await page.getByRole("button", { name: "Kill the daemon" }).click();
+  await page.getByRole("button", { name: "Kill the daemon" }).press("Enter");
   await eventually(async () => assert.equal((await states()).length, 4));
   await shows(page.getByRole("status"), ["Live", "Live"]);
   assert.deepEqual(await states(), ["Live 3", "Live 8", "Reconnecting 3", "Reconnecting 8"]);
+  await shows(page.locator(":focus"), ["Kill the daemon"]);
   await add(member, "After the restart");
   await shows(top(member).first(), ["After the restart"]);
   await shows(top(owner).filter({ hasText: "After" }), ["After the restart"]);
