@@ -26,6 +26,8 @@ export interface Store<T = Row> {
   subscribe: (listener: (result: Result<T>) => void) => () => void;
 }
 
+const CHANGES_USER = /^(signin|signup|authenticate|invalidate|reset)$/;
+
 /** Nothing connects until the client is first used. */
 export const createClient = (options: Options): Client => new Client(options);
 
@@ -69,13 +71,22 @@ export class Client {
 
   /** Any RPC method of docs/protocol.md. Changes to the session last only until the next reconnection. */
   async call<T = unknown>(method: string, ...params: unknown[]): Promise<T> {
-    const { connection } = this.#subscriptions;
-    const socket = await connection.ready();
-    return socket.call<T>(method, ...params).catch(async (error: LqrouterError) => {
+    const { connection, all } = this.#subscriptions;
+    // They are sent later, when the caller may have changed them.
+    params = copy(params);
+    const send = async () => {
+      const socket = await connection.ready();
+      // The server would end the subscriptions with no frame to say so, now or at the next refresh.
+      if (CHANGES_USER.test(method) && (all.size || connection.session?.user)) {
+        throw new LqrouterError("invalid", `A client is one user's. Call ${method} on another`);
+      }
+      return socket.call<T>(method, ...params);
+    };
+    return send().catch((error: LqrouterError) => {
       // An expired session refuses a request before it runs any of it.
       if (error.kind !== "expired") throw error;
       connection.expired(error);
-      return (await connection.ready()).call<T>(method, ...params);
+      return send();
     });
   }
 
@@ -83,8 +94,13 @@ export class Client {
   async query<T extends unknown[] = unknown[]>(text: string, variables?: Variables): Promise<T> {
     const outcomes = await this.queryRaw(text, variables);
     const errors = outcomes.flatMap(({ error }) => error ?? []);
-    if (errors[0]) throw errors.find(({ kind }) => kind !== "cancelled") ?? errors[0];
-    return outcomes.map(({ result }) => result) as T;
+    if (!errors[0]) return outcomes.map(({ result }) => result) as T;
+    const error =
+      errors.find(({ kind }) => kind === "outcome-unknown") ??
+      errors.find(({ kind }) => kind !== "cancelled") ??
+      errors[0];
+    // Sending the text again would repeat the statements that did write.
+    throw outcomes.some(({ versionstamp }) => versionstamp) ? Object.assign(error, { retryable: false }) : error;
   }
 
   /** As `query`, but a statement's failure is its outcome. It throws only if the request failed as a whole. */

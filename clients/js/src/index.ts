@@ -1,4 +1,6 @@
 // The package's surface. docs/client.md is its manual.
+// To stay under 10 kB, the build shortens the properties in package.json's `config.internal`. So none of those names
+// can be that of a public property, or of a field that is read from the wire.
 export { type Client, createClient, type Outcome, type Store } from "./client.js";
 export type { ConnectionState, Options } from "./connection.js";
 export { type ErrorKind, LqrouterError, type Position } from "./errors.js";

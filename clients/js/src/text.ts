@@ -2,6 +2,10 @@
 import type { LqrouterError } from "./errors.js";
 
 const COMMENTS = /(--|\/\/|#).*|\/\*[^]*?\*\//g;
+/** Strings and quoted names are matched only to be passed over. */
+const QUOTED_OR_COMMENT = /(['"`])(?:\\[^]|[^\\])*?\1|[\s;](?:(?:--|\/\/|#).*|\/\*[^]*?\*\/)/g;
+/** Where a name must stand, `sync` is a table or a field. */
+const ENDS_IN_NAME = /(\b(FROM|BY|WHERE|AND|OR|FETCH)|[,=<>])\s+SYNC$/i;
 
 export class LiveText {
   readonly statement: string;
@@ -14,10 +18,15 @@ export class LiveText {
     // No string can come before these words, so taking part of one for a comment does no harm.
     const [, isLive, isDiff] = /^\s*(LIVE\b)?(\s*SELECT\s+DIFF\s+FROM\b)?/i.exec(query.replace(COMMENTS, " "))!;
     this.isDiff = Boolean(isDiff);
-    this.#own = query.trimEnd().replace(/;$/, "").trimEnd();
+    const code = query
+      .replace(QUOTED_OR_COMMENT, (found, quote) => (quote ? found : found[0]!.padEnd(found.length)))
+      .trimEnd();
+    const bare = code.replace(/;$/, "").trimEnd();
+    const hasSync = /\sSYNC$/i.test(bare) && !ENDS_IN_NAME.test(bare);
+    this.#own = (bare === code ? query : query.slice(0, bare.length)).trimEnd();
     this.#prefix = isLive ? "" : "LIVE ";
     // The line break ends a comment.
-    this.statement = this.#prefix + this.#own + (isSync && !(isLive && /\sSYNC$/i.test(this.#own)) ? "\nSYNC" : "");
+    this.statement = this.#prefix + this.#own + (isSync && !hasSync ? "\nSYNC" : "");
   }
 
   locate(error: LqrouterError): LqrouterError {

@@ -12,7 +12,7 @@ import {
   Table,
   Uuid,
 } from "lqrouter";
-import { setUp, sharedDaemon } from "./support.js";
+import { setUp, sharedDaemon, watch } from "./support.js";
 
 const daemon = await sharedDaemon('limits.message_size = "256KiB"');
 const uuid = "0190d7a8-7c3e-7b1a-9f00-0123456789ab";
@@ -94,6 +94,42 @@ test("errors say their kind", async (t) => {
   const [wrote, failed] = await db.queryRaw("CREATE item:3 RETURN NONE; THROW 'no'");
   assert.deepEqual([wrote.result, typeof wrote.versionstamp, failed.error.kind], [[], "number", "thrown"]);
   await db.waitFor(wrote.versionstamp);
+});
+
+test("a request is sent with its variables as they were at the call", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  const row = {};
+  const writes = [1, 2, 3].map((n) => ((row.n = n), db.query("CREATE item CONTENT $row", { row })));
+  await Promise.all(writes);
+  assert.deepEqual(await db.query("SELECT VALUE n FROM item ORDER BY n"), [[1, 2, 3]]);
+});
+
+test("a query is not retryable once a statement of it has written, or may have", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  // One node cannot be made to fail like this between two statements, so the failures are added to its reply.
+  const failing = (text, ...kinds) => {
+    const failures = kinds.map((kind) => ({ status: "ERR", kind: "Internal", details: { kind }, result: kind }));
+    const call = db.call.bind(db);
+    t.mock.method(db, "call", async (...request) => [...(await call(...request)), ...failures], { times: 1 });
+    return db.query(text);
+  };
+  await assert.rejects(failing("SELECT * FROM item", "Unavailable"), { kind: "unavailable", retryable: true });
+  await assert.rejects(failing("CREATE item", "Unavailable"), { kind: "unavailable", retryable: false });
+  await assert.rejects(failing("RETURN 1", "Unavailable", "OutcomeUnknown"), { kind: "outcome-unknown" });
+});
+
+test("a call that would end subscriptions silently is refused", async (t) => {
+  const { admin, connect, userToken } = await setUp(t, daemon, "DEFINE TABLE item PERMISSIONS FULL");
+  const db = connect({ token: userToken("user:a") });
+  await db.call("authenticate", userToken("user:b"));
+  const list = watch(db, "SELECT n FROM item");
+  await list.shows([]);
+  for (const client of [db, connect({ token: () => userToken("user:a") })]) {
+    await assert.rejects(client.call("authenticate", userToken("user:c")), /one user's/);
+    await assert.rejects(client.call("invalidate"), /one user's/);
+  }
+  await admin.query("CREATE item SET n = 1");
+  await list.shows([{ n: 1 }]);
 });
 
 test("a request that is too large is refused, and the client carries on", async (t) => {

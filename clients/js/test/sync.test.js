@@ -47,6 +47,23 @@ test("equal queries share one subscription, which ends with its last listener", 
   await eventually(async () => assert.equal(await openSubscriptions(daemon), 0));
 });
 
+test("LIVE and SYNC may each be left out, whatever comments, strings and names the text has", async (t) => {
+  const db = (await setUp(t, daemon, "CREATE item SET n = 1, sync = true; CREATE sync SET n = 1")).connect();
+  for (const query of [
+    "SELECT n FROM item SYNC",
+    "SELECT n FROM item; -- it's all",
+    "LIVE SELECT n FROM item -- keep in sync",
+    "LIVE SELECT n FROM item SYNC; /* all */ # of it",
+    "LIVE SELECT n FROM item WHERE n != 'it\\'s; -- ' SYNC // all",
+    "SELECT n FROM item WHERE n != '; -- '",
+    "LIVE SELECT n FROM sync",
+    "SELECT n FROM sync sync",
+    "SELECT n FROM item WHERE sync",
+  ]) {
+    await watch(db, query).shows([{ n: 1 }]);
+  }
+});
+
 test("a syntax error has its position in the text as it was written", async (t) => {
   const db = (await setUp(t, daemon)).connect();
   for (const [query, line, column] of [
