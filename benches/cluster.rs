@@ -103,6 +103,7 @@ fn pgbench(database: &Database, script: &str, clients: usize) -> f64 {
         pgbench.env("PGOPTIONS", "-c jit=off -c plan_cache_mode=force_generic_plan");
         pgbench.args(["-n", "-M", "prepared", "-f", "script", "-c", &clients.to_string()]);
         let output = succeed(pgbench.args(["-T", &setting("DURATION", 5).to_string(), &database.name]));
-        output.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok()).unwrap()
+        let rate = output.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        rate.expect("pgbench finished no transaction: raise DURATION")
     })
 }

@@ -68,6 +68,26 @@ async fn a_nodes_folder_serves_only_its_cluster_until_it_is_taken_out() {
 }
 
 #[tokio::test]
+async fn a_lost_cluster_is_made_anew_from_a_nodes_folder_or_its_backup() {
+    let mut survivor = node(&database(), "").await;
+    survivor.root().await.run("CREATE t:1").await;
+    run(&survivor, &["backup", "copy"]).await.succeeded();
+    for is_from_backup in [false, true] {
+        survivor.kill();
+        let database = database();
+        configure(&survivor, &config(&database.url(), PATIENT));
+        if is_from_backup {
+            fs::remove_dir_all(survivor.path("data")).unwrap();
+            run(&survivor, &["restore", "copy"]).await.succeeded();
+        }
+        run(&survivor, &["cluster", "import"]).await.succeeded();
+        survivor.restart().await;
+        survivor.root().await.run("CREATE t:2").await;
+        assert_eq!(hold(&node(&database, "").await, Held::new("* FROM t")).await.1, ["t:1", "t:2"]);
+    }
+}
+
+#[tokio::test]
 async fn check_prints_the_sql_that_is_missing_and_changes_nothing() {
     let database = Database::new("");
     let config = config(&database.url(), "");
