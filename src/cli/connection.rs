@@ -113,7 +113,8 @@ pub fn lost(why: impl Display) -> Failure {
 fn refusal(error: &Value, message: &str) -> Failure {
     let details = error.field("details");
     let exit = match (details.field("kind").as_text(), details.field("details").field("kind").as_text()) {
-        (Some("Unavailable" | "OutcomeUnknown"), _) => Exit::Unreachable,
+        (Some("Unavailable"), _) => Exit::Unavailable,
+        (Some("OutcomeUnknown"), _) => Exit::Unreachable,
         (Some("Auth"), Some("InvalidAuth" | "TokenExpired" | "SessionExpired")) => Exit::Refused,
         _ => Exit::Failed,
     };

@@ -12,7 +12,7 @@ pub const EXIT_CODES: &str = "Exit codes:
   0    Done
   1    A statement failed, or a file or the config is wrong
   2    The command line is wrong
-  3    No daemon answers, or the connection was lost
+  3    No daemon answers, it cannot write for now, or the connection was lost
   4    The password or the token was refused
   130  Interrupted";
 
@@ -27,12 +27,14 @@ pub struct Failure {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     /// Whoever read the output has had enough.
-    ClosedPipe = 0,
-    Failed = 1,
-    Usage = 2,
-    Unreachable = 3,
-    Refused = 4,
-    Interrupted = 130,
+    ClosedPipe,
+    Failed,
+    Usage,
+    Unreachable,
+    /// The daemon cannot write for now, and has written nothing.
+    Unavailable,
+    Refused,
+    Interrupted,
 }
 
 impl Exit {
@@ -46,7 +48,14 @@ impl Failure {
         if self.exit != Exit::ClosedPipe {
             output::note(format_args!("lqrouter: {}", self.message));
         }
-        ExitCode::from(self.exit as u8)
+        ExitCode::from(match self.exit {
+            Exit::ClosedPipe => 0,
+            Exit::Failed => 1,
+            Exit::Usage => 2,
+            Exit::Unreachable | Exit::Unavailable => 3,
+            Exit::Refused => 4,
+            Exit::Interrupted => 130,
+        })
     }
 }
 

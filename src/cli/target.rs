@@ -142,7 +142,7 @@ fn root_password(config: &Config) -> Outcome<String> {
 
 fn advised(failure: Failure, advice: &str) -> Failure {
     match failure.exit {
-        Exit::Unreachable => failure,
+        Exit::Unreachable | Exit::Unavailable => failure,
         _ => Exit::Refused.because(format_args!("{}. {advice}", failure.message)),
     }
 }

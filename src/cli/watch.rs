@@ -65,7 +65,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
             watch.follow(connection).await
         }
         .await;
-        if is_first || failure.exit != Exit::Unreachable {
+        if is_first || !matches!(failure.exit, Exit::Unreachable | Exit::Unavailable) {
             return Err(failure);
         }
         if pause == FIRST_PAUSE && watch.mirror.is_none() {

@@ -4,7 +4,7 @@
 use uuid::Uuid;
 
 use super::Caller;
-use crate::catalog::{Place, Space};
+use crate::catalog::{Entry, Place, Space};
 use crate::error::{Error, Result, bail};
 use crate::object;
 use crate::query::syntax::{Level, Role};
@@ -80,6 +80,23 @@ pub(super) fn remove(draft: &Draft, caller: &Caller, name: &str) -> Result<()> {
     let space = space(draft, &caller.place)?;
     let before = draft.row(space, &id(name))?.ok_or_else(|| Error::not_found("Cursor", name))?;
     draft.put_row(space, id(name), Some(before), None)
+}
+
+/// After a rewind, a consumer may have been sent commits that are gone, so every cursor must say `TRUNCATED`.
+/// `void` is a position that does.
+pub fn void_all(draft: &Draft, void: &str) -> Result<()> {
+    let catalog = draft.catalog();
+    for address in catalog.within(&Place::ROOT) {
+        let Some(Entry::Database(database)) = catalog.at(&address) else { continue };
+        for entry in draft.scan(&KeyRange::space(database.space), false) {
+            let before = cbor::load(&entry?.1)?;
+            let (Some(id), mut after) = (before.id().cloned(), before.clone()) else { continue };
+            after.insert("position", void);
+            after.remove("consumer");
+            draft.put_row(database.space, id, Some(before), Some(after))?;
+        }
+    }
+    Ok(())
 }
 
 /// Each cursor's query, by name.

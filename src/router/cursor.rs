@@ -19,7 +19,8 @@ const VERSION: u8 = 1;
 /// that could choose it freely could ask what a rule on `time::now()` will show later.
 const SKEW: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The default is of no history.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Cursor {
     pub epoch: u64,
     pub versionstamp: Versionstamp,

@@ -132,6 +132,11 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             Place::new(&config.schema.namespace, &config.schema.database),
         );
         define_root(&executor, &owner, &config.auth.root_user, &root_password(&config, cluster.as_deref())?).await?;
+        if cluster.as_ref().is_some_and(|cluster| cluster.was_rewound) {
+            executor
+                .transact(|draft| crate::execute::cursors::void_all(draft, &router::Cursor::default().to_string()))
+                .await?;
+        }
         migrations::apply(&executor, &owner, &steps).await?;
         let options = router::Options {
             workers: config.router.workers,

@@ -105,8 +105,10 @@ pub fn unusable(path: &Path, why: impl Display) -> Error {
 }
 
 pub fn damaged(path: &Path, why: impl Display) -> Error {
+    let is_node = path.join(super::replica::CLUSTER_FILE).exists();
+    let then = if is_node { "the node joins its cluster anew" } else { "run `lqrouter restore` with a backup" };
     Error::storage(format_args!(
-        "The data folder {} is damaged: {why}. Nothing in it was changed. Move it away, and run `lqrouter restore` with a backup",
+        "The data folder {} is damaged: {why}. Nothing in it was changed. Move it away, and {then}",
         path.display()
     ))
 }

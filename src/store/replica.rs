@@ -16,7 +16,7 @@ use crate::error::Result;
 
 /// Names the cluster that the folder belongs to. A file, so that it is read before the database is
 /// opened, and so that a backup is a single node's.
-const CLUSTER_FILE: &str = "CLUSTER";
+pub(super) const CLUSTER_FILE: &str = "CLUSTER";
 
 /// Whose data a folder holds.
 #[derive(Debug, PartialEq)]

@@ -44,7 +44,14 @@ pub fn check_owner(path: &Path, owner: &Owner, id: Option<&str>) -> Result<()> {
     }
 }
 
-pub async fn join(settings: &Settings, options: Options) -> Result<(Arc<Store>, Cluster)> {
+pub struct Joined {
+    pub store: Arc<Store>,
+    pub cluster: Cluster,
+    /// The node had commits that the log has lost.
+    pub was_rewound: bool,
+}
+
+pub async fn join(settings: &Settings, options: Options) -> Result<Joined> {
     // What a crash takes from the store, the log still has.
     let options = Options { sync: false, ..options };
     let ([mut pause, longest], mut known) = (RETRY_PAUSES, None);
@@ -63,7 +70,7 @@ pub async fn join(settings: &Settings, options: Options) -> Result<(Arc<Store>, 
     }
 }
 
-async fn attempt(settings: &Settings, options: &Options) -> Result<(Arc<Store>, Cluster)> {
+async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
     let (path, owner) = (&options.path, Owner::of(&options.path)?);
     if owner == Owner::SingleNode {
         check_owner(path, &owner, None)?;
@@ -92,8 +99,11 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<(Arc<Store>, 
             None => Ok(false),
         }
     };
-    if !continues.await.inspect_err(|_| _ = store.close())? {
+    let (continues, mut was_rewound) = (continues.await.inspect_err(|_| _ = store.close())?, false);
+    if !continues {
         if owner != Owner::Nobody {
+            let first: u64 = connection.json("SELECT min(vs) FROM lq.log").await.inspect_err(|_| _ = store.close())?;
+            was_rewound = store.note(WHOLE)?.is_some() && first <= store.tip().versionstamp();
             tracing::warn!(
                 versionstamp = store.tip().versionstamp(),
                 "the log does not continue this node's data; rebuilding it"
@@ -107,13 +117,14 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<(Arc<Store>, 
     }
     store.adopt_epoch(cluster.epoch as u64).inspect_err(|_| _ = store.close())?;
     connection.close().await;
-    Ok((store, cluster))
+    Ok(Joined { store, cluster, was_rewound })
 }
 
 /// Opens a snapshot, and fills the store with the state at the earliest commit that it would keep events
 /// from: the records, with the later commits undone. Replaying those lets any cursor resume here at once.
 async fn fill(connection: &mut Connection, store: &Store, options: &Options) -> Result<Position> {
     connection.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    schema::version(connection).await?;
     let sql = format!(
         "SELECT json_build_array(vs, time, ARRAY(SELECT space FROM lq.retired WHERE retired.vs <= log.vs ORDER BY space))
         FROM lq.log WHERE vs = (

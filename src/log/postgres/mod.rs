@@ -50,6 +50,8 @@ pub struct Settings {
 }
 
 pub struct PostgresLog {
+    /// This node had commits that the log has lost.
+    pub was_rewound: bool,
     shared: Arc<Shared>,
     queue: mpsc::Sender<Submission>,
     /// The thread holds the receiver for as long as it runs.
@@ -99,7 +101,7 @@ impl Settings {
 impl PostgresLog {
     /// Opens the store, and returns once it has caught up. Waits for PostgreSQL if that is away. It blocks.
     pub async fn join(settings: Settings, options: store::Options, health: Arc<Health>) -> Result<Self> {
-        let (store, cluster) = join::join(&settings, options).await?;
+        let join::Joined { store, cluster, was_rewound } = join::join(&settings, options).await?;
         let shared = Arc::new(Shared {
             progress: watch::Sender::new(Progress { fresh: Instant::now(), trouble: None }),
             hurry: Notify::new(),
@@ -125,7 +127,7 @@ impl PostgresLog {
             })
         });
         started.map_err(Error::invalid).inspect_err(|_| _ = shared.store.close())?;
-        Ok(Self { shared, queue, stop, root_password: cluster.root_password })
+        Ok(Self { shared, queue, stop, root_password: cluster.root_password, was_rewound })
     }
 
     pub fn store(&self) -> &Arc<Store> {

@@ -46,10 +46,10 @@ pub async fn connect(target: &Target) -> Result<Connection> {
         bail!("This PostgreSQL is older than version 15, which is not supported");
     }
     // A standby that lags would pass for a rewound log.
-    if connection.value(&format!("{SETTINGS}; SELECT pg_is_in_recovery()"), 0).await? == "t" {
+    if connection.value(&format!("{SETTINGS}; SHOW transaction_read_only"), 0).await? == "on" {
         return Err(Error::new(
             Cause::Unavailable,
-            "This PostgreSQL is a standby. `cluster.url` must lead to the primary",
+            "This PostgreSQL is a standby, or read-only. `cluster.url` must lead to the primary",
         ));
     }
     connection.patience = usual;
@@ -58,9 +58,18 @@ pub async fn connect(target: &Target) -> Result<Connection> {
 
 /// 0 if there is no cluster here. One that is newer than this release is an error.
 pub async fn version(connection: &mut Connection) -> Result<usize> {
-    if connection.query("SELECT 1 FROM pg_tables WHERE (schemaname, tablename) = ('lq', 'migration')").await?.is_empty()
-    {
-        return Ok(0);
+    // A dump adds the keys last, after all rows. A node that joined before that would take part of the data for all.
+    let sql = "SELECT json_build_array(count(*), count(*) FILTER (WHERE oid IN (SELECT indrelid FROM pg_index WHERE indisprimary)))
+        FROM pg_class WHERE relnamespace = to_regnamespace('lq') AND relname = ANY ('{migration, cluster, log, record, retired}')";
+    match connection.json(sql).await? {
+        (0, _) => return Ok(0),
+        (5, 5) => {}
+        _ => {
+            return Err(Error::new(
+                Cause::Unavailable,
+                "The schema lq lacks a table or a key, as while it is being restored",
+            ));
+        }
     }
     match connection.json("SELECT max(version) FROM lq.migration").await? {
         version @ ..=VERSION => Ok(version),

@@ -2,13 +2,13 @@
 
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Manifest, Tally};
 use crate::error::{Error, Result, bail};
-use crate::store::{folder, layout};
+use crate::store::{Envelope, folder, layout};
 
 const ENTRIES: &str = "entries";
 const MANIFEST: &str = "backup.json";
@@ -94,6 +94,14 @@ pub(super) fn open_entries(path: &Path) -> Result<BufReader<File>> {
     }
 }
 
+pub(super) fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
+    let (mut length, mut part) = ([0; 4], Vec::new());
+    entries.read_exact(&mut length)?;
+    let length = u32::from_be_bytes(length);
+    let is_whole = entries.take(length.into()).read_to_end(&mut part)? == length as usize;
+    if is_whole { Ok(part) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
 fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
     let (mut entries, mut tally) = (open_entries(path)?, Tally::new());
     while let bytes @ [_, ..] = entries.fill_buf().map_err(|error| unreadable(path, error))? {
@@ -106,6 +114,13 @@ fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
     }
     if tally.sha256() != manifest.sha256 {
         return Err(damaged(path, format_args!("{ENTRIES} does not match its SHA-256")));
+    }
+    // The first entry is the note of the last commit.
+    let mut entries = open_entries(path)?;
+    let note = read_part(&mut entries).and_then(|_| read_part(&mut entries)).map_err(|error| damaged(path, error))?;
+    let time = Envelope::decode(&mut note.get(8..).unwrap_or_default()).map_err(|error| damaged(path, error))?.time;
+    if (layout::number(&note), time.into()) != (manifest.versionstamp, manifest.time.as_nanosecond()) {
+        return Err(damaged(path, format_args!("{MANIFEST} names another commit than {ENTRIES} holds")));
     }
     Ok(())
 }

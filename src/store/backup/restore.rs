@@ -1,6 +1,6 @@
 //! Fills an empty data folder from a backup. It has no epoch, so its first start opens a new one.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -46,19 +46,11 @@ pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)
 fn next_batch(entries: &mut impl BufRead, progress: impl Fn(u64)) -> io::Result<Option<WriteBatch>> {
     let mut batch = WriteBatch::default();
     while batch.size_in_bytes() < BATCH && !entries.fill_buf()?.is_empty() {
-        let (key, value) = (read_part(entries)?, read_part(entries)?);
+        let (key, value) = (files::read_part(entries)?, files::read_part(entries)?);
         progress((8 + key.len() + value.len()) as u64);
         batch.put(key, value);
     }
     Ok((!batch.is_empty()).then_some(batch))
-}
-
-fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (mut length, mut part) = ([0; 4], Vec::new());
-    entries.read_exact(&mut length)?;
-    let length = u32::from_be_bytes(length);
-    let is_whole = entries.take(length.into()).read_to_end(&mut part)? == length as usize;
-    if is_whole { Ok(part) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
 }
 
 /// The manifest that a backup of the folder would have, read from its files alone.

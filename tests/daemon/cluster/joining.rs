@@ -97,6 +97,9 @@ async fn a_rewound_log_is_detected_even_once_it_has_grown_past_a_node() {
     let database = database();
     let [mut awake, mut asleep] = nodes(&database, "").await;
     let mut root = awake.root().await;
+    let mut consumer = awake.root().await;
+    consumer.hello().await;
+    consumer.run("LIVE CHANGES FOR DATABASE CURSOR feed").await;
     root.run("CREATE item:kept").await;
     database.run("CREATE TABLE log AS TABLE lq.log; CREATE TABLE record AS TABLE lq.record");
     root.run("CREATE item:lost").await;
@@ -112,6 +115,26 @@ async fn a_rewound_log_is_detected_even_once_it_has_grown_past_a_node() {
     rebuilt(&mut asleep).await;
     let (_, sent) = hold(&asleep, truncated(held)).await;
     assert_eq!(sent, ["item:kept", "item:new", "item:newer"]);
+    let mut consumer = awake.root().await;
+    consumer.hello().await;
+    assert!(consumer.error("LIVE CHANGES FOR DATABASE CURSOR feed").await.contains("TRUNCATED"));
+}
+
+#[tokio::test]
+async fn a_node_does_not_join_from_a_dump_that_is_half_restored() {
+    let database = database();
+    let mut node = node(&database, "[events]\nretention = '1ms'").await;
+    node.root().await.run("CREATE item:kept").await;
+    database.run("CREATE TABLE log AS TABLE lq.log; CREATE TABLE record AS TABLE lq.record");
+    let mut root = node.root().await;
+    root.run("CREATE item:lost").await;
+    database.run(
+        "ALTER TABLE lq.record DROP CONSTRAINT record_pkey; DELETE FROM lq.record; DELETE FROM lq.log; INSERT INTO lq.log TABLE log",
+    );
+    eventually("it waits", async || node.log().contains("being restored")).await;
+    database.run("INSERT INTO lq.record TABLE record; ALTER TABLE lq.record ADD PRIMARY KEY (key)");
+    rebuilt(&mut node).await;
+    assert_eq!(node.root().await.run("SELECT VALUE id FROM item").await, serde_json::json!(["item:kept"]));
 }
 
 /// The dump is of a cluster that the first release wrote. It is never made again.

@@ -146,7 +146,7 @@ async fn neither_command_overwrites_and_a_damaged_backup_is_refused() {
     let mut wrong = manifest(&daemon.path("copy"));
     wrong["versionstamp"] = 99.into();
     fs::write(daemon.path("copy/backup.json"), wrong.to_string()).unwrap();
-    restore(&daemon.path("copy"), folder(&[]).path()).await.failed(1, &["not what its manifest describes"]);
+    restore(&daemon.path("copy"), folder(&[]).path()).await.failed(1, &["names another commit"]);
 }
 
 #[tokio::test]
