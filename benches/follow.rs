@@ -32,8 +32,9 @@ async fn main() {
     }
     database.cluster.must(&["restart"]);
     let mut daemon = copy(&database, rows).await;
-    backlog(&database, &mut daemon, rows / 10).await;
     delay(&database, &daemon, (rows / 100).clamp(2, PROJECTS)).await;
+    // Last, so that it does not share the cores with the compaction of the copy.
+    backlog(&database, &mut daemon, rows / 10).await;
 }
 
 fn timed(work: impl FnOnce() -> String) -> f64 {

@@ -48,6 +48,8 @@ pub struct Session<'a> {
     /// Where the last transaction that the stream sent ends.
     last_sent: Lsn,
     replay: Option<Replay>,
+    /// `applied` has moved, and those who wait are yet to be woken: in a backlog, once for each read is enough.
+    has_news: bool,
     /// Those that the stream has yet to reach.
     probes: VecDeque<(Lsn, Instant)>,
     /// Our catalog, when the mirrors' definitions were last checked.
@@ -79,6 +81,7 @@ impl<'a> Session<'a> {
             bookmark: Bookmark { source, position: Lsn::default(), last_sent: Lsn::default() },
             last_sent: Lsn::default(),
             replay,
+            has_news: false,
             probes: VecDeque::new(),
             checked: Arc::default(),
         };
@@ -125,6 +128,13 @@ impl<'a> Session<'a> {
                 streamed = self.stream.streamed() => {
                     silent_ticks = 0;
                     self.take(streamed?).await?;
+                    while self.stream.has_streamed() {
+                        let streamed = self.stream.streamed().await?;
+                        self.take(streamed).await?;
+                    }
+                    if std::mem::take(&mut self.has_news) {
+                        self.context.advance(self.applied, None);
+                    }
                 }
                 Ok(()) = probes.changed() => {
                     let probe = probes.borrow_and_update().clone();
@@ -408,7 +418,10 @@ impl<'a> Session<'a> {
         while let Some((_, asked)) = self.probes.pop_front_if(|(position, _)| is_whole && *position <= self.applied) {
             fresh = Some(asked);
         }
-        context.advance(self.applied, fresh);
+        self.has_news = fresh.is_none() && self.stream.has_streamed();
+        if !self.has_news {
+            context.advance(self.applied, fresh);
+        }
         Ok(true)
     }
 

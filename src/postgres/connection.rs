@@ -229,6 +229,11 @@ impl Connection {
             .map_err(|error| Error::invalid(format_args!("PostgreSQL's catalog cannot be read: {error}")))
     }
 
+    /// Whether a whole message of the stream has been read from the socket already.
+    pub fn has_streamed(&self) -> bool {
+        matches!(self.input.first_chunk(), Some(&[b'd', a, b, c, d]) if self.input.len() > u32::from_be_bytes([a, b, c, d]) as usize)
+    }
+
     /// After `START_REPLICATION`. Nothing is lost if this is cancelled.
     pub async fn streamed(&mut self) -> Result<Streamed> {
         loop {

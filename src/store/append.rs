@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use rocksdb::WriteBatch;
 
 use super::disk::{Family, Snapshot};
-use super::{Changes, Commit, Envelope, Key, Step, Store, Versionstamp, View, layout};
+use super::{Changes, Commit, Envelope, Key, State, Step, Store, Versionstamp, View, layout};
 use crate::catalog::{Address, Catalog, Space};
 use crate::error::{Cause, Error, Result};
 
@@ -99,8 +99,13 @@ impl Store {
         if state.unsynced() >= state.wanted {
             self.appended.notify_one();
         }
-        let mut evicted = Vec::new();
-        while (state.ring.len() > RING_COMMITS || state.ring_weight > RING_WEIGHT.min(self.options.memory / 4))
+        self.evict(state, 8)
+    }
+
+    /// Shrinks the ring to so many eighths of its bounds.
+    pub(super) fn evict(&self, state: &mut State, eighths: usize) -> Vec<Step> {
+        let (mut evicted, weight) = (Vec::new(), RING_WEIGHT.min(self.options.memory / 4));
+        while (state.ring.len() > RING_COMMITS / 8 * eighths || state.ring_weight > weight / 8 * eighths)
             && let Some(oldest) = state.ring.pop_front()
         {
             state.ring_weight -= oldest.weight;

@@ -47,7 +47,9 @@ impl Store {
             if self.options.sync {
                 self.witness.record(versionstamp);
             }
-            drop(previous);
+            // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
+            let evicted = self.evict(&mut self.state.lock(), 7);
+            drop((previous, evicted));
         }
     }
 }
