@@ -9,6 +9,8 @@ use crate::failpoint;
 /// to this many commits, and for no longer than `LONGEST_WAIT`. A lone writer never waits.
 const FULL_GROUP: u64 = 16;
 const LONGEST_WAIT: Duration = Duration::from_millis(1);
+/// No writer waits for a followed commit, so a rush of those gathers for longer.
+const RUSH: (u64, Duration) = (128, Duration::from_millis(4));
 
 impl State {
     pub(super) fn unsynced(&self) -> u64 {
@@ -27,8 +29,10 @@ impl Store {
                 if state.unsynced() == 0 {
                     return;
                 }
-                state.wanted = FULL_GROUP.min(last_group);
-                self.appended.wait_while_for(&mut state, is_short, LONGEST_WAIT);
+                let is_rush = last_group >= FULL_GROUP && state.tip.envelope().from_source;
+                let (wanted, wait) = if is_rush { RUSH } else { (FULL_GROUP.min(last_group), LONGEST_WAIT) };
+                state.wanted = wanted;
+                self.appended.wait_while_for(&mut state, is_short, wait);
                 (state.wanted, last_group) = (1, state.unsynced());
                 state.tip.clone()
             };
