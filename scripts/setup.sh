@@ -48,7 +48,14 @@ install_node() {
             hash -r
         fi
     done
-    has node || install_packages nodejs npm
+    if ! has_node && [ "$(uname)" = Linux ]; then
+        local name=node-v24.11.0-linux-$(uname -m | sed 's/x86_64/x64/; s/aarch64/arm64/')
+        say "Fetching $name into $folder"
+        install_packages ca-certificates curl && mkdir -p "$folder" &&
+            curl -fsSL "${NODEJS_ORG_MIRROR:-https://nodejs.org/dist}/v24.11.0/$name.tar.gz" |
+            tar -xz -C "$folder" --strip-components=1 || say "That failed"
+        hash -r
+    fi
     has_node && return
     say "This needs Node 20.19 or later, with npm. Install it from https://nodejs.org, or put micromamba on the PATH."
     return 1
