@@ -72,7 +72,16 @@ impl<'a> Sight<'a> {
             _ if !self.filtered => Ok(true),
             Rule::Full => Ok(true),
             Rule::None => Ok(false),
-            Rule::Where(condition) => self.judge(rule_scope(scope).on(row).with(vars).test(condition)),
+            Rule::Where(condition) => {
+                let scope = rule_scope(scope);
+                let scope = scope.on(row);
+                let scope = scope.with(vars);
+                self.judge(match self.table.mirror {
+                    // Folding is what compares a column in its own type.
+                    Some(_) => fold(condition, &scope, self.table).and_then(|folded| scope.test(&folded)),
+                    None => scope.test(condition),
+                })
+            }
         }
     }
 

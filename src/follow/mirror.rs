@@ -135,19 +135,25 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
 /// With an index on each link that has none. The table must be empty.
 pub fn with_link_indexes(mut table: Table, shape: &Shape) -> Table {
     table.indexes.retain(|index| index.definition.comment.as_deref() != Some(COMMENT));
+    table.indexes.extend(missing_link_indexes(&table, shape));
+    table
+}
+
+/// An empty index for each link that has none.
+pub fn missing_link_indexes(table: &Table, shape: &Shape) -> Vec<Index> {
     let single =
         shape.columns.iter().filter(|column| column.link.is_some() && column.field != "id").map(|column| &column.field);
-    for field in single.chain(shape.wide_links.iter().map(|link| &link.field)) {
+    let index = |field: &Text| {
         let (name, path) = (Text::from(format!("{field}_link")), vec![Part::Field(field.clone())]);
         let is_served =
             |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
-        if !table.is_computed(field) && !table.indexes.iter().any(is_served) {
+        (!table.is_computed(field) && !table.indexes.iter().any(is_served)).then(|| {
             let (columns, comment) = (vec![path], Some(COMMENT.into()));
             let definition = DefineIndex { name, table: shape.table.clone(), columns, unique: false, comment };
-            table.indexes.push(Index::new(definition, Space::generate()));
-        }
-    }
-    table
+            Index::new(definition, Space::generate())
+        })
+    };
+    single.chain(shape.wide_links.iter().map(|link| &link.field)).filter_map(index).collect()
 }
 
 /// The indexes that migrations defined.

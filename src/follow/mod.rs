@@ -1,7 +1,7 @@
 //! Mirrors tables of a PostgreSQL database, by logical replication. It knows nothing of subscribers.
 //!
 //! `survey` reads PostgreSQL's catalog, from which `shape` says how rows map. `session` streams from a
-//! `slot`, and has `copy` fill what the stream cannot. `monitor` watches for what the stream never says.
+//! `slot`, and has `copy` fill what the stream cannot, in a `stage`. `monitor` watches for what the stream never says.
 //! All of it runs on one thread of its own, which may block.
 
 mod check;
@@ -12,6 +12,7 @@ mod session;
 mod settings;
 mod shape;
 pub mod slot;
+mod stage;
 mod survey;
 mod track;
 mod types;

@@ -146,20 +146,22 @@ impl Shape {
         })
     }
 
-    /// If `new` only adds columns or enum labels, the fields that the rows of this shape lack.
+    /// If `new` only adds columns, their links or enum labels, the fields that the rows of this shape lack.
     pub fn additions(&self, new: &Self, mapper: &mut Mapper) -> Option<Vec<(Text, Value)>> {
         let (kept, added) = new.columns.split_at_checked(self.columns.len())?;
         let is_kept = |(old, new): (&Column, &Column)| {
             old.labels.iter().all(|(oid, label)| new.labels.get(oid) == Some(label))
                 && *old == Column { labels: old.labels.clone(), ..new.clone() }
         };
-        let is_same = *self == Self { columns: self.columns.clone(), last_column: self.last_column, ..new.clone() };
+        let is_old = |link: &&WideLink| link.columns.iter().all(|at| *at < kept.len());
+        let (columns, wide_links) = (self.columns.clone(), new.wide_links.iter().filter(is_old).cloned().collect());
+        let is_same = *self == Self { columns, wide_links, last_column: self.last_column, ..new.clone() };
         if !is_same || !self.columns.iter().zip(kept).all(is_kept) {
             return None;
         }
         let field = |column: &Column| {
             let value = match &column.missing[..] {
-                _ if column.number <= self.last_column || column.link.is_some() => return None,
+                _ if column.number <= self.last_column => return None,
                 [] | [None] => Value::Null,
                 [Some(one)] => column.value(
                     Mapper::new(Default::default()).array(Scalar::Text, one).elements().first()?.as_text(),
@@ -170,6 +172,12 @@ impl Shape {
             Some((column.field.clone(), value))
         };
         added.iter().map(field).collect()
+    }
+
+    /// Whether `new` differs only in the table's files, as after a TRUNCATE. They come first in the stamp.
+    pub fn has_only_moved(&self, new: &Self) -> bool {
+        self.stamp.split(' ').skip(1).eq(new.stamp.split(' ').skip(1))
+            && *self == Self { stamp: self.stamp.clone(), ..new.clone() }
     }
 
     /// The fields whose columns have another name in `new`, each with that name.

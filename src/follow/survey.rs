@@ -44,6 +44,9 @@ pub struct Table {
     pub stamp: String,
     /// Since this transaction's snapshot, under which it would then read as empty.
     pub is_rewritten: bool,
+    /// The transaction that last altered it, unless that could have changed rows unseen: by altering a column, in a
+    /// partition, or while the table was unlogged, which only a publication that names it forbids.
+    pub last_altered_by: Option<u32>,
     lacks_identity: bool,
     /// The columns of the replica identity, in its own order.
     pub key: Option<Vec<i16>>,

@@ -28,6 +28,9 @@ SELECT json_build_object(
           own.oid,
           (SELECT s.oid FROM pg_publication_namespace s JOIN publication ON s.pnpubid = publication.oid WHERE s.pnnspid = n.oid)),
         'is_rewritten', tree.is_rewritten,
+        'last_altered_by', CASE WHEN c.relkind = 'r' AND own.oid IS NOT NULL
+            AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND age(xmin) <= age(c.xmin))
+          THEN c.xmin::text::int8 END,
         'lacks_identity', tree.lacks_identity,
         'key', (
           SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] FROM pg_index i

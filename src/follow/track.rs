@@ -1,9 +1,9 @@
 //! One table within a stream: whether its changes can be applied, and how they map.
 
-use super::copy::Copy;
 use super::mirror::Edit;
 use super::settings::Wanted;
 use super::shape::Shape;
+use super::stage::Staged;
 use super::types::Mapper;
 use super::widen::Widening;
 use crate::postgres::Lsn;
@@ -13,6 +13,9 @@ pub struct Track {
     pub shape: Shape,
     pub state: State,
     pub widening: Option<Widening>,
+    pub doubt: Option<Doubt>,
+    /// The last transaction that truncated it.
+    pub truncated_by: Option<u32>,
     /// For each column, its place in a change. Worked out again after the shape or the stream's columns change.
     pub layout: Option<Vec<Option<usize>>>,
     /// Of its edits that wait for their commit.
@@ -23,20 +26,43 @@ pub enum State {
     Current,
     /// The stream cannot bring it up to date: it must be copied.
     Outdated,
-    Copied(Box<Copy>),
+    /// Its next commit replaces all of its rows.
+    Staged(Box<Staged>),
+}
+
+/// The table has new files. That needs no copy if `transaction` made them with a TRUNCATE, as the stream
+/// will have said by `position`.
+pub struct Doubt {
+    pub transaction: u32,
+    pub position: Lsn,
 }
 
 impl Track {
     pub fn new(shape: Shape, state: State) -> Self {
-        Self { shape, state, widening: None, layout: None, weight: 0 }
+        Self { shape, state, widening: None, doubt: None, truncated_by: None, layout: None, weight: 0 }
     }
 
-    pub fn copied(copy: Copy) -> Self {
-        Self::new(copy.shape.clone(), State::Copied(copy.into()))
+    pub fn copied((shape, staged): (Shape, Staged)) -> Self {
+        Self::new(shape, State::Staged(staged.into()))
     }
 
-    pub fn copy(&self) -> Option<&Copy> {
-        if let State::Copied(copy) = &self.state { Some(copy) } else { None }
+    pub fn staged(&self) -> Option<&Staged> {
+        if let State::Staged(staged) = &self.state { Some(staged) } else { None }
+    }
+
+    /// Whether its rows are known to have its shape.
+    pub fn is_whole(&self) -> bool {
+        self.widening.is_none() && self.doubt.is_none()
+    }
+
+    /// Whether the mirror's definition holds for its next commit too, and so can be altered.
+    pub fn keeps_definition(&self) -> bool {
+        self.doubt.is_none()
+            && match &self.state {
+                State::Current => true,
+                State::Outdated => false,
+                State::Staged(staged) => staged.copied.is_none(),
+            }
     }
 
     /// Whether it needs the changes of the transaction whose commit record starts here.
@@ -44,7 +70,7 @@ impl Track {
         match &self.state {
             State::Current => true,
             State::Outdated => false,
-            State::Copied(copy) => commit >= copy.position,
+            State::Staged(staged) => commit >= staged.position,
         }
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::shape::Shape;
-use super::{Context, mirror};
-use crate::catalog::{Place, Table};
+use super::{Context, mirror, stage};
+use crate::catalog::{Index, Place, Table};
 use crate::error::Result;
 use crate::postgres::Lsn;
 use crate::store::{Draft, KeyRange, Rows};
-use crate::value::{Object, Text, Value, cbor, key};
+use crate::value::{Text, Value, cbor, key};
 
 const ROWS_PER_COMMIT: usize = 1000;
 
@@ -23,24 +23,41 @@ pub struct Widening {
 
 /// Until the rows are filled they fit no shape, so a crash leads to a copy, and they are like no other sidecar's.
 pub fn begin(draft: &Draft, place: &Place, shape: &Shape) -> Result<()> {
-    let Some(mut table) = mirror::open(draft, place, &shape.table).map(Arc::unwrap_or_clone) else { return Ok(()) };
+    alter(draft, place, shape, |table| Ok(unfinished(table))).map(drop)
+}
+
+fn unfinished(mut table: Table) -> Table {
     if let Some(Value::Object(known)) = &mut table.mirror {
         known.insert("is_widening", true);
         known.insert("lineage", rand::random::<i64>());
     }
-    mirror::save(draft, place, table)
+    table
 }
 
 pub async fn finish(context: &Context, shape: &Shape, additions: &[(Text, Value)], source: &str) -> Result<()> {
+    let (executor, store, place) = (&context.executor, context.store(), &context.place);
     // The types come first, so that conditions treat the values rightly as they appear.
-    let declare = |draft: &Draft| redeclare(draft, &context.place, shape, source);
-    context.executor.transact(|draft| declare(draft).and_then(|_| begin(draft, &context.place, shape))).await?;
+    let typed = |table| mirror::declared(table, shape, source).map(unfinished);
+    executor.transact(|draft| alter(draft, place, shape, typed)).await?;
     let mut after = Some(Vec::new());
     while let Some(start) = after {
-        after = context.executor.transact(|draft| fill(draft, &context.place, shape, additions, &start)).await?.0;
+        after = executor.transact(|draft| fill(draft, place, shape, additions, &start)).await?.0;
         tokio::task::yield_now().await;
     }
-    context.executor.transact(declare).await.map(drop)
+    let filled = mirror::find(store.tip().definitions(), place, &shape.table);
+    let indexes = mirror::missing_link_indexes(&filled, shape);
+    for index in &indexes {
+        stage::fill_index(store, &filled, index).await?;
+    }
+    let finished = |mut table: Table| {
+        // A migration may have defined one meanwhile.
+        let missing = mirror::missing_link_indexes(&table, shape);
+        let is_missing = |index: &&Index| missing.iter().any(|other| other.definition == index.definition);
+        table.indexes.extend(indexes.iter().filter(is_missing).cloned());
+        mirror::declared(table, shape, source)
+    };
+    executor.transact(|draft| alter(draft, place, shape, finished)).await?;
+    stage::sweep(store)
 }
 
 /// Fills some rows from `start` on, and gives the key to go on from.
@@ -58,9 +75,9 @@ fn fill(
     for (count, entry) in (1..).zip(draft.scan(&range, false)) {
         let (key, bytes) = entry?;
         let before = cbor::load(&bytes)?;
-        let after = Object::from([additions, &before].concat());
-        weight += after.weight();
         if let Some(id) = before.id().cloned() {
+            let after = shape.row(&id, [additions, &before].concat());
+            weight += after.weight();
             mirror::write(draft, place, &table, &id, [Some(before), Some(after)])?;
         }
         if count == ROWS_PER_COMMIT || weight > 256 << 10 {
@@ -72,6 +89,10 @@ fn fill(
 
 /// Makes the definition agree with the shape. False if the mirror has been removed.
 pub fn redeclare(draft: &Draft, place: &Place, shape: &Shape, source: &str) -> Result<bool> {
+    alter(draft, place, shape, |table| mirror::declared(table, shape, source))
+}
+
+fn alter(draft: &Draft, place: &Place, shape: &Shape, change: impl Fn(Table) -> Result<Table>) -> Result<bool> {
     let Some(table) = mirror::open(draft, place, &shape.table) else { return Ok(false) };
-    mirror::save(draft, place, mirror::declared(Table::clone(&table), shape, source)?).map(|()| true)
+    mirror::save(draft, place, change(Arc::unwrap_or_clone(table))?).map(|()| true)
 }

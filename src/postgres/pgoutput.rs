@@ -4,8 +4,8 @@ use super::{Lsn, Reader, malformed};
 use crate::error::Result;
 
 pub enum Message<'a> {
-    /// With the start of the transaction's commit record.
-    Begin(Lsn),
+    /// With the start of the transaction's commit record, and its id.
+    Begin(Lsn, u32),
     /// With the end of that record.
     Commit(Lsn),
     /// A table's OID, and the name and type of each column that its changes will have.
@@ -34,7 +34,10 @@ pub enum Cell<'a> {
 pub fn decode(bytes: &[u8]) -> Result<Message<'_>> {
     let mut input = Reader(bytes);
     Ok(match input.byte()? {
-        b'B' => Message::Begin(input.lsn()?),
+        b'B' => {
+            let (commit, _time, id) = (input.lsn()?, input.lsn()?, input.number()?);
+            Message::Begin(commit, id)
+        }
         b'C' => {
             let (_flags, _start, end) = (input.byte()?, input.lsn()?, input.lsn()?);
             Message::Commit(end)

@@ -35,12 +35,7 @@ impl Store {
         let capturing = self.capturing.load(Ordering::Acquire);
         let envelope = envelope_after(tip.envelope(), &changes);
         let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * (envelope.offset - tip.envelope().offset) as usize);
-        for write in &changes.writes {
-            match &write.after {
-                Some(value) => batch.put(&write.key, value),
-                None => batch.delete(&write.key),
-            }
-        }
+        changes.writes.iter().for_each(|write| set(&mut batch, &write.key, write.after.as_deref()));
         if capturing {
             self.add_events(&mut batch, versionstamp, &envelope, &changes);
         } else {
@@ -116,11 +111,25 @@ impl Store {
 
     /// Fills a space that no definition names yet, with no commit, events or history. It is durable
     /// with the next commit. Until one names the space, nobody can read it.
-    pub fn load(&self, entries: impl IntoIterator<Item = (Key, Vec<u8>)>) -> Result<()> {
+    pub fn load(&self, entries: impl IntoIterator<Item = (Key, Option<Vec<u8>>)>) -> Result<()> {
         let mut batch = WriteBatch::default();
-        entries.into_iter().for_each(|(key, value)| batch.put(key, value));
+        entries.into_iter().for_each(|(key, value)| set(&mut batch, &key, value.as_deref()));
         self.health()?;
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))
+    }
+
+    /// The tip, with what has been loaded since it was appended.
+    pub fn tip_with_loaded(&self) -> View {
+        let (_writing, tip) = (self.writing.lock(), self.tip());
+        let snapshot = Snapshot::take(&self.disk, tip.versionstamp());
+        View::new(snapshot.into(), tip.versionstamp(), *tip.envelope(), tip.definitions().clone())
+    }
+}
+
+fn set(batch: &mut WriteBatch, key: &[u8], value: Option<&[u8]>) {
+    match value {
+        Some(value) => batch.put(key, value),
+        None => batch.delete(key),
     }
 }
 

@@ -62,13 +62,12 @@ fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
 }
 
 fn change(text: &Value, patch: &Value) -> Option<String> {
-    let (text, patch) = (text.as_text()?, patch.as_text()?);
-    // The library trusts the offsets in a patch, and these come from a client.
-    let applied = std::panic::catch_unwind(|| {
-        let differ = DiffMatchPatch::new();
-        differ.patch_apply(&differ.patch_from_text::<Compat>(patch).ok()?, text).ok()
-    });
-    applied.ok()?.and_then(|(text, applied)| applied.iter().all(|ok| *ok).then_some(text))
+    // Where a hunk fits only roughly, the library cuts up to a hunk's length past it, and panics at the end of the
+    // text. So the text gets a margin, made of the library's own mark for an end.
+    let (differ, margin) = (DiffMatchPatch::new(), "\u{1}\u{2}\u{3}\u{4}".repeat(16));
+    let hunks = differ.patch_from_text::<Compat>(patch.as_text()?).ok()?;
+    let (changed, applied) = differ.patch_apply(&hunks, &[text.as_text()?, &margin].concat()).ok()?;
+    changed.strip_suffix(&margin).filter(|_| applied.iter().all(|ok| *ok)).map(str::to_owned)
 }
 
 fn find<'a>(value: &'a Value, path: &[String]) -> &'a Value {

@@ -41,6 +41,30 @@ async fn a_routine_added_column_or_label_causes_no_copy() {
 }
 
 #[tokio::test]
+async fn an_added_foreign_key_column_is_an_indexed_link_with_no_copy() {
+    let database = Database::new(&format!(
+        "{TWO}; INSERT INTO other VALUES (7), (8); CREATE TABLE pair (a int, b int, PRIMARY KEY (a, b)); INSERT INTO pair VALUES (1, 5)"
+    ));
+    let mut sidecar = Sidecar::of(&database, &["t", "other", "pair"]).await;
+    database.run("ALTER TABLE t ADD o int REFERENCES other; UPDATE t SET o = 7 WHERE id = 2");
+    database.run("ALTER TABLE t ADD p int DEFAULT 8 REFERENCES other; INSERT INTO t (id, o, p) VALUES (3, 7, 7)");
+    database.run("ALTER TABLE t ADD b int, ADD CONSTRAINT ab FOREIGN KEY (n, b) REFERENCES pair; UPDATE t SET b = 5 WHERE id = 1");
+    let links = json!([[null, "other:8", 5], ["other:7", "other:8", null], ["other:7", "other:7", null]]);
+    assert_eq!(sidecar.read("SELECT VALUE [o, p, ab.b] FROM t").await, links);
+    assert_eq!(sidecar.copies().await, 3.0);
+    database.run("UPDATE t SET p = 7 WHERE id = 1");
+    sidecar.restart().await;
+    for (condition, ids) in
+        [("o = 7", json!(["t:2", "t:3"])), ("p = 8", json!(["t:2"])), ("p = 7", json!(["t:1", "t:3"]))]
+    {
+        let query = format!("SELECT VALUE id FROM t WHERE {condition}");
+        assert_eq!(sidecar.read(&query).await, ids);
+        assert!(sidecar.root.run(&format!("{query} EXPLAIN")).await.to_string().contains("_link"), "{query}");
+    }
+    assert_eq!(sidecar.copies().await, 0.0);
+}
+
+#[tokio::test]
 async fn a_default_that_its_own_transaction_replaces_is_never_seen() {
     let database = Database::new(TWO);
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
@@ -54,7 +78,7 @@ async fn a_default_that_its_own_transaction_replaces_is_never_seen() {
 }
 
 #[tokio::test]
-async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_takes_one_more() {
+async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_is_staged() {
     let database = Cluster::start().database(&format!("{TWO}; ALTER TABLE other ADD text text"));
     database.run(&format!("ALTER ROLE {} SET wal_sender_timeout = '4s'", database.name));
     database.publish(&["t", "other"]);
@@ -64,7 +88,7 @@ async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_takes_one_mor
     let mut open = database.psql().args(["-c", "SELECT txid_current(), pg_sleep(600)"]).spawn().unwrap();
     let sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
     eventually("it is open", async || database.run(&format!("SELECT count(*) {sleeper}")) == "1").await;
-    database.run("TRUNCATE t");
+    database.run("DELETE FROM t; ALTER TABLE t DROP n");
     let waited =
         "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CREATE_REP%' AND query_start < now() - interval '5s'";
     eventually("the copy has waited", async || database.run(waited) == "1").await;
@@ -74,7 +98,7 @@ async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_takes_one_mor
     database.run(&format!("SELECT pg_cancel_backend(pid) {sleeper}"));
     open.wait().unwrap();
     assert_eq!(sidecar.read("[count(SELECT id FROM t), count(SELECT id FROM other)]").await, json!([0, 40]));
-    assert_eq!((sidecar.copies().await, sidecar.daemon.metric("follow_failures_total").await), (5.0, 0.0));
+    assert_eq!((sidecar.copies().await, sidecar.daemon.metric("follow_failures_total").await), (3.0, 0.0));
 }
 
 #[tokio::test]
@@ -120,6 +144,50 @@ async fn truncate_is_one_commit_that_resets_what_depends_on_it() {
     assert_eq!(of(sync)[0]["changes"][0]["record"], "t:1");
     assert_eq!(of(feed).iter().map(|sent| &sent["action"]).collect::<Vec<_>>(), ["RESET", "COMMIT"]);
     assert_eq!(sidecar.read("SELECT VALUE id FROM t, other").await, json!(["t:2", "other:1"]));
+    assert_eq!(sidecar.copies().await, 2.0);
+}
+
+#[tokio::test]
+async fn only_a_truncate_that_explains_the_new_files_spares_a_copy() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    let steps = [
+        ("TRUNCATE t; INSERT INTO t VALUES (3, 3)", 0.0),
+        ("TRUNCATE t; COMMIT; INSERT INTO t VALUES (4); COMMIT; TRUNCATE t; INSERT INTO t VALUES (5, 5)", 0.0),
+        ("TRUNCATE t; INSERT INTO t VALUES (6, 6); ALTER TABLE t ALTER n TYPE int USING n * 10", 1.0),
+        ("TRUNCATE t; INSERT INTO t VALUES (7, 7); COMMIT; ALTER TABLE t ALTER n TYPE int USING n * 10", 1.0),
+        (
+            "TRUNCATE t; INSERT INTO t VALUES (8, 8); SAVEPOINT s; ALTER TABLE t ALTER n TYPE int USING n * 10; RELEASE s; GRANT SELECT ON t TO PUBLIC",
+            1.0,
+        ),
+        (
+            "TRUNCATE t; ALTER PUBLICATION lqrouter DROP TABLE t; INSERT INTO t VALUES (9); ALTER PUBLICATION lqrouter ADD TABLE t",
+            1.0,
+        ),
+        ("CLUSTER t USING t_pkey", 1.0),
+        ("TRUNCATE t", 0.0),
+    ];
+    for (sql, copies) in steps {
+        assert_followed(&database, &mut sidecar, &[(&format!("BEGIN; {sql}; COMMIT"), copies)]).await;
+    }
+    sidecar.read("1").await;
+    sidecar.restart().await;
+    assert_eq!(sidecar.copies().await, 0.0);
+}
+
+#[tokio::test]
+async fn a_change_to_a_row_that_the_mirror_lacks_means_a_copy() {
+    let database = Database::new(TWO);
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    // A write that PostgreSQL never sends, and that leaves no trace in the catalog.
+    let unsent = |oid: &str| format!("UPDATE pg_publication_rel SET prrelid = '{oid}'::regclass");
+    database.run(&format!(
+        "{}; GRANT SELECT ON t TO PUBLIC; INSERT INTO t VALUES (3); {}",
+        unsent("other"),
+        unsent("t")
+    ));
+    assert_eq!(sidecar.read("count(SELECT id FROM t)").await, 2);
+    assert_followed(&database, &mut sidecar, &[("UPDATE t SET n = 9 WHERE id = 3", 1.0)]).await;
 }
 
 #[tokio::test]
@@ -141,17 +209,29 @@ async fn partitions_are_one_table() {
 }
 
 #[tokio::test]
-async fn a_transaction_too_large_to_hold_still_arrives_whole() {
+async fn a_transaction_too_large_to_hold_is_staged_and_arrives_whole() {
     let database = Database::new(TWO);
     database.publish(&["t", "other"]);
     let mut sidecar =
         Sidecar::start(&(database.section(&["t", "other"]) + "[limits]\ntransaction_size = '256KiB'")).await;
+    sidecar.root.run("DEFINE INDEX by_n ON t FIELDS n").await;
     let before = sidecar.root.entry("LIVE SELECT * FROM other", json!({})).await["versionstamp"].as_u64().unwrap();
     database.run("INSERT INTO other VALUES (1); INSERT INTO t SELECT generate_series(3, 3000)");
     assert_eq!(sidecar.read("SELECT count() FROM t GROUP ALL").await, json!([{ "count": 3000 }]));
-    assert_eq!(sidecar.copies().await, 3.0);
+    assert_eq!(sidecar.copies().await, 2.0);
     assert_eq!(sidecar.root.settle().await[0]["versionstamp"], before + 1);
     assert_eq!(sidecar.daemon.metric("commits_total").await, (before + 1) as f64);
+
+    let steps = [
+        "UPDATE t SET n = id % 7; DELETE FROM t WHERE n = 3; UPDATE t SET id = -id WHERE n = 4; UPDATE t SET n = 1 WHERE id < 0",
+        "ALTER TABLE t ADD a int DEFAULT 5; UPDATE t SET a = n WHERE n > 0",
+        "UPDATE t SET n = 1; TRUNCATE t; INSERT INTO t SELECT n, n % 3 FROM generate_series(1, 2000) n",
+    ];
+    for sql in steps {
+        assert_followed(&database, &mut sidecar, &[(sql, 0.0)]).await;
+        let indexed = sidecar.root.run("SELECT id.id() AS id FROM t WHERE n = 1").await;
+        assert_eq!(indexed, database.rows("SELECT id FROM t WHERE n = 1 ORDER BY id"), "{sql}");
+    }
 }
 
 #[tokio::test]

@@ -203,4 +203,8 @@ async fn comparisons_are_in_the_columns_types_through_links_and_never_hold_for_u
     assert_eq!(user.run("LIVE SELECT VALUE id FROM u; SELECT VALUE id FROM u").await, json!(["u:1"]));
     database.run("UPDATE u SET credit = 7");
     assert_eq!(crate::support::column(&user.settle().await, "record"), json!(["u:1"]));
+    let rules = "DEFINE TABLE OVERWRITE u PERMISSIONS FULL;
+        DEFINE FIELD OVERWRITE credit ON u PERMISSIONS FOR select WHERE banned_until < time::now()";
+    sidecar.root.run(rules).await;
+    assert_eq!(user.run("SELECT VALUE id FROM u WHERE credit != NONE").await, json!(["u:1"]));
 }

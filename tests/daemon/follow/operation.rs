@@ -173,6 +173,39 @@ async fn a_cursor_resumes_on_another_sidecar_unless_the_query_reads_a_local_tabl
 }
 
 #[tokio::test]
+async fn another_sidecars_cursor_is_waited_for_if_it_is_ahead_and_reset_if_it_is_too_old() {
+    let database = Database::new(ONE);
+    let mut one = Sidecar::of(&database, &["t"]).await;
+    let behind = Sidecar::start(&database.section(&["t"])).await;
+    let mut client = behind.daemon.root().await;
+    client.hello().await;
+    let sender = database.run(&format!(
+        "SELECT pid FROM pg_stat_activity WHERE datname = '{}' AND backend_type = 'walsender' ORDER BY backend_start DESC LIMIT 1",
+        database.name
+    ));
+    let signal = |name| succeed(std::process::Command::new("sh").args(["-c", &format!("kill -{name} {sender}")]));
+    signal("STOP");
+    database.run("INSERT INTO t VALUES (2)");
+    subscribe(&mut one.root, "SELECT * FROM t", Value::Null).await;
+    one.root.must("wait", json!([])).await;
+    let last = |name: &str| one.root.inbox.iter().rev().find_map(|frame| frame.get(name)).unwrap().clone();
+    let since = json!({ "handle": last("handle"), "cursor": last("cursor") });
+    let release = async {
+        assert_eq!(behind.daemon.root().await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
+        signal("CONT")
+    };
+    tokio::join!(biased; subscribe(&mut client, "SELECT * FROM t", since.clone()), release);
+    assert_eq!(client.inbox[0]["action"], "READY", "{:?}", client.inbox);
+
+    database.run("INSERT INTO t VALUES (3)");
+    let mut late = Sidecar::start(&database.section(&["t"])).await;
+    late.root.inbox.clear();
+    subscribe(&mut late.root, "SELECT * FROM t", since).await;
+    let first = late.root.inbox.iter().find(|frame| frame["action"] != "CHECKPOINT").unwrap();
+    assert_eq!((&first["action"], &first["reason"]), (&json!("RESET"), &json!("TRUNCATED")));
+}
+
+#[tokio::test]
 async fn a_table_rewritten_as_its_copy_begins_is_not_taken_for_empty() {
     let database = Cluster::start().database(&format!("CREATE TABLE first (id int PRIMARY KEY); {ONE}"));
     database.publish(&["first", "t"]);

@@ -1,0 +1,151 @@
+//! A table's next rows, gathered on disk in spaces that nobody reads until one commit puts them in its place.
+//! That is how a copy, a TRUNCATE and a transaction too large for memory arrive.
+
+use tokio::task::yield_now;
+
+use super::Context;
+use super::mirror::{self, Edit};
+use super::shape::Shape;
+use crate::catalog::{Entry, Index, Place, Space, Table};
+use crate::error::Result;
+use crate::execute::index;
+use crate::postgres::Lsn;
+use crate::query::syntax::DefineIndex;
+use crate::store::{Draft, Key, KeyRange, Rows, Store, layout};
+use crate::value::cbor;
+
+/// The note that lists the spaces being filled, so that a crash leaves none behind.
+const STAGED: &str = "follow/staged";
+/// The bytes written at once.
+pub const BATCH: usize = 1 << 20;
+
+pub struct Staged {
+    /// It holds every transaction before this, and must wait until the other tables do too.
+    pub position: Lsn,
+    pub table: Table,
+    /// The shape of the rows, if they were copied from PostgreSQL. Otherwise they have the mirror's.
+    pub copied: Option<Shape>,
+    pub suspect: bool,
+    /// Those of the migrations, when it began.
+    indexes: Vec<DefineIndex>,
+}
+
+impl Staged {
+    pub fn empty(defined: Table, position: Lsn) -> Self {
+        let indexes = mirror::own_indexes(&defined);
+        Self { position, table: mirror::emptied(defined), copied: None, suspect: false, indexes }
+    }
+
+    /// Starts from the rows that the mirror has.
+    pub async fn of_mirror(context: &Context, shape: &Shape, position: Lsn) -> Result<Self> {
+        let (store, view) = (context.store(), context.store().tip());
+        let defined = mirror::find(view.definitions(), &context.place, &shape.table);
+        let staged = Self::empty(defined.clone(), position);
+        reserve(store, spaces(&staged.table))?;
+        for (from, to) in spaces(&defined).zip(spaces(&staged.table)) {
+            let moved = |(mut key, value): (Key, Vec<u8>)| {
+                key[..8].copy_from_slice(&layout::prefix(to));
+                (key, value)
+            };
+            load(store, view.scan(&KeyRange::space(from), false).map(|entry| entry.map(moved))).await?;
+        }
+        Ok(staged)
+    }
+
+    /// False if it lacks a row to change, or the table was redefined here.
+    pub async fn apply(&mut self, context: &Context, shape: &Shape, edits: &[Edit]) -> Result<bool> {
+        let (store, place, mut edits) = (context.store(), &context.place, edits.iter().peekable());
+        reserve(store, spaces(&self.table))?;
+        while edits.peek().is_some() {
+            // The draft is never committed: it works out what to write, as it would for a small transaction.
+            let draft = Draft::new(store.tip_with_loaded(), usize::MAX);
+            if !self.switch(&draft, place, "")? {
+                return Ok(false);
+            }
+            let full = draft.bytes() + BATCH;
+            while let Some(edit) = edits.next_if(|_| draft.bytes() < full) {
+                if !edit.apply(&draft, place, shape)? {
+                    return Ok(false);
+                }
+            }
+            self.table.indexes = mirror::find(&draft.catalog(), place, &shape.table).indexes;
+            let writes = draft.finish().changes.writes.into_iter().map(|write| (write.key, write.after));
+            store.load(writes.filter(|(key, _)| layout::space_of(key) != Space::CATALOG))?;
+            yield_now().await;
+        }
+        Ok(true)
+    }
+
+    /// Puts it in the table's place. False if an index was defined or removed meanwhile.
+    pub fn switch(&self, draft: &Draft, place: &Place, source: &str) -> Result<bool> {
+        let is_defined = mirror::open(draft, place, self.table.name()).is_some();
+        let mut table = mirror::find(&draft.catalog(), place, self.table.name());
+        if mirror::own_indexes(&table) != self.indexes {
+            return Ok(false);
+        }
+        (table.space, table.indexes) = (self.table.space, self.table.indexes.clone());
+        match &self.copied {
+            Some(shape) => mirror::save(draft, place, mirror::declared(table, shape, source)?).map(|()| true),
+            None if is_defined && self.table.mirror.is_some() => mirror::save(draft, place, table).map(|()| true),
+            None => Ok(false),
+        }
+    }
+}
+
+/// Fills an index that the table does not name yet. Only the follower writes to a mirror, so it stays true.
+pub async fn fill_index(store: &Store, table: &Table, index: &Index) -> Result<()> {
+    reserve(store, [index.space])?;
+    let view = store.tip();
+    let entries = |(_, bytes): (Key, Vec<u8>)| {
+        let row = cbor::load(&bytes)?;
+        row.id().map_or(Ok(Vec::new()), |id| index::entries(index, id, &row))
+    };
+    let entries = view.scan(&KeyRange::space(table.space), false).flat_map(|row| match row.and_then(entries) {
+        Ok(entries) => entries.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    });
+    load(store, entries).await
+}
+
+async fn load(store: &Store, entries: impl Iterator<Item = Result<(Key, Vec<u8>)>>) -> Result<()> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for entry in entries {
+        let (key, value) = entry?;
+        bytes += key.len() + value.len();
+        batch.push((key, Some(value)));
+        if bytes >= BATCH {
+            bytes = 0;
+            store.load(batch.drain(..))?;
+            yield_now().await;
+        }
+    }
+    store.load(batch)
+}
+
+pub fn spaces(table: &Table) -> impl Iterator<Item = Space> {
+    table.indexes.iter().map(|index| index.space).chain([table.space])
+}
+
+fn reserved(store: &Store) -> Result<Vec<Space>> {
+    let note = store.note(STAGED)?.unwrap_or_default();
+    Ok(note.as_chunks().0.iter().map(|space| Space(u64::from_be_bytes(*space))).collect())
+}
+
+/// Comes before the first write to a space.
+pub fn reserve(store: &Store, spaces: impl IntoIterator<Item = Space>) -> Result<()> {
+    let known = reserved(store)?;
+    let all = spaces.into_iter().filter(|space| !known.contains(space)).chain(known.iter().copied());
+    store.set_note(STAGED, Some(&all.flat_map(|space| space.0.to_be_bytes()).collect::<Vec<_>>()))
+}
+
+/// Deletes what was staged and never put to use.
+pub fn sweep(store: &Store) -> Result<()> {
+    let (reserved, catalog) = (reserved(store)?, store.tip().catalog());
+    if reserved.is_empty() {
+        return Ok(());
+    }
+    let named: Vec<Space> =
+        catalog.within(&Place::ROOT).iter().filter_map(|address| catalog.at(address)).flat_map(Entry::spaces).collect();
+    reserved.into_iter().filter(|space| !named.contains(space)).try_for_each(|space| store.discard(space))?;
+    store.set_note(STAGED, None)
+}
