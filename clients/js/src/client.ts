@@ -131,13 +131,13 @@ export class Client {
     return {
       get: () => ((own ?? running())?.result ?? LOADING) as Result<T>,
       subscribe: (listener) => {
-        const sync = (own = running() ?? new Sync(text, values));
+        const shared = running();
+        const sync = (own = shared ?? new Sync(text, values));
         const entry = { listener: listener as (result: Result<unknown>) => void };
-        const isNew = sync !== running();
         this.#shared.set(key, sync);
         sync.listeners.add(entry);
-        if (isNew) this.#subscriptions.add(sync);
-        else sync.publish();
+        if (shared) sync.publish();
+        else this.#subscriptions.add(sync);
         return () => {
           sync.listeners.delete(entry);
           if (own === sync && !sync.listeners.size) own = undefined;

@@ -1,5 +1,5 @@
 // Values to and from CBOR, with the tags of docs/protocol.md.
-import { CBORTag, type CBORType, decodeCBOR, encodeCBOR } from "@levischuck/tiny-cbor";
+import { CBORTag, type CBORType, decodePartialCBOR, encodeCBOR } from "@levischuck/tiny-cbor";
 import { type Bound, Datetime, Decimal, Duration, hex, Range, RecordId, Table, Uuid } from "./values.js";
 
 const enum Tag {
@@ -17,7 +17,7 @@ const enum Tag {
 }
 
 export const encode = (value: unknown) => encodeCBOR(toWire(value)) as Uint8Array<ArrayBuffer>;
-export const decode = (bytes: Uint8Array): unknown => fromWire(decodeCBOR(bytes));
+export const decode = (bytes: Uint8Array): unknown => fromWire(decodePartialCBOR(bytes, 0)[0]);
 /** A subscription sends its variables again at each reconnection, so it keeps them as they were at first. */
 export const copy = <T>(value: T) => fromWire(toWire(value)) as T;
 

@@ -1,12 +1,12 @@
 // Keeps one signed-in socket open: reconnects, refreshes the token, and holds requests back meanwhile.
 import { type Credentials, type Session, signIn } from "./credentials.js";
-import { LqrouterError } from "./errors.js";
+import { LqrouterError, offline } from "./errors.js";
 import { type Frame, Socket } from "./socket.js";
 
 export interface Options extends Credentials {
   /** Such as `wss://live.example/rpc`. `http:` and `https:` work too, and `/rpc` is added if there is no path. */
   url: string;
-  /** How long connecting may take, and how long a request waits for a connection, in ms. 15 000 by default. */
+  /** How long connecting, the token function or a wait for a connection may take, in ms. 15 000 by default. */
   timeout?: number;
   /** The longest pause between two attempts to connect, in ms. 10 000 by default. */
   maxRetryDelay?: number;
@@ -39,12 +39,12 @@ export class Connection {
   #events: ConnectionEvents;
   #url: string;
   #timeout: number;
+  #canRenew: boolean;
   #socket?: Socket;
   #waiting = new Set<(error?: LqrouterError) => void>();
   #failures = 0;
   #isSigningIn = false;
-  #hasExpired = false;
-  /** Until the next attempt, the end of this one, or the next refresh. */
+  /** Until the next attempt, the end of this one's present step, or the next refresh. */
   #timer?: ReturnType<typeof setTimeout>;
 
   constructor(options: Options, events: ConnectionEvents) {
@@ -55,6 +55,7 @@ export class Connection {
     this.#options = options;
     this.#events = events;
     this.#timeout = options.timeout ?? 15_000;
+    this.#canRenew = typeof options.token === "function";
   }
 
   /** The socket, while it is signed in. */
@@ -69,9 +70,7 @@ export class Connection {
 
   /** Whether a refusal may yet be followed by a connection. */
   get canRecover(): boolean {
-    return (
-      this.state.status !== "closed" && (typeof this.#options.token === "function" || this.#socket?.isClosed === false)
-    );
+    return this.state.status !== "closed" && (this.#canRenew || this.#socket?.isClosed === false);
   }
 
   /** Ends a subscription, unless it has gone with its socket. */
@@ -90,16 +89,16 @@ export class Connection {
     this.start();
     return new Promise((resolve, reject) => {
       if (this.socket) return resolve(this.socket);
-      const offline = (why: string) => new LqrouterError("offline", `${why}, so nothing was sent`, this.state.error);
+      const unsent = (why: string) => offline(`${why}, so nothing was sent`, this.state.error);
       if (this.refusal) throw this.refusal;
-      if (this.#waiting.size >= MOST_WAITING) throw offline("Too many requests are waiting");
+      if (this.#waiting.size >= MOST_WAITING) throw unsent("Too many requests are waiting");
       const settle = (error?: LqrouterError) => {
         clearTimeout(timer);
         this.#waiting.delete(settle);
         if (error) reject(error);
         else resolve(this.#socket!);
       };
-      const timer = setTimeout(() => settle(offline(`No connection to ${this.#url}`)), this.#timeout);
+      const timer = setTimeout(() => settle(unsent(`No connection to ${this.#url}`)), this.#timeout);
       this.#waiting.add(settle);
     });
   }
@@ -107,7 +106,6 @@ export class Connection {
   /** The server has ended the session. Signing in on the same socket spares the requests that are under way. */
   expired(error: LqrouterError): void {
     if (!this.socket) return;
-    this.#hasExpired = true;
     this.#enter(error.reason === "REVOKED" ? "refused" : "reconnecting", error);
     void this.#signIn();
   }
@@ -138,20 +136,20 @@ export class Connection {
   }
 
   #giveUpLater(socket: Socket): void {
-    this.#after(this.#timeout, () => socket.close(new LqrouterError("offline", "Connecting timed out")));
+    this.#after(this.#timeout, () => socket.close(offline("Connecting timed out")));
   }
 
   #dial(): void {
     if (this.state.status === "closed") return;
     const began = Date.now();
     this.session = undefined;
-    this.#isSigningIn = this.#hasExpired = false;
+    this.#isSigningIn = false;
     try {
       const socket: Socket = (this.#socket = new Socket(this.#url, {
         open: () =>
           socket.send<{ heartbeat_ms: number }>("hello", [1], (error, hello) => {
             if (error) return socket.close(error);
-            socket.expectHeartbeats(hello.heartbeat_ms);
+            socket.expectHeartbeats(hello!.heartbeat_ms);
             void this.#signIn();
           }),
         frame: (frame, size) => {
@@ -172,10 +170,9 @@ export class Connection {
   }
 
   #lost(error: LqrouterError): void {
-    const canRenew = typeof this.#options.token === "function";
-    const isRefused = !error.retryable && !(canRenew && error.kind === "expired");
+    const isRefused = !error.retryable && !(this.#canRenew && error.kind === "expired");
     clearTimeout(this.#timer);
-    if (!isRefused || canRenew) this.#after(this.retryDelay(this.#failures++), () => this.#dial());
+    if (!isRefused || this.#canRenew) this.#after(this.retryDelay(this.#failures++), () => this.#dial());
     this.#enter(isRefused ? "refused" : "reconnecting", error);
   }
 
@@ -186,27 +183,41 @@ export class Connection {
     else void this.#signIn();
   }
 
+  #fetchToken(): Promise<string | undefined> {
+    const { token } = this.#options;
+    return new Promise<string | undefined>((resolve, reject) => {
+      this.#after(this.#timeout, () => reject(new Error("timed out")));
+      Promise.resolve(typeof token === "function" ? token() : token).then(resolve, reject);
+    }).catch((error) => {
+      throw offline(`The token function failed: ${String(error)}`, error);
+    });
+  }
+
   async #signIn(): Promise<void> {
     const socket = this.#socket!;
     const before = this.session;
     if (this.#isSigningIn || socket.isClosed) return;
     this.#isSigningIn = true;
-    this.#giveUpLater(socket);
-    const outcome = await signIn(socket, this.#options).catch(asError);
-    if (socket.isClosed) return;
-    this.#isSigningIn = false;
-    if (outcome instanceof LqrouterError) {
-      // The present token is still good, so a failure to fetch the next need not interrupt anything.
-      if (!before || this.#hasExpired || outcome.kind !== "offline") return socket.close(outcome);
+    try {
+      const token = await this.#fetchToken();
+      if (socket.isClosed) return;
+      this.#giveUpLater(socket);
+      // Another user's token ends the subscriptions with no frame to say so, and checkpoints go on. Taken for theirs,
+      // one would move a cursor past changes that were never sent. So nothing is read until the user is known.
+      if (this.socket) socket.hold();
+      const session = await signIn(socket, this.#options, token);
+      if (before && before.user !== session.user) socket.close(offline("The token is another user's"));
+      socket.release();
+      if (socket.isClosed) return;
+      this.session = session;
+    } catch (error) {
+      socket.release();
+      if (!before || !this.socket || socket.isClosed) return socket.close(asError(error));
+      // The present token is still good, so a failure to replace it need not interrupt anything.
       before.refreshAt = Date.now() + this.retryDelay(this.#failures++);
-    } else if (before && before.user !== outcome.user) {
-      // The server has ended the other user's subscriptions, with no frame to say so.
-      return socket.close(new LqrouterError("offline", "The token is another user's"));
-    } else {
-      this.session = outcome;
-      this.#hasExpired = false;
-      if (!this.socket) this.#enter("connected");
     }
+    this.#isSigningIn = false;
+    if (!this.socket) this.#enter("connected");
     this.#refreshIfDue();
   }
 }

@@ -23,24 +23,26 @@ export interface Session {
 const LONGEST_LEAD = 60_000;
 const SHORTEST_WAIT = 250;
 
-export async function signIn(socket: Socket, { token: source, signin, namespace, database }: Credentials) {
-  const session: Session = { refreshAt: Infinity };
-  if (source) {
-    try {
-      session.token = typeof source === "string" ? source : await source();
-    } catch (error) {
-      throw new LqrouterError("offline", `The token function failed: ${String(error)}`, error);
-    }
-    await socket.call("authenticate", session.token).catch(refuse);
-  } else if (signin) {
-    session.token = await socket.call<string>("signin", signin).catch(refuse);
-  }
-  if (namespace || database) await socket.call("use", namespace, database);
+/** `token` is what `source` gave. If the server refuses it, the socket stays open and its session is as it was. */
+export async function signIn(
+  socket: Socket,
+  { token: source, signin, namespace, database }: Credentials,
+  token?: string,
+) {
+  const session: Session = { token, refreshAt: Infinity };
+  if (source) await socket.callAhead("authenticate", token).catch(refuse);
+  else if (signin) session.token = await socket.callAhead<string>("signin", signin).catch(refuse);
+  // The socket may be someone else's by now, so it cannot be kept.
+  const abandon = (error: LqrouterError) => {
+    socket.close(error);
+    throw error;
+  };
+  if (namespace || database) await socket.callAhead("use", namespace, database).catch(abandon);
   if (typeof source === "function") {
     const who = "RETURN [$auth, $access, $token.NS, $token.DB, $token.ID, $token.RL]";
-    const [entry] = await socket.call<[{ result: unknown }]>("query", who);
+    const [entry] = await socket.callAhead<[{ result: unknown }]>("query", who).catch(abandon);
     session.user = format(entry.result);
-    const left = expiry(session.token) - Date.now();
+    const left = expiry(token!) - Date.now();
     // If the server took a token that has expired by our clock, our clock is wrong.
     const wait = left > 0 ? Math.max(left / 2, left - LONGEST_LEAD, SHORTEST_WAIT) : LONGEST_LEAD;
     session.refreshAt = Date.now() + wait;
@@ -54,7 +56,7 @@ function refuse(error: LqrouterError): never {
 }
 
 /** The server has accepted the token, so it is a JWT. */
-function expiry(token = ""): number {
-  const claims = atob((token.split(".")[1] ?? "").replace(/-/g, "+").replace(/_/g, "/"));
+function expiry(token: string): number {
+  const claims = atob(token.split(".")[1]!.replace(/-/g, "+").replace(/_/g, "/"));
   return (JSON.parse(claims) as { exp: number }).exp * 1000;
 }

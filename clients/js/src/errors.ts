@@ -45,6 +45,8 @@ export class LqrouterError extends Error {
   }
 }
 
+export const offline = (message: string, cause?: unknown) => new LqrouterError("offline", message, cause);
+
 /** An error as the server describes it. */
 export interface Failure {
   kind?: string;
@@ -72,10 +74,10 @@ const KINDS: Record<string, ErrorKind> = {
 export function serverError(failure: Failure, message: string): LqrouterError {
   let kind: ErrorKind = "invalid";
   // The innermost detail is the most exact.
-  for (let level: Failure | undefined = failure; level; level = level.details) kind = KINDS[level.kind ?? ""] ?? kind;
+  for (let level: Failure | undefined = failure; level; level = level.details) kind = KINDS[level.kind!] ?? kind;
   const place = failure.kind === "Validation" && /^Parse error: line (\d+), column (\d+)/.exec(message);
   const error = new LqrouterError(place ? "syntax" : kind, message);
-  if (place) error.position = { line: Number(place[1]), column: Number(place[2]) };
+  if (place) error.position = { line: +place[1]!, column: +place[2]! };
   return error;
 }
 

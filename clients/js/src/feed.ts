@@ -98,7 +98,7 @@ export class Feed<T> extends Subscription implements Changes<T> {
     return socket.call("wait").then(() => void (this.#cursor ??= this.#subscriptions.cursor));
   }
 
-  override since(): unknown {
+  override resumesFrom(): unknown {
     return this.#isNamed ? undefined : this.#cursor;
   }
 

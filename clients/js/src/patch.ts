@@ -36,15 +36,13 @@ function patchText(text: string, hunks: string): string {
   for (const line of hunks.split("\n")) {
     const header = /^@@ .* \+(\d+),(\d+)/.exec(line);
     if (header) {
-      at = Number(header[1]) - (header[2] === "0" ? 0 : 1);
+      at = +header[1]! - (header[2] === "0" ? 0 : 1);
       continue;
     }
     const part = decodeURIComponent(line.slice(1));
-    if (line[0] === "-") text = text.slice(0, at) + text.slice(at + part.length);
-    else {
-      if (line[0] === "+") text = text.slice(0, at) + part + text.slice(at);
-      at += part.length;
-    }
+    const kept = line[0] === "-" ? "" : part;
+    text = text.slice(0, at) + kept + text.slice(line[0] === "+" ? at : at + part.length);
+    at += kept.length;
   }
   return text;
 }

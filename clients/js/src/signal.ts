@@ -1,4 +1,5 @@
-/** Wakes whoever waits for something to change. They then look for themselves. */
+// Wakes whoever waits for something to change. They then look for themselves.
+
 export class Signal {
   #wakers: (() => void)[] = [];
 

@@ -1,7 +1,7 @@
 // One WebSocket: pairs requests with replies, and notices when the other side has gone silent.
 import WebSocket from "#websocket";
 import { decode, encode } from "./codec.js";
-import { type Failure, LqrouterError, serverError } from "./errors.js";
+import { type Failure, LqrouterError, offline, serverError } from "./errors.js";
 import type { Uuid } from "./values.js";
 
 /** A notification. Its other fields depend on `action`: see docs/subscriptions.md. */
@@ -19,7 +19,7 @@ interface Message {
 }
 
 /** Called as the reply is read. A promise would settle only after the frames behind it had been handled. */
-type Reply<T> = (error: LqrouterError | undefined, result: T) => void;
+type Reply<T> = (error?: LqrouterError, result?: T) => void;
 
 export interface SocketEvents {
   open(): void;
@@ -33,41 +33,50 @@ export class Socket {
   #events: SocketEvents;
   #pending = new Map<number | undefined, { reply: Reply<never>; size: number }>();
   #lastId = 0;
+  #held?: ArrayBuffer[];
+  #aheadId = 0;
   #silentBeats = 0;
   #watchdog?: ReturnType<typeof setInterval>;
 
   constructor(url: string, events: SocketEvents) {
     this.#events = events;
     const socket = (this.#socket = new WebSocket(url, "cbor"));
-    const lost = (why?: string) =>
-      this.close(new LqrouterError("offline", `No connection to ${url}${why ? `: ${why}` : ""}`));
     socket.binaryType = "arraybuffer";
     socket.onopen = () => events.open();
-    socket.onerror = (event) => lost((event as ErrorEvent).message);
-    socket.onclose = (event) => lost(event.reason);
-    socket.onmessage = ({ data }: MessageEvent<ArrayBuffer>) => {
-      try {
-        if (!this.isClosed) this.#read(decode(new Uint8Array(data)) as Message, data.byteLength);
-      } catch (error) {
-        // Going on past a frame that was not handled would be a silent gap.
-        lost(String(error));
-      }
-    };
+    socket.onerror = (event) => this.#lose((event as ErrorEvent).message);
+    socket.onclose = (event) => this.#lose(event.reason);
+    socket.onmessage = ({ data }: MessageEvent<ArrayBuffer>) => this.#receive(data);
+  }
+
+  #lose(why?: string): void {
+    this.close(offline(`No connection to ${this.#socket.url}${why ? `: ${why}` : ""}`));
+  }
+
+  #receive(data: ArrayBuffer): void {
+    if (this.isClosed) return;
+    this.#silentBeats = 0;
+    try {
+      const message = decode(new Uint8Array(data)) as Message;
+      if (this.#held && message.id !== this.#aheadId) this.#held.push(data);
+      else this.#read(message, data.byteLength);
+    } catch (error) {
+      // Going on past a frame that was not handled would be a silent gap.
+      this.#lose(String(error));
+    }
   }
 
   #read({ id, result, error }: Message, size: number): void {
-    this.#silentBeats = 0;
     if (!id && !error) return this.#events.frame(result as Frame, size);
     // The server cannot read the id of a message that is too large, and closes the socket after saying so.
     const answered = id ?? [...this.#pending].sort(([, a], [, b]) => b.size - a.size)[0]?.[0];
     const request = this.#pending.get(answered);
     this.#pending.delete(answered);
     request?.reply(error && serverError(error, error.message), result as never);
-    if (!id) this.close(new LqrouterError("offline", error!.message));
+    if (!id) this.close(offline(error!.message));
   }
 
   send<T>(method: string, params: unknown[], reply: Reply<T> = () => {}): void {
-    if (this.isClosed) return reply(new LqrouterError("offline", "The connection was lost"), undefined as T);
+    if (this.isClosed) return reply(offline("The connection was lost"));
     const bytes = encode({ id: ++this.#lastId, method, params });
     this.#pending.set(this.#lastId, { reply, size: bytes.length });
     this.#socket.send(bytes);
@@ -75,8 +84,25 @@ export class Socket {
 
   call<T>(method: string, ...params: unknown[]): Promise<T> {
     return new Promise((resolve, reject) =>
-      this.send<T>(method, params, (error, result) => (error ? reject(error) : resolve(result))),
+      this.send<T>(method, params, (error, result) => (error ? reject(error) : resolve(result!))),
     );
+  }
+
+  /** Keeps back what arrives, in order, until `release`. Closing the socket drops it. */
+  hold(): void {
+    this.#held = [];
+  }
+
+  release(): void {
+    const held = this.#held;
+    this.#held = undefined;
+    held?.forEach((data) => this.#receive(data));
+  }
+
+  /** A call whose reply is not held. One at a time. */
+  callAhead<T>(method: string, ...params: unknown[]): Promise<T> {
+    this.#aheadId = this.#lastId + 1;
+    return this.call(method, ...params);
   }
 
   /** Ends a subscription. A session that has expired, or a node that is far behind, refuses that for a while. */
@@ -91,7 +117,7 @@ export class Socket {
     if (this.isClosed) return;
     this.#watchdog = setInterval(() => {
       if (++this.#silentBeats === 2) this.send("ping", []);
-      if (this.#silentBeats > 2) this.close(new LqrouterError("offline", "The server has gone silent"));
+      if (this.#silentBeats > 2) this.close(offline("The server has gone silent"));
     }, interval);
   }
 
@@ -104,8 +130,6 @@ export class Socket {
     else this.#socket.close();
     this.#events.close(error);
     const unknown = "The connection was lost. The request may or may not have run";
-    for (const { reply } of this.#pending.values()) {
-      reply(new LqrouterError("outcome-unknown", unknown, error), undefined as never);
-    }
+    this.#pending.forEach(({ reply }) => reply(new LqrouterError("outcome-unknown", unknown, error)));
   }
 }

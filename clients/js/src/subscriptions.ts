@@ -36,7 +36,7 @@ export abstract class Subscription {
   ) {}
 
   /** The operand of SINCE that leads on from what it has. */
-  since?(): unknown;
+  resumesFrom?(): unknown;
   /** Work to do on the socket before it is opened. */
   prepare?(socket: Socket): Promise<void> | undefined;
   opened?(): void;
@@ -57,12 +57,16 @@ export class Subscriptions {
   /** Of the last checkpoint. */
   cursor?: string;
   #open = new Map<string | undefined, Subscription>();
-  #ofState: (state: ConnectionState) => void;
 
   constructor(options: Options, ofState: (state: ConnectionState) => void) {
-    this.#ofState = ofState;
     this.connection = new Connection(options, {
-      state: (state) => this.#follow(state),
+      state: (state) => {
+        const all = [...this.all];
+        all.forEach((subscription) => this.#align(subscription));
+        this.#publish(all);
+        // A listener may have closed the client meanwhile.
+        if (state === this.connection.state) ofState(state);
+      },
       frame: (frame, size) => this.#route(frame, size),
     });
   }
@@ -89,14 +93,6 @@ export class Subscriptions {
   #publish(subscriptions: Subscription[]): void {
     subscriptions.forEach((subscription) => subscription.publish());
     this.news.raise();
-  }
-
-  #follow(state: ConnectionState): void {
-    const all = [...this.all];
-    all.forEach((subscription) => this.#align(subscription));
-    this.#publish(all);
-    // A listener may have closed the client meanwhile.
-    if (state === this.connection.state) this.#ofState(state);
   }
 
   /** Brings a subscription in line with the state of the connection. */
@@ -137,10 +133,10 @@ export class Subscriptions {
       return refused(error as LqrouterError);
     }
     if (!isWanted()) return;
-    const since = subscription.since?.();
+    const since = subscription.resumesFrom?.();
     const text = subscription.text.statement + (since ? "\nSINCE $lqrouter_since" : "");
     const variables = since ? { ...subscription.variables, lqrouter_since: since } : subscription.variables;
-    socket.send<Entry[]>("query", [text, variables], (error, entries) => {
+    socket.send<Entry[]>("query", [text, variables], (error, entries = []) => {
       if (error) return refused(error);
       const [entry] = entries;
       if (!isWanted() || entries.length > 1 || entry?.type !== "live") {
@@ -180,7 +176,8 @@ export class Subscriptions {
     const error = Object.assign(new LqrouterError(reason === "TRUNCATED" ? "truncated" : "ended", message), { reason });
     if (reason === "EXPIRED" || reason === "REVOKED") return this.connection.expired(error);
     // What can resume is ended only when it cannot. A plain query can but start again, and say so.
-    if (subscription.since || (reason !== "LAGGED" && reason !== "TRUNCATED")) return this.#end(subscription, error);
+    if (subscription.resumesFrom || (reason !== "LAGGED" && reason !== "TRUNCATED"))
+      return this.#end(subscription, error);
     subscription.interrupt(error);
     subscription.publish();
     this.reopen(subscription);

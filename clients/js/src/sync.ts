@@ -50,7 +50,7 @@ export class Sync extends Subscription {
   /** From the last READY. Set while checkpoints speak for this result. */
   #handle?: string;
 
-  override since(): unknown {
+  override resumesFrom(): unknown {
     return this.#position;
   }
 

@@ -1,3 +1,4 @@
+// The commit feed: cursors, acks, partitions, and a loop that falls behind.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually } from "@lqrouter/dev/wait";

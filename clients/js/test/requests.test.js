@@ -1,3 +1,4 @@
+// Requests: the values that they carry, the errors that they throw, and what is refused unsent.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import {

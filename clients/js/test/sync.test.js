@@ -1,3 +1,4 @@
+// SYNC results: their rows, their listeners, and the text of their queries.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually } from "@lqrouter/dev/wait";

@@ -1,7 +1,9 @@
+// Signing in, and what becomes of subscriptions when a token is refreshed, expires or is revoked.
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { ROOT } from "@lqrouter/dev/daemon";
 import { eventually } from "@lqrouter/dev/wait";
+import WebSocket from "ws";
 import { ownDaemon, setUp, sharedDaemon, watch } from "./support.js";
 
 const daemon = await sharedDaemon();
@@ -30,6 +32,30 @@ test("a token is refreshed before it expires, with no interruption, even if one 
   await list.shows([{ n: 1 }, { n: 3 }]);
   assert.deepEqual(list.seen[1].rows, [{ n: 1 }]);
   assert.deepEqual([statuses(list), proxy.connections, calls], [["loading", "live"], 1, 3]);
+});
+
+test("a refresh that is refused, or whose token never comes, leaves the socket alone", async (t) => {
+  const { admin, connect, proxy, userToken } = await setUp(t, daemon, SCHEMA);
+  const answers = [userToken("user:a"), "nonsense", userToken("user:a", -60), new Promise(() => {})];
+  const renewed = userToken("user:a", 7200, { most: 1 });
+  const db = connect({ token: () => answers.shift() ?? renewed, timeout: 3000 });
+  const list = watch(db, QUERY);
+  await list.shows([{ n: 1 }, { n: 3 }]);
+  skipAhead(t, 3590);
+  await db.waitFor();
+  await eventually(() => assert.equal(answers.length, 0));
+  await admin.query("UPDATE item:1 SET n = 0");
+  await list.shows([{ n: 0 }]);
+  assert.deepEqual([statuses(list), proxy.connections], [["loading", "live"], 1]);
+});
+
+test("a token that is still refused when the session expires empties the results", async (t) => {
+  const { connect, userToken } = await setUp(t, daemon, SCHEMA);
+  let calls = 0;
+  const list = watch(connect({ token: () => (calls++ ? "nonsense" : userToken("user:a", 3)) }), QUERY);
+  const { rows, error } = await list.reaches("error");
+  assert.deepEqual([rows, error.kind], [[], "auth"]);
+  assert.ok(list.seen.some(({ error }) => error?.reason === "EXPIRED"));
 });
 
 test("a heartbeat refreshes the token when timers do not fire", async (t) => {
@@ -79,6 +105,37 @@ test("a fresh token of another user brings that user's rows", async (t) => {
   await db.waitFor();
   await list.shows([{ n: 2 }]);
 });
+
+for (const [whose, id] of [
+  ["the same user's", "user:a"],
+  ["another user's", "user:b"],
+]) {
+  test(`Complete: a write is not missed while a fresh token turns out to be ${whose}`, async (t) => {
+    const { admin, connect, proxy, userToken } = await setUp(t, daemon, SCHEMA);
+    const tokens = [userToken("user:a"), userToken(id, 7200)];
+    const db = connect({ token: () => tokens.shift() ?? userToken("user:a", 7200) });
+    const list = watch(db, QUERY);
+    await list.shows([{ n: 1 }, { n: 3 }]);
+
+    // The client's question of who it is now is kept back, until a write and a checkpoint past it have gone by.
+    const { send } = WebSocket.prototype;
+    let ask;
+    t.mock.method(WebSocket.prototype, "send", function (bytes) {
+      if (!ask && Buffer.from(bytes).includes("RETURN [$auth")) ask = () => send.call(this, bytes);
+      else send.call(this, bytes);
+    });
+    skipAhead(t, 3590);
+    const refreshing = db.waitFor();
+    await eventually(() => assert.ok(ask));
+    await admin.query("DELETE item:1");
+    const { received } = proxy;
+    const shown = db.waitFor().then(() => list.now.rows);
+    await eventually(() => assert.ok(proxy.received > received));
+    ask();
+    await refreshing;
+    assert.deepEqual([await shown, proxy.connections], [[{ n: 3 }], id === "user:a" ? 1 : 2]);
+  });
+}
 
 test("revoked credentials empty the results, which come back with credentials that work", async (t) => {
   const { admin, connect, userToken } = await setUp(t, daemon, SCHEMA);
