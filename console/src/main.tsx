@@ -1,6 +1,7 @@
 // The console: the sign-in form, or the signed-in views.
 import { render } from "preact";
 import { useEffect, useState } from "preact/hooks";
+import { keepFocus } from "./focus.js";
 import { forget, restore, type Session } from "./session.js";
 import { Shell } from "./shell.js";
 import { SignIn } from "./sign-in.js";
@@ -19,4 +20,5 @@ function Console() {
 }
 
 applyTheme();
+keepFocus();
 render(<Console />, document.body);

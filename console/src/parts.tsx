@@ -45,6 +45,11 @@ export const Badge = ({ tone, children }: Parent & { tone?: Tone }) => (
   <span class={`badge ${tone ?? ""}`}>{children}</span>
 );
 
+/** Whether the router finds a subscription through its index. */
+export const IndexBadge = ({ index }: { index?: string[] }) => (
+  <Badge tone={index ? "good" : "warn"}>{index ? "index" : "scan"}</Badge>
+);
+
 /** A state, with a light. */
 export const Status = ({ tone, children }: Parent & { tone?: Tone }) => (
   <span class={`status ${tone ?? ""}`} role="status">
@@ -70,7 +75,7 @@ export const Empty = ({ icon, title, children }: Parent & { icon?: IconName; tit
 export const Heading = ({ title, about, children }: Parent & { title: string; about: string }) => (
   <header class="heading">
     <div>
-      <h1>{title}</h1>
+      <h1 tabIndex={-1}>{title}</h1>
       <p>{about}</p>
     </div>
     {children}

@@ -1,3 +1,4 @@
+// console/dist: that it is up to date, and how the daemon serves it.
 import assert from "node:assert/strict";
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";

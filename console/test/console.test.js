@@ -33,6 +33,8 @@ const cells = (scope) =>
     );
 const shows = (page, name, rows) => eventually(async () => assert.deepEqual(await cells(card(page, name)), rows));
 const says = (page, pattern) => page.getByRole("alert").filter({ hasText: pattern }).waitFor();
+const hasFocus = (locator) => locator.and(locator.page().locator(":focus")).waitFor();
+const heading = (page, name) => page.getByRole("heading", { name, level: 1 });
 
 test("signing in, reloading and signing out, with nothing loaded from elsewhere", async (t) => {
   const page = await openPage(browser, "about:blank");
@@ -51,6 +53,25 @@ test("signing in, reloading and signing out, with nothing loaded from elsewhere"
   await page.getByLabel("Password").waitFor();
   assert.deepEqual([[...origins], page.problems], [[daemon.httpUrl], []]);
 });
+
+test(
+  "when the control that has the focus goes, the focus moves to the start of the view",
+  inConsole(async (page) => {
+    const press = (role, name) => page.getByRole(role, { name }).press("Enter");
+    await hasFocus(heading(page, "Query"));
+    await page.keyboard.press("Tab");
+    await hasFocus(editor(page));
+    for (const name of ["SELECT * FROM issues", "Stop watching"]) {
+      await press("button", name);
+      await hasFocus(heading(page, "Query"));
+    }
+    await editor(page).focus();
+    await page.evaluate(() => (location.hash = "/tables"));
+    await hasFocus(heading(page, "Tables"));
+    await press("button", "Sign out");
+    await hasFocus(page.getByLabel("Password"));
+  }),
+);
 
 test(
   "a live result updates in place, and marks what changed",
@@ -224,6 +245,7 @@ test(
     await page.getByRole("button", { name: "End" }).click();
     await page.getByRole("button", { name: "End it" }).click();
     await row("name.len").waitFor({ state: "detached" });
+    await hasFocus(heading(page, "Subscriptions"));
     await eventually(() => assert.deepEqual([keyed.get().status, scanned.get().error?.reason], ["live", "KILLED"]));
   }),
 );
@@ -241,6 +263,9 @@ test(
     });
     await eventually(async () => assert.equal(await card(page, "Connections").locator("strong").textContent(), "1"));
     assert.match(await card(page, "Router lag").locator("strong").textContent(), /^[\d.]+ [µm]?s$/);
+    // Of the three rows that each write changes, only one can be in the result.
+    const tested = page.locator("dt:text-is('Queries tested per change') + dd");
+    await eventually(async () => assert.match(await tested.textContent(), /^0\.[1-9]/));
     const hasLine = (canvas) => {
       const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
       return data.some((red, at) => at % 4 === 0 && data[at + 2] > red + 100);

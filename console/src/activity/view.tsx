@@ -15,7 +15,7 @@ export const CHARTS: Series[] = [
 const FIGURES: [title: string, Measure, print: (value: number) => string][] = [
   ["Subscriptions", gauge("subscriptions"), whole],
   ["Unindexed queries", gauge("scanned_flows"), whole],
-  ["Candidates a change", ratio("candidates_total", "changes_total"), short],
+  ["Queries tested per change", ratio("candidates_total", "changes_total"), short],
   ["Write to send", mean("delivery_seconds"), seconds],
   ["fsync", mean("fsync_seconds"), seconds],
   ["Events kept", gauge("events_bytes"), bytes],

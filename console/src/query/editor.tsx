@@ -7,23 +7,15 @@ import { isBlank, tokenize } from "../language.js";
 const LONGEST_COLOURED = 20_000;
 
 function colour(text: string, faultAt = -1): ComponentChild[][] {
+  if (text.length > LONGEST_COLOURED) return text.split("\n").map((line) => [line]);
   const lines: ComponentChild[][] = [[]];
-  const tokens =
-    text.length > LONGEST_COLOURED ? [{ kind: "plain" as const, text, start: 0, depth: 0 }] : tokenize(text);
+  const tokens = tokenize(text);
   // What is missing at the end is marked on the last thing that is there.
   const faulty = tokens.findLast((token) => token.start <= faultAt && !isBlank(token));
   for (const token of tokens) {
     token.text.split("\n").forEach((part, at) => {
       if (at > 0) lines.push([]);
-      lines
-        .at(-1)!
-        .push(
-          token === faulty && text.length <= LONGEST_COLOURED ? (
-            <mark>{part}</mark>
-          ) : (
-            <span class={token.kind}>{part}</span>
-          ),
-        );
+      lines.at(-1)!.push(token === faulty ? <mark>{part}</mark> : <span class={token.kind}>{part}</span>);
     });
   }
   return lines;

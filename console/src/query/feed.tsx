@@ -3,8 +3,8 @@ import type { LqrouterError, RecordId, Status } from "lqrouter";
 import { useEffect, useState } from "preact/hooks";
 import { Badge, Empty, Listing, type Tone } from "../parts.js";
 import { clock, counted } from "../units.js";
-import { Value } from "./grid.js";
-import { type Watch, Watching } from "./watching.js";
+import { Value } from "./value.js";
+import { FRAME, type Watch, Watching } from "./watching.js";
 
 interface Write {
   action: string;
@@ -26,8 +26,6 @@ interface Listener {
 }
 
 const MOST_WRITES = 100;
-/** In ms. However busy the feed is, it is drawn only this often. */
-const FRAME = 100;
 const TONES: Record<string, Tone> = { CREATE: "good", UPDATE: "warn", DELETE: "bad" };
 
 function followPlain({ db, run }: Watch, { enter, add }: Listener): () => void {

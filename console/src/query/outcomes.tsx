@@ -3,9 +3,10 @@ import type { Outcome } from "lqrouter";
 import { useMemo } from "preact/hooks";
 import { Card, Code, IconButton, Problem } from "../parts.js";
 import { counted } from "../units.js";
-import { clipped, Grid, MOST_ROWS, pretty } from "./grid.js";
-import type { Run } from "./run.js";
-import { Persona } from "./watching.js";
+import { Grid, MOST_ROWS } from "./grid.js";
+import { oneLine, type Run } from "./run.js";
+import { clipped, pretty } from "./value.js";
+import { PersonaBadge } from "./watching.js";
 
 export interface Ran {
   run: Run;
@@ -43,7 +44,7 @@ function list({ run, outcomes }: Ran) {
       (at < MOST_OUTCOMES || at === failure) && (
         <article class="outcome">
           <div class="source">
-            {isMatched ? <Code text={run.statements[at]!.replace(/\s*\n\s*/g, " ")} /> : <code>Result {at + 1}</code>}
+            {isMatched ? <Code text={oneLine(run.statements[at]!)} /> : <code>Result {at + 1}</code>}
             <span>{summary(outcome)}</span>
           </div>
           {outcome.error ? (
@@ -61,7 +62,7 @@ export function Outcomes({ ran, onClose }: { ran: Ran; onClose: () => void }) {
   const failures = outcomes.filter(({ error }) => error).length;
   const aside = (
     <>
-      <Persona record={persona} />
+      <PersonaBadge record={persona} />
       <span class="aside" role="status">
         {counted(outcomes.length, "statement")}
         {failures > 0 && `, ${failures} failed`}

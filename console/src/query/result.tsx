@@ -5,10 +5,7 @@ import { Code, Empty } from "../parts.js";
 import { counted } from "../units.js";
 import { Grid, MOST_ROWS } from "./grid.js";
 import { expire, mark, type Marked } from "./marks.js";
-import { type Watch, Watching } from "./watching.js";
-
-/** In ms. However busy the result is, it is drawn only this often. */
-const FRAME = 100;
+import { FRAME, type Watch, Watching } from "./watching.js";
 
 function useMarkedResult(db: Client, text: string) {
   const [state, setState] = useState<{ result?: Result; shown: Marked[] }>({ shown: [] });

@@ -15,6 +15,10 @@ export interface Run {
 
 export const watchTable = (name: string): string => `SELECT * FROM ${quoteName(name)} LIMIT 100`;
 
+export const saysLive = ({ text }: Run): boolean => /^LIVE\b/i.test(text);
+
+export const oneLine = (text: string): string => text.replace(/\s*\n\s*/g, " ");
+
 function modeOf(tokens: Token[], keepsLive: boolean): Mode {
   const words = tokens.filter((token) => token.depth === 0 && !isBlank(token)).map(({ text }) => text.toUpperCase());
   if (words[0] !== "LIVE") return words[0] === "SELECT" && keepsLive ? "sync" : "once";

@@ -7,7 +7,7 @@ import { Editor } from "./editor.js";
 import { Feed } from "./feed.js";
 import { Outcomes, type Ran } from "./outcomes.js";
 import { LiveResult } from "./result.js";
-import { describePosition, type Fault, faultOf, plan, type Run, watchTable } from "./run.js";
+import { describePosition, type Fault, faultOf, plan, type Run, saysLive, watchTable } from "./run.js";
 import { RunAs } from "./run-as.js";
 import type { Watch } from "./watching.js";
 
@@ -51,7 +51,7 @@ export function Query({ db, user, tables, suggestion, onRan }: Props) {
       }
       const stop = () => setWatch(undefined);
       const reject = (error: Error) => (stop(), fail(error));
-      const runOnce = /^LIVE\b/i.test(run.text) ? undefined : () => (stop(), void execute({ ...run, mode: "once" }));
+      const runOnce = saysLive(run) ? undefined : () => (stop(), void execute({ ...run, mode: "once" }));
       setRan(undefined);
       setWatch({ db: client, run, persona: record, stop, reject, runOnce, number: ++runs.current });
     } catch (error) {

@@ -2,8 +2,8 @@
 import type { Client, LqrouterError, Status as State } from "lqrouter";
 import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { Badge, Card, Code, Icon, IconButton, Problem, Status, type Tone } from "../parts.js";
-import type { Run } from "./run.js";
+import { Badge, Card, Code, Icon, IconButton, IndexBadge, Problem, Status, type Tone } from "../parts.js";
+import { oneLine, type Run, saysLive } from "./run.js";
 
 export interface Watch {
   db: Client;
@@ -21,6 +21,9 @@ interface Plan {
   reason?: string;
 }
 
+/** In ms. However busy a subscription is, it is drawn only this often. */
+export const FRAME = 100;
+
 const STATES: Record<State, [string, Tone | undefined]> = {
   loading: ["Loading…", undefined],
   live: ["Live", "good"],
@@ -29,7 +32,7 @@ const STATES: Record<State, [string, Tone | undefined]> = {
   error: ["Ended", "bad"],
 };
 
-export const Persona = ({ record }: { record?: string }) =>
+export const PersonaBadge = ({ record }: { record?: string }) =>
   record ? (
     <Badge tone="accent">
       <Icon name="user" /> {record}
@@ -49,7 +52,7 @@ export function Watching({ title, watch, status, error, tally, children }: Props
   const { db, run, persona, stop, reject, runOnce } = watch;
   const [plan, setPlan] = useState<Plan>();
   useEffect(() => {
-    const live = /^LIVE\b/i.test(run.text) ? run.text : `LIVE ${run.text} SYNC`;
+    const live = saysLive(run) ? run.text : `LIVE ${run.text} SYNC`;
     // What cannot be explained cannot be subscribed to either, and that error is shown.
     db.query<[Plan]>(`EXPLAIN ${live}`).then(
       ([plan]) => setPlan(plan),
@@ -63,7 +66,7 @@ export function Watching({ title, watch, status, error, tally, children }: Props
   const aside = (
     <>
       <Status tone={tone}>{label}</Status>
-      <Persona record={persona} />
+      <PersonaBadge record={persona} />
       <span class="aside">{tally}</span>
       <IconButton name="close" label="Stop watching" onClick={stop} />
     </>
@@ -82,11 +85,10 @@ export function Watching({ title, watch, status, error, tally, children }: Props
       )}
       {children}
       <footer class="source">
-        <Code text={run.text.replace(/\s*\n\s*/g, " ")} />
+        <Code text={oneLine(run.text)} />
         {plan && status !== "error" && (
           <span title={plan.reason}>
-            <Badge tone={plan.index ? "good" : "warn"}>{plan.index ? "index" : "scan"}</Badge>{" "}
-            {plan.index?.join(" OR ")}
+            <IndexBadge index={plan.index} /> {plan.index?.join(" OR ")}
           </span>
         )}
       </footer>

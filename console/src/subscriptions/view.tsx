@@ -2,7 +2,7 @@
 import type { Client } from "lqrouter";
 import { useCallback, useState } from "preact/hooks";
 import { usePolled } from "../hooks.js";
-import { Badge, Card, Code, Empty, Heading, Listing, Problem } from "../parts.js";
+import { Badge, Card, Code, Empty, Heading, IndexBadge, Listing, Problem } from "../parts.js";
 import type { Place } from "../session.js";
 import { bytes, counted, duration, whole } from "../units.js";
 import { EndDialog } from "./end.js";
@@ -36,7 +36,7 @@ function Matching({ subscription: { index, reason } }: { subscription: Subscript
   if (!index && !reason) return <small>Catching up</small>;
   return (
     <div class="matching">
-      <Badge tone={index ? "good" : "warn"}>{index ? "index" : "scan"}</Badge>
+      <IndexBadge index={index} />
       {index ? (
         <small>{index.join(" OR ") || "No row can match now"}</small>
       ) : (
