@@ -30,7 +30,7 @@ export function Board({ db, me, name }: { db: Client; me: RecordId; name: string
   const list = (title: string, rows: readonly IssueRow[], empty: string) => (
     <>
       <h3>{title}</h3>
-      <ul className="issues" aria-label={title}>
+      <ul className="issues" aria-label={title} tabIndex={-1}>
         {rows.map((issue) => (
           <Issue key={String(issue.id)} db={db} issue={issue} />
         ))}

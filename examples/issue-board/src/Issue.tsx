@@ -16,6 +16,11 @@ export interface IssueRow {
 export const money = (amount: number) =>
   amount.toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits: 0 });
 
+/** A change may take the issue out of its list, which then gets the focus, or else the keyboard would lose its place. */
+const handOnFocus = (item: HTMLLIElement) => () => {
+  if (item.contains(document.activeElement)) item.parentElement?.focus();
+};
+
 // A row that did not change is the same object, so `memo` skips it.
 export const Issue = memo(function Issue({ db, issue }: { db: Client; issue: IssueRow }) {
   const [shown, show] = useOptimistic(issue);
@@ -29,7 +34,7 @@ export const Issue = memo(function Issue({ db, issue }: { db: Client; issue: Iss
     });
 
   return (
-    <li>
+    <li ref={handOnFocus}>
       <label>
         <input type="checkbox" checked={done} onChange={() => update({ done: !done })} />
         <span className="title">{title}</span>

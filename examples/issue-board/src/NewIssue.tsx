@@ -13,8 +13,10 @@ export function NewIssue({ db, projects }: { db: Client; projects: readonly Proj
   const [chosen, choose] = useState("");
   const { run, isPending, failure } = useAction();
   const project = (projects.find(({ id }) => String(id) === chosen) ?? projects[0])?.id;
+  const isBlocked = isPending || !title.trim();
   const submit = (event: SyntheticEvent) => {
     event.preventDefault();
+    if (isBlocked) return;
     run(async () => {
       await db.query(CREATE, { title: title.trim(), project });
       setTitle((now) => (now === title ? "" : now));
@@ -36,7 +38,7 @@ export function NewIssue({ db, projects }: { db: Client; projects: readonly Proj
           </option>
         ))}
       </select>
-      <button className="primary" disabled={isPending || !title.trim()}>
+      <button className="primary" aria-disabled={isBlocked}>
         Add
       </button>
       {failure}

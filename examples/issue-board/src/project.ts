@@ -1,3 +1,4 @@
+// A row of `projects`.
 import type { RecordId } from "lqrouter";
 
 export interface Project {

@@ -24,10 +24,11 @@ const [owner, member] = ["Owner", "Member"].map((name) => page.getByRole("region
 const top = (board) => board.getByRole("list", { name: "Top five" }).locator(".title");
 const counts = (board) => board.getByRole("definition");
 const shows = (locator, texts) => eventually(async () => assert.deepEqual(await locator.allTextContents(), texts));
+const hasFocus = (locator) => locator.and(page.locator(":focus")).waitFor();
 
 async function add(board, title) {
   await board.getByLabel("Title").fill(title);
-  await board.getByLabel("Title").press("Enter");
+  await board.getByRole("button", { name: "Add", exact: true }).press("Enter");
 }
 
 test("the two users see different rows, fields and counts", async () => {
@@ -44,12 +45,14 @@ test("a title that is markup stays text, on both boards", async () => {
   await add(member, markup);
   for (const board of [owner, member]) await shows(top(board).first(), [markup]);
   await shows(counts(owner), ["9", "2", "$16,250"]);
+  await hasFocus(member.getByRole("button", { name: "Add", exact: true, disabled: true }));
   assert.equal(await page.locator("#app img, #app script").count(), 0);
 });
 
 test("closing and raising issues moves both windows", async () => {
-  await owner.getByRole("checkbox", { name: "Checkout fails" }).click();
+  await owner.getByRole("checkbox", { name: "Checkout fails" }).press("Space");
   await shows(counts(member), ["6", "2", "Owner only"]);
+  await hasFocus(owner.getByRole("list", { name: "Top five" }));
   await shows(top(member).last(), ["Reword the sign-up email"]);
   for (const priority of ["4", "5", "6"]) {
     await member.getByRole("button", { name: "Raise Reword" }).click();
