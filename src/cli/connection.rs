@@ -29,6 +29,8 @@ pub struct Connection {
     /// Notifications that came while a reply was awaited.
     unread: VecDeque<Value>,
     last_id: i64,
+    /// The time between the daemon's heartbeats, as its reply to `hello` gave it.
+    pub heartbeat: Duration,
 }
 
 impl Connection {
@@ -40,7 +42,7 @@ impl Connection {
         let opened =
             tokio::time::timeout(CONNECT_TIMEOUT, connect_async_with_config(request, Some(config), true)).await;
         let (socket, _) = opened.map_err(|_| Error::invalid("timed out"))?.map_err(Error::invalid)?;
-        Ok(Self { socket, unread: VecDeque::new(), last_id: 0 })
+        Ok(Self { socket, unread: VecDeque::new(), last_id: 0, heartbeat: Duration::ZERO })
     }
 
     pub async fn call(&mut self, method: &str, params: impl IntoIterator<Item = Value>) -> Outcome<Value> {
@@ -80,10 +82,11 @@ impl Connection {
         self.query(text, variables).await?.pop().unwrap_or(Ok(Value::None))
     }
 
-    /// Allows SYNC and LIVE CHANGES, keeps regular expressions from turning into text, and gives the time between heartbeats.
-    pub async fn hello(&mut self) -> Outcome<Duration> {
+    /// Allows SYNC and LIVE CHANGES, and keeps regular expressions from turning into text.
+    pub async fn hello(&mut self) -> Outcome {
         let reply = self.call("hello", [Value::Int(1), "regex".into()]).await?;
-        Ok(Duration::from_millis(reply.field("heartbeat_ms").as_int().unwrap_or_default().unsigned_abs()))
+        self.heartbeat = Duration::from_millis(reply.field("heartbeat_ms").as_int().unwrap_or_default().unsigned_abs());
+        Ok(())
     }
 
     /// Safe to cancel. Pings are answered only while this or a reply is awaited.

@@ -104,7 +104,7 @@ fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
 
 impl Watch {
     async fn follow(&mut self, mut connection: Connection) -> Outcome<std::convert::Infallible> {
-        let patience = connection.hello().await? * 2 + GRACE;
+        let patience = connection.heartbeat * 2 + GRACE;
         if self.since.is_none() && matches!(self.live, Live::Changes(Changes { cursor: None, .. })) {
             // A feed's own first cursor comes with its first commit, and the connection may be lost before that.
             connection.call("wait", []).await?;
