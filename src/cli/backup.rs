@@ -37,7 +37,7 @@ pub struct Restore {
 }
 
 pub async fn take(Backup { folder, target }: Backup, config: &Config) -> Outcome {
-    let mut connection = target.connect(config).await?;
+    let (mut connection, _) = target.signed_in(config).await?;
     let (mut writer, bar, mut offset) = (Writer::create(&folder)?, output::counter("bytes"), 0);
     let received = interruptible(async {
         loop {

@@ -6,9 +6,11 @@ use url::Url;
 
 use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome};
+use crate::catalog::Class;
 use crate::config::Config;
+use crate::error::Error;
 use crate::object;
-use crate::value::Value;
+use crate::value::{Object, Value};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -34,8 +36,25 @@ pub struct Target {
 }
 
 impl Target {
-    /// Signed in, with a database selected. The daemon is looked up each time: a restart may move it.
+    /// For a command that may write. Selecting the database defines it, if it is missing and the user may.
     pub async fn connect(&self, config: &Config) -> Outcome<Connection> {
+        let (mut connection, place) = self.signed_in(config).await?;
+        connection.call("use", place).await?;
+        Ok(connection)
+    }
+
+    /// For a command that only reads, and so must define nothing.
+    pub async fn connect_to_existing(&self, config: &Config) -> Outcome<Connection> {
+        let (mut connection, [namespace, database]) = self.signed_in(config).await?;
+        refuse_missing(&mut connection, Class::Namespace, &namespace).await?;
+        connection.call("use", [namespace.clone(), Value::Null]).await?;
+        refuse_missing(&mut connection, Class::Database, &database).await?;
+        connection.call("use", [namespace, database]).await?;
+        Ok(connection)
+    }
+
+    /// Also gives the namespace and the database to select. The daemon is looked up each time: a restart may move it.
+    pub async fn signed_in(&self, config: &Config) -> Outcome<(Connection, [Value; 2])> {
         let url = self.url(config)?;
         let mut connection = Connection::open(&url).await.map_err(|error| {
             Exit::Unreachable.because(format_args!(
@@ -59,9 +78,8 @@ impl Target {
         if self.token.is_none() {
             self.sign_in(&mut connection, config, &place).await?;
         }
-        connection.call("use", place).await?;
         connection.hello().await?;
-        Ok(connection)
+        Ok((connection, place))
     }
 
     fn url(&self, config: &Config) -> Outcome<Url> {
@@ -124,6 +142,17 @@ impl Target {
         Err(Exit::Refused.because(format_args!(
             "Wrong user name or password for `{user}`. Give them with --user and --pass, or LQROUTER_USER and LQROUTER_PASS. The root password is the daemon's `auth.root_password`, or else in the file root_password in its data folder. If the daemon has `server.admin_listen`, connect there"
         )))
+    }
+}
+
+/// A user who may not list the namespaces, or the selected one's databases, may not define one either.
+async fn refuse_missing(connection: &mut Connection, class: Class, name: &Value) -> Outcome {
+    let list = if class == Class::Namespace { "(INFO FOR ROOT).namespaces" } else { "(INFO FOR NS).databases" };
+    let name = name.to_text();
+    match connection.run(list, Object::default()).await {
+        Ok(defined) if defined.field(&name).is_none() => Err(Exit::Failed
+            .because(format_args!("{}. Name another with --ns and --db", Error::not_found(class.name(), &name)))),
+        _ => Ok(()),
     }
 }
 

@@ -38,5 +38,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         return Err(Exit::Usage.because(r#"--claims must be a JSON object, such as '{"role": "admin"}'"#));
     };
     let options = object! { "duration" => duration.as_str(), "access" => access.as_deref(), "claims" => claims };
-    output::print(target.connect(config).await?.call("token", [record.into(), options.into()]).await?.to_text())
+    output::print(
+        target.connect_to_existing(config).await?.call("token", [record.into(), options.into()]).await?.to_text(),
+    )
 }

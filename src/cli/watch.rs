@@ -60,7 +60,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let (mut is_first, mut pause) = (true, FIRST_PAUSE);
     loop {
         let Err(failure) = async {
-            let connection = arguments.target.connect(config).await?;
+            let connection = arguments.target.connect_to_existing(config).await?;
             (is_first, pause) = (false, FIRST_PAUSE);
             watch.follow(connection).await
         }

@@ -117,6 +117,28 @@ async fn credentials_come_from_options_and_refusals_say_what_to_do() {
 }
 
 #[tokio::test]
+async fn a_command_that_only_reads_defines_no_database() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("CREATE t:1; DEFINE USER editor ON NAMESPACE PASSWORD 'pw' ROLES EDITOR").await;
+    let editor = ["--user", "editor", "--pass", "pw"];
+    let cases: [(&[&str], &str); 3] = [
+        (&["--db", "nosuch"], "The database 'nosuch' does not exist"),
+        (&[&editor[..], &["--db", "nosuch"]].concat(), "The database 'nosuch' does not exist"),
+        (&["--ns", "nosuch"], "The namespace 'nosuch' does not exist"),
+    ];
+    for (options, phrase) in cases {
+        for reading in [["export", "t"], ["watch", "SELECT * FROM t"], ["token", "user:a"]] {
+            run(&daemon, &[&reading[..], options].concat()).await.failed(1, &[phrase, "--db"]);
+        }
+    }
+    run(&daemon, &["backup", "copy", "--ns", "nosuch"]).await.succeeded();
+    let defined = "[object::keys((INFO FOR ROOT).namespaces), object::keys((INFO FOR NS).databases)]";
+    assert_eq!(root.run(defined).await, json!([["app"], ["app"]]));
+    assert_eq!(run(&daemon, &[&["export", "t"], &editor[..]].concat()).await.json(), json!([{ "id": "t:1" }]));
+}
+
+#[tokio::test]
 async fn stored_text_cannot_drive_the_terminal() {
     let daemon = Daemon::start().await;
     let (text, mut root) = ("\u{1b}[31m\u{9b}\r\u{202e}", daemon.root().await);

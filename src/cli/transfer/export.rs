@@ -46,7 +46,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let format = format.map_or_else(|| file.as_deref().map_or(Ok(Format::Jsonl), Format::of), Ok)?;
     let progress =
         if file.is_none() && output::is_terminal() { ProgressBar::hidden() } else { output::counter("rows") };
-    let mut table = Table { name: table, connection: target.connect(config).await?, progress };
+    let mut table = Table { name: table, connection: target.connect_to_existing(config).await?, progress };
     let Some(file) = file else {
         return table.write(format, io::stdout().lock(), output::is_terminal()).await.map(drop);
     };
