@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use super::failure::{Exit, Outcome};
 use super::output::{self, counted};
 use super::script::Step;
-use super::statements::Statements;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::follow;
@@ -71,8 +70,9 @@ fn report(Findings { problems, warnings, sql }: Findings, all_well: &str) -> Out
 fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
     let name = file.display();
     let input = File::open(file).map_err(|error| Error::invalid(format_args!("Cannot read {name}: {error}")))?;
-    let (mut pieces, mut statements, mut problems) = (Statements::new(BufReader::new(input)), 0, 0);
-    while let Some(step) = Step::read(&mut pieces).map_err(|error| error.context(&name))? {
+    let (mut statements, mut problems) = (0, 0);
+    for step in Step::all(BufReader::new(input)) {
+        let step = step.map_err(|error| error.context(&name))?;
         let size: usize = step.0.iter().map(|piece| piece.text.len()).sum();
         let too_large = (size as u64 >= config.limits.message_size.0)
             .then(|| (step.line(), Error::limit(format_args!("This takes {size} bytes"), "limits.message_size")));

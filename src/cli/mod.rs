@@ -1,4 +1,6 @@
-//! The command line.
+//! The command line: a module for each subcommand, and what they share.
+//!
+//! [`target`] finds the daemon and opens a [`connection`] to it, [`output`] prints, and [`failure`] gives the exit code.
 
 mod backup;
 mod bench;

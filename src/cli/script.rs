@@ -1,9 +1,11 @@
 //! Runs a script one transaction to a request, as if it were one query: the daemon forgets `LET`, `USE` and
 //! `OPTION IMPORT` when a request ends, so they are carried over.
 
+use std::io::BufRead;
+
 use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome};
-use super::statements::{LARGEST, Piece};
+use super::statements::{LARGEST, Piece, Statements};
 use crate::error::{Result, bail};
 use crate::query::syntax::{Expr, Statement};
 use crate::value::text::Name;
@@ -16,7 +18,13 @@ const SILENT: &[&str] = &["BEGIN", "COMMIT", "LET", "USE", "OPTION", "DEFINE", "
 pub struct Step(pub Vec<Piece>);
 
 impl Step {
-    pub fn read(pieces: &mut impl Iterator<Item = Result<Piece>>) -> Result<Option<Self>> {
+    /// The steps of a script, as it is read.
+    pub fn all(input: impl BufRead) -> impl Iterator<Item = Result<Self>> {
+        let mut pieces = Statements::new(input);
+        std::iter::from_fn(move || Self::read(&mut pieces).transpose())
+    }
+
+    fn read(pieces: &mut impl Iterator<Item = Result<Piece>>) -> Result<Option<Self>> {
         let Some(first) = pieces.next().transpose()? else { return Ok(None) };
         let (line, mut is_open, mut size, mut step) = (first.line, first.is(&["BEGIN"]), 0, vec![first]);
         while is_open {
@@ -53,12 +61,11 @@ impl Script {
         for (at, piece) in pieces.iter().enumerate().filter(|(_, piece)| piece.is(&["LET", "USE", "OPTION"])) {
             settings.extend(piece.parse()?.into_iter().map(|statement| (at, statement)));
         }
-        let names: Vec<&str> =
-            (settings.iter())
-                .filter_map(|(_, statement)| {
-                    if let Statement::Expr(Expr::Let(name, _)) = statement { Some(name.as_str()) } else { None }
-                })
-                .collect();
+        let names = settings.iter().filter_map(|(_, statement)| match statement {
+            Statement::Expr(Expr::Let(name, _)) => Some(name.as_str()),
+            _ => None,
+        });
+        let names: Vec<&str> = names.collect();
         // The script's own statements go between two of ours: the option, and one that reads its variables.
         let variables = names.iter().map(|name| format!("${}", Name(name))).collect::<Vec<_>>().join(", ");
         let own: String = pieces.iter().flat_map(|piece| [&piece.text, "\n;"]).collect();

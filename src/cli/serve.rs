@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use super::load;
-use crate::config::{self, LogFormat};
+use crate::config::{self, Config, LogFormat};
 use crate::error::{Error, Result};
 use crate::server::Daemon;
 
@@ -30,38 +30,42 @@ pub fn run(file: Option<&Path>) -> Result<()> {
         .max_blocking_threads(crate::router::LANE_THREADS + 512)
         .build()
         .map_err(Error::invalid)?;
-    let served = runtime.block_on(async {
-        let listen = |kind| signal(kind).map_err(Error::invalid);
-        let (mut terminate, mut interrupt, mut hangup) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
-        let daemon = tokio::select! {
-            daemon = Daemon::start(config) => daemon?,
-            _ = terminate.recv() => return Ok(false),
-            _ = interrupt.recv() => return Ok(false),
-        };
-        let must_rebuild = loop {
-            tokio::select! {
-                _ = terminate.recv() => break false,
-                _ = interrupt.recv() => break false,
-                () = daemon.must_rebuild() => break true,
-                _ = hangup.recv() => match load(file).and_then(|config| daemon.reload(&config)) {
-                    Ok(()) => tracing::info!("reloaded keys and certificates"),
-                    Err(error) => tracing::error!(%error, "could not reload; the keys and certificates stay as they were"),
-                },
-            }
-        };
-        tracing::info!("shutting down");
-        let shut_down = daemon.shut_down();
-        tokio::pin!(shut_down);
-        // A signal to stop wins over a rebuild.
-        tokio::select! {
-            done = &mut shut_down => return done.map(|()| must_rebuild),
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        shut_down.await.map(|()| false)
-    });
+    let served = runtime.block_on(until_stopped(config, file));
     runtime.shutdown_background();
     if served? { Err(start_again()) } else { Ok(()) }
+}
+
+/// Says whether the node must start again, to rebuild its store.
+async fn until_stopped(config: Config, file: Option<&Path>) -> Result<bool> {
+    let listen = |kind| signal(kind).map_err(Error::invalid);
+    let (mut terminate, mut interrupt, mut hangup) =
+        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
+    let daemon = tokio::select! {
+        daemon = Daemon::start(config) => daemon?,
+        _ = terminate.recv() => return Ok(false),
+        _ = interrupt.recv() => return Ok(false),
+    };
+    let must_rebuild = loop {
+        tokio::select! {
+            _ = terminate.recv() => break false,
+            _ = interrupt.recv() => break false,
+            () = daemon.must_rebuild() => break true,
+            _ = hangup.recv() => match load(file).and_then(|config| daemon.reload(&config)) {
+                Ok(()) => tracing::info!("reloaded keys and certificates"),
+                Err(error) => tracing::error!(%error, "could not reload; the keys and certificates stay as they were"),
+            },
+        }
+    };
+    tracing::info!("shutting down");
+    let shut_down = daemon.shut_down();
+    tokio::pin!(shut_down);
+    // A signal to stop wins over a rebuild.
+    tokio::select! {
+        done = &mut shut_down => return done.map(|()| must_rebuild),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    shut_down.await.map(|()| false)
 }
 
 /// Runs the same command in this process, so that nothing of the old store is left. Returns only if that fails.

@@ -11,7 +11,6 @@ use super::LIMITS;
 use super::failure::{Exit, Failure, Outcome, interruptible};
 use super::output::{self, counted};
 use super::script::{Script, Step, refuse_live};
-use super::statements::Statements;
 use super::target::Target;
 use crate::config::Config;
 use crate::error::Result;
@@ -60,10 +59,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
 /// Reads on a thread, so that pings are answered while the input pauses.
 fn read_ahead(input: impl BufRead + Send + 'static) -> mpsc::Receiver<Result<Step>> {
     let (sender, receiver) = mpsc::channel(1);
-    std::thread::spawn(move || {
-        let mut pieces = Statements::new(input);
-        _ = std::iter::from_fn(|| Step::read(&mut pieces).transpose()).try_for_each(|step| sender.blocking_send(step));
-    });
+    std::thread::spawn(move || _ = Step::all(input).try_for_each(|step| sender.blocking_send(step)));
     receiver
 }
 

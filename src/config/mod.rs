@@ -1,5 +1,6 @@
 //! The settings, with their defaults. `config.toml` at the top of the repository explains each.
 
+mod check;
 mod load;
 mod memory;
 mod storage;

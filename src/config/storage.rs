@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::check::LONGEST_TIME;
 use super::{Capture, Config, Memory};
 use crate::error::{Result, bail};
 use crate::log::postgres::Settings;
@@ -33,7 +34,7 @@ impl Config {
             bail!("A cluster node keeps every event, so that cursors work on any node. Remove `events.capture`");
         }
         let times = [("max_lag", cluster.max_lag), ("timeout", cluster.timeout), ("retention", cluster.retention)];
-        let allowed = Duration::from_secs(1)..=Duration::from_hours(24 * 3650);
+        let allowed = Duration::from_secs(1)..=LONGEST_TIME;
         if let Some((key, _)) = times.iter().find(|(_, time)| !allowed.contains(time)) {
             bail!("`cluster.{key}` must be from 1s to 87600h");
         }

@@ -9,7 +9,6 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
 use crate::cli::script::Step;
-use crate::cli::statements::Statements;
 use crate::query::functions;
 
 const KEYWORDS: &str = "ACCESS AFTER ALGORITHM ALL ALWAYS AND AS ASC ASSERT AUTHENTICATE BEFORE BEGIN BREAK BY CANCEL \
@@ -30,9 +29,7 @@ pub fn command(input: &str) -> Option<&'static str> {
 
 /// Whether every statement has its `;`, and every BEGIN its end. A statement that merely parses may yet get a WHERE.
 fn is_whole(input: &str) -> bool {
-    let mut pieces = Statements::new(input.as_bytes());
-    std::iter::from_fn(|| Step::read(&mut pieces).transpose())
-        .all(|step| step.is_ok_and(|Step(pieces)| pieces.iter().all(|piece| piece.is_closed)))
+    Step::all(input.as_bytes()).all(|step| step.is_ok_and(|Step(pieces)| pieces.iter().all(|piece| piece.is_closed)))
 }
 
 impl Validator for Assistant {

@@ -10,7 +10,6 @@ use super::LIMITS;
 use super::failure::{Exit, Outcome, interruptible};
 use super::output;
 use super::script::{Script, Step};
-use super::statements::Statements;
 use super::target::Target;
 use crate::config::Config;
 use crate::query::parse;
@@ -113,8 +112,9 @@ impl Shell<'_> {
     async fn run_all(&mut self, input: &str) -> Outcome {
         // A slip in a later statement must not leave the earlier ones applied.
         parse(input, LIMITS)?;
-        let (script, mut pieces) = (self.connected().await?, Statements::new(input.as_bytes()));
-        while let Some(step) = Step::read(&mut pieces)? {
+        let script = self.connected().await?;
+        for step in Step::all(input.as_bytes()) {
+            let step = step?;
             let results = script.run(&step).await?;
             if results.is_empty() {
                 output::note(if step.0.iter().any(|piece| piece.is(&["CANCEL"])) { "Cancelled" } else { "OK" });

@@ -1,0 +1,80 @@
+//! Refuses settings that have the right type, but are out of range or do not go together.
+
+use std::time::Duration;
+
+use super::Config;
+use crate::catalog::key;
+use crate::error::{Result, bail};
+use crate::query::syntax::ALGORITHMS;
+
+/// Ten years: far from where adding it to an instant would overflow.
+pub(super) const LONGEST_TIME: Duration = Duration::from_hours(87_600);
+
+impl Config {
+    pub(super) fn check(&self) -> Result<()> {
+        let (server, limits) = (&self.server, &self.limits);
+        let times = [
+            ("server.heartbeat", server.heartbeat),
+            ("server.stall_timeout", server.stall_timeout),
+            ("events.retention", self.events.retention),
+            ("limits.query_timeout", limits.query_timeout),
+            ("limits.transaction_timeout", limits.transaction_timeout),
+        ];
+        if let Some((key, _)) = times.iter().find(|(_, time)| !(Duration::from_millis(1)..=LONGEST_TIME).contains(time))
+        {
+            bail!("`{key}` must be from 1ms to 87600h");
+        }
+        let addresses =
+            [("server.listen", Some(&server.listen)), ("server.admin_listen", server.admin_listen.as_ref())];
+        let has_port = |address: &String| {
+            address
+                .rsplit_once(':')
+                .is_some_and(|(host, port)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok())
+        };
+        if let Some((key, _)) = addresses.iter().find(|(_, address)| !address.is_none_or(has_port)) {
+            bail!("`{key}` must be a host and a port, such as \"127.0.0.1:8000\"");
+        }
+        let sizes = [
+            ("events.max_size", self.events.max_size),
+            ("limits.message_size", limits.message_size),
+            ("limits.value_size", limits.value_size),
+            ("limits.transaction_size", limits.transaction_size),
+            ("limits.outbox", limits.outbox),
+        ];
+        if let Some((key, _)) = sizes.iter().find(|(_, size)| size.0 < 1024) {
+            bail!("`{key}` must be at least 1KiB. Write a size with its unit, such as \"16MiB\"");
+        }
+        let problems = [
+            (!(8..=500).contains(&limits.nesting), "`limits.nesting` must be from 8 to 500"),
+            (limits.value_size.0 > 1 << 30, "`limits.value_size` must be at most 1GiB"),
+            (!(1..=100_000_000).contains(&limits.connections), "`limits.connections` must be from 1 to 100000000"),
+            (self.router.workers > 1024, "`router.workers` must be at most 1024; 0 means one for each core"),
+            (
+                server.tls_cert.is_some() != server.tls_key.is_some(),
+                "Set both `server.tls_cert` and `server.tls_key`, or neither",
+            ),
+            (
+                self.schema.namespace.is_empty() || self.schema.database.is_empty(),
+                "`schema.namespace` and `schema.database` must not be empty",
+            ),
+            (self.auth.root_user.is_empty(), "`auth.root_user` must not be empty"),
+            (
+                self.log.level.parse::<tracing::level_filters::LevelFilter>().is_err(),
+                "`log.level` must be error, warn, info, debug or trace",
+            ),
+        ];
+        if let Some((_, problem)) = problems.iter().find(|(found, _)| *found) {
+            bail!("{problem}");
+        }
+        for provider in &self.auth.providers {
+            match (&provider.jwks_url, &provider.key, &provider.algorithm) {
+                (_, _, Some(algorithm)) if key::algorithm(algorithm).is_err() => {
+                    bail!("`auth.providers.algorithm` must be one of {}", ALGORITHMS.join(", "))
+                }
+                (Some(_), None, _) | (None, Some(_), Some(_)) => {}
+                _ => bail!("Each of `auth.providers` needs either `jwks_url`, or `algorithm` and `key`"),
+            }
+        }
+        Ok(())
+    }
+}
