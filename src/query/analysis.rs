@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::functions::{self, Purity};
-use super::syntax::{Command, Data, DefineFunction, Expr, Output, Part, Projection, Rows, Select, Verb};
+use super::syntax::{Command, Data, DefineFunction, Expr, Output, Part, Rows, Rule, Select, Verb};
 use crate::value::{Text, Value};
 
 /// Params that stand for the change at hand.
@@ -66,7 +66,7 @@ impl Inputs {
             if let Some(function) = functions(&name) {
                 // A function's body sees neither the caller's row nor its `$parent`.
                 self.visit(&function.body, 2);
-                if let super::syntax::Rule::Where(rule) = &function.permission {
+                if let Rule::Where(rule) = &function.permission {
                     self.visit(rule, 2);
                 }
             }
@@ -237,10 +237,7 @@ fn outer_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
 }
 
 fn row_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
-    let fields = match &select.projection {
-        Projection::Diff => &[],
-        other => other.fields(),
-    };
+    let fields = select.projection.fields();
     let order = select.order.iter().map(|order| &order.by);
     fields.iter().map(|field| &field.expr).chain(&select.filter).chain(order).chain(&select.omit).chain(&select.fetch)
 }

@@ -3,12 +3,14 @@
 //! A cover is an OR of ANDs of tests on fields. Every row that passes the condition passes its cover;
 //! the reverse need not hold. Table scans and the router's predicate index are both planned from it.
 
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::syntax::{Expr, Operator, Part};
+use super::syntax::{Expr, Operator, Part, field_names};
 use crate::value::text::{Joined, Name};
 use crate::value::{Range, Text, Value};
 
@@ -187,7 +189,7 @@ impl Cover {
                         Expr::Value(Value::Array(old)),
                         Expr::Value(Value::Array(new)),
                     ) => {
-                        let [old, new] = [old, new].map(|items| std::collections::BTreeSet::from_iter(items.iter()));
+                        let [old, new] = [old, new].map(|items| BTreeSet::from_iter(items.iter()));
                         (
                             if *a == Operator::NotIn { Operator::In } else { *a },
                             old.symmetric_difference(&new).copied().cloned().collect(),
@@ -230,7 +232,7 @@ fn comparison(condition: &Expr) -> Option<(FieldPath, Operator, Value)> {
         Expr::Path(path) => match path.split_last()? {
             // A longer path may go through an array, and then gives an array of answers.
             (Part::Method(name, args), field @ [_]) if name == "starts_with" && args.len() == 1 => {
-                prefixed(super::syntax::field_names(field), &args[0])
+                prefixed(field_names(field), &args[0])
             }
             _ => None,
         },
@@ -268,16 +270,13 @@ fn joined(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
 }
 
 fn intersection(a: &Range, b: &Range) -> Range {
-    let tighter = |a: &Bound<Value>, b: &Bound<Value>, wanted: std::cmp::Ordering| match (a, b) {
+    let tighter = |a: &Bound<Value>, b: &Bound<Value>, wanted: Ordering| match (a, b) {
         (Bound::Unbounded, bound) | (bound, Bound::Unbounded) => bound.clone(),
         (Bound::Included(x) | Bound::Excluded(x), Bound::Included(y) | Bound::Excluded(y)) => {
             if x.cmp(y) == wanted || (x == y && matches!(a, Bound::Excluded(_))) { a.clone() } else { b.clone() }
         }
     };
-    Range {
-        start: tighter(&a.start, &b.start, std::cmp::Ordering::Greater),
-        end: tighter(&a.end, &b.end, std::cmp::Ordering::Less),
-    }
+    Range { start: tighter(&a.start, &b.start, Ordering::Greater), end: tighter(&a.end, &b.end, Ordering::Less) }
 }
 
 impl Test {
@@ -286,10 +285,7 @@ impl Test {
         let plain = |value: &Value| !matches!(value, Value::None | Value::Array(_) | Value::Object(_));
         match self {
             Self::Equals(value) | Self::Holds(value) => plain(value),
-            Self::Within(range) => [&range.start, &range.end].into_iter().all(|bound| match bound {
-                Bound::Included(value) | Bound::Excluded(value) => plain(value),
-                Bound::Unbounded => true,
-            }),
+            Self::Within(range) => range.bounds().all(plain),
         }
     }
 

@@ -6,10 +6,10 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use super::syntax::{DefineFunction, Expr, Operator, Part, Rule};
-use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, functions, is_change_param};
+use super::syntax::{DefineFunction, Expr, Operator, Part, Rule, field_names};
+use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, functions, is_change_param};
 use crate::error::{Result, unless_row_fails};
-use crate::value::{Text, Value};
+use crate::value::{Object, Text, Value};
 
 /// What a table knows of its fields' types.
 pub trait Columns {
@@ -109,15 +109,14 @@ impl Folder<'_> {
     /// `$this.a`, or `$argument.a` where the argument is a field, as a path from the row.
     fn row_path(&self, start: &Expr, rest: &[Part]) -> Option<Expr> {
         let Expr::Param(name) = start else { return None };
-        let names = super::syntax::field_names(rest)?;
+        let names = field_names(rest)?;
         let prefix = match self.argument(name) {
             Some(argument) => argument.field_names()?,
             None if name == "this" && self.arguments.is_none() => Vec::new(),
             None => return None,
         };
-        let path = Expr::Path(prefix.into_iter().chain(names).map(Part::Field).collect());
-        // The argument's type check is kept; `inline` puts it before the body.
-        Some(path)
+        // The argument's type check is kept; `body` puts it first.
+        Some(Expr::Path(prefix.into_iter().chain(names).map(Part::Field).collect()))
     }
 
     /// Folds terms up to the first constant that decides the chain, and drops those that decide nothing.
@@ -216,7 +215,7 @@ impl Folder<'_> {
         if inputs.row || inputs.functions.contains(&function.name) {
             return Ok(None);
         }
-        let (mut constants, mut varying) = (crate::value::Object::default(), Vec::new());
+        let (mut constants, mut varying) = (Object::default(), Vec::new());
         for ((param, kind), arg) in function.params.iter().zip(args) {
             match arg {
                 Expr::Value(value) if let Ok(value) = kind.coerce(value.clone()) => {
@@ -229,7 +228,7 @@ impl Folder<'_> {
             }
         }
         for statement in lets {
-            let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
+            let scope = Scope { vars: Vars::Map(&constants, &Vars::Empty), ..self.scope.sealed() };
             let folder = Folder { scope: &scope, arguments: Some(&varying), ..*self };
             let Expr::Let(name, binding) = statement else { return Ok(None) };
             let constant = folder.argument(name).is_none() && folder.is_constant(&binding.1);
@@ -239,7 +238,7 @@ impl Folder<'_> {
             };
             constants.insert(name.clone(), value);
         }
-        let scope = Scope { vars: super::Vars::Map(&constants, &super::Vars::Empty), ..self.scope.sealed() };
+        let scope = Scope { vars: Vars::Map(&constants, &Vars::Empty), ..self.scope.sealed() };
         let last = if let Expr::Return(value) = last { value } else { last };
         let body = Folder { scope: &scope, arguments: Some(&varying), ..*self }.fold(last)?;
         // Whatever is left runs in the caller's scope, so it may name nothing of the function's.

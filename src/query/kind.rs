@@ -1,6 +1,7 @@
 //! Types, and the two ways to bring a value to one: a cast converts, a coercion loses nothing.
 
 use std::fmt;
+use std::ops::Bound;
 
 use rust_decimal::Decimal;
 use uuid::Uuid;
@@ -9,7 +10,7 @@ use super::parser::parse_record_id;
 use crate::error::{Error, Result};
 use crate::value::text::{Joined, Name, write_object};
 use crate::value::time::{parse_datetime, parse_duration};
-use crate::value::{Limits, Object, Regex, Text, Value};
+use crate::value::{Limits, Object, Range, Regex, Text, Value};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
@@ -210,8 +211,7 @@ impl Kind {
                 Value::Bytes(items.iter().map(|item| u8::try_from(item.as_int()?).ok()).collect::<Option<_>>()?)
             }
             (Self::Range, Value::Array(items)) if items.len() == 2 => {
-                use std::ops::Bound::{Excluded, Included};
-                crate::value::Range { start: Included(items[0].clone()), end: Excluded(items[1].clone()) }.into()
+                Range { start: Bound::Included(items[0].clone()), end: Bound::Excluded(items[1].clone()) }.into()
             }
             (Self::Array(..), Value::Bytes(bytes)) => {
                 limits.check_size(bytes.len() * Value::SLOT).ok()?;

@@ -1,5 +1,5 @@
-//! The language: syntax tree, parser, evaluator and functions. It does no I/O and reads no clock:
-//! records, definitions and the time come through [`Source`].
+//! The language: syntax tree, parser, evaluator and functions. It does no I/O: records, definitions and the
+//! time of day come through [`Source`]. Only a [`Budget`] reads a clock, to know when time is up.
 
 mod analysis;
 mod budget;

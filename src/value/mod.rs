@@ -8,28 +8,33 @@ pub mod cbor;
 mod diff;
 pub mod json;
 pub mod key;
+mod limits;
 mod number;
 mod object;
 mod order;
 mod patch;
+mod range;
+mod record;
 mod regex;
 pub mod text;
 pub mod time;
 
-use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use array::Array;
 pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
+pub use limits::Limits;
 pub use object::Object;
 pub use patch::patch;
+pub use range::Range;
+pub use record::RecordId;
 pub use regex::Regex;
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
-use crate::error::{Error, Result, bail};
+use crate::error::Result;
 
 pub type Text = compact_str::CompactString;
 
@@ -57,53 +62,6 @@ pub enum Value {
 
 /// The JSON string that a value was guessed from, so that a string field can have it back as typed.
 pub type Spelling = Option<Arc<Text>>;
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RecordId(Arc<(Text, Value)>);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Range {
-    pub start: Bound<Value>,
-    pub end: Bound<Value>,
-}
-
-/// How large and how deep any one value may be.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub size: usize,
-    pub nesting: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { size: 64 << 20, nesting: 100 }
-    }
-}
-
-impl Limits {
-    pub fn check(&self, value: &Value) -> Result<()> {
-        self.check_depth(value.depth())?;
-        self.check_size(value.weight())
-    }
-
-    /// Call this before allocating, when the size comes from the user.
-    pub fn check_size(&self, bytes: usize) -> Result<()> {
-        if bytes > self.size {
-            return Err(Error::limit(
-                format_args!("A value would be larger than {} bytes", self.size),
-                "limits.value_size",
-            ));
-        }
-        Ok(())
-    }
-
-    pub fn check_depth(&self, depth: usize) -> Result<()> {
-        if depth > self.nesting {
-            return Err(Error::limit(format_args!("Nested more than {} levels deep", self.nesting), "limits.nesting"));
-        }
-        Ok(())
-    }
-}
 
 impl Value {
     /// The weight of a value that owns nothing else.
@@ -255,70 +213,6 @@ impl Value {
 
     pub fn regex(pattern: &str, limits: Limits) -> Result<Self> {
         Regex::new(pattern, limits).map(|regex| Self::Regex(regex.into()))
-    }
-}
-
-impl RecordId {
-    /// For keys that are known to be of a key type; [`RecordId::checked`] takes any value.
-    pub fn new(table: impl Into<Text>, key: impl Into<Value>) -> Self {
-        Self(Arc::new((table.into(), key.into())))
-    }
-
-    pub fn checked(table: impl Into<Text>, key: Value) -> Result<Self> {
-        match key {
-            Value::Int(_)
-            | Value::String(_)
-            | Value::Uuid(..)
-            | Value::Array(_)
-            | Value::Object(_)
-            | Value::Range(_) => Ok(Self::new(table, key)),
-            _ => bail!(
-                "{} cannot be a record's key: use an integer, a string, a uuid, an array or an object",
-                key.brief()
-            ),
-        }
-    }
-
-    /// An id with a key of 20 random letters and digits.
-    pub fn generate(table: impl Into<Text>) -> Self {
-        Self::new(table, Self::random_key())
-    }
-
-    pub fn random_key() -> Text {
-        const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
-        let draw = |mut bits: u64| (0..10).map(move |_| (ALPHABET[(bits % 36) as usize] as char, bits /= 36).0);
-        draw(rand::random()).chain(draw(rand::random())).collect()
-    }
-
-    pub fn table(&self) -> &Text {
-        &self.0.0
-    }
-
-    pub fn key(&self) -> &Value {
-        &self.0.1
-    }
-}
-
-impl Range {
-    fn bounds(&self) -> impl Iterator<Item = &Value> {
-        [&self.start, &self.end].into_iter().filter_map(|bound| match bound {
-            Bound::Included(value) | Bound::Excluded(value) => Some(value),
-            Bound::Unbounded => None,
-        })
-    }
-
-    pub fn contains(&self, value: &Value) -> bool {
-        (self.start.as_ref(), self.end.as_ref()).contains(value)
-    }
-
-    /// The integers in the range, if both ends are integers.
-    pub fn integers(&self) -> Option<std::ops::Range<i128>> {
-        let edge = |bound: &Bound<Value>, included: i128| match bound {
-            Bound::Included(Value::Int(n)) => Some(i128::from(*n) + included),
-            Bound::Excluded(Value::Int(n)) => Some(i128::from(*n) + 1 - included),
-            _ => None,
-        };
-        Some(edge(&self.start, 0)?..edge(&self.end, 1)?)
     }
 }
 

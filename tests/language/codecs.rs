@@ -1,5 +1,6 @@
 //! JSON, CBOR, and diff with patch, give back the value that went in.
 
+use data_encoding::HEXLOWER;
 use lqrouter::object;
 use lqrouter::query::{guess_value, parse_record_id};
 use lqrouter::value::{Limits, RecordId, Value, cbor, diff, json, patch};
@@ -116,8 +117,7 @@ fn the_stored_form_is_pinned() {
         ("[b'FF', type::table('t'), t:1, /a/]", "8441ffc76174c882617401d8236161"),
         ("[1>..=2, ..]", "82d83182d83301d83202d83182f6f6"),
     ] {
-        let stored: String = to_disk(evaluate(value).unwrap()).iter().map(|byte| format!("{byte:02x}")).collect();
-        assert_eq!(stored, format!("a16176{hex}"), "{value}");
+        assert_eq!(HEXLOWER.encode(&to_disk(evaluate(value).unwrap())), format!("a16176{hex}"), "{value}");
     }
 }
 
@@ -135,7 +135,7 @@ fn the_form_of_keys_is_pinned() {
     ] {
         let mut key = Vec::new();
         lqrouter::value::key::write(&evaluate(value).unwrap(), &mut key);
-        assert_eq!(data_encoding::HEXLOWER.encode(&key), hex, "{value}");
+        assert_eq!(HEXLOWER.encode(&key), hex, "{value}");
     }
 }
 

@@ -8,7 +8,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::evaluate::evaluate;
+use crate::evaluate::{evaluate, evaluate_within};
 
 /// An unoptimised build needs more stack for 100 levels than a test's own thread has.
 fn parse_deep(text: &str, limits: Limits) -> Result<Vec<Statement>> {
@@ -133,10 +133,7 @@ fn regexes_count_by_their_compiled_size() {
     assert_eq!(evaluate(r"'tide_mark' = /^\w{3,32}$/").unwrap(), Value::Bool(true));
     let limits = Limits { size: 1 << 20, ..Limits::default() };
     for text in [r"/\w/; ".repeat(100), r"<array<regex>> array::repeat('\\w', 10000)".into()] {
-        assert!(
-            crate::evaluate::evaluate_within(&text, limits)
-                .is_err_and(|error| error.message().contains("limits.value_size"))
-        );
+        assert!(evaluate_within(&text, limits).is_err_and(|error| error.message().contains("limits.value_size")));
     }
 }
 

@@ -101,7 +101,7 @@ pub fn value() -> impl Strategy<Value = Value> {
     })
 }
 
-/// Stricter than `==` and `is_identical`: kinds must also agree inside record ids and ranges.
+/// Equal, and of the same kinds throughout. It goes by the text, so that it does not rest on `is_identical`.
 #[track_caller]
 pub fn assert_same(found: &Value, wanted: &Value) {
     assert!(found == wanted && found.to_string() == wanted.to_string(), "{found} should be {wanted}");

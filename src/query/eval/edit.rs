@@ -1,10 +1,11 @@
 //! Changes a value at the places that a path names.
 
+use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::{Scope, operators};
 use crate::error::{Result, bail};
-use crate::query::syntax::{Assign, Operator, Part};
+use crate::query::syntax::{Assign, Expr, Operator, Part};
 use crate::value::{Object, Value};
 
 /// What to do where a path leads through something that is missing.
@@ -52,7 +53,7 @@ fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change:
         }
         (mut value, _, Part::Pick(picks)) => {
             for (_, pick) in picks {
-                let crate::query::syntax::Expr::Path(pick) = pick else { bail!("Only fields can be picked here") };
+                let Expr::Path(pick) = pick else { bail!("Only fields can be picked here") };
                 value = at(value, &[pick, rest].concat(), missing, scope, change)?;
             }
             value
@@ -131,7 +132,7 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
             (Assign::Subtract, Value::Array(_)) => apply(Operator::Subtract, &old, &listed())?,
             (Assign::Extend, Value::Array(items)) => {
                 scope.budget().weigh(old.weight() + operand.weight())?;
-                let mut seen = std::collections::BTreeSet::new();
+                let mut seen = BTreeSet::new();
                 items.iter().chain(operand.elements()).filter(|item| seen.insert(*item)).cloned().collect()
             }
             (Assign::Add, _) => apply(Operator::Add, &old, operand)?,

@@ -1,7 +1,6 @@
 //! Reads along a path, through objects, arrays and links.
 
 use std::borrow::Cow;
-use std::ops::Bound;
 
 use super::Scope;
 use crate::error::Result;
@@ -103,13 +102,5 @@ impl Scope<'_> {
 }
 
 fn slice<'a>(items: &'a [Value], range: &Range) -> Option<&'a [Value]> {
-    let place = |bound: &Bound<Value>| {
-        let at = |value: &Value| usize::try_from(value.as_int()?).ok();
-        Some(match bound {
-            Bound::Included(value) => Bound::Included(at(value)?),
-            Bound::Excluded(value) => Bound::Excluded(at(value)?),
-            Bound::Unbounded => Bound::Unbounded,
-        })
-    };
-    items.get((place(&range.start)?, place(&range.end)?))
+    items.get(range.ends_as(|end| usize::try_from(end.as_int()?).ok())?)
 }

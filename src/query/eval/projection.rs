@@ -46,11 +46,7 @@ pub fn project(projection: &Projection, scope: &Scope) -> Result<Value> {
 /// Sets a field of the result, over whatever stands in its way.
 fn place(result: Value, name: &[Part], value: &Value, scope: &Scope) -> Result<Value> {
     let Some((Part::Field(first), rest)) = name.split_first() else {
-        return if name.is_empty() {
-            Ok(value.clone())
-        } else {
-            edit::at(result, name, Missing::Create, scope, &mut |_| Ok(Some(value.clone())))
-        };
+        return if name.is_empty() { Ok(value.clone()) } else { edit::set(result, name, value, scope) };
     };
     let mut object = if let Value::Object(object) = result { object } else { Object::default() };
     let inner = place(object.remove(first).unwrap_or_default(), rest, value, scope)?;
@@ -71,7 +67,6 @@ pub fn output_name(field: &Field) -> Path {
         (_, Expr::Call(function, _)) => named(function.name.into()),
         (_, Expr::Custom(name, _)) => named(format!("fn::{name}")),
         (_, Expr::Value(value)) => named(value.to_text()),
-
         (_, other) => named(other.to_string()),
     }
 }

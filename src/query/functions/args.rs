@@ -80,13 +80,7 @@ impl Args<'_> {
     /// Bounds given from argument `at` on: one range, or a start and an end that is not included.
     pub fn bounds(&self, at: usize) -> Result<[Bound<i64>; 2]> {
         if let (Value::Range(range), true) = (&self[at], self.values.len() == at + 1) {
-            let edge = |bound: &Bound<Value>| match bound {
-                Bound::Included(value) => value.as_int().map(Bound::Included),
-                Bound::Excluded(value) => value.as_int().map(Bound::Excluded),
-                Bound::Unbounded => Some(Bound::Unbounded),
-            };
-            let bounds = edge(&range.start).zip(edge(&range.end));
-            return bounds.map(Into::into).ok_or_else(|| self.wants(at, "a range of integers"));
+            return range.ends_as(Value::as_int).map(Into::into).ok_or_else(|| self.wants(at, "a range of integers"));
         }
         Ok([
             self.optional(at, Self::int)?.map_or(Bound::Unbounded, Bound::Included),

@@ -14,8 +14,8 @@ use uuid::{ContextV7, Uuid};
 use super::Purity::Random;
 use super::{Args, Function, MANY, impure, ok};
 use crate::error::Result;
-use crate::value::Value;
 use crate::value::time::duration_from_nanos;
+use crate::value::{RecordId, Value};
 
 pub const FUNCTIONS: &[Function] = &[
     impure(Random, "rand", 0..=0, |_| ok(random::<f64>())),
@@ -33,8 +33,8 @@ pub const FUNCTIONS: &[Function] = &[
         args.in_range((most - least).is_finite().then(|| (least + (most - least) * random::<f64>()).min(most)))
     }),
     impure(Random, "rand::id", 0..=2, |args| {
-        const ALPHABET: &[u8] = b"abcdefghijklmnopqrstuvwxyz0123456789";
-        let letters = (0..length(args, 20, 64)?).map(|_| char::from(ALPHABET[random_range(..ALPHABET.len())]));
+        let alphabet = RecordId::ALPHABET;
+        let letters = (0..length(args, 20, 64)?).map(|_| char::from(alphabet[random_range(..alphabet.len())]));
         ok(letters.collect::<String>())
     }),
     impure(Random, "rand::int", 0..=2, |args| ok(between(args, Args::int)?.map_or_else(random::<i64>, random_range))),

@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use super::Parser;
 use super::literal::range;
+use super::select::fetching;
 use crate::error::Result;
 use crate::query::syntax::{Expr, Operator, Part, Path, Precedence};
 use crate::query::{Kind, functions};
@@ -318,7 +319,7 @@ impl Parser<'_> {
         } else if self.eat("RETURN") {
             let value = self.expr()?;
             Expr::Return(Box::new(match self.clause("FETCH", |parser| parser.list(Self::expr))? {
-                Some(fetch) => super::statement::fetching(value, fetch),
+                Some(fetch) => fetching(value, fetch),
                 None => value,
             }))
         } else if self.eat("THROW") {

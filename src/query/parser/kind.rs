@@ -1,4 +1,4 @@
-//! Types.
+//! Types, as they are written after `TYPE`, in a cast and for a param.
 
 use super::Parser;
 use crate::error::Result;

@@ -8,7 +8,9 @@ mod kind;
 mod literal;
 mod live;
 mod scanner;
+mod select;
 mod statement;
+mod write;
 
 use std::sync::Arc;
 

@@ -2,6 +2,7 @@
 
 mod definition;
 mod expr;
+mod operator;
 mod print;
 mod print_definition;
 mod print_statement;
@@ -10,6 +11,7 @@ mod statement;
 
 pub use definition::*;
 pub use expr::*;
+pub use operator::{Operator, Precedence};
 pub use print::PathText;
 pub use redact::without_text;
 pub use statement::*;

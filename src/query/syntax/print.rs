@@ -3,12 +3,12 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::{Expr, Operator, Part, Precedence};
-use crate::value::Value;
 use crate::value::text::{Joined, Name, is_word_byte, write_bounds, write_object};
+use crate::value::{Text, Value};
 
 /// An expression in brackets if it binds more loosely than its place requires.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a>(pub &'a Expr, pub Precedence);
+pub(super) struct Operand<'a>(&'a Expr, Precedence);
 
 impl Display for Operand<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {
@@ -196,7 +196,7 @@ impl Display for Part {
             Self::Index(index) => write!(f, "[{}]", item(index)),
             Self::Where(condition) => write!(f, "[WHERE {}]", item(condition)),
             Self::Pick(picks) => {
-                let pick = |(name, expr): &(crate::value::Text, Expr)| match expr {
+                let pick = |(name, expr): &(Text, Expr)| match expr {
                     Expr::Path(path) if matches!(&path[0], Part::Field(first) if first == name) => expr.to_string(),
                     _ => format!("{}: {}", Name(name), item(expr)),
                 };

@@ -1,0 +1,52 @@
+//! A record id: a table's name and a key.
+
+use std::sync::Arc;
+
+use super::{Text, Value};
+use crate::error::{Result, bail};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RecordId(Arc<(Text, Value)>);
+
+impl RecordId {
+    /// What generated keys are made of.
+    pub const ALPHABET: &[u8; 36] = b"abcdefghijklmnopqrstuvwxyz0123456789";
+
+    /// For keys that are known to be of a key type; [`RecordId::checked`] takes any value.
+    pub fn new(table: impl Into<Text>, key: impl Into<Value>) -> Self {
+        Self(Arc::new((table.into(), key.into())))
+    }
+
+    pub fn checked(table: impl Into<Text>, key: Value) -> Result<Self> {
+        match key {
+            Value::Int(_)
+            | Value::String(_)
+            | Value::Uuid(..)
+            | Value::Array(_)
+            | Value::Object(_)
+            | Value::Range(_) => Ok(Self::new(table, key)),
+            _ => bail!(
+                "{} cannot be a record's key: use an integer, a string, a uuid, an array or an object",
+                key.brief()
+            ),
+        }
+    }
+
+    /// An id with a key of 20 random letters and digits.
+    pub fn generate(table: impl Into<Text>) -> Self {
+        Self::new(table, Self::random_key())
+    }
+
+    pub fn random_key() -> Text {
+        let draw = |mut bits: u64| (0..10).map(move |_| (Self::ALPHABET[(bits % 36) as usize] as char, bits /= 36).0);
+        draw(rand::random()).chain(draw(rand::random())).collect()
+    }
+
+    pub fn table(&self) -> &Text {
+        &self.0.0
+    }
+
+    pub fn key(&self) -> &Value {
+        &self.0.1
+    }
+}
