@@ -35,6 +35,14 @@ impl Place {
         Self { namespace: namespace.into(), database: database.into() }
     }
 
+    pub fn selected_namespace(&self) -> Option<&str> {
+        Some(self.namespace.as_str()).filter(|name| !name.is_empty())
+    }
+
+    pub fn selected_database(&self) -> Option<&str> {
+        Some(self.database.as_str()).filter(|name| !name.is_empty())
+    }
+
     pub fn contains(&self, other: &Self) -> bool {
         self.namespace.is_empty()
             || (self.namespace == other.namespace && (self.database.is_empty() || self.database == other.database))

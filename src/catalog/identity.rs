@@ -1,13 +1,10 @@
 //! Who is asking, and what their role allows.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
 
-use ahash::AHashMap;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 
-use super::{Address, Catalog, Place};
+use super::{Address, Catalog, Entry, Place};
 use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::query::syntax::Role;
@@ -65,7 +62,7 @@ impl Identity {
     pub fn is_revoked(&self, catalog: &Catalog) -> bool {
         self.origin
             .as_ref()
-            .is_some_and(|origin| catalog.at(&origin.address).and_then(super::Entry::stamp) != Some(origin.stamp))
+            .is_some_and(|origin| catalog.at(&origin.address).and_then(Entry::stamp) != Some(origin.stamp))
     }
 
     pub fn has_role(&self, least: Role, at: &Place) -> bool {
@@ -103,49 +100,23 @@ impl Identity {
             Actor::Record { id, .. } => id.clone().into(),
             _ => self.acting_for.clone().into(),
         };
-        let selected = |name: &Text| Some(name.clone()).filter(|name| !name.is_empty());
         Some(match name {
             "auth" => auth(),
             "access" => self.access.clone().into(),
             "token" => self.token.clone(),
             "session" => Value::Object(object! {
                 "ac" => self.access.clone(),
-                "db" => selected(&place.database),
+                "db" => place.selected_database(),
                 "exp" => self.expires.map(Timestamp::as_second),
                 "id" => self.peer.field("id").clone(),
                 "ip" => self.peer.field("ip").clone(),
-                "ns" => selected(&place.namespace),
+                "ns" => place.selected_namespace(),
                 "or" => self.peer.field("or").clone(),
                 "rd" => auth(),
                 "tk" => self.token.clone(),
             }),
             _ => return None,
         })
-    }
-}
-
-/// A `T` for each record user, shared by all of their connections for as long as one holds it.
-#[derive(Default)]
-pub struct PerUser<T>(Mutex<AHashMap<Actor, Weak<T>>>);
-
-impl<T: Default> PerUser<T> {
-    /// Guests cannot be told apart, and a system user stands for many callers. They get the connection's own.
-    pub fn of(&self, actor: &Actor, of_connection: &Arc<T>) -> Arc<T> {
-        if !matches!(actor, Actor::Record { .. }) {
-            return of_connection.clone();
-        }
-        let mut all = self.0.lock();
-        if let Some(own) = all.get(actor).and_then(Weak::upgrade) {
-            return own;
-        }
-        if all.len() == all.capacity() {
-            all.retain(|_, own| own.strong_count() > 0);
-            let room = all.len();
-            all.reserve(room);
-        }
-        let own = Arc::<T>::default();
-        all.insert(actor.clone(), Arc::downgrade(&own));
-        own
     }
 }
 

@@ -9,6 +9,7 @@ mod columns;
 mod entry;
 mod identity;
 pub mod key;
+mod per_user;
 pub mod permit;
 mod reach;
 mod table;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 
 pub use address::{Address, Class, Place, Space};
 pub use entry::{Access, Database, Entry, User};
-pub use identity::{Actor, Identity, Origin, PerUser};
+pub use identity::{Actor, Identity, Origin};
+pub use per_user::PerUser;
 pub use reach::{Basis, Reach};
 pub use table::{Index, Table, top_field};
 

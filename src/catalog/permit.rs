@@ -6,7 +6,7 @@
 
 use super::table::top_field;
 use super::{Identity, Table};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Cause, Error, Result, unless_row_fails};
 use crate::query::edit::{self, Missing};
 use crate::query::syntax::{Action, DefineField, Expr, Rule};
 use crate::query::{Cover, Scope, Term, fold};
@@ -115,7 +115,7 @@ impl<'a> Sight<'a> {
     }
 
     /// Whether every row that is seen at all is seen as it is stored.
-    pub fn shows_stored_rows(&self) -> bool {
+    fn shows_stored_rows(&self) -> bool {
         self.table.computed().next().is_none() && !self.hides_fields()
     }
 
@@ -178,7 +178,7 @@ pub fn allows_use(rule: &Rule, identity: &Identity, scope: &Scope) -> Result<boo
         _ if identity.is_system() || scope.in_rule => Ok(true),
         Rule::Full => Ok(true),
         Rule::None => Ok(false),
-        Rule::Where(condition) => Ok(crate::error::unless_row_fails(rule_scope(scope).test(condition))? == Some(true)),
+        Rule::Where(condition) => Ok(unless_row_fails(rule_scope(scope).test(condition))? == Some(true)),
     }
 }
 

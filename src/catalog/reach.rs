@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Actor, Catalog, Class, Identity, Place, Table};
+use super::{Actor, Catalog, Class, Entry, Identity, Place, Table};
 use crate::query::syntax::{Action, Rule};
 use crate::query::{Inputs, PROTECTED_PARAMS};
 use crate::value::{Text, Value};
@@ -23,7 +23,7 @@ impl Reach {
         let add = |inputs: &mut Inputs, table: &Table| {
             let rules =
                 table.guarded().map(|field| field.permissions.rule(Action::Select)).chain([table.rule(Action::Select)]);
-            let conditions = rules.filter(|_| filtered).filter_map(condition);
+            let conditions = rules.filter(|_| filtered).filter_map(Rule::condition);
             conditions
                 .chain(table.computed().flat_map(|field| &field.computed))
                 .for_each(|expr| inputs.add(expr, &|name| catalog.function(place, name)));
@@ -40,20 +40,13 @@ impl Reach {
             catalog.tables(place).for_each(|table| add(&mut everything, table));
         }
         for (_, entry) in catalog.entries(place, Class::Param).filter(|_| filtered) {
-            if let super::Entry::Param(param) = entry
-                && let Some(condition) = condition(&param.permission)
+            if let Entry::Param(param) = entry
+                && let Some(condition) = param.permission.condition()
             {
                 everything.add(condition, &|name| catalog.function(place, name));
             }
         }
         Self { inputs, basis: Basis::of(&everything) }
-    }
-}
-
-fn condition(rule: &Rule) -> Option<&crate::query::syntax::Expr> {
-    match rule {
-        Rule::Where(condition) => Some(condition),
-        Rule::None | Rule::Full => None,
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Space;
 use crate::error::{Result, bail};
-use crate::query::syntax::{Action, DefineField, DefineIndex, DefineTable, Part, PathText, Rule, field_names};
+use crate::query::syntax::{Action, DefineField, DefineIndex, DefineTable, Expr, Part, PathText, Rule, field_names};
 use crate::query::{FieldPath, Inputs, Kind};
 use crate::value::{Text, Value};
 
@@ -46,6 +46,10 @@ pub fn top_field(field: &DefineField) -> &str {
     }
 }
 
+fn fields_in(expr: &Expr) -> BTreeSet<Text> {
+    Inputs::of(expr, &|_| None).fields
+}
+
 impl Table {
     pub fn new(definition: DefineTable, space: Space) -> Self {
         Self {
@@ -63,38 +67,37 @@ impl Table {
     /// Works out what follows from the definitions. Call it after changing them.
     pub fn arranged(mut self) -> Result<Self> {
         self.fields.sort_by_cached_key(|field| PathText(&field.path).to_string().replace('`', ""));
-        let places = |wanted: fn(&DefineField) -> bool| {
-            (0..self.fields.len()).filter(|at| wanted(&self.fields[*at])).collect::<Vec<_>>()
-        };
-        let guarded = places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
-        let mut waiting = places(|field| field.computed.is_some());
-        let names: BTreeSet<Text> = waiting.iter().map(|at| top_field(&self.fields[*at]).into()).collect();
-        let mut computed = Vec::new();
+        self.guarded =
+            self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
+        self.computed = self.computing_order()?;
+        self.rules_read_computed =
+            !self.computed.is_empty() && self.fields_in_rules().any(|name| self.is_computed(&name));
+        Ok(self)
+    }
+
+    fn places(&self, wanted: fn(&DefineField) -> bool) -> Vec<usize> {
+        (0..self.fields.len()).filter(|at| wanted(&self.fields[*at])).collect()
+    }
+
+    fn computing_order(&self) -> Result<Vec<usize>> {
+        let (mut waiting, mut order) = (self.places(|field| field.computed.is_some()), Vec::new());
         while !waiting.is_empty() {
             let is_ready = |at: &usize| {
-                let reads = self.fields[*at]
-                    .computed
-                    .iter()
-                    .flat_map(|expr| Inputs::of(expr, &|_| None).fields)
-                    .collect::<Vec<_>>();
-                !waiting.iter().any(|other| reads.iter().any(|name| name == top_field(&self.fields[*other])))
+                let reads = self.fields[*at].computed.as_ref().map(fields_in).unwrap_or_default();
+                !waiting.iter().any(|other| reads.contains(top_field(&self.fields[*other])))
             };
             let Some(next) = waiting.iter().position(is_ready) else {
                 bail!("The computed fields of table '{}' depend on each other in a circle", self.name());
             };
-            computed.push(waiting.remove(next));
+            order.push(waiting.remove(next));
         }
-        let mut rules = self
-            .fields
-            .iter()
-            .map(|field| &field.permissions)
-            .chain([&self.definition.permissions])
-            .flat_map(|permissions| &permissions.0);
-        let reads_computed = |rule: &Rule| matches!(rule, Rule::Where(condition) if !Inputs::of(condition, &|_| None).fields.is_disjoint(&names));
-        let rules_read_computed = !names.is_empty() && rules.any(reads_computed);
-        drop(rules);
-        (self.computed, self.guarded, self.rules_read_computed) = (computed, guarded, rules_read_computed);
-        Ok(self)
+        Ok(order)
+    }
+
+    /// The fields that any rule of the table, or of one of its fields, names.
+    fn fields_in_rules(&self) -> impl Iterator<Item = Text> {
+        let permissions = self.fields.iter().map(|field| &field.permissions).chain([&self.definition.permissions]);
+        permissions.flat_map(|permissions| &permissions.0).filter_map(Rule::condition).flat_map(fields_in)
     }
 
     /// The same rows, fields and indexes under another definition.

@@ -2,22 +2,17 @@
 
 use std::sync::Arc;
 
+use super::credentials::{new_access, new_user};
 use super::plan::{Plan, Wishes};
 use super::{Next, Runner, index};
-use crate::catalog::key as keys;
-use crate::catalog::{Access, Address, Class, Database, Entry, Index, Place, Space, Table, User, top_field};
+use crate::catalog::{Address, Class, Database, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
-use crate::password;
 use crate::query::syntax::{
-    DefineAccess, DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, DefineUser,
-    Definition, Expr, Level, Part, PathText, Presence, Role, Secret, Verifier,
+    DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level, Part,
+    PathText, Presence, Role,
 };
 use crate::query::{Cover, Inputs, PROTECTED_PARAMS, Scope, parse};
-use crate::value::{Limits, RecordId, Text, Value};
-
-fn random_secret() -> Text {
-    (0..4).map(|_| RecordId::random_key()).collect()
-}
+use crate::value::Limits;
 
 impl Runner<'_> {
     /// Where a definition of the caller's goes, once the caller's right to it has been checked.
@@ -97,17 +92,7 @@ impl Runner<'_> {
                 Entry::Param(DefineParam { value, ..param }.into())
             }
             (Definition::User(user), _) => Entry::User(new_user(user)?.into()),
-            (Definition::Access(access), old) => {
-                let same_kind =
-                    old.filter(|old| matches!(old, Entry::Access(old) if old.definition.record == access.record));
-                Entry::Access(
-                    Access {
-                        stamp: same_kind.and_then(|old| old.stamp()).unwrap_or_else(|| Space::generate().0),
-                        definition: with_keys(access, scope)?,
-                    }
-                    .into(),
-                )
-            }
+            (Definition::Access(access), old) => Entry::Access(new_access(access, old, scope)?.into()),
         })
     }
 
@@ -190,37 +175,4 @@ fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
     table.fields.retain(|old| old.path != field.path);
     table.fields.push(field);
     table.arranged()
-}
-
-fn new_user(mut definition: DefineUser) -> Result<User> {
-    match &definition.secret {
-        Secret::Password(password) => definition.secret = Secret::Hash(password::hash(password)?.into()),
-        Secret::Hash(hash) => password::check(hash)
-            .map_err(|error| error.context(format_args!("The PASSHASH of user '{}'", definition.name)))?,
-    }
-    Ok(User { definition, key: random_secret(), stamp: Space::generate().0 })
-}
-
-/// Works out the keys, which may be given as params, and makes one up if there is none.
-fn with_keys(mut access: DefineAccess, scope: &Scope) -> Result<DefineAccess> {
-    let verifier = access
-        .verifier
-        .get_or_insert_with(|| Verifier::Key { algorithm: "HS512", key: Expr::Value(random_secret().into()) });
-    let (Verifier::Key { key, .. } | Verifier::Jwks { url: key }) = verifier;
-    for key in [key].into_iter().chain(&mut access.issuer_key) {
-        *key = match scope.eval(key)?.as_text() {
-            Some(text) if !text.is_empty() => Expr::Value(Value::from(text)),
-            _ => bail!("The KEY or URL of access method '{}' must be text that is not empty", access.name),
-        };
-    }
-    access.refuse_redacted()?;
-    match &access.verifier {
-        Some(Verifier::Key { algorithm, key }) => {
-            keys::check_pair(algorithm, keys::text(key), access.issuer_key.as_ref().map(keys::text))
-        }
-        Some(Verifier::Jwks { url }) => keys::check_url(keys::text(url)),
-        None => Ok(()),
-    }
-    .map_err(|error| error.context(format_args!("Access method '{}'", access.name)))?;
-    Ok(access)
 }

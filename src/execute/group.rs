@@ -7,9 +7,12 @@ use super::order::{Ordering, SortKey, resolve_alias};
 use crate::error::{Result, bail};
 use crate::query::functions::Sum;
 use crate::query::projection::{finish, output_name, project};
-use crate::query::syntax::{Expr, Field, Order, Projection, Select};
+use crate::query::syntax::{Expr, Field, Order, Part, Projection, Select};
 use crate::query::{Inputs, Scope, Vars};
 use crate::value::{Object, Text, Value};
+
+/// About what a value costs in a `BTreeMap`, besides its own weight.
+const ENTRY_WEIGHT: usize = 48;
 
 /// A grouped SELECT, with its keys and aggregates replaced by params.
 #[derive(Debug)]
@@ -136,7 +139,7 @@ impl Grouping {
     }
 
     /// `author.name`, where the rows are grouped by `author`.
-    fn path_from_key(&self, path: &[crate::query::syntax::Part]) -> Option<Expr> {
+    fn path_from_key(&self, path: &[Part]) -> Option<Expr> {
         self.keys.iter().enumerate().find_map(|(at, key)| match key {
             Expr::Path(key) => {
                 Some(Expr::Access(Box::new(Expr::Param(slot("key", at))), path.strip_prefix(&key[..])?.to_vec()))
@@ -202,7 +205,7 @@ impl Grouping {
                 State::Sum(sum) if input.is_number() => sum.add(input),
                 State::Values(values) if input.is_number() || matches!(input, Value::Datetime(..)) => {
                     let count = values.entry(input.clone()).or_default();
-                    grown += if *count == 0 && reversible { 48 + input.weight() } else { 0 };
+                    grown += if *count == 0 && reversible { ENTRY_WEIGHT + input.weight() } else { 0 };
                     *count += 1;
                     if !reversible && values.len() > 1 {
                         _ = if *aggregate == Aggregate::Min { values.pop_last() } else { values.pop_first() };
@@ -227,7 +230,7 @@ impl Grouping {
                 State::Count(count) => *count -= usize::from(input.is_truthy()),
                 State::Sum(sum) if input.is_number() => sum.remove(input),
                 State::Values(values) => match values.get_mut(input) {
-                    Some(1) => shrunk += values.remove(input).map_or(0, |_| 48 + input.weight()),
+                    Some(1) => shrunk += values.remove(input).map_or(0, |_| ENTRY_WEIGHT + input.weight()),
                     Some(count) => *count -= 1,
                     None => {}
                 },

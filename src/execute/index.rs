@@ -1,9 +1,9 @@
-//! The entries that a row has in an index, and the check that keeps a unique index so.
+//! Keeps a table's indexes in step with its rows: the entries that a row has, and the check that a unique index makes.
 
 use std::collections::BTreeSet;
 
 use crate::catalog::{Index, Table};
-use crate::error::{Cause, Error, Result, bail};
+use crate::error::{Result, bail};
 use crate::query::syntax::{Expr, Part, PathText};
 use crate::store::{Draft, Key, KeyRange, Rows, layout};
 use crate::value::text::Joined;
@@ -119,11 +119,8 @@ pub fn update(
         if tuple.other_holder(draft, index, &value)?.is_some() {
             // It names neither the other row nor the values, which may be hidden from this writer.
             let columns = Joined(index.definition.columns.iter().map(|column| PathText(column)), ", ");
-            let message = format!(
-                "Database index `{}` already contains another row with the same {columns} as {id}",
-                index.definition.name
-            );
-            return Err(Error::new(Cause::Invalid, message));
+            let name = &index.definition.name;
+            bail!("Database index `{name}` already contains another row with the same {columns} as {id}");
         }
         draft.put(key, None, Some(value))?;
     }

@@ -1,7 +1,7 @@
 //! INFO: definitions as text, with every secret left out.
 
 use super::{Runner, cursors};
-use crate::catalog::{Class, Entry};
+use crate::catalog::{Class, Entry, Table};
 use crate::error::Result;
 use crate::object;
 use crate::query::syntax::{Definition, Expr, Level, PathText, REDACTED, Role, Secret, Subject, Verifier};
@@ -28,31 +28,40 @@ impl Runner<'_> {
                     .map(shown)
                     .ok_or_else(|| place.address(Class::User, name).not_found());
             }
-            Subject::Table(name) => {
-                let table = self.table(name)?;
-                let text = |name: Text, definition: Definition| (name, Value::from(definition.to_string()));
-                let fields = table
-                    .fields
-                    .iter()
-                    .map(|field| text(PathText(&field.path).to_string().into(), Definition::Field(field.clone())));
-                let indexes = table
-                    .indexes
-                    .iter()
-                    .map(|index| text(index.definition.name.clone(), Definition::Index(index.definition.clone())));
-                return Ok(
-                    object! { "fields" => fields.collect::<Object>(), "indexes" => indexes.collect::<Object>(), "events" => Object::default(), "lives" => Object::default(), "tables" => Object::default() }.into(),
-                );
-            }
+            Subject::Table(name) => return self.table(name).map(|table| described(&table)),
             Subject::Level(Level::Root) => object! { "namespaces" => all(Class::Namespace) },
             Subject::Level(Level::Namespace) => object! { "databases" => all(Class::Database) },
-            Subject::Level(Level::Database) => {
-                object! { "tables" => all(Class::Table), "functions" => all(Class::Function), "params" => all(Class::Param), "cursors" => cursors::all(self.rows, &place)? }
-            }
+            Subject::Level(Level::Database) => object! {
+                "tables" => all(Class::Table),
+                "functions" => all(Class::Function),
+                "params" => all(Class::Param),
+                "cursors" => cursors::all(self.rows, &place)?,
+            },
         };
         info.insert("users", all(Class::User));
         info.insert("accesses", all(Class::Access));
         Ok(info.into())
     }
+}
+
+fn described(table: &Table) -> Value {
+    let text = |name: Text, definition: Definition| (name, Value::from(definition.to_string()));
+    let fields = table
+        .fields
+        .iter()
+        .map(|field| text(PathText(&field.path).to_string().into(), Definition::Field(field.clone())));
+    let indexes = table
+        .indexes
+        .iter()
+        .map(|index| text(index.definition.name.clone(), Definition::Index(index.definition.clone())));
+    Value::Object(object! {
+        "fields" => fields.collect::<Object>(),
+        "indexes" => indexes.collect::<Object>(),
+        // SurrealDB's answer has these, so a client may look for them.
+        "events" => Object::default(),
+        "lives" => Object::default(),
+        "tables" => Object::default(),
+    })
 }
 
 fn shown(entry: &Entry) -> Value {

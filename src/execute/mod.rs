@@ -3,6 +3,7 @@
 //! It knows nothing of subscribers: `LIVE` and `KILL` come out as an [`Effect`] for the server to act
 //! on. The router evaluates with the reading half of [`Runner`], so a notification and a SELECT agree.
 
+mod credentials;
 pub mod cursors;
 mod define;
 mod fields;
@@ -19,6 +20,7 @@ mod scan;
 mod script;
 mod select;
 mod selection;
+mod statement;
 mod trace;
 mod write;
 
@@ -27,9 +29,10 @@ use std::time::Duration;
 
 pub use runner::{Clock, Runner};
 pub use scan::Next;
-pub use script::{Effect, Interactive, Outcome, Request, Script, live_id, run_within};
+pub use script::{Interactive, Outcome, Script, run_within};
 pub use select::window_bounds;
 pub use selection::Selection;
+pub use statement::{Effect, Request, live_id};
 pub use trace::{Trace, Watch};
 
 use crate::catalog::{Identity, Place};

@@ -9,6 +9,7 @@ use super::order::{Ordering, SortKey, Top};
 use super::plan::{Plan, Sorted, Wishes};
 use super::{Next, Runner, Selection, Watch};
 use crate::error::{Error, Result, bail};
+use crate::object;
 use crate::query::projection::render;
 use crate::query::syntax::{Expr, Operator, Path, Projection, Select};
 use crate::query::{Cover, Scope, edit};
@@ -295,7 +296,7 @@ impl Runner<'_> {
         let mut ways = Vec::new();
         for target in targets {
             let Some((name, ids)) = stored_target(target) else {
-                ways.push(crate::object! { "operation" => "Iterate Value" });
+                ways.push(object! { "operation" => "Iterate Value" });
                 continue;
             };
             let selection = selection(name)?;

@@ -82,6 +82,15 @@ pub enum Rule {
     Where(Expr),
 }
 
+impl Rule {
+    pub fn condition(&self) -> Option<&Expr> {
+        match self {
+            Self::Where(condition) => Some(condition),
+            Self::None | Self::Full => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Select,

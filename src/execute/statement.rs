@@ -1,0 +1,146 @@
+//! Runs one statement of a query, on a view or a draft, and gives its value and what it asks of the server.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{Caller, Runner, Settings};
+use crate::error::{Cause, Error, Result, bail};
+use crate::object;
+use crate::query::Scope;
+use crate::query::syntax::{Expr, Live, Role, Statement};
+use crate::store::{Draft, View};
+use crate::value::{Object, Value};
+
+/// What LET, USE and OPTION change, for the rest of the query.
+#[derive(Clone)]
+pub struct Context {
+    pub caller: Caller,
+    pub vars: Object,
+}
+
+pub struct Done {
+    pub value: Value,
+    /// A RETURN ended it, and so ends its transaction's statements.
+    pub returned: bool,
+    pub effect: Option<Effect>,
+}
+
+/// What a statement runs on.
+pub enum On<'a> {
+    View(&'a View),
+    Draft(&'a Draft),
+}
+
+pub struct Ran {
+    pub done: Result<Done>,
+    pub met_write: bool,
+}
+
+/// What a statement asks of the server.
+pub enum Effect {
+    Subscribe(Box<Request>),
+    Explain(Box<Request>),
+    Kill(Uuid),
+    DescribeSubscriptions,
+}
+
+pub struct Request {
+    pub id: Uuid,
+    pub live: Arc<Live>,
+    pub vars: Object,
+    pub since: Value,
+    pub caller: Caller,
+}
+
+impl Effect {
+    pub fn weight(&self) -> usize {
+        match self {
+            Self::Subscribe(request) | Self::Explain(request) => {
+                request.vars.weight() + 32 * request.live.to_string().len()
+            }
+            _ => 0,
+        }
+    }
+}
+
+impl Context {
+    /// The context changes only if the statement succeeds.
+    pub fn run(&mut self, statement: &Statement, on: On, settings: &Settings) -> Ran {
+        let (mut caller, budget) = (self.caller.clone(), settings.budget());
+        match statement {
+            Statement::Use { namespace, database } => {
+                caller.place.namespace = namespace.clone().unwrap_or(caller.place.namespace);
+                caller.place.database = database.clone().unwrap_or(caller.place.database);
+            }
+            Statement::Import(importing) => caller.importing = *importing,
+            _ => {}
+        }
+        let runner = match on {
+            On::View(view) => Runner::reading(view, &caller, settings, &budget),
+            On::Draft(draft) => Runner::writing(draft, &caller, settings, &budget),
+        };
+        let mut ran = Ran { done: evaluate(statement, &runner, &self.vars), met_write: runner.met_write() };
+        drop(runner);
+        if let Ok(done) = &mut ran.done {
+            self.caller = caller;
+            if let Statement::Expr(Expr::Let(name, _)) = statement {
+                self.vars.insert(name.clone(), std::mem::take(&mut done.value));
+            }
+        }
+        ran
+    }
+}
+
+fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Done> {
+    let (scope, caller) = (runner.scope(vars), runner.caller);
+    let request = |live: &Arc<Live>, since| {
+        Box::new(Request { id: Uuid::new_v4(), live: live.clone(), vars: vars.clone(), since, caller: caller.clone() })
+    };
+    let (value, effect) = match statement {
+        Statement::Expr(Expr::Let(name, binding)) => {
+            let value = scope.binding(name, binding)?;
+            runner.hold(&mut vars.weight(), value.weight())?;
+            (value, None)
+        }
+        Statement::Expr(expr) => {
+            return scope.eval_statement(expr).map(|(value, returned)| Done { value, returned, effect: None });
+        }
+        Statement::Use { .. } => (select_place(runner, &scope)?, None),
+        Statement::Import(_) => {
+            caller.identity.require_role(Role::Editor, &caller.place, "Option").map(|()| (Value::None, None))?
+        }
+        Statement::Live(live, since) => {
+            let request = request(live, since.as_ref().map(|since| scope.eval(since)).transpose()?.unwrap_or_default());
+            (request.id.into(), Some(Effect::Subscribe(request)))
+        }
+        Statement::ExplainLive(live) => (Value::None, Some(Effect::Explain(request(live, Value::None)))),
+        Statement::InfoLive => (Value::None, Some(Effect::DescribeSubscriptions)),
+        Statement::Kill(id) => (Value::None, Some(Effect::Kill(live_id(&scope.eval(id)?)?))),
+        Statement::Begin => bail!("A transaction is already open"),
+        Statement::Commit | Statement::Cancel => bail!("There is no BEGIN in this query for this to end"),
+    };
+    Ok(Done { value, returned: false, effect })
+}
+
+/// Defines what has been selected, as far as the caller may, and says what that is.
+fn select_place(runner: &Runner, scope: &Scope) -> Result<Value> {
+    let Caller { identity, place, .. } = runner.caller;
+    if place.namespace.is_empty() && !place.database.is_empty() {
+        return Err(Error::new(Cause::NoNamespace, "Specify a namespace to use before a database"));
+    }
+    if place.own_address().is_some_and(|address| identity.has_role(Role::Editor, &address.place)) {
+        runner.ensure_place(place, scope)?;
+    }
+    Ok(object! { "namespace" => place.selected_namespace(), "database" => place.selected_database() }.into())
+}
+
+pub fn live_id(value: &Value) -> Result<Uuid> {
+    match value {
+        Value::Uuid(id, _) => Ok(*id),
+        _ => value
+            .as_text()
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(|| Error::invalid(format_args!("{} is not the id of a live query", value.brief()))),
+    }
+}
