@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use support::postgres::{Cluster, Database, succeed};
-use support::{Client, Daemon};
+use support::{Client, Daemon, setting};
 
 const PROJECTS: usize = 10_000;
 
 #[tokio::main]
 async fn main() {
-    let rows: usize = std::env::var("ROWS").map_or(1_000_000, |rows| rows.parse().expect("ROWS is a number"));
+    let rows = setting("ROWS", 1_000_000) as usize;
     let table = |name| {
         format!("CREATE TABLE {name} (id int8 PRIMARY KEY, project int, title text, done bool, at timestamptz);")
     };
@@ -61,10 +61,9 @@ async fn copy(database: &Database, rows: usize) -> Daemon {
     let daemon = Daemon::with_config(&(database.section(&["issues"]) + "[limits]\nquery_timeout = '80s'")).await;
     let mut root = caught_up(&daemon).await;
     let own = started.elapsed().as_secs_f64();
-    let status = std::fs::read_to_string(format!("/proc/{}/status", daemon.pid())).unwrap();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim();
+    let peak = daemon.peak_memory();
     assert_eq!(root.run("SELECT count() FROM issues GROUP ALL").await, json!([{ "count": rows }]));
-    println!("copy of {rows} rows: {own:.2} s, peak {peak}; COPY {baseline:.2} s; ratio {:.2}", own / baseline);
+    println!("copy of {rows} rows: {own:.2} s, peak {peak} MiB; COPY {baseline:.2} s; ratio {:.2}", own / baseline);
     daemon
 }
 

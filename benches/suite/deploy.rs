@@ -56,7 +56,7 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
     let ((stop, stopped), clients) = (std::sync::mpsc::channel::<()>(), tokens.len());
     let (ready, is_ready) = std::sync::mpsc::channel();
     let writing = std::thread::spawn(move || {
-        let delays = block_on(async {
+        block_on(async {
             let ((mut writer, _), mut delays) = (Connection::root(&target, "deploy").await?, Vec::new());
             ready.send(())?;
             while delays.is_empty() || stopped.recv_timeout(BETWEEN_WRITES).is_err() {
@@ -65,8 +65,7 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
                 delays.push(sent.elapsed().as_secs_f64() * 1e3);
             }
             Ok(delays)
-        });
-        delays.map_err(|error| error.to_string())
+        })
     });
     is_ready.recv()?;
     let started = Instant::now();

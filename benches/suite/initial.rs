@@ -18,13 +18,7 @@ pub fn run() -> Result<()> {
         Ok(fill(&mut root, "item", ROWS, |n| json!({ "id": n, "text": format!("{n:0180}") })).await?)
     })?;
     let alone = server.drive(OTHERS)?;
-    let (beside, streams) = std::thread::scope(|scope| {
-        let others = scope.spawn(|| server.drive(OTHERS).map_err(|error| error.to_string()));
-        let streams: Result<Vec<_>> =
-            std::iter::from_fn(|| (!others.is_finished()).then(|| block_on(stream(&server)))).collect();
-        (others.join(), streams)
-    });
-    let (beside, streams) = (beside.map_err(|_| "the run panicked")??, streams?);
+    let (beside, streams) = server.drive_while(OTHERS, || block_on(stream(&server)))?;
     let (times, frames): (Vec<f64>, Vec<Vec<usize>>) = streams.into_iter().unzip();
     let largest = frames.iter().flatten().max().ok_or("no frames")?;
     println!(
@@ -53,7 +47,10 @@ async fn stream(server: &Server) -> Result<(f64, Vec<usize>)> {
         let text = reader.frame().await?;
         let frame: Value = serde_json::from_str(&text)?;
         match (frame["result"]["action"].as_str(), frame["result"]["changes"].as_array()) {
-            (Some("ROWS"), Some(changes)) => (sizes.push(text.len()), rows += changes.len()).0,
+            (Some("ROWS"), Some(changes)) => {
+                sizes.push(text.len());
+                rows += changes.len();
+            }
             (Some("CHECKPOINT"), _) => {}
             (Some("READY"), _) if rows == ROWS as usize => return Ok((started.elapsed().as_secs_f64(), sizes)),
             _ => return Err(format!("after {rows} rows came {text:.200}").into()),

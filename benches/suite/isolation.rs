@@ -41,10 +41,10 @@ fn beside(name: &str, neighbour: impl AsyncFnOnce(&mut Scene) -> Result<()>) -> 
         fill(&mut root, "item", 100_000 / SHRINK, |n| json!({ "id": n, "n": n })).await?;
         let server = server.clone();
         let mut scene = Scene { url: server.target.url.clone(), root };
-        let driven = tokio::task::spawn_blocking(move || server.drive(&others).map_err(|error| error.to_string()));
+        let driven = tokio::task::spawn_blocking(move || server.drive(&others));
         sleep(HEAD_START).await;
         neighbour(&mut scene).await?;
-        Ok(driven.await??)
+        driven.await?
     })?;
     println!(
         "| {name} | {:.1} ms | {:.1} ms | {:.0} ms | {:.0} MB |",

@@ -11,7 +11,7 @@ mod rates;
 mod reads;
 mod servers;
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 type Benchmark = (&'static str, fn() -> Result<()>);
 

@@ -22,11 +22,14 @@ fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec
     let mut runs = vec![Vec::new(); cases.len()];
     for _ in 0..ROUNDS {
         for ((kind, load), runs) in cases.iter().zip(&mut runs) {
-            runs.push(figure(&Server::start(*kind)?.drive(load)?));
+            let run = figure(&Server::start(*kind)?.drive(load)?);
+            // So that a later run that fails does not take this one with it.
+            eprintln!("{kind:?} {load}: {run:.2} {unit}");
+            runs.push(run);
         }
     }
     println!("| Server | Load | Median {unit} | Runs |\n|---|---|---|---|");
-    let digits = if unit == "ms" { 2 } else { 0 };
+    let digits = if unit == "ms" { 2 } else { 1 };
     for ((kind, load), runs) in cases.iter().zip(&runs) {
         println!("| {kind:?} | `{load}` | {:.digits$} | {runs:.digits$?} |", median(runs.clone()));
     }
@@ -39,7 +42,15 @@ fn rates(cases: &[Case]) -> Result<Vec<f64>> {
 }
 
 fn at_least(measure: &str, ratio: f64, target: f64) {
-    println!("- {measure}: {ratio:.2} (target at least {target}: {})", if ratio >= target { "met" } else { "MISSED" });
+    println!("- {measure}: {ratio:.2} (target at least {target}: {})", verdict(ratio >= target));
+}
+
+fn at_most(measure: &str, ratio: f64, target: f64) {
+    println!("- {measure}: {ratio:.2} (target at most {target}: {})", verdict(ratio <= target));
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
 }
 
 pub fn scale() -> Result<()> {
@@ -68,11 +79,7 @@ pub fn baselines() -> Result<()> {
     let delay = measure(&both("keyed", "--rate 200"), "ms", |report| report.delay_p50_ms)?;
     at_least("keyed with 1000 over the bare server", keyed[0] / keyed[1], 0.6);
     at_least("broadcast over the bare server", broadcast[0] / broadcast[1], 0.7);
-    println!(
-        "- p50 delay over the bare server's: {:.2} (target at most 1.5: {})",
-        delay[0] / delay[1],
-        if delay[0] <= 1.5 * delay[1] { "met" } else { "MISSED" }
-    );
+    at_most("p50 delay over the bare server's", delay[0] / delay[1], 1.5);
     Ok(())
 }
 
@@ -86,7 +93,10 @@ pub fn peer() -> Result<()> {
     // The peer would take hours over 100,000.
     let sizes = [100, 1000, 10_000, 100_000];
     let servers = [(OURS, &sizes[..]), (Kind::Bare, &sizes), (peers[0], &sizes[..3]), (peers[1], &sizes[..3])];
-    let cases = servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, "")));
+    // One round of the writers takes the peer seconds, so it could spend a whole run on those of the warm-up.
+    let timing = |kind| if peers.contains(&kind) { "--warmup 0s --duration 20s" } else { "" };
+    let cases =
+        servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, timing(*kind))));
     let mut keyed = rates(&cases.collect::<Vec<_>>())?.into_iter();
     let lines = servers.map(|(kind, sizes)| (kind, sizes.iter().copied().zip(&mut keyed).collect::<Vec<_>>()));
     let over_peer = |at: usize| lines[0].1[at].1 / lines[2].1[at].1.max(lines[3].1[at].1);
@@ -97,25 +107,20 @@ pub fn peer() -> Result<()> {
 }
 
 pub fn endurance() -> Result<()> {
-    let by_rows = rates(&["--rows 100000", "--rows 1000000"].map(|rows| case(OURS, "keyed", 1000, rows)))?;
-    at_least("ten times the rows", by_rows[1] / by_rows[0], 0.75);
-    let short = Server::start(OURS)?.drive("--duration 5s")?;
+    let loads = ["--rows 100000", "--rows 1000000", "--duration 5s", "--duration 50s"];
+    let rates = rates(&loads.map(|load| case(OURS, "keyed", 1000, load)))?;
+    at_least("ten times the rows", rates[1] / rates[0], 0.75);
+    at_least("ten times the run", rates[3] / rates[2], 0.75);
+
+    // Long enough for the write buffers to fill in the first quarter.
     let server = Server::start(OURS)?;
-    let (long, samples) = std::thread::scope(|scope| {
-        let run = scope.spawn(|| server.drive("--duration 50s").map_err(|error| error.to_string()));
-        let sample = |_| (std::thread::sleep(Duration::from_secs(5)), server.resident().map(|bytes| bytes / 1e6)).1;
-        let samples: Result<Vec<f64>> = (0..10).map(sample).collect();
-        (run.join(), samples)
-    });
-    let long = long.map_err(|_| "the run panicked")??;
-    at_least(
-        &format!(
-            "ten times the run, once each ({:.0} and {:.0} writes/s)",
-            short.writes_per_second, long.writes_per_second
-        ),
-        long.writes_per_second / short.writes_per_second,
-        0.75,
-    );
-    println!("- resident MB every 5 s of the long run: {:.0?}", samples?);
+    let (_, samples) = server.drive_while("--duration 200s", || {
+        std::thread::sleep(Duration::from_secs(1));
+        Ok(server.resident()? / 1e6)
+    })?;
+    let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
+    let quarters: Vec<f64> = samples.chunks(samples.len().div_ceil(4)).map(mean).collect();
+    println!("- mean resident MB in each quarter of one run of 200 s: {quarters:.0?}");
+    at_most("memory in the last quarter over the second", quarters[3] / quarters[1], 1.1);
     Ok(())
 }

@@ -103,6 +103,15 @@ impl Server {
         serde_json::from_slice(&output.stdout).map_err(|_| format!("the run with {load} counts for nothing").into())
     }
 
+    /// Does `meanwhile` again and again for as long as the load runs.
+    pub fn drive_while<T>(&self, load: &str, mut meanwhile: impl FnMut() -> Result<T>) -> Result<(Report, Vec<T>)> {
+        std::thread::scope(|scope| {
+            let run = scope.spawn(|| self.drive(load));
+            let done: Result<_> = std::iter::from_fn(|| (!run.is_finished()).then(&mut meanwhile)).collect();
+            Ok((run.join().map_err(|_| "the run panicked")??, done?))
+        })
+    }
+
     /// In bytes.
     pub fn resident(&self) -> Result<f64> {
         self.memory("VmRSS:")

@@ -16,7 +16,9 @@ pub struct Ledger {
     first: usize,
     undelivered: usize,
     measured: Range<Instant>,
+    /// The writes delivered since measuring began, and when the last of them was.
     delivered: u64,
+    last_delivery: Instant,
     delays: Histogram<u64>,
 }
 
@@ -39,6 +41,7 @@ impl Ledger {
             undelivered: 0,
             measured,
             delivered: 0,
+            last_delivery: start,
             delays: Histogram::new(3).map_err(Error::invalid)?,
         })
     }
@@ -105,7 +108,8 @@ impl Ledger {
         if let Some(due) = delivered {
             let now = Instant::now();
             self.undelivered -= 1;
-            self.delivered += u64::from(self.measured.contains(&now));
+            self.delivered += u64::from(now >= self.measured.start);
+            self.last_delivery = now;
             if self.measured.contains(&due) {
                 _ = self.delays.record((now - due).as_micros() as u64);
             }
@@ -116,7 +120,7 @@ impl Ledger {
     }
 
     pub fn report(&self) -> Result<Report> {
-        let Load { workload, subscriptions, duration, .. } = self.load;
+        let Load { workload, subscriptions, .. } = self.load;
         if self.undelivered > 0 {
             bail!(
                 "{} writes were acknowledged but never reached all their subscribers, the first being write {}",
@@ -125,11 +129,12 @@ impl Ledger {
             );
         }
         if self.delays.is_empty() {
-            bail!("No write was made while measuring. Give a longer --duration");
+            bail!("No write was made while measuring. Give a longer --duration, or a shorter --warmup");
         }
-        let (rate, delay) = (self.delivered as f64 / duration.as_secs_f64(), |quantile| {
-            self.delays.value_at_quantile(quantile) as f64 / 1e3
-        });
+        // Up to the last delivery, since a slow server delivers in bursts that may all miss the measured time.
+        let time = self.measured.end.max(self.last_delivery) - self.measured.start;
+        let rate = self.delivered as f64 / time.as_secs_f64();
+        let delay = |quantile| self.delays.value_at_quantile(quantile) as f64 / 1e3;
         Ok(Report {
             workload,
             subscriptions: if workload == Workload::None { 0 } else { subscriptions },
@@ -149,7 +154,7 @@ mod tests {
 
     use super::*;
 
-    fn ledger(workload: Workload) -> Ledger {
+    fn ledger(workload: Workload, start: Instant) -> Ledger {
         let load = Load {
             nodes: Vec::new(),
             workload,
@@ -158,16 +163,17 @@ mod tests {
             writers: 1,
             rate: None,
             rows: 0,
-            duration: Duration::from_hours(1),
+            duration: Duration::from_secs(1),
             warmup: Duration::ZERO,
         };
-        Ledger::new(&load, Instant::now()).unwrap()
+        Ledger::new(&load, start).unwrap()
     }
 
     #[test]
     fn a_missing_misrouted_or_repeated_notification_voids_the_run() {
-        let mut keyed = ledger(Workload::Keyed);
-        let (seq, target) = keyed.open(Instant::now());
+        let start = Instant::now();
+        let mut keyed = ledger(Workload::Keyed, start);
+        let (seq, target) = keyed.open(start);
         keyed.acknowledge(seq);
         assert!(keyed.report().unwrap_err().message().contains("never reached"));
         assert!(keyed.notify(seq, 1 - target).unwrap_err().message().contains("went to"));
@@ -175,10 +181,21 @@ mod tests {
         assert_eq!(keyed.report().unwrap().writes_checked, 1);
         assert!(keyed.notify(seq, target).unwrap_err().message().contains("already delivered"));
 
-        let mut broadcast = ledger(Workload::Broadcast);
-        let (seq, _) = broadcast.open(Instant::now());
+        let mut broadcast = ledger(Workload::Broadcast, start);
+        let (seq, _) = broadcast.open(start);
         broadcast.notify(seq, 0).unwrap();
         assert!(broadcast.notify(seq, 0).unwrap_err().message().contains("twice"));
         assert!(broadcast.report().is_err());
+    }
+
+    #[test]
+    fn a_late_delivery_counts_over_the_time_that_it_took() {
+        let start = Instant::now() - Duration::from_secs(10);
+        let mut keyed = ledger(Workload::Keyed, start);
+        let (seq, target) = keyed.open(start);
+        keyed.acknowledge(seq);
+        keyed.notify(seq, target).unwrap();
+        let rate = keyed.report().unwrap().writes_per_second;
+        assert!((1.0 / start.elapsed().as_secs_f64()..=0.1).contains(&rate), "{rate}");
     }
 }

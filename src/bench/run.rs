@@ -22,8 +22,9 @@ use crate::value::{RecordId, Text};
 
 /// Writers pause while this many writes are undelivered, so that a rate is one that can be kept up.
 const MOST_UNDELIVERED: usize = 256;
-/// With no delivery for this long, what is undelivered counts as lost.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// With no delivery for this long, what is undelivered counts as lost. A server that tests every
+/// subscription may work through all of those writes before it delivers one.
+const PATIENCE: Duration = Duration::from_secs(180);
 /// How long to go on listening at the end, for notifications that should not come.
 const AFTERMATH: Duration = Duration::from_millis(100);
 const OPENED_AT_ONCE: usize = 32;
@@ -60,11 +61,8 @@ pub fn run(target: &Target, load: &Load) -> Result<Report> {
         };
         // The first connection has not answered a ping for the whole run, and may be gone.
         let removed = async {
-            Connection::root(target, &namespace)
-                .await?
-                .0
-                .query(&format!("REMOVE NAMESPACE {namespace}"), json!({}))
-                .await
+            let (mut root, _) = Connection::root(target, &namespace).await?;
+            root.query(&format!("REMOVE NAMESPACE {namespace}"), json!({})).await
         };
         if let Err(error) = removed.await {
             eprintln!("lqrouter: could not remove the namespace {namespace}: {error}");
