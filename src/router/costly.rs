@@ -19,8 +19,11 @@ pub struct Warned(Mutex<Option<Instant>>);
 impl Warned {
     fn take_turn(&self) -> bool {
         let mut last = self.0.lock();
-        last.take_if(|last| last.elapsed() >= BETWEEN_WARNINGS);
-        last.is_none() && last.replace(Instant::now()).is_none()
+        let is_due = last.is_none_or(|last| last.elapsed() >= BETWEEN_WARNINGS);
+        if is_due {
+            *last = Some(Instant::now());
+        }
+        is_due
     }
 }
 

@@ -6,10 +6,11 @@ use std::time::Duration;
 use ahash::{AHashMap, AHashSet};
 
 use super::engine::{Engine, FlowId};
-use super::flow::{Flow, Kind, MAIN, NetChange, Slice, Task, Work};
+use super::flow::{Flow, Kind, MAIN, NetChange, Slice, Task, Work, reaches_out};
 use super::index::{Index, Listener, Resolver};
+use super::subscribe::REVOKED;
 use super::workers::{Job, Pace, Verdict};
-use super::{Moment, Reason, Router};
+use super::{Moment, Reason, Router, commit_time};
 use crate::catalog::{Address, Class, Space};
 use crate::error::{Error, Result};
 use crate::store::{Net, Step, View};
@@ -33,8 +34,7 @@ pub fn next_slice(router: &Router, from: &Moment, goal: &Moment) -> Result<(Vec<
         steps.truncate(at.max(1));
     }
     let view = steps.last().map_or(&from.view, |step| &step.view).clone();
-    let committed = jiff::Timestamp::from_nanosecond(view.envelope().time.into()).unwrap_or_default();
-    let time = if view.versionstamp() >= goal.versionstamp() { goal.time } else { committed.min(goal.time) };
+    let time = if view.versionstamp() >= goal.versionstamp() { goal.time } else { commit_time(&view).min(goal.time) };
     Ok((steps, Moment { view, time: time.max(from.time) }))
 }
 
@@ -205,9 +205,9 @@ impl Dispatch<'_> {
         let (grants, definitions): (Vec<_>, Vec<_>) =
             changed.iter().partition(|address| matches!(address.class, Class::User | Class::Access));
         if !grants.is_empty() {
-            let members = self.engine.flows().flat_map(|(_, flow)| &flow.members);
+            let members = self.engine.members();
             for member in members.filter(|member| member.query().caller.identity.is_revoked(after.definitions())) {
-                self.router.end(member, Some((Reason::Revoked, super::subscribe::REVOKED)));
+                self.router.end(member, Some((Reason::Revoked, REVOKED)));
             }
         }
         let concerns = |flow: &Flow, address: &&Address| {
@@ -241,7 +241,7 @@ impl Dispatch<'_> {
                 (Kind::Plain(plain), Some(is)) if plain.space() == is.space => {
                     let reach = query.reach(after.definitions());
                     if !is_shared || flow.basis.includes(&reach.basis) {
-                        flow.reaches_out |= super::flow::reaches_out(&query, &reach);
+                        flow.reaches_out |= reaches_out(&query, &reach);
                         flow.basis.absorb(reach.basis);
                         refolds.push(id);
                         continue;

@@ -8,7 +8,7 @@ use ahash::AHashMap;
 use uuid::Uuid;
 
 use super::flow::sync::Held;
-use super::flow::{Flow, Kind, MAIN};
+use super::flow::{Edit, Flow, Kind, MAIN};
 use super::index::{Index, Listener};
 use super::lane::{Joiner, Start};
 use super::{Moment, Query, Subscription};
@@ -31,6 +31,7 @@ pub struct Engine {
     pub each_slice: Index,
     /// Flows that read the clock.
     pub clocked: BTreeSet<FlowId>,
+    /// How many flows every change of their table concerns.
     pub scanned: usize,
 }
 
@@ -68,6 +69,10 @@ impl Engine {
         (0..).zip(&self.places).filter_map(|(id, place)| Some((id, place.flow.as_deref()?)))
     }
 
+    pub fn members(&self) -> impl Iterator<Item = &Arc<Subscription>> {
+        self.flows().flat_map(|(_, flow)| &flow.members)
+    }
+
     pub fn flow_of(&self, subscription: &Subscription) -> Option<&Flow> {
         self.flow(self.seats.get(&subscription.id)?.0)
     }
@@ -80,8 +85,10 @@ impl Engine {
     pub fn add(&mut self, mut flow: Box<Flow>, key: Option<u128>) {
         let members = std::mem::take(&mut flow.members);
         let id = key.and_then(|key| self.by_key.get(&key).copied()).unwrap_or_else(|| {
-            let id =
-                self.free.pop().unwrap_or_else(|| (self.places.len() as FlowId, self.places.push(Place::default())).0);
+            let id = self.free.pop().unwrap_or_else(|| {
+                self.places.push(Place::default());
+                self.places.len() as FlowId - 1
+            });
             self.by_key.extend(key.map(|key| (key, id)));
             self.places[id as usize].key = key;
             flow.interests.set_filed(true);
@@ -115,7 +122,7 @@ impl Engine {
             self.scanned = self.scanned + usize::from(is_scanned)
                 - usize::from(std::mem::replace(&mut self.places[id as usize].is_scanned, is_scanned));
         }
-        for (is_added, slot, filing) in edits {
+        for Edit { is_added, slot, filing } in edits {
             let index = match flow.kind {
                 Kind::Plain(_) if slot == MAIN => &mut self.each_write,
                 Kind::Plain(_) | Kind::Feed(_) => &mut self.each_commit,

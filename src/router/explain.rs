@@ -1,4 +1,5 @@
-//! `EXPLAIN LIVE`. It names fields and tables, never a constant: those may come from hidden rows.
+//! Says how a flow is filed, for `EXPLAIN LIVE`, `INFO FOR LIVE` and the log. It names fields and tables,
+//! never a constant: those may come from hidden rows.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

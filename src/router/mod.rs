@@ -37,8 +37,8 @@ pub use frame::{Format, Frame};
 pub use inspect::Connected;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-pub use query::{Query, sha256};
-pub use stats::Stats;
+use query::Query;
+use stats::Stats;
 pub use subscribe::Pending;
 pub use subscriber::{Outlet, Reason, Subscriber, Subscription};
 use tail::{Command, Inbox};
@@ -98,6 +98,11 @@ impl Moment {
     pub fn versionstamp(&self) -> Versionstamp {
         self.view.versionstamp()
     }
+}
+
+/// When the commit was made that `view` is the state after.
+fn commit_time(view: &View) -> Timestamp {
+    Timestamp::from_nanosecond(view.envelope().time.into()).unwrap_or_default()
 }
 
 impl Router {

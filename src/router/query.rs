@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use aws_lc_rs::digest::{SHA256, digest};
 
 use crate::catalog::{Basis, Catalog, Class, Reach};
 use crate::error::{Result, bail};
 use crate::execute::{Caller, Request, Runner};
-use crate::query::syntax::{Expr, Live, Select};
+use crate::query::syntax::{Definition, Expr, Live, Select};
 use crate::query::{Inputs, Kind, is_change_param};
 use crate::value::{Object, Text, Value, cbor};
 
@@ -127,7 +127,7 @@ impl Query {
         // An index changes no result, and spaces differ between the sidecars of one database.
         let definitions = entries
             .flat_map(|entry| entry.definitions())
-            .filter(|(definition, _)| !matches!(definition, crate::query::syntax::Definition::Index(_)));
+            .filter(|(definition, _)| !matches!(definition, Definition::Index(_)));
         let texts =
             definitions.map(|(definition, _)| definition.to_string()).chain([self.caller.identity.actor.to_string()]);
         self.digest(&reach.basis, texts.map(Value::from).collect())
@@ -158,8 +158,6 @@ impl Query {
 
 /// The first `N` bytes of a SHA-256.
 pub fn sha256<const N: usize>(bytes: &[u8]) -> [u8; N] {
-    let mut context = Context::new(&SHA256);
-    context.update(bytes);
-    let digest = context.finish();
+    let digest = digest(&SHA256, bytes);
     std::array::from_fn(|at| digest.as_ref()[at])
 }

@@ -20,7 +20,8 @@ use crate::query::syntax::Live;
 use crate::store::{Versionstamp, View};
 use crate::value::Value;
 
-pub const TRUNCATED_ADVICE: &str = "TRUNCATED: the changes after the cursor are no longer kept. Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
+/// What to do about a commit feed's cursor that cannot be resumed from.
+pub const START_AFRESH: &str = "Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
 pub const REVOKED: &str = "The user or access method that this session signed in with was removed or changed";
 
 /// Lighter queries are bounded by `limits.subscriptions_per_connection` alone.
@@ -30,9 +31,14 @@ const SMALL_QUERY: usize = 8 << 10;
 pub struct Pending {
     pub subscription: Arc<Subscription>,
     at: Versionstamp,
-    /// For a plain query or a commit feed: its flow, and where that stands.
-    flow: Option<(Box<Flow>, View)>,
-    start: Start,
+    opening: Opening,
+}
+
+enum Opening {
+    /// A plain query or a commit feed, and where it stands.
+    Flow(Box<Flow>, View),
+    /// A SYNC result, which its lane will load.
+    Load(Start),
 }
 
 impl Router {
@@ -84,13 +90,15 @@ impl Router {
             (self.member(request, query.clone(), subscriber, session)?, self.settings.budget());
         let now = Moment { view, time: Timestamp::now() };
         let flow = Box::new(Flow::new(&subscription, &now, self, &budget)?);
-        let (flow, start) = match &flow.kind {
-            Kind::Plain(_) => Plain::check(Work { router: self, query: &query, budget: &budget }, &now.view)
-                .map(|()| (Some((flow, now.view)), Start::Afresh(None)))?,
-            Kind::Feed(_) => (Some((flow, now.view)), Start::Afresh(None)),
-            Kind::Sync(kept) => (None, self.resumption(&request.since, kept.handle, &query)?),
+        let opening = match &flow.kind {
+            Kind::Plain(_) => {
+                Plain::check(Work { router: self, query: &query, budget: &budget }, &now.view)?;
+                Opening::Flow(flow, now.view)
+            }
+            Kind::Feed(_) => Opening::Flow(flow, now.view),
+            Kind::Sync(kept) => Opening::Load(self.resumption(&request.since, kept.handle, &query)?),
         };
-        let mut pending = Pending { subscription, at, flow, start };
+        let mut pending = Pending { subscription, at, opening };
         if matches!(*request.live, Live::Changes(_)) && !request.since.is_nullish() {
             self.rewind(&mut pending, &request.since)?;
         }
@@ -150,16 +158,10 @@ impl Router {
 
     /// Makes a commit feed start after `cursor`.
     pub fn rewind(&self, pending: &mut Pending, cursor: &Value) -> Result<()> {
-        let advised = |error: Error| {
-            Error::new(
-                error.cause().clone(),
-                format_args!(
-                    "{error}. Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh"
-                ),
-            )
-        };
+        let advised = |error: Error| Error::new(error.cause().clone(), format_args!("{error}. {START_AFRESH}"));
         let at = self.locate_for(&pending.subscription.query(), cursor).map_err(advised)?;
-        pending.flow = Some((Box::new(Flow::new(&pending.subscription, &at, self, &self.settings.budget())?), at.view));
+        let flow = Flow::new(&pending.subscription, &at, self, &self.settings.budget())?;
+        pending.opening = Opening::Flow(flow.into(), at.view);
         Ok(())
     }
 
@@ -172,10 +174,10 @@ impl Router {
     }
 
     /// Lets its frames flow. The reply must be in the outbox.
-    pub fn activate(self: &Arc<Self>, Pending { subscription, at, flow, start }: Pending) {
-        match flow {
-            Some((flow, view)) => self.inbox.send(view.versionstamp(), Command::Join(flow, view)),
-            None => {
+    pub fn activate(self: &Arc<Self>, Pending { subscription, at, opening }: Pending) {
+        match opening {
+            Opening::Flow(flow, view) => self.inbox.send(view.versionstamp(), Command::Join(flow, view)),
+            Opening::Load(start) => {
                 let held = if let Start::Holding(held) = &start { held.at.versionstamp() } else { 0 };
                 self.enqueue(
                     &subscription.subscriber.clone(),

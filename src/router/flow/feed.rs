@@ -1,7 +1,6 @@
 //! `LIVE CHANGES`: the net changes of each commit, across tables.
 
 use ahash::AHashMap;
-use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::plain::clock_at;
@@ -15,7 +14,7 @@ use crate::query::syntax::{Changes, Expr, Live, Role};
 use crate::router::frame::Notice;
 use crate::router::index::{Filing, Links};
 use crate::router::query::sha256;
-use crate::router::{Cursor, Moment, Router};
+use crate::router::{Cursor, Moment, Router, commit_time};
 use crate::store::{Event, Rows, View};
 use crate::value::{Object, Text, Value, json};
 
@@ -44,15 +43,12 @@ impl Feed {
         let number = |expr: &Expr| {
             runner.scope(&work.query.vars).eval(expr).map(|value| value.as_int().and_then(|n| u64::try_from(n).ok()))
         };
-        let partition = match changes
-            .partition
-            .as_ref()
-            .map(|partition| Ok::<_, Error>((number(&partition.index)?, number(&partition.count)?)))
-            .transpose()?
-        {
+        let partition = match &changes.partition {
             None => None,
-            Some((Some(index), Some(count))) if index < count => Some((index, count)),
-            Some(_) => bail!("PARTITION i OF n takes whole numbers, with i from 0 to n - 1"),
+            Some(partition) => match (number(&partition.index)?, number(&partition.count)?) {
+                (Some(index), Some(count)) if index < count => Some((index, count)),
+                _ => bail!("PARTITION i OF n takes whole numbers, with i from 0 to n - 1"),
+            },
         };
         let mut feed = Self {
             tables: AHashMap::default(),
@@ -201,8 +197,7 @@ impl Feed {
 
 /// A piece of the commit that led to `view`. Only the last piece has a cursor.
 pub fn commit_notice(router: &Router, view: &View, changes: Vec<Value>, is_last: bool) -> Notice {
-    let envelope = view.envelope();
-    let time = Timestamp::from_nanosecond(envelope.time.into()).unwrap_or_default();
+    let (envelope, time) = (view.envelope(), commit_time(view));
     let sequence = match envelope.sequence {
         0 => Some(view.versionstamp()),
         sequence => envelope.from_source.then_some(sequence),

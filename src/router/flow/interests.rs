@@ -27,10 +27,17 @@ pub struct Interests {
     main: Vec<Filing>,
     /// Most flows read nothing else, and there may be a great many of them.
     reads: Option<Box<Reads>>,
-    /// What the index has yet to be told: whether to add or remove, the slot and the filing.
-    edits: Vec<(bool, u64, Filing)>,
+    /// What the index has yet to be told.
+    edits: Vec<Edit>,
     /// Whether an index holds the filings. Until one does, no edits are kept.
     is_filed: bool,
+}
+
+/// A filing to put into the index, or to take out of it.
+pub struct Edit {
+    pub is_added: bool,
+    pub slot: u64,
+    pub filing: Filing,
 }
 
 #[derive(Default)]
@@ -53,8 +60,14 @@ pub struct Slot {
 /// About what it takes to link one reader and one slot, both ways.
 const LINK_WEIGHT: usize = 200;
 
-fn filing(watch: &Watch) -> Filing {
-    Filing { space: watch.space, cover: watch.cover.clone(), links: Links::None }
+impl Edit {
+    fn of_main(is_added: bool, filing: Filing) -> Self {
+        Self { is_added, slot: MAIN, filing }
+    }
+
+    fn of_watch(is_added: bool, slot: u64, watch: &Watch) -> Self {
+        Self { is_added, slot, filing: Filing { space: watch.space, cover: watch.cover.clone(), links: Links::None } }
+    }
 }
 
 fn weight(watch: &Watch) -> usize {
@@ -70,11 +83,8 @@ impl Interests {
         if main != self.main {
             let old = std::mem::replace(&mut self.main, main);
             if self.is_filed {
-                self.edits.extend(
-                    old.into_iter()
-                        .map(|filing| (false, MAIN, filing))
-                        .chain(self.main.iter().map(|filing| (true, MAIN, filing.clone()))),
-                );
+                self.edits.extend(old.into_iter().map(|filing| Edit::of_main(false, filing)));
+                self.edits.extend(self.main.iter().map(|filing| Edit::of_main(true, filing.clone())));
             }
         }
     }
@@ -89,7 +99,7 @@ impl Interests {
         for (watch, count) in trace.watches {
             let slot = reads.by_watch.get(&watch).copied().unwrap_or_else(|| {
                 reads.last_slot += 1;
-                self.edits.extend(self.is_filed.then(|| (true, reads.last_slot, filing(&watch))));
+                self.edits.extend(self.is_filed.then(|| Edit::of_watch(true, reads.last_slot, &watch)));
                 reads.weight += weight(&watch);
                 reads.by_watch.insert(watch.clone(), reads.last_slot);
                 reads.slots.insert(reads.last_slot, Slot { watch, readers: AHashSet::default(), count });
@@ -110,7 +120,7 @@ impl Interests {
             if let Some(slot) = is_unread.then(|| reads.slots.remove(&number)).flatten() {
                 reads.by_watch.remove(&slot.watch);
                 reads.weight -= weight(&slot.watch);
-                self.edits.extend(self.is_filed.then(|| (false, number, filing(&slot.watch))));
+                self.edits.extend(self.is_filed.then(|| Edit::of_watch(false, number, &slot.watch)));
             }
         }
         _ = if trace.clock { reads.of_clock.insert(reader.clone()) } else { reads.of_clock.remove(&reader) };
@@ -178,18 +188,12 @@ impl Interests {
         if std::mem::replace(&mut self.is_filed, is_filed) == is_filed {
             return;
         }
-        let watched =
-            self.reads.iter().flat_map(|reads| &reads.slots).map(|(number, slot)| (*number, filing(&slot.watch)));
-        self.edits.extend(
-            self.main
-                .iter()
-                .map(|filing| (MAIN, filing.clone()))
-                .chain(watched)
-                .map(|(slot, filing)| (is_filed, slot, filing)),
-        );
+        let slots = self.reads.iter().flat_map(|reads| &reads.slots);
+        self.edits.extend(self.main.iter().map(|filing| Edit::of_main(is_filed, filing.clone())));
+        self.edits.extend(slots.map(|(number, slot)| Edit::of_watch(is_filed, *number, &slot.watch)));
     }
 
-    pub fn take_edits(&mut self) -> Vec<(bool, u64, Filing)> {
+    pub fn take_edits(&mut self) -> Vec<Edit> {
         std::mem::take(&mut self.edits)
     }
 }

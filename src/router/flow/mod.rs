@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ahash::AHashSet;
-pub use interests::{Interests, MAIN};
+pub use interests::{Edit, Interests, MAIN};
 
 use super::account::{Account, Charge};
 use super::frame::Notice;

@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::interests::Reader;
 use super::{Interests, Out, Slice, Task, Work};
 use crate::catalog::{Reach, Space};
@@ -11,7 +9,8 @@ use crate::error::{Result, unless_row_fails};
 use crate::execute::{Clock, Runner, Selection};
 use crate::query::projection::render;
 use crate::query::syntax::{Projection, Select};
-use crate::query::{Inputs, Scope};
+use crate::query::{Inputs, Scope, is_change_param};
+use crate::router::commit_time;
 use crate::router::frame::Notice;
 use crate::router::index::{Filing, Links};
 use crate::store::{Event, Net, View};
@@ -27,7 +26,7 @@ pub struct Plain {
 
 /// For a plain query, `time::now()` is the time of the commit.
 pub fn clock_at(view: &View) -> Clock {
-    Clock::PerChange(Timestamp::from_nanosecond(view.envelope().time.into()).unwrap_or_default())
+    Clock::PerChange(commit_time(view))
 }
 
 impl Plain {
@@ -44,7 +43,7 @@ impl Plain {
     pub fn check(work: Work, view: &View) -> Result<()> {
         let Some(filter) = work.query.filter() else { return Ok(()) };
         let inputs = Inputs::of(filter, &|name| view.definitions().function(&work.query.caller.place, name));
-        if !inputs.row && !inputs.params.iter().any(|(name, _)| crate::query::is_change_param(name)) {
+        if !inputs.row && !inputs.params.iter().any(|(name, _)| is_change_param(name)) {
             work.runner(view, Clock::Real).scope(&work.query.vars).eval(filter)?;
         }
         Ok(())

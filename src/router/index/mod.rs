@@ -42,7 +42,7 @@ pub struct Filing {
 #[derive(Default)]
 pub struct Index {
     spaces: AHashMap<Space, Vec<Group>>,
-    hasher: Option<RandomState>,
+    hasher: RandomState,
     entries: usize,
 }
 
@@ -101,7 +101,7 @@ impl Index {
     }
 
     pub fn insert(&mut self, filing: &Filing, listener: Listener) {
-        let hasher = self.hasher.get_or_insert_default();
+        let hasher = &self.hasher;
         for terms in filing.cover.alternatives() {
             let groups = self.spaces.entry(filing.space).or_default();
             let mut entry = Entry::new(terms, &filing.links, hasher);
@@ -120,7 +120,7 @@ impl Index {
     }
 
     pub fn remove(&mut self, filing: &Filing, listener: Listener) {
-        let (Some(groups), Some(hasher)) = (self.spaces.get_mut(&filing.space), &self.hasher) else { return };
+        let (Some(groups), hasher) = (self.spaces.get_mut(&filing.space), &self.hasher) else { return };
         for terms in filing.cover.alternatives().iter().map(Vec::as_slice).chain([&[][..]]) {
             let entry = Entry::new(terms, &filing.links, hasher);
             if let Some(at) = groups.iter().position(|group| group.shape == entry.shape) {
@@ -137,7 +137,7 @@ impl Index {
 
     /// Adds the listeners that `row` may concern, some perhaps more than once.
     pub fn probe(&self, space: Space, row: &Object, resolver: &Resolver, found: &mut Vec<Listener>) -> Result<()> {
-        let (Some(groups), Some(hasher)) = (self.spaces.get(&space), &self.hasher) else { return Ok(()) };
+        let (Some(groups), hasher) = (self.spaces.get(&space), &self.hasher) else { return Ok(()) };
         groups.iter().try_for_each(|group| group.probe(row, resolver, hasher, found))
     }
 }

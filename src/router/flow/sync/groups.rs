@@ -49,15 +49,16 @@ impl Groups {
         side.judge(id, stored, |scope| self.grouping.contribution(scope))
     }
 
-    fn standing(&mut self, key: &Value) -> &mut Standing {
+    /// Starts the group, unless it is there.
+    fn open(&mut self, key: &Value) {
         self.groups.entry(key.clone()).or_insert_with(|| {
             self.weight += weight(key);
             Standing { group: self.grouping.new_group(), shown: None }
-        })
+        });
     }
 
     fn add(&mut self, Contribution { key, inputs }: &Contribution) {
-        self.standing(key);
+        self.open(key);
         if let Some(standing) = self.groups.get_mut(key) {
             self.weight += self.grouping.add(&mut standing.group, inputs, true);
         }
@@ -65,7 +66,7 @@ impl Groups {
 
     pub fn load(&mut self, side: &Side) -> Result<()> {
         if self.grouping.is_total() {
-            self.standing(&Vec::new().into());
+            self.open(&Vec::new().into());
         }
         side.scan(&side.cover(), None, |id, stored, _, _| {
             self.contribution(side, id, Some(stored))?.inspect(|contribution| self.add(contribution));

@@ -41,8 +41,9 @@ pub enum Change<'a> {
     Stay(&'a RecordId, usize, bool),
 }
 
-fn weight(entry: &Ranked) -> usize {
-    160 + entry.key.len()
+/// About what an entry with this key takes.
+pub fn weight(key: &SortKey) -> usize {
+    160 + key.len()
 }
 
 impl Ranking {
@@ -69,12 +70,12 @@ impl Ranking {
 
     /// Adds entries that come after all that are there, in order.
     pub fn append(&mut self, entries: impl IntoIterator<Item = Entry>) {
-        self.entries.extend(entries.into_iter().inspect(|entry| self.weight += weight(entry)));
+        self.entries.extend(entries.into_iter().inspect(|entry| self.weight += weight(&entry.key)));
     }
 
     pub fn truncate(&mut self, length: usize) -> Vec<Entry> {
         let cut = self.entries.split_off(length.min(self.entries.len()));
-        self.weight -= cut.iter().map(|entry| weight(entry)).sum::<usize>();
+        self.weight -= cut.iter().map(|entry| weight(&entry.key)).sum::<usize>();
         cut
     }
 
@@ -101,10 +102,10 @@ impl Ranking {
         const FEW: usize = 16;
         let mut places: Vec<usize> = old.iter().filter_map(|key| self.find(key).ok()).collect();
         places.sort_unstable();
-        edits
-            .removed
-            .extend(places.iter().map(|at| self.entries[*at].clone()).inspect(|entry| self.weight -= weight(entry)));
-        edits.added.extend(new.iter().cloned().inspect(|entry| self.weight += weight(entry)));
+        edits.removed.extend(
+            places.iter().map(|at| self.entries[*at].clone()).inspect(|entry| self.weight -= weight(&entry.key)),
+        );
+        edits.added.extend(new.iter().cloned().inspect(|entry| self.weight += weight(&entry.key)));
         if places.len() + new.len() <= FEW {
             places.into_iter().rev().for_each(|at| drop(self.entries.remove(at)));
             for entry in new {
@@ -112,8 +113,8 @@ impl Ranking {
                 self.entries.insert(at, entry);
             }
         } else {
-            let mut at = 0;
-            self.entries.retain(|_| (places.binary_search(&at).is_err(), at += 1).0);
+            let mut each = 0..;
+            self.entries.retain(|_| each.next().is_some_and(|at| places.binary_search(&at).is_err()));
             self.entries.extend(new);
             self.entries.sort_by(|a, b| a.key.cmp(&b.key));
         }

@@ -30,7 +30,7 @@ impl<'a> Rows<'a> {
     }
 
     pub fn enter(&mut self, id: &RecordId, result: Value, index: usize) -> Result<()> {
-        self.placed(object! { "op" => "enter", "record" => spelled(&id.clone().into()), "result" => result }, index)
+        self.placed(object! { "op" => "enter", "record" => record(id), "result" => result }, index)
     }
 
     /// Sends nothing if the client could not tell the difference.
@@ -39,13 +39,11 @@ impl<'a> Rows<'a> {
             return Ok(());
         }
         let result = if self.as_patches { diff(old, &new) } else { new };
-        self.placed(object! { "op" => "update", "record" => spelled(&id.clone().into()), "result" => result }, index)
+        self.placed(object! { "op" => "update", "record" => record(id), "result" => result }, index)
     }
 
     pub fn leave(&mut self, id: &RecordId, is_deleted: bool) -> Result<()> {
-        self.push(
-            object! { "op" => if is_deleted { "delete" } else { "leave" }, "record" => spelled(&id.clone().into()) },
-        )
+        self.push(object! { "op" => if is_deleted { "delete" } else { "leave" }, "record" => record(id) })
     }
 
     fn placed(&mut self, mut change: Object, index: usize) -> Result<()> {
@@ -69,6 +67,10 @@ impl<'a> Rows<'a> {
             (self.out)(Notice::new("ROWS", [("changes", std::mem::take(&mut self.changes).into())]))
         }
     }
+}
+
+fn record(id: &RecordId) -> Value {
+    spelled(&id.clone().into())
 }
 
 /// Equal numbers in one spelling. `t:[2]` and `t:[2f]` are one row or group, but a client tells rows apart by their text.

@@ -4,7 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::Touched;
-use super::ranking::{Change, Edits, Ranked, Ranking};
+use super::ranking::{self, Change, Edits, Ranked, Ranking};
 use super::rows::Rows;
 use super::side::Side;
 use crate::catalog::Table;
@@ -104,13 +104,14 @@ impl Window {
         let last = self.ranking.entries().last().cloned();
         let (order, mut top, mut weight) =
             (self.wanted(side), Top::new(self.capacity() - self.ranking.entries().len()), self.weight());
-        let cover = side.cover().and(last.as_ref().map_or(Ok(Cover::everything()), |last| self.from(side, &last.id))?);
+        let cover =
+            side.cover().and(last.as_ref().map_or(Ok(Cover::everything()), |last| self.cover_from(side, &last.id))?);
         side.scan(&cover, order.as_deref(), |id, stored, sorted, leg| {
             let key = self.key(side, id, Some(stored), sorted.fields)?;
             let Some(key) = key.filter(|(key, _)| last.as_ref().is_none_or(|last| *key > last.key)) else {
                 return Ok(Next::Row);
             };
-            let more = 160 + key.0.len();
+            let more = ranking::weight(&key.0);
             let (next, dropped) =
                 top.offer(key, id.clone(), if order.is_some() { sorted } else { Default::default() }, leg);
             weight += if dropped.is_none() { more } else { 0 };
@@ -122,7 +123,7 @@ impl Window {
     }
 
     /// Covers the rows from this one on, by the first field of the order.
-    fn from(&self, side: &Side, id: &RecordId) -> Result<Cover> {
+    fn cover_from(&self, side: &Side, id: &RecordId) -> Result<Cover> {
         let by_id = Order { by: Expr::field("id"), descending: false };
         let first = self.ordering.0.first().unwrap_or(&by_id);
         let sight = side.runner.sight(&side.selection.table, &side.scope());
