@@ -1,12 +1,10 @@
-//! One connection: signing in, simple queries, and the frames of a replication stream.
+//! One connection: its socket, its messages, and simple queries.
 
 use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use postgres_protocol::authentication::md5_hash;
-use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCRAM_SHA_256_PLUS, ScramSha256};
 use postgres_protocol::message::frontend;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -14,7 +12,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::timeout;
 
 use super::target::SslMode;
-use super::{Lsn, Reader, Target, malformed, tls};
+use super::{Reader, Target, malformed, tls};
 use crate::error::{Cause, Error, Result, bail};
 
 /// Both the copy and the stream print values under these, so one parser reads both.
@@ -37,7 +35,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
 
 pub struct Connection {
     socket: Box<dyn Socket>,
-    input: BytesMut,
+    pub(super) input: BytesMut,
     /// How long a send may take, and how long the server may be silent.
     pub patience: Duration,
     /// The SQLSTATE, if the last message was an error.
@@ -54,14 +52,7 @@ pub enum Mode {
     Plain,
 }
 
-pub enum Streamed {
-    /// A `pgoutput` message.
-    Data(Bytes),
-    /// Every commit up to `position` has been sent.
-    Keepalive { position: Lsn, wants_reply: bool },
-}
-
-fn broken(error: io::Error) -> Error {
+pub fn broken(error: io::Error) -> Error {
     away(format_args!("The connection to PostgreSQL failed: {error}"))
 }
 
@@ -89,51 +80,6 @@ impl Connection {
         });
         let opened = opened.await.unwrap_or_else(|_| Err(broken(io::ErrorKind::TimedOut.into())));
         opened.map_err(|error| error.context(format_args!("Cannot connect to {}:{}", target.host, target.port)))
-    }
-
-    async fn sign_in(&mut self, target: &Target, mode: Mode, end_point: Option<Vec<u8>>) -> Result<()> {
-        let parameters = [
-            ("user", target.user.as_str()),
-            ("database", &target.database),
-            ("options", &target.options),
-            ("application_name", "lqrouter"),
-            ("client_encoding", "UTF8"),
-            ("replication", if mode == Mode::Replication { "database" } else { "" }),
-        ];
-        let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());
-        self.send(|out| frontend::startup_message(given, out)).await?;
-        let password = target.password.as_bytes();
-        let (mechanism, binding) = match end_point.filter(|_| target.binds_channel) {
-            Some(end_point) => (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(end_point)),
-            None if target.binds_channel => bail!("`channel_binding=require` needs TLS, which is off"),
-            None => (SCRAM_SHA_256, ChannelBinding::unsupported()),
-        };
-        let (mut scram, mut owes_proof) = (ScramSha256::new(password, binding), target.binds_channel);
-        loop {
-            let (tag, body) = self.receive().await?;
-            let mut body = Reader(&body);
-            match (tag, if tag == b'R' { body.number()? } else { 0 }) {
-                (b'Z', _) if owes_proof => bail!("The server did not prove by SCRAM that it knows the password"),
-                (b'Z', _) => return Ok(()),
-                (_, 0) => {}
-                (_, 3 | 5) if target.binds_channel => bail!("`channel_binding=require` needs a SCRAM password"),
-                (_, 3) => self.send(|out| frontend::password_message(password, out)).await?,
-                (_, 5) => {
-                    let hash = md5_hash(target.user.as_bytes(), password, body.take()?);
-                    self.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
-                }
-                (_, 10) => {
-                    owes_proof = true;
-                    self.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out)).await?;
-                }
-                (_, 11) => {
-                    scram.update(body.0).map_err(broken)?;
-                    self.send(|out| frontend::sasl_response(scram.message(), out)).await?;
-                }
-                (_, 12) => owes_proof = scram.finish(body.0).map(|()| false).map_err(broken)?,
-                _ => bail!("The server asks for GSSAPI or another sign-in that is not supported. Use a password"),
-            }
-        }
     }
 
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
@@ -227,38 +173,6 @@ impl Connection {
     pub async fn json<T: DeserializeOwned>(&mut self, sql: &str) -> Result<T> {
         serde_json::from_str(&self.value(sql, 0).await?)
             .map_err(|error| Error::invalid(format_args!("PostgreSQL's catalog cannot be read: {error}")))
-    }
-
-    /// Whether a whole message of the stream has been read from the socket already.
-    pub fn has_streamed(&self) -> bool {
-        matches!(self.input.first_chunk(), Some(&[b'd', a, b, c, d]) if self.input.len() > u32::from_be_bytes([a, b, c, d]) as usize)
-    }
-
-    /// After `START_REPLICATION`. Nothing is lost if this is cancelled.
-    pub async fn streamed(&mut self) -> Result<Streamed> {
-        loop {
-            match self.receive().await? {
-                (b'd', body) if body.len() > 25 && body[0] == b'w' => return Ok(Streamed::Data(body.slice(25..))),
-                (b'd', body) => {
-                    let mut body = Reader(&body);
-                    let (b'k', position, _time) = (body.byte()?, body.lsn()?, body.take::<8>()?) else {
-                        return Err(malformed());
-                    };
-                    return Ok(Streamed::Keepalive { position, wants_reply: body.byte()? == 1 });
-                }
-                (b'c' | b'C', _) => bail!("PostgreSQL ended the stream"),
-                _ => {}
-            }
-        }
-    }
-
-    /// Lets PostgreSQL forget everything up to `position`.
-    pub async fn confirm(&mut self, position: Lsn, wants_reply: bool) -> Result<()> {
-        const YEAR_2000: i64 = 946_684_800_000_000;
-        let (position, time) =
-            (position.0.to_be_bytes(), (jiff::Timestamp::now().as_microsecond() - YEAR_2000).to_be_bytes());
-        let status = [b"r", [position, position, position, time].as_flattened(), &[wants_reply.into()]].concat();
-        self.send(|out| frontend::CopyData::new(&status[..]).map(|data| data.write(out))).await
     }
 
     /// Says goodbye, so that the server logs no complaint, and waits until its temporary slots are gone.

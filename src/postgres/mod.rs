@@ -5,16 +5,20 @@ mod connection;
 mod lsn;
 pub mod pgoutput;
 mod prepared;
+mod reader;
+mod replication;
+mod sign_in;
 mod target;
 mod tls;
 
-pub use connection::{Connection, Mode, Streamed};
+pub use connection::{Connection, Mode};
 pub use lsn::Lsn;
 pub use postgres_protocol::escape::{escape_identifier as identifier, escape_literal as literal};
 pub use prepared::{array, oid, put_bytes, put_field};
+pub use reader::Reader;
+use reader::malformed;
+pub use replication::Streamed;
 pub use target::Target;
-
-use crate::error::{Error, Result};
 
 /// What `lqrouter check` has to say of a database.
 #[derive(Default)]
@@ -23,53 +27,4 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// The statements that are missing, for the database's owner to run.
     pub sql: Vec<String>,
-}
-
-/// Takes a message apart.
-pub struct Reader<'a>(pub &'a [u8]);
-
-fn malformed() -> Error {
-    Error::invalid("The server sent a message that is not PostgreSQL's protocol. Check the port in the URL")
-}
-
-impl<'a> Reader<'a> {
-    fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.0.split_off(..N).and_then(|bytes| bytes.try_into().ok()).ok_or_else(malformed)
-    }
-
-    fn byte(&mut self) -> Result<u8> {
-        self.take().map(u8::from_be_bytes)
-    }
-
-    fn count(&mut self) -> Result<u16> {
-        self.take().map(u16::from_be_bytes)
-    }
-
-    pub fn number(&mut self) -> Result<u32> {
-        self.take().map(u32::from_be_bytes)
-    }
-
-    fn lsn(&mut self) -> Result<Lsn> {
-        self.take().map(u64::from_be_bytes).map(Lsn)
-    }
-
-    /// Text that ends with a zero byte.
-    fn name(&mut self) -> Result<std::borrow::Cow<'a, str>> {
-        let name = std::ffi::CStr::from_bytes_until_nul(self.0).map_err(|_| malformed())?;
-        self.0 = &self.0[name.count_bytes() + 1..];
-        Ok(name.to_string_lossy())
-    }
-
-    /// Bytes after their length, or NULL.
-    pub fn bytes(&mut self) -> Result<Option<&'a [u8]>> {
-        match self.number()? {
-            u32::MAX => Ok(None),
-            length => self.0.split_off(..length as usize).map(Some).ok_or_else(malformed),
-        }
-    }
-
-    /// The same as text.
-    pub fn value(&mut self) -> Result<Option<&'a str>> {
-        self.bytes()?.map(|bytes| std::str::from_utf8(bytes).map_err(|_| malformed())).transpose()
-    }
 }

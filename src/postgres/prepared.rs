@@ -3,7 +3,7 @@
 use postgres_protocol::IsNull;
 use postgres_protocol::message::frontend;
 
-use super::{Connection, Reader, malformed};
+use super::Connection;
 use crate::error::Result;
 
 /// The OIDs of built-in types.
@@ -54,14 +54,7 @@ impl Connection {
     }
 }
 
-impl<'a> Reader<'a> {
-    /// A `bigint` that is not NULL.
-    pub fn integer(&mut self) -> Result<i64> {
-        self.bytes()?.and_then(|bytes| bytes.try_into().ok()).map(i64::from_be_bytes).ok_or_else(malformed)
-    }
-}
-
-/// Writes what [`Reader::bytes`] reads.
+/// Writes what [`super::Reader::bytes`] reads.
 pub fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     out.extend(bytes.map_or(u32::MAX, |bytes| bytes.len() as u32).to_be_bytes());
     out.extend_from_slice(bytes.unwrap_or_default());

@@ -32,7 +32,7 @@ pub struct Peer {
     /// May be a system user, and see the metrics and the console.
     pub is_admin: bool,
     /// Its place among `limits.connections`, which a WebSocket keeps.
-    pub _place: Arc<OwnedSemaphorePermit>,
+    _place: Arc<OwnedSemaphorePermit>,
 }
 
 pub struct Listeners {

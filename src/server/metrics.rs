@@ -127,12 +127,4 @@ impl Server {
         _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
         text
     }
-
-    /// Why `/ready` fails, if it does.
-    pub(super) fn problem(&self) -> Option<String> {
-        let draining = self.draining.borrow().then(|| "shutting down".into());
-        draining
-            .or_else(|| self.executor.store.health().err().map(|error| error.to_string()))
-            .or_else(|| self.health.problem())
-    }
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::Settings;
+use super::owner::check_owner;
 use super::schema::{self, Cluster};
-use super::{Settings, join};
 use crate::error::Result;
 use crate::postgres::{Findings, identifier};
 use crate::store::Owner;
@@ -53,7 +54,7 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
             let joinable = async {
                 let exists = schema::version(&mut connection).await? > 0;
                 let id = if exists { Some(Cluster::read(&mut connection).await?.id) } else { None };
-                join::check_owner(folder, &Owner::of(folder)?, id.as_deref())
+                check_owner(folder, &Owner::of(folder)?, id.as_deref())
             };
             findings.problems.extend(joinable.await.err().map(|error| error.to_string()));
         }

@@ -5,15 +5,13 @@
 //! sent again just as it was, and PostgreSQL then gives the first answer.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Instant;
 
 use ahash::AHashSet;
-use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, sleep_until, timeout_at};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, sleep_until};
 
-use super::proposal::Proposal;
+use super::submission::Submission;
 use super::tail::{self, Position};
 use super::{RETRY_PAUSES, Shared, format, schema, unavailable, unknown};
 use crate::error::{Error, Result};
@@ -40,54 +38,6 @@ const STATEMENTS: [(&str, &str); 3] = [
 const END_FROZEN_HOLDER: &str = "SELECT pid, pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = ('lq.log'::regclass::oid, 0, 2)
       AND datname = current_database() AND wait_event_type = 'Client' AND xact_start < clock_timestamp() - interval '2s'";
-
-pub struct Submission {
-    pub transaction: Transaction,
-    pub proposal: Proposal,
-    /// What it was last sent on.
-    base: Position,
-    refusals: usize,
-    stage: Arc<Mutex<Stage>>,
-    reply: oneshot::Sender<Result<Versionstamp>>,
-}
-
-/// The caller's end of a submission.
-pub struct Receipt {
-    stage: Arc<Mutex<Stage>>,
-    reply: oneshot::Receiver<Result<Versionstamp>>,
-}
-
-#[derive(Default)]
-struct Stage {
-    /// How many times it was sent with no word that it failed. While there are any, it may be committed.
-    in_doubt: usize,
-    /// Its caller has been told how it stands, so it is sent no more.
-    is_abandoned: bool,
-}
-
-impl Submission {
-    pub fn of(transaction: Transaction) -> Result<(Self, Receipt)> {
-        let (proposal, stage, (reply, replied)) = (Proposal::of(&transaction)?, Arc::default(), oneshot::channel());
-        let receipt = Receipt { stage: Arc::clone(&stage), reply: replied };
-        Ok((Self { transaction, proposal, base: Position::default(), refusals: 0, stage, reply }, receipt))
-    }
-
-    fn answer(self, answer: Result<Versionstamp>) {
-        _ = self.reply.send(answer);
-    }
-}
-
-impl Receipt {
-    /// The answer or, if none comes in time, whether the transaction may be committed all the same.
-    pub async fn answer(self, deadline: Instant) -> Result<Result<Versionstamp>, bool> {
-        if let Ok(Ok(answer)) = timeout_at(deadline.into(), self.reply).await {
-            return Ok(answer);
-        }
-        let mut stage = self.stage.lock();
-        stage.is_abandoned = true;
-        Err(stage.in_doubt > 0)
-    }
-}
 
 pub struct Committer<'a> {
     shared: &'a Shared,

@@ -1,48 +1,19 @@
 //! Starts a node: sees that its folder is this cluster's, and brings its store up to the log's end,
 //! from a snapshot if the log does not continue it.
 
-use std::path::Path;
 use std::sync::Arc;
 
+use super::owner::check_owner;
 use super::schema::{self, Cluster};
 use super::tail::{self, Position};
 use super::{RETRY_PAUSES, Settings, format};
-use crate::error::{Cause, Result, bail};
+use crate::error::{Cause, Result};
 use crate::postgres::{Connection, Reader};
 use crate::store::{Key, Options, Owner, Store, layout};
 
 /// A note that the store is whole. One that lacks it is new, or was stopped while it was filled.
 pub const WHOLE: &str = "replica";
 const BATCH: usize = 1 << 20;
-
-/// A single node that wrote to a cluster's folder would have its commits taken for a rewound log, and dropped.
-pub fn refuse_member(path: &Path) -> Result<()> {
-    if let Owner::Cluster(_) = Owner::of(path)? {
-        bail!(
-            "The data folder {} belongs to a cluster. Set `cluster.url` or, to run it alone from now on, delete the file CLUSTER in it",
-            path.display()
-        );
-    }
-    Ok(())
-}
-
-/// Whether a node of the cluster `id`, or of one that is yet to be founded, may use the folder.
-pub fn check_owner(path: &Path, owner: &Owner, id: Option<&str>) -> Result<()> {
-    let path = path.display();
-    match (owner, id) {
-        (Owner::Nobody, _) => Ok(()),
-        (Owner::SingleNode, _) => bail!(
-            "The data folder {path} holds a single node's data. Move that into an empty cluster with `lqrouter cluster import`, or set `storage.path` to an empty folder"
-        ),
-        (Owner::Cluster(own), Some(id)) if own == id => Ok(()),
-        (Owner::Cluster(_), Some(_)) => bail!(
-            "The data folder {path} belongs to another cluster than the one at `cluster.url`. Correct the URL, or set `storage.path` to an empty folder"
-        ),
-        (Owner::Cluster(_), None) => bail!(
-            "The data folder {path} belongs to a cluster, but there is none at `cluster.url`. Correct the URL or, if that cluster is lost, make a new one from this folder with `lqrouter cluster import`"
-        ),
-    }
-}
 
 pub struct Joined {
     pub store: Arc<Store>,
@@ -89,17 +60,8 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
     tail::prepare(&mut connection).await?;
 
     let mut store = Store::open(options.clone())?;
-    let continues = async {
-        let is_whole = store.note(WHOLE)?.is_some();
-        match is_whole.then_some(tail::catch_up(&mut connection, &store, None)) {
-            Some(caught_up) => caught_up
-                .await
-                .map(|_| true)
-                .or_else(|error| if tail::is_lost(&error) { Ok(false) } else { Err(error) }),
-            None => Ok(false),
-        }
-    };
-    let (continues, mut was_rewound) = (continues.await.inspect_err(|_| _ = store.close())?, false);
+    let continues = continue_from(&mut connection, &store).await.inspect_err(|_| _ = store.close())?;
+    let mut was_rewound = false;
     if !continues {
         if owner != Owner::Nobody {
             let first: u64 = connection.json("SELECT min(vs) FROM lq.log").await.inspect_err(|_| _ = store.close())?;
@@ -118,6 +80,17 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
     store.adopt_epoch(cluster.epoch as u64).inspect_err(|_| _ = store.close())?;
     connection.close().await;
     Ok(Joined { store, cluster, was_rewound })
+}
+
+/// Brings the store up to the log's end. False if it is not whole, or the log does not continue it.
+async fn continue_from(connection: &mut Connection, store: &Store) -> Result<bool> {
+    if store.note(WHOLE)?.is_none() {
+        return Ok(false);
+    }
+    match tail::catch_up(connection, store, None).await {
+        Err(error) if tail::is_lost(&error) => Ok(false),
+        caught_up => caught_up.map(|_| true),
+    }
 }
 
 /// Opens a snapshot, and fills the store with the state at the earliest commit that it would keep events

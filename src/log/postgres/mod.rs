@@ -10,10 +10,13 @@ mod committer;
 mod format;
 mod import;
 mod join;
+mod owner;
 mod precedence;
 mod proposal;
 mod schema;
+mod submission;
 mod tail;
+mod trim;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -21,10 +24,11 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 pub use check::check;
-use committer::{Committer, Submission};
+use committer::Committer;
 pub use import::import;
-pub use join::refuse_member;
+pub use owner::refuse_member;
 use precedence::Precedence;
+use submission::Submission;
 use tokio::sync::{Notify, mpsc, watch};
 
 use super::{CommitLog, Contest};
@@ -119,7 +123,7 @@ impl PostgresLog {
                 runtime.block_on(async {
                     tokio::select! {
                         () = Committer::new(&own, submissions).run() => {}
-                        () = tail::keep_trimming(&own.settings) => {}
+                        () = trim::keep_trimming(&own.settings) => {}
                         _ = stopped.changed() => {}
                     }
                 });

@@ -1,8 +1,8 @@
-//! Applies the log's commits to the store, in order, and trims the log's other end.
+//! Applies the log's commits to the store, in order.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{Settings, format, schema};
+use super::format;
 use crate::error::{Cause, Error, Result};
 use crate::postgres::{Connection, Reader};
 use crate::store::{Store, Versionstamp};
@@ -67,26 +67,6 @@ pub async fn catch_up(connection: &mut Connection, store: &Store, until: Option<
             0 => return Err(lost()),
             PAGE => {}
             _ => return Ok(started),
-        }
-    }
-}
-
-/// Every node tries, on a connection of its own, and one at a time gets to.
-pub async fn keep_trimming(settings: &Settings) {
-    let pause = (settings.retention / 4).min(Duration::from_secs(5));
-    let sql = format!("SELECT lq.trim({}, {})", settings.retention.as_nanos(), settings.max_size.min(1 << 62));
-    let trim = async || -> Result<()> {
-        let mut connection = schema::connect(&settings.target).await?;
-        loop {
-            while connection.value(&sql, 0).await? == "t" {}
-            tokio::time::sleep(pause).await;
-        }
-    };
-    loop {
-        tokio::time::sleep(pause).await;
-        // An absence is reported by the committer.
-        if let Some(error) = trim().await.err().filter(|error| *error.cause() != Cause::Unavailable) {
-            tracing::warn!(%error, "could not trim the cluster's log");
         }
     }
 }

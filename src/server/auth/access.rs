@@ -55,7 +55,8 @@ async fn admit(executor: &Executor, access: &Access, place: &Place, mut session:
     if let Some(clause) = &definition.authenticate {
         let verdict = run(executor, clause, place, &session, Object::default()).await?;
         session.acting_for = record_of(&verdict);
-        if if definition.record { session.acting_for.is_none() } else { !verdict.is_none() } {
+        let is_accepted = if definition.record { session.acting_for.is_some() } else { verdict.is_none() };
+        if !is_accepted {
             return Err(refused("the access method's AUTHENTICATE clause did not accept it"));
         }
     }

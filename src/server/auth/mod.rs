@@ -7,7 +7,6 @@ mod token;
 mod user;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use ahash::AHashSet;
 use parking_lot::{Mutex, RwLock};
@@ -28,9 +27,9 @@ pub struct Authenticator {
     key_sets: jwks::KeySets,
     /// Hashing a password takes a core for tens of milliseconds, so few run at once and the rest wait off the pool.
     hashing: Semaphore,
-    waiting: AtomicUsize,
+    waiting: Semaphore,
     /// Digests of passwords that were right, each with its user's key, so that Basic does not hash on every request.
-    verified: Mutex<AHashSet<[u8; 32]>>,
+    verified: Mutex<AHashSet<Vec<u8>>>,
 }
 
 pub struct Granted {
@@ -62,7 +61,7 @@ impl Authenticator {
             providers: RwLock::default(),
             key_sets: jwks::KeySets::default(),
             hashing: Semaphore::new(turns),
-            waiting: 0.into(),
+            waiting: Semaphore::new(MOST_WAITING),
             verified: Mutex::default(),
         };
         own.reload(config).map(|()| own)
@@ -120,9 +119,7 @@ impl Authenticator {
 
     async fn turn_to_hash(&self) -> Result<SemaphorePermit<'_>> {
         let busy = || Error::new(Cause::Unavailable, "Too many sign-ins are waiting. Try again");
-        let has_place = self.waiting.fetch_add(1, Ordering::Relaxed) < MOST_WAITING;
-        let turn = if has_place { self.hashing.acquire().await.ok() } else { None };
-        self.waiting.fetch_sub(1, Ordering::Relaxed);
-        turn.ok_or_else(busy)
+        let _place = self.waiting.try_acquire().map_err(|_| busy())?;
+        self.hashing.acquire().await.map_err(|_| busy())
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 
 use super::token::{self, Token};
@@ -56,7 +57,8 @@ impl Authenticator {
         /// Checked when there is no such user, so that the time taken does not tell.
         static DECOY: LazyLock<String> = LazyLock::new(|| password::hash("").unwrap_or_default());
         let user = find(executor.store.durable().definitions(), place, name).cloned();
-        let proof = crate::router::sha256([user.as_ref().map_or("", |user| &user.key), password].concat().as_bytes());
+        let keyed = [user.as_ref().map_or("", |user| &user.key), password].concat();
+        let proof = digest(&SHA256, keyed.as_bytes()).as_ref().to_vec();
         if !self.verified.lock().contains(&proof) {
             let _turn = self.turn_to_hash().await?;
             let hash = user.as_ref().map_or(DECOY.as_str(), |user| match &user.definition.secret {

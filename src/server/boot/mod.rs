@@ -1,9 +1,8 @@
 //! Starts the daemon, in order: store, log, root user, migrations, router, follower, listeners. And stops it.
 
-use std::fs::OpenOptions;
-use std::io::Write;
+mod root;
+
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,23 +10,19 @@ use tokio::sync::watch;
 
 use super::listener::Listeners;
 use super::{Server, auth, metrics, migrations, parsed};
-use crate::catalog::{Class, Entry, Identity, Place};
+use crate::catalog::{Identity, Place};
 use crate::config::{Config, Memory};
 use crate::error::{Error, Result};
-use crate::execute::{Caller, Executor, Runner, Settings};
+use crate::execute::{Caller, Executor, Settings, cursors};
 use crate::follow::{self, Follower};
 use crate::health::Health;
 use crate::log::postgres::{PostgresLog, refuse_member};
 use crate::log::{CommitLog, LocalLog};
 use crate::pool::Pool;
-use crate::query::Source;
-use crate::query::syntax::{Command, DefineUser, Definition, Level, Presence, Removal, Role, Secret};
+use crate::query::syntax::Role;
 use crate::router::{self, Router};
-use crate::store::{Rows, Store};
-use crate::value::{Limits, Object};
-
-/// Marks the root user that the config defines, so that it goes when `root_user` is changed.
-const ROOT_COMMENT: &str = "Defined by the configuration";
+use crate::store::Store;
+use crate::value::Limits;
 
 pub struct Daemon {
     server: Arc<Server>,
@@ -131,11 +126,9 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             Identity::system(Place::ROOT, Role::Owner),
             Place::new(&config.schema.namespace, &config.schema.database),
         );
-        define_root(&executor, &owner, &config.auth.root_user, &root_password(&config, cluster.as_deref())?).await?;
+        root::define(&executor, &owner, &config.auth.root_user, &root::password(&config, cluster.as_deref())?).await?;
         if cluster.as_ref().is_some_and(|cluster| cluster.was_rewound) {
-            executor
-                .transact(|draft| crate::execute::cursors::void_all(draft, &router::Cursor::default().to_string()))
-                .await?;
+            executor.transact(|draft| cursors::void_all(draft, &router::Cursor::default().to_string())).await?;
         }
         migrations::apply(&executor, &owner, &steps).await?;
         let options = router::Options {
@@ -167,51 +160,4 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         pool,
         auth,
     }))
-}
-
-/// The configured password, or else the one that was generated at the first start: the cluster's, if this is a node.
-fn root_password(config: &Config, cluster: Option<&PostgresLog>) -> Result<String> {
-    if let Some(password) = &config.auth.root_password {
-        return Ok(password.0.clone());
-    }
-    let file = config.storage.password_file();
-    let failed = |error: std::io::Error| {
-        Error::storage(format_args!("Cannot keep the root password in {}: {error}", file.display()))
-    };
-    let kept = config.storage.generated_password();
-    let password =
-        cluster.map(|log| log.root_password.clone()).or(kept.clone()).unwrap_or_else(crate::password::generate);
-    if kept.as_ref() == Some(&password) {
-        return Ok(password);
-    }
-    let mut kept =
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&file).map_err(failed)?;
-    writeln!(kept, "{password}").and_then(|()| kept.sync_all()).map_err(failed)?;
-    tracing::info!(file = %file.display(), "generated a root password");
-    Ok(password)
-}
-
-/// Makes the catalog agree with the config on the root user, and defines the schema's database.
-async fn define_root(executor: &Executor, owner: &Caller, name: &str, password: &str) -> Result<()> {
-    let defined = executor.transact(|draft| {
-        let (budget, vars, catalog) = (executor.settings.budget(), Object::default(), draft.catalog());
-        let runner = Runner::writing(draft, owner, &executor.settings, &budget);
-        let scope = runner.scope(&vars);
-        let mut is_current = false;
-        for (other, entry) in catalog.entries(&Place::ROOT, Class::User) {
-            let Entry::User(user) = entry else { continue };
-            if other == name {
-                is_current = matches!(&user.definition.secret, Secret::Hash(hash) if crate::password::verify(hash, password)) && user.definition.roles.contains(&Role::Owner);
-            } else if user.definition.comment.as_deref() == Some(ROOT_COMMENT) {
-                runner.command(&Command::Remove { what: Removal::User(other.clone(), Level::Root), if_exists: false }, &scope)?;
-            }
-        }
-        if !is_current {
-            let (secret, comment) = (Secret::Password(password.into()), Some(ROOT_COMMENT.into()));
-            let user = DefineUser { name: name.into(), level: Level::Root, secret, roles: vec![Role::Owner], lifetimes: Default::default(), comment };
-            runner.command(&Command::Define(Presence::Overwrite, Definition::User(user)), &scope)?;
-        }
-        runner.ensure_place(&owner.place, &scope)
-    });
-    defined.await.map(drop)
 }

@@ -1,104 +1,22 @@
-//! The HTTP routes. Each `POST` stands alone: its headers make its session.
+//! `POST /rpc` and `POST /sql`. Each request stands alone: its headers make its session.
 
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{Extension, Query, Request, State};
-use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-use super::listener::Peer;
-use super::rpc::{self, Client};
-use super::{Server, VERSION, console, metrics, socket};
+use super::{encoded, failure, media_type, text};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::router::Format;
-use crate::value::{Object, Value};
-
-pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
-    let mut routes = axum::Router::new()
-        .route("/rpc", get(socket::upgrade).post(|server, peer, request| answer(server, peer, request, rpc_call)))
-        .route("/sql", post(|server, peer, request| answer(server, peer, request, sql_call)))
-        .route("/version", get(VERSION))
-        .route("/health", get(()))
-        .route("/ready", get(ready));
-    if is_admin {
-        routes = routes.route("/metrics", get(scrape)).merge(console::routes());
-    }
-    let own = server.clone();
-    let origins = match server.config.server.allowed_origins {
-        Some(_) => AllowOrigin::predicate(move |origin, _| own.allows_origin(Some(origin))),
-        None => AllowOrigin::any(),
-    };
-    let cors = CorsLayer::new()
-        .allow_origin(origins)
-        .allow_methods([Method::GET, Method::POST])
-        .allow_headers(AllowHeaders::mirror_request())
-        .max_age(std::time::Duration::from_hours(24));
-    routes.layer(cors).with_state(server.clone())
-}
-
-impl Server {
-    /// Only browsers send an origin, and only they need keeping out.
-    pub(super) fn allows_origin(&self, origin: Option<&HeaderValue>) -> bool {
-        let (Some(allowed), Some(origin)) = (&self.config.server.allowed_origins, origin) else { return true };
-        allowed.iter().any(|allowed| {
-            allowed == "*" || allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
-        })
-    }
-
-    /// Refuses a page that is neither allowed nor this server's own.
-    pub(super) fn check_origin(&self, headers: &HeaderMap) -> Option<Response> {
-        let is_own = text(headers, "origin")
-            .and_then(|origin| origin.split_once("://"))
-            .is_some_and(|(_, host)| Some(host) == text(headers, "host"));
-        let is_refused = !is_own && !self.allows_origin(headers.get(header::ORIGIN));
-        is_refused.then(|| failure(StatusCode::FORBIDDEN, "This origin is not in `server.allowed_origins`"))
-    }
-}
-
-async fn ready(State(server): State<Arc<Server>>) -> Response {
-    server.problem().map_or_else(
-        || "ready\n".into_response(),
-        |problem| (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {problem}\n")).into_response(),
-    )
-}
-
-async fn scrape(State(server): State<Arc<Server>>) -> Response {
-    let text = server.pool.clone().spawn(async move { server.render_metrics() }).await;
-    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
-}
-
-pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    std::str::from_utf8(headers.get(name)?.as_bytes()).ok()
-}
-
-fn failure(status: StatusCode, information: impl ToString) -> Response {
-    let body = object! {
-        "code" => i64::from(status.as_u16()),
-        "details" => status.canonical_reason(),
-        "description" => "The request could not be served. `information` says why.",
-        "information" => information.to_string(),
-    };
-    (status, encoded(Format::Json, &body.into())).into_response()
-}
-
-fn media_type(format: Format) -> &'static str {
-    match format {
-        Format::Json => "application/json",
-        Format::Cbor => "application/cbor",
-    }
-}
-
-fn encoded(format: Format, value: &Value) -> Response {
-    let mut body = Vec::new();
-    format.write(value, &mut body);
-    ([(header::CONTENT_TYPE, media_type(format))], body).into_response()
-}
+use crate::server::Server;
+use crate::server::listener::Peer;
+use crate::server::rpc::{self, Client};
+use crate::value::Object;
 
 /// The first of `formats` that a header's list of media types names. No header names them all.
 fn negotiate(header: Option<&str>, formats: &[Format]) -> Option<Format> {
@@ -111,14 +29,14 @@ fn negotiate(header: Option<&str>, formats: &[Format]) -> Option<Format> {
     exact.or(formats.first().filter(|_| named.iter().any(|name| name == "*/*" || name == "application/*"))).copied()
 }
 
-struct Call {
+pub struct Call {
     client: Client,
     headers: HeaderMap,
     query: Vec<(String, String)>,
     body: Bytes,
 }
 
-async fn answer<F: Future<Output = Response> + Send + 'static>(
+pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     State(server): State<Arc<Server>>,
     Extension(peer): Extension<Peer>,
     request: Request<Body>,
@@ -188,7 +106,9 @@ async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
                 .and_then(|bytes| String::from_utf8(bytes).ok())
                 .ok_or_else(malformed)?;
             let (user, pass) = decoded.split_once(':').ok_or_else(malformed)?;
-            client.sign_in(None, &object! { "user" => user, "pass" => pass, "ns" => header("surreal-auth-ns"), "db" => header("surreal-auth-db") }, false).await?;
+            let (namespace, database) = (header("surreal-auth-ns"), header("surreal-auth-db"));
+            let credentials = object! { "user" => user, "pass" => pass, "ns" => namespace, "db" => database };
+            client.sign_in(None, &credentials, false).await?;
         }
         Some(_) => return Err(malformed()),
     }
@@ -198,7 +118,7 @@ async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
     Ok(())
 }
 
-async fn rpc_call(Call { client, headers, body, .. }: Call) -> Response {
+pub async fn rpc_call(Call { client, headers, body, .. }: Call) -> Response {
     let format =
         text(&headers, "content-type").and_then(|stated| negotiate(Some(stated), &[Format::Json, Format::Cbor]));
     let Some(format) = format.and_then(|format| negotiate(text(&headers, "accept"), &[format])) else {
@@ -216,7 +136,7 @@ async fn rpc_call(Call { client, headers, body, .. }: Call) -> Response {
     }
 }
 
-async fn sql_call(Call { client, headers, query, body }: Call) -> Response {
+pub async fn sql_call(Call { client, headers, query, body }: Call) -> Response {
     let Some(format) = negotiate(text(&headers, "accept"), &[Format::Json, Format::Cbor]) else {
         return failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Accept must allow application/json or application/cbor");
     };

@@ -1,0 +1,26 @@
+//! Trims the log's old end, by age and by size.
+
+use std::time::Duration;
+
+use super::{Settings, schema};
+use crate::error::{Cause, Result};
+
+/// Every node tries, on a connection of its own, and one at a time gets to.
+pub async fn keep_trimming(settings: &Settings) {
+    let pause = (settings.retention / 4).min(Duration::from_secs(5));
+    let sql = format!("SELECT lq.trim({}, {})", settings.retention.as_nanos(), settings.max_size.min(1 << 62));
+    let trim = async || -> Result<()> {
+        let mut connection = schema::connect(&settings.target).await?;
+        loop {
+            while connection.value(&sql, 0).await? == "t" {}
+            tokio::time::sleep(pause).await;
+        }
+    };
+    loop {
+        tokio::time::sleep(pause).await;
+        // An absence is reported by the committer.
+        if let Some(error) = trim().await.err().filter(|error| *error.cause() != Cause::Unavailable) {
+            tracing::warn!(%error, "could not trim the cluster's log");
+        }
+    }
+}
