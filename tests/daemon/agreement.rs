@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::Daemon;
+use crate::support::{Daemon, setting};
 
 const NUMBERS: &[&str] = &["0", "1", "1.0", "1dec", "1.5", "2", "2.0", "2dec", "3", "-1"];
 const TEXTS: &[&str] = &["''", "'a'", "'ab'", "'abc'", "'b'", "'é'"];
@@ -177,7 +177,7 @@ async fn run(seed: u64) -> (usize, usize) {
 /// `TEST_SEEDS` asks for a longer run.
 #[tokio::test]
 async fn notifications_equal_what_the_users_select_says() {
-    let seeds = std::env::var("TEST_SEEDS").map_or(RULES.len() as u64, |seeds| seeds.parse().unwrap());
+    let seeds = setting("TEST_SEEDS", RULES.len() as u64);
     let (mut matches, mut chances) = (0, 0);
     for seed in 0..seeds {
         let counts = run(seed).await;

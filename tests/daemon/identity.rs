@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Daemon, JWT_KEY, PASSWORD, column, token};
+use crate::support::{Client, Daemon, JWT_KEY, PASSWORD, column, define_account, token};
 
 async fn succeeds(client: &mut Client, query: &str) -> bool {
     let reply = client.call("query", json!([query])).await;
@@ -172,7 +172,8 @@ async fn nobody_reaches_another_namespace_or_database() {
         root.run(&format!(
             "DEFINE TABLE t PERMISSIONS FULL; CREATE t:1 SET v = 'SECRET'; DEFINE PARAM $p VALUE 'SECRET';
              DEFINE FUNCTION fn::f() {{ 'SECRET' }}; LIVE SELECT * FROM t; LIVE SELECT * FROM t WHERE v = 'SECRET';
-             DEFINE ACCESS account ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY '{JWT_KEY}'"
+             {}",
+            define_account()
         ))
         .await;
         // The same record id, and a flow that an outsider could join.

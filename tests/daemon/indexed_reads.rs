@@ -5,7 +5,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 
-use crate::support::{Client, Daemon};
+use crate::support::{Client, Daemon, define_account};
 
 const VALUES: &[&str] = &[
     "NONE",
@@ -110,9 +110,7 @@ impl Generator {
 async fn sessions(daemon: &Daemon, database: &str, setup: &str) -> [Client; 2] {
     let mut root = daemon.root().await;
     root.must("use", json!(["app", database])).await;
-    let key = crate::support::JWT_KEY;
-    root.run(&format!("DEFINE ACCESS account ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY '{key}'; {setup}"))
-        .await;
+    root.run(&format!("{}; {setup}", define_account())).await;
     [root, daemon.with_claims(json!({ "id": "user:1", "db": database })).await]
 }
 

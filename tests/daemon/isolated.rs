@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{Client, Daemon, PATIENCE, column, eventually};
-use crate::sync::{until_all_is_freed, until_metric};
+use crate::support::{Client, Daemon, PATIENCE, column, eventually, until_all_is_freed, until_metric};
 
 const CONFIG: &str = "storage.sync = false\nserver.stall_timeout = '10m'\nlimits.query_timeout = '10m'\n";
 

@@ -3,6 +3,7 @@
 mod access;
 mod agreement;
 mod bad_input;
+mod bench;
 mod cli;
 mod cli_shell;
 mod cli_support;
@@ -35,5 +36,6 @@ mod storage;
 mod stored;
 mod support;
 mod sync;
+mod tls;
 mod tokens;
 mod transactions;

@@ -13,7 +13,7 @@ use lqrouter::value::{Range, RecordId, Value};
 use rand::prelude::*;
 use serde_json::json;
 
-use crate::support::{Daemon, PASSWORD, eventually};
+use crate::support::{Daemon, eventually};
 
 /// Few enough that tests often pass. The long strings agree on more than the prefix that the interval tree keeps.
 fn scalar(rng: &mut StdRng) -> Value {
@@ -199,20 +199,4 @@ async fn a_load_on_one_room_of_one_table_uses_every_worker() {
         idle == 0
     })
     .await;
-}
-
-#[tokio::test]
-async fn the_load_generator_runs_every_workload_and_cleans_up() {
-    let daemon = Daemon::start().await;
-    for workload in ["keyed", "range", "owned", "member", "window", "broadcast", "none"] {
-        let mut bench = Daemon::command(&daemon.path(""));
-        bench
-            .args(["bench", "--workload", workload, "--pass", PASSWORD])
-            .args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '));
-        let output = bench.output().unwrap();
-        let report: serde_json::Value = serde_json::from_slice(&output.stdout)
-            .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-        assert_eq!((&report["workload"], &report["writes_checked"]), (&json!(workload), &json!(20)));
-    }
-    assert_eq!(daemon.root().await.run("object::keys((INFO FOR ROOT).namespaces)").await, json!(["app"]));
 }

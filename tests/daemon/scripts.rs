@@ -12,7 +12,7 @@ use std::path::Path;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::{Client, Daemon, JWT_KEY};
+use crate::support::{Client, Daemon, JWT_KEY, define_account};
 
 #[tokio::test]
 async fn every_script_prints_what_its_file_says() {
@@ -66,9 +66,8 @@ impl<'a> Script<'a> {
     async fn start(daemon: &'a Daemon, database: &'a str) -> Self {
         let mut root = daemon.root().await;
         root.must("use", json!(["app", database])).await;
-        let key = format!("ALGORITHM HS256 KEY '{JWT_KEY}'");
-        root.run(&format!("DEFINE ACCESS account ON DATABASE TYPE RECORD WITH JWT {key}")).await;
-        root.run(&format!("DEFINE ACCESS service ON DATABASE TYPE JWT {key}")).await;
+        root.run(&define_account()).await;
+        root.run(&format!("DEFINE ACCESS service ON DATABASE TYPE JWT ALGORITHM HS256 KEY '{JWT_KEY}'")).await;
         Self { daemon, database, sessions: [("root".into(), root)].into(), lives: Vec::new() }
     }
 

@@ -125,14 +125,7 @@ impl Run {
     async fn connect(&self, node: usize) -> Option<Client> {
         let connected = async {
             let address = self.addresses.borrow()[node].clone()?;
-            let mut client = Client::try_connect(&address).await?;
-            for (method, params) in
-                [("authenticate", json!([self.token])), ("use", json!(["app", "app"])), ("hello", json!([1]))]
-            {
-                let reply = client.try_request(json!({ "method": method, "params": params })).await?;
-                assert!(reply.get("error").is_none(), "{reply}");
-            }
-            Some(client)
+            Client::try_greeted(&address, ("authenticate", json!([self.token]))).await
         };
         let client = connected.await;
         if client.is_none() {

@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::refuses;
-use crate::support::{Daemon, column, eventually};
-use crate::sync::until_metric;
+use crate::support::{Daemon, column, eventually, until_metric};
 
 #[tokio::test]
 async fn connections_past_the_limit_get_503_until_one_closes() {

@@ -135,7 +135,7 @@ const OTHER_QUERIES: &[&str] = &[
 ];
 
 pub struct World {
-    pub random: StdRng,
+    random: StdRng,
 }
 
 impl World {
@@ -143,7 +143,7 @@ impl World {
         Self { random: StdRng::seed_from_u64(seed) }
     }
 
-    pub fn chance(&mut self, probability: f64) -> bool {
+    fn chance(&mut self, probability: f64) -> bool {
         self.random.random_bool(probability)
     }
 

@@ -42,16 +42,11 @@ impl Round {
 
     /// `None` is root.
     pub async fn sign_in(&self, user: Option<u8>) -> Option<Client> {
-        let mut client = Client::try_connect(&self.address).await?;
         let signing_in = match user {
             None => ("signin", json!([{ "user": "root", "pass": PASSWORD }])),
             Some(user) => ("authenticate", json!([token(json!({ "id": format!("user:{user}") }))])),
         };
-        for (method, params) in [signing_in, ("use", json!(["app", "app"])), ("hello", json!([1]))] {
-            let reply = client.try_request(json!({ "method": method, "params": params })).await?;
-            assert!(reply.get("error").is_none(), "{method}: {reply}");
-        }
-        Some(client)
+        Client::try_greeted(&self.address, signing_in).await
     }
 
     pub async fn commit(&self, client: &mut Client, transaction: Transaction) -> Write {

@@ -18,11 +18,8 @@ pub struct Usage(Vec<[f64; 3]>);
 
 impl Usage {
     pub fn sample(&mut self, daemon: &Daemon) {
-        let process = format!("/proc/{}", daemon.pid());
-        let status = fs::read_to_string(format!("{process}/status")).unwrap();
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.trim().strip_suffix(" kB"));
-        let memory = resident.unwrap().parse::<f64>().unwrap() * 1024.0;
-        let descriptors = fs::read_dir(format!("{process}/fd")).unwrap().count();
+        let memory = daemon.memory("VmRSS:") as f64;
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().count();
         self.0.push([memory / 1e6, size(&daemon.path("data")) as f64 / 1e6, descriptors as f64]);
     }
 

@@ -3,7 +3,7 @@
 use rand::Rng;
 use serde_json::{Value, json};
 
-use crate::support::JWT_KEY;
+use crate::support::define_account;
 
 pub const USERS: u8 = 4;
 const ROOMS: u8 = 4;
@@ -11,14 +11,15 @@ const ITEMS: usize = 24;
 const MOST: u8 = 100;
 pub const WINDOW: usize = 5;
 /// The ledger keeps this many commits, which is more than a round makes.
-pub const LEDGER: u64 = 8192;
+const LEDGER: u64 = 8192;
 /// The bulky rows that are kept. Each transaction adds one and deletes the oldest, so that the disk turns over.
 const BULK: u64 = 200;
 
 /// Everybody may see room 0.
 pub fn schema() -> String {
+    let account = define_account();
     format!(
-        "DEFINE ACCESS account ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY '{JWT_KEY}';
+        "{account};
         DEFINE TABLE item PERMISSIONS FOR select
             WHERE owner = $auth OR room = 0 OR room IN (SELECT VALUE room FROM member WHERE user = $auth);
         DEFINE FIELD secret ON item PERMISSIONS FOR select WHERE owner = $auth;

@@ -39,7 +39,12 @@ async fn a_backup_during_writes_restores_the_state_of_one_commit() {
             root.run(write).await;
         }
     };
-    let (ended, ()) = tokio::join!(async { (run(&daemon, &["backup", "copy"]).await, is_done.set(true)).0 }, writing);
+    let backing_up = async {
+        let ended = run(&daemon, &["backup", "copy"]).await;
+        is_done.set(true);
+        ended
+    };
+    let (ended, ()) = tokio::join!(backing_up, writing);
     assert!(ended.err.contains("Wrote and verified copy") && ended.succeeded().is_empty());
     let (backup, target) = (daemon.path("copy"), folder(&[]));
     let at = manifest(&backup)["versionstamp"].as_u64().unwrap();

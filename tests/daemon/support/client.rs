@@ -33,6 +33,16 @@ impl Client {
         Some(Self { socket, inbox: VecDeque::new(), last_id: 0 })
     }
 
+    /// Signs in with this call, selects `app`/`app` and says `hello`. `None` if the daemon is gone.
+    pub async fn try_greeted(address: &str, signing_in: (&str, Value)) -> Option<Self> {
+        let mut client = Self::try_connect(address).await?;
+        for (method, params) in [signing_in, ("use", json!(["app", "app"])), ("hello", json!([1]))] {
+            let reply = client.try_request(json!({ "method": method, "params": params })).await?;
+            assert!(reply.get("error").is_none(), "{method}: {reply}");
+        }
+        Some(client)
+    }
+
     /// The next frame, or the code that the socket closed with (1006 for none).
     pub async fn frame(&mut self) -> Result<Value, u16> {
         let next = async {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::postgres::Database;
-use super::{Client, JWT_KEY, PASSWORD, eventually, token};
+use super::{Client, PASSWORD, define_account, eventually, token};
 
 const CLUSTER_URL: &str = "cluster_url";
 
@@ -33,13 +33,7 @@ impl Daemon {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("config.toml"), config).unwrap();
         let daemon = Self::in_folder(folder).await;
-        daemon
-            .root()
-            .await
-            .run(&format!(
-                "DEFINE ACCESS IF NOT EXISTS account ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY '{JWT_KEY}'"
-            ))
-            .await;
+        daemon.root().await.run(&define_account()).await;
         daemon
     }
 

@@ -1,4 +1,4 @@
-//! A daemon in a temporary folder, and a JSON client for it.
+//! What tests and benchmarks share: a daemon in a temporary folder, a JSON client, PostgreSQL and tokens.
 
 mod checks;
 mod client;
@@ -9,11 +9,11 @@ pub mod signer;
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-pub use checks::{basic, column, summary};
+pub use checks::{basic, column, summary, until_all_is_freed, until_metric};
 pub use client::Client;
 pub use daemon::Daemon;
 use serde_json::{Value, json};
+use signer::Signer;
 
 /// How long a test waits for what must happen. It only bounds a failure, so it is generous.
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -24,9 +24,12 @@ pub const JWT_KEY: &str = "a-key-for-tests-only-0123456789abcdef";
 pub fn token(claims: Value) -> String {
     let mut all = json!({ "ns": "app", "db": "app", "ac": "account", "exp": 4_102_444_800u64 });
     all.as_object_mut().unwrap().extend(claims.as_object().unwrap().clone());
-    let signed = [json!({ "alg": "HS256", "typ": "JWT" }), all].map(|part| BASE64.encode(part.to_string())).join(".");
-    let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, JWT_KEY.as_bytes());
-    format!("{signed}.{}", BASE64.encode(aws_lc_rs::hmac::sign(&key, signed.as_bytes())))
+    Signer::Secret(JWT_KEY.into()).sign("HS256", "", &all)
+}
+
+/// Defines the record access `account`, which takes those tokens.
+pub fn define_account() -> String {
+    format!("DEFINE ACCESS IF NOT EXISTS account ON DATABASE TYPE RECORD WITH JWT ALGORITHM HS256 KEY '{JWT_KEY}'")
 }
 
 /// A number from the environment.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{told, until_all_is_freed, until_metric};
-use crate::support::{Client, Daemon};
+use super::told;
+use crate::support::{Client, Daemon, until_all_is_freed, until_metric};
 
 /// A connection with one feed, and that feed's id.
 async fn feed(daemon: &Daemon, clauses: &str) -> (Client, Value) {

@@ -9,8 +9,8 @@ mod work;
 
 use serde_json::Value;
 
+use crate::support::Client;
 use crate::support::replica::{Held, Replica};
-use crate::support::{Client, Daemon, eventually};
 
 /// A connection that holds these queries, with their first rows read.
 async fn holding(mut client: Client, queries: &[&str]) -> (Client, Replica) {
@@ -34,14 +34,4 @@ fn told(frames: &[Value]) -> Vec<String> {
         None => Vec::from_iter(frame.get("reason").map(|reason| words(&frame["action"], reason))),
     });
     each.collect()
-}
-
-pub async fn until_metric(daemon: &Daemon, name: &str, value: f64) {
-    eventually(&format!("{name} is {value}"), async || daemon.metric(name).await == value).await;
-}
-
-pub async fn until_all_is_freed(daemon: &Daemon) {
-    for name in ["subscriptions", "flows", "index_entries", "flow_state_bytes", "parked_connections", "outbox_bytes"] {
-        until_metric(daemon, name, 0.0).await;
-    }
 }

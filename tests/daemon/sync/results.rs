@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{holding, told, until_all_is_freed, until_metric};
-use crate::support::{Daemon, token};
+use super::{holding, told};
+use crate::support::{Daemon, token, until_all_is_freed, until_metric};
 
 #[tokio::test]
 async fn each_change_has_its_op_and_a_commit_is_net() {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{holding, told};
 use crate::support::replica::{Held, Replica};
-use crate::support::{Client, Daemon, eventually};
+use crate::support::{Client, Daemon, eventually, until_metric};
 
 async fn held(client: Client, query: &str) -> Held {
     holding(client, &[query]).await.1.disconnect().remove(0)
@@ -157,7 +157,7 @@ async fn at_the_edge_of_retention_a_resume_is_exact_or_resets() {
     let before = held(daemon.root().await, queries[0]).await;
     root.run("DELETE item:7").await;
     let at_floor = held(daemon.root().await, queries[0]).await;
-    super::until_metric(&daemon, "events_bytes", 0.0).await;
+    until_metric(&daemon, "events_bytes", 0.0).await;
     std::fs::write(daemon.path("config.toml"), "").unwrap();
     daemon.restart().await;
     daemon.root().await.run("DELETE item:6").await;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{holding, told, until_all_is_freed, until_metric};
+use super::{holding, told};
 use crate::support::replica::Held;
-use crate::support::{Client, Daemon, eventually};
+use crate::support::{Client, Daemon, eventually, until_all_is_freed, until_metric};
 
 const CONFIG: &str = "limits.outbox = '64KiB'\nstorage.sync = false\nserver.stall_timeout = '10m'\n";
 /// So many rows of 100 kB are more than the system buffers for a socket.

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{holding, told, until_all_is_freed, until_metric};
-use crate::support::{Client, Daemon};
+use super::{holding, told};
+use crate::support::{Client, Daemon, until_all_is_freed, until_metric};
 
 const SCHEMA: &str = "DEFINE TABLE user PERMISSIONS FULL; DEFINE TABLE member PERMISSIONS FOR select WHERE user = $auth;
     DEFINE TABLE post PERMISSIONS FOR select WHERE room IN (SELECT VALUE room FROM member WHERE user = $auth);

@@ -1,0 +1,21 @@
+//! `lqrouter bench` against a daemon.
+
+use serde_json::json;
+
+use crate::support::{Daemon, PASSWORD};
+
+#[tokio::test]
+async fn the_load_generator_runs_every_workload_and_cleans_up() {
+    let daemon = Daemon::start().await;
+    for workload in ["keyed", "range", "owned", "member", "window", "broadcast", "none"] {
+        let mut bench = Daemon::command(&daemon.path(""));
+        bench
+            .args(["bench", "--workload", workload, "--pass", PASSWORD])
+            .args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '));
+        let output = bench.output().unwrap();
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout)
+            .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
+        assert_eq!((&report["workload"], &report["writes_checked"]), (&json!(workload), &json!(20)));
+    }
+    assert_eq!(daemon.root().await.run("object::keys((INFO FOR ROOT).namespaces)").await, json!(["app"]));
+}
