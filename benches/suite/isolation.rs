@@ -53,7 +53,7 @@ fn beside(name: &str, neighbour: impl AsyncFnOnce(&mut Scene) -> Result<()>) -> 
         report.delay_max_ms,
         server.peak_resident()? / 1e6
     );
-    Ok(())
+    if report.delay_max_ms < 1000.0 { Ok(()) } else { Err("that neighbour delayed the others by a second".into()) }
 }
 
 struct Scene {
@@ -116,7 +116,9 @@ async fn unindexed_queries(scene: &mut Scene) -> Result<()> {
         scene.run(&format!("UPDATE item:{first}..{} SET n += 1 RETURN NONE", first + 1000)).await?;
         sleep(SPELL / 100).await;
     }
-    Ok(())
+    // They must have been there to the end.
+    scene.run("UPDATE item:0 SET n = -1").await?;
+    read_rows(&mut user, 1).await
 }
 
 async fn panicking_flows(scene: &mut Scene) -> Result<()> {

@@ -27,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let limits = Limits { size: config.limits.value_size.0 as usize, nesting: config.limits.nesting };
+    let limits = config.value_limits();
     if let Some(file) = arguments.script {
         return script(&file, config, limits);
     }
@@ -37,6 +37,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
         cluster::refuse_member(&config.storage.path)?;
     }
     output::print("The config is valid.")?;
+    config.warnings().try_for_each(|warning| output::print(format_args!("Warning: {warning}.")))?;
     if let Some(folder) = &config.schema.migrations {
         let count = counted(migrations::read(folder, limits)?.len(), "migration");
         output::print(format_args!("Parsed {count} in {}.", folder.display()))?;

@@ -11,6 +11,17 @@ use crate::query::syntax::ALGORITHMS;
 pub(super) const LONGEST_TIME: Duration = Duration::from_hours(87_600);
 
 impl Config {
+    /// Settings that are taken, but can have no effect.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let is_origin = |origin: &str| {
+            let host = origin.trim_end_matches('/').split_once("://").map(|(_, host)| host);
+            matches!(origin, "*" | "null") || host.is_some_and(|host| !host.contains(['*', '/']))
+        };
+        self.server.allowed_origins.iter().flatten().filter(move |origin| !is_origin(origin)).map(|origin| {
+            format!("{origin:?} in `server.allowed_origins` matches no page. Write a scheme and a host, such as \"https://app.example\", with no path or wildcard")
+        })
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let (server, limits) = (&self.server, &self.limits);
         let times = [

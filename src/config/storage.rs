@@ -10,6 +10,10 @@ use crate::postgres::Target;
 use crate::store;
 
 impl Config {
+    pub fn value_limits(&self) -> crate::value::Limits {
+        crate::value::Limits { size: self.limits.value_size.0 as usize, nesting: self.limits.nesting }
+    }
+
     pub fn store_options(&self) -> store::Options {
         store::Options {
             path: self.storage.path.clone(),

@@ -16,10 +16,10 @@ use crate::value::Limits;
 
 impl Runner<'_> {
     /// Where a definition of the caller's goes, once the caller's right to it has been checked.
-    pub(super) fn address(&self, level: Level, class: Class, name: &str) -> Result<Address> {
+    pub(super) fn address(&self, level: Level, class: Class, name: &str, scope: &Scope) -> Result<Address> {
         let place = self.caller.place.up_to(level)?;
         let least = if matches!(class, Class::User | Class::Access) { Role::Owner } else { Role::Editor };
-        self.caller.identity.require_role(least, &place, class.name())?;
+        self.require_role(least, &place, class.name(), scope)?;
         if name.is_empty() || name.len() > 1024 {
             bail!("The name of a {} must have 1 to 1024 bytes", class.name().to_lowercase());
         }
@@ -29,15 +29,17 @@ impl Runner<'_> {
     pub(super) fn define(&self, presence: Presence, definition: &Definition, scope: &Scope) -> Result<()> {
         let draft = self.draft(scope)?;
         let address = match definition {
-            Definition::Namespace(namespace) => self.address(Level::Root, Class::Namespace, &namespace.name),
-            Definition::Database(database) => self.address(Level::Namespace, Class::Database, &database.name),
+            Definition::Namespace(namespace) => self.address(Level::Root, Class::Namespace, &namespace.name, scope),
+            Definition::Database(database) => self.address(Level::Namespace, Class::Database, &database.name, scope),
             Definition::Table(DefineTable { name, .. })
             | Definition::Field(DefineField { table: name, .. })
-            | Definition::Index(DefineIndex { table: name, .. }) => self.address(Level::Database, Class::Table, name),
-            Definition::Function(function) => self.address(Level::Database, Class::Function, &function.name),
-            Definition::Param(param) => self.address(Level::Database, Class::Param, &param.name),
-            Definition::User(user) => self.address(user.level, Class::User, &user.name),
-            Definition::Access(access) => self.address(access.level, Class::Access, &access.name),
+            | Definition::Index(DefineIndex { table: name, .. }) => {
+                self.address(Level::Database, Class::Table, name, scope)
+            }
+            Definition::Function(function) => self.address(Level::Database, Class::Function, &function.name, scope),
+            Definition::Param(param) => self.address(Level::Database, Class::Param, &param.name, scope),
+            Definition::User(user) => self.address(user.level, Class::User, &user.name, scope),
+            Definition::Access(access) => self.address(access.level, Class::Access, &access.name, scope),
         }?;
         self.ensure_place(&address.place, scope)?;
         let old = self.entry(address.clone());

@@ -4,11 +4,12 @@ use super::{Runner, cursors};
 use crate::catalog::{Class, Entry, Table};
 use crate::error::Result;
 use crate::object;
+use crate::query::Scope;
 use crate::query::syntax::{Definition, Expr, Level, PathText, REDACTED, Role, Secret, Subject, Verifier};
 use crate::value::{Object, Text, Value};
 
 impl Runner<'_> {
-    pub(super) fn info(&self, subject: &Subject) -> Result<Value> {
+    pub(super) fn info(&self, subject: &Subject, scope: &Scope) -> Result<Value> {
         let selected =
             [Level::Database, Level::Namespace].into_iter().find(|level| self.caller.place.require(*level).is_ok());
         let level = match subject {
@@ -17,7 +18,7 @@ impl Runner<'_> {
             Subject::User(_, level) => level.or(selected).unwrap_or(Level::Root),
         };
         let (place, catalog) = (self.caller.place.up_to(level)?, self.rows.catalog());
-        self.caller.identity.require_role(Role::Viewer, &place, "Any")?;
+        self.require_role(Role::Viewer, &place, "Any", scope)?;
         let all = |class| {
             catalog.entries(&place, class).map(|(name, entry)| (name.clone(), shown(entry))).collect::<Object>()
         };
@@ -71,6 +72,7 @@ fn shown(entry: &Entry) -> Value {
         Definition::Access(access) => {
             let shared = match &mut access.verifier {
                 Some(Verifier::Key { algorithm, key }) if algorithm.starts_with("HS") => Some(key),
+                Some(Verifier::Jwks { url }) if url.to_string().contains(['@', '?']) => Some(url),
                 _ => None,
             };
             shared.into_iter().chain(&mut access.issuer_key).for_each(|key| *key = Expr::Value(REDACTED.into()));

@@ -55,6 +55,8 @@ pub struct Settings {
     pub limits: Limits,
     /// Bounds what a transaction writes, and the rows that a statement holds or returns.
     pub transaction_size: usize,
+    /// What the machine can spare for one statement.
+    pub memory: usize,
     pub query_timeout: Duration,
     pub transaction_timeout: Duration,
     /// Counts stored rows that statements and subscriptions read.

@@ -31,7 +31,7 @@ impl Runner<'_> {
             Removal::Access(name, level) => (*level, Class::Access, name),
             Removal::Cursor(name) => return cursors::remove(draft, self.caller, name),
         };
-        let address = self.address(level, class, name)?;
+        let address = self.address(level, class, name, scope)?;
         let entry = self.entry(address.clone()).ok_or_else(|| address.not_found())?;
         let remains = match (what, entry) {
             (Removal::Field(..) | Removal::Index(..), Entry::Table(table)) => {

@@ -7,9 +7,9 @@ use jiff::Timestamp;
 
 use super::{Caller, Settings, Trace, Watch};
 use crate::catalog::permit::{OnError, Sight, allows_use};
-use crate::catalog::{Address, Class, Entry, Space, Table};
+use crate::catalog::{Address, Class, Entry, Place, Space, Table};
 use crate::error::{Cause, Error, Result, bail};
-use crate::query::syntax::{Action, Command, DefineFunction, Expr, Level, Select};
+use crate::query::syntax::{Action, Command, DefineFunction, Expr, Level, Role, Select};
 use crate::query::{Budget, Columns, Cover, PROTECTED_PARAMS, Scope, Source};
 use crate::store::{Draft, Rows, View};
 use crate::value::{Object, RecordId, Value};
@@ -61,7 +61,7 @@ impl Settings {
 
     /// What one statement may hold. Rows take several times the bytes that they are counted as.
     pub fn most_memory(&self) -> usize {
-        self.transaction_size.saturating_add(self.limits.size).saturating_mul(4).max(64 << 20)
+        self.transaction_size.saturating_add(self.limits.size).saturating_mul(4).min(self.memory).max(64 << 20)
     }
 }
 
@@ -145,6 +145,17 @@ impl<'a> Runner<'a> {
         }
         self.met_write.set(true);
         self.draft.ok_or_else(|| Error::new(Cause::Interrupted, "A live query cannot write"))
+    }
+
+    /// The schema's expressions run for whoever meets them, so they get no more than the rights of their authors.
+    pub(super) fn require_role(&self, least: Role, at: &Place, resource: &str, scope: &Scope) -> Result<()> {
+        let Caller { identity, place, .. } = self.caller;
+        identity.require_role(least, at, resource)?;
+        if scope.in_schema && (least > Role::Editor || at != place) {
+            let why = "A function, param or field has at most an Editor's rights in its database. Run this as a statement of its own";
+            return Err(identity.refusal("Edit", resource).context(why));
+        }
+        Ok(())
     }
 
     pub(super) fn revision(&self) -> usize {
@@ -308,7 +319,7 @@ impl Source for Runner<'_> {
             Command::Write(write) => self.timed(write.timeout.as_ref(), scope, || self.run_write(write, scope)),
             Command::Define(presence, definition) => self.define(*presence, definition, scope).map(|()| Value::None),
             Command::Remove { what, if_exists } => self.remove(what, *if_exists, scope).map(|()| Value::None),
-            Command::Info(subject) => self.info(subject),
+            Command::Info(subject) => self.info(subject, scope),
         }
     }
 }

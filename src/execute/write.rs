@@ -306,7 +306,10 @@ impl Writer<'_> {
     }
 
     fn allows(&self, table: &Table, action: Action, row: &Object) -> Result<bool> {
-        let sight = self.sight(table);
+        self.passes(self.sight(table), action, row)
+    }
+
+    fn passes(&self, sight: Sight, action: Action, row: &Object) -> Result<bool> {
         Ok(!sight.filtered || sight.allows(&sight.fold_rule(action, &self.scope)?, row, &self.scope)?)
     }
 
@@ -317,6 +320,9 @@ impl Writer<'_> {
         }
         row.insert("id", id.clone());
         let (before, data) = (Value::from(before.cloned()), &self.statement.data);
+        if !self.is_editor() {
+            refuse_regexes(table, &row, &before)?;
+        }
         let fitting = Fitting { sight: self.sight(table), id, before: &before, data, scope: &self.scope };
         let row = if self.runner.caller.importing {
             edit::drop_none_fields(row.into())
@@ -336,8 +342,7 @@ impl Writer<'_> {
     }
 
     fn may_select(&self, table: &Table, stored: &Object) -> Result<bool> {
-        let sight = self.reading_sight(table);
-        Ok(!sight.filtered || sight.allows(&sight.fold_rule(Action::Select, &self.scope)?, stored, &self.scope)?)
+        self.passes(self.reading_sight(table), Action::Select, stored)
     }
 
     /// Adds to the result what the caller may see of this write.
@@ -370,6 +375,17 @@ impl Writer<'_> {
 fn writable(table: &Table) -> Result<()> {
     if table.mirror.is_some() {
         bail!("Table '{}' is a read-only mirror of PostgreSQL: write there instead", table.name());
+    }
+    Ok(())
+}
+
+/// Stored in `owner`, `/./` would equal every user's name in a rule.
+fn refuse_regexes(table: &Table, row: &Object, before: &Value) -> Result<()> {
+    for (name, _) in row.iter().filter(|(name, value)| value.holds_regex() && value != before.field(name)) {
+        let mut kinds = table.fields.iter().filter(|field| top_field(field) == name).flat_map(|field| &field.kind);
+        if !kinds.any(|kind| kind.to_string().contains("regex")) {
+            bail!("A user can store a regular expression only in a field of TYPE regex, which `{name}` is not");
+        }
     }
     Ok(())
 }

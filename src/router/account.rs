@@ -45,7 +45,7 @@ impl Account {
     }
 }
 
-/// The state of one flow or one large query, counted against its account for as long as that lives.
+/// The state of one flow or one query, counted against its account for as long as that lives.
 pub struct Charge {
     pub account: Arc<Account>,
     total: Gauge,

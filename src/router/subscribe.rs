@@ -24,9 +24,6 @@ use crate::value::Value;
 pub const START_AFRESH: &str = "Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
 pub const REVOKED: &str = "The user or access method that this session signed in with was removed or changed";
 
-/// Lighter queries are bounded by `limits.subscriptions_per_connection` alone.
-const SMALL_QUERY: usize = 8 << 10;
-
 /// A subscription that has been checked and counted, but has sent nothing.
 pub struct Pending {
     pub subscription: Arc<Subscription>,
@@ -60,10 +57,8 @@ impl Router {
     ) -> Result<Arc<Subscription>> {
         let account = self.accounts.of(&request.caller.identity.actor, &subscriber.account);
         // Each member keeps its own query, also where the flow is shared or has yet to be loaded.
-        let (weight, mut charge) = (query.weight(), None);
-        if weight > SMALL_QUERY {
-            charge.insert(Box::new(Charge::new(account.clone(), self))).set(weight, self)?;
-        }
+        let mut charge = Charge::new(account.clone(), self);
+        charge.set(query.weight(), self)?;
         Ok(Arc::new(Subscription::new(request.id, session, subscriber.clone(), account, query, charge)))
     }
 

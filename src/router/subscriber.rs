@@ -82,7 +82,7 @@ pub struct Subscription {
     pub(super) ended: Arc<AtomicBool>,
     state: Mutex<State>,
     /// For its query, if that is large.
-    _charge: Option<Box<Charge>>,
+    _charge: Charge,
 }
 
 struct State {
@@ -178,7 +178,7 @@ impl Subscription {
         subscriber: Arc<Subscriber>,
         account: Arc<Account>,
         query: Arc<Query>,
-        charge: Option<Box<Charge>>,
+        charge: Charge,
     ) -> Self {
         Self {
             id,

@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::{Server, http, tls};
@@ -19,8 +20,10 @@ use crate::error::{Error, Result};
 
 /// How long a client may take over the TLS handshake, and over a request's headers.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// File descriptors kept back from connections, for RocksDB and the rest.
+/// File descriptors kept back from connections, for RocksDB, refusals and the rest.
 const RESERVED_FILES: u64 = 640;
+/// How many connections a listener tells at once that it is full. More are closed without a word.
+const MOST_REFUSALS: usize = 32;
 
 pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
@@ -64,34 +67,35 @@ impl Listeners {
                 file.display()
             ))
         })?;
-        let places = most_connections(config.limits.connections);
-        for (number, (listener, is_admin)) in listeners.into_iter().enumerate() {
-            // The admin listener has places of its own, so that an operator gets in when users fill theirs.
-            let places = Arc::new(Semaphore::new(if number == 0 { places } else { places.min(1024) }));
-            tokio::spawn(accept(server.clone(), listener, is_admin, places, tls.clone()));
+        for ((listener, is_admin), places) in listeners.into_iter().zip(most_connections(config)) {
+            tokio::spawn(accept(server.clone(), listener, is_admin, Semaphore::new(places).into(), tls.clone()));
         }
         tracing::info!(url = urls[0], admin_url = urls.get(1), "listening");
         Ok(Self { addresses, tls })
     }
 
-    pub fn reload(&self, config: &Config) -> Result<()> {
-        let renewed = tls::acceptor(config)?;
+    pub fn renew(&self, tls: Option<TlsAcceptor>) {
         // Whether there is TLS at all is settled at the start.
-        self.tls.write().iter_mut().zip(renewed).for_each(|(old, new)| *old = new);
-        Ok(())
+        self.tls.write().iter_mut().zip(tls).for_each(|(old, new)| *old = new);
     }
 }
 
-fn most_connections(wanted: usize) -> usize {
-    let files = rlimit::increase_nofile_limit(wanted as u64 + RESERVED_FILES).unwrap_or(1024);
+/// How many connections the public listener may have, and the admin one. That has places of its own, so that an
+/// operator gets in when users fill theirs.
+fn most_connections(config: &Config) -> [usize; 2] {
+    let wanted = config.limits.connections;
+    let admin = if config.server.admin_listen.is_some() { wanted.min(1024) } else { 0 };
+    let files = rlimit::increase_nofile_limit((wanted + admin) as u64 + RESERVED_FILES).unwrap_or(1024);
     let possible = files.saturating_sub(RESERVED_FILES).max(64) as usize;
-    if possible < wanted {
-        tracing::info!(
-            connections = possible,
-            "the limit on open files allows fewer connections than `limits.connections`; raise it with ulimit -n"
-        );
+    if possible >= wanted + admin {
+        return [wanted, admin];
     }
-    possible.min(wanted)
+    let admin = admin.min(possible / 8);
+    tracing::info!(
+        connections = possible - admin,
+        "the limit on open files allows fewer connections than `limits.connections`; raise it with ulimit -n"
+    );
+    [wanted.min(possible - admin), admin]
 }
 
 async fn bind(key: &str, address: &str) -> Result<TcpListener> {
@@ -118,6 +122,7 @@ async fn accept(
     tls: Arc<RwLock<Option<TlsAcceptor>>>,
 ) {
     let (routes, mut draining) = (http::routes(&server, is_admin), server.draining.subscribe());
+    let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -130,7 +135,9 @@ async fn accept(
             }
             (Ok((stream, _)), Err(_)) => {
                 server.metrics.refused_connections.inc();
-                tokio::spawn(refuse(stream));
+                if let Ok(turn) = refusals.clone().try_acquire_owned() {
+                    tokio::spawn(refuse(stream, tls.read().clone(), turn));
+                }
             }
             (Err(error), _) => {
                 tracing::warn!(%error, "could not accept a connection");
@@ -140,7 +147,7 @@ async fn accept(
     }
 }
 
-async fn refuse(mut stream: TcpStream) {
+async fn refuse(stream: TcpStream, tls: Option<TlsAcceptor>, _turn: OwnedSemaphorePermit) {
     const BODY: &str = "Too many connections: this is past the limit set by `limits.connections`. Try again later.\n";
     let response = format!(
         "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{BODY}",
@@ -148,21 +155,28 @@ async fn refuse(mut stream: TcpStream) {
     );
     // Closing with the request unread would reset the connection, and lose the response.
     let answer = async {
-        stream.write_all(response.as_bytes()).await.and(tokio::io::copy(&mut stream, &mut tokio::io::sink()).await)
+        let mut transport = secured(stream, tls).await?;
+        transport.write_all(response.as_bytes()).await?;
+        transport.shutdown().await?;
+        tokio::io::copy(&mut transport, &mut tokio::io::sink()).await
     };
-    _ = tokio::time::timeout(Duration::from_millis(100), answer).await;
+    _ = tokio::time::timeout(Duration::from_secs(1), answer).await;
+}
+
+async fn secured(stream: impl Transport + 'static, tls: Option<TlsAcceptor>) -> std::io::Result<Box<dyn Transport>> {
+    Ok(match tls {
+        None => Box::new(stream),
+        Some(tls) => Box::new(Box::pin(tls.accept(stream)).await?),
+    })
 }
 
 async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum::Router, tls: Option<TlsAcceptor>) {
     let mut draining = server.draining.subscribe();
     _ = stream.set_nodelay(true);
-    let transport: Box<dyn Transport> = match tls {
-        None => Box::new(stream),
-        Some(tls) => match tokio::time::timeout(PATIENCE, Box::pin(tls.accept(stream))).await {
-            Ok(Ok(stream)) => Box::new(stream),
-            _ => return,
-        },
-    };
+    // Without this, a response that nobody reads would be held for ever.
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(server.config.server.stall_timeout));
+    let Ok(Ok(transport)) = tokio::time::timeout(PATIENCE, secured(Box::pin(stream), tls)).await else { return };
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(peer.clone());

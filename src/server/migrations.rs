@@ -52,7 +52,14 @@ fn read_one(file: &Path, name: &str, limits: Limits) -> Result<Migration> {
         .map_err(|error| Error::invalid(format_args!("{error}. It must be text, saved as UTF-8")))?;
     let words: Vec<&str> = text.trim_start_matches('\u{feff}').split_whitespace().collect();
     let digest = Value::Bytes(digest(&SHA256, words.join(" ").as_bytes()).as_ref().into());
-    Ok(Migration { number, file: file.into(), statements: parse(&text, limits)?, digest })
+    Ok(Migration { number, file: file.into(), statements: parse(&text, limits).map_err(without_secret)?, digest })
+}
+
+/// The error is logged, so it keeps its line and column but not a quoted line that may hold a password or a key.
+fn without_secret(error: Error) -> Error {
+    let (title, quoted) = error.message().split_once('\n').unwrap_or_default();
+    let is_secret = ["PASS", "KEY", "URL"].iter().any(|word| quoted.to_uppercase().contains(word));
+    if is_secret { Error::new(error.cause().clone(), title) } else { error }
 }
 
 pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]) -> Result<()> {

@@ -15,6 +15,13 @@ use crate::error::{Cause, Error, Result};
 const RING_COMMITS: usize = 2048;
 const RING_WEIGHT: usize = 64 << 20;
 
+/// In eighths of the ring's bounds.
+pub(super) enum Fill {
+    Full = 8,
+    /// Leaves room for the next group, so that its writers need free nothing.
+    WithRoom = 7,
+}
+
 impl Store {
     /// Makes `changes` the next commit. It is durable once [`Store::reached`] says so.
     pub fn append(&self, changes: Changes) -> Result<Versionstamp> {
@@ -94,11 +101,12 @@ impl Store {
         if state.unsynced() >= state.wanted {
             self.appended.notify_one();
         }
-        self.evict(state, 8)
+        self.evict(state, Fill::Full)
     }
 
-    /// Shrinks the ring to so many eighths of its bounds.
-    pub(super) fn evict(&self, state: &mut State, eighths: usize) -> Vec<Step> {
+    /// Shrinks the ring to `fill`.
+    pub(super) fn evict(&self, state: &mut State, fill: Fill) -> Vec<Step> {
+        let eighths = fill as usize;
         let (mut evicted, weight) = (Vec::new(), RING_WEIGHT.min(self.options.memory / 4));
         while (state.ring.len() > RING_COMMITS / 8 * eighths || state.ring_weight > weight / 8 * eighths)
             && let Some(oldest) = state.ring.pop_front()

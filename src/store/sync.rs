@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::append::Fill;
 use super::{State, Store};
 use crate::failpoint;
 
@@ -52,7 +53,7 @@ impl Store {
                 self.witness.record(versionstamp);
             }
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
-            let evicted = self.evict(&mut self.state.lock(), 7);
+            let evicted = self.evict(&mut self.state.lock(), Fill::WithRoom);
             drop((previous, evicted));
         }
     }

@@ -23,6 +23,19 @@ struct Compiled {
     width: usize,
 }
 
+impl super::Value {
+    /// Text equals a regular expression that matches it, so one that is taken for data can pass any test.
+    pub fn holds_regex(&self) -> bool {
+        match self {
+            Self::Regex(_) => true,
+            Self::Array(items) => items.iter().any(Self::holds_regex),
+            Self::Object(fields) => fields.iter().any(|(_, value)| value.holds_regex()),
+            Self::Record(id, _) => id.key().holds_regex(),
+            _ => false,
+        }
+    }
+}
+
 impl Regex {
     /// A class such as `\w` is thousands of bytes as soon as it is parsed.
     pub const WEIGHT_PER_BYTE: usize = 1024;

@@ -45,6 +45,69 @@ async fn nobody_but_an_owner_ends_anothers_query() {
 }
 
 #[tokio::test]
+async fn an_editors_definitions_gain_nothing_when_an_owner_runs_them() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    for code in [
+        "DEFINE USER extra ON ROOT PASSWORD 'x' ROLES OWNER",
+        "DEFINE USER extra ON DATABASE PASSWORD 'x' ROLES OWNER",
+        "DEFINE DATABASE other",
+        "REMOVE USER root ON ROOT",
+        "INFO FOR ROOT",
+    ] {
+        let body = format!("{{ LET $done = ({code}); 1 }}");
+        root.run(&format!("DEFINE FIELD OVERWRITE x ON t VALUE {body}; DEFINE FUNCTION OVERWRITE fn::f() {body}"))
+            .await;
+        for query in ["CREATE t", "fn::f()"] {
+            assert!(root.error(query).await.contains("at most an Editor's rights"), "{code} by {query}");
+        }
+    }
+    root.run("DEFINE FUNCTION OVERWRITE fn::f() { DEFINE TABLE made; INFO FOR DB }; fn::f(); INFO FOR TABLE made")
+        .await;
+}
+
+#[tokio::test]
+async fn a_regular_expression_is_no_credential_and_no_users_data() {
+    let daemon = Daemon::start().await;
+    let (mut root, mut user) = (daemon.root().await, daemon.user("user:1").await);
+    root.run(
+        "CREATE user:ann SET code = 'secret'; DEFINE ACCESS code ON DATABASE TYPE RECORD SIGNIN (SELECT * FROM user WHERE code = $code);
+         DEFINE TABLE t PERMISSIONS FULL; DEFINE FIELD filter ON t TYPE option<regex>; CREATE t:1 SET owner = /a/",
+    )
+    .await;
+    for (code, succeeds) in [(&b"\x66secret"[..], true), (b"\xd8\x23\x61.", false)] {
+        let head =
+            b"\xa3\x62id\x01\x66method\x66signin\x66params\x81\xa4\x62ns\x63app\x62db\x63app\x62ac\x64code\x64code";
+        let reply = daemon.http("POST /rpc", &[("content-type", "application/cbor")], &[head, code].concat()).await.2;
+        let reply = String::from_utf8_lossy(&reply);
+        assert_eq!(reply.contains("eyJ"), succeeds, "{reply}");
+    }
+    for query in ["CREATE t SET owner = /./", "UPDATE t:1 SET owner = /./", "CREATE t SET a.b = [/./]"] {
+        assert!(user.error(query).await.contains("TYPE regex"), "{query}");
+    }
+    assert_eq!(user.run("UPDATE ONLY t:1 SET filter = /./ RETURN VALUE id").await, "t:1");
+}
+
+#[tokio::test]
+async fn a_revoked_session_gets_no_more_checkpoints() {
+    let daemon = Daemon::with_config("server.heartbeat = '20ms'").await;
+    let (mut root, mut user) = (daemon.root().await, daemon.user("user:1").await);
+    user.hello().await;
+    assert_eq!(user.notification().await["action"], "CHECKPOINT");
+    root.run("REMOVE ACCESS account ON DATABASE").await;
+    root.hello().await;
+    for _ in 0..2 {
+        user.inbox.clear();
+        root.settle().await;
+        for _ in 0..5 {
+            root.notification().await;
+        }
+        user.must("ping", json!([])).await;
+    }
+    assert_eq!(user.inbox, [Value::Null; 0]);
+}
+
+#[tokio::test]
 async fn a_transaction_is_only_its_own_sessions_to_use_or_end() {
     let daemon = Daemon::start().await;
     let (mut root, other) = (daemon.root().await, uuid::Uuid::new_v4().to_string());
@@ -112,7 +175,8 @@ async fn no_error_plan_info_metric_or_log_line_holds_a_hidden_value_or_a_secret(
          DEFINE INDEX team ON t FIELDS team; DEFINE INDEX pin ON t FIELDS pin UNIQUE;
          CREATE t:1 SET team = 'SECRET', pin = 'SECRET'; CREATE t:2 SET team = 'SECRET', pin = 'other';
          DEFINE TABLE broken PERMISSIONS FOR select WHERE code + 1; CREATE broken:1 SET code = 'SECRET';
-         DEFINE USER v ON ROOT PASSWORD 'SECRET'; DEFINE ACCESS failing ON DATABASE TYPE RECORD SIGNIN (vault:1.code + 1)",
+         DEFINE USER v ON ROOT PASSWORD 'SECRET'; DEFINE ACCESS failing ON DATABASE TYPE RECORD SIGNIN (vault:1.code + 1);
+         DEFINE ACCESS keyed ON DATABASE TYPE JWT URL 'http://127.0.0.1:1/keys?key=SECRET'",
     )
     .await;
     let session = viewer.must("signin", json!([{ "user": "v", "pass": "SECRET" }])).await;

@@ -41,6 +41,7 @@ async fn one_that_fails_leaves_nothing_and_can_be_corrected() {
 async fn a_bad_file_is_found_before_anything_is_written() {
     let cases = [
         (("m/2.surql", "CREATE t;\nSELEC * FROM t"), "2.surql: Parse error: line 2"),
+        (("m/2.surql", "DEFINE USER u ON ROOT PASSWORD 'hunter2' ROLS OWNER"), "2.surql: Parse error: line 1"),
         (("m/schema.surql", ""), "starts with its number"),
         (("m/01_again.surql", ""), "same number"),
     ];

@@ -29,6 +29,18 @@ async fn a_drain_spreads_its_closes() {
     // Each socket adds 2 ms to the drain. A busy machine can only make closes later.
     let (half, whole) = (closes[CLIENTS / 2], Duration::from_millis(2 * CLIENTS as u64));
     assert!(half > whole / 4, "half had closed after {half:?}");
+    assert!(closes[CLIENTS - 1] > whole * 3 / 4 && closes[CLIENTS - 1] - closes[0] > whole / 4, "{closes:?}");
+    assert!(daemon.exited().await.success());
+}
+
+#[tokio::test]
+async fn a_drain_is_spread_over_no_more_than_its_timeout() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let mut daemon = Daemon::with_config("server.drain_timeout = '3s'").await;
+    // At 2 ms each these would take longer, and the last would be cut off with no close frame.
+    let clients = join_all((0..2500).map(|_| daemon.connect())).await;
+    daemon.signal("TERM");
+    join_all(clients.into_iter().map(async |mut client| assert_eq!(client.frame().await, Err(1012)))).await;
     assert!(daemon.exited().await.success());
 }
 
@@ -123,7 +135,9 @@ fn memory_budgets_follow_the_tightest_limit_of_the_container() {
 
     let mut config = Config::default();
     for available in [128 * MIB, 256 * MIB, 4096 * MIB] {
-        let Memory { cache, outbox_total, state_total, state_per_identity } = Memory::within(&config, available);
+        let Memory { cache, outbox_total, state_total, state_per_identity, statement } =
+            Memory::within(&config, available);
+        assert!(statement <= available as usize / 2);
         assert!(cache + outbox_total + state_total <= available as usize / 2 && state_per_identity < state_total);
     }
     assert_eq!(Memory::within(&config, u64::MAX).outbox_total as u64, 1024 * MIB);

@@ -100,14 +100,21 @@ async fn handshake(daemon: &Daemon, name: &'static str, value: &str) -> Result<O
 
 #[tokio::test]
 async fn any_origin_is_served_unless_some_are_listed() {
-    let (open, listed) =
-        (Daemon::start().await, Daemon::with_config("server.allowed_origins = ['https://App.example/']").await);
+    let (open, listed) = (
+        Daemon::start().await,
+        Daemon::with_config(
+            "server.allowed_origins = ['https://App.example/', 'https://b.example:443', '*.c.example']",
+        )
+        .await,
+    );
+    assert_eq!(listed.log().matches("matches no page").count(), 1);
     assert_eq!(handshake(&open, "sec-websocket-protocol", "cbor, json").await, Ok(Some("json".into())));
     assert_eq!(handshake(&open, "sec-websocket-protocol", "flatbuffers").await, Err(400));
     for (daemon, origin, allowed) in [
         (&open, "https://other.example", Some("*")),
         (&listed, "https://app.example", Some("https://app.example")),
         (&listed, "https://app.example.other.example", None),
+        (&listed, "https://b.example", Some("https://b.example")),
         (&listed, "null", None),
     ] {
         let asked = [

@@ -258,18 +258,61 @@ async fn dropped_and_half_dead_sockets_free_all_that_they_held() {
 #[tokio::test]
 async fn a_closed_connections_script_does_not_run_on_for_ever() {
     let daemon = Daemon::with_config("limits.query_timeout = '200ms'\nlog.slow_query = '100ms'").await;
-    let mut root = daemon.root().await;
     let forever = "FOR $n IN 0..9223372036854775807 {};".repeat(10_000);
+    let runs_and_stops = async |hang_up: Box<dyn Send>, before: f64| {
+        eventually("it runs", async || daemon.metric("slow_queries_total").await > before).await;
+        drop(hang_up);
+        let mut last = (0.0, std::time::Instant::now());
+        eventually("it stops", async || {
+            let count = daemon.metric("slow_queries_total").await;
+            last = if count == last.0 { last } else { (count, std::time::Instant::now()) };
+            last.1.elapsed().as_secs() >= 2
+        })
+        .await;
+        last.0
+    };
+    let mut root = daemon.root().await;
     root.send(query(&format!("DEFINE TABLE t; {forever}"))).await;
-    eventually("it runs", async || daemon.metric("slow_queries_total").await > 0.0).await;
-    drop(root);
-    let mut last = (0.0, std::time::Instant::now());
-    eventually("it stops", async || {
-        let count = daemon.metric("slow_queries_total").await;
-        last = if count == last.0 { last } else { (count, std::time::Instant::now()) };
-        last.1.elapsed().as_secs() >= 2
-    })
-    .await;
+    let count = runs_and_stops(Box::new(root), 0.0).await;
+    runs_and_stops(Box::new(post(&daemon, &forever).await), count).await;
+}
+
+/// Sends a query over HTTP, and reads nothing.
+async fn post(daemon: &Daemon, sql: &str) -> tokio::net::TcpStream {
+    let (user, length) = (crate::support::basic("root", crate::support::PASSWORD), sql.len());
+    let request =
+        format!("POST /sql HTTP/1.1\r\nhost: h\r\nauthorization: {user}\r\ncontent-length: {length}\r\n\r\n{sql}");
+    let mut stream = tokio::net::TcpStream::connect(&daemon.address).await.unwrap();
+    tokio::io::AsyncWriteExt::write_all(&mut stream, request.as_bytes()).await.unwrap();
+    stream
+}
+
+#[tokio::test]
+async fn an_http_response_that_nobody_reads_is_dropped() {
+    let daemon = Daemon::with_config("server.stall_timeout = '300ms'\nlimits.connections = 1").await;
+    let unread = loop {
+        let (stream, mut status) = (post(&daemon, "string::repeat('x', 30000000)").await, [0; 12]);
+        if stream.peek(&mut status).await.is_ok() && status.ends_with(b"200") {
+            break stream;
+        }
+    };
+    eventually("its place is free", async || daemon.http("GET /health", &[], b"").await.0 == 200).await;
+    drop(unread);
+}
+
+#[tokio::test]
+async fn a_burst_of_connections_leaves_the_store_its_files() {
+    rlimit::increase_nofile_limit(u64::MAX).unwrap();
+    let daemon = Daemon::with_config("limits.connections = 8").await;
+    let mut root = daemon.root().await;
+    rlimit::prlimit(daemon.pid() as i32, rlimit::Resource::NOFILE, Some((200, 200)), None).unwrap();
+    daemon.signal("STOP");
+    let mut burst =
+        futures_util::future::join_all((0..600).map(|_| tokio::net::TcpStream::connect(&daemon.address))).await;
+    daemon.signal("CONT");
+    _ = burst.pop().unwrap().unwrap().readable().await;
+    root.run("CREATE t").await;
+    assert!(!daemon.log().contains("could not accept"), "{}", daemon.log());
 }
 
 #[tokio::test]

@@ -64,6 +64,15 @@ async fn tls_takes_a_new_certificate_on_sighup_and_keeps_the_old_if_that_is_brok
     eventually("the new one is served", async || connect_trusting(&daemon, &new).await.is_some()).await;
     assert!(connect_trusting(&daemon, &old).await.is_none());
 
+    let unused = new_certificate(&daemon.path(""));
+    let config = fs::read_to_string(daemon.path("config.toml")).unwrap();
+    fs::write(daemon.path("config.toml"), config.clone() + "\n[[auth.providers]]\nalgorithm = 'RS256'\nkey = 'junk'")
+        .unwrap();
+    daemon.signal("HUP");
+    eventually("it is refused", async || daemon.log().contains("could not reload")).await;
+    assert!(connect_trusting(&daemon, &unused).await.is_none());
+
+    fs::write(daemon.path("config.toml"), config).unwrap();
     fs::write(daemon.path("key.pem"), "half written").unwrap();
     daemon.signal("HUP");
     eventually("it is logged", async || daemon.log().contains("server.tls_key")).await;

@@ -80,6 +80,7 @@ async fn an_expired_unsigned_or_edited_token_is_refused_and_the_session_stays_as
         (token(json!({ "id": "user:1", "exp": jiff::Timestamp::now().as_second() })), "TokenExpired"),
         (token(json!({ "id": "user:1", "exp": null })), "InvalidAuth"),
         (token(json!({ "id": "user:1", "nbf": FAR - 1 })), "InvalidAuth"),
+        (token(json!({ "id": "user:1", "nbf": "tomorrow" })), "InvalidAuth"),
         (token(json!({})), "InvalidAuth"),
         (token(json!({ "id": "not a record" })), "InvalidAuth"),
         (token(json!({ "id": "user:(DELETE user)" })), "InvalidAuth"),

@@ -76,11 +76,14 @@ pub struct Scope<'a> {
     pub parent: &'a Value,
     /// Inside a permission rule, which reads everything and writes nothing.
     pub in_rule: bool,
+    /// Inside one of the schema's own expressions, which any Editor may have written.
+    pub in_schema: bool,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(source: &'a dyn Source, vars: &'a Object) -> Self {
-        Self { source, vars: Vars::Map(vars, &Vars::Empty), row: &Value::None, parent: &Value::None, in_rule: false }
+        let vars = Vars::Map(vars, &Vars::Empty);
+        Self { source, vars, row: &Value::None, parent: &Value::None, in_rule: false, in_schema: false }
     }
 
     /// The same statement, on another row.
@@ -99,7 +102,7 @@ impl<'a> Scope<'a> {
 
     /// For the schema's own expressions, which a caller's variables must not reach.
     pub fn sealed(&self) -> Self {
-        Self { vars: Vars::Empty, row: &Value::None, parent: &Value::None, ..*self }
+        Self { vars: Vars::Empty, row: &Value::None, parent: &Value::None, in_schema: true, ..*self }
     }
 
     pub fn budget(&self) -> &'a Budget {

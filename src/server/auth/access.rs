@@ -137,6 +137,9 @@ impl Authenticator {
             _ => return Err(refused("the access method has no ISSUER KEY to sign a token with")),
         };
         Scope::check_variables(credentials)?;
+        if credentials.iter().any(|(_, value)| value.holds_regex()) {
+            return Err(refused("credentials cannot hold a regular expression"));
+        }
         // A password is text, even if it looks like a record id or a date.
         let typed = |(name, value): &(crate::value::Text, Value)| {
             (

@@ -113,7 +113,8 @@ impl KeySets {
         let began = Instant::now();
         let fetched = self.fetch(url).await.map(|keys| *set.keys.lock() = Some((keys, began + FRESH_FOR)));
         *tried = Some((began, fetched.is_ok()));
-        fetched.inspect_err(|error| tracing::warn!(%error, "could not fetch a key set")).is_ok()
+        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(String::from));
+        fetched.inspect_err(|error| tracing::warn!(%error, host, "could not fetch a key set")).is_ok()
     }
 
     async fn fetch(&self, url: &str) -> Result<Vec<Jwk>, Box<dyn std::error::Error + Send + Sync>> {
@@ -121,9 +122,11 @@ impl KeySets {
         let client = self.client.get_or_init(|| {
             reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()
         });
-        let mut response = client.as_ref().map_err(ToString::to_string)?.get(url).send().await?.error_for_status()?;
+        // The URL may hold a key, and the error is logged.
+        let sent = client.as_ref().map_err(ToString::to_string)?.get(url).send().await;
+        let mut response = sent.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             body.extend(chunk);
             if body.len() > LARGEST {
                 return Err("the key set is larger than 1 MiB".into());

@@ -95,6 +95,9 @@ impl<'a> Token<'a> {
         if expires <= now {
             return Err(Error::new(Cause::TokenExpired, "The token has expired"));
         }
+        if time("nbf").is_none() && !self.claims.field("nbf").is_nullish() {
+            return Err(refused("the token's `nbf` is not a number"));
+        }
         if time("nbf").is_some_and(|start| start > now) {
             return Err(refused("the token is not valid yet"));
         }

@@ -22,7 +22,6 @@ use crate::pool::Pool;
 use crate::query::syntax::Role;
 use crate::router::{self, Router};
 use crate::store::Store;
-use crate::value::Limits;
 
 pub struct Daemon {
     server: Arc<Server>,
@@ -47,8 +46,9 @@ impl Daemon {
 
     /// Takes the certificates and the providers' keys from `config`. Nothing else changes while running.
     pub fn reload(&self, config: &Config) -> Result<()> {
-        self.listeners.reload(config)?;
-        self.server.auth.reload(config)
+        // Neither changes unless both can.
+        let renewed = super::tls::acceptor(config)?;
+        self.server.auth.reload(config).map(|()| self.listeners.renew(renewed))
     }
 
     /// Returns if the node can go on only by starting again, which rebuilds its store from the cluster's log.
@@ -91,10 +91,12 @@ async fn close(server: &Server) -> Result<()> {
 }
 
 async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
+    config.warnings().for_each(|warning| tracing::warn!("{warning}"));
     let (memory, limits) = (Memory::of(&config), &config.limits);
     let settings = Settings {
-        limits: Limits { size: limits.value_size.0 as usize, nesting: limits.nesting },
+        limits: config.value_limits(),
         transaction_size: limits.transaction_size.0 as usize,
+        memory: memory.statement,
         query_timeout: limits.query_timeout,
         transaction_timeout: limits.transaction_timeout,
         rows_read: Default::default(),

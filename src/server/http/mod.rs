@@ -43,9 +43,14 @@ impl Server {
     /// Only browsers send an origin, and only they need keeping out.
     fn allows_origin(&self, origin: Option<&HeaderValue>) -> bool {
         let (Some(allowed), Some(origin)) = (&self.config.server.allowed_origins, origin) else { return true };
-        allowed.iter().any(|allowed| {
-            allowed == "*" || allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
-        })
+        // A browser leaves out the scheme's own port.
+        let is_same = |allowed: &str| {
+            allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
+                || url::Url::parse(allowed).is_ok_and(|url| {
+                    url.path() == "/" && url.origin().is_tuple() && *origin == url.origin().ascii_serialization()
+                })
+        };
+        allowed.iter().any(|allowed| allowed == "*" || is_same(allowed))
     }
 
     /// Refuses a page that is neither allowed nor this server's own.

@@ -1,5 +1,6 @@
 //! `POST /rpc` and `POST /sql`. Each request stands alone: its headers make its session.
 
+use std::error::Error as _;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes, to_bytes};
@@ -7,6 +8,7 @@ use axum::extract::{Extension, Query, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use http_body_util::LengthLimitError;
 
 use super::{encoded, failure, media_type, text};
 use crate::catalog::Place;
@@ -30,10 +32,19 @@ fn negotiate(header: Option<&str>, formats: &[Format]) -> Option<Format> {
 }
 
 pub struct Call {
-    client: Client,
+    client: Arc<Client>,
     headers: HeaderMap,
     query: Vec<(String, String)>,
     body: Bytes,
+}
+
+/// hyper drops the handler when the client goes, and this then tells its script.
+struct HangUp(Arc<Client>);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        self.0.hang_up();
+    }
 }
 
 pub async fn answer<F: Future<Output = Response> + Send + 'static>(
@@ -61,7 +72,8 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     }
     let body = match tokio::time::timeout(patience, to_bytes(body, most.0 as usize)).await {
         Ok(Ok(body)) => body,
-        Ok(Err(_)) => return too_long(),
+        Ok(Err(error)) if error.source().is_some_and(|source| source.is::<LengthLimitError>()) => return too_long(),
+        Ok(Err(_)) => return failure(StatusCode::BAD_REQUEST, "The request's body is malformed or cut short"),
         Err(_) => {
             return failure(
                 StatusCode::REQUEST_TIMEOUT,
@@ -72,7 +84,8 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     let Ok(Query(query)) = Query::try_from_uri(&head.uri) else {
         return failure(StatusCode::BAD_REQUEST, "The URL's query is malformed");
     };
-    let client = Client::new(server.clone(), &peer, text(&head.headers, "origin"), None);
+    let client = Arc::new(Client::new(server.clone(), &peer, text(&head.headers, "origin"), None));
+    let _hang_up = HangUp(client.clone());
     let served = server.pool.spawn(async move {
         match open_session(&client, &head.headers).await {
             Ok(()) => call(Call { client, headers: head.headers, query, body }).await,

@@ -88,11 +88,12 @@ impl Client {
         Ok(())
     }
 
-    /// Whether nobody has signed in on this connection, and guests are not let in.
+    /// Whether no session of this connection is let in: none has signed in, or each has expired or been revoked.
     pub(super) fn is_shut_out(&self) -> bool {
         let State { own, attached, .. } = &*self.state.lock();
-        let mut sessions = attached.values().chain([own]);
-        !self.server.config.auth.guests && sessions.all(|session| session.caller.identity.actor == Default::default())
+        // One that waits for a stale node is told so by its checkpoints.
+        let is_refused = |error: Error| *error.cause() != Cause::Unavailable;
+        attached.values().chain([own]).all(|session| self.check_standing(&session.caller).is_err_and(is_refused))
     }
 
     /// Whether a request may begin a statement. It may have waited, or be far into a long script.
@@ -214,6 +215,11 @@ impl Client {
 
     pub async fn deadlines_changed(&self) {
         self.deadlines.notified().await;
+    }
+
+    /// A script that is running stops soon after this.
+    pub fn hang_up(&self) {
+        self.state.lock().closed_at = Some(Instant::now());
     }
 
     /// Frees all that the connection held.
