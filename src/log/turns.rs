@@ -38,10 +38,6 @@ impl Claim {
         Self(transaction.reads.spaces().map(gate).chain(written(transaction)).collect())
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     fn includes(&self, other: &Self) -> bool {
         self.0.is_superset(&other.0)
     }

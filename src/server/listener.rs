@@ -39,8 +39,6 @@ pub struct Peer {
 }
 
 pub struct Listeners {
-    /// The public one first.
-    pub addresses: Vec<SocketAddr>,
     tls: Arc<RwLock<Option<TlsAcceptor>>>,
 }
 
@@ -71,7 +69,7 @@ impl Listeners {
             tokio::spawn(accept(server.clone(), listener, is_admin, Semaphore::new(places).into(), tls.clone()));
         }
         tracing::info!(url = urls[0], admin_url = urls.get(1), "listening");
-        Ok(Self { addresses, tls })
+        Ok(Self { tls })
     }
 
     pub fn renew(&self, tls: Option<TlsAcceptor>) {

@@ -2,7 +2,6 @@
 
 mod root;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,10 +37,6 @@ impl Daemon {
             Ok(listeners) => Ok(Self { server, listeners }),
             Err(error) => close(&server).await.and(Err(error)),
         }
-    }
-
-    pub fn address(&self) -> SocketAddr {
-        self.listeners.addresses[0]
     }
 
     /// Takes the certificates and the providers' keys from `config`. Nothing else changes while running.
