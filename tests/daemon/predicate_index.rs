@@ -11,7 +11,6 @@ use lqrouter::router::index::{Filing, Index, Links, Listener, Resolver};
 use lqrouter::store::{Options, Store};
 use lqrouter::value::{Range, RecordId, Value};
 use rand::prelude::*;
-use serde_json::json;
 
 use crate::support::{Daemon, eventually};
 
