@@ -146,12 +146,6 @@ impl Cover {
         Self(few.0.iter().flat_map(|left| many.0.iter().filter_map(|right| joined(left, right))).collect())
     }
 
-    /// Keeps only the terms that `usable` allows.
-    #[must_use]
-    pub fn retain(&self, usable: impl Fn(&Term) -> bool) -> Self {
-        Self::any(self.0.iter().map(|terms| Self(vec![terms.iter().filter(|term| usable(term)).cloned().collect()])))
-    }
-
     pub fn is_everything(&self) -> bool {
         self.0.iter().any(Vec::is_empty)
     }

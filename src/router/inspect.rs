@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::engine::Engine;
 use super::explain::{filed_under, kind_name, why_scanned};
 use super::flow::Flow;
-use super::tail::Command;
+use super::inbox::Command;
 use super::{Router, Subscriber, Subscription};
 use crate::catalog::{Actor, Identity, Place};
 use crate::error::Result;

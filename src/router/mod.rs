@@ -15,7 +15,8 @@ mod engine;
 mod explain;
 mod flow;
 mod frame;
-pub mod index;
+pub mod inbox;
+mod index;
 mod inspect;
 mod lane;
 mod query;
@@ -34,6 +35,7 @@ use std::time::Duration;
 use ahash::AHashMap;
 pub use cursor::Cursor;
 pub use frame::{Format, Frame};
+use inbox::{Command, Inbox};
 pub use inspect::Connected;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -41,7 +43,6 @@ use query::Query;
 use stats::Stats;
 pub use subscribe::Pending;
 pub use subscriber::{Outlet, Reason, Subscriber, Subscription};
-use tail::{Command, Inbox};
 use tokio::sync::{Semaphore, oneshot, watch};
 use uuid::Uuid;
 
@@ -102,7 +103,7 @@ impl Moment {
 
 /// When the commit was made that `view` is the state after.
 fn commit_time(view: &View) -> Timestamp {
-    Timestamp::from_nanosecond(view.envelope().time.into()).unwrap_or_default()
+    view.envelope().timestamp()
 }
 
 impl Router {

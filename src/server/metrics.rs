@@ -120,7 +120,7 @@ impl Server {
         metrics.lag_seconds.set(self.router.time_behind(routed).as_secs_f64());
         metrics.events_bytes.set(store.retained_bytes() as i64);
         metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
-        metrics.outbox_bytes.set(self.outboxes.0.load(Ordering::Relaxed) as i64);
+        metrics.outbox_bytes.set(self.outboxes.bytes.load(Ordering::Relaxed) as i64);
         self.cluster.iter().for_each(|log| log.measure_lag());
         metrics.ready.set(self.problem().is_none().into());
         let mut text = String::new();

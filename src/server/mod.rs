@@ -16,7 +16,6 @@ mod tls;
 mod wire;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 pub use boot::Daemon;
 use tokio::sync::watch;
@@ -45,8 +44,7 @@ pub struct Server {
     seats: PerUser<rpc::Seats>,
     metrics: metrics::Metrics,
     roster: rpc::Roster,
-    /// The bytes in all outboxes, and the most that there should be.
-    outboxes: (Arc<AtomicUsize>, usize),
+    outboxes: Arc<outbox::Total>,
     /// Set once the daemon is shutting down.
     draining: watch::Sender<bool>,
 }

@@ -25,12 +25,18 @@ const ALWAYS: usize = 16 << 10;
 /// A WebSocket close code, and why.
 pub type Closing = (u16, &'static str);
 
+/// Of all outboxes.
+pub struct Total {
+    pub bytes: AtomicUsize,
+    pub most: usize,
+}
+
 pub struct Outbox {
     state: Mutex<State>,
     format: Format,
     bytes: AtomicUsize,
     limit: usize,
-    total: (Arc<AtomicUsize>, usize),
+    total: Arc<Total>,
     emptied: Notify,
 }
 
@@ -65,7 +71,7 @@ impl State {
 }
 
 impl Outbox {
-    pub fn new(format: Format, limit: usize, total: (Arc<AtomicUsize>, usize)) -> Self {
+    pub fn new(format: Format, limit: usize, total: Arc<Total>) -> Self {
         Self { state: Mutex::default(), format, bytes: 0.into(), limit, total, emptied: Notify::new() }
     }
 
@@ -79,7 +85,7 @@ impl Outbox {
             add(&mut state);
             let (added, writer) = (std::mem::take(&mut state.added), state.writer.take());
             self.bytes.fetch_add(added, Ordering::Relaxed);
-            self.total.0.fetch_add(added, Ordering::Relaxed);
+            self.total.bytes.fetch_add(added, Ordering::Relaxed);
             drop(state);
             writer.into_iter().for_each(Waker::wake);
         }
@@ -135,7 +141,7 @@ impl Outbox {
 
     pub fn written(&self, length: usize) {
         let before = self.bytes.fetch_sub(length, Ordering::Relaxed);
-        self.total.0.fetch_sub(length, Ordering::Relaxed);
+        self.total.bytes.fetch_sub(length, Ordering::Relaxed);
         if before > self.limit / 2 && before - length <= self.limit / 2 {
             self.emptied.notify_waiters();
         }
@@ -145,11 +151,11 @@ impl Outbox {
     pub fn abandon(&self) {
         self.close(None);
         self.state.lock().chunks = VecDeque::new();
-        self.total.0.fetch_sub(self.bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        self.total.bytes.fetch_sub(self.bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
     }
 
     fn fits_total(&self, bytes: usize) -> bool {
-        self.queued() + bytes <= ALWAYS || self.total.0.load(Ordering::Relaxed) + bytes <= self.total.1
+        self.queued() + bytes <= ALWAYS || self.total.bytes.load(Ordering::Relaxed) + bytes <= self.total.most
     }
 }
 

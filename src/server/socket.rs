@@ -266,7 +266,8 @@ impl Connection {
             // unless the reader is busy with a request and so could not hear one.
             let is_backed_up = self.outbox.queued() > 0;
             let is_busy = self.requests.available_permits() < IN_FLIGHT as usize;
-            if if is_backed_up || was_backed_up { wrote || !was_backed_up } else { heard || is_busy } {
+            let is_alive = if was_backed_up { wrote } else { is_backed_up || heard || is_busy };
+            if is_alive {
                 alive_at = Instant::now();
             }
             was_backed_up = is_backed_up;

@@ -88,6 +88,10 @@ impl Commit {
 }
 
 impl Envelope {
+    pub fn timestamp(&self) -> jiff::Timestamp {
+        jiff::Timestamp::from_nanosecond(self.time.into()).unwrap_or_default()
+    }
+
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend(SCHEMA.to_be_bytes());
         out.push(u8::from(self.suspect) | u8::from(self.from_source) << 1);

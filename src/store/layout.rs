@@ -3,7 +3,7 @@
 //!
 //! | Column family | Key | Value |
 //! |---|---|---|
-//! | `default` | space 0, name | a note: `floor`, `epoch`, `unsynced`, `capturing`, `retired/…` |
+//! | `default` | space 0, name | a note: `floor`, `epoch`, `unsynced`, `capturing`, `replica`, `follow/…`, `retired/…` |
 //! | `default` | table's space, record key | the row |
 //! | `default` | index's space, 1, columns, record key | the record key |
 //! | `default` | index's space, 2, one element of each column, record key | the record key |
@@ -65,10 +65,6 @@ impl KeyRange {
                 Bound::Unbounded => key::after(prefix),
             },
         }
-    }
-
-    pub fn contains(&self, key: &[u8]) -> bool {
-        *self.start <= *key && *key < *self.end
     }
 
     pub fn is_empty(&self) -> bool {

@@ -38,7 +38,7 @@ pub use merge::Entries;
 use parking_lot::{Condvar, Mutex};
 pub use replica::Owner;
 pub use tail::Step;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 pub use view::{Rows, View};
 
 use crate::error::{Cause, Error, Result};
@@ -91,6 +91,8 @@ struct State {
     closed: bool,
     /// The syncing thread is not woken for fewer unsynced commits than this.
     wanted: u64,
+    /// Those who wait for an appended commit. Each is woken once, when its sender is dropped.
+    waiters: Vec<(Versionstamp, oneshot::Sender<()>)>,
 }
 
 impl Store {
@@ -110,6 +112,7 @@ impl Store {
                 ring_weight: 0,
                 closed: false,
                 wanted: 1,
+                waiters: Vec::new(),
             }),
             appended: Condvar::new(),
             closing: Condvar::new(),
@@ -163,6 +166,9 @@ impl Store {
     /// Waits until the watermark is at or past `versionstamp`. If the disk fails first, some of what
     /// was appended may have reached it all the same.
     pub async fn reached(&self, versionstamp: Versionstamp) -> Result<()> {
+        if let Some(synced) = self.enlist(versionstamp) {
+            _ = synced.await;
+        }
         let mut watermark = self.watermark.subscribe();
         let settled = watermark
             .wait_for(|watermark| !matches!(watermark, Ok(at) if *at < versionstamp))
@@ -175,6 +181,15 @@ impl Store {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// The watermark would wake a writer for every sync, also for the one before its own.
+    fn enlist(&self, versionstamp: Versionstamp) -> Option<oneshot::Receiver<()>> {
+        let mut state = self.state.lock();
+        let is_unsynced = state.durable.versionstamp() < versionstamp && versionstamp <= state.tip.versionstamp();
+        let (sender, synced) = (is_unsynced && self.health().is_ok()).then(oneshot::channel)?;
+        state.waiters.push((versionstamp, sender));
+        Some(synced)
     }
 
     /// An error once the disk has failed. Reads go on, at the last watermark.
@@ -191,6 +206,7 @@ impl Store {
             ),
         );
         self.watermark.send_modify(|watermark| *watermark = Err(error.clone()));
+        self.state.lock().waiters.clear();
         error
     }
 

@@ -66,7 +66,7 @@ impl Store {
     }
 
     /// Gives up the events up to `floor`, as far as they are durable and not held.
-    pub fn raise_floor(&self, floor: Versionstamp) -> Result<()> {
+    fn raise_floor(&self, floor: Versionstamp) -> Result<()> {
         let floor = floor.min(self.hold.load(Ordering::Relaxed)).min(self.durable().versionstamp());
         let previous = self.floor();
         if floor <= previous {

@@ -28,9 +28,9 @@ pub trait Rows {
 }
 
 #[derive(Clone)]
-pub struct View(Arc<Moment>);
+pub struct View(Arc<Parts>);
 
-struct Moment {
+struct Parts {
     snapshot: Arc<Snapshot>,
     versionstamp: Versionstamp,
     envelope: Envelope,
@@ -44,7 +44,7 @@ impl View {
         envelope: Envelope,
         catalog: Arc<Catalog>,
     ) -> Self {
-        Self(Arc::new(Moment { snapshot, versionstamp, envelope, catalog }))
+        Self(Arc::new(Parts { snapshot, versionstamp, envelope, catalog }))
     }
 
     pub(super) fn of_head(disk: &Arc<Disk>) -> Result<Self> {
@@ -53,7 +53,7 @@ impl View {
 
     /// The state at an earlier commit.
     pub(super) fn rewound(&self, versionstamp: Versionstamp) -> Result<Self> {
-        let Moment { snapshot, catalog, .. } = &*self.0;
+        let Parts { snapshot, catalog, .. } = &*self.0;
         snapshot.disk.check_history(versionstamp)?;
         if snapshot.disk.has_changed(Space::CATALOG, versionstamp) {
             return Self::loaded(snapshot.clone(), versionstamp);
@@ -106,7 +106,7 @@ impl View {
 
     /// The history of a range, unless the snapshot alone is right for it.
     fn history(&self, range: impl FnOnce() -> KeyRange, key: &[u8]) -> Result<Option<DBRawIterator<'_>>> {
-        let Moment { snapshot, versionstamp, .. } = &*self.0;
+        let Parts { snapshot, versionstamp, .. } = &*self.0;
         if snapshot.versionstamp == *versionstamp {
             return Ok(None);
         }

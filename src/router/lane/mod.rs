@@ -15,7 +15,8 @@ use tokio::sync::oneshot;
 
 use super::engine::Engine;
 use super::flow::sync::Held;
-use super::tail::{Command, WITHIN_REACH};
+use super::inbox::Command;
+use super::tail::WITHIN_REACH;
 use super::{Moment, Router, Subscriber, Subscription};
 use crate::store::{Versionstamp, View};
 

@@ -146,7 +146,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         parsed: parsed::Cache::default(),
         seats: Default::default(),
         roster: Default::default(),
-        outboxes: (Arc::default(), memory.outbox_total),
+        outboxes: super::outbox::Total { bytes: 0.into(), most: memory.outbox_total }.into(),
         draining: watch::Sender::new(false),
         config,
         executor,

@@ -36,7 +36,7 @@ pub struct Client {
     /// Only a WebSocket has one.
     subscriber: Option<Arc<Subscriber>>,
     is_admin: bool,
-    /// `ip` and `or` of `$session`.
+    /// `id`, `ip` and `or` of `$session`.
     peer: Object,
     state: Mutex<State>,
     deadlines: Notify,

@@ -67,7 +67,7 @@ impl Dump {
         Ok(Manifest {
             format: layout::FORMAT,
             versionstamp: self.view.versionstamp(),
-            time: Timestamp::from_nanosecond(self.view.envelope().time.into()).map_err(Error::storage)?,
+            time: self.view.envelope().timestamp(),
             bytes: self.tally.bytes,
             sha256: self.tally.sha256(),
         })
