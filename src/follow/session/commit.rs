@@ -41,6 +41,12 @@ impl Session<'_> {
 
     /// Makes the stages and the edits one commit. False if a table had to be outdated or staged instead.
     pub(super) async fn commit(&mut self) -> Result<bool> {
+        // The commit's own draft cannot read what is staged.
+        for at in 0..self.tracks.len() {
+            if self.tracks[at].staged().is_some() && self.tracks[at].weight > 0 && !self.stage_edits(at).await? {
+                return Ok(false);
+            }
+        }
         let (context, has_stages) = (self.context, self.latest_stage().is_some());
         if has_stages || !self.edits.is_empty() {
             let suspect =

@@ -278,7 +278,12 @@ impl<'a> Session<'a> {
 
     /// Moves the edits that take the most memory to their table's stage.
     async fn spill(&mut self) -> Result<()> {
-        let at = (0..self.tracks.len()).max_by_key(|at| self.tracks[*at].weight).unwrap_or_default();
+        let heaviest = (0..self.tracks.len()).max_by_key(|at| self.tracks[*at].weight).unwrap_or_default();
+        self.stage_edits(heaviest).await.map(drop)
+    }
+
+    /// False if the table turned out to be outdated.
+    async fn stage_edits(&mut self, at: usize) -> Result<bool> {
         let (context, applied, edits) = (self.context, self.applied, self.take_edits(at));
         let Track { shape, state, .. } = &mut self.tracks[at];
         let work = async {
@@ -288,10 +293,11 @@ impl<'a> Session<'a> {
             }
             if let State::Staged(staged) = state { staged.apply(context, shape, &edits).await } else { Ok(true) }
         };
-        if !while_answering(&mut self.stream, self.bookmark.position, work).await? {
+        let fits = while_answering(&mut self.stream, self.bookmark.position, work).await?;
+        if !fits {
             self.outdate(at, UNFIT);
         }
-        Ok(())
+        Ok(fits)
     }
 
     fn take_edits(&mut self, at: usize) -> Vec<Edit> {

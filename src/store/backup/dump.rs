@@ -1,11 +1,10 @@
 //! Reads a backup's entries out of a view, a piece at a time, while commits go on.
 
 use ahash::AHashSet;
-use jiff::Timestamp;
 
 use super::{Manifest, Tally};
 use crate::catalog::Space;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::store::append::floor_note;
 use crate::store::disk::Family;
 use crate::store::view::entries;

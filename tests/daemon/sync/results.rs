@@ -138,7 +138,8 @@ async fn subscribers_share_a_flow_unless_a_rule_tells_them_apart() {
             holding(daemon.user(&format!("user:{user}")).await, &["* FROM score ORDER BY n DESC LIMIT 10"]).await,
         );
         let first = *state.get_or_insert(daemon.metric("flow_state_bytes").await);
-        until_metric(&daemon, "flow_state_bytes", first).await;
+        let is_shared = async || daemon.metric("flow_state_bytes").await <= first + f64::from(user) * first / 2.0;
+        crate::support::eventually("each further one adds only its query", is_shared).await;
         until_metric(&daemon, "flows", 1.0).await;
     }
     // The flow outlives the subscriber that it was made for.
