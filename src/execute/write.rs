@@ -195,7 +195,7 @@ impl Writer<'_> {
                 Cause::AlreadyExists("Record", id.to_string()),
                 format_args!("Database record `{id}` already exists"),
             )),
-            // A generated key has over 100 random bits, so nothing is read to see that it is free.
+            // A generated key has 87 random bits of its own, so nothing is read to see that it is free.
             (_, id) => {
                 self.write(table, &id.unwrap_or_else(|| RecordId::generate(table.name().clone())), None, Some(row))
             }

@@ -20,6 +20,8 @@ pub(super) enum Fill {
     Full = 8,
     /// Leaves room for the next group, so that its writers need free nothing.
     WithRoom = 7,
+    /// Small enough for the processor's cache, so that each commit reuses memory that is warm.
+    Lean = 1,
 }
 
 impl Store {
@@ -108,7 +110,8 @@ impl Store {
     pub(super) fn evict(&self, state: &mut State, fill: Fill) -> Vec<Step> {
         let eighths = fill as usize;
         let (mut evicted, weight) = (Vec::new(), RING_WEIGHT.min(self.options.memory / 4));
-        while (state.ring.len() > RING_COMMITS / 8 * eighths || state.ring_weight > weight / 8 * eighths)
+        while (state.ring.len() > RING_COMMITS / 8 * eighths
+            || state.ring_weight > weight / 8 * eighths.max(Fill::WithRoom as usize))
             && let Some(oldest) = state.ring.pop_front()
         {
             state.ring_weight -= oldest.weight;

@@ -1,5 +1,6 @@
 //! Group commit: one sync makes everything appended so far durable, and moves the watermark to it.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::append::Fill;
@@ -12,6 +13,8 @@ const FULL_GROUP: u64 = 16;
 const LONGEST_WAIT: Duration = Duration::from_millis(1);
 /// No writer waits for a followed commit, so a rush of those gathers for longer.
 const RUSH: (u64, Duration) = (128, Duration::from_millis(4));
+/// A tail that is within this many commits of the watermark finds them all in a lean ring.
+const CLOSE: u64 = 192;
 
 impl State {
     pub(super) fn unsynced(&self) -> u64 {
@@ -55,7 +58,9 @@ impl Store {
                 self.witness.record(versionstamp);
             }
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
-            let evicted = self.evict(&mut self.state.lock(), Fill::WithRoom);
+            let is_tail_close = versionstamp.saturating_sub(self.hold.load(Ordering::Relaxed)) <= CLOSE;
+            let fill = if last_group >= FULL_GROUP / 2 && is_tail_close { Fill::Lean } else { Fill::WithRoom };
+            let evicted = self.evict(&mut self.state.lock(), fill);
             drop((previous, evicted));
         }
     }

@@ -1,5 +1,6 @@
 //! A record id: a table's name and a key.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::{Text, Value};
@@ -32,9 +33,23 @@ impl RecordId {
         }
     }
 
-    /// An id with a key of 20 random letters and digits.
+    /// An id with a key of 20 random letters and digits. A run of them starts alike, so that the store
+    /// files new rows near one another, where its memory is warm. The rest has 87 bits.
     pub fn generate(table: impl Into<Text>) -> Self {
-        Self::new(table, Self::random_key())
+        const RUN: usize = 1024;
+        const SHARED: usize = 3;
+        thread_local! {
+            static START: RefCell<(Text, usize)> = RefCell::default();
+        }
+        let mut key = Self::random_key();
+        START.with_borrow_mut(|(start, left)| {
+            if *left == 0 {
+                (*start, *left) = (key[..SHARED].into(), RUN);
+            }
+            *left -= 1;
+            key.replace_range(..SHARED, start);
+        });
+        Self::new(table, key)
     }
 
     pub fn random_key() -> Text {

@@ -19,6 +19,8 @@ struct Node {
     start: u64,
     own: End,
     furthest: End,
+    /// The prefix of the furthest end on the left, kept here so that a search need not go there to turn back.
+    left_reach: u64,
     listener: Listener,
     priority: u32,
     below: [Tree; 2],
@@ -60,6 +62,7 @@ impl Node {
         Self {
             start: limit(&range.start).map_or(0, prefix),
             furthest: own.clone(),
+            left_reach: 0,
             own,
             listener,
             priority: rand::random(),
@@ -74,6 +77,7 @@ impl Node {
     }
 
     fn refresh(&mut self) {
+        self.left_reach = self.below[0].as_ref().map_or(0, |left| left.furthest.prefix);
         let ends = self.below.iter().flatten().map(|child| &child.furthest);
         self.furthest = ends.fold(&self.own, |best, end| if end.exceeds(best) { end } else { best }).clone();
     }
@@ -152,7 +156,9 @@ fn collect(tree: &Tree, point: Option<(u64, &Value)>, found: &mut Vec<Listener>)
     let Some(node) = tree.as_ref().filter(|node| point.is_none_or(|point| node.furthest.reaches(point))) else {
         return;
     };
-    collect(&node.below[0], point, found);
+    if point.is_none_or(|(prefix, _)| prefix <= node.left_reach) {
+        collect(&node.below[0], point, found);
+    }
     let has_started = |(prefix, value): (u64, &Value)| {
         node.start < prefix || (node.start == prefix && limit(&node.own.range.start).is_none_or(|start| start <= value))
     };
