@@ -5,11 +5,14 @@ use super::output::{self, counted};
 use crate::config::Config;
 use crate::log::postgres;
 
+const EXAMPLES: &str = "Examples:
+  LQROUTER_CLUSTER__URL=postgres://lqrouter@db/lqrouter lqrouter cluster import";
+
 #[derive(clap::Subcommand)]
-#[command(after_help = "Examples:
-  LQROUTER_CLUSTER__URL=postgres://lqrouter@db/lqrouter lqrouter cluster import")]
+#[command(after_help = EXAMPLES)]
 pub enum Command {
     /// Make a new cluster at `cluster.url` from the data folder of a stopped node
+    #[command(after_help = EXAMPLES)]
     Import,
 }
 

@@ -121,5 +121,7 @@ fn refusal(error: &Value, message: &str) -> Failure {
         (Some("Auth"), Some("InvalidAuth" | "TokenExpired" | "SessionExpired")) => Exit::Refused,
         _ => Exit::Failed,
     };
-    exit.because(error.field(message).to_text())
+    let message = error.field(message).to_text();
+    let advice = if message.starts_with("Anonymous") { ". Give --user and --pass, or --token" } else { "" };
+    exit.because(message + advice)
 }

@@ -55,6 +55,8 @@ pub struct Statements<R> {
     /// How far `line` has been read, in bytes and in characters.
     at: usize,
     column: usize,
+    /// The first line ended in CRLF, so one within a string is a line break too. Otherwise it is data.
+    is_crlf: bool,
 }
 
 /// Where the reading of one statement stands.
@@ -77,7 +79,7 @@ enum Token {
 
 impl<R: BufRead> Statements<R> {
     pub fn new(input: R) -> Self {
-        Self { input, line: String::new(), number: 0, at: 0, column: 0 }
+        Self { input, line: String::new(), number: 0, at: 0, column: 0, is_crlf: false }
     }
 
     /// False at the end of the input.
@@ -91,7 +93,11 @@ impl<R: BufRead> Statements<R> {
         if length > LARGEST {
             bail!("Line {number} is longer than 256 MiB. Split it");
         }
-        self.at = length - self.line.trim_start_matches('\u{feff}').len();
+        if self.line.ends_with("\r\n") && (self.is_crlf || number == 1) {
+            self.is_crlf = true;
+            self.line.remove(length - 2);
+        }
+        self.at = self.line.len() - self.line.trim_start_matches('\u{feff}').len();
         Ok(length > 0)
     }
 

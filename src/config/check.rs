@@ -17,9 +17,10 @@ impl Config {
             let host = origin.trim_end_matches('/').split_once("://").map(|(_, host)| host);
             matches!(origin, "*" | "null") || host.is_some_and(|host| !host.contains(['*', '/']))
         };
-        self.server.allowed_origins.iter().flatten().filter(move |origin| !is_origin(origin)).map(|origin| {
+        let origins = self.server.allowed_origins.iter().flatten().filter(move |origin| !is_origin(origin)).map(|origin| {
             format!("{origin:?} in `server.allowed_origins` matches no page. Write a scheme and a host, such as \"https://app.example\", with no path or wildcard")
-        })
+        });
+        origins.chain(self.misspelt.iter().cloned())
     }
 
     pub(super) fn check(&self) -> Result<()> {

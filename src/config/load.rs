@@ -14,15 +14,20 @@ const PREFIX: &str = "LQROUTER_";
 pub fn load(file: Option<&Path>, environment: impl IntoIterator<Item = (String, String)>) -> Result<Config> {
     let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists()));
     let mut table = file.map_or(Ok(Table::new()), read)?;
-    let mut overridden = Vec::new();
+    let (mut overridden, mut misspelt) = (Vec::new(), Vec::new());
     for (variable, text) in environment {
         if let Some((section, key)) = variable.strip_prefix(PREFIX).and_then(|name| name.split_once("__")) {
             let (section, key) = (section.to_lowercase(), key.to_lowercase());
             table = overlay(&table, &section, &key, &text).map_err(|error| error.context(&variable))?;
             overridden.push(format!("{section}.{key}"));
+        } else if let Some((section, key)) = variable.strip_prefix(PREFIX).and_then(|name| name.split_once('_'))
+            && overlay(&table, &section.to_lowercase(), &key.to_lowercase(), &text).is_ok()
+        {
+            misspelt.push(format!("{variable} is ignored. Write it with two underscores: {PREFIX}{section}__{key}"));
         }
     }
     let mut config: Config = table.try_into().map_err(Error::invalid)?;
+    config.misspelt = misspelt;
     // A path in the file is relative to the file, and one in the environment to the working directory.
     let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
     config
@@ -57,6 +62,7 @@ fn read(file: &Path) -> Result<Table> {
 
 /// Adds the key to serde's message and, for an unknown one, the nearest that is known.
 fn explained(message: &str, key: &str) -> String {
+    let message = &message.replace("expected usize", "expected a whole number");
     let mut names = message.split('`').skip(1).step_by(2);
     match (message.starts_with("unknown field"), names.next()) {
         (true, Some(unknown)) => {

@@ -29,6 +29,9 @@ pub struct Config {
     pub cluster: Cluster,
     pub limits: Limits,
     pub log: Log,
+    /// Variables that would set a key if they had two underscores.
+    #[serde(skip)]
+    misspelt: Vec<String>,
 }
 
 /// Text that no log line shows.

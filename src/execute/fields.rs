@@ -41,7 +41,7 @@ impl Fitting<'_> {
         for field in self.sight.table.fields.iter().filter(|field| self.sight.filtered && field.path.len() > 1) {
             for place in places(self.before, &field.path) {
                 let (old, none) = (at(self.before, &place), &Value::None);
-                let vars = [("value", none), ("after", none), ("before", old), ("input", none)];
+                let vars = params(none, old, none);
                 if !old.is_none()
                     && at(row, &place).is_none()
                     && !self.sight.allows_field(field, Action::Update, row, &vars, self.scope)?
@@ -107,13 +107,7 @@ impl Fitting<'_> {
     ) -> Result<Value> {
         let (old, is_new) = (at(self.before, place), self.before.is_none());
         let mut value = at(row, place).clone();
-        let eval = |expr: &Expr, value: &Value| {
-            self.scope
-                .sealed()
-                .on(row)
-                .with(&[("value", value), ("after", value), ("before", old), ("input", input)])
-                .eval(expr)
-        };
+        let eval = |expr: &Expr, value: &Value| self.scope.sealed().on(row).with(&params(value, old, input)).eval(expr);
         let coerce = |value: Value| match &field.kind {
             Some(kind) if place.len() == 1 && top_field(field) == "id" && !matches!(kind, Kind::Record(_)) => {
                 kind.coerce(self.id.key().clone()).map(|_| value)
@@ -122,7 +116,7 @@ impl Fitting<'_> {
             None => Ok(value),
         };
         let mut permitted = |value: Value| -> Result<Value> {
-            let vars = [("value", &value), ("after", &value), ("before", old), ("input", input)];
+            let vars = params(&value, old, input);
             let action = if is_new { Action::Create } else { Action::Update };
             // `1.0` over `1` counts as no change, so it must not be stored unasked.
             if value == *old && self.sight.filtered && *field.permissions.rule(action) != Rule::Full {
@@ -191,7 +185,7 @@ pub fn restore_hidden(sight: Sight, row: Value, before: &Value, depth: usize, sc
     for field in sight.table.guarded().filter(|field| sight.filtered && field.path.len() >= depth) {
         for place in places(&row, &field.path) {
             let (new, old) = (at(&row, &place), at(before, &place));
-            let vars = [("value", new), ("after", new), ("before", old), ("input", new)];
+            let vars = params(new, old, new);
             if !new.is_none() && new != old && !sight.allows_field(field, action, &row, &vars, scope)? {
                 kept = edit::set(kept, &place, old, scope)?;
             }
@@ -281,4 +275,9 @@ fn has_plain_object(kind: &Kind) -> bool {
         Kind::Either(kinds) => kinds.iter().any(has_plain_object),
         _ => false,
     }
+}
+
+/// What a field's clauses and rules may read.
+fn params<'a>(value: &'a Value, before: &'a Value, input: &'a Value) -> [(&'static str, &'a Value); 4] {
+    [("value", value), ("after", value), ("before", before), ("input", input)]
 }

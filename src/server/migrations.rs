@@ -50,6 +50,8 @@ fn read_one(file: &Path, name: &str, limits: Limits) -> Result<Migration> {
     };
     let text = std::fs::read_to_string(file)
         .map_err(|error| Error::invalid(format_args!("{error}. It must be text, saved as UTF-8")))?;
+    // A string that spans lines must not depend on how the file was checked out.
+    let text = text.replace("\r\n", "\n");
     let words: Vec<&str> = text.trim_start_matches('\u{feff}').split_whitespace().collect();
     let digest = Value::Bytes(digest(&SHA256, words.join(" ").as_bytes()).as_ref().into());
     Ok(Migration { number, file: file.into(), statements: parse(&text, limits).map_err(without_secret)?, digest })

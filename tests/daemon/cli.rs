@@ -23,6 +23,14 @@ async fn a_script_keeps_its_variables_database_and_types_between_requests() {
 }
 
 #[tokio::test]
+async fn a_script_saved_with_crlf_writes_the_same_text_and_one_without_keeps_its_own() {
+    let daemon = Daemon::start().await;
+    for (script, text) in [("RETURN\r\n'a\r\nb';\r\n", "a\nb"), ("RETURN\n'a\r\nb';\n", "a\r\nb")] {
+        assert_eq!(finish(&mut command(&daemon.path(""), &["sql"]), script).await.json(), json!([text]));
+    }
+}
+
+#[tokio::test]
 async fn a_failure_gives_its_line_and_what_was_applied() {
     let daemon = Daemon::with_config("[limits]\nmessage_size = '4KiB'").await;
     let large = format!("CREATE t:2 SET a = '{}';", "x".repeat(5000));

@@ -58,7 +58,8 @@ async fn a_bad_row_is_named_and_exactly_those_before_it_are_written() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     root.run(SCHEMA).await;
-    let cases: [(&str, &[u8], &str, usize); 13] = [
+    let cases: [(&str, &[u8], &str, usize); 14] = [
+        ("a.csv", b"id\nt:1\nother:2\n", "an id of the table other", 1),
         ("a.csv", b"name;price, EUR\nAnn;1,5\n", "--separator", 0),
         ("a.csv", b"Report\nCreated today\n\nname;n\nAnn;1\n", "title", 0),
         ("a.csv", b"a,b\n1,x\n2,\"oops\n3,y\n4,\"z\"\n", "line 3: a quote", 1),
@@ -74,7 +75,9 @@ async fn a_bad_row_is_named_and_exactly_those_before_it_are_written() {
         ("a.json", b"\xef\xbb\xbf[{}, {},", "closing `]`", 2),
     ];
     for (name, content, cause, written) in cases {
-        import(&daemon, name, content).await.failed(1, &[cause, &format!("Written: the first {written} row")]);
+        let extent =
+            if written == 0 { "Nothing was written".into() } else { format!("Written: the first {written} row") };
+        import(&daemon, name, content).await.failed(1, &[cause, &extent]);
         assert_eq!(root.run("count(SELECT * FROM t)").await, written);
     }
 }

@@ -51,6 +51,11 @@ fn the_environment_wins_and_its_errors_name_the_variable() {
     assert_eq!((config.storage.sync, config.router.workers), (false, 3));
     assert_eq!(config.server.allowed_origins.unwrap(), ["https://a.example", "https://b.example"]);
     assert_eq!(config.auth.root_password.unwrap().0, "1234");
+    let near =
+        loaded("", &[("SERVER_ADMIN_LISTEN", "127.0.0.1:1"), ("SERVICE_HOST", "x"), ("SERVER_PORT", "1")]).unwrap();
+    assert!(
+        matches!(&near.warnings().collect::<Vec<_>>()[..], [only] if only.ends_with("LQROUTER_SERVER__ADMIN_LISTEN"))
+    );
     let error = loaded("", &[("SERVER__LISTN", "x")]).unwrap_err();
     assert!(error.starts_with("LQROUTER_SERVER__LISTN") && error.contains("Did you mean `listen`"), "{error}");
 }

@@ -13,7 +13,7 @@ const CONFIG: (&str, &str) = ("config.toml", "[schema]\nmigrations = 'm'");
 async fn each_runs_once_in_the_order_of_its_number() {
     let files = [
         CONFIG,
-        ("m/10_later.SURQL", "\u{feff}-- Saved on Windows\r\nUPDATE log:1 SET ran += 10;\r\n"),
+        ("m/10_later.SURQL", "\u{feff}-- Saved on Windows\r\nUPDATE log:1 SET ran += 9 + string::len('\r\n');\r\n"),
         ("m/9_first.surql", "UPSERT log:1 SET ran = array::append(ran ?? [], 9)"),
         ("m/notes.txt", "not a migration"),
     ];
@@ -48,7 +48,9 @@ async fn a_bad_file_is_found_before_anything_is_written() {
     for (file, phrase) in cases {
         let folder = folder(&[CONFIG, ("m/1.surql", "CREATE t:1"), file]);
         for name in ["check", "serve"] {
-            finish(&mut command(folder.path(), &[name]), "").await.failed(1, &[phrase]);
+            let ended = finish(&mut command(folder.path(), &[name]), "").await;
+            ended.failed(1, &[phrase]);
+            assert!(!ended.err.contains("hunter2"));
         }
         assert!(!folder.path().join("data").exists());
     }

@@ -113,9 +113,10 @@ impl Shell<'_> {
         // A slip in a later statement must not leave the earlier ones applied.
         parse(input, LIMITS)?;
         let script = self.connected().await?;
-        for step in Step::all(input.as_bytes()) {
-            let step = step?;
-            let results = script.run(&step).await?;
+        let mut steps = Step::all(input.as_bytes()).peekable();
+        while let Some(step) = steps.next().transpose()? {
+            let rest = if steps.peek().is_some() { "\nThe statements after it were not run." } else { "" };
+            let results = script.run(&step).await.map_err(|failure| failure.exit.because(failure.message + rest))?;
             if results.is_empty() {
                 output::note(if step.0.iter().any(|piece| piece.is(&["CANCEL"])) { "Cancelled" } else { "OK" });
             }

@@ -190,6 +190,10 @@ impl<R: BufRead> Reader<R> {
     fn id(&self, cell: &str, kind: &Kind) -> Result<Value> {
         match (parse_record_id(cell), cell.parse::<i64>(), kind) {
             (Some(id), ..) if *id.table() == self.table => Ok(id.into()),
+            (Some(id), _, Kind::Any) => bail!(
+                "{id} is an id of the table {}. Write the key alone or, if all of it is the key, define `id` as TYPE string",
+                id.table()
+            ),
             (_, Ok(number), Kind::Any) if number.to_string() == cell => Ok(number.into()),
             _ => typed(cell, kind),
         }

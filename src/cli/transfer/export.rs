@@ -50,11 +50,18 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let Some(file) = file else {
         return table.write(format, io::stdout().lock(), output::is_terminal()).await.map(drop);
     };
-    let out = File::create_new(&file)
-        .map_err(|error| Error::invalid(format_args!("Cannot create {}: {error}", file.display())))?;
-    // Half a file would pass for a whole one.
-    let count =
-        interruptible(table.write(format, out, false)).await.inspect_err(|_| _ = std::fs::remove_file(&file))?;
+    if file.symlink_metadata().is_ok() {
+        return Err(
+            Exit::Failed.because(format_args!("{} already exists. Delete it, or name another file", file.display()))
+        );
+    }
+    // Half a file would pass for a whole one, so it gets its name last.
+    let partial = file.with_added_extension(format!("{}.partial", std::process::id()));
+    let uncreatable = |error| Error::invalid(format_args!("Cannot create {}: {error}", file.display()));
+    let out = File::create_new(&partial).map_err(uncreatable)?;
+    let written = interruptible(table.write(format, out, false)).await;
+    let named = written.and_then(|count| Ok(std::fs::rename(&partial, &file).map(|()| count).map_err(uncreatable)?));
+    let count = named.inspect_err(|_| _ = std::fs::remove_file(&partial))?;
     output::note(format_args!("Exported {} to {}.", counted(count, "row"), file.display()));
     Ok(())
 }

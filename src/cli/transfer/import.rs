@@ -75,12 +75,12 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         .sent
         .map(|(first, last)| format!(" Unknown: the rows from line {first} to line {last}."))
         .unwrap_or_default();
-    done.map(|()| output::note(format_args!("Imported {count} into {table}."))).map_err(|failure| {
-        failure.exit.because(format_args!(
-            "{name}: {}\nWritten: the first {count}.{unknown} Not written: the rest.",
-            failure.message
-        ))
-    })
+    let extent = match (import.written, import.sent) {
+        (0, None) => "Nothing was written.".into(),
+        _ => format!("Written: the first {count}.{unknown} Not written: the rest."),
+    };
+    done.map(|()| output::note(format_args!("Imported {count} into {table}.")))
+        .map_err(|failure| failure.exit.because(format_args!("{name}: {}\n{extent}", failure.message)))
 }
 
 impl Import {
