@@ -32,6 +32,7 @@ const OPENED_AT_ONCE: usize = 32;
 struct Shared {
     ledger: RefCell<Ledger>,
     delivered: Notify,
+    most_undelivered: usize,
     /// At a fixed rate: when each write is due.
     schedule: Option<Mutex<mpsc::Receiver<Instant>>>,
 }
@@ -118,7 +119,10 @@ async fn drive(load: &Load, listeners: Vec<Listener>, writers: Vec<Connection>) 
     let start = Instant::now();
     let ledger = Ledger::new(load, start)?;
     let schedule = load.rate.map(|rate| Mutex::new(schedule(start, ledger.end(), rate)));
-    let shared = Rc::new(Shared { ledger: ledger.into(), delivered: Notify::new(), schedule });
+    // A row that 50 newer ones of its room overtake rightly never enters the window.
+    let is_crowded = load.workload == Workload::Window && load.subscriptions < 100;
+    let most_undelivered = if is_crowded { 16 } else { MOST_UNDELIVERED };
+    let shared = Rc::new(Shared { ledger: ledger.into(), delivered: Notify::new(), most_undelivered, schedule });
     let (mut listening, mut writing) = (JoinSet::new(), JoinSet::new());
     listeners.into_iter().for_each(|listener| drop(listening.spawn_local(listen(listener, shared.clone()))));
     writers.into_iter().for_each(|writer| drop(writing.spawn_local(write(writer, shared.clone()))));
@@ -166,7 +170,7 @@ async fn write(mut connection: Connection, shared: Rc<Shared>) -> Result<()> {
         status: &'a str,
     }
     loop {
-        while shared.ledger.borrow().undelivered() >= MOST_UNDELIVERED {
+        while shared.ledger.borrow().undelivered() >= shared.most_undelivered {
             if !shared.next_delivery().await {
                 return Ok(());
             }

@@ -17,4 +17,4 @@ pub use cover::{Cover, FieldPath, Term, Test};
 pub use eval::{PROTECTED_PARAMS, Scope, Source, Vars, edit, operators, projection};
 pub use fold::{Columns, fold};
 pub use kind::Kind;
-pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id};
+pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id, parse_weighed};

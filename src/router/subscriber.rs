@@ -81,7 +81,7 @@ pub struct Subscription {
     /// Shared with the budget of its initial read, which it cancels.
     pub(super) ended: Arc<AtomicBool>,
     state: Mutex<State>,
-    /// For its query, if that is large.
+    /// For its own copy of the query.
     _charge: Charge,
 }
 

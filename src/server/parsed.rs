@@ -6,7 +6,7 @@ use ahash::AHashMap;
 use parking_lot::RwLock;
 
 use crate::error::Result;
-use crate::query::parse;
+use crate::query::parse_weighed;
 use crate::query::syntax::Statement;
 use crate::value::Limits;
 
@@ -25,9 +25,9 @@ impl Cache {
         if let Some(statements) = (text.len() <= LONGEST).then(|| self.0.read().0.get(text).cloned()).flatten() {
             return Ok(statements);
         }
-        let statements: Arc<[Statement]> = parse(text, limits)?.into();
-        // A regular expression is far larger than its text.
-        if text.len() <= LONGEST && !text.contains('/') {
+        let (statements, regexes) = parse_weighed(text, limits)?;
+        let statements: Arc<[Statement]> = statements.into();
+        if text.len() <= LONGEST && regexes == 0 {
             let (queries, bytes) = &mut *self.0.write();
             if *bytes > MOST_TEXT {
                 (*queries, *bytes) = Default::default();
@@ -36,5 +36,19 @@ impl Cache {
             queries.insert(text.into(), statements.clone());
         }
         Ok(statements)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_parsed_once_unless_it_is_heavy() {
+        let (cache, long) = (Cache::default(), format!("'{}'", "x".repeat(LONGEST)));
+        for (text, is_kept) in [("'https://a/b' + <string> (4 / 2)", true), ("'a' = /a/", false), (&long, false)] {
+            let [first, second] = [(); 2].map(|()| cache.parse(text, Limits::default()).unwrap());
+            assert_eq!(Arc::ptr_eq(&first, &second), is_kept, "{text:.40}");
+        }
     }
 }

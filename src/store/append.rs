@@ -42,8 +42,10 @@ impl Store {
         let versionstamp = tip.versionstamp() + 1;
         let catalog = tip.catalog_after(&changes.events)?;
         let capturing = self.capturing.load(Ordering::Acquire);
-        let envelope = envelope_after(tip.envelope(), &changes);
+        let mut envelope = envelope_after(tip.envelope(), &changes);
         let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * (envelope.offset - tip.envelope().offset) as usize);
+        // What was loaded replaces a table whose old rows stay for as long as this commit's events do.
+        envelope.offset += changes.source.map_or(0, |_| self.loaded.swap(0, Ordering::Relaxed));
         changes.writes.iter().for_each(|write| set(&mut batch, &write.key, write.after.as_deref()));
         if capturing {
             self.add_events(&mut batch, versionstamp, &envelope, &changes);
@@ -126,6 +128,7 @@ impl Store {
         let mut batch = WriteBatch::default();
         entries.into_iter().for_each(|(key, value)| set(&mut batch, &key, value.as_deref()));
         self.health()?;
+        self.loaded.fetch_add(batch.size_in_bytes() as u64, Ordering::Relaxed);
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))
     }
 

@@ -33,7 +33,7 @@ pub struct Envelope {
     pub from_source: bool,
     /// The source had to keep a value as text.
     pub suspect: bool,
-    /// The bytes of events and history ever written here, this commit's included.
+    /// The bytes of events, history and staged tables ever written here, this commit's included.
     pub offset: u64,
 }
 

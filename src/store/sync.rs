@@ -13,7 +13,7 @@ const FULL_GROUP: u64 = 16;
 const LONGEST_WAIT: Duration = Duration::from_millis(1);
 /// No writer waits for a followed commit, so a rush of those gathers for longer.
 const RUSH: (u64, Duration) = (128, Duration::from_millis(4));
-/// A tail that is within this many commits of the watermark finds them all in a lean ring.
+/// A tail that is within this many commits of the tip finds them all in a lean ring.
 const CLOSE: u64 = 192;
 
 impl State {
@@ -58,7 +58,7 @@ impl Store {
                 self.witness.record(versionstamp);
             }
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
-            let is_tail_close = versionstamp.saturating_sub(self.hold.load(Ordering::Relaxed)) <= CLOSE;
+            let is_tail_close = self.tip().versionstamp().saturating_sub(self.hold.load(Ordering::Relaxed)) <= CLOSE;
             let fill = if last_group >= FULL_GROUP / 2 && is_tail_close { Fill::Lean } else { Fill::WithRoom };
             let evicted = self.evict(&mut self.state.lock(), fill);
             drop((previous, evicted));

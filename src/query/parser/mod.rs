@@ -24,8 +24,13 @@ use crate::value::time::parse_instant;
 use crate::value::{Limits, RecordId, Value};
 
 pub fn parse(text: &str, limits: Limits) -> Result<Vec<Statement>> {
+    parse_weighed(text, limits).map(|(statements, _)| statements)
+}
+
+/// Also gives the weight of its regular expressions, which is far more than their text.
+pub fn parse_weighed(text: &str, limits: Limits) -> Result<(Vec<Statement>, usize)> {
     // Editors on Windows start a file with a byte order mark.
-    Parser::whole(text.trim_start_matches('\u{feff}'), limits, Parser::statements)
+    Parser::whole(text.trim_start_matches('\u{feff}'), limits, |parser| Ok((parser.statements()?, parser.compiled)))
 }
 
 /// Reads a stored definition. Today's limits do not apply: they may have been higher then.

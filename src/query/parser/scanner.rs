@@ -21,7 +21,7 @@ pub struct Parser<'a> {
     pub quiet: bool,
     pub in_rule: bool,
     /// What the regular expressions so far weigh, which is far more than their text.
-    compiled: usize,
+    pub compiled: usize,
     /// The tree can be hundreds of times the size of its text.
     heap: HeapMark,
 }

@@ -222,6 +222,8 @@ async fn a_transaction_too_large_to_hold_is_staged_and_arrives_whole() {
     assert_eq!(sidecar.root.settle().await[0]["versionstamp"], before + 1);
     assert_eq!(sidecar.daemon.metric("commits_total").await, (before + 1) as f64);
 
+    let kept = sidecar.daemon.metric("events_bytes").await;
+    assert!(kept > 3000.0 * 30.0, "a staged table counts against `events.max_size`: {kept}");
     let steps = [
         "UPDATE t SET n = id % 7; DELETE FROM t WHERE n = 3; UPDATE t SET id = -id WHERE n = 4; UPDATE t SET n = 1 WHERE id < 0",
         "ALTER TABLE t ADD a int DEFAULT 5; UPDATE t SET a = n WHERE n > 0",
