@@ -8,6 +8,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::Write;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
@@ -65,8 +66,16 @@ pub fn serve(address: &str) -> Result<()> {
         (std::sync::mpsc::channel::<Pending>(), mpsc::unbounded_channel::<Vec<Pending>>());
     let mut log = std::fs::File::create("log")?;
     std::thread::spawn(move || {
+        let mut last_group = 0;
         while let Ok(first) = appended.recv() {
-            let group: Vec<Pending> = [first].into_iter().chain(appended.try_iter()).collect();
+            let mut group: Vec<Pending> = [first].into_iter().chain(appended.try_iter()).collect();
+            // As lqrouter does, it waits briefly for a group as large as the last.
+            let deadline = Instant::now() + Duration::from_millis(1);
+            while group.len() < last_group.min(16) && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_micros(50));
+                group.extend(appended.try_iter());
+            }
+            last_group = group.len();
             let bytes: String = group.iter().map(|write| write.row.as_str()).collect();
             log.write_all(bytes.as_bytes()).and_then(|()| log.sync_data()).expect("the log can be written");
             _ = synced.send(group);
