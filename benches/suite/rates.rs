@@ -10,19 +10,30 @@ use crate::{Result, median};
 const OURS: Kind = Kind::Lqrouter;
 const ROUNDS: usize = 3;
 
-/// A server, and the arguments of `lqrouter bench`.
-type Case = (Kind, String);
+/// A server, the arguments of `lqrouter bench`, and how many subscriptions those ask for.
+type Case = (Kind, String, u32);
 
 fn case(kind: Kind, workload: &str, subscriptions: u32, more: &str) -> Case {
-    (kind, format!("--workload {workload} --subscriptions {subscriptions} {more}").trim().into())
+    (kind, format!("--workload {workload} --subscriptions {subscriptions} {more}").trim().into(), subscriptions)
 }
 
 /// Runs all the cases in turn, `ROUNDS` times over, and prints and gives each one's median.
 fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec<f64>> {
     let mut runs = vec![Vec::new(); cases.len()];
     for _ in 0..ROUNDS {
-        for ((kind, load), runs) in cases.iter().zip(&mut runs) {
-            let run = figure(&Server::start(*kind)?.drive(load)?);
+        for ((kind, load, subscriptions), runs) in cases.iter().zip(&mut runs) {
+            let server = Server::start(*kind)?;
+            let report = match kind {
+                // A run on its router engine can stall. Such a run is left out, once it has had twice the time that it needs.
+                Kind::Surreal(_) => {
+                    server.drive_within(load, Duration::from_secs(24 + u64::from(*subscriptions) / 60)).ok()
+                }
+                _ => Some(server.drive(load)?),
+            };
+            let Some(run) = report.as_ref().map(figure) else {
+                eprintln!("{kind:?} {load}: the run counts for nothing");
+                continue;
+            };
             // So that a later run that fails does not take this one with it.
             eprintln!("{kind:?} {load}: {run:.2} {unit}");
             runs.push(run);
@@ -30,7 +41,7 @@ fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec
     }
     println!("| Server | Load | Median {unit} | Runs |\n|---|---|---|---|");
     let digits = if unit == "ms" { 2 } else { 1 };
-    for ((kind, load), runs) in cases.iter().zip(&runs) {
+    for ((kind, load, _), runs) in cases.iter().zip(&runs) {
         println!("| {kind:?} | `{load}` | {:.digits$} | {runs:.digits$?} |", median(runs.clone()));
     }
     println!();
@@ -94,7 +105,7 @@ pub fn peer() -> Result<()> {
     let sizes = [100, 1000, 10_000, 100_000];
     let servers = [(OURS, &sizes[..]), (Kind::Bare, &sizes), (peers[0], &sizes[..3]), (peers[1], &sizes[..3])];
     // One round of the writers takes the peer seconds, so it could spend a whole run on those of the warm-up.
-    let timing = |kind| if peers.contains(&kind) { "--warmup 0s --duration 20s" } else { "" };
+    let timing = |kind| if peers.contains(&kind) { "--warmup 0s --duration 10s" } else { "" };
     let cases =
         servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, timing(*kind))));
     let mut keyed = rates(&cases.collect::<Vec<_>>())?.into_iter();
@@ -103,7 +114,9 @@ pub fn peer() -> Result<()> {
     at_least("no subscriber over the peer's better engine", quiet[0] / quiet[1].max(quiet[2]), 4.0);
     at_least("keyed with 1000 over the peer's better engine", over_peer(1), 40.0);
     at_least("keyed with 10000 over the peer's better engine", over_peer(2), 500.0);
-    crate::chart::draw(&lines)
+    crate::chart::draw(
+        &lines.map(|(kind, points)| (kind, points.into_iter().filter(|(_, rate)| !rate.is_nan()).collect())),
+    )
 }
 
 pub fn endurance() -> Result<()> {

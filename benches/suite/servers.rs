@@ -95,8 +95,13 @@ impl Server {
 
     /// `load` is the arguments of `lqrouter bench`.
     pub fn drive(&self, load: &str) -> Result<Report> {
-        let mut command = Command::new(LQROUTER);
+        self.drive_within(load, Duration::from_hours(1))
+    }
+
+    pub fn drive_within(&self, load: &str, limit: Duration) -> Result<Report> {
+        let mut command = Command::new("timeout");
         command
+            .args([&limit.as_secs().to_string(), LQROUTER])
             .args(["bench", "--json", "--url", &self.target.url, "--user", "root", "--pass", "root"])
             .args(load.split_whitespace());
         let output = command.stderr(Stdio::inherit()).output()?;
