@@ -46,12 +46,12 @@ pub(super) fn kind_name(query: &Query) -> &'static str {
 
 /// Its WHERE and its table's rule, unless they pass every row.
 pub(super) fn narrowing(flow: &Flow) -> Option<&Selection> {
-    let selection = match &flow.kind {
-        Kind::Plain(plain) => plain.selection(),
-        Kind::Sync(kept) => kept.selection(),
-        Kind::Feed(_) => return None,
-    };
-    (selection.filter != Expr::TRUE || *selection.rule != Expr::TRUE).then_some(selection)
+    let narrows = |selection: &&Selection| selection.filter != Expr::TRUE || *selection.rule != Expr::TRUE;
+    match &flow.kind {
+        Kind::Plain(plain) => Some(plain.selection()).filter(narrows),
+        Kind::Sync(kept) => Some(kept.selection()).filter(narrows),
+        Kind::Feed(feed) => feed.selections().find(narrows),
+    }
 }
 
 pub(super) fn why_scanned(flow: &Flow) -> &'static str {

@@ -60,6 +60,10 @@ impl Feed {
         feed.follow_catalog(work, view, interests).map(|()| feed)
     }
 
+    pub fn selections(&self) -> impl Iterator<Item = &Selection> {
+        self.tables.values()
+    }
+
     /// Listens to the tables as they are defined in `view`.
     pub fn follow_catalog(&mut self, work: Work, view: &View, interests: &mut Interests) -> Result<()> {
         let Live::Changes(changes) = &*work.query.live else { return Ok(()) };

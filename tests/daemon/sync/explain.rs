@@ -40,3 +40,17 @@ async fn it_names_the_index_the_scan_and_the_rerun() {
     assert_eq!(user.run("EXPLAIN LIVE SELECT * FROM post SYNC").await["depends_on"], json!(["member", "post"]));
     assert_eq!(daemon.metric("subscriptions").await, 0.0);
 }
+
+#[tokio::test]
+async fn it_says_why_a_feed_is_scanned() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("DEFINE TABLE item").await;
+    for (filter, reason) in
+        [("WHERE n = 1", None), ("WHERE n + 1 = 2", Some("compares a field")), ("", Some("Nothing narrows"))]
+    {
+        let plan = root.run(&format!("EXPLAIN LIVE CHANGES FOR TABLE item {filter}")).await;
+        assert_eq!(plan["indexed"], reason.is_none(), "{filter}: {plan}");
+        assert!(reason.is_none_or(|why| plan["reason"].as_str().unwrap().contains(why)), "{filter}: {plan}");
+    }
+}
