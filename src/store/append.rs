@@ -7,7 +7,7 @@ use rocksdb::WriteBatch;
 
 use super::disk::{Family, Snapshot};
 use super::{Changes, Commit, Envelope, Key, State, Step, Store, Versionstamp, View, layout};
-use crate::catalog::{Address, Catalog, Space};
+use crate::catalog::{Address, Catalog, Entry, Space};
 use crate::error::{Cause, Error, Result};
 
 /// The ring keeps recent commits decoded, each with its snapshot, up to both of these bounds and a
@@ -44,8 +44,9 @@ impl Store {
         let capturing = self.capturing.load(Ordering::Acquire);
         let mut envelope = envelope_after(tip.envelope(), &changes);
         let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * (envelope.offset - tip.envelope().offset) as usize);
-        // What was loaded replaces a table whose old rows stay for as long as this commit's events do.
-        envelope.offset += changes.source.map_or(0, |_| self.loaded.swap(0, Ordering::Relaxed));
+        if changes.source.is_some() {
+            envelope.offset += self.swapped_in(&catalog, &changes)?;
+        }
         changes.writes.iter().for_each(|write| set(&mut batch, &write.key, write.after.as_deref()));
         if capturing {
             self.add_events(&mut batch, versionstamp, &envelope, &changes);
@@ -76,6 +77,18 @@ impl Store {
         drop(writing);
         drop(evicted);
         Ok(versionstamp)
+    }
+
+    /// The size of the loaded tables that this commit names. The rows that they replace stay as long as its events do.
+    fn swapped_in(&self, catalog: &Catalog, changes: &Changes) -> Result<u64> {
+        let (mut loaded, mut size) = (std::mem::take(&mut *self.loaded.lock()), 0);
+        let definitions = changes.events.iter().filter(|event| event.space == Space::CATALOG);
+        for row in definitions.filter_map(|event| event.after.as_ref()) {
+            if let Some(Entry::Table(table)) = catalog.at(&Address::of(row)?) {
+                size += loaded.remove(&table.space).unwrap_or(0);
+            }
+        }
+        Ok(size)
     }
 
     fn add_events(&self, batch: &mut WriteBatch, versionstamp: Versionstamp, envelope: &Envelope, changes: &Changes) {
@@ -126,9 +139,12 @@ impl Store {
     /// with the next commit. Until one names the space, nobody can read it.
     pub fn load(&self, entries: impl IntoIterator<Item = (Key, Option<Vec<u8>>)>) -> Result<()> {
         let mut batch = WriteBatch::default();
-        entries.into_iter().for_each(|(key, value)| set(&mut batch, &key, value.as_deref()));
+        for (key, value) in entries {
+            set(&mut batch, &key, value.as_deref());
+            let size = key.len() + value.map_or(0, |value| value.len());
+            *self.loaded.lock().entry(layout::space_of(&key)).or_default() += size as u64;
+        }
         self.health()?;
-        self.loaded.fetch_add(batch.size_in_bytes() as u64, Ordering::Relaxed);
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))
     }
 
@@ -174,7 +190,7 @@ pub(super) fn retired(before: &Catalog, after: &Catalog, changes: &Changes) -> R
         let kept = after.at(&address).map(|entry| entry.spaces()).unwrap_or_default();
         let had = match (&event.net, before.at(&address)) {
             (super::Net::Only, Some(entry)) => entry.spaces(),
-            _ => crate::catalog::Entry::from_row(row)?.spaces(),
+            _ => Entry::from_row(row)?.spaces(),
         };
         retired.extend(had.into_iter().filter(|space| !kept.contains(space)));
     }

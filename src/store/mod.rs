@@ -75,8 +75,8 @@ pub struct Store {
     listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
     /// Nothing after this is trimmed: the tail has yet to read it.
     hold: AtomicU64,
-    /// The bytes loaded since the last followed commit.
-    loaded: AtomicU64,
+    /// The bytes loaded into each space since the last followed commit.
+    loaded: Mutex<ahash::AHashMap<crate::catalog::Space, u64>>,
     large: tail::LargeCommits,
     threads: Mutex<Vec<JoinHandle<()>>>,
     pub sync_seconds: crate::metrics::Histogram,
@@ -120,7 +120,7 @@ impl Store {
             closing: Condvar::new(),
             listener: OnceLock::new(),
             hold: u64::MAX.into(),
-            loaded: 0.into(),
+            loaded: Mutex::default(),
             large: tail::LargeCommits::default(),
             threads: Mutex::default(),
             sync_seconds: crate::metrics::seconds(),

@@ -59,7 +59,10 @@ impl Store {
             }
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
             let is_tail_close = self.tip().versionstamp().saturating_sub(self.hold.load(Ordering::Relaxed)) <= CLOSE;
-            let fill = if last_group >= FULL_GROUP / 2 && is_tail_close { Fill::Lean } else { Fill::WithRoom };
+            // With no history kept, the ring is all that can clear a transaction of a conflict.
+            let has_history = self.capturing.load(Ordering::Relaxed);
+            let fill =
+                if last_group >= FULL_GROUP / 2 && is_tail_close && has_history { Fill::Lean } else { Fill::WithRoom };
             let evicted = self.evict(&mut self.state.lock(), fill);
             drop((previous, evicted));
         }
