@@ -53,15 +53,19 @@ fn rates(cases: &[Case]) -> Result<Vec<f64>> {
 }
 
 fn at_least(measure: &str, ratio: f64, target: f64) {
-    println!("- {measure}: {ratio:.2} (target at least {target}: {})", verdict(ratio >= target));
+    println!("- {measure}: {ratio:.2} (target at least {target}: {})", verdict(ratio, ratio >= target));
 }
 
 fn at_most(measure: &str, ratio: f64, target: f64) {
-    println!("- {measure}: {ratio:.2} (target at most {target}: {})", verdict(ratio <= target));
+    println!("- {measure}: {ratio:.2} (target at most {target}: {})", verdict(ratio, ratio <= target));
 }
 
-fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "MISSED" }
+fn verdict(ratio: f64, is_met: bool) -> &'static str {
+    match is_met {
+        true => "met",
+        false if ratio.is_nan() => "not measured",
+        false => "MISSED",
+    }
 }
 
 pub fn scale() -> Result<()> {
@@ -110,10 +114,15 @@ pub fn peer() -> Result<()> {
         servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, timing(*kind))));
     let mut keyed = rates(&cases.collect::<Vec<_>>())?.into_iter();
     let lines = servers.map(|(kind, sizes)| (kind, sizes.iter().copied().zip(&mut keyed).collect::<Vec<_>>()));
-    let over_peer = |at: usize| lines[0].1[at].1 / lines[2].1[at].1.max(lines[3].1[at].1);
-    at_least("no subscriber over the peer's better engine", quiet[0] / quiet[1].max(quiet[2]), 4.0);
-    at_least("keyed with 1000 over the peer's better engine", over_peer(1), 40.0);
-    at_least("keyed with 10000 over the peer's better engine", over_peer(2), 500.0);
+    let keyed = |at: usize| [0, 2, 3].map(|server| lines[server].1[at].1);
+    for (load, [ours, inline, router], target) in [
+        ("no subscriber", [quiet[0], quiet[1], quiet[2]], 4.0),
+        ("keyed with 1000", keyed(1), 40.0),
+        ("keyed with 10000", keyed(2), 500.0),
+    ] {
+        at_least(&format!("{load} over the peer's inline engine"), ours / inline, target);
+        at_least(&format!("{load} over the peer's router engine"), ours / router, target);
+    }
     crate::chart::draw(
         &lines.map(|(kind, points)| (kind, points.into_iter().filter(|(_, rate)| !rate.is_nan()).collect())),
     )

@@ -9,6 +9,9 @@ use hdrhistogram::Histogram;
 use super::{Load, Report, Workload};
 use crate::error::{Error, Result, bail};
 
+/// Writers pause while this many writes are undelivered, so that a rate is one that can be kept up.
+pub const MOST_UNDELIVERED: usize = 256;
+
 pub struct Ledger {
     load: Load,
     /// From the oldest that is not done. That one's number is `first`.
@@ -52,6 +55,12 @@ impl Ledger {
 
     pub fn undelivered(&self) -> usize {
         self.undelivered
+    }
+
+    pub fn is_full(&self) -> bool {
+        // A row that 50 newer ones of its room overtake rightly never enters the window.
+        let is_crowded = self.load.workload == Workload::Window && self.load.subscriptions < 100;
+        self.undelivered >= MOST_UNDELIVERED || (is_crowded && self.open.len() >= 50)
     }
 
     /// Gives the new write's number, and the subscription that it is for.

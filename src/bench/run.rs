@@ -14,14 +14,12 @@ use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::task::{JoinSet, LocalSet};
 
 use super::connection::last_result;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, MOST_UNDELIVERED};
 use super::workload::{self, TEXT, bystander, fill};
 use super::{Connection, Load, Report, Target, Workload};
 use crate::error::{Cause, Error, Result, bail};
 use crate::value::{RecordId, Text};
 
-/// Writers pause while this many writes are undelivered, so that a rate is one that can be kept up.
-const MOST_UNDELIVERED: usize = 256;
 /// With no delivery for this long, what is undelivered counts as lost. A server that tests every
 /// subscription may work through all of those writes before it delivers one.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -32,7 +30,6 @@ const OPENED_AT_ONCE: usize = 32;
 struct Shared {
     ledger: RefCell<Ledger>,
     delivered: Notify,
-    most_undelivered: usize,
     /// At a fixed rate: when each write is due.
     schedule: Option<Mutex<mpsc::Receiver<Instant>>>,
 }
@@ -119,10 +116,7 @@ async fn drive(load: &Load, listeners: Vec<Listener>, writers: Vec<Connection>) 
     let start = Instant::now();
     let ledger = Ledger::new(load, start)?;
     let schedule = load.rate.map(|rate| Mutex::new(schedule(start, ledger.end(), rate)));
-    // A row that 50 newer ones of its room overtake rightly never enters the window.
-    let is_crowded = load.workload == Workload::Window && load.subscriptions < 100;
-    let most_undelivered = if is_crowded { 16 } else { MOST_UNDELIVERED };
-    let shared = Rc::new(Shared { ledger: ledger.into(), delivered: Notify::new(), most_undelivered, schedule });
+    let shared = Rc::new(Shared { ledger: ledger.into(), delivered: Notify::new(), schedule });
     let (mut listening, mut writing) = (JoinSet::new(), JoinSet::new());
     listeners.into_iter().for_each(|listener| drop(listening.spawn_local(listen(listener, shared.clone()))));
     writers.into_iter().for_each(|writer| drop(writing.spawn_local(write(writer, shared.clone()))));
@@ -170,22 +164,24 @@ async fn write(mut connection: Connection, shared: Rc<Shared>) -> Result<()> {
         status: &'a str,
     }
     loop {
-        while shared.ledger.borrow().undelivered() >= shared.most_undelivered {
+        let scheduled = match &shared.schedule {
+            Some(schedule) => Some(schedule.lock().await.recv().await),
+            None => None,
+        };
+        while shared.ledger.borrow().is_full() {
             if !shared.next_delivery().await {
                 return Ok(());
             }
         }
-        let due = match &shared.schedule {
-            Some(schedule) => schedule.lock().await.recv().await,
-            None => Some(Instant::now()).filter(|now| *now < shared.ledger.borrow().end()),
-        };
+        let due = scheduled.unwrap_or_else(|| Some(Instant::now()).filter(|now| *now < shared.ledger.borrow().end()));
         let Some(due) = due else { return Ok(()) };
         let (seq, target) = shared.ledger.borrow_mut().open(due);
         connection.send(workload::write(seq, target)).await?;
         let frame = connection.frame().await?;
         match serde_json::from_str(&frame) {
             Ok(Reply { id, result: [Entry { status: "OK" }] }) if id == seq => {
-                shared.ledger.borrow_mut().acknowledge(seq)
+                shared.ledger.borrow_mut().acknowledge(seq);
+                shared.delivered.notify_waiters();
             }
             _ => bail!("Write {seq} failed: {frame:.300}"),
         }
