@@ -152,6 +152,18 @@ async fn a_transaction_older_than_the_ring_of_recent_commits_is_still_judged_exa
 }
 
 #[tokio::test]
+async fn with_no_history_kept_a_rush_of_writes_to_other_rows_is_no_conflict() {
+    let daemon = Daemon::with_config("events.capture = 'on-demand'").await;
+    let (mut root, mut writers) = (daemon.root().await, join_all((0..40).map(|_| daemon.root())).await);
+    root.run("CREATE t:mine").await;
+    let txn = begin(&mut root, "UPDATE t:mine SET n = 1").await;
+    for _ in 0..20 {
+        join_all(writers.iter_mut().map(|writer| writer.run("CREATE t"))).await;
+    }
+    assert!(!conflicts(&mut root, &txn).await);
+}
+
+#[tokio::test]
 async fn a_transaction_that_is_left_open_ends_by_itself() {
     let daemon = Daemon::with_config("limits.transaction_timeout = '50ms'").await;
     let mut root = daemon.root().await;

@@ -234,6 +234,11 @@ async fn a_transaction_too_large_to_hold_is_staged_and_arrives_whole() {
         let indexed = sidecar.root.run("SELECT id.id() AS id FROM t WHERE n = 1").await;
         assert_eq!(indexed, database.rows("SELECT id FROM t WHERE n = 1 ORDER BY id"), "{sql}");
     }
+
+    let kept = sidecar.daemon.metric("events_bytes").await;
+    assert_followed(&database, &mut sidecar, &[("UPDATE t SET n = 2; TRUNCATE t", 0.0)]).await;
+    let added = sidecar.daemon.metric("events_bytes").await - kept;
+    assert!(added < 2000.0 * 10.0, "a stage that is thrown away does not count: {added}");
 }
 
 #[tokio::test]
