@@ -213,7 +213,7 @@ async fn a_transaction_too_large_to_hold_is_staged_and_arrives_whole() {
     let database = Database::new(TWO);
     database.publish(&["t", "other"]);
     let mut sidecar =
-        Sidecar::start(&(database.section(&["t", "other"]) + "[limits]\ntransaction_size = '256KiB'")).await;
+        Sidecar::start(&(database.section(&["t", "other"]) + "[limits]\ntransaction_size = '512KiB'")).await;
     sidecar.root.run("DEFINE INDEX by_n ON t FIELDS n").await;
     let before = sidecar.root.entry("LIVE SELECT * FROM other", json!({})).await["versionstamp"].as_u64().unwrap();
     database.run("INSERT INTO other VALUES (1); INSERT INTO t SELECT generate_series(3, 3000)");
