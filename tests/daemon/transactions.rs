@@ -152,7 +152,7 @@ async fn a_transaction_older_than_the_ring_of_recent_commits_is_still_judged_exa
 }
 
 #[tokio::test]
-async fn with_no_history_kept_a_rush_of_writes_to_other_rows_is_no_conflict() {
+async fn under_on_demand_capture_a_rush_of_writes_to_other_rows_is_no_conflict() {
     let daemon = Daemon::with_config("events.capture = 'on-demand'").await;
     let (mut root, mut writers) = (daemon.root().await, join_all((0..40).map(|_| daemon.root())).await);
     root.run("CREATE t:mine").await;
