@@ -17,6 +17,7 @@ mod range;
 mod record;
 mod regex;
 pub mod text;
+mod text_patch;
 pub mod time;
 
 use std::sync::Arc;

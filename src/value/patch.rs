@@ -1,8 +1,6 @@
 //! Applies JSON Patch, with SurrealDB's `change` operation for text.
 
-use diff_match_patch_rs::{Compat, DiffMatchPatch};
-
-use super::{Limits, Value};
+use super::{Limits, Value, text_patch};
 use crate::error::{Error, Result, bail};
 
 pub fn patch(mut value: Value, operations: &Value, limits: Limits) -> Result<Value> {
@@ -53,21 +51,15 @@ fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
             edit(edit(value, &from, Edit::Remove)?, &path, Edit::Add(found))
         }
         "change" => {
-            let changed = change(find(&value, &path), &operand()?)
-                .ok_or_else(|| Error::invalid("the text patch does not fit the value there"))?;
+            let operand = operand()?;
+            let (Some(text), Some(hunks)) = (find(&value, &path).as_text(), operand.as_text()) else {
+                bail!("both `value` and the value there must be text");
+            };
+            let changed = text_patch::apply(text, hunks)?;
             edit(value, &path, Edit::Replace(changed.into()))
         }
         _ => bail!("`op` must be add, remove, replace, change, copy, move or test"),
     }
-}
-
-fn change(text: &Value, patch: &Value) -> Option<String> {
-    // Where a hunk fits only roughly, the library cuts up to a hunk's length past it, and panics at the end of the
-    // text. So the text gets a margin, made of the library's own mark for an end.
-    let (differ, margin) = (DiffMatchPatch::new(), "\u{1}\u{2}\u{3}\u{4}".repeat(16));
-    let hunks = differ.patch_from_text::<Compat>(patch.as_text()?).ok()?;
-    let (changed, applied) = differ.patch_apply(&hunks, &[text.as_text()?, &margin].concat()).ok()?;
-    changed.strip_suffix(&margin).filter(|_| applied.iter().all(|ok| *ok)).map(str::to_owned)
 }
 
 fn find<'a>(value: &'a Value, path: &[String]) -> &'a Value {

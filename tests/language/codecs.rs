@@ -107,6 +107,38 @@ fn a_diff_sees_a_number_change_its_kind() {
     }
 }
 
+fn changed(text: &str, hunks: &str) -> Result<String, String> {
+    let operations = vec![Value::from(object! { "op" => "change", "path" => "", "value" => hunks })].into();
+    patch(text.into(), &operations, Limits::default()).map(|text| text.to_text()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn a_text_patch_follows_text_that_has_moved() {
+    let hunks = "@@ -1,7 +1,7 @@\n at \n-six\n+ten\n ,\n@@ -12,5 +12,5 @@\n go \n-up\n+%C3%A9%25\n";
+    for moved in ["", "😀", &"x".repeat(500)] {
+        assert_eq!(changed(&format!("{moved}at six, we go up"), hunks), Ok(format!("{moved}at ten, we go é%")));
+    }
+    assert_eq!(changed("ab ab ab", "@@ -5,2 +5 @@\n-ab\n+c\n").unwrap(), "ab c ab");
+    assert_eq!(changed("ab", &format!("@@ -1 +{} @@\n-b\n+c\n", usize::MAX)).unwrap(), "ac");
+}
+
+#[test]
+fn a_bad_text_patch_names_its_fault() {
+    let far = format!("{}hello", "x".repeat(501));
+    for (text, hunks, fault) in [
+        ("hello", "@@ -1,5 +1,5 @@\n h\n-a\n+u\n llo\n", "does not fit"),
+        (&far, "@@ -1 +1 @@\n-h\n+j\n", "does not fit"),
+        (&format!("a{far}"), "@@ -503 +503 @@\n-h\n+j\n@@ -1 +1 @@\n-a\n", "`@@ -1 +1 @@` does not fit"),
+        ("hello", "@@ -1 +1 @@\n-%f2\n", "not UTF-8"),
+        ("hello", "@@ -1 +1 @@\néh\n", "must start with"),
+        ("hello", "@@ -0,1 +0,1 @@\n-h\n", "not a header"),
+        ("hello", "-h\n", "not a header"),
+    ] {
+        let error = changed(text, hunks).unwrap_err();
+        assert!(error.contains(fault), "{error}");
+    }
+}
+
 #[test]
 fn the_stored_form_is_pinned() {
     for (value, hex) in [

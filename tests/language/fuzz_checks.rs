@@ -17,6 +17,8 @@ const ROOMY: Limits = Limits { size: 64 << 20, nesting: 100 };
 
 fn printed(statement: &Statement) -> Option<(String, String)> {
     match statement {
+        // On its own, a field is taken for a misspelt keyword.
+        Statement::Expr(Expr::Path(path)) if path.len() == 1 => None,
         Statement::Expr(expr) => Some((expr.to_string(), format!("{expr:?}"))),
         Statement::Live(live, _) => Some((live.to_string(), format!("{live:?}"))),
         _ => None,
@@ -60,6 +62,8 @@ fn survives(value: &Value) {
     if let [before, after, ..] = value.elements() {
         assert_eq!(before.cmp(after), after.cmp(before).reverse());
         _ = value::patch(before.clone(), after, LIMITS);
+        let patched = value::patch(before.clone(), &value::diff(before, after), ROOMY).unwrap();
+        assert_eq!(&patched, after);
     }
 }
 
