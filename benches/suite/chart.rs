@@ -42,7 +42,7 @@ pub fn draw(lines: &[(Kind, Vec<(u32, f64)>)]) -> Result<()> {
     }
     chart
         .configure_series_labels()
-        .position(SeriesLabelPosition::LowerLeft)
+        .position(SeriesLabelPosition::MiddleRight)
         .label_font(("sans-serif", 16))
         .background_style(WHITE)
         .draw()?;

@@ -20,6 +20,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("baselines", rates::baselines),
     ("peer", rates::peer),
     ("endurance", rates::endurance),
+    ("growth", rates::growth),
     ("memory", memory::run),
     ("reads", reads::run),
     ("initial", initial::run),

@@ -133,16 +133,19 @@ pub fn endurance() -> Result<()> {
     let rates = rates(&loads.map(|load| case(OURS, "keyed", 1000, load)))?;
     at_least("ten times the rows", rates[1] / rates[0], 0.75);
     at_least("ten times the run", rates[3] / rates[2], 0.75);
+    Ok(())
+}
 
-    // Long enough for the write buffers to fill in the first quarter.
+pub fn growth() -> Result<()> {
+    // The write buffers fill in seconds, but what malloc keeps of the old ones grows for minutes.
     let server = Server::start(OURS)?;
-    let (_, samples) = server.drive_while("--duration 200s", || {
+    let (_, samples) = server.drive_while("--duration 600s", || {
         std::thread::sleep(Duration::from_secs(1));
         Ok(server.resident()? / 1e6)
     })?;
     let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
     let quarters: Vec<f64> = samples.chunks(samples.len().div_ceil(4)).map(mean).collect();
-    println!("- mean resident MB in each quarter of one run of 200 s: {quarters:.0?}");
+    println!("- mean resident MB in each quarter of one run of 600 s: {quarters:.0?}");
     at_most("memory in the last quarter over the second", quarters[3] / quarters[1], 1.1);
     Ok(())
 }
