@@ -137,7 +137,7 @@ pub fn endurance() -> Result<()> {
 }
 
 pub fn growth() -> Result<()> {
-    // The write buffers fill in seconds, but what malloc keeps of the old ones grows for minutes.
+    // Long enough for the write buffers to fill in the first quarter.
     let server = Server::start(OURS)?;
     let (_, samples) = server.drive_while("--duration 600s", || {
         std::thread::sleep(Duration::from_secs(1));
