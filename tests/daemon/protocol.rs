@@ -246,3 +246,13 @@ async fn cbor_carries_every_tag_there_and_back() {
         assert!(String::from_utf8_lossy(&reply).contains(why) && reply.ends_with(&cbor(r#""id" 07"#)), "{sent}");
     }
 }
+
+#[tokio::test]
+async fn a_text_patch_of_many_hunks_is_not_too_costly() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    let hunks: String = (1..=20_000).map(|n| format!("@@ -{0} +{0} @@\n-a\n+b\n", n * 10)).collect();
+    root.run_with("CREATE t:1 SET s = $s", json!({ "s": "123456789a".repeat(20_000) })).await;
+    let patch = "UPDATE ONLY t:1 PATCH [{ op: 'change', path: '/s', value: $hunks }] RETURN VALUE s";
+    assert!(root.run_with(patch, json!({ "hunks": hunks })).await == "123456789b".repeat(20_000));
+}
