@@ -28,7 +28,7 @@ pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use limits::Limits;
 pub use object::Object;
-pub use patch::patch;
+pub use patch::{patch, patch_cost};
 pub use range::Range;
 pub use record::RecordId;
 pub use regex::Regex;

@@ -15,6 +15,12 @@ pub fn patch(mut value: Value, operations: &Value, limits: Limits) -> Result<Val
     Ok(value)
 }
 
+/// The work of one operation, in bytes gone through: it may go through all of the value.
+pub fn patch_cost(value: &Value, operation: &Value) -> usize {
+    let weight = value.weight();
+    weight + operation.field("value").as_text().map_or(0, |hunks| text_patch::cost(weight, hunks))
+}
+
 fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
     let pointer = |key: &str| -> Result<Vec<String>> {
         let Some(text) = operation.field(key).as_text() else { bail!("it needs `{key}`, as text") };

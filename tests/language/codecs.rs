@@ -123,6 +123,21 @@ fn a_text_patch_follows_text_that_has_moved() {
 }
 
 #[test]
+fn a_text_patch_may_count_an_emoji_as_one_character_or_as_two() {
+    let text = "😀😀😀😀ab ab ab ab";
+    for (start, expected) in [(8, "😀😀😀😀ab c ab ab"), (12, "😀😀😀😀ab c ab ab"), (18, "😀😀😀😀ab ab ab c")]
+    {
+        assert_eq!(changed(text, &format!("@@ -{start},2 +{start} @@\n-ab\n+c\n")).unwrap(), expected);
+    }
+    let inserts = "@@ -0,0 +1,2 @@\n+%F0%9F%98%80\n@@ -4 +4 @@\n-a\n+c\n";
+    assert_eq!(changed("_a_a", inserts).unwrap(), "😀_c_a");
+    let many = format!("{}ab", "😀".repeat(600));
+    assert_eq!(changed(&many, "@@ -1201,2 +1201 @@\n-ab\n+c\n").unwrap(), many.replace("ab", "c"));
+    let error = changed("😀😀😀ab ab ab", "@@ -7,2 +7 @@\n-ab\n+c\n").unwrap_err();
+    assert!(error.contains("Use `replace`"), "{error}");
+}
+
+#[test]
 fn a_bad_text_patch_names_its_fault() {
     let far = format!("{}hello", "x".repeat(501));
     for (text, hunks, fault) in [

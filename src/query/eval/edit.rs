@@ -142,13 +142,12 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
     })
 }
 
-/// `PATCH`, an operation at a time: each may go through all of the value, and one on text searches near each hunk.
+/// `PATCH`, an operation at a time, so that each is paid for first.
 pub fn patch(value: Value, operations: &Value, scope: &Scope) -> Result<Value> {
     let budget = scope.budget();
     let Value::Array(operations) = operations else { return crate::value::patch(value, operations, budget.limits) };
     operations.iter().try_fold(value, |value, operation| {
-        let hunks = operation.field("value").as_text().map_or(0, |text| text.matches("@@ -").count());
-        budget.afford(value.weight() * (1 + 10 * hunks.min(1)) + 10_000 * hunks)?;
+        budget.afford(crate::value::patch_cost(&value, operation))?;
         crate::value::patch(value, &vec![operation.clone()].into(), budget.limits)
     })
 }
