@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ahash::AHashMap;
 use parking_lot::RwLock;
 use rocksdb::compaction_filter::Decision;
-use rocksdb::{BlockBasedOptions, Cache, ColumnFamily, DB, DBCompressionType, DBRawIterator, ReadOptions};
+use rocksdb::{
+    BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, DB, DBCompressionType, DBRawIterator, ReadOptions,
+};
 
 use super::layout::{self, KeyRange};
 use super::{Envelope, Versionstamp, folder};
@@ -159,6 +161,10 @@ fn tuning(family: Family, memory: usize, cache: &Cache, floor: &Arc<AtomicU64>) 
     let mut tuning = rocksdb::Options::default();
     let mut blocks = BlockBasedOptions::default();
     blocks.set_block_cache(cache);
+    // Indexes and filters grow with the data, so they live in the cache too, in parts that are cheap to read again.
+    blocks.set_cache_index_and_filter_blocks(true);
+    blocks.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+    blocks.set_partition_filters(true);
     // Three families with two buffers each take the rest of the memory.
     let buffer = (memory / 8).clamp(1 << 20, 32 << 20);
     tuning.set_write_buffer_size(buffer);
