@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use ahash::AHashMap;
 use rocksdb::WriteBatch;
 
 use super::disk::{Family, Snapshot};
@@ -138,12 +139,13 @@ impl Store {
     /// Fills a space that no definition names yet, with no commit, events or history. It is durable
     /// with the next commit. Until one names the space, nobody can read it.
     pub fn load(&self, entries: impl IntoIterator<Item = (Key, Option<Vec<u8>>)>) -> Result<()> {
-        let mut batch = WriteBatch::default();
+        let (mut batch, mut sizes) = (WriteBatch::default(), AHashMap::<Space, u64>::new());
         for (key, value) in entries {
             set(&mut batch, &key, value.as_deref());
             let size = key.len() + value.map_or(0, |value| value.len());
-            *self.loaded.lock().entry(layout::space_of(&key)).or_default() += size as u64;
+            *sizes.entry(layout::space_of(&key)).or_default() += size as u64;
         }
+        sizes.into_iter().for_each(|(space, size)| *self.loaded.lock().entry(space).or_default() += size);
         self.health()?;
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))
     }
