@@ -10,39 +10,47 @@ use crate::{Result, median};
 const OURS: Kind = Kind::Lqrouter;
 const ROUNDS: usize = 3;
 
-/// A server, the arguments of `lqrouter bench`, and how many subscriptions those ask for.
-type Case = (Kind, String, u32);
+struct Case {
+    kind: Kind,
+    workload: &'static str,
+    subscriptions: u32,
+    /// Further arguments of `lqrouter bench`.
+    more: &'static str,
+}
 
-fn case(kind: Kind, workload: &str, subscriptions: u32, more: &str) -> Case {
-    (kind, format!("--workload {workload} --subscriptions {subscriptions} {more}").trim().into(), subscriptions)
+fn case(kind: Kind, workload: &'static str, subscriptions: u32, more: &'static str) -> Case {
+    Case { kind, workload, subscriptions, more }
+}
+
+impl Case {
+    fn load(&self) -> String {
+        format!("--workload {} --subscriptions {} {}", self.workload, self.subscriptions, self.more).trim().into()
+    }
+
+    /// A run on the peer's router engine can stall. It is left out, once it has had twice the time that it needs.
+    fn run(&self) -> Result<Option<Report>> {
+        let (kind, load, server) = (self.kind, self.load(), Server::start(self.kind)?);
+        let Kind::Surreal(_) = kind else { return server.drive(&load).map(Some) };
+        let run = server.drive_within(&load, Duration::from_secs(24 + u64::from(self.subscriptions) / 60));
+        Ok(run.inspect_err(|error| eprintln!("{kind:?}: {error}")).ok())
+    }
 }
 
 /// Runs all the cases in turn, `ROUNDS` times over, and prints and gives each one's median.
 fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec<f64>> {
     let mut runs = vec![Vec::new(); cases.len()];
     for _ in 0..ROUNDS {
-        for ((kind, load, subscriptions), runs) in cases.iter().zip(&mut runs) {
-            let server = Server::start(*kind)?;
-            let report = match kind {
-                // A run on its router engine can stall. Such a run is left out, once it has had twice the time that it needs.
-                Kind::Surreal(_) => {
-                    server.drive_within(load, Duration::from_secs(24 + u64::from(*subscriptions) / 60)).ok()
-                }
-                _ => Some(server.drive(load)?),
-            };
-            let Some(run) = report.as_ref().map(figure) else {
-                eprintln!("{kind:?} {load}: the run counts for nothing");
-                continue;
-            };
+        for (case, runs) in cases.iter().zip(&mut runs) {
+            let Some(run) = case.run()?.as_ref().map(figure) else { continue };
             // So that a later run that fails does not take this one with it.
-            eprintln!("{kind:?} {load}: {run:.2} {unit}");
+            eprintln!("{:?} {}: {run:.2} {unit}", case.kind, case.load());
             runs.push(run);
         }
     }
     println!("| Server | Load | Median {unit} | Runs |\n|---|---|---|---|");
     let digits = if unit == "ms" { 2 } else { 1 };
-    for ((kind, load, _), runs) in cases.iter().zip(&runs) {
-        println!("| {kind:?} | `{load}` | {:.digits$} | {runs:.digits$?} |", median(runs.clone()));
+    for (case, runs) in cases.iter().zip(&runs) {
+        println!("| {:?} | `{}` | {:.digits$} | {runs:.digits$?} |", case.kind, case.load(), median(runs.clone()));
     }
     println!();
     Ok(runs.into_iter().map(median).collect())
@@ -137,7 +145,7 @@ pub fn endurance() -> Result<()> {
 }
 
 pub fn growth() -> Result<()> {
-    // Long enough for the write buffers to fill in the first quarter.
+    // Long enough for the write buffers and the cache to fill in the first half.
     let server = Server::start(OURS)?;
     let (_, samples) = server.drive_while("--duration 600s", || {
         std::thread::sleep(Duration::from_secs(1));

@@ -11,6 +11,8 @@ use tempfile::TempDir;
 use crate::Result;
 
 const LQROUTER: &str = env!("CARGO_BIN_EXE_lqrouter");
+/// The exit code of `timeout`.
+const TIMED_OUT: i32 = 124;
 /// Names a `surreal` binary, version 3.2.3.
 pub const PEER: &str = "SURREAL_BINARY";
 
@@ -105,7 +107,11 @@ impl Server {
             .args(["bench", "--json", "--url", &self.target.url, "--user", "root", "--pass", "root"])
             .args(load.split_whitespace());
         let output = command.stderr(Stdio::inherit()).output()?;
-        serde_json::from_slice(&output.stdout).map_err(|_| format!("the run with {load} counts for nothing").into())
+        match output.status.code() {
+            Some(0) => Ok(serde_json::from_slice(&output.stdout)?),
+            Some(TIMED_OUT) => Err(format!("the run with {load} did not finish within {limit:?}").into()),
+            _ => Err(format!("the run with {load} failed ({})", output.status).into()),
+        }
     }
 
     /// Does `meanwhile` again and again for as long as the load runs.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use hdrhistogram::Histogram;
 
+use super::workload::WINDOW;
 use super::{Load, Report, Workload};
 use crate::error::{Error, Result, bail};
 
@@ -58,9 +59,9 @@ impl Ledger {
     }
 
     pub fn is_full(&self) -> bool {
-        // A row that 50 newer ones of its room overtake rightly never enters the window.
+        // A row that a window of newer ones of its room overtake rightly never enters the window.
         let is_crowded = self.load.workload == Workload::Window && self.load.subscriptions < 100;
-        self.undelivered >= MOST_UNDELIVERED || (is_crowded && self.open.len() >= 50)
+        self.undelivered >= MOST_UNDELIVERED || (is_crowded && self.open.len() >= WINDOW)
     }
 
     /// Gives the new write's number, and the subscription that it is for.

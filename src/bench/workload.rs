@@ -12,6 +12,9 @@ use crate::error::Result;
 pub const TEXT: &str =
     "The quick brown fox jumps over the lazy dog while five boxing wizards jump quickly past a sphinx of black quartz";
 
+/// How many rows a window holds.
+pub const WINDOW: usize = 50;
+
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Workload {
@@ -74,7 +77,8 @@ impl Workload {
                 json!(["LIVE SELECT * FROM item WHERE price >= $lo AND price < $hi", { "lo": low, "hi": low + 10 }])
             }
             Self::Window => {
-                json!(["LIVE SELECT * FROM item WHERE room = $r ORDER BY seq DESC LIMIT 50 SYNC", { "r": room }])
+                let query = format!("LIVE SELECT * FROM item WHERE room = $r ORDER BY seq DESC LIMIT {WINDOW} SYNC");
+                json!([query, { "r": room }])
             }
             Self::Owned | Self::Member | Self::Broadcast | Self::None => json!(["LIVE SELECT * FROM item"]),
         }
