@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::time::Duration;
 
-use lqrouter::catalog::Space;
+use lqrouter::catalog::{Place, Space};
 use lqrouter::object;
 use lqrouter::query::{Cover, Term, Test};
 use lqrouter::router::index::{Filing, Index, Links, Listener, Resolver};
 use lqrouter::store::{Options, Store};
-use lqrouter::value::{Range, RecordId, Value};
+use lqrouter::value::{Range, RecordId, Text, Value};
 use rand::prelude::*;
 
 use crate::support::{Daemon, eventually};
@@ -33,7 +33,7 @@ fn filing(rng: &mut StdRng) -> Filing {
         [Bound::Included(scalar(rng)), Bound::Excluded(scalar(rng)), Bound::Unbounded].choose(rng).unwrap().clone()
     };
     let term = |rng: &mut StdRng| {
-        let path = [&["a"][..], &["b"], &["tags"], &["inner", "c"]]
+        let path = [&["a"][..], &["b"], &["tags"], &["inner", "c"], &["link", "c"], &["link", "next", "c"]]
             .choose(rng)
             .unwrap()
             .iter()
@@ -48,14 +48,30 @@ fn filing(rng: &mut StdRng) -> Filing {
     };
     let alternatives =
         (0..rng.random_range(1..4)).map(|_| Cover::all_of((0..rng.random_range(1..4)).map(|_| term(rng)).collect()));
-    Filing { space: Space(7), cover: Cover::any(alternatives.collect::<Vec<_>>()), links: Links::None }
+    let (cover, place) = (Cover::any(alternatives.collect::<Vec<_>>()), Place::new("app", "app"));
+    let links = [Links::None, Links::All(place.clone().into()), Links::To((place, "user".into()).into())];
+    Filing { space: Space(7), cover, links: links.choose(rng).unwrap().clone() }
 }
 
-#[test]
-fn it_finds_all_that_a_scan_does_and_empties_again() {
-    let folder = tempfile::tempdir().unwrap();
+/// The value at a path, with each link to `user:N` looked up in `users`.
+fn value_at(value: &Value, path: &[Text], users: &[Value]) -> Value {
+    path.iter().fold(value.clone(), |value, name| {
+        let linked = users.iter().find(|user| *user.field("id") == value);
+        linked.unwrap_or(&value).field(name).clone()
+    })
+}
+
+#[tokio::test]
+async fn it_finds_all_that_a_scan_does_and_empties_again() {
+    let (mut daemon, mut rng) = (Daemon::start().await, StdRng::seed_from_u64(5));
+    let user = |n: i64| Value::from(RecordId::new("user", n));
+    // Links to `user:5` lead nowhere.
+    let users: Vec<Value> =
+        (0..5).map(|n| object! { "id" => user(n), "c" => scalar(&mut rng), "next" => user(n + 1) }.into()).collect();
+    daemon.root().await.run(&format!("INSERT INTO user {}", Value::from(users.clone()))).await;
+    daemon.kill();
     let options = Options {
-        path: folder.path().into(),
+        path: daemon.path("data"),
         sync: false,
         retention: Duration::from_hours(1),
         max_size: 1 << 20,
@@ -63,7 +79,7 @@ fn it_finds_all_that_a_scan_does_and_empties_again() {
         memory: 8 << 20,
     };
     let store = Store::open(options).unwrap();
-    let (view, mut rng, mut index) = (store.durable(), StdRng::seed_from_u64(5), Index::default());
+    let (view, mut index) = (store.durable(), Index::default());
     let (mut filed, mut matches, mut candidates, mut scanned) = (Vec::new(), 0, 0, 0);
     for flow in 0..1500 {
         let rng = &mut rng;
@@ -74,7 +90,7 @@ fn it_finds_all_that_a_scan_does_and_empties_again() {
             index.remove(&gone, listener);
         }
         let inner = if rng.random_ratio(1, 10) { scalar(rng) } else { object! { "c" => scalar(rng) }.into() };
-        let row = object! { "a" => scalar(rng), "b" => scalar(rng), "tags" => vec![scalar(rng), scalar(rng)], "inner" => inner };
+        let row = object! { "a" => scalar(rng), "b" => scalar(rng), "tags" => vec![scalar(rng), scalar(rng)], "inner" => inner, "link" => user(rng.random_range(0..6)) };
         let (resolver, mut found) = (Resolver::new(&view), Vec::new());
         index.probe(Space(7), &row, &resolver, &mut found).unwrap();
         let found = BTreeSet::from_iter(found);
@@ -82,9 +98,13 @@ fn it_finds_all_that_a_scan_does_and_empties_again() {
             found.iter().all(|listener| filed.iter().any(|(_, filed)| filed == listener)),
             "a removed flow was found"
         );
-        for (filing, listener) in filed.iter().filter(|(filing, _)| filing.admits(&row, &resolver).unwrap()) {
-            assert!(found.contains(listener), "{row:?} passes {filing:?}");
-            matches += 1;
+        let passes = |term: &Term| term.test.passes(&value_at(&row.clone().into(), &term.path, &users));
+        for (filing, listener) in &filed {
+            let is_match = filing.cover.alternatives().iter().any(|terms| terms.iter().all(passes));
+            let is_admitted = filing.admits(&row, &resolver).unwrap();
+            assert!(is_admitted || !is_match, "{row:?} passes {filing:?}");
+            assert!(found.contains(listener) || !is_admitted, "{row:?} is admitted by {filing:?}");
+            matches += usize::from(is_match);
         }
         (candidates, scanned) = (candidates + found.len(), scanned + filed.len());
     }
