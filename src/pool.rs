@@ -3,9 +3,13 @@
 //!
 //! A short task is cheaper than waking a thread for it, so a thread that is awake takes the queue in
 //! turn. Another joins when the queue is long, or has stood still: slow tasks hold up nobody for long.
+//!
+//! One sync resumes a group of tasks, each with only its reply left to write. They go first, and their
+//! sockets are woken together: a socket's thread that is woken for each one takes the core from the rest.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use async_task::{Runnable, Task};
@@ -22,6 +26,8 @@ const PATIENCE: Duration = Duration::from_millis(2);
 const BACKLOG: usize = 32;
 /// How many places in the queue each core has for tasks that come in crowds.
 const CROWD: usize = 8;
+/// How many wakers are held back at most.
+const MOST_HELD: usize = 32;
 
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
@@ -38,13 +44,49 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// Bounded by the tasks in flight, which each connection bounds.
-    queue: VecDeque<(Runnable, Instant)>,
+    queue: Queue<Runnable>,
+    held: Vec<Waker>,
     /// Threads that are running, or have been told to.
     awake: usize,
     threads: usize,
     watching: bool,
     stopped: bool,
+}
+
+/// Bounded by the tasks in flight, which each connection bounds.
+struct Queue<T> {
+    fresh: Line<T>,
+    resumed: Line<T>,
+}
+
+/// Tasks with the times at which they were queued.
+type Line<T> = VecDeque<(T, Instant)>;
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self { fresh: VecDeque::new(), resumed: VecDeque::new() }
+    }
+}
+
+impl<T> Queue<T> {
+    fn len(&self) -> usize {
+        self.fresh.len() + self.resumed.len()
+    }
+
+    fn oldest(&self) -> Option<Instant> {
+        self.fresh.front().into_iter().chain(self.resumed.front()).map(|(_, since)| *since).min()
+    }
+
+    /// A resumed task overtakes only those that came within `PATIENCE` before it, so none starves.
+    fn is_resumed_next(&self) -> bool {
+        let Some((_, resumed)) = self.resumed.front() else { return false };
+        self.fresh.front().is_none_or(|(_, fresh)| *resumed < *fresh + PATIENCE)
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        let next = if self.is_resumed_next() { &mut self.resumed } else { &mut self.fresh };
+        next.pop_front().map(|(task, _)| task)
+    }
 }
 
 impl Pool {
@@ -67,10 +109,15 @@ impl Pool {
     /// Dropping the task cancels it; `detach` lets it run on. A panic surfaces where it is awaited.
     pub fn spawn<T: Send + 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> Task<T> {
         let shared = self.0.clone();
-        let (runnable, task) =
-            async_task::Builder::new().propagate_panic(true).spawn(|()| future, move |runnable| shared.push(runnable));
-        runnable.schedule();
+        let resume = move |runnable| shared.push(runnable, |queue| &mut queue.resumed);
+        let (runnable, task) = async_task::Builder::new().propagate_panic(true).spawn(|()| future, resume);
+        self.0.push(runnable, |queue| &mut queue.fresh);
         task
+    }
+
+    /// For a task of this pool: wakes `waker` once the tasks that were resumed with it have run, or after `PATIENCE`.
+    pub fn wake_soon(&self, waker: Waker) {
+        self.0.state.lock().held.push(waker);
     }
 
     /// Waits for a place in the queue for a task that may come with thousands like it, so that other tasks
@@ -88,9 +135,9 @@ impl Pool {
 }
 
 impl Shared {
-    fn push(self: &Arc<Self>, runnable: Runnable) {
+    fn push(self: &Arc<Self>, runnable: Runnable, line: fn(&mut Queue<Runnable>) -> &mut Line<Runnable>) {
         let mut state = self.state.lock();
-        state.queue.push_back((runnable, Instant::now()));
+        line(&mut state.queue).push_back((runnable, Instant::now()));
         if state.awake == 0 || (state.awake < self.cores && state.queue.len() > state.awake * BACKLOG) {
             self.wake(&mut state);
         }
@@ -111,12 +158,27 @@ impl Shared {
         }
     }
 
+    fn wake_held(&self, state: &mut MutexGuard<State>) {
+        let held = std::mem::take(&mut state.held);
+        match held.len() {
+            0 => {}
+            1 => MutexGuard::unlocked(state, || held.into_iter().for_each(Waker::wake)),
+            // From inside the runtime, waking many tasks wakes one thread.
+            _ => MutexGuard::unlocked(state, || {
+                self.runtime.spawn(async { held.into_iter().for_each(Waker::wake) });
+            }),
+        }
+    }
+
     fn serve(&self) {
         let _runtime = self.runtime.enter();
         let mut state = self.state.lock();
         loop {
-            while let Some((runnable, _)) = state.queue.pop_front() {
+            while let Some(runnable) = state.queue.pop() {
                 MutexGuard::unlocked(&mut state, || runnable.run());
+                if !state.queue.is_resumed_next() || state.held.len() >= MOST_HELD {
+                    self.wake_held(&mut state);
+                }
             }
             state.awake = state.awake.saturating_sub(1);
             if state.stopped {
@@ -135,9 +197,50 @@ impl Shared {
             }
             self.queued.wait_for(&mut state, PATIENCE);
             state.watching = state.awake > 0;
-            if state.queue.front().is_some_and(|(_, since)| since.elapsed() >= PATIENCE) {
+            if state.queue.oldest().is_some_and(|since| since.elapsed() >= PATIENCE) {
                 self.wake(&mut state);
             }
+            self.wake_held(&mut state);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::task::Wake;
+
+    use super::*;
+
+    #[test]
+    fn a_resumed_task_overtakes_only_recent_ones() {
+        let (start, mut queue) = (Instant::now(), Queue::default());
+        queue.fresh.extend([("old", start), ("recent", start + PATIENCE * 2)]);
+        queue.resumed.extend([("resumed", start + PATIENCE * 2), ("late", start + PATIENCE * 4)]);
+        assert_eq!(queue.oldest(), Some(start));
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop())), ["old", "resumed", "recent", "late"]);
+    }
+
+    struct Signal(mpsc::Sender<()>);
+
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            self.0.send(()).unwrap();
+        }
+    }
+
+    #[tokio::test]
+    async fn a_task_that_blocks_holds_back_no_waker() {
+        let pool = Pool::start().unwrap();
+        for count in [1, 3, MOST_HELD + 1] {
+            let own = pool.clone();
+            let woken = pool.spawn(async move {
+                let (signal, signals) = mpsc::channel();
+                (0..count).for_each(|_| own.wake_soon(Arc::new(Signal(signal.clone())).into()));
+                (0..count).map_while(|_| signals.recv_timeout(Duration::from_secs(30)).ok()).count()
+            });
+            assert_eq!(woken.await, count);
+        }
+        pool.stop();
     }
 }

@@ -80,19 +80,29 @@ impl Outbox {
     }
 
     fn add(&self, add: impl FnOnce(&mut State)) {
+        self.add_quietly(add).into_iter().for_each(Waker::wake);
+    }
+
+    fn add_quietly(&self, add: impl FnOnce(&mut State)) -> Option<Waker> {
         let mut state = self.state.lock();
-        if !state.is_closed {
-            add(&mut state);
-            let (added, writer) = (std::mem::take(&mut state.added), state.writer.take());
-            self.bytes.fetch_add(added, Ordering::Relaxed);
-            self.total.bytes.fetch_add(added, Ordering::Relaxed);
-            drop(state);
-            writer.into_iter().for_each(Waker::wake);
+        if state.is_closed {
+            return None;
         }
+        add(&mut state);
+        let added = std::mem::take(&mut state.added);
+        self.bytes.fetch_add(added, Ordering::Relaxed);
+        self.total.bytes.fetch_add(added, Ordering::Relaxed);
+        state.writer.take()
     }
 
     pub fn reply(&self, message: Vec<u8>) {
-        self.add(|state| {
+        self.reply_quietly(message).into_iter().for_each(Waker::wake);
+    }
+
+    /// Gives the writer, if it is asleep, for the caller to wake.
+    #[must_use]
+    pub fn reply_quietly(&self, message: Vec<u8>) -> Option<Waker> {
+        self.add_quietly(|state| {
             let is_short = message.len() < CHUNK;
             state.frame(self.data(), message.len(), |chunk| {
                 chunk.extend_from_slice(if is_short { &message } else { &[] })
@@ -101,7 +111,7 @@ impl Outbox {
                 state.added += message.len();
                 state.chunks.push_back(message);
             }
-        });
+        })
     }
 
     /// Whole frames that are already encoded.

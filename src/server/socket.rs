@@ -236,13 +236,15 @@ impl Connection {
                 return Some(());
             }
         };
-        let (client, outbox) = (self.client.clone(), self.outbox.clone());
+        let (client, outbox, own_pool) = (self.client.clone(), self.outbox.clone(), pool.clone());
         let (done, finished) = admitted.is_in_order().then(tokio::sync::oneshot::channel::<()>).unzip();
         let place = if admitted.is_arrival() { pool.place_in_crowd().await } else { None };
         let answered = pool.spawn(async move {
             drop(place);
             let reply = client.answer(admitted, format).await;
-            outbox.reply(reply.frame);
+            if let Some(writer) = outbox.reply_quietly(reply.frame) {
+                own_pool.wake_soon(writer);
+            }
             client.activate(reply.subscriptions);
             drop((turn, done));
         });

@@ -48,10 +48,12 @@ pub async fn write(
     while let Some(chunk) = outbox.take().await {
         let mut rest = &chunk[..];
         while !rest.is_empty() {
-            let length = transport.write_buf(&mut rest).await?;
+            // `write_buf` would call writev, which costs more than send.
+            let length = transport.write(rest).await?;
             if length == 0 {
                 return Err(io::ErrorKind::WriteZero.into());
             }
+            rest = &rest[length..];
             outbox.written(length);
             progress.store(true, Ordering::Relaxed);
         }

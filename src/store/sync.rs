@@ -50,10 +50,11 @@ impl Store {
             let versionstamp = tip.versionstamp();
             failpoint::reach("publish");
             let previous = std::mem::replace(&mut self.state.lock().durable, tip);
-            self.listener.get().inspect(|listener| listener());
             self.watermark.send_modify(|watermark| _ = watermark.as_mut().map(|watermark| *watermark = versionstamp));
             let released: Vec<_> = self.state.lock().waiters.extract_if(.., |(at, _)| *at <= versionstamp).collect();
             drop(released);
+            // After the writers, whose next commits make the next group.
+            self.listener.get().inspect(|listener| listener());
             if self.options.sync {
                 self.witness.record(versionstamp);
             }
