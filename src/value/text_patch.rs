@@ -54,10 +54,8 @@ pub fn apply(text: &str, patch: &str) -> Result<String> {
         return by_points.map(|patched| patched.text);
     }
     match (by_points, apply_counting(text, patch, Counting::Utf16)) {
-        (Ok(one), Ok(other)) if one.is_in_place == other.is_in_place && one.text != other.text => bail!(
-            "it fits in one place if an emoji counts as one character, and in another if as two. Use `replace` for this text"
-        ),
-        (Ok(one), Ok(other)) => Ok(if one.is_in_place { one.text } else { other.text }),
+        // A tie goes to the way in which `RETURN DIFF` counts.
+        (Ok(one), Ok(other)) => Ok(if other.is_in_place && !one.is_in_place { other.text } else { one.text }),
         (one, other) => other.or(one).map(|patched| patched.text),
     }
 }

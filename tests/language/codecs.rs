@@ -133,8 +133,7 @@ fn a_text_patch_may_count_an_emoji_as_one_character_or_as_two() {
     assert_eq!(changed("_a_a", inserts).unwrap(), "😀_c_a");
     let many = format!("{}ab", "😀".repeat(600));
     assert_eq!(changed(&many, "@@ -1201,2 +1201 @@\n-ab\n+c\n").unwrap(), many.replace("ab", "c"));
-    let error = changed("😀😀😀ab ab ab", "@@ -7,2 +7 @@\n-ab\n+c\n").unwrap_err();
-    assert!(error.contains("Use `replace`"), "{error}");
+    assert_eq!(changed("😀😀😀ab ab ab", "@@ -7,2 +7 @@\n-ab\n+c\n").unwrap(), "😀😀😀ab c ab");
 }
 
 #[test]
