@@ -7,15 +7,16 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::flow::{Flow, Kind, Work};
-use super::index::Links;
+use super::index::{Filing, Links};
 use super::query::Query;
 use super::reruns::reruns;
 use super::{Moment, Router};
+use crate::catalog::Table;
 use crate::error::Result;
 use crate::execute::{Request, Selection};
 use crate::object;
-use crate::query::Cover;
 use crate::query::syntax::{Expr, Live};
+use crate::query::{Cover, Inputs, Kind as Type, Term};
 use crate::store::Versionstamp;
 use crate::value::Value;
 use crate::value::text::Joined;
@@ -46,7 +47,7 @@ pub(super) fn kind_name(query: &Query) -> &'static str {
 
 /// Its WHERE and its table's rule, unless they pass every row.
 pub(super) fn narrowing(flow: &Flow) -> Option<&Selection> {
-    let narrows = |selection: &&Selection| selection.filter != Expr::TRUE || *selection.rule != Expr::TRUE;
+    let narrows = |selection: &&Selection| !(passes_all(&selection.filter) && passes_all(&selection.rule));
     match &flow.kind {
         Kind::Plain(plain) => Some(plain.selection()).filter(narrows),
         Kind::Sync(kept) => Some(kept.selection()).filter(narrows),
@@ -54,15 +55,35 @@ pub(super) fn narrowing(flow: &Flow) -> Option<&Selection> {
     }
 }
 
+fn passes_all(condition: &Expr) -> bool {
+    *condition == Expr::TRUE || matches!(condition, Expr::Or(branches) if branches.iter().any(passes_all))
+}
+
 pub(super) fn why_scanned(flow: &Flow) -> &'static str {
     let Some(Selection { rule, filter, .. }) = narrowing(flow) else {
         return "Nothing narrows it: every change of the table concerns it";
     };
-    if Cover::of(rule, &|_| true).and(Cover::of(filter, &|_| true)).is_everything() {
-        "Neither WHERE nor the table's rule compares a field with a constant by =, IN, CONTAINS, a range or string::starts_with. Under OR, every branch must"
+    let reads_clock = [&**rule, filter].into_iter().any(|condition| Inputs::of(condition, &|_| None).clock);
+    if !Cover::of(rule, &|_| true).and(Cover::of(filter, &|_| true)).is_everything() {
+        "Its tests are of computed fields, or would pass for a hidden or missing value"
+    } else if reads_clock && !matches!(flow.kind, Kind::Sync(_)) {
+        "Nothing compares a field with a constant: time::now() counts as one only under SYNC. Use SYNC, or pass the time as a param"
     } else {
-        "Its tests are of computed fields, or would pass for a hidden value, or (under SYNC) go through a link whose field is not declared TYPE record<table>"
+        "Neither WHERE nor the table's rule compares a field with a constant by =, IN, CONTAINS, a range or string::starts_with. Under OR, every branch must"
     }
+}
+
+/// Under SYNC the index follows only declared links, and takes a row with any other link as a match.
+fn undeclared_link(table: &Table, filings: &[Filing]) -> Option<String> {
+    let may_be_link = |term: &Term| {
+        term.path.len() > 1 && !matches!(table.kind_at(&term.path[..1]), Some(Type::Object | Type::Shape(_)))
+    };
+    let unfollowed = filings.iter().filter(|filing| filing.links == Links::None);
+    let mut alternatives = unfollowed.flat_map(|filing| filing.cover.alternatives());
+    let field = &alternatives.find_map(|terms| terms.first().filter(|_| terms.iter().all(may_be_link)))?.path[0];
+    Some(format!(
+        "Every change of a row whose {field} holds a link is tested, unless {field} is declared TYPE record<table>"
+    ))
 }
 
 impl Router {
@@ -98,6 +119,9 @@ impl Router {
             shape.into_vec().into_iter().for_each(|(name, value)| plan.insert(name, value));
             if let Some(why) = reruns(&query, kept.selection(), flow.interests.main(), catalog) {
                 plan.insert("reruns", why);
+            }
+            if let Some(hint) = undeclared_link(&kept.selection().table, flow.interests.main()) {
+                plan.insert("hint", hint);
             }
             plan.insert("incremental", plan.get("reruns").is_none());
         }

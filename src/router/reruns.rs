@@ -37,7 +37,9 @@ pub fn reruns(query: &Query, selection: &Selection, filings: &[Filing], catalog:
         };
         let when = "When the clock, a subquery or a record that a condition reads changes";
         if moved.is_everything() && reads_all(&steady(other, false)) {
-            return Some(format!("{when}: that part is not a comparison of a field with a value"));
+            return Some(format!(
+                "{when}: that part is not a comparison of a field with a value. Make it one, or read the value from a param or $token"
+            ));
         }
         let rest = steady(other, false).and(steady(folded, true));
         if let Some(term) =

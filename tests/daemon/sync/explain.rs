@@ -42,6 +42,33 @@ async fn it_names_the_index_the_scan_and_the_rerun() {
 }
 
 #[tokio::test]
+async fn it_names_what_keeps_a_query_from_the_index() {
+    let daemon = Daemon::start().await;
+    let schema = "DEFINE TABLE item PERMISSIONS FULL; DEFINE TABLE room PERMISSIONS FULL;
+        DEFINE FIELD room ON item TYPE record<room>; DEFINE FIELD size ON item TYPE object;
+        DEFINE TABLE post PERMISSIONS FOR select WHERE owner = $auth OR $auth.role = 'admin';
+        UPSERT user:1 SET role = 'admin'";
+    daemon.root().await.run(schema).await;
+    let mut user = daemon.user("user:1").await;
+    for (query, field, words) in [
+        ("item WHERE at > time::now() - 1h", "reason", Some("only under SYNC")),
+        ("item WHERE at > time::now() - 1h SYNC", "reason", None),
+        ("item WHERE at > time::now() - 1h AND n = 1", "reason", None),
+        ("post", "reason", Some("Nothing narrows")),
+        ("item WHERE shelf.name = 'a' SYNC", "hint", Some("shelf is declared TYPE record")),
+        ("item WHERE n = 1 OR shelf.name = 'a' SYNC", "hint", Some("shelf is declared TYPE record")),
+        ("item WHERE n = 1 AND shelf.name = 'a' SYNC", "hint", None),
+        ("item WHERE shelf.name = 'a'", "hint", None),
+        ("item WHERE room.name = 'a' SYNC", "hint", None),
+        ("item WHERE size.width = 1 SYNC", "hint", None),
+    ] {
+        let plan = user.run(&format!("EXPLAIN LIVE SELECT * FROM {query}")).await;
+        assert_eq!(plan[field].is_string(), words.is_some(), "{query}: {plan}");
+        assert!(words.is_none_or(|words| plan[field].as_str().unwrap().contains(words)), "{query}: {plan}");
+    }
+}
+
+#[tokio::test]
 async fn it_says_why_a_feed_is_scanned() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
