@@ -54,7 +54,7 @@ impl Connection {
         loop {
             match self.0.next().await.ok_or_else(|| lost("it closed"))?.map_err(lost)? {
                 Message::Text(text) => return Ok(text),
-                Message::Close(close) => return Err(lost(format_args!("it closed with {close:?}"))),
+                Message::Close(Some(close)) => return Err(lost(format_args!("it closed with {close}"))),
                 _ => {}
             }
         }

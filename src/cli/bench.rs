@@ -26,7 +26,9 @@ pub struct Arguments {
 pub fn run(Arguments { load, json, target }: Arguments, config: &Config) -> Outcome {
     let report = bench::run(&target.as_root(config)?, &load).map_err(|error| match error.cause() {
         Cause::InvalidAuth => Exit::Refused.because(format_args!("{error}. Give a root user's --user and --pass")),
-        Cause::Unavailable => Exit::Unreachable.because(format_args!("{error}. Is a server running at that --url?")),
+        Cause::Unavailable => {
+            Exit::Unreachable.because(format_args!("{error}. Check that the server is running, or name it with --url"))
+        }
         Cause::Interrupted => Exit::Interrupted.because(error),
         _ => error.into(),
     })?;
