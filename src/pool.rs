@@ -230,6 +230,18 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_task_that_ends_wakes_without_the_watcher() {
+        let (pool, (signal, signals)) = (Pool::start().unwrap(), mpsc::channel());
+        // The watcher ends, and each task gets a thread for as long as it needs one.
+        pool.stop();
+        for _ in 0..3 {
+            let (own, waker) = (pool.clone(), Arc::new(Signal(signal.clone())));
+            pool.spawn(async move { own.wake_soon(waker.into()) }).await;
+            signals.recv_timeout(Duration::from_secs(30)).unwrap();
+        }
+    }
+
+    #[tokio::test]
     async fn a_task_that_blocks_holds_back_no_waker() {
         let pool = Pool::start().unwrap();
         for count in [1, 3, MOST_HELD + 1] {
