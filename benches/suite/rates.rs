@@ -145,15 +145,15 @@ pub fn endurance() -> Result<()> {
 }
 
 pub fn growth() -> Result<()> {
-    // Long enough for the write buffers and the cache to fill in the first half.
+    // The write buffers and the cache must fill early on, which takes five minutes at 6,000 writes a second.
     let server = Server::start(OURS)?;
-    let (_, samples) = server.drive_while("--duration 600s", || {
+    let (_, samples) = server.drive_while("--duration 1200s", || {
         std::thread::sleep(Duration::from_secs(1));
         Ok(server.resident()? / 1e6)
     })?;
     let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
     let quarters: Vec<f64> = samples.chunks(samples.len().div_ceil(4)).map(mean).collect();
-    println!("- mean resident MB in each quarter of one run of 600 s: {quarters:.0?}");
+    println!("- mean resident MB in each quarter of one run of 1,200 s: {quarters:.0?}");
     at_most("memory in the last quarter over the second", quarters[3] / quarters[1], 1.1);
     Ok(())
 }
