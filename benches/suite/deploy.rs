@@ -3,8 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use futures_util::stream::FuturesUnordered;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::future::try_join_all;
 use lqrouter::bench::Connection;
 use serde_json::{Value, json};
 
@@ -69,13 +68,10 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
     });
     is_ready.recv()?;
     let started = Instant::now();
-    let each = tokens.iter().zip(positions).map(|(token, since)| join(&server.target.url, token, since));
-    let mut joined: Vec<_> = (0..)
-        .zip(each)
-        .map(async |(user, join)| join.await.map(|joined| (user, joined)))
-        .collect::<FuturesUnordered<_>>()
-        .try_collect()
-        .await?;
+    // A task each: within one, tokio's budget would let only a few of them get on in each pass over all.
+    let each = tokens.iter().zip(positions);
+    let each = each.map(|(token, since)| tokio::spawn(join(server.target.url.clone(), token.clone(), since.clone())));
+    let joined: Vec<_> = try_join_all(each).await?.into_iter().collect::<Result<_>>()?;
     let (seconds, resident) = (started.elapsed().as_secs_f64(), server.resident()?);
     stop.send(())?;
     let delays = writing.join().map_err(|_| "the writer panicked")??;
@@ -87,15 +83,16 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
         delays.iter().copied().fold(0.0, f64::max)
     );
 
-    joined.sort_by_key(|(user, _): &(usize, _)| *user);
-    let (connections, positions): (Vec<_>, Vec<_>) = joined.into_iter().map(|(_, joined)| joined).unzip();
+    let (connections, positions): (Vec<_>, Vec<_>) = joined.into_iter().unzip();
     let signalled = Instant::now();
     server.terminate()?;
-    let closing = connections.into_iter().map(async |mut connection: Connection| {
-        while connection.frame().await.is_ok() {}
-        signalled.elapsed().as_secs() as usize
+    let closing = connections.into_iter().map(|mut connection| {
+        tokio::spawn(async move {
+            while connection.frame().await.is_ok() {}
+            signalled.elapsed().as_secs() as usize
+        })
     });
-    let closes: Vec<usize> = closing.collect::<FuturesUnordered<_>>().collect().await;
+    let closes = try_join_all(closing).await?;
     let seconds = 0..=closes.iter().copied().max().unwrap_or(0);
     let counts: Vec<_> = seconds.map(|second| closes.iter().filter(|at| **at == second).count()).collect();
     println!("- Closes in each second after SIGTERM: {counts:?}");
@@ -103,8 +100,8 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
 }
 
 /// Subscribes and reads up to the first checkpoint of its result. Gives what to resume with.
-async fn join(url: &str, token: &str, since: &Value) -> Result<(Connection, Value)> {
-    let mut connection = Connection::with_token(url, token, "deploy").await?;
+async fn join(url: String, token: String, since: Value) -> Result<(Connection, Value)> {
+    let mut connection = Connection::with_token(&url, &token, "deploy").await?;
     connection.call("hello", json!([1])).await?;
     connection.query(QUERY, json!({ "since": since })).await?;
     let (mut handle, mut entered) = (Value::Null, 0);

@@ -8,7 +8,9 @@ use crate::servers::{Kind, PEER, Server};
 use crate::{Result, median};
 
 const OURS: Kind = Kind::Lqrouter;
-const ROUNDS: usize = 3;
+/// Single runs differ by a third, so a ratio that is near its target needs many. Long runs get few.
+const MANY: usize = 9;
+const FEW: usize = 3;
 
 struct Case {
     kind: Kind,
@@ -36,10 +38,10 @@ impl Case {
     }
 }
 
-/// Runs all the cases in turn, `ROUNDS` times over, and prints and gives each one's median.
-fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec<f64>> {
+/// Runs all the cases in turn, `rounds` times over, and prints and gives each one's median.
+fn measure(rounds: usize, cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec<f64>> {
     let mut runs = vec![Vec::new(); cases.len()];
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         for (case, runs) in cases.iter().zip(&mut runs) {
             let Some(run) = case.run()?.as_ref().map(figure) else { continue };
             // So that a later run that fails does not take this one with it.
@@ -56,8 +58,8 @@ fn measure(cases: &[Case], unit: &str, figure: fn(&Report) -> f64) -> Result<Vec
     Ok(runs.into_iter().map(median).collect())
 }
 
-fn rates(cases: &[Case]) -> Result<Vec<f64>> {
-    measure(cases, "writes/s", |report| report.writes_per_second)
+fn rates(rounds: usize, cases: &[Case]) -> Result<Vec<f64>> {
+    measure(rounds, cases, "writes/s", |report| report.writes_per_second)
 }
 
 fn at_least(measure: &str, ratio: f64, target: f64) {
@@ -87,8 +89,10 @@ pub fn scale() -> Result<()> {
     ];
     let loads =
         [("keyed", 100)].into_iter().chain(targets.map(|(workload, subscriptions, _)| (workload, subscriptions)));
-    let rates =
-        rates(&loads.map(|(workload, subscriptions)| case(OURS, workload, subscriptions, "")).collect::<Vec<_>>())?;
+    let rates = rates(
+        MANY,
+        &loads.map(|(workload, subscriptions)| case(OURS, workload, subscriptions, "")).collect::<Vec<_>>(),
+    )?;
     for ((workload, subscriptions, target), rate) in targets.iter().zip(&rates[1..]) {
         at_least(&format!("{workload} with {subscriptions} over keyed with 100"), rate / rates[0], *target);
     }
@@ -97,9 +101,9 @@ pub fn scale() -> Result<()> {
 
 pub fn baselines() -> Result<()> {
     let both = |workload, more| [OURS, Kind::Bare].map(|kind| case(kind, workload, 1000, more));
-    let keyed = rates(&both("keyed", ""))?;
-    let broadcast = measure(&both("broadcast", ""), "notifications/s", |report| report.notifications_per_second)?;
-    let delay = measure(&both("keyed", "--rate 200"), "ms", |report| report.delay_p50_ms)?;
+    let keyed = rates(MANY, &both("keyed", ""))?;
+    let broadcast = measure(MANY, &both("broadcast", ""), "notifications/s", |report| report.notifications_per_second)?;
+    let delay = measure(MANY, &both("keyed", "--rate 200"), "ms", |report| report.delay_p50_ms)?;
     at_least("keyed with 1000 over the bare server", keyed[0] / keyed[1], 0.6);
     at_least("broadcast over the bare server", broadcast[0] / broadcast[1], 0.7);
     at_most("p50 delay over the bare server's", delay[0] / delay[1], 1.5);
@@ -112,7 +116,7 @@ pub fn peer() -> Result<()> {
         return Ok(());
     }
     let peers = [Kind::Surreal("inline"), Kind::Surreal("router")];
-    let quiet = rates(&[OURS, peers[0], peers[1]].map(|kind| case(kind, "none", 1, "")))?;
+    let quiet = rates(MANY, &[OURS, peers[0], peers[1]].map(|kind| case(kind, "none", 1, "")))?;
     // The peer would take hours over 100,000.
     let sizes = [100, 1000, 10_000, 100_000];
     let servers = [(OURS, &sizes[..]), (Kind::Bare, &sizes), (peers[0], &sizes[..3]), (peers[1], &sizes[..3])];
@@ -120,7 +124,7 @@ pub fn peer() -> Result<()> {
     let timing = |kind| if peers.contains(&kind) { "--warmup 0s --duration 10s" } else { "" };
     let cases =
         servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, timing(*kind))));
-    let mut keyed = rates(&cases.collect::<Vec<_>>())?.into_iter();
+    let mut keyed = rates(FEW, &cases.collect::<Vec<_>>())?.into_iter();
     let lines = servers.map(|(kind, sizes)| (kind, sizes.iter().copied().zip(&mut keyed).collect::<Vec<_>>()));
     let keyed = |at: usize| [0, 2, 3].map(|server| lines[server].1[at].1);
     for (load, [ours, inline, router], target) in [
@@ -138,7 +142,7 @@ pub fn peer() -> Result<()> {
 
 pub fn endurance() -> Result<()> {
     let loads = ["--rows 100000", "--rows 1000000", "--duration 5s", "--duration 50s"];
-    let rates = rates(&loads.map(|load| case(OURS, "keyed", 1000, load)))?;
+    let rates = rates(FEW, &loads.map(|load| case(OURS, "keyed", 1000, load)))?;
     at_least("ten times the rows", rates[1] / rates[0], 0.75);
     at_least("ten times the run", rates[3] / rates[2], 0.75);
     Ok(())
@@ -146,14 +150,15 @@ pub fn endurance() -> Result<()> {
 
 pub fn growth() -> Result<()> {
     // The write buffers and the cache must fill early on, which takes five minutes at 6,000 writes a second.
+    const SECONDS: u32 = 1200;
     let server = Server::start(OURS)?;
-    let (_, samples) = server.drive_while("--duration 1200s", || {
+    let (_, samples) = server.drive_while(&format!("--duration {SECONDS}s"), || {
         std::thread::sleep(Duration::from_secs(1));
         Ok(server.resident()? / 1e6)
     })?;
     let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
     let quarters: Vec<f64> = samples.chunks(samples.len().div_ceil(4)).map(mean).collect();
-    println!("- mean resident MB in each quarter of one run of 1,200 s: {quarters:.0?}");
+    println!("- mean resident MB in each quarter of one run of {SECONDS} s: {quarters:.0?}");
     at_most("memory in the last quarter over the second", quarters[3] / quarters[1], 1.1);
     Ok(())
 }
