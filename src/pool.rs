@@ -34,7 +34,6 @@ pub struct Pool(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
-    work: Condvar,
     /// Wakes the watching thread.
     queued: Condvar,
     crowd: Arc<Semaphore>,
@@ -49,8 +48,19 @@ struct State {
     /// Threads that are running, or have been told to.
     awake: usize,
     threads: usize,
+    /// The last to fall asleep is woken first, since its memory is warm.
+    asleep: Vec<Arc<Condvar>>,
     watching: bool,
     stopped: bool,
+}
+
+impl State {
+    /// Says whether there was a thread asleep.
+    fn rouse(&mut self) -> bool {
+        let is_woken = self.asleep.pop().is_some_and(|bell| bell.notify_one());
+        self.awake += usize::from(is_woken);
+        is_woken
+    }
 }
 
 /// Bounded by the tasks in flight, which each connection bounds.
@@ -95,7 +105,6 @@ impl Pool {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let shared = Arc::new(Shared {
             state: Mutex::default(),
-            work: Condvar::new(),
             queued: Condvar::new(),
             crowd: Semaphore::new(CROWD * cores).into(),
             cores,
@@ -128,8 +137,9 @@ impl Pool {
 
     /// Lets the threads end once the queue is empty.
     pub fn stop(&self) {
-        self.0.state.lock().stopped = true;
-        self.0.work.notify_all();
+        let mut state = self.0.state.lock();
+        state.stopped = true;
+        while state.rouse() {}
         self.0.queued.notify_all();
     }
 }
@@ -148,9 +158,7 @@ impl Shared {
     }
 
     fn wake(self: &Arc<Self>, state: &mut State) {
-        if self.work.notify_one() {
-            state.awake += 1;
-        } else if state.threads < MOST_THREADS {
+        if !state.rouse() && state.threads < MOST_THREADS {
             let own = self.clone();
             if std::thread::Builder::new().name("pool".into()).stack_size(STACK).spawn(move || own.serve()).is_ok() {
                 (state.threads, state.awake) = (state.threads + 1, state.awake + 1);
@@ -172,7 +180,7 @@ impl Shared {
 
     fn serve(&self) {
         let _runtime = self.runtime.enter();
-        let mut state = self.state.lock();
+        let (mut state, bell) = (self.state.lock(), Arc::new(Condvar::new()));
         loop {
             while let Some(runnable) = state.queue.pop() {
                 MutexGuard::unlocked(&mut state, || runnable.run());
@@ -185,7 +193,8 @@ impl Shared {
                 state.threads -= 1;
                 return;
             }
-            self.work.wait(&mut state);
+            state.asleep.push(bell.clone());
+            bell.wait(&mut state);
         }
     }
 

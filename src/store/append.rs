@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 
 use ahash::AHashMap;
 use rocksdb::WriteBatch;
+use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 
 use super::disk::{Family, Snapshot};
 use super::{Changes, Commit, Envelope, Key, State, Step, Store, Versionstamp, View, layout};
@@ -69,6 +70,8 @@ impl Store {
                 .chunk_by(|a, b| a.key[..8] == b.key[..8])
                 .map(|same| (layout::space_of(&same[0].key), versionstamp)),
         );
+        // Or RocksDB would count each comparison of keys. The setting is the thread's own.
+        set_perf_stats(PerfStatsLevel::Disable);
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))?;
 
         let view = View::new(Snapshot::take(&self.disk, versionstamp).into(), versionstamp, envelope, catalog);

@@ -45,6 +45,12 @@ impl Object {
         let (name, value) = (name.into(), value.into());
         self.remove(&name);
         let (Ok(at) | Err(at)) = self.find(&name);
+        if Arc::get_mut(&mut self.0).is_none() {
+            // A plain copy would have no room, and be copied again at once.
+            let mut entries = Vec::with_capacity(self.len() + 1);
+            entries.extend_from_slice(self);
+            self.0 = Arc::new(Fields { entries, ..*self.0 });
+        }
         let fields = Arc::make_mut(&mut self.0);
         fields.weight = fields.weight.saturating_add(entry_weight(&name, &value));
         fields.depth = fields.depth.max(1 + value.depth());

@@ -77,6 +77,18 @@ impl Display for RecordId {
     }
 }
 
+impl RecordId {
+    /// Reads an id that prints as `text` and has no quotes or sign, as most do. Others need the parser.
+    pub fn from_plain_text(text: &str) -> Option<Self> {
+        let (table, rest) = text.split_at(text.bytes().position(|byte| !is_word_byte(byte))?);
+        let key = rest.strip_prefix(':').filter(|key| is_word(table) && key.bytes().all(is_word_byte))?;
+        if key.bytes().any(|byte| byte.is_ascii_alphabetic()) {
+            return Some(Self::new(table, key));
+        }
+        key.parse::<i64>().ok().filter(|_| key == "0" || !key.starts_with('0')).map(|key| Self::new(table, key))
+    }
+}
+
 /// Unlike `write!`, this passes `{:#}` on.
 fn enclose(f: &mut Formatter, before: &str, inner: impl Display, after: &str) -> fmt::Result {
     f.write_str(before)?;

@@ -49,6 +49,13 @@ proptest! {
     }
 
     #[test]
+    fn a_plain_id_is_what_the_parser_reads(text in "(|[a1_é]{1,2}|NONE|r):(|[01_aefé:.`-]{1,4}|rand|1dec|922337203685477580[78])") {
+        let parsed = parse_record_id(&text).filter(|id| id.to_string() == text);
+        let is_plain = text.replacen(':', "", 1).bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        prop_assert_eq!(RecordId::from_plain_text(&text), parsed.filter(|_| is_plain));
+    }
+
+    #[test]
     fn a_guessed_value_keeps_its_text(parts in vec(text(), 1..3)) {
         let text = parts.join(":");
         let guessed = guess_value(&text);

@@ -64,6 +64,9 @@ pub fn guess_value(text: &str) -> Value {
     if let Some(uuid) = (text.len() == 36).then(|| Uuid::try_parse(text).ok()).flatten() {
         return Value::Uuid(uuid, spelling());
     }
+    if let Some(id) = RecordId::from_plain_text(text) {
+        return Value::Record(id, spelling());
+    }
     let after_table = text.bytes().find(|byte| !is_word_byte(*byte));
     if matches!(after_table, Some(b':' | b'`'))
         && let Some(id) =
