@@ -9,11 +9,15 @@ use crate::query::syntax::{Command, Expr, Statement};
 use crate::store::{Draft, Versionstamp};
 use crate::value::{Object, Value};
 
+/// The weight of a result whose encoding is short.
+const LIGHT: usize = 16 << 10;
+
 pub struct Script<'a> {
     executor: &'a Executor,
     statements: &'a [Statement],
     context: Context,
     interactive: Option<&'a mut Interactive>,
+    unsynced: Option<&'a mut Option<Versionstamp>>,
 }
 
 pub struct Outcome {
@@ -49,6 +53,11 @@ impl Outcome {
 
     pub fn failed(error: Error, time: Duration) -> Self {
         Self { result: Err(error), time, versionstamp: None, effect: None }
+    }
+
+    /// Whether it costs next to nothing to keep, and leaves nothing to be done.
+    fn is_slight(&self) -> bool {
+        self.effect.is_none() && self.result.as_ref().is_ok_and(|value| value.weight() <= LIGHT)
     }
 
     fn none() -> Self {
@@ -105,7 +114,13 @@ impl<'a> Script<'a> {
         vars: Object,
         interactive: Option<&'a mut Interactive>,
     ) -> Self {
-        Self { executor, statements, context: Context { caller, vars }, interactive }
+        Self { executor, statements, context: Context { caller, vars }, interactive, unsynced: None }
+    }
+
+    /// Lets a statement with a light result end before it is durable. It then notes in `unsynced` the
+    /// commit that must be durable before anything is made of its outcome.
+    pub fn may_end_unsynced(&mut self, unsynced: &'a mut Option<Versionstamp>) {
+        self.unsynced = Some(unsynced);
     }
 
     /// The statements that have yet to run.
@@ -190,25 +205,40 @@ impl<'a> Script<'a> {
             let ran = context.run(statement, On::Draft(draft), &executor.settings);
             ran.done.map(|done| Ran { done: Ok(done), ..ran })
         };
+        let mut rests_on = None;
         let ran = if let Some(Interactive(draft)) = &mut self.interactive {
-            draft.attempt(|| run(&mut self.context, draft)).map(|ran| (ran, None))
-        } else if let Some(read) = self.try_reading(statement) {
-            Ok(read)
+            draft.attempt(|| run(&mut self.context, draft)).map(|ran| (ran, None, None))
+        } else if let Some((ran, at)) = self.try_reading(statement) {
+            Ok((ran, at, None))
         } else {
             let start = &self.context;
-            let committed = executor.transact(|draft| {
+            let committed = executor.in_order(None, |draft| {
                 let mut context = start.clone();
                 run(&mut context, draft).map(|ran| (ran, context))
             });
-            committed.await.map(|((ran, context), at)| {
-                self.context = context;
-                (ran, Some(at))
+            committed.await.and_then(|(result, at)| {
+                rests_on = Some(at);
+                result.map(|(ran, context)| (ran, Some(at), Some(context)))
             })
         };
-        ran.map_or_else(
-            |error| Outcome::failed(error, started.elapsed()),
-            |(ran, at)| Outcome::of(ran, started.elapsed(), at),
-        )
+        let time = started.elapsed();
+        let (outcome, context) = match ran {
+            Ok((ran, at, context)) => (Outcome::of(ran, time, at), context),
+            Err(error) => (Outcome::failed(error, time), None),
+        };
+        // Even an error may tell of a commit that a crash could still take back.
+        if let Some(at) = rests_on {
+            match &mut self.unsynced {
+                Some(unsynced) if outcome.is_slight() && executor.store.is_unsynced(at) => **unsynced = Some(at),
+                _ => {
+                    if let Err(error) = executor.store.reached(at).await {
+                        return Outcome::failed(error, time);
+                    }
+                }
+            }
+        }
+        context.into_iter().for_each(|context| self.context = context);
+        outcome
     }
 
     /// Most statements that do not plainly write only read, and those need not wait for the disk.

@@ -10,6 +10,7 @@ mod metrics;
 pub mod migrations;
 mod outbox;
 mod parsed;
+mod replies;
 mod rpc;
 mod socket;
 mod tls;
@@ -44,6 +45,7 @@ pub struct Server {
     seats: PerUser<rpc::Seats>,
     metrics: metrics::Metrics,
     roster: rpc::Roster,
+    replies: replies::Replies,
     outboxes: Arc<outbox::Total>,
     /// Set once the daemon is shutting down.
     draining: watch::Sender<bool>,

@@ -21,7 +21,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::listener::{Peer, Transport};
 use super::outbox::{Closing, Outbox};
-use super::rpc::{self, Client};
+use super::rpc::{self, Answer, Client};
 use super::wire::{self, Inbound};
 use super::{Server, http};
 use crate::error::Error;
@@ -236,14 +236,17 @@ impl Connection {
                 return Some(());
             }
         };
-        let (client, outbox, own_pool) = (self.client.clone(), self.outbox.clone(), pool.clone());
+        let (client, outbox, server) = (self.client.clone(), self.outbox.clone(), self.server.clone());
         let (done, finished) = admitted.is_in_order().then(tokio::sync::oneshot::channel::<()>).unzip();
         let place = if admitted.is_arrival() { pool.place_in_crowd().await } else { None };
         let answered = pool.spawn(async move {
             drop(place);
-            let reply = client.answer(admitted, format).await;
+            let reply = match client.answer(admitted, format).await {
+                Answer::Now(reply) => reply,
+                Answer::Early(reply) => return server.replies.hold(reply, outbox, turn),
+            };
             if let Some(writer) = outbox.reply_quietly(reply.frame) {
-                own_pool.wake_soon(writer);
+                server.pool.wake_soon(writer);
             }
             client.activate(reply.subscriptions);
             drop((turn, done));

@@ -156,6 +156,15 @@ impl Store {
         Ok(())
     }
 
+    /// Closes it for a process that is about to end. RocksDB is left open and at rest: a thread that still holds
+    /// the store would otherwise close it while the exit destroys RocksDB's globals, and abort.
+    pub fn close_for_exit(self: Arc<Self>) -> Result<()> {
+        let closed = self.close();
+        self.disk.db.cancel_all_background_work(true);
+        std::mem::forget(self);
+        closed
+    }
+
     /// The state after the last appended commit, which a crash may yet take back.
     pub fn tip(&self) -> View {
         self.state.lock().tip.clone()
@@ -169,6 +178,9 @@ impl Store {
     /// Waits until the watermark is at or past `versionstamp`. If the disk fails first, some of what
     /// was appended may have reached it all the same.
     pub async fn reached(&self, versionstamp: Versionstamp) -> Result<()> {
+        if self.watermark.borrow().as_ref().is_ok_and(|watermark| *watermark >= versionstamp) {
+            return Ok(());
+        }
         if let Some(synced) = self.enlist(versionstamp) {
             _ = synced.await;
         }
@@ -186,11 +198,15 @@ impl Store {
         }
     }
 
+    /// Whether that commit has been appended, and so will be durable with one of the next two syncs, but is not yet.
+    pub fn is_unsynced(&self, versionstamp: Versionstamp) -> bool {
+        self.state.lock().is_unsynced(versionstamp)
+    }
+
     /// The watermark would wake a writer for every sync, also for the one before its own.
     fn enlist(&self, versionstamp: Versionstamp) -> Option<oneshot::Receiver<()>> {
         let mut state = self.state.lock();
-        let is_unsynced = state.durable.versionstamp() < versionstamp && versionstamp <= state.tip.versionstamp();
-        let (sender, synced) = (is_unsynced && self.health().is_ok()).then(oneshot::channel)?;
+        let (sender, synced) = (state.is_unsynced(versionstamp) && self.health().is_ok()).then(oneshot::channel)?;
         state.waiters.push((versionstamp, sender));
         Some(synced)
     }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::append::Fill;
-use super::{State, Store};
+use super::{State, Store, Versionstamp};
 use crate::failpoint;
 
 /// A sync costs far more than a commit. So under load it waits for a group as large as the last, up
@@ -17,6 +17,10 @@ const RUSH: (u64, Duration) = (128, Duration::from_millis(4));
 const CLOSE: u64 = 192;
 
 impl State {
+    pub(super) fn is_unsynced(&self, versionstamp: Versionstamp) -> bool {
+        self.durable.versionstamp() < versionstamp && versionstamp <= self.tip.versionstamp()
+    }
+
     pub(super) fn unsynced(&self) -> u64 {
         self.tip.versionstamp() - self.durable.versionstamp()
     }

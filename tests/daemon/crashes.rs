@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::cli_support::{Running, command, finish, folder};
 use crate::storage::{cursor, is_truncated};
 use crate::support::replica::Verdict;
-use crate::support::{Client, Daemon, column};
+use crate::support::{Client, Daemon, PASSWORD, basic, column};
 
 const IDS: &str = "SELECT VALUE id FROM t";
 
@@ -197,6 +197,41 @@ async fn one_failed_sync_ends_all_writing_though_the_next_would_succeed() {
     let acknowledged = write_until_refused(&daemon, "Input/output error").await;
     daemon.restart().await;
     assert_recovered(&mut daemon.root().await, &acknowledged).await;
+}
+
+#[tokio::test]
+async fn a_reply_that_is_encoded_before_its_sync_is_withdrawn_if_that_fails() {
+    let query = json!({ "id": 1, "method": "query", "params": ["CREATE t"] });
+    let create = json!({ "method": "create", "params": ["t"] });
+    let headers = [
+        ("content-type", "application/json"),
+        ("authorization", &basic("root", PASSWORD)),
+        ("surreal-ns", "app"),
+        ("surreal-db", "app"),
+    ];
+    for (request, is_http) in [(&query, false), (&create, false), (&query, true)] {
+        let mut daemon = Daemon::start().await;
+        // The delay keeps the commit unsynced until its statement has ended.
+        let fault = "inject=fdatasync:error=EIO:delay_enter=300ms:when=20";
+        restart_traced(&mut daemon, &["-e", "trace=fdatasync", "-e", fault]).await;
+        let (mut writer, mut acknowledged) = (daemon.root().await, 0);
+        let failure = loop {
+            assert!(acknowledged < 20, "the failed sync was acknowledged");
+            let reply = if is_http {
+                let (_, _, body) = daemon.http("POST /rpc", &headers, request.to_string().as_bytes()).await;
+                serde_json::from_slice(&body).unwrap()
+            } else {
+                writer.request(request.clone()).await
+            };
+            let failure = if request == &query { &reply["result"][0] } else { &reply["error"] };
+            if !failure["details"].is_null() {
+                break failure.clone();
+            }
+            acknowledged += 1;
+        };
+        assert_eq!(failure["details"]["kind"], "OutcomeUnknown", "{failure}");
+        assert_eq!(writer.run(&format!("count(({IDS}))")).await, json!(acknowledged), "Durable");
+    }
 }
 
 #[tokio::test]

@@ -80,7 +80,7 @@ async fn close(server: &Server) -> Result<()> {
     }
     server.router.stop();
     let store = server.executor.store.clone();
-    let closed = server.pool.spawn(async move { store.close() }).await;
+    let closed = server.pool.spawn(async move { store.close_for_exit() }).await;
     server.pool.stop();
     closed
 }
@@ -146,6 +146,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         parsed: parsed::Cache::default(),
         seats: Default::default(),
         roster: Default::default(),
+        replies: super::replies::Replies::start(store),
         outboxes: super::outbox::Total { bytes: 0.into(), most: memory.outbox_total }.into(),
         draining: watch::Sender::new(false),
         config,

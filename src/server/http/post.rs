@@ -142,8 +142,7 @@ pub async fn rpc_call(Call { client, headers, body, .. }: Call) -> Response {
     };
     match rpc::Request::decode(&body, format, client.limits()) {
         Ok(request) => {
-            ([(header::CONTENT_TYPE, media_type(format))], client.answer(client.admit(request), format).await.frame)
-                .into_response()
+            ([(header::CONTENT_TYPE, media_type(format))], client.respond(request, format).await).into_response()
         }
         Err((_, error)) => failure(StatusCode::BAD_REQUEST, error),
     }

@@ -6,8 +6,9 @@ use futures_util::FutureExt;
 use uuid::Uuid;
 
 use super::query::Context;
+use super::reply::{Answer, EarlyReply, Reply};
 use super::session::Session;
-use super::{Client, Reply, Request, bug, crud, envelope};
+use super::{Client, Request, bug, crud, envelope};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::execute::live_id;
@@ -100,9 +101,9 @@ impl Client {
     }
 
     /// It blocks, so it belongs on the pool. A panic fails this request alone.
-    pub async fn answer(&self, Admitted { mut request, session }: Admitted, format: Format) -> Reply {
+    pub async fn answer(&self, Admitted { mut request, session }: Admitted, format: Format) -> Answer {
         let (id, session_id, mut subscriptions) = (request.id.take(), request.session, Vec::new());
-        let mut turn = self.turn(session.as_ref().ok());
+        let (mut turn, mut unsynced) = (self.turn(session.as_ref().ok()), None);
         let result = match session {
             _ if request.method == "attach" => self
                 .socket()
@@ -116,6 +117,7 @@ impl Client {
                     transaction: request.transaction,
                     subscriptions: &mut subscriptions,
                     turn: &mut turn,
+                    unsynced: Some(&mut unsynced),
                 };
                 AssertUnwindSafe(self.call(&request.method, request.params, context))
                     .catch_unwind()
@@ -128,7 +130,10 @@ impl Client {
             turn.take().await;
         }
         let tags_regex = format == Format::Cbor && self.state.lock().tags_regex;
-        Reply { frame: envelope::reply(id, session_id, result, format, tags_regex), subscriptions, _turn: turn }
+        let frame = envelope::reply(id.clone(), session_id, result, format, tags_regex);
+        let Some(unsynced) = unsynced else { return Answer::Now(Reply { frame, subscriptions, _turn: turn }) };
+        let is_query = request.method == "query";
+        Answer::Early(EarlyReply { frame, unsynced, id, session: session_id, format, is_query })
     }
 
     /// `POST /sql`
@@ -136,7 +141,8 @@ impl Client {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
         let (turn, subscriptions) = (&mut self.turn(Some(&session)), &mut Vec::new());
-        self.query(text, vars, Context { session, id: None, transaction: None, subscriptions, turn }).await
+        self.query(text, vars, Context { session, id: None, transaction: None, subscriptions, turn, unsynced: None })
+            .await
     }
 
     async fn call(&self, method: &str, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
@@ -250,7 +256,7 @@ impl Client {
             Statement::Use { namespace: Some(place.namespace.clone()), database: Some(place.database.clone()) },
         );
         let selection = self
-            .run(&[statement], Object::default(), Context { transaction: None, ..context })
+            .run(&[statement], Object::default(), Context { transaction: None, unsynced: None, ..context })
             .await?
             .remove(0)
             .0

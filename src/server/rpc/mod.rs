@@ -6,6 +6,7 @@ mod envelope;
 mod live;
 mod methods;
 mod query;
+mod reply;
 mod roster;
 mod session;
 mod turn;
@@ -16,6 +17,7 @@ use std::time::Instant;
 use ahash::AHashMap;
 pub use envelope::{Request, refusal};
 use parking_lot::Mutex;
+pub use reply::{Answer, EarlyReply};
 pub use roster::Roster;
 use session::Session;
 use tokio::sync::Notify;
@@ -27,7 +29,7 @@ use super::Server;
 use super::listener::Peer;
 use crate::error::Error;
 use crate::object;
-use crate::router::{Pending, Subscriber};
+use crate::router::{Format, Subscriber};
 use crate::value::{Limits, Object};
 
 /// One connection, or one HTTP request.
@@ -55,14 +57,6 @@ struct State {
     tags_regex: bool,
 }
 
-pub struct Reply {
-    pub frame: Vec<u8>,
-    /// To be activated once the frame is in the outbox.
-    pub subscriptions: Vec<Pending>,
-    /// Kept until then too, so that the next request finds the outbox as full as it is.
-    _turn: Turn,
-}
-
 impl Client {
     pub fn new(server: Arc<Server>, peer: &Peer, origin: Option<&str>, subscriber: Option<Arc<Subscriber>>) -> Self {
         let described = object! { "id" => Uuid::new_v4(), "ip" => peer.address.ip().to_string(), "or" => origin };
@@ -81,6 +75,11 @@ impl Client {
     fn turn(&self, session: Option<&Session>) -> Turn {
         let seats = session.and_then(|session| session.seats.as_ref()).unwrap_or(&self.seats);
         Turn::new(seats.clone(), self.subscriber.as_ref().map(|subscriber| subscriber.outlet.clone()))
+    }
+
+    /// The whole of a request over HTTP. It blocks, so it belongs on the pool.
+    pub async fn respond(&self, request: Request, format: Format) -> Vec<u8> {
+        self.answer(self.admit(request), format).await.frame(&self.server.executor.store).await
     }
 
     pub fn limits(&self) -> Limits {

@@ -15,6 +15,7 @@ use crate::execute::{Effect, Interactive, Outcome, Script};
 use crate::query::Scope;
 use crate::query::syntax::{Statement, without_text};
 use crate::router::Pending;
+use crate::store::Versionstamp;
 use crate::value::{Object, Value};
 
 const MOST_TRANSACTIONS: usize = 64;
@@ -29,6 +30,8 @@ pub struct Context<'a> {
     pub transaction: Option<Uuid>,
     pub subscriptions: &'a mut Vec<Pending>,
     pub turn: &'a mut Turn,
+    /// If there is this, a lone statement need not wait for the disk: it notes here what its reply must wait for.
+    pub unsynced: Option<&'a mut Option<Versionstamp>>,
 }
 
 /// An interactive transaction, with the `LIVE` and `KILL` statements that wait for its commit.
@@ -91,6 +94,9 @@ impl Client {
         let were_deferred = deferred.as_ref().map_or(0, |effects| effects.len());
         let (mut script, mut outcomes, mut weight) =
             (Script::new(&self.server.executor, statements, caller.clone(), vars, interactive), Vec::new(), 0);
+        if let Some(unsynced) = context.unsynced.take().filter(|_| statements.len() == 1) {
+            script.may_end_unsynced(unsynced);
+        }
         while let ran @ [_, ..] = script.remaining() {
             context.turn.take().await;
             if let Err(error) = self.check_going_on(&context.session.caller, outcomes.is_empty()) {

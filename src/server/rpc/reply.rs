@@ -1,0 +1,57 @@
+//! What answering a request gives. A lone statement's reply is encoded while its commit is being synced.
+
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::{Turn, envelope};
+use crate::execute::Outcome;
+use crate::router::{Format, Pending};
+use crate::store::{Store, Versionstamp};
+use crate::value::Value;
+
+pub enum Answer {
+    Now(Reply),
+    Early(EarlyReply),
+}
+
+pub struct Reply {
+    pub frame: Vec<u8>,
+    /// To be activated once the frame is in the outbox.
+    pub subscriptions: Vec<Pending>,
+    /// Kept until then too, so that the next request finds the outbox as full as it is.
+    pub(super) _turn: Turn,
+}
+
+/// A short reply that tells of a commit which a crash could still take back. Only waiting for that gives its frame.
+pub struct EarlyReply {
+    pub(super) frame: Vec<u8>,
+    pub(super) unsynced: Versionstamp,
+    pub(super) id: Option<Value>,
+    pub(super) session: Option<Uuid>,
+    pub(super) format: Format,
+    /// `query` reports a failure in the statement's entry, and other methods as their own.
+    pub(super) is_query: bool,
+}
+
+impl Answer {
+    pub async fn frame(self, store: &Store) -> Vec<u8> {
+        match self {
+            Self::Now(reply) => reply.frame,
+            Self::Early(reply) => reply.once_durable(store).await,
+        }
+    }
+}
+
+impl EarlyReply {
+    pub async fn once_durable(self, store: &Store) -> Vec<u8> {
+        let result = match store.reached(self.unsynced).await {
+            Ok(()) => return self.frame,
+            Err(error) if self.is_query => {
+                Ok(vec![envelope::statement(Outcome::failed(error, Duration::ZERO), None)].into())
+            }
+            Err(error) => Err(error),
+        };
+        envelope::reply(self.id, self.session, result, self.format, false)
+    }
+}
