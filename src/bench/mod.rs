@@ -34,7 +34,7 @@ pub struct Load {
     /// Rows put in the table first, which no subscription matches
     #[arg(long, default_value_t = 0)]
     pub rows: u32,
-    /// Another node of the same cluster, as ws://host:port/rpc; connections are spread over all
+    /// Another node of the same cluster, written as for --url; connections are spread over all
     #[arg(long = "node", value_name = "URL")]
     pub nodes: Vec<String>,
     /// How long to measure

@@ -2,7 +2,7 @@
 
 use super::failure::{Exit, Outcome};
 use super::output;
-use super::target::Target;
+use super::target::{Target, endpoint};
 use crate::bench::{self, Load};
 use crate::config::Config;
 use crate::error::{Cause, Error};
@@ -23,15 +23,20 @@ pub struct Arguments {
     target: Target,
 }
 
-pub fn run(Arguments { load, json, target }: Arguments, config: &Config) -> Outcome {
-    let report = bench::run(&target.as_root(config)?, &load).map_err(|error| match error.cause() {
-        Cause::InvalidAuth => Exit::Refused.because(format_args!("{error}. Give a root user's --user and --pass")),
-        Cause::Unavailable => {
-            Exit::Unreachable.because(format_args!("{error}. Check that the server is running, or name it with --url"))
-        }
-        Cause::Interrupted => Exit::Interrupted.because(error),
-        _ => error.into(),
-    })?;
+pub fn run(Arguments { mut load, json, target }: Arguments, config: &Config) -> Outcome {
+    for node in &mut load.nodes {
+        *node = endpoint(node, "--node")?.into();
+    }
+    let report =
+        bench::run(&target.as_root(config)?, &load).map_err(|error| match error.cause() {
+            Cause::InvalidAuth => Exit::Refused.because(format_args!("{error}. Give a root user's --user and --pass")),
+            Cause::Unavailable if !load.nodes.is_empty() => Exit::Unreachable
+                .because(format_args!("{error}. Check that --url and each --node name a running server")),
+            Cause::Unavailable => Exit::Unreachable
+                .because(format_args!("{error}. Check that the server is running, or name it with --url")),
+            Cause::Interrupted => Exit::Interrupted.because(error),
+            _ => error.into(),
+        })?;
     if output::is_terminal() && !json {
         output::print(report)
     } else {

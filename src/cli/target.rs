@@ -90,21 +90,7 @@ impl Target {
                 file.display()
             ))
         })?;
-        let wrong = || {
-            Exit::Usage.because(
-                "--url must look like ws://127.0.0.1:8000 or wss://example.com, with no user or password in it",
-            )
-        };
-        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("ws", text.trim()));
-        let scheme = match scheme.to_lowercase().as_str() {
-            "ws" | "http" => "ws",
-            "wss" | "https" => "wss",
-            _ => return Err(wrong()),
-        };
-        let url = Url::parse(&format!("{scheme}://{rest}")).ok().filter(|url| !url.authority().contains('@'));
-        let mut url = url.ok_or_else(wrong)?;
-        url.set_path(&format!("{}/rpc", url.path().trim_end_matches('/').trim_end_matches("/rpc")));
-        Ok(url)
+        endpoint(&text, "--url")
     }
 
     /// For the load generator, which makes its own connections and its own namespace.
@@ -143,6 +129,25 @@ impl Target {
             "Wrong user name or password for `{user}`. Give them with --user and --pass, or LQROUTER_USER and LQROUTER_PASS. The root password is the daemon's `auth.root_password`, or else in the file root_password in its data folder. If the daemon has `server.admin_listen`, connect there"
         )))
     }
+}
+
+/// A daemon's RPC endpoint, from its address as people type it.
+pub fn endpoint(text: &str, option: &str) -> Outcome<Url> {
+    let wrong = || {
+        Exit::Usage.because(format_args!(
+            "{option} must look like ws://127.0.0.1:8000 or wss://example.com, with no user or password in it"
+        ))
+    };
+    let (scheme, rest) = text.trim().split_once("://").unwrap_or(("ws", text.trim()));
+    let scheme = match scheme.to_lowercase().as_str() {
+        "ws" | "http" => "ws",
+        "wss" | "https" => "wss",
+        _ => return Err(wrong()),
+    };
+    let url = Url::parse(&format!("{scheme}://{rest}")).ok().filter(|url| !url.authority().contains('@'));
+    let mut url = url.ok_or_else(wrong)?;
+    url.set_path(&format!("{}/rpc", url.path().trim_end_matches('/').trim_end_matches("/rpc")));
+    Ok(url)
 }
 
 /// A user who may not list the namespaces, or the selected one's databases, may not define one either.

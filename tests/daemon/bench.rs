@@ -19,3 +19,22 @@ async fn the_load_generator_runs_every_workload_and_cleans_up() {
     }
     assert_eq!(daemon.root().await.run("object::keys((INFO FOR ROOT).namespaces)").await, json!(["app"]));
 }
+
+#[tokio::test]
+async fn a_node_is_written_as_a_url_is() {
+    let daemon = Daemon::start().await;
+    let bench = |node: &str| {
+        let mut bench = Daemon::command(&daemon.path(""));
+        bench.args(["bench", "--node", node, "--pass", PASSWORD]);
+        bench.args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '));
+        let output = bench.output().unwrap();
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
+    };
+    let address = &daemon.address;
+    for node in [address, &format!("HTTP://{address}/"), &format!("ws://{address}/rpc")] {
+        let (code, error) = bench(node);
+        assert_eq!(code, Some(0), "{node}: {error}");
+    }
+    let (code, error) = bench("junk://");
+    assert!(code == Some(2) && error.contains("--node must look like"), "{code:?}: {error}");
+}
