@@ -27,16 +27,17 @@ pub fn run(Arguments { mut load, json, target }: Arguments, config: &Config) -> 
     for node in &mut load.nodes {
         *node = endpoint(node, "--node")?.into();
     }
-    let report =
-        bench::run(&target.as_root(config)?, &load).map_err(|error| match error.cause() {
-            Cause::InvalidAuth => Exit::Refused.because(format_args!("{error}. Give a root user's --user and --pass")),
-            Cause::Unavailable if !load.nodes.is_empty() => Exit::Unreachable
-                .because(format_args!("{error}. Check that --url and each --node name a running server")),
-            Cause::Unavailable => Exit::Unreachable
-                .because(format_args!("{error}. Check that the server is running, or name it with --url")),
-            Cause::Interrupted => Exit::Interrupted.because(error),
-            _ => error.into(),
-        })?;
+    let if_unreachable = if load.nodes.is_empty() {
+        "Check that the server is running, or name it with --url"
+    } else {
+        "Check that --url and each --node name a running server"
+    };
+    let report = bench::run(&target.as_root(config)?, &load).map_err(|error| match error.cause() {
+        Cause::InvalidAuth => Exit::Refused.because(format_args!("{error}. Give a root user's --user and --pass")),
+        Cause::Unavailable => Exit::Unreachable.because(format_args!("{error}. {if_unreachable}")),
+        Cause::Interrupted => Exit::Interrupted.because(error),
+        _ => error.into(),
+    })?;
     if output::is_terminal() && !json {
         output::print(report)
     } else {

@@ -1,18 +1,25 @@
 //! `lqrouter bench` against a daemon.
 
+use std::process::Output;
+
 use serde_json::json;
 
 use crate::support::{Daemon, PASSWORD};
+
+fn short_run(daemon: &Daemon, option: [&str; 2]) -> Output {
+    Daemon::command(&daemon.path(""))
+        .args(["bench", "--pass", PASSWORD])
+        .args(option)
+        .args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '))
+        .output()
+        .unwrap()
+}
 
 #[tokio::test]
 async fn the_load_generator_runs_every_workload_and_cleans_up() {
     let daemon = Daemon::start().await;
     for workload in ["keyed", "range", "owned", "member", "window", "broadcast", "none"] {
-        let mut bench = Daemon::command(&daemon.path(""));
-        bench
-            .args(["bench", "--workload", workload, "--pass", PASSWORD])
-            .args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '));
-        let output = bench.output().unwrap();
+        let output = short_run(&daemon, ["--workload", workload]);
         let report: serde_json::Value = serde_json::from_slice(&output.stdout)
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
         assert_eq!((&report["workload"], &report["writes_checked"]), (&json!(workload), &json!(20)));
@@ -24,10 +31,7 @@ async fn the_load_generator_runs_every_workload_and_cleans_up() {
 async fn a_node_is_written_as_a_url_is() {
     let daemon = Daemon::start().await;
     let bench = |node: &str| {
-        let mut bench = Daemon::command(&daemon.path(""));
-        bench.args(["bench", "--node", node, "--pass", PASSWORD]);
-        bench.args("--subscriptions 10 --writers 2 --rate 100 --warmup 0s --duration 200ms".split(' '));
-        let output = bench.output().unwrap();
+        let output = short_run(&daemon, ["--node", node]);
         (output.status.code(), String::from_utf8(output.stderr).unwrap())
     };
     let address = &daemon.address;
