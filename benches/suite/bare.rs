@@ -2,7 +2,8 @@
 //!
 //! It parses the request, appends the row to a file with one fsync per group, replies, and sends a
 //! notification that is encoded once, flushing each socket once per group. It has no language, store or
-//! permissions: a subscription is to a room, or to everything.
+//! permissions: a subscription is to a room, or to everything. Its id is the room, or `ALL`, so that
+//! every subscriber can be sent the same bytes.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -16,23 +17,19 @@ use serde_json::value::RawValue;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
-use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{Message, Utf8Bytes};
 
 use crate::{Result, block_on};
 
 pub const COMMAND: &str = "bare-server";
+const ALL: &str = "*";
 
 /// The load generator bounds what is in flight, so these channels need no bound of their own.
-type Socket = mpsc::UnboundedSender<String>;
+type Socket = mpsc::UnboundedSender<Utf8Bytes>;
 
-#[derive(Default)]
-struct Subscriptions {
-    count: usize,
-    by_room: HashMap<String, Vec<(usize, Socket)>, ahash::RandomState>,
-    to_all: Vec<(usize, Socket)>,
-}
+type Subscriptions = HashMap<String, Vec<Socket>, ahash::RandomState>;
 
 struct Pending {
     id: u64,
@@ -94,13 +91,10 @@ pub fn serve(address: &str) -> Result<()> {
 }
 
 fn announce(Pending { id, writer, row, room }: &Pending, subscriptions: &Subscriptions) {
-    _ = writer.send(format!(r#"{{"id":{id},"result":[{{"result":[{row}],"status":"OK","time":"0ns"}}]}}"#));
-    let body = format!(r#"{{"result":{{"action":"CREATE","result":{row},"id":"#);
-    for (id, socket) in subscriptions.by_room.get(room).into_iter().flatten().chain(&subscriptions.to_all) {
-        let mut frame = String::with_capacity(body.len() + 16);
-        frame.push_str(&body);
-        _ = std::fmt::Write::write_fmt(&mut frame, format_args!("\"{id}\"}}}}"));
-        _ = socket.send(frame);
+    _ = writer.send(format!(r#"{{"id":{id},"result":[{{"result":[{row}],"status":"OK","time":"0ns"}}]}}"#).into());
+    for (room, sockets) in [room.as_str(), ALL].into_iter().filter_map(|room| subscriptions.get_key_value(room)) {
+        let frame = Utf8Bytes::from(format!(r#"{{"result":{{"action":"CREATE","result":{row},"id":"{room}"}}}}"#));
+        sockets.iter().for_each(|socket| _ = socket.send(frame.clone()));
     }
 }
 
@@ -117,12 +111,12 @@ async fn converse(
     let config = WebSocketConfig::default().read_buffer_size(2048);
     let (mut sink, mut stream) =
         tokio_tungstenite::accept_hdr_async_with_config(stream, agree, Some(config)).await?.split();
-    let (socket, mut outbox) = mpsc::unbounded_channel::<String>();
+    let (socket, mut outbox) = mpsc::unbounded_channel::<Utf8Bytes>();
     spawn_local(async move {
         let mut frames = Vec::new();
         while outbox.recv_many(&mut frames, usize::MAX).await > 0 {
             for frame in frames.drain(..) {
-                sink.feed(Message::text(frame)).await?;
+                sink.feed(Message::Text(frame)).await?;
             }
             sink.flush().await?;
         }
@@ -143,12 +137,11 @@ async fn converse(
             })?;
             continue;
         }
-        let Subscriptions { count, by_room, to_all } = &mut *subscriptions.borrow_mut();
+        let room = vars.r.unwrap_or(ALL);
         if method == "query" && params[0].get().starts_with("\"LIVE") {
-            *count += 1;
-            vars.r.map_or(to_all, |room| by_room.entry(room.into()).or_default()).push((*count, socket.clone()));
+            subscriptions.borrow_mut().entry(room.into()).or_default().push(socket.clone());
         }
-        socket.send(format!(r#"{{"id":{id},"result":[{{"result":"{count}","status":"OK","time":"0ns"}}]}}"#))?;
+        socket.send(format!(r#"{{"id":{id},"result":[{{"result":"{room}","status":"OK","time":"0ns"}}]}}"#).into())?;
     }
     Ok(())
 }
