@@ -1,4 +1,4 @@
-//! The bare server: the least that a durable live-query server must do, and so the limit on this machine.
+//! The bare server: the least that a durable live-query server must do, as a baseline for lqrouter.
 //!
 //! It parses the request, appends the row to a file with one fsync per group, replies, and sends a
 //! notification that is encoded once, flushing each socket once per group. It has no language, store or
@@ -11,12 +11,15 @@ use std::io::Write;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use futures_util::stream::SplitSink;
 use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
+use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::server::{Request, Response};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Message, Utf8Bytes};
@@ -28,6 +31,8 @@ const ALL: &str = "*";
 
 /// The load generator bounds what is in flight, so these channels need no bound of their own.
 type Socket = mpsc::UnboundedSender<Utf8Bytes>;
+
+type Sink = SplitSink<WebSocketStream<TcpStream>, Message>;
 
 type Subscriptions = HashMap<String, Vec<Socket>, ahash::RandomState>;
 
@@ -69,7 +74,7 @@ pub fn serve(address: &str) -> Result<()> {
             // As lqrouter does, it waits briefly for a group as large as the last.
             let deadline = Instant::now() + Duration::from_millis(1);
             while group.len() < last_group.min(16) && Instant::now() < deadline {
-                std::thread::sleep(Duration::from_micros(50));
+                group.extend(appended.recv_timeout(deadline.saturating_duration_since(Instant::now())));
                 group.extend(appended.try_iter());
             }
             last_group = group.len();
@@ -78,13 +83,16 @@ pub fn serve(address: &str) -> Result<()> {
             _ = synced.send(group);
         }
     });
+    let broadcaster = Builder::new_multi_thread().worker_threads(1).build()?;
     let subscriptions = Rc::new(RefCell::new(Subscriptions::default()));
     block_on(LocalSet::new().run_until(async {
         let listener = TcpListener::bind(address).await?;
         loop {
             tokio::select! {
                 Some(group) = durable.recv() => group.iter().for_each(|write| announce(write, &subscriptions.borrow())),
-                accepted = listener.accept() => drop(spawn_local(converse(accepted?.0, subscriptions.clone(), appends.clone()))),
+                accepted = listener.accept() => {
+                    spawn_local(converse(accepted?.0, subscriptions.clone(), appends.clone(), broadcaster.handle().clone()));
+                }
             }
         }
     }))
@@ -102,6 +110,7 @@ async fn converse(
     stream: TcpStream,
     subscriptions: Rc<RefCell<Subscriptions>>,
     appends: std::sync::mpsc::Sender<Pending>,
+    broadcaster: Handle,
 ) -> Result<()> {
     stream.set_nodelay(true)?;
     let agree = |_: &Request, mut response: Response| {
@@ -109,19 +118,10 @@ async fn converse(
         Ok(response)
     };
     let config = WebSocketConfig::default().read_buffer_size(2048);
-    let (mut sink, mut stream) =
+    let (sink, mut stream) =
         tokio_tungstenite::accept_hdr_async_with_config(stream, agree, Some(config)).await?.split();
-    let (socket, mut outbox) = mpsc::unbounded_channel::<Utf8Bytes>();
-    spawn_local(async move {
-        let mut frames = Vec::new();
-        while outbox.recv_many(&mut frames, usize::MAX).await > 0 {
-            for frame in frames.drain(..) {
-                sink.feed(Message::Text(frame)).await?;
-            }
-            sink.flush().await?;
-        }
-        Result::Ok(())
-    });
+    let (mut socket, outbox) = mpsc::unbounded_channel();
+    let mut sending = spawn_local(send(sink, outbox));
     while let Some(Message::Text(text)) = stream.next().await.transpose()? {
         let Call { id, method, params } = serde_json::from_str(&text)?;
         let vars = params
@@ -139,9 +139,27 @@ async fn converse(
         }
         let room = vars.r.unwrap_or(ALL);
         if method == "query" && params[0].get().starts_with("\"LIVE") {
+            // On a thread of their own, a broadcast's sockets do not hold up the writers. Keyed ones gain nothing there.
+            if room == ALL {
+                let outbox;
+                (socket, outbox) = mpsc::unbounded_channel();
+                sending = broadcaster.spawn(send(sending.await??, outbox));
+            }
             subscriptions.borrow_mut().entry(room.into()).or_default().push(socket.clone());
         }
         socket.send(format!(r#"{{"id":{id},"result":[{{"result":"{room}","status":"OK","time":"0ns"}}]}}"#).into())?;
     }
     Ok(())
+}
+
+/// Gives the sink back once the outbox has no sender.
+async fn send(mut sink: Sink, mut outbox: mpsc::UnboundedReceiver<Utf8Bytes>) -> Result<Sink> {
+    let mut frames = Vec::new();
+    while outbox.recv_many(&mut frames, usize::MAX).await > 0 {
+        for frame in frames.drain(..) {
+            sink.feed(Message::Text(frame)).await?;
+        }
+        sink.flush().await?;
+    }
+    Ok(sink)
 }
