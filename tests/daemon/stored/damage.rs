@@ -35,9 +35,12 @@ fn files(folder: &Path, part: &str) -> Vec<PathBuf> {
 async fn a_second_daemon_is_refused_and_the_first_carries_on() {
     let daemon = Daemon::start().await;
     daemon.root().await.run("CREATE t:1").await;
+    // The first writes its WATERMARK file after it replies, which would look like the second's doing.
+    daemon.freeze().await;
     let before = contents(&daemon.path("data"));
     run(&daemon, &["serve"]).await.failed(1, &["Another lqrouter is using the data folder"]);
     assert!(contents(&daemon.path("data")) == before, "the folder was changed");
+    daemon.signal("CONT");
     assert_eq!(daemon.root().await.run("CREATE t:2; SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
 }
 

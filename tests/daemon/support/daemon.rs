@@ -94,6 +94,16 @@ impl Daemon {
         assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap().success());
     }
 
+    /// Until the signal CONT.
+    pub async fn freeze(&self) {
+        self.signal("STOP");
+        let is_moving = |thread: fs::DirEntry| {
+            fs::read_to_string(thread.path().join("status")).is_ok_and(|status| !status.contains("(stopped)"))
+        };
+        let threads = || fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        eventually("every thread stops", async || !threads().any(is_moving)).await;
+    }
+
     pub async fn exited(&mut self) -> ExitStatus {
         eventually("the daemon exits", async || self.has_exited()).await;
         self.child.wait().unwrap()
