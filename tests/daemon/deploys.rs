@@ -1,7 +1,6 @@
 //! A deploy: the drain, the return of every client at once, and budgets that fit the container.
 
 use std::cell::Cell;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -58,10 +57,7 @@ async fn a_client_that_never_reads_does_not_hold_up_the_exit() {
 
 /// The threads that results are read on, together with the few that serve sockets. An idle one lasts ten seconds.
 fn runtime_threads(daemon: &Daemon) -> usize {
-    let threads = fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
-    threads
-        .filter(|thread| fs::read_to_string(thread.path().join("comm")).is_ok_and(|name| name.starts_with("tokio")))
-        .count()
+    daemon.threads("comm").filter(|name| name.starts_with("tokio")).count()
 }
 
 #[tokio::test]

@@ -190,7 +190,7 @@ async fn a_flood_of_bad_passwords_waits_in_a_bounded_line() {
         guessers.push(daemon.connect().await);
     }
     // So that all of them come at once.
-    daemon.signal("STOP");
+    daemon.freeze().await;
     for guesser in &mut guessers {
         guesser.send(json!({ "method": "signin", "params": [{ "user": "root", "pass": "guess" }] })).await;
     }
@@ -306,7 +306,7 @@ async fn a_burst_of_connections_leaves_the_store_its_files() {
     let daemon = Daemon::with_config("limits.connections = 8").await;
     let mut root = daemon.root().await;
     rlimit::prlimit(daemon.pid() as i32, rlimit::Resource::NOFILE, Some((200, 200)), None).unwrap();
-    daemon.signal("STOP");
+    daemon.freeze().await;
     let mut burst =
         futures_util::future::join_all((0..600).map(|_| tokio::net::TcpStream::connect(&daemon.address))).await;
     daemon.signal("CONT");

@@ -106,7 +106,7 @@ async fn a_node_that_freezes_while_the_others_give_way_to_it_stalls_nobody() {
     };
     tokio::select! {
         _ = stream => {}
-        () = eventually("it pleads", async || frozen.metric("conflicts_total").await >= 2.0) => frozen.signal("STOP"),
+        () = eventually("it pleads", async || frozen.metric("conflicts_total").await >= 2.0) => frozen.freeze().await,
     }
     busy.root().await.run(&format!("{write}; {write}")).await;
 }

@@ -104,7 +104,7 @@ async fn a_rewound_log_is_detected_even_once_it_has_grown_past_a_node() {
     database.run("CREATE TABLE log AS TABLE lq.log; CREATE TABLE record AS TABLE lq.record");
     root.run("CREATE item:lost").await;
     let (held, _) = hold(&asleep, Held::new("* FROM item")).await;
-    asleep.signal("STOP");
+    asleep.freeze().await;
     database.run(
         "DELETE FROM lq.log; DELETE FROM lq.record; INSERT INTO lq.log TABLE log; INSERT INTO lq.record TABLE record",
     );

@@ -97,7 +97,7 @@ impl Run {
                     self.addresses.borrow_mut()[at] = Some(node.address.clone());
                 }
                 Fault::Freeze => {
-                    node.signal("STOP");
+                    node.freeze().await;
                     self.progress(Some(at)).await;
                     node.signal("CONT");
                 }

@@ -89,7 +89,7 @@ impl Daemon {
         self.child.id()
     }
 
-    /// `name` is as `kill` takes it: TERM, HUP, STOP.
+    /// `name` is as `kill` takes it: TERM, HUP, CONT.
     pub fn signal(&self, name: &str) {
         assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap().success());
     }
@@ -97,11 +97,14 @@ impl Daemon {
     /// Until the signal CONT.
     pub async fn freeze(&self) {
         self.signal("STOP");
-        let is_moving = |thread: fs::DirEntry| {
-            fs::read_to_string(thread.path().join("status")).is_ok_and(|status| !status.contains("(stopped)"))
-        };
-        let threads = || fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
-        eventually("every thread stops", async || !threads().any(is_moving)).await;
+        let is_stopped = |status: String| status.contains("(stopped)");
+        eventually("every thread stops", async || self.threads("status").all(is_stopped)).await;
+    }
+
+    /// A file of each thread, from `/proc`.
+    pub fn threads(&self, file: &str) -> impl Iterator<Item = String> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
     }
 
     pub async fn exited(&mut self) -> ExitStatus {
