@@ -6,9 +6,11 @@ say() { echo "==> $*" >&2; }
 
 has() { command -v "$1" >/dev/null; }
 
+as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi; }
+
 # Installs those of the Debian packages that are missing. Other systems get a list to check.
 install_packages() {
-    local package missing=() sudo=()
+    local package missing=()
     if ! has apt-get; then
         say "This is not Debian or Ubuntu. Make sure that you have the equivalent of: $*"
         return
@@ -17,10 +19,9 @@ install_packages() {
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
     done
     [ ${#missing[@]} = 0 ] && return
-    [ "$(id -u)" = 0 ] || sudo=(sudo)
     say "Installing ${missing[*]}"
-    "${sudo[@]}" apt-get update -qq &&
-        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+    as_root apt-get update -qq &&
+        as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 install_rust() {
@@ -58,6 +59,34 @@ install_node() {
     fi
     has_node && return
     say "This needs Node 20.19 or later, with npm. Install it from https://nodejs.org, or put micromamba on the PATH."
+    return 1
+}
+
+has_postgres() { [ -x "/usr/lib/postgresql/$1/bin/initdb" ] || [ -x "/opt/lqrouter/postgresql/$1/bin/initdb" ]; }
+
+# Installs a major version for the tests: the system's package, or else conda-forge's, or else PostgreSQL's own.
+# The folder is not in $HOME, because tests that run as root start the server as another user.
+install_postgres() {
+    local version=$1 folder=/opt/lqrouter/postgresql/$1 conda
+    has_postgres "$version" && return
+    if has apt-get && as_root apt-get update -qq && apt-get install -s "postgresql-$version" &>/dev/null; then
+        install_packages "postgresql-$version"
+    fi
+    for conda in micromamba mamba conda; do
+        if ! has_postgres "$version" && has "$conda"; then
+            say "Fetching PostgreSQL $version from conda-forge into $folder"
+            as_root install -d -o "$(id -u)" "${folder%/*}" &&
+                "$conda" create -y -q -p "$folder" -c conda-forge "postgresql=$version" >&2 || say "$conda could not fetch it"
+        fi
+    done
+    if ! has_postgres "$version" && has apt-get; then
+        say "Adding PostgreSQL's own apt repository, for version $version"
+        install_packages ca-certificates postgresql-common &&
+            as_root /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y >&2 &&
+            install_packages "postgresql-$version" || say "That failed"
+    fi
+    has_postgres "$version" && return
+    say "The tests need PostgreSQL $version. Put micromamba on the PATH, or link an installation to $folder."
     return 1
 }
 

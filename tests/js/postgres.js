@@ -1,7 +1,7 @@
 // A real PostgreSQL in a temporary folder, on a free port, that trusts the user `postgres`.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { chown, mkdtemp, rm } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
@@ -9,8 +9,9 @@ import { delimiter, join } from "node:path";
 import { promisify } from "node:util";
 import { eventually } from "./wait.js";
 
-/** Debian keeps the server's programs off the PATH. */
-const DEBIAN = "/usr/lib/postgresql";
+const VERSION = process.env.TEST_POSTGRES ?? "15";
+/** Where `scripts/test` installs the server's programs. */
+const FOLDERS = ["/usr/lib/postgresql", "/opt/lqrouter/postgresql"].map((root) => join(root, VERSION, "bin"));
 /** PostgreSQL refuses to run as root. */
 const NOBODY = 65534;
 
@@ -24,11 +25,12 @@ async function freePort() {
 
 /** Call `stop()` when done. */
 export async function startPostgres() {
+  const programs = FOLDERS.find((folder) => existsSync(join(folder, "initdb")));
+  if (!programs) throw new Error(`PostgreSQL ${VERSION} is in none of ${FOLDERS.join(", ")}. scripts/test installs it`);
   const folder = await mkdtemp(join(tmpdir(), "lqrouter-postgres-"));
   const owner = process.getuid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
   if (owner.uid) await chown(folder, NOBODY, NOBODY);
-  const programs = (existsSync(DEBIAN) ? readdirSync(DEBIAN) : []).map((version) => join(DEBIAN, version, "bin"));
-  const options = { cwd: folder, env: { PATH: [...programs, process.env.PATH].join(delimiter) }, ...owner };
+  const options = { cwd: folder, env: { PATH: [programs, process.env.PATH].join(delimiter) }, ...owner };
   const run = async (program, ...args) => (await promisify(execFile)(program, args, options)).stdout.trim();
 
   await run("initdb", ..."-D data -U postgres -E UTF8 --no-locale --no-sync --auth=trust".split(" "));

@@ -23,11 +23,21 @@ pub struct Cluster {
     _janitor: Child,
 }
 
-/// Debian keeps the server's programs off the PATH.
+/// The major version under test: `TEST_POSTGRES`, or else 15.
+pub fn version() -> u64 {
+    super::setting("TEST_POSTGRES", 15)
+}
+
+/// One of PostgreSQL's programs, from where `scripts/test` installs them. Any other is left to the PATH.
 fn program(name: &str) -> PathBuf {
-    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let found = versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists());
-    found.max().unwrap_or(name.into())
+    let version = version();
+    let folders = ["/usr/lib/postgresql", "/opt/lqrouter/postgresql"].map(|root| format!("{root}/{version}/bin"));
+    let Some(folder) = folders.iter().map(Path::new).find(|folder| folder.join("initdb").exists()) else {
+        panic!("PostgreSQL {version} is in none of {folders:?}. Run: . scripts/setup.sh; install_postgres {version}");
+    };
+    let path = folder.join(name);
+    // conda-forge's folder has an OpenSSL of its own, whose defaults differ from the system's.
+    if name != "openssl" && path.exists() { path } else { name.into() }
 }
 
 /// Runs as the owner of the folder.
@@ -71,7 +81,7 @@ impl Cluster {
             cluster.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
             cluster.control(&["start"]).output().unwrap().status.success()
         });
-        assert!(is_started, "{}", fs::read_to_string(cluster.folder.join("log")).unwrap());
+        assert!(is_started, "{}", cluster.log());
         cluster.into()
     }
 
@@ -84,6 +94,10 @@ impl Cluster {
     /// `action` is as `pg_ctl` takes it.
     pub fn must(&self, action: &[&str]) {
         succeed(&mut self.control(action));
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.join("log")).unwrap()).into()
     }
 
     pub fn command(&self, name: &str) -> Command {
