@@ -1,5 +1,5 @@
 FROM rust:1.95-bookworm AS build
-RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends libclang-dev libssl-dev && rm -rf /var/lib/apt/lists/*
 WORKDIR /source
 COPY . .
 # The caches keep RocksDB, which is most of the first build.
@@ -8,7 +8,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked && strip -o /usr/local/bin/lqrouter target/release/lqrouter
 
 FROM debian:bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl && rm -rf /var/lib/apt/lists/* \
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl libssl3 && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home lqrouter \
     && install -d -o lqrouter -g lqrouter -m 0700 /var/lib/lqrouter
 COPY --from=build /usr/local/bin/lqrouter /usr/local/bin/lqrouter

@@ -109,4 +109,4 @@ link_prebuilt_rocksdb() {
     fi
 }
 
-install_packages build-essential libclang-dev && install_rust && link_prebuilt_rocksdb
+install_packages build-essential libclang-dev libssl-dev pkg-config && install_rust && link_prebuilt_rocksdb

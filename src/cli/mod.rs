@@ -85,6 +85,7 @@ pub fn main() -> ExitCode {
     // The parser and the codecs recurse, deeper than the main thread's stack may allow.
     let thread = std::thread::Builder::new().stack_size(crate::pool::STACK).spawn(|| run(arguments));
     let done = thread.expect("a first thread starts").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    crate::postgres::finish_cancelling();
     done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 

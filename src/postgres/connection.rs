@@ -7,20 +7,14 @@ use std::time::Duration;
 use bytes::{Buf, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 use serde::de::DeserializeOwned;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::target::SslMode;
-use super::{Reader, Target, malformed, tls};
-use crate::error::{Cause, Error, Result, bail};
+use super::cancel::{self, BackendKey};
+use super::socket::{Route, Stream};
+use super::{Reader, malformed};
+use crate::error::{Cause, Error, Result};
 
-/// Both the copy and the stream print values under these, so one parser reads both.
-/// With `row_security` off, a policy that would hide rows from the copy is an error instead.
-const SETTINGS: &str = "SET TimeZone = 'UTC'; SET DateStyle = 'ISO'; SET IntervalStyle = 'iso_8601';
-    SET bytea_output = 'hex'; SET extra_float_digits = 3; SET search_path = pg_catalog; SET row_security = off;
-    SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0; SET jit = off;
-    SET synchronous_commit = local";
 /// Long, because making a slot waits for every open write transaction.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 /// PostgreSQL's own bound.
@@ -30,26 +24,28 @@ const MOST_NOTIFICATIONS: usize = 256;
 /// object state, operator intervention and system error.
 const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
 
-trait Socket: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Socket for T {}
-
 pub struct Connection {
-    socket: Box<dyn Socket>,
+    socket: Box<dyn Stream>,
+    route: Route,
+    pub(super) key: Option<BackendKey>,
+    /// The server's major version.
+    pub version: u32,
+    /// Asked only where the URL gives a choice of servers.
+    pub(super) is_standby: bool,
+    /// Those that each transaction must set for itself. Empty once the session has them.
+    pub(super) settings: Vec<&'static str>,
+    pub(super) is_in_transaction: bool,
+    /// How many of the queries that were sent have not ended yet.
+    pub(super) in_flight: usize,
     pub(super) input: BytesMut,
     /// How long a send may take, and how long the server may be silent.
     pub patience: Duration,
+    /// Whether a query that is still running is then cancelled.
+    pub cancels_when_dropped: bool,
     /// The SQLSTATE, if the last message was an error.
     pub refusal: Option<String>,
     /// The payloads of the latest notifications.
     pub notifications: VecDeque<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Queries,
-    Replication,
-    /// Queries, with the session's settings left to the caller.
-    Plain,
 }
 
 pub fn broken(error: io::Error) -> Error {
@@ -57,29 +53,27 @@ pub fn broken(error: io::Error) -> Error {
 }
 
 /// A failure that a later attempt may not meet.
-fn away(message: impl std::fmt::Display) -> Error {
+pub fn away(message: impl std::fmt::Display) -> Error {
     Error::new(Cause::Unavailable, message)
 }
 
 impl Connection {
-    pub async fn open(target: &Target, mode: Mode) -> Result<Self> {
-        let opened = timeout(target.timeout, async {
-            let (socket, end_point) = dial(target).await?;
-            let mut connection = Self {
-                socket,
-                input: BytesMut::new(),
-                patience: LONGEST_SILENCE,
-                refusal: None,
-                notifications: VecDeque::new(),
-            };
-            connection.sign_in(target, mode, end_point).await?;
-            if mode != Mode::Plain {
-                connection.query(SETTINGS).await?;
-            }
-            Ok(connection)
-        });
-        let opened = opened.await.unwrap_or_else(|_| Err(broken(io::ErrorKind::TimedOut.into())));
-        opened.map_err(|error| error.context(format_args!("Cannot connect to {}:{}", target.host, target.port)))
+    pub(super) fn new(socket: Box<dyn Stream>, route: Route) -> Self {
+        Self {
+            socket,
+            route,
+            key: None,
+            version: 0,
+            is_standby: false,
+            settings: Vec::new(),
+            is_in_transaction: false,
+            in_flight: 0,
+            input: BytesMut::new(),
+            patience: LONGEST_SILENCE,
+            cancels_when_dropped: true,
+            refusal: None,
+            notifications: VecDeque::new(),
+        }
     }
 
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
@@ -116,27 +110,45 @@ impl Connection {
         }
     }
 
-    /// Takes in the two messages that can come at any time: an error and a notification.
+    /// Takes in the messages that change the connection's state, or can come at any time.
     fn note(&mut self, tag: u8, mut body: Reader) -> Result<()> {
-        if tag == b'E' {
-            let (state, message) = refusal(body)?;
-            let passes = PASSING.iter().any(|class| state.starts_with(class));
-            self.refusal = Some(state);
-            return Err(if passes { away(message) } else { Error::invalid(message) });
-        }
-        if tag == b'A' {
-            let (_process, _channel, payload) = (body.number()?, body.name()?, body.name()?);
-            if self.notifications.len() == MOST_NOTIFICATIONS {
-                self.notifications.pop_front();
+        match tag {
+            b'E' => {
+                let Report { state, message, .. } = Report::read(body)?;
+                let passes = PASSING.iter().any(|class| state.starts_with(class));
+                self.refusal = Some(state);
+                return Err(if passes { away(message) } else { Error::invalid(message) });
             }
-            self.notifications.push_back(payload.into());
+            // A commit whose wait for the standby is cancelled succeeds, with only a warning.
+            b'N' => {
+                let Report { routine, message, .. } = Report::read(body)?;
+                if routine == "SyncRepWaitForLSN" {
+                    return Err(away(message));
+                }
+            }
+            b'A' => {
+                let (_process, _channel, payload) = (body.number()?, body.name()?, body.name()?);
+                if self.notifications.len() == MOST_NOTIFICATIONS {
+                    self.notifications.pop_front();
+                }
+                self.notifications.push_back(payload.into());
+            }
+            b'Z' => {
+                self.in_flight = self.in_flight.saturating_sub(1);
+                self.is_in_transaction = body.byte()? != b'I';
+            }
+            // A replication stream has begun. Its sender does notice a closed socket.
+            b'W' => self.in_flight = 0,
+            _ => {}
         }
         Ok(())
     }
 
     /// Sends a query, whose rows [`Self::row`] then gives. After an error the connection is of no more use.
     pub async fn start(&mut self, sql: &str) -> Result<()> {
-        self.send(|out| frontend::query(sql, out)).await
+        let sql = self.local_settings() + sql;
+        self.in_flight += 1;
+        self.send(|out| frontend::query(&sql, out)).await
     }
 
     /// The next row's values, for a [`Reader`].
@@ -177,6 +189,9 @@ impl Connection {
 
     /// Says goodbye, so that the server logs no complaint, and waits until its temporary slots are gone.
     pub async fn close(mut self) {
+        if self.is_busy() {
+            return;
+        }
         let sent = self.send(|out| {
             frontend::terminate(out);
             Ok(())
@@ -185,51 +200,47 @@ impl Connection {
             _ = timeout(Duration::from_secs(5), self.receive()).await;
         }
     }
+
+    /// A query that was refused has ended, though its last message may be unread.
+    fn is_busy(&self) -> bool {
+        self.in_flight > usize::from(self.refusal.is_some())
+    }
 }
 
-/// Gives the socket and, with TLS, what binds a sign-in to it.
-async fn dial(target: &Target) -> Result<(Box<dyn Socket>, Option<Vec<u8>>)> {
-    if target.host.starts_with('/') {
-        let socket = UnixStream::connect(format!("{}/.s.PGSQL.{}", target.host, target.port)).await;
-        return Ok((Box::new(socket.map_err(away)?), None));
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Some(key) = self.key
+            && self.cancels_when_dropped
+            && self.is_busy()
+        {
+            let socket = std::mem::replace(&mut self.socket, Box::new(tokio::io::empty()));
+            cancel::request(self.route.clone(), key, socket);
+        }
     }
-    let mut socket = TcpStream::connect((target.host.as_str(), target.port)).await.map_err(away)?;
-    socket.set_nodelay(true).map_err(broken)?;
-    if target.ssl_mode == SslMode::Disable {
-        return Ok((Box::new(socket), None));
-    }
-    let mut request = BytesMut::new();
-    frontend::ssl_request(&mut request);
-    socket.write_all(&request).await.map_err(broken)?;
-    match socket.read_u8().await.map_err(broken)? {
-        b'S' => {}
-        b'N' if target.ssl_mode == SslMode::Prefer => return Ok((Box::new(socket), None)),
-        b'N' => bail!("The server has no TLS, which `sslmode` requires"),
-        _ => return Err(malformed()),
-    }
-    let own = target.clone();
-    let connector = tokio::task::spawn_blocking(move || tls::connector(&own)).await.map_err(Error::invalid)??;
-    let socket =
-        connector.connect(target.host.clone().try_into().map_err(Error::invalid)?, socket).await.map_err(|error| {
-            Error::invalid(format_args!(
-                "TLS failed: {error}. Check the host, and `sslrootcert` in `{}`",
-                target.setting
-            ))
-        })?;
-    let end_point = socket.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|own| tls::end_point(own));
-    Ok((Box::new(socket), end_point))
 }
 
-/// An error's SQLSTATE and message.
-fn refusal(mut fields: Reader) -> Result<(String, String)> {
-    let (mut state, mut message) = (String::new(), String::from("PostgreSQL says"));
-    loop {
-        match fields.byte()? {
-            0 => return Ok((state, message)),
-            b'C' => state = fields.name()?.into(),
-            b'M' => message += &format!(": {}", fields.name()?),
-            b'H' => message += &format!(" ({})", fields.name()?),
-            _ => drop(fields.name()?),
+/// An error or a notice.
+#[derive(Default)]
+struct Report {
+    /// The SQLSTATE.
+    state: String,
+    message: String,
+    /// The function in PostgreSQL that sent it. Unlike the message, it is never translated.
+    routine: String,
+}
+
+impl Report {
+    fn read(mut fields: Reader) -> Result<Self> {
+        let mut report = Self { message: "PostgreSQL says".into(), ..Self::default() };
+        loop {
+            match fields.byte()? {
+                0 => return Ok(report),
+                b'C' => report.state = fields.name()?.into(),
+                b'R' => report.routine = fields.name()?.into(),
+                b'M' => report.message += &format!(": {}", fields.name()?),
+                b'H' => report.message += &format!(" ({})", fields.name()?),
+                _ => drop(fields.name()?),
+            }
         }
     }
 }

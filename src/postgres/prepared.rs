@@ -17,6 +17,7 @@ pub mod oid {
 
 impl Connection {
     pub async fn prepare(&mut self, name: &str, sql: &str) -> Result<()> {
+        self.in_flight += 1;
         self.send(|out| frontend::parse(name, sql, [], out).map(|()| frontend::sync(out))).await?;
         self.finish().await
     }
@@ -24,6 +25,7 @@ impl Connection {
     /// Sends prepared statements with their parameters, each as a transaction of its own unless one is
     /// open. [`Self::row`] then gives the rows of each in turn.
     pub async fn call(&mut self, calls: &[(&str, &[&[u8]])]) -> Result<()> {
+        self.in_flight += calls.len();
         self.send(|out| {
             calls.iter().try_for_each(|(name, parameters)| {
                 let write = |bytes: &&[u8], out: &mut bytes::BytesMut| {

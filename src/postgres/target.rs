@@ -1,128 +1,359 @@
-//! Reads a connection URL. No error quotes it, since it holds a password.
+//! Where and how to connect, from the parameters that libpq's manual describes.
+//! No error quotes the URL or a value in it, since it holds a password.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use url::Url;
+use openssl::ssl::SslVersion;
+use socket2::TcpKeepalive;
 
+use super::url;
 use crate::error::{Error, Result, bail};
 
 #[derive(Clone)]
 pub struct Target {
     /// The config key that holds the URL.
     pub(super) setting: &'static str,
-    /// A name, an address, or the folder of a Unix socket.
-    pub(super) host: String,
-    pub(super) port: u16,
+    pub(super) hosts: Vec<Host>,
+    pub(super) server_kind: ServerKind,
     pub(super) user: String,
     pub(super) password: String,
     pub(super) database: String,
     pub(super) options: String,
+    /// For each address.
     pub timeout: Duration,
-    pub(super) ssl_mode: SslMode,
-    pub(super) root_certificate: Option<String>,
-    pub(super) certificate: Option<String>,
-    pub(super) key: Option<String>,
-    pub(super) binds_channel: bool,
+    pub(super) keepalive: Option<TcpKeepalive>,
+    pub(super) tcp_user_timeout: Option<Duration>,
+    pub(super) tls: Tls,
+    pub(super) channel_binding: Binding,
+    /// The ways of signing in that the server may ask for.
+    pub(super) methods: Vec<&'static str>,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// A name, an address, or the folder of a Unix socket.
+    pub name: String,
+    /// Given in place of looking the name up.
+    pub address: Option<IpAddr>,
+    pub port: u16,
+}
+
+/// `target_session_attrs`
+#[derive(Clone, Copy, PartialEq)]
+pub enum ServerKind {
+    Any,
+    Primary,
+    Standby,
+    ReadWrite,
+    ReadOnly,
+}
+
+#[derive(Clone)]
+pub struct Tls {
+    pub mode: SslMode,
+    pub roots: Roots,
+    pub revocation_file: Option<String>,
+    pub revocation_folder: Option<String>,
+    pub identity: Option<Identity>,
+    pub sends_name: bool,
+    /// The handshake starts at once, with no request for it in PostgreSQL's protocol.
+    pub is_direct: bool,
+    pub min_version: SslVersion,
+    pub max_version: Option<SslVersion>,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum SslMode {
     Disable,
+    Allow,
     Prefer,
     Require,
     VerifyCa,
     VerifyFull,
 }
 
-/// Hosted providers and ORMs add these for their own pools.
+/// The authorities that the server's certificate must come from.
+#[derive(Clone, PartialEq)]
+pub enum Roots {
+    Unchecked,
+    System,
+    File(String),
+}
+
+/// The files of a client certificate.
+#[derive(Clone)]
+pub struct Identity {
+    pub certificate: String,
+    pub key: String,
+    pub key_password: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Binding {
+    Disable,
+    Prefer,
+    Require,
+}
+
+/// We choose the name and the encoding ourselves. Hosted providers and ORMs add the rest for their own pools.
 const IGNORED: [&str; 9] = [
     "application_name",
+    "fallback_application_name",
+    "client_encoding",
     "connection_limit",
     "pgbouncer",
     "pool_timeout",
     "schema",
-    "sslnegotiation",
     "statement_cache_size",
     "supa",
-    "target_session_attrs",
+];
+const METHODS: [&str; 7] = ["none", "password", "md5", "scram-sha-256", "gss", "sspi", "oauth"];
+const SWITCH: [(&str, bool); 2] = [("0", false), ("1", true)];
+const TLS_VERSIONS: [(&str, SslVersion); 4] = [
+    ("TLSv1", SslVersion::TLS1),
+    ("TLSv1.1", SslVersion::TLS1_1),
+    ("TLSv1.2", SslVersion::TLS1_2),
+    ("TLSv1.3", SslVersion::TLS1_3),
 ];
 
 impl Target {
     pub fn parse(text: &str, setting: &'static str) -> Result<Self> {
-        let malformed = || {
-            Error::invalid(format_args!(
-                "`{setting}` must look like postgres://user:password@host:5432/database. In the password, write / as %2F, ? as %3F and # as %23",
-            ))
+        let Some(pairs) = url::parameters(text) else {
+            bail!(
+                "`{setting}` must look like postgres://user:password@host:5432/database. In the password, write / as %2F, ? as %3F and @ as %40"
+            );
         };
-        let url = Url::parse(text.trim()).map_err(|_| malformed())?;
-        // An @ after the host means that a character of the password ended the host early.
-        let is_cut = url.path().contains('@')
-            || url.fragment().is_some()
-            || (url.username().is_empty() && url.port().is_some() && text.contains('@'))
-            || url.query_pairs().any(|(name, _)| name.contains('@'));
-        if !matches!(url.scheme(), "postgres" | "postgresql") || is_cut {
-            return Err(malformed());
-        }
-        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let mut target = Self {
+        let mut given = Parameters { setting, values: pairs.into_iter().collect() };
+        let target = Self {
             setting,
-            host: decoded(url.host_str().unwrap_or("localhost").trim_matches(['[', ']'])),
-            port: url.port().unwrap_or(5432),
-            user: decoded(url.username()),
-            password: decoded(url.password().unwrap_or_default()),
-            database: decoded(url.path().trim_start_matches('/')),
-            options: String::new(),
-            timeout: Duration::from_secs(30),
-            ssl_mode: SslMode::Prefer,
-            root_certificate: None,
-            certificate: None,
-            key: None,
-            binds_channel: false,
+            hosts: given.hosts()?,
+            server_kind: given.server_kind()?,
+            user: given.user()?,
+            password: given.text("password").unwrap_or_default(),
+            database: given.text("dbname").unwrap_or_default(),
+            options: given.text("options").unwrap_or_default(),
+            timeout: given.timeout()?,
+            keepalive: given.keepalive()?,
+            tcp_user_timeout: given.positive("tcp_user_timeout")?.map(Duration::from_millis),
+            tls: given.tls()?,
+            channel_binding: given.channel_binding()?,
+            methods: given.methods()?,
         };
-        for pair in url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()) {
-            let (name, value) = pair.split_once('=').ok_or_else(malformed)?;
-            target.set(name, decoded(value))?;
-        }
-        if target.user.is_empty() {
-            return Err(malformed());
-        }
+        given.refuse_rest()?;
         Ok(target)
     }
+}
 
-    fn set(&mut self, name: &str, value: String) -> Result<()> {
-        let setting = self.setting;
-        let number = || {
-            value.parse::<u16>().map_err(|_| Error::invalid(format_args!("`{name}` in `{setting}` must be a number")))
-        };
-        match name {
-            "host" => self.host = value,
-            "port" => self.port = number()?,
-            "user" => self.user = value,
-            "password" => self.password = value,
-            "dbname" => self.database = value,
-            "options" => self.options = value,
-            "connect_timeout" => {
-                self.timeout = Duration::from_secs(if number()? == 0 { 3600 } else { number()?.into() })
+impl Host {
+    pub fn is_folder(&self) -> bool {
+        self.address.is_none() && self.name.starts_with('/')
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.port)
+    }
+}
+
+/// The parameters that have not been read yet.
+struct Parameters {
+    setting: &'static str,
+    values: BTreeMap<String, String>,
+}
+
+impl Parameters {
+    fn hosts(&mut self) -> Result<Vec<Host>> {
+        let names = self.list::<String>("host", "a name")?;
+        let addresses = self.list::<IpAddr>("hostaddr", "an IP address")?;
+        let ports = self.list::<u16>("port", "a number up to 65535")?;
+        let count = names.len().max(addresses.len()).max(1);
+        let fits = |length| length == 0 || length == count;
+        if !fits(names.len()) || !fits(addresses.len()) || !(fits(ports.len()) || ports.len() == 1) {
+            bail!("`host`, `hostaddr` and `port` in `{}` must list equally many, or `port` just one", self.setting);
+        }
+        let mut hosts = Vec::new();
+        for at in 0..count {
+            let address = addresses.get(at).copied().flatten();
+            let name = names.get(at).cloned().flatten().or(address.map(|address| address.to_string()));
+            let port = ports.get(at).or(ports.first()).copied().flatten();
+            hosts.push(Host { name: name.unwrap_or("localhost".into()), address, port: port.unwrap_or(5432) });
+        }
+        Ok(hosts)
+    }
+
+    fn server_kind(&mut self) -> Result<ServerKind> {
+        // Only a primary is of use to us, so there is no load to balance, and no standby to prefer.
+        self.choice("load_balance_hosts", &[("disable", ()), ("random", ())])?;
+        let kinds = [
+            ("any", ServerKind::Any),
+            ("primary", ServerKind::Primary),
+            ("read-write", ServerKind::ReadWrite),
+            ("read-only", ServerKind::ReadOnly),
+            ("standby", ServerKind::Standby),
+            ("prefer-standby", ServerKind::Any),
+        ];
+        Ok(self.choice("target_session_attrs", &kinds)?.unwrap_or(ServerKind::Any))
+    }
+
+    fn user(&mut self) -> Result<String> {
+        match self.text("user").or_else(|| whoami::username().ok()) {
+            Some(user) => Ok(user),
+            None => bail!("`{}` must name a user, as in postgres://user@host/database", self.setting),
+        }
+    }
+
+    fn timeout(&mut self) -> Result<Duration> {
+        Ok(match self.number("connect_timeout")? {
+            None => Duration::from_secs(30),
+            Some(..=0) => Duration::from_secs(3600),
+            Some(seconds) => Duration::from_secs(seconds as u64),
+        })
+    }
+
+    fn keepalive(&mut self) -> Result<Option<TcpKeepalive>> {
+        let mut keepalive = TcpKeepalive::new();
+        if let Some(seconds) = self.positive("keepalives_idle")? {
+            keepalive = keepalive.with_time(Duration::from_secs(seconds));
+        }
+        if let Some(seconds) = self.positive("keepalives_interval")? {
+            keepalive = keepalive.with_interval(Duration::from_secs(seconds));
+        }
+        if let Some(count) = self.positive("keepalives_count")? {
+            keepalive = keepalive.with_retries(count as u32);
+        }
+        let is_on = self.number("keepalives")? != Some(0);
+        Ok(is_on.then_some(keepalive))
+    }
+
+    fn tls(&mut self) -> Result<Tls> {
+        let (mode, roots) = self.verification()?;
+        let is_direct = self.choice("sslnegotiation", &[("postgres", false), ("direct", true)])? == Some(true);
+        if is_direct && mode < SslMode::Require {
+            bail!("`sslnegotiation=direct` in `{}` needs an `sslmode` of require or stricter", self.setting);
+        }
+        // Neither compression nor GSSAPI encryption is used, and libpq too goes on without them.
+        self.choice("sslcompression", &SWITCH)?;
+        self.choice("gssencmode", &[("disable", ()), ("prefer", ())])?;
+        Ok(Tls {
+            mode,
+            roots,
+            revocation_file: self.text("sslcrl"),
+            revocation_folder: self.text("sslcrldir"),
+            identity: self.identity()?,
+            sends_name: self.choice("sslsni", &SWITCH)?.unwrap_or(true),
+            is_direct,
+            min_version: self.choice("ssl_min_protocol_version", &TLS_VERSIONS)?.unwrap_or(SslVersion::TLS1_2),
+            max_version: self.choice("ssl_max_protocol_version", &TLS_VERSIONS)?,
+        })
+    }
+
+    fn verification(&mut self) -> Result<(SslMode, Roots)> {
+        let modes = [
+            ("disable", SslMode::Disable),
+            ("allow", SslMode::Allow),
+            ("prefer", SslMode::Prefer),
+            ("require", SslMode::Require),
+            ("no-verify", SslMode::Require),
+            ("verify-ca", SslMode::VerifyCa),
+            ("verify-full", SslMode::VerifyFull),
+        ];
+        // The spelling of JDBC and node-postgres.
+        let implied = self.choice("ssl", &[("true", SslMode::VerifyFull)])?;
+        let mode = self.choice("sslmode", &modes)?.or(implied);
+        // Anybody can have a certificate from a public authority, so with those only the name proves anything.
+        let public = (SslMode::VerifyFull, Roots::System);
+        Ok(match (mode, self.text("sslrootcert").as_deref()) {
+            (Some(SslMode::Disable | SslMode::Allow | SslMode::Prefer), Some("system")) => {
+                bail!("`sslrootcert=system` in `{}` means `sslmode=verify-full`: remove `sslmode`", self.setting)
             }
-            "sslrootcert" => self.root_certificate = Some(value),
-            "sslcert" => self.certificate = Some(value),
-            "sslkey" => self.key = Some(value),
-            "channel_binding" => self.binds_channel = value == "require",
-            "ssl" if value == "true" => self.ssl_mode = SslMode::VerifyFull,
-            "sslmode" => {
-                self.ssl_mode = match value.as_str() {
-                    "disable" => SslMode::Disable,
-                    "allow" | "prefer" => SslMode::Prefer,
-                    "require" | "no-verify" => SslMode::Require,
-                    "verify-ca" => SslMode::VerifyCa,
-                    "verify-full" => SslMode::VerifyFull,
-                    _ => bail!("`sslmode` in `{setting}` must be disable, prefer, require, verify-ca or verify-full"),
+            (_, Some("system")) | (Some(SslMode::VerifyCa | SslMode::VerifyFull), None) => public,
+            (_, Some(file)) => (mode.unwrap_or(SslMode::Prefer), Roots::File(file.into())),
+            (_, None) => (mode.unwrap_or(SslMode::Prefer), Roots::Unchecked),
+        })
+    }
+
+    fn identity(&mut self) -> Result<Option<Identity>> {
+        let is_disabled = self.choice("sslcertmode", &[("disable", true), ("allow", false)])? == Some(true);
+        let key_password = self.text("sslpassword").unwrap_or_default();
+        match (self.text("sslcert"), self.text("sslkey")) {
+            _ if is_disabled => Ok(None),
+            (None, None) => Ok(None),
+            (Some(certificate), Some(key)) => Ok(Some(Identity { certificate, key, key_password })),
+            _ => bail!("Give both `sslcert` and `sslkey` in `{}`, or neither", self.setting),
+        }
+    }
+
+    fn channel_binding(&mut self) -> Result<Binding> {
+        let choices = [("disable", Binding::Disable), ("prefer", Binding::Prefer), ("require", Binding::Require)];
+        Ok(self.choice("channel_binding", &choices)?.unwrap_or(Binding::Prefer))
+    }
+
+    /// `require_auth` lists the methods to allow, or else, each after a `!`, those to refuse.
+    fn methods(&mut self) -> Result<Vec<&'static str>> {
+        let Some(list) = self.text("require_auth") else { return Ok(METHODS.into()) };
+        let is_negated = list.starts_with('!');
+        let mut listed = Vec::new();
+        for entry in list.split(',') {
+            match entry.strip_prefix(if is_negated { "!" } else { "" }) {
+                Some(method) if METHODS.contains(&method) => listed.push(method),
+                _ => {
+                    let expected = format!("a list of {}, with a ! before all or none", METHODS.join(", "));
+                    return Err(self.must_be("require_auth", &expected));
                 }
             }
-            _ if IGNORED.contains(&name) => {}
-            _ => bail!("The parameter `{name}` in `{setting}` is not supported: remove it"),
         }
-        Ok(())
+        Ok(METHODS.into_iter().filter(|method| listed.contains(method) != is_negated).collect())
+    }
+
+    fn refuse_rest(self) -> Result<()> {
+        match self.values.keys().find(|name| !IGNORED.contains(&name.as_str())) {
+            Some(name) => bail!("The parameter `{name}` in `{}` is not supported: remove it", self.setting),
+            None => Ok(()),
+        }
+    }
+
+    /// As in libpq, an empty value is the same as none.
+    fn text(&mut self, name: &str) -> Option<String> {
+        self.values.remove(name).filter(|value| !value.is_empty())
+    }
+
+    fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(value) = self.values.remove(name) else { return Ok(None) };
+        match choices.iter().find(|(word, _)| *word == value) {
+            Some((_, choice)) => Ok(Some(*choice)),
+            None => {
+                let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
+                Err(self.must_be(name, &format!("one of: {}", words.join(", "))))
+            }
+        }
+    }
+
+    fn number(&mut self, name: &str) -> Result<Option<i32>> {
+        let number = self.text(name).map(|text| text.parse()).transpose();
+        number.map_err(|_| self.must_be(name, "a number"))
+    }
+
+    /// Zero asks for the system's default.
+    fn positive(&mut self, name: &str) -> Result<Option<u64>> {
+        Ok(self.number(name)?.filter(|number| *number > 0).map(|number| number as u64))
+    }
+
+    /// Entries between commas. An empty one asks for the default.
+    fn list<T: FromStr>(&mut self, name: &str, expected: &str) -> Result<Vec<Option<T>>> {
+        let Some(list) = self.text(name) else { return Ok(Vec::new()) };
+        let entry = |text: &str| match text {
+            "" => Ok(None),
+            _ => text.parse().map(Some).map_err(|_| self.must_be(name, expected)),
+        };
+        list.split(',').map(entry).collect()
+    }
+
+    fn must_be(&self, name: &str, expected: &str) -> Error {
+        Error::invalid(format_args!("`{name}` in `{}` must be {expected}", self.setting))
     }
 }

@@ -1,118 +1,102 @@
-//! TLS to PostgreSQL, checking as much as `sslmode` asks for.
+//! TLS to PostgreSQL. It is OpenSSL's, as libpq's is, so that both accept the same certificates:
+//! rustls refuses those that PostgreSQL's own manual shows how to make.
 
-use std::sync::Arc;
+use std::net::IpAddr;
+use std::pin::Pin;
 
-use aws_lc_rs::digest;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_rustls::TlsConnector;
+use openssl::error::ErrorStack;
+use openssl::pkey::PKey;
+use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslFiletype, SslMethod, SslVerifyMode};
+use openssl::x509::X509VerifyResult;
+use openssl::x509::store::X509Lookup;
+use openssl::x509::verify::X509VerifyFlags;
+use tokio::net::TcpStream;
+use tokio_openssl::SslStream;
 
-use super::target::{SslMode, Target};
+use super::certificate;
+use super::target::{Identity, Roots, SslMode, Tls};
 use crate::error::{Error, Result, bail};
 
-#[derive(Debug)]
-struct Verifier {
-    /// With none, the connection is encrypted but the server is not identified.
-    roots: Option<RootCertStore>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
+/// The protocol's name after its length, as ALPN wants it.
+const PROTOCOL: &[u8] = b"\x0apostgresql";
+
+/// Reads the files that the URL names, so it may block.
+pub fn context(tls: &Tls) -> Result<SslContext> {
+    let mut context = SslContext::builder(SslMethod::tls_client()).map_err(Error::invalid)?;
+    // A write that had to wait is repeated from wherever the buffer then is.
+    context.set_mode(openssl::ssl::SslMode::ACCEPT_MOVING_WRITE_BUFFER | openssl::ssl::SslMode::ENABLE_PARTIAL_WRITE);
+    context.set_min_proto_version(Some(tls.min_version)).map_err(Error::invalid)?;
+    context.set_max_proto_version(tls.max_version).map_err(Error::invalid)?;
+    context.set_alpn_protos(PROTOCOL).map_err(Error::invalid)?;
+    match &tls.roots {
+        Roots::Unchecked => {}
+        Roots::System => context.set_default_verify_paths().map_err(Error::invalid)?,
+        Roots::File(file) => context.set_ca_file(file).map_err(unusable("sslrootcert", file, "a PEM certificate"))?,
+    }
+    if tls.roots != Roots::Unchecked {
+        context.set_verify(SslVerifyMode::PEER);
+        load_revocations(&mut context, tls)?;
+    }
+    if let Some(identity) = &tls.identity {
+        load_identity(&mut context, identity)?;
+    }
+    Ok(context.build())
 }
 
-/// Reads files, so it may block.
-pub fn connector(target: &Target) -> Result<TlsConnector> {
-    let provider = crypto::aws_lc_rs::default_provider();
-    let trusted = match target.root_certificate.as_deref() {
-        None if target.ssl_mode < SslMode::VerifyCa => None,
-        None | Some("system") => Some(rustls_native_certs::load_native_certs().certs),
-        Some(file) => Some(certificates("sslrootcert", file)?),
-    };
-    let roots = trusted.map(|trusted| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted);
-        roots
-    });
-    // Anybody can have a certificate from a public authority, so with those only the name proves anything.
-    let checks_name =
-        target.ssl_mode == SslMode::VerifyFull || matches!(target.root_certificate.as_deref(), None | Some("system"));
-    let verifier = Verifier { roots, checks_name, algorithms: provider.signature_verification_algorithms };
-    let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
-    let builder = builder.map_err(Error::invalid)?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let config = match (&target.certificate, &target.key) {
-        (None, None) => builder.with_no_client_auth(),
-        (Some(certificate), Some(key)) => {
-            let key = PrivateKeyDer::from_pem_file(key)
-                .map_err(|error| Error::invalid(format_args!("`sslkey`, {key}, is not a PEM private key: {error}")))?;
-            builder.with_client_auth_cert(certificates("sslcert", certificate)?, key).map_err(Error::invalid)?
+fn load_revocations(context: &mut SslContextBuilder, tls: &Tls) -> Result<()> {
+    let store = context.cert_store_mut();
+    if let Some(file) = &tls.revocation_file {
+        let loaded = store.add_lookup(X509Lookup::file()).and_then(|list| list.load_crl_file(file, SslFiletype::PEM));
+        loaded.map_err(unusable("sslcrl", file, "a PEM revocation list"))?;
+    }
+    if let Some(folder) = &tls.revocation_folder {
+        let added = store.add_lookup(X509Lookup::hash_dir()).and_then(|lists| lists.add_dir(folder, SslFiletype::PEM));
+        added.map_err(unusable("sslcrldir", folder, "a folder of revocation lists"))?;
+    }
+    if tls.revocation_file.is_some() || tls.revocation_folder.is_some() {
+        store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL).map_err(Error::invalid)?;
+    }
+    Ok(())
+}
+
+fn load_identity(context: &mut SslContextBuilder, identity: &Identity) -> Result<()> {
+    let Identity { certificate, key: file, key_password } = identity;
+    context.set_certificate_chain_file(certificate).map_err(unusable("sslcert", certificate, "a PEM certificate"))?;
+    let bytes = std::fs::read(file).map_err(|error| Error::invalid(format_args!("`sslkey`, {file}: {error}")))?;
+    let key = PKey::private_key_from_pem_passphrase(&bytes, key_password.as_bytes())
+        .or_else(|error| PKey::private_key_from_der(&bytes).map_err(|_| error))
+        .map_err(unusable("sslkey", file, "a private key, or `sslpassword` does not open it"))?;
+    let installed = context.set_private_key(&key).and_then(|()| context.check_private_key());
+    installed.map_err(unusable("sslkey", file, "the key of `sslcert`"))
+}
+
+fn unusable(parameter: &str, file: &str, expected: &str) -> impl FnOnce(ErrorStack) -> Error {
+    move |errors| {
+        let reason = errors.errors().iter().find_map(|error| error.reason()).unwrap_or("it cannot be read");
+        Error::invalid(format_args!("`{parameter}`, {file}, is not {expected}: {reason}"))
+    }
+}
+
+/// Checks as much of the server's certificate as `sslmode` asks for.
+pub async fn handshake(context: &SslContext, tls: &Tls, host: &str, socket: TcpStream) -> Result<SslStream<TcpStream>> {
+    let mut session = Ssl::new(context).map_err(Error::invalid)?;
+    if tls.sends_name && host.parse::<IpAddr>().is_err() {
+        session.set_hostname(host).map_err(Error::invalid)?;
+    }
+    let mut stream = SslStream::new(session, socket).map_err(Error::invalid)?;
+    if let Err(error) = Pin::new(&mut stream).connect().await {
+        let verdict = stream.ssl().verify_result();
+        if tls.roots != Roots::Unchecked && verdict != X509VerifyResult::OK {
+            bail!("TLS failed: the server's certificate is not trusted ({verdict}). Check `sslrootcert`");
         }
-        _ => bail!("Give both `sslcert` and `sslkey` in `{}`, or neither", target.setting),
-    };
-    Ok(Arc::new(config).into())
-}
-
-fn certificates(parameter: &str, file: &str) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(file)
-        .and_then(Iterator::collect)
-        .map_err(|error| Error::invalid(format_args!("`{parameter}`, {file}, is not a PEM certificate: {error}")))
-}
-
-/// `tls-server-end-point` (RFC 5929): the certificate's hash, by the algorithm that signed it.
-pub fn end_point(certificate: &[u8]) -> Vec<u8> {
-    const RSA: [u8; 8] = [0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1, 1];
-    const ECDSA: [u8; 7] = [0x2a, 0x86, 0x48, 0xce, 0x3d, 4, 3];
-    let names = |family: &[u8], member: u8| {
-        certificate.windows(family.len() + 1).any(|oid| oid.split_last() == Some((&member, family)))
-    };
-    let algorithm = match () {
-        () if names(&RSA, 12) || names(&ECDSA, 3) => &digest::SHA384,
-        () if names(&RSA, 13) || names(&ECDSA, 4) => &digest::SHA512,
-        () => &digest::SHA256,
-    };
-    digest::digest(algorithm, certificate).as_ref().to_vec()
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        own: &CertificateDer,
-        chain: &[CertificateDer],
-        name: &ServerName,
-        _: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        if let Some(roots) = &self.roots {
-            let own = ParsedCertificate::try_from(own)?;
-            verify_server_cert_signed_by_trust_anchor(&own, roots, chain, now, self.algorithms.all)?;
-            if self.checks_name {
-                verify_server_name(&own, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
+        return Err(super::connection::away(format_args!("TLS failed: {error}")));
     }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    let is_for_host = stream.ssl().peer_certificate().is_some_and(|own| certificate::is_for(&own, host));
+    if tls.mode == SslMode::VerifyFull && !is_for_host {
+        bail!("TLS failed: the server's certificate is not valid for name {host}. Use a host that it names");
     }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signed: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    if tls.is_direct && stream.ssl().selected_alpn_protocol() != Some(&PROTOCOL[1..]) {
+        bail!("The server does not take `sslnegotiation=direct`, which needs PostgreSQL 17");
     }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    Ok(stream)
 }

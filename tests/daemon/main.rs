@@ -13,6 +13,7 @@ mod cluster;
 mod complete;
 mod config;
 mod config_migrations;
+mod connections;
 mod crashes;
 mod deploys;
 mod follow;

@@ -8,7 +8,7 @@ use super::Settings;
 use super::owner::check_owner;
 use super::schema::{self, Cluster};
 use crate::error::Result;
-use crate::postgres::{Findings, identifier};
+use crate::postgres::{Connection, Findings, Mode, identifier};
 use crate::store::Owner;
 
 /// Cursors are refused from 5 seconds on.
@@ -37,7 +37,8 @@ const SURVEY: &str = "SELECT to_json(survey) FROM (SELECT current_user AS role,
 
 /// `folder` is the node's data folder.
 pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
-    let mut connection = schema::connect(&settings.target).await?;
+    let mut connection = Connection::open(&settings.target, Mode::Durable).await?;
+    schema::refuse_read_only(&mut connection).await?;
     let clock = || jiff::Timestamp::now().as_duration().as_secs_f64();
     let (before, survey, after) = (clock(), connection.json::<Survey>(SURVEY).await?, clock());
     let (mut findings, role) = (Findings::default(), identifier(&survey.role));
@@ -58,6 +59,9 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
             };
             findings.problems.extend(joinable.await.err().map(|error| error.to_string()));
         }
+    }
+    if let Err(error) = connection.refuse_shared_session(&settings.target).await {
+        findings.problems.push(error.to_string());
     }
     connection.close().await;
     let warnings = [

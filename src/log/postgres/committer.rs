@@ -73,7 +73,7 @@ impl<'a> Committer<'a> {
     async fn session(&mut self) -> Result<std::convert::Infallible> {
         let Shared { settings, store, precedence, hurry, progress, .. } = self.shared;
         store.health()?;
-        let mut connection = schema::connect(&settings.target).await?;
+        let mut connection = schema::reconnect(&settings.target).await?;
         connection.patience = settings.timeout;
         schema::version(&mut connection).await?;
         let txn_type = connection.json("LISTEN lqrouter; SELECT 'lq.txn'::regtype::oid").await?;
@@ -113,7 +113,7 @@ impl<'a> Committer<'a> {
     }
 
     async fn poll(&self, connection: &mut Connection) -> Result<()> {
-        tail::catch_up(connection, &self.shared.store, None).await.map(|fresh| self.shared.advance(fresh))
+        tail::catch_up(connection, &self.shared.store).await.map(|fresh| self.shared.advance(fresh))
     }
 
     /// Forms the next group, and answers those that conflict with what the store has.
@@ -163,9 +163,13 @@ impl<'a> Committer<'a> {
         let members = array(txn_type, self.group.iter().map(|member| member.proposal.on(member.base)));
         instruments.groups.inc();
         connection.patience = settings.patience(members.len());
+        // A cancel would end the commit's wait for the standby, and every node would then have to wait instead.
+        connection.cancels_when_dropped = false;
         connection.call(&[("commit", &[&members]), ("announce", &[])]).await?;
         drop(members);
-        let answers = match answers(connection).await {
+        let answers = answers(connection).await;
+        connection.cancels_when_dropped = answers.is_ok() || connection.refusal.is_some();
+        let answers = match answers {
             Err(error) if connection.refusal.is_some() => return self.roll_back(connection, error).await,
             answers => answers?,
         };
@@ -174,11 +178,15 @@ impl<'a> Committer<'a> {
         if answers.len() != self.group.len() {
             return Err(format::damaged());
         }
+        // A new commit has waited for the standby, and so confirms all before it. One that was found in the log has not.
+        if self.group.iter().any(|member| member.stage.lock().in_doubt > 1) {
+            tail::confirm(connection, store.tip().versionstamp()).await?;
+        }
         let mut is_current = true;
         for (versionstamp, time) in answers {
             let tip = store.tip().versionstamp();
             if versionstamp > tip as i64 + 1 {
-                tail::catch_up(connection, store, Some(versionstamp as Versionstamp - 1)).await?;
+                tail::apply(connection, store, versionstamp as Versionstamp - 1).await?;
             }
             let Some(mut member) = self.group.pop_front() else { break };
             let was_resent = member.stage.lock().in_doubt > 1;

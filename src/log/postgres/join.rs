@@ -9,7 +9,7 @@ use super::tail::{self, Position};
 use super::{RETRY_PAUSES, Settings, format};
 use crate::error::{Cause, Result};
 use crate::postgres::{Connection, Reader};
-use crate::store::{Key, Options, Owner, Store, layout};
+use crate::store::{Key, Options, Owner, Store, Versionstamp, layout};
 
 /// A note that the store is whole. One that lacks it is new, or was stopped while it was filled.
 pub const WHOLE: &str = "replica";
@@ -87,7 +87,7 @@ async fn continue_from(connection: &mut Connection, store: &Store) -> Result<boo
     if store.note(WHOLE)?.is_none() {
         return Ok(false);
     }
-    match tail::catch_up(connection, store, None).await {
+    match tail::catch_up(connection, store).await {
         Err(error) if tail::is_lost(&error) => Ok(false),
         caught_up => caught_up.map(|_| true),
     }
@@ -141,8 +141,10 @@ async fn start(connection: &mut Connection, sql: &str) -> Result<()> {
 
 /// Applies the commits in the snapshot, where no trimming reaches them, and then the later ones.
 async fn replay(connection: &mut Connection, store: &Store) -> Result<()> {
-    store.set_note(WHOLE, Some(&[]))?;
-    tail::catch_up(connection, store, None).await?;
+    tail::apply(connection, store, i64::MAX as Versionstamp).await?;
     connection.query("COMMIT").await?;
-    tail::catch_up(connection, store, None).await.map(drop)
+    // The snapshot may hold commits that the standby lacks. A store that is whole holds none.
+    tail::confirm(connection, 0).await?;
+    store.set_note(WHOLE, Some(&[]))?;
+    tail::catch_up(connection, store).await.map(drop)
 }

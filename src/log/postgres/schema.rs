@@ -10,14 +10,22 @@ use crate::postgres::{Connection, Mode, Target, literal};
 const MIGRATIONS: [&str; 1] = [include_str!("../../../migrations/postgres/0001_log.sql")];
 pub const VERSION: usize = MIGRATIONS.len();
 
-/// A commit must be on disk before others see it, but a server that waits for its standbys still does.
-/// The log starts with one row, so the planner would take it for a small table.
-/// The timeouts free what a vanished node held.
-const SETTINGS: &str = "SET search_path = pg_catalog; SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
-    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
-    SET lock_timeout = '1s'; SET statement_timeout = 0; SET idle_in_transaction_session_timeout = '60s';
-    SET tcp_keepalives_idle = 30; SET tcp_user_timeout = '60s'";
+/// On top of those that every connection pins.
+const SETTINGS: [&str; 10] = [
+    // A commit must be on disk before others see it, but a server that waits for its standbys still does.
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+    "SET default_transaction_read_only = off",
+    // The log starts with one row, so the planner would take it for a small table.
+    "SET enable_seqscan = off",
+    "SET enable_bitmapscan = off",
+    "SET enable_indexscan = on",
+    "SET plan_cache_mode = force_generic_plan",
+    // The timeouts free what a vanished node held.
+    "SET lock_timeout = '1s'",
+    "SET idle_in_transaction_session_timeout = '60s'",
+    "SET tcp_keepalives_idle = 30",
+    "SET tcp_user_timeout = '60s'",
+];
 /// The key is "lqrouter" in ASCII.
 const LOCK: &str = "SELECT pg_advisory_xact_lock(x'6c71726f75746572'::bigint)";
 
@@ -39,21 +47,39 @@ impl Cluster {
     }
 }
 
+/// The first connection of a node or a command, which also sees that the URL gives it a session of its own.
 pub async fn connect(target: &Target) -> Result<Connection> {
-    let mut connection = Connection::open(target, Mode::Plain).await?;
+    let mut connection = Connection::open(target, Mode::Durable).await?;
+    connection.refuse_shared_session(target).await?;
+    set_up(connection, target).await
+}
+
+/// A further connection, after [`connect`] has succeeded.
+pub async fn reconnect(target: &Target) -> Result<Connection> {
+    set_up(Connection::open(target, Mode::Durable).await?, target).await
+}
+
+async fn set_up(mut connection: Connection, target: &Target) -> Result<Connection> {
     let usual = std::mem::replace(&mut connection.patience, target.timeout);
-    if connection.json::<u32>("SHOW server_version_num").await? < 150_000 {
-        bail!("This PostgreSQL is older than version 15, which is not supported");
-    }
-    // A standby that lags would pass for a rewound log.
-    if connection.value(&format!("{SETTINGS}; SHOW transaction_read_only"), 0).await? == "on" {
+    refuse_read_only(&mut connection).await?;
+    connection.own_session().await?;
+    connection.query(&SETTINGS.join("; ")).await?;
+    connection.patience = usual;
+    Ok(connection)
+}
+
+/// A standby that lags would pass for a rewound log. A server that was made read-only as a whole, as before a
+/// switchover, is left so. The mere default of a role or a database is overridden.
+pub async fn refuse_read_only(connection: &mut Connection) -> Result<()> {
+    let sql = "SELECT to_json(pg_is_in_recovery() OR setting::bool AND source NOT IN ('user', 'database', 'database user', 'global'))
+        FROM pg_settings WHERE name = 'default_transaction_read_only'";
+    if connection.json(sql).await? {
         return Err(Error::new(
             Cause::Unavailable,
             "This PostgreSQL is a standby, or read-only. `cluster.url` must lead to the primary",
         ));
     }
-    connection.patience = usual;
-    Ok(connection)
+    Ok(())
 }
 
 /// 0 if there is no cluster here. One that is newer than this release is an error.

@@ -1,4 +1,7 @@
 //! Applies the log's commits to the store, in order.
+//!
+//! A commit can be visible before the synchronous standby has it: if its wait was cancelled, its session was
+//! ended, or PostgreSQL restarted. A failover could still lose it, so none is applied until it is confirmed.
 
 use std::time::Instant;
 
@@ -37,18 +40,46 @@ fn lost() -> Error {
     Error::new(Cause::Truncated, "it was trimmed past this node's last commit, or rewound; the node rebuilds")
 }
 
+/// The row lock is a write, so this transaction's commit waits for the standby, which then has all before it too.
+const CONFIRM: &str = "SELECT last, (SELECT 1 FROM lq.cluster
+        WHERE last > $1 AND current_setting('synchronous_standby_names') <> '' FOR KEY SHARE)
+    FROM (SELECT coalesce(max(vs), 0) AS last FROM lq.log) log";
+
 pub async fn prepare(connection: &mut Connection) -> Result<()> {
     let sql = format!(
         "SELECT vs, time, CASE WHEN vs > $1 THEN entry END FROM lq.log WHERE vs BETWEEN $1 AND $2 ORDER BY vs LIMIT {PAGE}"
     );
-    connection.prepare("tail", &sql).await
+    connection.prepare("tail", &sql).await?;
+    connection.prepare("confirm", CONFIRM).await
 }
 
-/// Applies the commits up to `until`, or all. With none, the store then has what was committed by the time given back.
-pub async fn catch_up(connection: &mut Connection, store: &Store, until: Option<Versionstamp>) -> Result<Instant> {
+/// Gives the log's last commit, once the synchronous standby has it. `known` is one that was confirmed before.
+pub async fn confirm(connection: &mut Connection, known: Versionstamp) -> Result<Versionstamp> {
+    connection.call(&[("confirm", &[&known.to_be_bytes()])]).await?;
+    let row = connection.row().await?.ok_or_else(format::damaged)?;
+    connection.finish().await?;
+    Ok(Reader(&row).integer()? as Versionstamp)
+}
+
+/// Confirms and applies all commits. The store then has what was committed by the time given back.
+pub async fn catch_up(connection: &mut Connection, store: &Store) -> Result<Instant> {
     loop {
-        let (from, started, mut rows) = (Position::of(store), Instant::now(), 0);
-        let last = until.unwrap_or(i64::MAX as Versionstamp);
+        let started = Instant::now();
+        let known = store.tip().versionstamp();
+        let last = confirm(connection, known).await?;
+        apply(connection, store, last).await?;
+        // After a long backlog, more has come meanwhile.
+        if last < known + PAGE as Versionstamp {
+            return Ok(started);
+        }
+    }
+}
+
+/// Applies the commits up to `last`. It is for the caller to see that they are confirmed.
+pub async fn apply(connection: &mut Connection, store: &Store, last: Versionstamp) -> Result<()> {
+    loop {
+        let from = Position::of(store);
+        let mut rows = 0;
         connection.call(&[("tail", &[&from.versionstamp.to_be_bytes(), &last.to_be_bytes()])]).await?;
         while let Some(row) = connection.row().await? {
             let mut row = Reader(&row);
@@ -66,7 +97,7 @@ pub async fn catch_up(connection: &mut Connection, store: &Store, until: Option<
         match rows {
             0 => return Err(lost()),
             PAGE => {}
-            _ => return Ok(started),
+            _ => return Ok(()),
         }
     }
 }

@@ -10,7 +10,7 @@ pub async fn keep_trimming(settings: &Settings) {
     let pause = (settings.retention / 4).min(Duration::from_secs(5));
     let sql = format!("SELECT lq.trim({}, {})", settings.retention.as_nanos(), settings.max_size.min(1 << 62));
     let trim = async || -> Result<()> {
-        let mut connection = schema::connect(&settings.target).await?;
+        let mut connection = schema::reconnect(&settings.target).await?;
         loop {
             while connection.value(&sql, 0).await? == "t" {}
             tokio::time::sleep(pause).await;

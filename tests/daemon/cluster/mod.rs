@@ -6,6 +6,7 @@ mod moving;
 mod outage;
 mod relay;
 mod sharing;
+mod standby;
 mod transfers;
 
 use futures_util::future::join_all;

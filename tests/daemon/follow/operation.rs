@@ -292,8 +292,8 @@ async fn tls_checks_as_much_as_the_url_asks_and_no_error_shows_the_password() {
         format!("{url}?sslmode={mode}&sslrootcert={}/data/{root}.crt", cluster.folder.display())
     };
     refuses(with("verify-full", "ca"), "not valid for name");
-    refuses(with("require", "stranger"), "UnknownIssuer");
-    refuses(format!("{url}?sslmode=verify-full"), "UnknownIssuer");
+    refuses(with("require", "stranger"), "not trusted");
+    refuses(format!("{url}?sslmode=verify-full"), "not trusted");
     for url in [with("verify-ca", "ca"), format!("{url}?sslmode=require&channel_binding=require&schema=public")] {
         let (passed, text) = lqrouter(&config(&url), &["check"]);
         assert!(passed, "{url}: {text}");
