@@ -31,8 +31,7 @@ const SURVEY: &str = "SELECT to_json(survey) FROM (SELECT current_user AS role,
        FROM pg_namespace WHERE nspname = 'lq') AS may_use_schema,
     has_database_privilege(current_database(), 'CREATE') AS may_create_schema,
     current_setting('fsync')::bool AS syncs, current_setting('autovacuum')::bool AS vacuums,
-    EXISTS (SELECT FROM pg_stat_replication) AND (current_setting('synchronous_standby_names') = ''
-        OR current_setting('synchronous_commit') = 'local') AS has_unawaited_standby,
+    EXISTS (SELECT FROM pg_stat_replication) AND current_setting('synchronous_standby_names') = '' AS has_unawaited_standby,
     extract(epoch FROM clock_timestamp()) AS now) survey";
 
 /// `folder` is the node's data folder.

@@ -12,8 +12,9 @@ pub const VERSION: usize = MIGRATIONS.len();
 
 /// On top of those that every connection pins.
 const SETTINGS: [&str; 10] = [
-    // A commit must be on disk before others see it, but a server that waits for its standbys still does.
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+    // A commit must be on disk, and on the synchronous standby if there is one, before others see it.
+    "SELECT set_config('synchronous_commit', CASE WHEN level IN ('off', 'local') THEN 'on' ELSE level END, false)
+        FROM current_setting('synchronous_commit') level",
     "SET default_transaction_read_only = off",
     // The log starts with one row, so the planner would take it for a small table.
     "SET enable_seqscan = off",

@@ -22,6 +22,7 @@ async fn until_waiting(database: &Database, statement: &str, count: usize) {
 #[tokio::test]
 async fn it_is_neither_acknowledged_nor_shown_until_the_standby_has_it() {
     let database = Cluster::start().database("").for_log();
+    database.run(&format!("ALTER ROLE {} SET synchronous_commit = local", database.name));
     let [writer, reader, mut joiner] = nodes(&database, "").await;
     joiner.kill();
     let mut writing = writer.root().await;
