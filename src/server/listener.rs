@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -14,12 +15,16 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
+use super::head_timeout::HeadTimeout;
 use super::{Server, http, tls};
 use crate::config::Config;
 use crate::error::{Error, Result};
 
 /// How long a client may take over the TLS handshake, and over a request's headers.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a connection may wait for its next request. A load balancer keeps one for 60 s, and answers 502 if
+/// we close it just as it is used again.
+const KEEP_ALIVE: Duration = Duration::from_secs(120);
 /// File descriptors kept back from connections, for RocksDB, refusals and the rest.
 const RESERVED_FILES: u64 = 640;
 /// How many connections a listener tells at once that it is full. More are closed without a word.
@@ -175,13 +180,16 @@ async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum:
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(server.config.server.stall_timeout));
     let Ok(Ok(transport)) = tokio::time::timeout(PATIENCE, secured(Box::pin(stream), tls)).await else { return };
+    let (transport, progress) = HeadTimeout::new(transport, PATIENCE);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(peer.clone());
-        routes.call(request)
+        progress.head_arrived();
+        let progress = progress.clone();
+        routes.call(request).inspect(move |_| progress.response_ready())
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    builder.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(transport), service).with_upgrades());
     tokio::select! {
         _ = connection.as_mut() => return,

@@ -4,6 +4,7 @@
 mod auth;
 mod boot;
 mod console;
+mod head_timeout;
 mod http;
 mod listener;
 mod metrics;

@@ -19,6 +19,7 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 
+use super::head_timeout::HeadTimeout;
 use super::listener::{Peer, Transport};
 use super::outbox::{Closing, Outbox};
 use super::rpc::{self, Answer, Client};
@@ -75,12 +76,12 @@ pub async fn upgrade(
     let (upgraded, draining) = (hyper::upgrade::on(&mut request), server.draining.subscribe());
     tokio::spawn(async move {
         // Taking the transport back out of hyper frees its buffers.
-        let Ok(Ok(parts)) = upgraded.await.map(|upgraded| upgraded.downcast::<TokioIo<Box<dyn Transport>>>()) else {
+        let Ok(Ok(parts)) = upgraded.await.map(|upgraded| upgraded.downcast::<TokioIo<HeadTimeout>>()) else {
             return;
         };
         let most = Some(server.config.limits.message_size.0 as usize);
         let config = WebSocketConfig::default().read_buffer_size(2048).max_message_size(most).max_frame_size(most);
-        let (transport, unread) = (parts.io.into_inner(), parts.read_buf.to_vec());
+        let (transport, unread) = (parts.io.into_inner().transport, parts.read_buf.to_vec());
         drop(parts.read_buf);
         let (reader, writer) = tokio::io::split(transport);
         let socket = Socket::from_partially_read(

@@ -1,8 +1,10 @@
 //! The HTTP routes: `POST /rpc`, `POST /sql`, the WebSocket handshake and CORS.
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
-use crate::support::{Daemon, PASSWORD, basic, token};
+use crate::support::{Daemon, PASSWORD, PATIENCE, basic, token};
 
 const JSON: (&str, &str) = ("content-type", "application/json");
 
@@ -44,6 +46,42 @@ async fn the_headers_of_a_post_make_its_session() {
     let bearer = format!("Bearer {}", post(&daemon, "/rpc", &[JSON], &signin).await.1["result"].as_str().unwrap());
     let reply = post(&daemon, "/sql?n=1&s=a%20b", &[("authorization", &bearer)], "RETURN [$n, $s]").await.1;
     assert_eq!(reply[0]["result"], json!(["1", "a b"]));
+}
+
+#[tokio::test]
+async fn a_401_says_how_to_authenticate() {
+    let daemon = Daemon::start().await;
+    for (credentials, more) in [("Bearer a.b.c", r#", error="invalid_token""#), (&basic("root", "wrong"), "")] {
+        let (status, head, _) = daemon.http("POST /sql", &[("authorization", credentials)], b"RETURN 1").await;
+        assert_eq!(status, 401);
+        assert!(head.contains(&format!("www-authenticate: Bearer realm=\"lqrouter\"{more}\r\n")), "{head}");
+    }
+}
+
+#[tokio::test]
+async fn an_idle_connection_outlasts_those_that_are_slow_with_their_headers() {
+    async fn ask(stream: &mut TcpStream) {
+        stream.write_all(b"GET /health HTTP/1.1\r\nhost: test\r\n\r\n").await.unwrap();
+        let mut response = Vec::new();
+        while !response.ends_with(b"\r\n\r\n") {
+            response.push(stream.read_u8().await.expect("the connection is open"));
+        }
+        assert!(response.starts_with(b"HTTP/1.1 200"));
+    }
+    let daemon = Daemon::start().await;
+    let mut socket = daemon.root().await;
+    let connect = async || TcpStream::connect(&daemon.address).await.unwrap();
+    let mut idle = connect().await;
+    ask(&mut idle).await;
+    let mut slow = connect().await;
+    ask(&mut slow).await;
+    slow.write_all(b"GET /health HTTP/1.1\r\n").await.unwrap();
+    let silent = connect().await;
+    for mut stream in [slow, silent] {
+        _ = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await.expect("it is closed");
+    }
+    ask(&mut idle).await;
+    socket.run("RETURN 1").await;
 }
 
 #[tokio::test]

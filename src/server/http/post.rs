@@ -92,11 +92,22 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
             Err(error) if *error.cause() == Cause::Unavailable => {
                 (StatusCode::SERVICE_UNAVAILABLE, error.to_string()).into_response()
             }
-            Err(error) => (StatusCode::UNAUTHORIZED, error.to_string()).into_response(),
+            Err(error) => unauthorized(&head.headers, &error),
         }
     });
     // A client that hangs up must not cancel its request between ordering a commit and finishing it.
     tokio::spawn(served).await.unwrap_or_else(|_| failure(StatusCode::INTERNAL_SERVER_ERROR, rpc::bug()))
+}
+
+/// It never offers `Basic`: a browser would ask for a password, and then send it along for any page.
+fn unauthorized(headers: &HeaderMap, error: &Error) -> Response {
+    let scheme = text(headers, "authorization").and_then(|value| value.split(' ').next());
+    let challenge = if scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer")) {
+        r#"Bearer realm="lqrouter", error="invalid_token""#
+    } else {
+        r#"Bearer realm="lqrouter""#
+    };
+    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, challenge)], error.to_string()).into_response()
 }
 
 async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
