@@ -2,13 +2,21 @@
 
 use std::time::Duration;
 
-use super::Config;
+use super::{Config, Provider};
 use crate::catalog::key;
 use crate::error::{Result, bail};
 use crate::query::syntax::ALGORITHMS;
 
 /// Ten years: far from where adding it to an instant would overflow.
 pub(super) const LONGEST_TIME: Duration = Duration::from_hours(87_600);
+
+impl Provider {
+    /// Whether it can tell this app's tokens from the others that its issuer signs.
+    pub fn names_app(&self) -> bool {
+        self.audience.as_ref().is_some_and(|audience| !audience.is_empty())
+            || self.require.keys().any(|claim| claim != "iss")
+    }
+}
 
 impl Config {
     /// Settings that are taken, but can have no effect.
@@ -83,6 +91,10 @@ impl Config {
                 (_, _, Some(algorithm)) if key::algorithm(algorithm).is_err() => {
                     bail!("`auth.providers.algorithm` must be one of {}", ALGORITHMS.join(", "))
                 }
+                (Some(_), None, _) if !provider.names_app() => bail!(
+                    "The provider '{}' in `auth.providers` would accept tokens that were made for any other app. Add `audience = \"…\"` with the `aud` claim of your app's tokens or, if they have none, a claim that only they have, such as `require = {{ azp = \"https://app.example\" }}`",
+                    provider.name
+                ),
                 (Some(_), None, _) | (None, Some(_), Some(_)) => {}
                 _ => bail!("Each of `auth.providers` needs either `jwks_url`, or `algorithm` and `key`"),
             }

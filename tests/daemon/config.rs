@@ -17,7 +17,10 @@ fn loaded(text: &str, environment: &[(&str, &str)]) -> Result<Config, String> {
 
 #[tokio::test]
 async fn a_bad_file_stops_serve_and_check_with_the_cause() {
-    let cases: [(&str, &[&str]); 11] = [
+    let cases: [(&str, &[&str]); 14] = [
+        ("[[auth.providers]]\njwks_url = 'http://localhost/'\nissuer = 'a'", &["`audience = ", "`require = "]),
+        ("[[auth.providers]]\njwks_url = 'http://localhost/'\naudience = ''\nrequire = {}", &["any other app"]),
+        ("[[auth.providers]]\njwks_url = 'http://localhost/'\nrequire = { iss = 'a' }", &["any other app"]),
         ("follow = 'postgres://u:hunter2@db/app'", &["line 1", "`follow`"]),
         ("[follow]\nurl_file = 'postgres://u:hunter2@db/app'", &["`follow.url_file` takes the path"]),
         ("[server]\r\n\r\nhearbeat = '1s'", &["config.toml, line 3", "`server.hearbeat`", "Did you mean `heartbeat`"]),

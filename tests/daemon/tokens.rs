@@ -1,10 +1,11 @@
 //! Which tokens are accepted: algorithms, key sets and identity providers.
 
+use base64::prelude::{BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
 use crate::support::signer::{KeyServer, Signer};
-use crate::support::{Daemon, token};
+use crate::support::{Daemon, JWT_KEY, token};
 
 const FAR: u64 = 4_102_444_800;
 
@@ -99,12 +100,72 @@ async fn an_expired_unsigned_or_edited_token_is_refused_and_the_session_stays_as
     }
     let spelled = json!({ "NS": "app", "https://surrealdb.com/database": "app", "https://surrealdb.com/ac": "account",
         "https://surrealdb.com/record": "user:3", "exp": FAR, "org": "org:1" });
-    user.must("authenticate", json!([Signer::Secret(crate::support::JWT_KEY.into()).sign("HS256", "", &spelled)]))
-        .await;
+    user.must("authenticate", json!([Signer::Secret(JWT_KEY.into()).sign("HS256", "", &spelled)])).await;
     assert_eq!(
         user.run("RETURN [$token, $access, $session.rd, type::is_string($token.org)]").await,
         json!([{ "NS": "app", "DB": "app", "AC": "account", "ID": "user:3", "exp": FAR, "org": "org:1" }, "account", "user:3", true])
     );
+}
+
+#[tokio::test]
+async fn an_issuers_clock_may_be_30_seconds_ahead() {
+    let daemon = Daemon::start().await;
+    for (claim, ahead, expected) in [
+        ("nbf", 29, "user:1"),
+        ("iat", 29, "user:1"),
+        ("nbf", 55, "InvalidAuth"),
+        ("iat", 55, "InvalidAuth"),
+        ("exp", -1, "TokenExpired"),
+    ] {
+        let token = token(json!({ "id": "user:1", claim: jiff::Timestamp::now().as_second() + ahead }));
+        assert_eq!(verdict(&daemon, &token).await, expected, "{claim} {ahead}");
+    }
+}
+
+#[tokio::test]
+async fn a_token_that_needs_an_extension_is_refused() {
+    let daemon = Daemon::start().await;
+    let sign = |header: Value| Signer::Secret(JWT_KEY.into()).sign_with_header(&header, &claims("account"));
+    assert_eq!(verdict(&daemon, &sign(json!({ "alg": "HS256", "own": 1 }))).await, "user:1");
+    for critical in [json!(["own"]), json!([]), json!("own"), json!(null)] {
+        let token = sign(json!({ "alg": "HS256", "own": 1, "crit": critical }));
+        assert_eq!(verdict(&daemon, &token).await, "InvalidAuth", "{critical}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_set_is_read_as_providers_write_it() {
+    let [rsa, curve, edwards, wrapping] = ["RS256", "ES256", "EdDSA", "ES256"].map(Signer::new);
+    let mut signed = rsa.jwk("signed");
+    let modulus = BASE64_URL_SAFE_NO_PAD.decode(signed["n"].as_str().unwrap()).unwrap();
+    signed["n"] = BASE64_URL_SAFE.encode([&[0], &modulus[..]].concat()).into();
+    signed["e"] = "AAEAAQ".into();
+    let mut not_for_signatures = wrapping.jwk("wrapping");
+    not_for_signatures["key_ops"] = json!(["wrapKey"]);
+    let keys = json!([signed, curve.jwk("twin"), edwards.jwk("twin"), not_for_signatures]);
+    let (daemon, _server) = with_key_set(Some(keys)).await;
+    for (signer, header, expected) in [
+        (&rsa, json!({ "alg": "RS256", "kid": "signed" }), "user:1"),
+        (&curve, json!({ "alg": "ES256", "kid": "twin" }), "user:1"),
+        (&edwards, json!({ "alg": "EdDSA", "kid": "twin" }), "user:1"),
+        (&curve, json!({ "alg": "ES256" }), "user:1"),
+        (&wrapping, json!({ "alg": "ES256" }), "InvalidAuth"),
+        (&wrapping, json!({ "alg": "ES256", "kid": "wrapping" }), "InvalidAuth"),
+    ] {
+        assert_eq!(verdict(&daemon, &signer.sign_with_header(&header, &claims("a"))).await, expected, "{header}");
+    }
+}
+
+#[tokio::test]
+async fn a_public_key_with_no_audience_takes_no_token_that_is_for_some_app() {
+    let signer = Signer::new("ES256");
+    let config = format!("[[auth.providers]]\nalgorithm = 'ES256'\nkey = '''{}'''", signer.verifying_key());
+    let daemon = Daemon::with_config(&config).await;
+    daemon.root().await.run("CREATE users:ada").await;
+    let mut claims = json!({ "sub": "ada", "exp": FAR });
+    assert_eq!(verdict(&daemon, &signer.sign("ES256", "", &claims)).await, "users:ada");
+    claims["aud"] = "another-app".into();
+    assert_eq!(verdict(&daemon, &signer.sign("ES256", "", &claims)).await, "InvalidAuth");
 }
 
 async fn with_key_set(keys: Option<Value>) -> (Daemon, KeyServer) {

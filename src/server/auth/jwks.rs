@@ -4,8 +4,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
-use jsonwebtoken::DecodingKey;
-use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, PublicKeyUse};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, KeyOperations, PublicKeyUse};
+use jsonwebtoken::{Algorithm, DecodingKey};
 use parking_lot::Mutex;
 
 use super::refused;
@@ -19,6 +20,10 @@ const PAUSE: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(5);
 const LARGEST: usize = 1 << 20;
 const MOST_URLS: usize = 1024;
+/// Keys that one token can make us try.
+const MOST_TRIED: usize = 8;
+/// Firewalls in front of providers refuse a request that has none.
+const USER_AGENT: &str = concat!("lqrouter/", env!("CARGO_PKG_VERSION"));
 
 #[derive(Default)]
 pub struct KeySets {
@@ -35,20 +40,44 @@ struct KeySet {
 }
 
 impl KeySet {
-    /// The key that the token names, and whether the set is fresh.
-    fn find(&self, token: &Token) -> Option<(Jwk, bool)> {
-        let (id, algorithm, keys) =
-            (token.header.field("kid").as_text(), token.header.field("alg").as_text(), self.keys.lock());
-        let (keys, stale_at) = keys.as_ref()?;
+    /// The keys that the token may mean, if there are any, and whether the set is fresh.
+    /// There can be several: a token need not name its key, and keys of different types may share a name.
+    fn find(&self, token: &Token) -> Option<(Vec<Jwk>, bool)> {
+        let id = token.header.field("kid").as_text();
+        let algorithm = token.header.field("alg").as_text();
         let fits = |key: &&Jwk| {
-            // A published set must not hold a shared secret.
-            !matches!(key.algorithm, AlgorithmParameters::OctetKey(_))
-                && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
+            (id.is_none() || key.common.key_id.as_deref() == id)
                 && key.common.key_algorithm.is_none_or(|own| Some(own.to_string().as_str()) == algorithm)
-                && (key.common.key_id.as_deref() == id || (id.is_none() && keys.len() == 1))
         };
-        keys.iter().find(fits).map(|key| (key.clone(), Instant::now() < *stale_at))
+        let keys = self.keys.lock();
+        let (keys, stale_at) = keys.as_ref()?;
+        let found: Vec<Jwk> = keys.iter().filter(fits).take(MOST_TRIED).cloned().collect();
+        if found.is_empty() { None } else { Some((found, Instant::now() < *stale_at)) }
     }
+}
+
+/// A published set must not hold a shared secret, and may hold keys that are for encrypting.
+fn is_for_verifying(key: &Jwk) -> bool {
+    !matches!(key.algorithm, AlgorithmParameters::OctetKey(_))
+        && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
+        && key.common.key_operations.as_ref().is_none_or(|operations| operations.contains(&KeyOperations::Verify))
+}
+
+fn decode(key: &Jwk) -> Option<DecodingKey> {
+    let AlgorithmParameters::RSA(rsa) = &key.algorithm else { return DecodingKey::from_jwk(key).ok() };
+    // Some libraries write a signed number, with a zero byte first (RFC 7518, 6.3.1.1), and some pad the text.
+    let number = |text: &str| -> Option<Vec<u8>> {
+        let bytes = BASE64.decode(text.trim_end_matches('=')).ok()?;
+        Some(bytes.into_iter().skip_while(|byte| *byte == 0).collect())
+    };
+    Some(DecodingKey::from_rsa_raw_components(&number(&rsa.n)?, &number(&rsa.e)?))
+}
+
+/// The key that signed the token. If none did, any of them serves to refuse it.
+fn choose(candidates: &[Jwk], algorithm: Algorithm, token: &Token) -> Result<Key> {
+    let mut keys: Vec<Key> = candidates.iter().filter_map(decode).map(|key| Key { algorithm, key }).collect();
+    let last = keys.pop().ok_or_else(|| refused("the key that the token names is malformed"))?;
+    Ok(keys.into_iter().find(|key| token.is_signed_with(key)).unwrap_or(last))
 }
 
 impl KeySets {
@@ -97,10 +126,7 @@ impl KeySets {
             }
         };
         match set.find(token) {
-            Some((key, _)) => Ok(Key {
-                algorithm,
-                key: DecodingKey::from_jwk(&key).map_err(|_| refused("the key that the token names is malformed"))?,
-            }),
+            Some((candidates, _)) => choose(&candidates, algorithm, token),
             None if !is_current => {
                 Err(Error::new(Cause::Unavailable, "The identity provider's keys could not be fetched. Try again"))
             }
@@ -120,11 +146,18 @@ impl KeySets {
     async fn fetch(&self, url: &str) -> Result<Vec<Jwk>, Box<dyn std::error::Error + Send + Sync>> {
         // A redirect could lead anywhere, and only this URL was configured.
         let client = self.client.get_or_init(|| {
-            reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()
+            reqwest::Client::builder()
+                .user_agent(USER_AGENT)
+                .timeout(TIMEOUT)
+                .redirect(reqwest::redirect::Policy::none())
+                .build()
         });
         // The URL may hold a key, and the error is logged.
         let sent = client.as_ref().map_err(ToString::to_string)?.get(url).send().await;
         let mut response = sent.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
+        if response.status().is_redirection() {
+            return Err("the URL redirects, which is not followed. Give the URL that it leads to".into());
+        }
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
             body.extend(chunk);
@@ -138,6 +171,6 @@ impl KeySets {
             .and_then(|keys| keys.as_array())
             .ok_or("it has no `keys`")?
             .clone();
-        Ok(keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).collect())
+        Ok(keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).filter(is_for_verifying).collect())
     }
 }

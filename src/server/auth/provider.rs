@@ -132,6 +132,11 @@ impl Authenticator {
         {
             return Err(refused(format_args!("the token's `{name}` is not what the provider's settings require")));
         }
+        // RFC 7519, 4.1.3. One key pair signs for all of a provider's apps, while a shared secret is this app's own.
+        let is_key_shared = config.algorithm.as_ref().is_some_and(|name| name.to_uppercase().starts_with("HS"));
+        if !config.names_app() && !is_key_shared && !claims.field("aud").is_nullish() {
+            return Err(refused("the token has an `aud`, and the provider's settings have no `audience`"));
+        }
         let claimed = claim(claims, &config.claim);
         if !matches!(claimed, Value::Int(_)) && claimed.as_text().is_none_or(str::is_empty) {
             return Err(refused(format_args!("the token has no `{}` claim", config.claim)));

@@ -15,6 +15,8 @@ use crate::value::{Limits, Object, Value, json};
 
 pub const ISSUER: &str = "lqrouter";
 const LONGEST: usize = 64 << 10;
+/// How far the issuer's clock may be ahead of ours.
+const SKEW: Duration = Duration::from_secs(30);
 
 /// The claims that name a session, as `$token` has them, with their other spellings.
 const SPELLINGS: [(&str, [&str; 2]); 5] = [
@@ -74,12 +76,20 @@ impl<'a> Token<'a> {
         )
     }
 
-    /// Checks the signature and the times, with no leeway, and gives the expiry.
+    pub fn is_signed_with(&self, key: &Key) -> bool {
+        key.verifies(self.signed, self.signature)
+    }
+
+    /// Checks the signature and the times, and gives the expiry.
     pub fn verify(&self, key: &Key) -> Result<Timestamp> {
+        // RFC 7515, 4.1.11: it lists extensions that change what the token means, and we know none.
+        if !self.header.field("crit").is_none() {
+            return Err(refused("the token's header has `crit`, and no extension is supported"));
+        }
         if self.algorithm()? != key.algorithm {
             return Err(refused("the token's algorithm is not the key's"));
         }
-        if !key.verifies(self.signed, self.signature) {
+        if !self.is_signed_with(key) {
             return Err(refused("the token's signature is wrong"));
         }
         let time = |claim: &str| {
@@ -95,11 +105,16 @@ impl<'a> Token<'a> {
         if expires <= now {
             return Err(Error::new(Cause::TokenExpired, "The token has expired"));
         }
-        if time("nbf").is_none() && !self.claims.field("nbf").is_nullish() {
-            return Err(refused("the token's `nbf` is not a number"));
-        }
-        if time("nbf").is_some_and(|start| start > now) {
-            return Err(refused("the token is not valid yet"));
+        for claim in ["nbf", "iat"] {
+            match time(claim) {
+                Some(start) if start > now + SKEW => {
+                    return Err(refused(format_args!("the token is not valid yet: its `{claim}` is in the future")));
+                }
+                None if !self.claims.field(claim).is_nullish() => {
+                    return Err(refused(format_args!("the token's `{claim}` is not a number")));
+                }
+                _ => {}
+            }
         }
         Ok(expires)
     }

@@ -7,7 +7,7 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self as sig, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair};
 use aws_lc_rs::{hmac, rsa};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -78,8 +78,12 @@ impl Signer {
 
     /// The signature is of this key's own family, whatever `algorithm` claims.
     pub fn sign(&self, algorithm: &str, id: &str, claims: &Value) -> String {
-        let header = json!({ "alg": algorithm, "typ": "JWT", "kid": id });
-        let signed = [&header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
+        self.sign_with_header(&json!({ "alg": algorithm, "typ": "JWT", "kid": id }), claims)
+    }
+
+    pub fn sign_with_header(&self, header: &Value, claims: &Value) -> String {
+        let algorithm = header["alg"].as_str().unwrap();
+        let signed = [header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
         let (bytes, random) = (signed.as_bytes(), SystemRandom::new());
         let size = ["256", "384", "512"].iter().position(|size| algorithm.ends_with(size)).unwrap_or(0);
         let signature = match self {
@@ -103,7 +107,7 @@ impl Signer {
     }
 }
 
-/// Serves a key set on loopback, for as long as the test runs.
+/// Serves a key set on loopback, for as long as the test runs. Like a firewall, it wants a User-Agent.
 pub struct KeyServer {
     pub url: String,
     state: Arc<(Mutex<Option<Value>>, AtomicUsize)>,
@@ -115,7 +119,10 @@ impl KeyServer {
         let url = format!("http://{}/jwks.json", listener.local_addr().unwrap());
         let state = Arc::new((Mutex::new(keys), AtomicUsize::new(0)));
         let shared = state.clone();
-        let routes = axum::Router::new().fallback(async move || {
+        let routes = axum::Router::new().fallback(async move |headers: HeaderMap| {
+            if !headers.contains_key("user-agent") {
+                return Err(StatusCode::FORBIDDEN);
+            }
             shared.1.fetch_add(1, Ordering::Relaxed);
             let keys = shared.0.lock().unwrap().clone();
             keys.map(|keys| json!({ "keys": keys }).to_string()).ok_or(StatusCode::SERVICE_UNAVAILABLE)
