@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use tokio::time::timeout;
 
 use super::{Connection, Target};
@@ -44,9 +45,8 @@ const SETTINGS: [&str; 18] = [
     // A warning tells that a commit did not wait for its standby.
     "client_min_messages = warning",
 ];
-/// While it is busy, a follower reports only once a second.
-const RAISE_SENDER_TIMEOUT: &str = "SELECT set_config('wal_sender_timeout', '60s', false)
-    WHERE current_setting('wal_sender_timeout')::interval BETWEEN '1 ms' AND '3 s'";
+/// A busy follower reports only once a second, so a `wal_sender_timeout` up to this would end its stream.
+const HASTY: SignedDuration = SignedDuration::from_secs(3);
 /// A pooler that has no backend to spare lets a new client wait.
 const SECOND_CLIENT_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -69,7 +69,11 @@ impl Connection {
         // No pooler shares a replication connection.
         if mode == Mode::Replication {
             self.own_session().await?;
-            return self.query(RAISE_SENDER_TIMEOUT).await.map(drop);
+            let patience = self.value("SHOW wal_sender_timeout", 0).await?;
+            if patience.parse().is_ok_and(|patience: SignedDuration| !patience.is_zero() && patience <= HASTY) {
+                self.query("SET wal_sender_timeout = '60s'").await?;
+            }
+            return Ok(());
         }
         // A pooler makes up the process id that it gives at sign-in.
         if Some(self.backend().await?) == self.key.map(|key| key.process) {

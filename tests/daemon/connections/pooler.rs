@@ -96,8 +96,6 @@ async fn a_node_refuses_a_pooler_in_transaction_mode_before_it_sets_anything() {
 async fn a_node_works_through_a_pooler_in_session_mode() {
     let database = Database::new("").for_log();
     set_odd_defaults(&database);
-    // PgBouncer's own SET for a new client runs under these.
-    database.run(&format!("ALTER ROLE {} RESET statement_timeout", database.name));
     let pooler = Pooler::start(&database, "session", 5).await;
     let node = Daemon::with_config(&(node_config(&pooler.url) + "timeout = '80s'")).await;
     assert_eq!(node.root().await.run("CREATE t:1; SELECT VALUE id FROM t").await, json!(["t:1"]));

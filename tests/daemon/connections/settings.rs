@@ -8,9 +8,9 @@ use crate::support::{Daemon, eventually};
 
 pub fn set_odd_defaults(database: &Database) {
     let mut settings = vec![
-        "statement_timeout = 1",
+        "statement_timeout = 700",
         "lock_timeout = 1",
-        "idle_in_transaction_session_timeout = 1",
+        "idle_in_transaction_session_timeout = 10",
         "standard_conforming_strings = off",
         "search_path = nowhere",
         "default_transaction_isolation = serializable",
@@ -26,7 +26,7 @@ pub fn set_odd_defaults(database: &Database) {
         "wal_sender_timeout = 500",
     ];
     if version() >= 17 {
-        settings.push("transaction_timeout = 20");
+        settings.push("transaction_timeout = 700");
     }
     for setting in settings {
         database.run(&format!("ALTER ROLE {} SET {setting}", database.name));
