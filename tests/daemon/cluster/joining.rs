@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use futures_util::future::join;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{database, hold, node, nodes};
-use crate::support::postgres::{Database, succeed};
+use crate::support::postgres::Database;
 use crate::support::replica::Held;
 use crate::support::{Daemon, eventually};
 
@@ -135,23 +135,4 @@ async fn a_node_does_not_join_from_a_dump_that_is_half_restored() {
     database.run("INSERT INTO lq.record TABLE record; ALTER TABLE lq.record ADD PRIMARY KEY (key)");
     rebuilt(&mut node).await;
     assert_eq!(node.root().await.run("SELECT VALUE id FROM item").await, serde_json::json!(["item:kept"]));
-}
-
-/// The dump is of a cluster that the first release wrote. It is never made again.
-#[tokio::test]
-async fn a_cluster_of_format_1_opens() {
-    let database = database();
-    let (role, dump) = (format!("SET ROLE {}", database.name), include_str!("format-1.sql"));
-    succeed(database.psql().args(["-c", &role, "-c", dump]));
-    let node = node(&database, "retention = '87600h'\n[events]\nretention = '87600h'").await;
-    let (mut root, query) =
-        (node.root().await, "SELECT VALUE [n, string::len(name)] FROM item WHERE name > '' ORDER BY n");
-    assert_eq!(root.run(query).await, json!([[2, 3], [3, 1100]]));
-    assert!(root.error("CREATE item SET name = 'one'").await.contains("by_name"));
-    root.hello().await;
-    let since = dump.lines().find_map(|line| line.strip_prefix("-- A cursor from before the first item: "));
-    root.run_with("LIVE CHANGES FOR TABLE item SINCE $since", json!({ "since": since })).await;
-    for action in ["CREATE", "UPDATE", "CREATE", "CREATE", "DELETE"] {
-        assert_eq!(root.notification().await["changes"][0]["action"], action);
-    }
 }

@@ -3,10 +3,16 @@
 mod backup;
 mod damage;
 mod format;
+mod released;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+/// What release 0.1.0 wrote.
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/format-1").join(name)
+}
 
 /// Every file under a folder, by its path from there.
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
