@@ -5,6 +5,7 @@
 pub mod bench;
 pub mod catalog;
 pub mod cli;
+mod clock;
 pub mod config;
 pub mod error;
 pub mod execute;

@@ -15,6 +15,8 @@ impl Space {
     pub const CATALOG: Self = Self(1);
     /// One row for each migration that has been applied.
     pub const MIGRATIONS: Self = Self(2);
+    /// One row for each record user whose sessions end with their row.
+    pub const STAMPS: Self = Self(3);
 
     pub fn generate() -> Self {
         Self(rand::random_range(1 << 8..1 << 63))

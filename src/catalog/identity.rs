@@ -20,6 +20,8 @@ pub struct Identity {
     /// The token's claims, or NONE.
     pub token: Value,
     pub origin: Option<Origin>,
+    /// Set if a record user's session ends when their row goes.
+    pub row_stamp: Option<i64>,
     pub expires: Option<Timestamp>,
     /// `id`, `ip` and `or` of `$session`.
     pub peer: Object,

@@ -15,6 +15,7 @@ pub mod order;
 mod partial;
 pub mod plan;
 mod remove;
+pub mod revocation;
 mod runner;
 mod scan;
 mod script;
@@ -106,7 +107,7 @@ impl Executor {
             if result.is_err() || draft.revision() == 0 {
                 break (result, base);
             }
-            let mut transaction = draft.finish();
+            let mut transaction = self.finish(draft)?;
             transaction.changes.source = source;
             let touched = Claim::of(&transaction);
             let ordered = if closed.is_empty() {
@@ -129,6 +130,11 @@ impl Executor {
     pub async fn catch_up(&self) -> Result<Versionstamp> {
         let latest = self.log.latest().await;
         self.store.reached(latest).await.map(|()| latest)
+    }
+
+    fn finish(&self, draft: Draft) -> Result<Transaction> {
+        revocation::delete_stamps(&draft, &self.store)?;
+        Ok(draft.finish())
     }
 
     async fn order(&self, transaction: Transaction) -> Result<Versionstamp> {

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{Caller, Settings, Trace, Watch};
 use crate::catalog::permit::{OnError, Sight, allows_use};
 use crate::catalog::{Address, Class, Entry, Place, Space, Table};
+use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::syntax::{Action, Command, DefineFunction, Expr, Level, Role, Select};
 use crate::query::{Budget, Columns, Cover, PROTECTED_PARAMS, Scope, Source};
@@ -262,7 +263,7 @@ impl Source for Runner<'_> {
     fn now(&self) -> Timestamp {
         self.trace.borrow_mut().iter_mut().for_each(|trace| trace.clock = true);
         match self.clock {
-            Clock::Real => Timestamp::now(),
+            Clock::Real => clock::now(),
             Clock::Fixed(now) | Clock::PerChange(now) => now,
         }
     }

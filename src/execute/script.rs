@@ -88,14 +88,14 @@ impl Executor {
         if draft.revision() == 0 {
             return Ok(self.store.durable().versionstamp());
         }
-        let versionstamp = self.order(draft.finish()).await?;
+        let versionstamp = self.order(self.finish(draft)?).await?;
         self.store.reached(versionstamp).await.map(|()| versionstamp)
     }
 }
 
 /// Runs statements as part of a transaction that is not theirs to end. An error says which one failed, from 1.
 pub fn run_within(draft: &Draft, statements: &[Statement], caller: &Caller, settings: &Settings) -> Result<()> {
-    let mut context = Context { caller: caller.clone(), vars: Object::default() };
+    let mut context = Context::new(caller.clone(), Object::default());
     (1..)
         .zip(statements)
         .filter(|(_, statement)| !matches!(statement, Statement::Begin | Statement::Commit))
@@ -114,7 +114,7 @@ impl<'a> Script<'a> {
         vars: Object,
         interactive: Option<&'a mut Interactive>,
     ) -> Self {
-        Self { executor, statements, context: Context { caller, vars }, interactive, unsynced: None }
+        Self { executor, statements, context: Context::new(caller, vars), interactive, unsynced: None }
     }
 
     /// Lets a statement with a light result end before it is durable. It then notes in `unsynced` the

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Caller, Runner, Settings};
+use super::{Caller, Runner, Settings, revocation};
+use crate::catalog::{Entry, Origin};
 use crate::error::{Cause, Error, Result, bail};
 use crate::object;
 use crate::query::Scope;
 use crate::query::syntax::{Expr, Live, Role, Statement};
-use crate::store::{Draft, View};
+use crate::store::{Draft, Rows, View};
 use crate::value::{Object, Value};
 
 /// What LET, USE and OPTION change, for the rest of the query.
@@ -17,6 +18,8 @@ use crate::value::{Object, Value};
 pub struct Context {
     pub caller: Caller,
     pub vars: Object,
+    /// The stamp that this query gave its own user, as an export's `DEFINE USER` does. That does not stop it.
+    own_stamp: Option<u64>,
 }
 
 pub struct Done {
@@ -65,8 +68,39 @@ impl Effect {
 }
 
 impl Context {
+    pub fn new(caller: Caller, vars: Object) -> Self {
+        Self { caller, vars, own_stamp: None }
+    }
+
+    /// Fails if the caller was revoked by a commit that `on` has. A draft then conflicts with one that comes later.
+    fn refuse_revoked(&self, on: &On) -> Result<()> {
+        let identity = &self.caller.identity;
+        let (rows, committed): (&dyn Rows, &View) = match *on {
+            On::View(view) => (view, view),
+            On::Draft(draft) => (draft, draft.base()),
+        };
+        if let Some(Origin { address, stamp }) = &identity.origin {
+            if let On::Draft(draft) = on {
+                draft.depend_on(address.clone());
+            }
+            let is_as_signed_in = committed.definitions().at(address).and_then(Entry::stamp) == Some(*stamp);
+            let is_own_change =
+                || self.own_stamp.is_some() && rows.catalog().at(address).and_then(Entry::stamp) == self.own_stamp;
+            if !is_as_signed_in && !is_own_change() {
+                return Err(revocation::revoked());
+            }
+        }
+        if revocation::has_lost_row(identity, rows)? {
+            return Err(revocation::revoked());
+        }
+        Ok(())
+    }
+
     /// The context changes only if the statement succeeds.
     pub fn run(&mut self, statement: &Statement, on: On, settings: &Settings) -> Ran {
+        if let Err(error) = self.refuse_revoked(&on) {
+            return Ran { done: Err(error), met_write: false };
+        }
         let (mut caller, budget) = (self.caller.clone(), settings.budget());
         match statement {
             Statement::Use { namespace, database } => {
@@ -83,6 +117,9 @@ impl Context {
         let mut ran = Ran { done: evaluate(statement, &runner, &self.vars), met_write: runner.met_write() };
         drop(runner);
         if let Ok(done) = &mut ran.done {
+            if let (On::Draft(draft), Some(origin)) = (on, &caller.identity.origin) {
+                self.own_stamp = draft.catalog().at(&origin.address).and_then(Entry::stamp);
+            }
             self.caller = caller;
             if let Statement::Expr(Expr::Let(name, _)) = statement {
                 self.vars.insert(name.clone(), std::mem::take(&mut done.value));

@@ -11,6 +11,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use jiff::Timestamp;
 
 use super::Moment;
+use crate::clock;
 use crate::error::{Cause, Error, Result};
 use crate::store::{Store, Versionstamp};
 
@@ -97,7 +98,7 @@ impl Cursor {
         };
         let time = Timestamp::from_nanosecond(self.time.into()).map_err(|_| foreign())?;
         let is_plausible =
-            self.time.saturating_add(SKEW.as_nanos() as i64) >= self.commit_time && time <= Timestamp::now() + SKEW;
+            self.time.saturating_add(SKEW.as_nanos() as i64) >= self.commit_time && time <= clock::now() + SKEW;
         if view.envelope().time != self.commit_time || !is_plausible {
             return Err(foreign());
         }

@@ -8,7 +8,7 @@ use ahash::{AHashMap, AHashSet};
 use super::engine::{Engine, FlowId};
 use super::flow::{Flow, Kind, MAIN, NetChange, Slice, Task, Work, reaches_out};
 use super::index::{Index, Listener, Resolver};
-use super::subscribe::REVOKED;
+use super::revocation::deletes_user;
 use super::workers::{Job, Pace, Verdict};
 use super::{Moment, Reason, Router, commit_time};
 use crate::catalog::{Address, Class, Space};
@@ -30,7 +30,7 @@ pub fn next_slice(router: &Router, from: &Moment, goal: &Moment) -> Result<(Vec<
         Vec::new()
     };
     // A change to the catalog is a slice by itself, so that one catalog holds for all of any other.
-    if let Some(at) = steps.iter().position(|step| step.commit.changes_catalog()) {
+    if let Some(at) = steps.iter().position(|step| step.commit.changes_catalog() || deletes_user(&step.commit)) {
         steps.truncate(at.max(1));
     }
     let view = steps.last().map_or(&from.view, |step| &step.view).clone();
@@ -132,6 +132,7 @@ impl Dispatch<'_> {
 
     fn commit(&mut self, slice: &Slice, at: u32) -> Result<()> {
         let ((before, after), commit) = (slice.around(at), &slice.steps[at as usize].commit);
+        self.router.end_deleted_users(self.engine, commit, after)?;
         let mut refolds = if commit.changes_catalog() {
             self.catalog_changed(
                 commit.events.iter().filter(|event| event.space == Space::CATALOG).filter_map(|event| event.row()),
@@ -205,10 +206,7 @@ impl Dispatch<'_> {
         let (grants, definitions): (Vec<_>, Vec<_>) =
             changed.iter().partition(|address| matches!(address.class, Class::User | Class::Access));
         if !grants.is_empty() {
-            let members = self.engine.members();
-            for member in members.filter(|member| member.query().caller.identity.is_revoked(after.definitions())) {
-                self.router.end(member, Some((Reason::Revoked, REVOKED)));
-            }
+            self.engine.members().try_for_each(|member| self.router.end_if_revoked(member, after))?;
         }
         let concerns = |flow: &Flow, address: &&Address| {
             let place = &flow.query.caller.place;

@@ -4,14 +4,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::flow::{Flow, Kind, Work};
 use super::index::{Filing, Links};
 use super::query::Query;
 use super::reruns::reruns;
 use super::{Moment, Router};
 use crate::catalog::Table;
+use crate::clock;
 use crate::error::Result;
 use crate::execute::{Request, Selection};
 use crate::object;
@@ -88,7 +87,7 @@ fn undeclared_link(table: &Table, filings: &[Filing]) -> Option<String> {
 
 impl Router {
     pub fn explain(&self, request: &Request, at: Versionstamp) -> Result<Value> {
-        let (now, budget) = (Moment { view: self.store.view_at(at)?, time: Timestamp::now() }, self.settings.budget());
+        let (now, budget) = (Moment { view: self.store.view_at(at)?, time: clock::now() }, self.settings.budget());
         let (query, catalog) = (self.query(request, &now.view)?, now.view.definitions());
         let flow = Flow::unseated(query.clone(), request.id, Arc::default(), &now, self, &budget)?;
         let (reach, place) = (query.reach(catalog), &query.caller.place);

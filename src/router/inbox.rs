@@ -12,6 +12,7 @@ use super::flow::Flow;
 use super::inspect::Standings;
 use super::{Subscriber, Subscription};
 use crate::catalog::Place;
+use crate::clock;
 use crate::store::{Versionstamp, View};
 
 pub enum Command {
@@ -53,7 +54,7 @@ impl Inbox {
 
     /// The command also waits for the engine's clock to reach the present.
     pub fn send_timed(&self, versionstamp: Versionstamp, command: Command) {
-        self.state.lock().0.push(Letter { versionstamp, time: Timestamp::now(), command });
+        self.state.lock().0.push(Letter { versionstamp, time: clock::now(), command });
         self.ring();
     }
 

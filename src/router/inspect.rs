@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ahash::AHashMap;
-use jiff::Timestamp;
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
@@ -15,6 +14,7 @@ use super::flow::Flow;
 use super::inbox::Command;
 use super::{Router, Subscriber, Subscription};
 use crate::catalog::{Actor, Identity, Place};
+use crate::clock;
 use crate::error::Result;
 use crate::execute::Caller;
 use crate::object;
@@ -119,7 +119,7 @@ impl Router {
     pub fn time_behind(&self, position: Versionstamp) -> Duration {
         let is_behind = position < self.store.durable().versionstamp();
         let oldest = is_behind.then(|| self.store.view_at(position + 1).ok()).flatten();
-        let age = oldest.map_or(0, |view| Timestamp::now().as_nanosecond() as i64 - view.envelope().time);
+        let age = oldest.map_or(0, |view| clock::now().as_nanosecond() as i64 - view.envelope().time);
         Duration::from_nanos(age.max(0) as u64)
     }
 }

@@ -21,6 +21,7 @@ mod inspect;
 mod lane;
 mod query;
 mod reruns;
+mod revocation;
 mod stats;
 mod subscribe;
 mod subscriber;
@@ -47,6 +48,7 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use uuid::Uuid;
 
 use crate::catalog::{Identity, PerUser};
+use crate::clock;
 use crate::error::{Error, Result};
 use crate::execute::Settings;
 use crate::health::Health;
@@ -65,6 +67,7 @@ pub struct Router {
     /// Where the main engine stands.
     position: watch::Sender<Moment>,
     subscriptions: Mutex<AHashMap<Uuid, Arc<Subscription>>>,
+    by_user: revocation::ByUser,
     warned: costly::Warned,
     accounts: PerUser<account::Account>,
     workers: rayon::ThreadPool,
@@ -119,13 +122,14 @@ impl Router {
             .stack_size(crate::pool::STACK)
             .thread_name(|at| format!("router-{at}"));
         let workers = workers.build().map_err(Error::invalid)?;
-        let (inbox, start) = (Arc::new(Inbox::default()), Moment { view: store.durable(), time: Timestamp::now() });
+        let (inbox, start) = (Arc::new(Inbox::default()), Moment { view: store.durable(), time: clock::now() });
         store.hold(start.versionstamp());
         let bell = inbox.clone();
         store.on_advance(move || bell.ring());
         let router = Arc::new(Self {
             position: watch::Sender::new(start),
             subscriptions: Mutex::default(),
+            by_user: revocation::ByUser::default(),
             warned: costly::Warned::default(),
             accounts: PerUser::default(),
             lanes: Semaphore::new(2 * workers.current_num_threads()).into(),
@@ -195,6 +199,7 @@ impl Router {
         let ended = subscription.subscriber.end(subscription, ending);
         if ended {
             self.subscriptions.lock().remove(&subscription.id);
+            self.by_user.remove(subscription);
             self.stats.subscriptions.dec();
             ending.inspect(|(reason, _)| _ = self.stats.endings.get_or_create(&[("reason", reason.name())]).inc());
             self.inbox.send(0, Command::Remove(subscription.clone()));

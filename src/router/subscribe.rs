@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::account::Charge;
@@ -14,15 +13,15 @@ use super::lane::{Joiner, Start};
 use super::query::Query;
 use super::{Cursor, Moment, Router, Subscriber, Subscription};
 use crate::catalog::Basis;
+use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
-use crate::execute::{Clock, Request, Runner};
+use crate::execute::{Clock, Request, Runner, revocation};
 use crate::query::syntax::Live;
 use crate::store::{Versionstamp, View};
 use crate::value::Value;
 
 /// What to do about a commit feed's cursor that cannot be resumed from.
 pub const START_AFRESH: &str = "Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
-pub const REVOKED: &str = "The user or access method that this session signed in with was removed or changed";
 
 /// A subscription that has been checked and counted, but has sent nothing.
 pub struct Pending {
@@ -77,13 +76,13 @@ impl Router {
         }
         let view = self.store.view_at(at)?;
         // The tail ends subscriptions at a revocation's commit, which this one would never see.
-        if request.caller.identity.is_revoked(view.definitions()) {
-            return Err(Error::new(Cause::SessionExpired, REVOKED));
+        if revocation::is_revoked(&request.caller.identity, &view)? {
+            return Err(revocation::revoked());
         }
         let query = self.query(request, &view)?;
         let (subscription, budget) =
             (self.member(request, query.clone(), subscriber, session)?, self.settings.budget());
-        let now = Moment { view, time: Timestamp::now() };
+        let now = Moment { view, time: clock::now() };
         let flow = Box::new(Flow::new(&subscription, &now, self, &budget)?);
         let opening = match &flow.kind {
             Kind::Plain(_) => {
@@ -110,6 +109,7 @@ impl Router {
         }
         own.insert(subscription.id, subscription.clone());
         self.subscriptions.lock().insert(subscription.id, subscription.clone());
+        self.by_user.insert(subscription);
         self.stats.subscriptions.inc();
         Ok(())
     }
@@ -164,7 +164,7 @@ impl Router {
     pub fn cursor_terms(&self, pending: &Pending) -> Result<(String, String)> {
         let mut query = Query::clone(&pending.subscription.query());
         query.caller.identity = Arc::default();
-        let start = Moment { view: self.store.view_at(pending.at)?, time: Timestamp::now() };
+        let start = Moment { view: self.store.view_at(pending.at)?, time: clock::now() };
         Ok((format!("{:032x}", query.key(&Basis::default())), Cursor::at(&start, &self.store).to_string()))
     }
 

@@ -4,8 +4,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-
 use super::dispatch::next_slice;
 use super::engine::Engine;
 use super::flow::Flow;
@@ -14,6 +12,7 @@ use super::inspect::Standings;
 use super::lane::Joiner;
 use super::workers::{Pace, Verdict};
 use super::{Moment, Router, Subscriber, Subscription};
+use crate::clock;
 use crate::error::Result;
 use crate::store::{Versionstamp, View};
 
@@ -79,12 +78,7 @@ impl Tail<'_> {
         if !ticks && watermark.versionstamp() == self.engine.at.versionstamp() {
             return;
         }
-        // If the system's clock is set back, waiting commands are not made to wait for it.
-        let awaited = self.waiting.iter().map(|letter| letter.time).max().unwrap_or(Timestamp::MIN);
-        let goal = Moment {
-            view: watermark.clone(),
-            time: if ticks { Timestamp::now().max(awaited) } else { self.engine.at.time },
-        };
+        let goal = Moment { view: watermark.clone(), time: if ticks { clock::now() } else { self.engine.at.time } };
         self.ticked = if ticks { Instant::now() } else { self.ticked };
         let from = self.engine.at.clone();
         let stepped = next_slice(router, &from, &goal).and_then(|(steps, to)| {
@@ -99,7 +93,7 @@ impl Tail<'_> {
                 router
                     .stats
                     .delay_seconds
-                    .observe((Timestamp::now().as_nanosecond() as i64 - first.commit.envelope.time).max(0) as f64 / 1e9)
+                    .observe((clock::now().as_nanosecond() as i64 - first.commit.envelope.time).max(0) as f64 / 1e9)
             });
             Ok(())
         });

@@ -190,6 +190,8 @@ async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum:
     });
     let mut builder = hyper::server::conn::http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE);
+    // A reply counts against `limits.outbox_total` until it is dropped, so hyper must not keep a copy in its place.
+    builder.writev(true);
     let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(transport), service).with_upgrades());
     tokio::select! {
         _ = connection.as_mut() => return,

@@ -15,6 +15,7 @@ mod replies;
 mod rpc;
 mod socket;
 mod tls;
+mod unsent;
 mod wire;
 
 use std::sync::Arc;
@@ -47,7 +48,7 @@ pub struct Server {
     metrics: metrics::Metrics,
     roster: rpc::Roster,
     replies: replies::Replies,
-    outboxes: Arc<outbox::Total>,
+    outboxes: Arc<unsent::Total>,
     /// Set once the daemon is shutting down.
     draining: watch::Sender<bool>,
 }

@@ -15,21 +15,13 @@ use tokio::sync::Notify;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
+use super::unsent::{ALWAYS, Total};
 use crate::router::{Format, Frame, Outlet};
 
 const CHUNK: usize = 64 << 10;
-/// When all outboxes together are full, one may still take this much, so that a connection that keeps
-/// up is not parked for those that do not.
-const ALWAYS: usize = 16 << 10;
 
 /// A WebSocket close code, and why.
 pub type Closing = (u16, &'static str);
-
-/// Of all outboxes.
-pub struct Total {
-    pub bytes: AtomicUsize,
-    pub most: usize,
-}
 
 pub struct Outbox {
     state: Mutex<State>,
@@ -95,21 +87,18 @@ impl Outbox {
         state.writer.take()
     }
 
-    pub fn reply(&self, message: Vec<u8>) {
+    pub fn reply(&self, message: &[u8]) {
         self.reply_quietly(message).into_iter().for_each(Waker::wake);
     }
 
     /// Gives the writer, if it is asleep, for the caller to wake.
     #[must_use]
-    pub fn reply_quietly(&self, message: Vec<u8>) -> Option<Waker> {
+    pub fn reply_quietly(&self, message: &[u8]) -> Option<Waker> {
         self.add_quietly(|state| {
-            let is_short = message.len() < CHUNK;
-            state.frame(self.data(), message.len(), |chunk| {
-                chunk.extend_from_slice(if is_short { &message } else { &[] })
-            });
-            if !is_short {
-                state.added += message.len();
-                state.chunks.push_back(message);
+            state.frame(self.data(), message.len(), |_| {});
+            // In pieces, so that the memory goes with the count when a client reads only a part.
+            for piece in message.chunks(CHUNK) {
+                state.append(piece.len(), |chunk| chunk.extend_from_slice(piece));
             }
         })
     }

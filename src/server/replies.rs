@@ -19,7 +19,7 @@ impl Replies {
         let replies = Self(sender);
         tokio::spawn(async move {
             while let Some((reply, outbox, place)) = held.recv().await {
-                outbox.reply(reply.once_durable(&store).await);
+                outbox.reply(&reply.once_durable(&store).await);
                 drop(place);
             }
         });

@@ -212,7 +212,7 @@ impl Connection {
                         format_args!("The message is larger than {}", self.server.config.limits.message_size),
                         "limits.message_size",
                     );
-                    self.outbox.reply(rpc::refusal(None, &error, self.format));
+                    self.outbox.reply(&rpc::refusal(None, &error, self.format));
                     return Some(TOO_LARGE);
                 }
                 Err(tungstenite::Error::Utf8(_)) => return Some((1007, "A text frame must be UTF-8")),
@@ -233,7 +233,7 @@ impl Connection {
         let admitted = match decoded {
             Ok(request) => self.client.admit(request),
             Err((id, error)) => {
-                self.outbox.reply(rpc::refusal(id, &error, format));
+                self.outbox.reply(&rpc::refusal(id, &error, format));
                 return Some(());
             }
         };
@@ -246,7 +246,7 @@ impl Connection {
                 Answer::Now(reply) => reply,
                 Answer::Early(reply) => return server.replies.hold(reply, outbox, turn),
             };
-            if let Some(writer) = outbox.reply_quietly(reply.frame) {
+            if let Some(writer) = outbox.reply_quietly(&reply.frame) {
                 server.pool.wake_soon(writer);
             }
             client.activate(reply.subscriptions);

@@ -10,6 +10,7 @@ use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use super::disk::{Family, Snapshot};
 use super::{Changes, Commit, Envelope, Key, State, Step, Store, Versionstamp, View, layout};
 use crate::catalog::{Address, Catalog, Entry, Space};
+use crate::clock;
 use crate::error::{Cause, Error, Result};
 
 /// The ring keeps recent commits decoded, each with its snapshot, up to both of these bounds and a
@@ -172,7 +173,7 @@ fn envelope_after(last: &Envelope, changes: &Changes) -> Envelope {
     let history = changes.writes.iter().map(|write| 8 + write.key.len() + write.before.as_ref().map_or(0, Vec::len));
     let size: usize = changes.pieces.iter().map(|piece| 40 + piece.len()).chain(history).sum();
     Envelope {
-        time: changes.time.unwrap_or_else(|| (jiff::Timestamp::now().as_nanosecond() as i64).max(last.time + 1)),
+        time: changes.time.unwrap_or_else(|| (clock::now().as_nanosecond() as i64).max(last.time + 1)),
         sequence: changes.source.map_or(last.sequence, |(sequence, _)| sequence),
         from_source: changes.source.is_some(),
         suspect: changes.source.is_some_and(|(_, suspect)| suspect),

@@ -1,6 +1,6 @@
 //! A transaction while it runs: its own writes over a view, and a record of what it has read.
 
-use std::cell::RefCell;
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry as Slot;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub struct Transaction {
 /// Shared by reference while statements run, since a write's own expressions read from it.
 pub struct Draft {
     base: View,
-    most_bytes: usize,
+    most_bytes: Cell<usize>,
     reads: RefCell<Reads>,
     state: RefCell<State>,
 }
@@ -45,7 +45,7 @@ impl Draft {
     pub fn new(base: View, most_bytes: usize) -> Self {
         let state =
             State { catalog: base.catalog(), writes: BTreeMap::new(), events: Vec::new(), bytes: 0, undo: None };
-        Self { base, most_bytes, reads: RefCell::default(), state: state.into() }
+        Self { base, most_bytes: most_bytes.into(), reads: RefCell::default(), state: state.into() }
     }
 
     pub fn base(&self) -> &View {
@@ -62,6 +62,16 @@ impl Draft {
         self.state.borrow().bytes
     }
 
+    /// For the server's own last writes, once the statements have been held to the limit.
+    pub fn lift_limit(&self) {
+        self.most_bytes.set(usize::MAX);
+    }
+
+    /// Every write to a row so far.
+    pub fn events(&self) -> Ref<'_, [Event]> {
+        Ref::map(self.state.borrow(), |state| &state.events[..])
+    }
+
     pub fn has_written(&self, key: &[u8]) -> bool {
         self.state.borrow().writes.contains_key(key)
     }
@@ -75,9 +85,9 @@ impl Draft {
     pub fn put(&self, key: Key, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Result<()> {
         let state = &mut *self.state.borrow_mut();
         state.bytes += key.len() + [&before, &after].into_iter().flatten().map(Vec::len).sum::<usize>() + 64;
-        if state.bytes > self.most_bytes {
+        if state.bytes > self.most_bytes.get() {
             return Err(Error::limit(
-                format_args!("The transaction writes more than {} bytes. Split it", self.most_bytes),
+                format_args!("The transaction writes more than {} bytes. Split it", self.most_bytes.get()),
                 "limits.transaction_size",
             ));
         }

@@ -7,6 +7,7 @@
 mod append;
 pub mod backup;
 mod catalogs;
+mod clock_file;
 mod commit;
 mod conflict;
 mod disk;
@@ -68,7 +69,7 @@ pub struct Store {
     state: Mutex<State>,
     /// Wakes the syncing thread.
     appended: Condvar,
-    /// Wakes the trimming thread.
+    /// Wakes the trimming thread and the clock's.
     closing: Condvar,
     /// The watermark, or why it will never move again.
     watermark: watch::Sender<Result<Versionstamp>>,
@@ -81,6 +82,7 @@ pub struct Store {
     threads: Mutex<Vec<JoinHandle<()>>>,
     pub sync_seconds: crate::metrics::Histogram,
     witness: witness::Witness,
+    clock_file: clock_file::ClockFile,
     _lock: std::fs::File,
 }
 
@@ -102,6 +104,7 @@ impl Store {
         let (lock, disk) = open::checked(&options)?;
         let epoch = disk.begin_run(options.sync)?;
         let head = View::of_head(&disk)?;
+        let clock_file = clock_file::ClockFile::open(&options.path, head.envelope().timestamp())?;
         let store = Arc::new(Self {
             epoch: epoch.into(),
             capturing: (!options.on_demand || disk.note(layout::CAPTURING)?.is_some()).into(),
@@ -125,11 +128,16 @@ impl Store {
             threads: Mutex::default(),
             sync_seconds: crate::metrics::seconds(),
             witness: witness::Witness::open(&options.path)?,
+            clock_file,
             _lock: lock,
             disk,
             options,
         });
-        let jobs = [("sync", Self::keep_syncing as fn(&Self)), ("trim", Self::keep_trimming)];
+        let jobs = [
+            ("sync", Self::keep_syncing as fn(&Self)),
+            ("trim", Self::keep_trimming),
+            ("clock", Self::keep_recording_time),
+        ];
         for (name, job) in jobs {
             let own = store.clone();
             let thread =

@@ -98,7 +98,7 @@ impl View {
         let catalog = self.definitions();
         let addresses = catalog.within(&Place::ROOT);
         let defined = addresses.iter().filter_map(|address| catalog.at(address)).flat_map(Entry::spaces);
-        [Space::CATALOG, Space::MIGRATIONS].into_iter().chain(defined).collect()
+        [Space::CATALOG, Space::MIGRATIONS, Space::STAMPS].into_iter().chain(defined).collect()
     }
 }
 

@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use rocksdb::WriteBatch;
 
 use super::append::floor_note;
 use super::disk::Family;
 use super::view::entries;
 use super::{KeyRange, Store, Versionstamp, layout};
+use crate::clock;
 use crate::error::Result;
 use crate::failpoint;
 
@@ -52,7 +52,7 @@ impl Store {
 
     fn trim(&self) -> Result<()> {
         if self.capturing.load(Ordering::Acquire) {
-            let oldest = Timestamp::now().as_nanosecond() - self.options.retention.as_nanos() as i128;
+            let oldest = clock::now().as_nanosecond() - self.options.retention.as_nanos() as i128;
             let least_offset = self.durable().envelope().offset.saturating_sub(self.options.max_size);
             let too_old = self.last_where(|envelope| i128::from(envelope.time) < oldest)?;
             let too_much = if self.retained_bytes() > self.options.max_size {

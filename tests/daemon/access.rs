@@ -156,7 +156,7 @@ async fn a_script_that_is_running_does_not_outlive_its_revocation() {
     assert!(reply["result"][5000]["result"].as_str().unwrap().contains("removed or changed"));
     assert!(!reply.to_string().contains("SECRET"));
 
-    // A system user's script runs to its end, but leaves no subscription behind.
+    // A script that removes its own user stops there.
     owner.must("signin", json!([{ "user": "o", "pass": "p" }])).await;
     let message = owner.error("USE NS app DB app; REMOVE USER o ON ROOT; LIVE SELECT * FROM t").await;
     assert!(message.contains("removed or changed"), "{message}");

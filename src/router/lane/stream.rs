@@ -9,13 +9,14 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{Joiner, Start};
 use crate::error::{Cause, Error, Result};
+use crate::execute::revocation::REVOKED;
 use crate::query::Budget;
 use crate::router::account::Account;
 use crate::router::dispatch::next_slice;
 use crate::router::engine::Engine;
 use crate::router::flow::{Flow, Kind, Work};
 use crate::router::frame::Notice;
-use crate::router::subscribe::{REVOKED, START_AFRESH};
+use crate::router::subscribe::START_AFRESH;
 use crate::router::tail::fail_all;
 use crate::router::workers::{Pace, Verdict};
 use crate::router::{Moment, Reason, Router, Subscriber, Subscription};
@@ -190,7 +191,7 @@ impl Stream<'_> {
     /// A SYNC flow at `at`, whose member has been sent all that it lacked.
     fn load(&self, subscription: &Arc<Subscription>, start: Start, at: &Moment) -> Result<Box<Flow>, Verdict> {
         let router = self.router;
-        if subscription.query().caller.identity.is_revoked(at.view.definitions()) {
+        if router.is_revoked_at(subscription, &at.view).map_err(|error| Verdict::of(&error))? {
             return Err(Verdict::End(Reason::Revoked, REVOKED.into()));
         }
         let held = match start {

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use super::token::{self, Token};
-use super::{Authenticator, Granted, refused};
+use super::{Authenticator, Granted, refused, row};
 use crate::catalog::key::{Key, text};
 use crate::catalog::{Access, Actor, Class, Entry, Identity, Origin, Place};
+use crate::clock;
 use crate::error::{Cause, Error, Result};
+use crate::execute::revocation::has_row;
 use crate::execute::{Caller, Executor, Script};
 use crate::object;
 use crate::query::syntax::{Expr, Role, Statement, Verifier};
@@ -84,7 +84,7 @@ impl Authenticator {
             None => return Err(refused("the access method has no key")),
         };
         let (id, expires) =
-            (token.claims.field("ID"), access.definition.lifetimes.session_end(Timestamp::now(), Some(expires)));
+            (token.claims.field("ID"), access.definition.lifetimes.session_end(clock::now(), Some(expires)));
         let mut session = Identity {
             access: Some(name.into()),
             token: token.claims.clone().into(),
@@ -114,7 +114,21 @@ impl Authenticator {
         } else {
             return Err(refused("a token with an `id` claim needs an access method of TYPE RECORD"));
         }
-        Ok(Granted { identity: admit(executor, &access, &place, session).await?, place, token: None })
+        // A token that the application's back end signed needs no row.
+        let is_ours = token.claims.field("iss").as_text() == Some(token::ISSUER);
+        let (true, Some(named)) = (is_ours, session.acting_for.clone()) else {
+            return Ok(Granted { identity: admit(executor, &access, &place, session).await?, place, token: None });
+        };
+        let stamp = row::stamp_for_token(executor, token, &place, &named).await?;
+        let mut identity = admit(executor, &access, &place, session).await?;
+        identity.row_stamp = match &identity.actor {
+            // AUTHENTICATE chose another record.
+            Actor::Record { id, .. } if *id != named => {
+                Some(row::stamp_for_session(executor, &place, id, false).await?)
+            }
+            _ => Some(stamp),
+        };
+        Ok(Granted { identity, place, token: None })
     }
 
     pub(super) async fn sign_in_record(
@@ -152,30 +166,31 @@ impl Authenticator {
         };
         let mut session = Identity {
             access: Some(name.into()),
-            expires: definition.lifetimes.session_end(Timestamp::now(), None),
+            expires: definition.lifetimes.session_end(clock::now(), None),
             peer: peer.clone(),
             ..Identity::default()
         };
+        let before = executor.store.durable();
         let result = {
             let _turn = self.turn_to_hash().await?;
             run(executor, clause, place, &session, credentials.iter().map(typed).collect()).await?
         };
-        let issue = |id: &RecordId| {
-            token::issue(
-                object! { "AC" => name, "ID" => id.to_string() },
-                place,
-                definition.lifetimes.token,
-                algorithm,
-                text(key),
-            )
-        };
+        let issue = |claims| token::issue(claims, place, definition.lifetimes.token, algorithm, text(key));
+        let claims_of = |id: &RecordId| object! { "AC" => name, "ID" => id.to_string() };
         let id = record_of(&result).ok_or_else(|| refused("no record was returned"))?;
-        (session.token, session.acting_for) = (issue(&id)?.1.into(), Some(id));
+        (session.token, session.acting_for) = (issue(claims_of(&id))?.1.into(), Some(id));
         let mut identity = admit(executor, &access, place, session).await?;
         let Actor::Record { id, .. } = &identity.actor else {
             return Err(refused("the access method is not of TYPE RECORD"));
         };
-        let (token, claims) = issue(id)?;
+        // A clause may name a record that has no row. But one that has lost its row meanwhile is not let in.
+        let gave_row = matches!(result.elements().first(), Some(Value::Object(row)) if row.id() == Some(id));
+        let had_row = gave_row || has_row(&before, place, id)?;
+        let stamp = row::stamp_for_session(executor, place, id, had_row).await?;
+        let mut claims = claims_of(id);
+        claims.insert(row::STAMP_CLAIM, row::stamp_claim(&before, place, stamp));
+        let (token, claims) = issue(claims)?;
+        identity.row_stamp = Some(stamp);
         identity.token = claims.into();
         Ok(Granted { identity, place: place.clone(), token: Some(token) })
     }

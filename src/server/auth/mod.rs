@@ -3,6 +3,7 @@
 mod access;
 mod jwks;
 mod provider;
+mod row;
 mod token;
 mod user;
 
@@ -13,7 +14,7 @@ use parking_lot::{Mutex, RwLock};
 use token::Token;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::catalog::{Identity, Place};
+use crate::catalog::{Actor, Identity, Place};
 use crate::config::Config;
 use crate::error::{Cause, Error, Result};
 use crate::execute::Executor;
@@ -111,7 +112,11 @@ impl Authenticator {
         } else if *issuer == Value::from(token::ISSUER) || providers.is_empty() {
             user::authenticate(executor, &token)?
         } else {
-            self.authenticate_provided(executor, &token, &providers).await?
+            let mut granted = self.authenticate_provided(executor, &token, &providers).await?;
+            if let Actor::Record { place, id } = &granted.identity.actor {
+                granted.identity.row_stamp = Some(row::stamp_for_session(executor, place, id, true).await?);
+            }
+            granted
         };
         granted.identity.peer = peer.clone();
         Ok(granted)

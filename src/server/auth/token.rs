@@ -9,6 +9,7 @@ use jsonwebtoken::Algorithm;
 use super::refused;
 use crate::catalog::Place;
 use crate::catalog::key::{self, Key};
+use crate::clock;
 use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::value::{Limits, Object, Value, json};
@@ -101,7 +102,7 @@ impl<'a> Token<'a> {
                 })
             })
         };
-        let (expires, now) = (time("exp").ok_or_else(|| refused("the token has no `exp`"))?, Timestamp::now());
+        let (expires, now) = (time("exp").ok_or_else(|| refused("the token has no `exp`"))?, clock::now());
         if expires <= now {
             return Err(Error::new(Cause::TokenExpired, "The token has expired"));
         }
@@ -122,7 +123,7 @@ impl<'a> Token<'a> {
 
 /// Adds the usual claims and the place's to `claims`, and signs them. `key` is the shared secret, or a private key as PEM.
 pub fn issue(mut claims: Object, place: &Place, lifetime: Duration, name: &str, key: &str) -> Result<(String, Object)> {
-    let now = Timestamp::now().as_second();
+    let now = clock::now().as_second();
     let usual = object! { "iss" => ISSUER, "iat" => now, "nbf" => now, "exp" => now.saturating_add_unsigned(lifetime.as_secs().max(1)), "jti" => uuid::Uuid::new_v4().to_string() };
     let selected = [("NS", &place.namespace), ("DB", &place.database)].into_iter().filter(|(_, name)| !name.is_empty());
     usual

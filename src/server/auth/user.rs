@@ -10,6 +10,7 @@ use super::token::{self, Token};
 use super::{Authenticator, Granted, refused};
 use crate::catalog::key::Key;
 use crate::catalog::{Actor, Catalog, Class, Entry, Identity, Origin, Place, User};
+use crate::clock;
 use crate::error::{Error, Result};
 use crate::execute::{Caller, Executor};
 use crate::query::syntax::{Level, Role, Secret};
@@ -41,7 +42,7 @@ fn identity(user: &User, place: &Place, claims: Object, token_expires: Option<Ti
         },
         token: claims.into(),
         origin: Some(Origin { address: place.address(Class::User, &definition.name), stamp: user.stamp }),
-        expires: definition.lifetimes.session_end(Timestamp::now(), token_expires),
+        expires: definition.lifetimes.session_end(clock::now(), token_expires),
         ..Identity::default()
     }
 }

@@ -147,7 +147,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         seats: Default::default(),
         roster: Default::default(),
         replies: super::replies::Replies::start(store),
-        outboxes: super::outbox::Total { bytes: 0.into(), most: memory.outbox_total }.into(),
+        outboxes: super::unsent::Total::new(memory.outbox_total).into(),
         draining: watch::Sender::new(false),
         config,
         executor,

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::LengthLimitError;
 
-use super::{encoded, failure, media_type, text};
+use super::{failure, media_type, text};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::object;
@@ -167,8 +167,8 @@ pub async fn sql_call(Call { client, headers, query, body }: Call) -> Response {
         return failure(StatusCode::BAD_REQUEST, "The query must be text, in UTF-8");
     };
     let vars: Object = query.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
-    match client.sql(sql, vars).await {
-        Ok(results) => encoded(format, &results),
+    match client.sql(sql, vars, format).await {
+        Ok(body) => ([(header::CONTENT_TYPE, media_type(format))], body).into_response(),
         Err(error) => match error.cause() {
             Cause::NotAllowed(..) => failure(StatusCode::FORBIDDEN, error),
             Cause::Unavailable => failure(StatusCode::SERVICE_UNAVAILABLE, error),

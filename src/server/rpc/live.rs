@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::Client;
 use super::methods::invalid_params;
 use super::query::Context;
+use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Effect, Request, cursors};
 use crate::follow::Lsn;
@@ -137,7 +137,7 @@ impl Client {
                 Ok(now)
                     if !is_closed
                         && now.actor == asked.actor
-                        && now.expires.is_some_and(|expires| expires <= Timestamp::now()) =>
+                        && now.expires.is_some_and(|expires| expires <= clock::now()) =>
                 {
                     router.end(&subscription, Some((Reason::Expired, "The session's token has expired")));
                 }
@@ -152,7 +152,16 @@ impl Client {
         }
     }
 
-    pub fn heartbeat(&self) {
+    pub fn heartbeat(self: &Arc<Self>) {
+        if self.is_tied_to_rows() {
+            let client = self.clone();
+            self.server.pool.spawn(async move { client.send_heartbeat() }).detach();
+        } else {
+            self.send_heartbeat();
+        }
+    }
+
+    fn send_heartbeat(&self) {
         self.subscriber
             .iter()
             // A checkpoint tells how many commits there have been.

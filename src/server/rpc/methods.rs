@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use uuid::Uuid;
 
@@ -130,19 +131,22 @@ impl Client {
             turn.take().await;
         }
         let tags_regex = format == Format::Cbor && self.state.lock().tags_regex;
-        let frame = envelope::reply(id.clone(), session_id, result, format, tags_regex);
+        let frame = turn.results.exchange(envelope::reply(id.clone(), session_id, result, format, tags_regex));
         let Some(unsynced) = unsynced else { return Answer::Now(Reply { frame, subscriptions, _turn: turn }) };
         let is_query = request.method == "query";
         Answer::Early(EarlyReply { frame, unsynced, id, session: session_id, format, is_query })
     }
 
     /// `POST /sql`
-    pub async fn sql(&self, text: &str, vars: Object) -> Result<Value> {
+    pub async fn sql(&self, text: &str, vars: Object, format: Format) -> Result<Bytes> {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
         let (turn, subscriptions) = (&mut self.turn(Some(&session)), &mut Vec::new());
-        self.query(text, vars, Context { session, id: None, transaction: None, subscriptions, turn, unsynced: None })
-            .await
+        let context = Context { session, id: None, transaction: None, subscriptions, turn, unsynced: None };
+        let results = self.query(text, vars, context).await?;
+        let mut body = Vec::new();
+        format.write(&results, &mut body);
+        Ok(Bytes::from_owner(turn.results.exchange(body)))
     }
 
     async fn call(&self, method: &str, params: Vec<Value>, context: Context<'_>) -> Result<Value> {

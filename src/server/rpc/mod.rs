@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use ahash::AHashMap;
+use bytes::Bytes;
 pub use envelope::{Request, refusal};
 use parking_lot::Mutex;
 pub use reply::{Answer, EarlyReply};
@@ -74,12 +75,14 @@ impl Client {
 
     fn turn(&self, session: Option<&Session>) -> Turn {
         let seats = session.and_then(|session| session.seats.as_ref()).unwrap_or(&self.seats);
-        Turn::new(seats.clone(), self.subscriber.as_ref().map(|subscriber| subscriber.outlet.clone()))
+        let outlet = self.subscriber.as_ref().map(|subscriber| subscriber.outlet.clone());
+        Turn::new(seats.clone(), outlet, self.server.outboxes.reservation())
     }
 
     /// The whole of a request over HTTP. It blocks, so it belongs on the pool.
-    pub async fn respond(&self, request: Request, format: Format) -> Vec<u8> {
-        self.answer(self.admit(request), format).await.frame(&self.server.executor.store).await
+    pub async fn respond(&self, request: Request, format: Format) -> Bytes {
+        let answer = self.answer(self.admit(request), format).await;
+        Bytes::from_owner(answer.frame(&self.server.executor.store).await)
     }
 
     pub fn limits(&self) -> Limits {

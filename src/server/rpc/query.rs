@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::methods::invalid_params;
 use super::session::Session;
 use super::{Client, Turn, envelope};
+use crate::clock;
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Effect, Interactive, Outcome, Script};
 use crate::query::Scope;
@@ -21,6 +22,16 @@ use crate::value::{Object, Value};
 const MOST_TRANSACTIONS: usize = 64;
 /// What is set aside for each statement's outcome, and its entry in the reply.
 const ENTRY_MEMORY: usize = 4096;
+/// When `limits.outbox_total` is used up, a request that cannot run again may still have results of this weight.
+const KEPT_WHEN_FULL: usize = 64 << 10;
+
+/// How one attempt at a request's statements ended.
+enum Attempt {
+    /// With each statement's outcome, and its `type` on the wire.
+    Done(Vec<(Outcome, Option<&'static str>)>),
+    /// It only read, and there was no room for its results. They weighed this much, and have been dropped.
+    NoRoom(usize),
+}
 
 /// What a request runs in.
 pub struct Context<'a> {
@@ -51,6 +62,13 @@ fn unknown_transaction() -> Error {
     )
 }
 
+/// Takes the place of a large result. Its cause must not tell the client that nothing was written.
+fn no_room_for(outcome: &Outcome) -> Error {
+    let (cause, verb) = if outcome.result.is_ok() { (Cause::OutcomeUnknown, "ran") } else { (Cause::Limit, "failed") };
+    let why = "replies that clients have yet to read take all of `limits.outbox_total`";
+    Error::new(cause, format_args!("The statement {verb}, but its result cannot be sent: {why}"))
+}
+
 impl Client {
     pub(super) async fn query(&self, text: &str, vars: Object, context: Context<'_>) -> Result<Value> {
         context.turn.take().await;
@@ -79,6 +97,24 @@ impl Client {
         vars: Object,
         mut context: Context<'_>,
     ) -> Result<Vec<(Outcome, Option<&'static str>)>> {
+        loop {
+            let weight = match self.attempt(statements, vars.clone(), &mut context).await? {
+                Attempt::Done(outcomes) => return Ok(outcomes),
+                Attempt::NoRoom(weight) => weight,
+            };
+            // By then, those who read nothing have been dropped.
+            let patience = 2 * self.server.config.server.stall_timeout;
+            if tokio::time::timeout(patience, context.turn.wait_for_room(weight)).await.is_err() {
+                return Err(Error::new(
+                    Cause::Unavailable,
+                    "Replies that other clients have yet to read take all of `limits.outbox_total`. Try again",
+                ));
+            }
+            self.check_standing(&context.session.caller)?;
+        }
+    }
+
+    async fn attempt(&self, statements: &[Statement], vars: Object, context: &mut Context<'_>) -> Result<Attempt> {
         let Session { caller, vars: own, .. } = &context.session;
         let vars = if own.is_empty() { vars } else { own.iter().chain(vars.iter()).cloned().collect() };
         let open = context.transaction.map(|id| self.reopen(id, context.id)).transpose()?;
@@ -91,6 +127,7 @@ impl Client {
             .map(|open| open.as_mut().map(|(draft, effects)| (draft, effects)).ok_or_else(unknown_transaction))
             .transpose()?
             .unzip();
+        let mut can_run_again = interactive.is_none();
         let were_deferred = deferred.as_ref().map_or(0, |effects| effects.len());
         let (mut script, mut outcomes, mut weight) =
             (Script::new(&self.server.executor, statements, caller.clone(), vars, interactive), Vec::new(), 0);
@@ -104,6 +141,7 @@ impl Client {
                 break;
             }
             let batch = context.turn.during(script.next()).await.unwrap_or_default();
+            can_run_again &= batch.iter().all(|outcome| outcome.versionstamp.is_none());
             for (at, mut outcome) in batch.into_iter().enumerate() {
                 let kind = match &outcome.effect {
                     Some(Effect::Subscribe(_)) => Some("live"),
@@ -119,15 +157,15 @@ impl Client {
                     }
                     (Some(effect), None) => {
                         context.turn.take().await;
-                        outcome.result =
-                            Box::pin(self.take_effect(effect, &mut outcome.versionstamp, &mut context)).await
+                        outcome.result = Box::pin(self.take_effect(effect, &mut outcome.versionstamp, context)).await
                     }
                     (Some(_), Some(_)) => {
                         outcome.result = Err(Error::invalid("This cannot run in an interactive transaction"))
                     }
                     (None, _) => {}
                 }
-                weight += outcome.result.as_ref().map_or_else(|error| error.message().len(), Value::weight);
+                let own_weight = outcome.result.as_ref().map_or_else(|error| error.message().len(), Value::weight);
+                weight += own_weight;
                 // A short error is worth more than the one that would replace it.
                 let is_short = outcome.result.as_ref().is_err_and(|error| error.message().len() < ENTRY_MEMORY / 4);
                 if weight > self.server.executor.settings.transaction_size && !is_short {
@@ -136,6 +174,15 @@ impl Client {
                         format_args!("The statement {verb}, but the results of this query are too large to send"),
                         "limits.transaction_size",
                     ));
+                } else if !context.turn.results.try_grow_to(weight) {
+                    if can_run_again {
+                        return Ok(Attempt::NoRoom(weight));
+                    }
+                    if weight > KEPT_WHEN_FULL && own_weight > ENTRY_MEMORY / 4 {
+                        outcome.result = Err(no_room_for(&outcome));
+                        weight -= own_weight;
+                    }
+                    context.turn.results.grow_to(weight);
                 }
                 ran.get(at).inspect(|statement| self.report_if_slow(statement, outcome.time, &context.session));
                 outcomes.push((outcome, kind));
@@ -146,7 +193,7 @@ impl Client {
             let transactions = &mut self.state.lock().transactions;
             transactions.entry(id).and_modify(|open| open.weights = [interactive.weight(), open.weights[1] + added]);
         }
-        Ok(outcomes)
+        Ok(Attempt::Done(outcomes))
     }
 
     /// A session's open transaction, if the connection's together have room for more.
@@ -186,7 +233,7 @@ impl Client {
                 format_args!("A connection may have {MOST_TRANSACTIONS} open transactions. Commit or cancel one"),
             ));
         }
-        let deadline = Timestamp::now() + self.server.config.limits.transaction_timeout;
+        let deadline = clock::now() + self.server.config.limits.transaction_timeout;
         state.transactions.insert(
             id,
             Open {

@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::{Turn, envelope};
 use crate::execute::Outcome;
 use crate::router::{Format, Pending};
+use crate::server::unsent::Counted;
 use crate::store::{Store, Versionstamp};
 use crate::value::Value;
 
@@ -16,7 +17,7 @@ pub enum Answer {
 }
 
 pub struct Reply {
-    pub frame: Vec<u8>,
+    pub frame: Counted,
     /// To be activated once the frame is in the outbox.
     pub subscriptions: Vec<Pending>,
     /// Kept until then too, so that the next request finds the outbox as full as it is.
@@ -25,7 +26,7 @@ pub struct Reply {
 
 /// A short reply that tells of a commit which a crash could still take back. Only waiting for that gives its frame.
 pub struct EarlyReply {
-    pub(super) frame: Vec<u8>,
+    pub(super) frame: Counted,
     pub(super) unsynced: Versionstamp,
     pub(super) id: Option<Value>,
     pub(super) session: Option<Uuid>,
@@ -35,7 +36,7 @@ pub struct EarlyReply {
 }
 
 impl Answer {
-    pub async fn frame(self, store: &Store) -> Vec<u8> {
+    pub async fn frame(self, store: &Store) -> Counted {
         match self {
             Self::Now(reply) => reply.frame,
             Self::Early(reply) => reply.once_durable(store).await,
@@ -44,7 +45,7 @@ impl Answer {
 }
 
 impl EarlyReply {
-    pub async fn once_durable(self, store: &Store) -> Vec<u8> {
+    pub async fn once_durable(self, store: &Store) -> Counted {
         let result = match store.reached(self.unsynced).await {
             Ok(()) => return self.frame,
             Err(error) if self.is_query => {
@@ -52,6 +53,6 @@ impl EarlyReply {
             }
             Err(error) => Err(error),
         };
-        envelope::reply(self.id, self.session, result, self.format, false)
+        self.frame.replaced(envelope::reply(self.id, self.session, result, self.format, false))
     }
 }

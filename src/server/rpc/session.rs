@@ -8,8 +8,9 @@ use uuid::Uuid;
 
 use super::{Client, Seats, State};
 use crate::catalog::{Identity, Place};
+use crate::clock;
 use crate::error::{Cause, Error, Result};
-use crate::execute::Caller;
+use crate::execute::{Caller, revocation};
 use crate::router::Reason;
 use crate::server::auth::{self, Granted};
 use crate::value::{Object, Value};
@@ -65,14 +66,11 @@ impl Client {
     /// Whether this session may run statements now.
     pub(super) fn check_standing(&self, caller: &Caller) -> Result<()> {
         let (identity, server) = (&caller.identity, &self.server);
-        if identity.expires.is_some_and(|expires| expires <= Timestamp::now()) {
+        if identity.expires.is_some_and(|expires| expires <= clock::now()) {
             return Err(Error::new(Cause::SessionExpired, "The session has expired. Authenticate with a fresh token"));
         }
-        if identity.origin.is_some() && identity.is_revoked(server.executor.store.durable().definitions()) {
-            return Err(Error::new(
-                Cause::SessionExpired,
-                "The user or access method that this session signed in with was removed or changed. Sign in again",
-            ));
+        if self.is_revoked(identity)? {
+            return Err(revocation::revoked());
         }
         if identity.actor == Default::default() && !server.config.auth.guests {
             return Err(identity
@@ -88,12 +86,25 @@ impl Client {
         Ok(())
     }
 
+    fn is_revoked(&self, identity: &Identity) -> Result<bool> {
+        revocation::is_revoked(identity, &self.server.executor.store.durable())
+    }
+
+    /// Whether judging its sessions reads the store, and so belongs on the pool.
+    pub(super) fn is_tied_to_rows(&self) -> bool {
+        let State { own, attached, .. } = &*self.state.lock();
+        attached.values().chain([own]).any(|session| session.caller.identity.row_stamp.is_some())
+    }
+
     /// Whether no session of this connection is let in: none has signed in, or each has expired or been revoked.
     pub(super) fn is_shut_out(&self) -> bool {
-        let State { own, attached, .. } = &*self.state.lock();
+        let callers: Vec<Caller> = {
+            let State { own, attached, .. } = &*self.state.lock();
+            attached.values().chain([own]).map(|session| session.caller.clone()).collect()
+        };
         // One that waits for a stale node is told so by its checkpoints.
         let is_refused = |error: Error| *error.cause() != Cause::Unavailable;
-        attached.values().chain([own]).all(|session| self.check_standing(&session.caller).is_err_and(is_refused))
+        callers.iter().all(|caller| self.check_standing(caller).is_err_and(is_refused))
     }
 
     /// Whether a request may begin a statement. It may have waited, or be far into a long script.
@@ -102,7 +113,7 @@ impl Client {
         if self.state.lock().closed_at.is_some_and(|at| at.elapsed() > self.server.config.limits.query_timeout) {
             return Err(Error::new(Cause::Interrupted, "The connection closed"));
         }
-        // A system user's script may redefine that very user, as an export does.
+        // The statement itself refuses a revoked system user, since a script may redefine its own.
         if is_first || caller.identity.is_system() { Ok(()) } else { self.check_standing(caller) }
     }
 
@@ -138,6 +149,10 @@ impl Client {
         })?;
         self.deadlines.notify_one();
         match &self.subscriber {
+            // Subscriptions that are behind have yet to meet the revocation, and must not go past it.
+            Some(_) if was.actor == identity.actor && self.is_revoked(&was).unwrap_or(true) => {
+                self.end_session(session, Some((Reason::Revoked, revocation::REVOKED)))
+            }
             Some(subscriber) if was.actor == identity.actor => {
                 self.server.router.refresh(subscriber, session, &identity).await
             }
@@ -186,7 +201,7 @@ impl Client {
 
     /// Ends the sessions and transactions whose time is up, and says how long it is until the next.
     pub fn expire(&self) -> Option<Duration> {
-        let (now, mut expired, mut next) = (Timestamp::now(), Vec::new(), None::<Timestamp>);
+        let (now, mut expired, mut next) = (clock::now(), Vec::new(), None::<Timestamp>);
         let mut is_due = |deadline: Timestamp| {
             next = next.into_iter().chain((deadline > now).then_some(deadline)).min();
             deadline <= now

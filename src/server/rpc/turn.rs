@@ -9,6 +9,7 @@ use futures_util::future::poll_immediate;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::router::Outlet;
+use crate::server::unsent::Reservation;
 
 /// Work that took less than this has built nothing large, so it may wait for the disk without a seat.
 const QUICK: Duration = Duration::from_millis(2);
@@ -24,16 +25,24 @@ impl Default for Seats {
     }
 }
 
-/// One request's claim on a seat.
+/// One request's claim on a seat, and on room for its reply.
 pub struct Turn {
     seats: Arc<Seats>,
     outlet: Option<Arc<dyn Outlet>>,
     seat: Option<OwnedSemaphorePermit>,
+    /// For its results, until they are encoded.
+    pub results: Reservation,
 }
 
 impl Turn {
-    pub fn new(seats: Arc<Seats>, outlet: Option<Arc<dyn Outlet>>) -> Self {
-        Self { seats, outlet, seat: None }
+    pub fn new(seats: Arc<Seats>, outlet: Option<Arc<dyn Outlet>>, results: Reservation) -> Self {
+        Self { seats, outlet, seat: None, results }
+    }
+
+    /// Leaves its seat, and waits for room for results of this size.
+    pub async fn wait_for_room(&mut self, bytes: usize) {
+        self.seat = None;
+        self.results.wait_for(bytes).await;
     }
 
     pub async fn take(&mut self) {

@@ -5,6 +5,7 @@ mod deploy;
 mod exact;
 mod mapping;
 mod operation;
+mod users;
 
 use serde_json::{Value, json};
 

@@ -1,0 +1,163 @@
+//! Decides whether what a session signed in with is still there: its system user, its access method, its row.
+//!
+//! An id cannot tell a record user's row from one that was made again after a delete. So a user's first sign-in
+//! stores a random *stamp* for the row, and sessions and tokens carry it. The commit that deletes the row deletes its
+//! stamp too. Stamps are rows of [`Space::STAMPS`], with the key `[table, namespace, database, record key]`.
+
+use ahash::AHashMap;
+
+use crate::catalog::{Actor, Address, Catalog, Class, Entry, Identity, Place, Space, Table};
+use crate::error::{Cause, Error, Result};
+use crate::object;
+use crate::store::{Draft, Event, KeyRange, Rows, Store, layout};
+use crate::value::{Object, RecordId, Text, Value, cbor};
+
+pub const REVOKED: &str =
+    "REVOKED: the user or access method that this session signed in with was removed or changed. Sign in again";
+
+pub fn revoked() -> Error {
+    Error::new(Cause::SessionExpired, REVOKED)
+}
+
+pub fn is_revoked(identity: &Identity, rows: &dyn Rows) -> Result<bool> {
+    if identity.origin.is_some() && identity.is_revoked(&rows.catalog()) {
+        return Ok(true);
+    }
+    has_lost_row(identity, rows)
+}
+
+/// Whether the identity is tied to a row that has been deleted since it signed in.
+pub(super) fn has_lost_row(identity: &Identity, rows: &dyn Rows) -> Result<bool> {
+    match (&identity.actor, identity.row_stamp) {
+        (Actor::Record { place, id }, Some(own)) => Ok(stamp(rows, place, id)? != Some(own)),
+        _ => Ok(false),
+    }
+}
+
+/// A user's stamp, if they have signed in since their row was made.
+pub fn stamp(rows: &dyn Rows, place: &Place, user: &RecordId) -> Result<Option<i64>> {
+    let row = rows.row(Space::STAMPS, &stamp_id(place, user))?;
+    Ok(row.and_then(|row| row.field("stamp").as_int()))
+}
+
+/// A user's stamp, which is made now if there is none.
+pub fn ensure_stamp(draft: &Draft, place: &Place, user: &RecordId) -> Result<i64> {
+    if let Some(stamp) = stamp(draft, place, user)? {
+        return Ok(stamp);
+    }
+    draft.depend_on(place.address(Class::Table, user.table()));
+    let id = stamp_id(place, user);
+    let stamp: i64 = rand::random();
+    let row = object! { "id" => id.clone(), "user" => user.clone(), "stamp" => stamp };
+    draft.put_row(Space::STAMPS, id, None, Some(row))?;
+    Ok(stamp)
+}
+
+pub fn has_row(rows: &dyn Rows, place: &Place, user: &RecordId) -> Result<bool> {
+    match rows.catalog().table(place, user.table()) {
+        Some(table) => Ok(rows.get(&layout::row_key(table.space, user))?.is_some()),
+        None => Ok(false),
+    }
+}
+
+/// The user whose sessions this event ends, if it ends any.
+pub fn revoked_user(event: &Event) -> Option<&RecordId> {
+    if event.space != Space::STAMPS || event.after.is_some() {
+        return None;
+    }
+    user_of(event.before.as_ref()?)
+}
+
+/// Deletes the stamps of the rows that a transaction takes away, one by one or with their table.
+pub(super) fn delete_stamps(draft: &Draft, store: &Store) -> Result<()> {
+    // The stamps must not be what makes a transaction too large. There is at most one for each row that goes.
+    draft.lift_limit();
+    let mut deleted: AHashMap<(Space, Text), Vec<RecordId>> = AHashMap::new();
+    let mut redefined = Vec::new();
+    for event in draft.events().iter() {
+        match &event.before {
+            Some(row) if event.space == Space::CATALOG => redefined.push(Address::of(row)?),
+            Some(_) if event.after.is_none() => {
+                deleted.entry((event.space, event.id.table().clone())).or_default().push(event.id.clone())
+            }
+            _ => {}
+        }
+    }
+    for ((space, table), users) in deleted {
+        delete_for_rows(draft, space, &table, &users)?;
+    }
+    redefined.sort();
+    redefined.dedup();
+    redefined.iter().try_for_each(|address| delete_for_table(draft, store, address))
+}
+
+fn delete_for_rows(draft: &Draft, space: Space, table: &str, users: &[RecordId]) -> Result<()> {
+    // Most tables hold no users, and cost only this look.
+    if draft.scan(&stamps_under(&[table]), false).next().transpose()?.is_none() {
+        return Ok(());
+    }
+    let Some(place) = place_of(&draft.catalog(), space) else { return Ok(()) };
+    for user in users {
+        let id = stamp_id(&place, user);
+        if let Some(row) = draft.row(Space::STAMPS, &id)? {
+            draft.put_row(Space::STAMPS, id, Some(row), None)?;
+        }
+    }
+    Ok(())
+}
+
+/// A table that was removed has lost every row. A mirror that was truncated or copied afresh may have kept some.
+fn delete_for_table(draft: &Draft, store: &Store, address: &Address) -> Result<()> {
+    let Some(old) = table_at(draft.base().definitions(), address) else { return Ok(()) };
+    let catalog = draft.catalog();
+    let new = table_at(&catalog, address);
+    if new.is_some_and(|new| new.space == old.space) {
+        return Ok(());
+    }
+    // A mirror's new rows were loaded outside any commit, so the draft cannot read them.
+    let loaded = store.tip_with_loaded();
+    let place = &address.place;
+    for entry in draft.scan(&stamps_under(&[&address.name, &place.namespace, &place.database]), false) {
+        let row = cbor::load(&entry?.1)?;
+        let user = user_of(&row).ok_or_else(|| Error::storage("A stored stamp names no user"))?;
+        let is_kept = match new {
+            Some(new) if new.mirror.is_some() => loaded.get(&layout::row_key(new.space, user))?.is_some(),
+            _ => false,
+        };
+        if !is_kept {
+            draft.put_row(Space::STAMPS, stamp_id(place, user), Some(row), None)?;
+        }
+    }
+    Ok(())
+}
+
+fn table_at<'a>(catalog: &'a Catalog, address: &Address) -> Option<&'a Table> {
+    catalog.at(address).and_then(Entry::as_table).map(|table| &**table)
+}
+
+/// The database of the table whose rows are in `space`.
+fn place_of(catalog: &Catalog, space: Space) -> Option<Place> {
+    let is_that_table = |address: &Address| table_at(catalog, address).is_some_and(|table| table.space == space);
+    catalog.within(&Place::ROOT).into_iter().find(is_that_table).map(|address| address.place)
+}
+
+fn user_of(stamp: &Object) -> Option<&RecordId> {
+    match stamp.field("user") {
+        Value::Record(user, _) => Some(user),
+        _ => None,
+    }
+}
+
+fn stamp_id(place: &Place, user: &RecordId) -> RecordId {
+    let names = [user.table(), &place.namespace, &place.database].map(|name| Value::from(name.clone()));
+    RecordId::new("stamp", names.into_iter().chain([user.key().clone()]).collect::<Value>())
+}
+
+/// The stamps whose keys begin with these names.
+fn stamps_under(names: &[&str]) -> KeyRange {
+    let start: Value = names.iter().map(|name| Value::from(*name)).collect();
+    let mut prefix = layout::extended(layout::prefix(Space::STAMPS), &start);
+    // The last byte ends the array.
+    prefix.pop();
+    KeyRange::prefixed(prefix)
+}
