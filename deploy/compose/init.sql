@@ -8,5 +8,5 @@ INSERT INTO notes (owner, body) VALUES ('one', 'Hello from PostgreSQL'), ('two',
 
 \getenv password FOLLOW_PASSWORD
 CREATE ROLE lqrouter LOGIN REPLICATION PASSWORD :'password';
-GRANT SELECT ON notes TO lqrouter;
+GRANT SELECT (id, owner, body) ON notes TO lqrouter;
 CREATE PUBLICATION lqrouter FOR TABLE notes WITH (publish_via_partition_root = true);

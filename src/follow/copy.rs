@@ -1,59 +1,116 @@
 //! Copies tables, as of a new slot's starting point, into spaces that nobody reads yet.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use super::settings::Wanted;
+use super::settings::{Settings, Wanted};
 use super::shape::Shape;
 use super::stage::{self, BATCH, Staged, spaces};
-use super::survey::Survey;
+use super::survey::{self, Survey};
 use super::types::Mapper;
 use super::{Context, mirror};
 use crate::error::{Error, Result, bail};
 use crate::execute::index;
-use crate::postgres::{Connection, Reader, identifier};
+use crate::postgres::{Connection, Lsn, Mode, Reader, identifier, literal};
 use crate::store::layout;
 use crate::value::{Object, RecordId, cbor};
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(5);
+const LOCK_NOT_AVAILABLE: &str = "55P03";
 
-/// Makes the slot, and copies the tables at these places in the settings.
-pub async fn take(
-    context: &Context,
-    connection: &mut Connection,
-    slot: &str,
-    is_temporary: bool,
-    places: &[usize],
-) -> Result<Vec<(Shape, Staged)>> {
-    let settings = &context.settings;
-    tracing::info!(slot, "making a replication slot, which waits for the write transactions that are open");
-    connection.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
-    let lifetime = if is_temporary { "TEMPORARY" } else { "" };
-    let create = format!("CREATE_REPLICATION_SLOT {} {lifetime} LOGICAL pgoutput (SNAPSHOT 'use')", identifier(slot));
-    let position = connection.value(&create, 1).await?.parse()?;
-    // Reading takes the lock that keeps a rewrite out. LOCK TABLE would need a right to every column.
-    for at in places {
-        connection.query(&format!("SELECT FROM {} LIMIT 0", settings.tables[*at].sql())).await?;
+/// A transaction that sees every commit before `position`, and none after.
+pub struct Snapshot {
+    connection: Connection,
+    position: Lsn,
+}
+
+impl Snapshot {
+    /// Makes a slot on the replication connection. The snapshot is read on another, for the reason at [`Survey::take`].
+    pub async fn of_new_slot(
+        settings: &Settings,
+        replication: &mut Connection,
+        slot: &str,
+        is_temporary: bool,
+    ) -> Result<Self> {
+        tracing::info!(slot, "making a replication slot, which waits for the write transactions that are open");
+        let lifetime = if is_temporary { "TEMPORARY" } else { "" };
+        let create =
+            format!("CREATE_REPLICATION_SLOT {} {lifetime} LOGICAL pgoutput (SNAPSHOT 'export')", identifier(slot));
+        let [_, position, name, ..] = &replication.query(&create).await?[..] else {
+            bail!("PostgreSQL gave no snapshot with the slot '{slot}'");
+        };
+        let mut connection = survey::connect(settings, Mode::Queries).await?;
+        connection.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
+        connection.query(&format!("SET TRANSACTION SNAPSHOT {}", literal(name))).await?;
+        Ok(Self { connection, position: position.parse()? })
     }
-    let survey = Survey::take(connection, settings).await?;
-    if places.iter().any(|at| survey.tables[*at].as_ref().is_some_and(|table| table.is_rewritten)) {
-        bail!("A table was rewritten as its copy began, so the copy starts over");
+
+    /// Copies the tables at these places in the settings.
+    pub async fn copy(self, context: &Context, places: &[usize]) -> Result<Vec<(Shape, Staged)>> {
+        let Self { mut connection, position } = self;
+        let settings = &context.settings;
+        let tables: Vec<&Wanted> = places.iter().map(|at| &settings.tables[*at]).collect();
+        lock(&mut connection, &tables).await?;
+        let survey = Survey::take(&mut connection, settings).await?;
+        let shapes = Shape::all(&survey, settings)?;
+        let surveyed: Vec<&survey::Table> = survey.tables.iter().flatten().collect();
+        if places.iter().any(|at| surveyed[*at].is_rewritten) {
+            bail!("A table was rewritten as its copy began, so the copy starts over");
+        }
+        let mut copies = Vec::new();
+        for at in places {
+            let shape = shapes[*at].clone();
+            let defined = mirror::find(context.store().tip().definitions(), &context.place, &shape.table);
+            let old = mirror::declared_shape(&defined);
+            let mut staged = Staged::empty(defined, position);
+            staged.drops_revoked = old.is_some_and(|old| old.has_revoked(surveyed[*at]));
+            staged.table = mirror::with_link_indexes(staged.table, &shape);
+            let filter = row_filter(&mut connection, surveyed[*at]).await?;
+            fill(&mut staged, &shape, &filter, context, &mut connection, &settings.tables[*at]).await?;
+            staged.copied = Some(shape.clone());
+            copies.push((shape, staged));
+        }
+        connection.query("COMMIT").await?;
+        connection.close().await;
+        Ok(copies)
     }
-    let (shapes, mut copies) = (Shape::all(&survey, settings)?, Vec::new());
-    for at in places {
-        let shape = shapes[*at].clone();
-        let defined = mirror::find(context.store().tip().definitions(), &context.place, &shape.table);
-        let mut staged = Staged::empty(defined, position);
-        staged.table = mirror::with_link_indexes(staged.table, &shape);
-        fill(&mut staged, &shape, context, connection, &settings.tables[*at]).await?;
-        staged.copied = Some(shape.clone());
-        copies.push((shape, staged));
+}
+
+/// Takes the locks that keep a rewrite out, by reading: LOCK TABLE would need a right to every column.
+///
+/// It waits long for a table only while it holds no other. Otherwise a migration that alters two of them
+/// could deadlock with us, and PostgreSQL might cancel the migration.
+async fn lock(connection: &mut Connection, tables: &[&Wanted]) -> Result<()> {
+    let read = |table: &Wanted| format!("SELECT FROM {} LIMIT 0", table.sql());
+    connection.query("SAVEPOINT unlocked").await?;
+    'attempt: loop {
+        connection.query("SET LOCAL lock_timeout = '50ms'").await?;
+        for table in tables {
+            let Err(error) = connection.query(&read(table)).await else { continue };
+            if connection.refusal.as_deref() != Some(LOCK_NOT_AVAILABLE) {
+                return Err(error);
+            }
+            connection.finish().await?;
+            // This gives up the locks, and the timeout too.
+            connection.query("ROLLBACK TO unlocked").await?;
+            tracing::info!(%table, "the copy waits for a lock on the table");
+            connection.query(&read(table)).await?;
+            continue 'attempt;
+        }
+        return connection.query("SET LOCAL lock_timeout = 0").await.map(drop);
     }
-    connection.query("COMMIT").await.map(|_| copies)
+}
+
+/// The publication's condition on the table's rows. Printing it takes a lock on the table, so the survey does not.
+async fn row_filter(connection: &mut Connection, table: &survey::Table) -> Result<String> {
+    let Some(oid) = table.filter else { return Ok("true".into()) };
+    connection.value(&format!("SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {oid}"), 0).await
 }
 
 async fn fill(
     staged: &mut Staged,
     shape: &Shape,
+    filter: &str,
     context: &Context,
     connection: &mut Connection,
     wanted: &Wanted,
@@ -62,13 +119,13 @@ async fn fill(
     stage::reserve(store, spaces(table))?;
     let expected: f64 = connection.json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", shape.oid)).await?;
     let columns: Vec<String> = shape.columns.iter().map(|column| identifier(&column.name)).collect();
-    let (only, filter) = (if shape.is_partitioned { "" } else { "ONLY" }, shape.filter.as_deref().unwrap_or("true"));
+    let only = if shape.is_partitioned { "" } else { "ONLY" };
     connection.start(&format!("SELECT {} FROM {only} {} WHERE {filter}", columns.join(", "), wanted.sql())).await?;
     let (mut mapper, mut batch, mut bytes) = (context.mapper(), Vec::new(), 0);
     let (started, mut reported, mut rows) = (Instant::now(), Instant::now(), 0u64);
     while let Some(values) = connection.row().await? {
         let mut values = Reader(&values);
-        let texts: Vec<Option<&str>> = shape.columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
+        let texts: Vec<Option<Cow<str>>> = shape.columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
         let (id, row) = mapped(shape, &texts, &mut mapper)?;
         let mut encoded = Vec::with_capacity(row.weight());
         cbor::store(&row, &mut encoded);
@@ -95,12 +152,14 @@ async fn fill(
     Ok(())
 }
 
-fn mapped(shape: &Shape, texts: &[Option<&str>], mapper: &mut Mapper) -> Result<(RecordId, Object)> {
+fn mapped(shape: &Shape, texts: &[Option<Cow<str>>], mapper: &mut Mapper) -> Result<(RecordId, Object)> {
     let id = shape
-        .id(|at| texts[at], mapper)
+        .id(|at| texts[at].as_deref(), mapper)
         .ok_or_else(|| Error::invalid(format_args!("A row of '{}' has NULL in its key", shape.table)))?;
+    // Only text that was not UTF-8 is owned.
+    mapper.suspect |= texts.iter().flatten().any(|text| matches!(text, Cow::Owned(_)));
     let columns = shape.columns.iter().zip(texts).filter(|(column, _)| column.field != "id");
-    let row =
-        shape.row(&id, columns.map(|(column, text)| (column.field.clone(), column.value(*text, mapper))).collect());
+    let fields = columns.map(|(column, text)| (column.field.clone(), column.value(text.as_deref(), mapper)));
+    let row = shape.row(&id, fields.collect());
     Ok((id, row))
 }

@@ -75,7 +75,8 @@ pub fn shape_of(table: &Table) -> Option<Shape> {
     declared_shape(table).filter(|_| table.mirror.as_ref().is_some_and(|known| known.field("is_widening").is_none()))
 }
 
-fn declared_shape(table: &Table) -> Option<Shape> {
+/// The shape that its fields were last declared by.
+pub fn declared_shape(table: &Table) -> Option<Shape> {
     serde_json::from_str(table.mirror.as_ref()?.field("shape").as_text()?).ok()
 }
 

@@ -1,13 +1,15 @@
 //! Mirrors tables of a PostgreSQL database, by logical replication. It knows nothing of subscribers.
 //!
-//! `survey` reads PostgreSQL's catalog, from which `shape` says how rows map. `session` streams from a
-//! `slot`, and has `copy` fill what the stream cannot, in a `stage`. `monitor` watches for what the stream never says.
+//! `survey` reads PostgreSQL's catalog, from which `problems` says what is in the way and `shape` how rows map.
+//! `session` streams from a `slot`, and has `copy` fill what the stream cannot, in a `stage`. `monitor` watches for
+//! what the stream never says.
 //! All of it runs on one thread of its own, which may block.
 
 mod check;
 mod copy;
 mod mirror;
 mod monitor;
+mod problems;
 mod session;
 mod settings;
 mod shape;

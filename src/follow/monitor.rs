@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Context;
+use super::settings::Settings;
 use super::shape::Shape;
 use super::survey::{self, Survey};
 use crate::error::{Error, Result};
@@ -22,7 +23,8 @@ const LEAST_PAUSE: Duration = Duration::from_millis(10);
 pub struct Probe {
     pub asked: Instant,
     pub position: Lsn,
-    pub shapes: Vec<Shape>,
+    /// Or what stands in the way of following.
+    pub shapes: Result<Vec<Shape>>,
 }
 
 /// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
@@ -37,32 +39,41 @@ pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
         let progress = *shared.progress.borrow();
         let is_stuck = progress.is_streaming && progress.position == applied && applied < end;
         let probed = timeout(PATIENCE, probe(context, &mut connection, is_stuck)).await;
-        match probed.unwrap_or_else(|_| Err(Error::invalid("PostgreSQL does not answer"))) {
+        let problem = match probed.unwrap_or_else(|_| Err(Error::invalid("PostgreSQL does not answer"))) {
             Ok(probe) => {
                 (end, applied) = (probe.position, progress.position);
-                context.report(|trouble| &mut trouble.catalog, None);
+                let problem = probe.shapes.as_ref().err().cloned();
                 probes.send_replace(Some(probe));
-                sleep(LEAST_PAUSE).await;
+                problem
             }
-            Err(error) => {
-                context.report(|trouble| &mut trouble.catalog, Some(error));
-                sleep(context.settings.poll / 4).await;
-            }
-        }
+            Err(error) => Some(error),
+        };
+        let pause = if problem.is_some() { context.settings.poll / 4 } else { LEAST_PAUSE };
+        context.report(|trouble| &mut trouble.catalog, problem);
+        sleep(pause).await;
         _ = timeout(context.settings.poll, shared.hurry.notified()).await;
     }
 }
 
-async fn probe(context: &Context, kept: &mut Option<Connection>, is_stuck: bool) -> Result<Probe> {
-    let mut connection = match kept.take() {
-        Some(connection) => connection,
-        None => survey::connect(&context.settings, Mode::Queries).await?,
+/// A connection, and the statement that takes a survey on it.
+type Surveyor = (Connection, String);
+
+async fn connect(settings: &Settings) -> Result<Surveyor> {
+    let mut connection = survey::connect(settings, Mode::Queries).await?;
+    let statement = Survey::prepare(&mut connection, settings).await?;
+    Ok((connection, statement))
+}
+
+async fn probe(context: &Context, kept: &mut Option<Surveyor>, is_stuck: bool) -> Result<Probe> {
+    let (mut connection, statement) = match kept.take() {
+        Some(surveyor) => surveyor,
+        None => connect(&context.settings).await?,
     };
     let asked = Instant::now();
     let is_exact = is_stuck || context.shared.waiting.load(Ordering::SeqCst) > 0;
     let end = if is_exact { EXACT_END } else { "SELECT pg_current_wal_flush_lsn()" };
     let position = connection.value(end, 0).await?.parse()?;
-    let survey = Survey::take(&mut connection, &context.settings).await?;
-    *kept = Some(connection);
-    Ok(Probe { asked, position, shapes: Shape::all(&survey, &context.settings)? })
+    let survey: Survey = connection.json(&statement).await?;
+    *kept = Some((connection, statement));
+    Ok(Probe { asked, position, shapes: Shape::all(&survey, &context.settings) })
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::problems;
 use super::settings::{Settings, Wanted};
 use super::survey::{self, Survey};
-use super::types::{Mapper, Scalar};
+use super::types::{Mapper, Scalar, only_element};
 use crate::error::{Result, bail};
 use crate::value::{Object, RecordId, Text, Value};
 
@@ -16,11 +17,15 @@ pub struct Shape {
     pub table: Text,
     pub oid: u32,
     pub is_partitioned: bool,
-    /// The publication's row filter, which the copy must apply too.
-    pub filter: Option<String>,
+    /// The OIDs of the partitions that hold its rows.
+    #[serde(default)]
+    pub partitions: Vec<u32>,
     stamp: String,
-    last_column: i16,
+    pub last_column: i16,
     pub columns: Vec<Column>,
+    /// The number and name of each column that the stream has and that we must not store.
+    #[serde(default)]
+    withheld: Vec<(i16, String)>,
     /// Places in `columns`, in the key's own order.
     pub key: Vec<usize>,
     pub wide_links: Vec<WideLink>,
@@ -38,6 +43,8 @@ pub struct Column {
     pub link: Option<Text>,
     number: i16,
     labels: BTreeMap<String, String>,
+    #[serde(default)]
+    structure: String,
     missing: Vec<Option<String>>,
 }
 
@@ -63,12 +70,30 @@ impl Column {
             (Some(text), None) => mapper.scalar(self.scalar, text),
         }
     }
+
+    /// False if it is of an enum and `text` has a label that we have not seen. That one may have been renamed since.
+    pub fn knows_labels(&self, text: &str) -> bool {
+        if self.labels.is_empty() {
+            return true;
+        }
+        let value = if self.is_array { Mapper::new(Default::default()).array(Scalar::Text, text) } else { text.into() };
+        self.has_labels(&value)
+    }
+
+    fn has_labels(&self, value: &Value) -> bool {
+        match value.as_text() {
+            Some(text) => {
+                self.labels.values().filter_map(|known| known.split_once(' ')).any(|(_, label)| label == text)
+            }
+            None => value.is_nullish() || value.elements().iter().all(|element| self.has_labels(element)),
+        }
+    }
 }
 
 impl Shape {
     /// One for each table of the settings, or else all that stands in the way.
     pub fn all(survey: &Survey, settings: &Settings) -> Result<Vec<Self>> {
-        let problems: Vec<String> = survey.problems(settings).iter().map(ToString::to_string).collect();
+        let problems: Vec<String> = problems::find(survey, settings).iter().map(ToString::to_string).collect();
         if !problems.is_empty() {
             bail!("{}", problems.join(" "));
         }
@@ -111,6 +136,7 @@ impl Shape {
             link: None,
             number: column.number,
             labels: column.labels.clone(),
+            structure: column.structure.clone(),
             missing: column.missing.clone(),
         };
         let columns: Vec<Column> = table.mirrored(wanted).map(column).collect();
@@ -118,11 +144,12 @@ impl Shape {
             table: wanted.local.clone(),
             oid: table.oid,
             is_partitioned: table.is_partitioned,
-            filter: table.filter.clone(),
+            partitions: table.partitions.clone(),
             stamp: table.stamp.clone(),
             last_column: table.last_column,
             key: key.iter().filter_map(|number| columns.iter().position(|column| column.number == *number)).collect(),
             columns,
+            withheld: table.withheld(wanted).map(|column| (column.number, column.name.clone())).collect(),
             wide_links: Vec::new(),
         }
     }
@@ -154,19 +181,25 @@ impl Shape {
                 && *old == Column { labels: old.labels.clone(), ..new.clone() }
         };
         let is_old = |link: &&WideLink| link.columns.iter().all(|at| *at < kept.len());
-        let (columns, wide_links) = (self.columns.clone(), new.wide_links.iter().filter(is_old).cloned().collect());
-        let is_same = *self == Self { columns, wide_links, last_column: self.last_column, ..new.clone() };
-        if !is_same || !self.columns.iter().zip(kept).all(is_kept) {
+        let without_additions = Self {
+            last_column: self.last_column,
+            columns: self.columns.clone(),
+            withheld: self.withheld.clone(),
+            wide_links: new.wide_links.iter().filter(is_old).cloned().collect(),
+            ..new.clone()
+        };
+        if *self != without_additions || !self.columns.iter().zip(kept).all(is_kept) {
+            return None;
+        }
+        // The stream tells columns apart by name, so a withheld one's name must not pass to one that we store.
+        if !self.withheld.iter().all(|column| new.withheld.contains(column)) {
             return None;
         }
         let field = |column: &Column| {
             let value = match &column.missing[..] {
                 _ if column.number <= self.last_column => return None,
                 [] | [None] => Value::Null,
-                [Some(one)] => column.value(
-                    Mapper::new(Default::default()).array(Scalar::Text, one).elements().first()?.as_text(),
-                    mapper,
-                ),
+                [Some(array)] => column.value(Some(&only_element(array)?), mapper),
                 _ => return None,
             };
             Some((column.field.clone(), value))
@@ -186,6 +219,19 @@ impl Shape {
             let same = new.columns.iter().find(|column| column.number == old.number)?;
             (same.field != old.field).then_some((&old.field, &same.field))
         })
+    }
+
+    /// The names of the columns that are stored or withheld, in the table's order, which is also the stream's.
+    pub fn sent(&self) -> Vec<&str> {
+        let stored = self.columns.iter().map(|column| (column.number, column.name.as_str()));
+        let withheld = self.withheld.iter().map(|(number, name)| (*number, name.as_str()));
+        stored.chain(withheld).collect::<BTreeMap<_, _>>().into_values().collect()
+    }
+
+    /// Whether it stores a column that the role may no longer read.
+    pub fn has_revoked(&self, table: &survey::Table) -> bool {
+        let is_stored = |number: i16| self.columns.iter().any(|column| column.number == number);
+        self.oid == table.oid && table.columns.iter().any(|column| !column.may_select && is_stored(column.number))
     }
 
     /// `text` gives a column by its place.

@@ -26,6 +26,8 @@ pub struct Staged {
     /// The shape of the rows, if they were copied from PostgreSQL. Otherwise they have the mirror's.
     pub copied: Option<Shape>,
     pub suspect: bool,
+    /// The rows that it replaces, and so their events, have a column that the role may no longer read.
+    pub drops_revoked: bool,
     /// Those of the migrations, when it began.
     indexes: Vec<DefineIndex>,
 }
@@ -33,7 +35,7 @@ pub struct Staged {
 impl Staged {
     pub fn empty(defined: Table, position: Lsn) -> Self {
         let indexes = mirror::own_indexes(&defined);
-        Self { position, table: mirror::emptied(defined), copied: None, suspect: false, indexes }
+        Self { position, table: mirror::emptied(defined), copied: None, suspect: false, drops_revoked: false, indexes }
     }
 
     /// Starts from the rows that the mirror has.

@@ -1,21 +1,24 @@
-//! Reads PostgreSQL's catalog, and says what stands in the way of following, with the SQL that mends it.
+//! Reads what PostgreSQL's catalog says of the publication and the followed tables.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Deserialize;
 
 use super::settings::{Settings, Wanted};
-use crate::error::{Result, bail};
-use crate::postgres::{Connection, Mode, identifier, literal};
+use crate::error::Result;
+use crate::postgres::{Connection, Mode, literal};
 
 #[derive(Deserialize)]
 pub struct Survey {
     pub role: String,
-    is_logical: bool,
+    /// As `server_version_num` has it: 180002 is 18.2.
+    pub version: u32,
+    /// Amazon RDS or Aurora, where nobody is a superuser.
+    pub is_rds: bool,
+    pub is_logical: bool,
     pub bounds_wal: bool,
     /// `synchronous_standby_names` matches our connection.
-    may_be_awaited: bool,
+    pub may_be_awaited: bool,
     pub publication: Option<Publication>,
     /// In the order of the settings.
     pub tables: Vec<Option<Table>>,
@@ -25,21 +28,38 @@ pub struct Survey {
 pub struct Publication {
     pub oid: u32,
     pub has_all_tables: bool,
-    is_via_root: bool,
-    has_all_actions: bool,
+    pub has_schemas: bool,
+    /// How many tables it names.
+    pub table_count: usize,
+    pub is_via_root: bool,
+    pub has_all_actions: bool,
+    /// It sends stored generated columns.
+    pub has_generated: bool,
 }
 
 #[derive(Deserialize)]
 pub struct Table {
     pub oid: u32,
-    is_table: bool,
+    pub is_table: bool,
     pub is_partitioned: bool,
-    has_heirs: bool,
+    /// The OIDs of the partitions that hold its rows.
+    pub partitions: Vec<u32>,
+    /// A table that INHERITS from it.
+    pub heir: Option<String>,
+    /// The highest column number so far. Those of dropped columns are not used again.
     pub last_column: i16,
-    may_use_schema: bool,
-    hides_rows: bool,
-    is_published: bool,
-    pub filter: Option<String>,
+    pub may_use_schema: bool,
+    /// SELECT is granted on the whole table, and so on any column that it gains.
+    pub may_select_all: bool,
+    pub hides_rows: bool,
+    /// The publication names it.
+    pub is_named: bool,
+    /// The publication names it, or its schema, or is for all tables.
+    pub is_included: bool,
+    /// A table that it is a partition of, and that the publication includes.
+    pub included_parent: Option<String>,
+    /// The OID of the row of `pg_publication_rel` that has its row filter.
+    pub filter: Option<u32>,
     /// Changes with whatever alters the rows and sends nothing: a rewrite, a partition, the publication.
     pub stamp: String,
     /// Since this transaction's snapshot, under which it would then read as empty.
@@ -47,17 +67,27 @@ pub struct Table {
     /// The transaction that last altered it, unless that could have changed rows unseen: by altering a column, in a
     /// partition, or while the table was unlogged, which only a publication that names it forbids.
     pub last_altered_by: Option<u32>,
-    lacks_identity: bool,
-    /// The columns of the replica identity, in its own order.
+    /// The columns of the record id, in their index's order.
     pub key: Option<Vec<i16>>,
-    /// One that could be the replica identity.
-    unique_index: Option<String>,
-    has_full_identity: bool,
-    has_column_list: bool,
+    /// Its own, or each different one that its partitions have.
+    pub identities: Vec<Identity>,
+    /// One that could be the replica identity, with no harm to any publication.
+    pub unique_index: Option<String>,
+    pub has_column_list: bool,
     /// The columns that the publication's filter reads.
-    filtered_by: Vec<i16>,
+    pub filtered_by: Vec<i16>,
     pub references: Vec<Reference>,
     pub columns: Vec<Column>,
+}
+
+/// A replica identity: the columns by which PostgreSQL says which row was updated or deleted.
+#[derive(Deserialize)]
+pub struct Identity {
+    /// A table that has it.
+    pub table: String,
+    pub is_full: bool,
+    /// By name, since a partition may number them otherwise. Empty if it is full, or if there is none.
+    pub columns: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -76,154 +106,81 @@ pub struct Column {
     /// The type within its domains and its array.
     pub base: u32,
     pub is_array: bool,
+    /// If that is an enum: by OID, the transaction that wrote each label, a space, and the label.
     pub labels: BTreeMap<String, String>,
-    is_sent: bool,
-    may_select: bool,
+    /// Changes with the attributes and enums within a composite type or a range, which alter how old values print.
+    pub structure: String,
+    pub generation: Option<Generation>,
+    /// The stream has it.
+    pub is_sent: bool,
+    pub may_select: bool,
     /// What rows older than the column hold, as an array of one. Partitions may differ.
     pub missing: Vec<Option<String>>,
 }
 
-pub struct Problem {
-    pub what: String,
-    pub sql: Option<String>,
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+pub enum Generation {
+    Stored,
+    Virtual,
 }
 
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.", self.what)?;
-        self.sql.iter().try_for_each(|sql| write!(f, " Run: {sql}"))
-    }
-}
-
-/// A connection on which [`Survey::take`] works.
+/// A connection to the followed database.
 pub async fn connect(settings: &Settings, mode: Mode) -> Result<Connection> {
     let mut connection = Connection::open(&settings.target, mode).await?;
-    if connection.json::<u32>("SHOW server_version_num").await? < 150_000 {
-        bail!("This PostgreSQL is older than version 15, which is not supported");
+    // Such a database takes any bytes, and would then fail to send those that are not UTF-8.
+    if connection.value("SHOW server_encoding", 0).await? == "SQL_ASCII" {
+        connection.query("SET client_encoding = 'SQL_ASCII'").await?;
     }
-    let prepare = concat!(
-        "SET plan_cache_mode = force_generic_plan; PREPARE survey (name, json) AS\n",
-        include_str!("survey.sql")
-    );
-    connection.query(prepare).await.map(|_| connection)
-}
-
-impl Table {
-    pub fn mirrored<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
-        self.columns.iter().filter(|column| column.is_sent && wanted.lists(&column.name))
-    }
-
-    /// Why it cannot be followed whatever is granted or published.
-    fn flaw(&self, wanted: &Wanted) -> Option<String> {
-        if !self.is_table {
-            return Some(
-                "is a view, or it or a partition is foreign or unlogged, so PostgreSQL cannot publish it".into(),
-            );
-        }
-        let Some(key) = self.key.as_ref().filter(|_| !self.lacks_identity) else {
-            return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions".into());
-        };
-        let is_filtered_by_key = self.filtered_by.iter().all(|number| key.contains(number));
-        if if self.has_full_identity { self.has_column_list } else { !is_filtered_by_key } {
-            return Some("is published in a way that makes your own UPDATEs and DELETEs fail: a row filter may read only the replica identity, and REPLICA IDENTITY FULL allows no column list. Change the publication or the identity".into());
-        }
-        let is_mirrored = |name: &str| self.mirrored(wanted).any(|column| column.name == name);
-        if let Some(name) = wanted.columns.iter().flatten().find(|name| !is_mirrored(name)) {
-            return Some(format!(
-                "has no column '{name}' that PostgreSQL sends: it is misspelt, generated, or not in the publication's column list. Take it out of `follow.columns`"
-            ));
-        }
-        if let Some(column) =
-            self.columns.iter().find(|column| key.contains(&column.number) && !is_mirrored(&column.name))
-        {
-            return Some(format!(
-                "has '{}' in its key, so that column must be published, not generated, and in `follow.columns`",
-                column.name
-            ));
-        }
-        None
-    }
+    Ok(connection)
 }
 
 impl Survey {
+    /// Never call this on a replication connection. Its backend would cache today's tables, decode older rows
+    /// with them, and crash, which makes PostgreSQL drop every connection.
     pub async fn take(connection: &mut Connection, settings: &Settings) -> Result<Self> {
-        let names: serde_json::Value = settings.tables.iter().map(|table| vec![&*table.schema, &*table.name]).collect();
-        connection
-            .json(&format!("EXECUTE survey ({}, {})", literal(&settings.publication), literal(&names.to_string())))
-            .await
+        connection.json(&sql(settings)).await
     }
 
-    pub fn problems(&self, settings: &Settings) -> Vec<Problem> {
-        let (role, publication) = (identifier(&self.role), identifier(&settings.publication));
-        let (mut problems, mut unpublished) = (Vec::new(), Vec::new());
-        let mut add = |what: String, sql: Option<String>| problems.push(Problem { what, sql });
-        if !self.is_logical {
-            let what = "`wal_level` is not logical. PostgreSQL needs a restart after it is set";
-            add(what.into(), Some("ALTER SYSTEM SET wal_level = logical;".into()));
+    /// Gives the statement that takes a survey on this connection, for one that takes many. Planning costs more than
+    /// running, so it is prepared, except behind a pooler, where the app would be left with it.
+    pub async fn prepare(connection: &mut Connection, settings: &Settings) -> Result<String> {
+        if !connection.has_own_session() {
+            return Ok(sql(settings));
         }
-        if self.may_be_awaited {
-            let what = "`synchronous_standby_names` matches lqrouter, so your commits could wait for it as for a standby. Name your standbys there instead";
-            add(what.into(), None);
-        }
-        let is_via_root = self.publication.as_ref().is_none_or(|publication| publication.is_via_root);
-        for (wanted, table) in settings.tables.iter().zip(&self.tables) {
-            let Some(table) = table else {
-                add(format!("The table {wanted} does not exist. Names in `follow.tables` are case-sensitive"), None);
-                continue;
-            };
-            if let Some(flaw) = table.flaw(wanted) {
-                let index = table.unique_index.as_deref().filter(|_| table.key.is_none() && !table.is_partitioned);
-                let sql =
-                    |index| format!("ALTER TABLE {} REPLICA IDENTITY USING INDEX {};", wanted.sql(), identifier(index));
-                add(format!("The table {wanted} {flaw}"), index.map(sql));
-                continue;
-            }
-            if !table.may_use_schema {
-                let sql = format!("GRANT USAGE ON SCHEMA {} TO {role};", identifier(&wanted.schema));
-                add(format!("The role may not use the schema of {wanted}"), Some(sql));
-            }
-            if !table.mirrored(wanted).all(|column| column.may_select) {
-                let listed = wanted
-                    .columns
-                    .as_ref()
-                    .map(|columns| columns.iter().map(|name| identifier(name)).collect::<Vec<_>>());
-                let listed = listed.map(|columns| format!(" ({})", columns.join(", "))).unwrap_or_default();
-                add(
-                    format!("The role may not read {wanted}"),
-                    Some(format!("GRANT SELECT{listed} ON {} TO {role};", wanted.sql())),
-                );
-            }
-            if table.hides_rows {
-                add(
-                    format!("Row security would hide rows of {wanted} from the copy"),
-                    Some(format!("ALTER ROLE {role} BYPASSRLS;")),
-                );
-            }
-            if table.is_partitioned && !is_via_root {
-                let sql = format!("ALTER PUBLICATION {publication} SET (publish_via_partition_root = true);");
-                add(format!("The partitions of {wanted} must be published as one table"), Some(sql));
-            } else if !table.is_published {
-                unpublished.push(format!("{}{}", if table.has_heirs { "ONLY " } else { "" }, wanted.sql()));
-            }
-        }
-        let (name, unpublished) = (&settings.publication, unpublished.join(", "));
-        match &self.publication {
-            None => add(
-                format!("The publication '{name}' does not exist"),
-                (!unpublished.is_empty()).then(|| format!("CREATE PUBLICATION {publication} FOR TABLE {unpublished} WITH (publish_via_partition_root = true);")),
-            ),
-            Some(found) if !found.has_all_actions => add(
-                format!("The publication '{name}' leaves out some kinds of change"),
-                Some(format!("ALTER PUBLICATION {publication} SET (publish = 'insert, update, delete, truncate');")),
-            ),
-            Some(_) => {}
-        }
-        if self.publication.is_some() && !unpublished.is_empty() {
-            add(
-                format!("Some tables are not in the publication '{name}'"),
-                Some(format!("ALTER PUBLICATION {publication} ADD TABLE {unpublished};")),
-            );
-        }
-        problems
+        connection.query(&format!("PREPARE survey AS {}", sql(settings))).await?;
+        Ok("EXECUTE survey".into())
+    }
+}
+
+fn sql(settings: &Settings) -> String {
+    let names: serde_json::Value = settings.tables.iter().map(|table| vec![&*table.schema, &*table.name]).collect();
+    format!(
+        "WITH given (publication, tables) AS (SELECT {}::name, {}::json),\n{}",
+        literal(&settings.publication),
+        literal(&names.to_string()),
+        include_str!("survey.sql")
+    )
+}
+
+impl Table {
+    /// The columns that we store, given the right to read them.
+    pub fn eligible<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
+        self.columns.iter().filter(|column| column.is_sent && column.generation.is_none() && wanted.lists(&column.name))
+    }
+
+    pub fn mirrored<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
+        self.eligible(wanted).filter(|column| column.may_select)
+    }
+
+    /// The columns that the stream has and that we leave out, other than by `follow.columns`.
+    /// The stream knows nothing of grants.
+    pub fn withheld<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
+        let sent = self.columns.iter().filter(|column| column.is_sent && wanted.lists(&column.name));
+        sent.filter(|column| column.generation.is_some() || !column.may_select)
+    }
+
+    /// Whether a column that was added after number `last` has been dropped again.
+    pub fn has_dropped_after(&self, last: i16) -> bool {
+        (last + 1..=self.last_column).any(|number| self.columns.iter().all(|column| column.number != number))
     }
 }

@@ -1,5 +1,7 @@
 //! One table within a stream: whether its changes can be applied, and how they map.
 
+use std::borrow::Cow;
+
 use super::mirror::Edit;
 use super::settings::Wanted;
 use super::shape::Shape;
@@ -74,43 +76,59 @@ impl Track {
         }
     }
 
-    /// False if changes with these columns do not fit the shape.
-    pub fn lay_out(&mut self, sent: &[(String, u32)], wanted: &Wanted) -> bool {
-        let columns = &self.shape.columns;
+    /// For each column of the shape, its place among those that the stream sends. `None` if they do not fit it.
+    pub fn layout_of(&self, sent: &[(String, u32)], wanted: &Wanted) -> Option<Vec<Option<usize>>> {
+        // A change from before an ADD COLUMN lacks the last ones. Any other order means that names have moved.
+        let names: Vec<&str> = sent.iter().map(|(name, _)| name.as_str()).filter(|name| wanted.lists(name)).collect();
+        if !self.shape.sent().starts_with(&names) {
+            return None;
+        }
         let additions = self.widening.as_ref().map_or(&[][..], |widening| &widening.additions);
-        let is_known =
-            |(name, oid): &(String, u32)| columns.iter().any(|column| column.name == *name && column.oid == *oid);
-        let places = columns.iter().map(|column| match sent.iter().position(|(name, _)| *name == column.name) {
-            None => additions.iter().any(|(field, _)| *field == column.field).then_some(None),
-            place => Some(place),
-        });
-        self.layout =
-            places.collect::<Option<_>>().filter(|_| sent.iter().filter(|(name, _)| wanted.lists(name)).all(is_known));
-        self.layout.is_some()
-    }
-
-    /// `None` if the change does not say which row it is about.
-    pub fn edit(&self, change: &Change, mapper: &mut Mapper) -> Option<Edit> {
-        let (shape, layout) = (&self.shape, self.layout.as_ref()?);
-        let [old, new] =
-            [&change.old, &change.new].map(|cells| move |at: usize| cells.as_ref()?.get(layout[at]?).copied());
-        let text = |cell| if let Some(Cell::Text(text)) = cell { Some(text) } else { None };
-        let mut edit = Edit { from: None, to: None };
-        if change.new.is_some() {
-            let id = shape.id(|at| text(new(at)).or(text(old(at))), mapper)?;
-            let fields = shape.columns.iter().enumerate().filter_map(|(at, column)| match new(at)? {
-                Cell::Unchanged => None,
-                cell => Some((column.field.clone(), column.value(text(Some(cell)), mapper))),
-            });
-            let fields: Vec<_> = fields.collect();
-            // A row that enters the publication's filter comes as an insert, which may lack its large values.
-            if change.is_insert && fields.len() < layout.iter().flatten().count() {
+        let mut layout = Vec::new();
+        for column in &self.shape.columns {
+            let place = sent.iter().position(|(name, _)| *name == column.name);
+            let fits = match place {
+                Some(place) => sent[place].1 == column.oid,
+                None => additions.iter().any(|(field, _)| *field == column.field),
+            };
+            if !fits {
                 return None;
             }
-            edit = Edit { from: (!change.is_insert).then(|| id.clone()), to: Some((id, fields)) };
+            layout.push(place);
+        }
+        Some(layout)
+    }
+
+    /// `None` if the change does not fit the shape, or does not say which row it is about.
+    pub fn edit(&self, change: &Change, mapper: &mut Mapper) -> Option<Edit> {
+        let shape = &self.shape;
+        let layout = self.layout.as_ref()?;
+        let old = |at: usize| change.old.as_ref()?.get(layout[at]?);
+        let new = |at: usize| change.new.as_ref()?.get(layout[at]?);
+        let mut edit = Edit { from: None, to: None };
+        if change.new.is_some() {
+            let id = shape.id(|at| new(at).and_then(Cell::text).or(old(at).and_then(Cell::text)), mapper)?;
+            let mut fields = Vec::with_capacity(shape.columns.len());
+            for (at, column) in shape.columns.iter().enumerate() {
+                match new(at) {
+                    // A row that enters the publication's filter comes as an insert, which may lack its large values.
+                    Some(Cell::Unchanged) if change.is_insert => return None,
+                    Some(Cell::Unchanged) | None => {}
+                    Some(Cell::Text(text)) if !column.knows_labels(text) => return None,
+                    Some(cell) => {
+                        // Only text that was not UTF-8 is owned.
+                        mapper.suspect |= matches!(cell, Cell::Text(Cow::Owned(_)));
+                        fields.push((column.field.clone(), column.value(cell.text(), mapper)));
+                    }
+                }
+            }
+            if !change.is_insert {
+                edit.from = Some(id.clone());
+            }
+            edit.to = Some((id, fields));
         }
         if change.old.is_some() {
-            edit.from = Some(shape.id(|at| text(old(at)), mapper)?);
+            edit.from = Some(shape.id(|at| old(at).and_then(Cell::text), mapper)?);
         }
         Some(edit)
     }

@@ -97,6 +97,28 @@ fn has_lost_digits(value: &Value) -> bool {
     }
 }
 
+/// The text of the one element of an array. Unless it is quoted it may have commas, since `box` has another delimiter.
+pub fn only_element(array: &str) -> Option<String> {
+    let element = array.strip_prefix('{')?.strip_suffix('}')?;
+    match element.strip_prefix('"') {
+        Some(quoted) => unquote(quoted).map(|(text, _)| text),
+        None => Some(element.into()),
+    }
+}
+
+/// Reads an array's element from after its opening quote. Gives it, and what follows its closing quote.
+fn unquote(quoted: &str) -> Option<(String, &str)> {
+    let mut text = String::new();
+    let mut characters = quoted.chars();
+    loop {
+        match characters.next()? {
+            '"' => return Some((text, characters.as_str())),
+            '\\' => text.push(characters.next()?),
+            character => text.push(character),
+        }
+    }
+}
+
 /// Maps values, and remembers whether one had to stay text.
 pub struct Mapper {
     limits: Limits,
@@ -136,15 +158,8 @@ impl Mapper {
             return Some(items.into());
         }
         if let Some(quoted) = rest.strip_prefix('"') {
-            let (mut text, mut characters) = (String::new(), quoted.chars());
-            loop {
-                match characters.next()? {
-                    '"' => break,
-                    '\\' => text.push(characters.next()?),
-                    character => text.push(character),
-                }
-            }
-            *rest = characters.as_str();
+            let (text, after) = unquote(quoted)?;
+            *rest = after;
             return Some(self.scalar(scalar, &text));
         }
         let text;

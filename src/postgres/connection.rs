@@ -170,7 +170,7 @@ impl Connection {
             let mut row = Reader(&row);
             values.clear();
             while !row.0.is_empty() {
-                values.push(row.value()?.unwrap_or_default().to_owned());
+                values.push(row.value()?.unwrap_or_default().into_owned());
             }
         }
         Ok(values)

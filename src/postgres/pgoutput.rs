@@ -1,5 +1,7 @@
 //! Decodes the messages of the `pgoutput` plugin: protocol 1, with text values.
 
+use std::borrow::Cow;
+
 use super::{Lsn, Reader, malformed};
 use crate::error::Result;
 
@@ -23,12 +25,18 @@ pub struct Change<'a> {
     pub new: Option<Vec<Cell<'a>>>,
 }
 
-#[derive(Clone, Copy)]
 pub enum Cell<'a> {
     Null,
     /// A large value that the update left alone.
     Unchanged,
-    Text(&'a str),
+    /// As [`Reader::value`] gives it.
+    Text(Cow<'a, str>),
+}
+
+impl Cell<'_> {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Message<'_>> {

@@ -1,5 +1,7 @@
 //! Takes a message of PostgreSQL's protocol apart.
 
+use std::borrow::Cow;
+
 use super::Lsn;
 use crate::error::{Error, Result};
 
@@ -32,10 +34,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Text that ends with a zero byte.
-    pub(super) fn name(&mut self) -> Result<std::borrow::Cow<'a, str>> {
+    pub(super) fn name(&mut self) -> Result<Cow<'a, str>> {
         let name = std::ffi::CStr::from_bytes_until_nul(self.0).map_err(|_| malformed())?;
         self.0 = &self.0[name.count_bytes() + 1..];
-        Ok(name.to_string_lossy())
+        Ok(text(name.to_bytes()))
     }
 
     /// Bytes after their length, or NULL.
@@ -46,13 +48,27 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The same as text.
-    pub fn value(&mut self) -> Result<Option<&'a str>> {
-        self.bytes()?.map(|bytes| std::str::from_utf8(bytes).map_err(|_| malformed())).transpose()
+    /// The same as text. It is borrowed unless it had bytes that are not UTF-8.
+    pub fn value(&mut self) -> Result<Option<Cow<'a, str>>> {
+        Ok(self.bytes()?.map(text))
     }
 
     /// A `bigint` that is not NULL.
     pub fn integer(&mut self) -> Result<i64> {
         self.bytes()?.and_then(|bytes| bytes.try_into().ok()).map(i64::from_be_bytes).ok_or_else(malformed)
     }
+}
+
+/// A `SQL_ASCII` database holds any bytes. Each that is not UTF-8 becomes U+FFFD and its two hex digits,
+/// so that keys which differ only in such bytes stay different.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        return text.into();
+    }
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|byte| format!("\u{FFFD}{byte:02X}")));
+    }
+    text.into()
 }

@@ -1,6 +1,8 @@
 //! The frames of a logical replication stream, and the confirmations that answer them.
 
-use bytes::Bytes;
+use std::io;
+
+use bytes::{BufMut, Bytes, BytesMut};
 use postgres_protocol::message::frontend;
 
 use super::{Connection, Lsn, Reader, malformed};
@@ -37,12 +39,33 @@ impl Connection {
         }
     }
 
-    /// Lets PostgreSQL forget everything up to `position`.
-    pub async fn confirm(&mut self, position: Lsn, wants_reply: bool) -> Result<()> {
-        const YEAR_2000: i64 = 946_684_800_000_000;
-        let (position, time) =
-            (position.0.to_be_bytes(), (jiff::Timestamp::now().as_microsecond() - YEAR_2000).to_be_bytes());
-        let status = [b"r", [position, position, position, time].as_flattened(), &[wants_reply.into()]].concat();
-        self.send(|out| frontend::CopyData::new(&status[..]).map(|data| data.write(out))).await
+    /// Tells PostgreSQL that we are alive and have `position`. It claims no flush, and a client that reports none
+    /// is never counted as a synchronous standby, whatever `synchronous_standby_names` comes to say.
+    pub async fn report(&mut self, position: Lsn, wants_reply: bool) -> Result<()> {
+        self.send(|out| status(position, Lsn::default(), wants_reply, out)).await
     }
+
+    /// Lets the slot forget everything up to `position`. Only a flush does that, so one is reported and taken
+    /// back at once. If `synchronous_standby_names` matches us, it releases the commits up to there.
+    pub async fn confirm(&mut self, position: Lsn) -> Result<()> {
+        self.send(|out| {
+            status(position, position, false, out)?;
+            status(position, Lsn::default(), false, out)
+        })
+        .await
+    }
+}
+
+/// Writes a standby status update.
+fn status(position: Lsn, flushed: Lsn, wants_reply: bool, out: &mut BytesMut) -> io::Result<()> {
+    const YEAR_2000: i64 = 946_684_800_000_000;
+    let mut body = BytesMut::new();
+    body.put_u8(b'r');
+    body.put_u64(position.0); // written
+    body.put_u64(flushed.0);
+    body.put_u64(position.0); // applied
+    body.put_i64(jiff::Timestamp::now().as_microsecond() - YEAR_2000);
+    body.put_u8(wants_reply.into());
+    frontend::CopyData::new(body)?.write(out);
+    Ok(())
 }

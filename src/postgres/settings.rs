@@ -94,6 +94,11 @@ impl Connection {
         self.query(&sql).await.map(drop)
     }
 
+    /// Whether what is set or prepared here stays with us.
+    pub fn has_own_session(&self) -> bool {
+        self.settings.is_empty()
+    }
+
     /// What goes before a query that starts a transaction, unless the session has the settings.
     pub(super) fn local_settings(&self) -> String {
         if self.settings.is_empty() || self.is_in_transaction {

@@ -17,6 +17,9 @@ use crate::failpoint;
 /// been trimmed as is kept, but not for less than this.
 const LEAST_COMPACTED: u64 = 64 << 20;
 
+/// The note with the versionstamp up to which events go, whatever their age and size.
+const UNWANTED: &str = "unwanted";
+
 impl Store {
     pub(super) fn keep_trimming(&self) {
         let pause = (self.options.retention / 4).clamp(Duration::from_millis(10), Duration::from_secs(1));
@@ -50,6 +53,11 @@ impl Store {
         self.tip().envelope().offset.saturating_sub(floor)
     }
 
+    /// Has the next trim give up every event and old row so far, because they hold what must not be kept.
+    pub fn forget_history(&self) -> Result<()> {
+        self.set_note(UNWANTED, Some(&self.tip().versionstamp().to_be_bytes()))
+    }
+
     fn trim(&self) -> Result<()> {
         if self.capturing.load(Ordering::Acquire) {
             let oldest = clock::now().as_nanosecond() - self.options.retention.as_nanos() as i128;
@@ -60,7 +68,8 @@ impl Store {
             } else {
                 0
             };
-            self.raise_floor(too_old.max(too_much))?;
+            let unwanted = self.note(UNWANTED)?.and_then(|note| note.try_into().ok()).map_or(0, u64::from_be_bytes);
+            self.raise_floor(too_old.max(too_much).max(unwanted))?;
         }
         self.delete_retired()
     }

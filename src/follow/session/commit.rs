@@ -2,8 +2,9 @@
 
 use super::{Session, UNFIT, while_answering};
 use crate::error::{Cause, Error, Result};
+use crate::follow::copy::Snapshot;
 use crate::follow::track::{State, Track};
-use crate::follow::{copy, slot, stage, survey, widen};
+use crate::follow::{slot, stage, survey, widen};
 use crate::postgres::Mode;
 use crate::store::Draft;
 
@@ -28,10 +29,12 @@ impl Session<'_> {
         let context = self.context;
         context.shared.progress.send_modify(|progress| progress.is_streaming = false);
         let work = async {
-            let mut connection = survey::connect(&context.settings, Mode::Replication).await?;
-            let copies = copy::take(context, &mut connection, &slot::random_name(), true, places).await?;
-            connection.close().await;
-            Ok(copies)
+            let mut replication = survey::connect(&context.settings, Mode::Replication).await?;
+            let snapshot =
+                Snapshot::of_new_slot(&context.settings, &mut replication, &slot::random_name(), true).await?;
+            // The slot was only for its snapshot, and goes with its connection.
+            replication.close().await;
+            snapshot.copy(context, places).await
         };
         for (at, copy) in places.iter().zip(while_answering(&mut self.stream, self.bookmark.position, work).await?) {
             self.tracks[*at] = Track::copied(copy);
@@ -51,6 +54,7 @@ impl Session<'_> {
         if has_stages || !self.edits.is_empty() {
             let suspect =
                 self.mapper.suspect || self.tracks.iter().filter_map(Track::staged).any(|staged| staged.suspect);
+            let drops_revoked = self.tracks.iter().filter_map(Track::staged).any(|staged| staged.drops_revoked);
             let mut unfit = None;
             let work = |draft: &Draft| {
                 unfit = self.write(draft)?;
@@ -70,6 +74,9 @@ impl Session<'_> {
             }
             (self.edits, self.mapper.suspect) = (Vec::new(), false);
             self.tracks.iter_mut().for_each(|track| (track.state, track.weight) = (State::Current, 0));
+            if drops_revoked {
+                context.store().forget_history()?;
+            }
             if has_stages {
                 stage::sweep(context.store())?;
             }

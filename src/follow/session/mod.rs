@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use super::copy::Snapshot;
 use super::mirror::{self, Edit};
 use super::monitor::Probe;
 use super::shape::Shape;
@@ -22,24 +23,27 @@ use super::stage::{self, Staged};
 use super::survey::{self, Survey};
 use super::track::{State, Track};
 use super::types::Mapper;
-use super::{Context, check, copy};
+use super::{Context, check};
 use crate::catalog::Catalog;
-use crate::error::{Result, bail};
+use crate::error::{Cause, Error, Result, bail};
 use crate::postgres::pgoutput::{self, Change, Message};
 use crate::postgres::{Connection, Lsn, Mode, Streamed, identifier};
 use crate::store::Rows;
 
-const BETWEEN_CONFIRMATIONS: Duration = Duration::from_secs(1);
+const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
 const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 const UNFIT: &str = "it lacks a changed row, or was redefined here";
 
 pub struct Session<'a> {
     context: &'a Context,
+    /// Takes replication commands only, and no query: see [`Survey::take`].
     stream: Connection,
     /// In the order of the settings.
     tracks: Vec<Track>,
     /// The columns that the stream sends, by table.
     relations: HashMap<u32, Vec<(String, u32)>>,
+    /// The table that the last message described, if it described one.
+    described: Option<u32>,
     /// Each with its table's place in `tracks`.
     edits: Vec<(usize, Edit)>,
     mapper: Mapper,
@@ -49,6 +53,8 @@ pub struct Session<'a> {
     received: Lsn,
     applied: Lsn,
     bookmark: Bookmark,
+    /// What the slot was last told that it may forget.
+    confirmed: Lsn,
     /// Where the last transaction that the stream sent ends.
     last_sent: Lsn,
     replay: Option<Replay>,
@@ -64,25 +70,35 @@ impl<'a> Session<'a> {
     pub async fn open(context: &'a Context) -> Result<Self> {
         let (settings, store) = (&context.settings, context.store());
         stage::sweep(store)?;
+        let mut queries = survey::connect(settings, Mode::Queries).await?;
+        let survey = Survey::take(&mut queries, settings).await?;
+        let shapes = match Shape::all(&survey, settings) {
+            Ok(shapes) => shapes,
+            Err(problems) => {
+                queries.close().await;
+                return Err(problems);
+            }
+        };
         let mut stream = survey::connect(settings, Mode::Replication).await?;
-        let survey = Survey::take(&mut stream, settings).await?;
-        let shapes = Shape::all(&survey, settings)?;
         let system = stream.query("IDENTIFY_SYSTEM").await?.into_iter().take(2);
         let source =
             system.chain(survey.publication.iter().map(|found| found.oid.to_string())).collect::<Vec<_>>().join("/");
-        let (slot, replay) = slot::choose(&mut stream, settings, store, &source).await?;
+        let (slot, replay) = slot::choose(&mut queries, settings, store, &source).await?;
+        queries.close().await;
         let position = replay.map(|replay| replay.until);
         let mut session = Self {
             context,
             stream,
             tracks: Vec::new(),
             relations: HashMap::new(),
+            described: None,
             edits: Vec::new(),
             mapper: context.mapper(),
             transaction: None,
             received: position.unwrap_or_default(),
             applied: position.unwrap_or_default(),
             bookmark: Bookmark { source, position: Lsn::default(), last_sent: Lsn::default() },
+            confirmed: Lsn::default(),
             last_sent: Lsn::default(),
             replay,
             has_news: false,
@@ -99,7 +115,8 @@ impl<'a> Session<'a> {
         } else {
             check::warnings(&survey, settings).iter().for_each(|warning| tracing::warn!("{warning}"));
             let all: Vec<usize> = (0..shapes.len()).collect();
-            let copies = copy::take(context, &mut session.stream, &slot, settings.temporary_slot, &all).await?;
+            let snapshot = Snapshot::of_new_slot(settings, &mut session.stream, &slot, settings.temporary_slot).await?;
+            let copies = snapshot.copy(context, &all).await?;
             session.received = copies.first().map(|(_, staged)| staged.position).unwrap_or_default();
             session.tracks = copies.into_iter().map(Track::copied).collect();
             if !session.commit().await? {
@@ -123,7 +140,7 @@ impl<'a> Session<'a> {
 
     /// Ends only with an error.
     pub async fn run(&mut self, probes: &mut watch::Receiver<Option<Probe>>) -> Result<()> {
-        let mut ticks = tokio::time::interval(BETWEEN_CONFIRMATIONS);
+        let mut ticks = tokio::time::interval(BETWEEN_REPORTS);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut silent_ticks = 0;
         self.context.shared.hurry.notify_one();
@@ -131,7 +148,8 @@ impl<'a> Session<'a> {
             tokio::select! {
                 streamed = self.stream.streamed() => {
                     silent_ticks = 0;
-                    self.take(streamed?).await?;
+                    let streamed = streamed.or_else(|error| self.give_up(error))?;
+                    self.take(streamed).await?;
                     while self.stream.has_streamed() {
                         let streamed = self.stream.streamed().await?;
                         self.take(streamed).await?;
@@ -148,13 +166,24 @@ impl<'a> Session<'a> {
                 }
                 _ = ticks.tick() => {
                     silent_ticks += 1;
-                    if BETWEEN_CONFIRMATIONS * silent_ticks > LONGEST_SILENCE {
+                    if BETWEEN_REPORTS * silent_ticks > LONGEST_SILENCE {
                         bail!("PostgreSQL has sent nothing for {LONGEST_SILENCE:?}");
                     }
-                    self.confirm(true).await?;
+                    self.report(true).await?;
                 }
             }
         }
+    }
+
+    /// Ends the session with the stream's error. If PostgreSQL refused to send a change, it would refuse again each
+    /// time, since it decodes with the catalog of that moment: the publication may have had another name, or a value
+    /// may have no UTF-8 form. Only a new slot gets past that change.
+    fn give_up(&self, error: Error) -> Result<Streamed> {
+        if self.stream.refusal.is_none() || *error.cause() == Cause::Unavailable {
+            return Err(error);
+        }
+        Bookmark::forget(self.context.store())?;
+        Err(error.context("A change cannot be streamed, so every table is copied afresh"))
     }
 
     /// Ends the replay once the stream is at `position`. Until then nothing is confirmed or committed.
@@ -181,9 +210,20 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn confirm(&mut self, wants_reply: bool) -> Result<()> {
+    async fn report(&mut self, wants_reply: bool) -> Result<()> {
         self.sync()?;
-        self.stream.confirm(self.bookmark.position, wants_reply).await
+        self.stream.report(self.bookmark.position, wants_reply).await
+    }
+
+    /// Lets the slot forget what is synced here. `safe` is where the log ended when a probe found that
+    /// `synchronous_standby_names` does not match us, so no commit up to there takes us for its standby.
+    async fn confirm(&mut self, safe: Lsn) -> Result<()> {
+        let position = self.bookmark.position;
+        if self.confirmed < position && position <= safe {
+            self.stream.confirm(position).await?;
+            self.confirmed = position;
+        }
+        Ok(())
     }
 
     async fn take(&mut self, streamed: Streamed) -> Result<()> {
@@ -195,9 +235,10 @@ impl<'a> Session<'a> {
                     self.received = self.received.max(position);
                     self.settle().await?;
                 }
-                return if wants_reply { self.confirm(false).await } else { Ok(()) };
+                return if wants_reply { self.report(false).await } else { Ok(()) };
             }
         };
+        let described = self.described.take();
         match pgoutput::decode(&data)? {
             Message::Begin(commit, id) => {
                 self.verify(commit)?;
@@ -216,9 +257,15 @@ impl<'a> Session<'a> {
             }
             Message::Relation(oid, columns) => {
                 self.relations.insert(oid, columns);
+                self.described = Some(oid);
                 self.tracks.iter_mut().filter(|track| track.shape.oid == oid).for_each(|track| track.layout = None);
             }
-            Message::Change(change) => self.hold(&change).await?,
+            Message::Change(change) => {
+                if let Some(partition) = described.filter(|oid| *oid != change.table) {
+                    self.check_partition(partition, change.table);
+                }
+                self.hold(&change).await?;
+            }
             Message::Truncate(oids) => {
                 oids.into_iter().for_each(|oid| self.truncate(oid));
             }
@@ -237,18 +284,27 @@ impl<'a> Session<'a> {
         self.tracks.iter().filter_map(Track::staged).map(|staged| staged.position).max()
     }
 
-    fn fits(&mut self, at: usize, oid: u32) -> bool {
-        let (track, wanted) = (&mut self.tracks[at], &self.context.settings.tables[at]);
-        track.layout.is_some() || self.relations.get(&oid).is_some_and(|sent| track.lay_out(sent, wanted))
+    /// `None` if the change does not fit the table's shape.
+    fn edit(&mut self, at: usize, change: &Change) -> Option<Edit> {
+        let track = &mut self.tracks[at];
+        if track.layout.is_none() {
+            track.layout = track.layout_of(self.relations.get(&change.table)?, &self.context.settings.tables[at]);
+        }
+        track.edit(change, &mut self.mapper)
     }
 
     async fn hold(&mut self, change: &Change<'_>) -> Result<()> {
-        if self.needing(change.table).is_some_and(|at| !self.fits(at, change.table)) {
-            self.survey().await?;
-        }
         let Some(at) = self.needing(change.table) else { return Ok(()) };
-        let Some(edit) = self.fits(at, change.table).then(|| self.tracks[at].edit(change, &mut self.mapper)).flatten()
-        else {
+        let mut edit = self.edit(at, change);
+        if edit.is_none() {
+            // The table may have gained a column or a label since the last look at the catalog.
+            self.survey().await?;
+            if self.needing(change.table) != Some(at) {
+                return Ok(());
+            }
+            edit = self.edit(at, change);
+        }
+        let Some(edit) = edit else {
             self.outdate(at, "a change does not fit its columns");
             return Ok(());
         };
@@ -313,16 +369,12 @@ impl<'a> Session<'a> {
 }
 
 /// Does long work without reading the stream, which PostgreSQL would close if it heard nothing.
-async fn while_answering<T>(
-    stream: &mut Connection,
-    confirmed: Lsn,
-    work: impl Future<Output = Result<T>>,
-) -> Result<T> {
+async fn while_answering<T>(stream: &mut Connection, synced: Lsn, work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut work = std::pin::pin!(work);
     loop {
-        match tokio::time::timeout(BETWEEN_CONFIRMATIONS, &mut work).await {
+        match tokio::time::timeout(BETWEEN_REPORTS, &mut work).await {
             Ok(done) => return done,
-            Err(_) => stream.confirm(confirmed, false).await?,
+            Err(_) => stream.report(synced, false).await?,
         }
     }
 }

@@ -17,13 +17,14 @@ const CHANGED: &str = "its columns, storage, partitions or publication changed";
 
 impl Session<'_> {
     pub(super) async fn weigh(&mut self, probe: Probe) -> Result<()> {
-        if self.tracks.iter().map(|track| &track.shape).eq(&probe.shapes) {
+        if probe.shapes.is_ok_and(|shapes| self.tracks.iter().map(|track| &track.shape).eq(&shapes)) {
+            self.confirm(probe.position).await?;
             if self.probes.len() == MOST_PROBES {
                 self.probes.pop_back();
             }
             self.probes.push_back((probe.position, probe.asked));
         } else {
-            // The probe may be older than the shapes.
+            // The probe may be older than the shapes. If it found a problem that is still there, this ends the session.
             self.survey().await?;
             self.context.shared.hurry.notify_one();
         }
@@ -54,11 +55,23 @@ impl Session<'_> {
             }
             let mover =
                 surveyed.last_altered_by.filter(|_| old.has_only_moved(&track.shape) && track.widening.is_none());
-            match (mover, old.additions(&track.shape, &mut self.mapper).filter(|_| track.keeps_definition())) {
+            // The stream may yet send a column that came and went, under a name that another has now.
+            let may_widen = track.keeps_definition() && !surveyed.has_dropped_after(old.last_column);
+            let additions = if may_widen { old.additions(&track.shape, &mut self.mapper) } else { None };
+            match (mover, additions) {
                 (Some(transaction), _) => {
                     track.doubt = Some(Doubt { transaction, position: end_of_log(context).await? })
                 }
-                (None, Some(additions)) if additions.is_empty() => self.checked = Arc::default(),
+                (None, Some(additions)) if additions.is_empty() => {
+                    // The shape is stored before any change that is read with it. A widening stores it when it ends.
+                    if track.widening.is_none() {
+                        let source = &self.bookmark.source;
+                        context
+                            .executor
+                            .transact(|draft| widen::redeclare(draft, &context.place, &track.shape, source))
+                            .await?;
+                    }
+                }
                 (None, Some(additions)) => {
                     context.executor.transact(|draft| widen::begin(draft, &context.place, &track.shape)).await?;
                     let widening = track.widening.get_or_insert_default();
@@ -69,6 +82,20 @@ impl Session<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Before a partition's first change, the stream describes the partition, and then sends the change as one of
+    /// `table`. If that disagrees with a shape, the partition was attached unseen, and may be gone by the next look
+    /// at the catalog, with no word about its rows.
+    pub(super) fn check_partition(&mut self, partition: u32, table: u32) {
+        for at in 0..self.tracks.len() {
+            let shape = &self.tracks[at].shape;
+            let has_partition = shape.oid == partition || shape.partitions.contains(&partition);
+            let gets_change = shape.oid == table;
+            if has_partition != gets_change && self.needing(shape.oid).is_some() {
+                self.outdate(at, CHANGED);
+            }
+        }
     }
 
     /// Between transactions: a table's new files came from a TRUNCATE that the stream sent, or from a silent rewrite.

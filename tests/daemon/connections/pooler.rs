@@ -78,6 +78,10 @@ async fn commands_leave_nothing_on_a_pooled_connection() {
         let ended = finish(&mut command(folder(&[("config.toml", &follow)]).path(), &["slot", "list"]), "").await;
         assert_eq!(ended.code, Some(0), "{ended:?}");
         unchanged("slot list");
+
+        let (_, text) = check(&follow).await;
+        assert!(text.contains("`max_slot_wal_keep_size`"), "it did not read the catalog: {text}");
+        unchanged("a sidecar's check");
     }
 }
 

@@ -3,8 +3,12 @@
 mod changes;
 mod deploy;
 mod exact;
+mod grants;
+mod harm;
 mod mapping;
 mod operation;
+mod random_schema;
+mod unseen;
 mod users;
 
 use serde_json::{Value, json};
@@ -34,6 +38,23 @@ impl Sidecar {
     async fn restart(&mut self) {
         self.daemon.restart().await;
         self.root = caught_up(&self.daemon).await;
+    }
+
+    /// A restart that fails at once if it crashes PostgreSQL, which must have a cluster of its own.
+    async fn restart_harmlessly(&mut self, database: &Database) {
+        self.daemon.restart().await;
+        eventually("it is ready", async || {
+            assert_no_crash(database);
+            self.daemon.http("GET /ready", &[], b"").await.0 == 200
+        })
+        .await;
+        self.root = caught_up(&self.daemon).await;
+    }
+
+    /// Kills it, and waits until PostgreSQL has noticed.
+    async fn stop(&mut self, database: &Database) {
+        self.daemon.signal("KILL");
+        eventually("the slot is let go", async || !database.slots("active").contains('t')).await;
     }
 
     /// The result once all that PostgreSQL has committed is here.
@@ -80,4 +101,30 @@ fn lqrouter(config: &str, arguments: &[&str]) -> (bool, String) {
     std::fs::write(folder.path().join("config.toml"), config).unwrap();
     let output = Daemon::command(folder.path()).args(arguments).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+/// Runs the SQL that `check` prints, as the owner would, and gives all that it printed.
+fn obey_check(database: &Database, config: &str) -> String {
+    let (_, text) = lqrouter(config, &["check"]);
+    for sql in text.lines().filter(|line| line.ends_with(';') && !line.starts_with("--")) {
+        database.run(sql);
+    }
+    text
+}
+
+/// Requires a mirror to have the rows of its table, with every column that the role may read and that is not generated.
+async fn assert_mirrored(database: &Database, sidecar: &mut Sidecar, table: &str, context: &str) {
+    let columns = database.run(&format!(
+        "SELECT string_agg(format(CASE WHEN atttypid IN ('int'::regtype, 'int[]'::regtype) THEN '%I' ELSE '%1$I::text AS %1$I' END, attname), ', ')
+        FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+            AND has_column_privilege('{}', attrelid, attnum, 'SELECT')",
+        database.name
+    ));
+    let found = sidecar.read(&format!("SELECT *, id.id() AS id FROM {table}")).await;
+    assert_eq!(found, database.rows(&format!("SELECT {columns} FROM {table} ORDER BY id")), "{table} after {context}");
+}
+
+fn assert_no_crash(database: &Database) {
+    let log = database.cluster.log();
+    assert!(!log.contains("terminated by signal") && !log.contains("PANIC"), "PostgreSQL crashed:\n{log}");
 }

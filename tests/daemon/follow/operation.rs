@@ -11,11 +11,6 @@ use crate::support::{Daemon, eventually};
 
 const ONE: &str = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)";
 
-async fn stop(sidecar: &mut Sidecar, database: &Database) {
-    sidecar.daemon.signal("KILL");
-    eventually("the slot is let go", async || !database.slots("active").contains('t')).await;
-}
-
 #[tokio::test]
 async fn wait_takes_an_lsn_and_an_idle_slot_keeps_moving() {
     let database = Database::new(&format!("{ONE}; CREATE TABLE unfollowed (n int)"));
@@ -30,7 +25,7 @@ async fn wait_takes_an_lsn_and_an_idle_slot_keeps_moving() {
     database.run("INSERT INTO unfollowed SELECT generate_series(1, 1000)");
     let moved = format!("confirmed_flush_lsn >= '{}'", database.run("SELECT pg_current_wal_lsn()"));
     eventually("the slot moves", async || database.slots(&moved) == "t").await;
-    stop(&mut sidecar, &database).await;
+    sidecar.stop(&database).await;
     database.run("INSERT INTO t VALUES (3)");
     sidecar.restart().await;
     assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2", "t:3"]));
@@ -54,7 +49,7 @@ async fn a_slot_that_was_moved_dropped_or_lost_means_a_copy() {
         &lose,
     ];
     for (id, harm) in (2..).zip(harms) {
-        stop(&mut sidecar, &database).await;
+        sidecar.stop(&database).await;
         database.run(&format!("UPDATE t SET id = {id}"));
         harm();
         sidecar.restart().await;
@@ -75,12 +70,12 @@ async fn a_restored_disk_means_a_copy_and_a_slot_that_is_merely_behind_does_not(
     while_stopped("cp -a data saved");
     database.run("INSERT INTO t VALUES (2)");
     assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
-    stop(&mut sidecar, &database).await;
+    sidecar.stop(&database).await;
     while_stopped("rm -r data/pg_replslot; cp -a saved/pg_replslot data");
     sidecar.restart().await;
     assert_eq!(sidecar.copies().await, 0.0);
 
-    stop(&mut sidecar, &database).await;
+    sidecar.stop(&database).await;
     while_stopped("rm -r data; mv saved data");
     database.run("DELETE FROM t");
     database.run("INSERT INTO unfollowed SELECT generate_series(1, 20000)");
@@ -92,13 +87,13 @@ async fn a_restored_disk_means_a_copy_and_a_slot_that_is_merely_behind_does_not(
 async fn small_transactions_share_a_sync_and_only_what_is_synced_is_confirmed() {
     let database = Database::new(ONE);
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
-    stop(&mut sidecar, &database).await;
+    sidecar.stop(&database).await;
     database.run("DO $$ BEGIN FOR n IN 2..500 LOOP INSERT INTO t VALUES (n); COMMIT; END LOOP; END $$");
     let confirmed = format!("confirmed_flush_lsn >= '{}'", database.run("SELECT pg_current_wal_lsn()"));
     sidecar.restart().await;
     assert!(sidecar.daemon.metric("fsync_seconds_count").await < 499.0);
     eventually("it is confirmed", async || database.slots(&confirmed) == "t").await;
-    stop(&mut sidecar, &database).await;
+    sidecar.stop(&database).await;
     sidecar.restart().await;
     assert_eq!((sidecar.read("count(SELECT id FROM t)").await, sidecar.copies().await), (json!(500), 0.0));
 }
@@ -131,13 +126,13 @@ async fn a_lost_folder_leaves_no_second_slot() {
     let (mut first, config) = (Sidecar::of(&database, &["t"]).await, database.section(&["t"]));
     let slot = database.slots("slot_name");
     assert!(lqrouter(&config, &["slot", "drop", &slot]).1.contains("in use"));
-    stop(&mut first, &database).await;
+    first.stop(&database).await;
     unready(&Daemon::with_config(&format!("{config}slot = '{slot}'")).await, "belongs to another data folder").await;
 
     let mut temporary = Sidecar::start(&format!("{config}temporary_slot = true")).await;
     database.run("INSERT INTO t VALUES (2)");
     assert_eq!(temporary.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
-    stop(&mut temporary, &database).await;
+    temporary.stop(&database).await;
 
     let second = Daemon::with_config(&config).await;
     unready(&second, &format!("lqrouter slot drop {slot}")).await;
@@ -343,7 +338,7 @@ async fn a_crash_during_the_copy_or_a_failover_starts_it_over() {
     let daemon = Daemon::with_config(&(database.section(&["t", "large"]) + super::PATIENT)).await;
     eventually("the first table is copied", async || daemon.log().contains("copied table=public.t")).await;
     let mut sidecar = Sidecar { root: daemon.root().await, daemon };
-    stop(&mut sidecar, &database).await;
+    sidecar.stop(&database).await;
     database.run("INSERT INTO t VALUES (2)");
     sidecar.restart().await;
     assert_eq!(sidecar.read("SELECT count() FROM t, large GROUP ALL").await, json!([{ "count": 20002 }]));

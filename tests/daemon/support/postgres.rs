@@ -1,7 +1,7 @@
 //! A real PostgreSQL in a temporary folder, on a free port.
 
 use std::fs;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -108,10 +108,17 @@ impl Cluster {
 
     /// A new database, with a role of the same name that may replicate and read its tables.
     pub fn database(self: &Arc<Self>, schema: &str) -> Database {
+        self.database_in("UTF8", schema)
+    }
+
+    /// The same, with another encoding.
+    pub fn database_in(self: &Arc<Self>, encoding: &str, schema: &str) -> Database {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("test{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        let create =
-            [format!("CREATE DATABASE {name}"), format!("CREATE ROLE {name} LOGIN REPLICATION PASSWORD '{SECRET}'")];
+        let create = [
+            format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'"),
+            format!("CREATE ROLE {name} LOGIN REPLICATION PASSWORD '{SECRET}'"),
+        ];
         succeed(self.command("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-c", &create[0], "-c", &create[1]]));
         let database = Database { cluster: self.clone(), name };
         database.run(&format!("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {}; {schema}", database.name));
@@ -148,6 +155,13 @@ impl Database {
         succeed(self.psql().args(["-c", sql]))
     }
 
+    /// Starts a transaction with `sql`, and leaves it open.
+    pub fn begin(&self, sql: &str) -> Transaction {
+        let mut transaction = Transaction(self.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        transaction.run(&format!("BEGIN; {sql}"));
+        transaction
+    }
+
     pub fn rows(&self, select: &str) -> Value {
         serde_json::from_str(&self.run(&format!("SELECT coalesce(json_agg(found), '[]') FROM ({select}) found")))
             .unwrap()
@@ -172,5 +186,23 @@ impl Database {
             "CREATE PUBLICATION lqrouter FOR TABLE {} WITH (publish_via_partition_root)",
             tables.join(", ")
         ));
+    }
+}
+
+/// An open transaction in `psql`. It is rolled back when dropped.
+pub struct Transaction(Child);
+
+impl Transaction {
+    pub fn run(&mut self, sql: &str) {
+        writeln!(self.0.stdin.as_ref().unwrap(), "{sql}; SELECT 'done';").unwrap();
+        let mut lines = BufReader::new(self.0.stdout.as_mut().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap() == "done"), "{sql} failed");
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // Waiting closes its input.
+        _ = self.0.wait();
     }
 }

@@ -1,0 +1,258 @@
+//! What stands in the way of following, with the SQL that mends it.
+//!
+//! PostgreSQL lets you publish a table whose replica identity does not fit the publication, and then fails each
+//! UPDATE and DELETE on it. No SQL from here may lead to that, so a table with a flaw is never offered for publishing.
+
+use std::fmt;
+
+use super::settings::{Settings, Wanted};
+use super::survey::{Column, Generation, Identity, Publication, Survey, Table};
+use crate::postgres::identifier;
+
+/// From this version on, a replica identity may not have a generated column that is not published.
+const VERSION_18: u32 = 180_000;
+
+pub struct Problem {
+    pub what: String,
+    pub sql: Option<String>,
+}
+
+impl Problem {
+    pub fn new(what: impl Into<String>) -> Self {
+        Self { what: what.into(), sql: None }
+    }
+
+    pub fn mended_by(self, sql: String) -> Self {
+        Self { sql: Some(sql), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.", self.what)?;
+        self.sql.iter().try_for_each(|sql| write!(f, " Run: {sql}"))
+    }
+}
+
+/// In the order in which their SQL must run.
+pub fn find(survey: &Survey, settings: &Settings) -> Vec<Problem> {
+    let mut problems = of_server(survey);
+    let mut sound = Vec::new();
+    for (wanted, table) in settings.tables.iter().zip(&survey.tables) {
+        let Some(table) = table else {
+            let what = format!("The table {wanted} does not exist. Names in `follow.tables` are case-sensitive");
+            problems.push(Problem::new(what));
+            continue;
+        };
+        let Some(flaw) = flaw(survey, wanted, table) else {
+            problems.extend(of_rights(&survey.role, wanted, table));
+            sound.push((wanted, table));
+            continue;
+        };
+        let mut problem = Problem::new(format!("The table {wanted} {flaw}"));
+        if let Some(index) = &table.unique_index
+            && table.key.is_none()
+            && !table.is_partitioned
+        {
+            let sql = format!("ALTER TABLE {} REPLICA IDENTITY USING INDEX {};", wanted.sql(), identifier(index));
+            problem = problem.mended_by(sql);
+        }
+        problems.push(problem);
+    }
+    match &survey.publication {
+        Some(publication) => problems.extend(of_publication(survey, publication, &settings.publication, &sound)),
+        None => problems.push(missing_publication(survey, &settings.publication, &sound)),
+    }
+    problems
+}
+
+fn of_server(survey: &Survey) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if !survey.is_logical && survey.is_rds {
+        problems.push(Problem::new(
+            "`wal_level` is not logical. Set `rds.logical_replication` to 1 in the parameter group, and reboot",
+        ));
+    } else if !survey.is_logical {
+        let problem = Problem::new("`wal_level` is not logical. PostgreSQL needs a restart after it is set");
+        problems.push(problem.mended_by("ALTER SYSTEM SET wal_level = logical;".into()));
+    }
+    if survey.may_be_awaited {
+        problems.push(Problem::new(
+            "`synchronous_standby_names` matches lqrouter, so your commits could wait for it as for a standby. Name your standbys there instead",
+        ));
+    }
+    problems
+}
+
+/// Why a table cannot be followed, whatever is granted or added to the publication.
+fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
+    if !table.is_table {
+        return Some("is a view, or it or a partition is foreign or unlogged, so PostgreSQL cannot publish it".into());
+    }
+    if let Some(heir) = &table.heir {
+        return Some(format!(
+            "is inherited by {heir}, whose rows it shows though its key is not unique across both. Follow each heir by its own name instead, or use partitions"
+        ));
+    }
+    if let Some(parent) = &table.included_parent
+        && survey.publication.as_ref().is_some_and(|publication| publication.is_via_root)
+    {
+        return Some(format!("is published as a part of {parent}. Follow that table instead"));
+    }
+    let lacks_identity = table.identities.iter().any(|identity| !identity.is_full && identity.columns.is_empty());
+    if table.key.is_none() || lacks_identity {
+        return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions".into());
+    }
+    if let Some(flaw) = table.identities.iter().find_map(|identity| identity_flaw(survey, table, identity)) {
+        return Some(flaw);
+    }
+    let is_eligible = |name: &str| table.eligible(wanted).any(|column| column.name == name);
+    if let Some(name) = wanted.columns.iter().flatten().find(|name| !is_eligible(name)) {
+        return Some(format!(
+            "has no column '{name}' that can be mirrored: it is misspelt, generated, or not in the publication's column list. Take it out of `follow.columns`"
+        ));
+    }
+    let column = table.columns.iter().find(|column| is_in_key(table, column) && !is_eligible(&column.name))?;
+    Some(format!(
+        "has '{}' in its key, so that column must be published, not generated, and in `follow.columns`",
+        column.name
+    ))
+}
+
+/// PostgreSQL goes by the identity of the partition that is written to, not by that of its parent.
+fn identity_flaw(survey: &Survey, table: &Table, identity: &Identity) -> Option<String> {
+    const UNFIT: &str = "is published in a way that makes your own UPDATEs and DELETEs fail";
+    let owner = &identity.table;
+    if identity.is_full {
+        if table.has_column_list {
+            return Some(format!(
+                "{UNFIT}: {owner} has REPLICA IDENTITY FULL, which allows no column list. Change the publication or the identity"
+            ));
+        }
+        let column = table.columns.iter().find(|column| column.generation == Some(Generation::Virtual))?;
+        return Some(format!(
+            "has the virtual column '{}', so publishing it would make your own UPDATEs and DELETEs fail under REPLICA IDENTITY FULL. Give {owner} REPLICA IDENTITY DEFAULT",
+            column.name
+        ));
+    }
+    for column in &table.columns {
+        let name = &column.name;
+        if !identity.columns.contains(name) {
+            if is_in_key(table, column) {
+                return Some(format!(
+                    "has '{name}' in its key, but the replica identity of its partition {owner} lacks it, so PostgreSQL would not say which row has changed. Give that partition the table's identity, or REPLICA IDENTITY FULL"
+                ));
+            }
+            if table.filtered_by.contains(&column.number) {
+                return Some(format!(
+                    "{UNFIT}: the row filter reads '{name}', which is not in the replica identity of {owner}. Change the publication or the identity"
+                ));
+            }
+        } else if column.generation.is_some() && survey.version >= VERSION_18 {
+            return Some(format!(
+                "has the generated column '{name}' in the replica identity of {owner}, so publishing it could make your own UPDATEs and DELETEs fail. Use an identity without it"
+            ));
+        } else if column.generation.is_none() && !column.is_sent {
+            return Some(format!(
+                "{UNFIT}: the column list lacks '{name}', which is in the replica identity of {owner}. Change the publication or the identity"
+            ));
+        }
+    }
+    None
+}
+
+fn is_in_key(table: &Table, column: &Column) -> bool {
+    table.key.as_ref().is_some_and(|key| key.contains(&column.number))
+}
+
+fn of_rights(role: &str, wanted: &Wanted, table: &Table) -> Vec<Problem> {
+    let role = identifier(role);
+    let mut problems = Vec::new();
+    if !table.may_use_schema {
+        let sql = format!("GRANT USAGE ON SCHEMA {} TO {role};", identifier(&wanted.schema));
+        problems.push(Problem::new(format!("The role may not use the schema of {wanted}")).mended_by(sql));
+    }
+    let ungranted = ungranted(wanted, table).join(", ");
+    if !ungranted.is_empty() {
+        let sql = format!("GRANT SELECT ({ungranted}) ON {} TO {role};", wanted.sql());
+        problems.push(Problem::new(format!("The role may not read {wanted}")).mended_by(sql));
+    }
+    if table.hides_rows {
+        let sql = format!("ALTER ROLE {role} BYPASSRLS;");
+        problems.push(Problem::new(format!("Row security would hide rows of {wanted} from the copy")).mended_by(sql));
+    }
+    problems
+}
+
+/// The columns to ask for, quoted. Where the owner has granted some and left others out, that choice stands,
+/// and only those that a mirror cannot do without are asked for.
+fn ungranted(wanted: &Wanted, table: &Table) -> Vec<String> {
+    let needs_all = wanted.columns.is_some() || table.mirrored(wanted).next().is_none();
+    let is_needed = |column: &Column| {
+        is_in_key(table, column)
+            || table.filtered_by.contains(&column.number)
+            || (needs_all && table.eligible(wanted).any(|eligible| eligible.number == column.number))
+    };
+    let ungranted = table.columns.iter().filter(|column| !column.may_select && is_needed(column));
+    ungranted.map(|column| identifier(&column.name)).collect()
+}
+
+fn missing_publication(survey: &Survey, name: &str, sound: &[(&Wanted, &Table)]) -> Problem {
+    let problem = Problem::new(format!("The publication '{name}' does not exist"));
+    if sound.is_empty() {
+        return problem;
+    }
+    let tables: Vec<String> = sound.iter().map(|(wanted, _)| wanted.sql()).collect();
+    let mut options = String::from("publish_via_partition_root = true");
+    // Also if no table needs it yet, since one may gain a generated column.
+    if survey.version >= VERSION_18 {
+        options += ", publish_generated_columns = stored";
+    }
+    problem.mended_by(format!(
+        "CREATE PUBLICATION {} FOR TABLE {} WITH ({options});",
+        identifier(name),
+        tables.join(", ")
+    ))
+}
+
+/// `sound` has the followed tables that have no flaw.
+fn of_publication(survey: &Survey, publication: &Publication, name: &str, sound: &[(&Wanted, &Table)]) -> Vec<Problem> {
+    let alter = |change: &str| format!("ALTER PUBLICATION {} {change};", identifier(name));
+    let mut problems = Vec::new();
+    let mut unpublished = Vec::new();
+    for (wanted, table) in sound {
+        if table.is_partitioned && !publication.is_via_root {
+            let problem = Problem::new(format!("The partitions of {wanted} must be published as one table"));
+            problems.push(problem.mended_by(alter("SET (publish_via_partition_root = true)")));
+        }
+        if survey.version >= VERSION_18 && !publication.has_generated && has_generated_identity(table) {
+            let problem = Problem::new(format!(
+                "The table {wanted} has a generated column and REPLICA IDENTITY FULL, so your own UPDATEs and DELETEs fail if it is published without that column"
+            ));
+            problems.push(problem.mended_by(alter("SET (publish_generated_columns = stored)")));
+        }
+        if !table.is_included && table.included_parent.is_none() {
+            unpublished.push(wanted.sql());
+        }
+    }
+    if !publication.has_all_actions {
+        let what = format!("The publication '{name}' leaves out some kinds of change");
+        let named = sound.iter().filter(|(_, table)| table.is_named).count();
+        if publication.has_all_tables || publication.has_schemas || publication.table_count > named {
+            return vec![Problem::new(format!(
+                "{what}, and adding them could make your own UPDATEs and DELETEs fail on its other tables. Set `follow.publication` to a new name"
+            ))];
+        }
+        problems.push(Problem::new(what).mended_by(alter("SET (publish = 'insert, update, delete, truncate')")));
+    }
+    if !unpublished.is_empty() {
+        let problem = Problem::new(format!("Some tables are not in the publication '{name}'"));
+        problems.push(problem.mended_by(alter(&format!("ADD TABLE {}", unpublished.join(", ")))));
+    }
+    problems
+}
+
+fn has_generated_identity(table: &Table) -> bool {
+    table.identities.iter().any(|identity| identity.is_full)
+        && table.columns.iter().any(|column| column.generation == Some(Generation::Stored))
+}
