@@ -9,7 +9,7 @@ use super::{Identity, Table};
 use crate::error::{Cause, Error, Result, unless_row_fails};
 use crate::query::edit::{self, Missing};
 use crate::query::syntax::{Action, DefineField, Expr, Rule};
-use crate::query::{Cover, Scope, Term, fold};
+use crate::query::{Cover, Inputs, Scope, Term, fold};
 use crate::value::{Object, Text, Value};
 
 /// What to make of a rule that fails. Its message never gets out: it may quote hidden values.
@@ -74,7 +74,16 @@ impl<'a> Sight<'a> {
             Rule::None => Ok(false),
             Rule::Where(condition) => {
                 let scope = rule_scope(scope);
-                let scope = scope.on(row);
+                // A row that is being written has no computed fields yet.
+                let completed = if action != Action::Select && self.table.reads_computed(condition) {
+                    match self.with_computed(row.clone(), &scope) {
+                        Ok(row) => Some(row),
+                        Err(error) => return self.judge(Err(error)),
+                    }
+                } else {
+                    None
+                };
+                let scope = scope.on(completed.as_ref().unwrap_or(row));
                 let scope = scope.with(vars);
                 self.judge(match self.table.mirror {
                     // Folding is what compares a column in its own type.
@@ -91,7 +100,11 @@ impl<'a> Sight<'a> {
         if self.shows_stored_rows() {
             return Ok(row);
         }
-        let whole = if self.filtered { self.for_rules(stored, scope)? } else { Value::None };
+        let whole = if self.hides_fields() {
+            self.for_rules(stored, scope).map_err(|error| self.unquoted(error))?
+        } else {
+            Value::None
+        };
         let hide = |row: Value, field: &DefineField| {
             let mut check = |value: Value| {
                 Ok((value.is_none()
@@ -106,10 +119,17 @@ impl<'a> Sight<'a> {
         }
         for field in self.table.computed() {
             // What was stored before the field became computed must not show through.
-            row = compute(edit::remove(row, &field.path, scope)?, field, scope)?;
-            for part in guarded().filter(|part| top_field(part) == top_field(field)) {
-                row = hide(row, part)?;
+            row = edit::remove(row, &field.path, scope)?;
+            let parts = || guarded().filter(|part| top_field(part) == top_field(field));
+            if !parts().any(|part| judges_value(part, scope)) {
+                row = parts().try_fold(compute(row, field, scope)?, hide)?;
+                continue;
             }
+            // The caller's variables must not reach a rule as `$value`, so it judges what is computed without them.
+            let judged = compute(row.clone(), field, &scope.sealed())?;
+            let allowed = parts().try_fold(judged.clone(), hide)?;
+            let is_all_shown = allowed.is_identical(&judged) && !judged.field(top_field(field)).is_none();
+            row = if is_all_shown { compute(row, field, scope)? } else { allowed };
         }
         Ok(row)
     }
@@ -151,8 +171,12 @@ impl<'a> Sight<'a> {
     }
 
     fn for_rules(&self, stored: &Object, scope: &Scope) -> Result<Value> {
-        let computed = self.table.computed().filter(|_| self.table.rules_read_computed());
-        computed.into_iter().try_fold(stored.clone().into(), |row, field| compute(row, field, &rule_scope(scope)))
+        let row = Value::from(stored.clone());
+        if self.table.rules_read_computed() { self.with_computed(row, &rule_scope(scope)) } else { Ok(row) }
+    }
+
+    fn with_computed(&self, row: Value, scope: &Scope) -> Result<Value> {
+        self.table.computed().try_fold(row, |row, field| compute(row, field, scope))
     }
 
     fn judge(&self, verdict: Result<bool>) -> Result<bool> {
@@ -160,15 +184,18 @@ impl<'a> Sight<'a> {
             Err(error) if error.is_fatal() => Err(error),
             Err(_) if self.on_error == OnError::Deny => Ok(false),
             Err(error) if *error.cause() == Cause::Thrown => Err(error),
-            Err(error) => {
-                tracing::debug!(table = %self.table.name(), cause = ?std::mem::discriminant(error.cause()), "a permission rule failed");
-                Err(Error::invalid(format_args!(
-                    "A permission rule of table '{}' could not be evaluated",
-                    self.table.name()
-                )))
-            }
+            Err(error) => Err(self.unquoted(error)),
             allowed => allowed,
         }
+    }
+
+    /// The error of a rule, without its message.
+    fn unquoted(&self, error: Error) -> Error {
+        if error.is_fatal() {
+            return error;
+        }
+        tracing::debug!(table = %self.table.name(), cause = ?std::mem::discriminant(error.cause()), "a permission rule failed");
+        Error::invalid(format_args!("A permission rule of table '{}' could not be evaluated", self.table.name()))
     }
 }
 
@@ -186,9 +213,16 @@ fn rule_scope<'a>(scope: &Scope<'a>) -> Scope<'a> {
     Scope { in_rule: true, ..scope.sealed() }
 }
 
+/// Whether a field's select rule may read `$value`.
+fn judges_value(field: &DefineField, scope: &Scope) -> bool {
+    field.permissions.rule(Action::Select).condition().is_some_and(|condition| {
+        Inputs::of(condition, &|name| scope.source.function(name, &rule_scope(scope)).ok()).uses("value")
+    })
+}
+
 fn compute(row: Value, field: &DefineField, scope: &Scope) -> Result<Value> {
     let Some(expr) = &field.computed else { return Ok(row) };
-    let value = scope.sealed().on(&row).eval(expr)?;
+    let value = scope.called().on(&row).eval(expr)?;
     let value = match &field.kind {
         Some(kind) => kind.coerce(value)?,
         None => value,

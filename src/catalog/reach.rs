@@ -10,6 +10,8 @@ use crate::value::{Text, Value};
 pub struct Reach {
     /// Of the query, and of the rules and computed fields that it is known to run.
     pub inputs: Inputs,
+    /// Also of those that it may come to through a link.
+    pub possible: Inputs,
     pub basis: Basis,
 }
 
@@ -46,7 +48,7 @@ impl Reach {
                 everything.add(condition, &|name| catalog.function(place, name));
             }
         }
-        Self { inputs, basis: Basis::of(&everything) }
+        Self { inputs, basis: Basis::of(&everything), possible: everything }
     }
 }
 

@@ -1,7 +1,5 @@
 //! A table with its fields and indexes.
 
-use std::collections::BTreeSet;
-
 use super::Space;
 use crate::error::{Result, bail};
 use crate::query::syntax::{Action, DefineField, DefineIndex, DefineTable, Expr, Part, PathText, Rule, field_names};
@@ -46,8 +44,9 @@ pub fn top_field(field: &DefineField) -> &str {
     }
 }
 
-fn fields_in(expr: &Expr) -> BTreeSet<Text> {
-    Inputs::of(expr, &|_| None).fields
+/// A function sees the row only through its arguments, so its body need not be looked at.
+fn inputs(expr: &Expr) -> Inputs {
+    Inputs::of(expr, &|_| None)
 }
 
 impl Table {
@@ -70,9 +69,8 @@ impl Table {
         self.guarded =
             self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
         self.computed = self.computing_order()?;
-        self.rules_read_computed =
-            !self.computed.is_empty() && self.fields_in_rules().any(|name| self.is_computed(&name));
-        Ok(self)
+        let rules_read_computed = self.conditions().any(|condition| self.reads_computed(condition));
+        Ok(Self { rules_read_computed, ..self })
     }
 
     fn places(&self, wanted: fn(&DefineField) -> bool) -> Vec<usize> {
@@ -82,11 +80,14 @@ impl Table {
     fn computing_order(&self) -> Result<Vec<usize>> {
         let (mut waiting, mut order) = (self.places(|field| field.computed.is_some()), Vec::new());
         while !waiting.is_empty() {
+            let reads = |at: &usize| self.fields[*at].computed.as_ref().map(inputs).unwrap_or_default();
             let is_ready = |at: &usize| {
-                let reads = self.fields[*at].computed.as_ref().map(fields_in).unwrap_or_default();
-                !waiting.iter().any(|other| reads.contains(top_field(&self.fields[*other])))
+                let named = reads(at).fields;
+                !waiting.iter().any(|other| named.contains(top_field(&self.fields[*other])))
             };
-            let Some(next) = waiting.iter().position(is_ready) else {
+            // One that takes the whole row waits for as many of the others as it can.
+            let first = waiting.iter().position(|at| is_ready(at) && !reads(at).whole_row);
+            let Some(next) = first.or_else(|| waiting.iter().position(is_ready)) else {
                 bail!("The computed fields of table '{}' depend on each other in a circle", self.name());
             };
             order.push(waiting.remove(next));
@@ -94,16 +95,24 @@ impl Table {
         Ok(order)
     }
 
-    /// The fields that any rule of the table, or of one of its fields, names.
-    fn fields_in_rules(&self) -> impl Iterator<Item = Text> {
+    /// The conditions of the table's rules and of its fields'.
+    fn conditions(&self) -> impl Iterator<Item = &Expr> {
         let permissions = self.fields.iter().map(|field| &field.permissions).chain([&self.definition.permissions]);
-        permissions.flat_map(|permissions| &permissions.0).filter_map(Rule::condition).flat_map(fields_in)
+        permissions.flat_map(|permissions| &permissions.0).filter_map(Rule::condition)
+    }
+
+    /// Whether an expression may read a computed field of the row.
+    pub fn reads_computed(&self, expr: &Expr) -> bool {
+        if self.computed.is_empty() {
+            return false;
+        }
+        let inputs = inputs(expr);
+        self.computed().any(|field| inputs.reads_field(top_field(field)))
     }
 
     /// The same rows, fields and indexes under another definition.
-    #[must_use]
-    pub fn redefined(self, definition: DefineTable) -> Self {
-        Self { definition, ..self }
+    pub fn redefined(self, definition: DefineTable) -> Result<Self> {
+        Self { definition, ..self }.arranged()
     }
 
     pub fn name(&self) -> &Text {

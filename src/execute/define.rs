@@ -78,11 +78,17 @@ impl Runner<'_> {
                 Entry::Database(Database { definition, space: Space::generate() }.into())
             }
             (Definition::Table(definition), Some(Entry::Table(old))) => {
-                Entry::Table(Arc::new(Arc::unwrap_or_clone(old).redefined(definition)))
+                Entry::Table(Arc::new(Arc::unwrap_or_clone(old).redefined(definition)?))
             }
             (Definition::Table(definition), _) => Entry::Table(Table::new(definition, Space::generate()).into()),
             (Definition::Field(field), _) => Entry::Table(with_field(table(&field.table)?, field)?.into()),
             (Definition::Index(index), _) => Entry::Table(self.with_index(table(&index.table)?, index, scope)?.into()),
+            (Definition::Function(function), _) if Inputs::of(&function.body, &|_| None).needs_row => {
+                bail!(
+                    "fn::{} reads a field or `$this`, but a function has no row of its own. Pass the row or the field as an argument",
+                    function.name
+                )
+            }
             (Definition::Function(function), _) => Entry::Function(function.into()),
             (Definition::Param(param), _) if PROTECTED_PARAMS.contains(&param.name.as_str()) => {
                 bail!("'{}' is a protected variable and cannot be set", param.name)

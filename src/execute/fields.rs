@@ -1,5 +1,6 @@
 //! Applies a table's field definitions to a row that is about to be written.
 
+use super::partial::Unseen;
 use crate::catalog::permit::Sight;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
@@ -12,6 +13,10 @@ pub struct Fitting<'a> {
     pub id: &'a RecordId,
     /// NONE for a new row.
     pub before: &'a Value,
+    /// Whether the table's `select` rule hides the stored row from the caller.
+    pub is_hidden: bool,
+    /// Given if the caller may not read all of the stored row.
+    pub unseen: Option<&'a Unseen>,
     pub data: &'a Data,
     pub scope: &'a Scope<'a>,
 }
@@ -82,7 +87,13 @@ impl Fitting<'_> {
         }
         let row = edit::drop_none_fields(row);
         if table.definition.schemafull {
-            check_defined(table, &row, &mut Vec::new())?;
+            // Of a hidden row, the error may name only what the caller wrote.
+            check_defined(table, &row, &mut Vec::new()).map_err(|error| match self.unseen {
+                Some(unseen) if self.is_hidden => check_defined(table, &unseen.written, &mut Vec::new())
+                    .err()
+                    .unwrap_or_else(|| Error::invalid("The row holds a field that its table does not define")),
+                _ => error,
+            })?;
         }
         Ok(row)
     }
@@ -94,7 +105,24 @@ impl Fitting<'_> {
             data => matches!(data, Data::Content(_) | Data::Replace(_)),
         };
         let value = at(input, place);
-        if is_named || value != at(self.before, place) { value } else { &Value::None }
+        if is_named || value != at(self.before, place) || self.is_written_unseen(place) { value } else { &Value::None }
+    }
+
+    /// Whether the statement wrote to a place where the caller sees no value.
+    fn is_written_unseen(&self, place: &[Part]) -> bool {
+        let Some(Unseen { visible, written }) = self.unseen else { return false };
+        let names = place.iter().take_while(|part| matches!(part, Part::Field(_))).count();
+        let may_be_hidden =
+            self.is_hidden || matches!(&place[0], Part::Field(name) if self.sight.table.is_guarded(name));
+        if !may_be_hidden || !at(visible, place).is_none() {
+            return false;
+        }
+        if at(visible, &place[..names]).is_none() {
+            return !at(written, &place[..names]).is_none();
+        }
+        // A part of an element of a visible array, which `items.pin = 1` writes in every element.
+        let in_each: Path = place.iter().filter(|part| matches!(part, Part::Field(_))).cloned().collect();
+        !at(written, &in_each).is_none() || !at(written, place).is_none()
     }
 
     fn settle(
@@ -107,7 +135,16 @@ impl Fitting<'_> {
     ) -> Result<Value> {
         let (old, is_new) = (at(self.before, place), self.before.is_none());
         let mut value = at(row, place).clone();
-        let eval = |expr: &Expr, value: &Value| self.scope.sealed().on(row).with(&params(value, old, input)).eval(expr);
+        let eval = |expr: &Expr, value: &Value| {
+            self.scope.called().on(row).with(&params(value, old, input)).eval(expr).map(Value::unmarked)
+        };
+        // A right guess at a hidden value changes nothing, but must fare as a wrong one does.
+        if self.is_written_unseen(place)
+            && self.sight.allows_field(field, Action::Update, row, &params(&value, old, input), self.scope)?
+            && field.readonly
+        {
+            bail!("it is READONLY");
+        }
         let coerce = |value: Value| match &field.kind {
             Some(kind) if place.len() == 1 && top_field(field) == "id" && !matches!(kind, Kind::Record(_)) => {
                 kind.coerce(self.id.key().clone()).map(|_| value)
@@ -130,7 +167,7 @@ impl Fitting<'_> {
         };
         // The rule judges the final value. For a hidden field it also comes first, or READONLY and
         // ASSERT would tell a caller who may not write it whether a guess is right.
-        if !is_new && self.sight.filtered && self.sight.table.is_guarded(top_field(field)) {
+        if self.is_hidden || (!is_new && self.sight.filtered && self.sight.table.is_guarded(top_field(field))) {
             value = permitted(value)?;
         }
         if field.readonly && !is_new {
@@ -159,22 +196,25 @@ impl Fitting<'_> {
 
     /// Names the field. If the caller may not see all of the row, the message quotes none of it.
     fn blame(&self, error: Error, field: &DefineField, place: &[Part]) -> Error {
-        let doing = format!("Could not set field `{}` of `{}`", PathText(place), self.id);
-        let reads_hidden = |clause: &Expr| {
-            let inputs = Inputs::of(clause, &|_| None);
-            inputs.records
-                || inputs.uses("this")
-                || inputs.uses("self")
-                || inputs.fields.iter().any(|name| self.sight.table.is_guarded(name))
+        let doing = if self.is_hidden {
+            format!("Could not set field `{}`", PathText(&field.path))
+        } else {
+            format!("Could not set field `{}` of `{}`", PathText(place), self.id)
         };
-        let reads_others = [&field.value, &field.default, &field.assert].into_iter().flatten().any(reads_hidden);
-        let may_quote = self.before.is_none()
-            || !self.sight.hides_fields()
-            || (self.sight.shows_stored(&[top_field(field).into()]) && !reads_others);
+        let mut inputs = Inputs::default();
+        for clause in [&field.value, &field.default, &field.assert].into_iter().flatten() {
+            inputs.add(clause, &|name| self.scope.source.function(name, self.scope).ok());
+        }
+        let reads_hidden =
+            inputs.records || inputs.whole_row || inputs.fields.iter().any(|name| self.sight.table.is_guarded(name));
+        let may_quote = self.unseen.is_none()
+            || (!self.is_hidden && self.sight.shows_stored(&[top_field(field).into()]) && !reads_hidden);
         match error.cause() {
             Cause::Invalid if may_quote => error.context(doing),
-            Cause::Invalid => Error::invalid(format_args!("{doing}: the value does not fit the field's definition")),
-            _ => error,
+            _ if may_quote || error.is_fatal() => error,
+            Cause::Thrown if !inputs.throws_values && !inputs.writes => error,
+            Cause::Limit => error,
+            _ => Error::invalid(format_args!("{doing}: the value does not fit the field's definition")),
         }
     }
 }

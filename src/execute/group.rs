@@ -131,7 +131,8 @@ impl Grouping {
     /// Whether an expression reads no field but those that the keys start with.
     fn follows_from_keys(&self, expr: &Expr) -> bool {
         let keyed: Vec<_> = self.keys.iter().flat_map(|key| Inputs::of(key, &|_| None).fields).collect();
-        Inputs::of(expr, &|_| None).fields.iter().all(|field| keyed.contains(field))
+        let inputs = Inputs::of(expr, &|_| None);
+        !inputs.whole_row && inputs.fields.iter().all(|field| keyed.contains(field))
     }
 
     fn each(&mut self, exprs: &[Expr]) -> Vec<Expr> {

@@ -23,6 +23,7 @@ mod select;
 mod selection;
 mod statement;
 mod trace;
+mod writable;
 mod write;
 
 use std::sync::Arc;

@@ -1,27 +1,124 @@
-//! Changes a stored row on behalf of a caller who sees only part of it.
+//! Applies SET, MERGE and the like to a row, on behalf of a caller who may see only part of it, or nothing.
 //!
 //! A change that depends on what is there (`+=`, an index, a filter, a patch) is made to the visible
 //! row and carried over, so that its outcome tells nothing of the rest.
 
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
-use crate::query::syntax::{Action, Part, Rule, field_names};
-use crate::value::{Limits, Text, Value, diff, patch};
+use crate::query::syntax::{Action, Assign, Data, Expr, Part, Rule, field_names};
+use crate::query::{Scope, edit};
+use crate::value::{Object, Text, Value, diff, patch, patch_target};
 
 pub struct Partial<'a> {
-    pub table: &'a Table,
-    pub stored: Value,
-    /// `None` if the caller sees every field.
-    pub seen: Option<Value>,
-    pub limits: Limits,
+    table: &'a Table,
+    stored: Value,
+    /// The visible row as the changes so far have left it. `None` if the caller sees every field.
+    seen: Option<Value>,
+    unseen: Option<Unseen>,
 }
 
-impl Partial<'_> {
+/// What it takes to tell whether a statement wrote to a place that its caller cannot see.
+pub struct Unseen {
+    /// The visible part of the stored row.
+    pub visible: Value,
+    /// Has a value at each place that the statement wrote to, even if that changed nothing.
+    pub written: Value,
+}
+
+impl<'a> Partial<'a> {
+    pub fn new(table: &'a Table, stored: Value, seen: Option<Value>) -> Self {
+        let unseen = seen.clone().map(|visible| Unseen { visible, written: Object::default().into() });
+        Self { table, stored, seen, unseen }
+    }
+
+    /// The whole row as it has been changed.
+    pub fn finish(self) -> (Value, Option<Unseen>) {
+        (self.stored, self.unseen)
+    }
+
+    /// The expressions see the scope's row, which has no hidden field.
+    pub fn apply(&mut self, data: &Data, scope: &Scope) -> Result<()> {
+        match data {
+            Data::Empty => {}
+            Data::Set(assignments) => {
+                for (path, how, value) in assignments {
+                    let value = scope.eval(value)?.unmarked();
+                    let assign = |row| edit::assign(row, path, *how, &value, scope);
+                    self.change(path, *how != Assign::Set, scope, assign)?;
+                    self.note_written(path, &value, scope)?;
+                }
+            }
+            Data::Unset(paths) => {
+                for path in paths {
+                    self.change(path, false, scope, |row| edit::remove(row, path, scope))?;
+                    self.note_written(path, &Value::Null, scope)?;
+                }
+            }
+            Data::Content(object) | Data::Replace(object) | Data::Merge(object) => {
+                let object = scope.eval(object)?.unmarked();
+                if !matches!(object, Value::Object(_)) {
+                    bail!("CONTENT, MERGE and REPLACE take an object, not {}", object.brief());
+                }
+                self.note_written(&[], &object, scope)?;
+                let stored = std::mem::take(&mut self.stored);
+                self.stored = if matches!(data, Data::Merge(_)) { edit::merge(stored, &object) } else { object };
+            }
+            Data::Patch(operations) => self.patch(&scope.eval(operations)?.unmarked(), scope)?,
+        }
+        Ok(())
+    }
+
+    fn patch(&mut self, operations: &Value, scope: &Scope) -> Result<()> {
+        let (Some(_), Value::Array(operations)) = (&self.seen, operations) else {
+            return self.change(&[], true, scope, |row| edit::patch(row, operations, scope));
+        };
+        for operation in operations.iter() {
+            let target: Vec<Part> = patch_target(operation).into_iter().map(Part::Field).collect();
+            let kind = operation.field("op").as_text().unwrap_or_default();
+            // These three read nothing, so they can be applied to a hidden field as it is stored.
+            let is_blind = matches!(kind, "add" | "replace" | "remove") && self.hides_field_of(&target);
+            let alone = Value::from(vec![operation.clone()]);
+            self.change(if is_blind { &target[..1] } else { &[] }, true, scope, |row| edit::patch(row, &alone, scope))?;
+            if kind != "test" {
+                self.note_written(&target, operation.field("value"), scope)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_written(&mut self, path: &[Part], value: &Value, scope: &Scope) -> Result<()> {
+        let Some(Unseen { written, .. }) = &mut self.unseen else { return Ok(()) };
+        let names = path.iter().take_while(|part| matches!(part, Part::Field(_))).count();
+        let value = if value.is_none() { &Value::Null } else { value };
+        *written = edit::set(std::mem::take(written), &path[..names], value, scope)?;
+        Ok(())
+    }
+
+    /// Whether the caller sees nothing of the top-level field that `path` starts with.
+    fn hides_field_of(&self, path: &[Part]) -> bool {
+        match (&self.seen, path.first()) {
+            (Some(seen), Some(Part::Field(name))) => seen.field(name).is_none(),
+            _ => false,
+        }
+    }
+
     /// `reads` says whether the new value at `path` depends on the old one. An empty path is the whole row.
-    pub fn change(&mut self, path: &[Part], reads: bool, change: impl Fn(Value) -> Result<Value>) -> Result<()> {
+    fn change(
+        &mut self,
+        path: &[Part],
+        reads: bool,
+        scope: &Scope,
+        change: impl Fn(Value) -> Result<Value>,
+    ) -> Result<()> {
+        // `tags[0] = 'a'` evaluates nothing on the elements, so it can be applied to a hidden array as it is stored.
+        let is_fixed =
+            |part: &Part| matches!(part, Part::Field(_) | Part::All | Part::Last | Part::Index(Expr::Value(_)));
+        let (names, reads) = match field_names(path) {
+            None if self.hides_field_of(path) && path.iter().all(is_fixed) => (field_names(&path[..1]), true),
+            names => (names, reads),
+        };
         let stored = std::mem::take(&mut self.stored);
         let Some(seen) = &mut self.seen else { return change(stored).map(|changed| self.stored = changed) };
-        let names = field_names(path);
         // Through an array a path names a part of each element, so there it stands for the whole array.
         let step =
             |value: Value, name: &Text| if let Value::Array(_) = value { value } else { value.field(name).clone() };
@@ -34,7 +131,7 @@ impl Partial<'_> {
                     "You may not see all of this array, so its elements cannot be picked, moved or removed. Set it whole"
                 );
             }
-            self.stored = patch(stored, &diff(seen, &changed), self.limits).map_err(unquoted)?;
+            self.stored = patch(stored, &diff(seen, &changed), scope.budget().limits).map_err(unquoted)?;
             *seen = changed;
             return Ok(());
         }

@@ -240,7 +240,8 @@ impl<'a> Runner<'a> {
 
     fn timed(&self, timeout: Option<&Expr>, scope: &Scope, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
         match timeout.map(|timeout| scope.eval(timeout)).transpose()? {
-            None | Some(Value::None) => work(),
+            None => work(),
+            Some(time) if time.is_none() => work(),
             Some(Value::Duration(time)) => self.budget.within(time, work),
             Some(other) => bail!("TIMEOUT takes a duration, not {}", other.brief()),
         }
@@ -273,23 +274,26 @@ impl Source for Runner<'_> {
     }
 
     fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value> {
+        if id.key().holds_unknown() {
+            return Ok(Value::None);
+        }
         let Some(table) = self.find_table(id.table())? else { return Ok(Value::None) };
         let Some(stored) = self.stored(&table, id)? else { return Ok(Value::None) };
         let sight = self.sight(&table, scope);
         Ok(sight.see(&stored, &*self.select_rule(sight, scope)?, scope)?.unwrap_or_default())
     }
 
-    fn param(&self, name: &str, scope: &Scope) -> Result<Value> {
+    fn param(&self, name: &str, scope: &Scope) -> Result<Option<Value>> {
         let Caller { identity, place, .. } = self.caller;
         if PROTECTED_PARAMS.contains(&name) {
-            return Ok(identity.param(name, place).unwrap_or_default());
+            return Ok(identity.param(name, place));
         }
         match self.defined(Class::Param, name) {
             Ok(Some(Entry::Param(param))) if allows_use(&param.permission, identity, scope)? => {
-                scope.sealed().eval(&param.value)
+                scope.sealed().eval(&param.value).map(Some)
             }
             Ok(Some(_)) => bail!("You don't have permission to view the ${name} parameter"),
-            _ => Ok(Value::None),
+            _ => Ok(None),
         }
     }
 
@@ -308,11 +312,12 @@ impl Source for Runner<'_> {
     }
 
     fn select(&self, select: &Select, scope: &Scope) -> Result<Value> {
-        self.timed(select.timeout.as_ref(), scope, || self.run_select(select, scope))
+        let result = self.timed(select.timeout.as_ref(), scope, || self.run_select(select, scope))?;
+        Ok(if scope.looks_up_identity(select) { result.of_identity() } else { result })
     }
 
     fn count(&self, select: &Select, scope: &Scope) -> Result<Option<usize>> {
-        self.count_rows(select, scope)
+        if scope.selects_identity(select) { Ok(None) } else { self.count_rows(select, scope) }
     }
 
     fn command(&self, command: &Command, scope: &Scope) -> Result<Value> {

@@ -78,11 +78,12 @@ fn stops_early(select: &Select, targets: &[Value]) -> bool {
 
 impl Runner<'_> {
     pub(super) fn run_select(&self, select: &Select, outer: &Scope) -> Result<Value> {
-        let (targets, scope) = (targets(&select.from, outer)?, outer.inner());
+        let targets = targets(&select.from, outer)?;
+        let scope = Scope { on_identity: outer.selects_identity(select), ..outer.inner() };
         let (start, limit) = window_bounds(select, &Scope { row: outer.row, ..scope })?;
         // A second row is enough to know that ONLY fails.
         let room = start.saturating_add(if select.only { limit.min(2) } else { limit });
-        if select.only && matches!(targets[..], [Value::None | Value::Null]) {
+        if select.only && matches!(&targets[..], [target] if target.is_nullish()) {
             bail!("SELECT … FROM ONLY needs a record, but found {}", targets[0]);
         }
         if select.explain {

@@ -4,16 +4,17 @@
 use std::sync::Arc;
 
 use super::fields::{Fitting, restore_hidden};
-use super::partial::Partial;
+use super::partial::{Partial, Unseen};
 use super::plan::{Plan, Wishes};
 use super::select::{id_cover, only, targets};
+use super::writable::{Existing, Found, Writable};
 use super::{Next, Runner, Selection, index};
-use crate::catalog::permit::{OnError, Sight};
+use crate::catalog::permit::Sight;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::query::projection::project;
-use crate::query::syntax::{Action, Assign, Data, Expr, Output, Projection, Role, Rows, Verb, Write};
-use crate::query::{Cover, Kind, Scope, edit};
+use crate::query::syntax::{Action, Data, Expr, Output, Projection, Role, Rows, Verb, Write};
+use crate::query::{Kind, Scope, edit};
 use crate::store::Draft;
 use crate::value::{Object, RecordId, Value, surrealdb_diff};
 
@@ -26,15 +27,10 @@ struct Writer<'a> {
     held: usize,
 }
 
-/// A stored row, and the part of it that the caller may see.
-struct Existing {
-    stored: Object,
-    seen: Value,
-}
-
 impl Runner<'_> {
     pub(super) fn run_write(&self, statement: &Write, outer: &Scope) -> Result<Value> {
-        let (draft, targets) = (self.draft(outer)?, targets(&statement.targets, outer)?);
+        let draft = self.draft(outer)?;
+        let targets = targets(&statement.targets, outer)?;
         let mut writer = Writer { runner: self, draft, statement, scope: outer.inner(), results: Vec::new(), held: 0 };
         if statement.explain {
             return self.explain(
@@ -65,6 +61,11 @@ impl Writer<'_> {
             Value::Object(row) if let Some(id) = row.id() => (id.table(), Some(id)),
             other => bail!("Cannot write to {}: expected a table or a record id", other.brief()),
         };
+        if self.statement.verb != Verb::Create && target.holds_unknown() && matches!(target, Value::Record(..)) {
+            return Ok(());
+        }
+        let id = id.map(RecordId::unmarked);
+        let id = id.as_ref();
         let verb = &self.statement.verb;
         let table = if matches!(verb, Verb::Create | Verb::Upsert) {
             let Some(table) = self.table_to_add_to(name)? else { return Ok(()) };
@@ -72,20 +73,20 @@ impl Writer<'_> {
         } else {
             self.runner.table(name)?
         };
-        writable(&table)?;
+        refuse_mirror(&table)?;
         let is_range = id.is_some_and(|id| matches!(id.key(), Value::Range(_)));
         match (verb, id) {
             (Verb::Create, _) if is_range => bail!("Cannot create a range of records: {target}"),
             (Verb::Create, _) => self.create(&table, id, None),
             (Verb::Upsert, Some(id)) if !is_range => match self.runner.stored(&table, id)? {
-                Some(stored) => self.change_found(&table, stored, &Value::None),
+                Some(stored) => self.change_found(&table, stored, Found::ById, &Value::None),
                 None => self.create(&table, Some(id), None),
             },
             (Verb::Upsert, None) => {
                 let matched = self.statement.filter.is_some() && self.change_matching(&table, None)?;
                 if matched { Ok(()) } else { self.create(&table, None, None) }
             }
-            _ => self.change_matching(&table, id.map(id_cover)).map(drop),
+            _ => self.change_matching(&table, id).map(drop),
         }
     }
 
@@ -107,22 +108,37 @@ impl Writer<'_> {
         Sight { filtered: !self.is_editor(), ..self.runner.sight(table, &self.scope) }
     }
 
-    /// The rows that the caller may change. The rule comes first, so WHERE never runs on another's row.
+    /// What the statement does to a row that exists.
+    fn action(&self) -> Action {
+        if self.statement.verb == Verb::Delete { Action::Delete } else { Action::Update }
+    }
+
     fn selection(&self, table: Arc<Table>) -> Result<Selection> {
-        let action = if self.statement.verb == Verb::Delete { Action::Delete } else { Action::Update };
-        let rule = self.sight(&table).fold_rule(action, &self.scope)?;
+        let rule = self.sight(&table).fold_rule(self.action(), &self.scope)?;
         Selection::under(rule.into(), table, self.statement.filter.as_ref(), &self.scope)
     }
 
-    /// Says whether any row matched.
-    fn change_matching(&mut self, table: &Arc<Table>, ids: Option<Cover>) -> Result<bool> {
-        let (runner, selection, mut matched) = (self.runner, self.selection(table.clone())?, false);
-        let cover = ids.unwrap_or_else(|| selection.cover(runner, &self.scope));
+    fn writable(&self, table: &Arc<Table>) -> Result<Writable> {
+        Writable::new(self.runner, self.selection(table.clone())?, self.action(), &self.scope)
+    }
+
+    /// `ids` is one id or a range. Says whether any row matched.
+    fn change_matching(&mut self, table: &Arc<Table>, ids: Option<&RecordId>) -> Result<bool> {
+        let runner = self.runner;
+        let writable = self.writable(table)?;
+        let found = match ids.map(RecordId::key) {
+            // A DELETE evaluates nothing on a hidden row, so nothing tells that it met one.
+            Some(Value::Range(_)) if self.statement.verb != Verb::Delete => Found::InRange,
+            Some(Value::Range(_)) | None => Found::InTable,
+            Some(_) => Found::ById,
+        };
+        let cover = ids.map_or_else(|| writable.selection.cover(runner, &self.scope), id_cover);
         let plan = Plan::new(table, &cover, Wishes { order: None, indexes: self.statement.indexes.as_deref() });
+        let mut matched = false;
         runner.scan(&plan, |stored, _, _| {
-            if let Some(seen) = selection.admit(runner, &stored, &self.scope)? {
+            if let Some(existing) = writable.admit(runner, stored, found, &self.scope)? {
                 matched = true;
-                self.change(table, Existing { stored, seen }, &Value::None)?;
+                self.change(table, existing, &Value::None)?;
             }
             Ok(Next::Row)
         })?;
@@ -130,9 +146,9 @@ impl Writer<'_> {
     }
 
     /// Changes a row that was found by its id or by a unique index, if the caller may.
-    fn change_found(&mut self, table: &Arc<Table>, stored: Object, input: &Value) -> Result<()> {
-        match self.selection(table.clone())?.admit(self.runner, &stored, &self.scope)? {
-            Some(seen) => self.change(table, Existing { stored, seen }, input),
+    fn change_found(&mut self, table: &Arc<Table>, stored: Object, found: Found, input: &Value) -> Result<()> {
+        match self.writable(table)?.admit(self.runner, stored, found, &self.scope)? {
+            Some(existing) => self.change(table, existing, input),
             None => Ok(()),
         }
     }
@@ -140,20 +156,31 @@ impl Writer<'_> {
     /// `input` is the row that an INSERT would have made.
     fn change(&mut self, table: &Table, existing: Existing, input: &Value) -> Result<()> {
         let id = existing.stored.id().cloned().ok_or_else(|| Error::storage("A stored row has no id"))?;
+        if self.statement.verb == Verb::Delete {
+            return self.write(table, &id, Some(existing), None);
+        }
         let vars = [("input", input)];
         let scope = self.scope.with(&vars[..usize::from(!input.is_none())]);
-        let row = match self.statement.verb {
-            Verb::Delete => None,
-            _ => Some(self.edited(table, existing.stored.clone().into(), &scope.on(&existing.seen))?),
-        };
-        self.write(table, &id, Some(existing), row)
+        let sees_part = existing.is_hidden || self.sight(table).hides_fields();
+        let mut row = Partial::new(table, existing.stored.clone().into(), sees_part.then(|| existing.seen.clone()));
+        row.apply(&self.statement.data, &scope.on(&existing.seen))?;
+        let (row, unseen) = row.finish();
+        let after = self.fitted(table, &id, Some(&existing), row, unseen.as_ref())?;
+        self.write(table, &id, Some(existing), Some(after))
     }
 
     /// Creates a row from `given` or, if there is none, from the statement's data.
     fn create(&mut self, table: &Arc<Table>, id: Option<&RecordId>, given: Option<Value>) -> Result<()> {
         let blank = Value::Object(id.map(|id| ("id".into(), id.clone().into())).into_iter().collect());
         let is_insert = given.is_some();
-        let mut row = given.map_or_else(|| self.edited(table, blank, &self.scope), Ok)?;
+        let mut row = match given {
+            Some(row) => row.unmarked(),
+            None => {
+                let mut row = Partial::new(table, blank, None);
+                row.apply(&self.statement.data, &self.scope)?;
+                row.finish().0
+            }
+        };
         // A row that is copied from another table keeps its key.
         if let (None, Value::Object(fields)) = (id, &mut row)
             && let Value::Record(other, None) = fields.field("id")
@@ -169,6 +196,7 @@ impl Writer<'_> {
             .or_else(|| self.default_id(table, &row))
             .transpose()?;
         let mut found = chosen.as_ref().map(|id| self.runner.stored(table, id)).transpose()?.flatten();
+        let how_found = if found.is_some() { Found::ById } else { Found::InTable };
         let (ignore, updates) = match &self.statement.verb {
             Verb::Insert { ignore, .. } => (*ignore, self.statement.data != Data::Empty),
             verb => (false, *verb == Verb::Upsert),
@@ -181,13 +209,13 @@ impl Writer<'_> {
         }
         match (found, chosen) {
             (Some(stored), _) if updates => {
-                self.change_found(table, stored, if is_insert { &row } else { &Value::None })
+                self.change_found(table, stored, how_found, if is_insert { &row } else { &Value::None })
             }
             (Some(_), _) if ignore => Ok(()),
             // Only a caller who could have created the row learns that its id is taken.
             _ if self.sight(table).fold_rule(Action::Create, &self.scope)? == Expr::Value(false.into()) => Ok(()),
             (Some(_), Some(id))
-                if !self.allows(table, Action::Create, &self.fitted(table, &id, None, row.clone())?)? =>
+                if !self.allows(table, Action::Create, &self.fitted(table, &id, None, row.clone(), None)?)? =>
             {
                 Ok(())
             }
@@ -197,7 +225,9 @@ impl Writer<'_> {
             )),
             // A generated key has 87 random bits of its own, so nothing is read to see that it is free.
             (_, id) => {
-                self.write(table, &id.unwrap_or_else(|| RecordId::generate(table.name().clone())), None, Some(row))
+                let id = id.unwrap_or_else(|| RecordId::generate(table.name().clone()));
+                let row = self.fitted(table, &id, None, row, None)?;
+                self.write(table, &id, None, Some(row))
             }
         }
     }
@@ -215,10 +245,10 @@ impl Writer<'_> {
         match &field.default {
             Some(default) => self
                 .scope
-                .sealed()
+                .called()
                 .on(row)
                 .eval(default)
-                .map_or_else(|error| Some(Err(error)), |key| chosen_id(table, &key)),
+                .map_or_else(|error| Some(Err(error)), |key| chosen_id(table, &key.unmarked())),
             None => {
                 (field.kind == Some(Kind::Uuid)).then(|| Ok(RecordId::new(table.name().clone(), uuid::Uuid::now_v7())))
             }
@@ -245,64 +275,33 @@ impl Writer<'_> {
                 _ => bail!("INSERT needs INTO and a table, or rows whose id is a record id"),
             };
             let Some(table) = self.table_to_add_to(name)? else { continue };
-            writable(&table)?;
+            refuse_mirror(&table)?;
             self.scope.budget().weigh(1024)?;
             self.create(&table, None, Some(row.clone()))?;
         }
         Ok(())
     }
 
-    /// Applies SET, MERGE and the like. Their expressions see the scope's row, which has no hidden field.
-    fn edited(&self, table: &Table, row: Value, scope: &Scope) -> Result<Value> {
-        let object = |expr| match scope.eval(expr)? {
-            value @ Value::Object(_) => Ok(value),
-            other => {
-                Err(Error::invalid(format_args!("CONTENT, MERGE and REPLACE take an object, not {}", other.brief())))
-            }
-        };
-        let limits = scope.budget().limits;
-        let seen = (self.sight(table).hides_fields() && !scope.row.is_none()).then(|| scope.row.clone());
-        let mut row = Partial { table, stored: row, seen, limits };
-        match &self.statement.data {
-            Data::Empty => {}
-            Data::Set(assignments) => assignments.iter().try_for_each(|(path, how, value)| {
-                let value = scope.eval(value)?;
-                row.change(path, *how != Assign::Set, |row| edit::assign(row, path, *how, &value, scope))
-            })?,
-            Data::Unset(paths) => {
-                paths.iter().try_for_each(|path| row.change(path, false, |row| edit::remove(row, path, scope)))?
-            }
-            Data::Content(value) | Data::Replace(value) => return object(value),
-            Data::Merge(value) => return Ok(edit::merge(row.stored, &object(value)?)),
-            Data::Patch(operations) => {
-                row.change(&[], true, |row| edit::patch(row, &scope.eval(operations)?, scope))?
-            }
-        }
-        Ok(row.stored)
-    }
-
-    /// Fits the new row to the schema, checks the caller's right to it, stores it and reports it.
-    fn write(&mut self, table: &Table, id: &RecordId, existing: Option<Existing>, row: Option<Value>) -> Result<()> {
-        let (before, seen) = existing.map(|Existing { stored, seen }| (stored, seen)).unzip();
-        let after = row.map(|row| self.fitted(table, id, before.as_ref(), row)).transpose()?;
-        let action = if before.is_some() { Action::Update } else { Action::Create };
+    /// Checks the caller's right to the new row, stores it and reports it. With no new row it deletes.
+    fn write(&mut self, table: &Table, id: &RecordId, existing: Option<Existing>, after: Option<Object>) -> Result<()> {
+        let action = if existing.is_some() { Action::Update } else { Action::Create };
         if let Some(after) = &after
             && !self.allows(table, action, after)?
         {
             return Ok(());
         }
-        let whole_row = Output::Projected(Projection::default());
-        let output = self.statement.output.as_ref().unwrap_or(if after.is_none() { &Output::None } else { &whole_row });
-        let shows_before = *output != Output::None && (after.is_none() || *output != whole_row);
-        let seen = match &before {
-            Some(stored) if shows_before && self.may_select(table, stored)? => seen,
-            _ => None,
-        };
+        let is_hidden = existing.as_ref().is_some_and(|existing| existing.is_hidden);
+        let (before, seen) = existing.map(|existing| (existing.stored, existing.seen)).unzip();
         // `1.0` over `1` is no change.
         if before.as_deref() != after.as_deref() {
-            index::put_row(self.draft, table, id, before, after.clone())?;
+            let stored = index::put_row(self.draft, table, id, before, after.clone());
+            stored.map_err(|error| if is_hidden { without_id(error, id) } else { error })?;
         }
-        if *output == Output::None { Ok(()) } else { self.report(table, output, seen, after) }
+        let whole_row = Output::Projected(Projection::default());
+        match self.statement.output.as_ref().unwrap_or(if after.is_none() { &Output::None } else { &whole_row }) {
+            Output::None => Ok(()),
+            output => self.report(table, output, if is_hidden { None } else { seen }, after),
+        }
     }
 
     fn allows(&self, table: &Table, action: Action, row: &Object) -> Result<bool> {
@@ -313,17 +312,32 @@ impl Writer<'_> {
         Ok(!sight.filtered || sight.allows(&sight.fold_rule(action, &self.scope)?, row, &self.scope)?)
     }
 
-    fn fitted(&self, table: &Table, id: &RecordId, before: Option<&Object>, row: Value) -> Result<Object> {
+    /// Fits a new row to the schema. `unseen` is given if the caller may not read all of the old one.
+    fn fitted(
+        &self,
+        table: &Table,
+        id: &RecordId,
+        existing: Option<&Existing>,
+        row: Value,
+        unseen: Option<&Unseen>,
+    ) -> Result<Object> {
         let Value::Object(mut row) = row else { bail!("A row must be an object") };
+        let is_hidden = existing.is_some_and(|existing| existing.is_hidden);
+        let unnamed = |error| if is_hidden { without_id(error, id) } else { error };
         if chosen_id(table, row.field("id")).transpose()?.is_some_and(|stated| stated != *id) {
-            bail!("Found {} for the `id` field, but the record is {id}", row.field("id").brief());
+            let stated = row.field("id").brief();
+            return Err(unnamed(Error::invalid(format_args!(
+                "Found {stated} for the `id` field, but the record is {id}"
+            ))));
         }
         row.insert("id", id.clone());
-        let (before, data) = (Value::from(before.cloned()), &self.statement.data);
+        let before = Value::from(existing.map(|existing| existing.stored.clone()));
         if !self.is_editor() {
             refuse_regexes(table, &row, &before)?;
         }
-        let fitting = Fitting { sight: self.sight(table), id, before: &before, data, scope: &self.scope };
+        let data = &self.statement.data;
+        let fitting =
+            Fitting { sight: self.sight(table), id, before: &before, is_hidden, unseen, data, scope: &self.scope };
         let row = if self.runner.caller.importing {
             edit::drop_none_fields(row.into())
         } else {
@@ -332,24 +346,19 @@ impl Writer<'_> {
         self.scope.budget().limits.check(&row)?;
         match row {
             Value::Object(row) if row.id() == Some(id) => Ok(row),
-            _ => bail!("A field's definition cannot change the id of {id}"),
+            _ => Err(unnamed(Error::invalid(format_args!("A field's definition cannot change the id of {id}")))),
         }
     }
 
-    /// A select rule that fails hides the row, and does not fail the write.
-    fn reading_sight<'t>(&self, table: &'t Table) -> Sight<'t> {
-        Sight { on_error: OnError::Deny, ..self.runner.sight(table, &self.scope) }
-    }
-
     fn may_select(&self, table: &Table, stored: &Object) -> Result<bool> {
-        self.passes(self.reading_sight(table), Action::Select, stored)
+        self.passes(self.runner.reading_sight(table, &self.scope), Action::Select, stored)
     }
 
     /// Adds to the result what the caller may see of this write.
     fn report(&mut self, table: &Table, output: &Output, before: Option<Value>, after: Option<Object>) -> Result<()> {
         let after = match after {
             Some(stored) if self.may_select(table, &stored)? => {
-                match self.reading_sight(table).fields(&stored, &self.scope) {
+                match self.runner.reading_sight(table, &self.scope).fields(&stored, &self.scope) {
                     Err(error) if self.sight(table).filtered => return unless_row_fails::<()>(Err(error)).map(drop),
                     seen => seen?,
                 }
@@ -372,7 +381,16 @@ impl Writer<'_> {
     }
 }
 
-fn writable(table: &Table) -> Result<()> {
+/// The caller may have come to a hidden row without knowing its id.
+fn without_id(error: Error, id: &RecordId) -> Error {
+    // The id ends each such message. Looking for it elsewhere would tell whether the caller's own text held it.
+    match error.message().strip_suffix(&id.to_string()) {
+        Some(start) => Error::new(error.cause().clone(), format_args!("{start}a row that you may not see")),
+        None => error,
+    }
+}
+
+fn refuse_mirror(table: &Table) -> Result<()> {
     if table.mirror.is_some() {
         bail!("Table '{}' is a read-only mirror of PostgreSQL: write there instead", table.name());
     }

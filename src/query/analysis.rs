@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::PROTECTED_PARAMS;
 use super::functions::{self, Purity};
 use super::syntax::{Command, Data, DefineFunction, Expr, Output, Part, Rows, Rule, Select, Verb};
+use crate::value::text::is_word_byte;
 use crate::value::{Text, Value};
 
 /// Params that stand for the change at hand.
@@ -17,8 +19,16 @@ pub fn is_change_param(name: &str) -> bool {
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     pub row: bool,
+    /// Reads the row for certain, where `row` says only that it may.
+    pub needs_row: bool,
     /// The fields of the row that it names.
     pub fields: BTreeSet<Text>,
+    /// May read any field of the row, as `fn::shown($this)` does.
+    pub whole_row: bool,
+    /// Follows a path that is given as text. That can hold any expression, so everything counts as read.
+    pub is_opaque: bool,
+    /// Has a `THROW` whose message is not a constant.
+    pub throws_values: bool,
     /// May read other rows: by a link, FETCH or a subquery.
     pub records: bool,
     pub clock: bool,
@@ -53,11 +63,17 @@ impl Inputs {
         self.records |= !select.fetch.is_empty();
         select.group.iter().flatten().for_each(|path| self.visit_path(path, true, 0));
         outer_clauses(select).chain(row_clauses(select)).for_each(|expr| self.visit(expr, 0));
+        self.visit_named_paths(select, 0);
         self.visit_called(functions);
     }
 
+    /// Whether it may read this field of the row.
+    pub fn reads_field(&self, name: &str) -> bool {
+        self.whole_row || self.fields.contains(name)
+    }
+
     pub fn uses(&self, param: &str) -> bool {
-        self.params.iter().any(|(name, _)| name == param)
+        self.is_opaque || self.params.iter().any(|(name, _)| name == param)
     }
 
     fn visit_called(&mut self, functions: Functions) {
@@ -81,6 +97,7 @@ impl Inputs {
             Expr::Param(name) => self.param(name, None, depth),
             Expr::Path(path) => {
                 self.row |= depth == 0;
+                self.needs_row |= depth == 0;
                 if let (0, Some(Part::Field(name))) = (depth, path.first()) {
                     self.fields.insert(name.clone());
                 }
@@ -94,8 +111,11 @@ impl Inputs {
                 let is_row = matches!(&**start, Expr::Param(name) if matches!(name.as_str(), "this" | "before" | "after" | "token"));
                 self.visit_path(path, is_row, depth);
             }
+            Expr::Call(function, args) if function.purity == Purity::Row => {
+                args.iter().for_each(|arg| self.visit_text_paths(arg, depth));
+            }
             Expr::Call(function, args) => {
-                self.note(function, depth);
+                self.note(function);
                 args.iter().for_each(|arg| self.visit(arg, depth));
             }
             Expr::Custom(name, args) => {
@@ -106,11 +126,13 @@ impl Inputs {
                 items.iter().for_each(|item| self.visit(item, depth))
             }
             Expr::Object(entries) => entries.iter().for_each(|(_, value)| self.visit(value, depth)),
-            Expr::Record(_, inner)
-            | Expr::Not(inner)
-            | Expr::Negate(inner)
-            | Expr::Return(inner)
-            | Expr::Throw(inner) => self.visit(inner, depth),
+            Expr::Record(_, inner) | Expr::Not(inner) | Expr::Negate(inner) | Expr::Return(inner) => {
+                self.visit(inner, depth)
+            }
+            Expr::Throw(message) => {
+                self.throws_values |= message.constant().is_none();
+                self.visit(message, depth);
+            }
             Expr::Cast(cast) | Expr::Coerce(cast) => self.visit(&cast.1, depth),
             Expr::Let(_, binding) => self.visit(&binding.1, depth),
             Expr::Binary(_, pair) | Expr::For(_, pair) => pair.iter().for_each(|item| self.visit(item, depth)),
@@ -133,6 +155,7 @@ impl Inputs {
                 self.targets(&select.from, depth);
                 outer_clauses(select).for_each(|item| self.visit_outer(item, depth));
                 row_clauses(select).for_each(|item| self.visit(item, depth + 1));
+                self.visit_named_paths(select, depth + 1);
                 select
                     .group
                     .iter()
@@ -144,12 +167,66 @@ impl Inputs {
         }
     }
 
+    /// The paths of `AS`, `OMIT` and `FETCH`. The last two also take paths as text.
+    fn visit_named_paths(&mut self, select: &Select, depth: usize) {
+        for alias in select.projection.fields().iter().flat_map(|field| &field.alias) {
+            self.visit_place(alias, depth);
+        }
+        for listed in select.omit.iter().chain(&select.fetch) {
+            match listed {
+                Expr::Path(_) => self.visit(listed, depth),
+                Expr::Call(function, _) if function.purity == Purity::Row => self.visit(listed, depth),
+                _ => self.visit_text_paths(listed, depth),
+            }
+        }
+    }
+
+    /// A path that is written to. It follows no link, but its indexes and filters are evaluated.
+    fn visit_place(&mut self, path: &[Part], depth: usize) {
+        for part in path {
+            self.visit_path(std::slice::from_ref(part), true, depth);
+        }
+    }
+
+    /// An expression that gives a path as text, or a list of them.
+    fn visit_text_paths(&mut self, texts: &Expr, depth: usize) {
+        if let Expr::Value(texts) = texts
+            && let Some(paths) = texts.elements().iter().map(plain_path).collect::<Option<Vec<_>>>()
+        {
+            return paths.iter().for_each(|path| self.visit(path, depth));
+        }
+        self.visit(texts, depth);
+        self.is_opaque = true;
+        self.records = true;
+        self.clock = true;
+        self.throws_values = true;
+        self.params.extend(PROTECTED_PARAMS.map(|name| (name.into(), None)));
+        // One level down, the text can still name the row as `$parent`.
+        self.row |= depth <= 1;
+        self.whole_row |= depth <= 1;
+        self.needs_row |= depth == 0;
+    }
+
+    /// Notes that one field of the row is read or, with `None`, any.
+    fn read_row(&mut self, field: Option<&Text>) {
+        self.row = true;
+        self.needs_row = true;
+        self.whole_row |= field.is_none();
+        self.fields.extend(field.cloned());
+    }
+
     /// A clause that is evaluated once, where both the outer row's fields and `$parent` mean that row.
     fn visit_outer(&mut self, expr: &Expr, depth: usize) {
         let mut own = Self::default();
         own.visit(expr, depth);
-        own.row |= depth == 0 && own.uses("parent");
+        for (_, field) in own.params.iter().filter(|(name, _)| depth == 0 && name == "parent") {
+            self.read_row(field.as_ref());
+        }
         self.row |= own.row;
+        self.needs_row |= own.needs_row;
+        self.whole_row |= own.whole_row;
+        self.is_opaque |= own.is_opaque;
+        self.throws_values |= own.throws_values;
         self.records |= own.records;
         self.clock |= own.clock;
         self.random = self.random.or(own.random);
@@ -176,12 +253,17 @@ impl Inputs {
         let Command::Write(write) = command else { return };
         self.targets(&write.targets, depth);
         let mut clauses: Vec<&Expr> = write.filter.iter().collect();
+        write.timeout.iter().for_each(|timeout| self.visit_outer(timeout, depth));
         match &write.data {
-            Data::Set(assignments) => clauses.extend(assignments.iter().map(|(_, _, value)| value)),
+            Data::Set(assignments) => {
+                assignments.iter().for_each(|(path, ..)| self.visit_place(path, depth + 1));
+                clauses.extend(assignments.iter().map(|(_, _, value)| value));
+            }
+            Data::Unset(paths) => paths.iter().for_each(|path| self.visit_place(path, depth + 1)),
             Data::Content(value) | Data::Replace(value) | Data::Merge(value) | Data::Patch(value) => {
                 clauses.push(value)
             }
-            Data::Empty | Data::Unset(_) => {}
+            Data::Empty => {}
         }
         match &write.verb {
             Verb::Insert { rows: Rows::Objects(rows), .. } => clauses.push(rows),
@@ -196,10 +278,10 @@ impl Inputs {
 
     fn param(&mut self, name: &Text, field: Option<&Text>, depth: usize) {
         if matches!((name.as_str(), depth), ("this" | "self", 0) | ("parent", 1)) {
-            self.row = true;
-            self.fields.extend(field.cloned());
+            self.read_row(field);
         }
-        self.params.insert((name.clone(), field.cloned()));
+        let name = if name == "self" { "this".into() } else { name.clone() };
+        self.params.insert((name, field.cloned()));
     }
 
     /// `from_object` says that the path starts at an object, whose own fields take no link to reach.
@@ -207,7 +289,7 @@ impl Inputs {
         for (at, part) in path.iter().enumerate() {
             match part {
                 Part::Method(name, args) => {
-                    functions::methods_named(name).for_each(|function| self.note(function, depth));
+                    functions::methods_named(name).for_each(|function| self.note(function));
                     args.iter().for_each(|arg| self.visit(arg, depth));
                     continue;
                 }
@@ -220,16 +302,22 @@ impl Inputs {
         }
     }
 
-    fn note(&mut self, function: &'static functions::Function, depth: usize) {
+    fn note(&mut self, function: &'static functions::Function) {
         match function.purity {
             Purity::Pure => {}
             Purity::Slow => self.slow = true,
             Purity::Clock => self.clock = true,
             Purity::Random => self.random = Some(function.name),
-            Purity::Records => self.records = true,
-            Purity::Row => (self.row, self.records) = (self.row || depth == 0, true),
+            Purity::Records | Purity::Row => self.records = true,
         }
     }
+}
+
+/// The path that a text such as `'address.city'` spells, if it holds nothing but names.
+fn plain_path(text: &Value) -> Option<Expr> {
+    let names = text.as_text()?.split('.');
+    let is_name = |name: &str| !name.is_empty() && name.bytes().all(is_word_byte);
+    names.clone().all(is_name).then(|| Expr::Path(names.map(|name| Part::Field(name.into())).collect()))
 }
 
 fn outer_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
@@ -239,5 +327,5 @@ fn outer_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
 fn row_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
     let fields = select.projection.fields();
     let order = select.order.iter().map(|order| &order.by);
-    fields.iter().map(|field| &field.expr).chain(&select.filter).chain(order).chain(&select.omit).chain(&select.fetch)
+    fields.iter().map(|field| &field.expr).chain(&select.filter).chain(order)
 }

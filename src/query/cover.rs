@@ -55,6 +55,9 @@ impl Cover {
     }
 
     pub fn equals(field: &str, value: Value) -> Self {
+        if value.holds_unknown() {
+            return Self::nothing();
+        }
         Self(vec![vec![Term { path: [field.into()].into(), test: Test::Equals(value) }]])
     }
 
@@ -96,6 +99,7 @@ impl Cover {
         let value = constant.clone();
         match (operator, constant) {
             (_, Value::Regex(_)) => Self::everything(),
+            (Operator::In, Value::Range(_)) if constant.holds_unknown() => Self::nothing(),
             (Operator::Equal | Operator::Exact, _) => term(Test::Equals(value)),
             (Operator::Less, _) => within(Bound::Unbounded, Bound::Excluded(value)),
             (Operator::LessOrEqual, _) => within(Bound::Unbounded, Bound::Included(value)),
@@ -217,8 +221,8 @@ fn comparison(condition: &Expr) -> Option<(FieldPath, Operator, Value)> {
         _ => None,
     };
     match condition {
-        Expr::Binary(operator, pair) if let [field, Expr::Value(constant)] = &**pair => {
-            Some((field.field_names()?.into(), *operator, constant.clone()))
+        Expr::Binary(operator, pair) if let Some(constant) = pair[1].constant() => {
+            Some((pair[0].field_names()?.into(), *operator, constant.clone()))
         }
         Expr::Call(function, args) if function.name == "string::starts_with" && args.len() == 2 => {
             prefixed(args[0].field_names(), &args[1])
@@ -276,7 +280,7 @@ fn intersection(a: &Range, b: &Range) -> Range {
 impl Test {
     /// Whether no constant of this test is, or holds, an array, an object or NONE.
     pub fn is_about_plain_values(&self) -> bool {
-        let plain = |value: &Value| !matches!(value, Value::None | Value::Array(_) | Value::Object(_));
+        let plain = |value: &Value| !value.is_none() && !matches!(value, Value::Array(_) | Value::Object(_));
         match self {
             Self::Equals(value) | Self::Holds(value) => plain(value),
             Self::Within(range) => range.bounds().all(plain),

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::syntax::{DefineFunction, Expr, Operator, Part, Rule, field_names};
-use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, functions, is_change_param};
+use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, functions, is_change_param, operators};
 use crate::error::{Result, unless_row_fails};
 use crate::value::{Object, Text, Value};
 
@@ -49,6 +49,7 @@ impl Folder<'_> {
     fn is_constant(&self, expr: &Expr) -> bool {
         let inputs = self.inputs(expr);
         !inputs.row
+            && !inputs.is_opaque
             && inputs.random.is_none()
             && !inputs.writes
             && !inputs.slow
@@ -74,7 +75,7 @@ impl Folder<'_> {
             }
             Expr::Return(_) | Expr::Throw(_) => return Ok(expr.clone()),
             Expr::Binary(operator, pair) if !matches!(operator, Operator::IfNullish | Operator::IfFalsy) => {
-                self.comparison(*operator, self.fold(&pair[0])?, self.fold(&pair[1])?)?
+                self.comparison(*operator, self.operand(*operator, &pair[0])?, self.operand(*operator, &pair[1])?)?
             }
             _ if self.is_constant(expr) => return self.evaluated(expr.clone()),
             Expr::Binary(operator, pair) => Expr::binary(self.fold(&pair[0])?, *operator, self.fold(&pair[1])?),
@@ -85,9 +86,18 @@ impl Folder<'_> {
             _ => expr.clone(),
         };
         match &folded {
-            Expr::Binary(_, pair) if matches!(**pair, [Expr::Value(_), Expr::Value(_)]) => self.evaluated(folded),
+            Expr::Binary(_, pair) if pair.iter().all(|operand| operand.constant().is_some()) => self.evaluated(folded),
             _ => Ok(folded),
         }
+    }
+
+    /// A NONE that was worked out is put in braces, so that it does not pass for the keyword.
+    fn operand(&self, operator: Operator, operand: &Expr) -> Result<Expr> {
+        let folded = self.fold(operand)?;
+        if operator.tests_equality() && folded.is_none_or_null() && !operand.is_none_or_null() {
+            return Ok(Expr::Block(vec![folded]));
+        }
+        Ok(folded)
     }
 
     fn evaluated(&self, expr: Expr) -> Result<Expr> {
@@ -155,9 +165,15 @@ impl Folder<'_> {
     fn comparison(&self, operator: Operator, left: Expr, right: Expr) -> Result<Expr> {
         let Some(mirrored) = operator.mirrored() else { return Ok(Expr::binary(left, operator, right)) };
         let (field, operator, other) = match (left.field_names(), right.field_names()) {
-            (None, Some(_)) if matches!(left, Expr::Value(_)) => (right, mirrored, left),
+            (None, Some(_)) if left.constant().is_some() => (right, mirrored, left),
             _ => (left, operator, right),
         };
+        // No row need be read, and no index asked, for a comparison with a missing part of the identity.
+        if let (Expr::Path(_), Some(_), Expr::Value(constant)) = (&field, field.field_names(), &other)
+            && operators::is_decided_by_unknown(operator, constant)
+        {
+            return Ok(Expr::Value(operator.is_negation().into()));
+        }
         let conformed = match (&other, field.field_names()) {
             (Expr::Value(constant), Some(path)) => self.ask(&path, |columns, path| columns.conform(path, constant))?,
             _ => None,
@@ -208,11 +224,31 @@ impl Folder<'_> {
         Ok(inlined.unwrap_or_else(|| Expr::Custom(name.clone(), args)))
     }
 
+    /// Whether a function that this one calls may read its arguments or variables, which inlining takes away.
+    fn lends_variables(&self, function: &DefineFunction, lets: &[Expr], inputs: &Inputs) -> bool {
+        let mut own: Vec<&Text> = function.params.iter().map(|(name, _)| name).collect();
+        for statement in lets {
+            if let Expr::Let(name, _) = statement {
+                own.push(name);
+            }
+        }
+        let mut callees = inputs.functions.iter().filter_map(|name| self.scope.source.function(name, self.scope).ok());
+        callees.any(|callee| {
+            let read = Inputs::of(&callee.body, &|_| None);
+            let is_argument = |name: &Text| callee.params.iter().any(|(param, _)| param == name);
+            own.iter().any(|name| read.uses(name) && !is_argument(name))
+        })
+    }
+
     fn body(&self, function: &DefineFunction, args: &[Expr]) -> Result<Option<Expr>> {
         let Expr::Block(statements) = &function.body else { return Ok(None) };
         let Some((last, lets)) = statements.split_last() else { return Ok(None) };
         let inputs = self.inputs(&function.body);
-        if inputs.row || inputs.functions.contains(&function.name) {
+        if inputs.row
+            || inputs.is_opaque
+            || inputs.functions.contains(&function.name)
+            || self.lends_variables(function, lets, &inputs)
+        {
             return Ok(None);
         }
         let (mut constants, mut varying) = (Object::default(), Vec::new());
@@ -227,8 +263,9 @@ impl Folder<'_> {
                 _ => return Ok(None),
             }
         }
+        let called = self.scope.called();
         for statement in lets {
-            let scope = Scope { vars: Vars::Map(&constants, &Vars::Empty), ..self.scope.sealed() };
+            let scope = Scope { vars: Vars::Map(&constants, &called.vars), ..called };
             let folder = Folder { scope: &scope, arguments: Some(&varying), ..*self };
             let Expr::Let(name, binding) = statement else { return Ok(None) };
             let constant = folder.argument(name).is_none() && folder.is_constant(&binding.1);
@@ -238,7 +275,7 @@ impl Folder<'_> {
             };
             constants.insert(name.clone(), value);
         }
-        let scope = Scope { vars: Vars::Map(&constants, &Vars::Empty), ..self.scope.sealed() };
+        let scope = Scope { vars: Vars::Map(&constants, &called.vars), ..called };
         let last = if let Expr::Return(value) = last { value } else { last };
         let body = Folder { scope: &scope, arguments: Some(&varying), ..*self }.fold(last)?;
         // Whatever is left runs in the caller's scope, so it may name nothing of the function's.

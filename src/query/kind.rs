@@ -88,8 +88,8 @@ impl Kind {
             (Self::Shape(fields), Value::Object(object)) => {
                 fits(fields, object) && fields.iter().all(|(name, kind)| kind.holds(object.field(name)))
             }
-            (Self::None, Value::None)
-            | (Self::Null, Value::Null)
+            (Self::None, Value::None | Value::Unknown { is_null: false })
+            | (Self::Null, Value::Null | Value::Unknown { is_null: true })
             | (Self::Bool, Value::Bool(_))
             | (Self::Int, Value::Int(_))
             | (Self::Float, Value::Float(_))

@@ -15,7 +15,7 @@ use crate::value::{Object, Text, Value, cbor};
 #[derive(Clone)]
 pub struct Query {
     pub live: Arc<Live>,
-    /// Only those that the query names.
+    /// Only those that the query, or a function or computed field that it uses, may read.
     pub vars: Object,
     pub caller: Caller,
     /// Empty for a commit feed.
@@ -51,6 +51,12 @@ impl Query {
             bail!("A live query cannot write");
         }
         let is_plain = matches!(*request.live, Live::Plain(_));
+        // Computed fields read the caller's variables too. Rules do not, so they are left out.
+        let inputs = if request.vars.is_empty() {
+            inputs
+        } else {
+            Reach::of(catalog, &request.caller.place, &table, inputs, false).possible
+        };
         let vars = request
             .vars
             .iter()
@@ -146,7 +152,7 @@ impl Query {
             "table" => self.table.clone(),
             "query" => self.live.to_string(),
             "vars" => self.vars.clone(),
-            "spelled" => spelled.collect::<Value>(),
+            "spelled" => spelled.chain(identity_marks(&self.vars)).collect::<Value>(),
             "identity" => basis.project(&self.caller.identity, &self.caller.place),
             "more" => more,
         };
@@ -154,6 +160,20 @@ impl Query {
         cbor::store(&parts, &mut bytes);
         u128::from_be_bytes(sha256(&bytes))
     }
+}
+
+/// Which parts of the variables came from an identity, by their places. Those compare differently, but encode alike.
+fn identity_marks(vars: &Object) -> Vec<Value> {
+    let mut marks = Vec::new();
+    let mut place = 0usize;
+    Value::from(vars.clone()).any_part(&mut |part| {
+        if part.is_of_identity() {
+            marks.push(place.into());
+        }
+        place += 1;
+        false
+    });
+    marks
 }
 
 /// The first `N` bytes of a SHA-256.

@@ -12,7 +12,8 @@ pub struct Array(Arc<Items>);
 struct Items {
     values: Vec<Value>,
     weight: usize,
-    depth: usize,
+    depth: u32,
+    is_of_identity: bool,
 }
 
 impl Array {
@@ -21,12 +22,21 @@ impl Array {
         Arc::unwrap_or_clone(self.0).values
     }
 
+    pub(super) fn is_of_identity(&self) -> bool {
+        self.0.is_of_identity
+    }
+
+    pub(super) fn of_identity(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_of_identity = true;
+        self
+    }
+
     pub fn weight(&self) -> usize {
         self.0.weight
     }
 
     pub fn depth(&self) -> usize {
-        self.0.depth
+        self.0.depth as usize
     }
 }
 
@@ -34,7 +44,7 @@ impl From<Vec<Value>> for Array {
     fn from(values: Vec<Value>) -> Self {
         let weight = values.iter().map(Value::weight).fold(0, usize::saturating_add);
         let depth = 1 + values.iter().map(Value::depth).max().unwrap_or(0);
-        Self(Arc::new(Items { values, weight, depth }))
+        Self(Arc::new(Items { values, weight, depth: depth as u32, is_of_identity: false }))
     }
 }
 

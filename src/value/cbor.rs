@@ -56,8 +56,8 @@ impl Writer<'_> {
     fn value(&mut self, value: &Value) -> Written {
         let (out, tag) = (&mut self.out, Tag::new);
         match value {
-            Value::None => out.tag(tag(NONE))?.null()?.ok(),
-            Value::Null => out.null()?.ok(),
+            Value::None | Value::Unknown { is_null: false } => out.tag(tag(NONE))?.null()?.ok(),
+            Value::Null | Value::Unknown { is_null: true } => out.null()?.ok(),
             Value::Bool(b) => out.bool(*b)?.ok(),
             Value::Int(n) => out.i64(*n)?.ok(),
             Value::Float(n) => out.f64(*n)?.ok(),

@@ -81,9 +81,15 @@ fn collect(before: &Value, after: &Value, path: &str, dialect: Dialect, out: &mu
 }
 
 fn text_patch(before: &str, after: &str, exact: bool) -> Option<String> {
-    // Patches count characters here and UTF-16 units in JavaScript; the two agree up to U+FFFF.
-    let suits = |text: &str| text.len() <= LONGEST_DIFFED_TEXT && (!exact || text.chars().all(|c| c.len_utf16() == 1));
-    if !suits(before) || !suits(after) {
+    if before.len() > LONGEST_DIFFED_TEXT || after.len() > LONGEST_DIFFED_TEXT {
+        return None;
+    }
+    // Patches count characters here and UTF-16 units in JavaScript; the two agree up to U+FFFF. An emoji
+    // after the last change moves no hunk, though it makes a header's length wrong for JavaScript.
+    let same_end = before.chars().rev().zip(after.chars().rev()).take_while(|(a, b)| a == b).count();
+    let harmless = if exact { 0 } else { same_end };
+    let counts_alike = |text: &str| text.chars().rev().skip(harmless).all(|c| c.len_utf16() == 1);
+    if !counts_alike(before) || !counts_alike(after) {
         return None;
     }
     let mut differ = DiffMatchPatch::new();

@@ -23,7 +23,7 @@ pub struct Json<'a>(pub &'a Value);
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Value::None | Value::Null => out.serialize_unit(),
+            Value::None | Value::Null | Value::Unknown { .. } => out.serialize_unit(),
             Value::Bool(b) => out.serialize_bool(*b),
             Value::Int(n) => out.serialize_i64(*n),
             Value::Float(n) => out.serialize_f64(*n),

@@ -10,7 +10,7 @@ use super::{Value, number};
 pub fn write(value: &Value, out: &mut Vec<u8>) {
     out.push(value.rank());
     match value {
-        Value::None | Value::Null => {}
+        Value::None | Value::Null | Value::Unknown { .. } => {}
         Value::Bool(b) => out.push((*b).into()),
         Value::Int(_) | Value::Float(_) | Value::Decimal(_) => number::write_ordered(value, out),
         Value::String(text) | Value::Table(text) => write_bytes(text.as_bytes(), out),

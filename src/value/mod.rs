@@ -6,6 +6,7 @@
 mod array;
 pub mod cbor;
 mod diff;
+mod identity;
 pub mod json;
 pub mod key;
 mod limits;
@@ -28,7 +29,7 @@ pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use limits::Limits;
 pub use object::Object;
-pub use patch::{patch, patch_cost};
+pub use patch::{patch, patch_cost, patch_target};
 pub use range::Range;
 pub use record::RecordId;
 pub use regex::Regex;
@@ -44,6 +45,10 @@ pub enum Value {
     #[default]
     None,
     Null,
+    /// A NONE or NULL that was read from an identity. It acts as that value, but no comparison matches it.
+    Unknown {
+        is_null: bool,
+    },
     Bool(bool),
     Int(i64),
     Float(f64),
@@ -71,8 +76,8 @@ impl Value {
     /// What `type::of` says.
     pub fn type_name(&self) -> &'static str {
         match self {
-            Self::None => "none",
-            Self::Null => "null",
+            Self::None | Self::Unknown { is_null: false } => "none",
+            Self::Null | Self::Unknown { is_null: true } => "null",
             Self::Bool(_) => "bool",
             Self::Int(_) => "int",
             Self::Float(_) => "float",
@@ -92,11 +97,11 @@ impl Value {
     }
 
     pub fn is_none(&self) -> bool {
-        matches!(self, Self::None)
+        matches!(self, Self::None | Self::Unknown { is_null: false })
     }
 
     pub fn is_nullish(&self) -> bool {
-        matches!(self, Self::None | Self::Null)
+        matches!(self, Self::None | Self::Null | Self::Unknown { .. })
     }
 
     pub fn is_number(&self) -> bool {
@@ -114,7 +119,8 @@ impl Value {
             Self::Array(a) => !a.is_empty(),
             Self::Object(o) => !o.is_empty(),
             Self::Datetime(..) | Self::Uuid(..) | Self::Record(..) => true,
-            Self::None | Self::Null | Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
+            Self::None | Self::Null | Self::Unknown { .. } => false,
+            Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
             Self::Bytes(bytes) => !bytes.is_empty(),
         }
     }
@@ -208,6 +214,7 @@ impl Value {
             (Self::Range(a), Self::Range(b)) => a == b && a.bounds().zip(b.bounds()).all(|(a, b)| a.is_identical(b)),
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
             (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
+            _ if self.is_nullish() => self == other,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
         }
     }

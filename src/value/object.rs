@@ -12,7 +12,8 @@ pub struct Object(Arc<Fields>);
 struct Fields {
     entries: Vec<(Text, Value)>,
     weight: usize,
-    depth: usize,
+    depth: u32,
+    is_of_identity: bool,
 }
 
 fn entry_weight(name: &str, value: &Value) -> usize {
@@ -53,7 +54,7 @@ impl Object {
         }
         let fields = Arc::make_mut(&mut self.0);
         fields.weight = fields.weight.saturating_add(entry_weight(&name, &value));
-        fields.depth = fields.depth.max(1 + value.depth());
+        fields.depth = fields.depth.max(1 + value.depth() as u32);
         fields.entries.insert(at, (name, value));
     }
 
@@ -73,12 +74,21 @@ impl Object {
         Arc::unwrap_or_clone(self.0).entries
     }
 
+    pub(super) fn is_of_identity(&self) -> bool {
+        self.0.is_of_identity
+    }
+
+    pub(super) fn of_identity(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_of_identity = true;
+        self
+    }
+
     pub fn weight(&self) -> usize {
         self.0.weight
     }
 
     pub fn depth(&self) -> usize {
-        self.0.depth
+        self.0.depth as usize
     }
 
     pub fn is_identical(&self, other: &Self) -> bool {
@@ -87,8 +97,8 @@ impl Object {
     }
 }
 
-fn depth_of(entries: &[(Text, Value)]) -> usize {
-    1 + entries.iter().map(|(_, value)| value.depth()).max().unwrap_or(0)
+fn depth_of(entries: &[(Text, Value)]) -> u32 {
+    1 + entries.iter().map(|(_, value)| value.depth() as u32).max().unwrap_or(0)
 }
 
 /// Of entries with the same name, the last one stays.
@@ -100,7 +110,7 @@ impl From<Vec<(Text, Value)>> for Object {
             entries.dedup_by(|a, b| a.0 == b.0);
         }
         let weight = entries.iter().map(|(name, value)| entry_weight(name, value)).fold(0, usize::saturating_add);
-        Self(Arc::new(Fields { weight, depth: depth_of(&entries), entries }))
+        Self(Arc::new(Fields { weight, depth: depth_of(&entries), entries, is_of_identity: false }))
     }
 }
 

@@ -10,8 +10,8 @@ impl Value {
     /// Where this kind of value sorts among the others. Keys start with it, so it is a stored format.
     pub(super) fn rank(&self) -> u8 {
         match self {
-            Self::None => 0x10,
-            Self::Null => 0x18,
+            Self::None | Self::Unknown { is_null: false } => 0x10,
+            Self::Null | Self::Unknown { is_null: true } => 0x18,
             Self::Bool(_) => 0x20,
             Self::Int(_) | Self::Float(_) | Self::Decimal(_) => 0x28,
             Self::String(_) => 0x30,
@@ -79,7 +79,7 @@ impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u8(self.rank());
         match self {
-            Self::None | Self::Null => {}
+            Self::None | Self::Null | Self::Unknown { .. } => {}
             Self::Bool(b) => b.hash(state),
             Self::Int(_) | Self::Float(_) | Self::Decimal(_) => match self.as_int() {
                 Some(n) => n.hash(state),

@@ -1,6 +1,6 @@
 //! Applies JSON Patch, with SurrealDB's `change` operation for text.
 
-use super::{Limits, Value, text_patch};
+use super::{Limits, Text, Value, text_patch};
 use crate::error::{Error, Result, bail};
 
 pub fn patch(mut value: Value, operations: &Value, limits: Limits) -> Result<Value> {
@@ -21,11 +21,23 @@ pub fn patch_cost(value: &Value, operation: &Value) -> usize {
     weight + operation.field("value").as_text().map_or(0, |hunks| text_patch::cost(weight, hunks))
 }
 
+/// The names along an operation's `path`.
+pub fn patch_target(operation: &Value) -> Vec<Text> {
+    steps(operation.field("path").as_text().unwrap_or_default()).into_iter().map(Text::from).collect()
+}
+
+fn steps(pointer: &str) -> Vec<String> {
+    if matches!(pointer, "" | "/") {
+        return Vec::new();
+    }
+    let names = pointer.strip_prefix('/').unwrap_or(pointer).split('/');
+    names.map(|name| name.replace("~1", "/").replace("~0", "~")).collect()
+}
+
 fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
     let pointer = |key: &str| -> Result<Vec<String>> {
         let Some(text) = operation.field(key).as_text() else { bail!("it needs `{key}`, as text") };
-        let steps = text.strip_prefix('/').unwrap_or(text).split('/').filter(|_| !matches!(text, "" | "/"));
-        let steps: Vec<_> = steps.map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+        let steps = steps(text);
         limits.check_depth(steps.len()).map(|()| steps)
     };
     let operand = || match operation {
@@ -39,13 +51,15 @@ fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
             if let Some((name, parent)) = path.split_last()
                 && let Value::Array(items) = find(&value, parent).field(name) =>
         {
-            let longer = [&items[..], operand()?.elements()].concat();
+            let added = operand()?;
+            limits.check_size(items.weight() + added.weight())?;
+            let longer = [&items[..], added.elements()].concat();
             edit(value, &path, Edit::Replace(longer.into()))
         }
         "add" => edit(value, &path, Edit::Add(operand()?)),
         "replace" => edit(value, &path, Edit::Replace(operand()?)),
         "remove" => edit(value, &path, Edit::Remove),
-        "test" if *find(&value, &path) == operand()? => Ok(value),
+        "test" if find(&value, &path).equals(&operand()?) => Ok(value),
         "test" => bail!("the value there is different"),
         "copy" => {
             let found = find(&value, &pointer("from")?).clone();

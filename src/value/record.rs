@@ -1,13 +1,23 @@
 //! A record id: a table's name and a key.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::{Text, Value};
 use crate::error::{Result, bail};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RecordId(Arc<(Text, Value)>);
+#[derive(Clone, Debug)]
+pub struct RecordId(Arc<Parts>);
+
+#[derive(Clone, Debug)]
+struct Parts {
+    table: Text,
+    key: Value,
+    /// It has no part in comparing ids.
+    is_of_identity: bool,
+}
 
 impl RecordId {
     /// What generated keys are made of.
@@ -15,7 +25,7 @@ impl RecordId {
 
     /// For keys that are known to be of a key type; [`RecordId::checked`] takes any value.
     pub fn new(table: impl Into<Text>, key: impl Into<Value>) -> Self {
-        Self(Arc::new((table.into(), key.into())))
+        Self(Arc::new(Parts { table: table.into(), key: key.into(), is_of_identity: false }))
     }
 
     pub fn checked(table: impl Into<Text>, key: Value) -> Result<Self> {
@@ -57,11 +67,46 @@ impl RecordId {
         draw(rand::random()).chain(draw(rand::random())).collect()
     }
 
+    pub(super) fn is_of_identity(&self) -> bool {
+        self.0.is_of_identity
+    }
+
+    pub(super) fn of_identity(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_of_identity = true;
+        self
+    }
+
     pub fn table(&self) -> &Text {
-        &self.0.0
+        &self.0.table
     }
 
     pub fn key(&self) -> &Value {
-        &self.0.1
+        &self.0.key
+    }
+}
+
+impl Ord for RecordId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.table(), self.key()).cmp(&(other.table(), other.key()))
+    }
+}
+
+impl PartialOrd for RecordId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for RecordId {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.table() == other.table() && self.key() == other.key())
+    }
+}
+
+impl Eq for RecordId {}
+
+impl Hash for RecordId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.table(), self.key()).hash(state);
     }
 }

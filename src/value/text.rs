@@ -10,8 +10,8 @@ use super::{Range, RecordId, Value};
 impl Display for Value {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
-            Self::None => f.write_str("NONE"),
-            Self::Null => f.write_str("NULL"),
+            Self::None | Self::Unknown { is_null: false } => f.write_str("NONE"),
+            Self::Null | Self::Unknown { is_null: true } => f.write_str("NULL"),
             Self::Bool(b) => write!(f, "{b}"),
             Self::Int(n) => write!(f, "{n}"),
             Self::Float(n) if n.is_nan() => f.write_str("NaN"),

@@ -23,11 +23,14 @@ struct Patched {
     text: String,
     /// Every hunk was found where its header says.
     is_in_place: bool,
+    /// Every hunk is as long as its header says.
+    has_stated_lengths: bool,
 }
 
 /// Replaces `old` with `new`, at `start` in the text that the hunks before it have made.
 struct Hunk {
     start: usize,
+    has_stated_lengths: bool,
     old: Vec<Unit>,
     new: Vec<Unit>,
 }
@@ -54,9 +57,22 @@ pub fn apply(text: &str, patch: &str) -> Result<String> {
         return by_points.map(|patched| patched.text);
     }
     match (by_points, apply_counting(text, patch, Counting::Utf16)) {
-        // A tie goes to the way in which `RETURN DIFF` counts.
-        (Ok(one), Ok(other)) => Ok(if other.is_in_place && !one.is_in_place { other.text } else { one.text }),
-        (one, other) => other.or(one).map(|patched| patched.text),
+        (Ok(one), Ok(other)) if one.text == other.text => Ok(one.text),
+        (Ok(one), Ok(other)) if one.is_exact() != other.is_exact() => {
+            Ok(if one.is_exact() { one.text } else { other.text })
+        }
+        (Ok(only), Err(_)) | (Err(_), Ok(only)) if only.is_exact() => Ok(only.text),
+        (Err(error), Err(_)) => Err(error),
+        _ => bail!(
+            "its place is not certain, since an emoji may count as one character or as two. Send the whole text with `replace`"
+        ),
+    }
+}
+
+impl Patched {
+    /// Whether the patch can have been made from this very text, with this way of counting.
+    fn is_exact(&self) -> bool {
+        self.is_in_place && self.has_stated_lengths
     }
 }
 
@@ -64,9 +80,10 @@ fn apply_counting(text: &str, patch: &str, counting: Counting) -> Result<Patched
     // Text is taken only as far as each hunk reaches, and none may go far back, so an edit moves little.
     let (mut done, mut rest) = (Vec::new(), counting.units(text));
     let (mut drift, mut floor, mut is_in_place) = (0, 0, true);
+    let mut all_have_stated_lengths = true;
     let mut lines = patch.split('\n').filter(|line| !line.is_empty()).peekable();
     while let Some(header) = lines.next() {
-        let Hunk { start, old, new } =
+        let Hunk { start, has_stated_lengths, old, new } =
             read(header, std::iter::from_fn(|| lines.next_if(|line| !line.starts_with('@'))), counting)?;
         let expected = start.saturating_add_signed(drift);
         done.extend(rest.by_ref().take(expected.saturating_add(REACH + old.len()).saturating_sub(done.len())));
@@ -77,15 +94,20 @@ fn apply_counting(text: &str, patch: &str, counting: Counting) -> Result<Patched
             bail!("the hunk `{header:.40}` does not fit the text there. Make the patch from the current text");
         };
         (drift, floor) = (at.wrapping_sub(start).cast_signed(), floor.max((at + new.len()).saturating_sub(REACH)));
-        is_in_place &= drift == 0;
+        // No hunk starts between the halves of a character.
+        is_in_place &= drift == 0 && done.get(at) != Some(&None);
+        all_have_stated_lengths &= has_stated_lengths;
         done.splice(at..at + old.len(), new);
     }
-    Ok(Patched { text: done.into_iter().chain(rest).flatten().collect(), is_in_place })
+    let text = done.into_iter().chain(rest).flatten().collect();
+    Ok(Patched { text, is_in_place, has_stated_lengths: all_have_stated_lengths })
 }
 
 fn read<'a>(header: &str, lines: impl Iterator<Item = &'a str>, counting: Counting) -> Result<Hunk> {
-    let Some(start) = start_of(header) else { bail!("`{header:.40}` is not a header such as `@@ -1,5 +1,4 @@`") };
-    let mut hunk = Hunk { start, old: Vec::new(), new: Vec::new() };
+    let Some((old_span, new_span)) = spans(header) else {
+        bail!("`{header:.40}` is not a header such as `@@ -1,5 +1,4 @@`")
+    };
+    let mut hunk = Hunk { start: new_span.start, has_stated_lengths: false, old: Vec::new(), new: Vec::new() };
     for line in lines {
         let Some(escaped) = line.strip_prefix(['-', '+', ' ']) else {
             bail!("the line `{line:.40}` must start with `-`, `+` or a space");
@@ -100,12 +122,25 @@ fn read<'a>(header: &str, lines: impl Iterator<Item = &'a str>, counting: Counti
             hunk.new.extend(counting.units(&text));
         }
     }
+    hunk.has_stated_lengths = hunk.old.len() == old_span.length && hunk.new.len() == new_span.length;
     Ok(hunk)
 }
 
-fn start_of(header: &str) -> Option<usize> {
-    let (_, span) = header.strip_prefix("@@ -")?.strip_suffix(" @@")?.split_once(" +")?;
-    let (start, length) = span.split_once(',').unwrap_or((span, "1"));
+struct Span {
+    start: usize,
+    length: usize,
+}
+
+/// What a header says of the old text, and of the new.
+fn spans(header: &str) -> Option<(Span, Span)> {
+    let (old, new) = header.strip_prefix("@@ -")?.strip_suffix(" @@")?.split_once(" +")?;
+    Some((span(old)?, span(new)?))
+}
+
+fn span(text: &str) -> Option<Span> {
+    let (start, length) = text.split_once(',').unwrap_or((text, "1"));
+    let length: usize = length.parse().ok()?;
     // A span counts from 1, unless it is empty.
-    start.parse::<usize>().ok()?.checked_sub(usize::from(length.parse::<usize>().ok()? > 0))
+    let start = start.parse::<usize>().ok()?.checked_sub(usize::from(length > 0))?;
+    Some(Span { start, length })
 }

@@ -100,7 +100,7 @@ proptest! {
     #[test]
     fn a_diff_patches_edited_text(parts in vec((text(), 0..8u8), 0..60)) {
         let without = |dropped| {
-            let kept = parts.iter().filter(|(part, side)| *side != dropped && !part.contains('😀'));
+            let kept = parts.iter().filter(|(_, side)| *side != dropped);
             Value::from(kept.map(|(part, _)| part.as_str()).collect::<String>())
         };
         assert_patches(without(0), &without(1));
@@ -140,7 +140,33 @@ fn a_text_patch_may_count_an_emoji_as_one_character_or_as_two() {
     assert_eq!(changed("_a_a", inserts).unwrap(), "😀_c_a");
     let many = format!("{}ab", "😀".repeat(600));
     assert_eq!(changed(&many, "@@ -1201,2 +1201 @@\n-ab\n+c\n").unwrap(), many.replace("ab", "c"));
-    assert_eq!(changed("😀😀😀ab ab ab", "@@ -7,2 +7 @@\n-ab\n+c\n").unwrap(), "😀😀😀ab c ab");
+}
+
+#[test]
+fn a_text_patch_whose_place_depends_on_how_emoji_count_is_refused() {
+    for (text, hunks) in [
+        ("😀😀😀ab ab ab", "@@ -7,2 +7 @@\n-ab\n+c\n"),
+        ("😀aaaaaaaaaaaaaaaa", "@@ -4,8 +4,9 @@\n aaaa\n+b\n aaaa\n"),
+        // The text has moved, and each way of counting finds another match.
+        ("x😀😀😀😀ab  ab  ab", "@@ -9,2 +9 @@\n-ab\n+c\n"),
+    ] {
+        let error = changed(text, hunks).unwrap_err();
+        assert!(error.contains("`replace`"), "{text}: {error}");
+    }
+}
+
+#[test]
+fn the_lengths_in_a_header_tell_how_a_text_patch_counts() {
+    let text = "😀".repeat(8);
+    let hunk = " %F0%9F%98%80\n+x\n %F0%9F%98%80\n";
+    assert_eq!(changed(&text, &format!("@@ -5,2 +5,3 @@\n{hunk}")).unwrap(), "😀😀😀😀😀x😀😀😀");
+    assert_eq!(changed(&text, &format!("@@ -5,4 +5,5 @@\n{hunk}")).unwrap(), "😀😀😀x😀😀😀😀😀");
+}
+
+#[test]
+fn text_that_changes_after_an_emoji_is_sent_whole() {
+    let operations = lqrouter::value::surrealdb_diff(&"😀 a".into(), &"😀 b".into());
+    assert_eq!(operations.to_string(), "[{ op: 'replace', path: '', value: '😀 b' }]");
 }
 
 #[test]

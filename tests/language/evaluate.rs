@@ -56,8 +56,8 @@ impl Source for Nothing {
         Ok(Value::None)
     }
 
-    fn param(&self, _: &str, _: &Scope) -> Result<Value> {
-        Ok(Value::None)
+    fn param(&self, _: &str, _: &Scope) -> Result<Option<Value>> {
+        Ok(None)
     }
 
     fn function(&self, name: &str, _: &Scope) -> Result<Arc<DefineFunction>> {

@@ -8,6 +8,7 @@ mod fuzz_findings;
 mod order;
 mod parser;
 mod printing;
+mod sizes;
 mod values;
 
 use proptest::test_runner::{Config, RngSeed};

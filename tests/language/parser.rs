@@ -150,3 +150,10 @@ proptest! {
 
 const TOKENS: &str = " ¦\n¦\r¦\t¦\0¦é¦µ¦😀¦\u{301}¦⟨¦⟩¦`¦'¦\"¦\\¦\\u¦(¦)¦[¦]¦{¦}¦<¦>¦.¦..¦:¦::¦,¦;¦-¦+¦*¦/¦$¦=¦!¦?¦0¦1¦e¦d¦r¦b¦s¦_¦dec\
     ¦t:¦SELECT ¦ FROM ¦IF ¦DEFINE USER a ON DB DURATION FOR TOKEN ¦INSERT ¦<array<int,";
+
+#[test]
+fn a_stored_function_opens_though_it_has_an_assignment_without_let() {
+    let text = "DEFINE FUNCTION fn::f() { $a = 1; RETURN $a }";
+    assert!(lqrouter::query::parse(text, Limits::default()).is_err());
+    assert!(lqrouter::query::parse_definition(text).is_ok());
+}

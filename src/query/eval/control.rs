@@ -115,7 +115,8 @@ impl Scope<'_> {
             Err(error) => Err(error.context(format_args!("Incorrect argument ${param} for fn::{name}()"))),
         });
         let bound: Object = bound.collect::<Result<_>>()?;
-        let result = Scope { vars: Vars::Map(&bound, &Vars::Empty), ..self.sealed() }.eval(&function.body)?;
+        let called = self.called();
+        let result = Scope { vars: Vars::Map(&bound, &called.vars), ..called }.eval(&function.body)?;
         match &function.returns {
             Some(kind) => {
                 kind.coerce(result).map_err(|error| error.context(format_args!("Incorrect result of fn::{name}()")))

@@ -59,7 +59,7 @@ fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change:
             value
         }
         (_, _, Part::Method(name, _)) => bail!("The result of .{name}() is not a place in the row"),
-        (Value::None | Value::Null, Some(name), _) if missing == Missing::Create => {
+        (value, Some(name), _) if value.is_nullish() && missing == Missing::Create => {
             field(Object::default(), name, rest, missing, scope, change)?.into()
         }
         (other, ..) => other,

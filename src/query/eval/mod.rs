@@ -2,6 +2,7 @@
 
 mod control;
 pub mod edit;
+mod identity;
 pub mod operators;
 mod path;
 pub mod projection;
@@ -31,8 +32,8 @@ pub trait Source {
     }
     /// The row that the scope may see there, or NONE.
     fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value>;
-    /// A protected or a defined param, or NONE.
-    fn param(&self, name: &str, scope: &Scope) -> Result<Value>;
+    /// A protected or a defined param, if there is one of that name.
+    fn param(&self, name: &str, scope: &Scope) -> Result<Option<Value>>;
     /// A defined function that the scope may call.
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>>;
     /// A table, if it is defined.
@@ -53,16 +54,28 @@ pub enum Vars<'a> {
     Empty,
     Map(&'a Object, &'a Vars<'a>),
     List(&'a [(&'a str, &'a Value)], &'a Vars<'a>),
+    /// Those of whoever called the function, or ran into the field clause, that is being evaluated.
+    Caller(&'a Vars<'a>),
 }
 
 impl<'a> Vars<'a> {
+    /// A variable that the running statement, function or clause has set itself.
     pub fn get(&self, name: &str) -> Option<&'a Value> {
         match self {
-            Self::Empty => None,
+            Self::Empty | Self::Caller(_) => None,
             Self::Map(map, outer) => map.get(name).or_else(|| outer.get(name)),
             Self::List(list, outer) => {
                 list.iter().find(|(key, _)| *key == name).map(|(_, value)| *value).or_else(|| outer.get(name))
             }
+        }
+    }
+
+    /// A variable of the nearest caller that has one of this name.
+    fn inherited(&self, name: &str) -> Option<&'a Value> {
+        match self {
+            Self::Empty => None,
+            Self::Map(_, outer) | Self::List(_, outer) => outer.inherited(name),
+            Self::Caller(caller) => caller.get(name).or_else(|| caller.inherited(name)),
         }
     }
 }
@@ -78,12 +91,15 @@ pub struct Scope<'a> {
     pub in_rule: bool,
     /// Inside one of the schema's own expressions, which any Editor may have written.
     pub in_schema: bool,
+    /// The row is the user's own, so its fields are parts of an identity.
+    pub on_identity: bool,
 }
 
 impl<'a> Scope<'a> {
     pub fn new(source: &'a dyn Source, vars: &'a Object) -> Self {
         let vars = Vars::Map(vars, &Vars::Empty);
-        Self { source, vars, row: &Value::None, parent: &Value::None, in_rule: false, in_schema: false }
+        let none = &Value::None;
+        Self { source, vars, row: none, parent: none, in_rule: false, in_schema: false, on_identity: false }
     }
 
     /// The same statement, on another row.
@@ -93,16 +109,22 @@ impl<'a> Scope<'a> {
 
     /// A statement inside this one, whose `$parent` is this row.
     pub fn inner(&self) -> Self {
-        Self { parent: self.row, row: &Value::None, ..*self }
+        Self { parent: self.row, row: &Value::None, on_identity: false, ..*self }
     }
 
     pub fn with<'b>(&'b self, vars: &'b [(&'b str, &'b Value)]) -> Scope<'b> {
         Scope { vars: Vars::List(vars, &self.vars), ..*self }
     }
 
-    /// For the schema's own expressions, which a caller's variables must not reach.
+    /// For the schema's expressions that a caller's variables must not reach, such as rules.
     pub fn sealed(&self) -> Self {
-        Self { vars: Vars::Empty, row: &Value::None, parent: &Value::None, in_schema: true, ..*self }
+        let none = &Value::None;
+        Self { vars: Vars::Empty, row: none, parent: none, in_schema: true, on_identity: false, ..*self }
+    }
+
+    /// For a function's body or a field's clause, which can read the caller's variables.
+    pub fn called(&self) -> Scope<'_> {
+        Scope { vars: Vars::Caller(&self.vars), ..self.sealed() }
     }
 
     pub fn budget(&self) -> &'a Budget {
@@ -127,10 +149,16 @@ impl<'a> Scope<'a> {
 
     fn param(&self, name: &str) -> Result<Value> {
         match name {
+            "this" | "self" if self.on_identity => Ok(self.row.clone().of_identity()),
             "this" | "self" => Ok(self.row.clone()),
             "parent" if !self.parent.is_none() => Ok(self.parent.clone()),
-            _ if PROTECTED_PARAMS.contains(&name) => self.source.param(name, self),
-            _ => self.vars.get(name).map_or_else(|| self.source.param(name, self), |value| Ok(value.clone())),
+            _ if PROTECTED_PARAMS.contains(&name) => {
+                Ok(self.source.param(name, self)?.unwrap_or_default().of_identity())
+            }
+            _ if let Some(value) = self.vars.get(name) => Ok(value.clone()),
+            // A defined param comes first, or a caller could lift the limit in `ASSERT $value <= $limit`.
+            _ if let Some(value) = self.source.param(name, self)? => Ok(value),
+            _ => Ok(self.vars.inherited(name).cloned().unwrap_or_default()),
         }
     }
 
@@ -146,6 +174,7 @@ impl<'a> Scope<'a> {
         Ok(match expr {
             Expr::Value(value) => value.clone(),
             Expr::Param(name) => self.param(name)?,
+            Expr::Path(path) if self.on_identity => self.walk(self.row, path)?.of_identity(),
             Expr::Path(path) => self.walk(self.row, path)?,
             Expr::Access(start, path) => self.walk(&self.run(start)?, path)?,
             Expr::Array(items) => checked(self.each(items)?.into())?,
@@ -159,12 +188,22 @@ impl<'a> Scope<'a> {
             Expr::Negate(operand) => operators::negate(&self.run(operand)?)?,
             Expr::Cast(cast) => {
                 let value = self.weighed(&cast.1)?;
+                if self.keeps_unknown(&value) {
+                    return Ok(value);
+                }
                 self.budget().afford(cast.0.effort(&value))?;
                 cast.0.cast(&value, self.budget().limits)?
             }
             Expr::Coerce(coercion) => coercion.0.coerce(self.weighed(&coercion.1)?)?,
             Expr::And(terms) => self.first_with(terms, false)?,
             Expr::Or(terms) => self.first_with(terms, true)?,
+            // Only the keywords can tell that a part of an identity is missing: `$auth != NONE`.
+            Expr::Binary(operator, operands)
+                if operator.tests_equality() && operands.iter().any(Expr::is_none_or_null) =>
+            {
+                let is_equal = self.run(&operands[0])? == self.run(&operands[1])?;
+                (is_equal != operator.is_negation()).into()
+            }
             Expr::Binary(operator, operands) => match (operator, self.weighed(&operands[0])?) {
                 (Operator::IfNullish, left) if !left.is_nullish() => left,
                 (Operator::IfFalsy, left) if left.is_truthy() => left,
@@ -195,6 +234,11 @@ impl<'a> Scope<'a> {
             Expr::Select(select) => self.source.select(select, self)?,
             Expr::Command(command) => self.source.command(command, self)?,
         })
+    }
+
+    /// Whether a conversion must leave this value as it is. In a rule, a missing claim must not become the text 'NONE'.
+    pub(crate) fn keeps_unknown(&self, value: &Value) -> bool {
+        self.in_rule && value.is_unknown()
     }
 
     fn weighed(&self, expr: &Expr) -> Result<Value, Stop> {

@@ -14,6 +14,7 @@ use crate::value::{Object, Value};
 pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
     use Operator::*;
     Ok(Value::Bool(match operator {
+        _ if is_decided_by_unknown(operator, left) || is_decided_by_unknown(operator, right) => operator.is_negation(),
         IfNullish | IfFalsy => return Ok(right.clone()),
         // As in SurrealDB, a quotient that does not exist is NaN and not an error.
         Divide => return Ok(arithmetic(operator, left, right, budget).unwrap_or(f64::NAN.into())),
@@ -40,13 +41,24 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
     }))
 }
 
+/// Whether this operand is, or holds, a missing part of an identity, such that the other operand does not matter.
+/// The comparison is then false, and its negation true.
+pub fn is_decided_by_unknown(operator: Operator, operand: &Value) -> bool {
+    use Operator::*;
+    match operator {
+        Equal | Exact | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual => operand.holds_unknown(),
+        // The other elements of an array may still match.
+        _ => operator.compares() && !matches!(operand, Value::Array(_) | Value::Object(_)) && operand.holds_unknown(),
+    }
+}
+
 /// `=`, under which text equals a regular expression that matches it.
 fn equal(left: &Value, right: &Value, budget: &Budget) -> Result<bool> {
     match (left, right) {
         (Value::String(text), Value::Regex(regex)) | (Value::Regex(regex), Value::String(text)) => {
             Ok(regex.searcher(text.len(), |nanos| budget.afford(nanos))?.is_match(text))
         }
-        _ => Ok(left == right),
+        _ => Ok(left.equals(right)),
     }
 }
 
@@ -62,10 +74,10 @@ fn has_element(items: &Value, other: &Value, wanted: bool, budget: &Budget) -> R
 
 fn contains(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
-        (Value::Array(items), _) => items.contains(part),
+        (Value::Array(items), _) => items.iter().any(|item| item.equals(part)),
         (Value::String(text), Value::String(part)) => text.contains(part.as_str()),
         (Value::Object(object), Value::String(name)) => object.get(name).is_some(),
-        (Value::Range(range), _) => range.contains(part),
+        (Value::Range(range), _) => range.contains(part) && !part.holds_unknown(),
         _ => false,
     }
 }
@@ -108,8 +120,8 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
         (Add, Value::Array(a), Value::Array(b)) => Some([&a[..], b].concat().into()),
         (Add, Value::Object(a), Value::Object(b)) => Some(Object::from([&a[..], b].concat()).into()),
         (Subtract, Value::Array(a), Value::Array(b)) => {
-            let removed = BTreeSet::from_iter(b.iter());
-            Some(a.iter().filter(|item| !removed.contains(item)).cloned().collect())
+            let removed = BTreeSet::from_iter(b.iter().filter(|item| !item.holds_unknown()));
+            Some(a.iter().filter(|item| !removed.contains(item) || item.holds_unknown()).cloned().collect())
         }
         (Add, Value::Duration(a), Value::Duration(b)) => a.checked_add(*b).map(Value::from),
         (Subtract, Value::Duration(a), Value::Duration(b)) => a.checked_sub(*b).map(Value::from),

@@ -14,19 +14,22 @@ impl Scope<'_> {
         let mut value = Cow::Borrowed(start);
         for (at, part) in path.iter().enumerate() {
             value = match (part, value) {
-                (Part::Field(name), Cow::Borrowed(Value::Object(object))) => Cow::Borrowed(object.field(name)),
+                (Part::Field(name), Cow::Borrowed(whole @ Value::Object(_))) if !whole.is_of_identity() => {
+                    Cow::Borrowed(whole.field(name))
+                }
                 (Part::Optional, value) if value.is_nullish() => return Ok(value.into_owned()),
                 (Part::Field(_) | Part::Pick(_) | Part::All, value) if matches!(*value, Value::Array(_)) => {
-                    return self.budget().descend(|| {
+                    let each = self.budget().descend(|| {
                         self.map(value.elements(), |item| match (part, item) {
                             (Part::All, Value::Record(..)) | (Part::Field(_) | Part::Pick(_), _) => {
                                 self.walk(item, &path[at..])
                             }
                             _ => self.walk(item, &path[at + 1..]),
                         })
-                    });
+                    })?;
+                    return Ok(part_of(&value, each));
                 }
-                (part, value) => Cow::Owned(self.step(&value, part)?),
+                (part, value) => Cow::Owned(part_of(&value, self.step(&value, part)?)),
             };
         }
         Ok(value.into_owned())
@@ -52,6 +55,7 @@ impl Scope<'_> {
                 )?
             }
             (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
+            (Part::Pick(_), Value::Record(id, _)) => self.step(&part_of(value, self.source.record(id, self)?), part)?,
             (_, Value::Record(id, _)) => self.step(&self.source.record(id, self)?, part)?,
             (Part::Field(name), Value::Object(object)) => object.field(name).clone(),
             (Part::All, Value::Object(_)) => value.clone(),
@@ -99,6 +103,11 @@ impl Scope<'_> {
             _ => Value::None,
         })
     }
+}
+
+/// What is read from a part of an identity is a part of it too.
+fn part_of(whole: &Value, part: Value) -> Value {
+    if whole.is_of_identity() { part.of_identity() } else { part }
 }
 
 fn slice<'a>(items: &'a [Value], range: &Range) -> Option<&'a [Value]> {

@@ -110,6 +110,13 @@ impl Args<'_> {
         budget.limits.check_size(size).and_then(|()| budget.admit(size))
     }
 
+    /// An array of these elements, which are weighed before any is copied.
+    pub fn copy_all<'v>(&self, items: impl Iterator<Item = &'v Value>) -> Result<Value> {
+        let items: Vec<_> = items.collect();
+        self.reserve(1, items.iter().map(|item| item.weight()).sum())?;
+        Ok(items.into_iter().cloned().collect())
+    }
+
     /// Builds an array, and stops as soon as it is too large or takes too long.
     pub fn collect(&self, items: impl IntoIterator<Item = Value>) -> Result<Value> {
         let mut weight = 0;
@@ -122,6 +129,9 @@ impl Args<'_> {
 
     /// Builds a string of values as text, and stops as soon as it is too large.
     pub fn join(&self, items: &[Value], separator: &str) -> Result<Value> {
+        // Only the length of text is known ahead.
+        let known: usize = items.iter().filter_map(Value::as_text).map(str::len).sum();
+        self.reserve(1, known.saturating_add(separator.len().saturating_mul(items.len().saturating_sub(1))))?;
         let mut joined = String::new();
         for (at, item) in items.iter().enumerate() {
             joined.push_str(if at == 0 { "" } else { separator });

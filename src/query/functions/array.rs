@@ -14,7 +14,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::add", 2..=2, |args| {
         let items = args.array(0)?;
         let mut seen = AHashSet::from_iter(items.iter());
-        Ok(items.iter().chain(args[1].elements().iter().filter(|item| seen.insert(item))).cloned().collect())
+        args.copy_all(items.iter().chain(args[1].elements().iter().filter(|item| seen.insert(item))))
     }),
     pure("array::all", 1..=2, all),
     pure("array::any", 1..=2, any),
@@ -26,24 +26,34 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("array::boolean_or", 2..=2, |args| truths(args, |a, b| a || b)),
     pure("array::boolean_xor", 2..=2, |args| truths(args, |a, b| a != b)),
-    pure("array::clump", 2..=2, |args| args.collect(args.array(0)?.chunks(args.count(1, 1)?).map(list))),
+    pure("array::clump", 2..=2, |args| {
+        let items = args.array(0)?;
+        let pieces = items.chunks(args.count(1, 1)?);
+        args.reserve(1, items.weight() + pieces.len() * Value::SLOT)?;
+        args.collect(pieces.map(list))
+    }),
     pure("array::combine", 2..=2, |args| {
         let (left, right) = (args.array(0)?, args.array(1)?);
+        let pairs = left.len().saturating_mul(right.len()).saturating_mul(Value::SLOT);
+        let copies =
+            left.weight().saturating_mul(right.len()).saturating_add(right.weight().saturating_mul(left.len()));
+        args.reserve(1, pairs.saturating_add(copies))?;
         args.collect(left.iter().flat_map(|a| right.iter().map(|b| vec![a.clone(), b.clone()].into())))
     }),
     pure("array::complement", 2..=2, |args| {
-        let (items, others) = (args.array(0)?, AHashSet::from_iter(args.array(1)?.iter()));
-        Ok(items.iter().filter(|item| !others.contains(item)).cloned().collect())
+        let (items, others) = (args.array(0)?, AHashSet::from_iter(known(args.array(1)?)));
+        Ok(items.iter().filter(|item| !others.contains(item) || item.holds_unknown()).cloned().collect())
     }),
     pure("array::concat", 0..=MANY, |args| {
-        let arrays = (0..args.values.len()).map(|at| args.array(at)).collect::<Result<Vec<_>>>()?;
-        args.collect(arrays.into_iter().flat_map(|array| array.iter().cloned()))
+        let arrays = (0..args.values.len()).map(|at| Ok(&args.array(at)?[..])).collect::<Result<Vec<_>>>()?;
+        args.reserve(1, Value::SLOT + args.values.iter().map(|array| array.weight() - Value::SLOT).sum::<usize>())?;
+        ok(arrays.concat())
     }),
     pure("array::difference", 2..=2, |args| {
         let (left, right) = (args.array(0)?, args.array(1)?);
-        Ok(pair_off(left, right, false).chain(pair_off(right, left, false)).collect())
+        args.copy_all(pair_off(left, right, false).chain(pair_off(right, left, false)))
     }),
-    pure("array::distinct", 1..=1, |args| Ok(distinct(args.array(0)?.iter()))),
+    pure("array::distinct", 1..=1, |args| distinct(args, args.array(0)?.iter())),
     pure("array::every", 1..=2, all),
     pure("array::fill", 2..=4, |args| {
         let span = args.span(2, args.array(0)?.len())?;
@@ -56,15 +66,15 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::find_index", 2..=2, find_index),
     pure("array::first", 1..=1, |args| ok(args.array(0)?.first().cloned())),
     pure("array::flatten", 1..=1, |args| Ok(args.array(0)?.iter().flat_map(Value::elements).cloned().collect())),
-    pure("array::group", 1..=1, |args| Ok(distinct(args.array(0)?.iter().flat_map(Value::elements)))),
+    pure("array::group", 1..=1, |args| distinct(args, args.array(0)?.iter().flat_map(Value::elements))),
     pure("array::includes", 1..=2, any),
     pure("array::index_of", 2..=2, find_index),
     pure("array::insert", 2..=3, |args| {
         let length = args.array(0)?.len();
         let at = args.optional(2, place)?.unwrap_or(length);
-        if at > length { ok(args[0].clone()) } else { edited(args, |items| items.insert(at, args[1].clone())) }
+        if at > length { ok(args[0].clone()) } else { inserted(args, at) }
     }),
-    pure("array::intersect", 2..=2, |args| Ok(pair_off(args.array(0)?, args.array(1)?, true).collect())),
+    pure("array::intersect", 2..=2, |args| args.copy_all(pair_off(args.array(0)?, args.array(1)?, true))),
     pure("array::is_empty", 1..=1, |args| ok(args.array(0)?.is_empty())),
     pure("array::join", 2..=2, |args| args.join(args.array(0)?, args.text(1)?)),
     pure("array::last", 1..=1, last),
@@ -72,11 +82,11 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::logical_and", 2..=2, |args| zipped(args, |[a, b]| if a.is_truthy() { b } else { a }.clone())),
     pure("array::logical_or", 2..=2, |args| zipped(args, |[a, b]| if a.is_truthy() { a } else { b }.clone())),
     pure("array::logical_xor", 2..=2, |args| operands(args, |a, b| a != b)),
-    pure("array::matches", 2..=2, |args| Ok(args.array(0)?.iter().map(|item| (*item == args[1]).into()).collect())),
+    pure("array::matches", 2..=2, |args| Ok(args.array(0)?.iter().map(|item| item.equals(&args[1]).into()).collect())),
     pure("array::max", 1..=1, |args| ok(args.array(0)?.iter().max().cloned())),
     pure("array::min", 1..=1, |args| ok(args.array(0)?.iter().min().cloned())),
     pure("array::pop", 1..=1, last),
-    pure("array::prepend", 2..=2, |args| edited(args, |items| items.insert(0, args[1].clone()))),
+    pure("array::prepend", 2..=2, |args| inserted(args, 0)),
     pure("array::push", 2..=2, append),
     pure("array::range", 1..=2, |args| {
         let [start, end] = args.bounds(0)?;
@@ -125,10 +135,16 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::transpose", 1..=1, |args| {
         let rows = args.array(0)?;
         let width = rows.iter().map(|row| row.elements().len()).max().unwrap_or(0);
+        args.reserve(width, (rows.len() + 1) * Value::SLOT)?;
         args.collect((0..width).map(|at| rows.iter().map(|row| row.elements().get(at).cloned().into()).collect()))
     }),
-    pure("array::union", 2..=2, |args| Ok(distinct(args.array(0)?.iter().chain(args.array(1)?.iter())))),
-    pure("array::windows", 2..=2, |args| args.collect(args.array(0)?.windows(args.count(1, 1)?).map(list))),
+    pure("array::union", 2..=2, |args| distinct(args, args.array(0)?.iter().chain(args.array(1)?.iter()))),
+    pure("array::windows", 2..=2, |args| {
+        let size = args.count(1, 1)?;
+        let windows = args.array(0)?.windows(size);
+        args.reserve(windows.len(), size.saturating_add(1).saturating_mul(Value::SLOT))?;
+        args.collect(windows.map(list))
+    }),
 ];
 
 fn all(args: &Args) -> Result<Value> {
@@ -141,7 +157,7 @@ fn any(args: &Args) -> Result<Value> {
 
 /// Whether an element equals the second argument or, without one, is truthy.
 fn passes(args: &Args, item: &Value) -> bool {
-    args.values.get(1).map_or_else(|| item.is_truthy(), |wanted| item == wanted)
+    args.values.get(1).map_or_else(|| item.is_truthy(), |wanted| item.equals(wanted))
 }
 
 fn matching<'a>(args: &'a Args) -> Result<impl Iterator<Item = (usize, &'a Value)>> {
@@ -153,7 +169,19 @@ fn find_index(args: &Args) -> Result<Value> {
 }
 
 fn append(args: &Args) -> Result<Value> {
-    edited(args, |items| items.push(args[1].clone()))
+    inserted(args, args.array(0)?.len())
+}
+
+/// The first argument, with the second at this index.
+fn inserted(args: &Args, at: usize) -> Result<Value> {
+    let items = args.array(0)?;
+    args.reserve(1, args[0].weight() + args[1].weight())?;
+    ok([&items[..at], &args.values[1..2], &items[at..]].concat())
+}
+
+/// The elements that can equal something.
+fn known(items: &[Value]) -> impl Iterator<Item = &Value> {
+    items.iter().filter(|item| !item.holds_unknown())
 }
 
 fn last(args: &Args) -> Result<Value> {
@@ -181,21 +209,23 @@ fn integers(args: &Args, start: i128, end: i128) -> Result<Value> {
     (start..end).map(|n| args.in_range(i64::try_from(n).ok())).collect()
 }
 
-fn distinct<'a>(items: impl Iterator<Item = &'a Value>) -> Value {
+fn distinct<'a>(args: &Args, items: impl Iterator<Item = &'a Value>) -> Result<Value> {
     let mut seen = AHashSet::new();
-    items.filter(|item| seen.insert(*item)).cloned().collect()
+    args.copy_all(items.filter(|item| seen.insert(*item)))
 }
 
 /// The items that do, or do not, find a partner among `others`, each of which can be taken once.
-fn pair_off<'a>(items: &'a [Value], others: &'a [Value], paired: bool) -> impl Iterator<Item = Value> {
+fn pair_off<'a>(items: &'a [Value], others: &'a [Value], paired: bool) -> impl Iterator<Item = &'a Value> {
     let mut free = AHashMap::<&Value, isize>::new();
-    others.iter().for_each(|other| *free.entry(other).or_default() += 1);
-    let kept = items.iter().filter(move |item| {
+    known(others).for_each(|other| *free.entry(other).or_default() += 1);
+    items.iter().filter(move |item| {
+        if item.holds_unknown() {
+            return !paired;
+        }
         let left = free.entry(item).or_default();
         *left -= 1;
         (*left >= 0) == paired
-    });
-    kept.cloned()
+    })
 }
 
 /// Combines two arrays place by place. The shorter one is padded with NULL.

@@ -104,7 +104,11 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
         bail!("Incorrect arguments for function {name}(): it takes {wanted}, but was given {}", args.len());
     }
     args.iter().try_for_each(|arg| scope.budget().weigh(arg.weight()))?;
-    let result = body(&Args { name, values: &args, scope })?;
+    let mut result = body(&Args { name, values: &args, scope })?;
+    // `array::first($token.groups)` is as much a part of the identity as `$token.groups[0]`.
+    if args.first().is_some_and(Value::is_of_identity) {
+        result = result.of_identity();
+    }
     scope.budget().weigh(result.weight())?;
     scope.budget().limits.check(&result).map(|()| result)
 }

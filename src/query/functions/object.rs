@@ -8,9 +8,17 @@ use crate::value::{Object, Value};
 
 pub const FUNCTIONS: &[Function] = &[
     pure("object::entries", 1..=1, |args| {
+        args.reserve(1, args[0].weight() + args.object(0)?.len() * Value::SLOT)?;
         Ok(args.object(0)?.iter().map(|(name, value)| vec![name.clone().into(), value.clone()].into()).collect())
     }),
-    pure("object::extend", 2..=2, |args| ok(Object::from([&args.object(0)?[..], args.object(1)?].concat()))),
+    pure("object::extend", 2..=2, |args| {
+        let base = args.object(0)?;
+        let added = args.object(1)?;
+        let kept = || base.iter().filter(|(name, _)| added.get(name).is_none());
+        let kept_weight: usize = kept().map(|(name, value)| Value::SLOT + name.len() + value.weight()).sum();
+        args.reserve(1, kept_weight + added.weight())?;
+        ok(kept().chain(added.iter()).cloned().collect::<Object>())
+    }),
     pure("object::from_entries", 1..=1, |args| {
         let entries = args.array(0)?.iter().map(|entry| match entry {
             Value::Array(pair) if let [name, value] = &pair[..] => Ok((name.to_text().into(), value.clone())),

@@ -1,5 +1,7 @@
 //! `string::` functions that search, cut and build text.
 
+use std::sync::LazyLock;
+
 use super::{Args, Function, MANY, ok, pure};
 use crate::error::Result;
 use crate::value::{Regex, Value};
@@ -15,7 +17,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("string::concat", 0..=MANY, |args| args.join(args.values, "")),
     pure("string::contains", 2..=2, |args| ok(args.text(0)?.contains(args.text(1)?))),
     pure("string::ends_with", 2..=2, |args| ok(args.text(0)?.ends_with(args.text(1)?))),
-    pure("string::html::encode", 1..=1, |args| ok(ammonia::clean_text(args.text(0)?))),
+    pure("string::html::encode", 1..=1, encode),
     pure("string::html::sanitize", 1..=1, sanitize),
     pure("string::join", 1..=MANY, |args| args.join(&args.values[1..], &args[0].to_text())),
     pure("string::len", 1..=1, |args| ok(args.text(0)?.chars().count())),
@@ -47,18 +49,19 @@ pub const FUNCTIONS: &[Function] = &[
         let words = plain.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
         ok(words.collect::<Vec<_>>().join("-"))
     }),
-    pure("string::split", 2..=2, |args| args.collect(args.text(0)?.split(args.text(1)?).map(Value::from))),
+    pure("string::split", 2..=2, |args| pieces(args, args.text(0)?.split(args.text(1)?))),
     pure("string::starts_with", 2..=2, |args| ok(args.text(0)?.starts_with(args.text(1)?))),
     pure("string::trim", 1..=1, |args| ok(args.text(0)?.trim())),
     pure("string::uppercase", 1..=1, |args| ok(args.text(0)?.to_uppercase())),
-    pure("string::words", 1..=1, |args| args.collect(args.text(0)?.split_whitespace().map(Value::from))),
+    pure("string::words", 1..=1, |args| pieces(args, args.text(0)?.split_whitespace())),
 ];
 
 fn replace(args: &Args) -> Result<Value> {
     let (text, with) = (args.text(0)?, args.text(2)?);
     let Value::Regex(regex) = &args[1] else {
         let old = args.text(1).map_err(|_| args.wants(1, "a string or a regex"))?;
-        args.reserve(text.matches(old).count(), with.len())?;
+        let count = text.matches(old).count();
+        args.reserve(1, (text.len() - count * old.len()).saturating_add(count.saturating_mul(with.len())))?;
         return ok(text.replace(old, with));
     };
     let (mut result, mut done, references) = (String::new(), 0, with.matches('$').count());
@@ -72,6 +75,25 @@ fn replace(args: &Args) -> Result<Value> {
         done = found.end();
     }
     ok(result + &text[done..])
+}
+
+fn pieces<'a>(args: &Args, pieces: impl Iterator<Item = &'a str> + Clone) -> Result<Value> {
+    let mut weight = 0;
+    for piece in pieces.clone() {
+        weight += Value::SLOT + piece.len();
+        args.reserve(1, weight)?;
+    }
+    args.collect(pieces.map(Value::from))
+}
+
+fn encode(args: &Args) -> Result<Value> {
+    // How much longer each ASCII character gets. No other is escaped.
+    static GROWTH: LazyLock<Vec<usize>> =
+        LazyLock::new(|| ('\0'..='\x7f').map(|c| ammonia::clean_text(&c.to_string()).len() - 1).collect());
+    let text = args.text(0)?;
+    let growth: usize = text.bytes().filter_map(|byte| GROWTH.get(usize::from(byte))).sum();
+    args.reserve(1, text.len() + growth)?;
+    ok(ammonia::clean_text(text))
 }
 
 fn sanitize(args: &Args) -> Result<Value> {

@@ -54,6 +54,9 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn cast(args: &Args, kind: &Kind) -> Result<Value> {
+    if args.scope.keeps_unknown(&args[0]) {
+        return Ok(args[0].clone());
+    }
     args.scope.budget().afford(kind.effort(&args[0]))?;
     kind.cast(&args[0], args.scope.budget().limits)
 }
@@ -71,6 +74,9 @@ pub fn table_name<'a>(args: &'a Args, at: usize) -> Result<&'a str> {
 
 fn record(args: &Args) -> Result<Value> {
     let [table, key] = args.values else { return cast(args, &Kind::Record(Vec::new())) };
+    if args.scope.keeps_unknown(key) {
+        return Ok(key.clone());
+    }
     if let (Value::Record(_, None), Some(name)) = (table, key.as_text()) {
         return cast(args, &Kind::Record(vec![name.into()]));
     }

@@ -305,7 +305,13 @@ impl Parser<'_> {
                 return Ok(Expr::Block(statements));
             }
             self.refuse(&[(",", "sets: use an array")])?;
-            statements.push(self.expr()?);
+            let start = self.at;
+            let statement = self.expr()?;
+            // The last statement gives the block its value.
+            if !self.is_after_last_statement() {
+                self.refuse_assignment(start, statement.idle_assignment())?;
+            }
+            statements.push(statement);
             self.refuse(&[(",", "sets: use an array")])?;
             if !self.sees(";") && !self.sees("}") {
                 return self.expected("`;` or `}`");
@@ -331,7 +337,11 @@ impl Parser<'_> {
         } else if self.sees("FOR $") && self.eat("FOR") {
             let name = self.param_name()?;
             self.expect("IN")?;
-            Expr::For(name, Box::new([self.expr()?, self.block()?]))
+            let over = self.expr()?;
+            let start = self.at;
+            let body = self.block()?;
+            self.refuse_assignment(start, body.idle_assignment())?;
+            Expr::For(name, Box::new([over, body]))
         } else {
             return Ok(self.eat_one_of(&[("BREAK", Expr::Break), ("CONTINUE", Expr::Continue)]));
         }))

@@ -35,7 +35,11 @@ pub fn parse_weighed(text: &str, limits: Limits) -> Result<(Vec<Statement>, usiz
 
 /// Reads a stored definition. Today's limits do not apply: they may have been higher then.
 pub fn parse_definition(text: &str) -> Result<Definition> {
-    if let Expr::Command(command) = Parser::whole(text, Limits { size: usize::MAX, nesting: 4096 }, Parser::expr)?
+    let stored = |parser: &mut Parser| {
+        parser.is_stored = true;
+        parser.expr()
+    };
+    if let Expr::Command(command) = Parser::whole(text, Limits { size: usize::MAX, nesting: 4096 }, stored)?
         && let Command::Define(_, definition) = *command
     {
         return Ok(definition);

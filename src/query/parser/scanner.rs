@@ -20,6 +20,8 @@ pub struct Parser<'a> {
     /// Nobody will read the errors, so they are not rendered.
     pub quiet: bool,
     pub in_rule: bool,
+    /// The text is a stored definition, which must open even if it would be refused today.
+    pub is_stored: bool,
     /// What the regular expressions so far weigh, which is far more than their text.
     pub compiled: usize,
     /// The tree can be hundreds of times the size of its text.
@@ -29,7 +31,18 @@ pub struct Parser<'a> {
 impl<'a> Parser<'a> {
     fn new(text: &'a str, limits: Limits) -> Self {
         let heap = HeapMark::here();
-        Self { text, at: 0, depth: 0, deepest: 0, limits, quiet: false, in_rule: false, compiled: 0, heap }
+        Self {
+            text,
+            at: 0,
+            depth: 0,
+            deepest: 0,
+            limits,
+            quiet: false,
+            in_rule: false,
+            is_stored: false,
+            compiled: 0,
+            heap,
+        }
     }
 
     pub fn whole<T>(text: &'a str, limits: Limits, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -22,6 +22,7 @@ impl Parser<'_> {
                 return Ok(statements);
             }
             let (start, word) = (self.at, self.word_here());
+            let is_bracketed = self.sees("(");
             let statement = self.statement()?;
             let ended = self.sees(";") || self.peek().is_empty();
             // A misspelt keyword reads as a field, and `SELEC * FROM` as a product of two.
@@ -36,7 +37,35 @@ impl Parser<'_> {
             if !ended {
                 return self.expected("`;` or the end of the query");
             }
+            if let Statement::Expr(expr) = &statement
+                && !is_bracketed
+            {
+                // The last statement may well ask a question, such as `$auth.role = 'admin'`.
+                let is_question = self.is_after_last_statement() && !matches!(expr, Expr::If(..) | Expr::Block(_));
+                self.refuse_assignment(
+                    start,
+                    if is_question { expr.assigned_variable() } else { expr.idle_assignment() },
+                )?;
+            }
             statements.push(statement);
+        }
+    }
+
+    /// Whether no statement follows, in the block or in the query.
+    pub fn is_after_last_statement(&self) -> bool {
+        self.looking(|parser| {
+            while parser.eat(";") {}
+            parser.peek().is_empty() || parser.sees("}")
+        })
+    }
+
+    pub fn refuse_assignment(&self, at: usize, variable: Option<&str>) -> Result<()> {
+        match variable {
+            Some(name) if !self.is_stored => self.fail_at(
+                at,
+                format_args!("Write `LET ${name:.40} = …` to set a variable. To compare it, put RETURN in front"),
+            ),
+            _ => Ok(()),
         }
     }
 

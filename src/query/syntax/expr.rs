@@ -86,6 +86,20 @@ impl Expr {
         }
     }
 
+    /// The value of a constant, which may stand alone in braces.
+    pub fn constant(&self) -> Option<&Value> {
+        match self {
+            Self::Value(value) => Some(value),
+            Self::Block(statements) if let [Self::Value(value)] = &statements[..] => Some(value),
+            _ => None,
+        }
+    }
+
+    /// Whether this is the keyword NONE or NULL, which is all that a missing part of an identity can equal.
+    pub fn is_none_or_null(&self) -> bool {
+        matches!(self, Self::Value(Value::None | Value::Null))
+    }
+
     pub fn binary(left: Self, operator: Operator, right: Self) -> Self {
         Self::Binary(operator, Box::new([left, right]))
     }

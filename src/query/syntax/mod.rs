@@ -1,5 +1,6 @@
 //! The syntax tree. Every node prints as text that parses back to it.
 
+mod assignment;
 mod definition;
 mod expr;
 mod operator;

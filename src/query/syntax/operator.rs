@@ -111,6 +111,16 @@ impl Operator {
         matches!(self.precedence(), Precedence::Equality | Precedence::Relation)
     }
 
+    /// `=`, `==` and `!=`.
+    pub fn tests_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::Exact | Self::NotEqual)
+    }
+
+    /// Whether it is true exactly where another comparison is false, as `!=` and `NOT IN` are.
+    pub fn is_negation(self) -> bool {
+        matches!(self, Self::NotEqual | Self::NotIn | Self::NoneIn | Self::ContainsNot | Self::ContainsNone)
+    }
+
     /// The operator that says the same with its operands swapped.
     pub fn mirrored(self) -> Option<Self> {
         const PAIRS: [(Operator, Operator); 10] = [
