@@ -189,6 +189,10 @@ impl Fitting<'_> {
         if let Some(assert) = field.assert.as_ref().filter(|_| !is_left_out)
             && !eval(assert, &value)?.is_truthy()
         {
+            // The clause may hold a secret, such as an invitation code.
+            if self.sight.filtered {
+                bail!("{} does not conform to the field's ASSERT", value.brief());
+            }
             bail!("{} does not conform to: {assert}", value.brief());
         }
         permitted(value)

@@ -234,3 +234,20 @@ async fn with_admin_listen_the_public_address_serves_no_system_user_and_no_metri
         assert_eq!(daemon.http(request, &[], b"").await.0, status, "{request}");
     }
 }
+
+#[tokio::test]
+async fn a_user_is_not_shown_the_text_of_an_assert() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("DEFINE TABLE t PERMISSIONS FULL; DEFINE FIELD code ON t ASSERT $value = 'SECRET'").await;
+    let message = daemon.user("user:1").await.error("CREATE t SET code = 'guess'").await;
+    assert!(message.contains("`code`") && !message.contains("SECRET"), "{message}");
+    assert!(root.error("CREATE t SET code = 'guess'").await.contains("SECRET"));
+}
+
+#[tokio::test]
+async fn a_logged_query_has_no_record_keys() {
+    let daemon = Daemon::with_config("log.slow_query = '1ns'").await;
+    daemon.root().await.run("CREATE invite:SECRET_a1 SET n = math::abs(m ?? 1)").await;
+    assert!(daemon.log().contains("CREATE invite:? SET n = math::abs(m ?? ?)"), "{}", daemon.log());
+}

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 const MOST_SHOWN: usize = 300;
 
-/// Prints the start of a syntax tree, with `?` for quoted text and numbers: either may be a password or a hidden value.
+/// Prints the start of a syntax tree, with `?` for quoted text, numbers and record keys: each may be a password or a hidden value.
 /// It takes the tree, since an apostrophe in a comment would turn the quotes inside out.
 pub fn without_text(tree: &impl Display) -> String {
     let (printed, mut shown) = (tree.to_string(), String::new());
@@ -17,7 +17,10 @@ pub fn without_text(tree: &impl Display) -> String {
         if matches!(c, '\'' | '"' | '`') {
             while chars.next().is_some_and(|inner| inner != c && (inner != '\\' || chars.next().is_some())) {}
             shown.push('?');
-        } else if c.is_ascii_digit() && !shown.ends_with(|last: char| last.is_alphanumeric() || last == '_') {
+        } else if is_word(c) && shown.ends_with(':') && !shown.ends_with("::") {
+            chars = chars.as_str().trim_start_matches(is_word).chars();
+            shown.push('?');
+        } else if c.is_ascii_digit() && !shown.ends_with(is_word) {
             chars = chars.as_str().trim_start_matches(|c: char| c.is_alphanumeric()).chars();
             shown.push('?');
         } else {
@@ -25,4 +28,8 @@ pub fn without_text(tree: &impl Display) -> String {
         }
     }
     shown
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }
