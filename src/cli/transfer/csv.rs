@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use csv::StringRecord;
 
+use super::formula::{guarded, unguarded};
 use super::{Fields, LARGEST_ROW, Row, json, separator};
 use crate::cli::LIMITS;
 use crate::error::{Error, Result, bail};
@@ -12,11 +13,6 @@ use crate::value::{Object, Text, Value};
 
 const TITLE_ADVICE: &str =
     "If a title stands above the header, delete it; if a cell holds the separator, put it in quotes";
-
-/// A spreadsheet would run such text, so it is written with a `'` before it, which reading takes off.
-fn is_formula(text: &str) -> bool {
-    text.trim_start_matches(['\'', ' ']).starts_with(['=', '+', '-', '@', '\t', '\r', '\n'])
-}
 
 pub fn cell(value: &Value) -> String {
     let text = match value {
@@ -27,11 +23,7 @@ pub fn cell(value: &Value) -> String {
         Value::Array(_) | Value::Object(_) | Value::Bytes(_) => json::to_string(value),
         _ => value.to_text(),
     };
-    if is_formula(&text) { format!("'{text}") } else { text }
-}
-
-fn unguarded(cell: &str) -> &str {
-    cell.strip_prefix('\'').filter(|text| is_formula(text)).unwrap_or(cell)
+    guarded(&text)
 }
 
 pub struct Reader<R> {
@@ -40,13 +32,15 @@ pub struct Reader<R> {
     table: Text,
 }
 
-/// The input with every line ended by LF, whether it had CRLF or, at the end, nothing.
+/// The input with every record ended by LF, whether it had CRLF or, at the end, nothing.
 struct Lines<R> {
     input: R,
     line: Cursor<Vec<u8>>,
     number: u64,
     separator: u8,
     quoting: Quoting,
+    /// The last record ended in LF alone. A CRLF within a cell is then data, and not how this file ends its lines.
+    keeps_crlf: bool,
     is_at_end: bool,
 }
 
@@ -94,9 +88,14 @@ impl<R: BufRead> Read for Lines<R> {
                 _ => self.number += 1,
             }
             line.pop_if(|byte| *byte == b'\n');
-            line.pop_if(|byte| *byte == b'\r');
+            let had_cr = line.pop_if(|byte| *byte == b'\r').is_some();
             line.push(b'\n');
             self.check_quotes(&line)?;
+            if !matches!(self.quoting, Quoting::Open(_)) {
+                self.keeps_crlf = !had_cr;
+            } else if had_cr && self.keeps_crlf {
+                line.insert(line.len() - 1, b'\r');
+            }
             self.line = Cursor::new(line);
         }
         self.line.read(buffer)
@@ -117,12 +116,14 @@ impl<R: BufRead> Reader<R> {
             number: 0,
             separator,
             quoting: Quoting::CellStart,
+            keeps_crlf: false,
             is_at_end: false,
         };
         let records = separator::reader(separator).from_reader(lines);
         let mut reader = Self { records, columns: Vec::new(), table: fields.table.clone() };
         let Some((line, header)) = reader.record()? else { return Ok(reader) };
-        for name in header.iter().map(|name| unguarded(name).trim()) {
+        for name in header.iter().map(unguarded) {
+            let name = name.trim();
             let alike = fields.top_level().filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
             let column = match alike.max_by_key(|(other, _)| *other == name) {
                 Some((name, kind)) => (name.clone(), kind.clone()),
@@ -166,6 +167,7 @@ impl<R: BufRead> Reader<R> {
         }
         let mut fields = Object::default();
         for (at, cell) in record.iter().map(unguarded).enumerate() {
+            let cell = cell.as_str();
             let place = || format!("line {line}, column {}", at + 1);
             match self.columns.get(at).filter(|(name, _)| !name.is_empty()) {
                 // The field's type takes NULL, but no missing value.

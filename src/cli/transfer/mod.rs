@@ -2,6 +2,7 @@
 
 mod csv;
 pub mod export;
+mod formula;
 pub mod import;
 mod json;
 mod separator;
