@@ -27,8 +27,11 @@ export interface Persona {
 }
 
 const KEY = "lqrouter.session";
-/** Relative, so that it works behind a proxy that adds a path. */
-const url = new URL("rpc", location.href).href;
+/**
+ * Relative, so that it works behind a proxy that adds a path.
+ * With `no-define`, looking at a database does not make it, or bring a removed one back.
+ */
+const url = new URL("rpc?no-define", location.href).href;
 
 export const connect = ({ credentials }: Session, place?: Place): Client =>
   createClient({ url, ...credentials, ...place });

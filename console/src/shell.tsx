@@ -1,11 +1,11 @@
 // What surrounds the views: navigation, the choice of database and the state of the connection.
-import type { ConnectionState } from "lqrouter";
+import type { ConnectionState, LqrouterError } from "lqrouter";
 import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
 import { useHistory } from "./activity/metrics.js";
 import { Pulse } from "./activity/pulse.js";
 import { Activity } from "./activity/view.js";
 import { usePolled, useRoute } from "./hooks.js";
-import { Brand, Icon, IconButton, Status } from "./parts.js";
+import { Brand, Icon, IconButton, Problem, Status } from "./parts.js";
 import { Query } from "./query/view.js";
 import { connect, listPlaces, type Place, type Session } from "./session.js";
 import { Subscriptions } from "./subscriptions/view.js";
@@ -56,6 +56,7 @@ export function Shell({ session, onSignOut }: { session: Session; onSignOut: (re
   }, [view]);
 
   const known = places.value ?? session.places;
+  const isMissing = (tables.error as LqrouterError | undefined)?.kind === "not-found";
   const choose = (key: string) => {
     localStorage.setItem(PLACE_KEY, key);
     setSuggestion(undefined);
@@ -99,13 +100,18 @@ export function Shell({ session, onSignOut }: { session: Session; onSignOut: (re
         </div>
       </header>
       <main>
+        {isMissing && view !== "tables" && (
+          <div class="view">
+            <Problem>{tables.error?.message}. Choose another, or write to it to make it.</Problem>
+          </div>
+        )}
         {/* It stays mounted, so that a live result goes on behind the other views. */}
         <div class="view" hidden={view !== "query"}>
           <Query
             key={keyOf(place)}
             db={db}
             user={session.login.user}
-            tables={tables.value?.map(({ name }) => name)}
+            tables={isMissing ? undefined : tables.value?.map(({ name }) => name)}
             suggestion={suggestion}
             onRan={onRan}
           />

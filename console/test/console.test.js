@@ -346,3 +346,24 @@ test(
     { viewport: { width: 340, height: 600 }, colorScheme: "dark" },
   ),
 );
+
+test("looking around makes no database, and a removed one stays so after a restart", async (t) => {
+  const own = await startDaemon(DEMO);
+  t.after(() => own.stop());
+  await own.sql("DEFINE NAMESPACE empty; DEFINE DATABASE doomed");
+  const page = await openConsole(browser, own);
+  t.after(() => page.close());
+  await page.getByRole("combobox", { name: "Database" }).selectOption({ label: "app / doomed" });
+  await page.getByText("This database has no tables yet").waitFor();
+  await run(page, "REMOVE DATABASE doomed");
+  await says(page, "The database 'doomed' does not exist");
+  await own.kill();
+  await own.start();
+  await run(page, "RETURN 'back again'");
+  await card(page, "Result").getByText("back again").last().waitFor();
+  const databases = "object::keys((INFO FOR NS).databases)";
+  const db = createClient({ url: `${own.url}?no-define`, signin: ROOT });
+  t.after(() => db.close());
+  const [, inApp, , inEmpty] = await db.query(`USE NS app; ${databases}; USE NS empty; ${databases}`);
+  assert.deepEqual([inApp, inEmpty], [["app"], []]);
+});

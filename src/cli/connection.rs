@@ -29,12 +29,17 @@ pub struct Connection {
     /// Notifications that came while a reply was awaited.
     unread: VecDeque<Value>,
     last_id: i64,
+    /// What every request reads, once there is one.
+    snapshot: Option<Value>,
     /// The time between the daemon's heartbeats, as its reply to `hello` gave it.
     pub heartbeat: Duration,
 }
 
 impl Connection {
     pub async fn open(url: &Url) -> Result<Self, Error> {
+        // A mistyped name must not make a database.
+        let mut url = url.clone();
+        url.query_pairs_mut().append_key_only("no-define");
         let mut request = url.as_str().into_client_request().map_err(Error::invalid)?;
         request.headers_mut().insert("sec-websocket-protocol", HeaderValue::from_static("cbor"));
         let config =
@@ -42,13 +47,16 @@ impl Connection {
         let opened =
             tokio::time::timeout(CONNECT_TIMEOUT, connect_async_with_config(request, Some(config), true)).await;
         let (socket, _) = opened.map_err(|_| Error::invalid("timed out"))?.map_err(Error::invalid)?;
-        Ok(Self { socket, unread: VecDeque::new(), last_id: 0, heartbeat: Duration::ZERO })
+        Ok(Self { socket, unread: VecDeque::new(), last_id: 0, snapshot: None, heartbeat: Duration::ZERO })
     }
 
     pub async fn call(&mut self, method: &str, params: impl IntoIterator<Item = Value>) -> Outcome<Value> {
         self.last_id += 1;
         let (id, mut request) = (Value::Int(self.last_id), Vec::new());
-        let envelope = object! { "id" => id.clone(), "method" => method, "params" => Value::from_iter(params) };
+        let mut envelope = object! { "id" => id.clone(), "method" => method, "params" => Value::from_iter(params) };
+        if let Some(snapshot) = &self.snapshot {
+            envelope.insert("txn", snapshot.clone());
+        }
         cbor::write_exact(&envelope.into(), &mut request);
         // If this fails, what the daemon sent before it closed says why.
         _ = self.socket.send(Message::binary(request)).await;
@@ -80,6 +88,17 @@ impl Connection {
     /// The result of one statement.
     pub async fn run(&mut self, text: &str, variables: Object) -> Outcome<Value> {
         self.query(text, variables).await?.pop().unwrap_or(Ok(Value::None))
+    }
+
+    /// From now on, every statement reads the database as it is at this moment.
+    pub async fn hold_snapshot(&mut self) -> Outcome {
+        self.snapshot = Some(self.call("snapshot", []).await?);
+        Ok(())
+    }
+
+    /// Says that the selected namespace or database does not exist, if that is so.
+    pub async fn missing_database(&mut self) -> Outcome<Option<String>> {
+        Ok(self.call("use", []).await?.field("missing").as_text().map(String::from))
     }
 
     /// Allows SYNC and LIVE CHANGES, and keeps regular expressions from turning into text.

@@ -13,6 +13,8 @@ use crate::value::{Object, Value};
 
 /// Statements whose result says nothing.
 const SILENT: &[&str] = &["BEGIN", "COMMIT", "LET", "USE", "OPTION", "DEFINE", "REMOVE"];
+/// Statements that can have a point though the selected database does not exist.
+const NEED_NO_DATABASE: &[&str] = &["USE", "OPTION", "DEFINE", "REMOVE", "INFO", "KILL"];
 
 /// What is applied wholly or not at all: one statement, or all from `BEGIN` to its end. Never empty.
 pub struct Step(pub Vec<Piece>);
@@ -48,11 +50,13 @@ pub struct Script {
     pub is_importing: bool,
     /// How many statements have been applied.
     pub applied: usize,
+    /// False once it has run a statement that may concern something other than the selected database.
+    pub needs_database: bool,
 }
 
 impl Script {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, is_importing: false, applied: 0 }
+        Self { connection, is_importing: false, applied: 0, needs_database: true }
     }
 
     /// Gives the results that are worth showing.
@@ -80,6 +84,7 @@ impl Script {
         let values = results.pop().unwrap_or(Ok(Value::None));
         let results = checked(pieces, results.into_iter().skip(self.is_importing.into()).collect())?;
         self.applied += pieces.len();
+        self.needs_database &= !pieces.iter().any(|piece| piece.is(NEED_NO_DATABASE));
         // A RETURN skips the rest of its transaction, and the last result is then still the COMMIT's.
         let ran = results.len().saturating_sub((pieces.len() > 1).into());
         for (name, value) in names.iter().zip(values?.elements()) {

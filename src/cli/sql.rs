@@ -11,7 +11,7 @@ use super::LIMITS;
 use super::failure::{Exit, Failure, Outcome, interruptible};
 use super::output::{self, counted};
 use super::script::{Script, Step, refuse_live};
-use super::target::Target;
+use super::target::{Target, no_such_database};
 use crate::config::Config;
 use crate::error::Result;
 use crate::query::parse;
@@ -47,13 +47,22 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         }
     };
     let mut script = Script::new(arguments.target.connect(config).await?);
+    let was_missing = script.connection.missing_database().await?.is_some();
     let mut running = None;
     let done = interruptible(run_steps(&mut script, read_ahead(input), &progress, &mut running)).await;
     progress.finish_and_clear();
     if done.is_ok() && script.is_importing {
         output::note(format_args!("Applied {}.", counted(script.applied, "statement")));
     }
-    done.map_err(|failure| with_extent(failure, script.applied, running))
+    done.map_err(|failure| with_extent(failure, script.applied, running))?;
+    // Nothing has written to it, so its name may be mistyped, and what was printed may mislead.
+    if was_missing && let Some(missing) = script.connection.missing_database().await? {
+        if script.needs_database {
+            return Err(no_such_database(&missing));
+        }
+        output::note(format_args!("{missing}."));
+    }
+    Ok(())
 }
 
 /// Reads on a thread, so that pings are answered while the input pauses.

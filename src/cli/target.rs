@@ -6,11 +6,9 @@ use url::Url;
 
 use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome};
-use crate::catalog::Class;
 use crate::config::Config;
-use crate::error::Error;
 use crate::object;
-use crate::value::{Object, Value};
+use crate::value::Value;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -36,21 +34,20 @@ pub struct Target {
 }
 
 impl Target {
-    /// For a command that may write. Selecting the database defines it, if it is missing and the user may.
+    /// For a command that may write. If the database is missing, only a write defines it.
     pub async fn connect(&self, config: &Config) -> Outcome<Connection> {
         let (mut connection, place) = self.signed_in(config).await?;
         connection.call("use", place).await?;
         Ok(connection)
     }
 
-    /// For a command that only reads, and so must define nothing.
+    /// For a command that only reads.
     pub async fn connect_to_existing(&self, config: &Config) -> Outcome<Connection> {
-        let (mut connection, [namespace, database]) = self.signed_in(config).await?;
-        refuse_missing(&mut connection, Class::Namespace, &namespace).await?;
-        connection.call("use", [namespace.clone(), Value::Null]).await?;
-        refuse_missing(&mut connection, Class::Database, &database).await?;
-        connection.call("use", [namespace, database]).await?;
-        Ok(connection)
+        let mut connection = self.connect(config).await?;
+        match connection.missing_database().await? {
+            Some(missing) => Err(no_such_database(&missing)),
+            None => Ok(connection),
+        }
     }
 
     /// Also gives the namespace and the database to select. The daemon is looked up each time: a restart may move it.
@@ -150,15 +147,9 @@ pub fn endpoint(text: &str, option: &str) -> Outcome<Url> {
     Ok(url)
 }
 
-/// A user who may not list the namespaces, or the selected one's databases, may not define one either.
-async fn refuse_missing(connection: &mut Connection, class: Class, name: &Value) -> Outcome {
-    let list = if class == Class::Namespace { "(INFO FOR ROOT).namespaces" } else { "(INFO FOR NS).databases" };
-    let name = name.to_text();
-    match connection.run(list, Object::default()).await {
-        Ok(defined) if defined.field(&name).is_none() => Err(Exit::Failed
-            .because(format_args!("{}. Name another with --ns and --db", Error::not_found(class.name(), &name)))),
-        _ => Ok(()),
-    }
+/// `missing` says which name does not exist.
+pub fn no_such_database(missing: &str) -> Failure {
+    Exit::Failed.because(format_args!("{missing}. Name another with --ns and --db"))
 }
 
 fn root_password(config: &Config) -> Outcome<String> {

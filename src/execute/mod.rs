@@ -72,11 +72,13 @@ pub struct Caller {
     pub place: Place,
     /// `OPTION IMPORT` is in force.
     pub importing: bool,
+    /// `USE` only selects, and says what is missing. A first write still defines it.
+    pub use_only_selects: bool,
 }
 
 impl Caller {
     pub fn new(identity: impl Into<Arc<Identity>>, place: Place) -> Self {
-        Self { identity: identity.into(), place, importing: false }
+        Self { identity: identity.into(), place, importing: false, use_only_selects: false }
     }
 }
 

@@ -36,6 +36,10 @@ impl Interactive {
     pub fn weight(&self) -> usize {
         self.0.bytes()
     }
+
+    pub fn is_read_only(&self) -> bool {
+        self.0.is_read_only()
+    }
 }
 
 impl Outcome {
@@ -81,6 +85,10 @@ impl Settings {
 impl Executor {
     pub fn begin(&self) -> Interactive {
         Interactive(Draft::new(self.store.durable(), self.settings.transaction_size))
+    }
+
+    pub fn begin_read_only(&self) -> Interactive {
+        Interactive(Draft::read_only(self.store.durable()))
     }
 
     /// A conflict is the client's to retry: it has already seen what the transaction read.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{Caller, Runner, Settings, revocation};
-use crate::catalog::{Entry, Origin};
+use crate::catalog::{Address, Entry, Origin, Place};
 use crate::error::{Cause, Error, Result, bail};
 use crate::object;
 use crate::query::Scope;
@@ -166,10 +166,26 @@ fn select_place(runner: &Runner, scope: &Scope) -> Result<Value> {
     if place.namespace.is_empty() && !place.database.is_empty() {
         return Err(Error::new(Cause::NoNamespace, "Specify a namespace to use before a database"));
     }
-    if place.own_address().is_some_and(|address| identity.has_role(Role::Editor, &address.place)) {
+    let mut selection = object! { "namespace" => place.selected_namespace(), "database" => place.selected_database() };
+    if runner.caller.use_only_selects {
+        if identity.has_role(Role::Viewer, place)
+            && let Some(missing) = missing_part(runner, place)
+        {
+            selection.insert("missing", missing.not_found().message());
+        }
+    } else if place.own_address().is_some_and(|address| identity.has_role(Role::Editor, &address.place)) {
         runner.ensure_place(place, scope)?;
     }
-    Ok(object! { "namespace" => place.selected_namespace(), "database" => place.selected_database() }.into())
+    Ok(selection.into())
+}
+
+/// The namespace of `place` if that is not defined, or else its database if that is not.
+fn missing_part(runner: &Runner, place: &Place) -> Option<Address> {
+    let address = place.own_address()?;
+    if runner.entry(address.clone()).is_some() {
+        return None;
+    }
+    missing_part(runner, &address.place).or(Some(address))
 }
 
 pub fn live_id(value: &Value) -> Result<Uuid> {

@@ -73,6 +73,9 @@ pub async fn upgrade(
     let outbox = Arc::new(Outbox::new(format, server.config.limits.outbox.0 as usize, server.outboxes.clone()));
     let subscriber = Subscriber::new(peer.address.to_string().into(), format, outbox.clone());
     let client = Arc::new(Client::new(server.clone(), &peer, http::text(headers, "origin"), Some(subscriber)));
+    if request.uri().query().unwrap_or_default().split('&').any(|option| option == "no-define") {
+        client.define_nothing_on_use();
+    }
     let (upgraded, draining) = (hyper::upgrade::on(&mut request), server.draining.subscribe());
     tokio::spawn(async move {
         // Taking the transport back out of hyper frees its buffers.

@@ -25,6 +25,7 @@ pub struct Transaction {
 pub struct Draft {
     base: View,
     most_bytes: Cell<usize>,
+    is_read_only: bool,
     reads: RefCell<Reads>,
     state: RefCell<State>,
 }
@@ -45,7 +46,21 @@ impl Draft {
     pub fn new(base: View, most_bytes: usize) -> Self {
         let state =
             State { catalog: base.catalog(), writes: BTreeMap::new(), events: Vec::new(), bytes: 0, undo: None };
-        Self { base, most_bytes: most_bytes.into(), reads: RefCell::default(), state: state.into() }
+        Self {
+            base,
+            most_bytes: most_bytes.into(),
+            is_read_only: false,
+            reads: RefCell::default(),
+            state: state.into(),
+        }
+    }
+
+    pub fn read_only(base: View) -> Self {
+        Self { is_read_only: true, ..Self::new(base, 0) }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
     }
 
     pub fn base(&self) -> &View {
@@ -83,6 +98,9 @@ impl Draft {
 
     /// Sets a key. The caller has read it, or knows otherwise that it holds `before`.
     pub fn put(&self, key: Key, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Result<()> {
+        if self.is_read_only {
+            return Err(Error::invalid("A snapshot cannot be written to. Use `begin` for a transaction"));
+        }
         let state = &mut *self.state.borrow_mut();
         state.bytes += key.len() + [&before, &after].into_iter().flatten().map(Vec::len).sum::<usize>() + 64;
         if state.bytes > self.most_bytes.get() {

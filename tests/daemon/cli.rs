@@ -181,3 +181,24 @@ async fn every_command_is_in_the_manual() {
         );
     }
 }
+
+#[tokio::test]
+async fn only_a_write_makes_a_database() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    std::fs::write(daemon.path("bad.jsonl"), "{").unwrap();
+    for (option, missing) in [("--db", "The database 'typo' does not exist"), ("--ns", "'typo' does not exist")] {
+        for query in ["SELECT * FROM t", "t:1.n", "DELETE t", "LET $a = 1; RETURN $a"] {
+            run(&daemon, &["sql", option, "typo", query]).await.failed(1, &[missing]);
+        }
+        run(&daemon, &["sql", option, "typo", "INFO FOR ROOT"]).await.failed(0, &[missing]);
+        run(&daemon, &["import", "t", "bad.jsonl", option, "typo"]).await.failed(1, &["Nothing was written"]);
+    }
+    run(&daemon, &["sql", "USE DB typo; SELECT * FROM t"]).await.failed(1, &["The database 'typo' does not exist"]);
+    let names = "[object::keys((INFO FOR ROOT).namespaces), object::keys((INFO FOR NS).databases)]";
+    assert_eq!(root.run(names).await, json!([["app"], ["app"]]));
+
+    run(&daemon, &["sql", "--ns", "new", "CREATE t"]).await.succeeded();
+    root.must("use", json!(["app", "used"])).await;
+    assert_eq!(root.run(names).await, json!([["app", "new"], ["app", "used"]]));
+}

@@ -1,11 +1,13 @@
 //! `import` and `export`.
 
 use std::fs;
+use std::io::Read;
+use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::cli_support::{Ended, run};
-use crate::support::Daemon;
+use crate::cli_support::{Ended, command, run};
+use crate::support::{Daemon, eventually};
 
 const SCHEMA: &str = "DEFINE TABLE t; DEFINE FIELD n ON t TYPE option<int>; DEFINE FIELD done ON t TYPE option<bool>";
 
@@ -100,4 +102,79 @@ async fn typed_ids_nulls_and_nested_fields_survive_each_format() {
         assert_eq!(root.run("<string> (SELECT * FROM t)").await, expected, "{file}");
     }
     assert!(fs::read_to_string(daemon.path("t.tsv")).unwrap().starts_with("id\ta\tn\n"));
+}
+
+#[tokio::test]
+async fn csv_holds_no_formula_wherever_it_is_split_and_reads_back_the_same() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("DEFINE FIELD list ON t TYPE array").await;
+    let texts = [
+        "a;=1+1",
+        "a,+1",
+        "a\t@x",
+        "a\n-1",
+        "a\r\n=1\r\nb",
+        "a\r=1",
+        "a; =1",
+        "a;\"=1\"",
+        "a;'=1",
+        "'=1",
+        ";;=1;=2",
+        "\t=1",
+        "it's; 'fine'",
+    ];
+    let rows: Vec<_> = (0..).zip(texts).map(|(n, text)| json!({ "id": n, "x;=y": text, "list": [text, -1] })).collect();
+    root.run_with("INSERT INTO t $rows; CREATE t:`k;=1` SET list = []", json!({ "rows": rows })).await;
+    let before = root.run("SELECT * FROM t").await;
+    for file in ["t.csv", "t.tsv"] {
+        run(&daemon, &["export", "t", file]).await.succeeded();
+        let text = fs::read_to_string(daemon.path(file)).unwrap();
+        for cell in text.split([',', ';', '\t', '\r', '\n']) {
+            assert!(!cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']), "{cell:?} in {text}");
+        }
+        import(&daemon, file, text).await.succeeded();
+        assert_eq!(root.run("SELECT * FROM t").await, before, "{file}");
+    }
+}
+
+#[tokio::test]
+async fn an_export_is_of_one_moment_however_slowly_it_is_read() {
+    let config = "server.heartbeat = '100ms'\nserver.stall_timeout = '2s'\nevents.retention = '100ms'
+        limits.transaction_timeout = '1s'\nlimits.transaction_size = '512KiB'";
+    let daemon = Daemon::with_config(config).await;
+    let mut root = daemon.root().await;
+    // A thousand of these are more than a reply may hold.
+    for first in (0..2000).step_by(200) {
+        let rows = format!("SELECT $this AS id, string::repeat('x', 600) AS text FROM array::sequence({first}, 200)");
+        root.run(&format!("INSERT INTO t ({rows}) RETURN NONE")).await;
+    }
+    let mut export =
+        command(&daemon.path(""), &["export", "t", "--format", "csv"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut out = export.stdout.take().unwrap();
+    out.read_exact(&mut [0; b"id,text\n".len()]).unwrap();
+    daemon.root().await.run("UPDATE t:1999 SET text = 'new', more = 1; CREATE t:2000; REMOVE TABLE t").await;
+    // It waits for us for longer than a connection that answers no ping is kept.
+    drop(root);
+    let mut silent = daemon.connect().await;
+    silent.must("ping", json!([])).await;
+    eventually("the silent one is dropped", async || daemon.metric("connections").await <= 1.0).await;
+
+    let mut text = String::new();
+    out.read_to_string(&mut text).unwrap();
+    assert!(export.wait().unwrap().success());
+    let expected: String = (0..2000).map(|n| format!("t:{n},{}\n", "x".repeat(600))).collect();
+    assert!(text == expected, "{} lines", text.lines().count());
+}
+
+#[tokio::test]
+async fn a_snapshot_refuses_writes_and_a_connection_has_one() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    let id = root.must("snapshot", json!([])).await;
+    let reply = root.request(json!({ "method": "query", "params": ["CREATE t"], "txn": id })).await;
+    assert!(reply["result"][0]["result"].as_str().unwrap().contains("cannot be written"), "{reply}");
+    assert!(root.call("snapshot", json!([])).await["error"].is_object());
+    root.must("cancel", json!([id])).await;
+    root.must("snapshot", json!([])).await;
 }

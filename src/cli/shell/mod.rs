@@ -70,6 +70,9 @@ impl Shell<'_> {
         // Only system users may list the tables. If the connection has just gone, the prompt says so.
         let tables = connection.run("object::keys((INFO FOR DB).tables)", Object::default()).await.unwrap_or_default();
         if let Ok(selected) = selected {
+            if let Some(missing) = selected.field("missing").as_text() {
+                output::note(format_args!("{missing}. A first write makes it, and USE selects another."));
+            }
             self.place = ["namespace", "database"].map(|level| selected.field(level).clone()).into();
         }
         self.tables = tables.elements().iter().filter_map(|name| Some(Name(name.as_text()?).to_string())).collect();

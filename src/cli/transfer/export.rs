@@ -1,23 +1,24 @@
-//! `lqrouter export`: reads a table in pages, by id.
+//! `lqrouter export`: writes a table as it was at one commit.
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
-use std::ops::Bound;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indicatif::ProgressBar;
+use tokio::sync::oneshot;
 
-use super::{BATCH, Format, csv::cell, json};
+use super::pages::Pages;
+use super::{Format, csv::cell, json};
 use crate::cli::connection::Connection;
 use crate::cli::failure::{Exit, Outcome, interruptible};
 use crate::cli::output::{self, counted, harmless, unwritable};
 use crate::cli::target::Target;
 use crate::config::Config;
 use crate::error::Error;
-use crate::object;
-use crate::value::text::Name;
-use crate::value::{Object, Range, RecordId, Value};
+use crate::value::{Object, Text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -34,6 +35,9 @@ pub struct Arguments {
     target: Target,
 }
 
+/// The file, or standard output.
+type Sink = Arc<File>;
+
 struct Table {
     name: String,
     connection: Connection,
@@ -48,7 +52,8 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         if file.is_none() && output::is_terminal() { ProgressBar::hidden() } else { output::counter("rows") };
     let mut table = Table { name: table, connection: target.connect_to_existing(config).await?, progress };
     let Some(file) = file else {
-        return table.write(format, io::stdout().lock(), output::is_terminal()).await.map(drop);
+        let out = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(unwritable)?);
+        return table.write(format, out.into(), output::is_terminal()).await.map(drop);
     };
     if file.symlink_metadata().is_ok() {
         return Err(
@@ -59,7 +64,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let partial = file.with_added_extension(format!("{}.partial", std::process::id()));
     let uncreatable = |error| Error::invalid(format_args!("Cannot create {}: {error}", file.display()));
     let out = File::create_new(&partial).map_err(uncreatable)?;
-    let written = interruptible(table.write(format, out, false)).await;
+    let written = interruptible(table.write(format, out.into(), false)).await;
     let named = written.and_then(|count| Ok(std::fs::rename(&partial, &file).map(|()| count).map_err(uncreatable)?));
     let count = named.inspect_err(|_| _ = std::fs::remove_file(&partial))?;
     output::note(format_args!("Exported {} to {}.", counted(count, "row"), file.display()));
@@ -67,76 +72,90 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
 }
 
 impl Table {
-    async fn write(&mut self, format: Format, out: impl Write, is_terminal: bool) -> Outcome<usize> {
-        let mut out = BufWriter::new(out);
-        let count = if matches!(format, Format::Csv | Format::Tsv) {
-            self.write_csv(&mut out, if format == Format::Csv { b',' } else { b'\t' }, is_terminal).await?
-        } else {
-            let [open, between, close] =
-                if format == Format::Json { ["[\n", ",\n", "\n]\n"] } else { ["", "\n", "\n"] };
-            let mut before = open;
-            let count = self
-                .each_row(|row| {
-                    let line = harmless(&json::to_string(&row.clone().into()));
-                    write!(out, "{}{line}", std::mem::replace(&mut before, between)).map_err(unwritable)
-                })
-                .await?;
-            let end = if count > 0 {
-                close
-            } else if format == Format::Json {
-                "[]\n"
-            } else {
-                ""
-            };
-            out.write_all(end.as_bytes()).map_err(unwritable).map(|()| count)?
-        };
-        out.flush().map_err(unwritable).map(|()| count)
+    /// Gives the number of rows.
+    async fn write(&mut self, format: Format, out: Sink, is_terminal: bool) -> Outcome<usize> {
+        self.connection.hold_snapshot().await?;
+        match format {
+            Format::Json => self.write_json(out).await,
+            Format::Jsonl => self.write_rows(out, |row| Ok(format!("{}\n", json_text(row)).into())).await,
+            Format::Csv => self.write_csv(out, b',', is_terminal).await,
+            Format::Tsv => self.write_csv(out, b'\t', is_terminal).await,
+        }
+    }
+
+    async fn write_json(&mut self, out: Sink) -> Outcome<usize> {
+        let mut before = "[\n";
+        let encode = |row: &Object| Ok(format!("{}{}", std::mem::replace(&mut before, ",\n"), json_text(row)).into());
+        let count = self.write_rows(out.clone(), encode).await?;
+        let end = if count > 0 { "\n]\n" } else { "[]\n" };
+        self.send(&out, end.into()).await?;
+        Ok(count)
     }
 
     /// Reads the table twice: the header needs every row's field names.
-    async fn write_csv(&mut self, out: impl Write, separator: u8, is_terminal: bool) -> Outcome<usize> {
-        let mut names = BTreeSet::from([(false, "id".into())]);
-        self.each_row(|row| {
-            names.extend(row.iter().map(|(name, _)| (name != "id", name.clone())));
-            Ok(())
-        })
-        .await?;
-        let mut out = csv::WriterBuilder::new().delimiter(separator).from_writer(out);
-        let mut write = |cells: Vec<String>| {
-            out.write_record(cells.into_iter().map(|cell| if is_terminal { harmless(&cell) } else { cell })).map_err(
-                |error| match error.into_kind() {
-                    csv::ErrorKind::Io(error) => unwritable(error),
-                    other => Exit::Failed.because(format_args!("{other:?}")),
-                },
-            )
+    async fn write_csv(&mut self, out: Sink, separator: u8, is_terminal: bool) -> Outcome<usize> {
+        let names = self.field_names().await?;
+        let record = |cells: Vec<String>| -> Outcome<Vec<u8>> {
+            let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
+            let cells = cells.into_iter().map(|cell| if is_terminal { harmless(&cell) } else { cell });
+            writer.write_record(cells).map_err(Error::invalid)?;
+            Ok(writer.into_inner().map_err(Error::invalid)?)
         };
-        write(names.iter().map(|(_, name)| cell(&name.clone().into())).collect())?;
-        let count = self
-            .each_row(|row| match row.iter().find(|(name, _)| !names.contains(&(name != "id", name.clone()))) {
+        let columns = || std::iter::once("id").chain(names.iter().map(Text::as_str));
+        self.send(&out, record(columns().map(|name| cell(&name.into())).collect())?).await?;
+        let encode =
+            |row: &Object| match row.iter().find(|(name, _)| name != "id" && !names.contains(name)) {
+                // The rows are the same, but a rule or a computed field may read the clock.
                 Some((name, _)) => Err(Exit::Failed
                     .because(format_args!("A row gained the field `{name}` during the export. Run it again"))),
-                None => write(names.iter().map(|(_, name)| cell(row.field(name))).collect()),
-            })
-            .await?;
-        out.flush().map_err(unwritable).map(|()| count)
+                None => record(columns().map(|name| cell(row.field(name))).collect()),
+            };
+        self.write_rows(out, encode).await
     }
 
-    async fn each_row(&mut self, mut visit: impl FnMut(&Object) -> Outcome) -> Outcome<usize> {
-        let (mut count, mut after) = (0, Value::None);
-        loop {
-            let from = if after.is_none() { Name(&self.name).to_string() } else { "$after".into() };
-            let query = format!("SELECT * FROM {from} ORDER BY id LIMIT {BATCH}");
-            let page = self.connection.run(&query, object! { "after" => after }).await?;
-            let mut last = None;
-            for row in page.elements() {
-                let Value::Object(row) = row else { continue };
-                visit(row)?;
-                (count, last) = (count + 1, row.id());
+    /// All but `id`.
+    async fn field_names(&mut self) -> Outcome<BTreeSet<Text>> {
+        let mut names = BTreeSet::new();
+        let mut pages = Pages::of(&self.name);
+        while let Some(rows) = pages.next(&mut self.connection).await? {
+            names.extend(rows.iter().flat_map(|row| row.iter()).map(|(name, _)| name.clone()));
+            self.progress.inc(rows.len() as u64);
+        }
+        names.remove("id");
+        Ok(names)
+    }
+
+    async fn write_rows(&mut self, out: Sink, mut encode: impl FnMut(&Object) -> Outcome<Vec<u8>>) -> Outcome<usize> {
+        let name = self.name.clone();
+        let mut pages = Pages::of(&name);
+        let mut count = 0;
+        while let Some(rows) = pages.next(&mut self.connection).await? {
+            let mut bytes = Vec::new();
+            for row in &rows {
+                bytes.extend(encode(row)?);
             }
+            self.send(&out, bytes).await?;
+            count += rows.len();
             self.progress.set_position(count as u64);
-            let Some(last) = last else { return Ok(count) };
-            let rest = Range { start: Bound::Excluded(last.key().clone()), end: Bound::Unbounded };
-            after = RecordId::new(last.table().clone(), Value::Range(rest.into())).into();
+        }
+        Ok(count)
+    }
+
+    /// Writes on a thread, and answers pings meanwhile. Or a reader that pauses would cost us the snapshot.
+    async fn send(&mut self, out: &Sink, bytes: Vec<u8>) -> Outcome {
+        let out = out.clone();
+        let (done, mut written) = oneshot::channel();
+        std::thread::spawn(move || _ = done.send((&*out).write_all(&bytes)));
+        loop {
+            tokio::select! {
+                biased;
+                written = &mut written => return written.map_err(Error::invalid)?.map_err(unwritable),
+                notification = self.connection.notification() => drop(notification?),
+            }
         }
     }
+}
+
+fn json_text(row: &Object) -> String {
+    harmless(&json::to_string(&row.clone().into()))
 }

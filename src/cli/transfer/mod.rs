@@ -5,6 +5,7 @@ pub mod export;
 mod formula;
 pub mod import;
 mod json;
+mod pages;
 mod separator;
 
 use std::path::Path;

@@ -98,7 +98,12 @@ fn uuid(param: &Value, usage: &str) -> Result<Uuid> {
 impl Client {
     pub fn admit(&self, request: Request) -> Admitted {
         self.server.metrics.requests.inc();
-        Admitted { session: self.change(request.session, |session| session.clone()), request }
+        let mut state = self.state.lock();
+        let mut session = state.session(request.session).cloned();
+        if let Ok(session) = &mut session {
+            session.caller.use_only_selects = state.use_only_selects;
+        }
+        Admitted { session, request }
     }
 
     /// It blocks, so it belongs on the pool. A panic fails this request alone.
@@ -201,6 +206,7 @@ impl Client {
             }
             "backup" => self.backup(params, &context),
             "begin" => self.begin(&context),
+            "snapshot" => self.snapshot(&context),
             "commit" | "cancel" => {
                 const USAGE: &str = "[the id from begin]";
                 let [id] = take(params, 1, USAGE)?;

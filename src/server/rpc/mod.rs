@@ -56,6 +56,8 @@ struct State {
     closed_at: Option<Instant>,
     /// It said in `hello` that it reads CBOR's tag for a regular expression.
     tags_regex: bool,
+    /// It said in its URL that selecting a database is not to define it.
+    use_only_selects: bool,
 }
 
 impl Client {
@@ -83,6 +85,11 @@ impl Client {
     pub async fn respond(&self, request: Request, format: Format) -> Bytes {
         let answer = self.answer(self.admit(request), format).await;
         Bytes::from_owner(answer.frame(&self.server.executor.store).await)
+    }
+
+    /// From now on, selecting a database does not define it.
+    pub fn define_nothing_on_use(&self) {
+        self.state.lock().use_only_selects = true;
     }
 
     pub fn limits(&self) -> Limits {

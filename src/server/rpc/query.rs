@@ -48,7 +48,8 @@ pub struct Context<'a> {
 /// An interactive transaction, with the `LIVE` and `KILL` statements that wait for its commit.
 pub struct Open {
     pub session: Option<Uuid>,
-    pub deadline: Timestamp,
+    /// A snapshot has none.
+    pub deadline: Option<Timestamp>,
     /// Of its writes and of those statements, after its last request.
     weights: [usize; 2],
     state: Shared,
@@ -127,7 +128,7 @@ impl Client {
             .map(|open| open.as_mut().map(|(draft, effects)| (draft, effects)).ok_or_else(unknown_transaction))
             .transpose()?
             .unzip();
-        let mut can_run_again = interactive.is_none();
+        let mut can_run_again = interactive.as_ref().is_none_or(|interactive| interactive.is_read_only());
         let were_deferred = deferred.as_ref().map_or(0, |effects| effects.len());
         let (mut script, mut outcomes, mut weight) =
             (Script::new(&self.server.executor, statements, caller.clone(), vars, interactive), Vec::new(), 0);
@@ -141,7 +142,7 @@ impl Client {
                 break;
             }
             let batch = context.turn.during(script.next()).await.unwrap_or_default();
-            can_run_again &= batch.iter().all(|outcome| outcome.versionstamp.is_none());
+            can_run_again &= batch.iter().all(|outcome| outcome.versionstamp.is_none() && outcome.effect.is_none());
             for (at, mut outcome) in batch.into_iter().enumerate() {
                 let kind = match &outcome.effect {
                     Some(Effect::Subscribe(_)) => Some("live"),
@@ -219,30 +220,39 @@ impl Client {
     }
 
     pub(super) fn begin(&self, context: &Context) -> Result<Value> {
+        let deadline = clock::now() + self.server.config.limits.transaction_timeout;
+        self.open("begin", self.server.executor.begin(), Some(deadline), context)
+    }
+
+    /// A transaction that only reads. It can conflict with nothing, so it lasts for as long as its reader needs.
+    pub(super) fn snapshot(&self, context: &Context) -> Result<Value> {
+        self.open("snapshot", self.server.executor.begin_read_only(), None, context)
+    }
+
+    fn open(&self, method: &str, draft: Interactive, deadline: Option<Timestamp>, context: &Context) -> Result<Value> {
         self.check_standing(&context.session.caller)?;
         if self.subscriber.is_none() {
             return Err(Error::new(
                 Cause::UnknownMethod,
-                "Method not found: `begin` needs a WebSocket. Over HTTP, put BEGIN and COMMIT in one query",
+                format_args!(
+                    "Method not found: `{method}` needs a WebSocket. Over HTTP, put BEGIN and COMMIT in one query"
+                ),
             ));
         }
-        let (id, mut state) = (Uuid::new_v4(), self.state.lock());
-        if state.transactions.len() >= MOST_TRANSACTIONS {
+        let transactions = &mut self.state.lock().transactions;
+        if transactions.len() >= MOST_TRANSACTIONS {
             return Err(Error::new(
                 Cause::Limit,
                 format_args!("A connection may have {MOST_TRANSACTIONS} open transactions. Commit or cancel one"),
             ));
         }
-        let deadline = clock::now() + self.server.config.limits.transaction_timeout;
-        state.transactions.insert(
-            id,
-            Open {
-                session: context.id,
-                deadline,
-                weights: [0; 2],
-                state: Arc::new(Some((self.server.executor.begin(), Vec::new())).into()),
-            },
-        );
+        // Each keeps on the disk all that has been overwritten since it began.
+        if deadline.is_none() && transactions.values().any(|open| open.deadline.is_none()) {
+            return Err(Error::new(Cause::Limit, "A connection may have one snapshot. Cancel the one that it has"));
+        }
+        let id = Uuid::new_v4();
+        let state = Arc::new(Some((draft, Vec::new())).into());
+        transactions.insert(id, Open { session: context.id, deadline, weights: [0; 2], state });
         self.deadlines.notify_one();
         Ok(id.into())
     }

@@ -214,7 +214,7 @@ impl Client {
                     expired.push(id);
                 }
             }
-            transactions.retain(|_, open| !is_due(open.deadline));
+            transactions.retain(|_, open| !open.deadline.is_some_and(&mut is_due));
         }
         expired.into_iter().for_each(|session| {
             self.end_session(
