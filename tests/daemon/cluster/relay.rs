@@ -21,6 +21,8 @@ pub enum Mishap {
     Freeze,
     /// PostgreSQL commits it. The answer is dropped, and no connection gets through until the release.
     LoseAnswer,
+    /// PostgreSQL gets it, and the connection is cut at once.
+    Cut,
 }
 
 pub struct Relay {
@@ -90,9 +92,12 @@ async fn carry(mut node: TcpStream, port: u16, state: Arc<State>) -> std::io::Re
             let early = match mishap {
                 Mishap::Delay => 0,
                 Mishap::Freeze => find(sent, EXECUTE).unwrap() + EXECUTE.len(),
-                Mishap::LoseAnswer => sent.len(),
+                Mishap::LoseAnswer | Mishap::Cut => sent.len(),
             };
             server.write_all(sent.split_off(..early).unwrap()).await?;
+            if mishap == Mishap::Cut {
+                return Ok(());
+            }
             if mishap == Mishap::LoseAnswer {
                 server.read_u8().await?;
                 state.present.send_replace(Some(mishap));

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::nodes;
+use super::relay::{Mishap, Relay};
+use super::{PATIENT, config, nodes};
 use crate::support::postgres::{Cluster, Database};
 use crate::support::{Daemon, column, eventually};
 
@@ -58,4 +59,29 @@ async fn it_is_neither_acknowledged_nor_shown_until_the_standby_has_it() {
         assert_eq!(column(&reading.settle().await, "result"), json!([format!("t:{id}")]));
     }
     assert!(joiner.listens().await);
+}
+
+#[tokio::test]
+async fn a_resent_commit_that_is_found_in_the_log_still_waits_for_the_standby() {
+    let database = Cluster::start().database("").for_log();
+    let relay = Relay::to(&database).await;
+    let node = Daemon::with_config(&config(&relay.url, PATIENT)).await;
+    let mut root = node.root().await;
+    await_standbys(&database, "standby");
+    relay.arm(Mishap::Cut);
+    let mut write = std::pin::pin!(root.run("CREATE ONLY t:1"));
+    let meanwhile = async {
+        until_waiting(&database, "lq.commit", 1).await;
+        // The first attempt ends while the second waits for its lock.
+        let resent = "SELECT FROM pg_stat_activity WHERE wait_event = 'advisory'";
+        let end_first = format!("SELECT pg_terminate_backend(pid) {WAITERS} AND EXISTS ({resent})");
+        eventually("it is sent again", async || database.run(&end_first) == "t").await;
+        until_waiting(&database, "FOR KEY SHARE", 1).await;
+    };
+    tokio::select! {
+        _ = &mut write => panic!("the write was acknowledged"),
+        () = meanwhile => {}
+    }
+    await_standbys(&database, "");
+    assert_eq!(write.await["id"], "t:1");
 }
