@@ -1,7 +1,7 @@
 //! A small PostgreSQL client: simple queries with text values, prepared statements with binary ones,
 //! notifications, and logical replication.
 //!
-//! `url` and `target` read a URL as libpq does. `open` tries its hosts: it dials a `socket`, with `tls`,
+//! `url` and `parameters` read a URL as libpq does. `open` tries its hosts: it dials a `socket`, with `tls`,
 //! does the `sign_in` and pins the `settings`. A `connection` that is dropped during a query will `cancel` it.
 
 mod cancel;
@@ -9,6 +9,7 @@ mod certificate;
 mod connection;
 mod lsn;
 mod open;
+mod parameters;
 pub mod pgoutput;
 mod prepared;
 mod reader;
