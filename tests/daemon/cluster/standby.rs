@@ -68,6 +68,7 @@ async fn a_resent_commit_that_is_found_in_the_log_still_waits_for_the_standby() 
     let node = Daemon::with_config(&config(&relay.url, PATIENT)).await;
     let mut root = node.root().await;
     await_standbys(&database, "standby");
+    eventually("it reconnects", async || node.log().contains("the cluster's log is back")).await;
     relay.arm(Mishap::Cut);
     let mut write = std::pin::pin!(root.run("CREATE ONLY t:1"));
     let meanwhile = async {
