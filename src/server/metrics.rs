@@ -55,7 +55,7 @@ impl Metrics {
         add(r, "slow_queries", "Statements that took longer than log.slow_query", &own.slow_queries);
         add(r, "connections", "Open WebSockets", &own.connections);
         add(r, "refused_connections", "Connections refused for limits.connections", &own.refused_connections);
-        add(r, "outbox_bytes", "Bytes waiting in all outboxes", &own.outbox_bytes);
+        add(r, "outbox_bytes", "Bytes of frames and replies that wait for clients", &own.outbox_bytes);
         add(r, "router_lag_commits", "Durable commits that the router has yet to route", &own.lag_commits);
         add(r, "router_lag_seconds", "Age of the oldest of those commits", &own.lag_seconds);
         add(

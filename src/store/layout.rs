@@ -4,6 +4,7 @@
 //! | Column family | Key | Value |
 //! |---|---|---|
 //! | `default` | space 0, name | a note: `floor`, `epoch`, `unsynced`, `capturing`, `replica`, `follow/…`, `retired/…` |
+//! | `default` | space 3, `[table, namespace, database, record key]` | the stamp of a record user who has signed in |
 //! | `default` | table's space, record key | the row |
 //! | `default` | index's space, 1, columns, record key | the record key |
 //! | `default` | index's space, 2, one element of each column, record key | the record key |
