@@ -68,7 +68,10 @@ impl Owner {
         let identity = *["FULL", "DEFAULT"].choose(&mut self.random).unwrap();
         match self.random.random_range(0..24) {
             0..12 => vec![self.change_column(table)],
-            12 => vec![alter(&format!("ALTER n TYPE {}", if count % 2 == 0 { "text" } else { "int USING n::int" }))],
+            12 => vec![alter(&format!(
+                "ALTER n TYPE {}",
+                if count.is_multiple_of(2) { "text" } else { "int USING n::int" }
+            ))],
             13 => vec![format!("ALTER TYPE mood ADD VALUE 'label{count}' BEFORE 'ok'")],
             14 => {
                 let old = std::mem::replace(&mut self.attribute, format!("b{count}"));
