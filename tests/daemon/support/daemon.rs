@@ -17,6 +17,7 @@ const CLUSTER_URL: &str = "cluster_url";
 /// Killed when dropped. Its log is printed if the test fails.
 pub struct Daemon {
     child: Child,
+    binary: PathBuf,
     folder: TempDir,
     /// `host:port`
     pub address: String,
@@ -30,27 +31,45 @@ impl Daemon {
 
     /// `config` is TOML. The port and the root password are set through the environment.
     pub async fn with_config(config: &str) -> Self {
+        Self::with_binary(&Self::binary(), config).await
+    }
+
+    /// The same with another build, for a benchmark that compares two.
+    pub async fn with_binary(binary: &Path, config: &str) -> Self {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("config.toml"), config).unwrap();
-        let daemon = Self::in_folder(folder).await;
+        let daemon = Self::launch(binary, folder).await;
         daemon.root().await.run(&define_account()).await;
         daemon
     }
 
     /// Runs on whatever the folder holds. With `TEST_LOG=postgres` it is the only node of a new cluster.
     pub async fn in_folder(folder: TempDir) -> Self {
+        Self::launch(&Self::binary(), folder).await
+    }
+
+    async fn launch(binary: &Path, folder: TempDir) -> Self {
         if std::env::var("TEST_LOG").is_ok_and(|log| log == "postgres") {
             fs::write(folder.path().join(CLUSTER_URL), Database::new("").for_log().url()).unwrap();
         }
-        let mut daemon =
-            Self { child: spawn(folder.path(), Self::command(folder.path())), folder, address: String::new() };
+        let child = spawn(folder.path(), Self::command_for(binary, folder.path()));
+        let mut daemon = Self { child, binary: binary.into(), folder, address: String::new() };
         assert!(daemon.listens().await, "the daemon exited");
         daemon
     }
 
-    /// The binary, set up to run in `folder` as a test daemon does. `TEST_BINARY` names another build.
+    /// The one that Cargo built, unless `TEST_BINARY` names another.
+    pub fn binary() -> PathBuf {
+        std::env::var("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_lqrouter").into()).into()
+    }
+
+    /// The binary, set up to run in `folder` as a test daemon does.
     pub fn command(folder: &Path) -> Command {
-        let mut command = Command::new(std::env::var("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_lqrouter").into()));
+        Self::command_for(&Self::binary(), folder)
+    }
+
+    fn command_for(binary: &Path, folder: &Path) -> Command {
+        let mut command = Command::new(binary);
         command
             .current_dir(folder)
             .env("LQROUTER_SERVER__LISTEN", "127.0.0.1:0")
@@ -114,13 +133,13 @@ impl Daemon {
 
     /// `kill -9` if it is running, and a start on the same folder. The port changes.
     pub async fn restart(&mut self) {
-        self.respawn(Self::command(self.folder.path()));
+        self.respawn(Self::command_for(&self.binary, self.folder.path()));
         assert!(self.listens().await, "the daemon exited");
     }
 
     /// A restart that is to die at a fail point, such as `sync:3`. False if it does before it listens.
     pub async fn restart_to_die_at(&mut self, failpoint: &str) -> bool {
-        let mut command = Self::command(self.folder.path());
+        let mut command = Self::command_for(&self.binary, self.folder.path());
         command.env("LQROUTER_FAILPOINT", failpoint);
         self.respawn(command);
         self.listens().await

@@ -1,0 +1,132 @@
+//! One user's connection, and their copy of their results.
+//!
+//! The driver shares its cores with the daemon. So a task only notes each frame and when it came, and the frames are
+//! parsed once the measuring is over.
+
+use std::collections::BTreeMap;
+
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::net::TcpStream;
+use tokio::sync::mpsc;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::app::{App, Screen};
+use crate::rows::{Row, normalize};
+use crate::support::replica::{Held, Replica};
+use crate::support::{Daemon, PATIENCE};
+
+/// Enough for a user who is sent every write for an hour.
+const MAX_UNPARSED_FRAMES: usize = 1_000_000;
+
+type Socket = WebSocketStream<TcpStream>;
+
+struct Frame {
+    text: String,
+    arrived: Timestamp,
+}
+
+pub struct User {
+    app: &'static App,
+    pub screen: Screen,
+    requests: SplitSink<Socket, Message>,
+    frames: mpsc::Receiver<Frame>,
+    replica: Replica,
+    /// The id of each query's subscription, by the query's name.
+    subscriptions: BTreeMap<&'static str, String>,
+    /// When the last frame with rows came.
+    pub last_change: Timestamp,
+}
+
+impl User {
+    pub async fn connect(app: &'static App, daemon: &Daemon, screen: &Screen) -> Self {
+        let mut client = daemon.user(&format!("{}:u'{}'", app.user_table, screen.user)).await;
+        client.hello().await;
+        let (requests, incoming) = client.socket.split();
+        let (sender, frames) = mpsc::channel(MAX_UNPARSED_FRAMES);
+        tokio::spawn(note_frames(incoming, sender));
+        Self {
+            app,
+            screen: screen.clone(),
+            requests,
+            frames,
+            replica: Replica::default(),
+            subscriptions: BTreeMap::new(),
+            last_change: Timestamp::MIN,
+        }
+    }
+
+    /// Returns when the user holds the first result of every query.
+    pub async fn subscribe(&mut self) {
+        for query in self.app.queries {
+            let text = format!("LIVE SELECT {} SYNC", query.surql);
+            let entries = self.call("query", json!([text, { "open": self.screen.open }]), |_, _| {}).await;
+            assert_eq!(entries[0]["status"], "OK", "{text}: {entries}");
+            let id = entries[0]["result"].as_str().unwrap();
+            self.replica.results.insert(id.into(), Held::new(query.surql));
+            self.subscriptions.insert(query.name, id.into());
+        }
+        while !self.replica.has_reached(0) {
+            let (frame, arrived) = self.next_frame().await;
+            self.apply(&frame["result"], arrived);
+        }
+    }
+
+    /// Applies every frame up to PostgreSQL's present. After each checkpoint, `on_checkpoint` is told when it came.
+    pub async fn catch_up(&mut self, on_checkpoint: impl FnMut(&Self, Timestamp)) {
+        self.call("wait", json!([]), on_checkpoint).await;
+    }
+
+    /// A query's result as of the last checkpoint.
+    pub fn rows(&self, query: &str) -> Vec<Row> {
+        let held = &self.replica.results[&self.subscriptions[query]];
+        held.rows.iter().map(|(_, row)| normalize(self.app, row)).collect()
+    }
+
+    /// Applies the notifications that come before the reply.
+    async fn call(&mut self, method: &str, params: Value, mut on_checkpoint: impl FnMut(&Self, Timestamp)) -> Value {
+        let request = json!({ "id": 1, "method": method, "params": params });
+        self.requests.send(Message::text(request.to_string())).await.expect("the socket is open");
+        loop {
+            let (mut frame, arrived) = self.next_frame().await;
+            assert!(frame.get("error").is_none(), "{request}: {frame}");
+            if frame.get("id").is_some() {
+                return frame["result"].take();
+            }
+            self.apply(&frame["result"], arrived);
+            if frame["result"]["action"] == "CHECKPOINT" {
+                on_checkpoint(self, arrived);
+            }
+        }
+    }
+
+    async fn next_frame(&mut self) -> (Value, Timestamp) {
+        let frame = tokio::time::timeout(PATIENCE, self.frames.recv()).await.expect("no frame came");
+        let frame = frame.expect("the daemon closed a user's socket");
+        (serde_json::from_str(&frame.text).unwrap(), frame.arrived)
+    }
+
+    fn apply(&mut self, notification: &Value, arrived: Timestamp) {
+        if notification["action"] == "ROWS" {
+            self.last_change = arrived;
+        }
+        if let Err(fault) = self.replica.take(notification) {
+            panic!("user {}: {fault}", self.screen.user);
+        }
+    }
+}
+
+/// Runs until the socket closes or the user is dropped. Reading also answers the daemon's pings.
+async fn note_frames(mut incoming: SplitStream<Socket>, frames: mpsc::Sender<Frame>) {
+    while let Some(Ok(message)) = incoming.next().await {
+        if let Message::Text(text) = message {
+            let frame = Frame { text: text.as_str().into(), arrived: Timestamp::now() };
+            if frames.send(frame).await.is_err() {
+                return;
+            }
+        }
+    }
+}
