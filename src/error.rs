@@ -50,6 +50,8 @@ pub enum Cause {
     TimedOut(Duration),
     /// The work was called off: its client left, or its share of a slice ran out.
     Interrupted,
+    /// A result that is shared between users turned out to depend on who asks.
+    NeedsIdentity,
     /// The history that a read needs is past retention.
     Truncated,
     /// The disk failed, or holds something that we did not write.
@@ -97,8 +99,11 @@ impl Error {
     /// Whether this says nothing about the row at hand. Such an error must never pass for
     /// "does not match" or "not permitted": that would be a silent gap.
     pub fn is_fatal(&self) -> bool {
-        use Cause::{Exhausted, Interrupted, Storage, TimedOut, Truncated, Unavailable};
-        matches!(self.cause(), TimedOut(_) | Exhausted | Interrupted | Truncated | Storage | Unavailable)
+        use Cause::{Exhausted, Interrupted, NeedsIdentity, Storage, TimedOut, Truncated, Unavailable};
+        matches!(
+            self.cause(),
+            TimedOut(_) | Exhausted | Interrupted | NeedsIdentity | Truncated | Storage | Unavailable
+        )
     }
 }
 

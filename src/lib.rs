@@ -16,6 +16,7 @@ pub mod log;
 pub mod meter;
 mod metrics;
 mod password;
+pub mod plan;
 pub mod pool;
 mod postgres;
 pub mod query;

@@ -2,10 +2,10 @@
 
 use super::Table;
 use crate::error::{Error, Result};
-use crate::query::{Columns, Kind};
+use crate::query::{ColumnTypes, Kind};
 use crate::value::{Limits, RecordId, Text, Value};
 
-impl Columns for Table {
+impl ColumnTypes for Table {
     /// A string field is compared with the text that a JSON request gave, never with a guess at it.
     /// A mirrored column is compared in its own type.
     fn conform(&self, path: &[Text], constant: &Value) -> Result<Option<Value>> {

@@ -8,8 +8,8 @@ use super::table::top_field;
 use super::{Identity, Table};
 use crate::error::{Cause, Error, Result, unless_row_fails};
 use crate::query::edit::{self, Missing};
-use crate::query::syntax::{Action, DefineField, Expr, Rule};
-use crate::query::{Cover, Inputs, Scope, Term, fold};
+use crate::query::syntax::{Action, Columns, DefineField, Expr, Rule};
+use crate::query::{Cover, Inputs, KnownFields, Pin, Scope, Term, fold};
 use crate::value::{Object, Text, Value};
 
 /// What to make of a rule that fails. Its message never gets out: it may quote hidden values.
@@ -40,22 +40,35 @@ impl<'a> Sight<'a> {
             _ if !self.filtered => Ok(Expr::TRUE),
             Rule::Full => Ok(Expr::TRUE),
             Rule::None => Ok(Expr::Value(false.into())),
-            Rule::Where(condition) => match fold(condition, &rule_scope(scope), self.table) {
+            Rule::Where(condition) => match fold(condition, &scope.for_rule(), self.table) {
                 Err(error) => self.judge(Err(error)).map(|allowed| Expr::Value(allowed.into())),
                 folded => folded,
             },
         }
     }
 
-    /// The row as this identity may see it, if at all. `rule` is from [`Self::fold_rule`].
-    pub fn see(&self, stored: &Object, rule: &Expr, scope: &Scope) -> Result<Option<Value>> {
-        self.allows(rule, stored, scope)?.then(|| self.fields(stored, scope)).transpose()
+    /// The select rule for rows of which this is known, and the pins that it rests on.
+    pub fn fold_select_rule(&self, known: &KnownFields, scope: &Scope) -> Result<(Expr, Vec<Pin>)> {
+        let Some(condition) = self.table.rule(Action::Select).condition().filter(|_| self.filtered) else {
+            return Ok((self.fold_rule(Action::Select, scope)?, Vec::new()));
+        };
+        let scope = scope.for_rule();
+        match known.simplify(condition, &scope, &|term| fold(term, &scope, self.table)) {
+            Err(error) => Ok((Expr::Value(self.judge(Err(error))?.into()), Vec::new())),
+            simplified => simplified,
+        }
     }
 
+    /// The same, from a rule that has been folded for all rows.
+    pub fn simplify_folded(&self, rule: &Expr, known: &KnownFields, scope: &Scope) -> Result<(Expr, Vec<Pin>)> {
+        known.simplify(rule, &scope.for_rule(), &|term| Ok(term.clone()))
+    }
+
+    /// Whether a folded rule lets the row through.
     pub fn allows(&self, rule: &Expr, stored: &Object, scope: &Scope) -> Result<bool> {
         match rule {
             Expr::Value(value) => Ok(value.is_truthy()),
-            _ => self.judge(self.for_rules(stored, scope).and_then(|row| rule_scope(scope).on(&row).test(rule))),
+            _ => self.judge(self.for_rules(stored, scope).and_then(|row| scope.for_rule().on(&row).test(rule))),
         }
     }
 
@@ -73,7 +86,7 @@ impl<'a> Sight<'a> {
             Rule::Full => Ok(true),
             Rule::None => Ok(false),
             Rule::Where(condition) => {
-                let scope = rule_scope(scope);
+                let scope = scope.for_rule();
                 // A row that is being written has no computed fields yet.
                 let completed = if action != Action::Select && self.table.reads_computed(condition) {
                     match self.with_computed(row.clone(), &scope) {
@@ -134,6 +147,34 @@ impl<'a> Sight<'a> {
         Ok(row)
     }
 
+    /// A row with at least these of its visible fields, and its id. Field rules and computed fields are
+    /// evaluated only if one of the columns has any.
+    pub fn columns(&self, stored: &Object, columns: &Columns, scope: &Scope) -> Result<Value> {
+        if self.shows_stored_rows() || !self.shows_stored_columns(columns) {
+            return self.fields(stored, scope);
+        }
+        let wanted = stored.iter().filter(|(name, _)| name == "id" || columns.includes(name));
+        Ok(Value::Object(wanted.cloned().collect()))
+    }
+
+    pub fn shows_stored_columns(&self, columns: &Columns) -> bool {
+        match columns {
+            Columns::All => self.shows_stored_rows(),
+            Columns::Only(names) => names.iter().all(|name| self.shows_stored(std::slice::from_ref(name))),
+        }
+    }
+
+    /// The stored columns that decide what this identity sees of these.
+    pub fn columns_behind(&self, columns: &Columns) -> Columns {
+        if !self.shows_stored_columns(columns) {
+            Columns::All
+        } else if self.filtered {
+            columns.and(self.table.select_rule_columns())
+        } else {
+            columns.clone()
+        }
+    }
+
     /// Whether every row that is seen at all is seen as it is stored.
     fn shows_stored_rows(&self) -> bool {
         self.table.computed().next().is_none() && !self.hides_fields()
@@ -172,7 +213,7 @@ impl<'a> Sight<'a> {
 
     fn for_rules(&self, stored: &Object, scope: &Scope) -> Result<Value> {
         let row = Value::from(stored.clone());
-        if self.table.rules_read_computed() { self.with_computed(row, &rule_scope(scope)) } else { Ok(row) }
+        if self.table.rules_read_computed() { self.with_computed(row, &scope.for_rule()) } else { Ok(row) }
     }
 
     fn with_computed(&self, row: Value, scope: &Scope) -> Result<Value> {
@@ -205,18 +246,14 @@ pub fn allows_use(rule: &Rule, identity: &Identity, scope: &Scope) -> Result<boo
         _ if identity.is_system() || scope.in_rule => Ok(true),
         Rule::Full => Ok(true),
         Rule::None => Ok(false),
-        Rule::Where(condition) => Ok(unless_row_fails(rule_scope(scope).test(condition))? == Some(true)),
+        Rule::Where(condition) => Ok(unless_row_fails(scope.for_rule().test(condition))? == Some(true)),
     }
-}
-
-fn rule_scope<'a>(scope: &Scope<'a>) -> Scope<'a> {
-    Scope { in_rule: true, ..scope.sealed() }
 }
 
 /// Whether a field's select rule may read `$value`.
 fn judges_value(field: &DefineField, scope: &Scope) -> bool {
     field.permissions.rule(Action::Select).condition().is_some_and(|condition| {
-        Inputs::of(condition, &|name| scope.source.function(name, &rule_scope(scope)).ok()).uses("value")
+        Inputs::of(condition, &|name| scope.source.function(name, &scope.for_rule()).ok()).uses("value")
     })
 }
 

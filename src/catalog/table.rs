@@ -2,8 +2,11 @@
 
 use super::Space;
 use crate::error::{Result, bail};
-use crate::query::syntax::{Action, DefineField, DefineIndex, DefineTable, Expr, Part, PathText, Rule, field_names};
-use crate::query::{FieldPath, Inputs, Kind};
+use crate::query::syntax::{
+    Action, Columns, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, RowPaths, Rule,
+    field_names,
+};
+use crate::query::{Inputs, Kind};
 use crate::value::{Text, Value};
 
 #[derive(Clone, Debug)]
@@ -20,6 +23,8 @@ pub struct Table {
     /// Places in `fields` of those that some identity may not select.
     guarded: Vec<usize>,
     rules_read_computed: bool,
+    select_rule_columns: Columns,
+    select_rule_has_subquery: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -60,6 +65,8 @@ impl Table {
             computed: Vec::new(),
             guarded: Vec::new(),
             rules_read_computed: false,
+            select_rule_columns: Columns::All,
+            select_rule_has_subquery: true,
         }
     }
 
@@ -70,7 +77,10 @@ impl Table {
             self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
         self.computed = self.computing_order()?;
         let rules_read_computed = self.conditions().any(|condition| self.reads_computed(condition));
-        Ok(Self { rules_read_computed, ..self })
+        let select_rule = self.rule(Action::Select).condition().unwrap_or(&Expr::TRUE);
+        let select_rule_columns = if rules_read_computed { Columns::All } else { RowPaths::of(select_rule).columns() };
+        let select_rule_has_subquery = select_rule.contains(|part| matches!(part, Expr::Select(_) | Expr::Custom(..)));
+        Ok(Self { rules_read_computed, select_rule_columns, select_rule_has_subquery, ..self })
     }
 
     fn places(&self, wanted: fn(&DefineField) -> bool) -> Vec<usize> {
@@ -131,8 +141,23 @@ impl Table {
         self.guarded.iter().map(|at| &self.fields[*at])
     }
 
-    pub(super) fn rules_read_computed(&self) -> bool {
+    pub fn rules_read_computed(&self) -> bool {
         self.rules_read_computed
+    }
+
+    /// The stored columns that its select rule reads.
+    pub fn select_rule_columns(&self) -> &Columns {
+        &self.select_rule_columns
+    }
+
+    /// A function counts as one, since it may have one.
+    pub fn select_rule_has_subquery(&self) -> bool {
+        self.select_rule_has_subquery
+    }
+
+    /// Whether an index starts with this field.
+    pub fn has_index_on(&self, path: &[Text]) -> bool {
+        self.indexes.iter().any(|index| index.paths[0].as_deref() == Some(path))
     }
 
     pub fn is_computed(&self, name: &str) -> bool {

@@ -27,7 +27,6 @@ pub fn run(file: Option<&Path>) -> Result<()> {
         .worker_threads(socket_threads)
         .enable_all()
         .thread_stack_size(crate::pool::STACK)
-        .max_blocking_threads(crate::router::LANE_THREADS + 512)
         .build()
         .map_err(Error::invalid)?;
     let served = runtime.block_on(until_stopped(config, file));

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::credentials::{new_access, new_user};
-use super::plan::{Plan, Wishes};
-use super::{Next, Runner, index};
+use super::{Runner, index};
 use crate::catalog::{Address, Class, Database, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
+use crate::plan::access::{AccessPath, ScanHints};
+use crate::plan::order::Next;
 use crate::query::syntax::{
     DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level, Part,
     PathText, Presence, Role,
@@ -116,7 +117,7 @@ impl Runner<'_> {
             }
         }
         let (draft, index) = (self.draft(scope)?, Index::new(definition, Space::generate()));
-        self.scan(&Plan::new(&table, &Cover::everything(), Wishes::default()), |row, _, _| {
+        self.scan(&AccessPath::new(&table, &Cover::everything(), ScanHints::default()), |row, _| {
             row.id().map_or(Ok(()), |id| index::update(draft, &index, id, None, Some(&row))).map(|()| Next::Row)
         })?;
         table.indexes.retain(|old| old.definition.name != index.definition.name);

@@ -5,18 +5,20 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Caller, Settings, Trace, Watch};
-use crate::catalog::permit::{OnError, Sight, allows_use};
-use crate::catalog::{Address, Class, Entry, Place, Space, Table};
+use super::rules::{AnsweredRule, FoldedRule};
+use super::{Caller, Dependency, Settings, Subqueries, Trace};
+use crate::catalog::permit::{OnError, allows_use};
+use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
-use crate::query::syntax::{Action, Command, DefineFunction, Expr, Level, Role, Select};
-use crate::query::{Budget, Columns, Cover, PROTECTED_PARAMS, Scope, Source};
+use crate::plan::Output;
+use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
+use crate::query::{Budget, ColumnTypes, Cover, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::store::{Draft, Rows, View};
-use crate::value::{Object, RecordId, Value};
+use crate::value::{Object, RecordId, Text, Value};
 
 /// The most reads that one evaluation for a subscription may depend on.
-const MOST_WATCHES: usize = 250_000;
+const MOST_DEPENDENCIES: usize = 250_000;
 
 /// What `time::now()` gives.
 #[derive(Clone, Copy)]
@@ -28,7 +30,9 @@ pub enum Clock {
     PerChange(Timestamp),
 }
 
-pub type Tallies<'a> = &'a dyn Fn(&Watch) -> Option<usize>;
+pub fn needs_identity() -> Error {
+    Error::new(Cause::NeedsIdentity, "A shared result reads who is asking")
+}
 
 pub struct Runner<'a> {
     pub(super) rows: &'a dyn Rows,
@@ -37,21 +41,18 @@ pub struct Runner<'a> {
     pub(super) settings: &'a Settings,
     budget: &'a Budget,
     clock: Clock,
-    on_error: OnError,
+    pub(super) on_error: OnError,
     /// Set while reads are being traced.
     trace: RefCell<Option<Trace>>,
-    pub(super) tallies: Option<Tallies<'a>>,
-    rules: RefCell<Vec<FoldedRule>>,
+    subqueries: Option<&'a dyn Subqueries>,
+    search: RefCell<Option<Search>>,
+    /// Set if the caller stands for all users who give these answers, so that nothing may ask who they are.
+    pub(super) answers: Option<&'a [AnsweredRule]>,
+    may_read_ahead: bool,
+    pub(super) rules: RefCell<Vec<FoldedRule>>,
     met_write: Cell<bool>,
+    has_read_clock: Cell<bool>,
     rows_read: Cell<u64>,
-}
-
-/// A table's select rule, and the revision of the draft and the reads that it rests on.
-struct FoldedRule {
-    space: Space,
-    revision: usize,
-    rule: Arc<Expr>,
-    reads: Trace,
 }
 
 impl Settings {
@@ -78,7 +79,11 @@ impl<'a> Runner<'a> {
             clock: Clock::Real,
             on_error: OnError::Fail,
             trace: RefCell::default(),
-            tallies: None,
+            subqueries: None,
+            search: RefCell::default(),
+            answers: None,
+            may_read_ahead: true,
+            has_read_clock: Cell::new(false),
             rules: RefCell::default(),
             met_write: Cell::new(false),
             rows_read: Cell::new(0),
@@ -100,15 +105,38 @@ impl<'a> Runner<'a> {
         clock: Clock,
     ) -> Self {
         let mut runner = Self::reading(view, caller, settings, budget);
-        (runner.clock, runner.on_error) = (clock, OnError::Deny);
+        runner.clock = clock;
+        runner.on_error = OnError::Deny;
         runner
     }
 
-    /// Takes counts from `tallies` where it has them, and does not count those rows again.
+    /// While it traces, it takes the results of subqueries from there.
     #[must_use]
-    pub fn with_tallies(mut self, tallies: Tallies<'a>) -> Self {
-        self.tallies = Some(tallies);
+    pub fn with_subqueries(mut self, subqueries: Option<&'a dyn Subqueries>) -> Self {
+        self.subqueries = subqueries;
         self
+    }
+
+    /// For a result that users share. Whatever asks who the caller is fails with [`needs_identity`].
+    #[must_use]
+    pub fn without_identity(mut self, answers: &'a [AnsweredRule]) -> Self {
+        self.answers = Some(answers);
+        self
+    }
+
+    /// Folds conditions without reading other rows or the clock, so that those parts stay as they were written.
+    #[must_use]
+    pub fn without_reads(mut self) -> Self {
+        self.may_read_ahead = false;
+        self
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.caller.place
+    }
+
+    pub fn has_read_clock(&self) -> bool {
+        self.has_read_clock.get()
     }
 
     pub fn scope<'b>(&'b self, vars: &'b Object) -> Scope<'b> {
@@ -127,17 +155,26 @@ impl<'a> Runner<'a> {
         (result, self.trace.replace(outer).unwrap_or_default())
     }
 
-    pub(super) fn watch(&self, watch: impl FnOnce() -> (Watch, Option<usize>)) -> Result<()> {
-        if let Some(trace) = &mut *self.trace.borrow_mut() {
-            if trace.watches.len() >= MOST_WATCHES {
-                return Err(Error::new(
-                    Cause::Interrupted,
-                    format_args!("One row of the result depends on more than {MOST_WATCHES} reads"),
-                ));
-            }
-            trace.watches.push(watch());
+    pub(super) fn is_tracing(&self) -> bool {
+        self.trace.borrow().is_some()
+    }
+
+    pub(super) fn depend_on(&self, dependency: impl FnOnce() -> Dependency) -> Result<()> {
+        let mut trace = self.trace.borrow_mut();
+        let Some(trace) = &mut *trace else { return Ok(()) };
+        if trace.len() >= MOST_DEPENDENCIES {
+            let message = format_args!("One row of the result depends on more than {MOST_DEPENDENCIES} reads");
+            return Err(Error::new(Cause::Interrupted, message));
         }
+        trace.push(dependency());
         Ok(())
+    }
+
+    /// Adds reads that were made earlier, because their result is used again.
+    pub(super) fn replay(&self, reads: &Trace) {
+        if let Some(trace) = &mut *self.trace.borrow_mut() {
+            trace.extend_from_slice(reads);
+        }
     }
 
     pub(super) fn draft(&self, scope: &Scope) -> Result<&'a Draft> {
@@ -196,46 +233,43 @@ impl<'a> Runner<'a> {
         })
     }
 
-    pub fn sight<'t>(&self, table: &'t Table, scope: &Scope) -> Sight<'t> {
-        Sight::new(table, &self.caller.identity, scope, self.on_error)
-    }
-
-    /// The table's folded select rule, worked out once for as long as nothing is written.
-    pub(super) fn select_rule(&self, sight: Sight, scope: &Scope) -> Result<Arc<Expr>> {
-        static ALWAYS: std::sync::LazyLock<Arc<Expr>> = std::sync::LazyLock::new(|| Expr::TRUE.into());
-        if !sight.filtered {
-            return Ok(ALWAYS.clone());
-        }
-        let (space, revision) = (sight.table.space, self.revision());
-        let reuse = |folded: &FoldedRule| {
-            self.trace.borrow_mut().iter_mut().for_each(|trace| trace.absorb(&folded.reads));
-            folded.rule.clone()
-        };
-        if let Some(folded) =
-            self.rules.borrow().iter().find(|folded| (folded.space, folded.revision) == (space, revision))
-        {
-            return Ok(reuse(folded));
-        }
-        let (rule, reads) = self.traced(|| sight.fold_rule(Action::Select, scope));
-        let folded = FoldedRule { space, revision, rule: rule?.into(), reads };
-        let (rule, mut rules) = (reuse(&folded), self.rules.borrow_mut());
-        rules.retain(|folded| folded.revision == revision);
-        rules.push(folded);
-        Ok(rule)
-    }
-
     /// A stored row, with no rule applied.
     pub fn stored(&self, table: &Table, id: &RecordId) -> Result<Option<Object>> {
-        self.watch(|| {
-            (Watch { space: table.space, cover: Cover::equals("id", id.clone().into()), counted: None }, None)
+        self.stored_columns(table, id, Columns::default)
+    }
+
+    /// The same, for a reader who will use only some of its columns.
+    pub(super) fn stored_columns(
+        &self,
+        table: &Table,
+        id: &RecordId,
+        columns: impl FnOnce() -> Columns,
+    ) -> Result<Option<Object>> {
+        self.depend_on(|| Dependency::Rows {
+            space: table.space,
+            cover: Cover::equals("id", id.clone().into()),
+            columns: columns(),
         })?;
         self.count_read()?;
         self.rows.row(table.space, id)
     }
 
     pub(super) fn count_read(&self) -> Result<()> {
-        self.rows_read.set(self.rows_read.get() + 1);
-        self.budget.weigh(1024)
+        self.rows_read.update(|rows| rows + 1);
+        self.budget.read_row()
+    }
+
+    /// A subquery's result: from where it is kept, or else by running it.
+    fn subquery(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Value> {
+        let search = self.search.borrow_mut().take_if(|search| Arc::ptr_eq(&search.list, select));
+        if let Some(subqueries) = self.subqueries
+            && self.is_tracing()
+            && let Some((id, result)) = subqueries.result(select, output, scope)?
+        {
+            self.depend_on(|| Dependency::Subquery { id, searched_for: search.map(|search| search.value) })?;
+            return Ok(result);
+        }
+        self.timed(select.timeout.as_ref(), scope, || self.run_select(select, output, scope))
     }
 
     fn timed(&self, timeout: Option<&Expr>, scope: &Scope, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
@@ -262,7 +296,12 @@ impl Source for Runner<'_> {
     }
 
     fn now(&self) -> Timestamp {
-        self.trace.borrow_mut().iter_mut().for_each(|trace| trace.clock = true);
+        self.has_read_clock.set(true);
+        if let Some(trace) = &mut *self.trace.borrow_mut()
+            && trace.last() != Some(&Dependency::Clock)
+        {
+            trace.push(Dependency::Clock);
+        }
         match self.clock {
             Clock::Real => clock::now(),
             Clock::Fixed(now) | Clock::PerChange(now) => now,
@@ -270,23 +309,30 @@ impl Source for Runner<'_> {
     }
 
     fn is_clock_fixed(&self) -> bool {
-        !matches!(self.clock, Clock::PerChange(_))
+        self.may_read_ahead && !matches!(self.clock, Clock::PerChange(_))
+    }
+
+    fn may_read_ahead(&self) -> bool {
+        self.may_read_ahead
     }
 
     fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value> {
-        if id.key().holds_unknown() {
-            return Ok(Value::None);
-        }
-        let Some(table) = self.find_table(id.table())? else { return Ok(Value::None) };
-        let Some(stored) = self.stored(&table, id)? else { return Ok(Value::None) };
-        let sight = self.sight(&table, scope);
-        Ok(sight.see(&stored, &*self.select_rule(sight, scope)?, scope)?.unwrap_or_default())
+        self.follow_link(id, &Columns::All, scope)
+    }
+
+    fn field(&self, id: &RecordId, name: &Text, scope: &Scope) -> Result<Value> {
+        let row = self.follow_link(id, &Columns::Only([name.clone()].into()), scope)?;
+        Ok(row.field(name).clone())
+    }
+
+    fn set_search(&self, search: Option<Search>) {
+        self.search.replace(search);
     }
 
     fn param(&self, name: &str, scope: &Scope) -> Result<Option<Value>> {
         let Caller { identity, place, .. } = self.caller;
         if PROTECTED_PARAMS.contains(&name) {
-            return Ok(identity.param(name, place));
+            return if self.answers.is_some() { Err(needs_identity()) } else { Ok(identity.param(name, place)) };
         }
         match self.defined(Class::Param, name) {
             Ok(Some(Entry::Param(param))) if allows_use(&param.permission, identity, scope)? => {
@@ -297,7 +343,7 @@ impl Source for Runner<'_> {
         }
     }
 
-    fn columns(&self, table: &str) -> Option<Arc<dyn Columns>> {
+    fn columns(&self, table: &str) -> Option<Arc<dyn ColumnTypes>> {
         Some(self.find_table(table).ok()??)
     }
 
@@ -311,16 +357,23 @@ impl Source for Runner<'_> {
         }
     }
 
-    fn select(&self, select: &Select, scope: &Scope) -> Result<Value> {
-        let result = self.timed(select.timeout.as_ref(), scope, || self.run_select(select, scope))?;
+    fn select(&self, select: &Arc<Select>, scope: &Scope) -> Result<Value> {
+        let result = self.subquery(select, Output::Results, scope)?;
         Ok(if scope.looks_up_identity(select) { result.of_identity() } else { result })
     }
 
-    fn count(&self, select: &Select, scope: &Scope) -> Result<Option<usize>> {
-        if scope.selects_identity(select) { Ok(None) } else { self.count_rows(select, scope) }
+    fn count(&self, select: &Arc<Select>, scope: &Scope) -> Result<Option<Value>> {
+        if !Output::can_count(select) || scope.selects_identity(select) {
+            return Ok(None);
+        }
+        self.subquery(select, Output::Count, scope).map(Some)
     }
 
     fn command(&self, command: &Command, scope: &Scope) -> Result<Value> {
+        // What a command may do depends on the caller's role.
+        if self.answers.is_some() {
+            return Err(needs_identity());
+        }
         match command {
             Command::Write(write) => self.timed(write.timeout.as_ref(), scope, || self.run_write(write, scope)),
             Command::Define(presence, definition) => self.define(*presence, definition, scope).map(|()| Value::None),

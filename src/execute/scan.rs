@@ -1,77 +1,166 @@
-//! Streams the stored rows that a plan finds.
+//! Streams the stored rows that an access path finds.
 
 use std::collections::VecDeque;
 
 use ahash::AHashSet;
 
-use super::Runner;
-use super::plan::{Keys, Leg, Plan, Sorted};
+use super::{Dependency, Runner};
+use crate::catalog::Table;
 use crate::error::{Error, Result};
+use crate::plan::Limit;
+use crate::plan::access::{AccessPath, Keys, RangeScan, ScanHints, needs_full_scan};
+use crate::plan::links::{LinkTest, choose_link_test, most_linked_rows};
+use crate::plan::order::{Found, Next};
+use crate::query::Cover;
+use crate::query::syntax::Columns;
 use crate::store::{Entries, Key, KeyRange, Rows, layout};
-use crate::value::{Object, cbor};
+use crate::value::{Object, Value, cbor, key};
 
 /// A run of equal values up to this long is turned round in memory; a longer one is read again, forwards.
 const SHORT_RUN: usize = 8;
 
-pub enum Next {
-    Row,
-    /// The rest of this leg is of no use.
-    Leg,
-    Stop,
+/// How far a scan has come. One that reads forwards can be stopped, and taken up again from here.
+#[derive(Default)]
+pub struct ScanPosition {
+    range: usize,
+    /// The last key that was read in that range.
+    last_key: Option<Key>,
+    /// The rows so far, if the access path can meet one twice.
+    seen: AHashSet<Key>,
 }
 
 impl Runner<'_> {
-    /// Calls `each` with every row once. It also gets how its leg is sorted, and that leg's number.
-    /// Says whether the scan was stopped.
-    pub fn scan(&self, plan: &Plan, mut each: impl FnMut(Object, Sorted, usize) -> Result<Next>) -> Result<bool> {
-        // A row that the statement rewrites may move into a later leg.
-        let may_move = self.met_write() && plan.legs.len() > 1;
-        let mut seen = (may_move || plan.may_repeat()).then(AHashSet::<Key>::new);
+    /// Calls `each` with every row once. Says whether `each` stopped the scan.
+    pub fn scan(&self, path: &AccessPath, each: impl FnMut(Object, Found) -> Result<Next>) -> Result<bool> {
+        self.scan_from(path, &mut ScanPosition::default(), each)
+    }
+
+    pub fn scan_from(
+        &self,
+        path: &AccessPath,
+        position: &mut ScanPosition,
+        mut each: impl FnMut(Object, Found) -> Result<Next>,
+    ) -> Result<bool> {
+        // A row that the statement rewrites may move into a later range.
+        let may_repeat = path.may_repeat() || (self.met_write() && path.ranges.len() > 1);
         let revision = self.revision();
-        for (number, leg) in plan.legs.iter().enumerate() {
-            for entry in entries(self.rows, leg) {
-                let (key, value) = entry?;
-                let (key, known) = match leg.index {
-                    Some(_) => ([layout::prefix(plan.table.space), value].concat(), None),
-                    None => (key, Some(value)),
-                };
+        while let Some(range) = path.ranges.get(position.range) {
+            let found = Found { range: position.range, presorted: range.presorted };
+            for entry in entries(self.rows, range, position.last_key.take()) {
+                let (entry_key, value) = entry?;
                 self.count_read()?;
-                if seen.as_mut().is_some_and(|seen| !seen.insert(key.clone())) {
+                // An index entry's value is the key of its row, within the table.
+                let (row_key, mut bytes) = match range.index {
+                    Some(_) => ([layout::prefix(path.table.space), value].concat(), None),
+                    None => (entry_key.clone(), Some(value)),
+                };
+                if may_repeat && !position.seen.insert(row_key.clone()) {
                     continue;
                 }
-                let rewritten = self.revision() != revision && self.has_written(&key);
-                let bytes =
-                    match known.filter(|_| !rewritten).map_or_else(|| self.rows.get(&key), |known| Ok(Some(known)))? {
-                        Some(bytes) => bytes,
-                        None if rewritten => continue,
-                        None => {
-                            return Err(Error::storage(format_args!(
-                                "An index of table '{}' names a row that is missing. Define it again with OVERWRITE",
-                                plan.table.name()
-                            )));
-                        }
-                    };
-                match each(cbor::load(&bytes)?, leg.sorted, number)? {
+                let is_rewritten = self.revision() != revision && self.has_written(&row_key);
+                if bytes.is_none() || is_rewritten {
+                    bytes = self.rows.get(&row_key)?;
+                }
+                let row = match bytes {
+                    Some(bytes) => cbor::load(&bytes)?,
+                    None if is_rewritten => continue,
+                    None => return Err(broken_index(path.table)),
+                };
+                match each(row, found)? {
                     Next::Row => {}
-                    Next::Leg => break,
-                    Next::Stop => return Ok(true),
+                    Next::Range => break,
+                    Next::Stop => {
+                        position.last_key = Some(entry_key);
+                        return Ok(true);
+                    }
                 }
             }
+            position.range += 1;
         }
         Ok(false)
     }
+
+    /// How to read the rows inside `cover`, for a statement that runs once.
+    pub(super) fn access_path<'t>(
+        &self,
+        table: &'t Table,
+        cover: &Cover,
+        hints: ScanHints,
+        limit: Limit,
+    ) -> Result<AccessPath<'t>> {
+        if hints.indexes.is_some() || !cover.has_nested_path() {
+            return Ok(AccessPath::new(table, cover, hints));
+        }
+        let joined = self.join_from_links(table, cover, most_linked_rows(limit), usize::MAX)?;
+        Ok(AccessPath::new(table, &joined, hints))
+    }
+
+    /// Turns tests through a link into tests of the link itself, where that spares reading the whole
+    /// table: `project.owner = $x` becomes `project IN [the projects of $x]`. At most `most` rows are
+    /// taken from a linked table, and at most `hops` links are followed in a row.
+    pub fn join_from_links(&self, table: &Table, cover: &Cover, most: usize, hops: usize) -> Result<Cover> {
+        if hops == 0 || !cover.has_nested_path() || !needs_full_scan(table, cover) {
+            return Ok(cover.clone());
+        }
+        let mut alternatives = Vec::new();
+        for terms in cover.alternatives() {
+            let mut alternative = Cover::all_of(terms.clone());
+            if needs_full_scan(table, &alternative) {
+                let test = choose_link_test(self, table, terms).filter(|test| table.has_index_on(&test.term.path[..1]));
+                let Some(test) = test else { return Ok(cover.clone()) };
+                let Some(ids) = self.linked_ids(&test, most, hops)? else { return Ok(cover.clone()) };
+                alternative = alternative.and(test.linking_to(ids));
+            }
+            alternatives.push(alternative);
+        }
+        Ok(Cover::any(alternatives))
+    }
+
+    /// The rows of the linked table that may pass the test, unless finding them would cost too much.
+    /// No rule applies: the ids only narrow a scan, which then follows each link as the caller.
+    fn linked_ids(&self, test: &LinkTest, most: usize, hops: usize) -> Result<Option<Vec<Value>>> {
+        let cover = self.join_from_links(&test.target, &test.on_target(), most, hops - 1)?;
+        let path = AccessPath::new(&test.target, &cover, ScanHints::default());
+        if path.reads_all() {
+            return Ok(None);
+        }
+        let columns = Columns::named([test.term.path[1].clone()]);
+        self.depend_on(|| Dependency::Rows { space: test.target.space, cover: test.on_target(), columns })?;
+        let mut ids = Vec::new();
+        let is_too_many = self.scan(&path, |row, _| {
+            ids.push(row.field("id").clone());
+            Ok(if ids.len() > most { Next::Stop } else { Next::Row })
+        })?;
+        Ok((!is_too_many).then_some(ids))
+    }
 }
 
-fn entries<'a>(rows: &'a dyn Rows, leg: &Leg) -> Entries<'a> {
-    match &leg.keys {
-        Keys::One(key) => Box::new(rows.get(key).map(|value| Some((key.clone(), value?))).transpose().into_iter()),
-        Keys::Range(range) if leg.sorted.regroup => regrouped(rows, range.clone()),
-        Keys::Range(range) => rows.scan(range, leg.sorted.reverse),
+fn broken_index(table: &Table) -> Error {
+    Error::storage(format_args!(
+        "An index of table '{}' names a row that is missing. Define it again with OVERWRITE",
+        table.name()
+    ))
+}
+
+/// A range's entries or, with `after`, those that follow that key.
+fn entries<'a>(rows: &'a dyn Rows, range: &RangeScan, after: Option<Key>) -> Entries<'a> {
+    match (&range.keys, after) {
+        (Keys::One(_), Some(_)) => Box::new(std::iter::empty()),
+        (Keys::One(key), None) => {
+            let entry = rows.get(key).map(|value| Some((key.clone(), value?)));
+            Box::new(entry.transpose().into_iter())
+        }
+        (Keys::Range(keys), Some(after)) => {
+            rows.scan(&KeyRange { start: key::after(&after), end: keys.end.clone() }, false)
+        }
+        (Keys::Range(keys), None) if range.presorted.regroup => regrouped(rows, keys.clone()),
+        (Keys::Range(keys), None) => rows.scan(keys, range.presorted.reverse),
     }
 }
 
 /// An index's entries with values descending and ids ascending.
 fn regrouped<'a>(rows: &'a dyn Rows, range: KeyRange) -> Entries<'a> {
+    // An entry's key ends with its value, which is the row's id.
     let columns = |(key, id): &(Key, Vec<u8>)| key[..key.len().saturating_sub(id.len())].to_vec();
     let mut backwards = rows.scan(&range, true).peekable();
     let mut run: Entries = Box::new(std::iter::empty());
@@ -80,7 +169,8 @@ fn regrouped<'a>(rows: &'a dyn Rows, range: KeyRange) -> Entries<'a> {
             return Some(entry);
         }
         let Ok(first) = backwards.peek()? else { return backwards.next() };
-        let (prefix, mut short) = (columns(first), VecDeque::new());
+        let prefix = columns(first);
+        let mut short = VecDeque::new();
         while short.len() <= SHORT_RUN
             && let Some(entry) = backwards.next_if(|entry| entry.as_ref().is_ok_and(|entry| columns(entry) == prefix))
         {

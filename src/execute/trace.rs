@@ -1,44 +1,36 @@
 //! What an evaluation read, so that whoever keeps its result knows which changes can alter it.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::catalog::Space;
-use crate::query::Cover;
-use crate::query::syntax::Expr;
+use crate::error::Result;
+use crate::plan::Output;
+use crate::query::syntax::{Columns, Select};
+use crate::query::{Cover, Scope};
+use crate::value::Value;
 
-#[derive(Clone, Debug, Default)]
-pub struct Trace {
-    /// Each with the count that was found, if it is a tally.
-    pub watches: Vec<(Watch, Option<usize>)>,
-    pub clock: bool,
+pub type Trace = Vec<Dependency>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Dependency {
+    /// Rows that were read, or looked for. A change matters only if the row is inside `cover` before or
+    /// after it, and one of `columns` differs.
+    Rows {
+        space: Space,
+        cover: Cover,
+        columns: Columns,
+    },
+    /// The result of a subquery that is kept elsewhere, under this id.
+    Subquery {
+        id: u64,
+        /// Set if all that was asked is whether the result has this element.
+        searched_for: Option<Value>,
+    },
+    Clock,
 }
 
-/// Rows that were read, or looked for. Only a change with an image inside the cover matters.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Watch {
-    pub space: Space,
-    pub cover: Cover,
-    /// Set if all that was taken from the rows is how many pass this test, which reads nothing but the
-    /// stored row. Such a *tally* can be moved by one for each change, with no need to count again.
-    pub counted: Option<Arc<Expr>>,
-}
-
-impl Eq for Watch {}
-
-impl Hash for Watch {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.space, &self.cover).hash(state);
-    }
-}
-
-impl Trace {
-    pub fn is_empty(&self) -> bool {
-        self.watches.is_empty() && !self.clock
-    }
-
-    pub fn absorb(&mut self, other: &Self) {
-        self.clock |= other.clock;
-        self.watches.extend_from_slice(&other.watches);
-    }
+/// Keeps the results of subqueries, so that they need not be run each time that they are met.
+pub trait Subqueries {
+    /// The id and the result of a subquery in this scope, or `None` if it has to be run.
+    fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>>;
 }

@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
-use super::{Runner, Selection};
+use super::Runner;
 use crate::catalog::Table;
 use crate::catalog::permit::{OnError, Sight};
 use crate::error::Result;
+use crate::plan::{Selection, Tables};
 use crate::query::Scope;
 use crate::query::syntax::{Action, Expr, Operator};
 use crate::value::{Object, Value};
@@ -60,9 +61,9 @@ impl Writable {
 
     /// The rules come first, so WHERE never runs on a row that the caller may not read.
     pub fn admit(&self, runner: &Runner, stored: Object, found: Found, scope: &Scope) -> Result<Option<Existing>> {
-        let Selection { table, rule, filter } = &self.selection;
+        let Selection { table, rule, filter, .. } = &self.selection;
         let sight = runner.sight(table, scope);
-        if !sight.allows(rule, &stored, scope)? {
+        if !sight.allows(&rule.residual, &stored, scope)? {
             return Ok(None);
         }
         let is_hidden = !runner.reading_sight(table, scope).allows(&self.select_rule, &stored, scope)?;

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use super::fields::{Fitting, restore_hidden};
 use super::partial::{Partial, Unseen};
-use super::plan::{Plan, Wishes};
-use super::select::{id_cover, only, targets};
+use super::select::only;
 use super::writable::{Existing, Found, Writable};
-use super::{Next, Runner, Selection, index};
+use super::{Runner, index};
 use crate::catalog::permit::Sight;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
+use crate::plan::access::ScanHints;
+use crate::plan::order::Next;
+use crate::plan::{Limit, Plan, Selection, Tables, id_cover, targets};
 use crate::query::projection::project;
-use crate::query::syntax::{Action, Data, Expr, Output, Projection, Role, Rows, Verb, Write};
+use crate::query::syntax::{Action, Data, Expr, Output, Projection, Role, Rows, Select, Verb, Write};
 use crate::query::{Kind, Scope, edit};
 use crate::store::Draft;
 use crate::value::{Object, RecordId, Value, surrealdb_diff};
@@ -33,13 +35,9 @@ impl Runner<'_> {
         let targets = targets(&statement.targets, outer)?;
         let mut writer = Writer { runner: self, draft, statement, scope: outer.inner(), results: Vec::new(), held: 0 };
         if statement.explain {
-            return self.explain(
-                &targets,
-                |name| writer.selection(self.table(name)?),
-                None,
-                statement.indexes.as_deref(),
-                &writer.scope,
-            );
+            let select = Select { indexes: statement.indexes.clone(), ..Select::default() };
+            let plan = Plan::finding(select, &targets, |name| writer.selection(self.table(name)?))?;
+            return self.explain(&plan, &writer.scope);
         }
         match &statement.verb {
             Verb::Insert { rows, .. } => writer.insert(
@@ -115,7 +113,7 @@ impl Writer<'_> {
 
     fn selection(&self, table: Arc<Table>) -> Result<Selection> {
         let rule = self.sight(&table).fold_rule(self.action(), &self.scope)?;
-        Selection::under(rule.into(), table, self.statement.filter.as_ref(), &self.scope)
+        Selection::under(rule, table, self.statement.filter.as_ref(), &self.scope)
     }
 
     fn writable(&self, table: &Arc<Table>) -> Result<Writable> {
@@ -132,10 +130,15 @@ impl Writer<'_> {
             Some(Value::Range(_)) | None => Found::InTable,
             Some(_) => Found::ById,
         };
-        let cover = ids.map_or_else(|| writable.selection.cover(runner, &self.scope), id_cover);
-        let plan = Plan::new(table, &cover, Wishes { order: None, indexes: self.statement.indexes.as_deref() });
+        let cover = ids.map_or_else(|| writable.selection.cover(runner.sight(table, &self.scope)), id_cover);
+        let path = runner.access_path(
+            table,
+            &cover,
+            ScanHints { order: None, indexes: self.statement.indexes.as_deref() },
+            Limit::NONE,
+        )?;
         let mut matched = false;
-        runner.scan(&plan, |stored, _, _| {
+        runner.scan(&path, |stored, _| {
             if let Some(existing) = writable.admit(runner, stored, found, &self.scope)? {
                 matched = true;
                 self.change(table, existing, &Value::None)?;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::PROTECTED_PARAMS;
 use super::functions::{self, Purity};
 use super::syntax::{Command, Data, DefineFunction, Expr, Output, Part, Rows, Rule, Select, Verb};
+use super::{PROTECTED_PARAMS, Source};
 use crate::value::text::is_word_byte;
 use crate::value::{Text, Value};
 
@@ -70,6 +70,17 @@ impl Inputs {
     /// Whether it may read this field of the row.
     pub fn reads_field(&self, name: &str) -> bool {
         self.whole_row || self.fields.contains(name)
+    }
+
+    pub fn reads_identity(&self) -> bool {
+        PROTECTED_PARAMS.iter().any(|name| self.uses(name))
+    }
+
+    /// Whether it may be evaluated now, once, instead of for each row that reaches it.
+    pub fn is_steady(&self, source: &dyn Source) -> bool {
+        let is_clock_steady = !self.clock || source.is_clock_fixed();
+        let are_records_steady = !self.records || source.may_read_ahead();
+        self.random.is_none() && !self.writes && !self.slow && is_clock_steady && are_records_steady
     }
 
     pub fn uses(&self, param: &str) -> bool {

@@ -24,6 +24,8 @@ pub struct Budget {
     heap: Cell<HeapMark>,
     most_memory: usize,
     cancelled: Option<Arc<AtomicBool>>,
+    rows_read: Cell<u64>,
+    most_rows: Cell<u64>,
     steps: Cell<u32>,
     depth: Cell<usize>,
 }
@@ -37,6 +39,8 @@ impl Budget {
             heap: HeapMark::here().into(),
             most_memory: usize::MAX,
             cancelled,
+            rows_read: Cell::new(0),
+            most_rows: Cell::new(u64::MAX),
             steps: Cell::new(0),
             depth: Cell::new(0),
         }
@@ -52,6 +56,24 @@ impl Budget {
     #[must_use]
     pub fn sharing(self, stopwatch: Stopwatch, time: Duration) -> Self {
         Self { share: Some((stopwatch, time)), ..self }
+    }
+
+    /// Calls the work off once it has read this many stored rows.
+    pub fn read_at_most(&self, rows: u64) {
+        self.most_rows.set(rows);
+    }
+
+    pub fn rows_read(&self) -> u64 {
+        self.rows_read.get()
+    }
+
+    /// Counts a stored row that is read.
+    pub fn read_row(&self) -> Result<()> {
+        self.rows_read.update(|rows| rows + 1);
+        if self.rows_read.get() > self.most_rows.get() {
+            return Err(Error::new(Cause::Interrupted, "The query reads too many rows to be run here"));
+        }
+        self.weigh(1024)
     }
 
     /// Counts one small step.
@@ -115,9 +137,14 @@ impl Budget {
 
     /// Starts afresh, once a part of the result has been handed on.
     pub fn renew(&self) {
+        self.extend();
+        self.heap.set(HeapMark::here());
+    }
+
+    /// Starts the time afresh, for work that is making progress.
+    pub fn extend(&self) {
         let time = self.deadline.get().1;
         self.deadline.set((deadline(time), time));
-        self.heap.set(HeapMark::here());
     }
 
     /// Runs `work` under a `TIMEOUT`, which can shorten the time but not lengthen it.

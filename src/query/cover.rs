@@ -10,9 +10,9 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::syntax::{Expr, Operator, Part, field_names};
+use super::syntax::{Expr, FieldPath, Operator, Part, field_names};
 use crate::value::text::{Joined, Name};
-use crate::value::{Range, Text, Value};
+use crate::value::{Object, Range, Text, Value};
 
 /// An AND of ORs is multiplied out only up to this many alternatives; past it, one side is dropped.
 const MOST_PRODUCTS: usize = 256;
@@ -20,8 +20,6 @@ const MOST_TERMS: usize = 8;
 const MOST_ALTERNATIVES: usize = 50_000;
 /// Multiplying out copies constants, up to this many bytes.
 const MOST_COPIED: usize = 32 << 20;
-
-pub type FieldPath = Arc<[Text]>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Test {
@@ -152,6 +150,21 @@ impl Cover {
 
     pub fn is_everything(&self) -> bool {
         self.0.iter().any(Vec::is_empty)
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether some test is of a path with more than one field, which may go through a link.
+    pub fn has_nested_path(&self) -> bool {
+        self.0.iter().flatten().any(|term| term.path.len() > 1)
+    }
+
+    /// Whether a row may be inside, going by its top-level fields alone.
+    pub fn may_pass(&self, row: &Object) -> bool {
+        let may_pass = |term: &Term| term.path.len() > 1 || term.test.passes(row.field(&term.path[0]));
+        self.0.iter().any(|terms| terms.iter().all(may_pass))
     }
 
     pub fn alternatives(&self) -> &[Vec<Term>] {

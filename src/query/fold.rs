@@ -12,7 +12,7 @@ use crate::error::{Result, unless_row_fails};
 use crate::value::{Object, Text, Value};
 
 /// What a table knows of its fields' types.
-pub trait Columns {
+pub trait ColumnTypes {
     /// What a constant stands for when it is compared with the field at `path`, if not for itself.
     fn conform(&self, path: &[Text], constant: &Value) -> Result<Option<Value>>;
     /// The type of a column that mirrors PostgreSQL's.
@@ -20,13 +20,13 @@ pub trait Columns {
 }
 
 /// The result is true for the same rows as `condition`, with its comparisons made in the columns' types.
-pub fn fold(condition: &Expr, scope: &Scope, columns: &dyn Columns) -> Result<Expr> {
+pub fn fold(condition: &Expr, scope: &Scope, columns: &dyn ColumnTypes) -> Result<Expr> {
     Folder { scope, columns, arguments: None, constants: &Cell::new(0) }.fold(condition)
 }
 
 struct Folder<'a> {
     scope: &'a Scope<'a>,
-    columns: &'a dyn Columns,
+    columns: &'a dyn ColumnTypes,
     /// While a function is inlined: its arguments that depend on the row.
     arguments: Option<&'a [(Text, Expr)]>,
     /// The weight of the constants so far. Each is kept, and may become as many entries in an index.
@@ -50,10 +50,7 @@ impl Folder<'_> {
         let inputs = self.inputs(expr);
         !inputs.row
             && !inputs.is_opaque
-            && inputs.random.is_none()
-            && !inputs.writes
-            && !inputs.slow
-            && (!inputs.clock || self.scope.source.is_clock_fixed())
+            && inputs.is_steady(self.scope.source)
             && !inputs.params.iter().any(|(name, _)| self.varies(name))
     }
 
@@ -195,14 +192,14 @@ impl Folder<'_> {
             _ => return None,
         };
         let is_one =
-            |columns: &dyn Columns, path: &[Text]| columns.mirrored(path).is_some_and(|kind| kinds.contains(kind));
+            |columns: &dyn ColumnTypes, path: &[Text]| columns.mirrored(path).is_some_and(|kind| kinds.contains(kind));
         let is_string = self.ask(&field.field_names()?, is_one).then(|| functions::find("type::is_string"))??;
         Some(Expr::Not(Expr::Call(is_string, vec![field.clone()]).into()))
     }
 
     /// Asks the table that `path` ends in, after the links between mirrors that it starts with.
-    fn ask<T>(&self, mut path: &[Text], question: impl FnOnce(&dyn Columns, &[Text]) -> T) -> T {
-        let mut linked: Option<Arc<dyn Columns>> = None;
+    fn ask<T>(&self, mut path: &[Text], question: impl FnOnce(&dyn ColumnTypes, &[Text]) -> T) -> T {
+        let mut linked: Option<Arc<dyn ColumnTypes>> = None;
         while path.len() > 1
             && let Some(Kind::Record(tables)) = linked.as_deref().unwrap_or(self.columns).mirrored(&path[..1])
             && let Some(target) = tables.first().and_then(|table| self.scope.source.columns(table))
@@ -309,5 +306,5 @@ fn is_boolean(expr: &Expr) -> bool {
 
 /// Whether a RETURN could leave this expression. Errs towards yes.
 fn has_return(expr: &Expr) -> bool {
-    expr.to_string().contains("RETURN ")
+    expr.contains(|part| matches!(part, Expr::Return(_)))
 }

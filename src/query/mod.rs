@@ -9,12 +9,14 @@ mod fold;
 pub mod functions;
 mod kind;
 mod parser;
+mod pins;
 pub mod syntax;
 
 pub use analysis::{Inputs, is_change_param};
 pub use budget::Budget;
-pub use cover::{Cover, FieldPath, Term, Test};
-pub use eval::{PROTECTED_PARAMS, Scope, Source, Vars, edit, operators, projection};
-pub use fold::{Columns, fold};
+pub use cover::{Cover, Term, Test};
+pub use eval::{PROTECTED_PARAMS, Scope, Search, Source, Vars, edit, operators, projection};
+pub use fold::{ColumnTypes, fold};
 pub use kind::Kind;
 pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id, parse_weighed};
+pub use pins::{KnownFields, Pin};

@@ -2,36 +2,47 @@
 //! system user has one for each.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::Router;
+use super::services::{Options, Services};
 use crate::error::{Error, Result};
 use crate::metrics::Gauge;
 
-/// How long one account's flows may hold up one slice, in time on a core.
+/// How long one account's queries may hold up one slice, in time on a core.
 pub const SLICE_BUDGET: Duration = Duration::from_millis(100);
-const LANES_PER_ACCOUNT: usize = 2;
-const THREADS_PER_ACCOUNT: usize = 32;
+const JOBS_PER_ACCOUNT: usize = 2;
+/// What is shared is charged to at most this many of its users, so that charging takes bounded time.
+const MOST_PAYERS: usize = 8;
+/// Finding those looks at no more holders than this.
+const MOST_EXAMINED: usize = 64;
 
 pub struct Account {
-    /// The latest slice, and the time spent on it.
-    work: Mutex<(u64, Duration)>,
+    pub id: u64,
+    /// Bounds how many of its connections catch up at the same time.
+    pub jobs: Arc<Semaphore>,
+    work: Mutex<SliceWork>,
     state: AtomicUsize,
-    pub lanes: Arc<Semaphore>,
-    pub lane_threads: Arc<Semaphore>,
+}
+
+/// The time that an account has spent on the latest slice.
+#[derive(Default)]
+struct SliceWork {
+    slice: u64,
+    time: Duration,
 }
 
 impl Default for Account {
     fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {
+            id: NEXT.fetch_add(1, Ordering::Relaxed),
+            jobs: Semaphore::new(JOBS_PER_ACCOUNT).into(),
             work: Mutex::default(),
             state: AtomicUsize::new(0),
-            lanes: Semaphore::new(LANES_PER_ACCOUNT).into(),
-            lane_threads: Semaphore::new(THREADS_PER_ACCOUNT).into(),
         }
     }
 }
@@ -40,54 +51,131 @@ impl Account {
     /// Adds `time` to what has been spent on a slice, and gives what is left.
     pub fn spend(&self, slice: u64, time: Duration) -> Duration {
         let mut work = self.work.lock();
-        *work = (slice, if work.0 == slice { work.1 + time } else { time });
-        SLICE_BUDGET.saturating_sub(work.1)
+        if work.slice != slice {
+            *work = SliceWork { slice, time: Duration::ZERO };
+        }
+        work.time += time;
+        SLICE_BUDGET.saturating_sub(work.time)
     }
 }
 
-/// The state of one flow or one query, counted against its account for as long as that lives.
+pub type Payers = Arc<[Arc<Account>]>;
+
+/// The accounts that pay for something, out of those of all who hold it.
+pub fn choose_payers<'a>(holders: impl Iterator<Item = &'a Arc<Account>>) -> Payers {
+    let mut payers: Vec<Arc<Account>> = Vec::new();
+    for account in holders.take(MOST_EXAMINED) {
+        if !payers.iter().any(|payer| payer.id == account.id) {
+            payers.push(account.clone());
+        }
+        if payers.len() == MOST_PAYERS {
+            break;
+        }
+    }
+    payers.sort_by_key(|payer| payer.id);
+    payers.into()
+}
+
+/// The state and the work of one thing, counted in equal shares against its users for as long as it lives.
 pub struct Charge {
-    pub account: Arc<Account>,
+    /// Never empty.
+    payers: Payers,
     total: Gauge,
     bytes: usize,
 }
 
 impl Charge {
-    pub fn new(account: Arc<Account>, router: &Router) -> Self {
-        Self { account, total: router.stats.state_bytes.clone(), bytes: 0 }
+    pub fn new(payers: &[Arc<Account>], services: &Services) -> Self {
+        Self { payers: payers.into(), total: services.stats.state_bytes.clone(), bytes: 0 }
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Fails if the flow grows, and that takes it past a budget.
-    pub fn set(&mut self, bytes: usize, router: &Router) -> Result<()> {
-        let grows = bytes > self.bytes;
-        self.adjust(bytes);
-        if grows && self.account.state.load(Ordering::Relaxed) > router.options.state_per_identity {
+    pub fn payers(&self) -> &[Arc<Account>] {
+        &self.payers
+    }
+
+    pub fn shared_payers(&self) -> Payers {
+        self.payers.clone()
+    }
+
+    /// Says whether they are others than before.
+    pub fn set_payers(&mut self, payers: Payers) -> bool {
+        let are_same = payers.iter().map(|payer| payer.id).eq(self.payers.iter().map(|payer| payer.id));
+        if payers.is_empty() || are_same {
+            return false;
+        }
+        let bytes = self.bytes;
+        self.record(0);
+        self.payers = payers;
+        self.record(bytes);
+        true
+    }
+
+    /// Fails if the state grows, and that takes it past a budget.
+    pub fn set(&mut self, bytes: usize, options: &Options) -> Result<()> {
+        let fits = self.check(bytes, options);
+        self.record(bytes);
+        fits
+    }
+
+    /// Whether state of this size would fit. One payer with room is enough, so that a user who is
+    /// past their budget cannot end a result for the others.
+    pub fn check(&self, bytes: usize, options: &Options) -> Result<()> {
+        if bytes <= self.bytes {
+            return Ok(());
+        }
+        let (own, total) = self.usage_with(bytes);
+        if own > options.state_per_identity {
             return Err(Error::limit(
                 "This user's subscriptions keep too much state. Narrow the query, or add a LIMIT",
                 "limits.state_per_identity",
             ));
         }
-        if grows && self.total.get() > router.options.state_total as i64 {
+        if total > options.state_total {
             return Err(Error::limit("The server's subscriptions keep too much state", "limits.state_total"));
         }
         Ok(())
     }
 
-    fn adjust(&mut self, bytes: usize) {
-        if bytes != self.bytes {
-            self.account.state.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
-            self.total.inc_by(bytes as i64 - self.bytes as i64);
-            self.bytes = bytes;
-        }
+    /// Whether state of this size would leave most of the budgets free. What only saves work is kept
+    /// while that holds.
+    pub fn has_spare_room(&self, bytes: usize, options: &Options) -> bool {
+        let (own, total) = self.usage_with(bytes);
+        own <= options.state_per_identity / 4 && total <= options.state_total / 4
     }
+
+    /// What the least burdened payer, and all accounts together, would keep.
+    fn usage_with(&self, bytes: usize) -> (usize, usize) {
+        let growth = bytes.saturating_sub(self.bytes);
+        let least = self.payers.iter().map(|payer| payer.state.load(Ordering::Relaxed)).min().unwrap_or(0);
+        (least + growth / self.payers.len(), self.total.get().max(0) as usize + growth)
+    }
+
+    /// Counts the state, whether or not it fits.
+    pub fn record(&mut self, bytes: usize) {
+        if bytes == self.bytes {
+            return;
+        }
+        let change = (bytes / self.payers.len()).wrapping_sub(self.bytes / self.payers.len());
+        for payer in self.payers.iter() {
+            payer.state.fetch_add(change, Ordering::Relaxed);
+        }
+        self.total.inc_by(bytes as i64 - self.bytes as i64);
+        self.bytes = bytes;
+    }
+}
+
+/// Counts time against accounts in equal shares, and gives the most that one has left of this slice.
+pub fn spend(payers: &[Arc<Account>], slice: u64, time: Duration) -> Duration {
+    let share = time / payers.len().max(1) as u32;
+    payers.iter().map(|payer| payer.spend(slice, share)).max().unwrap_or(SLICE_BUDGET)
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.adjust(0);
+        self.record(0);
     }
 }

@@ -10,7 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use jiff::Timestamp;
 
-use super::Moment;
+use super::slice::Moment;
 use crate::clock;
 use crate::error::{Cause, Error, Result};
 use crate::store::{Store, Versionstamp};

@@ -1,137 +1,218 @@
 //! Hands a slice's frames to the connections. A connection gets all of its frames of the slice, or
 //! none and is parked: so all its subscriptions always stand at the end of the same commit.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use ahash::AHashMap;
 
-use super::engine::Engine;
-use super::flow::Kind;
-use super::flow::feed::commit_notice;
+use super::account::SLICE_BUDGET;
+use super::cursor::Cursor;
 use super::frame::Notice;
-use super::workers::{Job, Verdict};
-use super::{Cursor, Moment, Router, Subscriber, Subscription};
+use super::graph::{Graph, Outcome};
+use super::pace::Verdict;
+use super::reason::Reason;
+use super::services::Services;
+use super::slice::{Moment, Slice};
+use super::snapshot::Snapshot;
+use super::subscriber::{Joiner, Start, Subscriber, Subscription};
+use super::subscriptions::Subscriptions;
+use super::watchers::{Job, Watchers, commit_notice};
 
-#[derive(Default)]
+/// One slice's frames, sorted by connection.
+pub struct Delivery<'a> {
+    slice: &'a Slice,
+    batches: AHashMap<u64, Batch<'a>>,
+    endings: Vec<(&'a Arc<Subscription>, Reason, &'a str)>,
+}
+
 struct Batch<'a> {
-    notices: Vec<(Option<&'a Subscription>, &'a Notice)>,
+    subscriber: &'a Arc<Subscriber>,
+    frames: Vec<(Option<&'a Subscription>, &'a Notice)>,
     bytes: usize,
+    /// Some of the frames are a SYNC result's, so a checkpoint must follow them.
     has_rows: bool,
     must_park: bool,
-    is_costly: bool,
+    has_overrun: bool,
+    dropped: Vec<Joiner>,
 }
 
 /// A connection that did not get its frames.
 pub struct Behind {
     pub subscriber: Arc<Subscriber>,
-    pub is_costly: bool,
+    /// Its own queries ran out of time.
+    pub has_overrun: bool,
+    /// Its results that are no longer in the graph.
+    pub dropped: Vec<Joiner>,
 }
 
-impl Router {
-    /// Ends the members of the flows that cannot go on.
-    pub(super) fn end_failed(&self, engine: &mut Engine, jobs: &[Job]) {
-        for job in jobs {
-            if let Some(Verdict::End(reason, message)) = &job.verdict {
-                engine
-                    .remove_flow(job.id)
-                    .iter()
-                    .flat_map(|flow| &flow.members)
-                    .for_each(|member| _ = self.end(member, Some((*reason, message))));
-            }
+impl<'a> Delivery<'a> {
+    pub fn new(slice: &'a Slice, capacity: usize) -> Self {
+        Self { slice, batches: AHashMap::with_capacity(capacity), endings: Vec::new() }
+    }
+
+    fn batch(&mut self, member: &'a Subscription) -> &mut Batch<'a> {
+        self.batches.entry(member.subscriber.id).or_insert_with(|| Batch {
+            subscriber: &member.subscriber,
+            frames: Vec::new(),
+            bytes: 0,
+            has_rows: false,
+            must_park: false,
+            has_overrun: false,
+            dropped: Vec::new(),
+        })
+    }
+
+    fn add_frames(&mut self, member: &'a Subscription, frames: &'a [Notice], are_rows: bool) {
+        if frames.is_empty() {
+            return;
+        }
+        let batch = self.batch(member);
+        batch.has_rows |= are_rows;
+        for frame in frames {
+            batch.bytes += frame.size(member.subscriber.format);
+            batch.frames.push((Some(member), frame));
         }
     }
 
-    /// `checkpoints` says whether the engine holds all the ready subscriptions of its connections.
-    pub(super) fn deliver(&self, engine: &mut Engine, jobs: &[Job], checkpoints: bool) -> Vec<Behind> {
-        let (mut batches, checkpoint) =
-            (AHashMap::<u64, (&Arc<Subscriber>, Batch)>::with_capacity(jobs.len()), std::cell::OnceCell::new());
-        for job in jobs {
-            let Some(flow) = engine.flow(job.id).filter(|_| !job.notices.is_empty() || job.verdict.is_some()) else {
-                continue;
-            };
-            for member in &flow.members {
-                let subscriber = &member.subscriber;
-                let (_, batch) = batches.entry(subscriber.id).or_insert_with(|| (subscriber, Batch::default()));
-                match job.verdict {
-                    Some(Verdict::Rejoin) => batch.must_park = true,
-                    Some(Verdict::Costly) => (batch.must_park, batch.is_costly) = (true, true),
-                    Some(Verdict::Starved) => {
-                        batch.must_park = true;
-                        batch.is_costly |= Arc::ptr_eq(&member.account, &flow.charge.account);
-                    }
-                    // A feed's whole commits before its end still count; half of a change to a result does not.
-                    Some(Verdict::End(..)) if matches!(flow.kind, Kind::Sync(_)) => {}
-                    _ => {
-                        batch.has_rows |= matches!(flow.kind, Kind::Sync(_));
-                        batch.bytes += job.notices.iter().map(|notice| notice.size(subscriber.format)).sum::<usize>();
-                        batch.notices.extend(job.notices.iter().map(|notice| (Some(&**member), notice)));
-                    }
+    fn add_verdict(&mut self, member: &'a Arc<Subscription>, verdict: &'a Verdict) {
+        let has_overrun = match verdict {
+            Verdict::End(reason, message) => return self.endings.push((member, *reason, message)),
+            Verdict::Rejoin => false,
+            Verdict::NeedsIdentity => {
+                member.set_needs_identity();
+                false
+            }
+            Verdict::Costly => true,
+            // Only a user who has spent much of their own budget is to blame.
+            Verdict::Starved => member.account.spend(self.slice.number, Default::default()) < SLICE_BUDGET / 2,
+        };
+        let batch = self.batch(member);
+        batch.must_park = true;
+        batch.has_overrun |= has_overrun;
+    }
+
+    pub fn add_watchers(&mut self, watchers: &'a Watchers, jobs: &'a [Job]) {
+        for job in jobs.iter().filter(|job| !job.frames.is_empty() || job.verdict.is_some()) {
+            for member in watchers.get(job.id).into_iter().flat_map(|watcher| &watcher.members) {
+                // What was reported before its end still counts.
+                if matches!(job.verdict, None | Some(Verdict::End(..))) {
+                    self.add_frames(member, &job.frames, false);
+                }
+                if let Some(verdict) = &job.verdict {
+                    self.add_verdict(member, verdict);
                 }
             }
         }
-        let (mut behind, mut sent, mut checkpointed) = (Vec::new(), 0, Vec::new());
-        let has_endings = jobs.iter().any(|job| matches!(job.verdict, Some(Verdict::End(..))));
-        self.stats.flushes.inc_by(batches.len() as u64);
-        for (subscriber, batch) in batches.into_values() {
-            if batch.must_park || (batch.bytes > 0 && !subscriber.outlet.has_room(batch.bytes)) {
-                behind.push(Behind { subscriber: subscriber.clone(), is_costly: batch.is_costly });
+    }
+
+    pub fn add_results(&mut self, graph: &'a Graph, outcomes: &'a [Outcome]) {
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Changed { node, frames } => {
+                    for member in graph.members_of(*node).filter(|member| member.is_live) {
+                        match frames {
+                            Some(frames) => self.add_frames(&member.subscription, frames, true),
+                            None => self.batch(&member.subscription).must_park = true,
+                        }
+                    }
+                }
+                Outcome::Dropped { members, verdict, rows } => {
+                    for member in members {
+                        // One that is catching up finds out by itself that its node is gone.
+                        if member.is_live || !matches!(verdict, Verdict::Rejoin) {
+                            self.add_verdict(&member.subscription, verdict);
+                        }
+                        if member.is_live && !matches!(verdict, Verdict::End(..)) {
+                            let at = self.slice.from.clone();
+                            let held =
+                                Snapshot { prepared: member.prepared.clone(), at, version: None, rows: rows.clone() };
+                            let joiner = Joiner::left_behind(member.subscription.clone(), Start::Holding(held));
+                            self.batch(&member.subscription).dropped.push(joiner);
+                        }
+                    }
+                }
+                Outcome::TurnedCostly { .. } => {}
+            }
+        }
+    }
+
+    pub fn send(self, subscriptions: &Subscriptions, services: &Services) -> Vec<Behind> {
+        let at = &self.slice.to;
+        let checkpoint = OnceCell::new();
+        let mut behind = Vec::new();
+        let mut awaiting_checkpoint = Vec::new();
+        let mut sent = 0;
+        services.stats.flushes.inc_by(self.batches.len() as u64);
+        for batch in self.batches.into_values() {
+            let subscriber = batch.subscriber;
+            if batch.must_park || !subscriber.outlet.has_room(batch.bytes) {
+                behind.push(Behind {
+                    subscriber: subscriber.clone(),
+                    has_overrun: batch.has_overrun,
+                    dropped: batch.dropped,
+                });
                 continue;
             }
-            sent += batch.notices.len() as u64;
-            let wants_checkpoint = checkpoints && batch.has_rows;
-            // A checkpoint speaks for every subscription that has not ended, so it waits for the endings.
-            checkpointed.extend((wants_checkpoint && has_endings).then(|| subscriber.clone()));
-            let checkpoint = (wants_checkpoint && !has_endings).then(|| {
-                subscriber.checkpointed.store(engine.at.versionstamp(), Ordering::Relaxed);
-                (None, checkpoint.get_or_init(|| self.checkpoint_notice(&engine.at)))
-            });
-            subscriber.send(batch.notices.into_iter().chain(checkpoint));
+            sent += batch.frames.len() as u64;
+            let mut closing = None;
+            if batch.has_rows && self.endings.is_empty() {
+                subscriber.checkpointed.store(at.versionstamp(), Ordering::Relaxed);
+                closing = Some((None, checkpoint.get_or_init(|| checkpoint_notice(at, services))));
+            } else if batch.has_rows {
+                // A checkpoint speaks for every subscription that has not ended, so it waits for the endings.
+                awaiting_checkpoint.push(subscriber);
+            }
+            subscriber.send(batch.frames.into_iter().chain(closing));
         }
-        self.stats.notifications.inc_by(sent);
-        if has_endings {
-            self.end_failed(engine, jobs);
-            checkpointed.iter().for_each(|subscriber| self.send_checkpoint(subscriber, engine, Vec::new(), false));
+        services.stats.notifications.inc_by(sent);
+        for (member, reason, message) in self.endings {
+            subscriptions.end(member, Some((reason, message)));
+        }
+        for subscriber in awaiting_checkpoint {
+            Checkpoint::default().send(subscriber, at, services);
         }
         behind
     }
+}
 
-    fn checkpoint_notice(&self, at: &Moment) -> Notice {
-        Notice::new(
-            "CHECKPOINT",
-            [
-                ("versionstamp", at.versionstamp().into()),
-                ("cursor", Cursor::at(at, &self.store).to_string().into()),
-                ("stale", self.health.is_stale().into()),
-            ],
-        )
-    }
+fn checkpoint_notice(at: &Moment, services: &Services) -> Notice {
+    let fields = [
+        ("versionstamp", at.versionstamp().into()),
+        ("cursor", Cursor::at(at, &services.store).to_string().into()),
+        ("stale", services.health.is_stale().into()),
+    ];
+    Notice::new("CHECKPOINT", fields)
+}
 
-    /// Sends `READY` for those of `arrivals` that need it, and then a checkpoint. `engine` holds all the
-    /// connection's ready subscriptions. On a heartbeat, its commit feeds are told how far they are too.
-    pub(super) fn send_checkpoint(
-        &self,
-        subscriber: &Subscriber,
-        engine: &Engine,
-        arrivals: Vec<Arc<Subscription>>,
-        is_heartbeat: bool,
-    ) {
-        if !subscriber.is_greeted()
-            || subscriber.checkpointed.fetch_max(engine.at.versionstamp(), Ordering::Relaxed) > engine.at.versionstamp()
-        {
+/// A checkpoint, and what goes just before it.
+#[derive(Default)]
+pub struct Checkpoint {
+    /// SYNC results that have just been brought here, each with its handle. They get `READY` if they need it.
+    pub arrivals: Vec<(Arc<Subscription>, u128)>,
+    /// Commit feeds that stand here, and are told so because this is a heartbeat.
+    pub idle_feeds: Vec<Arc<Subscription>>,
+}
+
+impl Checkpoint {
+    /// All of the connection's ready subscriptions must stand at `at`.
+    pub fn send(self, subscriber: &Subscriber, at: &Moment, services: &Services) {
+        if !subscriber.is_greeted() {
             return;
         }
-        let feeds = if is_heartbeat { subscriber.all() } else { Vec::new() };
-        let notice_for = |member: &Arc<Subscription>, is_arrival: bool| match &engine.flow_of(member)?.kind {
-            Kind::Sync(_) if is_arrival => member.announce(),
-            Kind::Feed(_) if !is_arrival => Some(commit_notice(self, &engine.at.view, Vec::new(), true)),
-            _ => None,
-        };
-        let members = arrivals.iter().map(|member| (member, true)).chain(feeds.iter().map(|member| (member, false)));
-        let notices: Vec<_> = members
-            .filter_map(|(member, is_arrival)| Some((Some(&**member), notice_for(member, is_arrival)?)))
-            .chain([(None, self.checkpoint_notice(&engine.at))])
-            .collect();
+        let last = subscriber.checkpointed.fetch_max(at.versionstamp(), Ordering::Relaxed);
+        if last > at.versionstamp() {
+            return;
+        }
+        let mut notices = Vec::new();
+        for (member, handle) in &self.arrivals {
+            notices.extend(member.announce(*handle).map(|ready| (Some(&**member), ready)));
+        }
+        for feed in &self.idle_feeds {
+            notices.push((Some(&**feed), commit_notice(&services.store, &at.view, Vec::new(), true)));
+        }
+        notices.push((None, checkpoint_notice(at, services)));
         subscriber.send(notices.iter().map(|(member, notice)| (*member, notice)));
     }
 }

@@ -1,129 +1,190 @@
-//! Says how a flow is filed, for `EXPLAIN LIVE`, `INFO FOR LIVE` and the log. It names fields and tables,
-//! never a constant: those may come from hidden rows.
+//! `EXPLAIN LIVE`: binds a query as a subscription would, and describes the plan that comes out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::flow::{Flow, Kind, Work};
-use super::index::{Filing, Links};
-use super::query::Query;
-use super::reruns::reruns;
-use super::{Moment, Router};
-use crate::catalog::Table;
-use crate::clock;
-use crate::error::Result;
-use crate::execute::{Request, Selection};
-use crate::object;
-use crate::query::syntax::{Expr, Live};
-use crate::query::{Cover, Inputs, Kind as Type, Term};
-use crate::store::Versionstamp;
-use crate::value::Value;
-use crate::value::text::Joined;
+use uuid::Uuid;
 
-/// The shapes that it is filed under, or `None` if it is on the scan list.
-pub(super) fn filed_under(flow: &Flow) -> Option<Value> {
-    let mut shapes = BTreeSet::new();
-    for filing in flow.interests.main() {
-        for terms in filing.cover.alternatives().iter().take(64) {
-            let through = if filing.links == Links::None || terms.iter().all(|term| term.path.len() == 1) {
-                ""
-            } else {
-                " (through links)"
-            };
-            shapes.insert(format!("{}{through}", Joined(Some(terms).filter(|terms| !terms.is_empty())?, " AND ")));
+use super::bind::{Binder, BoundPlan, rewrite_memberships};
+use super::graph::index_entries;
+use super::index::{IndexEntry, Links};
+use super::prepared::Prepared;
+use super::profile::Indexing;
+use super::query::Query;
+use super::result::{Evaluator, Shape};
+use super::services::Services;
+use super::slice::Moment;
+use super::watchers::{Watcher, Work};
+use crate::catalog::{Space, Table};
+use crate::error::Result;
+use crate::execute::{Dependency, Runner};
+use crate::object;
+use crate::plan::access::{SortColumn, needs_full_scan};
+use crate::plan::applies::{Apply, applies};
+use crate::plan::explain::{Reread, full_reread, operators};
+use crate::plan::{Limit, Output, Plan, Selection, Tables};
+use crate::query::syntax::{Action, Expr};
+use crate::query::{Budget, Cover, Inputs, Kind, Source, Term};
+use crate::value::{Object, Value};
+
+pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Value> {
+    let budget = services.settings.budget();
+    let catalog = at.view.definitions();
+    let reach = query.reach(catalog);
+    let mut explained = object! {
+        "kind" => query.kind_name(),
+        "follows_links" => reach.inputs.records,
+        "clock" => reach.inputs.clock,
+        "shared" => reach.basis == Default::default(),
+    };
+    let (indexing, spaces) = if query.is_sync() {
+        explain_result(&Prepared::new(query.clone(), catalog)?, at, services, &budget, &mut explained)?
+    } else {
+        explain_watcher(&query, at, services, &budget, &mut explained)?
+    };
+    let is_read = |table: &&Arc<Table>| spaces.contains(&table.space) || reach.inputs.tables.contains(table.name());
+    let tables = catalog.tables(&query.caller.place).filter(is_read);
+    explained.insert("depends_on", tables.map(|table| Value::from(table.name().clone())).collect::<Value>());
+    explained.insert("indexed", indexing.shapes.is_some());
+    match indexing.shapes {
+        Some(shapes) => explained.insert("index", shapes),
+        None => explained.insert("reason", indexing.reason),
+    }
+    Ok(explained.into())
+}
+
+fn spaces<'a>(entries: &[IndexEntry], reads: impl Iterator<Item = &'a Dependency>) -> BTreeSet<Space> {
+    let read = reads.filter_map(|dependency| match dependency {
+        Dependency::Rows { space, .. } => Some(*space),
+        _ => None,
+    });
+    entries.iter().map(|entry| entry.space).chain(read).collect()
+}
+
+fn explain_watcher(
+    query: &Arc<Query>,
+    at: &Moment,
+    services: &Services,
+    budget: &Budget,
+    explained: &mut Object,
+) -> Result<(Indexing, BTreeSet<Space>)> {
+    let watcher = Watcher::unseated(query.clone(), Uuid::nil(), &Arc::default(), &at.view, services, budget)?;
+    if let Some(select) = query.select() {
+        let runner = Work { services, query, budget }.runner(&at.view, &at.view);
+        let scope = runner.scope(&query.vars);
+        let plan = Plan::lower(select, &[Value::Table(query.table.clone())], Output::Results, &runner, &scope)?;
+        if let Some(selection) = plan.selection() {
+            let applies = applies(&runner, select, Some(&selection.filter), &selection.table, &[], &scope);
+            // It is given each changed row, and reads none.
+            let read = Vec::<Value>::new().into();
+            explained
+                .insert("plan", operators(&plan, selection, runner.sight(&selection.table, &scope), read, &applies));
         }
     }
-    Some(shapes.into_iter().map(Value::from).collect())
+    let dependencies = &watcher.dependencies;
+    Ok((Indexing::of_watcher(&watcher), spaces(dependencies.own_table(), dependencies.traced())))
 }
 
-pub(super) fn kind_name(query: &Query) -> &'static str {
-    match *query.live {
-        Live::Plain(_) => "plain",
-        Live::Sync(_) => "sync",
-        Live::Changes(_) => "changes",
+fn explain_result(
+    prepared: &Prepared,
+    at: &Moment,
+    services: &Services,
+    budget: &Budget,
+    explained: &mut Object,
+) -> Result<(Indexing, BTreeSet<Space>)> {
+    let binder = Binder::new(at, services, budget);
+    let (bound, reads) = binder.bind(&prepared.call, &prepared.viewer, false)?;
+    explained.insert("shared", is_shared(&bound, prepared));
+    let (own, _) = binder.bind(&prepared.call, &prepared.viewer, true)?;
+    binder.evaluate(&own, None, |evaluator| {
+        let Evaluator { plan, selection, runner, scope, .. } = *evaluator;
+        let (entries, links) = index_entries(evaluator);
+        let order = (plan.grouping.is_none() && plan.limit.count < usize::MAX)
+            .then(|| plan.ordering.columns(evaluator.sight()));
+        let path = evaluator.access_path(&evaluator.cover()?, order.as_deref());
+        let read: Value = path.explain().into_iter().map(Value::from).collect();
+        let pins = selection.pins(runner, &scope)?;
+        let applies = applies(runner, &plan.select, Some(&selection.filter), &selection.table, &pins, &scope);
+
+        let shape: &str = Shape::of(plan).into();
+        explained.insert("shape", shape);
+        explained.insert("read", read.clone());
+        explained.insert("plan", operators(plan, selection, evaluator.sight(), read, &applies));
+        let symbolic = prepared.viewer.runner(at, services, budget).without_reads();
+        let rerun = rerun_after_rebinding(evaluator, &symbolic, prepared)?
+            .or_else(|| rerun_after_link_change(&selection.table, links.keys().map(|field| field.as_str())))
+            .or_else(|| rerun_to_refill(evaluator, order.as_deref()));
+        explained.insert("incremental", rerun.is_none());
+        if let Some(rerun) = rerun {
+            explained.insert("reruns", rerun);
+        }
+        if let Some(hint) = undeclared_link(&selection.table, &entries) {
+            explained.insert("hint", hint);
+        }
+        let mut spaces = spaces(&entries, reads.iter().chain(links.values().flatten()));
+        applies.iter().for_each(|apply| apply.walk(&mut |apply: &Apply| _ = spaces.insert(apply.table.space)));
+        Ok((Indexing::of(&entries, selection.narrows().then_some(selection), true), spaces))
+    })
+}
+
+/// Whether other users can hold the same node: nothing in its key is this user's alone.
+fn is_shared(bound: &BoundPlan, prepared: &Prepared) -> bool {
+    let caller = &prepared.query.caller;
+    let user = caller.identity.param("auth", &caller.place).unwrap_or_default();
+    let is_user = |part: &Expr| matches!(part, Expr::Value(value) if value.any_part(&mut |part| !user.is_none() && *part == user));
+    let names_user =
+        [&*bound.selection.rule.residual, &bound.selection.filter].iter().any(|condition| condition.contains(is_user));
+    bound.viewer.is_anonymous() && !names_user
+}
+
+/// When what a plan was bound with changes, the rows between the old plan and the new are read.
+fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, prepared: &Prepared) -> Result<Option<String>> {
+    let table = &evaluator.selection.table;
+    let pins = evaluator.selection.pins(evaluator.runner, &evaluator.scope)?;
+    let reread = prepared.call.in_scope(symbolic, |outer| {
+        let scope = outer.inner();
+        let rule = symbolic.sight(table, &scope).fold_rule(Action::Select, &scope)?;
+        let selection = Selection::under(rule, table.clone(), evaluator.plan.select.filter.as_ref(), &scope)?;
+        let selection = rewrite_memberships(&selection, symbolic, &scope, &|subquery, _| Ok(Some(subquery)))?;
+        let can_change = |expr: &Expr| {
+            let inputs = Inputs::of(expr, &|name| symbolic.function(name, &scope.for_rule()).ok());
+            !inputs.row && (inputs.records || inputs.clock)
+        };
+        Result::<_>::Ok(full_reread(&selection, &pins, evaluator.sight(), &can_change))
+    })?;
+    let when = "When the clock, a subquery or a record that a condition reads changes";
+    Ok(reread.map(|reread| match reread {
+        Reread::NeedsIndex(field) => format!("{when}: define an index on {field}"),
+        Reread::Everything => format!(
+            "{when}: that part is not a comparison of a field with a value. Make it one, or read the value from a param or $token"
+        ),
+    }))
+}
+
+/// When a linked record changes, the rows that link to it are read.
+fn rerun_after_link_change<'a>(table: &Table, mut links: impl Iterator<Item = &'a str>) -> Option<String> {
+    let field = links.find(|field| needs_full_scan(table, &Cover::equals(field, Value::Null)))?;
+    Some(format!("When a linked record changes: define an index on {field}"))
+}
+
+fn rerun_to_refill(evaluator: &Evaluator, order: Option<&[SortColumn]>) -> Option<String> {
+    let cover = evaluator.selection.cover(evaluator.sight());
+    let is_read_in_order = evaluator.access_path(&cover, Some(order?)).is_presorted();
+    if is_read_in_order || evaluator.plan.limit == Limit::NONE {
+        return None;
     }
+    Some("When the window runs short: define an index on the fields that WHERE fixes, then those of ORDER BY".into())
 }
 
-/// Its WHERE and its table's rule, unless they pass every row.
-pub(super) fn narrowing(flow: &Flow) -> Option<&Selection> {
-    let narrows = |selection: &&Selection| !(passes_all(&selection.filter) && passes_all(&selection.rule));
-    match &flow.kind {
-        Kind::Plain(plain) => Some(plain.selection()).filter(narrows),
-        Kind::Sync(kept) => Some(kept.selection()).filter(narrows),
-        Kind::Feed(feed) => feed.selections().find(narrows),
-    }
-}
-
-fn passes_all(condition: &Expr) -> bool {
-    *condition == Expr::TRUE || matches!(condition, Expr::Or(branches) if branches.iter().any(passes_all))
-}
-
-pub(super) fn why_scanned(flow: &Flow) -> &'static str {
-    let Some(Selection { rule, filter, .. }) = narrowing(flow) else {
-        return "Nothing narrows it: every change of the table concerns it";
-    };
-    let reads_clock = [&**rule, filter].into_iter().any(|condition| Inputs::of(condition, &|_| None).clock);
-    if !Cover::of(rule, &|_| true).and(Cover::of(filter, &|_| true)).is_everything() {
-        "Its tests are of computed fields, or would pass for a hidden or missing value"
-    } else if reads_clock && !matches!(flow.kind, Kind::Sync(_)) {
-        "Nothing compares a field with a constant: time::now() counts as one only under SYNC. Use SYNC, or pass the time as a param"
-    } else {
-        "Neither WHERE nor the table's rule compares a field with a constant by =, IN, CONTAINS, a range or string::starts_with. Under OR, every branch must"
-    }
-}
-
-/// Under SYNC the index follows only declared links, and takes a row with any other link as a match.
-fn undeclared_link(table: &Table, filings: &[Filing]) -> Option<String> {
+/// The index follows only links whose table is known, and takes a row with any other link as a match.
+fn undeclared_link(table: &Table, entries: &[IndexEntry]) -> Option<String> {
     let may_be_link = |term: &Term| {
-        term.path.len() > 1 && !matches!(table.kind_at(&term.path[..1]), Some(Type::Object | Type::Shape(_)))
+        term.path.len() > 1 && !matches!(table.kind_at(&term.path[..1]), Some(Kind::Object | Kind::Shape(_)))
     };
-    let unfollowed = filings.iter().filter(|filing| filing.links == Links::None);
-    let mut alternatives = unfollowed.flat_map(|filing| filing.cover.alternatives());
-    let field = &alternatives.find_map(|terms| terms.first().filter(|_| terms.iter().all(may_be_link)))?.path[0];
+    let unfollowed = entries.iter().filter(|entry| entry.links == Links::None);
+    let mut branches = unfollowed.flat_map(|entry| entry.cover.alternatives());
+    let field = &branches.find(|terms| !terms.is_empty() && terms.iter().all(may_be_link))?[0].path[0];
     Some(format!(
         "Every change of a row whose {field} holds a link is tested, unless {field} is declared TYPE record<table>"
     ))
-}
-
-impl Router {
-    pub fn explain(&self, request: &Request, at: Versionstamp) -> Result<Value> {
-        let (now, budget) = (Moment { view: self.store.view_at(at)?, time: clock::now() }, self.settings.budget());
-        let (query, catalog) = (self.query(request, &now.view)?, now.view.definitions());
-        let flow = Flow::unseated(query.clone(), request.id, Arc::default(), &now, self, &budget)?;
-        let (reach, place) = (query.reach(catalog), &query.caller.place);
-        let spaces: BTreeSet<_> = flow
-            .interests
-            .watches()
-            .map(|watch| watch.space)
-            .chain(flow.interests.main().iter().map(|filing| filing.space))
-            .collect();
-        let tables = catalog
-            .tables(place)
-            .filter(|table| spaces.contains(&table.space) || reach.inputs.tables.contains(table.name()));
-        let shapes = filed_under(&flow);
-        let mut plan = object! {
-            "kind" => kind_name(&query),
-            "indexed" => shapes.is_some(),
-            "depends_on" => tables.map(|table| Value::from(table.name().clone())).collect::<Value>(),
-            "follows_links" => reach.inputs.records,
-            "clock" => reach.inputs.clock,
-            "shared" => reach.basis == Default::default(),
-        };
-        match shapes {
-            Some(shapes) => plan.insert("index", shapes),
-            None => plan.insert("reason", why_scanned(&flow)),
-        }
-        if let Kind::Sync(kept) = &flow.kind {
-            let shape = kept.describe(Work { router: self, query: &query, budget: &budget }, &now).unwrap_or_default();
-            shape.into_vec().into_iter().for_each(|(name, value)| plan.insert(name, value));
-            if let Some(why) = reruns(&query, kept.selection(), flow.interests.main(), catalog) {
-                plan.insert("reruns", why);
-            }
-            if let Some(hint) = undeclared_link(&kept.selection().table, flow.interests.main()) {
-                plan.insert("hint", hint);
-            }
-            plan.insert("incremental", plan.get("reruns").is_none());
-        }
-        Ok(plan.into())
-    }
 }

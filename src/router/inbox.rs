@@ -7,32 +7,31 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
-use super::engine::Engine;
-use super::flow::Flow;
-use super::inspect::Standings;
-use super::{Subscriber, Subscription};
+use super::catch_up::Backlog;
+use super::profile::Costliest;
+use super::progress::{Need, Visit};
+use super::subscriber::{Subscriber, Subscription};
+use super::watchers::Watcher;
 use crate::catalog::Place;
-use crate::clock;
 use crate::store::{Versionstamp, View};
 
 pub enum Command {
-    /// A plain subscription or a commit feed, as a flow at its starting point.
-    Join(Box<Flow>, View),
-    /// A lane's engine. It comes back if it cannot be merged yet.
-    Attach(Arc<Subscriber>, Box<Engine>, oneshot::Sender<Option<Box<Engine>>>),
-    Park(Arc<Subscriber>),
+    /// A new plain query or commit feed, and the commit that it starts after.
+    Join(Box<Watcher>, View),
+    /// A connection that is catching up. It gets its backlog back, with what is left of it.
+    Visit(Box<Backlog>, Visit, oneshot::Sender<(Box<Backlog>, Need)>),
     Remove(Arc<Subscription>),
     /// These have a new identity.
     Refresh(Vec<Arc<Subscription>>),
-    /// For `wait`, or else for a heartbeat.
-    Checkpoint(Arc<Subscriber>, Option<oneshot::Sender<()>>),
+    Wait(Arc<Subscriber>, oneshot::Sender<()>),
+    Heartbeat(Arc<Subscriber>),
     Flush(oneshot::Sender<()>),
-    Inspect(Place, oneshot::Sender<Standings>),
+    Inspect(Place, oneshot::Sender<Costliest>),
     Stop,
 }
 
-/// A command, and the position and time that must be reached before it.
-pub struct Letter {
+/// A command, and the commit and the time that the tail must reach before it.
+pub struct Message {
     pub versionstamp: Versionstamp,
     pub time: Timestamp,
     pub command: Command,
@@ -41,34 +40,39 @@ pub struct Letter {
 /// Bounded by the subscriptions and requests in flight, which each connection bounds.
 #[derive(Default)]
 pub struct Inbox {
-    /// The letters, and whether there is news of any kind.
-    state: Mutex<(Vec<Letter>, bool)>,
-    bell: Condvar,
+    state: Mutex<State>,
+    wakeup: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    messages: Vec<Message>,
+    /// There is a message, or a commit.
+    has_news: bool,
 }
 
 impl Inbox {
-    pub fn send(&self, versionstamp: Versionstamp, command: Command) {
-        self.state.lock().0.push(Letter { versionstamp, time: Timestamp::MIN, command });
-        self.ring();
+    pub fn send(&self, command: Command) {
+        self.send_at(0, Timestamp::MIN, command);
     }
 
-    /// The command also waits for the engine's clock to reach the present.
-    pub fn send_timed(&self, versionstamp: Versionstamp, command: Command) {
-        self.state.lock().0.push(Letter { versionstamp, time: clock::now(), command });
-        self.ring();
+    pub fn send_at(&self, versionstamp: Versionstamp, time: Timestamp, command: Command) {
+        self.state.lock().messages.push(Message { versionstamp, time, command });
+        self.wake();
     }
 
-    pub fn ring(&self) {
-        self.state.lock().1 = true;
-        self.bell.notify_one();
+    pub fn wake(&self) {
+        self.state.lock().has_news = true;
+        self.wakeup.notify_one();
     }
 
-    pub fn take(&self, patience: Option<Duration>) -> Vec<Letter> {
+    /// Waits for news, but no longer than `patience`.
+    pub fn take(&self, patience: Option<Duration>) -> Vec<Message> {
         let mut state = self.state.lock();
         match patience {
-            Some(patience) => drop(self.bell.wait_while_for(&mut state, |state| !state.1, patience)),
-            None => self.bell.wait_while(&mut state, |state| !state.1),
+            Some(patience) => _ = self.wakeup.wait_while_for(&mut state, |state| !state.has_news, patience),
+            None => self.wakeup.wait_while(&mut state, |state| !state.has_news),
         }
-        std::mem::take(&mut *state).0
+        std::mem::take(&mut *state).messages
     }
 }

@@ -3,13 +3,12 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::digest::{SHA256, digest};
-
 use crate::catalog::{Basis, Catalog, Class, Reach};
 use crate::error::{Result, bail};
 use crate::execute::{Caller, Request, Runner};
 use crate::query::syntax::{Definition, Expr, Live, Select};
-use crate::query::{Inputs, Kind, is_change_param};
+use crate::query::{Inputs, Kind, PROTECTED_PARAMS, is_change_param};
+use crate::value::digest::sha256;
 use crate::value::{Object, Text, Value, cbor};
 
 #[derive(Clone)]
@@ -64,7 +63,7 @@ impl Query {
         Ok(Self { live: request.live.clone(), vars: vars.cloned().collect(), caller: request.caller.clone(), table })
     }
 
-    pub fn select(&self) -> Option<&Select> {
+    pub fn select(&self) -> Option<&Arc<Select>> {
         match &*self.live {
             Live::Plain(select) | Live::Sync(select) => Some(select),
             Live::Changes(_) => None,
@@ -100,6 +99,24 @@ impl Query {
             inputs(&self.live, catalog, &self.caller),
             !self.caller.identity.is_system(),
         )
+    }
+
+    /// Whether definitions other than its table's can change what it gives.
+    pub fn reaches_out(&self, Reach { inputs, .. }: &Reach) -> bool {
+        // A rule does not see the query's variables, so any param but the session's may be a defined one.
+        let may_be_defined = |name: &str| {
+            !PROTECTED_PARAMS.contains(&name) && (self.vars.get(name).is_none() || !self.caller.identity.is_system())
+        };
+        let names_params = inputs.params.iter().any(|(name, _)| may_be_defined(name));
+        inputs.records || !inputs.functions.is_empty() || names_params || self.table.is_empty()
+    }
+
+    pub fn kind_name(&self) -> &'static str {
+        match *self.live {
+            Live::Plain(_) => "plain",
+            Live::Sync(_) => "sync",
+            Live::Changes(_) => "changes",
+        }
     }
 
     pub fn reads_only_mirrors(&self, catalog: &Catalog) -> bool {
@@ -174,10 +191,4 @@ fn identity_marks(vars: &Object) -> Vec<Value> {
         false
     });
     marks
-}
-
-/// The first `N` bytes of a SHA-256.
-pub fn sha256<const N: usize>(bytes: &[u8]) -> [u8; N] {
-    let digest = digest(&SHA256, bytes);
-    std::array::from_fn(|at| digest.as_ref()[at])
 }

@@ -1,6 +1,8 @@
 //! What the router counts.
 
-use super::Reason;
+use strum::VariantArray;
+
+use super::reason::Reason;
 use crate::metrics::{Counter, Gauge, Histogram, Labelled, seconds};
 
 pub struct Stats {
@@ -10,6 +12,13 @@ pub struct Stats {
     pub scanned_flows: Gauge,
     /// Those of them whose evaluation has added up to `Options::costly_scan`.
     pub costly_scans: Counter,
+    /// Of SYNC results and of their subqueries.
+    pub nodes: Gauge,
+    pub node_loads: Counter,
+    /// Times that a slice made a node do anything.
+    pub node_evaluations: Counter,
+    /// Frames that slices have made, each once for all who share it.
+    pub encodings: Counter,
     pub index_entries: Gauge,
     pub state_bytes: Gauge,
     pub parked: Gauge,
@@ -36,6 +45,10 @@ impl Stats {
             flows: Gauge::default(),
             scanned_flows: Gauge::default(),
             costly_scans: Counter::default(),
+            nodes: Gauge::default(),
+            node_loads: Counter::default(),
+            node_evaluations: Counter::default(),
+            encodings: Counter::default(),
             index_entries: Gauge::default(),
             state_bytes: Gauge::default(),
             parked: Gauge::default(),
@@ -46,7 +59,7 @@ impl Stats {
             notifications: Counter::default(),
             flushes: Counter::default(),
             resets: Counter::default(),
-            endings: zeroed("reason", Reason::ALL.map(Reason::name)),
+            endings: zeroed("reason", Reason::VARIANTS.iter().map(|reason| reason.name())),
             partitions: zeroed("worker", 0..workers),
             delay_seconds: seconds(),
         }

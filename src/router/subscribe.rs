@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::account::Charge;
-use super::flow::plain::Plain;
-use super::flow::sync::Held;
-use super::flow::{Flow, Kind, Work};
+use super::bind::check;
+use super::cursor::Cursor;
+use super::explain::explain;
+use super::handle::Router;
 use super::inbox::Command;
-use super::lane::{Joiner, Start};
+use super::prepared::Prepared;
 use super::query::Query;
-use super::{Cursor, Moment, Router, Subscriber, Subscription};
+use super::reason::{Reset, ResetReason, START_AFRESH};
+use super::slice::Moment;
+use super::snapshot::Snapshot;
+use super::subscriber::{Joiner, Start, Subscriber, Subscription};
+use super::watchers::{Watcher, Work, check_filter};
 use crate::catalog::Basis;
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
@@ -19,9 +25,6 @@ use crate::execute::{Clock, Request, Runner, revocation};
 use crate::query::syntax::Live;
 use crate::store::{Versionstamp, View};
 use crate::value::Value;
-
-/// What to do about a commit feed's cursor that cannot be resumed from.
-pub const START_AFRESH: &str = "Subscribe with no cursor (REMOVE CURSOR a named one), then read the tables afresh";
 
 /// A subscription that has been checked and counted, but has sent nothing.
 pub struct Pending {
@@ -31,34 +34,28 @@ pub struct Pending {
 }
 
 enum Opening {
-    /// A plain query or a commit feed, and where it stands.
-    Flow(Box<Flow>, View),
-    /// A SYNC result, which its lane will load.
-    Load(Start),
+    /// A plain query or a commit feed, and the commit that it starts after.
+    Watcher(Box<Watcher>, View),
+    /// A SYNC result, and what its client has of it.
+    Result(Start),
 }
 
 impl Router {
-    pub(super) fn query(&self, request: &Request, view: &View) -> Result<Arc<Query>> {
-        let budget = self.settings.budget();
-        let runner = Runner::watching(view, &request.caller, &self.settings, &budget, Clock::Real);
+    fn query(&self, request: &Request, view: &View) -> Result<Arc<Query>> {
+        let settings = &self.services.settings;
+        let budget = settings.budget();
+        let runner = Runner::watching(view, &request.caller, settings, &budget, Clock::Real);
         if let Live::Changes(changes) = &*request.live {
-            changes.tables.iter().try_for_each(|name| runner.table(name).map(drop))?;
+            for name in &changes.tables {
+                runner.table(name)?;
+            }
         }
         Query::new(request, &runner, view.definitions()).map(Arc::new)
     }
 
-    fn member(
-        &self,
-        request: &Request,
-        query: Arc<Query>,
-        subscriber: &Arc<Subscriber>,
-        session: Option<Uuid>,
-    ) -> Result<Arc<Subscription>> {
-        let account = self.accounts.of(&request.caller.identity.actor, &subscriber.account);
-        // Each member keeps its own query, also where the flow is shared or has yet to be loaded.
-        let mut charge = Charge::new(account.clone(), self);
-        charge.set(query.weight(), self)?;
-        Ok(Arc::new(Subscription::new(request.id, session, subscriber.clone(), account, query, charge)))
+    pub fn explain(&self, request: &Request, at: Versionstamp) -> Result<Value> {
+        let now = Moment { view: self.services.store.view_at(at)?, time: clock::now() };
+        explain(self.query(request, &now.view)?, &now, &self.services)
     }
 
     /// Checks a request that stands at a durable commit. It reads the store, so it belongs on the pool.
@@ -74,111 +71,115 @@ impl Router {
                 "SYNC and LIVE CHANGES send frames that the official SurrealDB SDKs drop. Call the RPC method `hello` with [1] first, as the lqrouter client does"
             );
         }
-        let view = self.store.view_at(at)?;
+        let services = &*self.services;
+        let view = services.store.view_at(at)?;
         // The tail ends subscriptions at a revocation's commit, which this one would never see.
         if revocation::is_revoked(&request.caller.identity, &view)? {
             return Err(revocation::revoked());
         }
         let query = self.query(request, &view)?;
-        let (subscription, budget) =
-            (self.member(request, query.clone(), subscriber, session)?, self.settings.budget());
-        let now = Moment { view, time: clock::now() };
-        let flow = Box::new(Flow::new(&subscription, &now, self, &budget)?);
-        let opening = match &flow.kind {
-            Kind::Plain(_) => {
-                Plain::check(Work { router: self, query: &query, budget: &budget }, &now.view)?;
-                Opening::Flow(flow, now.view)
-            }
-            Kind::Feed(_) => Opening::Flow(flow, now.view),
-            Kind::Sync(kept) => Opening::Load(self.resumption(&request.since, kept.handle, &query)?),
+        let account = self.accounts.of(&request.caller.identity.actor, &subscriber.account);
+        // Each subscription keeps its own query, also where the result is shared or has yet to be loaded.
+        let mut charge = Charge::new(&[account], services);
+        charge.set(query.weight(), &services.options)?;
+        let subscription = Arc::new(Subscription::new(request.id, session, subscriber.clone(), query.clone(), charge));
+
+        let budget = services.settings.budget();
+        let opening = if query.is_sync() {
+            let prepared = Prepared::new(query.clone(), view.definitions())?;
+            check(&prepared.call, &prepared.viewer, &Moment { view, time: clock::now() }, services, &budget)?;
+            Opening::Result(self.resumption(&request.since, prepared.into())?)
+        } else {
+            let watcher = Watcher::new(&subscription, &view, services, &budget)?;
+            check_filter(Work { services, query: &query, budget: &budget }, &view)?;
+            Opening::Watcher(watcher, view)
         };
         let mut pending = Pending { subscription, at, opening };
         if matches!(*request.live, Live::Changes(_)) && !request.since.is_nullish() {
             self.rewind(&mut pending, &request.since)?;
         }
-        self.register(&pending.subscription).map(|()| pending)
+        self.tasks.subscriptions.insert(&pending.subscription)?;
+        Ok(pending)
     }
 
-    fn register(&self, subscription: &Arc<Subscription>) -> Result<()> {
-        let (mut own, most) = (subscription.subscriber.subscriptions.lock(), self.options.subscriptions_per_connection);
-        if own.len() >= most {
-            return Err(Error::limit(
-                format_args!("This connection already has {most} subscriptions. KILL some"),
-                "limits.subscriptions_per_connection",
-            ));
-        }
-        own.insert(subscription.id, subscription.clone());
-        self.subscriptions.lock().insert(subscription.id, subscription.clone());
-        self.by_user.insert(subscription);
-        self.stats.subscriptions.inc();
-        Ok(())
-    }
-
-    fn resumption(&self, since: &Value, handle: u128, query: &Arc<Query>) -> Result<Start> {
+    /// What a client has that gives `SINCE since`.
+    fn resumption(&self, since: &Value, prepared: Arc<Prepared>) -> Result<Start> {
         if since.is_nullish() {
-            return Ok(Start::Afresh(None));
+            return Ok(Start::Afresh(prepared, None));
         }
-        if since.field("handle").as_text() != Some(&format!("{handle:032x}")) {
-            return Ok(Start::Afresh(Some((
-                "CHANGED",
-                "The handle is not that of this query, its parameters, this identity and today's definitions".into(),
-            ))));
+        let afresh = |reason, message: String| Ok(Start::Afresh(prepared.clone(), Some(Reset { reason, message })));
+        if since.field("handle").as_text() != Some(&format!("{:032x}", prepared.handle)) {
+            let message = "The handle is not that of this query, its parameters, this identity and today's definitions";
+            return afresh(ResetReason::Changed, message.into());
         }
-        match self.locate_for(query, since.field("cursor")) {
-            Ok(at) => Ok(Start::Holding(Held { query: query.clone(), at })),
+        let at = match self.locate_for(&prepared.query, since.field("cursor")) {
+            Ok(at) => at,
             Err(error) if *error.cause() == Cause::Truncated => {
-                Ok(Start::Afresh(Some(("TRUNCATED", error.to_string()))))
+                return afresh(ResetReason::Truncated, error.to_string());
             }
-            Err(error) => Err(error),
+            Err(error) => return Err(error),
+        };
+        // The handle does not cover every definition, so the earlier result is planned from its own.
+        if prepared.is_for(&prepared.query, at.view.definitions()) {
+            return Ok(Start::Holding(Snapshot { prepared, at, version: None, rows: None }));
+        }
+        match Prepared::new(prepared.query.clone(), at.view.definitions()) {
+            Ok(earlier) => Ok(Start::Holding(Snapshot { prepared: earlier.into(), at, version: None, rows: None })),
+            Err(error) => afresh(ResetReason::Failed, error.to_string()),
         }
     }
 
     pub fn locate(&self, cursor: &Value) -> Result<Moment> {
-        Cursor::parse(cursor.as_text().unwrap_or_default())?.locate(&self.store)
+        Cursor::parse(cursor.as_text().unwrap_or_default())?.locate(&self.services.store)
     }
 
     /// Also takes another sidecar's cursor, if the query can read nothing that is local to a sidecar.
     fn locate_for(&self, query: &Query, cursor: &Value) -> Result<Moment> {
+        let store = &self.services.store;
         let mut cursor = Cursor::parse(cursor.as_text().unwrap_or_default())?;
         if cursor.lineage != 0
-            && cursor.epoch != self.store.epoch()
-            && query.reads_only_mirrors(self.store.durable().definitions())
+            && cursor.epoch != store.epoch()
+            && query.reads_only_mirrors(store.durable().definitions())
         {
-            cursor = cursor.translated(&self.store)?;
+            cursor = cursor.translated(store)?;
             // A feed's time is that of its commit, which each sidecar makes in its own time.
-            cursor.time = if query.is_sync() { cursor.time } else { cursor.commit_time };
+            if !query.is_sync() {
+                cursor.time = cursor.commit_time;
+            }
         }
-        cursor.locate(&self.store)
+        cursor.locate(store)
     }
 
     /// Makes a commit feed start after `cursor`.
     pub fn rewind(&self, pending: &mut Pending, cursor: &Value) -> Result<()> {
         let advised = |error: Error| Error::new(error.cause().clone(), format_args!("{error}. {START_AFRESH}"));
         let at = self.locate_for(&pending.subscription.query(), cursor).map_err(advised)?;
-        let flow = Flow::new(&pending.subscription, &at, self, &self.settings.budget())?;
-        pending.opening = Opening::Flow(flow.into(), at.view);
+        let watcher = Watcher::new(&pending.subscription, &at.view, &self.services, &self.services.settings.budget())?;
+        pending.opening = Opening::Watcher(watcher, at.view);
         Ok(())
     }
 
     /// What binds a named cursor to its query, and the cursor of a pending feed's start.
     pub fn cursor_terms(&self, pending: &Pending) -> Result<(String, String)> {
+        let store = &self.services.store;
         let mut query = Query::clone(&pending.subscription.query());
         query.caller.identity = Arc::default();
-        let start = Moment { view: self.store.view_at(pending.at)?, time: clock::now() };
-        Ok((format!("{:032x}", query.key(&Basis::default())), Cursor::at(&start, &self.store).to_string()))
+        let start = Moment { view: store.view_at(pending.at)?, time: clock::now() };
+        Ok((format!("{:032x}", query.key(&Basis::default())), Cursor::at(&start, store).to_string()))
     }
 
     /// Lets its frames flow. The reply must be in the outbox.
-    pub fn activate(self: &Arc<Self>, Pending { subscription, at, opening }: Pending) {
+    pub fn activate(&self, Pending { subscription, at, opening }: Pending) {
         match opening {
-            Opening::Flow(flow, view) => self.inbox.send(view.versionstamp(), Command::Join(flow, view)),
-            Opening::Load(start) => {
-                let held = if let Start::Holding(held) = &start { held.at.versionstamp() } else { 0 };
-                self.enqueue(
-                    &subscription.subscriber.clone(),
-                    vec![Joiner { subscription, least: at.max(held), start }],
-                    None,
-                );
+            Opening::Watcher(watcher, view) => {
+                self.tasks.inbox.send_at(view.versionstamp(), Timestamp::MIN, Command::Join(watcher, view));
+            }
+            Opening::Result(start) => {
+                let subscriber = subscription.subscriber.clone();
+                let mut joiner = Joiner::left_behind(subscription, start);
+                joiner.least = joiner.least.max(at);
+                joiner.least_time = clock::now();
+                self.tasks.join(&subscriber, vec![joiner]);
             }
         }
     }

@@ -5,14 +5,22 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use ahash::AHashMap;
 use async_trait::async_trait;
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::account::{Account, Charge};
 use super::frame::{Format, Frame, Notice};
-use super::lane::Queue;
+use super::prepared::Prepared;
+use super::progress::{Progress, State};
 use super::query::Query;
+use super::reason::{Reason, Reset};
+use super::slice::Moment;
+use super::snapshot::Snapshot;
 use crate::catalog::Identity;
+use crate::error::Error;
+use crate::store::{Versionstamp, View};
 use crate::value::{Text, Value};
 
 /// Where a connection's frames go.
@@ -29,35 +37,6 @@ pub trait Outlet: Send + Sync {
     fn shed(&self);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
-    Killed,
-    Removed,
-    Expired,
-    Revoked,
-    Lagged,
-    Truncated,
-    TooCostly,
-    Failed,
-}
-
-impl Reason {
-    pub const ALL: [Self; 8] = [
-        Self::Killed,
-        Self::Removed,
-        Self::Expired,
-        Self::Revoked,
-        Self::Lagged,
-        Self::Truncated,
-        Self::TooCostly,
-        Self::Failed,
-    ];
-
-    pub fn name(self) -> &'static str {
-        ["KILLED", "REMOVED", "EXPIRED", "REVOKED", "LAGGED", "TRUNCATED", "TOO_COSTLY", "FAILED"][self as usize]
-    }
-}
-
 pub struct Subscriber {
     pub id: u64,
     pub address: Text,
@@ -68,9 +47,56 @@ pub struct Subscriber {
     pub(super) account: Arc<Account>,
     /// Also held while frames are sent, so that none follows its subscription's end.
     pub(super) subscriptions: Mutex<AHashMap<Uuid, Arc<Subscription>>>,
-    pub(super) lane: Mutex<Queue>,
+    pub(super) catching_up: Mutex<CatchingUp>,
     /// The versionstamp of the last checkpoint.
     pub(super) checkpointed: AtomicU64,
+}
+
+/// What others leave for a connection that is catching up.
+#[derive(Default)]
+pub struct CatchingUp {
+    pub progress: Progress,
+    pub joiners: Vec<Joiner>,
+    /// Where its subscriptions stand, while it is parked.
+    pub position: Versionstamp,
+    /// `wait` calls that came while it was parked, each with the position that it is for.
+    pub waits: Vec<(Moment, oneshot::Sender<()>)>,
+    pub is_heartbeat_due: bool,
+}
+
+/// A subscription that has to catch up.
+pub struct Joiner {
+    pub subscription: Arc<Subscription>,
+    pub start: Start,
+    /// It must be brought at least to this commit and this time.
+    pub least: Versionstamp,
+    pub least_time: Timestamp,
+}
+
+/// What the client has.
+pub enum Start {
+    /// A plain query or a commit feed: everything up to this commit.
+    After(View),
+    /// SYNC: nothing, or rows that a `RESET` must void first.
+    Afresh(Arc<Prepared>, Option<Reset>),
+    Holding(Snapshot),
+}
+
+impl Joiner {
+    /// For a subscription that was being served until now.
+    pub fn left_behind(subscription: Arc<Subscription>, start: Start) -> Self {
+        let least = match &start {
+            Start::After(view) => view.versionstamp(),
+            Start::Holding(held) => held.at.versionstamp(),
+            Start::Afresh(..) => 0,
+        };
+        Self { subscription, start, least, least_time: Timestamp::MIN }
+    }
+
+    /// Whether a checkpoint speaks for it, so that none may be sent before it has caught up.
+    pub fn holds_checkpoints_back(&self) -> bool {
+        matches!(self.start, Start::After(_)) || self.subscription.is_ready()
+    }
 }
 
 pub struct Subscription {
@@ -78,19 +104,14 @@ pub struct Subscription {
     pub session: Option<Uuid>,
     pub subscriber: Arc<Subscriber>,
     pub(super) account: Arc<Account>,
-    /// Shared with the budget of its initial read, which it cancels.
+    /// Shared with the budget of its first read, which it cancels.
     pub(super) ended: Arc<AtomicBool>,
-    state: Mutex<State>,
+    query: Mutex<Arc<Query>>,
+    /// The handle in the last `READY`, unless a `RESET` has come since.
+    announced: Mutex<Option<u128>>,
+    needs_identity: AtomicBool,
     /// For its own copy of the query.
     _charge: Charge,
-}
-
-struct State {
-    query: Arc<Query>,
-    /// The handle of the result that it was last brought to.
-    handle: u128,
-    /// The handle in the last `READY`.
-    announced: Option<u128>,
 }
 
 impl Subscriber {
@@ -104,7 +125,7 @@ impl Subscriber {
             greeted: false.into(),
             account: Arc::default(),
             subscriptions: Mutex::default(),
-            lane: Mutex::default(),
+            catching_up: Mutex::default(),
             checkpointed: 0.into(),
         })
     }
@@ -122,14 +143,26 @@ impl Subscriber {
     }
 
     pub fn is_parked(&self) -> bool {
-        self.lane.lock().parked
+        self.catching_up.lock().progress.state() == State::Parked
+    }
+
+    /// Whether a subscription that checkpoints must speak for is still waiting to be taken up.
+    pub(super) fn is_held_back(&self) -> bool {
+        self.catching_up.lock().joiners.iter().any(Joiner::holds_checkpoints_back)
+    }
+
+    /// Answers the `wait` calls that a checkpoint at `at` satisfies.
+    pub(super) fn answer_waits(&self, at: &Moment) {
+        for (_, done) in self.catching_up.lock().waits.extract_if(.., |(wanted, _)| !at.is_before(wanted)) {
+            _ = done.send(());
+        }
     }
 
     /// Queues notices in one go, but for those whose subscription has ended.
     pub(super) fn send<'a>(&self, notices: impl IntoIterator<Item = (Option<&'a Subscription>, &'a Notice)>) {
         let _sending = self.subscriptions.lock();
-        let live = notices.into_iter().filter(|(to, _)| !to.is_some_and(Subscription::has_ended));
-        self.outlet.send(&mut live.map(|(to, notice)| Frame {
+        let wanted = notices.into_iter().filter(|(to, _)| !to.is_some_and(Subscription::has_ended));
+        self.outlet.send(&mut wanted.map(|(to, notice)| Frame {
             notice,
             id: to.map(|to| to.id),
             session: to.and_then(|to| to.session),
@@ -153,20 +186,18 @@ impl Subscriber {
     }
 
     /// Ends a subscription whose id the client has been given, though it could not be opened.
-    pub fn refuse(&self, id: Uuid, session: Option<Uuid>, error: &crate::error::Error) {
+    pub fn refuse(&self, id: Uuid, session: Option<Uuid>, error: &Error) {
         self.send_killed(id, session, Reason::Failed, error.message());
     }
 
     fn send_killed(&self, id: Uuid, session: Option<Uuid>, reason: Reason, message: &str) {
-        let notice = Notice::new(
-            "KILLED",
-            [
-                ("record", Value::None),
-                ("result", Value::None),
-                ("reason", reason.name().into()),
-                ("message", message.into()),
-            ],
-        );
+        let fields = [
+            ("record", Value::None),
+            ("result", Value::None),
+            ("reason", reason.name().into()),
+            ("message", message.into()),
+        ];
+        let notice = Notice::new("KILLED", fields);
         self.outlet.send(&mut std::iter::once(Frame { notice: &notice, id: Some(id), session }));
     }
 }
@@ -176,7 +207,6 @@ impl Subscription {
         id: Uuid,
         session: Option<Uuid>,
         subscriber: Arc<Subscriber>,
-        account: Arc<Account>,
         query: Arc<Query>,
         charge: Charge,
     ) -> Self {
@@ -184,15 +214,24 @@ impl Subscription {
             id,
             session,
             subscriber,
-            account,
+            account: charge.payers()[0].clone(),
             ended: Arc::default(),
-            state: Mutex::new(State { query, handle: 0, announced: None }),
+            query: query.into(),
+            announced: Mutex::default(),
+            needs_identity: false.into(),
             _charge: charge,
         }
     }
 
     pub fn query(&self) -> Arc<Query> {
-        self.state.lock().query.clone()
+        self.query.lock().clone()
+    }
+
+    pub fn set_identity(&self, identity: &Arc<Identity>) {
+        let mut query = self.query.lock();
+        let mut renewed = Query::clone(&query);
+        renewed.caller.identity = identity.clone();
+        *query = renewed.into();
     }
 
     pub fn has_ended(&self) -> bool {
@@ -201,28 +240,30 @@ impl Subscription {
 
     /// Has had `READY`, so that checkpoints speak for it.
     pub fn is_ready(&self) -> bool {
-        self.state.lock().announced.is_some()
+        self.announced.lock().is_some()
+    }
+
+    /// Whether its result has turned out to depend on who asks, so that it cannot be shared between users.
+    pub(super) fn needs_identity(&self) -> bool {
+        self.needs_identity.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_needs_identity(&self) {
+        self.needs_identity.store(true, Ordering::Relaxed);
     }
 
     /// The `READY` to send, unless the client already has this handle.
-    pub(super) fn announce(&self) -> Option<Notice> {
-        let State { handle, announced, .. } = &mut *self.state.lock();
-        (announced.replace(*handle) != Some(*handle))
-            .then(|| Notice::new("READY", [("handle", format!("{handle:032x}").into())]))
-    }
-
-    pub(super) fn set_handle(&self, handle: u128) {
-        self.state.lock().handle = handle;
+    pub(super) fn announce(&self, handle: u128) -> Option<Notice> {
+        if self.announced.lock().replace(handle) == Some(handle) {
+            return None;
+        }
+        Some(Notice::new("READY", [("handle", format!("{handle:032x}").into())]))
     }
 
     /// The `RESET` to send.
-    pub(super) fn reset(&self, reason: &str, message: &str) -> Notice {
-        self.state.lock().announced = None;
-        Notice::new("RESET", [("reason", reason.into()), ("message", message.into())])
-    }
-
-    pub fn set_identity(&self, identity: &Arc<Identity>) {
-        let query = &mut self.state.lock().query;
-        Arc::make_mut(query).caller.identity = identity.clone();
+    pub(super) fn reset(&self, reset: Reset) -> Notice {
+        *self.announced.lock() = None;
+        let reason: &str = reset.reason.into();
+        Notice::new("RESET", [("reason", reason.into()), ("message", reset.message.into())])
     }
 }

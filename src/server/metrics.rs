@@ -38,7 +38,7 @@ impl Metrics {
         follower: Option<&Follower>,
         cluster: Option<&PostgresLog>,
     ) -> Self {
-        let (mut own, stats) = (Self::default(), &router.stats);
+        let (mut own, stats) = (Self::default(), router.stats());
         let mut registry = Registry::with_prefix("lqrouter");
         fn add(registry: &mut Registry, name: &str, help: &str, metric: &(impl Metric + Clone)) {
             registry.register(name, help, metric.clone());
@@ -68,6 +68,10 @@ impl Metrics {
         add(r, "flows", "Distinct queries that the router evaluates", &stats.flows);
         add(r, "scanned_flows", "Flows that no index narrows", &stats.scanned_flows);
         add(r, "costly_scans", "Unindexed flows whose evaluation has added up to log.slow_query", &stats.costly_scans);
+        add(r, "nodes", "SYNC results and subqueries that the router keeps", &stats.nodes);
+        add(r, "node_loads", "Times that a node's result was read from the store", &stats.node_loads);
+        add(r, "node_evaluations", "Times that a slice of commits gave a node work", &stats.node_evaluations);
+        add(r, "encodings", "Frames made for slices of commits, once for all who share them", &stats.encodings);
         add(r, "index_entries", "Entries in the predicate index", &stats.index_entries);
         add(r, "flow_state_bytes", "State that flows keep", &stats.state_bytes);
         add(r, "changes", "Row changes routed", &stats.changes);

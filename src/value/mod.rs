@@ -6,6 +6,7 @@
 mod array;
 pub mod cbor;
 mod diff;
+pub mod digest;
 mod identity;
 pub mod json;
 pub mod key;

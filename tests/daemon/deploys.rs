@@ -55,11 +55,6 @@ async fn a_client_that_never_reads_does_not_hold_up_the_exit() {
     assert_eq!(daemon.root().await.run("count(SELECT id FROM t)").await, 16);
 }
 
-/// The threads that results are read on, together with the few that serve sockets. An idle one lasts ten seconds.
-fn runtime_threads(daemon: &Daemon) -> usize {
-    daemon.threads("comm").filter(|name| name.starts_with("tokio")).count()
-}
-
 #[tokio::test]
 async fn clients_that_all_come_back_at_once_are_served_a_few_at_a_time_while_writes_go_on() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
@@ -84,7 +79,8 @@ async fn clients_that_all_come_back_at_once_are_served_a_few_at_a_time_while_wri
     daemon.restart().await;
     let (mut writer, served) = (daemon.root().await, Cell::new(0));
     writer.run("UPDATE item SET n += 1 WHERE record::id(id) % 3 = 0 RETURN NONE").await;
-    let idle = runtime_threads(&daemon);
+    let count_threads = || daemon.threads("comm").count();
+    let idle = count_threads();
 
     let returning = kept.into_iter().enumerate().map(async |(user, held)| {
         let resumes = user % 2 == 0;
@@ -97,13 +93,13 @@ async fn clients_that_all_come_back_at_once_are_served_a_few_at_a_time_while_wri
         let (mut writes, mut threads) = (0, 0);
         while served.get() < CLIENTS {
             writer.run(&format!("UPDATE item:{} SET n += 1", writes * 7 % (5 * CLIENTS))).await;
-            (writes, threads) = (writes + 1, threads.max(runtime_threads(&daemon)));
+            (writes, threads) = (writes + 1, threads.max(count_threads()));
         }
         (writes, threads)
     };
     let (clients, (writes, threads)) = tokio::join!(join_all(returning), writing);
     assert!(writes > 1, "no write was acknowledged until every client had been served");
-    assert!(threads > idle && threads - idle < CLIENTS / 10, "results were read on {} threads", threads - idle);
+    assert!(threads < idle + CLIENTS / 10, "the threads grew from {idle} to {threads}");
     join_all(clients.into_iter().map(async |(mut client, mut replica)| replica.verify(&mut client).await)).await;
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use lqrouter::catalog::{Place, Space};
 use lqrouter::object;
 use lqrouter::query::{Cover, Term, Test};
-use lqrouter::router::index::{Filing, Index, Links, Listener, Resolver};
+use lqrouter::router::index::{Index, IndexEntry, Links, Listener, Resolver};
 use lqrouter::store::{Options, Store};
 use lqrouter::value::{Range, RecordId, Text, Value};
 use rand::prelude::*;
@@ -28,7 +28,7 @@ fn scalar(rng: &mut StdRng) -> Value {
     }
 }
 
-fn filing(rng: &mut StdRng) -> Filing {
+fn entry(rng: &mut StdRng) -> IndexEntry {
     let bound = |rng: &mut StdRng| {
         [Bound::Included(scalar(rng)), Bound::Excluded(scalar(rng)), Bound::Unbounded].choose(rng).unwrap().clone()
     };
@@ -50,7 +50,7 @@ fn filing(rng: &mut StdRng) -> Filing {
         (0..rng.random_range(1..4)).map(|_| Cover::all_of((0..rng.random_range(1..4)).map(|_| term(rng)).collect()));
     let (cover, place) = (Cover::any(alternatives.collect::<Vec<_>>()), Place::new("app", "app"));
     let links = [Links::None, Links::All(place.clone().into()), Links::To((place, "user".into()).into())];
-    Filing { space: Space(7), cover, links: links.choose(rng).unwrap().clone() }
+    IndexEntry { space: Space(7), cover, links: links.choose(rng).unwrap().clone() }
 }
 
 /// The value at a path, with each link to `user:N` looked up in `users`.
@@ -81,10 +81,10 @@ async fn it_finds_all_that_a_scan_does_and_empties_again() {
     let store = Store::open(options).unwrap();
     let (view, mut index) = (store.durable(), Index::default());
     let (mut filed, mut matches, mut candidates, mut scanned) = (Vec::new(), 0, 0, 0);
-    for flow in 0..1500 {
+    for owner in 0..1500 {
         let rng = &mut rng;
-        filed.push((filing(rng), Listener { flow, slot: 0 }));
-        index.insert(&filed[filed.len() - 1].0, filed[filed.len() - 1].1);
+        filed.push((entry(rng), Listener { owner, slot: 0 }));
+        index.insert(&filed[filed.len() - 1].0, filed[filed.len() - 1].1, owner % 2);
         if filed.len() > 100 {
             let (gone, listener) = filed.swap_remove(rng.random_range(0..filed.len()));
             index.remove(&gone, listener);
@@ -99,17 +99,17 @@ async fn it_finds_all_that_a_scan_does_and_empties_again() {
             "a removed flow was found"
         );
         let passes = |term: &Term| term.test.passes(&value_at(&row.clone().into(), &term.path, &users));
-        for (filing, listener) in &filed {
-            let is_match = filing.cover.alternatives().iter().any(|terms| terms.iter().all(passes));
-            let is_admitted = filing.admits(&row, &resolver).unwrap();
-            assert!(is_admitted || !is_match, "{row:?} passes {filing:?}");
-            assert!(found.contains(listener) || !is_admitted, "{row:?} is admitted by {filing:?}");
+        for (entry, listener) in &filed {
+            let is_match = entry.cover.alternatives().iter().any(|terms| terms.iter().all(passes));
+            let is_admitted = entry.admits(&row, &resolver).unwrap();
+            assert!(is_admitted || !is_match, "{row:?} passes {entry:?}");
+            assert!(found.contains(listener) || !is_admitted, "{row:?} is admitted by {entry:?}");
             matches += usize::from(is_match);
         }
         (candidates, scanned) = (candidates + found.len(), scanned + filed.len());
     }
     assert!(matches > 1000 && candidates < scanned / 2, "{matches} matches and {candidates} candidates of {scanned}");
-    filed.iter().for_each(|(filing, listener)| index.remove(filing, *listener));
+    filed.iter().for_each(|(entry, listener)| index.remove(entry, *listener));
     assert!(index.is_empty());
     assert_eq!(index.len(), 0);
     store.close().unwrap();

@@ -64,7 +64,7 @@ impl Source for Nothing {
         Err(Error::not_found("Function", name))
     }
 
-    fn select(&self, _: &Select, _: &Scope) -> Result<Value> {
+    fn select(&self, _: &Arc<Select>, _: &Scope) -> Result<Value> {
         Err(Error::invalid("SELECT needs a database"))
     }
 

@@ -17,7 +17,7 @@ use super::Budget;
 use super::functions;
 use super::syntax::{Command, DefineFunction, Expr, Operator, Select};
 use crate::error::{Cause, Error, Result};
-use crate::value::{Object, Range, RecordId, Value};
+use crate::value::{Object, Range, RecordId, Text, Value};
 
 /// Names that describe the session. Nothing can set or shadow them.
 pub const PROTECTED_PARAMS: [&str; 4] = ["auth", "access", "token", "session"];
@@ -30,22 +30,38 @@ pub trait Source {
     fn is_clock_fixed(&self) -> bool {
         true
     }
+    /// Whether folding may read other rows.
+    fn may_read_ahead(&self) -> bool {
+        true
+    }
     /// The row that the scope may see there, or NONE.
     fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value>;
+    /// One field of that row. A source that keeps track of what is read then knows that the others were not.
+    fn field(&self, id: &RecordId, name: &Text, scope: &Scope) -> Result<Value> {
+        Ok(self.record(id, scope)?.field(name).clone())
+    }
+    /// Says what the next result of a subquery will be used for, or that this is no longer known.
+    fn set_search(&self, _search: Option<Search>) {}
     /// A protected or a defined param, if there is one of that name.
     fn param(&self, name: &str, scope: &Scope) -> Result<Option<Value>>;
     /// A defined function that the scope may call.
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>>;
     /// A table, if it is defined.
-    fn columns(&self, _table: &str) -> Option<Arc<dyn super::Columns>> {
+    fn columns(&self, _table: &str) -> Option<Arc<dyn super::ColumnTypes>> {
         None
     }
-    fn select(&self, select: &Select, scope: &Scope) -> Result<Value>;
+    fn select(&self, select: &Arc<Select>, scope: &Scope) -> Result<Value>;
     /// How many rows a SELECT gives, if that can be found without building them.
-    fn count(&self, _select: &Select, _scope: &Scope) -> Result<Option<usize>> {
+    fn count(&self, _select: &Arc<Select>, _scope: &Scope) -> Result<Option<Value>> {
         Ok(None)
     }
     fn command(&self, command: &Command, scope: &Scope) -> Result<Value>;
+}
+
+/// All that is asked of a subquery's result is whether it has this value.
+pub struct Search {
+    pub list: Arc<Select>,
+    pub value: Value,
 }
 
 /// Variables, innermost first.
@@ -67,6 +83,37 @@ impl<'a> Vars<'a> {
             Self::List(list, outer) => {
                 list.iter().find(|(key, _)| *key == name).map(|(_, value)| *value).or_else(|| outer.get(name))
             }
+        }
+    }
+
+    /// Copies the variables that `is_wanted` names: the scope's own, and those of its callers.
+    pub fn capture(&self, is_wanted: &dyn Fn(&Text) -> bool) -> (Object, Object) {
+        let mut own = Object::default();
+        let mut inherited = Object::default();
+        let mut is_own = true;
+        let mut vars = self;
+        loop {
+            let copies = if is_own { &mut own } else { &mut inherited };
+            let mut copy = |name: Text, value: &Value| {
+                if is_wanted(&name) && copies.get(&name).is_none() {
+                    copies.insert(name, value.clone());
+                }
+            };
+            vars = match vars {
+                Self::Empty => return (own, inherited),
+                Self::Map(map, outer) => {
+                    map.iter().for_each(|(name, value)| copy(name.clone(), value));
+                    outer
+                }
+                Self::List(list, outer) => {
+                    list.iter().for_each(|(name, value)| copy((*name).into(), value));
+                    outer
+                }
+                Self::Caller(caller) => {
+                    is_own = false;
+                    caller
+                }
+            };
         }
     }
 
@@ -110,6 +157,16 @@ impl<'a> Scope<'a> {
     /// A statement inside this one, whose `$parent` is this row.
     pub fn inner(&self) -> Self {
         Self { parent: self.row, row: &Value::None, on_identity: false, ..*self }
+    }
+
+    /// The scope of a SELECT that stands in this one.
+    pub fn inside(&self, select: &Select) -> Self {
+        Self { on_identity: self.selects_identity(select), ..self.inner() }
+    }
+
+    /// For a permission rule.
+    pub fn for_rule(&self) -> Self {
+        Self { in_rule: true, ..self.sealed() }
     }
 
     pub fn with<'b>(&'b self, vars: &'b [(&'b str, &'b Value)]) -> Scope<'b> {
@@ -213,7 +270,7 @@ impl<'a> Scope<'a> {
                 if let ("count" | "array::len", [Expr::Select(select)]) = (function.name, &args[..])
                     && let Some(count) = self.source.count(select, self)? =>
             {
-                count.into()
+                count
             }
             Expr::Call(function, args) => functions::call(function, self.each(args)?, self)?,
             Expr::Custom(name, args) => self.call(&*self.source.function(name, self)?, self.each(args)?)?,

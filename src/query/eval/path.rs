@@ -56,6 +56,7 @@ impl Scope<'_> {
             }
             (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
             (Part::Pick(_), Value::Record(id, _)) => self.step(&part_of(value, self.source.record(id, self)?), part)?,
+            (Part::Field(name), Value::Record(id, _)) => self.source.field(id, name, self)?,
             (_, Value::Record(id, _)) => self.step(&self.source.record(id, self)?, part)?,
             (Part::Field(name), Value::Object(object)) => object.field(name).clone(),
             (Part::All, Value::Object(_)) => value.clone(),

@@ -35,14 +35,14 @@ impl Parser<'_> {
             return self.unsupported(format_args!("{clause} in a live query"));
         }
         if self.eat("SYNC") {
-            return Ok(Live::Sync(select));
+            return Ok(Live::Sync(select.into()));
         }
         if select.group.is_some() || !select.order.is_empty() || select.limit.is_some() || select.start.is_some() {
             return self.fail(
                 "GROUP, ORDER, LIMIT and START need a result that is kept: add SYNC at the end of the live query",
             );
         }
-        Ok(Live::Plain(select))
+        Ok(Live::Plain(select.into()))
     }
 
     fn changes(&mut self) -> Result<Changes> {

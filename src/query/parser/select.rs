@@ -129,5 +129,5 @@ impl Parser<'_> {
 pub fn fetching(value: Expr, fetch: Vec<Expr>) -> Expr {
     let projection = Projection::Value(Field { expr: Expr::field("result"), alias: None });
     let from = vec![object(vec![("result".into(), value)])];
-    Expr::Select(Box::new(Select { projection, only: true, from, fetch, ..Select::default() }))
+    Expr::Select(Select { projection, only: true, from, fetch, ..Select::default() }.into())
 }

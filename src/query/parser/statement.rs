@@ -1,5 +1,7 @@
 //! The top of a query: where each statement ends, and which kind it is.
 
+use std::sync::Arc;
+
 use super::Parser;
 use super::write::can_explain;
 use crate::error::Result;
@@ -102,7 +104,7 @@ impl Parser<'_> {
             self.refuse(&[("ANALYZE", "EXPLAIN ANALYZE"), ("FORMAT", "EXPLAIN FORMAT")])?;
             let (start, mut explained) = (self.at, self.expr()?);
             match &mut explained {
-                Expr::Select(select) => select.explain = true,
+                Expr::Select(select) => Arc::make_mut(select).explain = true,
                 Expr::Command(command) if matches!(&**command, Command::Write(write) if can_explain(&write.verb)) => {
                     if let Command::Write(write) = &mut **command {
                         write.explain = true;
@@ -124,7 +126,7 @@ impl Parser<'_> {
             ("function (", "scripting"),
         ])?;
         if self.eat("SELECT") {
-            return Ok(Some(Expr::Select(Box::new(self.select(false)?))));
+            return Ok(Some(Expr::Select(self.select(false)?.into())));
         }
         let verbs =
             [("CREATE", Verb::Create), ("UPDATE", Verb::Update), ("UPSERT", Verb::Upsert), ("DELETE", Verb::Delete)];

@@ -1,6 +1,7 @@
 //! Expressions and paths.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use super::{Command, Operator, Precedence, Select};
 use crate::query::Kind;
@@ -41,7 +42,7 @@ pub enum Expr {
     Throw(Box<Expr>),
     Break,
     Continue,
-    Select(Box<Select>),
+    Select(Arc<Select>),
     Command(Box<Command>),
 }
 
@@ -67,23 +68,15 @@ pub enum Part {
 impl Expr {
     pub const TRUE: Self = Self::Value(Value::Bool(true));
 
-    /// The weight of the constants in the places where folding puts them.
+    /// The weight of its constants.
     pub fn constants(&self) -> usize {
-        let sum = |exprs: &[Self]| exprs.iter().map(Self::constants).sum();
-        match self {
-            Self::Value(value) => value.weight(),
-            Self::Not(inner) | Self::Return(inner) => inner.constants(),
-            Self::Coerce(coercion) => coercion.1.constants(),
-            Self::Binary(_, pair) => sum(&pair[..]),
-            Self::Array(parts) | Self::And(parts) | Self::Or(parts) | Self::Call(_, parts) | Self::Custom(_, parts) => {
-                sum(parts)
+        let mut weight = 0;
+        self.walk(&mut |part| {
+            if let Self::Value(value) = part {
+                weight += value.weight();
             }
-            Self::If(branches, otherwise) => {
-                let parts = branches.iter().flat_map(|(condition, body)| [condition, body]);
-                parts.chain(otherwise.as_deref()).map(Self::constants).sum()
-            }
-            _ => 0,
-        }
+        });
+        weight
     }
 
     /// The value of a constant, which may stand alone in braces.
@@ -106,6 +99,18 @@ impl Expr {
 
     pub fn field(name: impl Into<Text>) -> Self {
         Self::Path(vec![Part::Field(name.into())])
+    }
+
+    pub fn path(names: &[Text]) -> Self {
+        Self::Path(names.iter().cloned().map(Part::Field).collect())
+    }
+
+    /// The terms that must all be true for it to be: those of its nested ANDs, or else itself.
+    pub fn conjuncts(&self) -> Vec<&Self> {
+        match self {
+            Self::And(terms) => terms.iter().flat_map(Self::conjuncts).collect(),
+            _ => vec![self],
+        }
     }
 
     /// The names of a path from the row that is nothing but fields.

@@ -9,6 +9,8 @@ mod print_definition;
 mod print_statement;
 mod redact;
 mod statement;
+mod summary;
+mod walk;
 
 pub use definition::*;
 pub use expr::*;
@@ -16,3 +18,5 @@ pub use operator::{Operator, Precedence};
 pub use print::PathText;
 pub use redact::without_text;
 pub use statement::*;
+pub use summary::{Columns, FieldPath, RowPaths, Summary, SummaryCell};
+pub use walk::Nesting;

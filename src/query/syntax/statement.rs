@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Definition, Expr, Level, Path, Presence, Removal};
-use crate::value::Text;
+use super::{Definition, Expr, Level, Path, Presence, Removal, SummaryCell};
+use crate::value::{Text, Value};
 
 /// What may stand only at the top of a query, and everything else as an expression.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,8 +28,8 @@ pub enum Statement {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Live {
-    Plain(Select),
-    Sync(Select),
+    Plain(Arc<Select>),
+    Sync(Arc<Select>),
     Changes(Changes),
 }
 
@@ -68,6 +68,17 @@ pub struct Select {
     pub fetch: Vec<Expr>,
     pub timeout: Option<Expr>,
     pub explain: bool,
+    pub summary: SummaryCell,
+}
+
+impl Select {
+    /// The table that it reads, if FROM names one and nothing else.
+    pub fn table(&self) -> Option<&Text> {
+        match &self.from[..] {
+            [Expr::Value(Value::Table(name))] => Some(name),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

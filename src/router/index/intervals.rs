@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::Listener;
+use super::listener::Listener;
 use crate::value::{Range, Value, key};
 
 #[derive(Default)]

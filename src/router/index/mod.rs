@@ -1,39 +1,39 @@
-//! The predicate index: which flows can a row concern?
+//! The predicate index: which live queries can a row concern?
 //!
-//! Each alternative of a cover is filed in the *group* for its *shape*: the fields that it compares for
-//! equality, and at most one more test. A probe reads each shape's fields from the row once and looks
-//! up their hash, so its cost follows the number of shapes and matches, not of flows. It may find too
-//! many, never too few.
+//! Each OR branch of a query's condition is stored under its *shape*: the fields that it compares for
+//! equality, and at most one more test. `room = 7 AND n > 3` and `room = 9 AND n > 0` have one shape.
+//! A probe reads each shape's fields from the row once and looks up their hash, so its cost follows
+//! the number of shapes and matches, not of queries. It may find too many, never too few.
 
 mod intervals;
+mod listener;
 mod resolve;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Bound;
 
 use ahash::{AHashMap, RandomState};
 use intervals::Intervals;
+pub use listener::Listener;
 pub use resolve::{Links, Resolver};
 
 use crate::catalog::Space;
 use crate::error::Result;
-use crate::query::{Cover, FieldPath, Term, Test};
+use crate::query::syntax::FieldPath;
+use crate::query::{Cover, Term, Test};
 use crate::value::{Object, Value};
 
-/// A probe visits every shape of its table, at nobody's expense. Shapes past this many go on the scan
-/// list, where each test is charged to its flow's account.
-const MOST_SHAPES: usize = 128;
-
-/// A flow, and which of its interests this is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Listener {
-    pub flow: u32,
-    pub slot: u64,
-}
+/// A probe visits every shape of its table, at nobody's expense, so one account may add only so many.
+/// Its further branches are stored under one of their tests. Past the second bound they are tested
+/// against every change, at that account's expense.
+const SHAPES_PER_ACCOUNT: usize = 32;
+const SHAPES_OF_ONE_TEST_PER_ACCOUNT: usize = 128;
+const SHAPES_PER_TABLE: usize = 2048;
 
 /// Rows that someone wants to hear of.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Filing {
+pub struct IndexEntry {
     pub space: Space,
     pub cover: Cover,
     pub links: Links,
@@ -43,7 +43,7 @@ pub struct Filing {
 pub struct Index {
     spaces: AHashMap<Space, Vec<Group>>,
     hasher: RandomState,
-    entries: usize,
+    branches: usize,
 }
 
 #[derive(Default, PartialEq)]
@@ -55,24 +55,25 @@ struct Shape {
     links: Links,
 }
 
+/// The branches of one shape.
 struct Group {
     shape: Shape,
+    /// The account that added the shape.
+    account: u64,
     /// By the hash of the equal values, then of the held one.
     points: BTreeSet<(u64, u32, Listener)>,
     ranges: AHashMap<u64, Intervals>,
 }
 
-/// One alternative, as it is filed.
-struct Entry<'a> {
+/// One OR branch, as it is stored.
+struct Branch<'a> {
     shape: Shape,
+    /// Of the values that it compares for equality.
     hash: u64,
     extra: Option<&'a Test>,
 }
 
-const FIRST: Listener = Listener { flow: 0, slot: 0 };
-const LAST: Listener = Listener { flow: u32::MAX, slot: u64::MAX };
-
-impl Filing {
+impl IndexEntry {
     /// The slow, obvious form of a probe.
     pub fn admits(&self, row: &Object, resolver: &Resolver) -> Result<bool> {
         'alternatives: for terms in self.cover.alternatives() {
@@ -87,9 +88,16 @@ impl Filing {
     }
 }
 
+/// The ways to store a branch, best first: by all of its tests, by its narrowest, and by none.
+fn ways_to_store(terms: &[Term]) -> [&[Term]; 3] {
+    let equality = terms.iter().find(|term| matches!(term.test, Test::Equals(_)));
+    let narrowest = equality.or(terms.first());
+    [terms, narrowest.map_or(&[], std::slice::from_ref), &[]]
+}
+
 impl Index {
     pub fn len(&self) -> usize {
-        self.entries
+        self.branches
     }
 
     pub fn is_empty(&self) -> bool {
@@ -100,46 +108,62 @@ impl Index {
         self.spaces.contains_key(&space)
     }
 
-    pub fn insert(&mut self, filing: &Filing, listener: Listener) {
-        let hasher = &self.hasher;
-        for terms in filing.cover.alternatives() {
-            let groups = self.spaces.entry(filing.space).or_default();
-            let mut entry = Entry::new(terms, &filing.links, hasher);
-            if groups.len() >= MOST_SHAPES && !groups.iter().any(|group| group.shape == entry.shape) {
-                entry = Entry::new(&[], &filing.links, hasher);
+    /// `account` is who pays for the query.
+    pub fn insert(&mut self, entry: &IndexEntry, listener: Listener, account: u64) {
+        for terms in entry.cover.alternatives() {
+            let groups = self.spaces.entry(entry.space).or_default();
+            for terms in ways_to_store(terms) {
+                let branch = Branch::new(terms, &entry.links, &self.hasher);
+                let known = groups.iter().position(|group| group.shape == branch.shape);
+                if known.is_none() && !may_add_shape(groups, terms, account) {
+                    continue;
+                }
+                let Branch { shape, hash, extra } = branch;
+                let at = known.unwrap_or_else(|| {
+                    groups.push(Group { shape, account, points: BTreeSet::new(), ranges: AHashMap::new() });
+                    groups.len() - 1
+                });
+                let is_new = match extra {
+                    Some(Test::Within(range)) => groups[at].ranges.entry(hash).or_default().insert(range, listener),
+                    _ => groups[at].points.insert((hash, held_hash(extra, &self.hasher), listener)),
+                };
+                self.branches += usize::from(is_new);
+                break;
             }
-            let at = groups.iter().position(|group| group.shape == entry.shape).unwrap_or(groups.len());
-            if at == groups.len() {
-                groups.push(Group { shape: entry.shape, points: BTreeSet::new(), ranges: AHashMap::default() });
-            }
-            self.entries += usize::from(match entry.extra {
-                Some(Test::Within(range)) => groups[at].ranges.entry(entry.hash).or_default().insert(range, listener),
-                extra => groups[at].points.insert((entry.hash, held_hash(extra, hasher), listener)),
-            });
         }
     }
 
-    pub fn remove(&mut self, filing: &Filing, listener: Listener) {
-        let (Some(groups), hasher) = (self.spaces.get_mut(&filing.space), &self.hasher) else { return };
-        for terms in filing.cover.alternatives().iter().map(Vec::as_slice).chain([&[][..]]) {
-            let entry = Entry::new(terms, &filing.links, hasher);
-            if let Some(at) = groups.iter().position(|group| group.shape == entry.shape) {
-                self.entries -= usize::from(groups[at].remove(&entry, listener, hasher));
+    pub fn remove(&mut self, entry: &IndexEntry, listener: Listener) {
+        let Some(groups) = self.spaces.get_mut(&entry.space) else { return };
+        for terms in entry.cover.alternatives() {
+            for terms in ways_to_store(terms) {
+                let branch = Branch::new(terms, &entry.links, &self.hasher);
+                let Some(at) = groups.iter().position(|group| group.shape == branch.shape) else { continue };
+                self.branches -= usize::from(groups[at].remove(&branch, listener, &self.hasher));
                 if groups[at].points.is_empty() && groups[at].ranges.is_empty() {
                     groups.swap_remove(at);
                 }
             }
         }
         if groups.is_empty() {
-            self.spaces.remove(&filing.space);
+            self.spaces.remove(&entry.space);
         }
     }
 
     /// Adds the listeners that `row` may concern, some perhaps more than once.
     pub fn probe(&self, space: Space, row: &Object, resolver: &Resolver, found: &mut Vec<Listener>) -> Result<()> {
-        let (Some(groups), hasher) = (self.spaces.get(&space), &self.hasher) else { return Ok(()) };
-        groups.iter().try_for_each(|group| group.probe(row, resolver, hasher, found))
+        let Some(groups) = self.spaces.get(&space) else { return Ok(()) };
+        groups.iter().try_for_each(|group| group.probe(row, resolver, &self.hasher, found))
     }
+}
+
+fn may_add_shape(groups: &[Group], terms: &[Term], account: u64) -> bool {
+    let most = match terms {
+        [] => return true,
+        [_] => SHAPES_OF_ONE_TEST_PER_ACCOUNT,
+        _ => SHAPES_PER_ACCOUNT,
+    };
+    groups.len() < SHAPES_PER_TABLE && groups.iter().filter(|group| group.account == account).count() < most
 }
 
 fn held_hash(test: Option<&Test>, hasher: &RandomState) -> u32 {
@@ -149,46 +173,54 @@ fn held_hash(test: Option<&Test>, hasher: &RandomState) -> u32 {
     }
 }
 
-impl<'a> Entry<'a> {
+/// How few rows a test that is no equality is likely to pass.
+fn narrowness(test: &Test) -> Option<usize> {
+    match test {
+        Test::Equals(_) => None,
+        Test::Holds(_) => Some(3),
+        Test::Within(range) => {
+            Some([&range.start, &range.end].into_iter().filter(|end| **end != Bound::Unbounded).count())
+        }
+    }
+}
+
+impl<'a> Branch<'a> {
     fn new(terms: &'a [Term], links: &Links, hasher: &RandomState) -> Self {
         let mut equal: Vec<&Term> = terms.iter().filter(|term| matches!(term.test, Test::Equals(_))).collect();
         equal.sort_by_key(|term| &term.path);
+        let mut shape = Shape::default();
         let mut hash = hasher.build_hasher();
-        for term in &equal {
+        for term in equal {
             if let Test::Equals(value) = &term.test {
                 value.hash(&mut hash);
+                shape.equal.push(term.path.clone());
             }
         }
-        let narrowness = |term: &&Term| match &term.test {
-            Test::Equals(_) => None,
-            Test::Holds(_) => Some(3),
-            Test::Within(range) => Some(
-                [&range.start, &range.end].into_iter().filter(|bound| **bound != std::ops::Bound::Unbounded).count(),
-            ),
-        };
-        let extra = terms.iter().filter(|term| narrowness(term).is_some()).max_by_key(narrowness);
-        let path_if = |wanted: fn(&Test) -> bool| extra.filter(|term| wanted(&term.test)).map(|term| term.path.clone());
-        let shape = Shape {
-            equal: equal.iter().map(|term| term.path.clone()).collect(),
-            holds: path_if(|test| matches!(test, Test::Holds(_))),
-            within: path_if(|test| matches!(test, Test::Within(_))),
-            links: if terms.iter().any(|term| term.path.len() > 1) { links.clone() } else { Links::default() },
-        };
+        let others = terms.iter().filter(|term| narrowness(&term.test).is_some());
+        let extra = others.max_by_key(|term| narrowness(&term.test));
+        match extra {
+            Some(Term { path, test: Test::Holds(_) }) => shape.holds = Some(path.clone()),
+            Some(Term { path, .. }) => shape.within = Some(path.clone()),
+            None => {}
+        }
+        if terms.iter().any(|term| term.path.len() > 1) {
+            shape.links = links.clone();
+        }
         Self { shape, hash: hash.finish(), extra: extra.map(|term| &term.test) }
     }
 }
 
 impl Group {
-    fn remove(&mut self, entry: &Entry, listener: Listener, hasher: &RandomState) -> bool {
-        let Some(Test::Within(range)) = entry.extra else {
-            return self.points.remove(&(entry.hash, held_hash(entry.extra, hasher), listener));
+    fn remove(&mut self, branch: &Branch, listener: Listener, hasher: &RandomState) -> bool {
+        let Some(Test::Within(range)) = branch.extra else {
+            return self.points.remove(&(branch.hash, held_hash(branch.extra, hasher), listener));
         };
-        let Some(intervals) = self.ranges.get_mut(&entry.hash) else { return false };
-        let removed = intervals.remove(range, listener);
+        let Some(intervals) = self.ranges.get_mut(&branch.hash) else { return false };
+        let is_removed = intervals.remove(range, listener);
         if intervals.is_empty() {
-            self.ranges.remove(&entry.hash);
+            self.ranges.remove(&branch.hash);
         }
-        removed
+        is_removed
     }
 
     fn probe(&self, row: &Object, resolver: &Resolver, hasher: &RandomState, found: &mut Vec<Listener>) -> Result<()> {
@@ -197,6 +229,7 @@ impl Group {
         for path in &self.shape.equal {
             match value(path)? {
                 Some(value) if !matches!(*value, Value::Regex(_)) => value.hash(&mut hash),
+                // The value is unknown, or equals any text that it matches.
                 _ => {
                     found.extend(self.points.iter().map(|(_, _, listener)| listener));
                     self.ranges.values().for_each(|intervals| intervals.containing(None, found));
@@ -206,26 +239,27 @@ impl Group {
         }
         let hash = hash.finish();
         if let Some(path) = &self.shape.within {
-            let Some(intervals) = self.ranges.get(&hash) else { return Ok(()) };
-            intervals.containing(value(path)?.as_deref(), found);
+            if let Some(intervals) = self.ranges.get(&hash) {
+                intervals.containing(value(path)?.as_deref(), found);
+            }
             return Ok(());
         }
-        let mut between = |low: u32, high: u32| {
-            found.extend(
-                self.points
-                    .range((hash, low, FIRST)..)
-                    .take_while(|point| **point <= (hash, high, LAST))
-                    .map(|(_, _, listener)| listener),
-            )
+        let mut find_held = |low: u32, high: u32| {
+            let points = self.points.range((hash, low, Listener::FIRST)..);
+            let points = points.take_while(|point| **point <= (hash, high, Listener::LAST));
+            found.extend(points.map(|(_, _, listener)| listener));
         };
-        match self.shape.holds.as_ref().map(value).transpose()?.flatten().as_deref() {
-            Some(Value::Array(items)) => items
-                .iter()
-                .map(|item| hasher.hash_one(item) as u32)
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .for_each(|held| between(held, held)),
-            None | Some(Value::String(_) | Value::Object(_) | Value::Range(_)) => between(0, u32::MAX),
+        let container = match &self.shape.holds {
+            Some(path) => value(path)?,
+            None => None,
+        };
+        match container.as_deref() {
+            Some(Value::Array(items)) => {
+                let hashes: BTreeSet<u32> = items.iter().map(|item| hasher.hash_one(item) as u32).collect();
+                hashes.into_iter().for_each(|held| find_held(held, held));
+            }
+            // Text, objects and ranges hold things in other ways than by equality.
+            None | Some(Value::String(_) | Value::Object(_) | Value::Range(_)) => find_held(0, u32::MAX),
             Some(_) => {}
         }
         Ok(())

@@ -75,7 +75,7 @@ impl Provider {
                 limit: Some(Expr::Value(Value::Int(2))),
                 ..Select::default()
             };
-            match unless_row_fails(runner.select(&select, &runner.scope(&vars)))?
+            match unless_row_fails(runner.select(&select.into(), &runner.scope(&vars)))?
                 .as_ref()
                 .map_or(&[][..], Value::elements)
             {

@@ -1,5 +1,7 @@
 //! The methods that are each a single statement.
 
+use std::sync::Arc;
+
 use super::methods::{invalid_params, take};
 use crate::error::{Cause, Error, Result};
 use crate::query::syntax::{Command, Data, Expr, Live, Output, Projection, Rows, Select, Statement, Verb, Write};
@@ -22,16 +24,16 @@ pub fn statement(method: &str, params: Vec<Value>) -> Result<Statement> {
     let diff_if = |wanted: Value| if wanted == Value::Bool(true) { Projection::Diff } else { Projection::default() };
     Ok(match method {
         "info" => {
-            let rows = Expr::Select(Box::new(Select { from: vec![Expr::Param("auth".into())], ..Select::default() }));
+            let rows = Expr::Select(Arc::new(Select { from: vec![Expr::Param("auth".into())], ..Select::default() }));
             Statement::Expr(Expr::Access(
                 Box::new(rows),
                 vec![crate::query::syntax::Part::Index(Expr::Value(Value::Int(0)))],
             ))
         }
         "select" => take(params, 1, "[what]")
-            .map(|[what]| Statement::Expr(Expr::Select(Box::new(select(Projection::default(), what)))))?,
+            .map(|[what]| Statement::Expr(Expr::Select(Arc::new(select(Projection::default(), what)))))?,
         "live" => take(params, 1, "[table, diff?]").map(|[table, diff]| {
-            Statement::Live(Live::Plain(Select { only: false, ..select(diff_if(diff), table) }).into(), None)
+            Statement::Live(Live::Plain(Select { only: false, ..select(diff_if(diff), table) }.into()).into(), None)
         })?,
         "create" => take(params, 1, "[what, data?]")
             .map(|[what, value]| write(Verb::Create, what, data(value, Data::Content), None))?,

@@ -185,7 +185,7 @@ fn describe(error: &Error) -> (i64, Object) {
                 object! { "duration" => object! { "secs" => time.as_secs(), "nanos" => i64::from(time.subsec_nanos()) } },
             ),
         ),
-        Cause::Cancelled | Cause::Interrupted => (-32005, "Query", plain("Cancelled")),
+        Cause::Cancelled | Cause::Interrupted | Cause::NeedsIdentity => (-32005, "Query", plain("Cancelled")),
         Cause::Thrown => (-32006, "Thrown", None),
         Cause::Conflict => (-32009, "Query", plain("TransactionConflict")),
         Cause::Syntax => (-32000, "Validation", None),

@@ -90,7 +90,7 @@ async fn a_write_costs_the_same_on_100_000_rows_as_on_1_000() {
     let [top, count, unread, members, rename, join] = small;
     assert_eq!([top[3], count[3], unread[3]], [40, 2, 2]);
     assert!(count[0] <= 4 && unread[0] <= 10, "{small:?}");
-    assert_eq!(members[1..], [2 * 3, 0, 2 * 3], "three of the eight are in that room");
+    assert_eq!(members[1..], [2, 0, 2 * 3], "three of the eight are in that room, and share its count");
     assert!(rename[3] == 2 * 3 && rename[0] < 25, "three of the 25 posts are hers: {rename:?}");
     assert!(join[2..] == [2, 2 * 25] && join[0] < 2 * 25 + 10, "the room has 25 posts: {join:?}");
     grow(&mut root, 1000..100_000).await;

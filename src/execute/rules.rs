@@ -1,0 +1,149 @@
+//! Gives a plan its table's select rule, and follows links under theirs.
+
+use std::sync::{Arc, LazyLock};
+
+use super::{Runner, Trace};
+use crate::catalog::permit::Sight;
+use crate::catalog::{Space, Table};
+use crate::error::Result;
+use crate::plan::{RowRule, Tables, known_from_row};
+use crate::query::syntax::{Action, Columns, Expr};
+use crate::query::{KnownFields, Pin, Scope};
+use crate::value::{RecordId, Value};
+
+static ALWAYS: LazyLock<Arc<Expr>> = LazyLock::new(|| Expr::TRUE.into());
+
+/// A table's select rule with a user's answers put in, for an evaluation that is not told who the user is.
+#[derive(Debug)]
+pub struct AnsweredRule {
+    pub space: Space,
+    pub rule: RowRule,
+}
+
+/// A table's select rule, and the revision of the draft and the reads that it rests on.
+pub(super) struct FoldedRule {
+    space: Space,
+    revision: usize,
+    rule: Arc<Expr>,
+    reads: Trace,
+}
+
+impl Tables for Runner<'_> {
+    fn table(&self, name: &str) -> Result<Arc<Table>> {
+        Runner::table(self, name)
+    }
+
+    fn find_table(&self, name: &str) -> Result<Option<Arc<Table>>> {
+        Runner::find_table(self, name)
+    }
+
+    fn all_tables(&self) -> Vec<Arc<Table>> {
+        self.rows.catalog().tables(&self.caller.place).cloned().collect()
+    }
+
+    fn sight<'t>(&self, table: &'t Table, scope: &Scope) -> Sight<'t> {
+        Sight::new(table, &self.caller.identity, scope, self.on_error)
+    }
+
+    fn select_rule(&self, table: &Table, pins: Vec<Pin>, scope: &Scope) -> Result<RowRule> {
+        let sight = self.sight(table, scope);
+        if !sight.filtered {
+            return Ok(RowRule::for_all_rows(ALWAYS.clone()));
+        }
+        if pins.is_empty() || table.rule(Action::Select).condition().is_none() {
+            return self.rule_for(sight, &KnownFields::new(pins), scope);
+        }
+        let id_pin = pins.iter().find(|pin| *pin.path == ["id"]);
+        match id_pin {
+            // The id settles every field. Reading them pays only for a result that is kept and shared.
+            Some(pin @ Pin { value: Value::Record(id, _), .. }) if self.is_tracing() && id.table() == table.name() => {
+                let columns = sight.columns_behind(&Columns::named([]));
+                let residual = match self.stored_columns(table, id, || columns)? {
+                    Some(stored) => self.rule_for(sight, &known_from_row(table, &stored), scope)?.residual,
+                    None => Expr::Value(false.into()).into(),
+                };
+                Ok(RowRule { residual, pins: vec![pin.clone()] })
+            }
+            _ => self.rule_for(sight, &KnownFields::new(pins), scope),
+        }
+    }
+}
+
+impl Runner<'_> {
+    /// The select rule for rows of which this is known.
+    fn rule_for(&self, sight: Sight, known: &KnownFields, scope: &Scope) -> Result<RowRule> {
+        let (residual, pins) = if let Some((answered, mut pins)) = self.answered_rule(sight, known, scope)? {
+            let (residual, more) = sight.simplify_folded(answered, known, scope)?;
+            pins.extend(more);
+            (residual, pins)
+        } else if known.is_empty() {
+            return self.folded_rule(sight, scope).map(RowRule::for_all_rows);
+        } else if self.is_tracing() {
+            // Folding it term by term reads only what these rows need, so the result depends on less.
+            sight.fold_select_rule(known, scope)?
+        } else {
+            sight.simplify_folded(&*self.folded_rule(sight, scope)?, known, scope)?
+        };
+        let residual = if residual == Expr::TRUE { ALWAYS.clone() } else { residual.into() };
+        Ok(RowRule { residual, pins })
+    }
+
+    /// A rule that was answered for rows like these, and the pins that show that they are.
+    fn answered_rule(&self, sight: Sight, known: &KnownFields, scope: &Scope) -> Result<Option<(&Expr, Vec<Pin>)>> {
+        'rules: for AnsweredRule { rule, .. } in self.answers_for(sight.table) {
+            let mut proof = Vec::new();
+            for required in &rule.pins {
+                match known.value(&required.path, &scope.for_rule())? {
+                    Some((value, pin)) if value.is_identical(&required.value) => proof.push(pin.clone()),
+                    _ => continue 'rules,
+                }
+            }
+            return Ok(Some((&rule.residual, proof)));
+        }
+        Ok(None)
+    }
+
+    fn answers_for(&self, table: &Table) -> impl Iterator<Item = &AnsweredRule> {
+        let space = table.space;
+        self.answers.into_iter().flatten().filter(move |answered| answered.space == space)
+    }
+
+    /// The table's folded select rule, worked out once for as long as nothing is written.
+    fn folded_rule(&self, sight: Sight, scope: &Scope) -> Result<Arc<Expr>> {
+        let space = sight.table.space;
+        let revision = self.revision();
+        if let Some(folded) = self.rules.borrow().iter().find(|rule| rule.space == space && rule.revision == revision) {
+            self.replay(&folded.reads);
+            return Ok(folded.rule.clone());
+        }
+        let (rule, reads) = self.traced(|| sight.fold_rule(Action::Select, scope));
+        self.replay(&reads);
+        let rule = Arc::new(rule?);
+        let mut rules = self.rules.borrow_mut();
+        rules.retain(|folded| folded.revision == revision);
+        rules.push(FoldedRule { space, revision, rule: rule.clone(), reads });
+        Ok(rule)
+    }
+
+    /// These columns of the row that a link leads to, as the caller may see them, or NONE.
+    pub(super) fn follow_link(&self, id: &RecordId, columns: &Columns, scope: &Scope) -> Result<Value> {
+        if id.key().holds_unknown() {
+            return Ok(Value::None);
+        }
+        let Some(table) = self.find_table(id.table())? else { return Ok(Value::None) };
+        let sight = self.sight(&table, scope);
+        let Some(stored) = self.stored_columns(&table, id, || sight.columns_behind(columns))? else {
+            return Ok(Value::None);
+        };
+        if sight.filtered {
+            // The rule that is folded once serves all rows, but would tie this one to every list in it.
+            let is_worth_own_fold =
+                self.answers_for(&table).next().is_some() || (self.is_tracing() && table.select_rule_has_subquery());
+            let known = if is_worth_own_fold { known_from_row(&table, &stored) } else { KnownFields::new(Vec::new()) };
+            if !sight.allows(&self.rule_for(sight, &known, scope)?.residual, &stored, scope)? {
+                return Ok(Value::None);
+            }
+        }
+        sight.columns(&stored, columns, scope)
+    }
+}

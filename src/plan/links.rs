@@ -1,0 +1,170 @@
+//! Tests that go through a link, such as `project.owner = $x`. They are joins, and a join should start
+//! from the side that the query pins down: find the owner's projects, then those projects' rows.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use super::access::needs_full_scan;
+use super::lower::Limit;
+use super::selection::Tables;
+use crate::catalog::Table;
+use crate::error::Result;
+use crate::query::syntax::{Expr, Field, Operator, Order, Projection, Select};
+use crate::query::{Cover, Kind, Term, Test};
+use crate::value::{Range, RecordId, Text, Value};
+
+/// A join starts from the linked table only if at most this many of its rows match.
+const MOST_LINKED_ROWS: usize = 4096;
+/// The same under a LIMIT, with which reading the table itself may end early.
+const MOST_LINKED_ROWS_IF_LIMITED: usize = 256;
+
+pub fn most_linked_rows(limit: Limit) -> usize {
+    if limit == Limit::NONE { MOST_LINKED_ROWS } else { MOST_LINKED_ROWS_IF_LIMITED }
+}
+
+/// One test of an alternative, to be made on the linked table.
+pub struct LinkTest<'a> {
+    /// Its path starts with the link.
+    pub term: &'a Term,
+    pub target: Arc<Table>,
+}
+
+impl LinkTest<'_> {
+    pub fn field(&self) -> &Text {
+        &self.term.path[0]
+    }
+
+    /// The test as it reads on a row of the linked table.
+    pub fn on_target(&self) -> Cover {
+        Cover::all_of(vec![Term { path: self.term.path[1..].into(), test: self.term.test.clone() }])
+    }
+
+    /// Covers the rows that link to one of `ids`, and those whose field holds something else that a
+    /// path can go through. A declared type does not rule those out: they may be older than it.
+    pub fn linking_to(&self, ids: Vec<Value>) -> Cover {
+        let term = |test| Cover::all_of(vec![Term { path: [self.field().clone()].into(), test }]);
+        let links = ids.into_iter().map(Test::Equals);
+        let others = other_containers(self.target.name()).map(|range| Test::Within(range.into()));
+        Cover::any(links.chain(others).map(term))
+    }
+}
+
+/// The arrays, objects and links to other tables.
+fn other_containers(table: &Text) -> [Range; 2] {
+    let first_link = RecordId::new(table.clone(), Value::None);
+    let after_links = RecordId::new(format!("{table}\0"), Value::None);
+    [
+        Range { start: Bound::Included(Vec::<Value>::new().into()), end: Bound::Excluded(first_link.into()) },
+        Range { start: Bound::Included(after_links.into()), end: Bound::Unbounded },
+    ]
+}
+
+/// The table that a field is declared to link to.
+pub fn declared_target(tables: &dyn Tables, table: &Table, field: &Text) -> Option<Arc<Table>> {
+    match table.kind_at(std::slice::from_ref(field))? {
+        Kind::Record(names) if names.len() == 1 => tables.find_table(&names[0]).ok()?,
+        _ => None,
+    }
+}
+
+/// The table that the first field of `path` most likely links to. A wrong guess only costs time:
+/// whoever uses it also handles links to other tables.
+pub fn likely_target(tables: &dyn Tables, table: &Table, path: &[Text]) -> Option<Arc<Table>> {
+    let field = &path[0];
+    if table.kind_at(&path[..1]).is_some_and(|kind| *kind != Kind::Any) {
+        return declared_target(tables, table, field);
+    }
+    let stem = field.strip_suffix("_id").unwrap_or(field);
+    let named = [stem.to_owned(), format!("{stem}s")].into_iter().find_map(|name| tables.find_table(&name).ok()?);
+    let indexed = || tables.all_tables().into_iter().find(|other| other.has_index_on(&path[1..]));
+    named.or_else(indexed)
+}
+
+/// Whether an alternative compares one of the row's own fields with a value that few rows are likely to have.
+fn has_own_key(terms: &[Term]) -> bool {
+    terms.iter().any(|term| match &term.test {
+        Test::Equals(value) => term.path.len() == 1 && !value.is_nullish() && !matches!(value, Value::Bool(_)),
+        _ => false,
+    })
+}
+
+/// Whether an alternative tests the link itself, as well as a path through it.
+fn tests_link_itself(terms: &[Term], through: &Term) -> bool {
+    terms.iter().any(|term| *term.path == through.path[..1])
+}
+
+/// The test of an alternative that is best made on the linked table, if any is.
+pub fn choose_link_test<'a>(tables: &dyn Tables, table: &Table, terms: &'a [Term]) -> Option<LinkTest<'a>> {
+    // A row whose link leads nowhere reads NONE there, and no row of the linked table would find it.
+    let candidates = terms.iter().filter(|term| term.path.len() > 1 && !term.test.passes(&Value::None));
+    for term in candidates.filter(|term| !tests_link_itself(terms, term)) {
+        let is_indexed = table.has_index_on(&term.path[..1]);
+        if has_own_key(terms) && !(is_indexed && needs_full_scan(table, &Cover::all_of(terms.to_vec()))) {
+            continue;
+        }
+        let target = if is_indexed {
+            likely_target(tables, table, &term.path)
+        } else {
+            declared_target(tables, table, &term.path[0])
+        };
+        if let Some(target) = target.filter(|target| !target.is_computed(&term.path[1])) {
+            return Some(LinkTest { term, target });
+        }
+    }
+    None
+}
+
+/// The tests of an alternative that can be made on the row alone. A nested path stays if it may well
+/// lead into an object, or if nothing else narrows the rows.
+pub fn own_terms(table: &Table, terms: &[Term]) -> Vec<Term> {
+    let is_own = |term: &&Term| match table.kind_at(&term.path[..1]) {
+        _ if term.path.len() == 1 => true,
+        Some(Kind::Object | Kind::Shape(_)) => true,
+        Some(Kind::Record(_)) => false,
+        _ => !has_own_key(terms) && !tests_link_itself(terms, term),
+    };
+    terms.iter().filter(is_own).cloned().collect()
+}
+
+/// Rewrites `room.members CONTAINS x` as `room IN (the rooms whose members contain x)`.
+///
+/// A result that is kept then depends on that short list of rooms. Without it, each of its rows would
+/// depend on its room's whole list of members. `run` is given the subquery, and says what stands for it.
+pub fn rewrite_membership(
+    tables: &dyn Tables,
+    table: &Table,
+    condition: &Expr,
+    run: &dyn Fn(Expr) -> Result<Option<Expr>>,
+) -> Result<Expr> {
+    let each = |terms: &[Expr]| -> Result<Vec<Expr>> {
+        terms.iter().map(|term| rewrite_membership(tables, table, term, run)).collect()
+    };
+    let (path, member) = match condition {
+        Expr::And(terms) => return each(terms).map(Expr::And),
+        Expr::Or(terms) => return each(terms).map(Expr::Or),
+        Expr::Binary(Operator::Contains, pair)
+            if let [list @ Expr::Path(_), member @ Expr::Value(_)] = &**pair
+                && let Some(path) = list.field_names()
+                && path.len() > 1
+                && !table.is_computed(&path[0]) =>
+        {
+            (path, member)
+        }
+        _ => return Ok(condition.clone()),
+    };
+    let Some(target) = likely_target(tables, table, &path) else { return Ok(condition.clone()) };
+    let subquery = Select {
+        projection: Projection::Value(Field { expr: Expr::field("id"), alias: None }),
+        from: vec![Expr::Value(Value::Table(target.name().clone()))],
+        filter: Some(Expr::binary(Expr::path(&path[1..]), Operator::Contains, member.clone())),
+        order: vec![Order { by: Expr::field("id"), descending: false }],
+        limit: Some(Expr::Value((MOST_LINKED_ROWS + 1).into())),
+        ..Select::default()
+    };
+    let is_short = |ids: &Expr| !matches!(ids, Expr::Value(ids) if ids.elements().len() > MOST_LINKED_ROWS);
+    let Some(ids) = run(Expr::Select(subquery.into()))?.filter(is_short) else { return Ok(condition.clone()) };
+
+    let link_in = |values: Expr| Expr::binary(Expr::field(path[0].clone()), Operator::In, values);
+    let others = other_containers(target.name()).map(|range| link_in(Expr::Value(range.into())));
+    Ok(Expr::Or(vec![link_in(ids), Expr::And(vec![Expr::Or(others.into()), condition.clone()])]))
+}

@@ -1,0 +1,26 @@
+//! A query as a plan: which rows to read, under which rule, and what to make of them.
+//!
+//! A SELECT is *lowered* to a plan for one caller at one position, with its params, its table's rule and
+//! all else that does not depend on the row worked out. One plan has three uses: `execute` runs it
+//! once, `router` keeps its result, and [`explain`] describes it.
+//!
+//! ```text
+//! Project      fields and FETCH; each link and subquery in them is an Apply
+//!  TopK        ORDER BY, START, LIMIT
+//!   Aggregate  GROUP
+//!    Unnest    SPLIT
+//!     Filter   WHERE, on what the rule lets through
+//!      Scan    a table, behind its rule
+//! ```
+
+pub mod access;
+pub mod applies;
+pub mod explain;
+pub mod group;
+pub mod links;
+mod lower;
+pub mod order;
+mod selection;
+
+pub use lower::{Input, Limit, Output, Plan, id_cover, targets};
+pub use selection::{RowRule, Selection, Tables, known_from_row};

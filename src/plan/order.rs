@@ -1,0 +1,141 @@
+//! ORDER BY: a row's sort key, and the first so many rows by it. Ties always go by ascending id.
+
+use std::collections::BTreeMap;
+
+use super::access::{Presorted, SortColumn};
+use crate::catalog::permit::Sight;
+use crate::error::Result;
+use crate::query::Scope;
+use crate::query::projection::output_name;
+use crate::query::syntax::{Expr, Field, Order, Select};
+use crate::value::{Value, key};
+
+/// Bytes that sort as the rows should.
+pub struct SortKey {
+    pub bytes: Vec<u8>,
+    /// How many of them stand for the fields that the scan already gives in order.
+    presorted_length: usize,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Ordering(pub Vec<Order>);
+
+/// Where a scan found a row.
+#[derive(Clone, Copy, Default)]
+pub struct Found {
+    /// Which of the access path's ranges.
+    pub range: usize,
+    pub presorted: Presorted,
+}
+
+/// What a scan should read next.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    Row,
+    /// The rest of this range is of no use.
+    Range,
+    Stop,
+}
+
+/// What a path in ORDER BY or GROUP BY stands for: a field of the result, if one has that name.
+pub fn resolve_alias(select: &Select, named: &Expr) -> Expr {
+    let Expr::Path(path) = named else { return named.clone() };
+    let has_own_name = |field: &&Field| field.alias.is_some() || !matches!(field.expr, Expr::Path(_));
+    for field in select.projection.fields().iter().rev().filter(has_own_name) {
+        let Some(rest) = path.strip_prefix(&output_name(field)[..]) else { continue };
+        return match &field.expr {
+            expr if rest.is_empty() => expr.clone(),
+            Expr::Path(start) => Expr::Path([start, rest].concat()),
+            expr => Expr::Access(Box::new(expr.clone()), rest.to_vec()),
+        };
+    }
+    named.clone()
+}
+
+/// Appends the part of a sort key that stands for one field.
+pub fn write_sort_field(value: &Value, descending: bool, bytes: &mut Vec<u8>) {
+    let start = bytes.len();
+    key::write(value, bytes);
+    if descending {
+        bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
+}
+
+impl Ordering {
+    pub fn of(select: &Select) -> Self {
+        let resolved = |order: &Order| Order { by: resolve_alias(select, &order.by), descending: order.descending };
+        Self(select.order.iter().map(resolved).collect())
+    }
+
+    /// The order, for the choice of an index.
+    pub fn columns(&self, sight: Sight) -> Vec<SortColumn> {
+        let column = |order: &Order| SortColumn {
+            path: order.by.field_names().filter(|path| sight.shows_stored(path)),
+            descending: order.descending,
+        };
+        self.0.iter().map(column).collect()
+    }
+
+    /// The key of the scope's row.
+    pub fn key(&self, scope: &Scope, id: &Value, presorted: Presorted) -> Result<SortKey> {
+        let mut bytes = Vec::with_capacity(48);
+        let mut presorted_length = 0;
+        for (at, order) in self.0.iter().enumerate() {
+            write_sort_field(&scope.eval(&order.by)?, order.descending, &mut bytes);
+            if at < presorted.fields {
+                presorted_length = bytes.len();
+            }
+        }
+        key::write(id, &mut bytes);
+        Ok(SortKey { bytes, presorted_length })
+    }
+}
+
+/// Keeps the first `capacity` items by key, and tells a scan when it has no more to offer.
+pub struct TopK<T> {
+    pub items: BTreeMap<Vec<u8>, T>,
+    /// Whether anything was left out, or left unread.
+    pub is_cut: bool,
+    capacity: usize,
+    /// The range that the last item came from.
+    range: usize,
+    items_from_range: usize,
+}
+
+impl<T> TopK<T> {
+    pub fn new(capacity: usize) -> Self {
+        Self { items: BTreeMap::new(), is_cut: false, capacity, range: 0, items_from_range: 0 }
+    }
+
+    /// Gives what to read next, and the item that has no place, if any.
+    pub fn offer(&mut self, key: SortKey, item: T, found: Found) -> (Next, Option<T>) {
+        if self.range != found.range {
+            self.range = found.range;
+            self.items_from_range = 0;
+        }
+        self.items_from_range += 1;
+        let has_enough = found.presorted.wholly && self.items_from_range >= self.capacity;
+        let is_range_done = has_enough || self.is_past_end(&key, found.presorted);
+
+        self.items.insert(key.bytes, item);
+        let mut dropped = None;
+        if self.items.len() > self.capacity {
+            dropped = self.items.pop_last().map(|(_, item)| item);
+        }
+        self.is_cut |= is_range_done || dropped.is_some();
+        (if is_range_done { Next::Range } else { Next::Row }, dropped)
+    }
+
+    /// Whether this row, and so every later one of its range, comes after all the items of a full list.
+    fn is_past_end(&self, key: &SortKey, presorted: Presorted) -> bool {
+        if self.items.len() < self.capacity {
+            return false;
+        }
+        let Some((last, _)) = self.items.last_key_value() else { return true };
+        if presorted.wholly {
+            return key.bytes > *last;
+        }
+        let length = key.presorted_length;
+        key.bytes[..length] > last[..length.min(last.len())]
+    }
+}

@@ -1,0 +1,115 @@
+//! A SELECT with the values of its inputs: a subscription's query, or a subquery met on one row.
+
+use std::sync::Arc;
+
+use crate::catalog::{Catalog, Place};
+use crate::execute::Runner;
+use crate::plan::Output;
+use crate::query::syntax::Select;
+use crate::query::{Scope, Vars};
+use crate::value::digest::Digest;
+use crate::value::{Object, Text, Value};
+
+/// The subqueries of a query are kept as nodes down to this depth, and those of a rule as far again.
+/// Deeper ones are run each time.
+const DEEPEST: u8 = 7;
+
+pub struct Call {
+    pub select: Arc<Select>,
+    pub table: Text,
+    pub output: Output,
+    /// 0 for a subscription's query. A node only reads nodes that are deeper than itself.
+    pub depth: u8,
+    /// Whether definitions other than its table's can change its result.
+    pub reaches_out: bool,
+    /// Equal for calls that give the same result to the same user.
+    pub key: u128,
+    inputs: Inputs,
+}
+
+/// What a SELECT can see of the scope that it stands in.
+#[derive(Default)]
+struct Inputs {
+    vars: Object,
+    /// Those of the callers of the function that it stands in.
+    inherited_vars: Object,
+    /// The fields of `$parent` that it reads.
+    outer_row: Value,
+    in_rule: bool,
+    in_schema: bool,
+}
+
+impl Call {
+    pub fn of_query(select: Arc<Select>, table: Text, vars: Object, reaches_out: bool) -> Self {
+        Self::new(select, table, Output::Results, 0, reaches_out, Inputs { vars, ..Inputs::default() })
+    }
+
+    /// `None` if a node cannot keep this subquery. `outer_depth` is that of the query that met it.
+    pub fn of_subquery(
+        select: &Arc<Select>,
+        output: Output,
+        scope: &Scope,
+        outer_depth: u8,
+        catalog: &Catalog,
+        place: &Place,
+    ) -> Option<Self> {
+        let table = select.table()?;
+        let has_other_clauses =
+            !select.split.is_empty() || select.explain || select.timeout.is_some() || select.indexes.is_some();
+        if has_other_clauses || scope.on_identity || scope.selects_identity(select) {
+            return None;
+        }
+        // All of a user's queries meet a rule's subquery at one depth, and so share it.
+        let (first, last) = if scope.in_rule { (DEEPEST + 1, 2 * DEEPEST) } else { (1, DEEPEST) };
+        let depth = first.max(outer_depth + 1);
+        if depth > last {
+            return None;
+        }
+        // A function or a computed field may read variables that the subquery does not name.
+        let summary = select.summary();
+        let may_read_any = summary.is_open || catalog.tables(place).any(|table| table.computed().next().is_some());
+        let (vars, inherited_vars) = scope.vars.capture(&|name| may_read_any || summary.params.contains(name));
+        let outer_row = summary.outer_columns.pick(scope.row);
+        let inputs = Inputs { vars, inherited_vars, outer_row, in_rule: scope.in_rule, in_schema: scope.in_schema };
+        Some(Self::new(select.clone(), table.clone(), output, depth, true, inputs))
+    }
+
+    fn new(select: Arc<Select>, table: Text, output: Output, depth: u8, reaches_out: bool, inputs: Inputs) -> Self {
+        let mut key = Digest::default();
+        key.number(select.digest());
+        key.text(&table);
+        key.number(depth.into());
+        key.flag(output == Output::Count);
+        key.flag(inputs.in_rule);
+        key.flag(inputs.in_schema);
+        key.value(&inputs.vars.clone().into());
+        key.value(&inputs.inherited_vars.clone().into());
+        key.value(&inputs.outer_row);
+        Self { select, table, output, depth, reaches_out, key: key.finish(), inputs }
+    }
+
+    pub fn is_subquery(&self) -> bool {
+        self.depth > 0
+    }
+
+    /// Calls `work` with the scope that the SELECT stands in.
+    pub fn in_scope<T>(&self, runner: &Runner, work: impl FnOnce(&Scope) -> T) -> T {
+        let inputs = &self.inputs;
+        let inherited = Vars::Map(&inputs.inherited_vars, &Vars::Empty);
+        let of_callers = Vars::Caller(&inherited);
+        work(&Scope {
+            vars: Vars::Map(&inputs.vars, &of_callers),
+            row: &inputs.outer_row,
+            in_rule: inputs.in_rule,
+            in_schema: inputs.in_schema,
+            ..runner.scope(&inputs.vars)
+        })
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of::<Self>()
+            + self.inputs.vars.weight()
+            + self.inputs.inherited_vars.weight()
+            + self.inputs.outer_row.weight()
+    }
+}

@@ -1,0 +1,18 @@
+//! Turns "this SELECT, for this user" into a plan that says nothing about the user, where it can.
+//!
+//! A [`Call`] is a SELECT with its inputs. Binding it for a [`Viewer`] answers every question that does
+//! not depend on the row, such as "is this user in channel 7?", and gives a [`BoundPlan`]. Users whose
+//! answers are the same get bound plans with the same key, and so share one node.
+//!
+//! A shared plan is evaluated with no identity at all. If it turns out to need one, evaluation fails
+//! with `Cause::NeedsIdentity`, and the subscription is bound again with its identity in the key. So a
+//! wrong guess about sharing costs time, and cannot show one user another's rows.
+
+mod bound;
+mod call;
+mod sharing;
+mod viewer;
+
+pub use bound::{Binder, BoundPlan, check, rewrite_memberships};
+pub use call::Call;
+pub use viewer::Viewer;

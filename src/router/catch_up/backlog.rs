@@ -1,0 +1,365 @@
+//! The subscriptions of one connection that are behind, and the two jobs that bring them forward:
+//! loading and sending. Each job is short, and runs on a thread of the catch-up pool.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::earlier::EarlierResults;
+use super::replay::{Replay, Restart};
+use super::shared_load::{LoadGuard, SharedLoad, Turn};
+use super::transfer::Transfer;
+use crate::error::Result;
+use crate::query::Budget;
+use crate::router::account::Account;
+use crate::router::deliver::Checkpoint;
+use crate::router::frame::Notice;
+use crate::router::graph::{Graph, Member, Outcome};
+use crate::router::pace::{Pace, Verdict};
+use crate::router::reason::{Reason, Reset, ResetReason};
+use crate::router::services::Services;
+use crate::router::slice::{Moment, Slice};
+use crate::router::snapshot::Snapshot;
+use crate::router::subscriber::{Joiner, Start, Subscriber, Subscription};
+use crate::router::subscriptions::Subscriptions;
+use crate::router::watchers::{Flow, Watcher, Watchers};
+
+/// After this long a job gives its thread to the next connection.
+const JOB_TIME: Duration = Duration::from_millis(100);
+
+pub struct Backlog {
+    pub subscriber: Arc<Subscriber>,
+    /// The tail's position at the last visit. A round brings everything here.
+    pub target: Moment,
+    /// The connection was parked at that visit, so the round ends with a checkpoint.
+    pub is_parked: bool,
+    pub results: Vec<BehindResult>,
+    /// Nodes that it has loaded, and that the main graph has not taken yet.
+    pub own_graph: Option<Box<Graph>>,
+    /// Others wait for those until the next visit.
+    pub guards: Vec<LoadGuard>,
+    pub restarts: Vec<Restart>,
+    pub replays: Vec<Replay>,
+}
+
+/// A SYNC subscription that is behind.
+pub struct BehindResult {
+    pub member: Member,
+    /// What its client has.
+    pub held: Option<Snapshot>,
+    /// What its client must be told before any row.
+    pub reset: Option<Reset>,
+    pub next: Next,
+    /// How often it has waited for another connection's load.
+    pub waits: u8,
+}
+
+/// What the last visit decided for a result.
+pub enum Next {
+    /// Nothing until the next visit.
+    Visit,
+    Load(Arc<SharedLoad>),
+    /// Another connection is loading it.
+    Wait(Arc<SharedLoad>),
+    /// Its node is in the main graph. The same visit goes on to make its transfer.
+    FromMainGraph,
+    /// Its node is in the connection's own graph.
+    FromOwnGraph,
+    Send(Box<Transfer>),
+    /// Its client holds it as of the round's target.
+    Sent,
+}
+
+impl Backlog {
+    pub fn new(subscriber: Arc<Subscriber>, at: Moment) -> Self {
+        Self {
+            subscriber,
+            target: at,
+            is_parked: false,
+            results: Vec::new(),
+            own_graph: None,
+            guards: Vec::new(),
+            restarts: Vec::new(),
+            replays: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, Joiner { subscription, start, .. }: Joiner) {
+        let (prepared, held, reset) = match start {
+            Start::After(view) => return self.restarts.push((subscription, view)),
+            Start::Afresh(prepared, reset) => (prepared, None, reset),
+            Start::Holding(held) => (held.prepared.clone(), Some(held), None),
+        };
+        let member = Member { subscription, prepared, is_live: false };
+        self.results.push(BehindResult { member, held, reset, next: Next::Visit, waits: 0 });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.results.is_empty() && self.restarts.is_empty() && self.replays.is_empty()
+    }
+
+    /// Whose turn on the pool its next job takes.
+    pub fn account(&self) -> Arc<Account> {
+        let of_results = self.results.iter().map(|result| &result.member.subscription);
+        let of_restarts = self.restarts.iter().map(|(subscription, _)| subscription);
+        let of_replays = self.replays.iter().flat_map(|replay| replay.watchers.members());
+        let first = of_results.chain(of_restarts).chain(of_replays).next();
+        first.map_or(&self.subscriber.account, |subscription| &subscription.account).clone()
+    }
+
+    /// Forgets the subscriptions that have ended.
+    pub fn prune(&mut self, services: &Services) {
+        for ended in self.results.extract_if(.., |result| result.member.subscription.has_ended()) {
+            if let Some(graph) = &mut self.own_graph {
+                graph.unseat(&ended.member.subscription);
+            }
+        }
+        if let Some(graph) = &mut self.own_graph {
+            graph.settle(None, services);
+        }
+        self.own_graph.take_if(|graph| graph.is_empty());
+        for replay in &mut self.replays {
+            replay.take_outdated(&mut self.restarts);
+        }
+        self.replays.retain(|replay| !replay.watchers.is_empty());
+        self.restarts.retain(|(subscription, _)| !subscription.has_ended());
+    }
+
+    /// Loads missing nodes into its own graph, at the round's target. It then follows the tail, which
+    /// `latest` gives the position of, so that the graph can be merged.
+    pub fn load(&mut self, latest: Option<&dyn Fn() -> Moment>, subscriptions: &Subscriptions, services: &Services) {
+        let started = Instant::now();
+        let target = self.target.clone();
+        while self.step_own_graph(&target, subscriptions, services) {}
+        for result in &mut self.results {
+            let Next::Load(shared) = &result.next else { continue };
+            let guard = match shared.begin() {
+                Turn::Ours(guard) => guard,
+                Turn::Theirs => {
+                    result.next = Next::Wait(shared.clone());
+                    continue;
+                }
+            };
+            result.next = Next::Visit;
+            let graph = self.own_graph.get_or_insert_with(|| Graph::new(target.clone()).into());
+            let subscription = &result.member.subscription;
+            if let Err((reason, message)) =
+                attempt(subscription, services, |budget| graph.load(&result.member, services, budget))
+            {
+                subscriptions.end(subscription, Some((reason, &message)));
+            }
+            guard.mark_loaded();
+            self.guards.push(guard);
+            if started.elapsed() > JOB_TIME {
+                break;
+            }
+        }
+        // Catching up may take about as long as loading did.
+        let patience = started.elapsed() * 2 + JOB_TIME;
+        while let Some(latest) = latest
+            && started.elapsed() < patience
+            && self.own_graph.as_ref().is_some_and(|graph| !graph.at.is_near(&latest()))
+            && self.step_own_graph(&latest(), subscriptions, services)
+        {}
+    }
+
+    /// Takes its own graph one slice towards `goal`. False if there was nothing to do.
+    fn step_own_graph(&mut self, goal: &Moment, subscriptions: &Subscriptions, services: &Services) -> bool {
+        let Some(graph) = self.own_graph.as_mut().filter(|graph| graph.at.is_before(goal)) else { return false };
+        match Slice::next(&services.store, &graph.at, goal).and_then(|slice| graph.step(&slice, services, &Pace::Own)) {
+            Ok(outcomes) => {
+                end_failed(&outcomes, subscriptions);
+                graph.settle(None, services);
+            }
+            // A result needs no commits: it can be loaded again.
+            Err(_) => self.own_graph = None,
+        }
+        true
+    }
+
+    /// The loads of other connections that it has to wait for. It waits only if nobody waits for it.
+    pub fn take_waits(&mut self) -> Vec<Arc<SharedLoad>> {
+        let mut waits = Vec::new();
+        for result in &mut self.results {
+            if let Next::Wait(shared) = &result.next
+                && self.guards.is_empty()
+            {
+                waits.push(shared.clone());
+                result.waits += 1;
+            }
+        }
+        waits
+    }
+
+    /// Sends what the client lacks of the round's target, until its outbox is full or the job's time is up.
+    pub fn send(&mut self, earlier: &EarlierResults, subscriptions: &Subscriptions, services: &Services) -> Flow {
+        let started = Instant::now();
+        let subscriber = self.subscriber.clone();
+        let mut send = |to: &Subscription, frame: Notice| {
+            subscriber.send([(Some(to), &frame)]);
+            services.stats.notifications.inc();
+            let has_room = subscriber.outlet.has_room(frame.size(subscriber.format));
+            if has_room && started.elapsed() < JOB_TIME { Flow::Continue } else { Flow::Pause }
+        };
+        let target = self.target.clone();
+        while self.step_own_graph(&target, subscriptions, services) {
+            if started.elapsed() > JOB_TIME {
+                return Flow::Pause;
+            }
+        }
+        for result in &mut self.results {
+            let flow = result.send(self.own_graph.as_deref_mut(), earlier, subscriptions, services, &mut send);
+            if flow == Flow::Pause {
+                return Flow::Pause;
+            }
+        }
+        loop {
+            self.start_replays(subscriptions, services);
+            for replay in &mut self.replays {
+                if replay.run(&target, subscriptions, services, &mut self.restarts, &mut send) == Flow::Pause {
+                    return Flow::Pause;
+                }
+            }
+            if self.restarts.is_empty() {
+                self.merge_replays();
+                return Flow::Continue;
+            }
+        }
+    }
+
+    /// Makes a watcher for each subscription that needs one, in one replay for each position.
+    fn start_replays(&mut self, subscriptions: &Subscriptions, services: &Services) {
+        let mut by_position = BTreeMap::new();
+        for (subscription, view) in self.restarts.drain(..).filter(|(subscription, _)| !subscription.has_ended()) {
+            match attempt(&subscription, services, |budget| Watcher::new(&subscription, &view, services, budget)) {
+                Ok(watcher) => {
+                    let at = Moment { view, time: self.target.time };
+                    by_position.entry(at.versionstamp()).or_insert_with(|| Watchers::new(at)).insert(watcher);
+                }
+                Err((reason, message)) => _ = subscriptions.end(&subscription, Some((reason, &message))),
+            }
+        }
+        self.replays.extend(by_position.into_values().map(Replay::new));
+    }
+
+    /// They all stand at the target now.
+    fn merge_replays(&mut self) {
+        self.replays.retain(|replay| !replay.watchers.is_empty());
+        while let [first, .., last] = &mut self.replays[..] {
+            last.watchers.drain().into_iter().for_each(|watcher| first.watchers.insert(watcher));
+            self.replays.pop();
+        }
+    }
+
+    /// Ends a round of a parked connection with a checkpoint, if that is true of all its ready subscriptions.
+    pub fn finish_round(&mut self, services: &Services) {
+        let is_lagging = |result: &BehindResult| {
+            let subscription = &result.member.subscription;
+            !matches!(result.next, Next::Sent) && subscription.is_ready() && !subscription.has_ended()
+        };
+        if !self.is_parked || self.results.iter().any(is_lagging) || self.subscriber.is_held_back() {
+            return;
+        }
+        let mut checkpoint = Checkpoint::default();
+        for result in self.results.iter().filter(|result| matches!(result.next, Next::Sent)) {
+            checkpoint.arrivals.push((result.member.subscription.clone(), result.member.prepared.handle));
+        }
+        let mut catching_up = self.subscriber.catching_up.lock();
+        catching_up.position = self.target.versionstamp();
+        if std::mem::take(&mut catching_up.is_heartbeat_due) {
+            let watchers = self.replays.iter().flat_map(|replay| replay.watchers.iter());
+            let feeds = watchers.filter(|(_, watcher)| watcher.is_feed());
+            checkpoint.idle_feeds = feeds.flat_map(|(_, feed)| feed.members.clone()).collect();
+        }
+        drop(catching_up);
+        checkpoint.send(&self.subscriber, &self.target, services);
+        self.subscriber.answer_waits(&self.target);
+    }
+}
+
+impl BehindResult {
+    /// Sends `RESET` if the client is due one.
+    pub fn send_reset(&mut self, services: &Services) {
+        if let Some(reset) = self.reset.take() {
+            let subscription = &self.member.subscription;
+            services.stats.resets.inc();
+            subscription.subscriber.send([(Some(&**subscription), &subscription.reset(reset))]);
+        }
+    }
+
+    /// The transfer from what its client holds to its result in this graph.
+    pub fn transfer_to(&self, graph: &mut Graph, services: &Services) -> Option<Box<Transfer>> {
+        let (target, changed) = graph.snapshot(&self.member, self.held.as_ref(), services)?;
+        Some(Transfer::new(self.held.clone(), target, changed).into())
+    }
+
+    fn send(
+        &mut self,
+        own_graph: Option<&mut Graph>,
+        earlier: &EarlierResults,
+        subscriptions: &Subscriptions,
+        services: &Services,
+        send: &mut dyn FnMut(&Subscription, Notice) -> Flow,
+    ) -> Flow {
+        if matches!(self.next, Next::FromOwnGraph) {
+            self.next = own_graph.and_then(|graph| self.transfer_to(graph, services)).map_or(Next::Visit, Next::Send);
+        }
+        if !matches!(self.next, Next::Send(_)) || self.member.subscription.has_ended() {
+            return Flow::Continue;
+        }
+        self.send_reset(services);
+        let Next::Send(mut transfer) = std::mem::replace(&mut self.next, Next::Visit) else { return Flow::Continue };
+        let subscription = &self.member.subscription;
+        let mut last_flow = Flow::Continue;
+        let mut send_frame = |frame| {
+            last_flow = send(subscription, frame);
+            last_flow
+        };
+        match attempt(subscription, services, |budget| transfer.run(earlier, services, budget, &mut send_frame)) {
+            Ok(Flow::Pause) => {
+                self.next = Next::Send(transfer);
+                return Flow::Pause;
+            }
+            Ok(Flow::Continue) => {
+                self.held = Some(transfer.into_target());
+                self.next = Next::Sent;
+            }
+            // Whatever kept the earlier result from being read, the present one may still be.
+            Err((reason, message)) if self.held.is_some() && reason != Reason::TooCostly => {
+                let reason = if reason == Reason::Lagged { ResetReason::Truncated } else { ResetReason::Failed };
+                self.held = None;
+                self.reset = Some(Reset { reason, message });
+                self.send_reset(services);
+            }
+            Err((reason, message)) => _ = subscriptions.end(subscription, Some((reason, &message))),
+        }
+        last_flow
+    }
+}
+
+/// Runs work for one subscription off the tail, where any failure is a reason to end it.
+fn attempt<T>(
+    subscription: &Subscription,
+    services: &Services,
+    work: impl FnOnce(&Budget) -> Result<T>,
+) -> Result<T, (Reason, String)> {
+    match Pace::Own.attempt(&[], Some(subscription.ended.clone()), services, work).result {
+        Ok(done) => Ok(done),
+        Err(Verdict::End(reason, message)) => Err((reason, message)),
+        Err(other) => Err((Reason::Failed, format!("The query could not be evaluated ({other:?})"))),
+    }
+}
+
+/// Deals with what a step dropped from a connection's own graph. The rest of it is loaded again.
+pub fn end_failed(outcomes: &[Outcome], subscriptions: &Subscriptions) {
+    for outcome in outcomes {
+        let Outcome::Dropped { members, verdict, .. } = outcome else { continue };
+        for Member { subscription, .. } in members {
+            match verdict {
+                Verdict::End(reason, message) => _ = subscriptions.end(subscription, Some((*reason, message))),
+                Verdict::NeedsIdentity => subscription.set_needs_identity(),
+                Verdict::Rejoin | Verdict::Costly | Verdict::Starved => {}
+            }
+        }
+    }
+}

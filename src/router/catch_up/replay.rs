@@ -1,0 +1,147 @@
+//! Replays commits for one connection's plain queries and feeds, as fast as its client reads.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::error::{Cause, Error, Result};
+use crate::router::frame::Notice;
+use crate::router::pace::{Pace, Verdict};
+use crate::router::profile::{Profile, report_if_unindexed};
+use crate::router::reason::{Reason, START_AFRESH};
+use crate::router::services::Services;
+use crate::router::slice::{Moment, Slice};
+use crate::router::subscriber::Subscription;
+use crate::router::subscriptions::Subscriptions;
+use crate::router::watchers::{Flow, Job, Watchers};
+use crate::store::View;
+
+/// Watchers that stand at one commit. Each has one member.
+pub struct Replay {
+    pub watchers: Watchers,
+    /// The slice that it has paused in, with the jobs that are left of it.
+    unfinished: Option<(Slice, VecDeque<Job>)>,
+}
+
+/// A subscription that has had everything up to a commit, and needs a watcher.
+pub type Restart = (Arc<Subscription>, View);
+
+pub type SendFrame<'a> = &'a mut dyn FnMut(&Subscription, Notice) -> Flow;
+
+impl Replay {
+    pub fn new(watchers: Watchers) -> Self {
+        Self { watchers, unfinished: None }
+    }
+
+    pub fn is_between_slices(&self) -> bool {
+        self.unfinished.is_none()
+    }
+
+    /// Goes on towards `goal` until `send` asks for a pause. Watchers that have to begin a slice again go to `restarts`.
+    pub fn run(
+        &mut self,
+        goal: &Moment,
+        subscriptions: &Subscriptions,
+        services: &Services,
+        restarts: &mut Vec<Restart>,
+        send: SendFrame,
+    ) -> Flow {
+        loop {
+            if self.finish_slice(subscriptions, services, restarts, send) == Flow::Pause {
+                return Flow::Pause;
+            }
+            if self.watchers.is_empty() || self.watchers.at.versionstamp() >= goal.versionstamp() {
+                return Flow::Continue;
+            }
+            if let Err(error) = self.begin_slice(goal, subscriptions, services) {
+                self.fail(&error, subscriptions);
+            }
+            // One that sends nothing must also give up its thread now and then.
+            if self.unfinished.as_ref().is_some_and(|(_, jobs)| jobs.is_empty()) {
+                self.unfinished = None;
+                return Flow::Pause;
+            }
+        }
+    }
+
+    fn begin_slice(&mut self, goal: &Moment, subscriptions: &Subscriptions, services: &Services) -> Result<()> {
+        let slice = Slice::next(&services.store, &self.watchers.at, goal)?;
+        subscriptions
+            .end_revoked(&slice, self.watchers.members(), |member| self.watchers.watcher_of(member).is_some())?;
+        let jobs = self.watchers.dispatch(&slice, services, &Pace::Own)?;
+        self.unfinished = Some((slice, jobs.into()));
+        Ok(())
+    }
+
+    fn finish_slice(
+        &mut self,
+        subscriptions: &Subscriptions,
+        services: &Services,
+        restarts: &mut Vec<Restart>,
+        send: SendFrame,
+    ) -> Flow {
+        let Some((slice, jobs)) = &mut self.unfinished else { return Flow::Continue };
+        while let Some(mut job) = jobs.pop_front() {
+            let Some(member) = self.watchers.get(job.id).and_then(|watcher| watcher.members.first().cloned()) else {
+                continue;
+            };
+            let mut last_flow = Flow::Continue;
+            let flow = self.watchers.run_job(&mut job, slice, services, &mut |frame| {
+                last_flow = send(&member, frame);
+                Ok(last_flow)
+            });
+            if std::mem::take(&mut job.has_turned_costly)
+                && let Some(watcher) = self.watchers.get(job.id)
+            {
+                report_if_unindexed(&Profile::of_watcher(watcher), services);
+            }
+            match &job.verdict {
+                Some(Verdict::End(reason, message)) => _ = subscriptions.end(&member, Some((*reason, message))),
+                Some(_) => restarts.push((member, slice.from.view.clone())),
+                None => {}
+            }
+            if job.verdict.is_some() {
+                self.watchers.remove(job.id);
+            } else if flow == Flow::Pause {
+                jobs.push_front(job);
+            }
+            if flow == Flow::Pause || last_flow == Flow::Pause {
+                return Flow::Pause;
+            }
+        }
+        self.unfinished = None;
+        Flow::Continue
+    }
+
+    /// The commits cannot be read, most likely because they are past retention.
+    fn fail(&mut self, error: &Error, subscriptions: &Subscriptions) {
+        let advice = format!("TRUNCATED: the changes after the cursor are no longer kept. {START_AFRESH}");
+        for watcher in self.watchers.drain() {
+            for member in &watcher.members {
+                if watcher.is_feed() && *error.cause() == Cause::Truncated {
+                    subscriptions.end(member, Some((Reason::Truncated, &advice)));
+                } else {
+                    subscriptions.fail(member, error);
+                }
+            }
+        }
+    }
+
+    /// Between slices, takes out the subscriptions that have ended, and those that have a new identity.
+    pub fn take_outdated(&mut self, restarts: &mut Vec<Restart>) {
+        if !self.is_between_slices() {
+            return;
+        }
+        let outdated: Vec<Arc<Subscription>> = self
+            .watchers
+            .iter()
+            .flat_map(|(_, watcher)| {
+                watcher.members.iter().filter(|member| member.has_ended() || !watcher.serves(member))
+            })
+            .cloned()
+            .collect();
+        for member in outdated {
+            self.watchers.unseat(&member);
+            restarts.push((member, self.watchers.at.view.clone()));
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! What a live query listens for: the rows of its own table, and whatever else its evaluations have read.
+
+use std::sync::Arc;
+
+use ahash::{AHashMap, AHashSet};
+use slab::Slab;
+
+use super::index::{IndexEntry, Links};
+use crate::execute::{Dependency, Trace};
+use crate::value::{Object, RecordId, Text, Value};
+
+/// The slot of a query's own table. Each other dependency has a number of its own.
+pub const OWN_TABLE: u32 = u32::MAX;
+
+/// About what it takes to link one reader and one slot, both ways.
+const LINK_WEIGHT: usize = 200;
+const SLOT_WEIGHT: usize = 400;
+
+/// The evaluation that made a read, and has to be done again if that changes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reader {
+    /// Of the parts of the rule and of WHERE that do not depend on the row.
+    Plan,
+    /// Of the tests that the index makes through this field's link.
+    Link(Text),
+    /// Of whether a row is in the result, and where.
+    Row(RecordId),
+    /// Of a row or a group that the client is shown.
+    Shown(RecordId),
+}
+
+#[derive(Clone, Default)]
+pub struct Dependencies {
+    own_table: Vec<IndexEntry>,
+    /// Most queries read nothing else, and there may be a great many of them.
+    traced: Option<Box<Traced>>,
+    /// What their owner has yet to register or unregister. `None` while none of them is registered.
+    edits: Option<Vec<Edit>>,
+}
+
+#[derive(Clone, Default)]
+struct Traced {
+    slots: Slab<Slot>,
+    by_dependency: AHashMap<Arc<Dependency>, u32>,
+    by_reader: AHashMap<Reader, Vec<u32>>,
+    weight: usize,
+}
+
+#[derive(Clone)]
+pub struct Slot {
+    pub dependency: Arc<Dependency>,
+    pub readers: AHashSet<Reader>,
+}
+
+/// Something to start or to stop listening for.
+#[derive(Clone)]
+pub struct Edit {
+    pub is_added: bool,
+    pub slot: u32,
+    pub source: Source,
+}
+
+/// Where news comes from.
+#[derive(Clone)]
+pub enum Source {
+    Index(IndexEntry),
+    Subquery { id: u64, searched_for: Option<Value> },
+    Clock,
+}
+
+impl Source {
+    fn of(dependency: &Dependency) -> Self {
+        match dependency {
+            Dependency::Rows { space, cover, .. } => {
+                Self::Index(IndexEntry { space: *space, cover: cover.clone(), links: Links::None })
+            }
+            Dependency::Subquery { id, searched_for } => Self::Subquery { id: *id, searched_for: searched_for.clone() },
+            Dependency::Clock => Self::Clock,
+        }
+    }
+}
+
+fn weight(dependency: &Dependency) -> usize {
+    match dependency {
+        // The index has a copy of the cover.
+        Dependency::Rows { cover, .. } => SLOT_WEIGHT + 2 * cover.weight(),
+        _ => SLOT_WEIGHT,
+    }
+}
+
+impl Dependencies {
+    pub fn own_table(&self) -> &[IndexEntry] {
+        &self.own_table
+    }
+
+    pub fn set_own_table(&mut self, entries: Vec<IndexEntry>) {
+        if entries == self.own_table {
+            return;
+        }
+        let old = std::mem::replace(&mut self.own_table, entries);
+        if let Some(edits) = &mut self.edits {
+            edits.extend(own_table_edits(&old, false));
+            edits.extend(own_table_edits(&self.own_table, true));
+        }
+    }
+
+    /// Whether every change of its table concerns it.
+    pub fn is_unindexed(&self) -> bool {
+        self.own_table.iter().any(|entry| entry.cover.is_everything())
+    }
+
+    /// Replaces what `reader` is known to have read.
+    pub fn record(&mut self, reader: Reader, trace: Trace) {
+        if trace.is_empty() && self.traced.is_none() {
+            return;
+        }
+        let traced = self.traced.get_or_insert_default();
+        let mut slots: Vec<u32> = trace.into_iter().map(|read| traced.slot_for(read, &mut self.edits)).collect();
+        slots.sort_unstable();
+        slots.dedup();
+        let old_slots = traced.by_reader.remove(&reader).unwrap_or_default();
+        for slot in slots.iter().filter(|slot| old_slots.binary_search(slot).is_err()) {
+            traced.slots[*slot as usize].readers.insert(reader.clone());
+            traced.weight += LINK_WEIGHT;
+        }
+        for slot in old_slots.iter().filter(|slot| slots.binary_search(slot).is_err()) {
+            traced.remove_reader(*slot, &reader, &mut self.edits);
+        }
+        if !slots.is_empty() {
+            traced.by_reader.insert(reader, slots);
+        }
+    }
+
+    pub fn forget(&mut self, reader: Reader) {
+        self.record(reader, Trace::new());
+    }
+
+    pub fn slot(&self, slot: u32) -> Option<&Slot> {
+        self.traced.as_ref()?.slots.get(slot as usize)
+    }
+
+    /// Whether a change that the index found for a slot alters a column that was read.
+    pub fn is_concerned(&self, slot: u32, before: Option<&Object>, after: Option<&Object>) -> bool {
+        match self.slot(slot).map(|slot| &*slot.dependency) {
+            Some(Dependency::Rows { columns, .. }) => columns.differ(before, after),
+            _ => false,
+        }
+    }
+
+    /// Everything but its own table.
+    pub fn traced(&self) -> impl Iterator<Item = &Dependency> {
+        self.traced.iter().flat_map(|traced| &traced.slots).map(|(_, slot)| &*slot.dependency)
+    }
+
+    /// The ids of the subqueries that it reads.
+    pub fn subqueries(&self) -> impl Iterator<Item = u64> {
+        self.traced().filter_map(|dependency| match dependency {
+            Dependency::Subquery { id, .. } => Some(*id),
+            _ => None,
+        })
+    }
+
+    pub fn weight(&self) -> usize {
+        let own_table: usize = self.own_table.iter().map(|entry| 2 * entry.cover.weight()).sum();
+        own_table + self.traced.as_ref().map_or(0, |traced| traced.weight)
+    }
+
+    /// The edits that bring the registrations up to date. The first call gives all that there is.
+    pub fn register(&mut self) -> Vec<Edit> {
+        match self.edits.replace(Vec::new()) {
+            Some(edits) => edits,
+            None => self.all_edits(true).collect(),
+        }
+    }
+
+    /// The edits that take every registration out again.
+    pub fn unregister(&mut self) -> Vec<Edit> {
+        let Some(mut edits) = self.edits.take() else { return Vec::new() };
+        edits.extend(self.all_edits(false));
+        edits
+    }
+
+    /// For a copy, or when what held the registrations is gone.
+    pub fn mark_unregistered(&mut self) {
+        self.edits = None;
+    }
+
+    fn all_edits(&self, is_added: bool) -> impl Iterator<Item = Edit> {
+        let slots = self.traced.iter().flat_map(|traced| &traced.slots);
+        let traced = slots.map(move |(slot, Slot { dependency, .. })| Edit {
+            is_added,
+            slot: slot as u32,
+            source: Source::of(dependency),
+        });
+        own_table_edits(&self.own_table, is_added).chain(traced)
+    }
+}
+
+fn own_table_edits(entries: &[IndexEntry], is_added: bool) -> impl Iterator<Item = Edit> {
+    entries.iter().map(move |entry| Edit { is_added, slot: OWN_TABLE, source: Source::Index(entry.clone()) })
+}
+
+impl Traced {
+    fn slot_for(&mut self, dependency: Dependency, edits: &mut Option<Vec<Edit>>) -> u32 {
+        if let Some(slot) = self.by_dependency.get(&dependency) {
+            return *slot;
+        }
+        let dependency = Arc::new(dependency);
+        let slot = self.slots.insert(Slot { dependency: dependency.clone(), readers: AHashSet::new() }) as u32;
+        if let Some(edits) = edits {
+            edits.push(Edit { is_added: true, slot, source: Source::of(&dependency) });
+        }
+        self.weight += weight(&dependency);
+        self.by_dependency.insert(dependency, slot);
+        slot
+    }
+
+    /// The slot goes with its last reader.
+    fn remove_reader(&mut self, slot: u32, reader: &Reader, edits: &mut Option<Vec<Edit>>) {
+        let readers = &mut self.slots[slot as usize].readers;
+        readers.remove(reader);
+        self.weight -= LINK_WEIGHT;
+        if !readers.is_empty() {
+            return;
+        }
+        let dependency = self.slots.remove(slot as usize).dependency;
+        self.by_dependency.remove(&dependency);
+        self.weight -= weight(&dependency);
+        if let Some(edits) = edits {
+            edits.push(Edit { is_added: false, slot, source: Source::of(&dependency) });
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds the binding for a query or a subquery, and makes it and its node if the graph lacks them.
+//!
+//! Workers do this side by side while the graph stays as it is. What they make is collected, and
+//! adopted when they are done.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use parking_lot::Mutex;
+
+use super::binding::{Binding, Id, Request, new_id};
+use super::node::Node;
+use super::registry::{Additions, Graph};
+use crate::error::{Cause, Result};
+use crate::execute::{Subqueries, Trace};
+use crate::plan::Output;
+use crate::query::syntax::Select;
+use crate::query::{Budget, Scope};
+use crate::router::account::{Account, Charge};
+use crate::router::bind::{Binder, BoundPlan, Call, Viewer};
+use crate::router::dependencies::{Dependencies, Reader};
+use crate::router::services::Services;
+use crate::router::slice::Moment;
+use crate::value::Value;
+
+/// What has been made so far, and how to find it.
+#[derive(Default)]
+pub struct Pending {
+    pub additions: Additions,
+    bindings_by_key: AHashMap<u128, Found>,
+    nodes_by_key: AHashMap<u128, Found>,
+}
+
+/// A binding or a node, with the result of the subquery that it stands for.
+#[derive(Clone)]
+pub struct Found {
+    pub id: Id,
+    value: Value,
+}
+
+#[derive(Clone, Copy)]
+pub struct Loader<'a> {
+    pub graph: &'a Graph,
+    pub pending: &'a Mutex<Pending>,
+    /// What the graph has of the depths that are asked for stands here.
+    pub at: &'a Moment,
+    pub services: &'a Services,
+    pub budget: &'a Budget,
+    /// They pay for what is made, until the graph knows who holds it.
+    pub payers: &'a [Arc<Account>],
+}
+
+/// The subqueries of one binding or node.
+struct SubqueriesOf<'a> {
+    loader: Loader<'a>,
+    viewer: &'a Arc<Viewer>,
+    depth: u8,
+}
+
+impl Loader<'_> {
+    /// Calls `work` with a binder that keeps the subqueries of this call as nodes.
+    pub fn with_binder<T>(&self, call: &Call, viewer: &Arc<Viewer>, work: impl FnOnce(&Binder) -> T) -> T {
+        let subqueries = SubqueriesOf { loader: *self, viewer, depth: call.depth };
+        work(&Binder { subqueries: Some(&subqueries), ..Binder::new(self.at, self.services, self.budget) })
+    }
+
+    pub fn bind(&self, request: &Request) -> Result<(BoundPlan, Trace)> {
+        let Request { call, viewer, keeps_identity } = request;
+        self.with_binder(call, viewer, |binder| binder.bind(call, viewer, *keeps_identity))
+    }
+
+    pub fn find_binding(&self, key: u128) -> Option<Found> {
+        let in_graph = || {
+            let binding = self.graph.bindings.get(self.graph.binding_ids.get(&key)?)?;
+            Some(Found { id: binding.id, value: self.graph.nodes.get(&binding.node)?.value.clone() })
+        };
+        in_graph().or_else(|| self.pending.lock().bindings_by_key.get(&key).cloned())
+    }
+
+    pub fn find_node(&self, key: u128) -> Option<Found> {
+        let in_graph = || {
+            let node = self.graph.nodes.get(self.graph.node_ids.get(&key)?)?;
+            Some(Found { id: node.id, value: node.value.clone() })
+        };
+        in_graph().or_else(|| self.pending.lock().nodes_by_key.get(&key).cloned())
+    }
+
+    pub fn load_node(&self, bound: BoundPlan) -> Result<Found> {
+        let bound = Arc::new(bound);
+        let node =
+            self.with_binder(&bound.call, &bound.viewer, |binder| Node::load(bound.clone(), self.payers, binder))?;
+        let found = Found { id: node.id, value: node.value.clone() };
+        let mut pending = self.pending.lock();
+        pending.nodes_by_key.insert(bound.key, found.clone());
+        pending.additions.nodes.push(node);
+        Ok(found)
+    }
+
+    /// `reads` is what binding the request to `node` read.
+    pub fn add_binding(&self, request: Request, reads: Trace, node: Found) -> Result<Found> {
+        let mut dependencies = Dependencies::default();
+        dependencies.record(Reader::Plan, reads);
+        let mut binding = Box::new(Binding {
+            id: new_id(),
+            key: request.key(),
+            request,
+            node: node.id,
+            dependencies,
+            members: AHashMap::new(),
+            readers: AHashMap::new(),
+            lingers_until: None,
+            charge: Charge::new(self.payers, self.services),
+        });
+        let weight = binding.weight();
+        binding.charge.set(weight, &self.services.options)?;
+        let found = Found { id: binding.id, value: node.value };
+        let mut pending = self.pending.lock();
+        pending.bindings_by_key.insert(binding.key, found.clone());
+        pending.additions.bindings.push(binding);
+        Ok(found)
+    }
+
+    pub fn find_or_load(&self, request: Request) -> Result<Found> {
+        if let Some(found) = self.find_binding(request.key()) {
+            return Ok(found);
+        }
+        let (bound, reads) = self.bind(&request)?;
+        let node = match self.find_node(bound.key) {
+            Some(node) => node,
+            None => self.load_node(bound)?,
+        };
+        self.add_binding(request, reads, node)
+    }
+}
+
+impl Subqueries for SubqueriesOf<'_> {
+    fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>> {
+        let catalog = self.loader.at.view.definitions();
+        let Some(call) = Call::of_subquery(select, output, scope, self.depth, catalog, &self.viewer.caller.place)
+        else {
+            return Ok(None);
+        };
+        let request = Request { call: call.into(), viewer: self.viewer.clone(), keeps_identity: false };
+        match self.loader.find_or_load(request) {
+            Ok(Found { id, value }) => Ok(Some((id, value))),
+            Err(error) if error.is_fatal() && *error.cause() != Cause::NeedsIdentity => Err(error),
+            // Running it gives the very result, or error, that a SELECT would, and notes what that rests on.
+            Err(_) => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! A node: the result of one bound plan, kept once for all who hold it.
+
+use std::sync::{Arc, Weak};
+
+use ahash::AHashSet;
+use parking_lot::Mutex;
+
+use super::binding::{Id, new_id};
+use super::own_table::listen_to_own_table;
+use crate::catalog::Space;
+use crate::error::Result;
+use crate::plan::Selection;
+use crate::query::Cover;
+use crate::query::syntax::Columns;
+use crate::router::account::{Account, Charge};
+use crate::router::bind::{Binder, BoundPlan};
+use crate::router::dependencies::{Dependencies, OWN_TABLE, Reader};
+use crate::router::pace::Cost;
+use crate::router::result::{AffectedRows, Emit, Evaluator, Images, Recorder, ResultState, Transition};
+use crate::router::services::Services;
+use crate::router::slice::{NetChange, NetChanges, Slice};
+use crate::router::snapshot::{Changed, Rows};
+use crate::value::{RecordId, Text, Value};
+
+/// A change log is given up at this length. Whoever still needed it compares whole results.
+const LONGEST_LOG: usize = 1 << 16;
+const LOG_ENTRY_WEIGHT: usize = 64;
+const SNAPSHOT_ROW_WEIGHT: usize = 64;
+
+pub struct Node {
+    pub id: Id,
+    pub bound: Arc<BoundPlan>,
+    /// The plan that it takes over in the slice at hand.
+    pub next_bound: Option<Arc<BoundPlan>>,
+    pub bindings: AHashSet<Id>,
+    /// In a mutex only so that evaluation can add to it through a shared reference.
+    pub dependencies: Mutex<Dependencies>,
+    /// What it has to look at in the slice at hand.
+    pub hits: Vec<Hit>,
+    /// For a subquery: its result.
+    pub value: Value,
+    pub charge: Charge,
+    pub cost: Cost,
+    /// Loading it read so much that it is worth keeping for a while after its last user has left.
+    pub is_worth_keeping: bool,
+    state: ResultState,
+    /// The stored columns of its table that it depends on.
+    columns: Columns,
+    /// The fields whose links its entries in the predicate index follow.
+    followed_links: Vec<Text>,
+    /// The number of the last slice that changed its result.
+    changed_in: u64,
+    /// Kept while clients catch up with a result that is too large to copy.
+    log: Option<Box<ChangeLog>>,
+    /// Its present rows, for as long as someone who is catching up holds them.
+    rows: Weak<Rows>,
+}
+
+/// A dependency that the slice has touched.
+#[derive(Clone, Copy)]
+pub struct Hit {
+    pub slot: u32,
+    /// The place of the change among the slice's, unless it was the clock or a subquery.
+    pub change: Option<u32>,
+}
+
+#[derive(Clone)]
+struct ChangeLog {
+    /// It has every change of the slices after this one.
+    since: u64,
+    rows: Vec<(u64, RecordId)>,
+}
+
+impl Node {
+    pub fn load(bound: Arc<BoundPlan>, payers: &[Arc<Account>], binder: &Binder) -> Result<Box<Self>> {
+        /// About what a load has to read to cost more than lingering does.
+        const WORTH_KEEPING: u64 = 64;
+        let services = binder.services;
+        let charge = Charge::new(payers, services);
+        let dependencies = Mutex::default();
+        let rows_before = binder.budget.rows_read();
+        let recorder = recorder(&bound, &dependencies, &charge, services);
+        let (columns, followed_links, state) = binder.evaluate(&bound, Some(recorder), |evaluator| {
+            let followed_links = listen_to_own_table(evaluator, &dependencies, &[]);
+            (bound.selection.stored_columns(evaluator.sight()), followed_links, ResultState::load(evaluator))
+        });
+        let mut node = Box::new(Self {
+            id: new_id(),
+            next_bound: None,
+            bindings: AHashSet::new(),
+            dependencies,
+            hits: Vec::new(),
+            value: Value::None,
+            charge,
+            cost: Cost::default(),
+            is_worth_keeping: binder.budget.rows_read() - rows_before >= WORTH_KEEPING,
+            state: state?,
+            columns,
+            followed_links,
+            changed_in: 0,
+            log: None,
+            rows: Weak::new(),
+            bound,
+        });
+        if node.bound.call.is_subquery() {
+            node.value = node.state.value(&node.bound.plan)?;
+        }
+        services.stats.node_loads.inc();
+        node.charge_for_state(services)?;
+        Ok(node)
+    }
+
+    /// A copy that is in no graph yet, for bindings that are leaving this node.
+    pub fn fork(&self, services: &Services) -> Box<Self> {
+        let mut dependencies = self.dependencies.lock().clone();
+        dependencies.mark_unregistered();
+        Box::new(Self {
+            id: new_id(),
+            bound: self.bound.clone(),
+            next_bound: None,
+            bindings: AHashSet::new(),
+            dependencies: dependencies.into(),
+            hits: self.hits.clone(),
+            value: self.value.clone(),
+            charge: Charge::new(self.charge.payers(), services),
+            cost: Cost::default(),
+            is_worth_keeping: self.is_worth_keeping,
+            state: self.state.clone(),
+            columns: self.columns.clone(),
+            followed_links: self.followed_links.clone(),
+            changed_in: self.changed_in,
+            log: None,
+            rows: Weak::new(),
+        })
+    }
+
+    pub fn space(&self) -> Space {
+        self.bound.selection.table.space
+    }
+
+    /// Whether a change that the index found for one of its slots can matter.
+    pub fn is_concerned(&mut self, slot: u32, change: &NetChange) -> bool {
+        let before = change.before.as_ref();
+        let after = change.after.as_ref();
+        if slot != OWN_TABLE {
+            return self.dependencies.get_mut().is_concerned(slot, before, after);
+        }
+        let mut images = before.into_iter().chain(after);
+        self.columns.differ(before, after) && !images.all(|row| self.state.is_out_of_reach(row))
+    }
+
+    /// Takes the node through a slice. `binder` stands at its end. Says whether the result changed.
+    pub fn advance(&mut self, slice: &Slice, changes: &NetChanges, binder: &Binder, emit: Emit) -> Result<bool> {
+        crate::failpoint::reach_flow(&self.bound.call.table);
+        let services = binder.services;
+        let old_bound = self.bound.clone();
+        let new_bound = self.next_bound.take().unwrap_or_else(|| old_bound.clone());
+        self.bound = new_bound.clone();
+        let is_replanned = !Arc::ptr_eq(&old_bound, &new_bound);
+        let news = self.take_news(changes);
+
+        let space = self.space();
+        let written = |id: &RecordId| {
+            let change = changes.get(space, id)?;
+            Some(Images { before: change.before.clone(), after: change.after.clone() })
+        };
+        let mut has_changed = false;
+        let recorder = recorder(&new_bound, &self.dependencies, &self.charge, services);
+        Binder::new(&slice.from, services, binder.budget).evaluate(&old_bound, None, |old| {
+            binder.evaluate(&new_bound, Some(recorder), |new| {
+                let mut step = Transition { old, new, replanned: Cover::nothing(), written: &written };
+                let mut affected = news.affected;
+                if is_replanned {
+                    self.followed_links = listen_to_own_table(new, &self.dependencies, &self.followed_links);
+                    step.replanned = replanned_rows(&old_bound, &new_bound, new);
+                    if old_bound.viewer.key != new_bound.viewer.key {
+                        affected.groups = None;
+                    }
+                }
+                affected.add_matching(&Cover::any(news.linking), &step)?;
+                for id in &news.readers {
+                    affected.add_by_id(id, &step)?;
+                }
+                self.state.advance(&step, affected, &mut |change| {
+                    has_changed = true;
+                    if let Some(log) = &mut self.log {
+                        log.rows.push((slice.number, change.id().clone()));
+                    }
+                    emit(change)
+                })
+            })
+        })?;
+
+        self.log.take_if(|log| log.rows.len() > LONGEST_LOG);
+        if new_bound.call.is_subquery() && (has_changed || matches!(self.state, ResultState::Count(_))) {
+            let value = self.state.value(&new_bound.plan)?;
+            has_changed = !value.is_identical(&self.value);
+            self.value = value;
+        }
+        if has_changed {
+            self.changed_in = slice.number;
+            self.rows = Weak::new();
+        }
+        self.charge_for_state(services)?;
+        Ok(has_changed)
+    }
+
+    /// Turns its hits into what must be evaluated again.
+    fn take_news(&mut self, changes: &NetChanges) -> News {
+        let has_groups = self.bound.plan.grouping.is_some();
+        let dependencies = self.dependencies.get_mut();
+        let mut news = News::default();
+        let mut groups = Vec::new();
+        let mut seen_slots = AHashSet::new();
+        for hit in std::mem::take(&mut self.hits) {
+            let change = hit.change.map(|at| &changes.all[at as usize]);
+            if let (OWN_TABLE, Some(change)) = (hit.slot, change) {
+                let images = Images { before: change.before.clone(), after: change.after.clone() };
+                news.affected.rows.insert(change.id.clone(), images);
+                continue;
+            }
+            let Some(slot) = dependencies.slot(hit.slot) else { continue };
+            let is_first_hit = seen_slots.insert(hit.slot);
+            if let Some(change) = change {
+                let links =
+                    self.followed_links.iter().filter(|field| slot.readers.contains(&Reader::Link((*field).clone())));
+                news.linking.extend(links.map(|field| Cover::equals(field, change.id.clone().into())));
+            }
+            if !is_first_hit {
+                continue;
+            }
+            for reader in &slot.readers {
+                match reader {
+                    Reader::Shown(id) if has_groups => groups.push(id.clone()),
+                    Reader::Row(id) | Reader::Shown(id) => news.readers.push(id.clone()),
+                    Reader::Plan | Reader::Link(_) => {}
+                }
+            }
+        }
+        news.affected.groups = Some(groups);
+        news
+    }
+
+    fn charge_for_state(&mut self, services: &Services) -> Result<()> {
+        let log = self.log.as_ref().map_or(0, |log| log.rows.len() * LOG_ENTRY_WEIGHT);
+        let dependencies = self.dependencies.get_mut().weight();
+        let weight = size_of::<Self>() + self.bound.weight() + self.state.weight() + dependencies + log;
+        self.charge.set(weight, &services.options)
+    }
+
+    /// Its present rows, unless it keeps none. It then starts to log its changes instead, for [`Self::changed_since`].
+    /// `slice` is the number of its graph's last slice.
+    pub fn rows(&mut self, slice: u64, services: &Services) -> Option<Arc<Rows>> {
+        if let Some(rows) = self.rows.upgrade() {
+            return Some(rows);
+        }
+        let Some(rows) = self.state.rows() else {
+            self.log.get_or_insert_with(|| ChangeLog { since: slice, rows: Vec::new() }.into());
+            return None;
+        };
+        let mut charge = Charge::new(self.charge.payers(), services);
+        charge.record(rows.len() * SNAPSHOT_ROW_WEIGHT);
+        let rows = Arc::new(Rows { rows, _charge: Some(charge) });
+        self.rows = Arc::downgrade(&rows);
+        Some(rows)
+    }
+
+    /// What has changed in its result after the slice with this number.
+    pub fn changed_since(&self, slice: u64) -> Changed {
+        match &self.log {
+            _ if self.changed_in <= slice => Changed::Nothing,
+            Some(log) if log.since <= slice => {
+                let first = log.rows.partition_point(|(number, _)| *number <= slice);
+                Changed::AtMost(log.rows[first..].iter().map(|(_, id)| id.clone()).collect())
+            }
+            _ => Changed::Unknown,
+        }
+    }
+
+    /// Whether a step has nothing to keep up to date, so that it can be left out for want of an audience.
+    pub fn can_skip_step(&mut self) -> bool {
+        self.state.is_unkept() && self.next_bound.is_none() && self.dependencies.get_mut().traced().next().is_none()
+    }
+
+    /// Notes that a step was broken off, after [`Self::can_skip_step`].
+    pub fn skip_step(&mut self, slice: u64) {
+        self.changed_in = slice;
+        self.log = None;
+    }
+}
+
+/// What a slice means for one node.
+#[derive(Default)]
+struct News {
+    affected: AffectedRows,
+    /// Cover the rows that link to a row that changed.
+    linking: Vec<Cover>,
+    /// Rows that read something that changed.
+    readers: Vec<RecordId>,
+}
+
+fn recorder<'a>(
+    bound: &BoundPlan,
+    dependencies: &'a Mutex<Dependencies>,
+    charge: &'a Charge,
+    services: &'a Services,
+) -> Recorder<'a> {
+    Recorder { dependencies, charge, options: &services.options, is_subquery: bound.call.is_subquery() }
+}
+
+/// Covers the rows that may give something else under the new plan.
+fn replanned_rows(old: &BoundPlan, new: &BoundPlan, evaluator: &Evaluator) -> Cover {
+    let sight = evaluator.sight();
+    // Constants can be equal and still act differently, as `1` and `1.0` do.
+    let look_alike = old.selection.rule == new.selection.rule && old.selection.filter == new.selection.filter;
+    if old.viewer.key != new.viewer.key || look_alike {
+        return Cover::any([old.selection.cover(sight), new.selection.cover(sight)]);
+    }
+    Selection::difference(&old.selection, &new.selection, sight)
+}

@@ -1,0 +1,57 @@
+//! The results of a node's rows, kept while there is room.
+//!
+//! With them, another subscriber is served without reading the table, and a changed row is evaluated
+//! once instead of at both positions.
+
+use std::collections::BTreeMap;
+
+use super::evaluator::Evaluator;
+use crate::error::Result;
+use crate::value::{RecordId, Value};
+
+/// About what an entry and its id take, besides the result.
+const ENTRY_WEIGHT: usize = 128;
+
+#[derive(Clone)]
+pub struct KeptResults {
+    /// `None` once they have outgrown their room.
+    by_id: Option<BTreeMap<RecordId, Value>>,
+    weight: usize,
+}
+
+impl KeptResults {
+    pub fn new() -> Self {
+        Self { by_id: Some(BTreeMap::new()), weight: 0 }
+    }
+
+    pub fn all(&self) -> Option<&BTreeMap<RecordId, Value>> {
+        self.by_id.as_ref()
+    }
+
+    pub fn get(&self, id: &RecordId) -> Option<&Value> {
+        self.by_id.as_ref()?.get(id)
+    }
+
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub fn insert(&mut self, id: &RecordId, result: &Value, evaluator: &Evaluator) -> Result<()> {
+        let Some(by_id) = &mut self.by_id else { return Ok(()) };
+        let before = self.weight;
+        self.weight += ENTRY_WEIGHT + result.weight();
+        if let Some(replaced) = by_id.insert(id.clone(), result.clone()) {
+            self.weight -= ENTRY_WEIGHT + replaced.weight();
+        }
+        if self.weight > before && !evaluator.may_keep(self.weight)? {
+            *self = Self { by_id: None, weight: 0 };
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, id: &RecordId) {
+        if let Some(removed) = self.by_id.as_mut().and_then(|by_id| by_id.remove(id)) {
+            self.weight -= ENTRY_WEIGHT + removed.weight();
+        }
+    }
+}

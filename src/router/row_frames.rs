@@ -1,0 +1,83 @@
+//! Gathers a result's changes into `ROWS` frames of bounded size.
+
+use super::frame::Notice;
+use super::result::RowChange;
+use crate::object;
+use crate::query::syntax::{Projection, Select};
+use crate::value::{Object, RecordId, Value, diff};
+
+/// A frame ends with the row that takes it past this weight.
+const FRAME: usize = 128 << 10;
+
+pub struct RowFrames {
+    as_patches: bool,
+    is_ordered: bool,
+    changes: Vec<Value>,
+    weight: usize,
+}
+
+impl RowFrames {
+    pub fn new(select: &Select) -> Self {
+        Self {
+            as_patches: select.projection == Projection::Diff,
+            is_ordered: !select.order.is_empty(),
+            changes: Vec::new(),
+            weight: 0,
+        }
+    }
+
+    /// Gives a frame, if this change fills one.
+    pub fn push(&mut self, change: RowChange) -> Option<Notice> {
+        let (op, id, placed) = match change {
+            RowChange::Enter { id, result, index } => ("enter", id, Some((result, index))),
+            RowChange::Update { id, old, new, index } if self.as_patches => {
+                ("update", id, Some((diff(old, &new), index)))
+            }
+            RowChange::Update { id, new, index, .. } => ("update", id, Some((new, index))),
+            RowChange::Leave { id, is_deleted: true } => ("delete", id, None),
+            RowChange::Leave { id, is_deleted: false } => ("leave", id, None),
+        };
+        let mut change = object! { "op" => op, "record" => record(id) };
+        if let Some((result, index)) = placed {
+            change.insert("result", result);
+            if self.is_ordered {
+                change.insert("index", index);
+            }
+        }
+        self.weight += change.weight();
+        self.changes.push(change.into());
+        if self.weight < FRAME { None } else { self.finish() }
+    }
+
+    /// The frame with whatever is left.
+    pub fn finish(&mut self) -> Option<Notice> {
+        if self.changes.is_empty() {
+            return None;
+        }
+        self.weight = 0;
+        Some(Notice::new("ROWS", [("changes", std::mem::take(&mut self.changes).into())]))
+    }
+}
+
+fn record(id: &RecordId) -> Value {
+    spelled(&id.clone().into())
+}
+
+/// Equal numbers in one spelling. `t:[2]` and `t:[2f]` are one row or group, but a client tells rows apart by their text.
+fn spelled(value: &Value) -> Value {
+    match value {
+        Value::Float(_) | Value::Decimal(_) if let Some(whole) = value.as_int() => whole.into(),
+        Value::Decimal(number) => {
+            let float = number.to_string().parse().map(Value::Float);
+            float.ok().filter(|float| float == value).unwrap_or(Value::Decimal(number.normalize()))
+        }
+        Value::Record(id, _) if matches!(id.key(), Value::Array(_) | Value::Object(_)) => {
+            RecordId::new(id.table().clone(), spelled(id.key())).into()
+        }
+        Value::Array(items) => items.iter().map(spelled).collect(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| (name.clone(), spelled(value))).collect::<Object>().into()
+        }
+        _ => value.clone(),
+    }
+}

@@ -1,0 +1,191 @@
+//! Plain live queries: one notification for each write that matches, judged as of its commit.
+
+use std::sync::Arc;
+
+use super::work::{Candidate, Flow, Out, Work};
+use crate::catalog::{Reach, Space};
+use crate::error::{Result, unless_row_fails};
+use crate::execute::{Clock, Runner};
+use crate::plan::{Selection, Tables};
+use crate::query::projection::render;
+use crate::query::syntax::{Columns, Projection, Select};
+use crate::query::{Inputs, Scope, is_change_param};
+use crate::router::dependencies::{Dependencies, Reader};
+use crate::router::frame::Notice;
+use crate::router::index::{IndexEntry, Links};
+use crate::router::slice::Slice;
+use crate::store::{Event, Net, View};
+use crate::value::{Object, Value, surrealdb_diff};
+
+pub struct Plain {
+    /// As it was at the start of the slice.
+    selection: Arc<Selection>,
+    /// Later ones, each with the commit of the slice that changed what it was planned from.
+    replanned: Vec<(u32, Arc<Selection>)>,
+    reads_before: bool,
+}
+
+/// A WHERE that names no field and fails would fail for every row, so it is refused.
+pub fn check_filter(work: Work, view: &View) -> Result<()> {
+    let Some(filter) = work.query.filter() else { return Ok(()) };
+    let inputs = Inputs::of(filter, &|name| view.definitions().function(&work.query.caller.place, name));
+    if !inputs.row && !inputs.params.iter().any(|(name, _)| is_change_param(name)) {
+        let runner = Runner::watching(view, &work.query.caller, &work.services.settings, work.budget, Clock::Real);
+        runner.scope(&work.query.vars).eval(filter)?;
+    }
+    Ok(())
+}
+
+impl Plain {
+    pub fn new(work: Work, view: &View, reach: &Reach, dependencies: &mut Dependencies) -> Result<Self> {
+        let is_diff = work.query.select().is_some_and(|select| select.projection == Projection::Diff);
+        Ok(Self {
+            selection: plan(work, view, dependencies)?,
+            replanned: Vec::new(),
+            reads_before: is_diff || reach.inputs.uses("before"),
+        })
+    }
+
+    pub fn space(&self) -> Space {
+        self.selection.table.space
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// `view` is the state after that commit of the slice.
+    pub fn replan(&mut self, work: Work, commit: u32, view: &View, dependencies: &mut Dependencies) -> Result<()> {
+        self.replanned.push((commit, plan(work, view, dependencies)?));
+        Ok(())
+    }
+
+    /// The selection in force after so many commits of the slice.
+    fn selection_after(&self, commits: u32) -> &Selection {
+        let latest = self.replanned.iter().rev().find(|(commit, _)| *commit < commits);
+        latest.map_or(&self.selection, |(_, selection)| selection)
+    }
+
+    /// Gives how many of the candidates it has dealt with.
+    pub fn run(&mut self, work: Work, slice: &Slice, candidates: &[Candidate], out: Out) -> Result<usize> {
+        let Some(select) = work.query.select() else { return Ok(candidates.len()) };
+        let mut done = 0;
+        for of_commit in candidates.chunk_by(|a, b| a.commit == b.commit) {
+            let at = of_commit[0].commit;
+            let commit = &slice.steps[at as usize].commit;
+            let (before, after) = slice.around(at as usize);
+            let vars = &work.query.vars;
+            let old = Side { runner: &work.runner(before, after), selection: self.selection_after(at), vars };
+            let new = Side { runner: &work.runner(after, after), selection: self.selection_after(at + 1), vars };
+            for candidate in of_commit {
+                done += 1;
+                let event = &commit.events[candidate.event as usize];
+                if event.space != self.space() {
+                    continue;
+                }
+                let Some((action, result)) = unless_row_fails(self.notification(select, event, &old, &new))?.flatten()
+                else {
+                    continue;
+                };
+                let fields = [
+                    ("record", event.id.clone().into()),
+                    ("result", result),
+                    ("versionstamp", commit.versionstamp.into()),
+                ];
+                if out(Notice::new(action, fields))? == Flow::Pause && done < candidates.len() {
+                    return Ok(done);
+                }
+            }
+        }
+        if let Some((_, latest)) = std::mem::take(&mut self.replanned).pop() {
+            self.selection = latest;
+        }
+        Ok(done)
+    }
+
+    /// The action and the result to report for a write, if any.
+    fn notification(
+        &self,
+        select: &Select,
+        event: &Event,
+        old: &Side,
+        new: &Side,
+    ) -> Result<Option<(&'static str, Value)>> {
+        let mut before = Value::None;
+        let mut after = Value::None;
+        let (action, side) = if let Some(stored) = &event.after {
+            let Some(row) = new.see(stored)? else { return Ok(None) };
+            after = row;
+            if self.reads_before
+                && let Some((_, row)) = unless_row_fails(earlier_image(event, old, new))?.flatten()
+            {
+                before = row;
+            }
+            (if event.before.is_some() { "UPDATE" } else { "CREATE" }, new)
+        } else {
+            let Some((side, row)) = earlier_image(event, old, new)? else { return Ok(None) };
+            before = row;
+            ("DELETE", side)
+        };
+        let row = if event.after.is_some() { &after } else { &before };
+        let event_name = Value::from(action);
+        let vars = [("event", &event_name), ("before", &before), ("after", &after), ("value", row)];
+        let scope = side.scope();
+        let scope = scope.with(&vars);
+        if !scope.on(row).test(&side.selection.filter)? {
+            return Ok(None);
+        }
+        let result = match &select.projection {
+            // A row that was hidden is sent whole: a patch would tell what it held.
+            Projection::Diff => surrealdb_diff(&before, &after),
+            _ => render(select, &scope.on(row))?,
+        };
+        Ok(Some((action, result)))
+    }
+}
+
+/// The row before a write, as the subscriber may see it. It is judged by the state before the commit
+/// or, if this commit wrote that image too, by the state after.
+fn earlier_image<'s, 'a>(event: &Event, old: &'s Side<'a>, new: &'s Side<'a>) -> Result<Option<(&'s Side<'a>, Value)>> {
+    let Some(stored) = &event.before else { return Ok(None) };
+    if let Some(row) = old.see(stored)? {
+        return Ok(Some((old, row)));
+    }
+    if !matches!(event.net, Net::Last(_)) {
+        return Ok(None);
+    }
+    Ok(new.see(stored)?.map(|row| (new, row)))
+}
+
+/// The state on one side of a commit.
+struct Side<'a> {
+    runner: &'a Runner<'a>,
+    selection: &'a Selection,
+    vars: &'a Object,
+}
+
+impl Side<'_> {
+    fn scope(&self) -> Scope<'_> {
+        self.runner.scope(self.vars)
+    }
+
+    fn see(&self, stored: &Object) -> Result<Option<Value>> {
+        self.selection.see(self.runner, stored, &self.scope())
+    }
+}
+
+/// Plans the query as of `view`, and notes what it then listens for.
+fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<Arc<Selection>> {
+    let query = work.query;
+    let runner = work.runner(view, view);
+    let scope = runner.scope(&query.vars);
+    let table = runner.table(&query.table)?;
+    // `$after` and `$before` are whole rows.
+    let (selection, reads) = runner.traced(|| Selection::new(&runner, table, query.filter(), Columns::All, &scope));
+    let selection = selection?;
+    let cover = selection.cover(runner.sight(&selection.table, &scope));
+    let links = if cover.has_nested_path() { Links::All(query.caller.place.clone().into()) } else { Links::None };
+    dependencies.set_own_table(vec![IndexEntry { space: selection.table.space, cover, links }]);
+    dependencies.record(Reader::Plan, reads);
+    Ok(selection.into())
+}
