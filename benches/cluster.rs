@@ -20,7 +20,12 @@ const RATE: usize = 200;
 async fn main() {
     let server = Cluster::start();
     let setup = server.database("");
-    for setting in ["fsync = on", "shared_buffers = '128MB'", "autovacuum = on", "wal_level = replica"] {
+    for setting in [
+        "fsync = on",
+        "shared_buffers = '128MB'",
+        "autovacuum = on",
+        "wal_level = replica",
+    ] {
         setup.run(&format!("ALTER SYSTEM SET {setting}"));
     }
     server.must(&["restart"]);
@@ -61,14 +66,21 @@ fn measure(name: &str, nodes: &[Daemon]) -> f64 {
     let drive = |load: &str| -> Report {
         let mut command = Daemon::command(&nodes[0].path(""));
         command.args(["bench", "--json", "--pass", PASSWORD, "--writers", &WRITERS.to_string()]);
-        command.args(["--duration", &format!("{}s", setting("DURATION", 5))]).args(load.split(' '));
-        command.args(nodes[1..].iter().map(|node| format!("--node=ws://{}/rpc", node.address)));
+        command
+            .args(["--duration", &format!("{}s", setting("DURATION", 5))])
+            .args(load.split(' '));
+        command.args(
+            nodes[1..]
+                .iter()
+                .map(|node| format!("--node=ws://{}/rpc", node.address)),
+        );
         serde_json::from_str(&succeed(&mut command)).unwrap()
     };
     let alone = median(|| drive("--workload none").writes_per_second);
     let delivered = median(|| drive("--workload keyed").writes_per_second);
-    let paced: Vec<Report> =
-        (0..setting("RUNS", 3)).map(|_| drive(&format!("--workload keyed --rate {RATE}"))).collect();
+    let paced: Vec<Report> = (0..setting("RUNS", 3))
+        .map(|_| drive(&format!("--workload keyed --rate {RATE}")))
+        .collect();
     let delay = |of: fn(&Report) -> f64| {
         let mut each = paced.iter().map(of);
         median(|| each.next().unwrap())
@@ -103,7 +115,9 @@ fn pgbench(database: &Database, script: &str, clients: usize) -> f64 {
         pgbench.env("PGOPTIONS", "-c jit=off -c plan_cache_mode=force_generic_plan");
         pgbench.args(["-n", "-M", "prepared", "-f", "script", "-c", &clients.to_string()]);
         let output = succeed(pgbench.args(["-T", &setting("DURATION", 5).to_string(), &database.name]));
-        let rate = output.split_once("tps = ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
+        let rate = output
+            .split_once("tps = ")
+            .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
         rate.expect("pgbench finished no transaction: raise DURATION")
     })
 }

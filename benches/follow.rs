@@ -62,8 +62,14 @@ async fn copy(database: &Database, rows: usize) -> Daemon {
     let mut root = caught_up(&daemon).await;
     let own = started.elapsed().as_secs_f64();
     let peak = daemon.peak_memory();
-    assert_eq!(root.run("SELECT count() FROM issues GROUP ALL").await, json!([{ "count": rows }]));
-    println!("copy of {rows} rows: {own:.2} s, peak {peak} MiB; COPY {baseline:.2} s; ratio {:.2}", own / baseline);
+    assert_eq!(
+        root.run("SELECT count() FROM issues GROUP ALL").await,
+        json!([{ "count": rows }])
+    );
+    println!(
+        "copy of {rows} rows: {own:.2} s, peak {peak} MiB; COPY {baseline:.2} s; ratio {:.2}",
+        own / baseline
+    );
     daemon
 }
 
@@ -87,7 +93,10 @@ async fn backlog(database: &Database, daemon: &mut Daemon, count: usize, round: 
     let mut root = caught_up(daemon).await;
     let own = started.elapsed().as_secs_f64();
     assert_eq!(
-        root.run(&format!("SELECT count() FROM issues WHERE title = 'round {round}' GROUP ALL")).await,
+        root.run(&format!(
+            "SELECT count() FROM issues WHERE title = 'round {round}' GROUP ALL"
+        ))
+        .await,
         json!([{ "count": count }])
     );
     database.run("SELECT pg_drop_replication_slot('baseline')");
@@ -101,7 +110,8 @@ async fn backlog(database: &Database, daemon: &mut Daemon, count: usize, round: 
 async fn delay(database: &Database, daemon: &Daemon, subscriptions: usize) {
     let mut root = daemon.root().await;
     for project in 0..subscriptions {
-        root.run(&format!("LIVE SELECT * FROM issues WHERE project = {project}")).await;
+        root.run(&format!("LIVE SELECT * FROM issues WHERE project = {project}"))
+            .await;
     }
     let mut psql = database.psql().stdin(Stdio::piped()).spawn().unwrap();
     let mut delays: Vec<Duration> = Vec::new();
@@ -114,5 +124,8 @@ async fn delay(database: &Database, daemon: &Daemon, subscriptions: usize) {
     }
     psql.wait().unwrap();
     delays.sort();
-    println!("delay with {subscriptions} subscriptions: p50 {:.2?}, p99 {:.2?}", delays[499], delays[989]);
+    println!(
+        "delay with {subscriptions} subscriptions: p50 {:.2?}, p99 {:.2?}",
+        delays[499], delays[989]
+    );
 }

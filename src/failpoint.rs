@@ -18,12 +18,17 @@ static ARMED: LazyLock<Option<(String, AtomicU64)>> = LazyLock::new(|| {
 });
 
 pub fn reach_flow(table: &str) {
-    let is_armed = ARMED.as_ref().is_some_and(|(armed, _)| armed.strip_prefix("flow.") == Some(table));
+    let is_armed = ARMED
+        .as_ref()
+        .is_some_and(|(armed, _)| armed.strip_prefix("flow.") == Some(table));
     assert!(!is_armed, "a flow fails, as LQROUTER_FAILPOINT asks");
 }
 
 pub fn reach(place: &str) {
-    if ARMED.as_ref().is_some_and(|(armed, times)| armed == place && times.fetch_sub(1, Ordering::Relaxed) == 1) {
+    if ARMED
+        .as_ref()
+        .is_some_and(|(armed, times)| armed == place && times.fetch_sub(1, Ordering::Relaxed) == 1)
+    {
         eprintln!("dying at the fail point {place}, as LQROUTER_FAILPOINT asks");
         std::thread::sleep(LAST_MOMENT);
         _ = rlimit::Resource::CORE.set(0, 0);

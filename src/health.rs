@@ -29,13 +29,17 @@ impl Health {
     }
 
     pub fn is_stale(&self) -> bool {
-        self.stale.load(Ordering::Relaxed) || self.fresh_until.lock().is_some_and(|deadline| deadline < Instant::now())
+        self.stale.load(Ordering::Relaxed)
+            || self
+                .fresh_until
+                .lock()
+                .is_some_and(|deadline| deadline < Instant::now())
     }
 
     pub fn problem(&self) -> Option<String> {
-        self.problem
-            .lock()
-            .clone()
-            .or_else(|| self.is_stale().then(|| "this node is further behind its source than `max_lag`".into()))
+        self.problem.lock().clone().or_else(|| {
+            self.is_stale()
+                .then(|| "this node is further behind its source than `max_lag`".into())
+        })
     }
 }

@@ -73,7 +73,10 @@ impl Stopwatch {
 
     pub fn start() -> Self {
         let started = Instant::now();
-        let mark = MARK.get().filter(|(at, _)| started - *at < Self::GRAIN).unwrap_or_else(|| (started, cpu_time()));
+        let mark = MARK
+            .get()
+            .filter(|(at, _)| started - *at < Self::GRAIN)
+            .unwrap_or_else(|| (started, cpu_time()));
         MARK.set(Some(mark));
         Self { started, cpu: mark.1 }
     }

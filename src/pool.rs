@@ -74,7 +74,10 @@ type Line<T> = VecDeque<(T, Instant)>;
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { fresh: VecDeque::new(), resumed: VecDeque::new() }
+        Self {
+            fresh: VecDeque::new(),
+            resumed: VecDeque::new(),
+        }
     }
 }
 
@@ -84,17 +87,28 @@ impl<T> Queue<T> {
     }
 
     fn oldest(&self) -> Option<Instant> {
-        self.fresh.front().into_iter().chain(self.resumed.front()).map(|(_, since)| *since).min()
+        self.fresh
+            .front()
+            .into_iter()
+            .chain(self.resumed.front())
+            .map(|(_, since)| *since)
+            .min()
     }
 
     /// A resumed task overtakes only those that came within `PATIENCE` before it, so none starves.
     fn is_resumed_next(&self) -> bool {
-        let Some((_, resumed)) = self.resumed.front() else { return false };
+        let Some((_, resumed)) = self.resumed.front() else {
+            return false;
+        };
         self.fresh.front().is_none_or(|(_, fresh)| *resumed < *fresh + PATIENCE)
     }
 
     fn pop(&mut self) -> Option<T> {
-        let next = if self.is_resumed_next() { &mut self.resumed } else { &mut self.fresh };
+        let next = if self.is_resumed_next() {
+            &mut self.resumed
+        } else {
+            &mut self.fresh
+        };
         next.pop_front().map(|(task, _)| task)
     }
 }
@@ -111,7 +125,9 @@ impl Pool {
             runtime: tokio::runtime::Handle::current(),
         });
         let own = shared.clone();
-        std::thread::Builder::new().name("pool-watch".into()).spawn(move || own.watch())?;
+        std::thread::Builder::new()
+            .name("pool-watch".into())
+            .spawn(move || own.watch())?;
         Ok(Self(shared))
     }
 
@@ -119,7 +135,9 @@ impl Pool {
     pub fn spawn<T: Send + 'static>(&self, future: impl Future<Output = T> + Send + 'static) -> Task<T> {
         let shared = self.0.clone();
         let resume = move |runnable| shared.push(runnable, |queue| &mut queue.resumed);
-        let (runnable, task) = async_task::Builder::new().propagate_panic(true).spawn(|()| future, resume);
+        let (runnable, task) = async_task::Builder::new()
+            .propagate_panic(true)
+            .spawn(|()| future, resume);
         self.0.push(runnable, |queue| &mut queue.fresh);
         task
     }
@@ -160,7 +178,12 @@ impl Shared {
     fn wake(self: &Arc<Self>, state: &mut State) {
         if !state.rouse() && state.threads < MOST_THREADS {
             let own = self.clone();
-            if std::thread::Builder::new().name("pool".into()).stack_size(STACK).spawn(move || own.serve()).is_ok() {
+            if std::thread::Builder::new()
+                .name("pool".into())
+                .stack_size(STACK)
+                .spawn(move || own.serve())
+                .is_ok()
+            {
                 (state.threads, state.awake) = (state.threads + 1, state.awake + 1);
             }
         }
@@ -225,9 +248,14 @@ mod tests {
     fn a_resumed_task_overtakes_only_recent_ones() {
         let (start, mut queue) = (Instant::now(), Queue::default());
         queue.fresh.extend([("old", start), ("recent", start + PATIENCE * 2)]);
-        queue.resumed.extend([("resumed", start + PATIENCE * 2), ("late", start + PATIENCE * 4)]);
+        queue
+            .resumed
+            .extend([("resumed", start + PATIENCE * 2), ("late", start + PATIENCE * 4)]);
         assert_eq!(queue.oldest(), Some(start));
-        assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop())), ["old", "resumed", "recent", "late"]);
+        assert_eq!(
+            Vec::from_iter(std::iter::from_fn(|| queue.pop())),
+            ["old", "resumed", "recent", "late"]
+        );
     }
 
     struct Signal(mpsc::Sender<()>);
@@ -258,7 +286,9 @@ mod tests {
             let woken = pool.spawn(async move {
                 let (signal, signals) = mpsc::channel();
                 (0..count).for_each(|_| own.wake_soon(Arc::new(Signal(signal.clone())).into()));
-                (0..count).map_while(|_| signals.recv_timeout(Duration::from_secs(30)).ok()).count()
+                (0..count)
+                    .map_while(|_| signals.recv_timeout(Duration::from_secs(30)).ok())
+                    .count()
             });
             assert_eq!(woken.await, count);
         }

@@ -19,7 +19,11 @@ pub async fn results_and_access(postgres: &Postgres, users: &mut [User]) {
 
     let after = compare(postgres, users, "after some joined or left").await;
     for index in toggled {
-        assert!(before[index] != after[index], "joining or leaving changed nothing for {}", users[index].screen.user);
+        assert!(
+            before[index] != after[index],
+            "joining or leaving changed nothing for {}",
+            users[index].screen.user
+        );
     }
 }
 

@@ -26,11 +26,16 @@ pub async fn until_idle(daemon: &Daemon) {
         tokio::time::sleep(IDLE_PERIOD).await;
         let used = used_by(daemon.pid()) - before;
         // A thread that waits for a core or for the disk uses no CPU, but has work to do.
-        let has_work = daemon.threads("stat").any(|stat| matches!(stat_field(&stat, 3), "R" | "D"));
+        let has_work = daemon
+            .threads("stat")
+            .any(|stat| matches!(stat_field(&stat, 3), "R" | "D"));
         if used <= IDLE_CPU && !has_work {
             return;
         }
-        assert!(started.elapsed() < LONGEST_BUSY, "the daemon is still busy after {LONGEST_BUSY:?}");
+        assert!(
+            started.elapsed() < LONGEST_BUSY,
+            "the daemon is still busy after {LONGEST_BUSY:?}"
+        );
     }
 }
 

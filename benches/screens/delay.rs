@@ -16,7 +16,10 @@ pub async fn collect(postgres: &Postgres, users: &mut [User]) -> Vec<Duration> {
     let timed = &postgres.app.timed_rows;
     let mut written: BTreeMap<String, Vec<Timestamp>> = BTreeMap::new();
     for row in postgres.rows(timed.written) {
-        written.entry(row[timed.key].clone()).or_default().push(row[timed.time].parse().unwrap());
+        written
+            .entry(row[timed.key].clone())
+            .or_default()
+            .push(row[timed.time].parse().unwrap());
     }
 
     let mut delays = Vec::new();

@@ -38,7 +38,11 @@ async fn main() {
     let postgres = Postgres::start(&chat::CHAT);
     let screens = postgres.screens();
     let possible = 1..=screens.len();
-    assert!(user_counts.iter().all(|count| possible.contains(count)), "USERS must be from 1 to {}", screens.len());
+    assert!(
+        user_counts.iter().all(|count| possible.contains(count)),
+        "USERS must be from 1 to {}",
+        screens.len()
+    );
     let polling = report::milliseconds(postgres.cpu_per_screen(&screens));
     println!("PostgreSQL takes {polling} of CPU for one user's queries.");
     println!("Each run has {writes} writes, {WRITES_PER_SECOND} a second, and is checked against PostgreSQL.\n");
@@ -67,10 +71,14 @@ async fn main() {
 
 fn user_counts() -> Vec<usize> {
     let list = std::env::var("USERS").unwrap_or("50,200,1000".into());
-    list.split(',').map(|count| count.trim().parse().expect("USERS takes numbers, as in 50,200")).collect()
+    list.split(',')
+        .map(|count| count.trim().parse().expect("USERS takes numbers, as in 50,200"))
+        .collect()
 }
 
 /// The absolute path, since a daemon starts in a folder of its own.
 fn existing(binary: PathBuf) -> PathBuf {
-    binary.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", binary.display()))
+    binary
+        .canonicalize()
+        .unwrap_or_else(|error| panic!("{}: {error}", binary.display()))
 }

@@ -43,12 +43,18 @@ impl Postgres {
 
     /// Goes back to the first rows. The daemon that followed them must have been stopped.
     pub async fn reset(&self) {
-        eventually("the slot is free", async || self.database.slots("bool_or(active)") != "t").await;
+        eventually("the slot is free", async || {
+            self.database.slots("bool_or(active)") != "t"
+        })
+        .await;
         let name = &self.database.name;
         let mut psql = self.database.cluster.command("psql");
         psql.args(["-X", "-v", "ON_ERROR_STOP=1"]);
         psql.args(["-c", &format!("DROP DATABASE {name} WITH (FORCE)")]);
-        psql.args(["-c", &format!("CREATE DATABASE {name} TEMPLATE first_rows STRATEGY file_copy")]);
+        psql.args([
+            "-c",
+            &format!("CREATE DATABASE {name} TEMPLATE first_rows STRATEGY file_copy"),
+        ]);
         succeed(&mut psql);
     }
 
@@ -87,7 +93,12 @@ impl Postgres {
         let mut results = Vec::new();
         for screen in screens {
             let lines = session.run(&self.read_screen(screen));
-            results.push(lines.iter().map(|line| self.normalize_all(serde_json::from_str(line).unwrap())).collect());
+            results.push(
+                lines
+                    .iter()
+                    .map(|line| self.normalize_all(serde_json::from_str(line).unwrap()))
+                    .collect(),
+            );
         }
         results
     }
@@ -106,7 +117,11 @@ impl Postgres {
     }
 
     fn normalize_all(&self, rows: Value) -> Vec<Row> {
-        rows.as_array().unwrap().iter().map(|row| normalize(self.app, row)).collect()
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .map(|row| normalize(self.app, row))
+            .collect()
     }
 
     /// Commits `count` writes on schedule, the same ones in every run. Gives how late the latest of them began.
@@ -150,7 +165,12 @@ struct Session {
 
 impl Session {
     fn open(database: &Database) -> Self {
-        let mut psql = database.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut psql = database
+            .psql()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let output = BufReader::new(psql.stdout.take().unwrap()).lines();
         Self { psql, output }
     }

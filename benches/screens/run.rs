@@ -28,7 +28,9 @@ pub async fn measure(postgres: &Postgres, binary: &Path, screens: &[Screen], wri
     // The copy leaves compactions behind, which are no part of what follows.
     cpu::until_idle(&daemon).await;
     let before = cpu::used_by(daemon.pid());
-    stream::iter(&mut users).for_each_concurrent(SUBSCRIBING_AT_ONCE, User::subscribe).await;
+    stream::iter(&mut users)
+        .for_each_concurrent(SUBSCRIBING_AT_ONCE, User::subscribe)
+        .await;
     let first_results_cpu = cpu::used_by(daemon.pid()) - before;
 
     cpu::until_idle(&daemon).await;
@@ -47,9 +49,15 @@ pub async fn measure(postgres: &Postgres, binary: &Path, screens: &[Screen], wri
     let peak_resident = daemon.memory("VmHWM:");
 
     let delays = delay::collect(postgres, &mut users).await;
-    assert!(!delays.is_empty(), "no message reached a user: set more USERS or a longer DURATION");
+    assert!(
+        !delays.is_empty(),
+        "no message reached a user: set more USERS or a longer DURATION"
+    );
     let last_change = users.iter().map(|user| user.last_change).max().unwrap();
-    assert!(last_change < idle_at, "the daemon sent rows after it seemed idle, so not all of its CPU was counted");
+    assert!(
+        last_change < idle_at,
+        "the daemon sent rows after it seemed idle, so not all of its CPU was counted"
+    );
     check::results_and_access(postgres, &mut users).await;
 
     Figures {
@@ -73,7 +81,10 @@ async fn start_daemon(postgres: &Postgres, binary: &Path) -> Daemon {
     let daemon = Daemon::with_binary(binary, &config).await;
     let started = Instant::now();
     while daemon.http("GET /ready", &[], b"").await.0 != 200 {
-        assert!(started.elapsed() < LONGEST_COPY, "the daemon has not copied the tables after {LONGEST_COPY:?}");
+        assert!(
+            started.elapsed() < LONGEST_COPY,
+            "the daemon has not copied the tables after {LONGEST_COPY:?}"
+        );
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     daemon.root().await.run(postgres.app.rules).await;

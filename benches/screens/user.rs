@@ -63,7 +63,9 @@ impl User {
     pub async fn subscribe(&mut self) {
         for query in self.app.queries {
             let text = format!("LIVE SELECT {} SYNC", query.surql);
-            let entries = self.call("query", json!([text, { "open": self.screen.open }]), |_, _| {}).await;
+            let entries = self
+                .call("query", json!([text, { "open": self.screen.open }]), |_, _| {})
+                .await;
             assert_eq!(entries[0]["status"], "OK", "{text}: {entries}");
             let id = entries[0]["result"].as_str().unwrap();
             self.replica.results.insert(id.into(), Held::new(query.surql));
@@ -89,7 +91,10 @@ impl User {
     /// Applies the notifications that come before the reply.
     async fn call(&mut self, method: &str, params: Value, mut on_checkpoint: impl FnMut(&Self, Timestamp)) -> Value {
         let request = json!({ "id": 1, "method": method, "params": params });
-        self.requests.send(Message::text(request.to_string())).await.expect("the socket is open");
+        self.requests
+            .send(Message::text(request.to_string()))
+            .await
+            .expect("the socket is open");
         loop {
             let (mut frame, arrived) = self.next_frame().await;
             assert!(frame.get("error").is_none(), "{request}: {frame}");
@@ -104,7 +109,9 @@ impl User {
     }
 
     async fn next_frame(&mut self) -> (Value, Timestamp) {
-        let frame = tokio::time::timeout(PATIENCE, self.frames.recv()).await.expect("no frame came");
+        let frame = tokio::time::timeout(PATIENCE, self.frames.recv())
+            .await
+            .expect("no frame came");
         let frame = frame.expect("the daemon closed a user's socket");
         (serde_json::from_str(&frame.text).unwrap(), frame.arrived)
     }
@@ -123,7 +130,10 @@ impl User {
 async fn note_frames(mut incoming: SplitStream<Socket>, frames: mpsc::Sender<Frame>) {
     while let Some(Ok(message)) = incoming.next().await {
         if let Message::Text(text) = message {
-            let frame = Frame { text: text.as_str().into(), arrived: Timestamp::now() };
+            let frame = Frame {
+                text: text.as_str().into(),
+                arrived: Timestamp::now(),
+            };
             if frames.send(frame).await.is_err() {
                 return;
             }

@@ -64,8 +64,10 @@ struct Row {
 }
 
 pub fn serve(address: &str) -> Result<()> {
-    let ((appends, appended), (synced, mut durable)) =
-        (std::sync::mpsc::channel::<Pending>(), mpsc::unbounded_channel::<Vec<Pending>>());
+    let ((appends, appended), (synced, mut durable)) = (
+        std::sync::mpsc::channel::<Pending>(),
+        mpsc::unbounded_channel::<Vec<Pending>>(),
+    );
     let mut log = std::fs::File::create("log")?;
     std::thread::spawn(move || {
         let mut last_group = 0;
@@ -79,7 +81,9 @@ pub fn serve(address: &str) -> Result<()> {
             }
             last_group = group.len();
             let bytes: String = group.iter().map(|write| write.row.as_str()).collect();
-            log.write_all(bytes.as_bytes()).and_then(|()| log.sync_data()).expect("the log can be written");
+            log.write_all(bytes.as_bytes())
+                .and_then(|()| log.sync_data())
+                .expect("the log can be written");
             _ = synced.send(group);
         }
     });
@@ -100,8 +104,13 @@ pub fn serve(address: &str) -> Result<()> {
 
 fn announce(Pending { id, writer, row, room }: &Pending, subscriptions: &Subscriptions) {
     _ = writer.send(format!(r#"{{"id":{id},"result":[{{"result":[{row}],"status":"OK","time":"0ns"}}]}}"#).into());
-    for (room, sockets) in [room.as_str(), ALL].into_iter().filter_map(|room| subscriptions.get_key_value(room)) {
-        let frame = Utf8Bytes::from(format!(r#"{{"result":{{"action":"CREATE","result":{row},"id":"{room}"}}}}"#));
+    for (room, sockets) in [room.as_str(), ALL]
+        .into_iter()
+        .filter_map(|room| subscriptions.get_key_value(room))
+    {
+        let frame = Utf8Bytes::from(format!(
+            r#"{{"result":{{"action":"CREATE","result":{row},"id":"{room}"}}}}"#
+        ));
         sockets.iter().for_each(|socket| _ = socket.send(frame.clone()));
     }
 }
@@ -114,12 +123,15 @@ async fn converse(
 ) -> Result<()> {
     stream.set_nodelay(true)?;
     let agree = |_: &Request, mut response: Response| {
-        response.headers_mut().insert("sec-websocket-protocol", "json".try_into().expect("a valid header"));
+        response
+            .headers_mut()
+            .insert("sec-websocket-protocol", "json".try_into().expect("a valid header"));
         Ok(response)
     };
     let config = WebSocketConfig::default().read_buffer_size(2048);
-    let (sink, mut stream) =
-        tokio_tungstenite::accept_hdr_async_with_config(stream, agree, Some(config)).await?.split();
+    let (sink, mut stream) = tokio_tungstenite::accept_hdr_async_with_config(stream, agree, Some(config))
+        .await?
+        .split();
     let (mut socket, outbox) = mpsc::unbounded_channel();
     let mut sending = spawn_local(send(sink, outbox));
     while let Some(Message::Text(text)) = stream.next().await.transpose()? {
@@ -145,7 +157,11 @@ async fn converse(
                 (socket, outbox) = mpsc::unbounded_channel();
                 sending = broadcaster.spawn(send(sending.await??, outbox));
             }
-            subscriptions.borrow_mut().entry(room.into()).or_default().push(socket.clone());
+            subscriptions
+                .borrow_mut()
+                .entry(room.into())
+                .or_default()
+                .push(socket.clone());
         }
         socket.send(format!(r#"{{"id":{id},"result":[{{"result":"{room}","status":"OK","time":"0ns"}}]}}"#).into())?;
     }

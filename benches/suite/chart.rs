@@ -6,8 +6,12 @@ use crate::Result;
 use crate::servers::Kind;
 
 const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/rates.svg");
-const COLOURS: [RGBColor; 4] =
-    [RGBColor(37, 99, 235), RGBColor(100, 116, 139), RGBColor(217, 119, 6), RGBColor(190, 24, 93)];
+const COLOURS: [RGBColor; 4] = [
+    RGBColor(37, 99, 235),
+    RGBColor(100, 116, 139),
+    RGBColor(217, 119, 6),
+    RGBColor(190, 24, 93),
+];
 
 pub fn draw(lines: &[(Kind, Vec<(u32, f64)>)]) -> Result<()> {
     let page = SVGBackend::new(FILE, (760, 440)).into_drawing_area();
@@ -30,7 +34,10 @@ pub fn draw(lines: &[(Kind, Vec<(u32, f64)>)]) -> Result<()> {
         .y_desc("Writes delivered per second")
         .draw()?;
     for ((kind, points), colour) in lines.iter().zip(COLOURS) {
-        let (style, points) = (colour.filled().stroke_width(2), points.iter().map(|(x, y)| (f64::from(*x), *y)));
+        let (style, points) = (
+            colour.filled().stroke_width(2),
+            points.iter().map(|(x, y)| (f64::from(*x), *y)),
+        );
         chart
             .draw_series(LineSeries::new(points, style).point_size(3))?
             .label(match kind {

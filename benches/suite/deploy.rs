@@ -42,14 +42,22 @@ async fn prepare(server: &Server, clients: usize) -> Result<Vec<String>> {
     root.call_each("query", &fills, drop).await?;
     let users: Vec<_> = (0..clients).map(|user| json!([format!("user:{user}")])).collect();
     let tokens = root.call_each("token", &users, drop).await?;
-    Ok(tokens.iter().map(|token| token.as_str().unwrap_or_default().into()).collect())
+    Ok(tokens
+        .iter()
+        .map(|token| token.as_str().unwrap_or_default().into())
+        .collect())
 }
 
 /// Connects everybody at once, then drains the server. Gives what each client would resume with.
 async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[Value]) -> Result<Vec<Value>> {
     let target = server.target.clone();
     let (mut writer, _) = Connection::root(&target, "deploy").await?;
-    writer.query("UPDATE item SET text = rand::string(150) WHERE n = 0 RETURN NONE", json!({})).await?;
+    writer
+        .query(
+            "UPDATE item SET text = rand::string(150) WHERE n = 0 RETURN NONE",
+            json!({}),
+        )
+        .await?;
     drop(writer);
     // On a thread of its own, so that its delays are the server's and not this process's.
     let ((stop, stopped), clients) = (std::sync::mpsc::channel::<()>(), tokens.len());
@@ -60,7 +68,9 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
             ready.send(())?;
             while delays.is_empty() || stopped.recv_timeout(BETWEEN_WRITES).is_err() {
                 let (sent, user) = (Instant::now(), delays.len() % clients);
-                writer.query(&format!("UPDATE item:[{user}, 1] SET edits += 1"), json!({})).await?;
+                writer
+                    .query(&format!("UPDATE item:[{user}, 1] SET edits += 1"), json!({}))
+                    .await?;
                 delays.push(sent.elapsed().as_secs_f64() * 1e3);
             }
             Ok(delays)
@@ -94,7 +104,9 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
     });
     let closes = try_join_all(closing).await?;
     let seconds = 0..=closes.iter().copied().max().unwrap_or(0);
-    let counts: Vec<_> = seconds.map(|second| closes.iter().filter(|at| **at == second).count()).collect();
+    let counts: Vec<_> = seconds
+        .map(|second| closes.iter().filter(|at| **at == second).count())
+        .collect();
     println!("- Closes in each second after SIGTERM: {counts:?}");
     Ok(positions)
 }

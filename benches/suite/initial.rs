@@ -15,7 +15,13 @@ pub fn run() -> Result<()> {
     let server = Server::start(Kind::Lqrouter)?;
     block_on(async {
         let (mut root, _) = Connection::root(&server.target, "initial").await?;
-        Ok(fill(&mut root, "item", ROWS, |n| json!({ "id": n, "text": format!("{n:0180}") })).await?)
+        Ok(fill(
+            &mut root,
+            "item",
+            ROWS,
+            |n| json!({ "id": n, "text": format!("{n:0180}") }),
+        )
+        .await?)
     })?;
     let alone = server.drive(OTHERS)?;
     let (beside, streams) = server.drive_while(OTHERS, || block_on(stream(&server)))?;
@@ -46,7 +52,10 @@ async fn stream(server: &Server) -> Result<(f64, Vec<usize>)> {
     loop {
         let text = reader.frame().await?;
         let frame: Value = serde_json::from_str(&text)?;
-        match (frame["result"]["action"].as_str(), frame["result"]["changes"].as_array()) {
+        match (
+            frame["result"]["action"].as_str(),
+            frame["result"]["changes"].as_array(),
+        ) {
             (Some("ROWS"), Some(changes)) => {
                 sizes.push(text.len());
                 rows += changes.len();

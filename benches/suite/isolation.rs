@@ -22,10 +22,19 @@ const SPELL: Duration = Duration::from_secs(7);
 pub fn run() -> Result<()> {
     println!("| Neighbour | p50 | p99 | Longest (target under 1 s) | Peak memory |\n|---|---|---|---|---|");
     beside("None", async |_| Ok(()))?;
-    beside("A reader that stops with 500 MB due, and then catches up", stalled_reader)?;
-    beside("2,000 queries that no index serves, with 100 commits of 1,000 rows", unindexed_queries)?;
+    beside(
+        "A reader that stops with 500 MB due, and then catches up",
+        stalled_reader,
+    )?;
+    beside(
+        "2,000 queries that no index serves, with 100 commits of 1,000 rows",
+        unindexed_queries,
+    )?;
     beside("Flows that panic", panicking_flows)?;
-    beside("2,000 pipelined requests for 1 MB each, with no reply read", unread_replies)?;
+    beside(
+        "2,000 pipelined requests for 1 MB each, with no reply read",
+        unread_replies,
+    )?;
     beside("128 pipelined queries that never end", endless_queries)?;
     beside("Bad passwords from 1,000 connections", bad_passwords)?;
     beside("5,000 sockets that say nothing", silent_sockets)?;
@@ -33,14 +42,27 @@ pub fn run() -> Result<()> {
 }
 
 fn beside(name: &str, neighbour: impl AsyncFnOnce(&mut Scene) -> Result<()>) -> Result<()> {
-    let server = Arc::new(Server::start_with(Kind::Lqrouter, &[("LQROUTER_FAILPOINT", "flow.broken:1")])?);
-    let others = format!("--workload keyed --subscriptions {0} --rate {0} --duration 10s", 1000 / SHRINK);
+    let server = Arc::new(Server::start_with(
+        Kind::Lqrouter,
+        &[("LQROUTER_FAILPOINT", "flow.broken:1")],
+    )?);
+    let others = format!(
+        "--workload keyed --subscriptions {0} --rate {0} --duration 10s",
+        1000 / SHRINK
+    );
     let report = block_on(async {
         let (mut root, _) = Connection::root(&server.target, NAMESPACE).await?;
-        root.query("DEFINE TABLE item PERMISSIONS FULL; DEFINE TABLE broken PERMISSIONS FULL", json!({})).await?;
+        root.query(
+            "DEFINE TABLE item PERMISSIONS FULL; DEFINE TABLE broken PERMISSIONS FULL",
+            json!({}),
+        )
+        .await?;
         fill(&mut root, "item", 100_000 / SHRINK, |n| json!({ "id": n, "n": n })).await?;
         let server = server.clone();
-        let mut scene = Scene { url: server.target.url.clone(), root };
+        let mut scene = Scene {
+            url: server.target.url.clone(),
+            root,
+        };
         let driven = tokio::task::spawn_blocking(move || server.drive(&others));
         sleep(HEAD_START).await;
         neighbour(&mut scene).await?;
@@ -53,7 +75,11 @@ fn beside(name: &str, neighbour: impl AsyncFnOnce(&mut Scene) -> Result<()>) -> 
         report.delay_max_ms,
         server.peak_resident()? / 1e6
     );
-    if report.delay_max_ms < 1000.0 { Ok(()) } else { Err("that neighbour delayed the others by a second".into()) }
+    if report.delay_max_ms < 1000.0 {
+        Ok(())
+    } else {
+        Err("that neighbour delayed the others by a second".into())
+    }
 }
 
 struct Scene {
@@ -76,7 +102,8 @@ impl Scene {
         let mut user = self.user().await?;
         for_a_spell(async {
             for id in 0..count {
-                user.send(json!({ "id": id, "method": "query", "params": [query] }).to_string()).await?;
+                user.send(json!({ "id": id, "method": "query", "params": [query] }).to_string())
+                    .await?;
             }
             std::future::pending().await
         })
@@ -103,7 +130,11 @@ async fn stalled_reader(scene: &mut Scene) -> Result<()> {
     let (mut reader, rows) = (scene.user().await?, 5000 / SHRINK);
     reader.query("LIVE SELECT VALUE pad FROM item", json!({})).await?;
     for n in 0..rows {
-        scene.run(&format!("UPDATE item:{n} SET pad = string::repeat('x', 100000) RETURN NONE")).await?;
+        scene
+            .run(&format!(
+                "UPDATE item:{n} SET pad = string::repeat('x', 100000) RETURN NONE"
+            ))
+            .await?;
     }
     read_rows(&mut reader, rows).await
 }
@@ -113,7 +144,9 @@ async fn unindexed_queries(scene: &mut Scene) -> Result<()> {
     let queries = (0..2000 / SHRINK).map(|n| format!("LIVE SELECT id FROM item WHERE n + {n} = -1;"));
     user.query(&queries.collect::<String>(), json!({})).await?;
     for first in (0..100_000 / SHRINK).step_by(1000) {
-        scene.run(&format!("UPDATE item:{first}..{} SET n += 1 RETURN NONE", first + 1000)).await?;
+        scene
+            .run(&format!("UPDATE item:{first}..{} SET n += 1 RETURN NONE", first + 1000))
+            .await?;
         sleep(SPELL / 100).await;
     }
     // They must have been there to the end.
@@ -146,7 +179,9 @@ async fn bad_passwords(scene: &mut Scene) -> Result<()> {
     let guess = async |_| -> Result<()> {
         let mut guesser = Connection::open(&scene.url).await?;
         loop {
-            guesser.send(r#"{"id":1,"method":"signin","params":[{"user":"root","pass":"guess"}]}"#.into()).await?;
+            guesser
+                .send(r#"{"id":1,"method":"signin","params":[{"user":"root","pass":"guess"}]}"#.into())
+                .await?;
             guesser.frame().await?;
         }
     };

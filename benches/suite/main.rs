@@ -29,13 +29,19 @@ const BENCHMARKS: &[Benchmark] = &[
 ];
 
 fn main() -> Result<()> {
-    let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let names: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     if let [name, address] = &names[..]
         && name == bare::COMMAND
     {
         return bare::serve(address);
     }
-    if let Some(unknown) = names.iter().find(|name| BENCHMARKS.iter().all(|(known, _)| known != name)) {
+    if let Some(unknown) = names
+        .iter()
+        .find(|name| BENCHMARKS.iter().all(|(known, _)| known != name))
+    {
         return Err(format!(
             "no benchmark {unknown}; there are {:?}",
             Vec::from_iter(BENCHMARKS.iter().map(|(name, _)| name))
@@ -43,8 +49,9 @@ fn main() -> Result<()> {
         .into());
     }
     rlimit::increase_nofile_limit(u64::MAX)?;
-    for (name, run) in
-        BENCHMARKS.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
+    for (name, run) in BENCHMARKS
+        .iter()
+        .filter(|(name, _)| names.is_empty() || names.iter().any(|wanted| wanted == name))
     {
         println!("\n## {name}\n");
         run()?;
@@ -62,5 +69,8 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(future)
 }

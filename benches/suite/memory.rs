@@ -26,8 +26,10 @@ pub fn run() -> Result<()> {
         );
 
         for (first, connection) in (0..100).zip(&mut connections) {
-            let queries: Vec<_> =
-                (first..SUBSCRIPTIONS).step_by(100).map(|number| Workload::Keyed.subscription(number)).collect();
+            let queries: Vec<_> = (first..SUBSCRIPTIONS)
+                .step_by(100)
+                .map(|number| Workload::Keyed.subscription(number))
+                .collect();
             connection.call_each("query", &queries, drop).await?;
         }
         let subscribed = server.resident()?;

@@ -21,18 +21,30 @@ struct Case {
 }
 
 fn case(kind: Kind, workload: &'static str, subscriptions: u32, more: &'static str) -> Case {
-    Case { kind, workload, subscriptions, more }
+    Case {
+        kind,
+        workload,
+        subscriptions,
+        more,
+    }
 }
 
 impl Case {
     fn load(&self) -> String {
-        format!("--workload {} --subscriptions {} {}", self.workload, self.subscriptions, self.more).trim().into()
+        format!(
+            "--workload {} --subscriptions {} {}",
+            self.workload, self.subscriptions, self.more
+        )
+        .trim()
+        .into()
     }
 
     /// A run on the peer's router engine can stall. It is left out, once it has had twice the time that it needs.
     fn run(&self) -> Result<Option<Report>> {
         let (kind, load, server) = (self.kind, self.load(), Server::start(self.kind)?);
-        let Kind::Surreal(_) = kind else { return server.drive(&load).map(Some) };
+        let Kind::Surreal(_) = kind else {
+            return server.drive(&load).map(Some);
+        };
         let run = server.drive_within(&load, Duration::from_secs(24 + u64::from(self.subscriptions) / 60));
         Ok(run.inspect_err(|error| eprintln!("{kind:?}: {error}")).ok())
     }
@@ -43,7 +55,9 @@ fn measure(rounds: usize, cases: &[Case], unit: &str, figure: fn(&Report) -> f64
     let mut runs = vec![Vec::new(); cases.len()];
     for _ in 0..rounds {
         for (case, runs) in cases.iter().zip(&mut runs) {
-            let Some(run) = case.run()?.as_ref().map(figure) else { continue };
+            let Some(run) = case.run()?.as_ref().map(figure) else {
+                continue;
+            };
             // So that a later run that fails does not take this one with it.
             eprintln!("{:?} {}: {run:.2} {unit}", case.kind, case.load());
             runs.push(run);
@@ -52,7 +66,12 @@ fn measure(rounds: usize, cases: &[Case], unit: &str, figure: fn(&Report) -> f64
     println!("| Server | Load | Median {unit} | Runs |\n|---|---|---|---|");
     let digits = if unit == "ms" { 2 } else { 1 };
     for (case, runs) in cases.iter().zip(&runs) {
-        println!("| {:?} | `{}` | {:.digits$} | {runs:.digits$?} |", case.kind, case.load(), median(runs.clone()));
+        println!(
+            "| {:?} | `{}` | {:.digits$} | {runs:.digits$?} |",
+            case.kind,
+            case.load(),
+            median(runs.clone())
+        );
     }
     println!();
     Ok(runs.into_iter().map(median).collect())
@@ -63,11 +82,17 @@ fn rates(rounds: usize, cases: &[Case]) -> Result<Vec<f64>> {
 }
 
 fn at_least(measure: &str, ratio: f64, target: f64) {
-    println!("- {measure}: {ratio:.2} (target at least {target}: {})", verdict(ratio, ratio >= target));
+    println!(
+        "- {measure}: {ratio:.2} (target at least {target}: {})",
+        verdict(ratio, ratio >= target)
+    );
 }
 
 fn at_most(measure: &str, ratio: f64, target: f64) {
-    println!("- {measure}: {ratio:.2} (target at most {target}: {})", verdict(ratio, ratio <= target));
+    println!(
+        "- {measure}: {ratio:.2} (target at most {target}: {})",
+        verdict(ratio, ratio <= target)
+    );
 }
 
 fn verdict(ratio: f64, is_met: bool) -> &'static str {
@@ -87,14 +112,21 @@ pub fn scale() -> Result<()> {
         ("member", 5000, 0.75),
         ("window", 10_000, 0.6),
     ];
-    let loads =
-        [("keyed", 100)].into_iter().chain(targets.map(|(workload, subscriptions, _)| (workload, subscriptions)));
+    let loads = [("keyed", 100)]
+        .into_iter()
+        .chain(targets.map(|(workload, subscriptions, _)| (workload, subscriptions)));
     let rates = rates(
         MANY,
-        &loads.map(|(workload, subscriptions)| case(OURS, workload, subscriptions, "")).collect::<Vec<_>>(),
+        &loads
+            .map(|(workload, subscriptions)| case(OURS, workload, subscriptions, ""))
+            .collect::<Vec<_>>(),
     )?;
     for ((workload, subscriptions, target), rate) in targets.iter().zip(&rates[1..]) {
-        at_least(&format!("{workload} with {subscriptions} over keyed with 100"), rate / rates[0], *target);
+        at_least(
+            &format!("{workload} with {subscriptions} over keyed with 100"),
+            rate / rates[0],
+            *target,
+        );
     }
     Ok(())
 }
@@ -102,7 +134,9 @@ pub fn scale() -> Result<()> {
 pub fn baselines() -> Result<()> {
     let both = |workload, more| [OURS, Kind::Bare].map(|kind| case(kind, workload, 1000, more));
     let keyed = rates(MANY, &both("keyed", ""))?;
-    let broadcast = measure(MANY, &both("broadcast", ""), "notifications/s", |report| report.notifications_per_second)?;
+    let broadcast = measure(MANY, &both("broadcast", ""), "notifications/s", |report| {
+        report.notifications_per_second
+    })?;
     let delay = measure(MANY, &both("keyed", "--rate 200"), "ms", |report| report.delay_p50_ms)?;
     at_least("keyed with 1000 over the bare server", keyed[0] / keyed[1], 0.6);
     at_least("broadcast over the bare server", broadcast[0] / broadcast[1], 0.7);
@@ -119,11 +153,23 @@ pub fn peer() -> Result<()> {
     let quiet = rates(MANY, &[OURS, peers[0], peers[1]].map(|kind| case(kind, "none", 1, "")))?;
     // The peer would take hours over 100,000.
     let sizes = [100, 1000, 10_000, 100_000];
-    let servers = [(OURS, &sizes[..]), (Kind::Bare, &sizes), (peers[0], &sizes[..3]), (peers[1], &sizes[..3])];
+    let servers = [
+        (OURS, &sizes[..]),
+        (Kind::Bare, &sizes),
+        (peers[0], &sizes[..3]),
+        (peers[1], &sizes[..3]),
+    ];
     // One round of the writers takes the peer seconds, so it could spend a whole run on those of the warm-up.
-    let timing = |kind| if peers.contains(&kind) { "--warmup 0s --duration 10s" } else { "" };
-    let cases =
-        servers.iter().flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, timing(*kind))));
+    let timing = |kind| {
+        if peers.contains(&kind) {
+            "--warmup 0s --duration 10s"
+        } else {
+            ""
+        }
+    };
+    let cases = servers
+        .iter()
+        .flat_map(|(kind, sizes)| sizes.iter().map(|size| case(*kind, "keyed", *size, timing(*kind))));
     let mut keyed = rates(FEW, &cases.collect::<Vec<_>>())?.into_iter();
     let lines = servers.map(|(kind, sizes)| (kind, sizes.iter().copied().zip(&mut keyed).collect::<Vec<_>>()));
     let keyed = |at: usize| [0, 2, 3].map(|server| lines[server].1[at].1);
@@ -159,6 +205,10 @@ pub fn growth() -> Result<()> {
     let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
     let quarters: Vec<f64> = samples.chunks(samples.len().div_ceil(4)).map(mean).collect();
     println!("- mean resident MB in each quarter of one run of {SECONDS} s: {quarters:.0?}");
-    at_most("memory in the last quarter over the second", quarters[3] / quarters[1], 1.1);
+    at_most(
+        "memory in the last quarter over the second",
+        quarters[3] / quarters[1],
+        1.1,
+    );
     Ok(())
 }

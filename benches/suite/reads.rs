@@ -14,8 +14,16 @@ const READS: usize = 5000;
 const QUERIES: [(&str, &str, usize); 4] = [
     ("by id", "SELECT * FROM type::record('item', $n)", 1),
     ("by a unique index", "SELECT * FROM item WHERE code = $n * 7", 1),
-    ("a range of an index", "SELECT * FROM item WHERE code >= $n * 7 AND code < $n * 7 + 70", 10),
-    ("the top 10 of an index", "SELECT * FROM item WHERE room = $n % 1000 ORDER BY code DESC LIMIT 10", 10),
+    (
+        "a range of an index",
+        "SELECT * FROM item WHERE code >= $n * 7 AND code < $n * 7 + 70",
+        10,
+    ),
+    (
+        "the top 10 of an index",
+        "SELECT * FROM item WHERE room = $n % 1000 ORDER BY code DESC LIMIT 10",
+        10,
+    ),
 ];
 
 pub fn run() -> Result<()> {
@@ -49,8 +57,9 @@ pub fn run() -> Result<()> {
             let mut times = [Vec::new(), Vec::new()];
             for which in (0..2).cycle().take(2 * READS) {
                 let started = Instant::now();
-                let result =
-                    roots[which].query(query, json!({ "n": rand::random_range(0..SIZES[which] - 10) })).await?;
+                let result = roots[which]
+                    .query(query, json!({ "n": rand::random_range(0..SIZES[which] - 10) }))
+                    .await?;
                 times[which].push(started.elapsed().as_secs_f64() * 1e6);
                 if result.as_array().map(Vec::len) != Some(rows) {
                     return Err(format!("{query} gave {result}").into());

@@ -41,7 +41,11 @@ impl Server {
     }
 
     pub fn terminate(&self) -> Result<()> {
-        Command::new("sh").args(["-c", &format!("kill {}", self.child.id())]).status().map(drop).map_err(Into::into)
+        Command::new("sh")
+            .args(["-c", &format!("kill {}", self.child.id())])
+            .status()
+            .map(drop)
+            .map_err(Into::into)
     }
 
     /// Waits for lqrouter to exit, and starts it on the same folder.
@@ -79,10 +83,18 @@ impl Server {
             ]),
         };
         command.envs(environment.iter().copied());
-        let child = command.current_dir(folder.path()).stdin(Stdio::null()).stdout(Stdio::null()).spawn()?;
+        let child = command
+            .current_dir(folder.path())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn()?;
         let mut server = Self {
             child,
-            target: Target { url: format!("ws://{address}/rpc"), user: "root".into(), password: "root".into() },
+            target: Target {
+                url: format!("ws://{address}/rpc"),
+                user: "root".into(),
+                password: "root".into(),
+            },
             folder,
         };
         let started = Instant::now();
@@ -104,7 +116,16 @@ impl Server {
         let mut command = Command::new("timeout");
         command
             .args([&limit.as_secs().to_string(), LQROUTER])
-            .args(["bench", "--json", "--url", &self.target.url, "--user", "root", "--pass", "root"])
+            .args([
+                "bench",
+                "--json",
+                "--url",
+                &self.target.url,
+                "--user",
+                "root",
+                "--pass",
+                "root",
+            ])
             .args(load.split_whitespace());
         let output = command.stderr(Stdio::inherit()).output()?;
         match output.status.code() {
@@ -134,8 +155,10 @@ impl Server {
 
     fn memory(&self, field: &str) -> Result<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let kibibytes =
-            status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")).ok_or(field)?;
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB"))
+            .ok_or(field)?;
         Ok(kibibytes.parse::<f64>()? * 1024.0)
     }
 }

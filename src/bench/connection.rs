@@ -20,21 +20,33 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Connection(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 fn lost(error: impl std::fmt::Display) -> Error {
-    Error::new(Cause::Unavailable, format_args!("The connection to the server failed: {error}"))
+    Error::new(
+        Cause::Unavailable,
+        format_args!("The connection to the server failed: {error}"),
+    )
 }
 
 impl Connection {
     pub async fn open(url: &str) -> Result<Self> {
         let mut request = url.into_client_request().map_err(lost)?;
-        request.headers_mut().insert("sec-websocket-protocol", axum::http::HeaderValue::from_static("json"));
+        request
+            .headers_mut()
+            .insert("sec-websocket-protocol", axum::http::HeaderValue::from_static("json"));
         let config = WebSocketConfig::default().read_buffer_size(8192).max_frame_size(None);
-        Ok(Self(connect_async_with_config(request, Some(config), true).await.map_err(lost)?.0))
+        Ok(Self(
+            connect_async_with_config(request, Some(config), true)
+                .await
+                .map_err(lost)?
+                .0,
+        ))
     }
 
     /// Signs in and selects a database, which that defines. Also gives the session's token.
     pub async fn root(target: &Target, namespace: &str) -> Result<(Self, String)> {
         let mut connection = Self::open(&target.url).await?;
-        let token = connection.call("signin", json!([{ "user": target.user, "pass": target.password }])).await;
+        let token = connection
+            .call("signin", json!([{ "user": target.user, "pass": target.password }]))
+            .await;
         let token = token.map_err(|error| Error::new(Cause::InvalidAuth, error))?;
         connection.call("use", json!([namespace, "bench"])).await?;
         Ok((connection, token.as_str().unwrap_or_default().into()))
@@ -43,7 +55,10 @@ impl Connection {
     pub async fn with_token(url: &str, token: &str, namespace: &str) -> Result<Self> {
         let mut connection = Self::open(url).await?;
         connection.call("authenticate", json!([token])).await?;
-        connection.call("use", json!([namespace, "bench"])).await.map(|_| connection)
+        connection
+            .call("use", json!([namespace, "bench"]))
+            .await
+            .map(|_| connection)
     }
 
     pub async fn send(&mut self, text: String) -> Result<()> {
@@ -80,7 +95,9 @@ impl Connection {
         for (first, chunk) in (0..).step_by(PIPELINE).zip(params.chunks(PIPELINE)) {
             for (id, params) in (first..).zip(chunk) {
                 self.0
-                    .feed(Message::text(json!({ "id": id, "method": method, "params": params }).to_string()))
+                    .feed(Message::text(
+                        json!({ "id": id, "method": method, "params": params }).to_string(),
+                    ))
                     .await
                     .map_err(lost)?;
             }
@@ -105,7 +122,9 @@ impl Connection {
 }
 
 pub fn last_result(entries: Value) -> Result<Value> {
-    let Value::Array(mut entries) = entries else { bail!("The reply to a query is not a list: {entries}") };
+    let Value::Array(mut entries) = entries else {
+        bail!("The reply to a query is not a list: {entries}")
+    };
     if let Some(failed) = entries.iter().find(|entry| entry["status"] != "OK") {
         bail!("A statement failed: {}", failed["result"]);
     }

@@ -66,8 +66,19 @@ impl Ledger {
 
     /// Gives the new write's number, and the subscription that it is for.
     pub fn open(&mut self, due: Instant) -> (usize, u32) {
-        let Load { workload, subscriptions, .. } = self.load;
-        let heard = vec![0; if workload == Workload::Broadcast { subscriptions.div_ceil(64) as usize } else { 0 }];
+        let Load {
+            workload,
+            subscriptions,
+            ..
+        } = self.load;
+        let heard = vec![
+            0;
+            if workload == Workload::Broadcast {
+                subscriptions.div_ceil(64) as usize
+            } else {
+                0
+            }
+        ];
         let target = rand::random_range(0..subscriptions);
         self.open.push_back(Write {
             target,
@@ -103,7 +114,10 @@ impl Ledger {
             }
             Some(bits) => *bits |= 1 << (subscription % 64),
             None if write.target != subscription => {
-                bail!("Write {seq} was for subscription {}, and went to {subscription}", write.target)
+                bail!(
+                    "Write {seq} was for subscription {}, and went to {subscription}",
+                    write.target
+                )
             }
             None => {}
         }
@@ -124,13 +138,21 @@ impl Ledger {
                 _ = self.delays.record((now - due).as_micros() as u64);
             }
         }
-        while self.open.pop_front_if(|write| write.is_acknowledged && write.awaited == 0).is_some() {
+        while self
+            .open
+            .pop_front_if(|write| write.is_acknowledged && write.awaited == 0)
+            .is_some()
+        {
             self.first += 1;
         }
     }
 
     pub fn report(&self) -> Result<Report> {
-        let Load { workload, subscriptions, .. } = self.load;
+        let Load {
+            workload,
+            subscriptions,
+            ..
+        } = self.load;
         if self.undelivered > 0 {
             bail!(
                 "{} writes were acknowledged but never reached all their subscribers, the first being write {}",
@@ -189,7 +211,13 @@ mod tests {
         assert!(keyed.notify(seq, 1 - target).unwrap_err().message().contains("went to"));
         keyed.notify(seq, target).unwrap();
         assert_eq!(keyed.report().unwrap().writes_checked, 1);
-        assert!(keyed.notify(seq, target).unwrap_err().message().contains("already delivered"));
+        assert!(
+            keyed
+                .notify(seq, target)
+                .unwrap_err()
+                .message()
+                .contains("already delivered")
+        );
 
         let mut broadcast = ledger(Workload::Broadcast, start);
         let (seq, _) = broadcast.open(start);

@@ -48,7 +48,9 @@ pub struct Load {
 impl Load {
     /// Where the connection with this number goes.
     fn url<'a>(&'a self, target: &'a Target, number: u32) -> &'a str {
-        self.nodes.get(number as usize % (self.nodes.len() + 1)).unwrap_or(&target.url)
+        self.nodes
+            .get(number as usize % (self.nodes.len() + 1))
+            .unwrap_or(&target.url)
     }
 }
 

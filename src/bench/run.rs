@@ -39,7 +39,10 @@ type Listener = (Connection, AHashMap<Text, u32>);
 
 pub fn run(target: &Target, load: &Load) -> Result<Report> {
     _ = rlimit::increase_nofile_limit(u64::MAX);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::invalid)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::invalid)?;
     LocalSet::new().block_on(&runtime, async {
         let namespace = format!("bench_{}", RecordId::random_key());
         let (mut root, token) = Connection::root(target, &namespace).await?;
@@ -76,7 +79,11 @@ async fn subscribe(
     root_token: &str,
     key: &str,
 ) -> Result<Vec<Listener>> {
-    let Load { workload, subscriptions, .. } = *load;
+    let Load {
+        workload,
+        subscriptions,
+        ..
+    } = *load;
     let connections = match workload {
         Workload::None => 0,
         _ if workload.has_users() => subscriptions,
@@ -84,7 +91,11 @@ async fn subscribe(
     };
     let retrying = Mutex::new(());
     let open = async |first: u32| {
-        let token = if workload.has_users() { workload::user_token(namespace, key, first) } else { root_token.into() };
+        let token = if workload.has_users() {
+            workload::user_token(namespace, key, first)
+        } else {
+            root_token.into()
+        };
         let mut connection = Connection::with_token(load.url(target, first), &token, namespace).await?;
         let numbers: Vec<u32> = (first..subscriptions).step_by(connections as usize).collect();
         let mut unready = if workload == Workload::Window {
@@ -97,7 +108,10 @@ async fn subscribe(
         let mut replies = connection.call_each("query", &queries, &mut count_ready).await?;
         // SurrealDB's live queries on one table conflict with each other.
         for (reply, query) in replies.iter_mut().zip(queries.chunks(1)) {
-            while reply[0]["result"].as_str().is_some_and(|message| message.contains("can be retried")) {
+            while reply[0]["result"]
+                .as_str()
+                .is_some_and(|message| message.contains("can be retried"))
+            {
                 let _alone = retrying.lock().await;
                 *reply = connection.call_each("query", query, &mut count_ready).await?.remove(0);
             }
@@ -105,21 +119,39 @@ async fn subscribe(
         while unready > 0 {
             unready -= usize::from(parse(&connection.frame().await?)?.result.action == "READY");
         }
-        let ids =
-            replies.into_iter().map(|reply| last_result(reply).map(|id| Text::from(id.as_str().unwrap_or_default())));
-        Ok((connection, ids.zip(numbers).map(|(id, number)| Ok((id?, number))).collect::<Result<_>>()?))
+        let ids = replies
+            .into_iter()
+            .map(|reply| last_result(reply).map(|id| Text::from(id.as_str().unwrap_or_default())));
+        Ok((
+            connection,
+            ids.zip(numbers)
+                .map(|(id, number)| Ok((id?, number)))
+                .collect::<Result<_>>()?,
+        ))
     };
-    stream::iter(0..connections).map(open).buffer_unordered(OPENED_AT_ONCE).try_collect().await
+    stream::iter(0..connections)
+        .map(open)
+        .buffer_unordered(OPENED_AT_ONCE)
+        .try_collect()
+        .await
 }
 
 async fn drive(load: &Load, listeners: Vec<Listener>, writers: Vec<Connection>) -> Result<Report> {
     let start = Instant::now();
     let ledger = Ledger::new(load, start)?;
     let schedule = load.rate.map(|rate| Mutex::new(schedule(start, ledger.end(), rate)));
-    let shared = Rc::new(Shared { ledger: ledger.into(), delivered: Notify::new(), schedule });
+    let shared = Rc::new(Shared {
+        ledger: ledger.into(),
+        delivered: Notify::new(),
+        schedule,
+    });
     let (mut listening, mut writing) = (JoinSet::new(), JoinSet::new());
-    listeners.into_iter().for_each(|listener| drop(listening.spawn_local(listen(listener, shared.clone()))));
-    writers.into_iter().for_each(|writer| drop(writing.spawn_local(write(writer, shared.clone()))));
+    listeners
+        .into_iter()
+        .for_each(|listener| drop(listening.spawn_local(listen(listener, shared.clone()))));
+    writers
+        .into_iter()
+        .for_each(|writer| drop(writing.spawn_local(write(writer, shared.clone()))));
     let finished = async {
         while let Some(written) = writing.join_next().await {
             written.map_err(Error::invalid)??;
@@ -144,10 +176,13 @@ impl Shared {
 fn schedule(start: Instant, end: Instant, rate: u32) -> mpsc::Receiver<Instant> {
     let (ticks, schedule) = mpsc::channel(MOST_UNDELIVERED);
     std::thread::spawn(move || {
-        (0..).map(|tick| start + Duration::from_secs(tick) / rate).take_while(|due| *due < end).try_for_each(|due| {
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            ticks.blocking_send(due)
-        })
+        (0..)
+            .map(|tick| start + Duration::from_secs(tick) / rate)
+            .take_while(|due| *due < end)
+            .try_for_each(|due| {
+                std::thread::sleep(due.saturating_duration_since(Instant::now()));
+                ticks.blocking_send(due)
+            })
     });
     schedule
 }
@@ -179,7 +214,10 @@ async fn write(mut connection: Connection, shared: Rc<Shared>) -> Result<()> {
         connection.send(workload::write(seq, target)).await?;
         let frame = connection.frame().await?;
         match serde_json::from_str(&frame) {
-            Ok(Reply { id, result: [Entry { status: "OK" }] }) if id == seq => {
+            Ok(Reply {
+                id,
+                result: [Entry { status: "OK" }],
+            }) if id == seq => {
                 shared.ledger.borrow_mut().acknowledge(seq);
                 shared.delivered.notify_waiters();
             }
@@ -220,14 +258,21 @@ struct Row<'a> {
 
 fn parse(frame: &str) -> Result<Frame<'_>> {
     serde_json::from_str(frame).map_err(|error| {
-        Error::invalid(format_args!("A frame is not a notification of this run ({error}): {frame:.300}"))
+        Error::invalid(format_args!(
+            "A frame is not a notification of this run ({error}): {frame:.300}"
+        ))
     })
 }
 
 /// Ends only with what went wrong.
 async fn listen((mut connection, numbers): Listener, shared: Rc<Shared>) -> Error {
     let check = |frame: &str| {
-        let Notification { action, id, result, changes } = parse(frame)?.result;
+        let Notification {
+            action,
+            id,
+            result,
+            changes,
+        } = parse(frame)?.result;
         let number = match (action, id.and_then(|id| numbers.get(id))) {
             ("CHECKPOINT", _) => return Ok(()),
             ("CREATE" | "ROWS", Some(number)) => *number,

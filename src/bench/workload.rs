@@ -64,8 +64,13 @@ impl Workload {
         )
         .await?;
         let members = if self == Self::Member { subscriptions } else { 0 };
-        fill(root, "member", members, |user| json!({ "user": format!("user:{user}"), "room": format!("room{user}") }))
-            .await
+        fill(
+            root,
+            "member",
+            members,
+            |user| json!({ "user": format!("user:{user}"), "room": format!("room{user}") }),
+        )
+        .await
     }
 
     /// The params of `query` for one subscription.
@@ -102,15 +107,23 @@ pub fn bystander(number: u32) -> Value {
 pub async fn fill(root: &mut Connection, table: &str, count: u32, row: impl Fn(u32) -> Value) -> Result<()> {
     for first in (0..count).step_by(1000) {
         let rows: Vec<Value> = (first..count.min(first.saturating_add(1000))).map(&row).collect();
-        root.query(&format!("INSERT INTO {table} $rows RETURN NONE"), json!({ "rows": rows })).await?;
+        root.query(
+            &format!("INSERT INTO {table} $rows RETURN NONE"),
+            json!({ "rows": rows }),
+        )
+        .await?;
     }
     Ok(())
 }
 
 pub fn user_token(namespace: &str, key: &str, user: u32) -> String {
     let claims = json!({ "ns": namespace, "db": "bench", "ac": "users", "id": format!("user:{user}"), "exp": jiff::Timestamp::now().as_second() + 172_800 });
-    let signed =
-        [json!({ "alg": "HS256", "typ": "JWT" }), claims].map(|part| BASE64.encode(part.to_string())).join(".");
+    let signed = [json!({ "alg": "HS256", "typ": "JWT" }), claims]
+        .map(|part| BASE64.encode(part.to_string()))
+        .join(".");
     let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, key.as_bytes());
-    format!("{signed}.{}", BASE64.encode(aws_lc_rs::hmac::sign(&key, signed.as_bytes())))
+    format!(
+        "{signed}.{}",
+        BASE64.encode(aws_lc_rs::hmac::sign(&key, signed.as_bytes()))
+    )
 }

@@ -31,10 +31,16 @@ pub struct Place {
 }
 
 impl Place {
-    pub const ROOT: Self = Self { namespace: Text::const_new(""), database: Text::const_new("") };
+    pub const ROOT: Self = Self {
+        namespace: Text::const_new(""),
+        database: Text::const_new(""),
+    };
 
     pub fn new(namespace: &str, database: &str) -> Self {
-        Self { namespace: namespace.into(), database: database.into() }
+        Self {
+            namespace: namespace.into(),
+            database: database.into(),
+        }
     }
 
     pub fn selected_namespace(&self) -> Option<&str> {
@@ -71,7 +77,11 @@ impl Place {
     }
 
     pub fn address(&self, class: Class, name: &str) -> Address {
-        Address { place: self.clone(), class, name: name.into() }
+        Address {
+            place: self.clone(),
+            class,
+            name: name.into(),
+        }
     }
 
     /// Where this namespace or database is itself defined.
@@ -103,8 +113,15 @@ pub enum Class {
 }
 
 impl Class {
-    pub const ALL: [Self; 7] =
-        [Self::Namespace, Self::Database, Self::Table, Self::Function, Self::Param, Self::User, Self::Access];
+    pub const ALL: [Self; 7] = [
+        Self::Namespace,
+        Self::Database,
+        Self::Table,
+        Self::Function,
+        Self::Param,
+        Self::User,
+        Self::Access,
+    ];
 
     /// Part of the stored id, and of errors on the wire.
     pub fn name(self) -> &'static str {
@@ -121,18 +138,27 @@ pub struct Address {
 
 impl Address {
     pub fn id(&self) -> RecordId {
-        let parts = [&self.place.namespace, &self.place.database, self.class.name(), &self.name];
+        let parts = [
+            &self.place.namespace,
+            &self.place.database,
+            self.class.name(),
+            &self.name,
+        ];
         RecordId::new("catalog", Value::from_iter(parts.map(Value::from)))
     }
 
     pub fn of(row: &Object) -> Result<Self> {
-        let parts: Option<Vec<_>> = row.id().and_then(|id| id.key().elements().iter().map(Value::as_text).collect());
+        let parts: Option<Vec<_>> = row
+            .id()
+            .and_then(|id| id.key().elements().iter().map(Value::as_text).collect());
         if let Some([namespace, database, class, name]) = parts.as_deref()
             && let Some(class) = Class::ALL.into_iter().find(|known| known.name() == *class)
         {
             return Ok(Place::new(namespace, database).address(class, name));
         }
-        Err(Error::storage("A row of the catalog has an id that this version does not know"))
+        Err(Error::storage(
+            "A row of the catalog has an id that this version does not know",
+        ))
     }
 
     pub fn not_found(&self) -> Error {

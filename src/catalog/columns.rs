@@ -19,7 +19,11 @@ impl ColumnTypes for Table {
             Kind::String if let Some(text) = value.as_text() => Ok(text.into()),
             _ if self.mirror.is_none() => Ok(value.clone()),
             _ => self.convert(path, kind, value).map_err(|error| {
-                error.context(format_args!("Cannot compare `{}` with {}", path.join("."), value.brief()))
+                error.context(format_args!(
+                    "Cannot compare `{}` with {}",
+                    path.join("."),
+                    value.brief()
+                ))
             }),
         };
         match constant {
@@ -46,13 +50,19 @@ impl Table {
             (_, Value::Regex(_) | Value::Range(_)) => Ok(value.clone()),
             (Kind::Int | Kind::Float | Kind::Decimal, _) if value.is_number() => Ok(value.clone()),
             (Kind::Record(tables), _) if let [table] = &tables[..] => {
-                let key = self.mirror.as_ref().and_then(|mirror| mirror.field("keys").field(&path.join(".")).as_text());
-                let key =
-                    Kind::SIMPLE.into_iter().find(|(name, _)| Some(*name) == key).map_or(Kind::Any, |(_, kind)| kind);
+                let key = self
+                    .mirror
+                    .as_ref()
+                    .and_then(|mirror| mirror.field("keys").field(&path.join(".")).as_text());
+                let key = Kind::SIMPLE
+                    .into_iter()
+                    .find(|(name, _)| Some(*name) == key)
+                    .map_or(Kind::Any, |(_, kind)| kind);
                 match value {
-                    Value::Record(id, None) => {
-                        Err(Error::invalid(format_args!("it links to table '{table}', not '{}'", id.table())))
-                    }
+                    Value::Record(id, None) => Err(Error::invalid(format_args!(
+                        "it links to table '{table}', not '{}'",
+                        id.table()
+                    ))),
                     _ => Ok(RecordId::checked(table.clone(), cast(&key, value)?)?.into()),
                 }
             }

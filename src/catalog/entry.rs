@@ -68,7 +68,12 @@ impl Entry {
     pub fn spaces(&self) -> Vec<Space> {
         match self {
             Self::Database(database) => vec![database.space],
-            Self::Table(table) => table.indexes.iter().map(|index| index.space).chain([table.space]).collect(),
+            Self::Table(table) => table
+                .indexes
+                .iter()
+                .map(|index| index.space)
+                .chain([table.space])
+                .collect(),
             _ => Vec::new(),
         }
     }
@@ -84,8 +89,10 @@ impl Entry {
             Self::Access(access) => vec![(Definition::Access(access.definition.clone()), access.stamp)],
             Self::Table(table) => {
                 let fields = table.fields.iter().map(|field| (Definition::Field(field.clone()), 0));
-                let indexes =
-                    table.indexes.iter().map(|index| (Definition::Index(index.definition.clone()), index.space.0));
+                let indexes = table
+                    .indexes
+                    .iter()
+                    .map(|index| (Definition::Index(index.definition.clone()), index.space.0));
                 [(Definition::Table(table.definition.clone()), table.space.0)]
                     .into_iter()
                     .chain(fields)
@@ -112,21 +119,45 @@ impl Entry {
 
     pub fn from_row(row: &Object) -> Result<Self> {
         let damaged = || Error::storage(format_args!("The stored definition {} cannot be read", row.field("id")));
-        let parsed =
-            row.field("definitions").elements().iter().zip(row.field("spaces").elements()).map(|(text, space)| {
-                Some((parse_definition(text.as_text()?).ok()?, u64::try_from(space.as_int()?).ok()?))
+        let parsed = row
+            .field("definitions")
+            .elements()
+            .iter()
+            .zip(row.field("spaces").elements())
+            .map(|(text, space)| {
+                Some((
+                    parse_definition(text.as_text()?).ok()?,
+                    u64::try_from(space.as_int()?).ok()?,
+                ))
             });
         let mut parsed = parsed.collect::<Option<Vec<_>>>().ok_or_else(damaged)?.into_iter();
         let (first, number) = parsed.next().ok_or_else(damaged)?;
         Ok(match first {
             Definition::Namespace(namespace) => Self::Namespace(namespace.into()),
-            Definition::Database(definition) => Self::Database(Database { definition, space: Space(number) }.into()),
+            Definition::Database(definition) => Self::Database(
+                Database {
+                    definition,
+                    space: Space(number),
+                }
+                .into(),
+            ),
             Definition::Function(function) => Self::Function(function.into()),
             Definition::Param(param) => Self::Param(param.into()),
             Definition::User(definition) => Self::User(
-                User { definition, key: row.field("key").as_text().ok_or_else(damaged)?.into(), stamp: number }.into(),
+                User {
+                    definition,
+                    key: row.field("key").as_text().ok_or_else(damaged)?.into(),
+                    stamp: number,
+                }
+                .into(),
             ),
-            Definition::Access(definition) => Self::Access(Access { definition, stamp: number }.into()),
+            Definition::Access(definition) => Self::Access(
+                Access {
+                    definition,
+                    stamp: number,
+                }
+                .into(),
+            ),
             Definition::Table(definition) => {
                 let mut table = Table::new(definition, Space(number));
                 for (part, space) in parsed {

@@ -54,7 +54,14 @@ pub struct Origin {
 impl Identity {
     /// The server itself, for migrations and for the clauses of an access method.
     pub fn system(place: Place, role: Role) -> Self {
-        Self { actor: Actor::System { place, role, name: "lqrouter".into() }, ..Self::default() }
+        Self {
+            actor: Actor::System {
+                place,
+                role,
+                name: "lqrouter".into(),
+            },
+            ..Self::default()
+        }
     }
 
     pub fn is_system(&self) -> bool {

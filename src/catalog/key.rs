@@ -13,12 +13,18 @@ pub struct Key {
 
 /// Keys and URLs are constants by the time that they are stored.
 pub fn text(constant: &Expr) -> &str {
-    if let Expr::Value(value) = constant { value.as_text().unwrap_or_default() } else { "" }
+    if let Expr::Value(value) = constant {
+        value.as_text().unwrap_or_default()
+    } else {
+        ""
+    }
 }
 
 pub fn algorithm(name: &str) -> Result<Algorithm> {
     let known = ALGORITHMS.into_iter().find(|known| known.eq_ignore_ascii_case(name));
-    known.and_then(|known| known.parse().ok()).ok_or_else(|| Error::invalid("the algorithm is not supported"))
+    known
+        .and_then(|known| known.parse().ok())
+        .ok_or_else(|| Error::invalid("the algorithm is not supported"))
 }
 
 impl Key {
@@ -41,7 +47,10 @@ impl Key {
                 "The key for {name} cannot be used ({error}). Give a PEM public key for {name}"
             ))
         };
-        Ok(Self { algorithm, key: key.map_err(unusable)? })
+        Ok(Self {
+            algorithm,
+            key: key.map_err(unusable)?,
+        })
     }
 
     pub fn verifies(&self, signed: &str, signature: &str) -> bool {
@@ -59,14 +68,21 @@ pub fn sign(name: &str, key: &str, text: &str) -> Result<String> {
         _ => EncodingKey::from_rsa_pem(pem.as_bytes()),
     };
     key.and_then(|key| crypto::sign(text.as_bytes(), &key, algorithm))
-        .map_err(|_| Error::invalid(format_args!("The ISSUER KEY must be a PEM private key (PKCS #8) for {name}")))
+        .map_err(|_| {
+            Error::invalid(format_args!(
+                "The ISSUER KEY must be a PEM private key (PKCS #8) for {name}"
+            ))
+        })
 }
 
 /// Refuses keys under which no token could ever be accepted.
 pub fn check_pair(name: &str, verifying: &str, issuing: Option<&str>) -> Result<()> {
     const SAMPLE: &str = "sample";
     let key = Key::new(name, verifying)?;
-    if issuing.map(|issuing| sign(name, issuing, SAMPLE)).transpose()?.is_some_and(|made| !key.verifies(SAMPLE, &made))
+    if issuing
+        .map(|issuing| sign(name, issuing, SAMPLE))
+        .transpose()?
+        .is_some_and(|made| !key.verifies(SAMPLE, &made))
     {
         bail!("The KEY does not verify what the ISSUER KEY signs. Give the two halves of one pair");
     }

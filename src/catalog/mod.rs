@@ -43,7 +43,10 @@ impl Catalog {
     }
 
     pub fn entries(&self, place: &Place, class: Class) -> impl Iterator<Item = (&Text, &Entry)> + use<'_> {
-        self.places.get(place).into_iter().flat_map(move |classes| &classes[class as usize])
+        self.places
+            .get(place)
+            .into_iter()
+            .flat_map(move |classes| &classes[class as usize])
     }
 
     /// Everything that is defined in `place` or below it.
@@ -51,7 +54,10 @@ impl Catalog {
         let places = self.places.keys().filter(|inner| place.contains(inner));
         let classes = places.flat_map(|place| Class::ALL.map(|class| (place, class)));
         classes
-            .flat_map(|(place, class)| self.entries(place, class).map(move |(name, _)| place.address(class, name)))
+            .flat_map(|(place, class)| {
+                self.entries(place, class)
+                    .map(move |(name, _)| place.address(class, name))
+            })
             .collect()
     }
 
@@ -60,13 +66,16 @@ impl Catalog {
     }
 
     pub fn tables(&self, place: &Place) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
-        self.entries(place, Class::Table).filter_map(|(_, entry)| entry.as_table())
+        self.entries(place, Class::Table)
+            .filter_map(|(_, entry)| entry.as_table())
     }
 
     /// Equal on sidecars whose mirrored tables hold the same rows at the same position of their source.
     pub fn lineage(&self) -> u64 {
         let tables = self.places.keys().flat_map(|place| self.tables(place));
-        tables.filter_map(|table| table.mirror.as_ref()?.field("lineage").as_int()).fold(0, |all, one| all ^ one as u64)
+        tables
+            .filter_map(|table| table.mirror.as_ref()?.field("lineage").as_int())
+            .fold(0, |all, one| all ^ one as u64)
     }
 
     pub fn database(&self, place: &Place) -> Option<&Arc<Database>> {

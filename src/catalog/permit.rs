@@ -31,7 +31,11 @@ pub struct Sight<'a> {
 
 impl<'a> Sight<'a> {
     pub fn new(table: &'a Table, identity: &Identity, scope: &Scope, on_error: OnError) -> Self {
-        Self { table, filtered: !identity.is_system() && !scope.in_rule, on_error }
+        Self {
+            table,
+            filtered: !identity.is_system() && !scope.in_rule,
+            on_error,
+        }
     }
 
     /// The table's rule for `action`, with all that does not depend on the row worked out.
@@ -68,7 +72,10 @@ impl<'a> Sight<'a> {
     pub fn allows(&self, rule: &Expr, stored: &Object, scope: &Scope) -> Result<bool> {
         match rule {
             Expr::Value(value) => Ok(value.is_truthy()),
-            _ => self.judge(self.for_rules(stored, scope).and_then(|row| scope.for_rule().on(&row).test(rule))),
+            _ => self.judge(
+                self.for_rules(stored, scope)
+                    .and_then(|row| scope.for_rule().on(&row).test(rule)),
+            ),
         }
     }
 
@@ -142,7 +149,11 @@ impl<'a> Sight<'a> {
             let judged = compute(row.clone(), field, &scope.sealed())?;
             let allowed = parts().try_fold(judged.clone(), hide)?;
             let is_all_shown = allowed.is_identical(&judged) && !judged.field(top_field(field)).is_none();
-            row = if is_all_shown { compute(row, field, scope)? } else { allowed };
+            row = if is_all_shown {
+                compute(row, field, scope)?
+            } else {
+                allowed
+            };
         }
         Ok(row)
     }
@@ -208,16 +219,26 @@ impl<'a> Sight<'a> {
 
     fn may_link(&self, path: &[Text]) -> bool {
         path.len() > 1
-            && !self.table.indexes.iter().any(|index| index.paths.iter().flatten().any(|column| **column == *path))
+            && !self
+                .table
+                .indexes
+                .iter()
+                .any(|index| index.paths.iter().flatten().any(|column| **column == *path))
     }
 
     fn for_rules(&self, stored: &Object, scope: &Scope) -> Result<Value> {
         let row = Value::from(stored.clone());
-        if self.table.rules_read_computed() { self.with_computed(row, &scope.for_rule()) } else { Ok(row) }
+        if self.table.rules_read_computed() {
+            self.with_computed(row, &scope.for_rule())
+        } else {
+            Ok(row)
+        }
     }
 
     fn with_computed(&self, row: Value, scope: &Scope) -> Result<Value> {
-        self.table.computed().try_fold(row, |row, field| compute(row, field, scope))
+        self.table
+            .computed()
+            .try_fold(row, |row, field| compute(row, field, scope))
     }
 
     fn judge(&self, verdict: Result<bool>) -> Result<bool> {
@@ -236,7 +257,10 @@ impl<'a> Sight<'a> {
             return error;
         }
         tracing::debug!(table = %self.table.name(), cause = ?std::mem::discriminant(error.cause()), "a permission rule failed");
-        Error::invalid(format_args!("A permission rule of table '{}' could not be evaluated", self.table.name()))
+        Error::invalid(format_args!(
+            "A permission rule of table '{}' could not be evaluated",
+            self.table.name()
+        ))
     }
 }
 
@@ -252,9 +276,13 @@ pub fn allows_use(rule: &Rule, identity: &Identity, scope: &Scope) -> Result<boo
 
 /// Whether a field's select rule may read `$value`.
 fn judges_value(field: &DefineField, scope: &Scope) -> bool {
-    field.permissions.rule(Action::Select).condition().is_some_and(|condition| {
-        Inputs::of(condition, &|name| scope.source.function(name, &scope.for_rule()).ok()).uses("value")
-    })
+    field
+        .permissions
+        .rule(Action::Select)
+        .condition()
+        .is_some_and(|condition| {
+            Inputs::of(condition, &|name| scope.source.function(name, &scope.for_rule()).ok()).uses("value")
+        })
 }
 
 fn compute(row: Value, field: &DefineField, scope: &Scope) -> Result<Value> {

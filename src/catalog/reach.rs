@@ -23,8 +23,10 @@ impl Reach {
     /// `query` is the inputs of a query on `table`. `filtered` says whether rules apply.
     pub fn of(catalog: &Catalog, place: &Place, table: &str, query: Inputs, filtered: bool) -> Self {
         let add = |inputs: &mut Inputs, table: &Table| {
-            let rules =
-                table.guarded().map(|field| field.permissions.rule(Action::Select)).chain([table.rule(Action::Select)]);
+            let rules = table
+                .guarded()
+                .map(|field| field.permissions.rule(Action::Select))
+                .chain([table.rule(Action::Select)]);
             let conditions = rules.filter(|_| filtered).filter_map(Rule::condition);
             conditions
                 .chain(table.computed().flat_map(|field| &field.computed))
@@ -48,24 +50,37 @@ impl Reach {
                 everything.add(condition, &|name| catalog.function(place, name));
             }
         }
-        Self { inputs, basis: Basis::of(&everything), possible: everything }
+        Self {
+            inputs,
+            basis: Basis::of(&everything),
+            possible: everything,
+        }
     }
 }
 
 impl Basis {
     pub fn of(inputs: &Inputs) -> Self {
-        let used = inputs.params.iter().filter(|(name, _)| PROTECTED_PARAMS.contains(&name.as_str()));
+        let used = inputs
+            .params
+            .iter()
+            .filter(|(name, _)| PROTECTED_PARAMS.contains(&name.as_str()));
         // A field of `$auth` is data, and data is never part of who someone is.
         Self(
             used.map(|(name, field)| {
-                (name.clone(), field.clone().filter(|_| matches!(name.as_str(), "token" | "session")))
+                (
+                    name.clone(),
+                    field.clone().filter(|_| matches!(name.as_str(), "token" | "session")),
+                )
             })
             .collect(),
         )
     }
 
     pub fn includes(&self, other: &Self) -> bool {
-        other.0.iter().all(|part| self.0.contains(part) || self.0.contains(&(part.0.clone(), None)))
+        other
+            .0
+            .iter()
+            .all(|part| self.0.contains(part) || self.0.contains(&(part.0.clone(), None)))
     }
 
     pub fn absorb(&mut self, other: Self) {

@@ -38,7 +38,11 @@ pub struct Index {
 impl Index {
     pub fn new(definition: DefineIndex, space: Space) -> Self {
         let named = |column: &[Part]| field_names(column.strip_suffix(&[Part::All]).unwrap_or(column)).map(Into::into);
-        Self { paths: definition.columns.iter().map(|column| named(column)).collect(), definition, space }
+        Self {
+            paths: definition.columns.iter().map(|column| named(column)).collect(),
+            definition,
+            space,
+        }
     }
 }
 
@@ -72,15 +76,25 @@ impl Table {
 
     /// Works out what follows from the definitions. Call it after changing them.
     pub fn arranged(mut self) -> Result<Self> {
-        self.fields.sort_by_cached_key(|field| PathText(&field.path).to_string().replace('`', ""));
+        self.fields
+            .sort_by_cached_key(|field| PathText(&field.path).to_string().replace('`', ""));
         self.guarded =
             self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
         self.computed = self.computing_order()?;
         let rules_read_computed = self.conditions().any(|condition| self.reads_computed(condition));
         let select_rule = self.rule(Action::Select).condition().unwrap_or(&Expr::TRUE);
-        let select_rule_columns = if rules_read_computed { Columns::All } else { RowPaths::of(select_rule).columns() };
+        let select_rule_columns = if rules_read_computed {
+            Columns::All
+        } else {
+            RowPaths::of(select_rule).columns()
+        };
         let select_rule_has_subquery = select_rule.contains(|part| matches!(part, Expr::Select(_) | Expr::Custom(..)));
-        Ok(Self { rules_read_computed, select_rule_columns, select_rule_has_subquery, ..self })
+        Ok(Self {
+            rules_read_computed,
+            select_rule_columns,
+            select_rule_has_subquery,
+            ..self
+        })
     }
 
     fn places(&self, wanted: fn(&DefineField) -> bool) -> Vec<usize> {
@@ -93,12 +107,17 @@ impl Table {
             let reads = |at: &usize| self.fields[*at].computed.as_ref().map(inputs).unwrap_or_default();
             let is_ready = |at: &usize| {
                 let named = reads(at).fields;
-                !waiting.iter().any(|other| named.contains(top_field(&self.fields[*other])))
+                !waiting
+                    .iter()
+                    .any(|other| named.contains(top_field(&self.fields[*other])))
             };
             // One that takes the whole row waits for as many of the others as it can.
             let first = waiting.iter().position(|at| is_ready(at) && !reads(at).whole_row);
             let Some(next) = first.or_else(|| waiting.iter().position(is_ready)) else {
-                bail!("The computed fields of table '{}' depend on each other in a circle", self.name());
+                bail!(
+                    "The computed fields of table '{}' depend on each other in a circle",
+                    self.name()
+                );
             };
             order.push(waiting.remove(next));
         }
@@ -107,8 +126,14 @@ impl Table {
 
     /// The conditions of the table's rules and of its fields'.
     fn conditions(&self) -> impl Iterator<Item = &Expr> {
-        let permissions = self.fields.iter().map(|field| &field.permissions).chain([&self.definition.permissions]);
-        permissions.flat_map(|permissions| &permissions.0).filter_map(Rule::condition)
+        let permissions = self
+            .fields
+            .iter()
+            .map(|field| &field.permissions)
+            .chain([&self.definition.permissions]);
+        permissions
+            .flat_map(|permissions| &permissions.0)
+            .filter_map(Rule::condition)
     }
 
     /// Whether an expression may read a computed field of the row.
@@ -173,7 +198,11 @@ impl Table {
     pub fn kind_at(&self, path: &[Text]) -> Option<&Kind> {
         let is_there = |field: &&DefineField| {
             field.path.len() == path.len()
-                && field.path.iter().zip(path).all(|(part, name)| matches!(part, Part::Field(own) if own == name))
+                && field
+                    .path
+                    .iter()
+                    .zip(path)
+                    .all(|(part, name)| matches!(part, Part::Field(own) if own == name))
         };
         self.fields.iter().find(is_there)?.kind.as_ref().map(Kind::required)
     }

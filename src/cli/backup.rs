@@ -51,27 +51,46 @@ pub async fn take(Backup { folder, target }: Backup, config: &Config) -> Outcome
             bar.set_position(offset);
         }
     });
-    let manifest = received
-        .await
-        .map_err(|failure| failure.exit.because(format_args!("{}. No backup was made", failure.message)))?;
+    let manifest = received.await.map_err(|failure| {
+        failure
+            .exit
+            .because(format_args!("{}. No backup was made", failure.message))
+    })?;
     writer.finish(&manifest)?;
     drop(bar);
-    output::note(format_args!("Wrote and verified {}: {}", folder.display(), described(&manifest)));
+    output::note(format_args!(
+        "Wrote and verified {}: {}",
+        folder.display(),
+        described(&manifest)
+    ));
     Ok(())
 }
 
 pub fn restore(Restore { folder, check }: Restore, config: &Config) -> Outcome {
     if check {
-        output::note(format_args!("{} is whole: {}", folder.display(), described(&backup::verify(&folder)?)));
+        output::note(format_args!(
+            "{} is whole: {}",
+            folder.display(),
+            described(&backup::verify(&folder)?)
+        ));
         return Ok(());
     }
     let (path, bar) = (&config.storage.path, output::counter("bytes"));
     let restored = backup::restore(&folder, path, Memory::of(config).cache, |bytes| bar.inc(bytes));
     drop(bar);
-    output::note(format_args!("Restored and verified {}: {}", path.display(), described(&restored?)));
+    output::note(format_args!(
+        "Restored and verified {}: {}",
+        path.display(),
+        described(&restored?)
+    ));
     Ok(())
 }
 
 fn described(manifest: &Manifest) -> String {
-    format!("{}, up to commit {} of {:.0}", ByteSize(manifest.bytes), manifest.versionstamp, manifest.time)
+    format!(
+        "{}, up to commit {} of {:.0}",
+        ByteSize(manifest.bytes),
+        manifest.versionstamp,
+        manifest.time
+    )
 }

@@ -8,11 +8,13 @@ use crate::config::Config;
 use crate::error::{Cause, Error};
 
 #[derive(clap::Args)]
-#[command(after_help = "It signs in as a root user, works in a namespace of its own, and removes that afterwards.
+#[command(
+    after_help = "It signs in as a root user, works in a namespace of its own, and removes that afterwards.
 
 Examples:
   lqrouter bench --workload keyed --subscriptions 100000
-  lqrouter bench --url ws://127.0.0.1:8000 --user root --pass secret --rate 200 --json")]
+  lqrouter bench --url ws://127.0.0.1:8000 --user root --pass secret --rate 200 --json"
+)]
 pub struct Arguments {
     #[command(flatten)]
     load: Load,

@@ -37,27 +37,42 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
         cluster::refuse_member(&config.storage.path)?;
     }
     output::print("The config is valid.")?;
-    config.warnings().try_for_each(|warning| output::print(format_args!("Warning: {warning}.")))?;
+    config
+        .warnings()
+        .try_for_each(|warning| output::print(format_args!("Warning: {warning}.")))?;
     if let Some(folder) = &config.schema.migrations {
         let count = counted(migrations::read(folder, limits)?.len(), "migration");
         output::print(format_args!("Parsed {count} in {}.", folder.display()))?;
     }
     super::block_on(async {
         match node {
-            Some(node) => {
-                report(cluster::check(&node, &config.storage.path).await?, "PostgreSQL is ready for this node.")
-            }
+            Some(node) => report(
+                cluster::check(&node, &config.storage.path).await?,
+                "PostgreSQL is ready for this node.",
+            ),
             None => {
                 let findings = follow::check(&config.follow).await?;
-                findings.map_or(Ok(()), |findings| report(findings, "PostgreSQL is ready to be followed."))
+                findings.map_or(Ok(()), |findings| {
+                    report(findings, "PostgreSQL is ready to be followed.")
+                })
             }
         }
     })
 }
 
 /// Remarks are printed as comments, so that they can be pasted into psql with the missing SQL.
-fn report(Findings { problems, warnings, sql }: Findings, all_well: &str) -> Outcome {
-    let remarks = warnings.iter().map(|text| ("Warning", text)).chain(problems.iter().map(|text| ("Problem", text)));
+fn report(
+    Findings {
+        problems,
+        warnings,
+        sql,
+    }: Findings,
+    all_well: &str,
+) -> Outcome {
+    let remarks = warnings
+        .iter()
+        .map(|text| ("Warning", text))
+        .chain(problems.iter().map(|text| ("Problem", text)));
     for (kind, text) in remarks {
         output::print(format_args!("-- {kind}: {}", text.replace(['\r', '\n'], " ")))?;
     }
@@ -75,8 +90,12 @@ fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
     for step in Step::all(BufReader::new(input)) {
         let step = step.map_err(|error| error.context(&name))?;
         let size: usize = step.0.iter().map(|piece| piece.text.len()).sum();
-        let too_large = (size as u64 >= config.limits.message_size.0)
-            .then(|| (step.line(), Error::limit(format_args!("This takes {size} bytes"), "limits.message_size")));
+        let too_large = (size as u64 >= config.limits.message_size.0).then(|| {
+            (
+                step.line(),
+                Error::limit(format_args!("This takes {size} bytes"), "limits.message_size"),
+            )
+        });
         let refused = step
             .0
             .iter()
@@ -90,7 +109,10 @@ fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
     }
     let statements = counted(statements, "statement");
     if problems > 0 {
-        return Err(Exit::Failed.because(format_args!("{name} has {} in {statements}", counted(problems, "problem"))));
+        return Err(Exit::Failed.because(format_args!(
+            "{name} has {} in {statements}",
+            counted(problems, "problem")
+        )));
     }
     output::print(format_args!("{name}: {statements}, all supported."))
 }

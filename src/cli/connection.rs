@@ -41,13 +41,24 @@ impl Connection {
         let mut url = url.clone();
         url.query_pairs_mut().append_key_only("no-define");
         let mut request = url.as_str().into_client_request().map_err(Error::invalid)?;
-        request.headers_mut().insert("sec-websocket-protocol", HeaderValue::from_static("cbor"));
-        let config =
-            WebSocketConfig::default().max_frame_size(Some(LARGEST_REPLY)).max_message_size(Some(LARGEST_REPLY));
+        request
+            .headers_mut()
+            .insert("sec-websocket-protocol", HeaderValue::from_static("cbor"));
+        let config = WebSocketConfig::default()
+            .max_frame_size(Some(LARGEST_REPLY))
+            .max_message_size(Some(LARGEST_REPLY));
         let opened =
             tokio::time::timeout(CONNECT_TIMEOUT, connect_async_with_config(request, Some(config), true)).await;
-        let (socket, _) = opened.map_err(|_| Error::invalid("timed out"))?.map_err(Error::invalid)?;
-        Ok(Self { socket, unread: VecDeque::new(), last_id: 0, snapshot: None, heartbeat: Duration::ZERO })
+        let (socket, _) = opened
+            .map_err(|_| Error::invalid("timed out"))?
+            .map_err(Error::invalid)?;
+        Ok(Self {
+            socket,
+            unread: VecDeque::new(),
+            last_id: 0,
+            snapshot: None,
+            heartbeat: Duration::ZERO,
+        })
     }
 
     pub async fn call(&mut self, method: &str, params: impl IntoIterator<Item = Value>) -> Outcome<Value> {
@@ -82,7 +93,13 @@ impl Connection {
             Some("OK") => Ok(entry.field("result").clone()),
             _ => Err(refusal(entry, "result")),
         };
-        Ok(self.call("query", [text.into(), variables.into()]).await?.elements().iter().map(result).collect())
+        Ok(self
+            .call("query", [text.into(), variables.into()])
+            .await?
+            .elements()
+            .iter()
+            .map(result)
+            .collect())
     }
 
     /// The result of one statement.
@@ -134,13 +151,20 @@ pub fn lost(why: impl Display) -> Failure {
 
 fn refusal(error: &Value, message: &str) -> Failure {
     let details = error.field("details");
-    let exit = match (details.field("kind").as_text(), details.field("details").field("kind").as_text()) {
+    let exit = match (
+        details.field("kind").as_text(),
+        details.field("details").field("kind").as_text(),
+    ) {
         (Some("Unavailable"), _) => Exit::Unavailable,
         (Some("OutcomeUnknown"), _) => Exit::Unreachable,
         (Some("Auth"), Some("InvalidAuth" | "TokenExpired" | "SessionExpired")) => Exit::Refused,
         _ => Exit::Failed,
     };
     let message = error.field(message).to_text();
-    let advice = if message.starts_with("Anonymous") { ". Give --user and --pass, or --token" } else { "" };
+    let advice = if message.starts_with("Anonymous") {
+        ". Give --user and --pass, or --token"
+    } else {
+        ""
+    };
     exit.because(message + advice)
 }

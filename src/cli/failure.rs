@@ -39,7 +39,10 @@ pub enum Exit {
 
 impl Exit {
     pub fn because(self, message: impl Display) -> Failure {
-        Failure { exit: self, message: message.to_string() }
+        Failure {
+            exit: self,
+            message: message.to_string(),
+        }
     }
 }
 

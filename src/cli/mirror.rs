@@ -41,6 +41,10 @@ impl Mirror {
         if self.order.is_empty() {
             return self.rows.values().take(count).collect();
         }
-        self.order.iter().filter_map(|record| self.rows.get(record)).take(count).collect()
+        self.order
+            .iter()
+            .filter_map(|record| self.rows.get(record))
+            .take(count)
+            .collect()
     }
 }

@@ -33,7 +33,10 @@ use crate::error::{Error, Result};
 use crate::value::Limits;
 
 /// The most that a daemon can be configured to allow. Holding clients to less is the daemon's job.
-const LIMITS: Limits = Limits { size: usize::MAX, nesting: 510 };
+const LIMITS: Limits = Limits {
+    size: usize::MAX,
+    nesting: 510,
+};
 
 /// A live-query router: clients say LIVE SELECT and get exactly the rows they may see, as they change.
 #[derive(Parser)]
@@ -83,8 +86,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     // The parser and the codecs recurse, deeper than the main thread's stack may allow.
-    let thread = std::thread::Builder::new().stack_size(crate::pool::STACK).spawn(|| run(arguments));
-    let done = thread.expect("a first thread starts").join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    let thread = std::thread::Builder::new()
+        .stack_size(crate::pool::STACK)
+        .spawn(|| run(arguments));
+    let done = thread
+        .expect("a first thread starts")
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     crate::postgres::finish_cancelling();
     done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -124,5 +132,9 @@ fn load(file: Option<&Path>) -> Result<Config> {
 }
 
 fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::invalid)?.block_on(command)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(Error::invalid)?
+        .block_on(command)
 }

@@ -17,7 +17,9 @@ pub fn is_terminal() -> bool {
 /// Writes `text` as it is.
 pub fn write(text: &str) -> Outcome {
     let mut out = stdout().lock();
-    out.write_all(text.as_bytes()).and_then(|()| out.flush()).map_err(unwritable)
+    out.write_all(text.as_bytes())
+        .and_then(|()| out.flush())
+        .map_err(unwritable)
 }
 
 pub fn unwritable(error: io::Error) -> Failure {
@@ -64,8 +66,17 @@ pub fn result(value: &Value) -> Outcome {
     }
     match value {
         Value::Array(rows) if rows.iter().all(|row| matches!(row, Value::Object(_))) => {
-            let lines = table::lines(&rows.iter().collect::<Vec<_>>(), console::Term::stdout().size().1.into());
-            write(&lines.into_iter().chain([counted(rows.len(), "row")]).map(|line| line + "\n").collect::<String>())
+            let lines = table::lines(
+                &rows.iter().collect::<Vec<_>>(),
+                console::Term::stdout().size().1.into(),
+            );
+            write(
+                &lines
+                    .into_iter()
+                    .chain([counted(rows.len(), "row")])
+                    .map(|line| line + "\n")
+                    .collect::<String>(),
+            )
         }
         Value::Object(_) => print(format_args!("{:#}", serde_json::json!(json::Json(value)))),
         _ => print(value),

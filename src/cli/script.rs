@@ -27,11 +27,18 @@ impl Step {
     }
 
     fn read(pieces: &mut impl Iterator<Item = Result<Piece>>) -> Result<Option<Self>> {
-        let Some(first) = pieces.next().transpose()? else { return Ok(None) };
+        let Some(first) = pieces.next().transpose()? else {
+            return Ok(None);
+        };
         let (line, mut is_open, mut size, mut step) = (first.line, first.is(&["BEGIN"]), 0, vec![first]);
         while is_open {
-            let Some(piece) = pieces.next().transpose()? else { bail!("The BEGIN at line {line} has no COMMIT") };
-            (is_open, size) = (!piece.is(&["COMMIT", "CANCEL"]), size + piece.text.len() + size_of::<Piece>());
+            let Some(piece) = pieces.next().transpose()? else {
+                bail!("The BEGIN at line {line} has no COMMIT")
+            };
+            (is_open, size) = (
+                !piece.is(&["COMMIT", "CANCEL"]),
+                size + piece.text.len() + size_of::<Piece>(),
+            );
             if size > LARGEST {
                 bail!("The transaction at line {line} is longer than 256 MiB. Split it");
             }
@@ -56,13 +63,22 @@ pub struct Script {
 
 impl Script {
     pub fn new(connection: Connection) -> Self {
-        Self { connection, is_importing: false, applied: 0, needs_database: true }
+        Self {
+            connection,
+            is_importing: false,
+            applied: 0,
+            needs_database: true,
+        }
     }
 
     /// Gives the results that are worth showing.
     pub async fn run(&mut self, Step(pieces): &Step) -> Outcome<Vec<Value>> {
         let mut settings = Vec::new();
-        for (at, piece) in pieces.iter().enumerate().filter(|(_, piece)| piece.is(&["LET", "USE", "OPTION"])) {
+        for (at, piece) in pieces
+            .iter()
+            .enumerate()
+            .filter(|(_, piece)| piece.is(&["LET", "USE", "OPTION"]))
+        {
             settings.extend(piece.parse()?.into_iter().map(|statement| (at, statement)));
         }
         let names = settings.iter().filter_map(|(_, statement)| match statement {
@@ -71,12 +87,25 @@ impl Script {
         });
         let names: Vec<&str> = names.collect();
         // The script's own statements go between two of ours: the option, and one that reads its variables.
-        let variables = names.iter().map(|name| format!("${}", Name(name))).collect::<Vec<_>>().join(", ");
+        let variables = names
+            .iter()
+            .map(|name| format!("${}", Name(name)))
+            .collect::<Vec<_>>()
+            .join(", ");
         let own: String = pieces.iter().flat_map(|piece| [&piece.text, "\n;"]).collect();
-        let text = format!("{}{own}RETURN [{variables}]", if self.is_importing { "OPTION IMPORT;" } else { "" });
-        let mut results =
-            self.connection.query(&text, Object::default()).await.map_err(|failure| {
-                pieces.iter().find_map(|piece| piece.parse().err()).map_or(failure, Failure::from)
+        let text = format!(
+            "{}{own}RETURN [{variables}]",
+            if self.is_importing { "OPTION IMPORT;" } else { "" }
+        );
+        let mut results = self
+            .connection
+            .query(&text, Object::default())
+            .await
+            .map_err(|failure| {
+                pieces
+                    .iter()
+                    .find_map(|piece| piece.parse().err())
+                    .map_or(failure, Failure::from)
             })?;
         if pieces.len() > 1 && pieces[pieces.len() - 1].is(&["CANCEL"]) {
             return Ok(Vec::new());
@@ -94,13 +123,19 @@ impl Script {
             match statement {
                 Statement::Import(is_on) => self.is_importing = *is_on,
                 Statement::Use { namespace, database } => {
-                    _ = self.connection.call("use", [namespace.clone().into(), database.clone().into()]).await?
+                    _ = self
+                        .connection
+                        .call("use", [namespace.clone().into(), database.clone().into()])
+                        .await?
                 }
                 _ => {}
             }
         }
-        let shown =
-            results.into_iter().zip(pieces).take(ran).filter(|(_, piece)| !self.is_importing && !piece.is(SILENT));
+        let shown = results
+            .into_iter()
+            .zip(pieces)
+            .take(ran)
+            .filter(|(_, piece)| !self.is_importing && !piece.is(SILENT));
         Ok(shown.map(|(result, _)| result).collect())
     }
 }
@@ -108,12 +143,16 @@ impl Script {
 /// The results, or the failure of the statement that is to blame, with its line.
 fn checked(pieces: &[Piece], mut results: Vec<Outcome<Value>>) -> Outcome<Vec<Value>> {
     let is_cause = |result: &Outcome<Value>| {
-        result.as_ref().is_err_and(|failure| !failure.message.starts_with("The query was not executed"))
+        result
+            .as_ref()
+            .is_err_and(|failure| !failure.message.starts_with("The query was not executed"))
     };
     if let Some(at) = results.iter().position(is_cause)
         && let (Err(failure), Some(piece)) = (results.swap_remove(at), pieces.get(at))
     {
-        return Err(failure.exit.because(format_args!("line {}: {}", piece.line, failure.message)));
+        return Err(failure
+            .exit
+            .because(format_args!("line {}: {}", piece.line, failure.message)));
     }
     results.into_iter().collect()
 }
@@ -121,7 +160,9 @@ fn checked(pieces: &[Piece], mut results: Vec<Outcome<Value>>) -> Outcome<Vec<Va
 /// Outside the shell, a subscription would end with the command and show nothing.
 pub fn refuse_live(step: &Step) -> Outcome {
     step.0.iter().find(|piece| piece.is(&["LIVE"])).map_or(Ok(()), |piece| {
-        Err(Exit::Failed
-            .because(format_args!("line {}: to follow a live query, use `lqrouter watch QUERY`", piece.line)))
+        Err(Exit::Failed.because(format_args!(
+            "line {}: to follow a live query, use `lqrouter watch QUERY`",
+            piece.line
+        )))
     })
 }

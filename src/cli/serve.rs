@@ -37,8 +37,11 @@ pub fn run(file: Option<&Path>) -> Result<()> {
 /// Says whether the node must start again, to rebuild its store.
 async fn until_stopped(config: Config, file: Option<&Path>) -> Result<bool> {
     let listen = |kind| signal(kind).map_err(Error::invalid);
-    let (mut terminate, mut interrupt, mut hangup) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
+    let (mut terminate, mut interrupt, mut hangup) = (
+        listen(SignalKind::terminate())?,
+        listen(SignalKind::interrupt())?,
+        listen(SignalKind::hangup())?,
+    );
     let daemon = tokio::select! {
         daemon = Daemon::start(config) => daemon?,
         _ = terminate.recv() => return Ok(false),
@@ -70,8 +73,12 @@ async fn until_stopped(config: Config, file: Option<&Path>) -> Result<bool> {
 /// Runs the same command in this process, so that nothing of the old store is left. Returns only if that fails.
 fn start_again() -> Error {
     let mut arguments = std::env::args_os();
-    let error = std::process::Command::new(arguments.next().unwrap_or_default()).args(arguments).exec();
-    Error::invalid(format_args!("Cannot start again to rebuild this node: {error}. Start it by hand"))
+    let error = std::process::Command::new(arguments.next().unwrap_or_default())
+        .args(arguments)
+        .exec();
+    Error::invalid(format_args!(
+        "Cannot start again to rebuild this node: {error}. Start it by hand"
+    ))
 }
 
 fn start_logging(log: &config::Log) -> Result<()> {

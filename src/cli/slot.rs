@@ -35,6 +35,10 @@ pub async fn run(command: Command, config: &Config) -> Outcome {
             Slot { is_active: true, .. } => "active",
             _ => "inactive",
         };
-        output::print(format_args!("{:width$}  {state:9}  {}", slot.name, ByteSize(slot.retained)))
+        output::print(format_args!(
+            "{:width$}  {state:9}  {}",
+            slot.name,
+            ByteSize(slot.retained)
+        ))
     })
 }

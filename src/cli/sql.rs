@@ -41,8 +41,12 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         }
         None if stdin().is_terminal() => return super::shell::run(&arguments.target, config).await,
         None => {
-            let progress =
-                output::progress(stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata()));
+            let progress = output::progress(
+                stdin()
+                    .as_fd()
+                    .try_clone_to_owned()
+                    .and_then(|input| File::from(input).metadata()),
+            );
             (Box::new(BufReader::new(progress.wrap_read(stdin()))), progress)
         }
     };
@@ -96,7 +100,10 @@ async fn run_steps(
         };
         let Some(step) = step.transpose()? else { return Ok(()) };
         progress.set_message(format!("(line {})", step.line()));
-        *running = Some(Running { line: step.line(), after: script.applied });
+        *running = Some(Running {
+            line: step.line(),
+            after: script.applied,
+        });
         refuse_live(&step)?;
         for result in script.run(&step).await? {
             match progress.suspend(|| output::result(&result)) {

@@ -33,7 +33,9 @@ pub struct Piece {
 impl Piece {
     /// Whether it starts with one of `keywords`.
     pub fn is(&self, keywords: &[&str]) -> bool {
-        let (word, rest) = self.text.split_at(self.text.find(|c| !is_word(c)).unwrap_or(self.text.len()));
+        let (word, rest) = self
+            .text
+            .split_at(self.text.find(|c| !is_word(c)).unwrap_or(self.text.len()));
         !rest.starts_with(':') && keywords.iter().any(|keyword| keyword.eq_ignore_ascii_case(word))
     }
 
@@ -79,7 +81,14 @@ enum Token {
 
 impl<R: BufRead> Statements<R> {
     pub fn new(input: R) -> Self {
-        Self { input, line: String::new(), number: 0, at: 0, column: 0, is_crlf: false }
+        Self {
+            input,
+            line: String::new(),
+            number: 0,
+            at: 0,
+            column: 0,
+            is_crlf: false,
+        }
     }
 
     /// False at the end of the input.
@@ -87,9 +96,14 @@ impl<R: BufRead> Statements<R> {
         self.line.clear();
         (self.number, self.at, self.column) = (self.number + 1, 0, 0);
         let number = self.number;
-        let length = (&mut self.input).take(LARGEST as u64 + 1).read_line(&mut self.line).map_err(|error| {
-            Error::invalid(format_args!("Cannot read line {number}: {error}. A script must be text, saved as UTF-8"))
-        })?;
+        let length = (&mut self.input)
+            .take(LARGEST as u64 + 1)
+            .read_line(&mut self.line)
+            .map_err(|error| {
+                Error::invalid(format_args!(
+                    "Cannot read line {number}: {error}. A script must be text, saved as UTF-8"
+                ))
+            })?;
         if length > LARGEST {
             bail!("Line {number} is longer than 256 MiB. Split it");
         }
@@ -113,7 +127,12 @@ impl<R: BufRead> Statements<R> {
             (self.at, self.column) = (self.at + length, self.column + text.chars().count());
             match token {
                 Token::Blank | Token::End if piece.text.is_empty() => {}
-                Token::End => return Ok(Some(Piece { is_closed: true, ..piece })),
+                Token::End => {
+                    return Ok(Some(Piece {
+                        is_closed: true,
+                        ..piece
+                    }));
+                }
                 Token::Blank | Token::Code => piece.text.push_str(text),
             }
             if piece.text.len() > LARGEST {
@@ -143,7 +162,11 @@ impl Lexer {
     /// The token that `rest` of a line starts with, and its length.
     fn next(&mut self, rest: &str) -> (Token, usize) {
         if let Some(close) = self.until {
-            let end = if close == "*/" { rest.find(close) } else { unescaped(rest, close) };
+            let end = if close == "*/" {
+                rest.find(close)
+            } else {
+                unescaped(rest, close)
+            };
             self.until = self.until.filter(|_| end.is_none());
             return (
                 if close == "*/" { Token::Blank } else { Token::Code },
@@ -177,7 +200,9 @@ impl Lexer {
             _ if is_word(first) || matches!(first, '$' | '.') => {
                 length += rest[1..].find(|c| !is_word(c)).unwrap_or(rest.len() - 1);
                 self.after_keyword = rest[length..].trim_start().starts_with('/')
-                    && BEFORE_OPERAND.split(' ').any(|word| word.eq_ignore_ascii_case(&rest[..length]));
+                    && BEFORE_OPERAND
+                        .split(' ')
+                        .any(|word| word.eq_ignore_ascii_case(&rest[..length]));
                 self.after_value = !self.after_keyword;
             }
             _ => self.after_value = false,
@@ -214,7 +239,13 @@ mod tests {
         ];
         let script = format!("\u{feff}-- a comment;\r\n;{};", statements.join("; /* ; */ "));
         let pieces: Vec<Piece> = Statements::new(script.as_bytes()).map(Result::unwrap).collect();
-        assert_eq!(pieces.iter().map(|piece| piece.text.as_str()).collect::<Vec<_>>(), statements);
-        assert_eq!(pieces.iter().map(|piece| piece.line).collect::<Vec<_>>(), [2, 2, 6, 6, 6, 6, 6]);
+        assert_eq!(
+            pieces.iter().map(|piece| piece.text.as_str()).collect::<Vec<_>>(),
+            statements
+        );
+        assert_eq!(
+            pieces.iter().map(|piece| piece.line).collect::<Vec<_>>(),
+            [2, 2, 6, 6, 6, 6, 6]
+        );
     }
 }

@@ -26,7 +26,12 @@ pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
     }
     // No more than could ever fit: rows of a schemaless table may each have fields of their own.
     let columns: Vec<Vec<String>> = (names.iter().take(width))
-        .map(|(_, name)| [harmless(name)].into_iter().chain(rows.iter().map(|row| cell(row, name))).collect())
+        .map(|(_, name)| {
+            [harmless(name)]
+                .into_iter()
+                .chain(rows.iter().map(|row| cell(row, name)))
+                .collect()
+        })
         .collect();
     let widest = |cells: &Vec<String>| cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
     let widths = fit(columns.iter().map(widest).collect(), width);
@@ -46,13 +51,24 @@ pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
 }
 
 fn cell(row: &Value, name: &str) -> String {
-    let value = if matches!(row, Value::Object(_)) || name != VALUE { row.field(name) } else { row };
-    if value.is_none() { String::new() } else { harmless(&value.to_text()) }
+    let value = if matches!(row, Value::Object(_)) || name != VALUE {
+        row.field(name)
+    } else {
+        row
+    };
+    if value.is_none() {
+        String::new()
+    } else {
+        harmless(&value.to_text())
+    }
 }
 
 /// Narrows the widest columns until all fit in `room`, as far as they stay readable.
 fn fit(widths: Vec<usize>, room: usize) -> Vec<usize> {
     let total = |most: usize| widths.iter().map(|width| most.min(*width) + GAP.len()).sum::<usize>();
-    let most = (NARROWEST..=room).rev().find(|most| total(*most) <= room + GAP.len()).unwrap_or(NARROWEST);
+    let most = (NARROWEST..=room)
+        .rev()
+        .find(|most| total(*most) <= room + GAP.len())
+        .unwrap_or(NARROWEST);
     widths.iter().map(|width| most.min(*width)).collect()
 }

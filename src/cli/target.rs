@@ -92,12 +92,17 @@ impl Target {
 
     /// For the load generator, which makes its own connections and its own namespace.
     pub fn as_root(&self, config: &Config) -> Outcome<crate::bench::Target> {
-        let credentials =
-            self.credentials(config)?.filter(|_| self.token.is_none() && self.ns.is_none() && self.db.is_none());
+        let credentials = self
+            .credentials(config)?
+            .filter(|_| self.token.is_none() && self.ns.is_none() && self.db.is_none());
         let (user, password) = credentials.ok_or_else(|| {
             Exit::Usage.because("This needs a root user's --user and --pass, and takes no --token, --ns or --db")
         })?;
-        Ok(crate::bench::Target { url: self.url(config)?.into(), user: user.into(), password })
+        Ok(crate::bench::Target {
+            url: self.url(config)?.into(),
+            user: user.into(),
+            password,
+        })
     }
 
     fn credentials<'a>(&'a self, config: &'a Config) -> Outcome<Option<(&'a str, String)>> {
@@ -112,8 +117,14 @@ impl Target {
     }
 
     async fn sign_in(&self, connection: &mut Connection, config: &Config, [ns, db]: &[Value; 2]) -> Outcome {
-        let Some((user, pass)) = self.credentials(config)? else { return Ok(()) };
-        let levels = [object! {}, object! { "ns" => ns.clone(), "db" => db.clone() }, object! { "ns" => ns.clone() }];
+        let Some((user, pass)) = self.credentials(config)? else {
+            return Ok(());
+        };
+        let levels = [
+            object! {},
+            object! { "ns" => ns.clone(), "db" => db.clone() },
+            object! { "ns" => ns.clone() },
+        ];
         for mut credentials in levels {
             credentials.insert("user", user);
             credentials.insert("pass", pass.as_str());
@@ -141,9 +152,14 @@ pub fn endpoint(text: &str, option: &str) -> Outcome<Url> {
         "wss" | "https" => "wss",
         _ => return Err(wrong()),
     };
-    let url = Url::parse(&format!("{scheme}://{rest}")).ok().filter(|url| !url.authority().contains('@'));
+    let url = Url::parse(&format!("{scheme}://{rest}"))
+        .ok()
+        .filter(|url| !url.authority().contains('@'));
     let mut url = url.ok_or_else(wrong)?;
-    url.set_path(&format!("{}/rpc", url.path().trim_end_matches('/').trim_end_matches("/rpc")));
+    url.set_path(&format!(
+        "{}/rpc",
+        url.path().trim_end_matches('/').trim_end_matches("/rpc")
+    ));
     Ok(url)
 }
 

@@ -29,16 +29,28 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let Arguments { record, duration, access, claims, target } = arguments;
+    let Arguments {
+        record,
+        duration,
+        access,
+        claims,
+        target,
+    } = arguments;
     let Some(record) = parse_record_id(&record) else {
-        return Err(Exit::Usage
-            .because(format_args!("`{record}` is not a record id. Write it as table:key, such as users:member")));
+        return Err(Exit::Usage.because(format_args!(
+            "`{record}` is not a record id. Write it as table:key, such as users:member"
+        )));
     };
     let Ok(claims @ Value::Object(_)) = json::read_plain(claims.as_bytes(), LIMITS) else {
         return Err(Exit::Usage.because(r#"--claims must be a JSON object, such as '{"role": "admin"}'"#));
     };
     let options = object! { "duration" => duration.as_str(), "access" => access.as_deref(), "claims" => claims };
     output::print(
-        target.connect_to_existing(config).await?.call("token", [record.into(), options.into()]).await?.to_text(),
+        target
+            .connect_to_existing(config)
+            .await?
+            .call("token", [record.into(), options.into()])
+            .await?
+            .to_text(),
     )
 }

@@ -56,7 +56,12 @@ struct Unconfirmed {
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let (live, since) = subscription(&arguments.query)?;
     let mirror = (output::is_terminal() && matches!(live, Live::Sync(_))).then(Mirror::default);
-    let mut watch = Watch { live, since, mirror, status: "" };
+    let mut watch = Watch {
+        live,
+        since,
+        mirror,
+        status: "",
+    };
     let (mut is_first, mut pause) = (true, FIRST_PAUSE);
     loop {
         let Err(failure) = async {
@@ -98,7 +103,9 @@ fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
     }
     // Adding SYNC is not the user's job here; as a plain SELECT, the text shows what is really wrong.
     let attempts = attempts.into_iter().chain([parse(&text["LIVE".len()..], LIMITS)]);
-    let error = attempts.filter_map(Result::err).find(|error| !error.message().contains("add SYNC"));
+    let error = attempts
+        .filter_map(Result::err)
+        .find(|error| !error.message().contains("add SYNC"));
     Err(error.map_or_else(wrong, Into::into))
 }
 
@@ -110,13 +117,21 @@ impl Watch {
             connection.call("wait", []).await?;
             self.since = Some(connection.notification().await?.field("cursor").to_string());
         }
-        let since = self.since.as_ref().map(|since| format!(" SINCE {since}")).unwrap_or_default();
-        let id = connection.run(&format!("{}{since}", self.live), Object::default()).await?;
+        let since = self
+            .since
+            .as_ref()
+            .map(|since| format!(" SINCE {since}"))
+            .unwrap_or_default();
+        let id = connection
+            .run(&format!("{}{since}", self.live), Object::default())
+            .await?;
         if matches!(self.live, Live::Changes(_)) {
             output::note("Following commits.");
         }
-        let (mut unconfirmed, mut resized) =
-            (Unconfirmed::default(), signal(SignalKind::window_change()).map_err(Error::invalid)?);
+        let (mut unconfirmed, mut resized) = (
+            Unconfirmed::default(),
+            signal(SignalKind::window_change()).map_err(Error::invalid)?,
+        );
         loop {
             tokio::select! {
                 frame = tokio::time::timeout(patience, connection.notification()) => {
@@ -137,7 +152,11 @@ impl Watch {
         match (frame.field("action").as_text().unwrap_or_default(), &self.live) {
             ("KILLED", _) => {
                 let [reason, message] = ["reason", "message"].map(|name| frame.field(name).to_text());
-                let exit = if matches!(&*reason, "EXPIRED" | "REVOKED") { Exit::Refused } else { Exit::Failed };
+                let exit = if matches!(&*reason, "EXPIRED" | "REVOKED") {
+                    Exit::Refused
+                } else {
+                    Exit::Failed
+                };
                 return Err(exit.because(format_args!("The daemon ended the query ({reason}): {message}")));
             }
             ("COMMIT" | "RESET", Live::Changes(changes)) => {
@@ -155,8 +174,10 @@ impl Watch {
             }
             ("ROWS", _) => lines.extend_from_slice(frame.field("changes").elements()),
             ("RESET", _) => {
-                (*lines, *handle) =
-                    (vec![object! { "op" => "reset", "reason" => frame.field("reason").clone() }.into()], None)
+                (*lines, *handle) = (
+                    vec![object! { "op" => "reset", "reason" => frame.field("reason").clone() }.into()],
+                    None,
+                )
             }
             ("READY", _) => {
                 let was_ready = handle.replace(frame.field("handle").clone()).is_some();
@@ -164,8 +185,11 @@ impl Watch {
             }
             ("CHECKPOINT", _) if let Some(handle) = handle => {
                 self.since = Some(Value::from(object! { "handle" => handle.clone(), "cursor" => cursor }).to_string());
-                let status =
-                    if frame.field("stale").is_truthy() { "stale: the daemon is behind its source" } else { "live" };
+                let status = if frame.field("stale").is_truthy() {
+                    "stale: the daemon is behind its source"
+                } else {
+                    "live"
+                };
                 if std::mem::replace(&mut self.status, status) != status || !lines.is_empty() {
                     self.show(std::mem::take(lines))?;
                 }
@@ -199,9 +223,21 @@ impl Watch {
         let (height, width) = Term::stdout().size();
         // The query, the header, the status and the cursor take a line each.
         let rows = mirror.first(usize::from(height).saturating_sub(4));
-        let hidden = if rows.len() < mirror.count() { format!(" ({} shown)", rows.len()) } else { String::new() };
-        let status = format!("{}{hidden}, {}. Ctrl-C ends.", counted(mirror.count(), "row"), self.status);
-        let aside = |text: &str| style(truncate_str(&harmless(text), width.into(), "…")).dim().to_string();
+        let hidden = if rows.len() < mirror.count() {
+            format!(" ({} shown)", rows.len())
+        } else {
+            String::new()
+        };
+        let status = format!(
+            "{}{hidden}, {}. Ctrl-C ends.",
+            counted(mirror.count(), "row"),
+            self.status
+        );
+        let aside = |text: &str| {
+            style(truncate_str(&harmless(text), width.into(), "…"))
+                .dim()
+                .to_string()
+        };
         let lines = [aside(&self.live.to_string())]
             .into_iter()
             .chain(table::lines(&rows, width.into()))

@@ -40,12 +40,16 @@ impl Config {
             ("limits.query_timeout", limits.query_timeout),
             ("limits.transaction_timeout", limits.transaction_timeout),
         ];
-        if let Some((key, _)) = times.iter().find(|(_, time)| !(Duration::from_millis(1)..=LONGEST_TIME).contains(time))
+        if let Some((key, _)) = times
+            .iter()
+            .find(|(_, time)| !(Duration::from_millis(1)..=LONGEST_TIME).contains(time))
         {
             bail!("`{key}` must be from 1ms to 87600h");
         }
-        let addresses =
-            [("server.listen", Some(&server.listen)), ("server.admin_listen", server.admin_listen.as_ref())];
+        let addresses = [
+            ("server.listen", Some(&server.listen)),
+            ("server.admin_listen", server.admin_listen.as_ref()),
+        ];
         let has_port = |address: &String| {
             address
                 .rsplit_once(':')
@@ -65,10 +69,22 @@ impl Config {
             bail!("`{key}` must be at least 1KiB. Write a size with its unit, such as \"16MiB\"");
         }
         let problems = [
-            (!(8..=500).contains(&limits.nesting), "`limits.nesting` must be from 8 to 500"),
-            (limits.value_size.0 > 1 << 30, "`limits.value_size` must be at most 1GiB"),
-            (!(1..=100_000_000).contains(&limits.connections), "`limits.connections` must be from 1 to 100000000"),
-            (self.router.workers > 1024, "`router.workers` must be at most 1024; 0 means one for each core"),
+            (
+                !(8..=500).contains(&limits.nesting),
+                "`limits.nesting` must be from 8 to 500",
+            ),
+            (
+                limits.value_size.0 > 1 << 30,
+                "`limits.value_size` must be at most 1GiB",
+            ),
+            (
+                !(1..=100_000_000).contains(&limits.connections),
+                "`limits.connections` must be from 1 to 100000000",
+            ),
+            (
+                self.router.workers > 1024,
+                "`router.workers` must be at most 1024; 0 means one for each core",
+            ),
             (
                 server.tls_cert.is_some() != server.tls_key.is_some(),
                 "Set both `server.tls_cert` and `server.tls_key`, or neither",

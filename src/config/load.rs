@@ -23,7 +23,9 @@ pub fn load(file: Option<&Path>, environment: impl IntoIterator<Item = (String, 
         } else if let Some((section, key)) = variable.strip_prefix(PREFIX).and_then(|name| name.split_once('_'))
             && overlay(&table, &section.to_lowercase(), &key.to_lowercase(), &text).is_ok()
         {
-            misspelt.push(format!("{variable} is ignored. Write it with two underscores: {PREFIX}{section}__{key}"));
+            misspelt.push(format!(
+                "{variable} is ignored. Write it with two underscores: {PREFIX}{section}__{key}"
+            ));
         }
     }
     let mut config: Config = table.try_into().map_err(Error::invalid)?;
@@ -50,9 +52,16 @@ fn read(file: &Path) -> Result<Table> {
     // quoted: it may hold a password.
     let located = |error: &toml::de::Error, key: &str| {
         let line = error.span().map_or(1, |span| {
-            1 + text.as_bytes()[..span.start.min(text.len())].iter().filter(|byte| **byte == b'\n').count()
+            1 + text.as_bytes()[..span.start.min(text.len())]
+                .iter()
+                .filter(|byte| **byte == b'\n')
+                .count()
         });
-        Error::invalid(format_args!("{}, line {line}: {}", file.display(), explained(error.message(), key)))
+        Error::invalid(format_args!(
+            "{}, line {line}: {}",
+            file.display(),
+            explained(error.message(), key)
+        ))
     };
     let document = toml::Deserializer::parse(&text).map_err(|error| located(&error, ""))?;
     serde_path_to_error::deserialize::<_, Config>(document)
@@ -66,7 +75,10 @@ fn explained(message: &str, key: &str) -> String {
     let mut names = message.split('`').skip(1).step_by(2);
     match (message.starts_with("unknown field"), names.next()) {
         (true, Some(unknown)) => {
-            match names.clone().min_by_key(|known| strsim::damerau_levenshtein(&unknown.to_lowercase(), known)) {
+            match names
+                .clone()
+                .min_by_key(|known| strsim::damerau_levenshtein(&unknown.to_lowercase(), known))
+            {
                 Some(nearest) => format!(
                     "unknown key `{key}`. Did you mean `{nearest}`? The keys here are {}",
                     names.collect::<Vec<_>>().join(", ")
@@ -76,8 +88,9 @@ fn explained(message: &str, key: &str) -> String {
         }
         _ if key.is_empty() => message.into(),
         // The text that was found may be a password.
-        _ if let Some((_, expected)) =
-            message.strip_prefix("invalid type: string").and_then(|rest| rest.rsplit_once('"')) =>
+        _ if let Some((_, expected)) = message
+            .strip_prefix("invalid type: string")
+            .and_then(|rest| rest.rsplit_once('"')) =>
         {
             format!("`{key}`: found a string{expected}")
         }
@@ -89,8 +102,14 @@ fn explained(message: &str, key: &str) -> String {
 fn overlay(table: &Table, section: &str, key: &str, text: &str) -> Result<Table> {
     let list = Value::Array(text.split(',').map(|item| item.trim().into()).collect());
     let mut first_error = None;
-    for value in
-        [Some(text.into()), text.parse().ok(), text.to_lowercase().parse().ok(), Some(list)].into_iter().flatten()
+    for value in [
+        Some(text.into()),
+        text.parse().ok(),
+        text.to_lowercase().parse().ok(),
+        Some(list),
+    ]
+    .into_iter()
+    .flatten()
     {
         let mut table = table.clone();
         if let Value::Table(keys) = table.entry(section).or_insert_with(|| Table::new().into()) {
@@ -119,14 +138,26 @@ impl Config {
             ("cluster.url_file", self.cluster.url_file.as_mut()),
             ("follow.url_file", self.follow.url_file.as_mut()),
         ];
-        let providers = self.auth.providers.iter_mut().map(|provider| ("auth.providers", provider.key_file.as_mut()));
-        single.into_iter().chain(providers).filter_map(|(key, path)| Some((key, path?))).collect()
+        let providers = self
+            .auth
+            .providers
+            .iter_mut()
+            .map(|provider| ("auth.providers", provider.key_file.as_mut()));
+        single
+            .into_iter()
+            .chain(providers)
+            .filter_map(|(key, path)| Some((key, path?)))
+            .collect()
     }
 
     fn read_secrets(&mut self) -> Result<()> {
         read_secret("cluster.url", &mut self.cluster.url, self.cluster.url_file.as_deref())?;
         read_secret("follow.url", &mut self.follow.url, self.follow.url_file.as_deref())?;
-        read_secret("auth.root_password", &mut self.auth.root_password, self.auth.root_password_file.as_deref())?;
+        read_secret(
+            "auth.root_password",
+            &mut self.auth.root_password,
+            self.auth.root_password_file.as_deref(),
+        )?;
         self.auth
             .providers
             .iter_mut()
@@ -141,7 +172,14 @@ fn read_secret(key: &str, secret: &mut Option<Secret>, file: Option<&Path>) -> R
         }
         let text = std::fs::read_to_string(file)
             .map_err(|error| Error::invalid(format_args!("Cannot read `{key}_file`, {}: {error}", file.display())))?;
-        if secret.replace(Secret(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())).is_some() {
+        if secret
+            .replace(Secret(
+                text.trim_start_matches('\u{feff}')
+                    .trim_end_matches(['\r', '\n'])
+                    .into(),
+            ))
+            .is_some()
+        {
             bail!("Set `{key}` or `{key}_file`, not both");
         }
     }

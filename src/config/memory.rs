@@ -48,8 +48,15 @@ impl Memory {
                 [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
                 _ => return Vec::new(),
             };
-            Path::new(group).ancestors().map(|group| format!("{mount}{}/{file}", group.display())).collect()
+            Path::new(group)
+                .ancestors()
+                .map(|group| format!("{mount}{}/{file}", group.display()))
+                .collect()
         });
-        files.filter_map(|file| number(&read(&file)?)).chain(machine).min().unwrap_or(u64::MAX)
+        files
+            .filter_map(|file| number(&read(&file)?))
+            .chain(machine)
+            .min()
+            .unwrap_or(u64::MAX)
     }
 }

@@ -11,7 +11,10 @@ use crate::store;
 
 impl Config {
     pub fn value_limits(&self) -> crate::value::Limits {
-        crate::value::Limits { size: self.limits.value_size.0 as usize, nesting: self.limits.nesting }
+        crate::value::Limits {
+            size: self.limits.value_size.0 as usize,
+            nesting: self.limits.nesting,
+        }
     }
 
     pub fn store_options(&self) -> store::Options {
@@ -37,7 +40,11 @@ impl Config {
         if self.events.capture == Capture::OnDemand {
             bail!("A cluster node keeps every event, so that cursors work on any node. Remove `events.capture`");
         }
-        let times = [("max_lag", cluster.max_lag), ("timeout", cluster.timeout), ("retention", cluster.retention)];
+        let times = [
+            ("max_lag", cluster.max_lag),
+            ("timeout", cluster.timeout),
+            ("retention", cluster.retention),
+        ];
         let allowed = Duration::from_secs(1)..=LONGEST_TIME;
         if let Some((key, _)) = times.iter().find(|(_, time)| !allowed.contains(time)) {
             bail!("`cluster.{key}` must be from 1s to 87600h");

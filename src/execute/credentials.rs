@@ -13,7 +13,11 @@ pub fn new_user(mut definition: DefineUser) -> Result<User> {
         Secret::Hash(hash) => password::check(hash)
             .map_err(|error| error.context(format_args!("The PASSHASH of user '{}'", definition.name)))?,
     }
-    Ok(User { definition, key: random_secret(), stamp: random_stamp() })
+    Ok(User {
+        definition,
+        key: random_secret(),
+        stamp: random_stamp(),
+    })
 }
 
 /// Sessions outlast an `OVERWRITE`, unless it changes the method's type.
@@ -22,19 +26,26 @@ pub fn new_access(definition: DefineAccess, old: Option<Entry>, scope: &Scope) -
         Some(Entry::Access(old)) if old.definition.record == definition.record => old.stamp,
         _ => random_stamp(),
     };
-    Ok(Access { definition: with_keys(definition, scope)?, stamp })
+    Ok(Access {
+        definition: with_keys(definition, scope)?,
+        stamp,
+    })
 }
 
 /// Works out the keys, which may be given as params, and makes one up if there is none.
 fn with_keys(mut access: DefineAccess, scope: &Scope) -> Result<DefineAccess> {
-    let verifier = access
-        .verifier
-        .get_or_insert_with(|| Verifier::Key { algorithm: "HS512", key: Expr::Value(random_secret().into()) });
+    let verifier = access.verifier.get_or_insert_with(|| Verifier::Key {
+        algorithm: "HS512",
+        key: Expr::Value(random_secret().into()),
+    });
     let (Verifier::Key { key, .. } | Verifier::Jwks { url: key }) = verifier;
     for key in [key].into_iter().chain(&mut access.issuer_key) {
         *key = match scope.eval(key)?.as_text() {
             Some(text) if !text.is_empty() => Expr::Value(Value::from(text)),
-            _ => bail!("The KEY or URL of access method '{}' must be text that is not empty", access.name),
+            _ => bail!(
+                "The KEY or URL of access method '{}' must be text that is not empty",
+                access.name
+            ),
         };
     }
     access.refuse_redacted()?;

@@ -44,7 +44,11 @@ pub fn claim(
             )
         }
         Some(row) => row.clone(),
-        None if draft.scan(&KeyRange::space(space), false).nth(MOST_CURSORS - 1).is_some() => {
+        None if draft
+            .scan(&KeyRange::space(space), false)
+            .nth(MOST_CURSORS - 1)
+            .is_some() =>
+        {
             bail!("A database may have {MOST_CURSORS} named cursors. REMOVE CURSOR those that are not used")
         }
         None => object! { "id" => id(name), "query" => query, "digest" => digest, "position" => now },
@@ -64,7 +68,10 @@ pub fn acknowledge(
     is_past: impl Fn(&str) -> bool,
 ) -> Result<()> {
     let space = space(draft, place)?;
-    let Some(before) = draft.row(space, &id(name))?.filter(|row| *row.field("consumer") == consumer.into()) else {
+    let Some(before) = draft
+        .row(space, &id(name))?
+        .filter(|row| *row.field("consumer") == consumer.into())
+    else {
         bail!("The cursor '{name}' was removed, or has another consumer now");
     };
     if before.field("position").as_text().is_some_and(is_past) {
@@ -78,7 +85,9 @@ pub fn acknowledge(
 pub(super) fn remove(draft: &Draft, caller: &Caller, name: &str) -> Result<()> {
     caller.identity.require_role(Role::Editor, &caller.place, "Cursor")?;
     let space = space(draft, &caller.place)?;
-    let before = draft.row(space, &id(name))?.ok_or_else(|| Error::not_found("Cursor", name))?;
+    let before = draft
+        .row(space, &id(name))?
+        .ok_or_else(|| Error::not_found("Cursor", name))?;
     draft.put_row(space, id(name), Some(before), None)
 }
 
@@ -87,10 +96,14 @@ pub(super) fn remove(draft: &Draft, caller: &Caller, name: &str) -> Result<()> {
 pub fn void_all(draft: &Draft, void: &str) -> Result<()> {
     let catalog = draft.catalog();
     for address in catalog.within(&Place::ROOT) {
-        let Some(Entry::Database(database)) = catalog.at(&address) else { continue };
+        let Some(Entry::Database(database)) = catalog.at(&address) else {
+            continue;
+        };
         for entry in draft.scan(&KeyRange::space(database.space), false) {
             let before = cbor::load(&entry?.1)?;
-            let (Some(id), mut after) = (before.id().cloned(), before.clone()) else { continue };
+            let (Some(id), mut after) = (before.id().cloned(), before.clone()) else {
+                continue;
+            };
             after.insert("position", void);
             after.remove("consumer");
             draft.put_row(database.space, id, Some(before), Some(after))?;
@@ -103,7 +116,10 @@ pub fn void_all(draft: &Draft, void: &str) -> Result<()> {
 pub(super) fn all(rows: &dyn Rows, place: &Place) -> Result<Object> {
     let each = rows.scan(&KeyRange::space(space(rows, place)?), false).map(|entry| {
         let row = cbor::load(&entry?.1)?;
-        Ok((row.id().map(|id| id.key().to_text()).unwrap_or_default().into(), row.field("query").clone()))
+        Ok((
+            row.id().map(|id| id.key().to_text()).unwrap_or_default().into(),
+            row.field("query").clone(),
+        ))
     });
     each.collect()
 }

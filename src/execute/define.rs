@@ -19,10 +19,17 @@ impl Runner<'_> {
     /// Where a definition of the caller's goes, once the caller's right to it has been checked.
     pub(super) fn address(&self, level: Level, class: Class, name: &str, scope: &Scope) -> Result<Address> {
         let place = self.caller.place.up_to(level)?;
-        let least = if matches!(class, Class::User | Class::Access) { Role::Owner } else { Role::Editor };
+        let least = if matches!(class, Class::User | Class::Access) {
+            Role::Owner
+        } else {
+            Role::Editor
+        };
         self.require_role(least, &place, class.name(), scope)?;
         if name.is_empty() || name.len() > 1024 {
-            bail!("The name of a {} must have 1 to 1024 bytes", class.name().to_lowercase());
+            bail!(
+                "The name of a {} must have 1 to 1024 bytes",
+                class.name().to_lowercase()
+            );
         }
         Ok(place.address(class, name))
     }
@@ -60,8 +67,10 @@ impl Runner<'_> {
         match presence {
             Presence::IfNotExists if exists => Ok(()),
             Presence::MustBeNew if exists && !self.caller.importing => {
-                let message =
-                    format!("The {} '{name}' already exists. Add OVERWRITE or IF NOT EXISTS", kind.to_lowercase());
+                let message = format!(
+                    "The {} '{name}' already exists. Add OVERWRITE or IF NOT EXISTS",
+                    kind.to_lowercase()
+                );
                 Err(Error::new(Cause::AlreadyExists(kind, name), message))
             }
             _ => draft.put_entry(&address, Some(&self.new_entry(definition.clone(), old, scope)?)),
@@ -72,12 +81,20 @@ impl Runner<'_> {
         let table = |name: &str| self.ensure_table(name, scope).map(Arc::unwrap_or_clone);
         Ok(match (definition, old) {
             (Definition::Namespace(namespace), _) => Entry::Namespace(namespace.into()),
-            (Definition::Database(definition), Some(Entry::Database(old))) => {
-                Entry::Database(Database { definition, space: old.space }.into())
-            }
-            (Definition::Database(definition), _) => {
-                Entry::Database(Database { definition, space: Space::generate() }.into())
-            }
+            (Definition::Database(definition), Some(Entry::Database(old))) => Entry::Database(
+                Database {
+                    definition,
+                    space: old.space,
+                }
+                .into(),
+            ),
+            (Definition::Database(definition), _) => Entry::Database(
+                Database {
+                    definition,
+                    space: Space::generate(),
+                }
+                .into(),
+            ),
             (Definition::Table(definition), Some(Entry::Table(old))) => {
                 Entry::Table(Arc::new(Arc::unwrap_or_clone(old).redefined(definition)?))
             }
@@ -97,7 +114,13 @@ impl Runner<'_> {
             (Definition::Param(param), _) => {
                 let value = Expr::Value(self.eval_data(&param.value, scope)?);
                 // It is stored as text, and a regular expression from a request has yet to be compiled.
-                parse(&format!("RETURN {value}"), Limits { nesting: 4096, ..scope.budget().limits })?;
+                parse(
+                    &format!("RETURN {value}"),
+                    Limits {
+                        nesting: 4096,
+                        ..scope.budget().limits
+                    },
+                )?;
                 Entry::Param(DefineParam { value, ..param }.into())
             }
             (Definition::User(user), _) => Entry::User(new_user(user)?.into()),
@@ -107,7 +130,11 @@ impl Runner<'_> {
 
     fn with_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
         for column in &definition.columns {
-            let name = if let Part::Field(name) = &column[0] { name.as_str() } else { "" };
+            let name = if let Part::Field(name) = &column[0] {
+                name.as_str()
+            } else {
+                ""
+            };
             if table.is_computed(name) {
                 bail!("The COMPUTED field `{name}` cannot be indexed: store it with VALUE instead");
             }
@@ -117,9 +144,14 @@ impl Runner<'_> {
             }
         }
         let (draft, index) = (self.draft(scope)?, Index::new(definition, Space::generate()));
-        self.scan(&AccessPath::new(&table, &Cover::everything(), ScanHints::default()), |row, _| {
-            row.id().map_or(Ok(()), |id| index::update(draft, &index, id, None, Some(&row))).map(|()| Next::Row)
-        })?;
+        self.scan(
+            &AccessPath::new(&table, &Cover::everything(), ScanHints::default()),
+            |row, _| {
+                row.id()
+                    .map_or(Ok(()), |id| index::update(draft, &index, id, None, Some(&row)))
+                    .map(|()| Next::Row)
+            },
+        )?;
         table.indexes.retain(|old| old.definition.name != index.definition.name);
         table.indexes.push(index);
         Ok(table)
@@ -127,7 +159,9 @@ impl Runner<'_> {
 
     /// Defines the namespace and the database of `place` if they are missing. The caller needs the right to.
     pub fn ensure_place(&self, place: &Place, scope: &Scope) -> Result<()> {
-        let Some(address) = place.own_address() else { return Ok(()) };
+        let Some(address) = place.own_address() else {
+            return Ok(());
+        };
         if self.entry(address.clone()).is_some() {
             return Ok(());
         }
@@ -138,7 +172,10 @@ impl Runner<'_> {
         let name = address.name.clone();
         let definition = match address.class {
             Class::Namespace => Definition::Namespace(DefineNamespace { name, comment: None }),
-            _ => Definition::Database(DefineDatabase { name, ..Default::default() }),
+            _ => Definition::Database(DefineDatabase {
+                name,
+                ..Default::default()
+            }),
         };
         self.define(Presence::MustBeNew, &definition, scope)
     }
@@ -149,11 +186,18 @@ impl Runner<'_> {
             return Ok(table);
         }
         let place = &self.caller.place;
-        let strict = self.rows.catalog().database(place).is_some_and(|database| database.definition.strict);
+        let strict = self
+            .rows
+            .catalog()
+            .database(place)
+            .is_some_and(|database| database.definition.strict);
         if !strict && self.caller.identity.has_role(Role::Editor, place) {
             self.define(
                 Presence::MustBeNew,
-                &Definition::Table(DefineTable { name: name.into(), ..Default::default() }),
+                &Definition::Table(DefineTable {
+                    name: name.into(),
+                    ..Default::default()
+                }),
                 scope,
             )?;
         }
@@ -166,10 +210,15 @@ fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
         bail!("The `id` field takes no VALUE or READONLY. Use DEFAULT to choose ids");
     }
     if let Some(computed) = &field.computed {
-        let indexed =
-            table.indexes.iter().any(|index| index.definition.columns.iter().any(|column| column[0] == field.path[0]));
+        let indexed = table
+            .indexes
+            .iter()
+            .any(|index| index.definition.columns.iter().any(|column| column[0] == field.path[0]));
         let problems = [
-            (field.path.len() > 1 || top_field(&field) == "id", "must be at the top of the row, and not its id"),
+            (
+                field.path.len() > 1 || top_field(&field) == "id",
+                "must be at the top of the row, and not its id",
+            ),
             (
                 field.value.is_some() || field.default.is_some() || field.assert.is_some() || field.readonly,
                 "takes no VALUE, DEFAULT, ASSERT or READONLY",

@@ -24,14 +24,20 @@ pub struct Fitting<'a> {
 impl Fitting<'_> {
     pub fn apply(&self, input: Value) -> Result<Value> {
         // A parent is fitted before its parts, so its READONLY or ASSERT would tell whether a guess at one is right.
-        let mut input =
-            if self.before.is_none() { input } else { restore_hidden(self.sight, input, self.before, 2, self.scope)? };
+        let mut input = if self.before.is_none() {
+            input
+        } else {
+            restore_hidden(self.sight, input, self.before, 2, self.scope)?
+        };
         // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
         loop {
             let (mut refused, mut kept) = (Vec::new(), input.clone());
             let row = self.fit(input.clone(), &mut refused)?;
             self.find_erased(&row, &mut refused)?;
-            for place in refused.iter().filter(|place| at(&input, place) != at(self.before, place)) {
+            for place in refused
+                .iter()
+                .filter(|place| at(&input, place) != at(self.before, place))
+            {
                 kept = edit::set(kept, place, at(self.before, place), self.scope)?;
             }
             if kept.is_identical(&input) {
@@ -43,7 +49,13 @@ impl Fitting<'_> {
 
     /// Refuses the whole of a field whose change takes a protected part of it away.
     fn find_erased(&self, row: &Value, refused: &mut Vec<Path>) -> Result<()> {
-        for field in self.sight.table.fields.iter().filter(|field| self.sight.filtered && field.path.len() > 1) {
+        for field in self
+            .sight
+            .table
+            .fields
+            .iter()
+            .filter(|field| self.sight.filtered && field.path.len() > 1)
+        {
             for place in places(self.before, &field.path) {
                 let (old, none) = (at(self.before, &place), &Value::None);
                 let vars = params(none, old, none);
@@ -105,12 +117,18 @@ impl Fitting<'_> {
             data => matches!(data, Data::Content(_) | Data::Replace(_)),
         };
         let value = at(input, place);
-        if is_named || value != at(self.before, place) || self.is_written_unseen(place) { value } else { &Value::None }
+        if is_named || value != at(self.before, place) || self.is_written_unseen(place) {
+            value
+        } else {
+            &Value::None
+        }
     }
 
     /// Whether the statement wrote to a place where the caller sees no value.
     fn is_written_unseen(&self, place: &[Part]) -> bool {
-        let Some(Unseen { visible, written }) = self.unseen else { return false };
+        let Some(Unseen { visible, written }) = self.unseen else {
+            return false;
+        };
         let names = place.iter().take_while(|part| matches!(part, Part::Field(_))).count();
         let may_be_hidden =
             self.is_hidden || matches!(&place[0], Part::Field(name) if self.sight.table.is_guarded(name));
@@ -121,7 +139,11 @@ impl Fitting<'_> {
             return !at(written, &place[..names]).is_none();
         }
         // A part of an element of a visible array, which `items.pin = 1` writes in every element.
-        let in_each: Path = place.iter().filter(|part| matches!(part, Part::Field(_))).cloned().collect();
+        let in_each: Path = place
+            .iter()
+            .filter(|part| matches!(part, Part::Field(_)))
+            .cloned()
+            .collect();
         !at(written, &in_each).is_none() || !at(written, place).is_none()
     }
 
@@ -136,11 +158,18 @@ impl Fitting<'_> {
         let (old, is_new) = (at(self.before, place), self.before.is_none());
         let mut value = at(row, place).clone();
         let eval = |expr: &Expr, value: &Value| {
-            self.scope.called().on(row).with(&params(value, old, input)).eval(expr).map(Value::unmarked)
+            self.scope
+                .called()
+                .on(row)
+                .with(&params(value, old, input))
+                .eval(expr)
+                .map(Value::unmarked)
         };
         // A right guess at a hidden value changes nothing, but must fare as a wrong one does.
         if self.is_written_unseen(place)
-            && self.sight.allows_field(field, Action::Update, row, &params(&value, old, input), self.scope)?
+            && self
+                .sight
+                .allows_field(field, Action::Update, row, &params(&value, old, input), self.scope)?
             && field.readonly
         {
             bail!("it is READONLY");
@@ -178,7 +207,11 @@ impl Fitting<'_> {
             }
             bail!("it is READONLY");
         }
-        if let Some(default) = field.default.as_ref().filter(|_| value.is_none() && (is_new || field.default_always)) {
+        if let Some(default) = field
+            .default
+            .as_ref()
+            .filter(|_| value.is_none() && (is_new || field.default_always))
+        {
             value = eval(default, &value)?;
         }
         if let Some(expr) = &field.value {
@@ -225,8 +258,19 @@ impl Fitting<'_> {
 
 /// Undoes the changes that the caller may not make to hidden fields, of those at least `depth` levels down.
 pub fn restore_hidden(sight: Sight, row: Value, before: &Value, depth: usize, scope: &Scope) -> Result<Value> {
-    let (mut kept, action) = (row.clone(), if before.is_none() { Action::Create } else { Action::Update });
-    for field in sight.table.guarded().filter(|field| sight.filtered && field.path.len() >= depth) {
+    let (mut kept, action) = (
+        row.clone(),
+        if before.is_none() {
+            Action::Create
+        } else {
+            Action::Update
+        },
+    );
+    for field in sight
+        .table
+        .guarded()
+        .filter(|field| sight.filtered && field.path.len() >= depth)
+    {
         for place in places(&row, &field.path) {
             let (new, old) = (at(&row, &place), at(before, &place));
             let vars = params(new, old, new);
@@ -252,7 +296,9 @@ fn at<'a>(value: &'a Value, place: &[Part]) -> &'a Value {
 /// The places in `row` that a definition's path stands for, with each `*` filled in.
 fn places(row: &Value, path: &[Part]) -> Vec<Path> {
     fn collect(value: &Value, path: &[Part], here: &mut Path, out: &mut Vec<Path>) {
-        let Some((first, rest)) = path.split_first() else { return out.push(here.clone()) };
+        let Some((first, rest)) = path.split_first() else {
+            return out.push(here.clone());
+        };
         let mut enter = |part: Part, rest: &[Part]| {
             let inner = at(value, std::slice::from_ref(&part));
             here.push(part);
@@ -263,9 +309,9 @@ fn places(row: &Value, path: &[Part]) -> Vec<Path> {
         match (value, first) {
             (Value::Array(items), Part::All) => (0..items.len()).for_each(|at| enter(index(at), rest)),
             (Value::Array(items), Part::Field(_)) => (0..items.len()).for_each(|at| enter(index(at), path)),
-            (Value::Object(object), Part::All) => {
-                object.iter().for_each(|(name, _)| enter(Part::Field(name.clone()), rest))
-            }
+            (Value::Object(object), Part::All) => object
+                .iter()
+                .for_each(|(name, _)| enter(Part::Field(name.clone()), rest)),
             (_, Part::All) => {}
             _ => enter(first.clone(), rest),
         }
@@ -278,8 +324,15 @@ fn places(row: &Value, path: &[Part]) -> Vec<Path> {
 /// In a schemafull table, refuses any field that no definition names.
 fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
     let children: Vec<(Part, &Value)> = match value {
-        Value::Object(object) => object.iter().map(|(name, value)| (Part::Field(name.clone()), value)).collect(),
-        Value::Array(items) => items.iter().filter(|item| item.depth() > 0).map(|item| (Part::All, item)).collect(),
+        Value::Object(object) => object
+            .iter()
+            .map(|(name, value)| (Part::Field(name.clone()), value))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .filter(|item| item.depth() > 0)
+            .map(|item| (Part::All, item))
+            .collect(),
         _ => return Ok(()),
     };
     for (part, child) in children {

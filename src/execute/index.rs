@@ -22,7 +22,9 @@ struct Tuple {
 
 impl Tuple {
     fn prefix(&self, index: &Index, part: u8) -> Key {
-        self.values.iter().fold(layout::index_prefix(index.space, part), layout::extended)
+        self.values
+            .iter()
+            .fold(layout::index_prefix(index.space, part), layout::extended)
     }
 
     fn entry(&self, index: &Index, id: &RecordId) -> (Key, Vec<u8>) {
@@ -42,7 +44,10 @@ impl Tuple {
         let holders = [layout::WHOLE_VALUES, layout::ELEMENTS]
             .into_iter()
             .flat_map(|part| draft.scan(&KeyRange::prefixed(self.prefix(index, part)), false));
-        holders.map(|entry| entry.map(|(_, id)| id)).find(|id| id.as_deref() != Ok(own)).transpose()
+        holders
+            .map(|entry| entry.map(|(_, id)| id))
+            .find(|id| id.as_deref() != Ok(own))
+            .transpose()
     }
 }
 
@@ -59,7 +64,11 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
             .map_err(|error| error.context(format_args!("Index '{name}' cannot hold `{}`", PathText(path))))
     };
     let whole: Vec<Value> = index.definition.columns.iter().map(read).collect::<Result<_>>()?;
-    if whole.iter().flat_map(Value::elements).any(|value| value.weight() > LONGEST_VALUE) {
+    if whole
+        .iter()
+        .flat_map(Value::elements)
+        .any(|value| value.weight() > LONGEST_VALUE)
+    {
         bail!("Index '{name}' cannot hold a value of more than {LONGEST_VALUE} bytes. Index a prefix of it instead");
     }
     let mut tuples = BTreeSet::new();
@@ -67,18 +76,32 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
         let mut choices = vec![Vec::new()];
         for value in &whole {
             // An empty array further on must not hide the first column's elements from CONTAINS.
-            let elements = if value.elements().is_empty() { &[Value::None] } else { value.elements() };
+            let elements = if value.elements().is_empty() {
+                &[Value::None]
+            } else {
+                value.elements()
+            };
             if choices.len() * elements.len() > MOST_ELEMENTS {
                 bail!("Index '{name}' cannot hold more than {MOST_ELEMENTS} array elements for one row");
             }
             choices = choices
                 .iter()
-                .flat_map(|chosen| elements.iter().map(move |element| [chosen, std::slice::from_ref(element)].concat()))
+                .flat_map(|chosen| {
+                    elements
+                        .iter()
+                        .map(move |element| [chosen, std::slice::from_ref(element)].concat())
+                })
                 .collect();
         }
-        tuples.extend(choices.into_iter().map(|values| Tuple { part: layout::ELEMENTS, values }));
+        tuples.extend(choices.into_iter().map(|values| Tuple {
+            part: layout::ELEMENTS,
+            values,
+        }));
     }
-    tuples.insert(Tuple { part: layout::WHOLE_VALUES, values: whole });
+    tuples.insert(Tuple {
+        part: layout::WHOLE_VALUES,
+        values: whole,
+    });
     Ok(tuples)
 }
 
@@ -155,6 +178,9 @@ pub fn put_row(
         (Some(before), Some(after)) if before.is_identical(after) => return Ok(()),
         _ => {}
     }
-    table.indexes.iter().try_for_each(|index| update(draft, index, id, before.as_ref(), after.as_ref()))?;
+    table
+        .indexes
+        .iter()
+        .try_for_each(|index| update(draft, index, id, before.as_ref(), after.as_ref()))?;
     draft.put_row(table.space, id.clone(), before, after)
 }

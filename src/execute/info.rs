@@ -10,8 +10,9 @@ use crate::value::{Object, Text, Value};
 
 impl Runner<'_> {
     pub(super) fn info(&self, subject: &Subject, scope: &Scope) -> Result<Value> {
-        let selected =
-            [Level::Database, Level::Namespace].into_iter().find(|level| self.caller.place.require(*level).is_ok());
+        let selected = [Level::Database, Level::Namespace]
+            .into_iter()
+            .find(|level| self.caller.place.require(*level).is_ok());
         let level = match subject {
             Subject::Level(level) => *level,
             Subject::Table(_) => Level::Database,
@@ -20,7 +21,10 @@ impl Runner<'_> {
         let (place, catalog) = (self.caller.place.up_to(level)?, self.rows.catalog());
         self.require_role(Role::Viewer, &place, "Any", scope)?;
         let all = |class| {
-            catalog.entries(&place, class).map(|(name, entry)| (name.clone(), shown(entry))).collect::<Object>()
+            catalog
+                .entries(&place, class)
+                .map(|(name, entry)| (name.clone(), shown(entry)))
+                .collect::<Object>()
         };
         let mut info = match subject {
             Subject::User(name, _) => {
@@ -47,14 +51,18 @@ impl Runner<'_> {
 
 fn described(table: &Table) -> Value {
     let text = |name: Text, definition: Definition| (name, Value::from(definition.to_string()));
-    let fields = table
-        .fields
-        .iter()
-        .map(|field| text(PathText(&field.path).to_string().into(), Definition::Field(field.clone())));
-    let indexes = table
-        .indexes
-        .iter()
-        .map(|index| text(index.definition.name.clone(), Definition::Index(index.definition.clone())));
+    let fields = table.fields.iter().map(|field| {
+        text(
+            PathText(&field.path).to_string().into(),
+            Definition::Field(field.clone()),
+        )
+    });
+    let indexes = table.indexes.iter().map(|index| {
+        text(
+            index.definition.name.clone(),
+            Definition::Index(index.definition.clone()),
+        )
+    });
     Value::Object(object! {
         "fields" => fields.collect::<Object>(),
         "indexes" => indexes.collect::<Object>(),
@@ -75,7 +83,10 @@ fn shown(entry: &Entry) -> Value {
                 Some(Verifier::Jwks { url }) if url.to_string().contains(['@', '?']) => Some(url),
                 _ => None,
             };
-            shared.into_iter().chain(&mut access.issuer_key).for_each(|key| *key = Expr::Value(REDACTED.into()));
+            shared
+                .into_iter()
+                .chain(&mut access.issuer_key)
+                .for_each(|key| *key = Expr::Value(REDACTED.into()));
         }
         _ => {}
     }

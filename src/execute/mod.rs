@@ -75,13 +75,24 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(identity: impl Into<Arc<Identity>>, place: Place) -> Self {
-        Self { identity: identity.into(), place, importing: false, use_only_selects: false }
+        Self {
+            identity: identity.into(),
+            place,
+            importing: false,
+            use_only_selects: false,
+        }
     }
 }
 
 impl Executor {
     pub fn new(store: Arc<Store>, log: Arc<dyn CommitLog>, settings: Settings) -> Self {
-        Self { store, log, settings: settings.into(), turns: Turns::default(), conflicts: Counter::default() }
+        Self {
+            store,
+            log,
+            settings: settings.into(),
+            turns: Turns::default(),
+            conflicts: Counter::default(),
+        }
     }
 
     /// Runs `work` as one serializable transaction, again if it conflicts, and returns once it is durable.

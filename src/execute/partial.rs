@@ -27,8 +27,16 @@ pub struct Unseen {
 
 impl<'a> Partial<'a> {
     pub fn new(table: &'a Table, stored: Value, seen: Option<Value>) -> Self {
-        let unseen = seen.clone().map(|visible| Unseen { visible, written: Object::default().into() });
-        Self { table, stored, seen, unseen }
+        let unseen = seen.clone().map(|visible| Unseen {
+            visible,
+            written: Object::default().into(),
+        });
+        Self {
+            table,
+            stored,
+            seen,
+            unseen,
+        }
     }
 
     /// The whole row as it has been changed.
@@ -61,7 +69,11 @@ impl<'a> Partial<'a> {
                 }
                 self.note_written(&[], &object, scope)?;
                 let stored = std::mem::take(&mut self.stored);
-                self.stored = if matches!(data, Data::Merge(_)) { edit::merge(stored, &object) } else { object };
+                self.stored = if matches!(data, Data::Merge(_)) {
+                    edit::merge(stored, &object)
+                } else {
+                    object
+                };
             }
             Data::Patch(operations) => self.patch(&scope.eval(operations)?.unmarked(), scope)?,
         }
@@ -78,7 +90,9 @@ impl<'a> Partial<'a> {
             // These three read nothing, so they can be applied to a hidden field as it is stored.
             let is_blind = matches!(kind, "add" | "replace" | "remove") && self.hides_field_of(&target);
             let alone = Value::from(vec![operation.clone()]);
-            self.change(if is_blind { &target[..1] } else { &[] }, true, scope, |row| edit::patch(row, &alone, scope))?;
+            self.change(if is_blind { &target[..1] } else { &[] }, true, scope, |row| {
+                edit::patch(row, &alone, scope)
+            })?;
             if kind != "test" {
                 self.note_written(&target, operation.field("value"), scope)?;
             }
@@ -87,7 +101,9 @@ impl<'a> Partial<'a> {
     }
 
     fn note_written(&mut self, path: &[Part], value: &Value, scope: &Scope) -> Result<()> {
-        let Some(Unseen { written, .. }) = &mut self.unseen else { return Ok(()) };
+        let Some(Unseen { written, .. }) = &mut self.unseen else {
+            return Ok(());
+        };
         let names = path.iter().take_while(|part| matches!(part, Part::Field(_))).count();
         let value = if value.is_none() { &Value::Null } else { value };
         *written = edit::set(std::mem::take(written), &path[..names], value, scope)?;
@@ -111,17 +127,28 @@ impl<'a> Partial<'a> {
         change: impl Fn(Value) -> Result<Value>,
     ) -> Result<()> {
         // `tags[0] = 'a'` evaluates nothing on the elements, so it can be applied to a hidden array as it is stored.
-        let is_fixed =
-            |part: &Part| matches!(part, Part::Field(_) | Part::All | Part::Last | Part::Index(Expr::Value(_)));
+        let is_fixed = |part: &Part| {
+            matches!(
+                part,
+                Part::Field(_) | Part::All | Part::Last | Part::Index(Expr::Value(_))
+            )
+        };
         let (names, reads) = match field_names(path) {
             None if self.hides_field_of(path) && path.iter().all(is_fixed) => (field_names(&path[..1]), true),
             names => (names, reads),
         };
         let stored = std::mem::take(&mut self.stored);
-        let Some(seen) = &mut self.seen else { return change(stored).map(|changed| self.stored = changed) };
+        let Some(seen) = &mut self.seen else {
+            return change(stored).map(|changed| self.stored = changed);
+        };
         // Through an array a path names a part of each element, so there it stands for the whole array.
-        let step =
-            |value: Value, name: &Text| if let Value::Array(_) = value { value } else { value.field(name).clone() };
+        let step = |value: Value, name: &Text| {
+            if let Value::Array(_) = value {
+                value
+            } else {
+                value.field(name).clone()
+            }
+        };
         let at = |row: &Value| names.iter().flatten().fold(row.clone(), step);
         let is_blind = names.is_some() && (!reads || at(seen).is_none());
         if !is_blind {
@@ -164,12 +191,16 @@ fn unquoted(error: Error) -> Error {
 fn keeps_places(stored: &Value, seen: &Value, changed: &Value) -> bool {
     match (stored, seen, changed) {
         _ if stored.is_identical(seen) || seen.is_identical(changed) => true,
-        (Value::Object(_), Value::Object(fields), Value::Object(_)) => {
-            fields.iter().all(|(name, seen)| keeps_places(stored.field(name), seen, changed.field(name)))
-        }
+        (Value::Object(_), Value::Object(fields), Value::Object(_)) => fields
+            .iter()
+            .all(|(name, seen)| keeps_places(stored.field(name), seen, changed.field(name))),
         (Value::Array(stored), Value::Array(seen), Value::Array(changed)) if stored.len() == seen.len() => {
             let in_place = || (0..seen.len()).all(|at| keeps_places(&stored[at], &seen[at], &changed[at]));
-            if changed.len() == seen.len() { in_place() } else { changed.starts_with(seen) }
+            if changed.len() == seen.len() {
+                in_place()
+            } else {
+                changed.starts_with(seen)
+            }
         }
         (Value::Array(_), Value::Array(_), Value::Array(_)) => false,
         _ => true,

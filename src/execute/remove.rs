@@ -47,7 +47,11 @@ impl Runner<'_> {
         if let Some(inside) = inside {
             // Read as a range, so that a definition made meanwhile is a conflict and not an orphan.
             drop(draft.scan(&KeyRange::space(Space::CATALOG), false));
-            draft.catalog().within(&inside).iter().try_for_each(|child| draft.put_entry(child, None))?;
+            draft
+                .catalog()
+                .within(&inside)
+                .iter()
+                .try_for_each(|child| draft.put_entry(child, None))?;
         }
         draft.put_entry(&address, remains.as_ref())
     }
@@ -66,5 +70,9 @@ fn without(mut table: Table, part: &Removal) -> Result<Table> {
         }
         _ => return Ok(table),
     };
-    if table.fields.len() + table.indexes.len() == parts { Err(missing) } else { table.arranged() }
+    if table.fields.len() + table.indexes.len() == parts {
+        Err(missing)
+    } else {
+        table.arranged()
+    }
 }

@@ -77,9 +77,10 @@ pub(super) fn delete_stamps(draft: &Draft, store: &Store) -> Result<()> {
     for event in draft.events().iter() {
         match &event.before {
             Some(row) if event.space == Space::CATALOG => redefined.push(Address::of(row)?),
-            Some(_) if event.after.is_none() => {
-                deleted.entry((event.space, event.id.table().clone())).or_default().push(event.id.clone())
-            }
+            Some(_) if event.after.is_none() => deleted
+                .entry((event.space, event.id.table().clone()))
+                .or_default()
+                .push(event.id.clone()),
             _ => {}
         }
     }
@@ -88,7 +89,9 @@ pub(super) fn delete_stamps(draft: &Draft, store: &Store) -> Result<()> {
     }
     redefined.sort();
     redefined.dedup();
-    redefined.iter().try_for_each(|address| delete_for_table(draft, store, address))
+    redefined
+        .iter()
+        .try_for_each(|address| delete_for_table(draft, store, address))
 }
 
 fn delete_for_rows(draft: &Draft, space: Space, table: &str, users: &[RecordId]) -> Result<()> {
@@ -96,7 +99,9 @@ fn delete_for_rows(draft: &Draft, space: Space, table: &str, users: &[RecordId])
     if draft.scan(&stamps_under(&[table]), false).next().transpose()?.is_none() {
         return Ok(());
     }
-    let Some(place) = place_of(&draft.catalog(), space) else { return Ok(()) };
+    let Some(place) = place_of(&draft.catalog(), space) else {
+        return Ok(());
+    };
     for user in users {
         let id = stamp_id(&place, user);
         if let Some(row) = draft.row(Space::STAMPS, &id)? {
@@ -108,7 +113,9 @@ fn delete_for_rows(draft: &Draft, space: Space, table: &str, users: &[RecordId])
 
 /// A table that was removed has lost every row. A mirror that was truncated or copied afresh may have kept some.
 fn delete_for_table(draft: &Draft, store: &Store, address: &Address) -> Result<()> {
-    let Some(old) = table_at(draft.base().definitions(), address) else { return Ok(()) };
+    let Some(old) = table_at(draft.base().definitions(), address) else {
+        return Ok(());
+    };
     let catalog = draft.catalog();
     let new = table_at(&catalog, address);
     if new.is_some_and(|new| new.space == old.space) {
@@ -117,7 +124,10 @@ fn delete_for_table(draft: &Draft, store: &Store, address: &Address) -> Result<(
     // A mirror's new rows were loaded outside any commit, so the draft cannot read them.
     let loaded = store.tip_with_loaded();
     let place = &address.place;
-    for entry in draft.scan(&stamps_under(&[&address.name, &place.namespace, &place.database]), false) {
+    for entry in draft.scan(
+        &stamps_under(&[&address.name, &place.namespace, &place.database]),
+        false,
+    ) {
         let row = cbor::load(&entry?.1)?;
         let user = user_of(&row).ok_or_else(|| Error::storage("A stored stamp names no user"))?;
         let is_kept = match new {
@@ -138,7 +148,11 @@ fn table_at<'a>(catalog: &'a Catalog, address: &Address) -> Option<&'a Table> {
 /// The database of the table whose rows are in `space`.
 fn place_of(catalog: &Catalog, space: Space) -> Option<Place> {
     let is_that_table = |address: &Address| table_at(catalog, address).is_some_and(|table| table.space == space);
-    catalog.within(&Place::ROOT).into_iter().find(is_that_table).map(|address| address.place)
+    catalog
+        .within(&Place::ROOT)
+        .into_iter()
+        .find(is_that_table)
+        .map(|address| address.place)
 }
 
 fn user_of(stamp: &Object) -> Option<&RecordId> {
@@ -150,7 +164,10 @@ fn user_of(stamp: &Object) -> Option<&RecordId> {
 
 fn stamp_id(place: &Place, user: &RecordId) -> RecordId {
     let names = [user.table(), &place.namespace, &place.database].map(|name| Value::from(name.clone()));
-    RecordId::new("stamp", names.into_iter().chain([user.key().clone()]).collect::<Value>())
+    RecordId::new(
+        "stamp",
+        names.into_iter().chain([user.key().clone()]).collect::<Value>(),
+    )
 }
 
 /// The stamps whose keys begin with these names.

@@ -56,13 +56,21 @@ impl Tables for Runner<'_> {
         let id_pin = pins.iter().find(|pin| *pin.path == ["id"]);
         match id_pin {
             // The id settles every field. Reading them pays only for a result that is kept and shared.
-            Some(pin @ Pin { value: Value::Record(id, _), .. }) if self.is_tracing() && id.table() == table.name() => {
+            Some(
+                pin @ Pin {
+                    value: Value::Record(id, _),
+                    ..
+                },
+            ) if self.is_tracing() && id.table() == table.name() => {
                 let columns = sight.columns_behind(&Columns::named([]));
                 let residual = match self.stored_columns(table, id, || columns)? {
                     Some(stored) => self.rule_for(sight, &known_from_row(table, &stored), scope)?.residual,
                     None => Expr::Value(false.into()).into(),
                 };
-                Ok(RowRule { residual, pins: vec![pin.clone()] })
+                Ok(RowRule {
+                    residual,
+                    pins: vec![pin.clone()],
+                })
             }
             _ => self.rule_for(sight, &KnownFields::new(pins), scope),
         }
@@ -84,7 +92,11 @@ impl Runner<'_> {
         } else {
             sight.simplify_folded(&*self.folded_rule(sight, scope)?, known, scope)?
         };
-        let residual = if residual == Expr::TRUE { ALWAYS.clone() } else { residual.into() };
+        let residual = if residual == Expr::TRUE {
+            ALWAYS.clone()
+        } else {
+            residual.into()
+        };
         Ok(RowRule { residual, pins })
     }
 
@@ -105,14 +117,22 @@ impl Runner<'_> {
 
     fn answers_for(&self, table: &Table) -> impl Iterator<Item = &AnsweredRule> {
         let space = table.space;
-        self.answers.into_iter().flatten().filter(move |answered| answered.space == space)
+        self.answers
+            .into_iter()
+            .flatten()
+            .filter(move |answered| answered.space == space)
     }
 
     /// The table's folded select rule, worked out once for as long as nothing is written.
     fn folded_rule(&self, sight: Sight, scope: &Scope) -> Result<Arc<Expr>> {
         let space = sight.table.space;
         let revision = self.revision();
-        if let Some(folded) = self.rules.borrow().iter().find(|rule| rule.space == space && rule.revision == revision) {
+        if let Some(folded) = self
+            .rules
+            .borrow()
+            .iter()
+            .find(|rule| rule.space == space && rule.revision == revision)
+        {
             self.replay(&folded.reads);
             return Ok(folded.rule.clone());
         }
@@ -121,7 +141,12 @@ impl Runner<'_> {
         let rule = Arc::new(rule?);
         let mut rules = self.rules.borrow_mut();
         rules.retain(|folded| folded.revision == revision);
-        rules.push(FoldedRule { space, revision, rule: rule.clone(), reads });
+        rules.push(FoldedRule {
+            space,
+            revision,
+            rule: rule.clone(),
+            reads,
+        });
         Ok(rule)
     }
 
@@ -130,7 +155,9 @@ impl Runner<'_> {
         if id.key().holds_unknown() {
             return Ok(Value::None);
         }
-        let Some(table) = self.find_table(id.table())? else { return Ok(Value::None) };
+        let Some(table) = self.find_table(id.table())? else {
+            return Ok(Value::None);
+        };
         let sight = self.sight(&table, scope);
         let Some(stored) = self.stored_columns(&table, id, || sight.columns_behind(columns))? else {
             return Ok(Value::None);
@@ -139,7 +166,11 @@ impl Runner<'_> {
             // The rule that is folded once serves all rows, but would tie this one to every list in it.
             let is_worth_own_fold =
                 self.answers_for(&table).next().is_some() || (self.is_tracing() && table.select_rule_has_subquery());
-            let known = if is_worth_own_fold { known_from_row(&table, &stored) } else { KnownFields::new(Vec::new()) };
+            let known = if is_worth_own_fold {
+                known_from_row(&table, &stored)
+            } else {
+                KnownFields::new(Vec::new())
+            };
             if !sight.allows(&self.rule_for(sight, &known, scope)?.residual, &stored, scope)? {
                 return Ok(Value::None);
             }

@@ -63,7 +63,11 @@ impl Settings {
 
     /// What one statement may hold. Rows take several times the bytes that they are counted as.
     pub fn most_memory(&self) -> usize {
-        self.transaction_size.saturating_add(self.limits.size).saturating_mul(4).min(self.memory).max(64 << 20)
+        self.transaction_size
+            .saturating_add(self.limits.size)
+            .saturating_mul(4)
+            .min(self.memory)
+            .max(64 << 20)
     }
 }
 
@@ -182,7 +186,8 @@ impl<'a> Runner<'a> {
             bail!("A permission rule cannot write");
         }
         self.met_write.set(true);
-        self.draft.ok_or_else(|| Error::new(Cause::Interrupted, "A live query cannot write"))
+        self.draft
+            .ok_or_else(|| Error::new(Cause::Interrupted, "A live query cannot write"))
     }
 
     /// The schema's expressions run for whoever meets them, so they get no more than the rights of their authors.
@@ -218,7 +223,9 @@ impl<'a> Runner<'a> {
     }
 
     pub fn find_table(&self, name: &str) -> Result<Option<Arc<Table>>> {
-        Ok(self.defined(Class::Table, name)?.and_then(|entry| entry.as_table().cloned()))
+        Ok(self
+            .defined(Class::Table, name)?
+            .and_then(|entry| entry.as_table().cloned()))
     }
 
     pub fn table(&self, name: &str) -> Result<Arc<Table>> {
@@ -228,7 +235,9 @@ impl<'a> Runner<'a> {
                 .into_iter()
                 .flatten()
                 .filter_map(|place| place.own_address());
-            let missing = around.into_iter().find(|address| self.rows.catalog().at(address).is_none());
+            let missing = around
+                .into_iter()
+                .find(|address| self.rows.catalog().at(address).is_none());
             missing.unwrap_or_else(|| place.address(Class::Table, name)).not_found()
         })
     }
@@ -261,15 +270,23 @@ impl<'a> Runner<'a> {
 
     /// A subquery's result: from where it is kept, or else by running it.
     fn subquery(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Value> {
-        let search = self.search.borrow_mut().take_if(|search| Arc::ptr_eq(&search.list, select));
+        let search = self
+            .search
+            .borrow_mut()
+            .take_if(|search| Arc::ptr_eq(&search.list, select));
         if let Some(subqueries) = self.subqueries
             && self.is_tracing()
             && let Some((id, result)) = subqueries.result(select, output, scope)?
         {
-            self.depend_on(|| Dependency::Subquery { id, searched_for: search.map(|search| search.value) })?;
+            self.depend_on(|| Dependency::Subquery {
+                id,
+                searched_for: search.map(|search| search.value),
+            })?;
             return Ok(result);
         }
-        self.timed(select.timeout.as_ref(), scope, || self.run_select(select, output, scope))
+        self.timed(select.timeout.as_ref(), scope, || {
+            self.run_select(select, output, scope)
+        })
     }
 
     fn timed(&self, timeout: Option<&Expr>, scope: &Scope, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
@@ -332,7 +349,11 @@ impl Source for Runner<'_> {
     fn param(&self, name: &str, scope: &Scope) -> Result<Option<Value>> {
         let Caller { identity, place, .. } = self.caller;
         if PROTECTED_PARAMS.contains(&name) {
-            return if self.answers.is_some() { Err(needs_identity()) } else { Ok(identity.param(name, place)) };
+            return if self.answers.is_some() {
+                Err(needs_identity())
+            } else {
+                Ok(identity.param(name, place))
+            };
         }
         match self.defined(Class::Param, name) {
             Ok(Some(Entry::Param(param))) if allows_use(&param.permission, identity, scope)? => {
@@ -359,7 +380,11 @@ impl Source for Runner<'_> {
 
     fn select(&self, select: &Arc<Select>, scope: &Scope) -> Result<Value> {
         let result = self.subquery(select, Output::Results, scope)?;
-        Ok(if scope.looks_up_identity(select) { result.of_identity() } else { result })
+        Ok(if scope.looks_up_identity(select) {
+            result.of_identity()
+        } else {
+            result
+        })
     }
 
     fn count(&self, select: &Arc<Select>, scope: &Scope) -> Result<Option<Value>> {

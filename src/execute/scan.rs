@@ -45,7 +45,10 @@ impl Runner<'_> {
         let may_repeat = path.may_repeat() || (self.met_write() && path.ranges.len() > 1);
         let revision = self.revision();
         while let Some(range) = path.ranges.get(position.range) {
-            let found = Found { range: position.range, presorted: range.presorted };
+            let found = Found {
+                range: position.range,
+                presorted: range.presorted,
+            };
             for entry in entries(self.rows, range, position.last_key.take()) {
                 let (entry_key, value) = entry?;
                 self.count_read()?;
@@ -108,7 +111,9 @@ impl Runner<'_> {
             if needs_full_scan(table, &alternative) {
                 let test = choose_link_test(self, table, terms).filter(|test| table.has_index_on(&test.term.path[..1]));
                 let Some(test) = test else { return Ok(cover.clone()) };
-                let Some(ids) = self.linked_ids(&test, most, hops)? else { return Ok(cover.clone()) };
+                let Some(ids) = self.linked_ids(&test, most, hops)? else {
+                    return Ok(cover.clone());
+                };
                 alternative = alternative.and(test.linking_to(ids));
             }
             alternatives.push(alternative);
@@ -125,7 +130,11 @@ impl Runner<'_> {
             return Ok(None);
         }
         let columns = Columns::named([test.term.path[1].clone()]);
-        self.depend_on(|| Dependency::Rows { space: test.target.space, cover: test.on_target(), columns })?;
+        self.depend_on(|| Dependency::Rows {
+            space: test.target.space,
+            cover: test.on_target(),
+            columns,
+        })?;
         let mut ids = Vec::new();
         let is_too_many = self.scan(&path, |row, _| {
             ids.push(row.field("id").clone());
@@ -150,9 +159,13 @@ fn entries<'a>(rows: &'a dyn Rows, range: &RangeScan, after: Option<Key>) -> Ent
             let entry = rows.get(key).map(|value| Some((key.clone(), value?)));
             Box::new(entry.transpose().into_iter())
         }
-        (Keys::Range(keys), Some(after)) => {
-            rows.scan(&KeyRange { start: key::after(&after), end: keys.end.clone() }, false)
-        }
+        (Keys::Range(keys), Some(after)) => rows.scan(
+            &KeyRange {
+                start: key::after(&after),
+                end: keys.end.clone(),
+            },
+            false,
+        ),
         (Keys::Range(keys), None) if range.presorted.regroup => regrouped(rows, keys.clone()),
         (Keys::Range(keys), None) => rows.scan(keys, range.presorted.reverse),
     }
@@ -168,7 +181,9 @@ fn regrouped<'a>(rows: &'a dyn Rows, range: KeyRange) -> Entries<'a> {
         if let Some(entry) = run.next() {
             return Some(entry);
         }
-        let Ok(first) = backwards.peek()? else { return backwards.next() };
+        let Ok(first) = backwards.peek()? else {
+            return backwards.next();
+        };
         let prefix = columns(first);
         let mut short = VecDeque::new();
         while short.len() <= SHORT_RUN
@@ -179,7 +194,15 @@ fn regrouped<'a>(rows: &'a dyn Rows, range: KeyRange) -> Entries<'a> {
         if short.len() <= SHORT_RUN {
             run = Box::new(short.into_iter());
         } else {
-            backwards = rows.scan(&KeyRange { start: range.start.clone(), end: prefix.clone() }, true).peekable();
+            backwards = rows
+                .scan(
+                    &KeyRange {
+                        start: range.start.clone(),
+                        end: prefix.clone(),
+                    },
+                    true,
+                )
+                .peekable();
             run = rows.scan(&KeyRange::prefixed(prefix), false);
         }
         run.next()

@@ -56,7 +56,12 @@ impl Outcome {
     }
 
     pub fn failed(error: Error, time: Duration) -> Self {
-        Self { result: Err(error), time, versionstamp: None, effect: None }
+        Self {
+            result: Err(error),
+            time,
+            versionstamp: None,
+            effect: None,
+        }
     }
 
     /// Whether it costs next to nothing to keep, and leaves nothing to be done.
@@ -65,7 +70,12 @@ impl Outcome {
     }
 
     fn none() -> Self {
-        Self { result: Ok(Value::None), time: Duration::ZERO, versionstamp: None, effect: None }
+        Self {
+            result: Ok(Value::None),
+            time: Duration::ZERO,
+            versionstamp: None,
+            effect: None,
+        }
     }
 }
 
@@ -73,10 +83,16 @@ impl Settings {
     /// Holds the statements between BEGIN and COMMIT, all together, to the limits. `held` is the weight of their results.
     fn check_transaction(&self, begun: Instant, held: usize) -> Result<()> {
         if held > self.transaction_size {
-            return Err(Error::limit("The results of this transaction are too large", "limits.transaction_size"));
+            return Err(Error::limit(
+                "The results of this transaction are too large",
+                "limits.transaction_size",
+            ));
         }
         if begun.elapsed() > self.transaction_timeout {
-            return Err(Error::limit("This transaction has taken too long", "limits.transaction_timeout"));
+            return Err(Error::limit(
+                "This transaction has taken too long",
+                "limits.transaction_timeout",
+            ));
         }
         Ok(())
     }
@@ -122,7 +138,13 @@ impl<'a> Script<'a> {
         vars: Object,
         interactive: Option<&'a mut Interactive>,
     ) -> Self {
-        Self { executor, statements, context: Context::new(caller, vars), interactive, unsynced: None }
+        Self {
+            executor,
+            statements,
+            context: Context::new(caller, vars),
+            interactive,
+            unsynced: None,
+        }
     }
 
     /// Lets a statement with a light result end before it is durable. It then notes in `unsynced` the
@@ -151,14 +173,24 @@ impl<'a> Script<'a> {
         let inside = match rest.get(length) {
             Some(Statement::Commit) => self.transaction(&rest[..length]).await,
             end => {
-                let why = if end.is_some() { "a cancelled transaction" } else { "a BEGIN with no COMMIT" };
+                let why = if end.is_some() {
+                    "a cancelled transaction"
+                } else {
+                    "a BEGIN with no COMMIT"
+                };
                 let cancelled = || {
                     Outcome::failed(
-                        Error::new(Cause::Cancelled, format_args!("The query was not executed due to {why}")),
+                        Error::new(
+                            Cause::Cancelled,
+                            format_args!("The query was not executed due to {why}"),
+                        ),
                         Duration::ZERO,
                     )
                 };
-                std::iter::repeat_with(cancelled).take(length).chain(end.map(|_| Outcome::none())).collect()
+                std::iter::repeat_with(cancelled)
+                    .take(length)
+                    .chain(end.map(|_| Outcome::none()))
+                    .collect()
             }
         };
         Some([Outcome::none()].into_iter().chain(inside).collect())
@@ -175,7 +207,9 @@ impl<'a> Script<'a> {
                 let started = Instant::now();
                 let mut ran = context.run(statement, On::Draft(draft), &executor.settings);
                 held += ran.done.as_ref().map_or(0, |done| done.value.weight());
-                ran.done = ran.done.and_then(|done| executor.settings.check_transaction(begun, held).map(|()| done));
+                ran.done = ran
+                    .done
+                    .and_then(|done| executor.settings.check_transaction(begun, held).map(|()| done));
                 let returned = ran.done.as_ref().map(|done| done.returned).map_err(Error::clone);
                 all.push((ran, started.elapsed()));
                 if returned? {
@@ -187,20 +221,34 @@ impl<'a> Script<'a> {
         let error = match committed.await {
             Ok((context, at)) => {
                 self.context = context;
-                let commit = Outcome { versionstamp: Some(at), ..Outcome::none() };
-                return all.into_iter().map(|(ran, time)| Outcome::of(ran, time, Some(at))).chain([commit]).collect();
+                let commit = Outcome {
+                    versionstamp: Some(at),
+                    ..Outcome::none()
+                };
+                return all
+                    .into_iter()
+                    .map(|(ran, time)| Outcome::of(ran, time, Some(at)))
+                    .chain([commit])
+                    .collect();
             }
             Err(error) => error,
         };
-        let culprit = all.iter().position(|(ran, _)| ran.done.is_err()).unwrap_or(statements.len());
+        let culprit = all
+            .iter()
+            .position(|(ran, _)| ran.done.is_err())
+            .unwrap_or(statements.len());
         let outcome = |at: usize| {
             let error = match at {
                 // "Not executed" would claim more than is known.
                 _ if at == culprit || *error.cause() == Cause::OutcomeUnknown => error.clone(),
-                _ if at < culprit || at == statements.len() => {
-                    Error::new(Cause::NotExecuted, "The query was not executed due to a failed transaction")
-                }
-                _ => Error::new(Cause::Cancelled, "The query was not executed due to a cancelled transaction"),
+                _ if at < culprit || at == statements.len() => Error::new(
+                    Cause::NotExecuted,
+                    "The query was not executed due to a failed transaction",
+                ),
+                _ => Error::new(
+                    Cause::Cancelled,
+                    "The query was not executed due to a cancelled transaction",
+                ),
             };
             Outcome::failed(error, all.get(at).map_or(Duration::ZERO, |(_, time)| *time))
         };
@@ -215,7 +263,9 @@ impl<'a> Script<'a> {
         };
         let mut rests_on = None;
         let ran = if let Some(Interactive(draft)) = &mut self.interactive {
-            draft.attempt(|| run(&mut self.context, draft)).map(|ran| (ran, None, None))
+            draft
+                .attempt(|| run(&mut self.context, draft))
+                .map(|ran| (ran, None, None))
         } else if let Some((ran, at)) = self.try_reading(statement) {
             Ok((ran, at, None))
         } else {

@@ -121,16 +121,26 @@ impl Runner<'_> {
             self.hold(&mut held, grouping.add(group, &contribution.inputs, false))?;
             Ok(Next::Row)
         })?;
-        let results = groups.iter().map(|(key, group)| grouping.result(&plan.select, key, group, scope));
+        let results = groups
+            .iter()
+            .map(|(key, group)| grouping.result(&plan.select, key, group, scope));
         let sorted: BTreeMap<Vec<u8>, Value> = results.collect::<Result<_>>()?;
-        Ok(sorted.into_values().take(plan.limit.end()).skip(plan.limit.start).collect())
+        Ok(sorted
+            .into_values()
+            .take(plan.limit.end())
+            .skip(plan.limit.start)
+            .collect())
     }
 
     /// Calls `each` with every permitted row that passes WHERE.
     fn each_row(&self, plan: &Plan, scope: &Scope, each: EachRow) -> Result<()> {
         let select = &plan.select;
         let mut each = |row: Value, found| {
-            if select.split.is_empty() { each(row, found) } else { split(row, &select.split, scope, each) }
+            if select.split.is_empty() {
+                each(row, found)
+            } else {
+                split(row, &select.split, scope, each)
+            }
         };
         for input in &plan.inputs {
             let is_stopped = match input {
@@ -167,7 +177,13 @@ impl Runner<'_> {
         })?;
         self.scan(&path, |stored, found| match selection.admit(self, &stored, scope)? {
             Some(row) if order.is_some() => each(row, found),
-            Some(row) => each(row, Found { range: found.range, ..Found::default() }),
+            Some(row) => each(
+                row,
+                Found {
+                    range: found.range,
+                    ..Found::default()
+                },
+            ),
             None => Ok(Next::Row),
         })
     }
@@ -184,7 +200,8 @@ impl Runner<'_> {
             let cover = ids.clone().unwrap_or_else(|| selection.cover(sight));
             let order = plan.early_stop().map(|ordering| ordering.columns(sight));
             ways.extend(
-                self.access_path(&selection.table, &cover, plan.hints(order.as_deref()), plan.limit)?.explain(),
+                self.access_path(&selection.table, &cover, plan.hints(order.as_deref()), plan.limit)?
+                    .explain(),
             );
         }
         Ok(ways.into_iter().map(Value::from).collect())
@@ -193,10 +210,16 @@ impl Runner<'_> {
 
 /// One row for each element of the arrays at `paths`.
 fn split(row: Value, paths: &[Path], scope: &Scope, each: EachRow) -> Result<Next> {
-    let Some((path, rest)) = paths.split_first() else { return each(row, Found::default()) };
+    let Some((path, rest)) = paths.split_first() else {
+        return each(row, Found::default());
+    };
     let whole = scope.walk(&row, path)?;
     // An empty array keeps its row.
-    let elements = if whole.elements().is_empty() { std::slice::from_ref(&whole) } else { whole.elements() };
+    let elements = if whole.elements().is_empty() {
+        std::slice::from_ref(&whole)
+    } else {
+        whole.elements()
+    };
     for element in elements {
         let with_element = edit::set(row.clone(), path, element, scope)?;
         if scope.budget().descend(|| split(with_element, rest, scope, each))? == Next::Stop {

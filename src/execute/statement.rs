@@ -69,7 +69,11 @@ impl Effect {
 
 impl Context {
     pub fn new(caller: Caller, vars: Object) -> Self {
-        Self { caller, vars, own_stamp: None }
+        Self {
+            caller,
+            vars,
+            own_stamp: None,
+        }
     }
 
     /// Fails if the caller was revoked by a commit that `on` has. A draft then conflicts with one that comes later.
@@ -99,7 +103,10 @@ impl Context {
     /// The context changes only if the statement succeeds.
     pub fn run(&mut self, statement: &Statement, on: On, settings: &Settings) -> Ran {
         if let Err(error) = self.refuse_revoked(&on) {
-            return Ran { done: Err(error), met_write: false };
+            return Ran {
+                done: Err(error),
+                met_write: false,
+            };
         }
         let (mut caller, budget) = (self.caller.clone(), settings.budget());
         match statement {
@@ -114,7 +121,10 @@ impl Context {
             On::View(view) => Runner::reading(view, &caller, settings, &budget),
             On::Draft(draft) => Runner::writing(draft, &caller, settings, &budget),
         };
-        let mut ran = Ran { done: evaluate(statement, &runner, &self.vars), met_write: runner.met_write() };
+        let mut ran = Ran {
+            done: evaluate(statement, &runner, &self.vars),
+            met_write: runner.met_write(),
+        };
         drop(runner);
         if let Ok(done) = &mut ran.done {
             if let (On::Draft(draft), Some(origin)) = (on, &caller.identity.origin) {
@@ -132,7 +142,13 @@ impl Context {
 fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Done> {
     let (scope, caller) = (runner.scope(vars), runner.caller);
     let request = |live: &Arc<Live>, since| {
-        Box::new(Request { id: Uuid::new_v4(), live: live.clone(), vars: vars.clone(), since, caller: caller.clone() })
+        Box::new(Request {
+            id: Uuid::new_v4(),
+            live: live.clone(),
+            vars: vars.clone(),
+            since,
+            caller: caller.clone(),
+        })
     };
     let (value, effect) = match statement {
         Statement::Expr(Expr::Let(name, binding)) => {
@@ -141,14 +157,26 @@ fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Don
             (value, None)
         }
         Statement::Expr(expr) => {
-            return scope.eval_statement(expr).map(|(value, returned)| Done { value, returned, effect: None });
+            return scope.eval_statement(expr).map(|(value, returned)| Done {
+                value,
+                returned,
+                effect: None,
+            });
         }
         Statement::Use { .. } => (select_place(runner, &scope)?, None),
-        Statement::Import(_) => {
-            caller.identity.require_role(Role::Editor, &caller.place, "Option").map(|()| (Value::None, None))?
-        }
+        Statement::Import(_) => caller
+            .identity
+            .require_role(Role::Editor, &caller.place, "Option")
+            .map(|()| (Value::None, None))?,
         Statement::Live(live, since) => {
-            let request = request(live, since.as_ref().map(|since| scope.eval(since)).transpose()?.unwrap_or_default());
+            let request = request(
+                live,
+                since
+                    .as_ref()
+                    .map(|since| scope.eval(since))
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
             (request.id.into(), Some(Effect::Subscribe(request)))
         }
         Statement::ExplainLive(live) => (Value::None, Some(Effect::Explain(request(live, Value::None)))),
@@ -157,14 +185,21 @@ fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Don
         Statement::Begin => bail!("A transaction is already open"),
         Statement::Commit | Statement::Cancel => bail!("There is no BEGIN in this query for this to end"),
     };
-    Ok(Done { value, returned: false, effect })
+    Ok(Done {
+        value,
+        returned: false,
+        effect,
+    })
 }
 
 /// Defines what has been selected, as far as the caller may, and says what that is.
 fn select_place(runner: &Runner, scope: &Scope) -> Result<Value> {
     let Caller { identity, place, .. } = runner.caller;
     if place.namespace.is_empty() && !place.database.is_empty() {
-        return Err(Error::new(Cause::NoNamespace, "Specify a namespace to use before a database"));
+        return Err(Error::new(
+            Cause::NoNamespace,
+            "Specify a namespace to use before a database",
+        ));
     }
     let mut selection = object! { "namespace" => place.selected_namespace(), "database" => place.selected_database() };
     if runner.caller.use_only_selects {
@@ -173,7 +208,10 @@ fn select_place(runner: &Runner, scope: &Scope) -> Result<Value> {
         {
             selection.insert("missing", missing.not_found().message());
         }
-    } else if place.own_address().is_some_and(|address| identity.has_role(Role::Editor, &address.place)) {
+    } else if place
+        .own_address()
+        .is_some_and(|address| identity.has_role(Role::Editor, &address.place))
+    {
         runner.ensure_place(place, scope)?;
     }
     Ok(selection.into())

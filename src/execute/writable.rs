@@ -43,7 +43,10 @@ pub enum Found {
 impl Runner<'_> {
     /// For what a write reads. A select rule that fails hides the row, and does not fail the write.
     pub(super) fn reading_sight<'t>(&self, table: &'t Table, scope: &Scope) -> Sight<'t> {
-        Sight { on_error: OnError::Deny, ..self.sight(table, scope) }
+        Sight {
+            on_error: OnError::Deny,
+            ..self.sight(table, scope)
+        }
     }
 }
 
@@ -61,12 +64,16 @@ impl Writable {
 
     /// The rules come first, so WHERE never runs on a row that the caller may not read.
     pub fn admit(&self, runner: &Runner, stored: Object, found: Found, scope: &Scope) -> Result<Option<Existing>> {
-        let Selection { table, rule, filter, .. } = &self.selection;
+        let Selection {
+            table, rule, filter, ..
+        } = &self.selection;
         let sight = runner.sight(table, scope);
         if !sight.allows(&rule.residual, &stored, scope)? {
             return Ok(None);
         }
-        let is_hidden = !runner.reading_sight(table, scope).allows(&self.select_rule, &stored, scope)?;
+        let is_hidden = !runner
+            .reading_sight(table, scope)
+            .allows(&self.select_rule, &stored, scope)?;
         let seen = if !is_hidden {
             sight.fields(&stored, scope)?
         } else if names_ids(filter) || (found == Found::ById && matches!(filter, Expr::Value(_))) {
@@ -78,7 +85,11 @@ impl Writable {
             return Ok(None);
         };
         let passes = scope.on(&seen).test(filter)?;
-        Ok(passes.then_some(Existing { stored, seen, is_hidden }))
+        Ok(passes.then_some(Existing {
+            stored,
+            seen,
+            is_hidden,
+        }))
     }
 }
 

@@ -33,9 +33,19 @@ impl Runner<'_> {
     pub(super) fn run_write(&self, statement: &Write, outer: &Scope) -> Result<Value> {
         let draft = self.draft(outer)?;
         let targets = targets(&statement.targets, outer)?;
-        let mut writer = Writer { runner: self, draft, statement, scope: outer.inner(), results: Vec::new(), held: 0 };
+        let mut writer = Writer {
+            runner: self,
+            draft,
+            statement,
+            scope: outer.inner(),
+            results: Vec::new(),
+            held: 0,
+        };
         if statement.explain {
-            let select = Select { indexes: statement.indexes.clone(), ..Select::default() };
+            let select = Select {
+                indexes: statement.indexes.clone(),
+                ..Select::default()
+            };
             let plan = Plan::finding(select, &targets, |name| writer.selection(self.table(name)?))?;
             return self.explain(&plan, &writer.scope);
         }
@@ -43,11 +53,18 @@ impl Runner<'_> {
             Verb::Insert { rows, .. } => writer.insert(
                 targets.first().filter(|table| !table.is_nullish()),
                 rows,
-                &Scope { parent: outer.row, ..*outer },
+                &Scope {
+                    parent: outer.row,
+                    ..*outer
+                },
             )?,
             _ => targets.iter().try_for_each(|target| writer.target(target))?,
         }
-        if statement.only { only(writer.results) } else { Ok(writer.results.into()) }
+        if statement.only {
+            only(writer.results)
+        } else {
+            Ok(writer.results.into())
+        }
     }
 }
 
@@ -66,7 +83,9 @@ impl Writer<'_> {
         let id = id.as_ref();
         let verb = &self.statement.verb;
         let table = if matches!(verb, Verb::Create | Verb::Upsert) {
-            let Some(table) = self.table_to_add_to(name)? else { return Ok(()) };
+            let Some(table) = self.table_to_add_to(name)? else {
+                return Ok(());
+            };
             table
         } else {
             self.runner.table(name)?
@@ -82,14 +101,21 @@ impl Writer<'_> {
             },
             (Verb::Upsert, None) => {
                 let matched = self.statement.filter.is_some() && self.change_matching(&table, None)?;
-                if matched { Ok(()) } else { self.create(&table, None, None) }
+                if matched {
+                    Ok(())
+                } else {
+                    self.create(&table, None, None)
+                }
             }
             _ => self.change_matching(&table, id).map(drop),
         }
     }
 
     fn is_editor(&self) -> bool {
-        self.runner.caller.identity.has_role(Role::Editor, &self.runner.caller.place)
+        self.runner
+            .caller
+            .identity
+            .has_role(Role::Editor, &self.runner.caller.place)
     }
 
     /// To a caller who may not define it, a missing table is as closed as a new one would be.
@@ -103,12 +129,19 @@ impl Writer<'_> {
 
     /// A Viewer reads everything, but writes only what the rules allow.
     fn sight<'t>(&self, table: &'t Table) -> Sight<'t> {
-        Sight { filtered: !self.is_editor(), ..self.runner.sight(table, &self.scope) }
+        Sight {
+            filtered: !self.is_editor(),
+            ..self.runner.sight(table, &self.scope)
+        }
     }
 
     /// What the statement does to a row that exists.
     fn action(&self) -> Action {
-        if self.statement.verb == Verb::Delete { Action::Delete } else { Action::Update }
+        if self.statement.verb == Verb::Delete {
+            Action::Delete
+        } else {
+            Action::Update
+        }
     }
 
     fn selection(&self, table: Arc<Table>) -> Result<Selection> {
@@ -134,7 +167,10 @@ impl Writer<'_> {
         let path = runner.access_path(
             table,
             &cover,
-            ScanHints { order: None, indexes: self.statement.indexes.as_deref() },
+            ScanHints {
+                order: None,
+                indexes: self.statement.indexes.as_deref(),
+            },
             Limit::NONE,
         )?;
         let mut matched = false;
@@ -158,14 +194,22 @@ impl Writer<'_> {
 
     /// `input` is the row that an INSERT would have made.
     fn change(&mut self, table: &Table, existing: Existing, input: &Value) -> Result<()> {
-        let id = existing.stored.id().cloned().ok_or_else(|| Error::storage("A stored row has no id"))?;
+        let id = existing
+            .stored
+            .id()
+            .cloned()
+            .ok_or_else(|| Error::storage("A stored row has no id"))?;
         if self.statement.verb == Verb::Delete {
             return self.write(table, &id, Some(existing), None);
         }
         let vars = [("input", input)];
         let scope = self.scope.with(&vars[..usize::from(!input.is_none())]);
         let sees_part = existing.is_hidden || self.sight(table).hides_fields();
-        let mut row = Partial::new(table, existing.stored.clone().into(), sees_part.then(|| existing.seen.clone()));
+        let mut row = Partial::new(
+            table,
+            existing.stored.clone().into(),
+            sees_part.then(|| existing.seen.clone()),
+        );
         row.apply(&self.statement.data, &scope.on(&existing.seen))?;
         let (row, unseen) = row.finish();
         let after = self.fitted(table, &id, Some(&existing), row, unseen.as_ref())?;
@@ -198,7 +242,11 @@ impl Writer<'_> {
             .or_else(|| chosen_id(table, row.field("id")))
             .or_else(|| self.default_id(table, &row))
             .transpose()?;
-        let mut found = chosen.as_ref().map(|id| self.runner.stored(table, id)).transpose()?.flatten();
+        let mut found = chosen
+            .as_ref()
+            .map(|id| self.runner.stored(table, id))
+            .transpose()?
+            .flatten();
         let how_found = if found.is_some() { Found::ById } else { Found::InTable };
         let (ignore, updates) = match &self.statement.verb {
             Verb::Insert { ignore, .. } => (*ignore, self.statement.data != Data::Empty),
@@ -218,7 +266,11 @@ impl Writer<'_> {
             // Only a caller who could have created the row learns that its id is taken.
             _ if self.sight(table).fold_rule(Action::Create, &self.scope)? == Expr::Value(false.into()) => Ok(()),
             (Some(_), Some(id))
-                if !self.allows(table, Action::Create, &self.fitted(table, &id, None, row.clone(), None)?)? =>
+                if !self.allows(
+                    table,
+                    Action::Create,
+                    &self.fitted(table, &id, None, row.clone(), None)?,
+                )? =>
             {
                 Ok(())
             }
@@ -244,7 +296,10 @@ impl Writer<'_> {
     }
 
     fn default_id(&self, table: &Table, row: &Value) -> Option<Result<RecordId>> {
-        let field = table.fields.iter().find(|field| field.path.len() == 1 && top_field(field) == "id")?;
+        let field = table
+            .fields
+            .iter()
+            .find(|field| field.path.len() == 1 && top_field(field) == "id")?;
         match &field.default {
             Some(default) => self
                 .scope
@@ -263,9 +318,12 @@ impl Writer<'_> {
             Rows::Objects(objects) => self.runner.eval_data(objects, scope)?,
             Rows::Values(columns, rows) => {
                 let row = |values: &Vec<_>| {
-                    columns.iter().zip(values).try_fold(Object::default().into(), |row, (path, value)| {
-                        edit::set(row, path, &scope.eval(value)?, scope)
-                    })
+                    columns
+                        .iter()
+                        .zip(values)
+                        .try_fold(Object::default().into(), |row, (path, value)| {
+                            edit::set(row, path, &scope.eval(value)?, scope)
+                        })
                 };
                 rows.iter().map(row).collect::<Result<_>>()?
             }
@@ -277,7 +335,9 @@ impl Writer<'_> {
                 (Some(Value::Table(_) | Value::String(_)), _) => bail!("INSERT takes objects, not {}", row.brief()),
                 _ => bail!("INSERT needs INTO and a table, or rows whose id is a record id"),
             };
-            let Some(table) = self.table_to_add_to(name)? else { continue };
+            let Some(table) = self.table_to_add_to(name)? else {
+                continue;
+            };
             refuse_mirror(&table)?;
             self.scope.budget().weigh(1024)?;
             self.create(&table, None, Some(row.clone()))?;
@@ -287,7 +347,11 @@ impl Writer<'_> {
 
     /// Checks the caller's right to the new row, stores it and reports it. With no new row it deletes.
     fn write(&mut self, table: &Table, id: &RecordId, existing: Option<Existing>, after: Option<Object>) -> Result<()> {
-        let action = if existing.is_some() { Action::Update } else { Action::Create };
+        let action = if existing.is_some() {
+            Action::Update
+        } else {
+            Action::Create
+        };
         if let Some(after) = &after
             && !self.allows(table, action, after)?
         {
@@ -301,7 +365,12 @@ impl Writer<'_> {
             stored.map_err(|error| if is_hidden { without_id(error, id) } else { error })?;
         }
         let whole_row = Output::Projected(Projection::default());
-        match self.statement.output.as_ref().unwrap_or(if after.is_none() { &Output::None } else { &whole_row }) {
+        match self
+            .statement
+            .output
+            .as_ref()
+            .unwrap_or(if after.is_none() { &Output::None } else { &whole_row })
+        {
             Output::None => Ok(()),
             output => self.report(table, output, if is_hidden { None } else { seen }, after),
         }
@@ -324,10 +393,15 @@ impl Writer<'_> {
         row: Value,
         unseen: Option<&Unseen>,
     ) -> Result<Object> {
-        let Value::Object(mut row) = row else { bail!("A row must be an object") };
+        let Value::Object(mut row) = row else {
+            bail!("A row must be an object")
+        };
         let is_hidden = existing.is_some_and(|existing| existing.is_hidden);
         let unnamed = |error| if is_hidden { without_id(error, id) } else { error };
-        if chosen_id(table, row.field("id")).transpose()?.is_some_and(|stated| stated != *id) {
+        if chosen_id(table, row.field("id"))
+            .transpose()?
+            .is_some_and(|stated| stated != *id)
+        {
             let stated = row.field("id").brief();
             return Err(unnamed(Error::invalid(format_args!(
                 "Found {stated} for the `id` field, but the record is {id}"
@@ -339,8 +413,15 @@ impl Writer<'_> {
             refuse_regexes(table, &row, &before)?;
         }
         let data = &self.statement.data;
-        let fitting =
-            Fitting { sight: self.sight(table), id, before: &before, is_hidden, unseen, data, scope: &self.scope };
+        let fitting = Fitting {
+            sight: self.sight(table),
+            id,
+            before: &before,
+            is_hidden,
+            unseen,
+            data,
+            scope: &self.scope,
+        };
         let row = if self.runner.caller.importing {
             edit::drop_none_fields(row.into())
         } else {
@@ -349,7 +430,9 @@ impl Writer<'_> {
         self.scope.budget().limits.check(&row)?;
         match row {
             Value::Object(row) if row.id() == Some(id) => Ok(row),
-            _ => Err(unnamed(Error::invalid(format_args!("A field's definition cannot change the id of {id}")))),
+            _ => Err(unnamed(Error::invalid(format_args!(
+                "A field's definition cannot change the id of {id}"
+            )))),
         }
     }
 
@@ -361,7 +444,11 @@ impl Writer<'_> {
     fn report(&mut self, table: &Table, output: &Output, before: Option<Value>, after: Option<Object>) -> Result<()> {
         let after = match after {
             Some(stored) if self.may_select(table, &stored)? => {
-                match self.runner.reading_sight(table, &self.scope).fields(&stored, &self.scope) {
+                match self
+                    .runner
+                    .reading_sight(table, &self.scope)
+                    .fields(&stored, &self.scope)
+                {
                     Err(error) if self.sight(table).filtered => return unless_row_fails::<()>(Err(error)).map(drop),
                     seen => seen?,
                 }
@@ -374,9 +461,10 @@ impl Writer<'_> {
             Output::None | Output::Null => Value::Null,
             Output::Before => before,
             Output::Projected(Projection::Diff) => surrealdb_diff(&before, &after),
-            Output::Projected(projection) => {
-                project(projection, &self.scope.on(&after).with(&[("before", &before), ("after", &after)]))?
-            }
+            Output::Projected(projection) => project(
+                projection,
+                &self.scope.on(&after).with(&[("before", &before), ("after", &after)]),
+            )?,
         };
         self.runner.hold(&mut self.held, result.weight())?;
         self.results.push(result);
@@ -395,15 +483,25 @@ fn without_id(error: Error, id: &RecordId) -> Error {
 
 fn refuse_mirror(table: &Table) -> Result<()> {
     if table.mirror.is_some() {
-        bail!("Table '{}' is a read-only mirror of PostgreSQL: write there instead", table.name());
+        bail!(
+            "Table '{}' is a read-only mirror of PostgreSQL: write there instead",
+            table.name()
+        );
     }
     Ok(())
 }
 
 /// Stored in `owner`, `/./` would equal every user's name in a rule.
 fn refuse_regexes(table: &Table, row: &Object, before: &Value) -> Result<()> {
-    for (name, _) in row.iter().filter(|(name, value)| value.holds_regex() && value != before.field(name)) {
-        let mut kinds = table.fields.iter().filter(|field| top_field(field) == name).flat_map(|field| &field.kind);
+    for (name, _) in row
+        .iter()
+        .filter(|(name, value)| value.holds_regex() && value != before.field(name))
+    {
+        let mut kinds = table
+            .fields
+            .iter()
+            .filter(|field| top_field(field) == name)
+            .flat_map(|field| &field.kind);
         if !kinds.any(|kind| kind.to_string().contains("regex")) {
             bail!("A user can store a regular expression only in a field of TYPE regex, which `{name}` is not");
         }
@@ -417,7 +515,10 @@ fn chosen_id(table: &Table, stated: &Value) -> Option<Result<RecordId>> {
         Value::None => return None,
         Value::Record(id, _) if id.table() == table.name() => id.key().clone(),
         Value::Record(id, None) => {
-            return Some(Err(Error::invalid(format_args!("The id {id} is not of table '{}'", table.name()))));
+            return Some(Err(Error::invalid(format_args!(
+                "The id {id} is not of table '{}'",
+                table.name()
+            ))));
         }
         Value::Record(_, Some(text)) | Value::Datetime(_, Some(text)) => Value::String((**text).clone()),
         key => key.as_int().map_or_else(|| key.clone(), Value::Int),

@@ -26,7 +26,9 @@ const REPLICATION: &str = "SELECT json_build_object(
 
 /// `None` if nothing is followed.
 pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
-    let Some(settings) = Settings::of(follow)? else { return Ok(None) };
+    let Some(settings) = Settings::of(follow)? else {
+        return Ok(None);
+    };
     let mut connection = survey::connect(&settings, Mode::Queries).await?;
     let survey = Survey::take(&mut connection, &settings).await?;
     let replication: Replication = connection.json(REPLICATION).await?;
@@ -44,7 +46,10 @@ pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
         Err(error) if replication.is_allowed => problems.push(Problem::new(error.to_string())),
         Err(_) => problems.push(Problem::new("The role may not replicate").mended_by(grant_replication(&survey))),
     }
-    let mut findings = Findings { warnings: warnings(&survey, &settings), ..Findings::default() };
+    let mut findings = Findings {
+        warnings: warnings(&survey, &settings),
+        ..Findings::default()
+    };
     if replication.free_slots < 2 {
         findings.warnings.push(format!(
             "{} of {} replication slots are free. A sidecar needs one, and another to copy a table again: raise `max_replication_slots`",
@@ -60,14 +65,20 @@ pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
 
 fn grant_replication(survey: &Survey) -> String {
     let role = identifier(&survey.role);
-    if survey.is_rds { format!("GRANT rds_replication TO {role};") } else { format!("ALTER ROLE {role} REPLICATION;") }
+    if survey.is_rds {
+        format!("GRANT rds_replication TO {role};")
+    } else {
+        format!("ALTER ROLE {role} REPLICATION;")
+    }
 }
 
 pub fn warnings(survey: &Survey, settings: &Settings) -> Vec<String> {
     let mut warnings = Vec::new();
     for (wanted, table) in settings.tables.iter().zip(&survey.tables) {
         if wanted.columns.is_none()
-            && table.as_ref().is_some_and(|table| table.may_select_all && !table.has_column_list)
+            && table
+                .as_ref()
+                .is_some_and(|table| table.may_select_all && !table.has_column_list)
         {
             warnings.push(format!(
                 "{wanted} has no list in `follow.columns` and the role may read all of it, so any column that it gains will reach the users who may see its rows. Grant SELECT by column instead"
@@ -84,7 +95,11 @@ pub fn warnings(survey: &Survey, settings: &Settings) -> Vec<String> {
             "`max_slot_wal_keep_size` is unlimited, so a sidecar that stays down can fill PostgreSQL's disk. Set it{how}"
         ));
     }
-    if survey.publication.as_ref().is_some_and(|publication| publication.has_all_tables) {
+    if survey
+        .publication
+        .as_ref()
+        .is_some_and(|publication| publication.has_all_tables)
+    {
         warnings.push("The publication is FOR ALL TABLES, so UPDATE and DELETE fail on any table with no primary key. Use one that lists its tables".into());
     }
     warnings

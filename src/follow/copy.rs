@@ -32,22 +32,37 @@ impl Snapshot {
         slot: &str,
         is_temporary: bool,
     ) -> Result<Self> {
-        tracing::info!(slot, "making a replication slot, which waits for the write transactions that are open");
+        tracing::info!(
+            slot,
+            "making a replication slot, which waits for the write transactions that are open"
+        );
         let lifetime = if is_temporary { "TEMPORARY" } else { "" };
-        let create =
-            format!("CREATE_REPLICATION_SLOT {} {lifetime} LOGICAL pgoutput (SNAPSHOT 'export')", identifier(slot));
+        let create = format!(
+            "CREATE_REPLICATION_SLOT {} {lifetime} LOGICAL pgoutput (SNAPSHOT 'export')",
+            identifier(slot)
+        );
         let [_, position, name, ..] = &replication.query(&create).await?[..] else {
             bail!("PostgreSQL gave no snapshot with the slot '{slot}'");
         };
         let mut connection = survey::connect(settings, Mode::Queries).await?;
-        connection.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
-        connection.query(&format!("SET TRANSACTION SNAPSHOT {}", literal(name))).await?;
-        Ok(Self { connection, position: position.parse()? })
+        connection
+            .query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
+            .await?;
+        connection
+            .query(&format!("SET TRANSACTION SNAPSHOT {}", literal(name)))
+            .await?;
+        Ok(Self {
+            connection,
+            position: position.parse()?,
+        })
     }
 
     /// Copies the tables at these places in the settings.
     pub async fn copy(self, context: &Context, places: &[usize]) -> Result<Vec<(Shape, Staged)>> {
-        let Self { mut connection, position } = self;
+        let Self {
+            mut connection,
+            position,
+        } = self;
         let settings = &context.settings;
         let tables: Vec<&Wanted> = places.iter().map(|at| &settings.tables[*at]).collect();
         lock(&mut connection, &tables).await?;
@@ -66,7 +81,15 @@ impl Snapshot {
             staged.drops_revoked = old.is_some_and(|old| old.has_revoked(surveyed[*at]));
             staged.table = mirror::with_link_indexes(staged.table, &shape);
             let filter = row_filter(&mut connection, surveyed[*at]).await?;
-            fill(&mut staged, &shape, &filter, context, &mut connection, &settings.tables[*at]).await?;
+            fill(
+                &mut staged,
+                &shape,
+                &filter,
+                context,
+                &mut connection,
+                &settings.tables[*at],
+            )
+            .await?;
             staged.copied = Some(shape.clone());
             copies.push((shape, staged));
         }
@@ -86,7 +109,9 @@ async fn lock(connection: &mut Connection, tables: &[&Wanted]) -> Result<()> {
     'attempt: loop {
         connection.query("SET LOCAL lock_timeout = '50ms'").await?;
         for table in tables {
-            let Err(error) = connection.query(&read(table)).await else { continue };
+            let Err(error) = connection.query(&read(table)).await else {
+                continue;
+            };
             if connection.refusal.as_deref() != Some(LOCK_NOT_AVAILABLE) {
                 return Err(error);
             }
@@ -103,8 +128,15 @@ async fn lock(connection: &mut Connection, tables: &[&Wanted]) -> Result<()> {
 
 /// The publication's condition on the table's rows. Printing it takes a lock on the table, so the survey does not.
 async fn row_filter(connection: &mut Connection, table: &survey::Table) -> Result<String> {
-    let Some(oid) = table.filter else { return Ok("true".into()) };
-    connection.value(&format!("SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {oid}"), 0).await
+    let Some(oid) = table.filter else {
+        return Ok("true".into());
+    };
+    connection
+        .value(
+            &format!("SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {oid}"),
+            0,
+        )
+        .await
 }
 
 async fn fill(
@@ -117,10 +149,18 @@ async fn fill(
 ) -> Result<()> {
     let (store, table) = (context.store(), &mut staged.table);
     stage::reserve(store, spaces(table))?;
-    let expected: f64 = connection.json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", shape.oid)).await?;
+    let expected: f64 = connection
+        .json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", shape.oid))
+        .await?;
     let columns: Vec<String> = shape.columns.iter().map(|column| identifier(&column.name)).collect();
     let only = if shape.is_partitioned { "" } else { "ONLY" };
-    connection.start(&format!("SELECT {} FROM {only} {} WHERE {filter}", columns.join(", "), wanted.sql())).await?;
+    connection
+        .start(&format!(
+            "SELECT {} FROM {only} {} WHERE {filter}",
+            columns.join(", "),
+            wanted.sql()
+        ))
+        .await?;
     let (mut mapper, mut batch, mut bytes) = (context.mapper(), Vec::new(), 0);
     let (started, mut reported, mut rows) = (Instant::now(), Instant::now(), 0u64);
     while let Some(values) = connection.row().await? {
@@ -158,7 +198,11 @@ fn mapped(shape: &Shape, texts: &[Option<Cow<str>>], mapper: &mut Mapper) -> Res
         .ok_or_else(|| Error::invalid(format_args!("A row of '{}' has NULL in its key", shape.table)))?;
     // Only text that was not UTF-8 is owned.
     mapper.suspect |= texts.iter().flatten().any(|text| matches!(text, Cow::Owned(_)));
-    let columns = shape.columns.iter().zip(texts).filter(|(column, _)| column.field != "id");
+    let columns = shape
+        .columns
+        .iter()
+        .zip(texts)
+        .filter(|(column, _)| column.field != "id");
     let fields = columns.map(|(column, text)| (column.field.clone(), column.value(text.as_deref(), mapper)));
     let row = shape.row(&id, fields.collect());
     Ok((id, row))

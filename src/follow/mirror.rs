@@ -24,7 +24,9 @@ const COMMENT: &str = "Mirrors a PostgreSQL column";
 pub fn claim(draft: &Draft, place: &Place, wanted: &[Wanted]) -> Result<()> {
     let catalog = draft.catalog();
     for address in catalog.within(&Place::ROOT) {
-        let Some(table) = catalog.at(&address).and_then(Entry::as_table) else { continue };
+        let Some(table) = catalog.at(&address).and_then(Entry::as_table) else {
+            continue;
+        };
         if table.mirror.is_some()
             && !(address.place == *place && wanted.iter().any(|wanted| wanted.local == address.name))
         {
@@ -52,7 +54,15 @@ pub fn claim(draft: &Draft, place: &Place, wanted: &[Wanted]) -> Result<()> {
 
 /// The table as it is defined, or else a new one that is closed to users.
 pub fn find(catalog: &Catalog, place: &Place, name: &Text) -> Table {
-    let new = || Table::new(DefineTable { name: name.clone(), ..Default::default() }, Space::generate());
+    let new = || {
+        Table::new(
+            DefineTable {
+                name: name.clone(),
+                ..Default::default()
+            },
+            Space::generate(),
+        )
+    };
     catalog.table(place, name).map_or_else(new, |table| Table::clone(table))
 }
 
@@ -60,19 +70,30 @@ pub fn save(draft: &Draft, place: &Place, table: Table) -> Result<()> {
     if draft.catalog().database(place).is_none() {
         bail!("The database {place}, which holds the mirrors, was removed. Restart lqrouter");
     }
-    draft.put_entry(&place.address(Class::Table, table.name()), Some(&Entry::Table(table.into())))
+    draft.put_entry(
+        &place.address(Class::Table, table.name()),
+        Some(&Entry::Table(table.into())),
+    )
 }
 
 /// The same definitions on new spaces.
 pub fn emptied(mut table: Table) -> Table {
     table.space = Space::generate();
-    table.indexes.iter_mut().for_each(|index| index.space = Space::generate());
+    table
+        .indexes
+        .iter_mut()
+        .for_each(|index| index.space = Space::generate());
     table
 }
 
 /// The shape that a table's rows have.
 pub fn shape_of(table: &Table) -> Option<Shape> {
-    declared_shape(table).filter(|_| table.mirror.as_ref().is_some_and(|known| known.field("is_widening").is_none()))
+    declared_shape(table).filter(|_| {
+        table
+            .mirror
+            .as_ref()
+            .is_some_and(|known| known.field("is_widening").is_none())
+    })
 }
 
 /// The shape that its fields were last declared by.
@@ -84,7 +105,10 @@ pub fn declared_shape(table: &Table) -> Option<Shape> {
 fn carry_renamed(table: &mut Table, shape: &Shape) {
     let Some(old) = declared_shape(table) else { return };
     let own: Vec<_> = table.fields.clone();
-    for (from, to) in old.renames(shape).filter(|(_, to)| own.iter().all(|field| top_field(field) != *to)) {
+    for (from, to) in old
+        .renames(shape)
+        .filter(|(_, to)| own.iter().all(|field| top_field(field) != *to))
+    {
         for mut field in own.iter().filter(|field| top_field(field) == from).cloned() {
             field.path[0] = Part::Field(to.clone());
             table.fields.push(field);
@@ -100,7 +124,13 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
         keys.insert("id", shape.columns[only].in_key().kind().to_string());
     }
     let mut kinds = vec![("id".into(), record(&shape.table))];
-    let nullable = |kind| if kind == Kind::Any { kind } else { Kind::Either(vec![kind, Kind::Null]) };
+    let nullable = |kind| {
+        if kind == Kind::Any {
+            kind
+        } else {
+            Kind::Either(vec![kind, Kind::Null])
+        }
+    };
     for column in shape.columns.iter().filter(|column| column.field != "id") {
         let kind = match &column.link {
             Some(target) => {
@@ -112,11 +142,20 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
         };
         kinds.push((column.field.clone(), nullable(kind)));
     }
-    kinds.extend(shape.wide_links.iter().map(|link| (link.field.clone(), nullable(record(&link.table)))));
+    kinds.extend(
+        shape
+            .wide_links
+            .iter()
+            .map(|link| (link.field.clone(), nullable(record(&link.table)))),
+    );
     table.fields.retain(|field| field.comment.as_deref() != Some(COMMENT));
     carry_renamed(&mut table, shape);
     for (name, kind) in kinds {
-        match table.fields.iter_mut().find(|field| field.path.len() == 1 && top_field(field) == name) {
+        match table
+            .fields
+            .iter_mut()
+            .find(|field| field.path.len() == 1 && top_field(field) == name)
+        {
             Some(field) if field.computed.is_some() => {}
             Some(field) => field.kind = Some(kind),
             None => table.fields.push(DefineField {
@@ -128,33 +167,50 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
     }
     let text = serde_json::to_string(shape).map_err(crate::error::Error::invalid)?;
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{source} {text}").as_bytes());
-    let lineage = digest.as_ref().first_chunk().map_or(0, |bytes| i64::from_be_bytes(*bytes));
+    let lineage = digest
+        .as_ref()
+        .first_chunk()
+        .map_or(0, |bytes| i64::from_be_bytes(*bytes));
     table.mirror = Some(object! { "shape" => text, "lineage" => lineage, "keys" => keys }.into());
     table.arranged()
 }
 
 /// With an index on each link that has none. The table must be empty.
 pub fn with_link_indexes(mut table: Table, shape: &Shape) -> Table {
-    table.indexes.retain(|index| index.definition.comment.as_deref() != Some(COMMENT));
+    table
+        .indexes
+        .retain(|index| index.definition.comment.as_deref() != Some(COMMENT));
     table.indexes.extend(missing_link_indexes(&table, shape));
     table
 }
 
 /// An empty index for each link that has none.
 pub fn missing_link_indexes(table: &Table, shape: &Shape) -> Vec<Index> {
-    let single =
-        shape.columns.iter().filter(|column| column.link.is_some() && column.field != "id").map(|column| &column.field);
+    let single = shape
+        .columns
+        .iter()
+        .filter(|column| column.link.is_some() && column.field != "id")
+        .map(|column| &column.field);
     let index = |field: &Text| {
         let (name, path) = (Text::from(format!("{field}_link")), vec![Part::Field(field.clone())]);
         let is_served =
             |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
         (!table.is_computed(field) && !table.indexes.iter().any(is_served)).then(|| {
             let (columns, comment) = (vec![path], Some(COMMENT.into()));
-            let definition = DefineIndex { name, table: shape.table.clone(), columns, unique: false, comment };
+            let definition = DefineIndex {
+                name,
+                table: shape.table.clone(),
+                columns,
+                unique: false,
+                comment,
+            };
             Index::new(definition, Space::generate())
         })
     };
-    single.chain(shape.wide_links.iter().map(|link| &link.field)).filter_map(index).collect()
+    single
+        .chain(shape.wide_links.iter().map(|link| &link.field))
+        .filter_map(index)
+        .collect()
 }
 
 /// The indexes that migrations defined.
@@ -166,7 +222,11 @@ pub fn own_indexes(table: &Table) -> Vec<DefineIndex> {
 /// The mirror as it is in the draft, if it is still defined.
 pub fn open(draft: &Draft, place: &Place, name: &str) -> Option<Arc<Table>> {
     draft.depend_on(place.address(Class::Table, name));
-    draft.catalog().table(place, name).filter(|table| table.mirror.is_some()).cloned()
+    draft
+        .catalog()
+        .table(place, name)
+        .filter(|table| table.mirror.is_some())
+        .cloned()
 }
 
 /// PostgreSQL has accepted the row, so no index may refuse it: UNIQUE is not checked, and an index
@@ -178,16 +238,25 @@ pub fn write(
     id: &RecordId,
     [before, after]: [Option<Object>; 2],
 ) -> Result<()> {
-    if before.as_ref().zip(after.as_ref()).is_some_and(|(before, after)| before.is_identical(after)) {
+    if before
+        .as_ref()
+        .zip(after.as_ref())
+        .is_some_and(|(before, after)| before.is_identical(after))
+    {
         return Ok(());
     }
     for index in &table.indexes {
-        let entries = |row: &Option<Object>| row.as_ref().map_or(Ok(Vec::new()), |row| index::entries(index, id, row));
+        let entries = |row: &Option<Object>| {
+            row.as_ref()
+                .map_or(Ok(Vec::new()), |row| index::entries(index, id, row))
+        };
         match entries(&before).and_then(|old| Ok((old, entries(&after)?))) {
             Ok((old, new)) if old == new => {}
             Ok((old, new)) => {
-                old.into_iter().try_for_each(|(key, value)| draft.put(key, Some(value), None))?;
-                new.into_iter().try_for_each(|(key, value)| draft.put(key, None, Some(value)))?;
+                old.into_iter()
+                    .try_for_each(|(key, value)| draft.put(key, Some(value), None))?;
+                new.into_iter()
+                    .try_for_each(|(key, value)| draft.put(key, None, Some(value)))?;
             }
             Err(error) => {
                 tracing::error!(table = %table.name(), %error, "removed an index that cannot hold a mirrored row");
@@ -216,8 +285,15 @@ impl Edit {
 
     /// False if the mirror lacks the row to change.
     pub fn apply(&self, draft: &Draft, place: &Place, shape: &Shape) -> Result<bool> {
-        let Some(table) = open(draft, place, &shape.table) else { return Ok(false) };
-        let old = self.from.as_ref().map(|id| draft.row(table.space, id)).transpose()?.flatten();
+        let Some(table) = open(draft, place, &shape.table) else {
+            return Ok(false);
+        };
+        let old = self
+            .from
+            .as_ref()
+            .map(|id| draft.row(table.space, id))
+            .transpose()?
+            .flatten();
         if self.from.is_some() && old.is_none() {
             return Ok(false);
         }
@@ -226,7 +302,10 @@ impl Edit {
             write(draft, place, &table, id, [old.clone(), None])?;
         }
         if let Some((id, fields)) = &self.to {
-            let kept = old.as_deref().filter(|_| fields.len() < shape.columns.len()).unwrap_or_default();
+            let kept = old
+                .as_deref()
+                .filter(|_| fields.len() < shape.columns.len())
+                .unwrap_or_default();
             let row = shape.row(id, [kept, fields].concat());
             let before = if stays { old } else { draft.row(table.space, id)? };
             write(draft, place, &table, id, [before, Some(row)])?;

@@ -104,8 +104,14 @@ impl Follower {
         executor.transact(|draft| mirror::claim(draft, &place, wanted)).await?;
         let Some(settings) = settings else { return Ok(None) };
         let (shared, (stop, mut stopped)) = (Arc::<Shared>::default(), watch::channel(false));
-        let context =
-            Arc::new(Context { settings, place, executor, health, shared: shared.clone(), started: Instant::now() });
+        let context = Arc::new(Context {
+            settings,
+            place,
+            executor,
+            health,
+            shared: shared.clone(),
+            started: Instant::now(),
+        });
         context.judge();
         // Apart from the thread, so that the node turns stale even if that is stuck.
         let watched = Arc::downgrade(&context);
@@ -115,8 +121,10 @@ impl Follower {
             }
         });
         let runtime = tokio::runtime::Handle::current();
-        let thread =
-            std::thread::Builder::new().name("follow".into()).stack_size(crate::pool::STACK).spawn(move || {
+        let thread = std::thread::Builder::new()
+            .name("follow".into())
+            .stack_size(crate::pool::STACK)
+            .spawn(move || {
                 let _stale = StaleWhenDropped(&context.health);
                 let (probes, probed) = watch::channel(None);
                 runtime.block_on(async {
@@ -145,7 +153,10 @@ impl Follower {
         if let Some(position) = position {
             let is_there = |progress: &Progress| progress.position >= position;
             // An LSN mostly comes by itself. One that does not may need PostgreSQL's log flushed.
-            if timeout(Duration::from_millis(100), progress.wait_for(is_there)).await.is_err() {
+            if timeout(Duration::from_millis(100), progress.wait_for(is_there))
+                .await
+                .is_err()
+            {
                 let _waiting = Waiting::on(&self.shared);
                 _ = progress.wait_for(is_there).await;
             }
@@ -202,11 +213,16 @@ impl Context {
                 session.run(&mut probes).await
             };
             let error = streamed.await.err();
-            self.shared.progress.send_modify(|progress| progress.is_streaming = false);
+            self.shared
+                .progress
+                .send_modify(|progress| progress.is_streaming = false);
             self.shared.instruments.failures.inc();
             self.report(|trouble| &mut trouble.stream, error);
-            pause =
-                if self.shared.progress.borrow().fresh == before { (pause * 2).min(longest) } else { RETRY_PAUSES[0] };
+            pause = if self.shared.progress.borrow().fresh == before {
+                (pause * 2).min(longest)
+            } else {
+                RETRY_PAUSES[0]
+            };
             sleep(pause).await;
         }
     }
@@ -214,7 +230,12 @@ impl Context {
     fn advance(&self, position: Lsn, fresh: Option<Instant>) {
         let versionstamp = self.store().tip().versionstamp();
         self.shared.progress.send_modify(|progress| {
-            *progress = Progress { position, versionstamp, fresh: fresh.max(progress.fresh), is_streaming: true };
+            *progress = Progress {
+                position,
+                versionstamp,
+                fresh: fresh.max(progress.fresh),
+                is_streaming: true,
+            };
             // Before anyone who waits is woken, so that they are not then refused.
             if fresh.is_some() {
                 self.judge_by(progress);
@@ -225,7 +246,10 @@ impl Context {
     /// Keeps the error for `/ready`, and logs it unless it is known.
     fn report(&self, part: fn(&mut Trouble) -> &mut Option<Error>, error: Option<Error>) {
         let mut trouble = self.shared.trouble.lock();
-        if let Some(new) = error.as_ref().filter(|_| trouble.stream != error && trouble.catalog != error) {
+        if let Some(new) = error
+            .as_ref()
+            .filter(|_| trouble.stream != error && trouble.catalog != error)
+        {
             tracing::error!(error = %new, "cannot follow PostgreSQL, and will keep trying");
         }
         *part(&mut trouble) = error;
@@ -237,8 +261,9 @@ impl Context {
 
     fn judge_by(&self, progress: &Progress) {
         // A change can have come no earlier than the last probe that was reached, and the next is due after `poll`.
-        let lag =
-            progress.fresh.map_or(self.started.elapsed(), |fresh| fresh.elapsed().saturating_sub(self.settings.poll));
+        let lag = progress.fresh.map_or(self.started.elapsed(), |fresh| {
+            fresh.elapsed().saturating_sub(self.settings.poll)
+        });
         let is_stale = progress.fresh.is_none() || lag > self.settings.max_lag;
         let problem = is_stale.then(|| {
             let trouble = self.shared.trouble.lock();

@@ -48,7 +48,11 @@ pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
             }
             Err(error) => Some(error),
         };
-        let pause = if problem.is_some() { context.settings.poll / 4 } else { LEAST_PAUSE };
+        let pause = if problem.is_some() {
+            context.settings.poll / 4
+        } else {
+            LEAST_PAUSE
+        };
         context.report(|trouble| &mut trouble.catalog, problem);
         sleep(pause).await;
         _ = timeout(context.settings.poll, shared.hurry.notified()).await;
@@ -71,9 +75,17 @@ async fn probe(context: &Context, kept: &mut Option<Surveyor>, is_stuck: bool) -
     };
     let asked = Instant::now();
     let is_exact = is_stuck || context.shared.waiting.load(Ordering::SeqCst) > 0;
-    let end = if is_exact { EXACT_END } else { "SELECT pg_current_wal_flush_lsn()" };
+    let end = if is_exact {
+        EXACT_END
+    } else {
+        "SELECT pg_current_wal_flush_lsn()"
+    };
     let position = connection.value(end, 0).await?.parse()?;
     let survey: Survey = connection.json(&statement).await?;
     *kept = Some((connection, statement));
-    Ok(Probe { asked, position, shapes: Shape::all(&survey, &context.settings) })
+    Ok(Probe {
+        asked,
+        position,
+        shapes: Shape::all(&survey, &context.settings),
+    })
 }

@@ -19,7 +19,10 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(what: impl Into<String>) -> Self {
-        Self { what: what.into(), sql: None }
+        Self {
+            what: what.into(),
+            sql: None,
+        }
     }
 
     pub fn mended_by(self, sql: String) -> Self {
@@ -54,7 +57,11 @@ pub fn find(survey: &Survey, settings: &Settings) -> Vec<Problem> {
             && table.key.is_none()
             && !table.is_partitioned
         {
-            let sql = format!("ALTER TABLE {} REPLICA IDENTITY USING INDEX {};", wanted.sql(), identifier(index));
+            let sql = format!(
+                "ALTER TABLE {} REPLICA IDENTITY USING INDEX {};",
+                wanted.sql(),
+                identifier(index)
+            );
             problem = problem.mended_by(sql);
         }
         problems.push(problem);
@@ -95,15 +102,25 @@ fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
         ));
     }
     if let Some(parent) = &table.included_parent
-        && survey.publication.as_ref().is_some_and(|publication| publication.is_via_root)
+        && survey
+            .publication
+            .as_ref()
+            .is_some_and(|publication| publication.is_via_root)
     {
         return Some(format!("is published as a part of {parent}. Follow that table instead"));
     }
-    let lacks_identity = table.identities.iter().any(|identity| !identity.is_full && identity.columns.is_empty());
+    let lacks_identity = table
+        .identities
+        .iter()
+        .any(|identity| !identity.is_full && identity.columns.is_empty());
     if table.key.is_none() || lacks_identity {
         return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions".into());
     }
-    if let Some(flaw) = table.identities.iter().find_map(|identity| identity_flaw(survey, table, identity)) {
+    if let Some(flaw) = table
+        .identities
+        .iter()
+        .find_map(|identity| identity_flaw(survey, table, identity))
+    {
         return Some(flaw);
     }
     let is_eligible = |name: &str| table.eligible(wanted).any(|column| column.name == name);
@@ -112,7 +129,10 @@ fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
             "has no column '{name}' that can be mirrored: it is misspelt, generated, or not in the publication's column list. Take it out of `follow.columns`"
         ));
     }
-    let column = table.columns.iter().find(|column| is_in_key(table, column) && !is_eligible(&column.name))?;
+    let column = table
+        .columns
+        .iter()
+        .find(|column| is_in_key(table, column) && !is_eligible(&column.name))?;
     Some(format!(
         "has '{}' in its key, so that column must be published, not generated, and in `follow.columns`",
         column.name
@@ -129,7 +149,10 @@ fn identity_flaw(survey: &Survey, table: &Table, identity: &Identity) -> Option<
                 "{UNFIT}: {owner} has REPLICA IDENTITY FULL, which allows no column list. Change the publication or the identity"
             ));
         }
-        let column = table.columns.iter().find(|column| column.generation == Some(Generation::Virtual))?;
+        let column = table
+            .columns
+            .iter()
+            .find(|column| column.generation == Some(Generation::Virtual))?;
         return Some(format!(
             "has the virtual column '{}', so publishing it would make your own UPDATEs and DELETEs fail under REPLICA IDENTITY FULL. Give {owner} REPLICA IDENTITY DEFAULT",
             column.name
@@ -193,7 +216,10 @@ fn ungranted(wanted: &Wanted, table: &Table) -> Vec<String> {
             || table.filtered_by.contains(&column.number)
             || (needs_all && table.eligible(wanted).any(|eligible| eligible.number == column.number))
     };
-    let ungranted = table.columns.iter().filter(|column| !column.may_select && is_needed(column));
+    let ungranted = table
+        .columns
+        .iter()
+        .filter(|column| !column.may_select && is_needed(column));
     ungranted.map(|column| identifier(&column.name)).collect()
 }
 
@@ -254,5 +280,8 @@ fn of_publication(survey: &Survey, publication: &Publication, name: &str, sound:
 
 fn has_generated_identity(table: &Table) -> bool {
     table.identities.iter().any(|identity| identity.is_full)
-        && table.columns.iter().any(|column| column.generation == Some(Generation::Stored))
+        && table
+            .columns
+            .iter()
+            .any(|column| column.generation == Some(Generation::Stored))
 }

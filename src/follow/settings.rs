@@ -40,13 +40,19 @@ impl Settings {
         for text in &follow.tables {
             let table = Wanted::parse(text)?;
             if let Some(other) = tables.iter().find(|other| other.local == table.local) {
-                bail!("`follow.tables`: {other} and {table} would both be the table '{}'. Leave one out", table.local);
+                bail!(
+                    "`follow.tables`: {other} and {table} would both be the table '{}'. Leave one out",
+                    table.local
+                );
             }
             tables.push(table);
         }
         for (text, columns) in &follow.columns {
             let named = Wanted::parse(text)?;
-            match tables.iter_mut().find(|table| (&table.schema, &table.name) == (&named.schema, &named.name)) {
+            match tables
+                .iter_mut()
+                .find(|table| (&table.schema, &table.name) == (&named.schema, &named.name))
+            {
                 Some(table) if table.columns.is_none() => {
                     table.columns = Some(columns.iter().map(|column| unquoted(column).into()).collect())
                 }
@@ -55,7 +61,10 @@ impl Settings {
             }
         }
         let is_slot_name = |name: &String| {
-            (1..64).contains(&name.len()) && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
+            (1..64).contains(&name.len())
+                && name
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
         };
         if !follow.slot.iter().all(is_slot_name) {
             bail!("`follow.slot` must be 1 to 63 lower-case letters, digits and underscores");
@@ -82,7 +91,9 @@ impl Settings {
 
 fn unquoted(name: &str) -> &str {
     let name = name.trim();
-    name.strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name)
+    name.strip_prefix('"')
+        .and_then(|name| name.strip_suffix('"'))
+        .unwrap_or(name)
 }
 
 impl Wanted {
@@ -98,8 +109,17 @@ impl Wanted {
             [schema, name] if !schema.is_empty() && !name.is_empty() => (schema, name),
             _ => bail!("`follow`: '{text}' is not a table's name. Write it as schema.table"),
         };
-        let local = if schema == "public" { name.into() } else { format!("{schema}_{name}").into() };
-        Ok(Self { schema: schema.into(), name: name.into(), columns: None, local })
+        let local = if schema == "public" {
+            name.into()
+        } else {
+            format!("{schema}_{name}").into()
+        };
+        Ok(Self {
+            schema: schema.into(),
+            name: name.into(),
+            columns: None,
+            local,
+        })
     }
 
     pub fn sql(&self) -> String {
@@ -107,7 +127,9 @@ impl Wanted {
     }
 
     pub fn lists(&self, column: &str) -> bool {
-        self.columns.as_ref().is_none_or(|listed| listed.iter().any(|name| name == column))
+        self.columns
+            .as_ref()
+            .is_none_or(|listed| listed.iter().any(|name| name == column))
     }
 }
 

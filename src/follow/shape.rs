@@ -59,7 +59,11 @@ pub struct WideLink {
 
 impl Column {
     pub fn in_key(&self) -> Scalar {
-        if self.is_array { Scalar::Text } else { self.scalar.in_key() }
+        if self.is_array {
+            Scalar::Text
+        } else {
+            self.scalar.in_key()
+        }
     }
 
     pub fn value(&self, text: Option<&str>, mapper: &mut Mapper) -> Value {
@@ -76,15 +80,21 @@ impl Column {
         if self.labels.is_empty() {
             return true;
         }
-        let value = if self.is_array { Mapper::new(Default::default()).array(Scalar::Text, text) } else { text.into() };
+        let value = if self.is_array {
+            Mapper::new(Default::default()).array(Scalar::Text, text)
+        } else {
+            text.into()
+        };
         self.has_labels(&value)
     }
 
     fn has_labels(&self, value: &Value) -> bool {
         match value.as_text() {
-            Some(text) => {
-                self.labels.values().filter_map(|known| known.split_once(' ')).any(|(_, label)| label == text)
-            }
+            Some(text) => self
+                .labels
+                .values()
+                .filter_map(|known| known.split_once(' '))
+                .any(|(_, label)| label == text),
             None => value.is_nullish() || value.elements().iter().all(|element| self.has_labels(element)),
         }
     }
@@ -93,7 +103,10 @@ impl Column {
 impl Shape {
     /// One for each table of the settings, or else all that stands in the way.
     pub fn all(survey: &Survey, settings: &Settings) -> Result<Vec<Self>> {
-        let problems: Vec<String> = problems::find(survey, settings).iter().map(ToString::to_string).collect();
+        let problems: Vec<String> = problems::find(survey, settings)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         if !problems.is_empty() {
             bail!("{}", problems.join(" "));
         }
@@ -101,15 +114,22 @@ impl Shape {
         let mut shapes: Vec<Self> = tables().map(|(wanted, table)| Self::unlinked(wanted, table)).collect();
         for (at, (wanted, table)) in tables().enumerate() {
             for reference in &table.references {
-                let Some(link) = shapes[at].link(reference, &shapes) else { continue };
+                let Some(link) = shapes[at].link(reference, &shapes) else {
+                    continue;
+                };
                 match link.columns[..] {
                     [column] => drop(shapes[at].columns[column].link.get_or_insert(link.table)),
                     _ => shapes[at].wide_links.push(link),
                 }
             }
-            let Self { columns, wide_links, .. } = &shapes[at];
-            let mut fields: Vec<_> =
-                columns.iter().map(|column| &column.field).chain(wide_links.iter().map(|link| &link.field)).collect();
+            let Self {
+                columns, wide_links, ..
+            } = &shapes[at];
+            let mut fields: Vec<_> = columns
+                .iter()
+                .map(|column| &column.field)
+                .chain(wide_links.iter().map(|link| &link.field))
+                .collect();
             fields.sort();
             if let Some(pair) = fields.windows(2).find(|pair| pair[0] == pair[1]) {
                 bail!(
@@ -147,22 +167,39 @@ impl Shape {
             partitions: table.partitions.clone(),
             stamp: table.stamp.clone(),
             last_column: table.last_column,
-            key: key.iter().filter_map(|number| columns.iter().position(|column| column.number == *number)).collect(),
+            key: key
+                .iter()
+                .filter_map(|number| columns.iter().position(|column| column.number == *number))
+                .collect(),
             columns,
-            withheld: table.withheld(wanted).map(|column| (column.number, column.name.clone())).collect(),
+            withheld: table
+                .withheld(wanted)
+                .map(|column| (column.number, column.name.clone()))
+                .collect(),
             wide_links: Vec::new(),
         }
     }
 
     /// A foreign key is a link only if it names the id of a mirrored table.
     fn link(&self, reference: &survey::Reference, shapes: &[Self]) -> Option<WideLink> {
-        let target =
-            shapes.iter().find(|shape| shape.oid == reference.table && shape.key.len() == reference.targets.len())?;
+        let target = shapes
+            .iter()
+            .find(|shape| shape.oid == reference.table && shape.key.len() == reference.targets.len())?;
         let own = |part: &Column| {
-            let (number, _) = reference.columns.iter().zip(&reference.targets).find(|(_, to)| **to == part.number)?;
-            self.columns.iter().position(|own| own.number == *number && own.in_key() == part.in_key())
+            let (number, _) = reference
+                .columns
+                .iter()
+                .zip(&reference.targets)
+                .find(|(_, to)| **to == part.number)?;
+            self.columns
+                .iter()
+                .position(|own| own.number == *number && own.in_key() == part.in_key())
         };
-        let columns: Vec<usize> = target.key.iter().map(|at| own(&target.columns[*at])).collect::<Option<_>>()?;
+        let columns: Vec<usize> = target
+            .key
+            .iter()
+            .map(|at| own(&target.columns[*at]))
+            .collect::<Option<_>>()?;
         // The parts of a wide link are read back from the row, where they must stand as they do in a key.
         let is_kept =
             |at: &usize| self.columns[*at].in_key() == self.columns[*at].scalar && !self.columns[*at].is_array;
@@ -178,7 +215,11 @@ impl Shape {
         let (kept, added) = new.columns.split_at_checked(self.columns.len())?;
         let is_kept = |(old, new): (&Column, &Column)| {
             old.labels.iter().all(|(oid, label)| new.labels.get(oid) == Some(label))
-                && *old == Column { labels: old.labels.clone(), ..new.clone() }
+                && *old
+                    == Column {
+                        labels: old.labels.clone(),
+                        ..new.clone()
+                    }
         };
         let is_old = |link: &&WideLink| link.columns.iter().all(|at| *at < kept.len());
         let without_additions = Self {
@@ -210,7 +251,11 @@ impl Shape {
     /// Whether `new` differs only in the table's files, as after a TRUNCATE. They come first in the stamp.
     pub fn has_only_moved(&self, new: &Self) -> bool {
         self.stamp.split(' ').skip(1).eq(new.stamp.split(' ').skip(1))
-            && *self == Self { stamp: self.stamp.clone(), ..new.clone() }
+            && *self
+                == Self {
+                    stamp: self.stamp.clone(),
+                    ..new.clone()
+                }
     }
 
     /// The fields whose columns have another name in `new`, each with that name.
@@ -225,13 +270,21 @@ impl Shape {
     pub fn sent(&self) -> Vec<&str> {
         let stored = self.columns.iter().map(|column| (column.number, column.name.as_str()));
         let withheld = self.withheld.iter().map(|(number, name)| (*number, name.as_str()));
-        stored.chain(withheld).collect::<BTreeMap<_, _>>().into_values().collect()
+        stored
+            .chain(withheld)
+            .collect::<BTreeMap<_, _>>()
+            .into_values()
+            .collect()
     }
 
     /// Whether it stores a column that the role may no longer read.
     pub fn has_revoked(&self, table: &survey::Table) -> bool {
         let is_stored = |number: i16| self.columns.iter().any(|column| column.number == number);
-        self.oid == table.oid && table.columns.iter().any(|column| !column.may_select && is_stored(column.number))
+        self.oid == table.oid
+            && table
+                .columns
+                .iter()
+                .any(|column| !column.may_select && is_stored(column.number))
     }
 
     /// `text` gives a column by its place.
@@ -253,7 +306,9 @@ impl Shape {
                 Value::Record(id, _) => Some(id.key().clone()),
                 value => Some(value.clone()).filter(|value| !value.is_nullish()),
             });
-            let id = parts.collect::<Option<Value>>().map(|key| RecordId::new(link.table.clone(), key));
+            let id = parts
+                .collect::<Option<Value>>()
+                .map(|key| RecordId::new(link.table.clone(), key));
             row.insert(link.field.clone(), id.map_or(Value::Null, Value::from));
         }
         row

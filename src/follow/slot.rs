@@ -79,7 +79,10 @@ async fn ours(connection: &mut Connection, names: &[Option<&str>]) -> Result<Vec
 }
 
 async fn remove(connection: &mut Connection, name: &str) -> Result<()> {
-    connection.query(&format!("SELECT pg_drop_replication_slot({})", literal(name))).await.map(drop)
+    connection
+        .query(&format!("SELECT pg_drop_replication_slot({})", literal(name)))
+        .await
+        .map(drop)
 }
 
 /// Our slots on the followed database.
@@ -111,7 +114,11 @@ pub async fn choose(
     store: &Store,
     source: &str,
 ) -> Result<(String, Option<Replay>)> {
-    let text = |note| store.note(note).map(|text| text.map(|text| String::from_utf8_lossy(&text).into_owned()));
+    let text = |note| {
+        store
+            .note(note)
+            .map(|text| text.map(|text| String::from_utf8_lossy(&text).into_owned()))
+    };
     let name = match (&settings.slot, text(DEFAULT_NAME)?) {
         (Some(name), _) => name.clone(),
         _ if settings.temporary_slot => random_name(),
@@ -130,12 +137,21 @@ pub async fn choose(
         );
     }
     if let Some(slot) = own.first() {
-        let bookmark = store.note(BOOKMARK)?.and_then(|note| serde_json::from_slice::<Bookmark>(&note).ok());
+        let bookmark = store
+            .note(BOOKMARK)?
+            .and_then(|note| serde_json::from_slice::<Bookmark>(&note).ok());
         let committed = Lsn(store.tip().envelope().sequence);
-        let applied =
-            bookmark.filter(|bookmark| bookmark.source == source).map(|Bookmark { position, last_sent, .. }| {
-                if committed > position { (committed, committed) } else { (position, last_sent) }
-            });
+        let applied = bookmark.filter(|bookmark| bookmark.source == source).map(
+            |Bookmark {
+                 position, last_sent, ..
+             }| {
+                if committed > position {
+                    (committed, committed)
+                } else {
+                    (position, last_sent)
+                }
+            },
+        );
         let now: Lsn = connection.value("SELECT pg_current_wal_lsn()", 0).await?.parse()?;
         // Asked for an LSN below the confirmed one, PostgreSQL skips ahead and says nothing.
         let confirmed = slot.confirmed.as_deref().map(str::parse::<Lsn>).transpose()?;

@@ -35,7 +35,14 @@ pub struct Staged {
 impl Staged {
     pub fn empty(defined: Table, position: Lsn) -> Self {
         let indexes = mirror::own_indexes(&defined);
-        Self { position, table: mirror::emptied(defined), copied: None, suspect: false, drops_revoked: false, indexes }
+        Self {
+            position,
+            table: mirror::emptied(defined),
+            copied: None,
+            suspect: false,
+            drops_revoked: false,
+            indexes,
+        }
     }
 
     /// Starts from the rows that the mirror has.
@@ -49,7 +56,11 @@ impl Staged {
                 key[..8].copy_from_slice(&layout::prefix(to));
                 (key, value)
             };
-            load(store, view.scan(&KeyRange::space(from), false).map(|entry| entry.map(moved))).await?;
+            load(
+                store,
+                view.scan(&KeyRange::space(from), false).map(|entry| entry.map(moved)),
+            )
+            .await?;
         }
         Ok(staged)
     }
@@ -71,7 +82,12 @@ impl Staged {
                 }
             }
             self.table.indexes = mirror::find(&draft.catalog(), place, &shape.table).indexes;
-            let writes = draft.finish().changes.writes.into_iter().map(|write| (write.key, write.after));
+            let writes = draft
+                .finish()
+                .changes
+                .writes
+                .into_iter()
+                .map(|write| (write.key, write.after));
             store.load(writes.filter(|(key, _)| layout::space_of(key) != Space::CATALOG))?;
             yield_now().await;
         }
@@ -102,10 +118,12 @@ pub async fn fill_index(store: &Store, table: &Table, index: &Index) -> Result<(
         let row = cbor::load(&bytes)?;
         row.id().map_or(Ok(Vec::new()), |id| index::entries(index, id, &row))
     };
-    let entries = view.scan(&KeyRange::space(table.space), false).flat_map(|row| match row.and_then(entries) {
-        Ok(entries) => entries.into_iter().map(Ok).collect(),
-        Err(error) => vec![Err(error)],
-    });
+    let entries = view
+        .scan(&KeyRange::space(table.space), false)
+        .flat_map(|row| match row.and_then(entries) {
+            Ok(entries) => entries.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        });
     load(store, entries).await
 }
 
@@ -130,14 +148,25 @@ pub fn spaces(table: &Table) -> impl Iterator<Item = Space> {
 
 fn reserved(store: &Store) -> Result<Vec<Space>> {
     let note = store.note(STAGED)?.unwrap_or_default();
-    Ok(note.as_chunks().0.iter().map(|space| Space(u64::from_be_bytes(*space))).collect())
+    Ok(note
+        .as_chunks()
+        .0
+        .iter()
+        .map(|space| Space(u64::from_be_bytes(*space)))
+        .collect())
 }
 
 /// Comes before the first write to a space.
 pub fn reserve(store: &Store, spaces: impl IntoIterator<Item = Space>) -> Result<()> {
     let known = reserved(store)?;
-    let all = spaces.into_iter().filter(|space| !known.contains(space)).chain(known.iter().copied());
-    store.set_note(STAGED, Some(&all.flat_map(|space| space.0.to_be_bytes()).collect::<Vec<_>>()))
+    let all = spaces
+        .into_iter()
+        .filter(|space| !known.contains(space))
+        .chain(known.iter().copied());
+    store.set_note(
+        STAGED,
+        Some(&all.flat_map(|space| space.0.to_be_bytes()).collect::<Vec<_>>()),
+    )
 }
 
 /// Deletes what was staged and never put to use.
@@ -146,8 +175,15 @@ pub fn sweep(store: &Store) -> Result<()> {
     if reserved.is_empty() {
         return Ok(());
     }
-    let named: Vec<Space> =
-        catalog.within(&Place::ROOT).iter().filter_map(|address| catalog.at(address)).flat_map(Entry::spaces).collect();
-    reserved.into_iter().filter(|space| !named.contains(space)).try_for_each(|space| store.discard(space))?;
+    let named: Vec<Space> = catalog
+        .within(&Place::ROOT)
+        .iter()
+        .filter_map(|address| catalog.at(address))
+        .flat_map(Entry::spaces)
+        .collect();
+    reserved
+        .into_iter()
+        .filter(|space| !named.contains(space))
+        .try_for_each(|space| store.discard(space))?;
     store.set_note(STAGED, None)
 }

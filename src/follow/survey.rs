@@ -147,13 +147,19 @@ impl Survey {
         if !connection.has_own_session() {
             return Ok(sql(settings));
         }
-        connection.query(&format!("PREPARE survey AS {}", sql(settings))).await?;
+        connection
+            .query(&format!("PREPARE survey AS {}", sql(settings)))
+            .await?;
         Ok("EXECUTE survey".into())
     }
 }
 
 fn sql(settings: &Settings) -> String {
-    let names: serde_json::Value = settings.tables.iter().map(|table| vec![&*table.schema, &*table.name]).collect();
+    let names: serde_json::Value = settings
+        .tables
+        .iter()
+        .map(|table| vec![&*table.schema, &*table.name])
+        .collect();
     format!(
         "WITH given (publication, tables) AS (SELECT {}::name, {}::json),\n{}",
         literal(&settings.publication),
@@ -165,7 +171,9 @@ fn sql(settings: &Settings) -> String {
 impl Table {
     /// The columns that we store, given the right to read them.
     pub fn eligible<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
-        self.columns.iter().filter(|column| column.is_sent && column.generation.is_none() && wanted.lists(&column.name))
+        self.columns
+            .iter()
+            .filter(|column| column.is_sent && column.generation.is_none() && wanted.lists(&column.name))
     }
 
     pub fn mirrored<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
@@ -175,7 +183,10 @@ impl Table {
     /// The columns that the stream has and that we leave out, other than by `follow.columns`.
     /// The stream knows nothing of grants.
     pub fn withheld<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
-        let sent = self.columns.iter().filter(|column| column.is_sent && wanted.lists(&column.name));
+        let sent = self
+            .columns
+            .iter()
+            .filter(|column| column.is_sent && wanted.lists(&column.name));
         sent.filter(|column| column.generation.is_some() || !column.may_select)
     }
 

@@ -41,7 +41,15 @@ pub struct Doubt {
 
 impl Track {
     pub fn new(shape: Shape, state: State) -> Self {
-        Self { shape, state, widening: None, doubt: None, truncated_by: None, layout: None, weight: 0 }
+        Self {
+            shape,
+            state,
+            widening: None,
+            doubt: None,
+            truncated_by: None,
+            layout: None,
+            weight: 0,
+        }
     }
 
     pub fn copied((shape, staged): (Shape, Staged)) -> Self {
@@ -49,7 +57,11 @@ impl Track {
     }
 
     pub fn staged(&self) -> Option<&Staged> {
-        if let State::Staged(staged) = &self.state { Some(staged) } else { None }
+        if let State::Staged(staged) = &self.state {
+            Some(staged)
+        } else {
+            None
+        }
     }
 
     /// Whether its rows are known to have its shape.
@@ -79,7 +91,11 @@ impl Track {
     /// For each column of the shape, its place among those that the stream sends. `None` if they do not fit it.
     pub fn layout_of(&self, sent: &[(String, u32)], wanted: &Wanted) -> Option<Vec<Option<usize>>> {
         // A change from before an ADD COLUMN lacks the last ones. Any other order means that names have moved.
-        let names: Vec<&str> = sent.iter().map(|(name, _)| name.as_str()).filter(|name| wanted.lists(name)).collect();
+        let names: Vec<&str> = sent
+            .iter()
+            .map(|(name, _)| name.as_str())
+            .filter(|name| wanted.lists(name))
+            .collect();
         if !self.shape.sent().starts_with(&names) {
             return None;
         }
@@ -107,7 +123,10 @@ impl Track {
         let new = |at: usize| change.new.as_ref()?.get(layout[at]?);
         let mut edit = Edit { from: None, to: None };
         if change.new.is_some() {
-            let id = shape.id(|at| new(at).and_then(Cell::text).or(old(at).and_then(Cell::text)), mapper)?;
+            let id = shape.id(
+                |at| new(at).and_then(Cell::text).or(old(at).and_then(Cell::text)),
+                mapper,
+            )?;
             let mut fields = Vec::with_capacity(shape.columns.len());
             for (at, column) in shape.columns.iter().enumerate() {
                 match new(at) {

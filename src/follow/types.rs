@@ -59,7 +59,11 @@ impl Scalar {
 
     /// What it is within a record id, where only some types can stand.
     pub fn in_key(self) -> Self {
-        if matches!(self, Self::Int | Self::Uuid) { self } else { Self::Text }
+        if matches!(self, Self::Int | Self::Uuid) {
+            self
+        } else {
+            Self::Text
+        }
     }
 
     fn read(self, text: &str, limits: Limits) -> Option<Value> {
@@ -67,16 +71,29 @@ impl Scalar {
         match self {
             Self::Bool => Some((text == "t").into()),
             Self::Int => text.parse().ok().map(Value::Int),
-            Self::Float => text.parse().ok().filter(|float: &f64| float.is_finite()).map(Value::Float),
+            Self::Float => text
+                .parse()
+                .ok()
+                .filter(|float: &f64| float.is_finite())
+                .map(Value::Float),
             Self::Numeric => {
                 // Prisma's `decimal(65,30)` pads every value with more zeros than a decimal holds.
-                let unpadded = if text.contains('.') { text.trim_end_matches('0').trim_end_matches('.') } else { text };
-                Decimal::from_str_exact(text).or_else(|_| Decimal::from_str_exact(unpadded)).ok().map(Value::Decimal)
+                let unpadded = if text.contains('.') {
+                    text.trim_end_matches('0').trim_end_matches('.')
+                } else {
+                    text
+                };
+                Decimal::from_str_exact(text)
+                    .or_else(|_| Decimal::from_str_exact(unpadded))
+                    .ok()
+                    .map(Value::Decimal)
             }
             Self::Instant => instant(text),
             Self::Timestamp => instant(&format!("{text}Z")),
             Self::Date => instant(&format!("{text}T00:00:00Z")),
-            Self::Json => json::read_plain(text.as_bytes(), limits).ok().filter(|value| !has_lost_digits(value)),
+            Self::Json => json::read_plain(text.as_bytes(), limits)
+                .ok()
+                .filter(|value| !has_lost_digits(value)),
             Self::Uuid => uuid::Uuid::try_parse(text).ok().map(Value::from),
             Self::Bytes => {
                 let bytes = data_encoding::HEXLOWER.decode(text.strip_prefix("\\x")?.as_bytes());
@@ -128,7 +145,13 @@ pub struct Mapper {
 impl Mapper {
     pub fn new(limits: Limits) -> Self {
         // The row around a value is a level too.
-        Self { limits: Limits { nesting: limits.nesting - 1, ..limits }, suspect: false }
+        Self {
+            limits: Limits {
+                nesting: limits.nesting - 1,
+                ..limits
+            },
+            suspect: false,
+        }
     }
 
     pub fn scalar(&mut self, scalar: Scalar, text: &str) -> Value {
@@ -138,7 +161,9 @@ impl Mapper {
     /// Bounds, as in `[0:1]={1,2}`, are dropped.
     pub fn array(&mut self, scalar: Scalar, text: &str) -> Value {
         let mut rest = &text[text.find('{').unwrap_or_default()..];
-        self.element(scalar, &mut rest, 0).filter(|_| rest.is_empty()).unwrap_or_else(|| self.unmapped(text))
+        self.element(scalar, &mut rest, 0)
+            .filter(|_| rest.is_empty())
+            .unwrap_or_else(|| self.unmapped(text))
     }
 
     fn unmapped(&mut self, text: &str) -> Value {
@@ -151,7 +176,11 @@ impl Mapper {
             let mut items = Vec::new();
             *rest = inner;
             while !rest.starts_with('}') {
-                *rest = if items.is_empty() { rest } else { rest.strip_prefix(',')? };
+                *rest = if items.is_empty() {
+                    rest
+                } else {
+                    rest.strip_prefix(',')?
+                };
                 items.push(self.element(scalar, rest, depth + 1)?);
             }
             *rest = &rest[1..];
@@ -164,6 +193,10 @@ impl Mapper {
         }
         let text;
         (text, *rest) = rest.split_at(rest.find([',', '}'])?);
-        Some(if text == "NULL" { Value::Null } else { self.scalar(scalar, text) })
+        Some(if text == "NULL" {
+            Value::Null
+        } else {
+            self.scalar(scalar, text)
+        })
     }
 }

@@ -41,7 +41,10 @@ pub async fn finish(context: &Context, shape: &Shape, additions: &[(Text, Value)
     executor.transact(|draft| alter(draft, place, shape, typed)).await?;
     let mut after = Some(Vec::new());
     while let Some(start) = after {
-        after = executor.transact(|draft| fill(draft, place, shape, additions, &start)).await?.0;
+        after = executor
+            .transact(|draft| fill(draft, place, shape, additions, &start))
+            .await?
+            .0;
         tokio::task::yield_now().await;
     }
     let filled = mirror::find(store.tip().definitions(), place, &shape.table);
@@ -68,7 +71,9 @@ fn fill(
     additions: &[(Text, Value)],
     start: &[u8],
 ) -> Result<Option<Vec<u8>>> {
-    let Some(table) = mirror::open(draft, place, &shape.table) else { return Ok(None) };
+    let Some(table) = mirror::open(draft, place, &shape.table) else {
+        return Ok(None);
+    };
     let mut range = KeyRange::space(table.space);
     range.start = range.start.max(start.to_vec());
     let mut weight = 0;
@@ -93,6 +98,8 @@ pub fn redeclare(draft: &Draft, place: &Place, shape: &Shape, source: &str) -> R
 }
 
 fn alter(draft: &Draft, place: &Place, shape: &Shape, change: impl Fn(Table) -> Result<Table>) -> Result<bool> {
-    let Some(table) = mirror::open(draft, place, &shape.table) else { return Ok(false) };
+    let Some(table) = mirror::open(draft, place, &shape.table) else {
+        return Ok(false);
+    };
     mirror::save(draft, place, change(Arc::unwrap_or_clone(table))?).map(|()| true)
 }

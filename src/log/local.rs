@@ -17,7 +17,10 @@ pub struct LocalLog {
 
 impl LocalLog {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, ordering: Mutex::new(()) }
+        Self {
+            store,
+            ordering: Mutex::new(()),
+        }
     }
 }
 

@@ -30,12 +30,23 @@ fn gate(space: Space) -> usize {
 }
 
 fn written(transaction: &Transaction) -> impl Iterator<Item = usize> {
-    transaction.changes.writes.iter().map(|write| gate(layout::space_of(&write.key)))
+    transaction
+        .changes
+        .writes
+        .iter()
+        .map(|write| gate(layout::space_of(&write.key)))
 }
 
 impl Claim {
     pub fn of(transaction: &Transaction) -> Self {
-        Self(transaction.reads.spaces().map(gate).chain(written(transaction)).collect())
+        Self(
+            transaction
+                .reads
+                .spaces()
+                .map(gate)
+                .chain(written(transaction))
+                .collect(),
+        )
     }
 
     fn includes(&self, other: &Self) -> bool {

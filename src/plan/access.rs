@@ -65,7 +65,10 @@ impl<'t> AccessPath<'t> {
         for terms in cover.alternatives() {
             let best = best_ranges(table, terms, hints);
             if best.iter().any(RangeScan::reads_all) {
-                return Self { table, ranges: best_ranges(table, &[], hints) };
+                return Self {
+                    table,
+                    ranges: best_ranges(table, &[], hints),
+                };
             }
             ranges.extend(best);
         }
@@ -91,7 +94,9 @@ impl<'t> AccessPath<'t> {
     }
 
     pub fn is_presorted(&self) -> bool {
-        self.ranges.iter().all(|range| range.presorted.wholly || range.presorted.fields > 0)
+        self.ranges
+            .iter()
+            .all(|range| range.presorted.wholly || range.presorted.fields > 0)
     }
 
     /// The columns by which, and then by id, the rows come out when no order is asked for.
@@ -100,8 +105,12 @@ impl<'t> AccessPath<'t> {
         if self.may_repeat() {
             return None;
         }
-        let Some(first) = self.ranges.first() else { return Some(Vec::new()) };
-        let Some(index) = first.index else { return Some(Vec::new()) };
+        let Some(first) = self.ranges.first() else {
+            return Some(Vec::new());
+        };
+        let Some(index) = first.index else {
+            return Some(Vec::new());
+        };
         let constant = if self.ranges.len() == 1 { first.equal_columns } else { 0 };
         index.paths[constant..].iter().cloned().collect()
     }
@@ -144,9 +153,9 @@ impl RangeScan<'_> {
     /// An index has one entry for each element of an array.
     fn reads_elements(&self) -> bool {
         match (self.index, &self.keys) {
-            (Some(index), Keys::Range(range)) => {
-                range.start.starts_with(&layout::index_prefix(index.space, layout::ELEMENTS))
-            }
+            (Some(index), Keys::Range(range)) => range
+                .start
+                .starts_with(&layout::index_prefix(index.space, layout::ELEMENTS)),
             _ => false,
         }
     }
@@ -155,8 +164,18 @@ impl RangeScan<'_> {
     fn merit(&self, is_ordered: bool) -> impl Ord + use<> {
         let is_unique_match = |index: &Index| index.definition.unique && self.equal_columns == index.paths.len();
         let is_one_row = matches!(self.keys, Keys::One(_)) || self.index.is_some_and(is_unique_match);
-        let presorted = if is_ordered { (self.presorted.fields, self.presorted.wholly) } else { (0, false) };
-        (is_one_row, self.equal_columns, self.is_bounded, presorted, self.index.is_none())
+        let presorted = if is_ordered {
+            (self.presorted.fields, self.presorted.wholly)
+        } else {
+            (0, false)
+        };
+        (
+            is_one_row,
+            self.equal_columns,
+            self.is_bounded,
+            presorted,
+            self.index.is_none(),
+        )
     }
 }
 
@@ -176,7 +195,9 @@ fn best_ranges<'t>(table: &'t Table, terms: &[Term], hints: ScanHints) -> Vec<Ra
 
 /// The equality or the range that the terms have for a field.
 fn test_of<'a>(terms: &'a [Term], path: &[Text]) -> Option<&'a Test> {
-    let term = terms.iter().find(|term| *term.path == *path && !matches!(term.test, Test::Holds(_)))?;
+    let term = terms
+        .iter()
+        .find(|term| *term.path == *path && !matches!(term.test, Test::Holds(_)))?;
     Some(&term.test)
 }
 
@@ -223,7 +244,10 @@ fn by_index<'t>(index: &'t Index, terms: &[Term], order: &[SortColumn]) -> Range
         equal_columns += 1;
     }
     let (range, is_bounded) = match test(equal_columns) {
-        Some(Test::Within(range)) => (KeyRange::between(&prefix, range.start.as_ref(), range.end.as_ref()), true),
+        Some(Test::Within(range)) => (
+            KeyRange::between(&prefix, range.start.as_ref(), range.end.as_ref()),
+            true,
+        ),
         _ => (KeyRange::prefixed(prefix), false),
     };
     let (equal, rest) = index.paths.split_at(equal_columns);
@@ -250,10 +274,19 @@ fn by_element<'t>(index: &'t Index, terms: &[Term]) -> Vec<RangeScan<'t>> {
         KeyRange::prefixed(start)
     };
     let ranges = [
-        KeyRange::prefixed(layout::extended(layout::index_prefix(index.space, layout::ELEMENTS), element)),
+        KeyRange::prefixed(layout::extended(
+            layout::index_prefix(index.space, layout::ELEMENTS),
+            element,
+        )),
         all_of_kind("".into()),
         all_of_kind(Object::default().into()),
-        all_of_kind(Range { start: Bound::Unbounded, end: Bound::Unbounded }.into()),
+        all_of_kind(
+            Range {
+                start: Bound::Unbounded,
+                end: Bound::Unbounded,
+            }
+            .into(),
+        ),
     ];
     let scan = |range| RangeScan {
         index: Some(index),
@@ -285,7 +318,13 @@ fn presorted(equal: &[Option<FieldPath>], mut columns: &[Option<FieldPath>], ord
             }
             // All rows of the range agree on it.
             (Some(path), _) if equal.iter().flatten().any(|column| **column == *path) => {}
-            _ => return Presorted { fields, reverse: backwards == Some(true), ..Presorted::default() },
+            _ => {
+                return Presorted {
+                    fields,
+                    reverse: backwards == Some(true),
+                    ..Presorted::default()
+                };
+            }
         }
         fields += 1;
     }

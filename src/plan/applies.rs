@@ -47,7 +47,12 @@ pub fn applies(
     pins: &[Pin],
     scope: &Scope,
 ) -> Vec<Apply> {
-    Finder { tables, scope, found: 0 }.in_select(select, filter, table, pins)
+    Finder {
+        tables,
+        scope,
+        found: 0,
+    }
+    .in_select(select, filter, table, pins)
 }
 
 struct Finder<'a> {
@@ -95,7 +100,13 @@ impl Finder<'_> {
             _ => Columns::All,
         };
         let children = self.link(&target, rest, &pins, is_fetched).into_iter().collect();
-        Some(Apply { table: target, kind: ApplyKind::Link(field.clone()), pins, columns, children })
+        Some(Apply {
+            table: target,
+            kind: ApplyKind::Link(field.clone()),
+            pins,
+            columns,
+            children,
+        })
     }
 
     fn subqueries(&mut self, expr: &Expr, pins: &[Pin], applies: &mut Vec<Apply>) {
@@ -116,15 +127,25 @@ impl Finder<'_> {
             return None;
         }
         let terms = select.filter.iter().flat_map(Expr::conjuncts);
-        let pins: Vec<Pin> = terms.flat_map(|term| self.pins_of_term(term, &table, outer_pins)).collect();
+        let pins: Vec<Pin> = terms
+            .flat_map(|term| self.pins_of_term(term, &table, outer_pins))
+            .collect();
         let children = self.in_select(select, select.filter.as_ref(), &table, &pins);
         let columns = select.summary().columns.clone();
-        Some(Apply { table, kind: ApplyKind::Subquery(select.clone()), pins, columns, children })
+        Some(Apply {
+            table,
+            kind: ApplyKind::Subquery(select.clone()),
+            pins,
+            columns,
+            children,
+        })
     }
 
     /// What `field = $parent.other` or `field = $param` says about a subquery's rows.
     fn pins_of_term(&self, term: &Expr, table: &Table, outer_pins: &[Pin]) -> Vec<Pin> {
-        let Expr::Binary(Operator::Equal | Operator::Exact, pair) = term else { return Vec::new() };
+        let Expr::Binary(Operator::Equal | Operator::Exact, pair) = term else {
+            return Vec::new();
+        };
         let (path, other) = match (pair[0].field_names(), pair[1].field_names()) {
             (Some(path), None) => (path, &pair[1]),
             (None, Some(path)) => (path, &pair[0]),
@@ -139,7 +160,14 @@ impl Finder<'_> {
         let Some(constant) = constant else { return Vec::new() };
         let conformed = table.conform(&path, constant).ok().flatten();
         let value = conformed.unwrap_or_else(|| constant.clone()).unmarked();
-        if can_pin(&value) { vec![Pin { path: path.into(), value }] } else { Vec::new() }
+        if can_pin(&value) {
+            vec![Pin {
+                path: path.into(),
+                value,
+            }]
+        } else {
+            Vec::new()
+        }
     }
 }
 
@@ -166,7 +194,10 @@ fn renamed(pins: &[Pin], from: &[Text], to: &[Text]) -> Vec<Pin> {
             ([_, ..], [id]) if id == "id" => to.to_vec(),
             _ => [to, rest].concat(),
         };
-        Some(Pin { path: path.into(), value: pin.value.clone() })
+        Some(Pin {
+            path: path.into(),
+            value: pin.value.clone(),
+        })
     };
     pins.iter().filter_map(rename).collect()
 }

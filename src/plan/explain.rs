@@ -39,7 +39,10 @@ pub fn operators(plan: &Plan, selection: &Selection, sight: Sight, read: Value, 
         stack("Sort", Object::default());
     }
     if !applies.is_empty() {
-        stack("Apply", object! { "plans" => applies.iter().map(describe_apply).collect::<Value>() });
+        stack(
+            "Apply",
+            object! { "plans" => applies.iter().map(describe_apply).collect::<Value>() },
+        );
     }
     stack("Project", Object::default());
     top
@@ -84,7 +87,9 @@ fn describe_apply(apply: &Apply) -> Value {
 /// A subquery's WHERE, with a made-up constant for all that each call will fill in.
 fn with_placeholders(condition: &Expr) -> Expr {
     let is_filled_in = |expr: &Expr| !Inputs::of(expr, &|_| None).row;
-    replace_operands(condition, &|operand, operator| is_filled_in(operand).then(|| made_up(operator, false)))
+    replace_operands(condition, &|operand, operator| {
+        is_filled_in(operand).then(|| made_up(operator, false))
+    })
 }
 
 /// What a change of a value that a condition was folded from makes the plan read.
@@ -167,7 +172,10 @@ fn replace_operands(condition: &Expr, fill: Fill) -> Expr {
             if let Some(constant) = fill(right, Some(*operator)) {
                 return Expr::binary(left.clone(), *operator, constant);
             }
-            match operator.mirrored().and_then(|mirrored| Some((mirrored, fill(left, Some(mirrored))?))) {
+            match operator
+                .mirrored()
+                .and_then(|mirrored| Some((mirrored, fill(left, Some(mirrored))?)))
+            {
                 Some((mirrored, constant)) => Expr::binary(right.clone(), mirrored, constant),
                 None => condition.clone(),
             }

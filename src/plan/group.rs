@@ -66,20 +66,34 @@ fn slot(kind: &str, at: usize) -> Text {
 impl Grouping {
     pub fn of(select: &Select) -> Result<Option<Self>> {
         let Some(paths) = &select.group else { return Ok(None) };
-        let keys = paths.iter().map(|path| resolve_alias(select, &Expr::Path(path.clone()))).collect();
-        let mut grouping =
-            Self { keys, aggregates: Vec::new(), projection: Projection::default(), ordering: Ordering::default() };
-        let mut field = |field: &Field| Field { expr: grouping.rewrite(&field.expr), alias: Some(output_name(field)) };
+        let keys = paths
+            .iter()
+            .map(|path| resolve_alias(select, &Expr::Path(path.clone())))
+            .collect();
+        let mut grouping = Self {
+            keys,
+            aggregates: Vec::new(),
+            projection: Projection::default(),
+            ordering: Ordering::default(),
+        };
+        let mut field = |field: &Field| Field {
+            expr: grouping.rewrite(&field.expr),
+            alias: Some(output_name(field)),
+        };
         grouping.projection = match &select.projection {
-            Projection::Fields { all: false, fields } => {
-                Projection::Fields { all: false, fields: fields.iter().map(field).collect() }
-            }
+            Projection::Fields { all: false, fields } => Projection::Fields {
+                all: false,
+                fields: fields.iter().map(field).collect(),
+            },
             Projection::Value(value) => Projection::Value(field(value)),
             _ => bail!(
                 "GROUP needs a list of fields, not `*` or DIFF: name the group's fields, and aggregates such as count()"
             ),
         };
-        let order = Ordering::of(select).0.into_iter().map(|order| Order { by: grouping.rewrite(&order.by), ..order });
+        let order = Ordering::of(select).0.into_iter().map(|order| Order {
+            by: grouping.rewrite(&order.by),
+            ..order
+        });
         grouping.ordering = Ordering(order.collect());
         Ok(Some(grouping))
     }
@@ -97,9 +111,10 @@ impl Grouping {
                     (Aggregate::Collect, [input]) if function.name == "array::group" => {
                         self.aggregate(aggregate, input)
                     }
-                    (Aggregate::Collect, [input, rest @ ..]) if !has_aggregate(input) => {
-                        Expr::Call(function, [vec![self.aggregate(aggregate, input)], self.each(rest)].concat())
-                    }
+                    (Aggregate::Collect, [input, rest @ ..]) if !has_aggregate(input) => Expr::Call(
+                        function,
+                        [vec![self.aggregate(aggregate, input)], self.each(rest)].concat(),
+                    ),
                     (_, [input]) if aggregate != Aggregate::Collect => self.aggregate(aggregate, input),
                     _ => Expr::Call(function, self.each(args)),
                 }
@@ -112,9 +127,12 @@ impl Grouping {
             Expr::Or(terms) => Expr::Or(self.each(terms)),
             Expr::Array(items) => Expr::Array(self.each(items)),
             Expr::Block(items) => Expr::Block(self.each(items)),
-            Expr::Object(entries) => {
-                Expr::Object(entries.iter().map(|(name, value)| (name.clone(), self.rewrite(value))).collect())
-            }
+            Expr::Object(entries) => Expr::Object(
+                entries
+                    .iter()
+                    .map(|(name, value)| (name.clone(), self.rewrite(value)))
+                    .collect(),
+            ),
             Expr::Not(inner) => Expr::Not(Box::new(self.rewrite(inner))),
             Expr::Negate(inner) => Expr::Negate(Box::new(self.rewrite(inner))),
             Expr::Cast(cast) => Expr::Cast(Box::new((cast.0.clone(), self.rewrite(&cast.1)))),
@@ -122,8 +140,10 @@ impl Grouping {
                 Expr::Access(Box::new(self.rewrite(start)), path.clone())
             }
             Expr::If(branches, otherwise) => {
-                let branches =
-                    branches.iter().map(|(condition, body)| (self.rewrite(condition), self.rewrite(body))).collect();
+                let branches = branches
+                    .iter()
+                    .map(|(condition, body)| (self.rewrite(condition), self.rewrite(body)))
+                    .collect();
                 Expr::If(branches, otherwise.as_ref().map(|body| Box::new(self.rewrite(body))))
             }
             Expr::Path(path) if let Some(from_key) = self.path_from_key(path) => from_key,
@@ -134,7 +154,11 @@ impl Grouping {
 
     /// Whether an expression reads no field but those that the keys start with.
     fn follows_from_keys(&self, expr: &Expr) -> bool {
-        let keyed: Vec<_> = self.keys.iter().flat_map(|key| Inputs::of(key, &|_| None).fields).collect();
+        let keyed: Vec<_> = self
+            .keys
+            .iter()
+            .flat_map(|key| Inputs::of(key, &|_| None).fields)
+            .collect();
         let inputs = Inputs::of(expr, &|_| None);
         !inputs.whole_row && inputs.fields.iter().all(|field| keyed.contains(field))
     }
@@ -146,15 +170,19 @@ impl Grouping {
     /// `author.name`, where the rows are grouped by `author`.
     fn path_from_key(&self, path: &[Part]) -> Option<Expr> {
         self.keys.iter().enumerate().find_map(|(at, key)| match key {
-            Expr::Path(key) => {
-                Some(Expr::Access(Box::new(Expr::Param(slot("key", at))), path.strip_prefix(&key[..])?.to_vec()))
-            }
+            Expr::Path(key) => Some(Expr::Access(
+                Box::new(Expr::Param(slot("key", at))),
+                path.strip_prefix(&key[..])?.to_vec(),
+            )),
             _ => None,
         })
     }
 
     fn aggregate(&mut self, aggregate: Aggregate, input: &Expr) -> Expr {
-        let known = self.aggregates.iter().position(|(other, expr)| *other == aggregate && expr == input);
+        let known = self
+            .aggregates
+            .iter()
+            .position(|(other, expr)| *other == aggregate && expr == input);
         let at = known.unwrap_or_else(|| {
             self.aggregates.push((aggregate, input.clone()));
             self.aggregates.len() - 1
@@ -164,7 +192,10 @@ impl Grouping {
 
     /// An expression whose every value the result needs, so that no row can be taken out alone.
     pub fn collected(&self) -> Option<&Expr> {
-        self.aggregates.iter().find(|(aggregate, _)| *aggregate == Aggregate::Collect).map(|(_, input)| input)
+        self.aggregates
+            .iter()
+            .find(|(aggregate, _)| *aggregate == Aggregate::Collect)
+            .map(|(_, input)| input)
     }
 
     /// `GROUP ALL`, whose one group is there even with no rows.
@@ -179,14 +210,21 @@ impl Grouping {
             Aggregate::Min | Aggregate::Max | Aggregate::CountDistinct => State::Values(BTreeMap::new()),
             Aggregate::Collect => State::Collected(Vec::new()),
         };
-        Group { rows: 0, states: self.aggregates.iter().map(state).collect() }
+        Group {
+            rows: 0,
+            states: self.aggregates.iter().map(state).collect(),
+        }
     }
 
     /// Of the scope's row.
     pub fn contribution(&self, scope: &Scope) -> Result<Contribution> {
         Ok(Contribution {
             key: self.keys.iter().map(|key| scope.eval(key)).collect::<Result<_>>()?,
-            inputs: self.aggregates.iter().map(|(_, input)| scope.eval(input)).collect::<Result<_>>()?,
+            inputs: self
+                .aggregates
+                .iter()
+                .map(|(_, input)| scope.eval(input))
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -207,10 +245,18 @@ impl Grouping {
                 }
                 State::Values(values) if input.is_number() || matches!(input, Value::Datetime(..)) => {
                     let count = values.entry(input.clone()).or_default();
-                    grown += if *count == 0 && reversible { ENTRY_WEIGHT + input.weight() } else { 0 };
+                    grown += if *count == 0 && reversible {
+                        ENTRY_WEIGHT + input.weight()
+                    } else {
+                        0
+                    };
                     *count += 1;
                     if !reversible && values.len() > 1 {
-                        _ = if *aggregate == Aggregate::Min { values.pop_last() } else { values.pop_first() };
+                        _ = if *aggregate == Aggregate::Min {
+                            values.pop_last()
+                        } else {
+                            values.pop_first()
+                        };
                     }
                 }
                 State::Collected(values) => {
@@ -244,8 +290,12 @@ impl Grouping {
 
     /// The group's sort key and its result.
     pub fn result(&self, select: &Select, key: &Value, group: &Group, scope: &Scope) -> Result<(Vec<u8>, Value)> {
-        let mut slots: Vec<(Text, Value)> =
-            key.elements().iter().enumerate().map(|(at, value)| (slot("key", at), value.clone())).collect();
+        let mut slots: Vec<(Text, Value)> = key
+            .elements()
+            .iter()
+            .enumerate()
+            .map(|(at, value)| (slot("key", at), value.clone()))
+            .collect();
         for (at, (state, (aggregate, _))) in group.states.iter().zip(&self.aggregates).enumerate() {
             let value = match (state, aggregate) {
                 (State::Count(count), _) => (*count).into(),
@@ -259,7 +309,10 @@ impl Grouping {
             slots.push((slot("aggregate", at), value));
         }
         let slots = Object::from(slots);
-        let scope = Scope { vars: Vars::Map(&slots, &scope.vars), ..*scope };
+        let scope = Scope {
+            vars: Vars::Map(&slots, &scope.vars),
+            ..*scope
+        };
         let sort_key = self.ordering.key(&scope, key, Presorted::default())?;
         let result = finish(select, project(&self.projection, &scope)?, &scope)?;
         Ok((sort_key.bytes, result))

@@ -19,7 +19,11 @@ const MOST_LINKED_ROWS: usize = 4096;
 const MOST_LINKED_ROWS_IF_LIMITED: usize = 256;
 
 pub fn most_linked_rows(limit: Limit) -> usize {
-    if limit == Limit::NONE { MOST_LINKED_ROWS } else { MOST_LINKED_ROWS_IF_LIMITED }
+    if limit == Limit::NONE {
+        MOST_LINKED_ROWS
+    } else {
+        MOST_LINKED_ROWS_IF_LIMITED
+    }
 }
 
 /// One test of an alternative, to be made on the linked table.
@@ -36,13 +40,21 @@ impl LinkTest<'_> {
 
     /// The test as it reads on a row of the linked table.
     pub fn on_target(&self) -> Cover {
-        Cover::all_of(vec![Term { path: self.term.path[1..].into(), test: self.term.test.clone() }])
+        Cover::all_of(vec![Term {
+            path: self.term.path[1..].into(),
+            test: self.term.test.clone(),
+        }])
     }
 
     /// Covers the rows that link to one of `ids`, and those whose field holds something else that a
     /// path can go through. A declared type does not rule those out: they may be older than it.
     pub fn linking_to(&self, ids: Vec<Value>) -> Cover {
-        let term = |test| Cover::all_of(vec![Term { path: [self.field().clone()].into(), test }]);
+        let term = |test| {
+            Cover::all_of(vec![Term {
+                path: [self.field().clone()].into(),
+                test,
+            }])
+        };
         let links = ids.into_iter().map(Test::Equals);
         let others = other_containers(self.target.name()).map(|range| Test::Within(range.into()));
         Cover::any(links.chain(others).map(term))
@@ -54,8 +66,14 @@ fn other_containers(table: &Text) -> [Range; 2] {
     let first_link = RecordId::new(table.clone(), Value::None);
     let after_links = RecordId::new(format!("{table}\0"), Value::None);
     [
-        Range { start: Bound::Included(Vec::<Value>::new().into()), end: Bound::Excluded(first_link.into()) },
-        Range { start: Bound::Included(after_links.into()), end: Bound::Unbounded },
+        Range {
+            start: Bound::Included(Vec::<Value>::new().into()),
+            end: Bound::Excluded(first_link.into()),
+        },
+        Range {
+            start: Bound::Included(after_links.into()),
+            end: Bound::Unbounded,
+        },
     ]
 }
 
@@ -75,8 +93,15 @@ pub fn likely_target(tables: &dyn Tables, table: &Table, path: &[Text]) -> Optio
         return declared_target(tables, table, field);
     }
     let stem = field.strip_suffix("_id").unwrap_or(field);
-    let named = [stem.to_owned(), format!("{stem}s")].into_iter().find_map(|name| tables.find_table(&name).ok()?);
-    let indexed = || tables.all_tables().into_iter().find(|other| other.has_index_on(&path[1..]));
+    let named = [stem.to_owned(), format!("{stem}s")]
+        .into_iter()
+        .find_map(|name| tables.find_table(&name).ok()?);
+    let indexed = || {
+        tables
+            .all_tables()
+            .into_iter()
+            .find(|other| other.has_index_on(&path[1..]))
+    };
     named.or_else(indexed)
 }
 
@@ -96,7 +121,9 @@ fn tests_link_itself(terms: &[Term], through: &Term) -> bool {
 /// The test of an alternative that is best made on the linked table, if any is.
 pub fn choose_link_test<'a>(tables: &dyn Tables, table: &Table, terms: &'a [Term]) -> Option<LinkTest<'a>> {
     // A row whose link leads nowhere reads NONE there, and no row of the linked table would find it.
-    let candidates = terms.iter().filter(|term| term.path.len() > 1 && !term.test.passes(&Value::None));
+    let candidates = terms
+        .iter()
+        .filter(|term| term.path.len() > 1 && !term.test.passes(&Value::None));
     for term in candidates.filter(|term| !tests_link_itself(terms, term)) {
         let is_indexed = table.has_index_on(&term.path[..1]);
         if has_own_key(terms) && !(is_indexed && needs_full_scan(table, &Cover::all_of(terms.to_vec()))) {
@@ -137,7 +164,10 @@ pub fn rewrite_membership(
     run: &dyn Fn(Expr) -> Result<Option<Expr>>,
 ) -> Result<Expr> {
     let each = |terms: &[Expr]| -> Result<Vec<Expr>> {
-        terms.iter().map(|term| rewrite_membership(tables, table, term, run)).collect()
+        terms
+            .iter()
+            .map(|term| rewrite_membership(tables, table, term, run))
+            .collect()
     };
     let (path, member) = match condition {
         Expr::And(terms) => return each(terms).map(Expr::And),
@@ -152,19 +182,32 @@ pub fn rewrite_membership(
         }
         _ => return Ok(condition.clone()),
     };
-    let Some(target) = likely_target(tables, table, &path) else { return Ok(condition.clone()) };
+    let Some(target) = likely_target(tables, table, &path) else {
+        return Ok(condition.clone());
+    };
     let subquery = Select {
-        projection: Projection::Value(Field { expr: Expr::field("id"), alias: None }),
+        projection: Projection::Value(Field {
+            expr: Expr::field("id"),
+            alias: None,
+        }),
         from: vec![Expr::Value(Value::Table(target.name().clone()))],
         filter: Some(Expr::binary(Expr::path(&path[1..]), Operator::Contains, member.clone())),
-        order: vec![Order { by: Expr::field("id"), descending: false }],
+        order: vec![Order {
+            by: Expr::field("id"),
+            descending: false,
+        }],
         limit: Some(Expr::Value((MOST_LINKED_ROWS + 1).into())),
         ..Select::default()
     };
     let is_short = |ids: &Expr| !matches!(ids, Expr::Value(ids) if ids.elements().len() > MOST_LINKED_ROWS);
-    let Some(ids) = run(Expr::Select(subquery.into()))?.filter(is_short) else { return Ok(condition.clone()) };
+    let Some(ids) = run(Expr::Select(subquery.into()))?.filter(is_short) else {
+        return Ok(condition.clone());
+    };
 
     let link_in = |values: Expr| Expr::binary(Expr::field(path[0].clone()), Operator::In, values);
     let others = other_containers(target.name()).map(|range| link_in(Expr::Value(range.into())));
-    Ok(Expr::Or(vec![link_in(ids), Expr::And(vec![Expr::Or(others.into()), condition.clone()])]))
+    Ok(Expr::Or(vec![
+        link_in(ids),
+        Expr::And(vec![Expr::Or(others.into()), condition.clone()]),
+    ]))
 }

@@ -52,7 +52,10 @@ pub struct Limit {
 }
 
 impl Limit {
-    pub const NONE: Self = Self { start: 0, count: usize::MAX };
+    pub const NONE: Self = Self {
+        start: 0,
+        count: usize::MAX,
+    };
 
     /// How many rows it takes to fill the result, those that START skips included.
     pub fn end(self) -> usize {
@@ -65,13 +68,19 @@ impl Limit {
             let value = scope.eval(expr)?;
             let number = value.as_int().and_then(|number| usize::try_from(number).ok());
             number.ok_or_else(|| {
-                Error::invalid(format_args!("{clause} takes a whole number from 0 up, not {}", value.brief()))
+                Error::invalid(format_args!(
+                    "{clause} takes a whole number from 0 up, not {}",
+                    value.brief()
+                ))
             })
         };
         let start = number("START", &select.start, 0)?;
         let count = number("LIMIT", &select.limit, usize::MAX)?;
         // A second row is enough to know that ONLY fails.
-        Ok(Self { start, count: if select.only { count.min(2) } else { count } })
+        Ok(Self {
+            start,
+            count: if select.only { count.min(2) } else { count },
+        })
     }
 }
 
@@ -108,7 +117,13 @@ impl Plan {
         outer: &Scope,
     ) -> Result<Self> {
         let scope = outer.inside(select);
-        let limit = Limit::of(select, &Scope { row: outer.row, ..scope })?;
+        let limit = Limit::of(
+            select,
+            &Scope {
+                row: outer.row,
+                ..scope
+            },
+        )?;
         if select.only && matches!(targets, [target] if target.is_nullish()) {
             bail!("SELECT … FROM ONLY needs a record, but found {}", targets[0]);
         }
@@ -118,10 +133,27 @@ impl Plan {
             (Output::Results, _) => select.summary().columns.clone(),
         };
         let inputs = lower_inputs(targets, |name| {
-            Selection::new(tables, tables.table(name)?, select.filter.as_ref(), columns.clone(), &scope)
+            Selection::new(
+                tables,
+                tables.table(name)?,
+                select.filter.as_ref(),
+                columns.clone(),
+                &scope,
+            )
         })?;
-        let ordering = if grouping.is_some() { Ordering::default() } else { Ordering::of(select) };
-        Ok(Self { select: select.clone(), inputs, grouping, ordering, limit, output })
+        let ordering = if grouping.is_some() {
+            Ordering::default()
+        } else {
+            Ordering::of(select)
+        };
+        Ok(Self {
+            select: select.clone(),
+            inputs,
+            grouping,
+            ordering,
+            limit,
+            output,
+        })
     }
 
     /// A plan that only finds rows, as UPDATE and DELETE do.
@@ -145,7 +177,10 @@ impl Plan {
     }
 
     pub fn hints<'a>(&'a self, order: Option<&'a [SortColumn]>) -> ScanHints<'a> {
-        ScanHints { order, indexes: self.select.indexes.as_deref() }
+        ScanHints {
+            order,
+            indexes: self.select.indexes.as_deref(),
+        }
     }
 
     /// The order, if reading in it would let the scan stop early.
@@ -185,7 +220,10 @@ fn lower_inputs(targets: &[Value], selection: impl Fn(&str) -> Result<Selection>
 
 /// What a statement acts on, with arrays spread out.
 pub fn targets(exprs: &[Expr], outer: &Scope) -> Result<Vec<Value>> {
-    let scope = Scope { parent: outer.row, ..*outer };
+    let scope = Scope {
+        parent: outer.row,
+        ..*outer
+    };
     let mut targets = Vec::with_capacity(exprs.len());
     for expr in exprs {
         targets.extend_from_slice(scope.eval(expr)?.elements());
@@ -195,8 +233,20 @@ pub fn targets(exprs: &[Expr], outer: &Scope) -> Result<Vec<Value>> {
 
 /// Covers one id, or a range of them.
 pub fn id_cover(id: &RecordId) -> Cover {
-    let Value::Range(keys) = id.key() else { return Cover::equals("id", id.clone().into()) };
-    let bound = |bound: &Bound<Value>| bound.as_ref().map(|key| RecordId::new(id.table().clone(), key.clone()).into());
-    let ids = Range { start: bound(&keys.start), end: bound(&keys.end) };
-    Cover::of(&Expr::binary(Expr::field("id"), Operator::In, Expr::Value(ids.into())), &|_| true)
+    let Value::Range(keys) = id.key() else {
+        return Cover::equals("id", id.clone().into());
+    };
+    let bound = |bound: &Bound<Value>| {
+        bound
+            .as_ref()
+            .map(|key| RecordId::new(id.table().clone(), key.clone()).into())
+    };
+    let ids = Range {
+        start: bound(&keys.start),
+        end: bound(&keys.end),
+    };
+    Cover::of(
+        &Expr::binary(Expr::field("id"), Operator::In, Expr::Value(ids.into())),
+        &|_| true,
+    )
 }

@@ -42,7 +42,9 @@ pub fn resolve_alias(select: &Select, named: &Expr) -> Expr {
     let Expr::Path(path) = named else { return named.clone() };
     let has_own_name = |field: &&Field| field.alias.is_some() || !matches!(field.expr, Expr::Path(_));
     for field in select.projection.fields().iter().rev().filter(has_own_name) {
-        let Some(rest) = path.strip_prefix(&output_name(field)[..]) else { continue };
+        let Some(rest) = path.strip_prefix(&output_name(field)[..]) else {
+            continue;
+        };
         return match &field.expr {
             expr if rest.is_empty() => expr.clone(),
             Expr::Path(start) => Expr::Path([start, rest].concat()),
@@ -63,7 +65,10 @@ pub fn write_sort_field(value: &Value, descending: bool, bytes: &mut Vec<u8>) {
 
 impl Ordering {
     pub fn of(select: &Select) -> Self {
-        let resolved = |order: &Order| Order { by: resolve_alias(select, &order.by), descending: order.descending };
+        let resolved = |order: &Order| Order {
+            by: resolve_alias(select, &order.by),
+            descending: order.descending,
+        };
         Self(select.order.iter().map(resolved).collect())
     }
 
@@ -87,7 +92,10 @@ impl Ordering {
             }
         }
         key::write(id, &mut bytes);
-        Ok(SortKey { bytes, presorted_length })
+        Ok(SortKey {
+            bytes,
+            presorted_length,
+        })
     }
 }
 
@@ -104,7 +112,13 @@ pub struct TopK<T> {
 
 impl<T> TopK<T> {
     pub fn new(capacity: usize) -> Self {
-        Self { items: BTreeMap::new(), is_cut: false, capacity, range: 0, items_from_range: 0 }
+        Self {
+            items: BTreeMap::new(),
+            is_cut: false,
+            capacity,
+            range: 0,
+            items_from_range: 0,
+        }
     }
 
     /// Gives what to read next, and the item that has no place, if any.
@@ -131,7 +145,9 @@ impl<T> TopK<T> {
         if self.items.len() < self.capacity {
             return false;
         }
-        let Some((last, _)) = self.items.last_key_value() else { return true };
+        let Some((last, _)) = self.items.last_key_value() else {
+            return true;
+        };
         if presorted.wholly {
             return key.bytes > *last;
         }

@@ -33,7 +33,10 @@ pub struct RowRule {
 
 impl RowRule {
     pub fn for_all_rows(rule: impl Into<Arc<Expr>>) -> Self {
-        Self { residual: rule.into(), pins: Vec::new() }
+        Self {
+            residual: rule.into(),
+            pins: Vec::new(),
+        }
     }
 }
 
@@ -76,7 +79,12 @@ impl Selection {
             Some(filter) => fold(filter, scope, &*table)?,
             None => Expr::TRUE,
         };
-        Ok(Self { table, rule: RowRule::for_all_rows(rule), filter, columns: Columns::All })
+        Ok(Self {
+            table,
+            rule: RowRule::for_all_rows(rule),
+            filter,
+            columns: Columns::All,
+        })
     }
 
     /// The stored fields to which WHERE gives one value.
@@ -92,7 +100,10 @@ impl Selection {
                 && can_pin(value)
                 && is_stored_path(tables, &self.table, &path)?
             {
-                pins.push(Pin { path: path.into(), value: value.clone().unmarked() });
+                pins.push(Pin {
+                    path: path.into(),
+                    value: value.clone().unmarked(),
+                });
             }
         }
         Ok(pins)
@@ -104,7 +115,9 @@ impl Selection {
         if pin_match == PinMatch::Different {
             return Ok(None);
         }
-        let Some(row) = self.apply_rule(tables, stored, pin_match, scope)? else { return Ok(None) };
+        let Some(row) = self.apply_rule(tables, stored, pin_match, scope)? else {
+            return Ok(None);
+        };
         let passes = scope.on(&row).test(&self.filter)?;
         Ok(passes.then_some(row))
     }
@@ -133,7 +146,11 @@ impl Selection {
             let rule = tables.select_rule(&self.table, Vec::new(), scope)?;
             sight.allows(&rule.residual, stored, scope)?
         };
-        if is_allowed { sight.columns(stored, &self.columns, scope).map(Some) } else { Ok(None) }
+        if is_allowed {
+            sight.columns(stored, &self.columns, scope).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     fn match_pins(&self, stored: &Object, scope: &Scope) -> Result<PinMatch> {
@@ -197,7 +214,10 @@ fn passes_all(condition: &Expr) -> bool {
 /// A hidden field reads as NONE, and a container may lose hidden parts. With any other value, what
 /// WHERE sees is what is stored.
 pub(super) fn can_pin(value: &Value) -> bool {
-    matches!(value, Value::Bool(_) | Value::Int(_) | Value::String(_) | Value::Uuid(..) | Value::Record(..))
+    matches!(
+        value,
+        Value::Bool(_) | Value::Int(_) | Value::String(_) | Value::Uuid(..) | Value::Record(..)
+    )
 }
 
 /// Whether a path goes only through declared links, and ends at a field that is not computed.
@@ -208,7 +228,9 @@ fn is_stored_path(tables: &dyn Tables, table: &Table, path: &[Text]) -> Result<b
     if path.len() == 1 {
         return Ok(true);
     }
-    let Some(Kind::Record(targets)) = table.kind_at(&path[..1]) else { return Ok(false) };
+    let Some(Kind::Record(targets)) = table.kind_at(&path[..1]) else {
+        return Ok(false);
+    };
     let [target] = &targets[..] else { return Ok(false) };
     match tables.find_table(target)? {
         Some(target) => is_stored_path(tables, &target, &path[1..]),
@@ -222,6 +244,15 @@ pub fn known_from_row(table: &Table, stored: &Object) -> KnownFields {
         Columns::Only(names) => names.iter().cloned().chain(["id".into()]).collect(),
         Columns::All => stored.iter().map(|(name, _)| name.clone()).collect(),
     };
-    let pin = |name: Text| Pin { value: stored.field(&name).clone(), path: [name].into() };
-    KnownFields::new(names.into_iter().filter(|name| !table.is_computed(name)).map(pin).collect())
+    let pin = |name: Text| Pin {
+        value: stored.field(&name).clone(),
+        path: [name].into(),
+    };
+    KnownFields::new(
+        names
+            .into_iter()
+            .filter(|name| !table.is_computed(name))
+            .map(pin)
+            .collect(),
+    )
 }

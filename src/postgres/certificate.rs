@@ -61,7 +61,15 @@ unsafe extern "C" {
 pub fn end_point(certificate: &X509Ref) -> Option<Vec<u8>> {
     let mut hash = Nid::UNDEF.as_raw();
     // SAFETY: the certificate and `hash` outlive the call, and OpenSSL skips the outputs that are null.
-    unsafe { X509_get_signature_info(certificate.as_ptr().cast(), &mut hash, null_mut(), null_mut(), null_mut()) };
+    unsafe {
+        X509_get_signature_info(
+            certificate.as_ptr().cast(),
+            &mut hash,
+            null_mut(),
+            null_mut(),
+            null_mut(),
+        )
+    };
     let algorithm = match Nid::from_raw(hash) {
         Nid::UNDEF => return None,
         Nid::MD5 | Nid::SHA1 => MessageDigest::sha256(),

@@ -83,7 +83,9 @@ impl Connection {
             self.socket.write_all(&out).await?;
             self.socket.flush().await
         });
-        sent.await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(broken)
+        sent.await
+            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+            .map_err(broken)
     }
 
     /// The next message's tag and body. Nothing is lost if this is cancelled.
@@ -231,7 +233,10 @@ struct Report {
 
 impl Report {
     fn read(mut fields: Reader) -> Result<Self> {
-        let mut report = Self { message: "PostgreSQL says".into(), ..Self::default() };
+        let mut report = Self {
+            message: "PostgreSQL says".into(),
+            ..Self::default()
+        };
         loop {
             match fields.byte()? {
                 0 => return Ok(report),

@@ -15,7 +15,10 @@ impl FromStr for Lsn {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let half = |half| u32::from_str_radix(half, 16).ok().map(u64::from);
-        let lsn = text.trim().split_once('/').and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
+        let lsn = text
+            .trim()
+            .split_once('/')
+            .and_then(|(high, low)| Some(half(high)? << 32 | half(low)?));
         lsn.map(Self).ok_or_else(|| {
             Error::invalid(format_args!(
                 "'{text:.40}' is not an LSN. Give what `pg_current_wal_lsn()` returns, such as '16/B374D848'"

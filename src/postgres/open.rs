@@ -25,7 +25,11 @@ struct Miss {
 
 impl From<Error> for Miss {
     fn from(error: Error) -> Self {
-        Self { error, depends_on_tls: false, is_final: false }
+        Self {
+            error,
+            depends_on_tls: false,
+            is_final: false,
+        }
     }
 }
 
@@ -57,13 +61,19 @@ fn combine(errors: Vec<Error>) -> Error {
     let may_pass = errors.iter().any(|error| *error.cause() == Cause::Unavailable);
     let mut messages: Vec<_> = errors.iter().map(Error::message).collect();
     messages.dedup();
-    Error::new(if may_pass { Cause::Unavailable } else { Cause::Invalid }, messages.join(". "))
+    Error::new(
+        if may_pass { Cause::Unavailable } else { Cause::Invalid },
+        messages.join(". "),
+    )
 }
 
 async fn open_host(target: &Target, host: &Host, mode: Mode) -> Result<Connection, Miss> {
     let timed_out = |_| broken(io::ErrorKind::TimedOut.into());
     let mut errors = Vec::new();
-    for address in timeout(target.timeout, socket::addresses(host)).await.map_err(timed_out)?? {
+    for address in timeout(target.timeout, socket::addresses(host))
+        .await
+        .map_err(timed_out)??
+    {
         match timeout(target.timeout, open_address(target, host, address, mode)).await {
             Ok(Ok(connection)) => return Ok(connection),
             Ok(Err(miss)) if miss.is_final => return Err(miss),
@@ -79,13 +89,23 @@ async fn open_host(target: &Target, host: &Host, mode: Mode) -> Result<Connectio
 }
 
 async fn open_address(target: &Target, host: &Host, address: Address, mode: Mode) -> Result<Connection, Miss> {
-    let plain = Route { target: target.clone(), host_name: host.name.clone(), address, tls: None };
+    let plain = Route {
+        target: target.clone(),
+        host_name: host.name.clone(),
+        address,
+        tls: None,
+    };
     if host.is_folder() || target.tls.mode == SslMode::Disable {
         return attempt(plain, mode).await;
     }
     let settings = target.tls.clone();
-    let context = tokio::task::spawn_blocking(move || tls::context(&settings)).await.map_err(Error::invalid)??;
-    let encrypted = Route { tls: Some(context), ..plain.clone() };
+    let context = tokio::task::spawn_blocking(move || tls::context(&settings))
+        .await
+        .map_err(Error::invalid)??;
+    let encrypted = Route {
+        tls: Some(context),
+        ..plain.clone()
+    };
     let (first, second) = match target.tls.mode {
         SslMode::Allow => (plain, encrypted),
         SslMode::Prefer => (encrypted, plain),
@@ -94,7 +114,10 @@ async fn open_address(target: &Target, host: &Host, address: Address, mode: Mode
     match attempt(first, mode).await {
         Err(earlier) if earlier.depends_on_tls => {
             let later = attempt(second, mode).await;
-            later.map_err(|miss| Miss { error: combine(vec![earlier.error, miss.error]), ..miss })
+            later.map_err(|miss| Miss {
+                error: combine(vec![earlier.error, miss.error]),
+                ..miss
+            })
         }
         outcome => outcome,
     }
@@ -104,15 +127,28 @@ async fn attempt(route: Route, mode: Mode) -> Result<Connection, Miss> {
     let socket = match route.dial().await {
         Ok(socket) => socket,
         Err(Failure::Reaching(error)) => return Err(error.into()),
-        Err(Failure::Handshake(error)) => return Err(Miss { error, depends_on_tls: true, is_final: false }),
+        Err(Failure::Handshake(error)) => {
+            return Err(Miss {
+                error,
+                depends_on_tls: true,
+                is_final: false,
+            });
+        }
     };
     let went_as_asked = socket.is_encrypted == route.tls.is_some();
     let target = route.target.clone();
     let mut connection = Connection::new(socket.stream, route);
     if let Err(error) = connection.sign_in(&target, mode, socket.end_point).await {
-        let is_by_rule = connection.refusal.as_deref().is_some_and(|state| REFUSED_BY_RULE.contains(&state));
+        let is_by_rule = connection
+            .refusal
+            .as_deref()
+            .is_some_and(|state| REFUSED_BY_RULE.contains(&state));
         let is_final = *error.cause() != Cause::Unavailable;
-        return Err(Miss { error, depends_on_tls: is_by_rule && went_as_asked, is_final });
+        return Err(Miss {
+            error,
+            depends_on_tls: is_by_rule && went_as_asked,
+            is_final,
+        });
     }
     connection.pin_settings(mode).await?;
     check_kind(&mut connection, &target).await?;
@@ -133,5 +169,7 @@ async fn check_kind(connection: &mut Connection, target: &Target) -> Result<()> 
         ServerKind::ReadOnly if !is_read_only => "not read-only",
         _ => return Ok(()),
     };
-    Err(away(format_args!("The server is {mismatch}, which `target_session_attrs` rules out")))
+    Err(away(format_args!(
+        "The server is {mismatch}, which `target_session_attrs` rules out"
+    )))
 }

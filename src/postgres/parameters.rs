@@ -41,7 +41,10 @@ impl Target {
                 "`{setting}` must look like postgres://user:password@host:5432/database. In the password, write / as %2F, ? as %3F and @ as %40"
             );
         };
-        let mut given = Parameters { setting, values: pairs.into_iter().collect() };
+        let mut given = Parameters {
+            setting,
+            values: pairs.into_iter().collect(),
+        };
         let target = Self {
             setting,
             hosts: given.hosts()?,
@@ -76,14 +79,25 @@ impl Parameters {
         let count = names.len().max(addresses.len()).max(1);
         let fits = |length| length == 0 || length == count;
         if !fits(names.len()) || !fits(addresses.len()) || !(fits(ports.len()) || ports.len() == 1) {
-            bail!("`host`, `hostaddr` and `port` in `{}` must list equally many, or `port` just one", self.setting);
+            bail!(
+                "`host`, `hostaddr` and `port` in `{}` must list equally many, or `port` just one",
+                self.setting
+            );
         }
         let mut hosts = Vec::new();
         for at in 0..count {
             let address = addresses.get(at).copied().flatten();
-            let name = names.get(at).cloned().flatten().or(address.map(|address| address.to_string()));
+            let name = names
+                .get(at)
+                .cloned()
+                .flatten()
+                .or(address.map(|address| address.to_string()));
             let port = ports.get(at).or(ports.first()).copied().flatten();
-            hosts.push(Host { name: name.unwrap_or("localhost".into()), address, port: port.unwrap_or(5432) });
+            hosts.push(Host {
+                name: name.unwrap_or("localhost".into()),
+                address,
+                port: port.unwrap_or(5432),
+            });
         }
         Ok(hosts)
     }
@@ -105,7 +119,10 @@ impl Parameters {
     fn user(&mut self) -> Result<String> {
         match self.text("user").or_else(|| whoami::username().ok()) {
             Some(user) => Ok(user),
-            None => bail!("`{}` must name a user, as in postgres://user@host/database", self.setting),
+            None => bail!(
+                "`{}` must name a user, as in postgres://user@host/database",
+                self.setting
+            ),
         }
     }
 
@@ -136,7 +153,10 @@ impl Parameters {
         let (mode, roots) = self.verification()?;
         let is_direct = self.choice("sslnegotiation", &[("postgres", false), ("direct", true)])? == Some(true);
         if is_direct && mode < SslMode::Require {
-            bail!("`sslnegotiation=direct` in `{}` needs an `sslmode` of require or stricter", self.setting);
+            bail!(
+                "`sslnegotiation=direct` in `{}` needs an `sslmode` of require or stricter",
+                self.setting
+            );
         }
         // Neither compression nor GSSAPI encryption is used, and libpq too goes on without them.
         self.choice("sslcompression", &SWITCH)?;
@@ -149,7 +169,9 @@ impl Parameters {
             identity: self.identity()?,
             sends_name: self.choice("sslsni", &SWITCH)?.unwrap_or(true),
             is_direct,
-            min_version: self.choice("ssl_min_protocol_version", &TLS_VERSIONS)?.unwrap_or(SslVersion::TLS1_2),
+            min_version: self
+                .choice("ssl_min_protocol_version", &TLS_VERSIONS)?
+                .unwrap_or(SslVersion::TLS1_2),
             max_version: self.choice("ssl_max_protocol_version", &TLS_VERSIONS)?,
         })
     }
@@ -171,7 +193,10 @@ impl Parameters {
         let public = (SslMode::VerifyFull, Roots::System);
         Ok(match (mode, self.text("sslrootcert").as_deref()) {
             (Some(SslMode::Disable | SslMode::Allow | SslMode::Prefer), Some("system")) => {
-                bail!("`sslrootcert=system` in `{}` means `sslmode=verify-full`: remove `sslmode`", self.setting)
+                bail!(
+                    "`sslrootcert=system` in `{}` means `sslmode=verify-full`: remove `sslmode`",
+                    self.setting
+                )
             }
             (_, Some("system")) | (Some(SslMode::VerifyCa | SslMode::VerifyFull), None) => public,
             (_, Some(file)) => (mode.unwrap_or(SslMode::Prefer), Roots::File(file.into())),
@@ -185,19 +210,29 @@ impl Parameters {
         match (self.text("sslcert"), self.text("sslkey")) {
             _ if is_disabled => Ok(None),
             (None, None) => Ok(None),
-            (Some(certificate), Some(key)) => Ok(Some(Identity { certificate, key, key_password })),
+            (Some(certificate), Some(key)) => Ok(Some(Identity {
+                certificate,
+                key,
+                key_password,
+            })),
             _ => bail!("Give both `sslcert` and `sslkey` in `{}`, or neither", self.setting),
         }
     }
 
     fn channel_binding(&mut self) -> Result<Binding> {
-        let choices = [("disable", Binding::Disable), ("prefer", Binding::Prefer), ("require", Binding::Require)];
+        let choices = [
+            ("disable", Binding::Disable),
+            ("prefer", Binding::Prefer),
+            ("require", Binding::Require),
+        ];
         Ok(self.choice("channel_binding", &choices)?.unwrap_or(Binding::Prefer))
     }
 
     /// `require_auth` lists the methods to allow, or else, each after a `!`, those to refuse.
     fn methods(&mut self) -> Result<Vec<&'static str>> {
-        let Some(list) = self.text("require_auth") else { return Ok(METHODS.into()) };
+        let Some(list) = self.text("require_auth") else {
+            return Ok(METHODS.into());
+        };
         let is_negated = list.starts_with('!');
         let mut listed = Vec::new();
         for entry in list.split(',') {
@@ -209,12 +244,18 @@ impl Parameters {
                 }
             }
         }
-        Ok(METHODS.into_iter().filter(|method| listed.contains(method) != is_negated).collect())
+        Ok(METHODS
+            .into_iter()
+            .filter(|method| listed.contains(method) != is_negated)
+            .collect())
     }
 
     fn refuse_rest(self) -> Result<()> {
         match self.values.keys().find(|name| !IGNORED.contains(&name.as_str())) {
-            Some(name) => bail!("The parameter `{name}` in `{}` is not supported: remove it", self.setting),
+            Some(name) => bail!(
+                "The parameter `{name}` in `{}` is not supported: remove it",
+                self.setting
+            ),
             None => Ok(()),
         }
     }
@@ -225,7 +266,9 @@ impl Parameters {
     }
 
     fn choice<T: Copy>(&mut self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
-        let Some(value) = self.values.remove(name) else { return Ok(None) };
+        let Some(value) = self.values.remove(name) else {
+            return Ok(None);
+        };
         match choices.iter().find(|(word, _)| *word == value) {
             Some((_, choice)) => Ok(Some(*choice)),
             None => {
@@ -242,12 +285,17 @@ impl Parameters {
 
     /// Zero asks for the system's default.
     fn positive(&mut self, name: &str) -> Result<Option<u64>> {
-        Ok(self.number(name)?.filter(|number| *number > 0).map(|number| number as u64))
+        Ok(self
+            .number(name)?
+            .filter(|number| *number > 0)
+            .map(|number| number as u64))
     }
 
     /// Entries between commas. An empty one asks for the default.
     fn list<T: FromStr>(&mut self, name: &str, expected: &str) -> Result<Vec<Option<T>>> {
-        let Some(list) = self.text(name) else { return Ok(Vec::new()) };
+        let Some(list) = self.text(name) else {
+            return Ok(Vec::new());
+        };
         let entry = |text: &str| match text {
             "" => Ok(None),
             _ => text.parse().map(Some).map_err(|_| self.must_be(name, expected)),

@@ -59,9 +59,18 @@ pub fn decode(bytes: &[u8]) -> Result<Message<'_>> {
             Message::Relation(table, columns.collect::<Result<_>>()?)
         }
         tag @ (b'I' | b'U' | b'D') => {
-            let mut change = Change { table: input.number()?, is_insert: tag == b'I', old: None, new: None };
+            let mut change = Change {
+                table: input.number()?,
+                is_insert: tag == b'I',
+                old: None,
+                new: None,
+            };
             while !input.0.is_empty() {
-                let image = if input.byte()? == b'N' { &mut change.new } else { &mut change.old };
+                let image = if input.byte()? == b'N' {
+                    &mut change.new
+                } else {
+                    &mut change.old
+                };
                 *image = Some(cells(&mut input)?);
             }
             Message::Change(change)

@@ -18,7 +18,8 @@ pub mod oid {
 impl Connection {
     pub async fn prepare(&mut self, name: &str, sql: &str) -> Result<()> {
         self.in_flight += 1;
-        self.send(|out| frontend::parse(name, sql, [], out).map(|()| frontend::sync(out))).await?;
+        self.send(|out| frontend::parse(name, sql, [], out).map(|()| frontend::sync(out)))
+            .await?;
         self.finish().await
     }
 
@@ -65,7 +66,10 @@ pub fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
 /// An array of one dimension, of elements that have the type `oid`.
 pub fn array(oid: u32, elements: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
     let mut out = [1, 0, oid, 0, 1].map(u32::to_be_bytes).concat();
-    let count = elements.into_iter().map(|element| put_bytes(&mut out, Some(element.as_ref()))).count() as u32;
+    let count = elements
+        .into_iter()
+        .map(|element| put_bytes(&mut out, Some(element.as_ref())))
+        .count() as u32;
     out[12..16].copy_from_slice(&count.to_be_bytes());
     out
 }

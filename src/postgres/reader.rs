@@ -14,7 +14,10 @@ pub fn malformed() -> Error {
 
 impl<'a> Reader<'a> {
     pub(super) fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        self.0.split_off(..N).and_then(|bytes| bytes.try_into().ok()).ok_or_else(malformed)
+        self.0
+            .split_off(..N)
+            .and_then(|bytes| bytes.try_into().ok())
+            .ok_or_else(malformed)
     }
 
     pub(super) fn byte(&mut self) -> Result<u8> {
@@ -55,7 +58,10 @@ impl<'a> Reader<'a> {
 
     /// A `bigint` that is not NULL.
     pub fn integer(&mut self) -> Result<i64> {
-        self.bytes()?.and_then(|bytes| bytes.try_into().ok()).map(i64::from_be_bytes).ok_or_else(malformed)
+        self.bytes()?
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(i64::from_be_bytes)
+            .ok_or_else(malformed)
     }
 }
 

@@ -31,7 +31,10 @@ impl Connection {
                     let (b'k', position, _time) = (body.byte()?, body.lsn()?, body.take::<8>()?) else {
                         return Err(malformed());
                     };
-                    return Ok(Streamed::Keepalive { position, wants_reply: body.byte()? == 1 });
+                    return Ok(Streamed::Keepalive {
+                        position,
+                        wants_reply: body.byte()? == 1,
+                    });
                 }
                 (b'c' | b'C', _) => bail!("PostgreSQL ended the stream"),
                 _ => {}
@@ -42,7 +45,8 @@ impl Connection {
     /// Tells PostgreSQL that we are alive and have `position`. It claims no flush, and a client that reports none
     /// is never counted as a synchronous standby, whatever `synchronous_standby_names` comes to say.
     pub async fn report(&mut self, position: Lsn, wants_reply: bool) -> Result<()> {
-        self.send(|out| status(position, Lsn::default(), wants_reply, out)).await
+        self.send(|out| status(position, Lsn::default(), wants_reply, out))
+            .await
     }
 
     /// Lets the slot forget everything up to `position`. Only a flush does that, so one is reported and taken

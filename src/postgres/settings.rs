@@ -70,7 +70,10 @@ impl Connection {
         if mode == Mode::Replication {
             self.own_session().await?;
             let patience = self.value("SHOW wal_sender_timeout", 0).await?;
-            if patience.parse().is_ok_and(|patience: SignedDuration| !patience.is_zero() && patience <= HASTY) {
+            if patience
+                .parse()
+                .is_ok_and(|patience: SignedDuration| !patience.is_zero() && patience <= HASTY)
+            {
                 self.query("SET wal_sender_timeout = '60s'").await?;
             }
             return Ok(());
@@ -104,7 +107,11 @@ impl Connection {
         if self.settings.is_empty() || self.is_in_transaction {
             return String::new();
         }
-        let sql: String = self.settings.iter().map(|setting| format!("SET LOCAL {setting}; ")).collect();
+        let sql: String = self
+            .settings
+            .iter()
+            .map(|setting| format!("SET LOCAL {setting}; "))
+            .collect();
         sql + "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
     }
 

@@ -38,7 +38,12 @@ impl Connection {
             let (tag, body) = self.receive().await?;
             let mut body = Reader(&body);
             match tag {
-                b'K' => self.key = Some(BackendKey { process: body.number()?, secret: body.number()? }),
+                b'K' => {
+                    self.key = Some(BackendKey {
+                        process: body.number()?,
+                        secret: body.number()?,
+                    })
+                }
                 b'S' if body.name()? == "server_version" => self.version = major_version(&body.name()?),
                 b'Z' => return Ok(()),
                 _ => {}
@@ -58,7 +63,8 @@ impl Connection {
             MD5_PASSWORD => {
                 allow(target, "md5")?;
                 let hash = md5_hash(target.user.as_bytes(), password, Reader(&body).take()?);
-                self.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
+                self.send(|out| frontend::password_message(hash.as_bytes(), out))
+                    .await?;
             }
             SASL => {
                 allow(target, "scram-sha-256")?;
@@ -74,7 +80,11 @@ impl Connection {
 
     /// `offered` lists the server's mechanisms, each with a zero byte after it.
     async fn scram(&mut self, target: &Target, offered: &[u8], end_point: Option<Vec<u8>>) -> Result<()> {
-        let offers = |mechanism: &str| offered.split(|byte| *byte == 0).any(|name| name == mechanism.as_bytes());
+        let offers = |mechanism: &str| {
+            offered
+                .split(|byte| *byte == 0)
+                .any(|name| name == mechanism.as_bytes())
+        };
         let (mechanism, binding) = match (target.channel_binding, end_point) {
             (Binding::Prefer | Binding::Require, Some(end_point)) if offers(SCRAM_SHA_256_PLUS) => {
                 (SCRAM_SHA_256_PLUS, ChannelBinding::tls_server_end_point(end_point))
@@ -90,8 +100,11 @@ impl Connection {
             bail!("The server asks for OAuth or another sign-in that is not supported. Use a password");
         }
         let mut scram = ScramSha256::new(target.password.as_bytes(), binding);
-        self.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out)).await?;
-        scram.update(&self.scram_message(SASL_CONTINUE).await?).map_err(broken)?;
+        self.send(|out| frontend::sasl_initial_response(mechanism, scram.message(), out))
+            .await?;
+        scram
+            .update(&self.scram_message(SASL_CONTINUE).await?)
+            .map_err(broken)?;
         self.send(|out| frontend::sasl_response(scram.message(), out)).await?;
         scram.finish(&self.scram_message(SASL_FINAL).await?).map_err(broken)
     }

@@ -63,19 +63,30 @@ impl Route {
         let address = match &self.address {
             Address::Tcp(address) => *address,
             Address::Unix(path) => {
-                let stream = UnixStream::connect(path).await.map_err(|error| Failure::Reaching(away(error)))?;
+                let stream = UnixStream::connect(path)
+                    .await
+                    .map_err(|error| Failure::Reaching(away(error)))?;
                 return Ok(Socket::plain(stream));
             }
         };
         let mut stream = self.connect(address).await.map_err(Failure::Reaching)?;
-        let Some(context) = &self.tls else { return Ok(Socket::plain(stream)) };
+        let Some(context) = &self.tls else {
+            return Ok(Socket::plain(stream));
+        };
         if !self.agrees_to_tls(&mut stream).await.map_err(Failure::Reaching)? {
             return Ok(Socket::plain(stream));
         }
         let stream = tls::handshake(context, &self.target.tls, &self.host_name, stream).await;
         let stream = stream.map_err(Failure::Handshake)?;
-        let end_point = stream.ssl().peer_certificate().and_then(|own| certificate::end_point(&own));
-        Ok(Socket { stream: Box::new(stream), end_point, is_encrypted: true })
+        let end_point = stream
+            .ssl()
+            .peer_certificate()
+            .and_then(|own| certificate::end_point(&own));
+        Ok(Socket {
+            stream: Box::new(stream),
+            end_point,
+            is_encrypted: true,
+        })
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<TcpStream> {
@@ -86,7 +97,9 @@ impl Route {
         }
         #[cfg(target_os = "linux")]
         if let Some(timeout) = self.target.tcp_user_timeout {
-            SockRef::from(&stream).set_tcp_user_timeout(Some(timeout)).map_err(broken)?;
+            SockRef::from(&stream)
+                .set_tcp_user_timeout(Some(timeout))
+                .map_err(broken)?;
         }
         Ok(stream)
     }
@@ -111,6 +124,10 @@ impl Route {
 
 impl Socket {
     fn plain(stream: impl Stream + 'static) -> Self {
-        Self { stream: Box::new(stream), end_point: None, is_encrypted: false }
+        Self {
+            stream: Box::new(stream),
+            end_point: None,
+            is_encrypted: false,
+        }
     }
 }

@@ -25,13 +25,17 @@ pub fn context(tls: &Tls) -> Result<SslContext> {
     let mut context = SslContext::builder(SslMethod::tls_client()).map_err(Error::invalid)?;
     // A write that had to wait is repeated from wherever the buffer then is.
     context.set_mode(openssl::ssl::SslMode::ACCEPT_MOVING_WRITE_BUFFER | openssl::ssl::SslMode::ENABLE_PARTIAL_WRITE);
-    context.set_min_proto_version(Some(tls.min_version)).map_err(Error::invalid)?;
+    context
+        .set_min_proto_version(Some(tls.min_version))
+        .map_err(Error::invalid)?;
     context.set_max_proto_version(tls.max_version).map_err(Error::invalid)?;
     context.set_alpn_protos(PROTOCOL).map_err(Error::invalid)?;
     match &tls.roots {
         Roots::Unchecked => {}
         Roots::System => context.set_default_verify_paths().map_err(Error::invalid)?,
-        Roots::File(file) => context.set_ca_file(file).map_err(unusable("sslrootcert", file, "a PEM certificate"))?,
+        Roots::File(file) => context
+            .set_ca_file(file)
+            .map_err(unusable("sslrootcert", file, "a PEM certificate"))?,
     }
     if tls.roots != Roots::Unchecked {
         context.set_verify(SslVerifyMode::PEER);
@@ -46,33 +50,53 @@ pub fn context(tls: &Tls) -> Result<SslContext> {
 fn load_revocations(context: &mut SslContextBuilder, tls: &Tls) -> Result<()> {
     let store = context.cert_store_mut();
     if let Some(file) = &tls.revocation_file {
-        let loaded = store.add_lookup(X509Lookup::file()).and_then(|list| list.load_crl_file(file, SslFiletype::PEM));
+        let loaded = store
+            .add_lookup(X509Lookup::file())
+            .and_then(|list| list.load_crl_file(file, SslFiletype::PEM));
         loaded.map_err(unusable("sslcrl", file, "a PEM revocation list"))?;
     }
     if let Some(folder) = &tls.revocation_folder {
-        let added = store.add_lookup(X509Lookup::hash_dir()).and_then(|lists| lists.add_dir(folder, SslFiletype::PEM));
+        let added = store
+            .add_lookup(X509Lookup::hash_dir())
+            .and_then(|lists| lists.add_dir(folder, SslFiletype::PEM));
         added.map_err(unusable("sslcrldir", folder, "a folder of revocation lists"))?;
     }
     if tls.revocation_file.is_some() || tls.revocation_folder.is_some() {
-        store.set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL).map_err(Error::invalid)?;
+        store
+            .set_flags(X509VerifyFlags::CRL_CHECK | X509VerifyFlags::CRL_CHECK_ALL)
+            .map_err(Error::invalid)?;
     }
     Ok(())
 }
 
 fn load_identity(context: &mut SslContextBuilder, identity: &Identity) -> Result<()> {
-    let Identity { certificate, key: file, key_password } = identity;
-    context.set_certificate_chain_file(certificate).map_err(unusable("sslcert", certificate, "a PEM certificate"))?;
+    let Identity {
+        certificate,
+        key: file,
+        key_password,
+    } = identity;
+    context
+        .set_certificate_chain_file(certificate)
+        .map_err(unusable("sslcert", certificate, "a PEM certificate"))?;
     let bytes = std::fs::read(file).map_err(|error| Error::invalid(format_args!("`sslkey`, {file}: {error}")))?;
     let key = PKey::private_key_from_pem_passphrase(&bytes, key_password.as_bytes())
         .or_else(|error| PKey::private_key_from_der(&bytes).map_err(|_| error))
-        .map_err(unusable("sslkey", file, "a private key, or `sslpassword` does not open it"))?;
+        .map_err(unusable(
+            "sslkey",
+            file,
+            "a private key, or `sslpassword` does not open it",
+        ))?;
     let installed = context.set_private_key(&key).and_then(|()| context.check_private_key());
     installed.map_err(unusable("sslkey", file, "the key of `sslcert`"))
 }
 
 fn unusable(parameter: &str, file: &str, expected: &str) -> impl FnOnce(ErrorStack) -> Error {
     move |errors| {
-        let reason = errors.errors().iter().find_map(|error| error.reason()).unwrap_or("it cannot be read");
+        let reason = errors
+            .errors()
+            .iter()
+            .find_map(|error| error.reason())
+            .unwrap_or("it cannot be read");
         Error::invalid(format_args!("`{parameter}`, {file}, is not {expected}: {reason}"))
     }
 }
@@ -91,7 +115,10 @@ pub async fn handshake(context: &SslContext, tls: &Tls, host: &str, socket: TcpS
         }
         return Err(super::connection::away(format_args!("TLS failed: {error}")));
     }
-    let is_for_host = stream.ssl().peer_certificate().is_some_and(|own| certificate::is_for(&own, host));
+    let is_for_host = stream
+        .ssl()
+        .peer_certificate()
+        .is_some_and(|own| certificate::is_for(&own, host));
     if tls.mode == SslMode::VerifyFull && !is_for_host {
         bail!("TLS failed: the server's certificate is not valid for name {host}. Use a host that it names");
     }

@@ -27,8 +27,13 @@ pub fn parameters(url: &str) -> Option<Vec<(String, String)>> {
     let (names, ports): (Vec<_>, Vec<_>) = hosts.into_iter().unzip();
     let names = names.join(",");
     let ports = ports.join(",");
-    let mut pairs =
-        vec![("user", user), ("password", password), ("host", &names), ("port", &ports), ("dbname", database)];
+    let mut pairs = vec![
+        ("user", user),
+        ("password", password),
+        ("host", &names),
+        ("port", &ports),
+        ("dbname", database),
+    ];
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = pair.split_once('=')?;
         if name.contains('@') {
@@ -36,7 +41,10 @@ pub fn parameters(url: &str) -> Option<Vec<(String, String)>> {
         }
         pairs.push((name, value));
     }
-    pairs.into_iter().map(|(name, value)| Some((decode(name)?, decode(value)?))).collect()
+    pairs
+        .into_iter()
+        .map(|(name, value)| Some((decode(name)?, decode(value)?)))
+        .collect()
 }
 
 /// Either may be empty. An IPv6 address is in brackets.

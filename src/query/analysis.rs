@@ -61,8 +61,14 @@ impl Inputs {
     /// The clauses of a subscription's own SELECT.
     pub fn add_clauses(&mut self, select: &Select, functions: Functions) {
         self.records |= !select.fetch.is_empty();
-        select.group.iter().flatten().for_each(|path| self.visit_path(path, true, 0));
-        outer_clauses(select).chain(row_clauses(select)).for_each(|expr| self.visit(expr, 0));
+        select
+            .group
+            .iter()
+            .flatten()
+            .for_each(|path| self.visit_path(path, true, 0));
+        outer_clauses(select)
+            .chain(row_clauses(select))
+            .for_each(|expr| self.visit(expr, 0));
         self.visit_named_paths(select, 0);
         self.visit_called(functions);
     }
@@ -264,10 +270,15 @@ impl Inputs {
         let Command::Write(write) = command else { return };
         self.targets(&write.targets, depth);
         let mut clauses: Vec<&Expr> = write.filter.iter().collect();
-        write.timeout.iter().for_each(|timeout| self.visit_outer(timeout, depth));
+        write
+            .timeout
+            .iter()
+            .for_each(|timeout| self.visit_outer(timeout, depth));
         match &write.data {
             Data::Set(assignments) => {
-                assignments.iter().for_each(|(path, ..)| self.visit_place(path, depth + 1));
+                assignments
+                    .iter()
+                    .for_each(|(path, ..)| self.visit_place(path, depth + 1));
                 clauses.extend(assignments.iter().map(|(_, _, value)| value));
             }
             Data::Unset(paths) => paths.iter().for_each(|path| self.visit_place(path, depth + 1)),
@@ -277,8 +288,14 @@ impl Inputs {
             Data::Empty => {}
         }
         match &write.verb {
-            Verb::Insert { rows: Rows::Objects(rows), .. } => clauses.push(rows),
-            Verb::Insert { rows: Rows::Values(_, rows), .. } => clauses.extend(rows.iter().flatten()),
+            Verb::Insert {
+                rows: Rows::Objects(rows),
+                ..
+            } => clauses.push(rows),
+            Verb::Insert {
+                rows: Rows::Values(_, rows),
+                ..
+            } => clauses.extend(rows.iter().flatten()),
             _ => {}
         }
         if let Some(Output::Projected(projection)) = &write.output {
@@ -328,7 +345,10 @@ impl Inputs {
 fn plain_path(text: &Value) -> Option<Expr> {
     let names = text.as_text()?.split('.');
     let is_name = |name: &str| !name.is_empty() && name.bytes().all(is_word_byte);
-    names.clone().all(is_name).then(|| Expr::Path(names.map(|name| Part::Field(name.into())).collect()))
+    names
+        .clone()
+        .all(is_name)
+        .then(|| Expr::Path(names.map(|name| Part::Field(name.into())).collect()))
 }
 
 fn outer_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
@@ -338,5 +358,9 @@ fn outer_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
 fn row_clauses(select: &Select) -> impl Iterator<Item = &Expr> {
     let fields = select.projection.fields();
     let order = select.order.iter().map(|order| &order.by);
-    fields.iter().map(|field| &field.expr).chain(&select.filter).chain(order)
+    fields
+        .iter()
+        .map(|field| &field.expr)
+        .chain(&select.filter)
+        .chain(order)
 }

@@ -55,7 +55,10 @@ impl Budget {
     /// For work that others wait for. It also times out rather than begin a step that may be long.
     #[must_use]
     pub fn sharing(self, stopwatch: Stopwatch, time: Duration) -> Self {
-        Self { share: Some((stopwatch, time)), ..self }
+        Self {
+            share: Some((stopwatch, time)),
+            ..self
+        }
     }
 
     /// Calls the work off once it has read this many stored rows.
@@ -71,7 +74,10 @@ impl Budget {
     pub fn read_row(&self) -> Result<()> {
         self.rows_read.update(|rows| rows + 1);
         if self.rows_read.get() > self.most_rows.get() {
-            return Err(Error::new(Cause::Interrupted, "The query reads too many rows to be run here"));
+            return Err(Error::new(
+                Cause::Interrupted,
+                "The query reads too many rows to be run here",
+            ));
         }
         self.weigh(1024)
     }
@@ -89,7 +95,11 @@ impl Budget {
 
     /// Whether work on a value of this weight may begin.
     pub fn admit(&self, weight: usize) -> Result<()> {
-        if weight > HEAVY && self.share.is_some() { Err(self.timed_out("could take")) } else { Ok(()) }
+        if weight > HEAVY && self.share.is_some() {
+            Err(self.timed_out("could take"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Asks for a step that cannot be interrupted, and takes about so many nanoseconds at worst.
@@ -99,8 +109,14 @@ impl Budget {
         }
         self.check()?;
         let left = self.deadline.get().0.saturating_duration_since(Instant::now());
-        let left = self.share.map_or(left, |(stopwatch, time)| left.min(time.saturating_sub(stopwatch.elapsed())));
-        if nanos as u128 > left.as_nanos() { Err(self.timed_out("could take")) } else { Ok(()) }
+        let left = self.share.map_or(left, |(stopwatch, time)| {
+            left.min(time.saturating_sub(stopwatch.elapsed()))
+        });
+        if nanos as u128 > left.as_nanos() {
+            Err(self.timed_out("could take"))
+        } else {
+            Ok(())
+        }
     }
 
     fn spend(&self, steps: usize) -> Result<()> {
@@ -112,14 +128,23 @@ impl Budget {
             );
             return Err(Error::new(Cause::Exhausted, error));
         }
-        self.steps.set(self.steps.get() + steps.min(STEPS_PER_CHECK as usize) as u32);
-        if self.steps.get() < STEPS_PER_CHECK { Ok(()) } else { self.check() }
+        self.steps
+            .set(self.steps.get() + steps.min(STEPS_PER_CHECK as usize) as u32);
+        if self.steps.get() < STEPS_PER_CHECK {
+            Ok(())
+        } else {
+            self.check()
+        }
     }
 
     /// Looks at the clock now: for use around a step that is not small.
     pub fn check(&self) -> Result<()> {
         self.steps.set(0);
-        if self.cancelled.as_ref().is_some_and(|cancelled| cancelled.load(Ordering::Relaxed)) {
+        if self
+            .cancelled
+            .as_ref()
+            .is_some_and(|cancelled| cancelled.load(Ordering::Relaxed))
+        {
             return Err(Error::new(Cause::Interrupted, "The query was cancelled"));
         }
         let is_over = Instant::now() > self.deadline.get().0

@@ -56,14 +56,24 @@ impl Cover {
         if value.holds_unknown() {
             return Self::nothing();
         }
-        Self(vec![vec![Term { path: [field.into()].into(), test: Test::Equals(value) }]])
+        Self(vec![vec![Term {
+            path: [field.into()].into(),
+            test: Test::Equals(value),
+        }]])
     }
 
     /// `usable` leaves out terms whose field could differ between the stored row and the one that is tested.
     pub fn of(condition: &Expr, usable: &dyn Fn(&Term) -> bool) -> Self {
         let term = |path: &FieldPath, test| {
-            let term = Term { path: path.clone(), test };
-            if usable(&term) { Self(vec![vec![term]]) } else { Self::everything() }
+            let term = Term {
+                path: path.clone(),
+                test,
+            };
+            if usable(&term) {
+                Self(vec![vec![term]])
+            } else {
+                Self::everything()
+            }
         };
         match condition {
             Expr::Value(value) if !value.is_truthy() => Self::nothing(),
@@ -81,8 +91,9 @@ impl Cover {
             }
             Expr::Or(terms) => Self::any(terms.iter().map(|term| Self::of(term, usable))),
             Expr::If(branches, Some(otherwise)) => {
-                let taken =
-                    branches.iter().map(|(condition, body)| Self::of(condition, usable).and(Self::of(body, usable)));
+                let taken = branches
+                    .iter()
+                    .map(|(condition, body)| Self::of(condition, usable).and(Self::of(body, usable)));
                 Self::any(taken.chain([Self::of(otherwise, usable)]))
             }
             _ => match comparison(condition) {
@@ -132,7 +143,11 @@ impl Cover {
 
     #[must_use]
     pub fn and(self, other: Self) -> Self {
-        let (few, many) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
+        let (few, many) = if self.0.len() <= other.0.len() {
+            (self, other)
+        } else {
+            (other, self)
+        };
         if few.is_everything() {
             return many;
         }
@@ -145,7 +160,12 @@ impl Cover {
         if many.0.len() > 1 && few.weight() * many.0.len() + many.weight() * few.0.len() > MOST_COPIED {
             return many;
         }
-        Self(few.0.iter().flat_map(|left| many.0.iter().filter_map(|right| joined(left, right))).collect())
+        Self(
+            few.0
+                .iter()
+                .flat_map(|left| many.0.iter().filter_map(|right| joined(left, right)))
+                .collect(),
+        )
     }
 
     pub fn is_everything(&self) -> bool {
@@ -176,7 +196,11 @@ impl Cover {
             Test::Equals(value) | Test::Holds(value) => value.weight(),
             Test::Within(range) => Value::Range(range.clone()).weight(),
         };
-        self.0.iter().flatten().map(|term| 2 * size_of::<Term>() + weight(term)).sum()
+        self.0
+            .iter()
+            .flatten()
+            .map(|term| 2 * size_of::<Term>() + weight(term))
+            .sum()
     }
 
     /// Covers every row on which two foldings of one condition can disagree.
@@ -220,7 +244,10 @@ impl Cover {
                     ),
                     _ => return either(),
                 };
-                Self::of(&Expr::binary(old_pair[0].clone(), between.0, Expr::Value(between.1)), usable)
+                Self::of(
+                    &Expr::binary(old_pair[0].clone(), between.0, Expr::Value(between.1)),
+                    usable,
+                )
             }
             _ => either(),
         }
@@ -256,7 +283,10 @@ fn starting_with(prefix: &str) -> Range {
     let next = stem.pop().and_then(|last| (last..=char::MAX).nth(1));
     // The least duration is the first value above every string.
     let end = next.map_or(Duration::ZERO.into(), |next| format!("{stem}{next}").into());
-    Range { start: Bound::Included(prefix.into()), end: Bound::Excluded(end) }
+    Range {
+        start: Bound::Included(prefix.into()),
+        end: Bound::Excluded(end),
+    }
 }
 
 /// Both lists of terms, or `None` if no row can pass them.
@@ -264,7 +294,9 @@ fn joined(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
     let mut terms = left.to_vec();
     for term in right {
         let has_room = terms.len() < MOST_TERMS;
-        let same = terms.iter_mut().find(|other| other.path == term.path && !matches!(other.test, Test::Holds(_)));
+        let same = terms
+            .iter_mut()
+            .find(|other| other.path == term.path && !matches!(other.test, Test::Holds(_)));
         match (same.map(|other| &mut other.test), &term.test) {
             (Some(Test::Equals(value)), test @ (Test::Equals(_) | Test::Within(_))) => {
                 test.passes(value).then_some(())?
@@ -284,10 +316,17 @@ fn intersection(a: &Range, b: &Range) -> Range {
     let tighter = |a: &Bound<Value>, b: &Bound<Value>, wanted: Ordering| match (a, b) {
         (Bound::Unbounded, bound) | (bound, Bound::Unbounded) => bound.clone(),
         (Bound::Included(x) | Bound::Excluded(x), Bound::Included(y) | Bound::Excluded(y)) => {
-            if x.cmp(y) == wanted || (x == y && matches!(a, Bound::Excluded(_))) { a.clone() } else { b.clone() }
+            if x.cmp(y) == wanted || (x == y && matches!(a, Bound::Excluded(_))) {
+                a.clone()
+            } else {
+                b.clone()
+            }
         }
     };
-    Range { start: tighter(&a.start, &b.start, Ordering::Greater), end: tighter(&a.end, &b.end, Ordering::Less) }
+    Range {
+        start: tighter(&a.start, &b.start, Ordering::Greater),
+        end: tighter(&a.end, &b.end, Ordering::Less),
+    }
 }
 
 impl Test {

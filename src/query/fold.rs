@@ -21,7 +21,13 @@ pub trait ColumnTypes {
 
 /// The result is true for the same rows as `condition`, with its comparisons made in the columns' types.
 pub fn fold(condition: &Expr, scope: &Scope, columns: &dyn ColumnTypes) -> Result<Expr> {
-    Folder { scope, columns, arguments: None, constants: &Cell::new(0) }.fold(condition)
+    Folder {
+        scope,
+        columns,
+        arguments: None,
+        constants: &Cell::new(0),
+    }
+    .fold(condition)
 }
 
 struct Folder<'a> {
@@ -43,7 +49,10 @@ impl Folder<'_> {
     }
 
     fn argument(&self, param: &str) -> Option<&Expr> {
-        self.arguments?.iter().find(|(name, _)| name == param).map(|(_, argument)| argument)
+        self.arguments?
+            .iter()
+            .find(|(name, _)| name == param)
+            .map(|(_, argument)| argument)
     }
 
     fn is_constant(&self, expr: &Expr) -> bool {
@@ -71,9 +80,12 @@ impl Folder<'_> {
                 return self.fold(&statements[0]);
             }
             Expr::Return(_) | Expr::Throw(_) => return Ok(expr.clone()),
-            Expr::Binary(operator, pair) if !matches!(operator, Operator::IfNullish | Operator::IfFalsy) => {
-                self.comparison(*operator, self.operand(*operator, &pair[0])?, self.operand(*operator, &pair[1])?)?
-            }
+            Expr::Binary(operator, pair) if !matches!(operator, Operator::IfNullish | Operator::IfFalsy) => self
+                .comparison(
+                    *operator,
+                    self.operand(*operator, &pair[0])?,
+                    self.operand(*operator, &pair[1])?,
+                )?,
             _ if self.is_constant(expr) => return self.evaluated(expr.clone()),
             Expr::Binary(operator, pair) => Expr::binary(self.fold(&pair[0])?, *operator, self.fold(&pair[1])?),
             Expr::Not(operand) => Expr::Not(Box::new(self.fold(operand)?)),
@@ -100,7 +112,8 @@ impl Folder<'_> {
     fn evaluated(&self, expr: Expr) -> Result<Expr> {
         // A RETURN ends the block around it, which a constant would not.
         let (result, budget) = (unless_row_fails(self.scope.eval_statement(&expr))?, self.scope.budget());
-        self.constants.update(|weight| weight + result.as_ref().map_or(0, |(value, _)| value.weight()));
+        self.constants
+            .update(|weight| weight + result.as_ref().map_or(0, |(value, _)| value.weight()));
         budget
             .limits
             .check_size(self.constants.get() / 2)
@@ -155,12 +168,18 @@ impl Folder<'_> {
             }
         }
         let otherwise = otherwise.map_or(Ok(Expr::Value(Value::None)), |body| self.fold(body))?;
-        Ok(if kept.is_empty() { otherwise } else { Expr::If(kept, Some(Box::new(otherwise))) })
+        Ok(if kept.is_empty() {
+            otherwise
+        } else {
+            Expr::If(kept, Some(Box::new(otherwise)))
+        })
     }
 
     /// Puts the field on the left, and converts the constant to its type.
     fn comparison(&self, operator: Operator, left: Expr, right: Expr) -> Result<Expr> {
-        let Some(mirrored) = operator.mirrored() else { return Ok(Expr::binary(left, operator, right)) };
+        let Some(mirrored) = operator.mirrored() else {
+            return Ok(Expr::binary(left, operator, right));
+        };
         let (field, operator, other) = match (left.field_names(), right.field_names()) {
             (None, Some(_)) if left.constant().is_some() => (right, mirrored, left),
             _ => (left, operator, right),
@@ -193,7 +212,9 @@ impl Folder<'_> {
         };
         let is_one =
             |columns: &dyn ColumnTypes, path: &[Text]| columns.mirrored(path).is_some_and(|kind| kinds.contains(kind));
-        let is_string = self.ask(&field.field_names()?, is_one).then(|| functions::find("type::is_string"))??;
+        let is_string = self
+            .ask(&field.field_names()?, is_one)
+            .then(|| functions::find("type::is_string"))??;
         Some(Expr::Not(Expr::Call(is_string, vec![field.clone()]).into()))
     }
 
@@ -229,7 +250,10 @@ impl Folder<'_> {
                 own.push(name);
             }
         }
-        let mut callees = inputs.functions.iter().filter_map(|name| self.scope.source.function(name, self.scope).ok());
+        let mut callees = inputs
+            .functions
+            .iter()
+            .filter_map(|name| self.scope.source.function(name, self.scope).ok());
         callees.any(|callee| {
             let read = Inputs::of(&callee.body, &|_| None);
             let is_argument = |name: &Text| callee.params.iter().any(|(param, _)| param == name);
@@ -238,8 +262,12 @@ impl Folder<'_> {
     }
 
     fn body(&self, function: &DefineFunction, args: &[Expr]) -> Result<Option<Expr>> {
-        let Expr::Block(statements) = &function.body else { return Ok(None) };
-        let Some((last, lets)) = statements.split_last() else { return Ok(None) };
+        let Expr::Block(statements) = &function.body else {
+            return Ok(None);
+        };
+        let Some((last, lets)) = statements.split_last() else {
+            return Ok(None);
+        };
         let inputs = self.inputs(&function.body);
         if inputs.row
             || inputs.is_opaque
@@ -262,22 +290,47 @@ impl Folder<'_> {
         }
         let called = self.scope.called();
         for statement in lets {
-            let scope = Scope { vars: Vars::Map(&constants, &called.vars), ..called };
-            let folder = Folder { scope: &scope, arguments: Some(&varying), ..*self };
-            let Expr::Let(name, binding) = statement else { return Ok(None) };
+            let scope = Scope {
+                vars: Vars::Map(&constants, &called.vars),
+                ..called
+            };
+            let folder = Folder {
+                scope: &scope,
+                arguments: Some(&varying),
+                ..*self
+            };
+            let Expr::Let(name, binding) = statement else {
+                return Ok(None);
+            };
             let constant = folder.argument(name).is_none() && folder.is_constant(&binding.1);
-            let Some(value) = constant.then(|| unless_row_fails(scope.binding(name, binding))).transpose()?.flatten()
+            let Some(value) = constant
+                .then(|| unless_row_fails(scope.binding(name, binding)))
+                .transpose()?
+                .flatten()
             else {
                 return Ok(None);
             };
             constants.insert(name.clone(), value);
         }
-        let scope = Scope { vars: Vars::Map(&constants, &called.vars), ..called };
+        let scope = Scope {
+            vars: Vars::Map(&constants, &called.vars),
+            ..called
+        };
         let last = if let Expr::Return(value) = last { value } else { last };
-        let body = Folder { scope: &scope, arguments: Some(&varying), ..*self }.fold(last)?;
+        let body = Folder {
+            scope: &scope,
+            arguments: Some(&varying),
+            ..*self
+        }
+        .fold(last)?;
         // Whatever is left runs in the caller's scope, so it may name nothing of the function's.
         let left = Inputs::of(&body, &|_| None);
-        if has_return(&body) || left.params.iter().any(|(name, _)| !PROTECTED_PARAMS.contains(&name.as_str())) {
+        if has_return(&body)
+            || left
+                .params
+                .iter()
+                .any(|(name, _)| !PROTECTED_PARAMS.contains(&name.as_str()))
+        {
             return Ok(None);
         }
         let body = match &function.returns {
@@ -287,12 +340,20 @@ impl Folder<'_> {
         };
         // A call fails on an argument of the wrong type even where the body would not look at it.
         let checks = Expr::Array(varying.into_iter().map(|(_, check)| check).collect());
-        Ok(Some(if checks == Expr::Array(Vec::new()) { body } else { Expr::And(vec![checks, body]) }))
+        Ok(Some(if checks == Expr::Array(Vec::new()) {
+            body
+        } else {
+            Expr::And(vec![checks, body])
+        }))
     }
 }
 
 fn collapse(mut terms: Vec<Expr>, chain: fn(Vec<Expr>) -> Expr) -> Expr {
-    if terms.len() == 1 { terms.remove(0) } else { chain(terms) }
+    if terms.len() == 1 {
+        terms.remove(0)
+    } else {
+        chain(terms)
+    }
 }
 
 fn is_boolean(expr: &Expr) -> bool {

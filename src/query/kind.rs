@@ -142,10 +142,17 @@ impl Kind {
     pub fn cast(&self, value: &Value, limits: Limits) -> Result<Value> {
         if let (Self::Array(..), Value::Range(range)) = (self.required(), value) {
             let length = range.integers().map_or(0, |range| (range.end - range.start).max(0));
-            limits.check_size(usize::try_from(length).unwrap_or(usize::MAX).saturating_mul(Value::SLOT))?;
+            limits.check_size(
+                usize::try_from(length)
+                    .unwrap_or(usize::MAX)
+                    .saturating_mul(Value::SLOT),
+            )?;
         }
         let cast = self.convert(value, Some(limits)).ok_or_else(|| {
-            Error::invalid(format_args!("Could not cast into `{self}` using input `{}`", value.brief()))
+            Error::invalid(format_args!(
+                "Could not cast into `{self}` using input `{}`",
+                value.brief()
+            ))
         })?;
         limits.check(&cast).map(|()| cast)
     }
@@ -170,15 +177,23 @@ impl Kind {
                 });
                 converted.collect()
             }
-            (Self::Tuple(kinds), Value::Array(items)) if kinds.len() == items.len() => {
-                kinds.iter().zip(items.iter()).map(|(kind, item)| kind.convert(item, cast)).collect()
-            }
+            (Self::Tuple(kinds), Value::Array(items)) if kinds.len() == items.len() => kinds
+                .iter()
+                .zip(items.iter())
+                .map(|(kind, item)| kind.convert(item, cast))
+                .collect(),
             (Self::Shape(fields), Value::Object(object)) if fits(fields, object) => {
                 let converted: Option<Vec<_>> = fields
                     .iter()
                     .map(|(name, kind)| Some((name.clone(), kind.convert(object.field(name), cast)?)))
                     .collect();
-                Some(converted?.into_iter().filter(|(_, value)| !value.is_none()).collect::<Object>().into())
+                Some(
+                    converted?
+                        .into_iter()
+                        .filter(|(_, value)| !value.is_none())
+                        .collect::<Object>()
+                        .into(),
+                )
             }
             _ => self.reinterpret(value, cast?),
         }
@@ -193,12 +208,15 @@ impl Kind {
             (Self::Bool, Value::String(text)) => Value::Bool(text.parse().ok()?),
             (Self::Int, Value::String(text)) => Value::Int(text.parse().ok()?),
             (Self::Float, Value::String(text)) => Value::Float(text.parse().ok()?),
-            (Self::Decimal, Value::String(text)) => {
-                text.parse().or_else(|_| Decimal::from_scientific(text)).ok()?.normalize().into()
-            }
-            (Self::Number, Value::String(_)) => {
-                Self::Int.reinterpret(value, limits).or_else(|| Self::Float.reinterpret(value, limits))?
-            }
+            (Self::Decimal, Value::String(text)) => text
+                .parse()
+                .or_else(|_| Decimal::from_scientific(text))
+                .ok()?
+                .normalize()
+                .into(),
+            (Self::Number, Value::String(_)) => Self::Int
+                .reinterpret(value, limits)
+                .or_else(|| Self::Float.reinterpret(value, limits))?,
             (Self::Datetime, Value::String(text)) => parse_datetime(text)?.into(),
             (Self::Duration, Value::String(text)) => parse_duration(text)?.into(),
             (Self::Uuid, Value::String(text)) => Uuid::parse_str(text).ok()?.into(),
@@ -207,19 +225,28 @@ impl Kind {
             (Self::Table(_), Value::String(text)) => Value::Table(text.clone()),
             (Self::Record(_), Value::String(text)) => parse_record_id(text)?.into(),
             (Self::Bytes, Value::String(text)) => Value::Bytes(text.as_bytes().into()),
-            (Self::Bytes, Value::Array(items)) => {
-                Value::Bytes(items.iter().map(|item| u8::try_from(item.as_int()?).ok()).collect::<Option<_>>()?)
+            (Self::Bytes, Value::Array(items)) => Value::Bytes(
+                items
+                    .iter()
+                    .map(|item| u8::try_from(item.as_int()?).ok())
+                    .collect::<Option<_>>()?,
+            ),
+            (Self::Range, Value::Array(items)) if items.len() == 2 => Range {
+                start: Bound::Included(items[0].clone()),
+                end: Bound::Excluded(items[1].clone()),
             }
-            (Self::Range, Value::Array(items)) if items.len() == 2 => {
-                Range { start: Bound::Included(items[0].clone()), end: Bound::Excluded(items[1].clone()) }.into()
-            }
+            .into(),
             (Self::Array(..), Value::Bytes(bytes)) => {
                 limits.check_size(bytes.len() * Value::SLOT).ok()?;
-                return self.convert(&bytes.iter().map(|byte| Value::Int((*byte).into())).collect(), Some(limits));
+                return self.convert(
+                    &bytes.iter().map(|byte| Value::Int((*byte).into())).collect(),
+                    Some(limits),
+                );
             }
             (Self::Array(..), Value::Range(range)) => {
-                let integers =
-                    range.integers().filter(|range| range.end - range.start <= (limits.size / Value::SLOT) as i128)?;
+                let integers = range
+                    .integers()
+                    .filter(|range| range.end - range.start <= (limits.size / Value::SLOT) as i128)?;
                 return self.convert(&integers.map(|n| Value::Int(n as i64)).collect(), Some(limits));
             }
             _ => return None,
@@ -229,14 +256,20 @@ impl Kind {
 }
 
 fn fits(fields: &[(Text, Kind)], object: &Object) -> bool {
-    object.iter().all(|(name, _)| fields.iter().any(|(field, _)| field == name))
+    object
+        .iter()
+        .all(|(name, _)| fields.iter().any(|(field, _)| field == name))
 }
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Table(names) | Self::Record(names) => {
-                f.write_str(if matches!(self, Self::Table(_)) { "table" } else { "record" })?;
+                f.write_str(if matches!(self, Self::Table(_)) {
+                    "table"
+                } else {
+                    "record"
+                })?;
                 if names.is_empty() {
                     Ok(())
                 } else {
@@ -250,7 +283,12 @@ impl fmt::Display for Kind {
             Self::Literal(value) => value.fmt(f),
             Self::Tuple(kinds) => write!(f, "[{}]", Joined(kinds, ", ")),
             Self::Shape(fields) => write_object(f, fields),
-            _ => f.write_str(Self::SIMPLE.iter().find(|(_, kind)| kind == self).map_or("", |(name, _)| name)),
+            _ => f.write_str(
+                Self::SIMPLE
+                    .iter()
+                    .find(|(_, kind)| kind == self)
+                    .map_or("", |(name, _)| name),
+            ),
         }
     }
 }

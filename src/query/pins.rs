@@ -27,7 +27,9 @@ impl KnownFields {
         // If `room` is known, `room.owner` is read through it.
         pins.sort_by(|a, b| a.path.cmp(&b.path));
         pins.dedup_by(|later, earlier| later.path.starts_with(&earlier.path));
-        let row = pins.iter().fold(Value::None, |row, pin| with_value(row, &pin.path, &pin.value));
+        let row = pins
+            .iter()
+            .fold(Value::None, |row, pin| with_value(row, &pin.path, &pin.value));
         Self { pins, row }
     }
 
@@ -72,7 +74,10 @@ impl KnownFields {
             && let Some(path) = field.field_names()
             && let Some((value, _)) = self.value(&path, scope)?
         {
-            return Ok(Some(Search { list: list.clone(), value }));
+            return Ok(Some(Search {
+                list: list.clone(),
+                value,
+            }));
         }
         Ok(None)
     }
@@ -92,7 +97,9 @@ impl KnownFields {
 
     /// Evaluates a term if it reads only known fields.
     fn decide(&self, term: &Expr, scope: &Scope, used: &mut Vec<Pin>) -> Result<Expr> {
-        let Some(pins) = self.pins_of(term) else { return Ok(term.clone()) };
+        let Some(pins) = self.pins_of(term) else {
+            return Ok(term.clone());
+        };
         if !Inputs::of(term, &|name| scope.source.function(name, scope).ok()).is_steady(scope.source) {
             return Ok(term.clone());
         }
@@ -136,7 +143,9 @@ fn map_terms(condition: &Expr, replace: &mut dyn FnMut(&Expr) -> Result<Expr>) -
 }
 
 fn with_value(row: Value, path: &[Text], value: &Value) -> Value {
-    let Some((name, rest)) = path.split_first() else { return value.clone() };
+    let Some((name, rest)) = path.split_first() else {
+        return value.clone();
+    };
     let mut fields = match row {
         Value::Object(fields) => fields,
         _ => Object::default(),

@@ -52,7 +52,10 @@ impl Account {
     pub fn spend(&self, slice: u64, time: Duration) -> Duration {
         let mut work = self.work.lock();
         if work.slice != slice {
-            *work = SliceWork { slice, time: Duration::ZERO };
+            *work = SliceWork {
+                slice,
+                time: Duration::ZERO,
+            };
         }
         work.time += time;
         SLICE_BUDGET.saturating_sub(work.time)
@@ -86,7 +89,11 @@ pub struct Charge {
 
 impl Charge {
     pub fn new(payers: &[Arc<Account>], services: &Services) -> Self {
-        Self { payers: payers.into(), total: services.stats.state_bytes.clone(), bytes: 0 }
+        Self {
+            payers: payers.into(),
+            total: services.stats.state_bytes.clone(),
+            bytes: 0,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -103,7 +110,10 @@ impl Charge {
 
     /// Says whether they are others than before.
     pub fn set_payers(&mut self, payers: Payers) -> bool {
-        let are_same = payers.iter().map(|payer| payer.id).eq(self.payers.iter().map(|payer| payer.id));
+        let are_same = payers
+            .iter()
+            .map(|payer| payer.id)
+            .eq(self.payers.iter().map(|payer| payer.id));
         if payers.is_empty() || are_same {
             return false;
         }
@@ -135,7 +145,10 @@ impl Charge {
             ));
         }
         if total > options.state_total {
-            return Err(Error::limit("The server's subscriptions keep too much state", "limits.state_total"));
+            return Err(Error::limit(
+                "The server's subscriptions keep too much state",
+                "limits.state_total",
+            ));
         }
         Ok(())
     }
@@ -150,8 +163,16 @@ impl Charge {
     /// What the least burdened payer, and all accounts together, would keep.
     fn usage_with(&self, bytes: usize) -> (usize, usize) {
         let growth = bytes.saturating_sub(self.bytes);
-        let least = self.payers.iter().map(|payer| payer.state.load(Ordering::Relaxed)).min().unwrap_or(0);
-        (least + growth / self.payers.len(), self.total.get().max(0) as usize + growth)
+        let least = self
+            .payers
+            .iter()
+            .map(|payer| payer.state.load(Ordering::Relaxed))
+            .min()
+            .unwrap_or(0);
+        (
+            least + growth / self.payers.len(),
+            self.total.get().max(0) as usize + growth,
+        )
     }
 
     /// Counts the state, whether or not it fits.
@@ -171,7 +192,11 @@ impl Charge {
 /// Counts time against accounts in equal shares, and gives the most that one has left of this slice.
 pub fn spend(payers: &[Arc<Account>], slice: u64, time: Duration) -> Duration {
     let share = time / payers.len().max(1) as u32;
-    payers.iter().map(|payer| payer.spend(slice, share)).max().unwrap_or(SLICE_BUDGET)
+    payers
+        .iter()
+        .map(|payer| payer.spend(slice, share))
+        .max()
+        .unwrap_or(SLICE_BUDGET)
 }
 
 impl Drop for Charge {

@@ -44,7 +44,11 @@ impl Cursor {
             commit_time: envelope.time,
             time: moment.time.as_nanosecond() as i64,
             sequence: envelope.sequence,
-            lineage: if envelope.sequence == 0 { 0 } else { moment.view.definitions().lineage() },
+            lineage: if envelope.sequence == 0 {
+                0
+            } else {
+                moment.view.definitions().lineage()
+            },
         }
     }
 
@@ -76,8 +80,21 @@ impl Cursor {
             return Ok(self);
         }
         let view = store.view_at(store.last_where(|envelope| envelope.sequence <= self.sequence)?)?;
-        let own = Self { time: self.time, ..Self::at(&Moment { view, time: Timestamp::UNIX_EPOCH }, store) };
-        Ok(if (own.sequence, own.lineage) == (self.sequence, self.lineage) { own } else { self })
+        let own = Self {
+            time: self.time,
+            ..Self::at(
+                &Moment {
+                    view,
+                    time: Timestamp::UNIX_EPOCH,
+                },
+                store,
+            )
+        };
+        Ok(if (own.sequence, own.lineage) == (self.sequence, self.lineage) {
+            own
+        } else {
+            self
+        })
     }
 
     /// The position that this names, if it can still be read exactly.
@@ -94,7 +111,11 @@ impl Cursor {
         let view = match store.view_at(self.versionstamp) {
             Err(error) if *error.cause() != Cause::Truncated => return Err(error),
             Ok(view) if self.versionstamp >= store.floor() => view,
-            _ => return Err(truncated("it is older than `events.retention` and `events.max_size` allow")),
+            _ => {
+                return Err(truncated(
+                    "it is older than `events.retention` and `events.max_size` allow",
+                ));
+            }
         };
         let time = Timestamp::from_nanosecond(self.time.into()).map_err(|_| foreign())?;
         let is_plausible =
@@ -107,13 +128,22 @@ impl Cursor {
 }
 
 fn truncated(why: &str) -> Error {
-    Error::new(Cause::Truncated, format_args!("TRUNCATED: the cursor cannot be resumed from, because {why}"))
+    Error::new(
+        Cause::Truncated,
+        format_args!("TRUNCATED: the cursor cannot be resumed from, because {why}"),
+    )
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let numbers = [self.epoch, self.versionstamp, self.commit_time as u64, self.time as u64, self.sequence]
-            .map(u64::to_be_bytes);
+        let numbers = [
+            self.epoch,
+            self.versionstamp,
+            self.commit_time as u64,
+            self.time as u64,
+            self.sequence,
+        ]
+        .map(u64::to_be_bytes);
         let lineage = (self.lineage != 0).then_some(self.lineage.to_be_bytes());
         f.write_str(&BASE64.encode([&[VERSION], numbers.as_flattened(), lineage.as_slice().as_flattened()].concat()))
     }

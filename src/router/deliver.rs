@@ -49,7 +49,11 @@ pub struct Behind {
 
 impl<'a> Delivery<'a> {
     pub fn new(slice: &'a Slice, capacity: usize) -> Self {
-        Self { slice, batches: AHashMap::with_capacity(capacity), endings: Vec::new() }
+        Self {
+            slice,
+            batches: AHashMap::with_capacity(capacity),
+            endings: Vec::new(),
+        }
     }
 
     fn batch(&mut self, member: &'a Subscription) -> &mut Batch<'a> {
@@ -94,7 +98,10 @@ impl<'a> Delivery<'a> {
     }
 
     pub fn add_watchers(&mut self, watchers: &'a Watchers, jobs: &'a [Job]) {
-        for job in jobs.iter().filter(|job| !job.frames.is_empty() || job.verdict.is_some()) {
+        for job in jobs
+            .iter()
+            .filter(|job| !job.frames.is_empty() || job.verdict.is_some())
+        {
             for member in watchers.get(job.id).into_iter().flat_map(|watcher| &watcher.members) {
                 // What was reported before its end still counts.
                 if matches!(job.verdict, None | Some(Verdict::End(..))) {
@@ -126,8 +133,12 @@ impl<'a> Delivery<'a> {
                         }
                         if member.is_live && !matches!(verdict, Verdict::End(..)) {
                             let at = self.slice.from.clone();
-                            let held =
-                                Snapshot { prepared: member.prepared.clone(), at, version: None, rows: rows.clone() };
+                            let held = Snapshot {
+                                prepared: member.prepared.clone(),
+                                at,
+                                version: None,
+                                rows: rows.clone(),
+                            };
                             let joiner = Joiner::left_behind(member.subscription.clone(), Start::Holding(held));
                             self.batch(&member.subscription).dropped.push(joiner);
                         }
@@ -210,7 +221,10 @@ impl Checkpoint {
             notices.extend(member.announce(*handle).map(|ready| (Some(&**member), ready)));
         }
         for feed in &self.idle_feeds {
-            notices.push((Some(&**feed), commit_notice(&services.store, &at.view, Vec::new(), true)));
+            notices.push((
+                Some(&**feed),
+                commit_notice(&services.store, &at.view, Vec::new(), true),
+            ));
         }
         notices.push((None, checkpoint_notice(at, services)));
         subscriber.send(notices.iter().map(|(member, notice)| (*member, notice)));

@@ -71,10 +71,15 @@ pub enum Source {
 impl Source {
     fn of(dependency: &Dependency) -> Self {
         match dependency {
-            Dependency::Rows { space, cover, .. } => {
-                Self::Index(IndexEntry { space: *space, cover: cover.clone(), links: Links::None })
-            }
-            Dependency::Subquery { id, searched_for } => Self::Subquery { id: *id, searched_for: searched_for.clone() },
+            Dependency::Rows { space, cover, .. } => Self::Index(IndexEntry {
+                space: *space,
+                cover: cover.clone(),
+                links: Links::None,
+            }),
+            Dependency::Subquery { id, searched_for } => Self::Subquery {
+                id: *id,
+                searched_for: searched_for.clone(),
+            },
             Dependency::Clock => Self::Clock,
         }
     }
@@ -115,7 +120,10 @@ impl Dependencies {
             return;
         }
         let traced = self.traced.get_or_insert_default();
-        let mut slots: Vec<u32> = trace.into_iter().map(|read| traced.slot_for(read, &mut self.edits)).collect();
+        let mut slots: Vec<u32> = trace
+            .into_iter()
+            .map(|read| traced.slot_for(read, &mut self.edits))
+            .collect();
         slots.sort_unstable();
         slots.dedup();
         let old_slots = traced.by_reader.remove(&reader).unwrap_or_default();
@@ -149,7 +157,10 @@ impl Dependencies {
 
     /// Everything but its own table.
     pub fn traced(&self) -> impl Iterator<Item = &Dependency> {
-        self.traced.iter().flat_map(|traced| &traced.slots).map(|(_, slot)| &*slot.dependency)
+        self.traced
+            .iter()
+            .flat_map(|traced| &traced.slots)
+            .map(|(_, slot)| &*slot.dependency)
     }
 
     /// The ids of the subqueries that it reads.
@@ -175,7 +186,9 @@ impl Dependencies {
 
     /// The edits that take every registration out again.
     pub fn unregister(&mut self) -> Vec<Edit> {
-        let Some(mut edits) = self.edits.take() else { return Vec::new() };
+        let Some(mut edits) = self.edits.take() else {
+            return Vec::new();
+        };
         edits.extend(self.all_edits(false));
         edits
     }
@@ -197,7 +210,11 @@ impl Dependencies {
 }
 
 fn own_table_edits(entries: &[IndexEntry], is_added: bool) -> impl Iterator<Item = Edit> {
-    entries.iter().map(move |entry| Edit { is_added, slot: OWN_TABLE, source: Source::Index(entry.clone()) })
+    entries.iter().map(move |entry| Edit {
+        is_added,
+        slot: OWN_TABLE,
+        source: Source::Index(entry.clone()),
+    })
 }
 
 impl Traced {
@@ -206,9 +223,16 @@ impl Traced {
             return *slot;
         }
         let dependency = Arc::new(dependency);
-        let slot = self.slots.insert(Slot { dependency: dependency.clone(), readers: AHashSet::new() }) as u32;
+        let slot = self.slots.insert(Slot {
+            dependency: dependency.clone(),
+            readers: AHashSet::new(),
+        }) as u32;
         if let Some(edits) = edits {
-            edits.push(Edit { is_added: true, slot, source: Source::of(&dependency) });
+            edits.push(Edit {
+                is_added: true,
+                slot,
+                source: Source::of(&dependency),
+            });
         }
         self.weight += weight(&dependency);
         self.by_dependency.insert(dependency, slot);
@@ -227,7 +251,11 @@ impl Traced {
         self.by_dependency.remove(&dependency);
         self.weight -= weight(&dependency);
         if let Some(edits) = edits {
-            edits.push(Edit { is_added: false, slot, source: Source::of(&dependency) });
+            edits.push(Edit {
+                is_added: false,
+                slot,
+                source: Source::of(&dependency),
+            });
         }
     }
 }

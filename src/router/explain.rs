@@ -38,13 +38,22 @@ pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Va
         "shared" => reach.basis == Default::default(),
     };
     let (indexing, spaces) = if query.is_sync() {
-        explain_result(&Prepared::new(query.clone(), catalog)?, at, services, &budget, &mut explained)?
+        explain_result(
+            &Prepared::new(query.clone(), catalog)?,
+            at,
+            services,
+            &budget,
+            &mut explained,
+        )?
     } else {
         explain_watcher(&query, at, services, &budget, &mut explained)?
     };
     let is_read = |table: &&Arc<Table>| spaces.contains(&table.space) || reach.inputs.tables.contains(table.name());
     let tables = catalog.tables(&query.caller.place).filter(is_read);
-    explained.insert("depends_on", tables.map(|table| Value::from(table.name().clone())).collect::<Value>());
+    explained.insert(
+        "depends_on",
+        tables.map(|table| Value::from(table.name().clone())).collect::<Value>(),
+    );
     explained.insert("indexed", indexing.shapes.is_some());
     match indexing.shapes {
         Some(shapes) => explained.insert("index", shapes),
@@ -70,19 +79,35 @@ fn explain_watcher(
 ) -> Result<(Indexing, BTreeSet<Space>)> {
     let watcher = Watcher::unseated(query.clone(), Uuid::nil(), &Arc::default(), &at.view, services, budget)?;
     if let Some(select) = query.select() {
-        let runner = Work { services, query, budget }.runner(&at.view, &at.view);
+        let runner = Work {
+            services,
+            query,
+            budget,
+        }
+        .runner(&at.view, &at.view);
         let scope = runner.scope(&query.vars);
-        let plan = Plan::lower(select, &[Value::Table(query.table.clone())], Output::Results, &runner, &scope)?;
+        let plan = Plan::lower(
+            select,
+            &[Value::Table(query.table.clone())],
+            Output::Results,
+            &runner,
+            &scope,
+        )?;
         if let Some(selection) = plan.selection() {
             let applies = applies(&runner, select, Some(&selection.filter), &selection.table, &[], &scope);
             // It is given each changed row, and reads none.
             let read = Vec::<Value>::new().into();
-            explained
-                .insert("plan", operators(&plan, selection, runner.sight(&selection.table, &scope), read, &applies));
+            explained.insert(
+                "plan",
+                operators(&plan, selection, runner.sight(&selection.table, &scope), read, &applies),
+            );
         }
     }
     let dependencies = &watcher.dependencies;
-    Ok((Indexing::of_watcher(&watcher), spaces(dependencies.own_table(), dependencies.traced())))
+    Ok((
+        Indexing::of_watcher(&watcher),
+        spaces(dependencies.own_table(), dependencies.traced()),
+    ))
 }
 
 fn explain_result(
@@ -97,14 +122,27 @@ fn explain_result(
     explained.insert("shared", is_shared(&bound, prepared));
     let (own, _) = binder.bind(&prepared.call, &prepared.viewer, true)?;
     binder.evaluate(&own, None, |evaluator| {
-        let Evaluator { plan, selection, runner, scope, .. } = *evaluator;
+        let Evaluator {
+            plan,
+            selection,
+            runner,
+            scope,
+            ..
+        } = *evaluator;
         let (entries, links) = index_entries(evaluator);
         let order = (plan.grouping.is_none() && plan.limit.count < usize::MAX)
             .then(|| plan.ordering.columns(evaluator.sight()));
         let path = evaluator.access_path(&evaluator.cover()?, order.as_deref());
         let read: Value = path.explain().into_iter().map(Value::from).collect();
         let pins = selection.pins(runner, &scope)?;
-        let applies = applies(runner, &plan.select, Some(&selection.filter), &selection.table, &pins, &scope);
+        let applies = applies(
+            runner,
+            &plan.select,
+            Some(&selection.filter),
+            &selection.table,
+            &pins,
+            &scope,
+        );
 
         let shape: &str = Shape::of(plan).into();
         explained.insert("shape", shape);
@@ -122,8 +160,13 @@ fn explain_result(
             explained.insert("hint", hint);
         }
         let mut spaces = spaces(&entries, reads.iter().chain(links.values().flatten()));
-        applies.iter().for_each(|apply| apply.walk(&mut |apply: &Apply| _ = spaces.insert(apply.table.space)));
-        Ok((Indexing::of(&entries, selection.narrows().then_some(selection), true), spaces))
+        applies
+            .iter()
+            .for_each(|apply| apply.walk(&mut |apply: &Apply| _ = spaces.insert(apply.table.space)));
+        Ok((
+            Indexing::of(&entries, selection.narrows().then_some(selection), true),
+            spaces,
+        ))
     })
 }
 
@@ -132,8 +175,9 @@ fn is_shared(bound: &BoundPlan, prepared: &Prepared) -> bool {
     let caller = &prepared.query.caller;
     let user = caller.identity.param("auth", &caller.place).unwrap_or_default();
     let is_user = |part: &Expr| matches!(part, Expr::Value(value) if value.any_part(&mut |part| !user.is_none() && *part == user));
-    let names_user =
-        [&*bound.selection.rule.residual, &bound.selection.filter].iter().any(|condition| condition.contains(is_user));
+    let names_user = [&*bound.selection.rule.residual, &bound.selection.filter]
+        .iter()
+        .any(|condition| condition.contains(is_user));
     bound.viewer.is_anonymous() && !names_user
 }
 

@@ -33,7 +33,10 @@ const ENVELOPE: usize = 160;
 
 impl Notice {
     pub fn new(action: &str, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
-        Self { fields: [("action", action.into())].into_iter().chain(fields).collect(), bodies: Default::default() }
+        Self {
+            fields: [("action", action.into())].into_iter().chain(fields).collect(),
+            bodies: Default::default(),
+        }
     }
 
     /// The fields, with no brackets around them.
@@ -65,8 +68,11 @@ pub struct Frame<'a> {
 impl Frame<'_> {
     /// What [`Self::write`] will write.
     pub fn length(&self, format: Format) -> usize {
-        let (envelope, uuid_field) =
-            if format == Format::Json { (r#"{"result":{}}"#.len(), r#","":"""#.len() + 36) } else { (9, 20) };
+        let (envelope, uuid_field) = if format == Format::Json {
+            (r#"{"result":{}}"#.len(), r#","":"""#.len() + 36)
+        } else {
+            (9, 20)
+        };
         let named = |name: &str, uuid: Option<Uuid>| uuid.map_or(0, |_| name.len() + uuid_field);
         envelope + self.notice.body(format).len() + named("id", self.id) + 2 * named("session", self.session)
     }
@@ -75,7 +81,11 @@ impl Frame<'_> {
         const CBOR_MAP: u8 = 0xa0;
         let Self { notice, id, session } = *self;
         let open = |out: &mut Vec<u8>, fields: usize| {
-            out.push(if format == Format::Json { b'{' } else { CBOR_MAP + fields as u8 })
+            out.push(if format == Format::Json {
+                b'{'
+            } else {
+                CBOR_MAP + fields as u8
+            })
         };
         let close = |out: &mut Vec<u8>| out.extend((format == Format::Json).then_some(b'}'));
         let uuid = |out: &mut Vec<u8>, name, uuid: Option<Uuid>| {
@@ -90,7 +100,10 @@ impl Frame<'_> {
         };
         open(out, 1 + usize::from(session.is_some()));
         write_name(format, "result", false, out);
-        open(out, notice.fields.len() + usize::from(id.is_some()) + usize::from(session.is_some()));
+        open(
+            out,
+            notice.fields.len() + usize::from(id.is_some()) + usize::from(session.is_some()),
+        );
         out.extend_from_slice(notice.body(format));
         uuid(out, "id", id);
         uuid(out, "session", session);
@@ -127,7 +140,14 @@ mod tests {
             let expected =
                 crate::query::edit::drop_none_fields(object! { "result" => inner, "session" => session }.into());
             for format in [Format::Json, Format::Cbor] {
-                let (frame, mut bytes) = (Frame { notice: &notice, id, session }, Vec::new());
+                let (frame, mut bytes) = (
+                    Frame {
+                        notice: &notice,
+                        id,
+                        session,
+                    },
+                    Vec::new(),
+                );
                 frame.write(format, &mut bytes);
                 assert_eq!(bytes.len(), frame.length(format));
                 let read = match format {

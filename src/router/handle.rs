@@ -53,7 +53,10 @@ impl Router {
         health: Arc<Health>,
         options: Options,
     ) -> Result<Arc<Self>> {
-        let start = Moment { view: store.durable(), time: clock::now() };
+        let start = Moment {
+            view: store.durable(),
+            time: clock::now(),
+        };
         store.hold(start.versionstamp());
         let inbox = Arc::new(Inbox::default());
         let for_commits = inbox.clone();
@@ -61,7 +64,14 @@ impl Router {
 
         let workers = thread_pool("router", options.workers)?;
         let threads = workers.current_num_threads();
-        let services = Arc::new(Services { store, settings, options, health, stats: Stats::new(threads), workers });
+        let services = Arc::new(Services {
+            store,
+            settings,
+            options,
+            health,
+            stats: Stats::new(threads),
+            workers,
+        });
         let for_endings = inbox.clone();
         let on_end = move |ended: &Arc<Subscription>| for_endings.send(Command::Remove(ended.clone()));
         let tasks = Arc::new(Tasks {
@@ -82,9 +92,15 @@ impl Router {
                 std::process::abort();
             }
         };
-        let thread = std::thread::Builder::new().name("router".into()).stack_size(crate::pool::STACK);
+        let thread = std::thread::Builder::new()
+            .name("router".into())
+            .stack_size(crate::pool::STACK);
         thread.spawn(run_tail).map_err(Error::invalid)?;
-        Ok(Arc::new(Self { services, tasks, accounts: PerUser::default() }))
+        Ok(Arc::new(Self {
+            services,
+            tasks,
+            accounts: PerUser::default(),
+        }))
     }
 
     pub fn stop(&self) {
@@ -107,14 +123,18 @@ impl Router {
     /// Waits until everything up to a durable commit, and every earlier command, has been dealt with.
     pub async fn reached(&self, versionstamp: Versionstamp) {
         let (done, reached) = oneshot::channel();
-        self.tasks.inbox.send_at(versionstamp, Timestamp::MIN, Command::Flush(done));
+        self.tasks
+            .inbox
+            .send_at(versionstamp, Timestamp::MIN, Command::Flush(done));
         _ = reached.await;
     }
 
     /// Sends a checkpoint at or past a durable commit and the present time, and waits until it is in the outbox.
     pub async fn checkpoint(&self, subscriber: &Arc<Subscriber>, versionstamp: Versionstamp) {
         let (done, sent) = oneshot::channel();
-        self.tasks.inbox.send_at(versionstamp, clock::now(), Command::Wait(subscriber.clone(), done));
+        self.tasks
+            .inbox
+            .send_at(versionstamp, clock::now(), Command::Wait(subscriber.clone(), done));
         _ = sent.await;
     }
 
@@ -140,7 +160,9 @@ impl Router {
         }
         let watermark = self.services.store.durable().versionstamp();
         self.reached(watermark).await;
-        subscriptions.iter().for_each(|subscription| subscription.set_identity(identity));
+        subscriptions
+            .iter()
+            .for_each(|subscription| subscription.set_identity(identity));
         self.tasks.inbox.send(Command::Refresh(subscriptions));
         self.reached(watermark).await;
     }
@@ -153,6 +175,12 @@ impl Router {
         let (reply, answer) = oneshot::channel();
         self.tasks.inbox.send(Command::Inspect(within.clone(), reply));
         let costliest = answer.await.unwrap_or_default();
-        Ok(inspect::describe(connected(), &costliest, within, &self.services.store, self.position().versionstamp()))
+        Ok(inspect::describe(
+            connected(),
+            &costliest,
+            within,
+            &self.services.store,
+            self.position().versionstamp(),
+        ))
     }
 }

@@ -57,7 +57,11 @@ impl Inbox {
     }
 
     pub fn send_at(&self, versionstamp: Versionstamp, time: Timestamp, command: Command) {
-        self.state.lock().messages.push(Message { versionstamp, time, command });
+        self.state.lock().messages.push(Message {
+            versionstamp,
+            time,
+            command,
+        });
         self.wake();
     }
 
@@ -70,7 +74,11 @@ impl Inbox {
     pub fn take(&self, patience: Option<Duration>) -> Vec<Message> {
         let mut state = self.state.lock();
         match patience {
-            Some(patience) => _ = self.wakeup.wait_while_for(&mut state, |state| !state.has_news, patience),
+            Some(patience) => {
+                _ = self
+                    .wakeup
+                    .wait_while_for(&mut state, |state| !state.has_news, patience)
+            }
             None => self.wakeup.wait_while(&mut state, |state| !state.has_news),
         }
         std::mem::take(&mut *state).messages

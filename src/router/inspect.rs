@@ -61,9 +61,18 @@ pub fn describe(
     });
     info.insert("connections", connections.collect::<Value>());
     let subscriptions = first_listed(subscriptions.into_iter()).map(|subscription| {
-        let profile = costliest.0.get(&subscription.id).map(|described| described.fields.clone()).unwrap_or_default();
+        let profile = costliest
+            .0
+            .get(&subscription.id)
+            .map(|described| described.fields.clone())
+            .unwrap_or_default();
         let caller = describe_caller(&subscription.query().caller);
-        joined([describe_subscription(&subscription), profile, caller, lags.describe(&subscription.subscriber, true)])
+        joined([
+            describe_subscription(&subscription),
+            profile,
+            caller,
+            lags.describe(&subscription.subscriber, true),
+        ])
     });
     info.insert("subscriptions", subscriptions.collect::<Value>());
     info.into()
@@ -74,7 +83,9 @@ pub fn time_behind(store: &Store, position: Versionstamp) -> Duration {
     if position >= store.durable().versionstamp() {
         return Duration::ZERO;
     }
-    let Ok(oldest) = store.view_at(position + 1) else { return Duration::ZERO };
+    let Ok(oldest) = store.view_at(position + 1) else {
+        return Duration::ZERO;
+    };
     let age = clock::now().as_nanosecond() as i64 - oldest.envelope().time;
     Duration::from_nanos(age.max(0) as u64)
 }
@@ -90,7 +101,12 @@ struct Lags<'a> {
 impl<'a> Lags<'a> {
     fn new(store: &'a Store, routed: Versionstamp) -> Self {
         let watermark = store.durable().versionstamp();
-        Self { store, routed, watermark, times: AHashMap::from([(watermark, Duration::ZERO)]) }
+        Self {
+            store,
+            routed,
+            watermark,
+            times: AHashMap::from([(watermark, Duration::ZERO)]),
+        }
     }
 
     fn describe(&mut self, subscriber: &Subscriber, is_subscribed: bool) -> Object {

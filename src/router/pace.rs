@@ -55,7 +55,11 @@ impl Verdict {
 
 pub enum Pace {
     /// On the tail, where everyone waits: briefly, and with frames kept until the slice is done.
-    Shared { slice: u64, started: Instant, buffered: AtomicUsize },
+    Shared {
+        slice: u64,
+        started: Instant,
+        buffered: AtomicUsize,
+    },
     /// For one connection that is catching up: at length.
     Own,
 }
@@ -68,7 +72,11 @@ pub struct Attempt<T> {
 
 impl Pace {
     pub fn shared(slice: u64) -> Self {
-        Self::Shared { slice, started: Instant::now(), buffered: AtomicUsize::new(0) }
+        Self::Shared {
+            slice,
+            started: Instant::now(),
+            buffered: AtomicUsize::new(0),
+        }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -100,12 +108,18 @@ impl Pace {
         if !self.charge(payers, DISPATCH_TIME).is_zero() && !is_crowded {
             return None;
         }
-        Some(if self.is_shared() { Verdict::Starved } else { Verdict::Rejoin })
+        Some(if self.is_shared() {
+            Verdict::Starved
+        } else {
+            Verdict::Rejoin
+        })
     }
 
     /// Whether a frame of this size may be kept until the end of the slice, beside `own` bytes of the same query.
     pub fn may_buffer(&self, size: usize, own: usize, services: &Services) -> bool {
-        let Self::Shared { buffered, .. } = self else { return true };
+        let Self::Shared { buffered, .. } = self else {
+            return true;
+        };
         // With more than any outbox takes, its subscribers are parked, and the rest would be wasted.
         own + size <= services.options.outbox && buffered.fetch_add(size, Ordering::Relaxed) <= MOST_BUFFERED
     }
@@ -122,7 +136,10 @@ impl Pace {
         let mut allowance = self.charge(payers, Duration::ZERO);
         let budget = match self {
             Self::Shared { .. } if allowance.is_zero() => {
-                return Attempt { result: Err(Verdict::Starved), time: Duration::ZERO };
+                return Attempt {
+                    result: Err(Verdict::Starved),
+                    time: Duration::ZERO,
+                };
             }
             Self::Shared { started, .. } => {
                 if stopwatch.started() - *started > LONG_SLICE {
@@ -161,12 +178,14 @@ impl Pace {
         }
         let partition_size = jobs.len().div_ceil(PARTITIONS);
         services.workers.install(|| {
-            jobs.par_chunks_mut(partition_size).with_max_len(1).for_each(|partition| {
-                if let Some(worker) = rayon::current_thread_index() {
-                    services.stats.partitions.get_or_create(&[("worker", worker)]).inc();
-                }
-                partition.iter_mut().for_each(&run);
-            });
+            jobs.par_chunks_mut(partition_size)
+                .with_max_len(1)
+                .for_each(|partition| {
+                    if let Some(worker) = rayon::current_thread_index() {
+                        services.stats.partitions.get_or_create(&[("worker", worker)]).inc();
+                    }
+                    partition.iter_mut().for_each(&run);
+                });
         });
     }
 }

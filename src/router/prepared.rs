@@ -21,7 +21,9 @@ pub struct Prepared {
 
 impl Prepared {
     pub fn new(query: Arc<Query>, catalog: &Arc<Catalog>) -> Result<Self> {
-        let Live::Sync(select) = &*query.live else { bail!("This is not a SYNC query") };
+        let Live::Sync(select) = &*query.live else {
+            bail!("This is not a SYNC query")
+        };
         let reach = query.reach(catalog);
         if let Some(function) = reach.inputs.random {
             bail!(
@@ -34,7 +36,12 @@ impl Prepared {
                 bail!("Under SYNC, LIMIT and START must be constants or params");
             }
         }
-        let call = Call::of_query(select.clone(), query.table.clone(), query.vars.clone(), query.reaches_out(&reach));
+        let call = Call::of_query(
+            select.clone(),
+            query.table.clone(),
+            query.vars.clone(),
+            query.reaches_out(&reach),
+        );
         Ok(Self {
             call: call.into(),
             viewer: Viewer::user(query.caller.clone(), &reach.basis).into(),

@@ -42,7 +42,11 @@ pub struct Indexing {
 impl Indexing {
     /// `narrowing` is its selection, unless that passes every row.
     pub fn of(entries: &[IndexEntry], narrowing: Option<&Selection>, is_sync: bool) -> Self {
-        Self { shapes: shapes(entries), reason: why_unindexed(narrowing, is_sync), narrows: narrowing.is_some() }
+        Self {
+            shapes: shapes(entries),
+            reason: why_unindexed(narrowing, is_sync),
+            narrows: narrowing.is_some(),
+        }
     }
 
     pub fn of_watcher(watcher: &Watcher) -> Self {
@@ -58,7 +62,11 @@ fn shapes(entries: &[IndexEntry]) -> Option<Value> {
                 return None;
             }
             let follows_links = entry.links != Links::None && terms.iter().any(|term| term.path.len() > 1);
-            shapes.insert(format!("{}{}", Joined(terms, " AND "), if follows_links { " (through links)" } else { "" }));
+            shapes.insert(format!(
+                "{}{}",
+                Joined(terms, " AND "),
+                if follows_links { " (through links)" } else { "" }
+            ));
         }
     }
     Some(shapes.into_iter().map(Value::from).collect())
@@ -69,8 +77,12 @@ fn why_unindexed(narrowing: Option<&Selection>, is_sync: bool) -> &'static str {
         return "Nothing narrows it: every change of the table concerns it";
     };
     let conditions = [&*rule.residual, filter];
-    let has_tests = conditions.iter().any(|condition| !Cover::of(condition, &|_| true).is_everything());
-    let reads_clock = conditions.iter().any(|condition| Inputs::of(condition, &|_| None).clock);
+    let has_tests = conditions
+        .iter()
+        .any(|condition| !Cover::of(condition, &|_| true).is_everything());
+    let reads_clock = conditions
+        .iter()
+        .any(|condition| Inputs::of(condition, &|_| None).clock);
     if has_tests {
         "Its tests are of computed fields, or would pass for a hidden or missing value"
     } else if reads_clock && !is_sync {
@@ -159,17 +171,27 @@ pub struct Described {
 
 impl Costliest {
     pub fn of(graph: &Graph, watchers: &Watchers, within: &Place) -> Self {
-        let watchers =
-            watchers.iter().map(|(_, watcher)| watcher).filter(|watcher| within.contains(&watcher.query.caller.place));
+        let watchers = watchers
+            .iter()
+            .map(|(_, watcher)| watcher)
+            .filter(|watcher| within.contains(&watcher.query.caller.place));
         let watchers =
             first_listed(watchers.map(|watcher| (Reverse(watcher.cost.0), watcher))).map(Profile::of_watcher);
-        let nodes = graph.results().filter(|node| within.contains(&node.bound.viewer.caller.place));
+        let nodes = graph
+            .results()
+            .filter(|node| within.contains(&node.bound.viewer.caller.place));
         let nodes = first_listed(nodes.map(|node| (Reverse(node.cost.0), node)))
             .filter_map(|node| Profile::of_node(graph, node));
         let profiles = first_listed(watchers.chain(nodes).map(|profile| (Reverse(profile.cost), profile)));
         let members = profiles.flat_map(|profile| {
-            let described = Arc::new(Described { cost: profile.cost, fields: profile.describe() });
-            profile.members.into_iter().map(move |member| (member, described.clone()))
+            let described = Arc::new(Described {
+                cost: profile.cost,
+                fields: profile.describe(),
+            });
+            profile
+                .members
+                .into_iter()
+                .map(move |member| (member, described.clone()))
         });
         Self(members.take(MOST_LISTED).collect())
     }

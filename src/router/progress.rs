@@ -130,7 +130,9 @@ impl Progress {
     }
 
     fn is_penalised(&self, now: Instant) -> bool {
-        let Some(doublings) = self.strikes.checked_sub(2) else { return false };
+        let Some(doublings) = self.strikes.checked_sub(2) else {
+            return false;
+        };
         let penalty = PENALTY * (1 << doublings.min(MOST_DOUBLINGS));
         self.state == State::Parked && self.last_strike.is_some_and(|last| now < last + penalty)
     }
@@ -173,7 +175,11 @@ impl Progress {
 
     fn visit(&self, begins_round: bool, now: Instant) -> Action {
         let must_park = self.rounds >= PATIENT_ROUNDS && self.state != State::Parked;
-        Action::Visit(Visit { begins_round, is_penalised: self.is_penalised(now), must_park })
+        Action::Visit(Visit {
+            begins_round,
+            is_penalised: self.is_penalised(now),
+            must_park,
+        })
     }
 }
 
@@ -181,8 +187,16 @@ impl Progress {
 mod tests {
     use super::*;
 
-    const ROUND: Action = Action::Visit(Visit { begins_round: true, is_penalised: false, must_park: false });
-    const AFTER_LOAD: Action = Action::Visit(Visit { begins_round: false, is_penalised: false, must_park: false });
+    const ROUND: Action = Action::Visit(Visit {
+        begins_round: true,
+        is_penalised: false,
+        must_park: false,
+    });
+    const AFTER_LOAD: Action = Action::Visit(Visit {
+        begins_round: false,
+        is_penalised: false,
+        must_park: false,
+    });
 
     #[test]
     fn a_subscription_is_loaded_sent_and_attached() {
@@ -223,7 +237,10 @@ mod tests {
         for _ in 1..PATIENT_ROUNDS {
             assert_eq!(progress.next(Event::Sent, false, now), ROUND);
         }
-        assert!(matches!(progress.next(Event::Sent, false, now), Action::Visit(Visit { must_park: true, .. })));
+        assert!(matches!(
+            progress.next(Event::Sent, false, now),
+            Action::Visit(Visit { must_park: true, .. })
+        ));
     }
 
     #[test]
@@ -232,7 +249,9 @@ mod tests {
         let mut progress = Progress::default();
         progress.handle_park();
         let mut rests_at = |overrun: Option<Duration>, at: Duration| {
-            overrun.into_iter().for_each(|time| progress.handle_overrun(start + time));
+            overrun
+                .into_iter()
+                .for_each(|time| progress.handle_overrun(start + time));
             progress.next(Event::Sent, false, start + at) == Action::Rest
         };
         let zero = Duration::ZERO;

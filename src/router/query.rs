@@ -26,8 +26,13 @@ fn inputs(live: &Live, catalog: &Catalog, caller: &Caller) -> Inputs {
     match live {
         Live::Plain(select) | Live::Sync(select) => inputs.add_clauses(select, &functions),
         Live::Changes(changes) => {
-            let numbers = changes.partition.iter().flat_map(|partition| [&partition.index, &partition.count]);
-            numbers.chain(&changes.filter).for_each(|expr| inputs.add(expr, &functions));
+            let numbers = changes
+                .partition
+                .iter()
+                .flat_map(|partition| [&partition.index, &partition.count]);
+            numbers
+                .chain(&changes.filter)
+                .for_each(|expr| inputs.add(expr, &functions));
         }
     }
     inputs
@@ -60,7 +65,12 @@ impl Query {
             .vars
             .iter()
             .filter(|(name, _)| inputs.uses(name) && !(is_plain && is_change_param(name) && name != "input"));
-        Ok(Self { live: request.live.clone(), vars: vars.cloned().collect(), caller: request.caller.clone(), table })
+        Ok(Self {
+            live: request.live.clone(),
+            vars: vars.cloned().collect(),
+            caller: request.caller.clone(),
+            table,
+        })
     }
 
     pub fn select(&self) -> Option<&Arc<Select>> {
@@ -121,14 +131,20 @@ impl Query {
 
     pub fn reads_only_mirrors(&self, catalog: &Catalog) -> bool {
         let inputs = self.reach(catalog).inputs;
-        let listed = if let Live::Changes(changes) = &*self.live { Some(&changes.tables) } else { None };
+        let listed = if let Live::Changes(changes) = &*self.live {
+            Some(&changes.tables)
+        } else {
+            None
+        };
         // A link may lead to any table.
         let may_read = |name: &Text| {
             inputs.records
                 || inputs.tables.contains(name)
                 || listed.is_some_and(|listed| listed.is_empty() || listed.contains(name))
         };
-        catalog.tables(&self.caller.place).all(|table| table.mirror.is_some() || !may_read(table.name()))
+        catalog
+            .tables(&self.caller.place)
+            .all(|table| table.mirror.is_some() || !may_read(table.name()))
     }
 
     /// Equal for queries that get the same frames, as long as the definitions read no more of an identity than `basis`.
@@ -152,7 +168,9 @@ impl Query {
             .flat_map(|entry| entry.definitions())
             .filter(|(definition, _)| !matches!(definition, Definition::Index(_)));
         let texts =
-            definitions.map(|(definition, _)| definition.to_string()).chain([self.caller.identity.actor.to_string()]);
+            definitions
+                .map(|(definition, _)| definition.to_string())
+                .chain([self.caller.identity.actor.to_string()]);
         self.digest(&reach.basis, texts.map(Value::from).collect())
     }
 

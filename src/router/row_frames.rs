@@ -55,7 +55,10 @@ impl RowFrames {
             return None;
         }
         self.weight = 0;
-        Some(Notice::new("ROWS", [("changes", std::mem::take(&mut self.changes).into())]))
+        Some(Notice::new(
+            "ROWS",
+            [("changes", std::mem::take(&mut self.changes).into())],
+        ))
     }
 }
 
@@ -69,15 +72,20 @@ fn spelled(value: &Value) -> Value {
         Value::Float(_) | Value::Decimal(_) if let Some(whole) = value.as_int() => whole.into(),
         Value::Decimal(number) => {
             let float = number.to_string().parse().map(Value::Float);
-            float.ok().filter(|float| float == value).unwrap_or(Value::Decimal(number.normalize()))
+            float
+                .ok()
+                .filter(|float| float == value)
+                .unwrap_or(Value::Decimal(number.normalize()))
         }
         Value::Record(id, _) if matches!(id.key(), Value::Array(_) | Value::Object(_)) => {
             RecordId::new(id.table().clone(), spelled(id.key())).into()
         }
         Value::Array(items) => items.iter().map(spelled).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| (name.clone(), spelled(value))).collect::<Object>().into()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| (name.clone(), spelled(value)))
+            .collect::<Object>()
+            .into(),
         _ => value.clone(),
     }
 }

@@ -59,15 +59,30 @@ impl Slice {
             steps.truncate(at.max(1));
         }
         let view = steps.last().map_or(&from.view, |step| &step.view).clone();
-        let time =
-            if view.versionstamp() >= goal.versionstamp() { goal.time } else { commit_time(&view).min(goal.time) };
-        let to = Moment { view, time: time.max(from.time) };
-        Ok(Self { number: next_number(), from: from.clone(), to, steps })
+        let time = if view.versionstamp() >= goal.versionstamp() {
+            goal.time
+        } else {
+            commit_time(&view).min(goal.time)
+        };
+        let to = Moment {
+            view,
+            time: time.max(from.time),
+        };
+        Ok(Self {
+            number: next_number(),
+            from: from.clone(),
+            to,
+            steps,
+        })
     }
 
     /// The states before and after one of the commits.
     pub fn around(&self, commit: usize) -> (&View, &View) {
-        let before = if commit == 0 { &self.from.view } else { &self.steps[commit - 1].view };
+        let before = if commit == 0 {
+            &self.from.view
+        } else {
+            &self.steps[commit - 1].view
+        };
         (before, &self.steps[commit].view)
     }
 
@@ -77,9 +92,20 @@ impl Slice {
 
     /// The definitions that it adds, changes or removes.
     pub fn redefined(&self) -> Result<Redefined> {
-        let commits = self.steps.iter().map(|step| &step.commit).take(1).filter(|commit| commit.changes_catalog());
-        let events = commits.flat_map(|commit| &commit.events).filter(|event| event.space == Space::CATALOG);
-        events.filter_map(Event::row).map(Address::of).collect::<Result<_>>().map(Redefined)
+        let commits = self
+            .steps
+            .iter()
+            .map(|step| &step.commit)
+            .take(1)
+            .filter(|commit| commit.changes_catalog());
+        let events = commits
+            .flat_map(|commit| &commit.events)
+            .filter(|event| event.space == Space::CATALOG);
+        events
+            .filter_map(Event::row)
+            .map(Address::of)
+            .collect::<Result<_>>()
+            .map(Redefined)
     }
 }
 
@@ -136,11 +162,23 @@ pub struct NetChanges {
 impl NetChanges {
     pub fn of<'a>(events: impl Iterator<Item = &'a Event>) -> Self {
         let mut changes = Self::default();
-        for Event { space, id, before, after, .. } in events {
+        for Event {
+            space,
+            id,
+            before,
+            after,
+            ..
+        } in events
+        {
             let next = changes.all.len() as u32;
             let place = *changes.places.entry((*space, id.clone())).or_insert(next);
             if place == next {
-                changes.all.push(NetChange { space: *space, id: id.clone(), before: before.clone(), after: None });
+                changes.all.push(NetChange {
+                    space: *space,
+                    id: id.clone(),
+                    before: before.clone(),
+                    after: None,
+                });
             }
             changes.all[place as usize].after.clone_from(after);
         }
@@ -148,6 +186,8 @@ impl NetChanges {
     }
 
     pub fn get(&self, space: Space, id: &RecordId) -> Option<&NetChange> {
-        self.places.get(&(space, id.clone())).map(|place| &self.all[*place as usize])
+        self.places
+            .get(&(space, id.clone()))
+            .map(|place| &self.all[*place as usize])
     }
 }

@@ -69,6 +69,8 @@ impl Stats {
 /// So that each series exists before its first event.
 fn zeroed<L: Clone + Eq + std::hash::Hash>(label: &'static str, values: impl IntoIterator<Item = L>) -> Labelled<L> {
     let counters = Labelled::default();
-    values.into_iter().for_each(|value| drop(counters.get_or_create(&[(label, value)])));
+    values
+        .into_iter()
+        .for_each(|value| drop(counters.get_or_create(&[(label, value)])));
     counters
 }

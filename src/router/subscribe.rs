@@ -54,7 +54,10 @@ impl Router {
     }
 
     pub fn explain(&self, request: &Request, at: Versionstamp) -> Result<Value> {
-        let now = Moment { view: self.services.store.view_at(at)?, time: clock::now() };
+        let now = Moment {
+            view: self.services.store.view_at(at)?,
+            time: clock::now(),
+        };
         explain(self.query(request, &now.view)?, &now, &self.services)
     }
 
@@ -82,19 +85,45 @@ impl Router {
         // Each subscription keeps its own query, also where the result is shared or has yet to be loaded.
         let mut charge = Charge::new(&[account], services);
         charge.set(query.weight(), &services.options)?;
-        let subscription = Arc::new(Subscription::new(request.id, session, subscriber.clone(), query.clone(), charge));
+        let subscription = Arc::new(Subscription::new(
+            request.id,
+            session,
+            subscriber.clone(),
+            query.clone(),
+            charge,
+        ));
 
         let budget = services.settings.budget();
         let opening = if query.is_sync() {
             let prepared = Prepared::new(query.clone(), view.definitions())?;
-            check(&prepared.call, &prepared.viewer, &Moment { view, time: clock::now() }, services, &budget)?;
+            check(
+                &prepared.call,
+                &prepared.viewer,
+                &Moment {
+                    view,
+                    time: clock::now(),
+                },
+                services,
+                &budget,
+            )?;
             Opening::Result(self.resumption(&request.since, prepared.into())?)
         } else {
             let watcher = Watcher::new(&subscription, &view, services, &budget)?;
-            check_filter(Work { services, query: &query, budget: &budget }, &view)?;
+            check_filter(
+                Work {
+                    services,
+                    query: &query,
+                    budget: &budget,
+                },
+                &view,
+            )?;
             Opening::Watcher(watcher, view)
         };
-        let mut pending = Pending { subscription, at, opening };
+        let mut pending = Pending {
+            subscription,
+            at,
+            opening,
+        };
         if matches!(*request.live, Live::Changes(_)) && !request.since.is_nullish() {
             self.rewind(&mut pending, &request.since)?;
         }
@@ -121,10 +150,20 @@ impl Router {
         };
         // The handle does not cover every definition, so the earlier result is planned from its own.
         if prepared.is_for(&prepared.query, at.view.definitions()) {
-            return Ok(Start::Holding(Snapshot { prepared, at, version: None, rows: None }));
+            return Ok(Start::Holding(Snapshot {
+                prepared,
+                at,
+                version: None,
+                rows: None,
+            }));
         }
         match Prepared::new(prepared.query.clone(), at.view.definitions()) {
-            Ok(earlier) => Ok(Start::Holding(Snapshot { prepared: earlier.into(), at, version: None, rows: None })),
+            Ok(earlier) => Ok(Start::Holding(Snapshot {
+                prepared: earlier.into(),
+                at,
+                version: None,
+                rows: None,
+            })),
             Err(error) => afresh(ResetReason::Failed, error.to_string()),
         }
     }
@@ -153,8 +192,15 @@ impl Router {
     /// Makes a commit feed start after `cursor`.
     pub fn rewind(&self, pending: &mut Pending, cursor: &Value) -> Result<()> {
         let advised = |error: Error| Error::new(error.cause().clone(), format_args!("{error}. {START_AFRESH}"));
-        let at = self.locate_for(&pending.subscription.query(), cursor).map_err(advised)?;
-        let watcher = Watcher::new(&pending.subscription, &at.view, &self.services, &self.services.settings.budget())?;
+        let at = self
+            .locate_for(&pending.subscription.query(), cursor)
+            .map_err(advised)?;
+        let watcher = Watcher::new(
+            &pending.subscription,
+            &at.view,
+            &self.services,
+            &self.services.settings.budget(),
+        )?;
         pending.opening = Opening::Watcher(watcher, at.view);
         Ok(())
     }
@@ -164,15 +210,30 @@ impl Router {
         let store = &self.services.store;
         let mut query = Query::clone(&pending.subscription.query());
         query.caller.identity = Arc::default();
-        let start = Moment { view: store.view_at(pending.at)?, time: clock::now() };
-        Ok((format!("{:032x}", query.key(&Basis::default())), Cursor::at(&start, store).to_string()))
+        let start = Moment {
+            view: store.view_at(pending.at)?,
+            time: clock::now(),
+        };
+        Ok((
+            format!("{:032x}", query.key(&Basis::default())),
+            Cursor::at(&start, store).to_string(),
+        ))
     }
 
     /// Lets its frames flow. The reply must be in the outbox.
-    pub fn activate(&self, Pending { subscription, at, opening }: Pending) {
+    pub fn activate(
+        &self,
+        Pending {
+            subscription,
+            at,
+            opening,
+        }: Pending,
+    ) {
         match opening {
             Opening::Watcher(watcher, view) => {
-                self.tasks.inbox.send_at(view.versionstamp(), Timestamp::MIN, Command::Join(watcher, view));
+                self.tasks
+                    .inbox
+                    .send_at(view.versionstamp(), Timestamp::MIN, Command::Join(watcher, view));
             }
             Opening::Result(start) => {
                 let subscriber = subscription.subscriber.clone();

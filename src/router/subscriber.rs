@@ -90,7 +90,12 @@ impl Joiner {
             Start::Holding(held) => held.at.versionstamp(),
             Start::Afresh(..) => 0,
         };
-        Self { subscription, start, least, least_time: Timestamp::MIN }
+        Self {
+            subscription,
+            start,
+            least,
+            least_time: Timestamp::MIN,
+        }
     }
 
     /// Whether a checkpoint speaks for it, so that none may be sent before it has caught up.
@@ -135,7 +140,12 @@ impl Subscriber {
     }
 
     pub fn of_session(&self, session: Option<Uuid>) -> Vec<Arc<Subscription>> {
-        self.subscriptions.lock().values().filter(|subscription| subscription.session == session).cloned().collect()
+        self.subscriptions
+            .lock()
+            .values()
+            .filter(|subscription| subscription.session == session)
+            .cloned()
+            .collect()
     }
 
     pub fn is_greeted(&self) -> bool {
@@ -148,12 +158,21 @@ impl Subscriber {
 
     /// Whether a subscription that checkpoints must speak for is still waiting to be taken up.
     pub(super) fn is_held_back(&self) -> bool {
-        self.catching_up.lock().joiners.iter().any(Joiner::holds_checkpoints_back)
+        self.catching_up
+            .lock()
+            .joiners
+            .iter()
+            .any(Joiner::holds_checkpoints_back)
     }
 
     /// Answers the `wait` calls that a checkpoint at `at` satisfies.
     pub(super) fn answer_waits(&self, at: &Moment) {
-        for (_, done) in self.catching_up.lock().waits.extract_if(.., |(wanted, _)| !at.is_before(wanted)) {
+        for (_, done) in self
+            .catching_up
+            .lock()
+            .waits
+            .extract_if(.., |(wanted, _)| !at.is_before(wanted))
+        {
             _ = done.send(());
         }
     }
@@ -161,7 +180,9 @@ impl Subscriber {
     /// Queues notices in one go, but for those whose subscription has ended.
     pub(super) fn send<'a>(&self, notices: impl IntoIterator<Item = (Option<&'a Subscription>, &'a Notice)>) {
         let _sending = self.subscriptions.lock();
-        let wanted = notices.into_iter().filter(|(to, _)| !to.is_some_and(Subscription::has_ended));
+        let wanted = notices
+            .into_iter()
+            .filter(|(to, _)| !to.is_some_and(Subscription::has_ended));
         self.outlet.send(&mut wanted.map(|(to, notice)| Frame {
             notice,
             id: to.map(|to| to.id),
@@ -198,7 +219,11 @@ impl Subscriber {
             ("message", message.into()),
         ];
         let notice = Notice::new("KILLED", fields);
-        self.outlet.send(&mut std::iter::once(Frame { notice: &notice, id: Some(id), session }));
+        self.outlet.send(&mut std::iter::once(Frame {
+            notice: &notice,
+            id: Some(id),
+            session,
+        }));
     }
 }
 

@@ -36,7 +36,12 @@ fn user_of(subscription: &Subscription) -> Option<RecordId> {
 
 impl Subscriptions {
     pub fn new(services: Arc<Services>, on_end: OnEnd) -> Self {
-        Self { services, by_id: Mutex::default(), by_user: Mutex::default(), on_end }
+        Self {
+            services,
+            by_id: Mutex::default(),
+            by_user: Mutex::default(),
+            on_end,
+        }
     }
 
     pub fn find(&self, id: Uuid) -> Option<Arc<Subscription>> {
@@ -106,7 +111,11 @@ impl Subscriptions {
         let events = slice.steps.iter().take(1).flat_map(|step| &step.commit.events);
         for user in events.filter_map(revoked_user) {
             let ids: Vec<Uuid> = self.by_user.lock().get(user).into_iter().flatten().copied().collect();
-            for subscription in ids.into_iter().filter_map(|id| self.find(id)).filter(|found| is_member(found)) {
+            for subscription in ids
+                .into_iter()
+                .filter_map(|id| self.find(id))
+                .filter(|found| is_member(found))
+            {
                 self.end_if_revoked(&subscription, &slice.to.view)?;
             }
         }

@@ -132,7 +132,8 @@ impl Tasks {
             }
         }
         let (reply, answer) = oneshot::channel();
-        self.inbox.send_at(versionstamp, time, Command::Visit(backlog, visit, reply));
+        self.inbox
+            .send_at(versionstamp, time, Command::Visit(backlog, visit, reply));
         let (backlog, need) = answer.await.ok()?;
         Some((backlog, Event::Visited(need)))
     }
@@ -142,7 +143,11 @@ impl Tasks {
             .on_pool(backlog, move |backlog, tasks| {
                 let latest = || tasks.position.borrow().clone();
                 // What will not be merged need not keep up with the tail.
-                let latest = if is_penalised { None } else { Some(&latest as &dyn Fn() -> Moment) };
+                let latest = if is_penalised {
+                    None
+                } else {
+                    Some(&latest as &dyn Fn() -> Moment)
+                };
                 backlog.load(latest, &tasks.subscriptions, &tasks.services);
             })
             .await?;

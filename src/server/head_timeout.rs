@@ -55,7 +55,14 @@ impl Progress {
 impl HeadTimeout {
     pub fn new(transport: Box<dyn Transport>, patience: Duration) -> (Self, Progress) {
         let progress = Progress(Arc::new(Mutex::new(Phase::Head(Box::pin(sleep(patience))))));
-        (Self { transport, patience, progress: progress.clone() }, progress)
+        (
+            Self {
+                transport,
+                patience,
+                progress: progress.clone(),
+            },
+            progress,
+        )
     }
 }
 

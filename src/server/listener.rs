@@ -51,8 +51,10 @@ impl Listeners {
     pub async fn open(server: &Arc<Server>) -> Result<Self> {
         let config = &server.config;
         let tls = Arc::new(RwLock::new(tls::acceptor(config)?));
-        let mut listeners =
-            vec![(bind("server.listen", &config.server.listen).await?, config.server.admin_listen.is_none())];
+        let mut listeners = vec![(
+            bind("server.listen", &config.server.listen).await?,
+            config.server.admin_listen.is_none(),
+        )];
         if let Some(address) = &config.server.admin_listen {
             listeners.push((bind("server.admin_listen", address).await?, true));
         }
@@ -62,7 +64,10 @@ impl Listeners {
             .collect::<Result<Vec<_>, _>>()
             .map_err(Error::invalid)?;
         let scheme = if config.server.tls_cert.is_some() { "wss" } else { "ws" };
-        let urls: Vec<String> = addresses.iter().map(|address| format!("{scheme}://{address}/rpc")).collect();
+        let urls: Vec<String> = addresses
+            .iter()
+            .map(|address| format!("{scheme}://{address}/rpc"))
+            .collect();
         let file = config.storage.url_file();
         std::fs::write(&file, format!("{}\n", urls[urls.len() - 1])).map_err(|error| {
             Error::storage(format_args!(
@@ -71,7 +76,13 @@ impl Listeners {
             ))
         })?;
         for ((listener, is_admin), places) in listeners.into_iter().zip(most_connections(config)) {
-            tokio::spawn(accept(server.clone(), listener, is_admin, Semaphore::new(places).into(), tls.clone()));
+            tokio::spawn(accept(
+                server.clone(),
+                listener,
+                is_admin,
+                Semaphore::new(places).into(),
+                tls.clone(),
+            ));
         }
         tracing::info!(url = urls[0], admin_url = urls.get(1), "listening");
         Ok(Self { tls })
@@ -87,7 +98,11 @@ impl Listeners {
 /// operator gets in when users fill theirs.
 fn most_connections(config: &Config) -> [usize; 2] {
     let wanted = config.limits.connections;
-    let admin = if config.server.admin_listen.is_some() { wanted.min(1024) } else { 0 };
+    let admin = if config.server.admin_listen.is_some() {
+        wanted.min(1024)
+    } else {
+        0
+    };
     let files = rlimit::increase_nofile_limit((wanted + admin) as u64 + RESERVED_FILES).unwrap_or(1024);
     let possible = files.saturating_sub(RESERVED_FILES).max(64) as usize;
     if possible >= wanted + admin {
@@ -103,8 +118,15 @@ fn most_connections(config: &Config) -> [usize; 2] {
 
 async fn bind(key: &str, address: &str) -> Result<TcpListener> {
     let bound = async {
-        let address = tokio::net::lookup_host(address).await?.next().ok_or(std::io::ErrorKind::AddrNotAvailable)?;
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let address = tokio::net::lookup_host(address)
+            .await?
+            .next()
+            .ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         // Many clients come back at once after a restart.
@@ -133,7 +155,11 @@ async fn accept(
         };
         match (accepted, places.clone().try_acquire_owned()) {
             (Ok((stream, address)), Ok(place)) => {
-                let peer = Peer { address, is_admin, _place: place.into() };
+                let peer = Peer {
+                    address,
+                    is_admin,
+                    _place: place.into(),
+                };
                 tokio::spawn(serve(server.clone(), stream, peer, routes.clone(), tls.read().clone()));
             }
             (Ok((stream, _)), Err(_)) => {
@@ -179,7 +205,9 @@ async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum:
     // Without this, a response that nobody reads would be held for ever.
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(server.config.server.stall_timeout));
-    let Ok(Ok(transport)) = tokio::time::timeout(PATIENCE, secured(Box::pin(stream), tls)).await else { return };
+    let Ok(Ok(transport)) = tokio::time::timeout(PATIENCE, secured(Box::pin(stream), tls)).await else {
+        return;
+    };
     let (transport, progress) = HeadTimeout::new(transport, PATIENCE);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
@@ -192,7 +220,11 @@ async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum:
     builder.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE);
     // A reply counts against `limits.outbox_total` until it is dropped, so hyper must not keep a copy in its place.
     builder.writev(true);
-    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(transport), service).with_upgrades());
+    let mut connection = std::pin::pin!(
+        builder
+            .serve_connection(TokioIo::new(transport), service)
+            .with_upgrades()
+    );
     tokio::select! {
         _ = connection.as_mut() => return,
         _ = draining.wait_for(|draining| *draining) => connection.as_mut().graceful_shutdown(),

@@ -45,19 +45,74 @@ impl Metrics {
         }
         let r = &mut registry;
         add(r, "ready", "1 if /ready succeeds", &own.ready);
-        add(r, "commits", "Durable commits, since the data folder was made", &own.commits);
-        add(r, "conflicts", "Transactions that conflicted and ran again", &executor.conflicts);
-        add(r, "fsync_seconds", "Time to sync one group of commits", &executor.store.sync_seconds);
-        add(r, "events_bytes", "Size of the event keyspace and its history, before compression", &own.events_bytes);
-        add(r, "events_max_bytes", "The setting events.max_size", &own.events_max_bytes);
-        add(r, "rows_read", "Stored rows that statements and subscriptions read", &executor.settings.rows_read);
+        add(
+            r,
+            "commits",
+            "Durable commits, since the data folder was made",
+            &own.commits,
+        );
+        add(
+            r,
+            "conflicts",
+            "Transactions that conflicted and ran again",
+            &executor.conflicts,
+        );
+        add(
+            r,
+            "fsync_seconds",
+            "Time to sync one group of commits",
+            &executor.store.sync_seconds,
+        );
+        add(
+            r,
+            "events_bytes",
+            "Size of the event keyspace and its history, before compression",
+            &own.events_bytes,
+        );
+        add(
+            r,
+            "events_max_bytes",
+            "The setting events.max_size",
+            &own.events_max_bytes,
+        );
+        add(
+            r,
+            "rows_read",
+            "Stored rows that statements and subscriptions read",
+            &executor.settings.rows_read,
+        );
         add(r, "requests", "RPC and SQL requests", &own.requests);
-        add(r, "slow_queries", "Statements that took longer than log.slow_query", &own.slow_queries);
+        add(
+            r,
+            "slow_queries",
+            "Statements that took longer than log.slow_query",
+            &own.slow_queries,
+        );
         add(r, "connections", "Open WebSockets", &own.connections);
-        add(r, "refused_connections", "Connections refused for limits.connections", &own.refused_connections);
-        add(r, "outbox_bytes", "Bytes of frames and replies that wait for clients", &own.outbox_bytes);
-        add(r, "router_lag_commits", "Durable commits that the router has yet to route", &own.lag_commits);
-        add(r, "router_lag_seconds", "Age of the oldest of those commits", &own.lag_seconds);
+        add(
+            r,
+            "refused_connections",
+            "Connections refused for limits.connections",
+            &own.refused_connections,
+        );
+        add(
+            r,
+            "outbox_bytes",
+            "Bytes of frames and replies that wait for clients",
+            &own.outbox_bytes,
+        );
+        add(
+            r,
+            "router_lag_commits",
+            "Durable commits that the router has yet to route",
+            &own.lag_commits,
+        );
+        add(
+            r,
+            "router_lag_seconds",
+            "Age of the oldest of those commits",
+            &own.lag_seconds,
+        );
         add(
             r,
             "delivery_seconds",
@@ -67,21 +122,76 @@ impl Metrics {
         add(r, "subscriptions", "Open subscriptions", &stats.subscriptions);
         add(r, "flows", "Distinct queries that the router evaluates", &stats.flows);
         add(r, "scanned_flows", "Flows that no index narrows", &stats.scanned_flows);
-        add(r, "costly_scans", "Unindexed flows whose evaluation has added up to log.slow_query", &stats.costly_scans);
-        add(r, "nodes", "SYNC results and subqueries that the router keeps", &stats.nodes);
-        add(r, "node_loads", "Times that a node's result was read from the store", &stats.node_loads);
-        add(r, "node_evaluations", "Times that a slice of commits gave a node work", &stats.node_evaluations);
-        add(r, "encodings", "Frames made for slices of commits, once for all who share them", &stats.encodings);
-        add(r, "index_entries", "Entries in the predicate index", &stats.index_entries);
+        add(
+            r,
+            "costly_scans",
+            "Unindexed flows whose evaluation has added up to log.slow_query",
+            &stats.costly_scans,
+        );
+        add(
+            r,
+            "nodes",
+            "SYNC results and subqueries that the router keeps",
+            &stats.nodes,
+        );
+        add(
+            r,
+            "node_loads",
+            "Times that a node's result was read from the store",
+            &stats.node_loads,
+        );
+        add(
+            r,
+            "node_evaluations",
+            "Times that a slice of commits gave a node work",
+            &stats.node_evaluations,
+        );
+        add(
+            r,
+            "encodings",
+            "Frames made for slices of commits, once for all who share them",
+            &stats.encodings,
+        );
+        add(
+            r,
+            "index_entries",
+            "Entries in the predicate index",
+            &stats.index_entries,
+        );
         add(r, "flow_state_bytes", "State that flows keep", &stats.state_bytes);
         add(r, "changes", "Row changes routed", &stats.changes);
-        add(r, "candidates", "Pairs of a change and a flow that the index could not rule out", &stats.candidates);
-        add(r, "refolds", "Times that a flow evaluated its row-independent parts again", &stats.refolds);
-        add(r, "notifications", "Frames sent for subscriptions, checkpoints aside", &stats.notifications);
-        add(r, "parked_connections", "Connections that are catching up at their own pace", &stats.parked);
+        add(
+            r,
+            "candidates",
+            "Pairs of a change and a flow that the index could not rule out",
+            &stats.candidates,
+        );
+        add(
+            r,
+            "refolds",
+            "Times that a flow evaluated its row-independent parts again",
+            &stats.refolds,
+        );
+        add(
+            r,
+            "notifications",
+            "Frames sent for subscriptions, checkpoints aside",
+            &stats.notifications,
+        );
+        add(
+            r,
+            "parked_connections",
+            "Connections that are catching up at their own pace",
+            &stats.parked,
+        );
         add(r, "parkings", "Times that a connection was parked", &stats.parkings);
         add(r, "resets", "SYNC results that had to be sent afresh", &stats.resets);
-        add(r, "endings", "Subscriptions that the server ended, by reason", &stats.endings);
+        add(
+            r,
+            "endings",
+            "Subscriptions that the server ended, by reason",
+            &stats.endings,
+        );
         add(r, "worker_partitions", "Partitions run, by worker", &stats.partitions);
         if let Some(follow) = follower.map(Follower::instruments) {
             add(
@@ -91,7 +201,12 @@ impl Metrics {
                 &follow.lag_seconds,
             );
             add(r, "follow_copies", "Tables copied from PostgreSQL", &follow.copies);
-            add(r, "follow_failures", "Times that the replication stream failed or could not start", &follow.failures);
+            add(
+                r,
+                "follow_failures",
+                "Times that the replication stream failed or could not start",
+                &follow.failures,
+            );
         }
         if let Some(log) = cluster.map(PostgresLog::instruments) {
             add(
@@ -100,8 +215,18 @@ impl Metrics {
                 "Age of the oldest commit of the cluster that may not be applied",
                 &log.lag_seconds,
             );
-            add(r, "cluster_groups", "Groups of transactions sent to PostgreSQL", &log.groups);
-            add(r, "cluster_resends", "Transactions sent again because their answer was lost", &log.resends);
+            add(
+                r,
+                "cluster_groups",
+                "Groups of transactions sent to PostgreSQL",
+                &log.groups,
+            );
+            add(
+                r,
+                "cluster_resends",
+                "Transactions sent again because their answer was lost",
+                &log.resends,
+            );
             add(
                 r,
                 "cluster_failures",
@@ -117,14 +242,20 @@ impl Metrics {
 impl Server {
     /// Reads the store, so it belongs on the pool.
     pub(super) fn render_metrics(&self) -> String {
-        let (metrics, store, routed) = (&self.metrics, &self.executor.store, self.router.position().versionstamp());
+        let (metrics, store, routed) = (
+            &self.metrics,
+            &self.executor.store,
+            self.router.position().versionstamp(),
+        );
         let watermark = store.durable().versionstamp();
         metrics.commits.inner().fetch_max(watermark, Ordering::Relaxed);
         metrics.lag_commits.set(watermark.saturating_sub(routed) as i64);
         metrics.lag_seconds.set(self.router.time_behind(routed).as_secs_f64());
         metrics.events_bytes.set(store.retained_bytes() as i64);
         metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
-        metrics.outbox_bytes.set(self.outboxes.bytes.load(Ordering::Relaxed) as i64);
+        metrics
+            .outbox_bytes
+            .set(self.outboxes.bytes.load(Ordering::Relaxed) as i64);
         self.cluster.iter().for_each(|log| log.measure_lag());
         metrics.ready.set(self.problem().is_none().into());
         let mut text = String::new();

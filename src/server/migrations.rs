@@ -23,8 +23,12 @@ pub struct Migration {
 
 /// Reads and parses every migration, so that a mistake in any is found before one is applied.
 pub fn read(folder: &Path, limits: Limits) -> Result<Vec<Migration>> {
-    let unreadable =
-        |error| Error::invalid(format_args!("Cannot read `schema.migrations`, {}: {error}", folder.display()));
+    let unreadable = |error| {
+        Error::invalid(format_args!(
+            "Cannot read `schema.migrations`, {}: {error}",
+            folder.display()
+        ))
+    };
     let mut migrations = Vec::new();
     for entry in folder.read_dir().map_err(unreadable)? {
         let file = entry.map_err(unreadable)?.path();
@@ -34,7 +38,10 @@ pub fn read(folder: &Path, limits: Limits) -> Result<Vec<Migration>> {
         }
     }
     migrations.sort_by_key(|migration| migration.number);
-    if let Some([first, second]) = migrations.array_windows().find(|[first, second]| first.number == second.number) {
+    if let Some([first, second]) = migrations
+        .array_windows()
+        .find(|[first, second]| first.number == second.number)
+    {
         bail!(
             "The migrations {} and {} have the same number. Give one of them another",
             first.file.display(),
@@ -45,7 +52,11 @@ pub fn read(folder: &Path, limits: Limits) -> Result<Vec<Migration>> {
 }
 
 fn read_one(file: &Path, name: &str, limits: Limits) -> Result<Migration> {
-    let Some(number) = name.split(|c: char| !c.is_ascii_digit()).next().and_then(|digits| digits.parse().ok()) else {
+    let Some(number) = name
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .and_then(|digits| digits.parse().ok())
+    else {
         bail!("a migration's name starts with its number, as in 0001_schema.surql");
     };
     let text = std::fs::read_to_string(file)
@@ -54,20 +65,34 @@ fn read_one(file: &Path, name: &str, limits: Limits) -> Result<Migration> {
     let text = text.replace("\r\n", "\n");
     let words: Vec<&str> = text.trim_start_matches('\u{feff}').split_whitespace().collect();
     let digest = Value::Bytes(digest(&SHA256, words.join(" ").as_bytes()).as_ref().into());
-    Ok(Migration { number, file: file.into(), statements: parse(&text, limits).map_err(without_secret)?, digest })
+    Ok(Migration {
+        number,
+        file: file.into(),
+        statements: parse(&text, limits).map_err(without_secret)?,
+        digest,
+    })
 }
 
 /// The error is logged, so it keeps its line and column but not a quoted line that may hold a password or a key.
 fn without_secret(error: Error) -> Error {
     let (title, quoted) = error.message().split_once('\n').unwrap_or_default();
-    let is_secret = ["PASS", "KEY", "URL"].iter().any(|word| quoted.to_uppercase().contains(word));
-    if is_secret { Error::new(error.cause().clone(), title) } else { error }
+    let is_secret = ["PASS", "KEY", "URL"]
+        .iter()
+        .any(|word| quoted.to_uppercase().contains(word));
+    if is_secret {
+        Error::new(error.cause().clone(), title)
+    } else {
+        error
+    }
 }
 
 pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]) -> Result<()> {
     // Nobody is waiting yet, and an index over a large table takes what it takes.
-    let settings =
-        Settings { query_timeout: std::time::Duration::MAX, rows_read: Default::default(), ..*executor.settings };
+    let settings = Settings {
+        query_timeout: std::time::Duration::MAX,
+        rows_read: Default::default(),
+        ..*executor.settings
+    };
     for migration in migrations {
         let file = migration.file.display();
         let applied = executor.transact(|draft| {

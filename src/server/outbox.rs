@@ -56,7 +56,11 @@ impl State {
     /// Starts a frame, which `write` goes on with.
     fn frame(&mut self, opcode: OpCode, length: usize, write: impl FnOnce(&mut Vec<u8>)) {
         self.append(length.min(CHUNK) + 10, |chunk| {
-            _ = FrameHeader { opcode, ..FrameHeader::default() }.format(length as u64, chunk);
+            _ = FrameHeader {
+                opcode,
+                ..FrameHeader::default()
+            }
+            .format(length as u64, chunk);
             write(chunk);
         });
     }
@@ -64,11 +68,22 @@ impl State {
 
 impl Outbox {
     pub fn new(format: Format, limit: usize, total: Arc<Total>) -> Self {
-        Self { state: Mutex::default(), format, bytes: 0.into(), limit, total, emptied: Notify::new() }
+        Self {
+            state: Mutex::default(),
+            format,
+            bytes: 0.into(),
+            limit,
+            total,
+            emptied: Notify::new(),
+        }
     }
 
     fn data(&self) -> OpCode {
-        OpCode::Data(if self.format == Format::Json { Data::Text } else { Data::Binary })
+        OpCode::Data(if self.format == Format::Json {
+            Data::Text
+        } else {
+            Data::Binary
+        })
     }
 
     fn add(&self, add: impl FnOnce(&mut State)) {
@@ -150,7 +165,9 @@ impl Outbox {
     pub fn abandon(&self) {
         self.close(None);
         self.state.lock().chunks = VecDeque::new();
-        self.total.bytes.fetch_sub(self.bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+        self.total
+            .bytes
+            .fetch_sub(self.bytes.swap(0, Ordering::Relaxed), Ordering::Relaxed);
     }
 
     fn fits_total(&self, bytes: usize) -> bool {
@@ -171,7 +188,9 @@ impl Outlet for Outbox {
     fn send(&self, frames: &mut dyn Iterator<Item = Frame>) {
         self.add(|state| {
             frames.for_each(|frame| {
-                state.frame(self.data(), frame.length(self.format), |chunk| frame.write(self.format, chunk))
+                state.frame(self.data(), frame.length(self.format), |chunk| {
+                    frame.write(self.format, chunk)
+                })
             })
         });
     }
@@ -191,6 +210,9 @@ impl Outlet for Outbox {
     }
 
     fn shed(&self) {
-        self.close(Some((1013, "This connection fell too far behind. Connect and subscribe again")));
+        self.close(Some((
+            1013,
+            "This connection fell too far behind. Connect and subscribe again",
+        )));
     }
 }

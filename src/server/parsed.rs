@@ -22,7 +22,10 @@ type Queries = AHashMap<Box<str>, Arc<[Statement]>>;
 
 impl Cache {
     pub fn parse(&self, text: &str, limits: Limits) -> Result<Arc<[Statement]>> {
-        if let Some(statements) = (text.len() <= LONGEST).then(|| self.0.read().0.get(text).cloned()).flatten() {
+        if let Some(statements) = (text.len() <= LONGEST)
+            .then(|| self.0.read().0.get(text).cloned())
+            .flatten()
+        {
             return Ok(statements);
         }
         let (statements, regexes) = parse_weighed(text, limits)?;
@@ -46,7 +49,11 @@ mod tests {
     #[test]
     fn a_query_is_parsed_once_unless_it_is_heavy() {
         let (cache, long) = (Cache::default(), format!("'{}'", "x".repeat(LONGEST)));
-        for (text, is_kept) in [("'https://a/b' + <string> (4 / 2)", true), ("'a' = /a/", false), (&long, false)] {
+        for (text, is_kept) in [
+            ("'https://a/b' + <string> (4 / 2)", true),
+            ("'a' = /a/", false),
+            (&long, false),
+        ] {
             let [first, second] = [(); 2].map(|()| cache.parse(text, Limits::default()).unwrap());
             assert_eq!(Arc::ptr_eq(&first, &second), is_kept, "{text:.40}");
         }

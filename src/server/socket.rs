@@ -54,7 +54,11 @@ pub async fn upgrade(
     let mut response = match create_response_with_body(&request, Body::empty) {
         Ok(response) => response,
         Err(error) => {
-            return (StatusCode::BAD_REQUEST, format!("/rpc takes a WebSocket or a POST: {error}\n")).into_response();
+            return (
+                StatusCode::BAD_REQUEST,
+                format!("/rpc takes a WebSocket or a POST: {error}\n"),
+            )
+                .into_response();
         }
     };
     let headers = request.headers();
@@ -70,25 +74,49 @@ pub async fn upgrade(
         None if offered.is_empty() => Format::Json,
         None => return (StatusCode::BAD_REQUEST, "Unsupported subprotocol: offer `json` or `cbor`. `flatbuffers`, which the Rust SDK needs, is not supported\n").into_response(),
     };
-    let outbox = Arc::new(Outbox::new(format, server.config.limits.outbox.0 as usize, server.outboxes.clone()));
+    let outbox = Arc::new(Outbox::new(
+        format,
+        server.config.limits.outbox.0 as usize,
+        server.outboxes.clone(),
+    ));
     let subscriber = Subscriber::new(peer.address.to_string().into(), format, outbox.clone());
-    let client = Arc::new(Client::new(server.clone(), &peer, http::text(headers, "origin"), Some(subscriber)));
-    if request.uri().query().unwrap_or_default().split('&').any(|option| option == "no-define") {
+    let client = Arc::new(Client::new(
+        server.clone(),
+        &peer,
+        http::text(headers, "origin"),
+        Some(subscriber),
+    ));
+    if request
+        .uri()
+        .query()
+        .unwrap_or_default()
+        .split('&')
+        .any(|option| option == "no-define")
+    {
         client.define_nothing_on_use();
     }
     let (upgraded, draining) = (hyper::upgrade::on(&mut request), server.draining.subscribe());
     tokio::spawn(async move {
         // Taking the transport back out of hyper frees its buffers.
-        let Ok(Ok(parts)) = upgraded.await.map(|upgraded| upgraded.downcast::<TokioIo<HeadTimeout>>()) else {
+        let Ok(Ok(parts)) = upgraded
+            .await
+            .map(|upgraded| upgraded.downcast::<TokioIo<HeadTimeout>>())
+        else {
             return;
         };
         let most = Some(server.config.limits.message_size.0 as usize);
-        let config = WebSocketConfig::default().read_buffer_size(2048).max_message_size(most).max_frame_size(most);
+        let config = WebSocketConfig::default()
+            .read_buffer_size(2048)
+            .max_message_size(most)
+            .max_frame_size(most);
         let (transport, unread) = (parts.io.into_inner().transport, parts.read_buf.to_vec());
         drop(parts.read_buf);
         let (reader, writer) = tokio::io::split(transport);
         let socket = Socket::from_partially_read(
-            Inbound { transport: reader, outbox: outbox.clone() },
+            Inbound {
+                transport: reader,
+                outbox: outbox.clone(),
+            },
             unread,
             Role::Server,
             Some(config),
@@ -179,7 +207,10 @@ impl Connection {
 
     async fn finish_requests(&self) {
         _ = self.requests.acquire_many(IN_FLIGHT).await;
-        self.server.router.reached(self.server.executor.store.durable().versionstamp()).await;
+        self.server
+            .router
+            .reached(self.server.executor.store.durable().versionstamp())
+            .await;
     }
 
     /// Waits for a shutdown, and then for this connection's moment in it, so that clients come back spread out.
@@ -226,12 +257,17 @@ impl Connection {
 
     async fn request(&self, bytes: Bytes) -> Option<()> {
         let (pool, format, limits) = (&self.server.pool, self.format, self.client.limits());
-        let turn =
-            self.requests.clone().acquire_many_owned(IN_FLIGHT.min(1 + (bytes.len() / LARGE) as u32)).await.ok()?;
+        let turn = self
+            .requests
+            .clone()
+            .acquire_many_owned(IN_FLIGHT.min(1 + (bytes.len() / LARGE) as u32))
+            .await
+            .ok()?;
         let decoded = if bytes.len() <= SHORT {
             rpc::Request::decode(&bytes, format, limits)
         } else {
-            pool.spawn(async move { rpc::Request::decode(&bytes, format, limits) }).await
+            pool.spawn(async move { rpc::Request::decode(&bytes, format, limits) })
+                .await
         };
         let admitted = match decoded {
             Ok(request) => self.client.admit(request),
@@ -242,7 +278,11 @@ impl Connection {
         };
         let (client, outbox, server) = (self.client.clone(), self.outbox.clone(), self.server.clone());
         let (done, finished) = admitted.is_in_order().then(tokio::sync::oneshot::channel::<()>).unzip();
-        let place = if admitted.is_arrival() { pool.place_in_crowd().await } else { None };
+        let place = if admitted.is_arrival() {
+            pool.place_in_crowd().await
+        } else {
+            None
+        };
         let answered = pool.spawn(async move {
             drop(place);
             let reply = match client.answer(admitted, format).await {
@@ -265,17 +305,27 @@ impl Connection {
 
     /// Sends heartbeats and ends sessions that expire. Returns if the other side has stalled or gone.
     async fn keep(&self) {
-        let (heartbeat, stall) = (self.server.config.server.heartbeat, self.server.config.server.stall_timeout);
+        let (heartbeat, stall) = (
+            self.server.config.server.heartbeat,
+            self.server.config.server.stall_timeout,
+        );
         let (mut beat_at, mut alive_at, mut was_backed_up) = (Instant::now() + heartbeat, Instant::now(), false);
         loop {
             let wake_at = beat_at.min(Instant::now() + self.client.expire().unwrap_or(stall).min(stall / 4));
             _ = tokio::time::timeout_at(wake_at, self.client.deadlines_changed()).await;
-            let (heard, wrote) = (self.heard.swap(false, Ordering::Relaxed), self.wrote.swap(false, Ordering::Relaxed));
+            let (heard, wrote) = (
+                self.heard.swap(false, Ordering::Relaxed),
+                self.wrote.swap(false, Ordering::Relaxed),
+            );
             // With frames backed up, progress is writing them. Without, it is an answer to a ping,
             // unless the reader is busy with a request and so could not hear one.
             let is_backed_up = self.outbox.queued() > 0;
             let is_busy = self.requests.available_permits() < IN_FLIGHT as usize;
-            let is_alive = if was_backed_up { wrote } else { is_backed_up || heard || is_busy };
+            let is_alive = if was_backed_up {
+                wrote
+            } else {
+                is_backed_up || heard || is_busy
+            };
             if is_alive {
                 alive_at = Instant::now();
             }

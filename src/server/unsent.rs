@@ -33,11 +33,18 @@ pub struct Counted {
 
 impl Total {
     pub fn new(most: usize) -> Self {
-        Self { bytes: 0.into(), most, line: Default::default() }
+        Self {
+            bytes: 0.into(),
+            most,
+            line: Default::default(),
+        }
     }
 
     pub fn reservation(self: &Arc<Self>) -> Reservation {
-        Reservation { total: self.clone(), bytes: 0 }
+        Reservation {
+            total: self.clone(),
+            bytes: 0,
+        }
     }
 }
 
@@ -52,7 +59,11 @@ impl Reservation {
             let others = total - self.bytes;
             (others < self.total.most).then_some(others + bytes)
         };
-        let has_room = self.total.bytes.try_update(Ordering::Relaxed, Ordering::Relaxed, grown).is_ok();
+        let has_room = self
+            .total
+            .bytes
+            .try_update(Ordering::Relaxed, Ordering::Relaxed, grown)
+            .is_ok();
         if has_room {
             self.bytes = bytes;
         }
@@ -77,13 +88,18 @@ impl Reservation {
     /// Counts a reply in place of the results that it encodes.
     pub fn exchange(&mut self, reply: Vec<u8>) -> Counted {
         self.resize(reply.len());
-        let reservation = Reservation { total: self.total.clone(), bytes: std::mem::take(&mut self.bytes) };
+        let reservation = Reservation {
+            total: self.total.clone(),
+            bytes: std::mem::take(&mut self.bytes),
+        };
         Counted { reply, reservation }
     }
 
     fn resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
-            self.total.bytes.fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
+            self.total
+                .bytes
+                .fetch_add(bytes.wrapping_sub(self.bytes), Ordering::Relaxed);
             self.bytes = bytes;
         }
     }

@@ -50,17 +50,28 @@ impl Store {
         if changes.source.is_some() {
             envelope.offset += self.swapped_in(&catalog, &changes)?;
         }
-        changes.writes.iter().for_each(|write| set(&mut batch, &write.key, write.after.as_deref()));
+        changes
+            .writes
+            .iter()
+            .for_each(|write| set(&mut batch, &write.key, write.after.as_deref()));
         if capturing {
             self.add_events(&mut batch, versionstamp, &envelope, &changes);
         } else {
-            batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(versionstamp, &envelope));
+            batch.put(
+                layout::note_key(layout::FLOOR.as_bytes()),
+                floor_note(versionstamp, &envelope),
+            );
             self.disk.publish_floor(versionstamp, &envelope);
         }
         for space in retired(tip.definitions(), &catalog, &changes)? {
             batch.put(
                 layout::note_key(
-                    &[layout::RETIRED.as_bytes(), &versionstamp.to_be_bytes(), &space.0.to_be_bytes()].concat(),
+                    &[
+                        layout::RETIRED.as_bytes(),
+                        &versionstamp.to_be_bytes(),
+                        &space.0.to_be_bytes(),
+                    ]
+                    .concat(),
                 ),
                 [],
             );
@@ -75,10 +86,24 @@ impl Store {
         set_perf_stats(PerfStatsLevel::Disable);
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))?;
 
-        let view = View::new(Snapshot::take(&self.disk, versionstamp).into(), versionstamp, envelope, catalog);
+        let view = View::new(
+            Snapshot::take(&self.disk, versionstamp).into(),
+            versionstamp,
+            envelope,
+            catalog,
+        );
         let keys = changes.writes.into_iter().map(|write| write.key).collect();
-        let commit = Arc::new(Commit { versionstamp, envelope, events: changes.events, keys });
-        let evicted = self.publish_tip(Step { weight: commit.weight(), commit, view });
+        let commit = Arc::new(Commit {
+            versionstamp,
+            envelope,
+            events: changes.events,
+            keys,
+        });
+        let evicted = self.publish_tip(Step {
+            weight: commit.weight(),
+            commit,
+            view,
+        });
         drop(writing);
         drop(evicted);
         Ok(versionstamp)
@@ -98,7 +123,10 @@ impl Store {
 
     fn add_events(&self, batch: &mut WriteBatch, versionstamp: Versionstamp, envelope: &Envelope, changes: &Changes) {
         let (events, history) = (self.disk.family(Family::Events), self.disk.family(Family::History));
-        let (first, rest) = changes.pieces.split_first().map_or((&[][..], &[][..]), |(first, rest)| (first, rest));
+        let (first, rest) = changes
+            .pieces
+            .split_first()
+            .map_or((&[][..], &[][..]), |(first, rest)| (first, rest));
         let mut head = Vec::with_capacity(32 + first.len());
         envelope.encode(&mut head);
         head.extend(first);
@@ -149,7 +177,9 @@ impl Store {
             let size = key.len() + value.map_or(0, |value| value.len());
             *sizes.entry(layout::space_of(&key)).or_default() += size as u64;
         }
-        sizes.into_iter().for_each(|(space, size)| *self.loaded.lock().entry(space).or_default() += size);
+        sizes
+            .into_iter()
+            .for_each(|(space, size)| *self.loaded.lock().entry(space).or_default() += size);
         self.health()?;
         self.disk.db.write(batch).map_err(|error| self.fail(&error.into()))
     }
@@ -158,7 +188,12 @@ impl Store {
     pub fn tip_with_loaded(&self) -> View {
         let (_writing, tip) = (self.writing.lock(), self.tip());
         let snapshot = Snapshot::take(&self.disk, tip.versionstamp());
-        View::new(snapshot.into(), tip.versionstamp(), *tip.envelope(), tip.definitions().clone())
+        View::new(
+            snapshot.into(),
+            tip.versionstamp(),
+            *tip.envelope(),
+            tip.definitions().clone(),
+        )
     }
 }
 
@@ -170,10 +205,15 @@ fn set(batch: &mut WriteBatch, key: &[u8], value: Option<&[u8]>) {
 }
 
 fn envelope_after(last: &Envelope, changes: &Changes) -> Envelope {
-    let history = changes.writes.iter().map(|write| 8 + write.key.len() + write.before.as_ref().map_or(0, Vec::len));
+    let history = changes
+        .writes
+        .iter()
+        .map(|write| 8 + write.key.len() + write.before.as_ref().map_or(0, Vec::len));
     let size: usize = changes.pieces.iter().map(|piece| 40 + piece.len()).chain(history).sum();
     Envelope {
-        time: changes.time.unwrap_or_else(|| (clock::now().as_nanosecond() as i64).max(last.time + 1)),
+        time: changes
+            .time
+            .unwrap_or_else(|| (clock::now().as_nanosecond() as i64).max(last.time + 1)),
         sequence: changes.source.map_or(last.sequence, |(sequence, _)| sequence),
         from_source: changes.source.is_some(),
         suspect: changes.source.is_some_and(|(_, suspect)| suspect),

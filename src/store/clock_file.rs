@@ -53,7 +53,9 @@ impl ClockFile {
 
     /// If this fails, the file is only further behind.
     fn record(&self) {
-        _ = self.0.write_all_at(format!("{:020}\n", clock::now().as_nanosecond()).as_bytes(), 0);
+        _ = self
+            .0
+            .write_all_at(format!("{:020}\n", clock::now().as_nanosecond()).as_bytes(), 0);
     }
 }
 
@@ -62,7 +64,8 @@ impl Store {
         for writes in 1.. {
             let is_closed = {
                 let mut state = self.state.lock();
-                self.closing.wait_while_for(&mut state, |state| !state.closed, WRITE_PERIOD);
+                self.closing
+                    .wait_while_for(&mut state, |state| !state.closed, WRITE_PERIOD);
                 state.closed
             };
             self.clock_file.record();

@@ -82,7 +82,11 @@ impl Commit {
     }
 
     pub fn weight(&self) -> usize {
-        let images = self.events.iter().flat_map(|event| [&event.before, &event.after]).flatten();
+        let images = self
+            .events
+            .iter()
+            .flat_map(|event| [&event.before, &event.after])
+            .flatten();
         256 + images.map(|row| 128 + 2 * row.weight()).sum::<usize>() + self.keys.len() * 80
     }
 }
@@ -95,7 +99,14 @@ impl Envelope {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend(SCHEMA.to_be_bytes());
         out.push(u8::from(self.suspect) | u8::from(self.from_source) << 1);
-        out.extend([self.time.to_be_bytes(), self.sequence.to_be_bytes(), self.offset.to_be_bytes()].as_flattened());
+        out.extend(
+            [
+                self.time.to_be_bytes(),
+                self.sequence.to_be_bytes(),
+                self.offset.to_be_bytes(),
+            ]
+            .as_flattened(),
+        );
     }
 
     pub(super) fn decode(input: &mut &[u8]) -> Result<Self> {
@@ -179,8 +190,19 @@ impl Event {
                 1 => Net::Superseded,
                 _ => Net::Last(image(input)?),
             };
-            let id = after.as_ref().or(before.as_ref()).and_then(Object::id).ok_or_else(cut_short)?.clone();
-            out.push(Self { space, id, before, after, net });
+            let id = after
+                .as_ref()
+                .or(before.as_ref())
+                .and_then(Object::id)
+                .ok_or_else(cut_short)?
+                .clone();
+            out.push(Self {
+                space,
+                id,
+                before,
+                after,
+                net,
+            });
         }
         Ok(())
     }

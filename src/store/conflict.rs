@@ -38,8 +38,11 @@ impl Reads {
         } else {
             KeyRange::space(layout::space_of(&range.start))
         };
-        while let Some((other, other_end)) =
-            self.ranges.range::<Key, _>(..=&end).next_back().filter(|(_, other_end)| **other_end >= start)
+        while let Some((other, other_end)) = self
+            .ranges
+            .range::<Key, _>(..=&end)
+            .next_back()
+            .filter(|(_, other_end)| **other_end >= start)
         {
             let other = other.clone();
             (start, end) = (start.min(other.clone()), end.max(other_end.clone()));
@@ -62,11 +65,19 @@ impl Reads {
 
     /// The spaces of the keys and ranges, with repeats.
     pub fn spaces(&self) -> impl Iterator<Item = Space> {
-        self.keys.iter().chain(self.ranges.keys()).map(|key| layout::space_of(key))
+        self.keys
+            .iter()
+            .chain(self.ranges.keys())
+            .map(|key| layout::space_of(key))
     }
 
     fn covers(&self, key: &Key) -> bool {
-        self.keys.contains(key) || self.ranges.range::<Key, _>(..=key).next_back().is_some_and(|(_, end)| key < end)
+        self.keys.contains(key)
+            || self
+                .ranges
+                .range::<Key, _>(..=key)
+                .next_back()
+                .is_some_and(|(_, end)| key < end)
     }
 }
 
@@ -78,8 +89,11 @@ impl Store {
     /// Whether a commit after `base` wrote to something in `reads`. It may err towards yes. The answer
     /// holds only while nothing is appended, which the caller sees to.
     pub fn conflicts(&self, base: Versionstamp, reads: &Reads) -> Result<bool> {
-        let definitions: Vec<Key> =
-            if self.disk.has_changed(Space::CATALOG, base) { reads.definition_keys().collect() } else { Vec::new() };
+        let definitions: Vec<Key> = if self.disk.has_changed(Space::CATALOG, base) {
+            reads.definition_keys().collect()
+        } else {
+            Vec::new()
+        };
         if definitions.is_empty() && !reads.spaces().any(|space| self.disk.has_changed(space, base)) {
             return Ok(false);
         }
@@ -88,7 +102,13 @@ impl Store {
             let since = state.ring.len().checked_sub((state.tip.versionstamp() - base) as usize);
             (
                 state.tip.clone(),
-                since.map(|since| state.ring.range(since..).map(|step| step.commit.clone()).collect::<Vec<_>>()),
+                since.map(|since| {
+                    state
+                        .ring
+                        .range(since..)
+                        .map(|step| step.commit.clone())
+                        .collect::<Vec<_>>()
+                }),
             )
         };
         if let Some(commits) = recent {
@@ -97,15 +117,20 @@ impl Store {
                 .flat_map(|commit| &commit.keys)
                 .any(|key| reads.covers(key) || definitions.contains(key)));
         }
-        let keys = reads
-            .keys
-            .iter()
-            .chain(&definitions)
-            .map(|key| KeyRange { start: layout::history_key(key, base + 1), end: crate::value::key::after(key) });
-        let ranges = reads.ranges.iter().map(|(start, end)| KeyRange { start: start.clone(), end: end.clone() });
-        let changed = keys.chain(ranges).filter(|range| self.disk.has_changed(layout::space_of(&range.start), base));
-        for (seen, entry) in
-            changed.flat_map(|range| entries(tip.snapshot().iterator(Family::History, &range), false)).enumerate()
+        let keys = reads.keys.iter().chain(&definitions).map(|key| KeyRange {
+            start: layout::history_key(key, base + 1),
+            end: crate::value::key::after(key),
+        });
+        let ranges = reads.ranges.iter().map(|(start, end)| KeyRange {
+            start: start.clone(),
+            end: end.clone(),
+        });
+        let changed = keys
+            .chain(ranges)
+            .filter(|range| self.disk.has_changed(layout::space_of(&range.start), base));
+        for (seen, entry) in changed
+            .flat_map(|range| entries(tip.snapshot().iterator(Family::History, &range), false))
+            .enumerate()
         {
             if seen > MOST_HISTORY || layout::split_history_key(&entry?.0).1 > base {
                 return Ok(true);

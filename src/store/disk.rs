@@ -94,12 +94,16 @@ impl Disk {
     }
 
     pub fn family(&self, family: Family) -> &ColumnFamily {
-        self.db.cf_handle(FAMILIES[family as usize]).expect("every family is opened at the start")
+        self.db
+            .cf_handle(FAMILIES[family as usize])
+            .expect("every family is opened at the start")
     }
 
     /// Gives the epoch, which is new if the last run may have lost commits that it had announced.
     pub fn begin_run(&self, sync: bool) -> Result<u64> {
-        let kept = self.note(layout::EPOCH)?.filter(|_| self.note(layout::UNSYNCED) == Ok(None));
+        let kept = self
+            .note(layout::EPOCH)?
+            .filter(|_| self.note(layout::UNSYNCED) == Ok(None));
         let epoch = kept.map_or_else(rand::random, |bytes| layout::number(&bytes));
         self.set_note(layout::EPOCH, Some(&epoch.to_be_bytes()))?;
         self.set_note(layout::UNSYNCED, (!sync).then_some(&[]))?;
@@ -110,7 +114,9 @@ impl Disk {
     pub fn end_run(&self) -> Result<()> {
         self.set_note(layout::UNSYNCED, None)?;
         let families = [Family::Data, Family::Events, Family::History];
-        families.into_iter().try_for_each(|family| Ok(self.db.flush_cf(self.family(family))?))
+        families
+            .into_iter()
+            .try_for_each(|family| Ok(self.db.flush_cf(self.family(family))?))
     }
 
     pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -125,17 +131,29 @@ impl Disk {
     }
 
     fn floor_note(&self) -> Result<(Versionstamp, Envelope)> {
-        let Some(note) = self.note(layout::FLOOR)? else { return Ok((0, Envelope::default())) };
-        Ok((layout::number(&note), Envelope::decode(&mut note.get(8..).unwrap_or_default())?))
+        let Some(note) = self.note(layout::FLOOR)? else {
+            return Ok((0, Envelope::default()));
+        };
+        Ok((
+            layout::number(&note),
+            Envelope::decode(&mut note.get(8..).unwrap_or_default())?,
+        ))
     }
 
     /// The envelope of an appended commit at or after the floor.
     pub fn envelope(&self, versionstamp: Versionstamp) -> Result<Envelope> {
-        if let Some(piece) = self.db.get_pinned_cf(self.family(Family::Events), layout::event_key(versionstamp, 0))? {
+        if let Some(piece) = self
+            .db
+            .get_pinned_cf(self.family(Family::Events), layout::event_key(versionstamp, 0))?
+        {
             return Envelope::decode(&mut &piece[..]);
         }
         let (floor, envelope) = self.floor_note()?;
-        if floor == versionstamp { Ok(envelope) } else { Err(truncated()) }
+        if floor == versionstamp {
+            Ok(envelope)
+        } else {
+            Err(truncated())
+        }
     }
 
     pub fn publish_floor(&self, floor: Versionstamp, envelope: &Envelope) {
@@ -145,7 +163,11 @@ impl Disk {
 
     /// Compaction drops history whatever snapshots are open, so a reader asks this *after* it has read.
     pub fn check_history(&self, from: Versionstamp) -> Result<()> {
-        if from < self.floor.load(Ordering::SeqCst) { Err(truncated()) } else { Ok(()) }
+        if from < self.floor.load(Ordering::SeqCst) {
+            Err(truncated())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn has_changed(&self, space: Space, since: Versionstamp) -> bool {
@@ -154,7 +176,10 @@ impl Disk {
 }
 
 fn truncated() -> Error {
-    Error::new(Cause::Truncated, "TRUNCATED: that position is no longer in the event keyspace")
+    Error::new(
+        Cause::Truncated,
+        "TRUNCATED: that position is no longer in the event keyspace",
+    )
 }
 
 fn tuning(family: Family, memory: usize, cache: &Cache, floor: &Arc<AtomicU64>) -> rocksdb::Options {
@@ -207,7 +232,11 @@ impl Snapshot {
         // SAFETY: the database is behind the `Arc` kept beside the snapshot, so it neither moves nor
         // closes while the snapshot lives, and the `'static` borrow never leaves this struct.
         let db: &'static DB = unsafe { &*std::ptr::from_ref(&disk.db) };
-        Self { inner: db.snapshot(), disk: disk.clone(), versionstamp }
+        Self {
+            inner: db.snapshot(),
+            disk: disk.clone(),
+            versionstamp,
+        }
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

@@ -44,8 +44,13 @@ type Stored = Option<Vec<u8>>;
 
 impl Draft {
     pub fn new(base: View, most_bytes: usize) -> Self {
-        let state =
-            State { catalog: base.catalog(), writes: BTreeMap::new(), events: Vec::new(), bytes: 0, undo: None };
+        let state = State {
+            catalog: base.catalog(),
+            writes: BTreeMap::new(),
+            events: Vec::new(),
+            bytes: 0,
+            undo: None,
+        };
         Self {
             base,
             most_bytes: most_bytes.into(),
@@ -56,7 +61,10 @@ impl Draft {
     }
 
     pub fn read_only(base: View) -> Self {
-        Self { is_read_only: true, ..Self::new(base, 0) }
+        Self {
+            is_read_only: true,
+            ..Self::new(base, 0)
+        }
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -99,13 +107,18 @@ impl Draft {
     /// Sets a key. The caller has read it, or knows otherwise that it holds `before`.
     pub fn put(&self, key: Key, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Result<()> {
         if self.is_read_only {
-            return Err(Error::invalid("A snapshot cannot be written to. Use `begin` for a transaction"));
+            return Err(Error::invalid(
+                "A snapshot cannot be written to. Use `begin` for a transaction",
+            ));
         }
         let state = &mut *self.state.borrow_mut();
         state.bytes += key.len() + [&before, &after].into_iter().flatten().map(Vec::len).sum::<usize>() + 64;
         if state.bytes > self.most_bytes.get() {
             return Err(Error::limit(
-                format_args!("The transaction writes more than {} bytes. Split it", self.most_bytes.get()),
+                format_args!(
+                    "The transaction writes more than {} bytes. Split it",
+                    self.most_bytes.get()
+                ),
                 "limits.transaction_size",
             ));
         }
@@ -126,18 +139,33 @@ impl Draft {
             cbor::store(row, &mut bytes);
             bytes
         };
-        self.put(layout::row_key(space, &id), before.as_ref().map(encoded), after.as_ref().map(encoded))?;
-        self.state.borrow_mut().events.push(Event { space, id, before, after, net: Net::Only });
+        self.put(
+            layout::row_key(space, &id),
+            before.as_ref().map(encoded),
+            after.as_ref().map(encoded),
+        )?;
+        self.state.borrow_mut().events.push(Event {
+            space,
+            id,
+            before,
+            after,
+            net: Net::Only,
+        });
         Ok(())
     }
 
     /// Defines, redefines or removes. What is read back is parsed from the row, as it will be after a restart.
     pub fn put_entry(&self, address: &Address, entry: Option<&Entry>) -> Result<()> {
-        let (before, after) = (self.row(Space::CATALOG, &address.id())?, entry.map(|entry| entry.to_row(address)));
+        let (before, after) = (
+            self.row(Space::CATALOG, &address.id())?,
+            entry.map(|entry| entry.to_row(address)),
+        );
         if before.as_ref().map(|row| &row[..]) == after.as_ref().map(|row| &row[..]) {
             return Ok(());
         }
-        Arc::make_mut(&mut self.state.borrow_mut().catalog).apply(address, after.as_ref()).map_err(Error::invalid)?;
+        Arc::make_mut(&mut self.state.borrow_mut().catalog)
+            .apply(address, after.as_ref())
+            .map_err(Error::invalid)?;
         self.put_row(Space::CATALOG, address.id(), before, after)
     }
 
@@ -171,8 +199,18 @@ impl Draft {
             .filter(|(_, (before, after))| before != after)
             .map(|(key, (before, after))| Write { key, before, after })
             .collect();
-        let changes = Changes { pieces: Event::encode_all(&events), events, writes, source: None, time: None };
-        Transaction { base: self.base, reads: self.reads.into_inner(), changes }
+        let changes = Changes {
+            pieces: Event::encode_all(&events),
+            events,
+            writes,
+            source: None,
+            time: None,
+        };
+        Transaction {
+            base: self.base,
+            reads: self.reads.into_inner(),
+            changes,
+        }
     }
 }
 

@@ -44,7 +44,11 @@ pub fn claim(path: &Path) -> Result<(File, bool)> {
         Err(_) if holds_data(path) => return Err(damaged(path, format_args!("its {FORMAT_FILE} file is missing"))),
         Err(_) => return Ok((lock, true)),
     };
-    match String::from_utf8_lossy(&text).trim().strip_prefix("lqrouter ").and_then(|version| version.parse().ok()) {
+    match String::from_utf8_lossy(&text)
+        .trim()
+        .strip_prefix("lqrouter ")
+        .and_then(|version| version.parse().ok())
+    {
         Some(FORMAT) => Ok((lock, false)),
         Some(version) if version > FORMAT => Err(newer(format_args!("The data folder {}", path.display()), version)),
         _ => Err(damaged(path, format_args!("its {FORMAT_FILE} file names no format"))),
@@ -53,7 +57,9 @@ pub fn claim(path: &Path) -> Result<(File, bool)> {
 
 pub fn lock(path: &Path) -> Result<File> {
     let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-    let lock = made.and_then(|()| File::open(path)).map_err(|error| unusable(path, error))?;
+    let lock = made
+        .and_then(|()| File::open(path))
+        .map_err(|error| unusable(path, error))?;
     match lock.try_lock() {
         Ok(()) => Ok(lock),
         Err(TryLockError::Error(error)) => Err(unusable(path, error)),
@@ -80,7 +86,11 @@ pub fn make<T>(path: &Path, making: Making, fill: impl FnOnce() -> Result<T>) ->
         writeln!(file, "lqrouter {FORMAT}")?;
         file.sync_all()?;
         File::open(path)?.sync_all()?;
-        if database.exists() { fs::remove_dir_all(database) } else { Ok(()) }
+        if database.exists() {
+            fs::remove_dir_all(database)
+        } else {
+            Ok(())
+        }
     });
     begun.map_err(|error| unusable(path, error))?;
     let made = fill()?;
@@ -106,7 +116,11 @@ pub fn unusable(path: &Path, why: impl Display) -> Error {
 
 pub fn damaged(path: &Path, why: impl Display) -> Error {
     let is_node = path.join(super::replica::CLUSTER_FILE).exists();
-    let then = if is_node { "the node joins its cluster anew" } else { "run `lqrouter restore` with a backup" };
+    let then = if is_node {
+        "the node joins its cluster anew"
+    } else {
+        "run `lqrouter restore` with a backup"
+    };
     Error::storage(format_args!(
         "The data folder {} is damaged: {why}. Nothing in it was changed. Move it away, and {then}",
         path.display()

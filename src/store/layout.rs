@@ -44,7 +44,10 @@ pub struct KeyRange {
 
 impl KeyRange {
     pub fn prefixed(prefix: Key) -> Self {
-        Self { end: key::after(&prefix), start: prefix }
+        Self {
+            end: key::after(&prefix),
+            start: prefix,
+        }
     }
 
     pub fn space(space: Space) -> Self {

@@ -140,8 +140,10 @@ impl Store {
         ];
         for (name, job) in jobs {
             let own = store.clone();
-            let thread =
-                std::thread::Builder::new().name(name.into()).stack_size(crate::pool::STACK).spawn(move || job(&own));
+            let thread = std::thread::Builder::new()
+                .name(name.into())
+                .stack_size(crate::pool::STACK)
+                .spawn(move || job(&own));
             store.threads.lock().push(thread.map_err(Error::storage)?);
         }
         Ok(store)
@@ -186,7 +188,12 @@ impl Store {
     /// Waits until the watermark is at or past `versionstamp`. If the disk fails first, some of what
     /// was appended may have reached it all the same.
     pub async fn reached(&self, versionstamp: Versionstamp) -> Result<()> {
-        if self.watermark.borrow().as_ref().is_ok_and(|watermark| *watermark >= versionstamp) {
+        if self
+            .watermark
+            .borrow()
+            .as_ref()
+            .is_ok_and(|watermark| *watermark >= versionstamp)
+        {
             return Ok(());
         }
         if let Some(synced) = self.enlist(versionstamp) {

@@ -23,7 +23,10 @@ pub fn checked(Options { path, memory, .. }: &Options) -> Result<(File, Arc<Disk
     {
         return Err(folder::unusable(path, error));
     }
-    let (head, durable) = (inspect(path, *memory).map_err(|error| folder::damaged(path, error))?, Witness::read(path));
+    let (head, durable) = (
+        inspect(path, *memory).map_err(|error| folder::damaged(path, error))?,
+        Witness::read(path),
+    );
     if head < durable {
         let why = format_args!(
             "it had commits up to {durable}, and those after {head} cannot be read (to start without them, delete its {} file)",
@@ -39,7 +42,14 @@ fn inspect(path: &Path, memory: usize) -> Result<Versionstamp> {
     let disk = Arc::new(Disk::open(path, memory, Access::Read)?);
     for file in disk.db.live_files()? {
         let name = file.name.trim_start_matches('/');
-        if path.join(folder::DATABASE).join(name).metadata().map(|found| found.len()).ok() != Some(file.size as u64) {
+        if path
+            .join(folder::DATABASE)
+            .join(name)
+            .metadata()
+            .map(|found| found.len())
+            .ok()
+            != Some(file.size as u64)
+        {
             return Err(Error::storage(format_args!("{name} is missing, or not of its size")));
         }
     }

@@ -31,7 +31,11 @@ impl Owner {
         match fs::read_to_string(path.join(CLUSTER_FILE)) {
             Ok(id) => Ok(Self::Cluster(id.trim().into())),
             Err(error) if error.kind() != ErrorKind::NotFound => Err(folder::unusable(path, error)),
-            Err(_) => Ok(if folder::holds_data(path) { Self::SingleNode } else { Self::Nobody }),
+            Err(_) => Ok(if folder::holds_data(path) {
+                Self::SingleNode
+            } else {
+                Self::Nobody
+            }),
         }
     }
 
@@ -84,8 +88,16 @@ impl Store {
 
     /// Opens the store again, with what it was filled with as the state after a commit of that time.
     pub fn starting_at(self: Arc<Self>, versionstamp: Versionstamp, time: i64) -> Result<Arc<Self>> {
-        let (options, floor) =
-            (self.options.clone(), floor_note(versionstamp, &Envelope { time, ..Envelope::default() }));
+        let (options, floor) = (
+            self.options.clone(),
+            floor_note(
+                versionstamp,
+                &Envelope {
+                    time,
+                    ..Envelope::default()
+                },
+            ),
+        );
         self.set_note(layout::FLOOR, Some(&floor)).and(self.close())?;
         drop(self);
         Self::open(options)
@@ -97,14 +109,24 @@ impl View {
     pub fn spaces(&self) -> Vec<Space> {
         let catalog = self.definitions();
         let addresses = catalog.within(&Place::ROOT);
-        let defined = addresses.iter().filter_map(|address| catalog.at(address)).flat_map(Entry::spaces);
-        [Space::CATALOG, Space::MIGRATIONS, Space::STAMPS].into_iter().chain(defined).collect()
+        let defined = addresses
+            .iter()
+            .filter_map(|address| catalog.at(address))
+            .flat_map(Entry::spaces);
+        [Space::CATALOG, Space::MIGRATIONS, Space::STAMPS]
+            .into_iter()
+            .chain(defined)
+            .collect()
     }
 }
 
 impl Transaction {
     /// The spaces that nothing names once this is committed.
     pub fn retired(&self) -> Result<Vec<Space>> {
-        retired(self.base.definitions(), &*self.base.catalog_after(&self.changes.events)?, &self.changes)
+        retired(
+            self.base.definitions(),
+            &*self.base.catalog_after(&self.changes.events)?,
+            &self.changes,
+        )
     }
 }

@@ -34,7 +34,9 @@ impl Store {
             let trimmed = self.trim().map(|()| self.floor_offset());
             match trimmed {
                 Ok(offset) if offset - compacted_at > self.retained_bytes().max(LEAST_COMPACTED) => {
-                    self.disk.db.compact_range_cf::<&[u8], &[u8]>(self.disk.family(Family::History), None, None);
+                    self.disk
+                        .db
+                        .compact_range_cf::<&[u8], &[u8]>(self.disk.family(Family::History), None, None);
                     compacted_at = offset;
                 }
                 Ok(_) => {}
@@ -68,7 +70,10 @@ impl Store {
             } else {
                 0
             };
-            let unwanted = self.note(UNWANTED)?.and_then(|note| note.try_into().ok()).map_or(0, u64::from_be_bytes);
+            let unwanted = self
+                .note(UNWANTED)?
+                .and_then(|note| note.try_into().ok())
+                .map_or(0, u64::from_be_bytes);
             self.raise_floor(too_old.max(too_much).max(unwanted))?;
         }
         self.delete_retired()
@@ -76,7 +81,9 @@ impl Store {
 
     /// Gives up the events up to `floor`, as far as they are durable and not held.
     fn raise_floor(&self, floor: Versionstamp) -> Result<()> {
-        let floor = floor.min(self.hold.load(Ordering::Relaxed)).min(self.durable().versionstamp());
+        let floor = floor
+            .min(self.hold.load(Ordering::Relaxed))
+            .min(self.durable().versionstamp());
         let previous = self.floor();
         if floor <= previous {
             return Ok(());
@@ -91,14 +98,21 @@ impl Store {
         written.map_err(|error| self.fail(&error.into()))?;
         failpoint::reach("trim-files");
         self.disk.publish_floor(floor, &envelope);
-        Ok(self.disk.db.delete_file_in_range_cf(events, layout::event_key(0, 0), layout::event_key(floor, u32::MAX))?)
+        Ok(self
+            .disk
+            .db
+            .delete_file_in_range_cf(events, layout::event_key(0, 0), layout::event_key(floor, u32::MAX))?)
     }
 
     fn delete_retired(&self) -> Result<()> {
         let start = layout::note_key(layout::RETIRED.as_bytes());
         let durable = self.durable();
         let range = KeyRange {
-            end: [&start[..], &(self.floor().min(durable.versionstamp()) + 1).to_be_bytes()].concat(),
+            end: [
+                &start[..],
+                &(self.floor().min(durable.versionstamp()) + 1).to_be_bytes(),
+            ]
+            .concat(),
             start,
         };
         // The latest state, not a view: these deletions belong to no commit, so a view may not show them.
@@ -116,6 +130,9 @@ impl Store {
     pub fn discard(&self, space: crate::catalog::Space) -> Result<()> {
         let KeyRange { start, end } = KeyRange::space(space);
         self.disk.changed.write().remove(&space);
-        Ok(self.disk.db.delete_range_cf(self.disk.family(Family::Data), start, end)?)
+        Ok(self
+            .disk
+            .db
+            .delete_range_cf(self.disk.family(Family::Data), start, end)?)
     }
 }

@@ -38,7 +38,11 @@ impl Store {
                     return;
                 }
                 let is_rush = last_group >= FULL_GROUP && state.tip.envelope().from_source;
-                let (wanted, wait) = if is_rush { RUSH } else { (FULL_GROUP.min(last_group), LONGEST_WAIT) };
+                let (wanted, wait) = if is_rush {
+                    RUSH
+                } else {
+                    (FULL_GROUP.min(last_group), LONGEST_WAIT)
+                };
                 state.wanted = wanted;
                 self.appended.wait_while_for(&mut state, is_short, wait);
                 (state.wanted, last_group) = (1, state.unsynced());
@@ -54,8 +58,14 @@ impl Store {
             let versionstamp = tip.versionstamp();
             failpoint::reach("publish");
             let previous = std::mem::replace(&mut self.state.lock().durable, tip);
-            self.watermark.send_modify(|watermark| _ = watermark.as_mut().map(|watermark| *watermark = versionstamp));
-            let released: Vec<_> = self.state.lock().waiters.extract_if(.., |(at, _)| *at <= versionstamp).collect();
+            self.watermark
+                .send_modify(|watermark| _ = watermark.as_mut().map(|watermark| *watermark = versionstamp));
+            let released: Vec<_> = self
+                .state
+                .lock()
+                .waiters
+                .extract_if(.., |(at, _)| *at <= versionstamp)
+                .collect();
             drop(released);
             // After the writers, whose next commits make the next group.
             self.listener.get().inspect(|listener| listener());
@@ -63,11 +73,18 @@ impl Store {
                 self.witness.record(versionstamp);
             }
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
-            let is_tail_close = self.tip().versionstamp().saturating_sub(self.hold.load(Ordering::Relaxed)) <= CLOSE;
+            let is_tail_close = self
+                .tip()
+                .versionstamp()
+                .saturating_sub(self.hold.load(Ordering::Relaxed))
+                <= CLOSE;
             // With no history kept, the ring is all that can clear a transaction of a conflict.
             let has_history = self.capturing.load(Ordering::Relaxed);
-            let fill =
-                if last_group >= FULL_GROUP / 2 && is_tail_close && has_history { Fill::Lean } else { Fill::WithRoom };
+            let fill = if last_group >= FULL_GROUP / 2 && is_tail_close && has_history {
+                Fill::Lean
+            } else {
+                Fill::WithRoom
+            };
             let evicted = self.evict(&mut self.state.lock(), fill);
             drop((previous, evicted));
         }

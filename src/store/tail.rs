@@ -32,15 +32,25 @@ impl Store {
         let durable = {
             let state = self.state.lock();
             if versionstamp > state.durable.versionstamp() {
-                return Err(Error::new(Cause::Truncated, "TRUNCATED: that position is ahead of this server's history"));
+                return Err(Error::new(
+                    Cause::Truncated,
+                    "TRUNCATED: that position is ahead of this server's history",
+                ));
             }
             let first = state.tip.versionstamp() + 1 - state.ring.len() as u64;
-            if let Some(step) = versionstamp.checked_sub(first).and_then(|at| state.ring.get(at as usize)) {
+            if let Some(step) = versionstamp
+                .checked_sub(first)
+                .and_then(|at| state.ring.get(at as usize))
+            {
                 return Ok(step.view.clone());
             }
             state.durable.clone()
         };
-        if versionstamp == durable.versionstamp() { Ok(durable) } else { durable.rewound(versionstamp) }
+        if versionstamp == durable.versionstamp() {
+            Ok(durable)
+        } else {
+            durable.rewound(versionstamp)
+        }
     }
 
     /// A bounded slice of the commits in `(after, until]`; at least one if there is any. `until` is durable.
@@ -53,7 +63,11 @@ impl Store {
         };
         let durable = {
             let state = self.state.lock();
-            if let Some(at) = state.ring.len().checked_sub((state.tip.versionstamp() + 1 - first) as usize) {
+            if let Some(at) = state
+                .ring
+                .len()
+                .checked_sub((state.tip.versionstamp() + 1 - first) as usize)
+            {
                 return Ok(state
                     .ring
                     .range(at..)
@@ -66,7 +80,10 @@ impl Store {
         let mut steps: Vec<Step> = Vec::new();
         for versionstamp in first..=until {
             let commit = self.read_commit(&durable, versionstamp)?;
-            let catalog = steps.last().map_or(after, |step| &step.view).catalog_after(&commit.events)?;
+            let catalog = steps
+                .last()
+                .map_or(after, |step| &step.view)
+                .catalog_after(&commit.events)?;
             let step = Step {
                 view: View::new(durable.snapshot().clone(), versionstamp, commit.envelope, catalog),
                 weight: commit.weight(),
@@ -94,8 +111,10 @@ impl Store {
         let mut large = pieces.peek().map(|_| self.large.0.lock());
         if let Some(held) = &mut large {
             held.retain(|commit| commit.strong_count() > 0);
-            if let Some(commit) =
-                held.iter().filter_map(Weak::upgrade).find(|commit| commit.versionstamp == versionstamp)
+            if let Some(commit) = held
+                .iter()
+                .filter_map(Weak::upgrade)
+                .find(|commit| commit.versionstamp == versionstamp)
             {
                 return Ok(commit);
             }
@@ -104,7 +123,12 @@ impl Store {
         let envelope = Envelope::decode(&mut head)?;
         Event::decode_piece(head, &mut events)?;
         pieces.try_for_each(|piece| Event::decode_piece(&piece?.1, &mut events))?;
-        let commit = Arc::new(Commit { versionstamp, envelope, events, keys: Vec::new() });
+        let commit = Arc::new(Commit {
+            versionstamp,
+            envelope,
+            events,
+            keys: Vec::new(),
+        });
         large.iter_mut().for_each(|held| held.push(Arc::downgrade(&commit)));
         Ok(commit)
     }
@@ -125,7 +149,11 @@ impl Store {
         let (mut low, mut high) = (self.floor(), self.durable().versionstamp());
         while low < high {
             let middle = high - (high - low) / 2;
-            (low, high) = if test(&self.disk.envelope(middle)?) { (middle, high) } else { (low, middle - 1) };
+            (low, high) = if test(&self.disk.envelope(middle)?) {
+                (middle, high)
+            } else {
+                (low, middle - 1)
+            };
         }
         Ok(low)
     }

@@ -23,7 +23,9 @@ pub trait Rows {
     fn scan(&self, range: &KeyRange, reverse: bool) -> Entries<'_>;
 
     fn row(&self, space: Space, id: &RecordId) -> Result<Option<Object>> {
-        self.get(&layout::row_key(space, id))?.map(|bytes| cbor::load(&bytes)).transpose()
+        self.get(&layout::row_key(space, id))?
+            .map(|bytes| cbor::load(&bytes))
+            .transpose()
     }
 }
 
@@ -44,7 +46,12 @@ impl View {
         envelope: Envelope,
         catalog: Arc<Catalog>,
     ) -> Self {
-        Self(Arc::new(Parts { snapshot, versionstamp, envelope, catalog }))
+        Self(Arc::new(Parts {
+            snapshot,
+            versionstamp,
+            envelope,
+            catalog,
+        }))
     }
 
     pub(super) fn of_head(disk: &Arc<Disk>) -> Result<Self> {
@@ -58,13 +65,20 @@ impl View {
         if snapshot.disk.has_changed(Space::CATALOG, versionstamp) {
             return Self::loaded(snapshot.clone(), versionstamp);
         }
-        Ok(Self::new(snapshot.clone(), versionstamp, snapshot.disk.envelope(versionstamp)?, catalog.clone()))
+        Ok(Self::new(
+            snapshot.clone(),
+            versionstamp,
+            snapshot.disk.envelope(versionstamp)?,
+            catalog.clone(),
+        ))
     }
 
     fn loaded(snapshot: Arc<Snapshot>, versionstamp: Versionstamp) -> Result<Self> {
         let envelope = snapshot.disk.envelope(versionstamp)?;
         let bare = Self::new(snapshot.clone(), versionstamp, envelope, Arc::default());
-        let rows = bare.scan(&KeyRange::space(Space::CATALOG), false).map(|entry| Ok(entry?.1));
+        let rows = bare
+            .scan(&KeyRange::space(Space::CATALOG), false)
+            .map(|entry| Ok(entry?.1));
         let catalog = snapshot.disk.catalogs.parsed(rows.collect::<Result<_>>()?)?;
         Ok(Self::new(snapshot, versionstamp, envelope, catalog))
     }
@@ -106,11 +120,15 @@ impl View {
 
     /// The history of a range, unless the snapshot alone is right for it.
     fn history(&self, range: impl FnOnce() -> KeyRange, key: &[u8]) -> Result<Option<DBRawIterator<'_>>> {
-        let Parts { snapshot, versionstamp, .. } = &*self.0;
+        let Parts {
+            snapshot, versionstamp, ..
+        } = &*self.0;
         if snapshot.versionstamp == *versionstamp {
             return Ok(None);
         }
-        let history = self.is_outdated(layout::space_of(key)).then(|| snapshot.iterator(Family::History, &range()));
+        let history = self
+            .is_outdated(layout::space_of(key))
+            .then(|| snapshot.iterator(Family::History, &range()));
         snapshot.disk.check_history(*versionstamp).map(|()| history)
     }
 }
@@ -121,7 +139,10 @@ impl Rows for View {
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let later = || KeyRange { start: layout::history_key(key, self.versionstamp() + 1), end: key::after(key) };
+        let later = || KeyRange {
+            start: layout::history_key(key, self.versionstamp() + 1),
+            end: key::after(key),
+        };
         if let Some(mut history) = self.history(later, key)? {
             history.seek_to_first();
             history.status()?;
@@ -175,10 +196,15 @@ fn earlier_values(
         history.seek_to_first()
     }
     std::iter::from_fn(move || {
-        let Some(entry) = history.key() else { return history.status().err().map(|error| Err(error.into())) };
+        let Some(entry) = history.key() else {
+            return history.status().err().map(|error| Err(error.into()));
+        };
         let key = layout::split_history_key(entry).0.to_vec();
         history.seek(layout::history_key(&key, versionstamp + 1));
-        let overlay = match history.item().filter(|(entry, _)| layout::split_history_key(entry).0 == key) {
+        let overlay = match history
+            .item()
+            .filter(|(entry, _)| layout::split_history_key(entry).0 == key)
+        {
             Some((_, [])) => Overlay::Absent,
             Some((_, before)) => Overlay::Value(before.to_vec()),
             None => Overlay::Same,

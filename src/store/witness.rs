@@ -17,13 +17,20 @@ pub struct Witness(File);
 
 impl Witness {
     pub fn open(path: &Path) -> Result<Self> {
-        let opened = File::options().write(true).create(true).truncate(false).open(path.join(FILE));
+        let opened = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path.join(FILE));
         opened.map(Self).map_err(|error| folder::unusable(path, error))
     }
 
     /// A commit that is known to have been durable, or 0.
     pub fn read(path: &Path) -> Versionstamp {
-        std::fs::read_to_string(path.join(FILE)).ok().and_then(|text| text.trim().parse().ok()).unwrap_or(0)
+        std::fs::read_to_string(path.join(FILE))
+            .ok()
+            .and_then(|text| text.trim().parse().ok())
+            .unwrap_or(0)
     }
 
     /// If this fails, the file is only further behind.

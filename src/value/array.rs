@@ -44,7 +44,12 @@ impl From<Vec<Value>> for Array {
     fn from(values: Vec<Value>) -> Self {
         let weight = values.iter().map(Value::weight).fold(0, usize::saturating_add);
         let depth = 1 + values.iter().map(Value::depth).max().unwrap_or(0);
-        Self(Arc::new(Items { values, weight, depth: depth as u32, is_of_identity: false }))
+        Self(Arc::new(Items {
+            values,
+            weight,
+            depth: depth as u32,
+            is_of_identity: false,
+        }))
     }
 }
 

@@ -35,16 +35,31 @@ type Written = Result<(), minicbor::encode::Error<Infallible>>;
 
 /// Writes the wire form.
 pub fn write(value: &Value, out: &mut Vec<u8>) {
-    Writer { out: Encoder::new(out), tags_regex: false }.value(value).expect("a vector takes any bytes");
+    Writer {
+        out: Encoder::new(out),
+        tags_regex: false,
+    }
+    .value(value)
+    .expect("a vector takes any bytes");
 }
 
 /// The wire form in which every value reads back as itself.
 pub fn write_exact(value: &Value, out: &mut Vec<u8>) {
-    Writer { out: Encoder::new(out), tags_regex: true }.value(value).expect("a vector takes any bytes");
+    Writer {
+        out: Encoder::new(out),
+        tags_regex: true,
+    }
+    .value(value)
+    .expect("a vector takes any bytes");
 }
 
 pub fn store(row: &Object, out: &mut Vec<u8>) {
-    Writer { out: Encoder::new(out), tags_regex: true }.object(row).expect("a vector takes any bytes");
+    Writer {
+        out: Encoder::new(out),
+        tags_regex: true,
+    }
+    .object(row)
+    .expect("a vector takes any bytes");
 }
 
 struct Writer<'a> {
@@ -65,7 +80,12 @@ impl Writer<'_> {
             Value::String(text) => out.str(text)?.ok(),
             // Zero is `[0]`: the Python SDK cannot read `[]`.
             Value::Duration(d) if d.subsec_nanos() == 0 => out.tag(tag(DURATION))?.array(1)?.u64(d.as_secs())?.ok(),
-            Value::Duration(d) => out.tag(tag(DURATION))?.array(2)?.u64(d.as_secs())?.u32(d.subsec_nanos())?.ok(),
+            Value::Duration(d) => out
+                .tag(tag(DURATION))?
+                .array(2)?
+                .u64(d.as_secs())?
+                .u32(d.subsec_nanos())?
+                .ok(),
             Value::Datetime(at, _) => {
                 let (nanos, second) = (at.as_nanosecond(), 1_000_000_000);
                 out.tag(tag(DATETIME))?
@@ -117,7 +137,12 @@ impl Writer<'_> {
 
 /// Reads the wire form. `record` parses a record id that is sent as text.
 pub fn read(bytes: &[u8], limits: Limits, record: fn(&str) -> Option<RecordId>) -> Result<Value> {
-    whole(Reader { input: Decoder::new(bytes), limits, record, stored: false })
+    whole(Reader {
+        input: Decoder::new(bytes),
+        limits,
+        record,
+        stored: false,
+    })
 }
 
 fn whole(mut reader: Reader) -> Result<Value> {
@@ -132,10 +157,21 @@ fn whole(mut reader: Reader) -> Result<Value> {
 
 /// Reads what [`store`] wrote. Today's limits do not apply: they may have been higher then.
 pub fn load(bytes: &[u8]) -> Result<Object> {
-    let limits = Limits { size: usize::MAX, nesting: 1024 };
-    match whole(Reader { input: Decoder::new(bytes), limits, record: |_| None, stored: true }) {
+    let limits = Limits {
+        size: usize::MAX,
+        nesting: 1024,
+    };
+    match whole(Reader {
+        input: Decoder::new(bytes),
+        limits,
+        record: |_| None,
+        stored: true,
+    }) {
         Ok(Value::Object(row)) => Ok(row),
-        Ok(other) => Err(Error::storage(format_args!("A stored row is damaged: it is a {}", other.type_name()))),
+        Ok(other) => Err(Error::storage(format_args!(
+            "A stored row is damaged: it is a {}",
+            other.type_name()
+        ))),
         Err(error) => Err(Error::storage(format_args!("A stored row is damaged: {error}"))),
     }
 }
@@ -169,7 +205,8 @@ impl Reader<'_> {
             }
             Type::Array | Type::ArrayIndef => {
                 let length = input.array()?;
-                self.items(length, depth, |reader| reader.value(depth + 1), Value::weight)?.into()
+                self.items(length, depth, |reader| reader.value(depth + 1), Value::weight)?
+                    .into()
             }
             Type::Map | Type::MapIndef => {
                 let length = input.map()?;
@@ -232,7 +269,11 @@ impl Reader<'_> {
             if self.input.array()? != Some(2) {
                 bail!("a range needs two bounds");
             }
-            return Ok(Range { start: self.bound(depth + 1)?, end: self.bound(depth + 1)? }.into());
+            return Ok(Range {
+                start: self.bound(depth + 1)?,
+                end: self.bound(depth + 1)?,
+            }
+            .into());
         }
         let content = self.value(depth)?;
         let value = match (tag, &content) {
@@ -243,9 +284,9 @@ impl Reader<'_> {
             (UUID_TEXT, Value::String(text)) => Uuid::parse_str(text).ok().map(Into::into),
             (DECIMAL, Value::String(text)) => text.parse().ok().map(Value::Decimal),
             (DATETIME_TEXT, Value::String(text)) => parse_datetime(text).map(Into::into),
-            (DATETIME, Value::Array(parts)) => {
-                nanos(parts).and_then(|nanos| Timestamp::from_nanosecond(nanos).ok()).map(Into::into)
-            }
+            (DATETIME, Value::Array(parts)) => nanos(parts)
+                .and_then(|nanos| Timestamp::from_nanosecond(nanos).ok())
+                .map(Into::into),
             (DURATION_TEXT, Value::String(text)) => parse_duration(text).map(Into::into),
             (DURATION | DURATION_TEXT, Value::Array(parts)) => duration(parts).map(Into::into),
             (REGEX, Value::String(pattern)) if self.stored => Some(Value::Regex(Regex::stored(pattern).into())),
@@ -256,7 +297,10 @@ impl Reader<'_> {
             _ => None,
         };
         value.ok_or_else(|| {
-            Error::invalid(format_args!("tag {tag} is unknown, or cannot hold this {}", content.type_name()))
+            Error::invalid(format_args!(
+                "tag {tag} is unknown, or cannot hold this {}",
+                content.type_name()
+            ))
         })
     }
 
@@ -276,7 +320,11 @@ impl Reader<'_> {
 
 /// `[]`, `[seconds]` or `[seconds, nanoseconds]`.
 fn nanos(parts: &[Value]) -> Option<i128> {
-    let part = |at: usize| parts.get(at).map_or(Some(0), |part| i128::try_from(part.as_decimal()?).ok());
+    let part = |at: usize| {
+        parts
+            .get(at)
+            .map_or(Some(0), |part| i128::try_from(part.as_decimal()?).ok())
+    };
     (parts.len() <= 2).then(|| part(0)?.checked_mul(1_000_000_000)?.checked_add(part(1)?))?
 }
 

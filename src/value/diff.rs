@@ -26,7 +26,13 @@ pub fn surrealdb_diff(before: &Value, after: &Value) -> Value {
 pub fn diff(before: &Value, after: &Value) -> Value {
     let mut operations = Vec::new();
     // The path `/` is read as the whole value, so it cannot name a field whose name is empty.
-    let unnamed = [before, after].map(|value| if let Value::Object(object) = value { object.get("") } else { None });
+    let unnamed = [before, after].map(|value| {
+        if let Value::Object(object) = value {
+            object.get("")
+        } else {
+            None
+        }
+    });
     match unnamed {
         [None, None] => collect(before, after, "", Dialect::Exact, &mut operations),
         _ if before.is_identical(after) => {}
@@ -41,7 +47,11 @@ fn collect(before: &Value, after: &Value, path: &str, dialect: Dialect, out: &mu
         return;
     }
     let child = |name: &str| {
-        if exact { format!("{path}/{}", name.replace('~', "~0").replace('/', "~1")) } else { format!("{path}/{name}") }
+        if exact {
+            format!("{path}/{}", name.replace('~', "~0").replace('/', "~1"))
+        } else {
+            format!("{path}/{name}")
+        }
     };
     let remove = |path: String| Value::from(object! { "op" => "remove", "path" => path });
     let set =
@@ -49,7 +59,10 @@ fn collect(before: &Value, after: &Value, path: &str, dialect: Dialect, out: &mu
     match (before, after) {
         (Value::Object(before), Value::Object(after)) => {
             out.extend(
-                before.iter().filter(|(name, _)| after.get(name).is_none()).map(|(name, _)| remove(child(name))),
+                before
+                    .iter()
+                    .filter(|(name, _)| after.get(name).is_none())
+                    .map(|(name, _)| remove(child(name))),
             );
             for (name, value) in after.iter() {
                 match before.get(name) {
@@ -86,7 +99,12 @@ fn text_patch(before: &str, after: &str, exact: bool) -> Option<String> {
     }
     // Patches count characters here and UTF-16 units in JavaScript; the two agree up to U+FFFF. An emoji
     // after the last change moves no hunk, though it makes a header's length wrong for JavaScript.
-    let same_end = before.chars().rev().zip(after.chars().rev()).take_while(|(a, b)| a == b).count();
+    let same_end = before
+        .chars()
+        .rev()
+        .zip(after.chars().rev())
+        .take_while(|(a, b)| a == b)
+        .count();
     let harmless = if exact { 0 } else { same_end };
     let counts_alike = |text: &str| text.chars().rev().skip(harmless).all(|c| c.len_utf16() == 1);
     if !counts_alike(before) || !counts_alike(after) {
@@ -94,13 +112,29 @@ fn text_patch(before: &str, after: &str, exact: bool) -> Option<String> {
     }
     let mut differ = DiffMatchPatch::new();
     differ.set_timeout(Some(10));
-    let patches = differ.patch_make(PatchInput::<Compat>::new_text_text(before, after)).ok()?;
-    Some(differ.patch_to_text(&patches).split_inclusive('\n').map(with_lengths).collect())
+    let patches = differ
+        .patch_make(PatchInput::<Compat>::new_text_text(before, after))
+        .ok()?;
+    Some(
+        differ
+            .patch_to_text(&patches)
+            .split_inclusive('\n')
+            .map(with_lengths)
+            .collect(),
+    )
 }
 
 /// SurrealDB writes a length of 1 in a header such as `@@ -1,1 +1,5 @@`, where the library leaves it out.
 fn with_lengths(line: &str) -> String {
-    let Some(spans) = line.strip_prefix("@@ ").and_then(|rest| rest.strip_suffix(" @@\n")) else { return line.into() };
-    let spans = spans.split(' ').map(|span| if span.contains(',') { span.into() } else { format!("{span},1") });
+    let Some(spans) = line.strip_prefix("@@ ").and_then(|rest| rest.strip_suffix(" @@\n")) else {
+        return line.into();
+    };
+    let spans = spans.split(' ').map(|span| {
+        if span.contains(',') {
+            span.into()
+        } else {
+            format!("{span},1")
+        }
+    });
     format!("@@ {} @@\n", spans.collect::<Vec<_>>().join(" "))
 }

@@ -41,7 +41,10 @@ impl Value {
                 Array::from(items).of_identity().into()
             }
             Self::Object(fields) => {
-                let fields = fields.into_vec().into_iter().map(|(name, value)| (name, value.of_identity()));
+                let fields = fields
+                    .into_vec()
+                    .into_iter()
+                    .map(|(name, value)| (name, value.of_identity()));
                 fields.collect::<Object>().of_identity().into()
             }
             Self::Record(id, spelling) => Self::Record(id.of_identity(), spelling),
@@ -60,13 +63,20 @@ impl Value {
             Self::Unknown { is_null: true } => Self::Null,
             Self::Array(items) => items.into_vec().into_iter().map(Self::unmarked).collect(),
             Self::Object(fields) => {
-                let fields = fields.into_vec().into_iter().map(|(name, value)| (name, value.unmarked()));
+                let fields = fields
+                    .into_vec()
+                    .into_iter()
+                    .map(|(name, value)| (name, value.unmarked()));
                 fields.collect::<Object>().into()
             }
             Self::Record(id, spelling) => Self::Record(id.unmarked(), spelling),
             Self::Range(range) => {
                 let unmarked = |bound: &Bound<Self>| bound.clone().map(Self::unmarked);
-                Range { start: unmarked(&range.start), end: unmarked(&range.end) }.into()
+                Range {
+                    start: unmarked(&range.start),
+                    end: unmarked(&range.end),
+                }
+                .into()
             }
             other => other,
         }

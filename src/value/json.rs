@@ -45,7 +45,13 @@ impl Serialize for Json<'_> {
 pub fn read(bytes: &[u8], limits: Limits, string: fn(&str) -> Value) -> Result<Value> {
     let mut input = serde_json::Deserializer::from_slice(bytes);
     input.disable_recursion_limit();
-    let value = Seed { limits, depth: 0, string }.deserialize(&mut input).and_then(|value| input.end().map(|()| value));
+    let value = Seed {
+        limits,
+        depth: 0,
+        string,
+    }
+    .deserialize(&mut input)
+    .and_then(|value| input.end().map(|()| value));
     value.map_err(|error| Error::new(Cause::Undecodable, format_args!("Invalid JSON: {error}")))
 }
 
@@ -64,7 +70,10 @@ struct Seed {
 impl Seed {
     fn inner<E: de::Error>(self) -> Result<Self, E> {
         self.limits.check_depth(self.depth + 1).map_err(E::custom)?;
-        Ok(Self { depth: self.depth + 1, ..self })
+        Ok(Self {
+            depth: self.depth + 1,
+            ..self
+        })
     }
 
     fn weigh<E: de::Error>(self, total: &mut usize, value: &Value) -> Result<(), E> {

@@ -12,7 +12,10 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { size: 64 << 20, nesting: 100 }
+        Self {
+            size: 64 << 20,
+            nesting: 100,
+        }
     }
 }
 
@@ -35,7 +38,10 @@ impl Limits {
 
     pub fn check_depth(&self, depth: usize) -> Result<()> {
         if depth > self.nesting {
-            return Err(Error::limit(format_args!("Nested more than {} levels deep", self.nesting), "limits.nesting"));
+            return Err(Error::limit(
+                format_args!("Nested more than {} levels deep", self.nesting),
+                "limits.nesting",
+            ));
         }
         Ok(())
     }

@@ -68,6 +68,11 @@ fn shortest(n: f64) -> (i128, i32) {
     let (mantissa, count) = digits
         .bytes()
         .filter(u8::is_ascii_digit)
-        .fold((0, 0), |(sum, count), digit| (sum * 10 + i128::from(digit - b'0'), count + 1));
-    (if n < 0.0 { -mantissa } else { mantissa }, exponent.parse().unwrap_or(0) + 1 - count)
+        .fold((0, 0), |(sum, count), digit| {
+            (sum * 10 + i128::from(digit - b'0'), count + 1)
+        });
+    (
+        if n < 0.0 { -mantissa } else { mantissa },
+        exponent.parse().unwrap_or(0) + 1 - count,
+    )
 }

@@ -109,8 +109,16 @@ impl From<Vec<(Text, Value)>> for Object {
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             entries.dedup_by(|a, b| a.0 == b.0);
         }
-        let weight = entries.iter().map(|(name, value)| entry_weight(name, value)).fold(0, usize::saturating_add);
-        Self(Arc::new(Fields { weight, depth: depth_of(&entries), entries, is_of_identity: false }))
+        let weight = entries
+            .iter()
+            .map(|(name, value)| entry_weight(name, value))
+            .fold(0, usize::saturating_add);
+        Self(Arc::new(Fields {
+            weight,
+            depth: depth_of(&entries),
+            entries,
+            is_of_identity: false,
+        }))
     }
 }
 

@@ -52,9 +52,9 @@ impl Ord for Value {
             (Self::Object(a), Self::Object(b)) => a[..].cmp(b),
             (Self::Bytes(a), Self::Bytes(b)) => a.cmp(b),
             (Self::Regex(a), Self::Regex(b)) => a.as_str().cmp(b.as_str()),
-            (Self::Range(a), Self::Range(b)) => {
-                [&a.start, &a.end].map(bound_order).cmp(&[&b.start, &b.end].map(bound_order))
-            }
+            (Self::Range(a), Self::Range(b)) => [&a.start, &a.end]
+                .map(bound_order)
+                .cmp(&[&b.start, &b.end].map(bound_order)),
             (a, b) if a.is_number() && b.is_number() => number::compare(a, b),
             (a, b) => a.rank().cmp(&b.rank()),
         }

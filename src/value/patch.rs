@@ -18,12 +18,19 @@ pub fn patch(mut value: Value, operations: &Value, limits: Limits) -> Result<Val
 /// The work of one operation, in bytes gone through: it may go through all of the value.
 pub fn patch_cost(value: &Value, operation: &Value) -> usize {
     let weight = value.weight();
-    weight + operation.field("value").as_text().map_or(0, |hunks| text_patch::cost(weight, hunks))
+    weight
+        + operation
+            .field("value")
+            .as_text()
+            .map_or(0, |hunks| text_patch::cost(weight, hunks))
 }
 
 /// The names along an operation's `path`.
 pub fn patch_target(operation: &Value) -> Vec<Text> {
-    steps(operation.field("path").as_text().unwrap_or_default()).into_iter().map(Text::from).collect()
+    steps(operation.field("path").as_text().unwrap_or_default())
+        .into_iter()
+        .map(Text::from)
+        .collect()
 }
 
 fn steps(pointer: &str) -> Vec<String> {
@@ -36,12 +43,17 @@ fn steps(pointer: &str) -> Vec<String> {
 
 fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
     let pointer = |key: &str| -> Result<Vec<String>> {
-        let Some(text) = operation.field(key).as_text() else { bail!("it needs `{key}`, as text") };
+        let Some(text) = operation.field(key).as_text() else {
+            bail!("it needs `{key}`, as text")
+        };
         let steps = steps(text);
         limits.check_depth(steps.len()).map(|()| steps)
     };
     let operand = || match operation {
-        Value::Object(fields) => fields.get("value").cloned().ok_or_else(|| Error::invalid("it needs `value`")),
+        Value::Object(fields) => fields
+            .get("value")
+            .cloned()
+            .ok_or_else(|| Error::invalid("it needs `value`")),
         _ => bail!("it is not an object"),
     };
     let path = pointer("path")?;
@@ -84,7 +96,11 @@ fn apply(value: Value, operation: &Value, limits: Limits) -> Result<Value> {
 
 fn find<'a>(value: &'a Value, path: &[String]) -> &'a Value {
     path.iter().fold(value, |value, step| match value {
-        Value::Array(array) => step.parse().ok().and_then(|at: usize| array.get(at)).unwrap_or(&Value::None),
+        Value::Array(array) => step
+            .parse()
+            .ok()
+            .and_then(|at: usize| array.get(at))
+            .unwrap_or(&Value::None),
         other => other.field(step),
     })
 }
@@ -105,7 +121,11 @@ fn edit(value: Value, path: &[String], change: Edit) -> Result<Value> {
     match (value, change) {
         (Value::Array(array), change) => {
             let mut items = array.into_vec();
-            let at = if step == "-" { Some(items.len()) } else { step.parse().ok() };
+            let at = if step == "-" {
+                Some(items.len())
+            } else {
+                step.parse().ok()
+            };
             match (at, change) {
                 (Some(at), Edit::Add(new)) if rest.is_empty() && at <= items.len() => items.insert(at, new),
                 (Some(at), Edit::Remove) if rest.is_empty() && at < items.len() => drop(items.remove(at)),

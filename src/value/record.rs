@@ -25,7 +25,11 @@ impl RecordId {
 
     /// For keys that are known to be of a key type; [`RecordId::checked`] takes any value.
     pub fn new(table: impl Into<Text>, key: impl Into<Value>) -> Self {
-        Self(Arc::new(Parts { table: table.into(), key: key.into(), is_of_identity: false }))
+        Self(Arc::new(Parts {
+            table: table.into(),
+            key: key.into(),
+            is_of_identity: false,
+        }))
     }
 
     pub fn checked(table: impl Into<Text>, key: Value) -> Result<Self> {

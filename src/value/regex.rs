@@ -44,7 +44,10 @@ impl Regex {
 
     pub fn new(pattern: &str, limits: Limits) -> Result<Self> {
         let Self { pattern, .. } = Self::received(pattern, limits)?;
-        Ok(Self { compiled: Some(compile(&pattern)?), pattern })
+        Ok(Self {
+            compiled: Some(compile(&pattern)?),
+            pattern,
+        })
     }
 
     /// Checks only the syntax. Compiling is slow, and a request is decoded before anyone has signed in.
@@ -54,13 +57,18 @@ impl Regex {
             .map_err(|error| error.context("Regular expression"))?;
         // `//` would be a comment.
         let pattern = unescape_slashes(if pattern.is_empty() { "(?:)" } else { pattern });
-        regex_syntax::ast::parse::Parser::new().parse(&pattern).map_err(invalid)?;
+        regex_syntax::ast::parse::Parser::new()
+            .parse(&pattern)
+            .map_err(invalid)?;
         Ok(Self::stored(&pattern))
     }
 
     /// For a pattern that has been checked.
     pub(super) fn stored(pattern: &str) -> Self {
-        Self { pattern: pattern.into(), compiled: None }
+        Self {
+            pattern: pattern.into(),
+            compiled: None,
+        }
     }
 
     pub fn as_str(&self) -> &str {
@@ -69,7 +77,9 @@ impl Regex {
 
     pub fn weight(&self) -> usize {
         let length = self.pattern.len();
-        self.compiled.as_ref().map_or(length, |compiled| compiled.size.max(length * Self::WEIGHT_PER_BYTE))
+        self.compiled
+            .as_ref()
+            .map_or(length, |compiled| compiled.size.max(length * Self::WEIGHT_PER_BYTE))
     }
 
     /// For a search of `length` bytes. Nothing interrupts one, so `afford` is asked for its nanoseconds first.
@@ -90,7 +100,11 @@ impl Regex {
 fn compile(pattern: &str) -> Result<Compiled> {
     let width = width(&regex_syntax::parse(pattern).map_err(invalid)?);
     for size in [4 << 10, 128 << 10, 2 << 20, 10 << 20] {
-        match regex::RegexBuilder::new(pattern).size_limit(size).dfa_size_limit(1 << 20).build() {
+        match regex::RegexBuilder::new(pattern)
+            .size_limit(size)
+            .dfa_size_limit(1 << 20)
+            .build()
+        {
             Ok(searcher) => return Ok(Compiled { searcher, size, width }),
             Err(regex::Error::CompiledTooBig(_)) => {}
             Err(error) => return Err(invalid(error)),

@@ -81,11 +81,16 @@ impl RecordId {
     /// Reads an id that prints as `text` and has no quotes or sign, as most do. Others need the parser.
     pub fn from_plain_text(text: &str) -> Option<Self> {
         let (table, rest) = text.split_at(text.bytes().position(|byte| !is_word_byte(byte))?);
-        let key = rest.strip_prefix(':').filter(|key| is_word(table) && key.bytes().all(is_word_byte))?;
+        let key = rest
+            .strip_prefix(':')
+            .filter(|key| is_word(table) && key.bytes().all(is_word_byte))?;
         if key.bytes().any(|byte| byte.is_ascii_alphabetic()) {
             return Some(Self::new(table, key));
         }
-        key.parse::<i64>().ok().filter(|_| key == "0" || !key.starts_with('0')).map(|key| Self::new(table, key))
+        key.parse::<i64>()
+            .ok()
+            .filter(|_| key == "0" || !key.starts_with('0'))
+            .map(|key| Self::new(table, key))
     }
 }
 
@@ -123,7 +128,11 @@ pub fn write_bounds<T>(
     if let Bound::Included(value) | Bound::Excluded(value) = start {
         write(f, value)?;
     }
-    f.write_str(if matches!(start, Bound::Excluded(_)) { ">.." } else { ".." })?;
+    f.write_str(if matches!(start, Bound::Excluded(_)) {
+        ">.."
+    } else {
+        ".."
+    })?;
     match end {
         Bound::Included(value) => f.write_char('=').and_then(|()| write(f, value)),
         Bound::Excluded(value) => write(f, value),

@@ -37,8 +37,11 @@ struct Hunk {
 
 impl Counting {
     fn units(self, text: &str) -> impl Iterator<Item = Unit> {
-        text.chars()
-            .flat_map(move |c| [Some(c), None].into_iter().take(if self == Self::Utf16 { c.len_utf16() } else { 1 }))
+        text.chars().flat_map(move |c| {
+            [Some(c), None]
+                .into_iter()
+                .take(if self == Self::Utf16 { c.len_utf16() } else { 1 })
+        })
     }
 }
 
@@ -83,31 +86,54 @@ fn apply_counting(text: &str, patch: &str, counting: Counting) -> Result<Patched
     let mut all_have_stated_lengths = true;
     let mut lines = patch.split('\n').filter(|line| !line.is_empty()).peekable();
     while let Some(header) = lines.next() {
-        let Hunk { start, has_stated_lengths, old, new } =
-            read(header, std::iter::from_fn(|| lines.next_if(|line| !line.starts_with('@'))), counting)?;
+        let Hunk {
+            start,
+            has_stated_lengths,
+            old,
+            new,
+        } = read(
+            header,
+            std::iter::from_fn(|| lines.next_if(|line| !line.starts_with('@'))),
+            counting,
+        )?;
         let expected = start.saturating_add_signed(drift);
-        done.extend(rest.by_ref().take(expected.saturating_add(REACH + old.len()).saturating_sub(done.len())));
+        done.extend(
+            rest.by_ref()
+                .take(expected.saturating_add(REACH + old.len()).saturating_sub(done.len())),
+        );
         let (near, head) = (expected.min(done.len()), &old[..old.len().min(HEAD)]);
         let mut places = (0..=REACH).flat_map(|away| [near + away, near.saturating_sub(away)]);
         let holds = |at: usize, part: &[Unit]| at >= floor && done.get(at..at + part.len()) == Some(part);
         let Some(at) = places.find(|at| holds(*at, head)).filter(|at| holds(*at, &old)) else {
             bail!("the hunk `{header:.40}` does not fit the text there. Make the patch from the current text");
         };
-        (drift, floor) = (at.wrapping_sub(start).cast_signed(), floor.max((at + new.len()).saturating_sub(REACH)));
+        (drift, floor) = (
+            at.wrapping_sub(start).cast_signed(),
+            floor.max((at + new.len()).saturating_sub(REACH)),
+        );
         // No hunk starts between the halves of a character.
         is_in_place &= drift == 0 && done.get(at) != Some(&None);
         all_have_stated_lengths &= has_stated_lengths;
         done.splice(at..at + old.len(), new);
     }
     let text = done.into_iter().chain(rest).flatten().collect();
-    Ok(Patched { text, is_in_place, has_stated_lengths: all_have_stated_lengths })
+    Ok(Patched {
+        text,
+        is_in_place,
+        has_stated_lengths: all_have_stated_lengths,
+    })
 }
 
 fn read<'a>(header: &str, lines: impl Iterator<Item = &'a str>, counting: Counting) -> Result<Hunk> {
     let Some((old_span, new_span)) = spans(header) else {
         bail!("`{header:.40}` is not a header such as `@@ -1,5 +1,4 @@`")
     };
-    let mut hunk = Hunk { start: new_span.start, has_stated_lengths: false, old: Vec::new(), new: Vec::new() };
+    let mut hunk = Hunk {
+        start: new_span.start,
+        has_stated_lengths: false,
+        old: Vec::new(),
+        new: Vec::new(),
+    };
     for line in lines {
         let Some(escaped) = line.strip_prefix(['-', '+', ' ']) else {
             bail!("the line `{line:.40}` must start with `-`, `+` or a space");

@@ -29,7 +29,10 @@ const UNITS: [(&str, u128); 9] = [
 ];
 
 pub fn duration_from_nanos(nanos: u128) -> Option<Duration> {
-    Some(Duration::new((nanos / SECOND).try_into().ok()?, (nanos % SECOND) as u32))
+    Some(Duration::new(
+        (nanos / SECOND).try_into().ok()?,
+        (nanos % SECOND) as u32,
+    ))
 }
 
 /// Reads `1h30m`.
@@ -38,7 +41,9 @@ pub fn parse_duration(mut text: &str) -> Option<Duration> {
     loop {
         let (count, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
         let (unit, rest) = rest.split_at(rest.find(|c: char| c.is_ascii_digit()).unwrap_or(rest.len()));
-        let (_, size) = UNITS.iter().find(|(name, _)| *name == if unit == "us" { "µs" } else { unit })?;
+        let (_, size) = UNITS
+            .iter()
+            .find(|(name, _)| *name == if unit == "us" { "µs" } else { unit })?;
         nanos = nanos.checked_add(count.parse::<u128>().ok()?.checked_mul(*size)?)?;
         text = rest;
         if text.is_empty() {
@@ -77,7 +82,9 @@ pub fn parse_datetime(text: &str) -> Option<Timestamp> {
 pub fn parse_instant(text: &str) -> Option<Timestamp> {
     let bytes = text.as_bytes();
     let shaped = bytes.len() >= 20
-        && [(4, b'-'), (7, b'-'), (10, b'T'), (13, b':'), (16, b':')].iter().all(|(at, byte)| bytes[*at] == *byte);
+        && [(4, b'-'), (7, b'-'), (10, b'T'), (13, b':'), (16, b':')]
+            .iter()
+            .all(|(at, byte)| bytes[*at] == *byte);
     (shaped && (text.ends_with('Z') || matches!(bytes[bytes.len() - 6..], [b'+' | b'-', _, _, b':', _, _])))
         .then(|| text.parse().ok())?
 }

@@ -44,22 +44,43 @@ impl Dice {
 
     /// Now and then a value of another type.
     fn mostly(&mut self, options: &[&'static str]) -> &'static str {
-        if self.0.random_ratio(1, 7) { self.pick(ODD) } else { self.pick(options) }
+        if self.0.random_ratio(1, 7) {
+            self.pick(ODD)
+        } else {
+            self.pick(options)
+        }
     }
 
     fn list(&mut self, options: &[&'static str]) -> String {
-        format!("[{}]", (0..self.0.random_range(0..4)).map(|_| self.mostly(options)).collect::<Vec<_>>().join(", "))
+        format!(
+            "[{}]",
+            (0..self.0.random_range(0..4))
+                .map(|_| self.mostly(options))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     }
 
     fn filter(&mut self, depth: u32) -> String {
         if depth > 0 && self.0.random_ratio(1, 2) {
-            return format!("({} {} {})", self.filter(depth - 1), self.pick(&["AND", "OR"]), self.filter(depth - 1));
+            return format!(
+                "({} {} {})",
+                self.filter(depth - 1),
+                self.pick(&["AND", "OR"]),
+                self.filter(depth - 1)
+            );
         }
         let (path, values) = match self.0.random_range(0..6) {
-            0..3 => (self.pick(&["n", "n", "hidden", "same", "deep.n", "deep.hidden", "room.n"]), NUMBERS),
+            0..3 => (
+                self.pick(&["n", "n", "hidden", "same", "deep.n", "deep.hidden", "room.n"]),
+                NUMBERS,
+            ),
             3 => (self.pick(&["s", "room.s"]), TEXTS),
             4 => ("room", ROOMS),
-            _ => (self.pick(&["owner", "room.owner"]), &["$auth", "user:1", "$auth.id"][..]),
+            _ => (
+                self.pick(&["owner", "room.owner"]),
+                &["$auth", "user:1", "$auth.id"][..],
+            ),
         };
         let (value, list) = (self.mostly(values), self.pick(&["tags", "pair", "parts.n"]));
         match self.0.random_range(0..12) {
@@ -70,9 +91,17 @@ impl Dice {
             6 => format!("({path} >= {value} AND {path} < {})", self.pick(values)),
             7 => format!("{list} CONTAINS {}", self.mostly(NUMBERS)),
             8 => {
-                format!("{list} {} {}", self.pick(&["CONTAINSANY", "CONTAINSALL", "CONTAINSNONE"]), self.list(NUMBERS))
+                format!(
+                    "{list} {} {}",
+                    self.pick(&["CONTAINSANY", "CONTAINSALL", "CONTAINSNONE"]),
+                    self.list(NUMBERS)
+                )
             }
-            9 => format!("string::starts_with({}, {})", self.pick(&["s", "room.s"]), self.pick(TEXTS)),
+            9 => format!(
+                "string::starts_with({}, {})",
+                self.pick(&["s", "room.s"]),
+                self.pick(TEXTS)
+            ),
             10 => format!("!({path} = {value})"),
             _ => format!("deep = {{ n: {} }}", self.pick(NUMBERS)),
         }
@@ -81,7 +110,12 @@ impl Dice {
     /// `step` makes every write a change.
     fn row(&mut self, step: u32) -> String {
         let [n, hidden, inner, inner_hidden, part] = [(); 5].map(|()| self.mostly(NUMBERS));
-        let (s, tags, room, owner) = (self.mostly(TEXTS), self.list(NUMBERS), self.mostly(ROOMS), self.pick(USERS));
+        let (s, tags, room, owner) = (
+            self.mostly(TEXTS),
+            self.list(NUMBERS),
+            self.mostly(ROOMS),
+            self.pick(USERS),
+        );
         format!(
             "{{ step: {step}, n: {n}, hidden: {hidden}, deep: {{ n: {inner}, hidden: {inner_hidden} }}, s: {s},
                 parts: [{{ n: {part} }}], tags: {tags}, room: {room}, owner: {owner} }}"
@@ -95,18 +129,34 @@ impl Dice {
             0 | 1 => format!("UPSERT member:{member} SET user = {user}, room = {room}"),
             2 => format!("DELETE member:{member}"),
             3 => format!("UPDATE {user} SET role = {}", self.pick(&["'admin'", "'guest'"])),
-            _ => format!("UPSERT {room} SET owner = {user}, n = {}, s = {}", self.pick(NUMBERS), self.pick(TEXTS)),
+            _ => format!(
+                "UPSERT {room} SET owner = {user}, n = {}, s = {}",
+                self.pick(NUMBERS),
+                self.pick(TEXTS)
+            ),
         }
     }
 }
 
 /// Gives how many notifications there were, and how many there could have been.
 async fn run(seed: u64) -> (usize, usize) {
-    let (daemon, mut dice) = (Daemon::with_config("storage.sync = false").await, Dice(StdRng::seed_from_u64(seed)));
+    let (daemon, mut dice) = (
+        Daemon::with_config("storage.sync = false").await,
+        Dice(StdRng::seed_from_u64(seed)),
+    );
     let (mut root, rule) = (daemon.root().await, RULES[seed as usize % RULES.len()]);
-    root.run(&format!("DEFINE TABLE item PERMISSIONS FOR select WHERE {rule}; {SCHEMA}")).await;
+    root.run(&format!(
+        "DEFINE TABLE item PERMISSIONS FOR select WHERE {rule}; {SCHEMA}"
+    ))
+    .await;
     let queries: Vec<(&str, String, &str)> = (0..20)
-        .map(|_| (dice.pick(&["*", "*", "id, same, room.s"]), dice.filter(2), dice.pick(&["", "", "FETCH room"])))
+        .map(|_| {
+            (
+                dice.pick(&["*", "*", "id, same, room.s"]),
+                dice.filter(2),
+                dice.pick(&["", "", "FETCH room"]),
+            )
+        })
         .collect();
     let text = |verb: &str, from: &str| -> String {
         let one = |(fields, filter, fetch): &(_, _, _)| format!("{verb} {fields} FROM {from} WHERE {filter} {fetch};");
@@ -122,7 +172,11 @@ async fn run(seed: u64) -> (usize, usize) {
     for step in 0..30 {
         let (key, around) = (dice.0.random_range(0..exists.len()), dice.surroundings());
         let record = format!("item:{key}");
-        let action = if !exists[key] { "CREATE" } else { dice.pick(&["UPDATE", "UPDATE", "DELETE"]) };
+        let action = if !exists[key] {
+            "CREATE"
+        } else {
+            dice.pick(&["UPDATE", "UPDATE", "DELETE"])
+        };
         exists[key] = action != "DELETE";
         let write = if exists[key] {
             format!("UPSERT {record} CONTENT {}", dice.row(step))
@@ -142,7 +196,9 @@ async fn run(seed: u64) -> (usize, usize) {
             root.run(&write).await;
         }
         for (client, _, expected) in &mut users {
-            let selected = client.must("query", json!([text("SELECT", "$record"), { "record": record }])).await;
+            let selected = client
+                .must("query", json!([text("SELECT", "$record"), { "record": record }]))
+                .await;
             for (entry, expected) in selected.as_array().unwrap().iter().zip(expected) {
                 // A row whose evaluation fails does not match.
                 let row = entry["result"].get(0).filter(|_| entry["status"] == "OK");
@@ -167,7 +223,11 @@ async fn run(seed: u64) -> (usize, usize) {
             let differs = (0..received.len().max(expected.len())).find(|at| received.get(*at) != expected.get(*at));
             let difference =
                 differs.map(|at| format!("sent {}, SELECT {}", json!(received.get(at)), json!(expected.get(at))));
-            assert_eq!(difference, None, "seed {seed}, {name}, rule {rule}, query {:?}", queries[at]);
+            assert_eq!(
+                difference, None,
+                "seed {seed}, {name}, rule {rule}, query {:?}",
+                queries[at]
+            );
             matches += expected.len();
         }
     }
@@ -183,5 +243,8 @@ async fn notifications_equal_what_the_users_select_says() {
         let counts = run(seed).await;
         (matches, chances) = (matches + counts.0, chances + counts.1);
     }
-    assert!(matches > chances / 20 && matches < chances / 2, "{matches} of {chances} is too lopsided to show much");
+    assert!(
+        matches > chances / 20 && matches < chances / 2,
+        "{matches} of {chances} is too lopsided to show much"
+    );
 }

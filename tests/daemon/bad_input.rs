@@ -12,7 +12,11 @@ async fn a_malformed_request_gets_an_error_with_its_id_and_the_socket_lives() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     root.run("DEFINE TABLE t; LIVE SELECT * FROM t").await;
-    let deep = format!(r#"{{"id":9,"method":"query","params":{}{}}}"#, "[".repeat(100_000), "]".repeat(100_000));
+    let deep = format!(
+        r#"{{"id":9,"method":"query","params":{}{}}}"#,
+        "[".repeat(100_000),
+        "]".repeat(100_000)
+    );
     for (frame, code, id) in [
         ("", -32700, Value::Null),
         ("hello", -32700, Value::Null),
@@ -29,7 +33,11 @@ async fn a_malformed_request_gets_an_error_with_its_id_and_the_socket_lives() {
     ] {
         root.socket.send(Message::text(frame)).await.unwrap();
         let reply = root.frame().await.unwrap();
-        assert_eq!((&reply["error"]["code"], &reply["id"]), (&json!(code), &id), "{frame:.80}: {reply}");
+        assert_eq!(
+            (&reply["error"]["code"], &reply["id"]),
+            (&json!(code), &id),
+            "{frame:.80}: {reply}"
+        );
     }
     root.socket.send(Message::binary(vec![0xff, 0, 0x80])).await.unwrap();
     assert_eq!(root.frame().await.unwrap()["error"]["code"], -32700);
@@ -46,7 +54,9 @@ async fn no_params_make_any_method_panic() {
         merge patch delete info commit cancel attach detach hello ack";
     let mut root = daemon.root().await;
     for method in methods.split_whitespace() {
-        let pairs = values.iter().flat_map(|value| [json!([value]), json!([value, value]), json!(["t:1", value])]);
+        let pairs = values
+            .iter()
+            .flat_map(|value| [json!([value]), json!([value, value]), json!(["t:1", value])]);
         for params in pairs.chain([json!([]), json!([1, 2, 3, 4])]) {
             let reply = root.call(method, params.clone()).await;
             assert!(!reply.to_string().contains("hit a bug"), "{method} {params}");
@@ -60,10 +70,21 @@ async fn a_broken_or_oversized_frame_closes_only_its_own_socket() {
     let daemon = Daemon::with_config("limits.message_size = '64KiB'").await;
     let (mut bystander, mut large) = (daemon.root().await, daemon.root().await);
     large.run(&format!("RETURN '{}'", "x".repeat(60_000))).await;
-    large.send(json!({ "method": "query", "params": ["x".repeat(70_000)] })).await;
-    assert!(large.frame().await.unwrap()["error"]["message"].as_str().unwrap().contains("limits.message_size"));
+    large
+        .send(json!({ "method": "query", "params": ["x".repeat(70_000)] }))
+        .await;
+    assert!(
+        large.frame().await.unwrap()["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("limits.message_size")
+    );
     assert_eq!(large.frame().await, Err(1009));
-    for (bytes, code) in [(&b"\x81\x82\0\0\0\0\xff\xfe"[..], 1007), (b"\x81\x01a", 1002), (b"\x83\x80\0\0\0\0", 1002)] {
+    for (bytes, code) in [
+        (&b"\x81\x82\0\0\0\0\xff\xfe"[..], 1007),
+        (b"\x81\x01a", 1002),
+        (b"\x83\x80\0\0\0\0", 1002),
+    ] {
         let mut client = daemon.connect().await;
         client.socket.get_mut().write_all(bytes).await.unwrap();
         assert_eq!(client.frame().await, Err(code), "{bytes:?}");
@@ -78,7 +99,8 @@ async fn a_broken_or_oversized_frame_closes_only_its_own_socket() {
 async fn a_bad_query_is_told_what_is_wrong() {
     let daemon = Daemon::with_config("[limits]\nvalue_size = '1MiB'\nsubscriptions_per_connection = 2").await;
     let mut root = daemon.root().await;
-    root.run("DEFINE TABLE t; DEFINE FUNCTION fn::forever() { fn::forever() }").await;
+    root.run("DEFINE TABLE t; DEFINE FUNCTION fn::forever() { fn::forever() }")
+        .await;
     let deep = format!("RETURN {}1{}", "(".repeat(50_000), ")".repeat(50_000));
     for (query, why) in [
         ("CREATE t:1;\nSELECT * FORM t", "^"),
@@ -92,18 +114,29 @@ async fn a_bad_query_is_told_what_is_wrong() {
         ("fn::forever()", "nesting"),
         ("RETURN string::repeat('x', 1000000000000)", "value_size"),
         ("RETURN 9223372036854775807 + 1", "9223372036854775807"),
-        ("LIVE SELECT * FROM t; LIVE SELECT * FROM t; LIVE SELECT * FROM t", "subscriptions_per_connection"),
+        (
+            "LIVE SELECT * FROM t; LIVE SELECT * FROM t; LIVE SELECT * FROM t",
+            "subscriptions_per_connection",
+        ),
     ] {
         let message = root.error(query).await;
         assert!(message.contains(why), "{query:.80}: {message:.400}");
     }
-    assert_eq!(root.run("SELECT * FROM t").await, json!([]), "a query with a syntax error runs no statement");
+    assert_eq!(
+        root.run("SELECT * FROM t").await,
+        json!([]),
+        "a query with a syntax error runs no statement"
+    );
 }
 
 #[tokio::test]
 async fn the_log_of_a_slow_query_holds_none_of_its_text_values() {
     let daemon = Daemon::with_config("log.slow_query = '1ns'").await;
-    daemon.root().await.run("-- Ann's row\nCREATE person SET `it's` = 'SECRET', pin = \"SECRET\"").await;
+    daemon
+        .root()
+        .await
+        .run("-- Ann's row\nCREATE person SET `it's` = 'SECRET', pin = \"SECRET\"")
+        .await;
     crate::support::eventually("it is logged", async || daemon.log().contains("CREATE person")).await;
     assert!(!daemon.log().contains("SECRET"));
 }

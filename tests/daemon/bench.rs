@@ -22,9 +22,19 @@ async fn the_load_generator_runs_every_workload_and_cleans_up() {
         let output = short_run(&daemon, ["--workload", workload]);
         let report: serde_json::Value = serde_json::from_slice(&output.stdout)
             .unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));
-        assert_eq!((&report["workload"], &report["writes_checked"]), (&json!(workload), &json!(20)));
+        assert_eq!(
+            (&report["workload"], &report["writes_checked"]),
+            (&json!(workload), &json!(20))
+        );
     }
-    assert_eq!(daemon.root().await.run("object::keys((INFO FOR ROOT).namespaces)").await, json!(["app"]));
+    assert_eq!(
+        daemon
+            .root()
+            .await
+            .run("object::keys((INFO FOR ROOT).namespaces)")
+            .await,
+        json!(["app"])
+    );
 }
 
 #[tokio::test]
@@ -40,5 +50,8 @@ async fn a_node_is_written_as_a_url_is() {
         assert_eq!(code, Some(0), "{node}: {error}");
     }
     let (code, error) = bench("junk://");
-    assert!(code == Some(2) && error.contains("--node must look like"), "{code:?}: {error}");
+    assert!(
+        code == Some(2) && error.contains("--node must look like"),
+        "{code:?}: {error}"
+    );
 }

@@ -19,14 +19,22 @@ async fn a_script_keeps_its_variables_database_and_types_between_requests() {
         RETURN [type::of(t:1.total), type::of($text), $n] -- no semicolon";
     let ended = finish(&mut command(&daemon.path(""), &["sql"]), script).await;
     assert_eq!(ended.json(), json!([[], "early", ["decimal", "string", 2]]));
-    assert_eq!(run(&daemon, &["sql", "--db", "other", "SELECT VALUE id FROM t"]).await.json(), json!([["t:1"]]));
+    assert_eq!(
+        run(&daemon, &["sql", "--db", "other", "SELECT VALUE id FROM t"])
+            .await
+            .json(),
+        json!([["t:1"]])
+    );
 }
 
 #[tokio::test]
 async fn a_script_saved_with_crlf_writes_the_same_text_and_one_without_keeps_its_own() {
     let daemon = Daemon::start().await;
     for (script, text) in [("RETURN\r\n'a\r\nb';\r\n", "a\nb"), ("RETURN\n'a\r\nb';\n", "a\r\nb")] {
-        assert_eq!(finish(&mut command(&daemon.path(""), &["sql"]), script).await.json(), json!([text]));
+        assert_eq!(
+            finish(&mut command(&daemon.path(""), &["sql"]), script).await.json(),
+            json!([text])
+        );
     }
 }
 
@@ -35,8 +43,14 @@ async fn a_failure_gives_its_line_and_what_was_applied() {
     let daemon = Daemon::with_config("[limits]\nmessage_size = '4KiB'").await;
     let large = format!("CREATE t:2 SET a = '{}';", "x".repeat(5000));
     let cases: [(&[u8], &[&str]); 8] = [
-        (b"CREATE t:1;\nCREATE t:2;", &["line 2: ", "already exists", "at line 2, and everything after"]),
-        (b"BEGIN;\nCREATE t:2;\nTHROW 'no';\nCOMMIT;", &["line 4: ", "transaction at line 2"]),
+        (
+            b"CREATE t:1;\nCREATE t:2;",
+            &["line 2: ", "already exists", "at line 2, and everything after"],
+        ),
+        (
+            b"BEGIN;\nCREATE t:2;\nTHROW 'no';\nCOMMIT;",
+            &["line 4: ", "transaction at line 2"],
+        ),
         (b"\n  CREATE t:2 SET = 1;", &["line 3, column 18"]),
         (b"BEGIN; CREATE t:2;", &["BEGIN at line 2 has no COMMIT"]),
         (b"CREATE t:2 SET a = 'caf\xe9';", &["line 2", "UTF-8"]),
@@ -45,11 +59,17 @@ async fn a_failure_gives_its_line_and_what_was_applied() {
         (large.as_bytes(), &["limits.message_size"]),
     ];
     for (rest, phrases) in cases {
-        let ended = finish(&mut command(&daemon.path(""), &["sql"]), [b"UPSERT t:1;\n", rest].concat()).await;
+        let ended = finish(
+            &mut command(&daemon.path(""), &["sql"]),
+            [b"UPSERT t:1;\n", rest].concat(),
+        )
+        .await;
         ended.failed(1, phrases);
         ended.failed(1, &["Applied: the first 1 statement."]);
     }
-    run(&daemon, &["sql", "CREATE t:2; SELEC * FROM t"]).await.failed(1, &["SELEC"]);
+    run(&daemon, &["sql", "CREATE t:2; SELEC * FROM t"])
+        .await
+        .failed(1, &["SELEC"]);
     assert_eq!(daemon.root().await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
 }
 
@@ -67,7 +87,10 @@ async fn input_is_applied_as_it_comes_and_an_interrupt_says_how_far() {
 async fn an_export_loads_as_it_was_however_it_was_saved() {
     let daemon = Daemon::start().await;
     let export = EXPORT.replace("[REDACTED]", "a-real-key");
-    for (db, text) in [("unix", export.clone()), ("windows", format!("\u{feff}{}", export.replace('\n', "\r\n")))] {
+    for (db, text) in [
+        ("unix", export.clone()),
+        ("windows", format!("\u{feff}{}", export.replace('\n', "\r\n"))),
+    ] {
         let ended = finish(&mut command(&daemon.path(""), &["sql", "--db", db]), text).await;
         assert_eq!(ended.err, "Applied 11 statements.\n");
         assert_eq!(ended.succeeded(), "");
@@ -89,11 +112,21 @@ async fn check_lists_every_unsupported_line_and_changes_nothing() {
     let folder = folder(&[("bad.surql", &bad), ("good.surql", &EXPORT.replace("[REDACTED]", "k"))]);
     let ended = finish(&mut command(folder.path(), &["check", "bad.surql"]), "").await;
     ended.failed(1, &["4 problems in 15 statements"]);
-    let lines: Vec<_> =
-        ended.out.lines().filter_map(|line| line.strip_prefix("bad.surql:")?.split(':').next()).collect();
+    let lines: Vec<_> = ended
+        .out
+        .lines()
+        .filter_map(|line| line.strip_prefix("bad.surql:")?.split(':').next())
+        .collect();
     assert_eq!(lines, ["7", "25", "27", "28"]);
-    assert!(ended.out.contains("line 27, column 1: Unsupported feature: graph edges"), "{ended:?}");
-    finish(&mut command(folder.path(), &["check", "good.surql"]), "").await.succeeded();
+    assert!(
+        ended
+            .out
+            .contains("line 27, column 1: Unsupported feature: graph edges"),
+        "{ended:?}"
+    );
+    finish(&mut command(folder.path(), &["check", "good.surql"]), "")
+        .await
+        .succeeded();
     finish(&mut command(folder.path(), &["check"]), "").await.succeeded();
     assert_eq!(folder.path().read_dir().unwrap().count(), 2);
 }
@@ -105,56 +138,95 @@ async fn credentials_come_from_options_and_refusals_say_what_to_do() {
         CREATE note:1 SET by = user:a; CREATE note:2; DEFINE USER viewer ON DATABASE PASSWORD 'pw' ROLES VIEWER";
     daemon.root().await.run(setup).await;
     let (notes, address) = ("SELECT VALUE id FROM note", daemon.address.clone());
-    let token = run(&daemon, &["token", "user:a", "--claims", r#"{"plan": "pro"}"#]).await.succeeded();
+    let token = run(&daemon, &["token", "user:a", "--claims", r#"{"plan": "pro"}"#])
+        .await
+        .succeeded();
     let mut as_user = command(&daemon.path(""), &["sql", notes]);
-    assert_eq!(finish(as_user.env("LQROUTER_TOKEN", token), "").await.json(), json!([["note:1"]]));
+    assert_eq!(
+        finish(as_user.env("LQROUTER_TOKEN", token), "").await.json(),
+        json!([["note:1"]])
+    );
     let url = format!("http://{address}/");
-    let as_viewer = run(&daemon, &["sql", "--url", &url, "--user", "viewer", "--pass", "pw", notes]).await;
+    let as_viewer = run(
+        &daemon,
+        &["sql", "--url", &url, "--user", "viewer", "--pass", "pw", notes],
+    )
+    .await;
     assert_eq!(as_viewer.json(), json!([["note:1", "note:2"]]));
     // The local password does not go to a URL, so this is a guest.
     assert_ne!(run(&daemon, &["sql", "--url", &address, notes]).await.code, Some(0));
-    run(&daemon, &["sql", "--pass", "wrong", notes]).await.failed(4, &["Wrong user name or password", "--pass"]);
-    run(&daemon, &["sql", "--token", "junk", notes]).await.failed(4, &["lqrouter token"]);
+    run(&daemon, &["sql", "--pass", "wrong", notes])
+        .await
+        .failed(4, &["Wrong user name or password", "--pass"]);
+    run(&daemon, &["sql", "--token", "junk", notes])
+        .await
+        .failed(4, &["lqrouter token"]);
     run(&daemon, &["token", "nobody"]).await.failed(2, &["table:key"]);
-    let help =
-        finish(command(&daemon.path(""), &["sql", "--help"]).env("LQROUTER_PASS", PASSWORD), "").await.succeeded();
+    let help = finish(
+        command(&daemon.path(""), &["sql", "--help"]).env("LQROUTER_PASS", PASSWORD),
+        "",
+    )
+    .await
+    .succeeded();
     assert!(help.contains("LQROUTER_PASS") && !help.contains(PASSWORD));
     daemon.signal("TERM");
     daemon.exited().await;
-    run(&daemon, &["sql", notes]).await.failed(3, &["No daemon", "lqrouter serve"]);
+    run(&daemon, &["sql", notes])
+        .await
+        .failed(3, &["No daemon", "lqrouter serve"]);
 }
 
 #[tokio::test]
 async fn a_command_that_only_reads_defines_no_database() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("CREATE t:1; DEFINE USER editor ON NAMESPACE PASSWORD 'pw' ROLES EDITOR").await;
+    root.run("CREATE t:1; DEFINE USER editor ON NAMESPACE PASSWORD 'pw' ROLES EDITOR")
+        .await;
     let editor = ["--user", "editor", "--pass", "pw"];
     let cases: [(&[&str], &str); 3] = [
         (&["--db", "nosuch"], "The database 'nosuch' does not exist"),
-        (&[&editor[..], &["--db", "nosuch"]].concat(), "The database 'nosuch' does not exist"),
+        (
+            &[&editor[..], &["--db", "nosuch"]].concat(),
+            "The database 'nosuch' does not exist",
+        ),
         (&["--ns", "nosuch"], "The namespace 'nosuch' does not exist"),
     ];
     for (options, phrase) in cases {
         for reading in [["export", "t"], ["watch", "SELECT * FROM t"], ["token", "user:a"]] {
-            run(&daemon, &[&reading[..], options].concat()).await.failed(1, &[phrase, "--db"]);
+            run(&daemon, &[&reading[..], options].concat())
+                .await
+                .failed(1, &[phrase, "--db"]);
         }
     }
     run(&daemon, &["backup", "copy", "--ns", "nosuch"]).await.succeeded();
     let defined = "[object::keys((INFO FOR ROOT).namespaces), object::keys((INFO FOR NS).databases)]";
     assert_eq!(root.run(defined).await, json!([["app"], ["app"]]));
-    assert_eq!(run(&daemon, &[&["export", "t"], &editor[..]].concat()).await.json(), json!([{ "id": "t:1" }]));
+    assert_eq!(
+        run(&daemon, &[&["export", "t"], &editor[..]].concat()).await.json(),
+        json!([{ "id": "t:1" }])
+    );
 }
 
 #[tokio::test]
 async fn stored_text_cannot_drive_the_terminal() {
     let daemon = Daemon::start().await;
     let (text, mut root) = ("\u{1b}[31m\u{9b}\r\u{202e}", daemon.root().await);
-    root.run_with("CREATE t:1 CONTENT $row", json!({ "row": { "a": text, "\u{1b}c": 1 } })).await;
+    root.run_with("CREATE t:1 CONTENT $row", json!({ "row": { "a": text, "\u{1b}c": 1 } }))
+        .await;
     let mut plain = on_terminal(&daemon.path(""), "sql 'SELECT * FROM t; t:1.*; t:1.a; THROW t:1.a'");
-    let shown = Running::start(plain.env("NO_COLOR", "1")).ended().await.out.replace("\r\n", "\n");
-    assert!(shown.starts_with("id   \\u001bc  a\nt:1  1        \\u001b[31m\\u009b\\u000d\\u202e\n1 row\n"), "{shown}");
-    assert!(shown.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{shown:?}");
+    let shown = Running::start(plain.env("NO_COLOR", "1"))
+        .ended()
+        .await
+        .out
+        .replace("\r\n", "\n");
+    assert!(
+        shown.starts_with("id   \\u001bc  a\nt:1  1        \\u001b[31m\\u009b\\u000d\\u202e\n1 row\n"),
+        "{shown}"
+    );
+    assert!(
+        shown.chars().all(|c| c == '\n' || (' '..='~').contains(&c)),
+        "{shown:?}"
+    );
     assert_eq!(run(&daemon, &["sql", "t:1.a"]).await.json(), json!([text]));
 }
 
@@ -164,17 +236,30 @@ async fn a_closed_pipe_is_quiet_and_does_not_cut_a_script_short() {
     for arguments in [["sql", "CREATE t:1; CREATE t:2"], ["watch", "SELECT * FROM t"]] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let ended = command(&daemon.path(""), &arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        let ended = command(&daemon.path(""), &arguments)
+            .stdout(writer)
+            .stderr(Stdio::piped())
+            .output()
+            .unwrap();
         assert!(ended.status.success() && ended.stderr.is_empty(), "{ended:?}");
     }
-    assert_eq!(daemon.root().await.run("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
+    assert_eq!(
+        daemon.root().await.run("SELECT VALUE id FROM t").await,
+        json!(["t:1", "t:2"])
+    );
 }
 
 #[tokio::test]
 async fn every_command_is_in_the_manual() {
-    let help = finish(&mut command(folder(&[]).path(), &["--help"]), "").await.succeeded();
+    let help = finish(&mut command(folder(&[]).path(), &["--help"]), "")
+        .await
+        .succeeded();
     let list = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
-    for name in list.lines().filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
+    for name in list
+        .lines()
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+    {
         assert!(
             include_str!("../../docs/cli.md").contains(&format!("`lqrouter {name}")),
             "docs/cli.md lacks `lqrouter {name}`"
@@ -187,14 +272,25 @@ async fn only_a_write_makes_a_database() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     std::fs::write(daemon.path("bad.jsonl"), "{").unwrap();
-    for (option, missing) in [("--db", "The database 'typo' does not exist"), ("--ns", "'typo' does not exist")] {
+    for (option, missing) in [
+        ("--db", "The database 'typo' does not exist"),
+        ("--ns", "'typo' does not exist"),
+    ] {
         for query in ["SELECT * FROM t", "t:1.n", "DELETE t", "LET $a = 1; RETURN $a"] {
-            run(&daemon, &["sql", option, "typo", query]).await.failed(1, &[missing]);
+            run(&daemon, &["sql", option, "typo", query])
+                .await
+                .failed(1, &[missing]);
         }
-        run(&daemon, &["sql", option, "typo", "INFO FOR ROOT"]).await.failed(0, &[missing]);
-        run(&daemon, &["import", "t", "bad.jsonl", option, "typo"]).await.failed(1, &["Nothing was written"]);
+        run(&daemon, &["sql", option, "typo", "INFO FOR ROOT"])
+            .await
+            .failed(0, &[missing]);
+        run(&daemon, &["import", "t", "bad.jsonl", option, "typo"])
+            .await
+            .failed(1, &["Nothing was written"]);
     }
-    run(&daemon, &["sql", "USE DB typo; SELECT * FROM t"]).await.failed(1, &["The database 'typo' does not exist"]);
+    run(&daemon, &["sql", "USE DB typo; SELECT * FROM t"])
+        .await
+        .failed(1, &["The database 'typo' does not exist"]);
     let names = "[object::keys((INFO FOR ROOT).namespaces), object::keys((INFO FOR NS).databases)]";
     assert_eq!(root.run(names).await, json!([["app"], ["app"]]));
 

@@ -33,7 +33,10 @@ pub fn command(folder: &Path, arguments: &[&str]) -> Command {
 /// The same on a terminal of 12 lines and 60 columns.
 pub fn on_terminal(folder: &Path, arguments: &str) -> Command {
     let (inner, mut script) = (Daemon::command(folder), Command::new("script"));
-    let line = format!("stty rows 12 cols 60; exec '{}' {arguments}", inner.get_program().display());
+    let line = format!(
+        "stty rows 12 cols 60; exec '{}' {arguments}",
+        inner.get_program().display()
+    );
     script
         .args(["-qec", &line, "/dev/null"])
         .current_dir(folder)
@@ -57,9 +60,16 @@ pub async fn finish(command: &mut Command, input: impl Into<Vec<u8>>) -> Ended {
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let pipes: [Box<dyn Read + Send>; 2] =
-            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let pipes: [Box<dyn Read + Send>; 2] = [
+            Box::new(child.stdout.take().unwrap()),
+            Box::new(child.stderr.take().unwrap()),
+        ];
         let streams: [Arc<Mutex<Vec<u8>>>; 2] = Default::default();
         let readers = pipes.into_iter().zip(streams.clone()).map(|(mut pipe, stream)| {
             std::thread::spawn(move || {
@@ -69,11 +79,17 @@ impl Running {
                 }
             })
         });
-        Self { child, readers: readers.collect(), streams }
+        Self {
+            child,
+            readers: readers.collect(),
+            streams,
+        }
     }
 
     fn texts(&self) -> [String; 2] {
-        self.streams.each_ref().map(|stream| String::from_utf8_lossy(&stream.lock().unwrap()).into())
+        self.streams
+            .each_ref()
+            .map(|stream| String::from_utf8_lossy(&stream.lock().unwrap()).into())
     }
 
     pub fn send(&mut self, input: &str) {
@@ -82,7 +98,11 @@ impl Running {
 
     pub fn signal(&self, name: &str) {
         assert!(
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]).status().unwrap().success()
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.child.id())])
+                .status()
+                .unwrap()
+                .success()
         );
     }
 
@@ -90,7 +110,10 @@ impl Running {
     pub async fn until(&mut self, holds: impl Fn(&str, &str) -> bool) -> String {
         eventually("the expected output", async || {
             let [out, err] = self.texts();
-            assert!(self.child.try_wait().unwrap().is_none(), "the command ended: {out}{err}");
+            assert!(
+                self.child.try_wait().unwrap().is_none(),
+                "the command ended: {out}{err}"
+            );
             holds(&out, &err)
         })
         .await;
@@ -99,14 +122,22 @@ impl Running {
 
     /// Waits for `count` lines of JSON.
     pub async fn lines(&mut self, count: usize) -> Vec<Value> {
-        json_lines(&self.until(|out, _| out.matches('\n').count() >= count && out.ends_with('\n')).await)
+        json_lines(
+            &self
+                .until(|out, _| out.matches('\n').count() >= count && out.ends_with('\n'))
+                .await,
+        )
     }
 
     pub async fn ended(mut self) -> Ended {
         eventually("the command ends", async || self.child.try_wait().unwrap().is_some()).await;
         self.readers.drain(..).for_each(|reader| reader.join().unwrap());
         let [out, err] = self.texts();
-        Ended { code: self.child.wait().unwrap().code(), out, err }
+        Ended {
+            code: self.child.wait().unwrap().code(),
+            out,
+            err,
+        }
     }
 }
 
@@ -135,7 +166,9 @@ impl Ended {
     #[track_caller]
     pub fn failed(&self, code: i32, phrases: &[&str]) {
         assert_eq!(self.code, Some(code), "{self:?}");
-        phrases.iter().for_each(|phrase| assert!(self.err.contains(phrase), "no {phrase:?} in {self:?}"));
+        phrases
+            .iter()
+            .for_each(|phrase| assert!(self.err.contains(phrase), "no {phrase:?} in {self:?}"));
     }
 }
 

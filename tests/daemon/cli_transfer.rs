@@ -24,10 +24,19 @@ async fn json_keeps_every_value() {
             d'2024-01-01T00:00:00.000000001Z', 1h, '1h', b"6162", 1..5, rand::uuid(), { '$decimal': '1' }, type::table('x'), /^a/];
         INSERT INTO t { id: 'text' }; FOR $i IN 0..1001 { CREATE type::record('t', $i) }"#;
     run(&daemon, &["sql", rows]).await.succeeded();
-    let as_text = async |db| run(&daemon, &["sql", "--db", db, "<string> (SELECT * FROM t)"]).await.succeeded();
+    let as_text = async |db| {
+        run(&daemon, &["sql", "--db", db, "<string> (SELECT * FROM t)"])
+            .await
+            .succeeded()
+    };
     for format in ["json", "jsonl"] {
         let file = format!("rows.{format}");
-        assert!(run(&daemon, &["export", "t", &file]).await.err.starts_with("Exported 1003 rows"));
+        assert!(
+            run(&daemon, &["export", "t", &file])
+                .await
+                .err
+                .starts_with("Exported 1003 rows")
+        );
         run(&daemon, &["import", "t", &file, "--db", format]).await.succeeded();
         assert_eq!(as_text(format).await, as_text("app").await);
     }
@@ -52,7 +61,10 @@ async fn csv_as_people_save_it_gives_the_same_rows_and_exports_no_formula() {
             json!([{ "id": "t:1", "done": true, "n": -5, "zip": "00123" }, { "id": "t:b", "zip": "=1+1,\nx" }]);
         assert_eq!(root.run("SELECT * FROM t").await, expected);
     }
-    assert_eq!(run(&daemon, &["export", "t", "--format", "csv"]).await.succeeded(), clean);
+    assert_eq!(
+        run(&daemon, &["export", "t", "--format", "csv"]).await.succeeded(),
+        clean
+    );
 }
 
 #[tokio::test]
@@ -77,8 +89,11 @@ async fn a_bad_row_is_named_and_exactly_those_before_it_are_written() {
         ("a.json", b"\xef\xbb\xbf[{}, {},", "closing `]`", 2),
     ];
     for (name, content, cause, written) in cases {
-        let extent =
-            if written == 0 { "Nothing was written".into() } else { format!("Written: the first {written} row") };
+        let extent = if written == 0 {
+            "Nothing was written".into()
+        } else {
+            format!("Written: the first {written} row")
+        };
         import(&daemon, name, content).await.failed(1, &[cause, &extent]);
         assert_eq!(root.run("count(SELECT * FROM t)").await, written);
     }
@@ -98,10 +113,16 @@ async fn typed_ids_nulls_and_nested_fields_survive_each_format() {
     let expected = "[{ a: { at: '2024-03-15T10:00:00+02:00', price: 12345678901234567.89dec }, id: t:abc, n: NULL }]";
     for file in ["t.jsonl", "t.csv", "t.tsv"] {
         run(&daemon, &["export", "t", file]).await.succeeded();
-        import(&daemon, file, fs::read(daemon.path(file)).unwrap()).await.succeeded();
+        import(&daemon, file, fs::read(daemon.path(file)).unwrap())
+            .await
+            .succeeded();
         assert_eq!(root.run("<string> (SELECT * FROM t)").await, expected, "{file}");
     }
-    assert!(fs::read_to_string(daemon.path("t.tsv")).unwrap().starts_with("id\ta\tn\n"));
+    assert!(
+        fs::read_to_string(daemon.path("t.tsv"))
+            .unwrap()
+            .starts_with("id\ta\tn\n")
+    );
 }
 
 #[tokio::test]
@@ -124,14 +145,24 @@ async fn csv_holds_no_formula_wherever_it_is_split_and_reads_back_the_same() {
         "\t=1",
         "it's; 'fine'",
     ];
-    let rows: Vec<_> = (0..).zip(texts).map(|(n, text)| json!({ "id": n, "x;=y": text, "list": [text, -1] })).collect();
-    root.run_with("INSERT INTO t $rows; CREATE t:`k;=1` SET list = []", json!({ "rows": rows })).await;
+    let rows: Vec<_> = (0..)
+        .zip(texts)
+        .map(|(n, text)| json!({ "id": n, "x;=y": text, "list": [text, -1] }))
+        .collect();
+    root.run_with(
+        "INSERT INTO t $rows; CREATE t:`k;=1` SET list = []",
+        json!({ "rows": rows }),
+    )
+    .await;
     let before = root.run("SELECT * FROM t").await;
     for file in ["t.csv", "t.tsv"] {
         run(&daemon, &["export", "t", file]).await.succeeded();
         let text = fs::read_to_string(daemon.path(file)).unwrap();
         for cell in text.split([',', ';', '\t', '\r', '\n']) {
-            assert!(!cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']), "{cell:?} in {text}");
+            assert!(
+                !cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@']),
+                "{cell:?} in {text}"
+            );
         }
         import(&daemon, file, text).await.succeeded();
         assert_eq!(root.run("SELECT * FROM t").await, before, "{file}");
@@ -149,16 +180,25 @@ async fn an_export_is_of_one_moment_however_slowly_it_is_read() {
         let rows = format!("SELECT $this AS id, string::repeat('x', 600) AS text FROM array::sequence({first}, 200)");
         root.run(&format!("INSERT INTO t ({rows}) RETURN NONE")).await;
     }
-    let mut export =
-        command(&daemon.path(""), &["export", "t", "--format", "csv"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut export = command(&daemon.path(""), &["export", "t", "--format", "csv"])
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut out = export.stdout.take().unwrap();
     out.read_exact(&mut [0; b"id,text\n".len()]).unwrap();
-    daemon.root().await.run("UPDATE t:1999 SET text = 'new', more = 1; CREATE t:2000; REMOVE TABLE t").await;
+    daemon
+        .root()
+        .await
+        .run("UPDATE t:1999 SET text = 'new', more = 1; CREATE t:2000; REMOVE TABLE t")
+        .await;
     // It waits for us for longer than a connection that answers no ping is kept.
     drop(root);
     let mut silent = daemon.connect().await;
     silent.must("ping", json!([])).await;
-    eventually("the silent one is dropped", async || daemon.metric("connections").await <= 1.0).await;
+    eventually("the silent one is dropped", async || {
+        daemon.metric("connections").await <= 1.0
+    })
+    .await;
 
     let mut text = String::new();
     out.read_to_string(&mut text).unwrap();
@@ -172,8 +212,16 @@ async fn a_snapshot_refuses_writes_and_a_connection_has_one() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     let id = root.must("snapshot", json!([])).await;
-    let reply = root.request(json!({ "method": "query", "params": ["CREATE t"], "txn": id })).await;
-    assert!(reply["result"][0]["result"].as_str().unwrap().contains("cannot be written"), "{reply}");
+    let reply = root
+        .request(json!({ "method": "query", "params": ["CREATE t"], "txn": id }))
+        .await;
+    assert!(
+        reply["result"][0]["result"]
+            .as_str()
+            .unwrap()
+            .contains("cannot be written"),
+        "{reply}"
+    );
     assert!(root.call("snapshot", json!([])).await["error"].is_object());
     root.must("cancel", json!([id])).await;
     root.must("snapshot", json!([])).await;

@@ -10,7 +10,10 @@ fn watch(daemon: &Daemon, query: &str) -> Running {
 }
 
 fn brief(lines: &[Value]) -> Vec<String> {
-    lines.iter().map(|line| ["op", "record"].map(|name| line[name].as_str().unwrap_or("")).join(" ")).collect()
+    lines
+        .iter()
+        .map(|line| ["op", "record"].map(|name| line[name].as_str().unwrap_or("")).join(" "))
+        .collect()
 }
 
 #[tokio::test]
@@ -28,7 +31,12 @@ async fn a_result_and_a_feed_resume_after_a_crash_with_no_gap_or_repeat() {
     rows.lines(5).await;
     run(&daemon, &["sql", "DELETE t:2"]).await.succeeded();
     assert_eq!(brief(&rows.lines(6).await[3..]), ["leave t:1", "ready ", "delete t:2"]);
-    let actions: Value = feed.lines(2).await.iter().map(|commit| commit["changes"][0]["action"].clone()).collect();
+    let actions: Value = feed
+        .lines(2)
+        .await
+        .iter()
+        .map(|commit| commit["changes"][0]["action"].clone())
+        .collect();
     assert_eq!(actions, json!(["UPDATE", "DELETE"]));
     daemon.root().await.run("REMOVE TABLE t").await;
     rows.ended().await.failed(1, &["REMOVED"]);
@@ -54,10 +62,19 @@ async fn a_terminal_shows_a_table_that_follows_the_result() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     root.run("CREATE t:a SET n = 1; CREATE t:b SET n = 2").await;
-    let mut terminal = on_terminal(&daemon.path(""), "watch 'LIVE SELECT * FROM t ORDER BY n DESC LIMIT 2 SYNC'");
+    let mut terminal = on_terminal(
+        &daemon.path(""),
+        "watch 'LIVE SELECT * FROM t ORDER BY n DESC LIMIT 2 SYNC'",
+    );
     let mut watch = Running::start(terminal.env("NO_COLOR", "1"));
     let mut shows = async |table: &str| {
-        let screen = |out: &str| out.rsplit("\x1b[H").next().unwrap().replace("\x1b[K", "").replace('\r', "");
+        let screen = |out: &str| {
+            out.rsplit("\x1b[H")
+                .next()
+                .unwrap()
+                .replace("\x1b[K", "")
+                .replace('\r', "")
+        };
         watch.until(|out, _| screen(out).contains(table)).await;
     };
     shows("id   n\nt:b  2\nt:a  1\n2 rows, live").await;
@@ -71,7 +88,13 @@ async fn a_terminal_shows_a_table_that_follows_the_result() {
 async fn what_cannot_be_watched_is_refused() {
     let daemon = Daemon::start().await;
     run(&daemon, &["watch", "DELETE t"]).await.failed(2, &["one SELECT"]);
-    run(&daemon, &["watch", "SELECT * FROM t; DELETE t"]).await.failed(2, &["one SELECT"]);
-    run(&daemon, &["watch", "SELECT * FROM t WHERE"]).await.failed(1, &["the query ends"]);
-    run(&daemon, &["watch", "SELECT * FROM t LIMIT 1 junk"]).await.failed(1, &["Parse error"]);
+    run(&daemon, &["watch", "SELECT * FROM t; DELETE t"])
+        .await
+        .failed(2, &["one SELECT"]);
+    run(&daemon, &["watch", "SELECT * FROM t WHERE"])
+        .await
+        .failed(1, &["the query ends"]);
+    run(&daemon, &["watch", "SELECT * FROM t LIMIT 1 junk"])
+        .await
+        .failed(1, &["Parse error"]);
 }

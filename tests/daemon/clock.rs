@@ -19,7 +19,11 @@ async fn restart_with_offset(daemon: &mut Daemon) {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/daemon/clock_offset.c");
     let library = daemon.path("clock_offset.so");
     if !library.exists() {
-        succeed(Command::new("cc").args(["-shared", "-fPIC", source, "-o"]).arg(&library));
+        succeed(
+            Command::new("cc")
+                .args(["-shared", "-fPIC", source, "-o"])
+                .arg(&library),
+        );
     }
     let mut command = Daemon::command(&daemon.path(""));
     command.env("LD_PRELOAD", library);
@@ -58,7 +62,10 @@ async fn what_has_expired_stays_so_and_cursors_hold_when_the_system_clock_steps_
     set_system_clock(&daemon, 3600);
     let mut root = daemon.root().await;
     let mut latest = now(&mut root).await;
-    assert!(latest > Timestamp::now() + SignedDuration::from_mins(59), "the clock was not stepped");
+    assert!(
+        latest > Timestamp::now() + SignedDuration::from_mins(59),
+        "the clock was not stepped"
+    );
     let frames = subscribe(&mut root, &Value::Null).await;
     let since = json!({ "handle": frames[0]["handle"], "cursor": frames[1]["cursor"] });
 
@@ -71,8 +78,16 @@ async fn what_has_expired_stays_so_and_cursors_hold_when_the_system_clock_steps_
         }
         let mut root = daemon.root().await;
         assert!(now(&mut root).await > latest, "{stop:?}");
-        assert_eq!(root.run("SELECT * FROM offer WHERE until > time::now()").await, json!([]), "{stop:?}");
-        assert_eq!(column(&subscribe(&mut root, &since).await, "action"), json!(["READY", "CHECKPOINT"]), "{stop:?}");
+        assert_eq!(
+            root.run("SELECT * FROM offer WHERE until > time::now()").await,
+            json!([]),
+            "{stop:?}"
+        );
+        assert_eq!(
+            column(&subscribe(&mut root, &since).await, "action"),
+            json!(["READY", "CHECKPOINT"]),
+            "{stop:?}"
+        );
         let refusal = daemon.connect().await.call("authenticate", json!([expired])).await;
         assert_eq!(refusal["error"]["message"], "The token has expired", "{stop:?}");
         latest = now(&mut root).await;
@@ -80,7 +95,18 @@ async fn what_has_expired_stays_so_and_cursors_hold_when_the_system_clock_steps_
 
     let mut root = daemon.root().await;
     root.hello().await;
-    root.run("LIVE CHANGES FOR TABLE offer; CREATE offer:new SET until = time::now() + 100ms").await;
-    assert!(root.settle().await[0]["timestamp"].as_str().unwrap().parse::<Timestamp>().unwrap() > latest);
-    eventually("time goes on", async || root.run("offer:new.until < time::now()").await == true).await;
+    root.run("LIVE CHANGES FOR TABLE offer; CREATE offer:new SET until = time::now() + 100ms")
+        .await;
+    assert!(
+        root.settle().await[0]["timestamp"]
+            .as_str()
+            .unwrap()
+            .parse::<Timestamp>()
+            .unwrap()
+            > latest
+    );
+    eventually("time goes on", async || {
+        root.run("offer:new.until < time::now()").await == true
+    })
+    .await;
 }

@@ -9,11 +9,17 @@ use crate::support::{Daemon, column, summary};
 async fn sixty_four_connections_increment_one_row_and_each_value_arrives_in_order() {
     let daemon = Daemon::start().await;
     let mut reader = daemon.root().await;
-    reader.run("CREATE counter:1 SET n = 0; LIVE SELECT VALUE n FROM counter").await;
+    reader
+        .run("CREATE counter:1 SET n = 0; LIVE SELECT VALUE n FROM counter")
+        .await;
     let results = join_all((0..64).map(async |_| {
         let (mut writer, mut results) = (daemon.root().await, Vec::new());
         for _ in 0..8 {
-            results.push(writer.run("UPDATE ONLY counter:1 SET n += 1").await["n"].as_u64().unwrap());
+            results.push(
+                writer.run("UPDATE ONLY counter:1 SET n += 1").await["n"]
+                    .as_u64()
+                    .unwrap(),
+            );
         }
         results
     }));
@@ -43,12 +49,18 @@ async fn what_is_not_committed_is_not_announced() {
     let mut leaver = daemon.root().await;
     for client in [&mut root, &mut leaver] {
         let txn = client.must("begin", json!([])).await;
-        client.request(json!({ "method": "query", "params": ["CREATE item:1"], "txn": txn })).await;
+        client
+            .request(json!({ "method": "query", "params": ["CREATE item:1"], "txn": txn }))
+            .await;
     }
     drop(leaver);
-    root.run("UPDATE item:kept SET n = 1; UPDATE item:missing SET n = 1; DELETE item:missing").await;
+    root.run("UPDATE item:kept SET n = 1; UPDATE item:missing SET n = 1; DELETE item:missing")
+        .await;
     assert_eq!(root.settle().await, [Value::Null; 0]);
-    assert_eq!(root.run("SELECT * FROM item").await, json!([{ "id": "item:kept", "n": 1 }]));
+    assert_eq!(
+        root.run("SELECT * FROM item").await,
+        json!([{ "id": "item:kept", "n": 1 }])
+    );
 }
 
 #[tokio::test]
@@ -56,7 +68,8 @@ async fn every_way_to_write_a_row_gives_the_same_events() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     root.run("DEFINE TABLE t; LIVE SELECT * FROM t").await;
-    root.run("DEFINE FUNCTION fn::put($n: int) { UPSERT t:1 SET n = $n }").await;
+    root.run("DEFINE FUNCTION fn::put($n: int) { UPSERT t:1 SET n = $n }")
+        .await;
     let (one, two) = (json!({ "id": "t:1", "n": 1 }), json!({ "id": "t:1", "n": 2 }));
     let expected = json!([["CREATE", one], ["UPDATE", two], ["DELETE", two]]);
     let scripts = [
@@ -76,15 +89,23 @@ async fn every_way_to_write_a_row_gives_the_same_events() {
     }
     let patch = json!([{ "op": "replace", "path": "/n", "value": 2 }]);
     for (create, update) in [
-        (("create", json!(["t:1", { "n": 1 }])), ("update", json!(["t:1", { "n": 2 }]))),
+        (
+            ("create", json!(["t:1", { "n": 1 }])),
+            ("update", json!(["t:1", { "n": 2 }])),
+        ),
         (("insert", json!(["t", one])), ("merge", json!(["t", { "n": 2 }]))),
         (("upsert", json!(["t:1", { "n": 1 }])), ("patch", json!(["t:1", patch]))),
     ] {
         let calls = [create, update, ("delete", json!(["t:1"]))];
         for is_interactive in [false, true] {
-            let txn = if is_interactive { root.must("begin", json!([])).await } else { Value::Null };
+            let txn = if is_interactive {
+                root.must("begin", json!([])).await
+            } else {
+                Value::Null
+            };
             for (method, params) in &calls {
-                root.request(json!({ "method": method, "params": params, "txn": txn })).await;
+                root.request(json!({ "method": method, "params": params, "txn": txn }))
+                    .await;
             }
             if is_interactive {
                 root.must("commit", json!([txn])).await;
@@ -101,8 +122,12 @@ async fn a_large_commit_arrives_whole_and_in_order() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     root.run("DEFINE TABLE t; LIVE SELECT VALUE n FROM t").await;
-    root.run("FOR $n IN 0..3000 { CREATE t SET n = $n, pad = string::repeat('x', 1000) }").await;
-    assert_eq!(column(&root.settle().await, "result"), json!((0..3000).collect::<Vec<_>>()));
+    root.run("FOR $n IN 0..3000 { CREATE t SET n = $n, pad = string::repeat('x', 1000) }")
+        .await;
+    assert_eq!(
+        column(&root.settle().await, "result"),
+        json!((0..3000).collect::<Vec<_>>())
+    );
 }
 
 #[tokio::test]
@@ -110,15 +135,20 @@ async fn removal_ends_a_subscription_with_a_reason_after_its_last_change() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
     for removal in ["REMOVE TABLE t", "REMOVE DATABASE app", "REMOVE NAMESPACE app"] {
-        root.run("USE NS app DB app; DEFINE TABLE OVERWRITE t; LIVE SELECT * FROM t").await;
-        root.run(&format!("CREATE t:1; {removal}; USE NS app DB app; CREATE t:2; DELETE t")).await;
+        root.run("USE NS app DB app; DEFINE TABLE OVERWRITE t; LIVE SELECT * FROM t")
+            .await;
+        root.run(&format!(
+            "CREATE t:1; {removal}; USE NS app DB app; CREATE t:2; DELETE t"
+        ))
+        .await;
         let received = root.settle().await;
         assert_eq!(column(&received, "action"), json!(["CREATE", "KILLED"]), "{removal}");
         assert_eq!(received[1]["reason"], "REMOVED");
         assert!(received[1]["message"].is_string());
     }
     let id = root.run("LIVE SELECT * FROM t").await;
-    root.run_with("CREATE t:1; KILL $id; CREATE t:2", json!({ "id": id })).await;
+    root.run_with("CREATE t:1; KILL $id; CREATE t:2", json!({ "id": id }))
+        .await;
     assert_eq!(column(&root.settle().await, "reason"), json!([null, "KILLED"]));
     assert_eq!(daemon.metric("subscriptions").await, 0.0);
 }

@@ -28,7 +28,10 @@ async fn a_drain_spreads_its_closes() {
     // Each socket adds 2 ms to the drain. A busy machine can only make closes later.
     let (half, whole) = (closes[CLIENTS / 2], Duration::from_millis(2 * CLIENTS as u64));
     assert!(half > whole / 4, "half had closed after {half:?}");
-    assert!(closes[CLIENTS - 1] > whole * 3 / 4 && closes[CLIENTS - 1] - closes[0] > whole / 4, "{closes:?}");
+    assert!(
+        closes[CLIENTS - 1] > whole * 3 / 4 && closes[CLIENTS - 1] - closes[0] > whole / 4,
+        "{closes:?}"
+    );
     assert!(daemon.exited().await.success());
 }
 
@@ -39,16 +42,28 @@ async fn a_drain_is_spread_over_no_more_than_its_timeout() {
     // At 2 ms each these would take longer, and the last would be cut off with no close frame.
     let clients = join_all((0..2500).map(|_| daemon.connect())).await;
     daemon.signal("TERM");
-    join_all(clients.into_iter().map(async |mut client| assert_eq!(client.frame().await, Err(1012)))).await;
+    join_all(
+        clients
+            .into_iter()
+            .map(async |mut client| assert_eq!(client.frame().await, Err(1012))),
+    )
+    .await;
     assert!(daemon.exited().await.success());
 }
 
 #[tokio::test]
 async fn a_client_that_never_reads_does_not_hold_up_the_exit() {
     let mut daemon = Daemon::with_config("server.drain_timeout = '1s'\nserver.stall_timeout = '1h'").await;
-    let (mut stalled, _silent) = (daemon.root().await, tokio::net::TcpStream::connect(&daemon.address).await.unwrap());
+    let (mut stalled, _silent) = (
+        daemon.root().await,
+        tokio::net::TcpStream::connect(&daemon.address).await.unwrap(),
+    );
     stalled.run("DEFINE TABLE t; LIVE SELECT * FROM t").await;
-    daemon.root().await.run("FOR $n IN 0..16 { CREATE t SET pad = string::repeat('x', 1000000) RETURN NONE }").await;
+    daemon
+        .root()
+        .await
+        .run("FOR $n IN 0..16 { CREATE t SET pad = string::repeat('x', 1000000) RETURN NONE }")
+        .await;
     daemon.signal("TERM");
     assert!(daemon.exited().await.success());
     daemon.restart().await;
@@ -71,36 +86,62 @@ async fn clients_that_all_come_back_at_once_are_served_a_few_at_a_time_while_wri
         replica.subscribe(&mut client, held).await;
         let frames = replica.catch_up(&mut client).await;
         let entered = frames.iter().flat_map(|frame| frame["changes"].as_array()).flatten();
-        (client, replica, entered.filter(|change| change["op"] == "enter").count())
+        (
+            client,
+            replica,
+            entered.filter(|change| change["op"] == "enter").count(),
+        )
     };
     let fresh = || Held::new("* FROM item ORDER BY n");
     let before = join_all((0..CLIENTS).map(|user| join(&daemon, user, fresh()))).await;
-    let kept: Vec<Held> = before.into_iter().flat_map(|(_, mut replica, _)| replica.disconnect()).collect();
+    let kept: Vec<Held> = before
+        .into_iter()
+        .flat_map(|(_, mut replica, _)| replica.disconnect())
+        .collect();
     daemon.restart().await;
     let (mut writer, served) = (daemon.root().await, Cell::new(0));
-    writer.run("UPDATE item SET n += 1 WHERE record::id(id) % 3 = 0 RETURN NONE").await;
+    writer
+        .run("UPDATE item SET n += 1 WHERE record::id(id) % 3 = 0 RETURN NONE")
+        .await;
     let count_threads = || daemon.threads("comm").count();
     let idle = count_threads();
 
     let returning = kept.into_iter().enumerate().map(async |(user, held)| {
         let resumes = user % 2 == 0;
         let (client, replica, entered) = join(&daemon, user, if resumes { held } else { fresh() }).await;
-        assert_eq!(entered, if resumes { 0 } else { 5 }, "Resumable: only the difference is sent");
+        assert_eq!(
+            entered,
+            if resumes { 0 } else { 5 },
+            "Resumable: only the difference is sent"
+        );
         served.set(served.get() + 1);
         (client, replica)
     });
     let writing = async {
         let (mut writes, mut threads) = (0, 0);
         while served.get() < CLIENTS {
-            writer.run(&format!("UPDATE item:{} SET n += 1", writes * 7 % (5 * CLIENTS))).await;
+            writer
+                .run(&format!("UPDATE item:{} SET n += 1", writes * 7 % (5 * CLIENTS)))
+                .await;
             (writes, threads) = (writes + 1, threads.max(count_threads()));
         }
         (writes, threads)
     };
     let (clients, (writes, threads)) = tokio::join!(join_all(returning), writing);
-    assert!(writes > 1, "no write was acknowledged until every client had been served");
-    assert!(threads < idle + CLIENTS / 10, "the threads grew from {idle} to {threads}");
-    join_all(clients.into_iter().map(async |(mut client, mut replica)| replica.verify(&mut client).await)).await;
+    assert!(
+        writes > 1,
+        "no write was acknowledged until every client had been served"
+    );
+    assert!(
+        threads < idle + CLIENTS / 10,
+        "the threads grew from {idle} to {threads}"
+    );
+    join_all(
+        clients
+            .into_iter()
+            .map(async |(mut client, mut replica)| replica.verify(&mut client).await),
+    )
+    .await;
 }
 
 #[test]
@@ -111,7 +152,10 @@ fn memory_budgets_follow_the_tightest_limit_of_the_container() {
         Memory::available(folder(&[&[("proc/meminfo", "MemTotal:    8388608 kB\n")], files].concat()).path())
     };
     let own = |groups| ("proc/self/cgroup", groups);
-    assert_eq!(available(&[own("0::/\n"), ("sys/fs/cgroup/memory.max", "max\n")]), 8192 * MIB);
+    assert_eq!(
+        available(&[own("0::/\n"), ("sys/fs/cgroup/memory.max", "max\n")]),
+        8192 * MIB
+    );
     for files in [
         vec![own("0::/\n"), ("sys/fs/cgroup/memory.max", &*limit)],
         vec![
@@ -120,19 +164,31 @@ fn memory_budgets_follow_the_tightest_limit_of_the_container() {
             ("sys/fs/cgroup/pod/memory.max", &limit),
         ],
         // In version 1, a container sees its own group at the top, whatever its name.
-        vec![own("5:cpu:/\n4:memory:/docker/abc\n"), ("sys/fs/cgroup/memory/memory.limit_in_bytes", &limit)],
+        vec![
+            own("5:cpu:/\n4:memory:/docker/abc\n"),
+            ("sys/fs/cgroup/memory/memory.limit_in_bytes", &limit),
+        ],
     ] {
         assert_eq!(available(&files), 256 * MIB, "{files:?}");
     }
 
     let mut config = Config::default();
     for available in [128 * MIB, 256 * MIB, 4096 * MIB] {
-        let Memory { cache, outbox_total, state_total, state_per_identity, statement } =
-            Memory::within(&config, available);
+        let Memory {
+            cache,
+            outbox_total,
+            state_total,
+            state_per_identity,
+            statement,
+        } = Memory::within(&config, available);
         assert!(statement <= available as usize / 2);
         assert!(cache + outbox_total + state_total <= available as usize / 2 && state_per_identity < state_total);
     }
     assert_eq!(Memory::within(&config, u64::MAX).outbox_total as u64, 1024 * MIB);
     config.limits.outbox_total = Some(bytesize::ByteSize(512 * MIB));
-    assert_eq!(Memory::within(&config, 256 * MIB).outbox_total as u64, 512 * MIB, "what is stated stands");
+    assert_eq!(
+        Memory::within(&config, 256 * MIB).outbox_total as u64,
+        512 * MIB,
+        "what is stated stands"
+    );
 }

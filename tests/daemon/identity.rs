@@ -6,7 +6,9 @@ use crate::support::{Client, Daemon, JWT_KEY, PASSWORD, column, define_account, 
 
 async fn succeeds(client: &mut Client, query: &str) -> bool {
     let reply = client.call("query", json!([query])).await;
-    reply["result"].as_array().is_some_and(|entries| entries.iter().all(|entry| entry["status"] == "OK"))
+    reply["result"]
+        .as_array()
+        .is_some_and(|entries| entries.iter().all(|entry| entry["status"] == "OK"))
 }
 
 async fn signed_in(daemon: &Daemon, credentials: Value) -> (Client, Value) {
@@ -21,7 +23,10 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
     let mut root = daemon.root().await;
     let places = ["NS app DB app", "NS app DB second", "NS other DB app"];
     for place in places {
-        root.run(&format!("USE {place}; CREATE t:1; DEFINE ACCESS probe ON DATABASE TYPE RECORD")).await;
+        root.run(&format!(
+            "USE {place}; CREATE t:1; DEFINE ACCESS probe ON DATABASE TYPE RECORD"
+        ))
+        .await;
     }
     for (level, at, reach) in [
         ("ROOT", json!({}), 3),
@@ -29,7 +34,10 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
         ("DATABASE", json!({ "ns": "app", "db": "app" }), 1),
     ] {
         for (rank, role) in ["VIEWER", "EDITOR", "OWNER"].into_iter().enumerate() {
-            root.run(&format!("DEFINE USER OVERWRITE u ON {level} PASSWORD 'p:{role}' ROLES {role}")).await;
+            root.run(&format!(
+                "DEFINE USER OVERWRITE u ON {level} PASSWORD 'p:{role}' ROLES {role}"
+            ))
+            .await;
             let mut credentials = at.clone();
             (credentials["user"], credentials["pass"]) = ("u".into(), format!("p:{role}").into());
             let token = signed_in(&daemon, credentials).await.1;
@@ -46,7 +54,11 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
                     (2, "REMOVE USER IF EXISTS nobody ON DATABASE"),
                 ] {
                     let (query, is_allowed) = (format!("USE {place}; {query}"), distance < reach && rank >= least);
-                    assert_eq!(succeeds(&mut client, &query).await, is_allowed, "{level} {role}: {query}");
+                    assert_eq!(
+                        succeeds(&mut client, &query).await,
+                        is_allowed,
+                        "{level} {role}: {query}"
+                    );
                 }
             }
             assert_eq!(succeeds(&mut client, "INFO FOR ROOT").await, level == "ROOT");
@@ -63,7 +75,10 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
         json!({ "user": "nobody", "pass": "" }),
         json!({ "ns": "other", "user": "u", "pass": "p:OWNER" }),
     ] {
-        assert_eq!(root.call("signin", json!([wrong])).await["error"]["details"]["details"]["kind"], "InvalidAuth");
+        assert_eq!(
+            root.call("signin", json!([wrong])).await["error"]["details"]["details"]["kind"],
+            "InvalidAuth"
+        );
     }
 }
 
@@ -75,13 +90,20 @@ async fn a_jwt_access_gives_the_claimed_role_and_skips_row_rules() {
          AUTHENTICATE {{ IF $token.iss != 'us' {{ THROW 'Wrong issuer' }} }}"
     );
     daemon.root().await.run(&define).await;
-    for (roles, writes) in [(Value::Null, false), (json!(["Viewer"]), false), (json!(["Viewer", "Editor"]), true)] {
+    for (roles, writes) in [
+        (Value::Null, false),
+        (json!(["Viewer"]), false),
+        (json!(["Viewer", "Editor"]), true),
+    ] {
         let mut claims = json!({ "ac": "service", "iss": "us" });
         if roles.is_array() {
             claims["rl"] = roles;
         }
         let mut service = daemon.with_claims(claims).await;
-        assert_eq!(service.run("RETURN [$auth, $access, t:1.id]").await, json!([null, "service", "t:1"]));
+        assert_eq!(
+            service.run("RETURN [$auth, $access, t:1.id]").await,
+            json!([null, "service", "t:1"])
+        );
         assert_eq!(service.run("!!(CREATE t)").await, writes);
     }
     for (claims, why) in [
@@ -89,7 +111,11 @@ async fn a_jwt_access_gives_the_claimed_role_and_skips_row_rules() {
         (json!({ "ac": "service", "iss": "us", "id": "user:1" }), "TYPE RECORD"),
         (json!({ "ac": "service", "iss": "us", "rl": ["King"] }), "`rl`"),
     ] {
-        let reply = daemon.connect().await.call("authenticate", json!([token(claims)])).await;
+        let reply = daemon
+            .connect()
+            .await
+            .call("authenticate", json!([token(claims)]))
+            .await;
         assert!(reply["error"]["message"].as_str().unwrap().contains(why), "{reply}");
     }
 }
@@ -115,21 +141,32 @@ async fn record_users_sign_up_and_sign_in() {
     let (mut first, mut second) = (daemon.connect().await, daemon.connect().await);
     let token = first.must("signup", credentials("like:record")).await;
     let row = first.must("info", json!([])).await;
-    assert_eq!(row, json!({ "id": row["id"], "email": "ann@example.com", "enabled": true }));
     assert_eq!(
-        first.run("RETURN [$token.exp - $token.iat, $session.exp - $token.iat >= 43199]").await,
+        row,
+        json!({ "id": row["id"], "email": "ann@example.com", "enabled": true })
+    );
+    assert_eq!(
+        first
+            .run("RETURN [$token.exp - $token.iat, $session.exp - $token.iat >= 43199]")
+            .await,
         json!([900, true])
     );
     for method in ["signup", "signin"] {
         let error = second.call(method, credentials("wrong")).await["error"].take();
-        assert!(error["code"] == -32002 && !error.to_string().contains("ann@"), "{error}");
+        assert!(
+            error["code"] == -32002 && !error.to_string().contains("ann@"),
+            "{error}"
+        );
     }
     for (method, params) in [("signin", credentials("like:record")), ("authenticate", json!([token]))] {
         second.must(method, params.clone()).await;
         assert_eq!(second.run("SELECT * FROM ONLY $auth").await, row);
         root.run("UPDATE user SET enabled = false").await;
         let error = second.call(method, params).await["error"].take();
-        assert!(error["kind"] == "Thrown" && error["message"].as_str().unwrap().contains("not enabled"), "{error}");
+        assert!(
+            error["kind"] == "Thrown" && error["message"].as_str().unwrap().contains("not enabled"),
+            "{error}"
+        );
         root.run("UPDATE user SET enabled = true").await;
     }
     for query in [
@@ -150,7 +187,8 @@ async fn guests_are_kept_out_unless_let_in_and_then_get_what_the_rules_allow() {
     assert!(closed.connect().await.error("RETURN 1").await.contains("auth.guests"));
     let daemon = Daemon::with_config("auth.guests = true").await;
     let (mut root, mut guest, mut other) = (daemon.root().await, daemon.connect().await, daemon.connect().await);
-    root.run("DEFINE TABLE post PERMISSIONS FOR select WHERE public OR ($auth AND owner = $auth)").await;
+    root.run("DEFINE TABLE post PERMISSIONS FOR select WHERE public OR ($auth AND owner = $auth)")
+        .await;
     guest.must("use", json!(["app", "app"])).await;
     let id = guest.run("LIVE SELECT VALUE id FROM post").await;
     assert!(other.call("kill", json!([id])).await["error"].is_object());
@@ -159,7 +197,10 @@ async fn guests_are_kept_out_unless_let_in_and_then_get_what_the_rules_allow() {
     assert_eq!(column(&guest.settle().await, "result"), json!(["post:1"]));
     assert!(!succeeds(&mut guest, "DEFINE TABLE mine").await);
     guest.must("use", json!(["new", "new"])).await;
-    assert_eq!(root.run("RETURN object::keys((INFO FOR ROOT).namespaces)").await, json!(["app"]));
+    assert_eq!(
+        root.run("RETURN object::keys((INFO FOR ROOT).namespaces)").await,
+        json!(["app"])
+    );
 }
 
 #[tokio::test]
@@ -177,9 +218,16 @@ async fn nobody_reaches_another_namespace_or_database() {
         ))
         .await;
         // The same record id, and a flow that an outsider could join.
-        let mut local = daemon.with_claims(json!({ "ns": place[0], "db": place[1], "id": "user:1" })).await;
+        let mut local = daemon
+            .with_claims(json!({ "ns": place[0], "db": place[1], "id": "user:1" }))
+            .await;
         let live = local.run("LIVE SELECT * FROM t").await;
-        let owner = signed_in(&daemon, json!({ "ns": "app", "db": "app", "user": "owner", "pass": "p" })).await.0;
+        let owner = signed_in(
+            &daemon,
+            json!({ "ns": "app", "db": "app", "user": "owner", "pass": "p" }),
+        )
+        .await
+        .0;
         for mut outsider in [daemon.user("user:1").await, owner] {
             outsider.hello().await;
             outsider.must("use", json!(place)).await;
@@ -200,7 +248,13 @@ async fn nobody_reaches_another_namespace_or_database() {
             ] {
                 assert!(!succeeds(&mut outsider, query).await, "{place:?}: {query}");
             }
-            assert!(!outsider.call("query", json!(["RETURN $p"])).await.to_string().contains("SECRET"));
+            assert!(
+                !outsider
+                    .call("query", json!(["RETURN $p"]))
+                    .await
+                    .to_string()
+                    .contains("SECRET")
+            );
             assert!(outsider.call("token", json!(["user:1"])).await["error"].is_object());
         }
     }
@@ -212,10 +266,13 @@ async fn a_minted_token_acts_as_the_record_and_only_editors_mint() {
     let (mut root, mut user) = (daemon.root().await, daemon.connect().await);
     root.run("DEFINE TABLE user PERMISSIONS FOR select WHERE id = $auth; CREATE user:1, user:2; DEFINE USER v ON ROOT PASSWORD 'p'").await;
     let claims = json!({ "team": "red", "id": "user:2", "db": "other", "exp": 1 });
-    let minted = root.must("token", json!(["user:1", { "duration": "10m", "claims": claims }])).await;
+    let minted = root
+        .must("token", json!(["user:1", { "duration": "10m", "claims": claims }]))
+        .await;
     user.must("authenticate", json!([minted])).await;
     assert_eq!(
-        user.run("RETURN [(SELECT VALUE id FROM user), $access, $token.team, $token.exp - $token.iat]").await,
+        user.run("RETURN [(SELECT VALUE id FROM user), $access, $token.team, $token.exp - $token.iat]")
+            .await,
         json!([["user:1"], "account", "red", 600])
     );
     let mut viewer = signed_in(&daemon, json!({ "user": "v", "pass": "p" })).await.0;
@@ -250,7 +307,10 @@ async fn a_session_ends_when_its_token_expires_unless_it_has_a_fresh_one() {
     };
     let killed = ending.notification().await;
     assert!(jiff::Timestamp::now().as_millisecond() >= expires - 1);
-    assert_eq!(json!([killed["id"], killed["action"], killed["reason"]]), json!([id, "KILLED", "EXPIRED"]));
+    assert_eq!(
+        json!([killed["id"], killed["action"], killed["reason"]]),
+        json!([id, "KILLED", "EXPIRED"])
+    );
     root.run("CREATE t:1").await;
     assert_eq!(
         ending.call("query", json!(["RETURN 1"])).await["error"]["details"]["details"]["kind"],
@@ -277,12 +337,15 @@ async fn removing_a_user_or_an_access_method_ends_its_sessions_at_that_commit() 
             false => (daemon.user("user:1").await, token(json!({ "id": "user:1" })).into()),
         };
         client.run("LIVE SELECT VALUE n FROM t").await;
-        root.run(&format!("CREATE t SET n = 1; {revocation}; CREATE t SET n = 2")).await;
+        root.run(&format!("CREATE t SET n = 1; {revocation}; CREATE t SET n = 2"))
+            .await;
         assert_eq!(client.notification().await["result"], 1, "{revocation}");
         assert_eq!(client.notification().await["reason"], "REVOKED", "{revocation}");
         assert!(client.error("RETURN 1").await.contains("removed or changed"));
         assert!(client.call("authenticate", json!([token])).await["error"].is_object());
-        client.must("signin", json!([{ "user": "root", "pass": PASSWORD }])).await;
+        client
+            .must("signin", json!([{ "user": "root", "pass": PASSWORD }]))
+            .await;
         assert!(client.settle().await.is_empty());
     }
 }
@@ -291,10 +354,13 @@ async fn removing_a_user_or_an_access_method_ends_its_sessions_at_that_commit() 
 async fn fresh_tokens_under_write_load_leave_no_gap_or_repeat_and_a_changed_claim_counts() {
     let daemon = Daemon::with_config("storage.sync = false").await;
     let mut root = daemon.root().await;
-    root.run("DEFINE TABLE t PERMISSIONS FOR select WHERE team = $token.team").await;
+    root.run("DEFINE TABLE t PERMISSIONS FOR select WHERE team = $token.team")
+        .await;
     let claims = |team: &str, round: usize| json!({ "id": "user:1", "team": team, "jti": round });
-    let (mut user, mut steady) =
-        (daemon.with_claims(claims("red", 0)).await, daemon.with_claims(claims("red", 0)).await);
+    let (mut user, mut steady) = (
+        daemon.with_claims(claims("red", 0)).await,
+        daemon.with_claims(claims("red", 0)).await,
+    );
     for client in [&mut user, &mut steady] {
         client.run("LIVE SELECT n, team FROM t").await;
     }
@@ -302,17 +368,25 @@ async fn fresh_tokens_under_write_load_leave_no_gap_or_repeat_and_a_changed_clai
     let burst = "{ LET $n = (UPSERT ONLY count:1 SET n += 1).n; INSERT INTO t [{ n: $n, team: 'red' }, { n: $n, team: 'blue' }] };";
     let teams = ["red", "blue", "blue", "red"].repeat(4);
     for (round, team) in teams.iter().enumerate() {
-        root.send(json!({ "method": "query", "params": [burst.repeat(19)] })).await;
+        root.send(json!({ "method": "query", "params": [burst.repeat(19)] }))
+            .await;
         user.must("authenticate", json!([token(claims(team, round))])).await;
         root.frame().await.unwrap();
         root.run(burst).await;
     }
     let numbers = json!((1..=20 * teams.len()).collect::<Vec<_>>());
     for (mut client, teams) in [(user, teams.clone()), (steady, vec!["red"; teams.len()])] {
-        let rows: Vec<Value> = client.settle().await.iter().map(|frame| frame["result"].clone()).collect();
+        let rows: Vec<Value> = client
+            .settle()
+            .await
+            .iter()
+            .map(|frame| frame["result"].clone())
+            .collect();
         assert_eq!(column(&rows, "n"), numbers, "Complete");
         assert_eq!(
-            rows.chunks(20).map(|round| round[19]["team"].clone()).collect::<Value>(),
+            rows.chunks(20)
+                .map(|round| round[19]["team"].clone())
+                .collect::<Value>(),
             json!(teams),
             "Permitted"
         );
@@ -325,7 +399,11 @@ async fn another_identity_or_signing_out_ends_subscriptions_without_a_word() {
     let mut root = daemon.root().await;
     root.run("DEFINE TABLE t PERMISSIONS FULL").await;
     let other = json!([token(json!({ "id": "user:2" }))]);
-    for (method, params) in [("authenticate", other.clone()), ("invalidate", json!([])), ("reset", json!([]))] {
+    for (method, params) in [
+        ("authenticate", other.clone()),
+        ("invalidate", json!([])),
+        ("reset", json!([])),
+    ] {
         let mut user = daemon.user("user:1").await;
         user.run("LIVE SELECT * FROM t").await;
         let txn = user.must("begin", json!([])).await;

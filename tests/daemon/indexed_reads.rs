@@ -63,12 +63,21 @@ impl Generator {
         match self.0.random_range(0..if depth == 0 { 8 } else { 12 }) {
             0 => format!("tie = {}", self.0.random_range(0..3)),
             1 => {
-                format!("{field} {} [{value}, {other}]", self.pick(&["IN", "CONTAINSANY", "CONTAINSALL", "ANYINSIDE"]))
+                format!(
+                    "{field} {} [{value}, {other}]",
+                    self.pick(&["IN", "CONTAINSANY", "CONTAINSALL", "ANYINSIDE"])
+                )
             }
-            2 => format!("(type::is_string({field}) AND string::starts_with({field}, {}))", self.pick(&["''", "'a'"])),
+            2 => format!(
+                "(type::is_string({field}) AND string::starts_with({field}, {}))",
+                self.pick(&["''", "'a'"])
+            ),
             3 => format!("id {} t:{}", self.pick(&["=", "<", ">="]), self.0.random_range(0..ROWS)),
             4 => format!("{value} {} {field}", self.pick(&["IN", "<", ">="])),
-            5..8 => format!("{field} {} {value}", self.pick(&["=", "=", "==", "!=", "<", "<=", ">", ">=", "CONTAINS"])),
+            5..8 => format!(
+                "{field} {} {value}",
+                self.pick(&["=", "=", "==", "!=", "<", "<=", ">", ">=", "CONTAINS"])
+            ),
             _ => format!(
                 "({} {} {})",
                 self.condition(depth - 1),
@@ -80,13 +89,21 @@ impl Generator {
 
     /// With `{hint}` where `WITH NOINDEX` may go.
     fn select(&mut self) -> String {
-        let filter = if self.0.random_ratio(1, 6) { "true".into() } else { self.condition(2) };
+        let filter = if self.0.random_ratio(1, 6) {
+            "true".into()
+        } else {
+            self.condition(2)
+        };
         if self.0.random() {
             return format!("array::sort(SELECT VALUE id FROM t {{hint}} WHERE {filter});");
         }
         let order: Vec<_> = (0..self.0.random_range(1..3))
             .map(|_| {
-                format!("{} {}", self.pick(&["tie", "tie", "a", "b", "secret", "id"]), self.pick(&["ASC", "DESC"]))
+                format!(
+                    "{} {}",
+                    self.pick(&["tie", "tie", "a", "b", "secret", "id"]),
+                    self.pick(&["ASC", "DESC"])
+                )
             })
             .collect();
         let (limit, start) = (self.0.random_range(1..25), self.0.random_range(0..4));
@@ -111,14 +128,20 @@ async fn sessions(daemon: &Daemon, database: &str, setup: &str) -> [Client; 2] {
     let mut root = daemon.root().await;
     root.must("use", json!(["app", database])).await;
     root.run(&format!("{}; {setup}", define_account())).await;
-    [root, daemon.with_claims(json!({ "id": "user:1", "db": database })).await]
+    [
+        root,
+        daemon.with_claims(json!({ "id": "user:1", "db": database })).await,
+    ]
 }
 
 async fn results(client: &mut Client, statements: &[String], hint: &str) -> Vec<Value> {
     let query = format!("BEGIN; {} COMMIT", statements.concat().replace("{hint}", hint));
     let entries = client.must("query", json!([query])).await;
     let entries = entries.as_array().unwrap();
-    assert!(entries.iter().all(|entry| entry["status"] == "OK"), "{query}: {entries:?}");
+    assert!(
+        entries.iter().all(|entry| entry["status"] == "OK"),
+        "{query}: {entries:?}"
+    );
     entries[1..].iter().map(|entry| entry["result"].clone()).collect()
 }
 
@@ -129,10 +152,19 @@ async fn reads_and_writes_through_indexes_agree_with_a_scan() {
     let mut scanned = sessions(&daemon, "scanned", SCHEMA).await;
     let mut found = 0;
     for round in 0..24 {
-        let rows: Vec<_> = (0..if round == 0 { 2 * ROWS } else { 15 }).map(|_| generator.row()).collect();
+        let rows: Vec<_> = (0..if round == 0 { 2 * ROWS } else { 15 })
+            .map(|_| generator.row())
+            .collect();
         // The later reads of a round see its writes before they are committed.
-        let mixed: Vec<_> =
-            (1..40).map(|at| if at % 13 == 0 { generator.write() } else { generator.select() }).collect();
+        let mixed: Vec<_> = (1..40)
+            .map(|at| {
+                if at % 13 == 0 {
+                    generator.write()
+                } else {
+                    generator.select()
+                }
+            })
+            .collect();
         for (statements, who) in [(rows, 0), (mixed, round % 2)] {
             let fast = results(&mut indexed[who], &statements, "").await;
             let slow = results(&mut scanned[who], &statements, "WITH NOINDEX").await;
@@ -171,7 +203,10 @@ async fn a_read_by_id_or_index_reads_as_many_rows_of_a_large_table_as_of_a_small
             clients[who].run(query).await;
             daemon.metric("rows_read_total").await - before
         };
-        assert_eq!(cost(0, "SELECT * FROM t WITH NOINDEX WHERE n = 7").await, f64::from(rows));
+        assert_eq!(
+            cost(0, "SELECT * FROM t WITH NOINDEX WHERE n = 7").await,
+            f64::from(rows)
+        );
         let mut each = vec![("by the rule", cost(1, "SELECT * FROM t").await)];
         for query in READS {
             each.push((query, cost(0, query).await));

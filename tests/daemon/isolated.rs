@@ -19,7 +19,11 @@ struct Neighbour(Client);
 impl Neighbour {
     /// Also defines the table `t`, for the others.
     async fn of(daemon: &Daemon) -> Self {
-        daemon.root().await.run("DEFINE TABLE own PERMISSIONS FULL; DEFINE TABLE t PERMISSIONS FULL").await;
+        daemon
+            .root()
+            .await
+            .run("DEFINE TABLE own PERMISSIONS FULL; DEFINE TABLE t PERMISSIONS FULL")
+            .await;
         let mut client = daemon.user("user:neighbour").await;
         client.run("LIVE SELECT VALUE n FROM own").await;
         Self(client)
@@ -42,14 +46,20 @@ async fn a_reader_that_stops_with_hundreds_of_megabytes_due_holds_only_its_outbo
     let daemon = Daemon::with_config(CONFIG).await;
     let (mut neighbour, mut root, mut stalled) =
         (Neighbour::of(&daemon).await, daemon.root().await, daemon.root().await);
-    stalled.run("LIVE SELECT n, string::repeat('x', 500000) AS pad FROM t").await;
+    stalled
+        .run("LIVE SELECT n, string::repeat('x', 500000) AS pad FROM t")
+        .await;
     root.run("FOR $n IN 0..1500 { CREATE t SET n = $n }").await;
     eventually("its outbox is full", async || daemon.metric("outbox_bytes").await > 2e6).await;
     neighbour.is_served().await;
     for n in 0..40 {
         assert_eq!(stalled.notification().await["result"]["n"], n, "Complete");
     }
-    assert!(daemon.metric("outbox_bytes").await < 5e6 && daemon.peak_memory() < 250, "{}", daemon.peak_memory());
+    assert!(
+        daemon.metric("outbox_bytes").await < 5e6 && daemon.peak_memory() < 250,
+        "{}",
+        daemon.peak_memory()
+    );
     drop((stalled, neighbour));
     until_all_is_freed(&daemon).await;
 }
@@ -59,7 +69,12 @@ async fn a_user_with_2000_unindexed_queries_is_the_only_one_held_to_blame() {
     let daemon = Daemon::with_config(CONFIG).await;
     let (mut neighbour, mut root) = (Neighbour::of(&daemon).await, daemon.root().await);
     let (mut hog, mut sharer) = (daemon.user("user:1").await, daemon.user("user:2").await);
-    hog.run(&(0..2000).map(|n| format!("LIVE SELECT id FROM t WHERE n + {n} = -1;")).collect::<String>()).await;
+    hog.run(
+        &(0..2000)
+            .map(|n| format!("LIVE SELECT id FROM t WHERE n + {n} = -1;"))
+            .collect::<String>(),
+    )
+    .await;
     // This flow is on the hog's account, since the hog asked first.
     for client in [&mut hog, &mut sharer] {
         client.run("LIVE SELECT VALUE n FROM t WHERE n + 1 = 8").await;
@@ -71,8 +86,13 @@ async fn a_user_with_2000_unindexed_queries_is_the_only_one_held_to_blame() {
     assert_eq!(column(&sharer.settle().await, "result"), json!([7]));
     let log = daemon.log();
     let blamed = log.lines().filter(|line| line.contains("take too long"));
-    let blamed: BTreeSet<_> = blamed.filter_map(|line| line.split_once("address=")?.1.split(' ').next()).collect();
-    assert_eq!(blamed, BTreeSet::from([&*hog.socket.get_ref().local_addr().unwrap().to_string()]));
+    let blamed: BTreeSet<_> = blamed
+        .filter_map(|line| line.split_once("address=")?.1.split(' ').next())
+        .collect();
+    assert_eq!(
+        blamed,
+        BTreeSet::from([&*hog.socket.get_ref().local_addr().unwrap().to_string()])
+    );
     assert!(daemon.peak_memory() < 400, "{}", daemon.peak_memory());
     drop((hog, sharer, neighbour));
     until_all_is_freed(&daemon).await;
@@ -86,13 +106,20 @@ async fn a_commit_that_concerns_too_many_flows_to_hold_at_once_is_delivered_in_p
     root.run("DEFINE TABLE t PERMISSIONS FULL").await;
     let mut ids = Vec::new();
     for rest in 0..50 {
-        ids.push(user.run(&format!("LIVE SELECT VALUE n FROM t WHERE n % 50 = {rest}")).await);
+        ids.push(
+            user.run(&format!("LIVE SELECT VALUE n FROM t WHERE n % 50 = {rest}"))
+                .await,
+        );
     }
-    root.run("FOR $n IN 0..600 { CREATE t SET n = $n }; FOR $n IN 600..700 { CREATE t SET n = $n }").await;
+    root.run("FOR $n IN 0..600 { CREATE t SET n = $n }; FOR $n IN 600..700 { CREATE t SET n = $n }")
+        .await;
     let frames = user.settle().await;
     for (rest, id) in ids.iter().enumerate() {
-        let own: Value =
-            frames.iter().filter(|frame| frame["id"] == *id).map(|frame| frame["result"].clone()).collect();
+        let own: Value = frames
+            .iter()
+            .filter(|frame| frame["id"] == *id)
+            .map(|frame| frame["result"].clone())
+            .collect();
         assert_eq!(own, json!((rest..700).step_by(50).collect::<Vec<_>>()), "Complete");
     }
 }
@@ -110,7 +137,9 @@ async fn a_step_that_cannot_be_interrupted_is_not_begun_while_others_wait() {
     let mut users = Vec::new();
     for (n, filter) in filters.iter().enumerate() {
         users.push(daemon.user(&format!("user:{n}")).await);
-        users[n].run(&format!("LIVE SELECT VALUE s FROM t WHERE {filter}")).await;
+        users[n]
+            .run(&format!("LIVE SELECT VALUE s FROM t WHERE {filter}"))
+            .await;
     }
     root.run("CREATE t SET s = 'a'").await;
     neighbour.is_served().await;
@@ -127,13 +156,20 @@ async fn a_flow_that_panics_is_ended_alone() {
     let (mut neighbour, mut user) = (Neighbour::of(&daemon).await, daemon.user("user:1").await);
     user.hello().await;
     user.run("LIVE SELECT VALUE n FROM own").await;
-    for (n, query) in ["LIVE SELECT * FROM t", "LIVE SELECT * FROM t SYNC"].into_iter().enumerate() {
+    for (n, query) in ["LIVE SELECT * FROM t", "LIVE SELECT * FROM t SYNC"]
+        .into_iter()
+        .enumerate()
+    {
         let id = user.run(query).await;
         while query.ends_with("SYNC") && user.notification().await["action"] != "READY" {}
         user.settle().await;
-        user.run(&format!("BEGIN; CREATE t; CREATE own SET n = {n}; COMMIT")).await;
+        user.run(&format!("BEGIN; CREATE t; CREATE own SET n = {n}; COMMIT"))
+            .await;
         let (ended, others): (Vec<_>, Vec<_>) = user.settle().await.into_iter().partition(|frame| frame["id"] == id);
-        assert_eq!([column(&ended, "reason"), column(&others, "result")], [json!(["FAILED"]), json!([n])]);
+        assert_eq!(
+            [column(&ended, "reason"), column(&others, "result")],
+            [json!(["FAILED"]), json!([n])]
+        );
         assert_eq!(neighbour.0.notification().await["result"], n);
     }
     neighbour.is_served().await;
@@ -151,9 +187,14 @@ async fn a_client_that_pipelines_and_reads_no_reply_gets_only_a_few_ahead() {
     let (mut neighbour, mut eager) = (Neighbour::of(&daemon).await, daemon.user("user:1").await);
     for n in 0..160 {
         let write = if n % 2 == 0 { "CREATE t;" } else { "" };
-        eager.send(query(&format!("{write} string::repeat('x', {REPLY})"))).await;
+        eager
+            .send(query(&format!("{write} string::repeat('x', {REPLY})")))
+            .await;
     }
-    eventually("its outbox is full", async || daemon.metric("outbox_bytes").await > 65_536.0).await;
+    eventually("its outbox is full", async || {
+        daemon.metric("outbox_bytes").await > 65_536.0
+    })
+    .await;
     neighbour.is_served().await;
     // The same user's other connections are not held up either.
     daemon.user("user:1").await.run("CREATE t").await;
@@ -192,7 +233,9 @@ async fn a_flood_of_bad_passwords_waits_in_a_bounded_line() {
     // So that all of them come at once.
     daemon.freeze().await;
     for guesser in &mut guessers {
-        guesser.send(json!({ "method": "signin", "params": [{ "user": "root", "pass": "guess" }] })).await;
+        guesser
+            .send(json!({ "method": "signin", "params": [{ "user": "root", "pass": "guess" }] }))
+            .await;
     }
     daemon.signal("CONT");
     let mut replies: FuturesUnordered<_> = guessers.iter_mut().map(Client::frame).collect();
@@ -215,7 +258,12 @@ async fn sockets_that_say_nothing_are_closed() {
     let daemon =
         Daemon::with_config("storage.sync = false\nserver.heartbeat = '1s'\nserver.stall_timeout = '5s'").await;
     let mut silent = Vec::new();
-    for start in ["", "GET /rpc HTTP/1.1\r\n", "POST /sql HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n"].repeat(30)
+    for start in [
+        "",
+        "GET /rpc HTTP/1.1\r\n",
+        "POST /sql HTTP/1.1\r\nhost: a\r\ncontent-length: 9\r\n\r\n",
+    ]
+    .repeat(30)
     {
         let mut stream = TcpStream::connect(&daemon.address).await.unwrap();
         stream.write_all(start.as_bytes()).await.unwrap();
@@ -224,7 +272,9 @@ async fn sockets_that_say_nothing_are_closed() {
     }
     Neighbour::of(&daemon).await.is_served().await;
     for mut stream in silent {
-        _ = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await.expect("it stayed open");
+        _ = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut Vec::new()))
+            .await
+            .expect("it stayed open");
     }
     until_metric(&daemon, "connections", 0.0).await;
 }
@@ -234,16 +284,27 @@ async fn dropped_and_half_dead_sockets_free_all_that_they_held() {
     let config = "storage.sync = false\nserver.heartbeat = '1s'\nserver.stall_timeout = '5s'\nlimits.outbox = '64KiB'";
     let daemon = Daemon::with_config(config).await;
     daemon.sql("DEFINE TABLE t; DEFINE TABLE quiet").await;
-    let files = || std::fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().flatten();
-    let is_socket =
-        |file: &std::fs::DirEntry| file.path().read_link().is_ok_and(|to| to.to_string_lossy().starts_with("socket:"));
+    let files = || {
+        std::fs::read_dir(format!("/proc/{}/fd", daemon.pid()))
+            .unwrap()
+            .flatten()
+    };
+    let is_socket = |file: &std::fs::DirEntry| {
+        file.path()
+            .read_link()
+            .is_ok_and(|to| to.to_string_lossy().starts_with("socket:"))
+    };
     let (before, mut clients) = (files().filter(is_socket).count(), Vec::new());
     for table in ["t", "t", "quiet", "quiet"] {
         let mut client = daemon.root().await;
         client.hello().await;
         client.must("begin", json!([])).await;
         let padded = format!("SELECT string::repeat('x', 100000) AS pad FROM {table}");
-        client.run(&format!("LIVE {padded}; LIVE {padded} SYNC; LIVE CHANGES FOR TABLE {table}")).await;
+        client
+            .run(&format!(
+                "LIVE {padded}; LIVE {padded} SYNC; LIVE CHANGES FOR TABLE {table}"
+            ))
+            .await;
         clients.push(client);
     }
     daemon.sql("FOR $n IN 0..300 { CREATE t }").await;
@@ -252,7 +313,10 @@ async fn dropped_and_half_dead_sockets_free_all_that_they_held() {
     clients.remove(0);
     until_metric(&daemon, "connections", 0.0).await;
     until_all_is_freed(&daemon).await;
-    eventually("the sockets are closed", async || files().filter(is_socket).count() <= before).await;
+    eventually("the sockets are closed", async || {
+        files().filter(is_socket).count() <= before
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -265,7 +329,11 @@ async fn a_closed_connections_script_does_not_run_on_for_ever() {
         let mut last = (0.0, std::time::Instant::now());
         eventually("it stops", async || {
             let count = daemon.metric("slow_queries_total").await;
-            last = if count == last.0 { last } else { (count, std::time::Instant::now()) };
+            last = if count == last.0 {
+                last
+            } else {
+                (count, std::time::Instant::now())
+            };
             last.1.elapsed().as_secs() >= 2
         })
         .await;
@@ -283,7 +351,9 @@ async fn post(daemon: &Daemon, sql: &str) -> tokio::net::TcpStream {
     let request =
         format!("POST /sql HTTP/1.1\r\nhost: h\r\nauthorization: {user}\r\ncontent-length: {length}\r\n\r\n{sql}");
     let mut stream = tokio::net::TcpStream::connect(&daemon.address).await.unwrap();
-    tokio::io::AsyncWriteExt::write_all(&mut stream, request.as_bytes()).await.unwrap();
+    tokio::io::AsyncWriteExt::write_all(&mut stream, request.as_bytes())
+        .await
+        .unwrap();
     stream
 }
 
@@ -296,7 +366,10 @@ async fn an_http_response_that_nobody_reads_is_dropped() {
             break stream;
         }
     };
-    eventually("its place is free", async || daemon.http("GET /health", &[], b"").await.0 == 200).await;
+    eventually("its place is free", async || {
+        daemon.http("GET /health", &[], b"").await.0 == 200
+    })
+    .await;
     drop(unread);
 }
 
@@ -322,7 +395,10 @@ async fn one_statement_that_updates_100_000_watched_rows_delivers_them_all() {
     let (mut neighbour, mut root, mut watcher) =
         (Neighbour::of(&daemon).await, daemon.root().await, daemon.root().await);
     for first in (0..ROWS).step_by(10_000) {
-        root.run(&format!("INSERT INTO t (SELECT $this AS id FROM array::sequence({first}, 10000)) RETURN NONE")).await;
+        root.run(&format!(
+            "INSERT INTO t (SELECT $this AS id FROM array::sequence({first}, 10000)) RETURN NONE"
+        ))
+        .await;
     }
     watcher.run("LIVE SELECT VALUE n FROM t").await;
     root.run("UPDATE t SET n = id.id() RETURN NONE").await;

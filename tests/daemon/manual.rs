@@ -15,15 +15,30 @@ const TOP: &str = env!("CARGO_MANIFEST_DIR");
 const ABOUT_POSTGRES: [&str; 2] = ["postgres.md", "cluster.md"];
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
-    let paths = fs::read_dir(Path::new(TOP).join(folder)).unwrap().map(|entry| entry.unwrap().path());
-    let within = |path: PathBuf| if path.is_dir() { files(&path, extension) } else { vec![path] };
-    paths.flat_map(within).filter(|path| path.extension().is_some_and(|own| own == extension)).collect()
+    let paths = fs::read_dir(Path::new(TOP).join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let within = |path: PathBuf| {
+        if path.is_dir() {
+            files(&path, extension)
+        } else {
+            vec![path]
+        }
+    };
+    paths
+        .flat_map(within)
+        .filter(|path| path.extension().is_some_and(|own| own == extension))
+        .collect()
 }
 
 /// The first group of each match.
 fn found(pattern: &str, file: &Path) -> Vec<String> {
     let text = fs::read_to_string(Path::new(TOP).join(file)).unwrap();
-    Regex::new(pattern).unwrap().captures_iter(&text).map(|groups| groups[1].into()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(&text)
+        .map(|groups| groups[1].into())
+        .collect()
 }
 
 fn blocks(language: &str, page: &Path) -> Vec<String> {
@@ -39,7 +54,14 @@ async fn every_query_in_the_manual_runs() {
         root.hello().await;
         root.must("use", serde_json::json!(["manual", name])).await;
         root.run("DEFINE TABLE item; DEFINE TABLE account").await;
-        for block in blocks(if ABOUT_POSTGRES.contains(&name) { "surql" } else { "(?:sql|surql)" }, &page) {
+        for block in blocks(
+            if ABOUT_POSTGRES.contains(&name) {
+                "surql"
+            } else {
+                "(?:sql|surql)"
+            },
+            &page,
+        ) {
             root.run(&block.replace("-----BEGIN PUBLIC KEY-----…", &key)).await;
             count += 1;
         }
@@ -52,7 +74,10 @@ async fn every_example_of_the_command_line_runs_on_the_demo_schema() {
     let folder = folder(&[
         ("config.toml", include_str!("../../config.toml")),
         ("script.surql", "CREATE issues SET title = 'Try lqrouter'"),
-        ("export.surql", &include_str!("cli_export.surql").replace("[REDACTED]", "a-key")),
+        (
+            "export.surql",
+            &include_str!("cli_export.surql").replace("[REDACTED]", "a-key"),
+        ),
     ]);
     std::os::unix::fs::symlink(Path::new(TOP).join("migrations"), folder.path().join("migrations")).unwrap();
     let daemon = Daemon::in_folder(folder).await;
@@ -62,10 +87,23 @@ async fn every_example_of_the_command_line_runs_on_the_demo_schema() {
         let mut bash = Command::new("bash");
         // `exec`, so that killing the shell ends a `watch`.
         let is_watch = line.starts_with("lqrouter watch");
-        bash.args(["-o", "pipefail", "-c", &format!("{} {line}", if is_watch { "exec" } else { "" })]);
+        bash.args([
+            "-o",
+            "pipefail",
+            "-c",
+            &format!("{} {line}", if is_watch { "exec" } else { "" }),
+        ]);
         let binary = PathBuf::from(Daemon::command(&daemon.path("")).get_program());
-        bash.current_dir(daemon.path("")).env("LQROUTER_AUTH__ROOT_PASSWORD", PASSWORD);
-        bash.env("PATH", format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap()));
+        bash.current_dir(daemon.path(""))
+            .env("LQROUTER_AUTH__ROOT_PASSWORD", PASSWORD);
+        bash.env(
+            "PATH",
+            format!(
+                "{}:{}",
+                binary.parent().unwrap().display(),
+                std::env::var("PATH").unwrap()
+            ),
+        );
         if is_watch {
             Running::start(&mut bash)
                 .until(|out, messages| out.contains("ready") || messages.contains("Following"))
@@ -81,17 +119,39 @@ fn links_lead_somewhere_and_the_readme_lists_every_page() {
     let (readme, mut pages) = (Path::new(TOP).join("README.md"), files("docs".as_ref(), "md"));
     let links = |page: &Path| found(r"\]\(([^):]+)\)", page);
     for page in &pages {
-        assert!(links(&readme).iter().any(|link| page.ends_with(link)), "the README lacks {}", page.display());
+        assert!(
+            links(&readme).iter().any(|link| page.ends_with(link)),
+            "the README lacks {}",
+            page.display()
+        );
     }
     pages.extend([readme, Path::new(TOP).join("CONTRIBUTING.md")]);
-    for (page, link) in pages.iter().flat_map(|page| links(page).into_iter().map(move |link| (page, link))) {
+    for (page, link) in pages
+        .iter()
+        .flat_map(|page| links(page).into_iter().map(move |link| (page, link)))
+    {
         let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
-        let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-        let slug = |heading: &String| {
-            heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+        let target = if file.is_empty() {
+            page.clone()
+        } else {
+            page.with_file_name(file)
         };
-        let has_anchor = || found("(?m)^#+ (.*)$", &target).iter().any(|heading| slug(heading) == anchor);
-        assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{} links to {link}", page.display());
+        let slug = |heading: &String| {
+            heading
+                .to_lowercase()
+                .replace(' ', "-")
+                .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+        };
+        let has_anchor = || {
+            found("(?m)^#+ (.*)$", &target)
+                .iter()
+                .any(|heading| slug(heading) == anchor)
+        };
+        assert!(
+            target.exists() && (anchor.is_empty() || has_anchor()),
+            "{} links to {link}",
+            page.display()
+        );
     }
 }
 
@@ -101,14 +161,30 @@ fn each_folder_imports_only_from_those_above_it_and_each_module_says_what_it_is_
     let rank = |name: &str| layers.iter().position(|layer| layer == name);
     for file in files("src".as_ref(), "rs") {
         let path = file.strip_prefix(Path::new(TOP).join("src")).unwrap();
-        assert!(!found(r"\A(//! )", &file).is_empty(), "{} does not say what it is for", path.display());
+        assert!(
+            !found(r"\A(//! )", &file).is_empty(),
+            "{} does not say what it is for",
+            path.display()
+        );
         // The files beside the folders are below them all.
-        let folder = path.parent().unwrap().iter().next().map(|folder| folder.to_str().unwrap());
+        let folder = path
+            .parent()
+            .unwrap()
+            .iter()
+            .next()
+            .map(|folder| folder.to_str().unwrap());
         let own = folder.map(|name| rank(name).unwrap_or_else(|| panic!("docs/architecture.md lacks `{name}`")));
         let paths = found(r"\bcrate::(\w+|\{[^;]*)", &file);
-        for name in paths.iter().flat_map(|path| path.split(['{', ',', '}'])).filter_map(|path| path.split("::").next())
+        for name in paths
+            .iter()
+            .flat_map(|path| path.split(['{', ',', '}']))
+            .filter_map(|path| path.split("::").next())
         {
-            assert!(path == "main.rs" || rank(name.trim()) <= own, "{} imports from `{name}`", path.display());
+            assert!(
+                path == "main.rs" || rank(name.trim()) <= own,
+                "{} imports from `{name}`",
+                path.display()
+            );
         }
     }
 }

@@ -6,7 +6,10 @@ use crate::support::{Client, Daemon, column, summary};
 
 /// The notifications of one subscription.
 fn of(id: &Value, all: &[Value]) -> Vec<Value> {
-    all.iter().filter(|notification| notification["id"] == *id).cloned().collect()
+    all.iter()
+        .filter(|notification| notification["id"] == *id)
+        .cloned()
+        .collect()
 }
 
 #[tokio::test]
@@ -53,8 +56,12 @@ async fn no_hidden_value_gets_out_by_any_route() {
         "$before.draft != NONE OR $after.draft != NONE",
         "author IN (SELECT VALUE id FROM person WHERE pin = 'SECRET')",
     ] {
-        probing.push((filter, user.run(&format!("LIVE SELECT id FROM post WHERE {filter}")).await));
-        root.run(&format!("LIVE SELECT VALUE {filter:?} FROM post WHERE {filter}")).await;
+        probing.push((
+            filter,
+            user.run(&format!("LIVE SELECT id FROM post WHERE {filter}")).await,
+        ));
+        root.run(&format!("LIVE SELECT VALUE {filter:?} FROM post WHERE {filter}"))
+            .await;
     }
     root.run(
         "CREATE post:1 SET title = 'a', draft = 'SECRET 1', author = person:1, safe = vault:1,
@@ -66,12 +73,22 @@ async fn no_hidden_value_gets_out_by_any_route() {
     let (all, seen_by_root) = (user.settle().await, root.settle().await);
     assert!(!json!(all).to_string().contains("SECRET"), "Permitted: {all:?}");
     for (query, id) in &showing {
-        assert_eq!(column(&of(id, &all), "action"), json!(["CREATE", "UPDATE", "DELETE"]), "{query}");
+        assert_eq!(
+            column(&of(id, &all), "action"),
+            json!(["CREATE", "UPDATE", "DELETE"]),
+            "{query}"
+        );
     }
-    assert_eq!(of(&showing[1].1, &all)[0]["result"]["author"], json!({ "id": "person:1", "name": "Ann" }));
+    assert_eq!(
+        of(&showing[1].1, &all)[0]["result"]["author"],
+        json!({ "id": "person:1", "name": "Ann" })
+    );
     for (filter, id) in &probing {
         assert_eq!(of(id, &all), [Value::Null; 0], "Permitted: WHERE {filter}");
-        assert!(seen_by_root.iter().any(|seen| seen["result"] == *filter), "{filter} matches nothing even for root");
+        assert!(
+            seen_by_root.iter().any(|seen| seen["result"] == *filter),
+            "{filter} matches nothing even for root"
+        );
     }
 }
 
@@ -82,7 +99,8 @@ async fn a_diff_of_a_row_that_was_hidden_tells_nothing_of_its_past() {
     root.run("DEFINE TABLE doc PERMISSIONS FOR select WHERE open; CREATE doc:1 SET text = 'the SECRET plan', old = 1")
         .await;
     user.run("LIVE SELECT DIFF FROM doc").await;
-    root.run("UPDATE doc:1 CONTENT { open: true, text: 'the plan' }; UPDATE doc:1 SET open = false; DELETE doc").await;
+    root.run("UPDATE doc:1 CONTENT { open: true, text: 'the plan' }; UPDATE doc:1 SET open = false; DELETE doc")
+        .await;
     let whole = json!([{ "op": "replace", "path": "", "value": { "id": "doc:1", "open": true, "text": "the plan" } }]);
     assert_eq!(summary(&user.settle().await), json!([["UPDATE", whole]]));
 }
@@ -129,8 +147,14 @@ async fn users_with_the_same_query_each_get_their_own_view() {
              CREATE worked:{number}; CREATE open:{number} SET link = own:{number}, name = 'own'"
         ))
         .await;
-        assert!(json!(ann.settle().await).to_string().contains("mine"), "Complete: {query}");
-        assert!(!json!(bob.settle().await).to_string().contains("mine"), "Permitted: {query}");
+        assert!(
+            json!(ann.settle().await).to_string().contains("mine"),
+            "Complete: {query}"
+        );
+        assert!(
+            !json!(bob.settle().await).to_string().contains("mine"),
+            "Permitted: {query}"
+        );
     }
 }
 
@@ -145,21 +169,39 @@ async fn a_grant_or_a_revocation_counts_from_its_own_commit_in_the_middle_of_a_b
     let mut root = daemon.root().await;
     root.run(ROOMS).await;
     let membership = ("CREATE member:1 SET user = user:1, room = room:1", "DELETE member:1");
-    let redefinition = ("DEFINE TABLE OVERWRITE post PERMISSIONS FULL", "DEFINE TABLE OVERWRITE post PERMISSIONS NONE");
+    let redefinition = (
+        "DEFINE TABLE OVERWRITE post PERMISSIONS FULL",
+        "DEFINE TABLE OVERWRITE post PERMISSIONS NONE",
+    );
     for (rule, (grant, revoke)) in [
         ("room IN (SELECT VALUE room FROM member WHERE user = $auth)", membership),
-        ("(SELECT id FROM member WHERE user = $auth AND room = $parent.room)", membership),
+        (
+            "(SELECT id FROM member WHERE user = $auth AND room = $parent.room)",
+            membership,
+        ),
         ("fn::is_in(room)", membership),
-        ("$auth.role = 'admin'", ("UPDATE user:1 SET role = 'admin'", "UPDATE user:1 SET role = 'guest'")),
-        ("room.owner = $auth", ("UPDATE room:1 SET owner = user:1", "UPDATE room:1 SET owner = user:2")),
+        (
+            "$auth.role = 'admin'",
+            ("UPDATE user:1 SET role = 'admin'", "UPDATE user:1 SET role = 'guest'"),
+        ),
+        (
+            "room.owner = $auth",
+            ("UPDATE room:1 SET owner = user:1", "UPDATE room:1 SET owner = user:2"),
+        ),
         ("false", redefinition),
     ] {
-        root.run(&format!("DEFINE TABLE OVERWRITE post PERMISSIONS FOR select WHERE {rule}")).await;
+        root.run(&format!(
+            "DEFINE TABLE OVERWRITE post PERMISSIONS FOR select WHERE {rule}"
+        ))
+        .await;
         let mut user = daemon.user("user:1").await;
         user.run("LIVE SELECT VALUE n FROM post").await;
         let (mut burst, mut expected) = (String::new(), Vec::new());
         for n in 0..60 {
-            let (write, change) = (format!("CREATE post SET n = {n}, room = room:1"), [grant, revoke][n / 5 % 2]);
+            let (write, change) = (
+                format!("CREATE post SET n = {n}, room = room:1"),
+                [grant, revoke][n / 5 % 2],
+            );
             burst += &match n % 5 {
                 0 if n % 3 == 0 => format!("BEGIN; {write}; {change}; COMMIT;"),
                 0 => format!("{change}; {write};"),
@@ -168,7 +210,11 @@ async fn a_grant_or_a_revocation_counts_from_its_own_commit_in_the_middle_of_a_b
             expected.extend((change == grant).then_some(n));
         }
         root.run(&burst).await;
-        assert_eq!(column(&user.settle().await, "result"), json!(expected), "Permitted: {rule}");
+        assert_eq!(
+            column(&user.settle().await, "result"),
+            json!(expected),
+            "Permitted: {rule}"
+        );
     }
 }
 
@@ -180,7 +226,8 @@ async fn a_delete_is_judged_by_the_state_before_its_commit() {
     root.run("DEFINE TABLE post PERMISSIONS FOR select WHERE fn::is_in(room); CREATE post:1, post:2 SET room = room:1")
         .await;
     user.run("LIVE SELECT VALUE id FROM post").await;
-    root.run("BEGIN; CREATE member:1 SET user = user:1, room = room:1; DELETE post:1; COMMIT").await;
+    root.run("BEGIN; CREATE member:1 SET user = user:1, room = room:1; DELETE post:1; COMMIT")
+        .await;
     root.run("BEGIN; DELETE member:1; DELETE post:2; COMMIT").await;
     assert_eq!(summary(&user.settle().await), json!([["DELETE", "post:2"]]));
 }
@@ -189,9 +236,13 @@ async fn a_delete_is_judged_by_the_state_before_its_commit() {
 async fn links_and_fetch_are_read_as_of_the_commit() {
     let daemon = Daemon::with_config("storage.sync = false").await;
     let mut root = daemon.root().await;
-    root.run("CREATE room:1 SET n = 0; DEFINE TABLE post; LIVE SELECT room, room.n AS n FROM post FETCH room").await;
-    root.run(&"CREATE post SET room = room:1; UPDATE room:1 SET n += 1;".repeat(50)).await;
-    let expected: Vec<Value> = (0..50).map(|n| json!({ "n": n, "room": { "id": "room:1", "n": n } })).collect();
+    root.run("CREATE room:1 SET n = 0; DEFINE TABLE post; LIVE SELECT room, room.n AS n FROM post FETCH room")
+        .await;
+    root.run(&"CREATE post SET room = room:1; UPDATE room:1 SET n += 1;".repeat(50))
+        .await;
+    let expected: Vec<Value> = (0..50)
+        .map(|n| json!({ "n": n, "room": { "id": "room:1", "n": n } }))
+        .collect();
     assert_eq!(column(&root.settle().await, "result"), json!(expected));
 }
 
@@ -205,10 +256,17 @@ async fn a_rule_that_errors_fails_no_write_and_leaks_nothing() {
     )
     .await;
     user.run("LIVE SELECT * FROM t").await;
-    root.run("CREATE t:1 SET code = 'SECRET'; CREATE t:2 SET code = 1, note = 'SECRET'; CREATE t:3 SET code = 1").await;
-    assert_eq!(column(&user.settle().await, "result"), json!([{ "id": "t:2", "code": 1 }, { "id": "t:3", "code": 1 }]));
+    root.run("CREATE t:1 SET code = 'SECRET'; CREATE t:2 SET code = 1, note = 'SECRET'; CREATE t:3 SET code = 1")
+        .await;
+    assert_eq!(
+        column(&user.settle().await, "result"),
+        json!([{ "id": "t:2", "code": 1 }, { "id": "t:3", "code": 1 }])
+    );
     for query in ["SELECT * FROM t:1", "SELECT * FROM t:2", "RETURN t:1.code"] {
-        assert_eq!(user.error(query).await, "A permission rule of table 't' could not be evaluated");
+        assert_eq!(
+            user.error(query).await,
+            "A permission rule of table 't' could not be evaluated"
+        );
     }
 }
 
@@ -228,7 +286,10 @@ async fn reads_and_writes_obey_the_same_rules() {
          CREATE t:3 SET owner = user:2, text = 'SECRET'",
     )
     .await;
-    assert_eq!(ids(&mut user, "SELECT * FROM t ORDER BY pin LIMIT 5").await, json!(["t:1", "t:2"]));
+    assert_eq!(
+        ids(&mut user, "SELECT * FROM t ORDER BY pin LIMIT 5").await,
+        json!(["t:1", "t:2"])
+    );
     for query in [
         "SELECT * FROM t WHERE pin = 'SECRET a'",
         "UPDATE t SET hit = true WHERE pin = 'SECRET a'",
@@ -257,5 +318,8 @@ async fn reads_and_writes_obey_the_same_rules() {
         let reply = user.call("query", json!([query])).await.to_string();
         assert!(!reply.contains("SECRET"), "Permitted: {query}: {reply}");
     }
-    assert_eq!(root.run("SELECT VALUE pin FROM t").await, json!(["SECRET b", "SECRET a", null]));
+    assert_eq!(
+        root.run("SELECT VALUE pin FROM t").await,
+        json!(["SECRET b", "SECRET a", null])
+    );
 }

@@ -17,10 +17,18 @@ async fn arithmetic_on_a_closed_field_has_one_outcome_whatever_it_holds() {
         "DEFINE FIELD cost ON t PERMISSIONS NONE; DEFINE FIELD n ON t TYPE int DEFAULT 0; CREATE t:1 SET cost = 4711",
     )
     .await;
-    for change in ["+= 9223372036854775807 - 4711", "+= 9223372036854775807 - 4710", "+= 'text'", "= 4711.0"] {
+    for change in [
+        "+= 9223372036854775807 - 4711",
+        "+= 9223372036854775807 - 4710",
+        "+= 'text'",
+        "= 4711.0",
+    ] {
         user.run(&format!("UPDATE t:1 SET cost {change}, n += 1")).await;
     }
-    assert_eq!(root.run("SELECT cost, n FROM ONLY t:1").await, json!({ "cost": 4711, "n": 4 }));
+    assert_eq!(
+        root.run("SELECT cost, n FROM ONLY t:1").await,
+        json!({ "cost": 4711, "n": 4 })
+    );
     assert!(user.error("UPDATE t:1 SET n = 'x'").await.contains("Expected `int`"));
 }
 
@@ -35,7 +43,13 @@ async fn an_error_in_a_change_through_an_array_quotes_no_hidden_part() {
         for field in ["items", "closed"] {
             user.run(&format!("UPDATE t:1 SET {field}.secret {change}")).await;
         }
-        assert!(!user.error(&format!("UPDATE t:1 SET blind.secret {change}")).await.contains("4711"), "{change}");
+        assert!(
+            !user
+                .error(&format!("UPDATE t:1 SET blind.secret {change}"))
+                .await
+                .contains("4711"),
+            "{change}"
+        );
     }
     assert_eq!(root.run("SELECT * FROM t").await, stored);
 }
@@ -47,10 +61,16 @@ async fn neither_a_parents_definition_nor_a_unique_index_confirms_a_guess_at_a_c
         CREATE t:1 SET o.pin = 4711, code = 4711";
     let (_daemon, _, mut user) = set_up(schema).await;
     for guess in [4711, 4712] {
-        user.run(&format!("UPDATE t:1 SET o.pin = {guess}; UPDATE t:1 MERGE {{ o: {{ pin: {guess} }} }}")).await;
+        user.run(&format!(
+            "UPDATE t:1 SET o.pin = {guess}; UPDATE t:1 MERGE {{ o: {{ pin: {guess} }} }}"
+        ))
+        .await;
         for write in ["UPSERT t CONTENT", "INSERT IGNORE INTO t"] {
             let rows = user.run(&format!("{write} {{ code: {guess} }}")).await;
-            assert!(rows[0]["id"].is_string() && rows[0]["id"] != "t:1", "{write} {guess}: {rows}");
+            assert!(
+                rows[0]["id"].is_string() && rows[0]["id"] != "t:1",
+                "{write} {guess}: {rows}"
+            );
         }
     }
 }
@@ -60,7 +80,8 @@ async fn a_refused_value_does_not_pass_another_fields_rule() {
     let schema = "DEFINE FIELD role ON t PERMISSIONS FOR update NONE; DEFINE FIELD pay ON t PERMISSIONS FOR update WHERE role = 'admin'; CREATE t:1 SET role = 'user', pay = 1";
     let (_daemon, _, mut user) = set_up(schema).await;
     assert_eq!(
-        user.run("UPDATE ONLY t:1 SET role = 'admin', pay = 999, note = 1").await,
+        user.run("UPDATE ONLY t:1 SET role = 'admin', pay = 999, note = 1")
+            .await,
         json!({ "id": "t:1", "role": "user", "pay": 1, "note": 1 })
     );
 }
@@ -77,9 +98,15 @@ async fn an_array_with_hidden_parts_keeps_them_in_their_places() {
         "SET pair -= 'a'",
         "PATCH [{ op: 'remove', path: '/items/0' }]",
     ] {
-        assert!(user.error(&format!("UPDATE t:1 {change}")).await.contains("Set it whole"), "{change}");
+        assert!(
+            user.error(&format!("UPDATE t:1 {change}"))
+                .await
+                .contains("Set it whole"),
+            "{change}"
+        );
     }
-    user.run("UPDATE t:1 SET items -= { n: 2, secret: 22 }, items[WHERE n = 1].n = 7, items += { n: 3 }").await;
+    user.run("UPDATE t:1 SET items -= { n: 2, secret: 22 }, items[WHERE n = 1].n = 7, items += { n: 3 }")
+        .await;
     let items = json!([{ "n": 7, "secret": 11 }, { "n": 2, "secret": 22 }, { "n": 3 }]);
     assert_eq!(
         root.run("SELECT * FROM ONLY t:1").await,

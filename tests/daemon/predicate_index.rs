@@ -30,27 +30,55 @@ fn scalar(rng: &mut StdRng) -> Value {
 
 fn entry(rng: &mut StdRng) -> IndexEntry {
     let bound = |rng: &mut StdRng| {
-        [Bound::Included(scalar(rng)), Bound::Excluded(scalar(rng)), Bound::Unbounded].choose(rng).unwrap().clone()
+        [
+            Bound::Included(scalar(rng)),
+            Bound::Excluded(scalar(rng)),
+            Bound::Unbounded,
+        ]
+        .choose(rng)
+        .unwrap()
+        .clone()
     };
     let term = |rng: &mut StdRng| {
-        let path = [&["a"][..], &["b"], &["tags"], &["inner", "c"], &["link", "c"], &["link", "next", "c"]]
-            .choose(rng)
-            .unwrap()
-            .iter()
-            .map(|name| (*name).into())
-            .collect();
+        let path = [
+            &["a"][..],
+            &["b"],
+            &["tags"],
+            &["inner", "c"],
+            &["link", "c"],
+            &["link", "next", "c"],
+        ]
+        .choose(rng)
+        .unwrap()
+        .iter()
+        .map(|name| (*name).into())
+        .collect();
         let test = match rng.random_range(0..3) {
             0 => Test::Equals(scalar(rng)),
             1 => Test::Holds(scalar(rng)),
-            _ => Test::Within(Range { start: bound(rng), end: bound(rng) }.into()),
+            _ => Test::Within(
+                Range {
+                    start: bound(rng),
+                    end: bound(rng),
+                }
+                .into(),
+            ),
         };
         Term { path, test }
     };
     let alternatives =
         (0..rng.random_range(1..4)).map(|_| Cover::all_of((0..rng.random_range(1..4)).map(|_| term(rng)).collect()));
     let (cover, place) = (Cover::any(alternatives.collect::<Vec<_>>()), Place::new("app", "app"));
-    let links = [Links::None, Links::All(place.clone().into()), Links::To((place, "user".into()).into())];
-    IndexEntry { space: Space(7), cover, links: links.choose(rng).unwrap().clone() }
+    let links = [
+        Links::None,
+        Links::All(place.clone().into()),
+        Links::To((place, "user".into()).into()),
+    ];
+    IndexEntry {
+        space: Space(7),
+        cover,
+        links: links.choose(rng).unwrap().clone(),
+    }
 }
 
 /// The value at a path, with each link to `user:N` looked up in `users`.
@@ -66,9 +94,14 @@ async fn it_finds_all_that_a_scan_does_and_empties_again() {
     let (mut daemon, mut rng) = (Daemon::start().await, StdRng::seed_from_u64(5));
     let user = |n: i64| Value::from(RecordId::new("user", n));
     // Links to `user:5` lead nowhere.
-    let users: Vec<Value> =
-        (0..5).map(|n| object! { "id" => user(n), "c" => scalar(&mut rng), "next" => user(n + 1) }.into()).collect();
-    daemon.root().await.run(&format!("INSERT INTO user {}", Value::from(users.clone()))).await;
+    let users: Vec<Value> = (0..5)
+        .map(|n| object! { "id" => user(n), "c" => scalar(&mut rng), "next" => user(n + 1) }.into())
+        .collect();
+    daemon
+        .root()
+        .await
+        .run(&format!("INSERT INTO user {}", Value::from(users.clone())))
+        .await;
     daemon.kill();
     let options = Options {
         path: daemon.path("data"),
@@ -89,13 +122,19 @@ async fn it_finds_all_that_a_scan_does_and_empties_again() {
             let (gone, listener) = filed.swap_remove(rng.random_range(0..filed.len()));
             index.remove(&gone, listener);
         }
-        let inner = if rng.random_ratio(1, 10) { scalar(rng) } else { object! { "c" => scalar(rng) }.into() };
+        let inner = if rng.random_ratio(1, 10) {
+            scalar(rng)
+        } else {
+            object! { "c" => scalar(rng) }.into()
+        };
         let row = object! { "a" => scalar(rng), "b" => scalar(rng), "tags" => vec![scalar(rng), scalar(rng)], "inner" => inner, "link" => user(rng.random_range(0..6)) };
         let (resolver, mut found) = (Resolver::new(&view), Vec::new());
         index.probe(Space(7), &row, &resolver, &mut found).unwrap();
         let found = BTreeSet::from_iter(found);
         assert!(
-            found.iter().all(|listener| filed.iter().any(|(_, filed)| filed == listener)),
+            found
+                .iter()
+                .all(|listener| filed.iter().any(|(_, filed)| filed == listener)),
             "a removed flow was found"
         );
         let passes = |term: &Term| term.test.passes(&value_at(&row.clone().into(), &term.path, &users));
@@ -103,13 +142,21 @@ async fn it_finds_all_that_a_scan_does_and_empties_again() {
             let is_match = entry.cover.alternatives().iter().any(|terms| terms.iter().all(passes));
             let is_admitted = entry.admits(&row, &resolver).unwrap();
             assert!(is_admitted || !is_match, "{row:?} passes {entry:?}");
-            assert!(found.contains(listener) || !is_admitted, "{row:?} is admitted by {entry:?}");
+            assert!(
+                found.contains(listener) || !is_admitted,
+                "{row:?} is admitted by {entry:?}"
+            );
             matches += usize::from(is_match);
         }
         (candidates, scanned) = (candidates + found.len(), scanned + filed.len());
     }
-    assert!(matches > 1000 && candidates < scanned / 2, "{matches} matches and {candidates} candidates of {scanned}");
-    filed.iter().for_each(|(entry, listener)| index.remove(entry, *listener));
+    assert!(
+        matches > 1000 && candidates < scanned / 2,
+        "{matches} matches and {candidates} candidates of {scanned}"
+    );
+    filed
+        .iter()
+        .for_each(|(entry, listener)| index.remove(entry, *listener));
     assert!(index.is_empty());
     assert_eq!(index.len(), 0);
     store.close().unwrap();
@@ -130,7 +177,8 @@ async fn a_change_has_one_candidate_among_many_flows_of_each_form() {
     ];
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("CREATE linked:1 SET n = 7; DEFINE FIELD link ON item TYPE record<linked>").await;
+    root.run("CREATE linked:1 SET n = 7; DEFINE FIELD link ON item TYPE record<linked>")
+        .await;
     for (number, kind) in [
         "LIVE SELECT * FROM item WHERE @",
         "LIVE SELECT * FROM item WHERE @ SYNC",
@@ -150,7 +198,10 @@ async fn a_change_has_one_candidate_among_many_flows_of_each_form() {
                         .join(";"),
                 )
                 .await;
-            eventually("every flow is routed", async || daemon.metric("flows").await == FLOWS as f64).await;
+            eventually("every flow is routed", async || {
+                daemon.metric("flows").await == FLOWS as f64
+            })
+            .await;
             subscriber.settle().await;
             let before = daemon.metric("candidates_total").await;
             root.run(&format!(
@@ -158,9 +209,16 @@ async fn a_change_has_one_candidate_among_many_flows_of_each_form() {
             ))
             .await;
             assert_eq!(subscriber.settle().await.len(), 1, "{kind} with {form}");
-            assert_eq!(daemon.metric("candidates_total").await - before, 1.0, "{kind} with {form}");
+            assert_eq!(
+                daemon.metric("candidates_total").await - before,
+                1.0,
+                "{kind} with {form}"
+            );
             drop(subscriber);
-            eventually("the index is empty", async || daemon.metric("index_entries").await == 0.0).await;
+            eventually("the index is empty", async || {
+                daemon.metric("index_entries").await == 0.0
+            })
+            .await;
             root.run("DELETE item").await;
         }
     }
@@ -206,14 +264,23 @@ async fn a_load_on_one_room_of_one_table_uses_every_worker() {
     let (mut root, mut subscriber) = (daemon.root().await, daemon.root().await);
     root.run("DEFINE TABLE item").await;
     subscriber
-        .run(&(0..600).map(|flow| format!("LIVE SELECT VALUE {flow} FROM item WHERE room = 1;")).collect::<String>())
+        .run(
+            &(0..600)
+                .map(|flow| format!("LIVE SELECT VALUE {flow} FROM item WHERE room = 1;"))
+                .collect::<String>(),
+        )
         .await;
     eventually("every worker has run a partition", async || {
         root.run("CREATE item SET room = 1").await;
         assert_eq!(subscriber.settle().await.len(), 600);
         let mut idle = 0;
         for worker in 0..3 {
-            idle += usize::from(daemon.metric(&format!("worker_partitions_total{{worker=\"{worker}\"}}")).await == 0.0);
+            idle += usize::from(
+                daemon
+                    .metric(&format!("worker_partitions_total{{worker=\"{worker}\"}}"))
+                    .await
+                    == 0.0,
+            );
         }
         idle == 0
     })

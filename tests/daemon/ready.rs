@@ -13,7 +13,9 @@ async fn a_write_sent_right_after_the_reply_arrives() {
     let (mut writer, mut reader) = (daemon.root().await, daemon.root().await);
     writer.run("DEFINE TABLE item").await;
     for n in 0..30 {
-        let id = reader.run_with("LIVE SELECT VALUE n FROM item WHERE n = $n", json!({ "n": n })).await;
+        let id = reader
+            .run_with("LIVE SELECT VALUE n FROM item WHERE n = $n", json!({ "n": n }))
+            .await;
         writer.run_with("CREATE item SET n = $n", json!({ "n": n })).await;
         let notification = reader.notification().await;
         assert_eq!((&notification["id"], &notification["result"]), (&id, &json!(n)));
@@ -25,18 +27,24 @@ async fn a_write_sent_right_after_the_reply_arrives() {
 async fn within_one_query_it_starts_at_its_statement_and_the_reply_comes_first() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("CREATE item:before; LIVE SELECT * FROM item; CREATE item:after; CREATE item:last").await;
+    root.run("CREATE item:before; LIVE SELECT * FROM item; CREATE item:after; CREATE item:last")
+        .await;
     assert!(root.inbox.is_empty(), "Ready: a notification overtook the reply");
-    assert_eq!(column(&root.settle().await, "record"), json!(["item:after", "item:last"]));
+    assert_eq!(
+        column(&root.settle().await, "record"),
+        json!(["item:after", "item:last"])
+    );
 }
 
 #[tokio::test]
 async fn within_a_transaction_it_starts_at_the_commit() {
     let daemon = Daemon::start().await;
     let (mut root, mut other) = (daemon.root().await, daemon.root().await);
-    root.run("BEGIN; CREATE a:1; LIVE SELECT * FROM a; CREATE a:2; COMMIT; CREATE a:3; DEFINE TABLE b").await;
+    root.run("BEGIN; CREATE a:1; LIVE SELECT * FROM a; CREATE a:2; COMMIT; CREATE a:3; DEFINE TABLE b")
+        .await;
     let txn = root.must("begin", json!([])).await;
-    root.request(json!({ "method": "query", "params": ["LIVE SELECT * FROM b; CREATE b:1"], "txn": txn })).await;
+    root.request(json!({ "method": "query", "params": ["LIVE SELECT * FROM b; CREATE b:1"], "txn": txn }))
+        .await;
     other.run("CREATE b:2").await;
     root.must("commit", json!([txn])).await;
     other.run("CREATE b:3").await;
@@ -52,19 +60,30 @@ async fn a_select_and_a_live_select_in_one_transaction_leave_no_gap() {
     writer.run("CREATE counter:1 SET n = 0").await;
     let query = "BEGIN; SELECT VALUE n FROM ONLY counter:1; LIVE SELECT VALUE n FROM counter; COMMIT";
     for _ in 0..10 {
-        writer.send(json!({ "method": "query", "params": ["UPDATE counter:1 SET n += 1;".repeat(10)] })).await;
+        writer
+            .send(json!({ "method": "query", "params": ["UPDATE counter:1 SET n += 1;".repeat(10)] }))
+            .await;
         let entries = reader.must("query", json!([query])).await;
         writer.frame().await.unwrap();
-        let (read, last) = (entries[1]["result"].as_u64().unwrap(), writer.run("counter:1.n").await.as_u64().unwrap());
+        let (read, last) = (
+            entries[1]["result"].as_u64().unwrap(),
+            writer.run("counter:1.n").await.as_u64().unwrap(),
+        );
         let mut received = reader.settle().await;
         received.retain(|notification| notification["id"] == entries[2]["result"]);
-        assert_eq!(column(&received, "result"), json!((read + 1..=last).collect::<Vec<_>>()), "Ready");
+        assert_eq!(
+            column(&received, "result"),
+            json!((read + 1..=last).collect::<Vec<_>>()),
+            "Ready"
+        );
     }
 }
 
 /// Subscribes to the counter, and gives the versionstamp that the subscription starts at.
 async fn subscribe(client: &mut Client, before: &str) -> u64 {
-    let entry = client.entry(&format!("{before} LIVE SELECT VALUE n FROM counter"), json!({})).await;
+    let entry = client
+        .entry(&format!("{before} LIVE SELECT VALUE n FROM counter"), json!({}))
+        .await;
     assert!(client.inbox.is_empty(), "Ready: a notification overtook the reply");
     entry["versionstamp"].as_u64().unwrap()
 }
@@ -72,9 +91,16 @@ async fn subscribe(client: &mut Client, before: &str) -> u64 {
 /// Each commit writes the counter, so the versionstamps must run on from the start, and the values by one.
 async fn check(client: &mut Client, start: u64, last: u64) {
     let mut received = client.settle().await;
-    assert!(received.is_sorted_by(|a, b| a["result"].as_u64().map(|n| n + 1) == b["result"].as_u64()), "Complete");
+    assert!(
+        received.is_sorted_by(|a, b| a["result"].as_u64().map(|n| n + 1) == b["result"].as_u64()),
+        "Complete"
+    );
     received.dedup_by_key(|notification| notification["versionstamp"].clone());
-    assert_eq!(column(&received, "versionstamp"), json!((start + 1..=last).collect::<Vec<_>>()), "Ready: from {start}");
+    assert_eq!(
+        column(&received, "versionstamp"),
+        json!((start + 1..=last).collect::<Vec<_>>()),
+        "Ready: from {start}"
+    );
 }
 
 #[tokio::test]
@@ -89,8 +115,11 @@ async fn joining_a_shared_flow_while_the_router_lags_gives_nothing_from_before()
     while lagged < 3 {
         assert!(late.len() < 12, "the router never lagged");
         let mut client = daemon.root().await;
-        let start =
-            subscribe(&mut client, &format!("{burst} FOR $n IN 0..{size} {{ UPDATE counter:1 SET n += 1 }};")).await;
+        let start = subscribe(
+            &mut client,
+            &format!("{burst} FOR $n IN 0..{size} {{ UPDATE counter:1 SET n += 1 }};"),
+        )
+        .await;
         if daemon.metric("router_lag_commits").await > 0.0 {
             lagged += 1;
         } else {
@@ -111,7 +140,9 @@ async fn a_thousand_connections_subscribe_at_once_during_writes() {
     rlimit::increase_nofile_limit(4096).unwrap();
     let daemon = Daemon::start().await;
     let mut writer = daemon.root().await;
-    writer.run("DEFINE TABLE counter PERMISSIONS FULL; CREATE counter:1 SET n = 0").await;
+    writer
+        .run("DEFINE TABLE counter PERMISSIONS FULL; CREATE counter:1 SET n = 0")
+        .await;
     let mut clients = Vec::new();
     for _ in 0..20 {
         clients.extend(join_all((0..50).map(|_| daemon.user("user:1"))).await);
@@ -127,11 +158,19 @@ async fn a_thousand_connections_subscribe_at_once_during_writes() {
         let mut last = 0;
         for share in 0..=20 {
             crate::support::eventually("more have subscribed", async || subscribed.get() >= share * 50).await;
-            last = writer.entry("UPDATE counter:1 SET n += 1", json!({})).await["versionstamp"].as_u64().unwrap();
+            last = writer.entry("UPDATE counter:1 SET n += 1", json!({})).await["versionstamp"]
+                .as_u64()
+                .unwrap();
         }
         last
     };
     let (last, starts) = join(writing, subscribing).await;
     assert_eq!(daemon.metric("subscriptions").await, 1000.0);
-    join_all(clients.iter_mut().zip(starts).map(|(client, start)| check(client, start, last))).await;
+    join_all(
+        clients
+            .iter_mut()
+            .zip(starts)
+            .map(|(client, start)| check(client, start, last)),
+    )
+    .await;
 }

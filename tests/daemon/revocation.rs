@@ -22,21 +22,30 @@ pub fn provider_config() -> String {
 pub async fn from_provider(daemon: &Daemon, key: &str) -> Client {
     let claims = json!({ "sub": key, "aud": "app", "exp": 4_102_444_800u64 });
     let mut client = daemon.connect().await;
-    client.must("authenticate", json!([Signer::Secret(JWT_KEY.into()).sign("HS256", "", &claims)])).await;
+    client
+        .must(
+            "authenticate",
+            json!([Signer::Secret(JWT_KEY.into()).sign("HS256", "", &claims)]),
+        )
+        .await;
     client
 }
 
 /// `method` is `signin` or `signup`. Also gives the token.
 pub async fn enter(daemon: &Daemon, method: &str, key: &str) -> (Client, Value) {
     let mut client = daemon.connect().await;
-    let token = client.must(method, json!([{ "ns": "app", "db": "app", "ac": "own", "key": key }])).await;
+    let token = client
+        .must(method, json!([{ "ns": "app", "db": "app", "ac": "own", "key": key }]))
+        .await;
     (client, token)
 }
 
 pub async fn is_accepted(daemon: &Daemon, token: &Value) -> bool {
     let over_socket = daemon.connect().await.call("authenticate", json!([token])).await["error"].is_null();
     let bearer = format!("Bearer {}", token.as_str().unwrap());
-    let (status, ..) = daemon.http("POST /sql", &[("authorization", &bearer)], b"RETURN 1").await;
+    let (status, ..) = daemon
+        .http("POST /sql", &[("authorization", &bearer)], b"RETURN 1")
+        .await;
     assert_eq!(status, if over_socket { 200 } else { 401 });
     over_socket
 }
@@ -78,16 +87,34 @@ async fn a_users_sessions_end_at_the_commit_that_takes_their_row() {
             ids.push([plain, sync]);
         }
 
-        root.run(&format!("UPDATE users:ann SET a = 1; CREATE t SET n = 1; {removal}; CREATE t SET n = 2")).await;
+        root.run(&format!(
+            "UPDATE users:ann SET a = 1; CREATE t SET n = 1; {removal}; CREATE t SET n = 2"
+        ))
+        .await;
         root.run("UPSERT users:ann").await;
-        assert_eq!(column(&from_back_end.settle().await, "result"), json!([1, 2]), "{removal}");
+        assert_eq!(
+            column(&from_back_end.settle().await, "result"),
+            json!([1, 2]),
+            "{removal}"
+        );
         for (client, [plain, sync]) in clients.iter_mut().zip(ids) {
             assert!(client.error("RETURN 1").await.contains("REVOKED"), "{removal}");
             let mut frames = Vec::new();
-            while frames.iter().filter(|frame: &&Value| frame["reason"] == "REVOKED").count() < 2 {
+            while frames
+                .iter()
+                .filter(|frame: &&Value| frame["reason"] == "REVOKED")
+                .count()
+                < 2
+            {
                 frames.push(client.notification().await);
             }
-            let of = |id: &Value| frames.iter().filter(|frame| frame["id"] == *id).cloned().collect::<Vec<_>>();
+            let of = |id: &Value| {
+                frames
+                    .iter()
+                    .filter(|frame| frame["id"] == *id)
+                    .cloned()
+                    .collect::<Vec<_>>()
+            };
             assert_eq!(column(&of(&plain), "result"), json!([1, null]), "{removal}");
             assert_eq!(column(&of(&sync), "action"), json!(["ROWS", "KILLED"]), "{removal}");
             assert_eq!(of(&sync)[0]["changes"].as_array().unwrap().len(), 1, "{removal}");
@@ -105,7 +132,8 @@ async fn a_row_that_is_made_again_is_another_user_also_after_a_restart() {
     root.run("DELETE users:ann").await;
     let (_, new) = enter(&daemon, "signup", "ann").await;
     // Neither another database's row of that id nor a delete that is cancelled counts.
-    root.run("USE DB other; CREATE users:bob; DELETE users:bob; REMOVE TABLE users").await;
+    root.run("USE DB other; CREATE users:bob; DELETE users:bob; REMOVE TABLE users")
+        .await;
     root.call("query", json!(["BEGIN; DELETE users:bob; CANCEL"])).await;
     assert!(bob.settle().await.is_empty());
     daemon.restart().await;
@@ -122,10 +150,14 @@ async fn a_parked_subscription_gets_what_came_before_the_delete_and_no_more() {
     let (mut ann, _) = enter(&daemon, "signup", "ann").await;
     ann.run("LIVE SELECT * FROM t").await;
     for n in 0..20 {
-        root.run(&format!("CREATE t SET n = {n}, text = string::repeat('x', 1000000) RETURN NONE")).await;
+        root.run(&format!(
+            "CREATE t SET n = {n}, text = string::repeat('x', 1000000) RETURN NONE"
+        ))
+        .await;
     }
     until_metric(&daemon, "parked_connections", 1.0).await;
-    root.run("DELETE users:ann; CREATE users:ann; CREATE t SET n = 20").await;
+    root.run("DELETE users:ann; CREATE users:ann; CREATE t SET n = 20")
+        .await;
     for n in 0..20 {
         assert_eq!(ann.notification().await["result"]["n"], n);
     }
@@ -139,7 +171,12 @@ async fn a_removed_system_users_script_stops() {
     let wait = "IF !t:removed.id { FOR $n IN 0..20000 {} };".repeat(5000);
     root.run("DEFINE USER e ON DATABASE PASSWORD 'p' ROLES OWNER").await;
     let mut editor = daemon.connect().await;
-    editor.must("signin", json!([{ "ns": "app", "db": "app", "user": "e", "pass": "p" }])).await;
+    editor
+        .must(
+            "signin",
+            json!([{ "ns": "app", "db": "app", "user": "e", "pass": "p" }]),
+        )
+        .await;
     // As an export does, it first defines its own user again.
     let script =
         format!("DEFINE USER OVERWRITE e ON DATABASE PASSWORD 'p' ROLES OWNER; CREATE t:begun; {wait} CREATE t:late");
@@ -147,8 +184,15 @@ async fn a_removed_system_users_script_stops() {
     root.notification().await;
     root.run("REMOVE USER e ON DATABASE; CREATE t:removed").await;
     let reply = editor.frame().await.unwrap();
-    assert!(reply["result"][5002]["result"].as_str().is_some_and(|message| message.contains("REVOKED")));
-    assert_eq!(root.run("SELECT VALUE id FROM t").await, json!(["t:begun", "t:removed"]));
+    assert!(
+        reply["result"][5002]["result"]
+            .as_str()
+            .is_some_and(|message| message.contains("REVOKED"))
+    );
+    assert_eq!(
+        root.run("SELECT VALUE id FROM t").await,
+        json!(["t:begun", "t:removed"])
+    );
 }
 
 #[tokio::test]
@@ -156,16 +200,23 @@ async fn a_named_cursor_can_be_used_again_once_its_user_is_defined_again() {
     let (daemon, mut root) = start().await;
     let consumer = async || {
         let mut client = daemon.connect().await;
-        client.must("signin", json!([{ "ns": "app", "db": "app", "user": "u", "pass": "p" }])).await;
+        client
+            .must(
+                "signin",
+                json!([{ "ns": "app", "db": "app", "user": "u", "pass": "p" }]),
+            )
+            .await;
         client.hello().await;
         client.run("LIVE CHANGES FOR TABLE t CURSOR indexer").await;
         client
     };
     root.run("DEFINE USER u ON DATABASE PASSWORD 'p'").await;
     let mut first = consumer().await;
-    root.run("REMOVE USER u ON DATABASE; CREATE t:1; DEFINE USER u ON DATABASE PASSWORD 'q'").await;
+    root.run("REMOVE USER u ON DATABASE; CREATE t:1; DEFINE USER u ON DATABASE PASSWORD 'q'")
+        .await;
     while first.notification().await["reason"] != "REVOKED" {}
-    root.run("DEFINE USER OVERWRITE u ON DATABASE PASSWORD 'p'; CREATE t:2").await;
+    root.run("DEFINE USER OVERWRITE u ON DATABASE PASSWORD 'p'; CREATE t:2")
+        .await;
     let mut second = consumer().await;
     let frames = second.settle().await;
     let records: Vec<_> = frames.iter().map(|frame| &frame["changes"][0]["record"]).collect();

@@ -26,7 +26,10 @@ async fn every_script_prints_what_its_file_says() {
 
 /// Describes each request whose output differs.
 async fn check(daemon: &Daemon, path: &Path) -> Vec<String> {
-    let (text, name) = (fs::read_to_string(path).unwrap(), path.file_stem().unwrap().to_str().unwrap());
+    let (text, name) = (
+        fs::read_to_string(path).unwrap(),
+        path.file_stem().unwrap().to_str().unwrap(),
+    );
     let mut script = Script::start(daemon, name).await;
     let (mut lines, mut recorded, mut failures) = ((1..).zip(text.lines()).peekable(), String::new(), Vec::new());
     let is_remark = |line: &str| line.is_empty() || line.starts_with('#');
@@ -40,7 +43,9 @@ async fn check(daemon: &Daemon, path: &Path) -> Vec<String> {
         let expected: String = output.map(|(_, line)| format!("{line}\n")).collect();
         let printed = script.send(session, request).await;
         if printed != expected {
-            failures.push(format!("{name}:{number}: {line}\nexpected:\n{expected}printed:\n{printed}"));
+            failures.push(format!(
+                "{name}:{number}: {line}\nexpected:\n{expected}printed:\n{printed}"
+            ));
         }
         recorded += &printed;
     }
@@ -51,7 +56,8 @@ async fn check(daemon: &Daemon, path: &Path) -> Vec<String> {
 }
 
 fn as_request(line: &str) -> Option<(&str, &str)> {
-    line.split_once("> ").filter(|(session, _)| session.bytes().all(|byte| byte.is_ascii_lowercase()))
+    line.split_once("> ")
+        .filter(|(session, _)| session.bytes().all(|byte| byte.is_ascii_lowercase()))
 }
 
 struct Script<'a> {
@@ -67,8 +73,16 @@ impl<'a> Script<'a> {
         let mut root = daemon.root().await;
         root.must("use", json!(["app", database])).await;
         root.run(&define_account()).await;
-        root.run(&format!("DEFINE ACCESS service ON DATABASE TYPE JWT ALGORITHM HS256 KEY '{JWT_KEY}'")).await;
-        Self { daemon, database, sessions: [("root".into(), root)].into(), lives: Vec::new() }
+        root.run(&format!(
+            "DEFINE ACCESS service ON DATABASE TYPE JWT ALGORITHM HS256 KEY '{JWT_KEY}'"
+        ))
+        .await;
+        Self {
+            daemon,
+            database,
+            sessions: [("root".into(), root)].into(),
+            lives: Vec::new(),
+        }
     }
 
     async fn session(&mut self, name: &str) -> &mut Client {
@@ -85,8 +99,9 @@ impl<'a> Script<'a> {
     }
 
     async fn send(&mut self, session: &str, request: &str) -> String {
-        let request =
-            self.named_lives().fold(request.to_owned(), |text, (name, id)| text.replace(&format!("{{{name}}}"), id));
+        let request = self.named_lives().fold(request.to_owned(), |text, (name, id)| {
+            text.replace(&format!("{{{name}}}"), id)
+        });
         let (method, params) = match request.strip_prefix("rpc ").and_then(|call| call.split_once(' ')) {
             Some((method, params)) => (method, serde_json::from_str(params).unwrap()),
             None => ("query", json!([request])),
@@ -102,10 +117,14 @@ impl<'a> Script<'a> {
         for (name, client) in self.sessions.iter_mut().filter(|_| !self.lives.is_empty()) {
             for note in client.settle().await {
                 let [id, action] = ["id", "action"].map(|field| note[field].as_str().unwrap());
-                printed += &format!("{name} ~ {id} {action} {}\n", note.get("changes").unwrap_or(&note["result"]));
+                printed += &format!(
+                    "{name} ~ {id} {action} {}\n",
+                    note.get("changes").unwrap_or(&note["result"])
+                );
             }
         }
-        self.named_lives().fold(printed, |text, (name, id)| text.replace(id, &name))
+        self.named_lives()
+            .fold(printed, |text, (name, id)| text.replace(id, &name))
     }
 
     fn entry(&mut self, entry: &Value) -> String {

@@ -8,16 +8,25 @@ use crate::support::Daemon;
 async fn a_write_reaches_its_subscriber_and_survives_a_crash() {
     let mut daemon = Daemon::start().await;
     let (mut root, mut user) = (daemon.root().await, daemon.user("user:1").await);
-    root.run("DEFINE TABLE note PERMISSIONS FOR select WHERE owner = $auth").await;
+    root.run("DEFINE TABLE note PERMISSIONS FOR select WHERE owner = $auth")
+        .await;
     let id = user.run("LIVE SELECT * FROM note").await;
-    let written = root.entry("CREATE note:2 SET owner = user:2; CREATE note:1 SET owner = user:1", json!({})).await;
+    let written = root
+        .entry(
+            "CREATE note:2 SET owner = user:2; CREATE note:1 SET owner = user:1",
+            json!({}),
+        )
+        .await;
     let expected = json!({ "id": id, "action": "CREATE", "record": "note:1", "result": written["result"][0], "versionstamp": written["versionstamp"] });
     assert_eq!(user.notification().await, expected);
     assert!(user.settle().await.is_empty());
     assert_eq!(daemon.metric("subscriptions").await, 1.0);
 
     daemon.restart().await;
-    assert_eq!(daemon.root().await.run("SELECT VALUE id FROM note").await, json!(["note:1", "note:2"]));
+    assert_eq!(
+        daemon.root().await.run("SELECT VALUE id FROM note").await,
+        json!(["note:1", "note:2"])
+    );
 }
 
 #[tokio::test]

@@ -17,7 +17,11 @@ fn claims(access: &str) -> Value {
 async fn verdict(daemon: &Daemon, token: &str) -> Value {
     let mut client = daemon.connect().await;
     let error = client.call("authenticate", json!([token])).await["error"].take();
-    let kinds = [&error["details"]["details"]["kind"], &error["details"]["kind"], &error["kind"]];
+    let kinds = [
+        &error["details"]["details"]["kind"],
+        &error["details"]["kind"],
+        &error["kind"],
+    ];
     match kinds.into_iter().find(|kind| kind.is_string()) {
         Some(kind) => kind.clone(),
         None => client.run("RETURN $auth").await,
@@ -28,7 +32,13 @@ async fn verdict(daemon: &Daemon, token: &str) -> Value {
 async fn every_algorithm_verifies_and_issues_and_takes_no_other_key_or_algorithm() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    for family in ["HS256 HS384 HS512", "RS256 RS384 RS512 PS256 PS384 PS512", "ES256", "ES384", "EdDSA"] {
+    for family in [
+        "HS256 HS384 HS512",
+        "RS256 RS384 RS512 PS256 PS384 PS512",
+        "ES256",
+        "ES384",
+        "EdDSA",
+    ] {
         let (signer, stranger) = (Signer::new(&family[..5]), Signer::new(&family[..5]));
         for algorithm in family.split(' ') {
             let define = format!(
@@ -36,16 +46,41 @@ async fn every_algorithm_verifies_and_issues_and_takes_no_other_key_or_algorithm
                  WITH JWT ALGORITHM {algorithm} KEY $public WITH ISSUER KEY $private"
             );
             let indented = signer.verifying_key().replace('\n', "\r\n    ");
-            root.run_with(&define, json!({ "public": indented, "private": signer.issuing_key() })).await;
+            root.run_with(&define, json!({ "public": indented, "private": signer.issuing_key() }))
+                .await;
             let sign = |signer: &Signer, algorithm| signer.sign(algorithm, "", &claims("a"));
-            assert_eq!(verdict(&daemon, &sign(&signer, algorithm)).await, "user:1", "{algorithm}");
-            let issued = daemon.connect().await.must("signin", json!([{ "ns": "app", "db": "app", "ac": "a" }])).await;
-            assert_eq!(verdict(&daemon, issued.as_str().unwrap()).await, "user:2", "{algorithm}");
+            assert_eq!(
+                verdict(&daemon, &sign(&signer, algorithm)).await,
+                "user:1",
+                "{algorithm}"
+            );
+            let issued = daemon
+                .connect()
+                .await
+                .must("signin", json!([{ "ns": "app", "db": "app", "ac": "a" }]))
+                .await;
+            assert_eq!(
+                verdict(&daemon, issued.as_str().unwrap()).await,
+                "user:2",
+                "{algorithm}"
+            );
             let other = if algorithm == "HS256" { "HS512" } else { "HS256" };
-            let sibling = family.split(' ').find(|sibling| *sibling != algorithm).unwrap_or("RS256");
+            let sibling = family
+                .split(' ')
+                .find(|sibling| *sibling != algorithm)
+                .unwrap_or("RS256");
             let confused = sign(&Signer::Secret(signer.verifying_key()), other);
-            for refused in [sign(&stranger, algorithm), sign(&signer, sibling), sign(&signer, "none"), confused] {
-                assert_eq!(verdict(&daemon, &refused).await, "InvalidAuth", "{algorithm}: {refused}");
+            for refused in [
+                sign(&stranger, algorithm),
+                sign(&signer, sibling),
+                sign(&signer, "none"),
+                confused,
+            ] {
+                assert_eq!(
+                    verdict(&daemon, &refused).await,
+                    "InvalidAuth",
+                    "{algorithm}: {refused}"
+                );
             }
         }
     }
@@ -55,18 +90,30 @@ async fn every_algorithm_verifies_and_issues_and_takes_no_other_key_or_algorithm
 async fn a_key_that_cannot_work_is_refused_when_it_is_defined() {
     let daemon = Daemon::start().await;
     let (mut root, signer) = (daemon.root().await, Signer::new("ES256"));
-    let (public, private, other) = (signer.verifying_key(), signer.issuing_key(), Signer::new("ES256").issuing_key());
+    let (public, private, other) = (
+        signer.verifying_key(),
+        signer.issuing_key(),
+        Signer::new("ES256").issuing_key(),
+    );
     for (clause, why) in [
         ("ALGORITHM RS256 KEY 'not PEM'".into(), "PEM public key"),
         (format!("ALGORITHM RS256 KEY '{public}'"), "PEM public key"),
         (format!("ALGORITHM HS256 KEY '{public}'"), "shared secret"),
         (format!("ALGORITHM ES256 KEY '{private}'"), "is a private key"),
-        (format!("ALGORITHM ES256 KEY '{public}' WITH ISSUER KEY '{public}'"), "PEM private key"),
-        (format!("ALGORITHM ES256 KEY '{public}' WITH ISSUER KEY '{other}'"), "one pair"),
+        (
+            format!("ALGORITHM ES256 KEY '{public}' WITH ISSUER KEY '{public}'"),
+            "PEM private key",
+        ),
+        (
+            format!("ALGORITHM ES256 KEY '{public}' WITH ISSUER KEY '{other}'"),
+            "one pair",
+        ),
         ("ALGORITHM HS256 KEY ''".into(), "not empty"),
         ("URL 'jwks.json'".into(), "https URL"),
     ] {
-        let message = root.error(&format!("DEFINE ACCESS a ON DATABASE TYPE RECORD WITH JWT {clause}")).await;
+        let message = root
+            .error(&format!("DEFINE ACCESS a ON DATABASE TYPE RECORD WITH JWT {clause}"))
+            .await;
         assert!(message.contains(why), "{clause}: {message}");
     }
 }
@@ -78,15 +125,24 @@ async fn an_expired_unsigned_or_edited_token_is_refused_and_the_session_stays_as
     let (parts, other): (Vec<_>, Vec<_>) = (good.split('.').collect(), other.split('.').collect());
     let mut user = daemon.user("user:7").await;
     for (refused, kind) in [
-        (token(json!({ "id": "user:1", "exp": jiff::Timestamp::now().as_second() })), "TokenExpired"),
+        (
+            token(json!({ "id": "user:1", "exp": jiff::Timestamp::now().as_second() })),
+            "TokenExpired",
+        ),
         (token(json!({ "id": "user:1", "exp": null })), "InvalidAuth"),
         (token(json!({ "id": "user:1", "nbf": FAR - 1 })), "InvalidAuth"),
         (token(json!({ "id": "user:1", "nbf": "tomorrow" })), "InvalidAuth"),
         (token(json!({})), "InvalidAuth"),
         (token(json!({ "id": "not a record" })), "InvalidAuth"),
         (token(json!({ "id": "user:(DELETE user)" })), "InvalidAuth"),
-        (token(json!({ "id": "user:1", "minted_by": ["", "", "root"] })), "InvalidAuth"),
-        (token(json!({ "id": "root", "ns": null, "db": null, "ac": null })), "InvalidAuth"),
+        (
+            token(json!({ "id": "user:1", "minted_by": ["", "", "root"] })),
+            "InvalidAuth",
+        ),
+        (
+            token(json!({ "id": "root", "ns": null, "db": null, "ac": null })),
+            "InvalidAuth",
+        ),
         (format!("{}.{}.", parts[0], parts[1]), "InvalidAuth"),
         (format!("eyJhbGciOiJub25lIn0.{}.", parts[1]), "InvalidAuth"),
         ([parts[0], other[1], parts[2]].join("."), "InvalidAuth"),
@@ -100,9 +156,14 @@ async fn an_expired_unsigned_or_edited_token_is_refused_and_the_session_stays_as
     }
     let spelled = json!({ "NS": "app", "https://surrealdb.com/database": "app", "https://surrealdb.com/ac": "account",
         "https://surrealdb.com/record": "user:3", "exp": FAR, "org": "org:1" });
-    user.must("authenticate", json!([Signer::Secret(JWT_KEY.into()).sign("HS256", "", &spelled)])).await;
+    user.must(
+        "authenticate",
+        json!([Signer::Secret(JWT_KEY.into()).sign("HS256", "", &spelled)]),
+    )
+    .await;
     assert_eq!(
-        user.run("RETURN [$token, $access, $session.rd, type::is_string($token.org)]").await,
+        user.run("RETURN [$token, $access, $session.rd, type::is_string($token.org)]")
+            .await,
         json!([{ "NS": "app", "DB": "app", "AC": "account", "ID": "user:3", "exp": FAR, "org": "org:1" }, "account", "user:3", true])
     );
 }
@@ -126,7 +187,10 @@ async fn an_issuers_clock_may_be_30_seconds_ahead() {
 async fn a_token_that_needs_an_extension_is_refused() {
     let daemon = Daemon::start().await;
     let sign = |header: Value| Signer::Secret(JWT_KEY.into()).sign_with_header(&header, &claims("account"));
-    assert_eq!(verdict(&daemon, &sign(json!({ "alg": "HS256", "own": 1 }))).await, "user:1");
+    assert_eq!(
+        verdict(&daemon, &sign(json!({ "alg": "HS256", "own": 1 }))).await,
+        "user:1"
+    );
     for critical in [json!(["own"]), json!([]), json!("own"), json!(null)] {
         let token = sign(json!({ "alg": "HS256", "own": 1, "crit": critical }));
         assert_eq!(verdict(&daemon, &token).await, "InvalidAuth", "{critical}");
@@ -152,25 +216,42 @@ async fn a_key_set_is_read_as_providers_write_it() {
         (&wrapping, json!({ "alg": "ES256" }), "InvalidAuth"),
         (&wrapping, json!({ "alg": "ES256", "kid": "wrapping" }), "InvalidAuth"),
     ] {
-        assert_eq!(verdict(&daemon, &signer.sign_with_header(&header, &claims("a"))).await, expected, "{header}");
+        assert_eq!(
+            verdict(&daemon, &signer.sign_with_header(&header, &claims("a"))).await,
+            expected,
+            "{header}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_public_key_with_no_audience_takes_no_token_that_is_for_some_app() {
     let signer = Signer::new("ES256");
-    let config = format!("[[auth.providers]]\nalgorithm = 'ES256'\nkey = '''{}'''", signer.verifying_key());
+    let config = format!(
+        "[[auth.providers]]\nalgorithm = 'ES256'\nkey = '''{}'''",
+        signer.verifying_key()
+    );
     let daemon = Daemon::with_config(&config).await;
     daemon.root().await.run("CREATE users:ada").await;
     let mut claims = json!({ "sub": "ada", "exp": FAR });
     assert_eq!(verdict(&daemon, &signer.sign("ES256", "", &claims)).await, "users:ada");
     claims["aud"] = "another-app".into();
-    assert_eq!(verdict(&daemon, &signer.sign("ES256", "", &claims)).await, "InvalidAuth");
+    assert_eq!(
+        verdict(&daemon, &signer.sign("ES256", "", &claims)).await,
+        "InvalidAuth"
+    );
 }
 
 async fn with_key_set(keys: Option<Value>) -> (Daemon, KeyServer) {
     let (daemon, server) = (Daemon::start().await, KeyServer::start(keys).await);
-    daemon.root().await.run(&format!("DEFINE ACCESS a ON DATABASE TYPE RECORD WITH JWT URL '{}'", server.url)).await;
+    daemon
+        .root()
+        .await
+        .run(&format!(
+            "DEFINE ACCESS a ON DATABASE TYPE RECORD WITH JWT URL '{}'",
+            server.url
+        ))
+        .await;
     (daemon, server)
 }
 
@@ -178,21 +259,41 @@ async fn with_key_set(keys: Option<Value>) -> (Daemon, KeyServer) {
 async fn a_key_set_is_fetched_once_and_again_when_its_keys_rotate() {
     let [old, new, secret] = ["ES256", "EdDSA", "HS256"].map(Signer::new);
     let (daemon, server) = with_key_set(Some(json!([{ "kty": "future" }, old.jwk("old"), secret.jwk("secret")]))).await;
-    let (old_token, new_token) = (old.sign("ES256", "old", &claims("a")), new.sign("EdDSA", "new", &claims("a")));
-    assert_eq!(json!(join_all((0..10).map(|_| verdict(&daemon, &old_token))).await), json!(vec!["user:1"; 10]));
-    for (signer, algorithm, id) in [(&secret, "HS256", "secret"), (&new, "EdDSA", "old"), (&old, "RS256", "old")] {
-        assert_eq!(verdict(&daemon, &signer.sign(algorithm, id, &claims("a"))).await, "InvalidAuth");
+    let (old_token, new_token) = (
+        old.sign("ES256", "old", &claims("a")),
+        new.sign("EdDSA", "new", &claims("a")),
+    );
+    assert_eq!(
+        json!(join_all((0..10).map(|_| verdict(&daemon, &old_token))).await),
+        json!(vec!["user:1"; 10])
+    );
+    for (signer, algorithm, id) in [
+        (&secret, "HS256", "secret"),
+        (&new, "EdDSA", "old"),
+        (&old, "RS256", "old"),
+    ] {
+        assert_eq!(
+            verdict(&daemon, &signer.sign(algorithm, id, &claims("a"))).await,
+            "InvalidAuth"
+        );
     }
     assert_eq!(server.fetches(), 1);
     server.publish(Some(json!([new.jwk("new")])));
-    assert_eq!(verdict(&daemon, &new_token).await, "user:1", "a new key works at the first try");
+    assert_eq!(
+        verdict(&daemon, &new_token).await,
+        "user:1",
+        "a new key works at the first try"
+    );
     assert_eq!(verdict(&daemon, &old_token).await, "InvalidAuth");
 }
 
 #[tokio::test]
 async fn in_an_outage_known_keys_serve_and_others_are_told_to_try_again() {
     let ((daemon, server), signer) = (with_key_set(None).await, Signer::new("ES384"));
-    let (known, unknown) = (signer.sign("ES384", "a", &claims("a")), signer.sign("ES384", "b", &claims("a")));
+    let (known, unknown) = (
+        signer.sign("ES384", "a", &claims("a")),
+        signer.sign("ES384", "b", &claims("a")),
+    );
     assert_eq!(verdict(&daemon, &known).await, "Unavailable");
     server.publish(Some(json!([signer.jwk("a")])));
     assert_eq!(verdict(&daemon, &known).await, "user:1");
@@ -249,19 +350,42 @@ async fn providers_tokens_are_taken_as_they_are() {
     for (name, mut claims, row, required) in cases {
         claims["exp"] = FAR.into();
         let sign = |claims: &Value| {
-            if name == "supabase" { secret.sign("HS256", "", claims) } else { rsa.sign("RS256", "k", claims) }
+            if name == "supabase" {
+                secret.sign("HS256", "", claims)
+            } else {
+                rsa.sign("RS256", "k", claims)
+            }
         };
-        assert_eq!(verdict(&daemon, &sign(&claims)).await, "Unavailable", "{name}: there is no row yet");
+        assert_eq!(
+            verdict(&daemon, &sign(&claims)).await,
+            "Unavailable",
+            "{name}: there is no row yet"
+        );
         let id = root.run(&format!("CREATE ONLY {row}")).await["id"].take();
         let mut user = daemon.connect().await;
         user.must("authenticate", json!([sign(&claims)])).await;
-        assert_eq!(user.run("RETURN [$access, $token, SELECT VALUE id FROM users]").await, json!([name, claims, [id]]));
-        let subject = if name == "keycloak" { "preferred_username" } else { "sub" };
-        for (claim, wrong) in [required, ("iss", json!("https://other.example")), (subject, json!(null))] {
+        assert_eq!(
+            user.run("RETURN [$access, $token, SELECT VALUE id FROM users]").await,
+            json!([name, claims, [id]])
+        );
+        let subject = if name == "keycloak" {
+            "preferred_username"
+        } else {
+            "sub"
+        };
+        for (claim, wrong) in [
+            required,
+            ("iss", json!("https://other.example")),
+            (subject, json!(null)),
+        ] {
             let mut edited = claims.clone();
             edited[claim] = wrong;
             assert_eq!(verdict(&daemon, &sign(&edited)).await, "InvalidAuth", "{name}: {claim}");
         }
     }
-    assert_eq!(verdict(&daemon, &token(json!({ "id": "user:1" }))).await, "user:1", "access methods still work");
+    assert_eq!(
+        verdict(&daemon, &token(json!({ "id": "user:1" }))).await,
+        "user:1",
+        "access methods still work"
+    );
 }

@@ -12,7 +12,10 @@ const REPLY: usize = 12_000_000;
 const CLIENTS: usize = 6;
 
 async fn until_total_is_used_up(daemon: &Daemon) {
-    eventually("an unread reply counts", async || daemon.metric("outbox_bytes").await > 2e6).await;
+    eventually("an unread reply counts", async || {
+        daemon.metric("outbox_bytes").await > 2e6
+    })
+    .await;
 }
 
 /// Each query reads one row, which shows that it has run.
@@ -30,14 +33,19 @@ async fn large_reads_wait_for_room_and_are_all_answered() {
     let mut clients = Vec::new();
     for _ in 0..CLIENTS {
         let mut client = daemon.root().await;
-        client.send(json!({ "method": "query", "params": ["string::repeat('x', t:1.size)"] })).await;
+        client
+            .send(json!({ "method": "query", "params": ["string::repeat('x', t:1.size)"] }))
+            .await;
         clients.push(client);
     }
     until_all_have_run(&daemon, before).await;
     until_total_is_used_up(&daemon).await;
     assert_eq!(root.run("CREATE ONLY t:2 RETURN VALUE id").await, "t:2");
     let message = root.error("CREATE t:3 RETURN VALUE string::repeat('x', 100000)").await;
-    assert!(message.contains("The statement ran") && message.contains("outbox_total"), "{message:.200}");
+    assert!(
+        message.contains("The statement ran") && message.contains("outbox_total"),
+        "{message:.200}"
+    );
     assert!(daemon.metric("outbox_bytes").await < 1.5 * REPLY as f64);
 
     let replies = futures_util::future::join_all(clients.iter_mut().map(|client| client.frame())).await;
@@ -71,7 +79,10 @@ async fn replies_over_http_count_until_their_client_goes() {
         let answered = streams.iter().map(|stream| Box::pin(stream.readable()));
         futures_util::future::select_all(answered).await.0.unwrap();
         let waiting = daemon.metric("outbox_bytes").await;
-        assert!(REPLY as f64 <= waiting && waiting < 1.5 * REPLY as f64, "{route}: {waiting}");
+        assert!(
+            REPLY as f64 <= waiting && waiting < 1.5 * REPLY as f64,
+            "{route}: {waiting}"
+        );
         assert_eq!(daemon.sql("RETURN 1").await.0, 200);
         drop(streams);
         until_metric(&daemon, "outbox_bytes", 0.0).await;

@@ -115,31 +115,51 @@ fn a_diff_sees_a_number_change_its_kind() {
 }
 
 fn changed(text: &str, hunks: &str) -> Result<String, String> {
-    let operations = vec![Value::from(object! { "op" => "change", "path" => "", "value" => hunks })].into();
-    patch(text.into(), &operations, Limits::default()).map(|text| text.to_text()).map_err(|error| error.to_string())
+    let operations = vec![Value::from(
+        object! { "op" => "change", "path" => "", "value" => hunks },
+    )]
+    .into();
+    patch(text.into(), &operations, Limits::default())
+        .map(|text| text.to_text())
+        .map_err(|error| error.to_string())
 }
 
 #[test]
 fn a_text_patch_follows_text_that_has_moved() {
     let hunks = "@@ -1,7 +1,7 @@\n at \n-six\n+ten\n ,\n@@ -12,5 +12,5 @@\n go \n-up\n+%C3%A9%25\n";
     for moved in ["", "😀", &"x".repeat(500)] {
-        assert_eq!(changed(&format!("{moved}at six, we go up"), hunks), Ok(format!("{moved}at ten, we go é%")));
+        assert_eq!(
+            changed(&format!("{moved}at six, we go up"), hunks),
+            Ok(format!("{moved}at ten, we go é%"))
+        );
     }
     assert_eq!(changed("ab ab ab", "@@ -5,2 +5 @@\n-ab\n+c\n").unwrap(), "ab c ab");
-    assert_eq!(changed("ab", &format!("@@ -1 +{} @@\n-b\n+c\n", usize::MAX)).unwrap(), "ac");
+    assert_eq!(
+        changed("ab", &format!("@@ -1 +{} @@\n-b\n+c\n", usize::MAX)).unwrap(),
+        "ac"
+    );
 }
 
 #[test]
 fn a_text_patch_may_count_an_emoji_as_one_character_or_as_two() {
     let text = "😀😀😀😀ab ab ab ab";
-    for (start, expected) in [(8, "😀😀😀😀ab c ab ab"), (12, "😀😀😀😀ab c ab ab"), (18, "😀😀😀😀ab ab ab c")]
-    {
-        assert_eq!(changed(text, &format!("@@ -{start},2 +{start} @@\n-ab\n+c\n")).unwrap(), expected);
+    for (start, expected) in [
+        (8, "😀😀😀😀ab c ab ab"),
+        (12, "😀😀😀😀ab c ab ab"),
+        (18, "😀😀😀😀ab ab ab c"),
+    ] {
+        assert_eq!(
+            changed(text, &format!("@@ -{start},2 +{start} @@\n-ab\n+c\n")).unwrap(),
+            expected
+        );
     }
     let inserts = "@@ -0,0 +1,2 @@\n+%F0%9F%98%80\n@@ -4 +4 @@\n-a\n+c\n";
     assert_eq!(changed("_a_a", inserts).unwrap(), "😀_c_a");
     let many = format!("{}ab", "😀".repeat(600));
-    assert_eq!(changed(&many, "@@ -1201,2 +1201 @@\n-ab\n+c\n").unwrap(), many.replace("ab", "c"));
+    assert_eq!(
+        changed(&many, "@@ -1201,2 +1201 @@\n-ab\n+c\n").unwrap(),
+        many.replace("ab", "c")
+    );
 }
 
 #[test]
@@ -159,8 +179,14 @@ fn a_text_patch_whose_place_depends_on_how_emoji_count_is_refused() {
 fn the_lengths_in_a_header_tell_how_a_text_patch_counts() {
     let text = "😀".repeat(8);
     let hunk = " %F0%9F%98%80\n+x\n %F0%9F%98%80\n";
-    assert_eq!(changed(&text, &format!("@@ -5,2 +5,3 @@\n{hunk}")).unwrap(), "😀😀😀😀😀x😀😀😀");
-    assert_eq!(changed(&text, &format!("@@ -5,4 +5,5 @@\n{hunk}")).unwrap(), "😀😀😀x😀😀😀😀😀");
+    assert_eq!(
+        changed(&text, &format!("@@ -5,2 +5,3 @@\n{hunk}")).unwrap(),
+        "😀😀😀😀😀x😀😀😀"
+    );
+    assert_eq!(
+        changed(&text, &format!("@@ -5,4 +5,5 @@\n{hunk}")).unwrap(),
+        "😀😀😀x😀😀😀😀😀"
+    );
 }
 
 #[test]
@@ -175,7 +201,11 @@ fn a_bad_text_patch_names_its_fault() {
     for (text, hunks, fault) in [
         ("hello", "@@ -1,5 +1,5 @@\n h\n-a\n+u\n llo\n", "does not fit"),
         (&far, "@@ -1 +1 @@\n-h\n+j\n", "does not fit"),
-        (&format!("a{far}"), "@@ -503 +503 @@\n-h\n+j\n@@ -1 +1 @@\n-a\n", "`@@ -1 +1 @@` does not fit"),
+        (
+            &format!("a{far}"),
+            "@@ -503 +503 @@\n-h\n+j\n@@ -1 +1 @@\n-a\n",
+            "`@@ -1 +1 @@` does not fit",
+        ),
         ("hello", "@@ -1 +1 @@\n-%f2\n", "not UTF-8"),
         ("hello", "@@ -1 +1 @@\néh\n", "must start with"),
         ("hello", "@@ -0,1 +0,1 @@\n-h\n", "not a header"),
@@ -191,12 +221,22 @@ fn the_stored_form_is_pinned() {
     for (value, hex) in [
         ("[NONE, NULL, true, -2, 'é']", "85c6f6f6f52162c3a9"),
         ("[1.5, 1.5dec]", "82fb3ff8000000000000ca63312e35"),
-        ("[0s, 1s5ns, d'1969-12-31T23:59:59.5Z']", "83ce8100ce820105cc82201a1dcd6500"),
-        ("u'00000000-0000-0000-0000-000000000001'", "d8255000000000000000000000000000000001"),
+        (
+            "[0s, 1s5ns, d'1969-12-31T23:59:59.5Z']",
+            "83ce8100ce820105cc82201a1dcd6500",
+        ),
+        (
+            "u'00000000-0000-0000-0000-000000000001'",
+            "d8255000000000000000000000000000000001",
+        ),
         ("[b'FF', type::table('t'), t:1, /a/]", "8441ffc76174c882617401d8236161"),
         ("[1>..=2, ..]", "82d83182d83301d83202d83182f6f6"),
     ] {
-        assert_eq!(HEXLOWER.encode(&to_disk(evaluate(value).unwrap())), format!("a16176{hex}"), "{value}");
+        assert_eq!(
+            HEXLOWER.encode(&to_disk(evaluate(value).unwrap())),
+            format!("a16176{hex}"),
+            "{value}"
+        );
     }
 }
 
@@ -207,9 +247,18 @@ fn the_form_of_keys_is_pinned() {
         ("[0, 1, -1, 1000000]", "502803280480010b0028027ffef4ff280480070b0000"),
         ("[1.5, -0.001dec, math::inf]", "5028048001100028028001f4ff280500"),
         ("['', 'é', b'6100FF']", "5030000030c3a9000060610001ff000000"),
-        ("[1s5ns, d'1969-12-31T23:59:59.5Z']", "503800000000000000003b9aca05407fffffffffffe2329b0000"),
-        ("u'00000000-0000-0000-0000-000000000001'", "4800000000000000000000000000000001"),
-        ("[{ a: [] }, type::table('t'), t:1, /a/]", "5058016100005000006874000070740000280480010b007861000000"),
+        (
+            "[1s5ns, d'1969-12-31T23:59:59.5Z']",
+            "503800000000000000003b9aca05407fffffffffffe2329b0000",
+        ),
+        (
+            "u'00000000-0000-0000-0000-000000000001'",
+            "4800000000000000000000000000000001",
+        ),
+        (
+            "[{ a: [] }, type::table('t'), t:1, /a/]",
+            "5058016100005000006874000070740000280480010b007861000000",
+        ),
         ("[1>..=2, ..]", "5080280480010b00012804800115000080000000"),
     ] {
         let mut key = Vec::new();

@@ -19,7 +19,10 @@ pub fn evaluate_within(text: &str, limits: Limits) -> Result<Value> {
         Statement::Expr(expr) => expr,
         other => panic!("{other:?} needs a database"),
     });
-    evaluate_on(&Expr::Block(block.collect()), Budget::new(limits, Duration::from_secs(600), None))
+    evaluate_on(
+        &Expr::Block(block.collect()),
+        Budget::new(limits, Duration::from_secs(600), None),
+    )
 }
 
 pub fn evaluate_on(expr: &Expr, budget: Budget) -> Result<Value> {
@@ -28,15 +31,18 @@ pub fn evaluate_on(expr: &Expr, budget: Budget) -> Result<Value> {
 
 /// Checks lines of the form `expression => printed result` or `expression => ! part of the error`.
 pub fn check_cases(cases: &str) {
-    let failures = cases.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).filter_map(|line| {
-        let (text, wanted) = line.split_once(" => ").expect(line);
-        match (evaluate(text), wanted.strip_prefix("! ")) {
-            (Ok(value), None) if value.to_string() == wanted => None,
-            (Err(error), Some(part)) if error.message().contains(part) => None,
-            (Ok(value), _) => Some(format!("{line}\n  but gives {value}")),
-            (Err(error), _) => Some(format!("{line}\n  but fails: {error}")),
-        }
-    });
+    let failures = cases
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .filter_map(|line| {
+            let (text, wanted) = line.split_once(" => ").expect(line);
+            match (evaluate(text), wanted.strip_prefix("! ")) {
+                (Ok(value), None) if value.to_string() == wanted => None,
+                (Err(error), Some(part)) if error.message().contains(part) => None,
+                (Ok(value), _) => Some(format!("{line}\n  but gives {value}")),
+                (Err(error), _) => Some(format!("{line}\n  but fails: {error}")),
+            }
+        });
     let failures: Vec<_> = failures.collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

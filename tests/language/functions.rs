@@ -18,15 +18,32 @@ fn functions_give_these_results() {
 #[test]
 fn the_manual_lists_every_function_with_its_arguments() {
     let manual = include_str!("../../docs/functions.md");
-    let cells = manual.lines().filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
-    let documented = cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(|signature| {
-        let Some((name, params)) = signature.split_once('(') else { return (signature, None) };
-        let params: Vec<_> = params.split([',', ')']).filter(|param| !param.is_empty()).collect();
-        let least = params.iter().filter(|param| !param.ends_with(['?', '.'])).count();
-        (name, Some(least..=if signature.contains("...") { usize::MAX } else { params.len() }))
-    });
+    let cells = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| ")?.split(" | ").next());
+    let documented = cells
+        .flat_map(|cell| cell.split('`').skip(1).step_by(2))
+        .map(|signature| {
+            let Some((name, params)) = signature.split_once('(') else {
+                return (signature, None);
+            };
+            let params: Vec<_> = params.split([',', ')']).filter(|param| !param.is_empty()).collect();
+            let least = params.iter().filter(|param| !param.ends_with(['?', '.'])).count();
+            (
+                name,
+                Some(
+                    least..=if signature.contains("...") {
+                        usize::MAX
+                    } else {
+                        params.len()
+                    },
+                ),
+            )
+        });
     let built = functions::all().map(|function| (function.name, Some(function.arity.clone())));
-    let built: BTreeMap<_, _> = built.chain(functions::constants().map(|(name, _)| (*name, None))).collect();
+    let built: BTreeMap<_, _> = built
+        .chain(functions::constants().map(|(name, _)| (*name, None)))
+        .collect();
     let documented: BTreeMap<_, _> = documented.collect();
     for name in built.keys().chain(documented.keys()) {
         assert_eq!(documented.get(name), built.get(name), "{name}");
@@ -40,13 +57,17 @@ fn no_function_panics_or_outgrows_the_limit() {
         [79228162514264337593543950335dec, -79228162514264337593543950335dec]; time::minimum; time::maximum; 0s; \
         duration::max; (-1>..=9223372036854775807)";
     let edges: Vec<_> = EDGES.split("; ").collect();
-    let limits = Limits { size: 4096, ..Limits::default() };
+    let limits = Limits {
+        size: 4096,
+        ..Limits::default()
+    };
     for function in functions::all().filter(|function| function.purity != Purity::Slow) {
         for count in (0..=3).filter(|count| function.arity.contains(count)) {
             // Every pair, and one in seven of the triples.
             for case in (0..edges.len().pow(count as u32)).step_by(if count == 3 { 7 } else { 1 }) {
-                let args: Vec<_> =
-                    (0..count as u32).map(|at| edges[case / edges.len().pow(at) % edges.len()]).collect();
+                let args: Vec<_> = (0..count as u32)
+                    .map(|at| edges[case / edges.len().pow(at) % edges.len()])
+                    .collect();
                 let call = format!("{}({})", function.name, args.join(", "));
                 let result = std::panic::catch_unwind(|| evaluate_within(&call, limits)).expect(&call);
                 assert!(!result.is_ok_and(|value| value.weight() > limits.size), "{call}");

@@ -11,9 +11,15 @@ use lqrouter::value::{self, Limits, Value};
 use crate::evaluate::evaluate_on;
 
 /// Small, so that short inputs reach them.
-const LIMITS: Limits = Limits { size: 256 << 10, nesting: 24 };
+const LIMITS: Limits = Limits {
+    size: 256 << 10,
+    nesting: 24,
+};
 /// For reading back what was printed, which may have more brackets.
-const ROOMY: Limits = Limits { size: 64 << 20, nesting: 100 };
+const ROOMY: Limits = Limits {
+    size: 64 << 20,
+    nesting: 100,
+};
 
 fn printed(statement: &Statement) -> Option<(String, String)> {
     match statement {
@@ -34,7 +40,15 @@ pub fn query(bytes: &[u8]) {
     };
     for (text, tree) in statements.iter().filter_map(printed) {
         let again = parse(&text, ROOMY).unwrap_or_else(|error| panic!("{text}\n{error}"));
-        assert_eq!(again.iter().filter_map(printed).map(|(_, tree)| tree).collect::<Vec<_>>(), [tree], "{text}");
+        assert_eq!(
+            again
+                .iter()
+                .filter_map(printed)
+                .map(|(_, tree)| tree)
+                .collect::<Vec<_>>(),
+            [tree],
+            "{text}"
+        );
     }
     // A password hash is slow by design.
     if !text.contains("argon2") {
@@ -58,7 +72,14 @@ fn survives(value: &Value) {
     // NaN has many bit patterns, so the two are compared as text.
     assert_eq!(loaded.field("v").to_string(), value.to_string());
     assert_eq!(loaded.field("v"), value);
-    value::json::read_plain(value::json::to_string(value).as_bytes(), Limits { size: usize::MAX, ..ROOMY }).unwrap();
+    value::json::read_plain(
+        value::json::to_string(value).as_bytes(),
+        Limits {
+            size: usize::MAX,
+            ..ROOMY
+        },
+    )
+    .unwrap();
     if let [before, after, ..] = value.elements() {
         assert_eq!(before.cmp(after), after.cmp(before).reverse());
         _ = value::patch(before.clone(), after, LIMITS);
@@ -69,7 +90,9 @@ fn survives(value: &Value) {
 
 /// What is read is within the limits, and is written as JSON that reads the same.
 pub fn json(bytes: &[u8]) {
-    let Ok(plain) = value::json::read_plain(bytes, LIMITS) else { return };
+    let Ok(plain) = value::json::read_plain(bytes, LIMITS) else {
+        return;
+    };
     LIMITS.check_depth(plain.depth()).unwrap();
     let written = value::json::to_string(&plain);
     let again = value::json::read_plain(written.as_bytes(), LIMITS).unwrap();
@@ -99,8 +122,13 @@ pub fn cursor(bytes: &[u8]) {
 pub fn postgres(bytes: &[u8]) {
     const OIDS: [u32; 11] = [16, 17, 20, 25, 114, 701, 1082, 1114, 1184, 1700, 2950];
     _ = pgoutput::decode(bytes);
-    let Some((pick, rest)) = bytes.split_first() else { return };
-    let (scalar, text) = (Scalar::of(OIDS[usize::from(*pick) % OIDS.len()]), String::from_utf8_lossy(rest));
+    let Some((pick, rest)) = bytes.split_first() else {
+        return;
+    };
+    let (scalar, text) = (
+        Scalar::of(OIDS[usize::from(*pick) % OIDS.len()]),
+        String::from_utf8_lossy(rest),
+    );
     if let Ok(lsn) = text.parse::<Lsn>() {
         assert_eq!(lsn.to_string().parse(), Ok(lsn));
     }

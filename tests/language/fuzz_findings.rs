@@ -7,8 +7,13 @@ use crate::fuzz_checks::{cbor, cursor, json, postgres, query};
 
 #[test]
 fn every_kept_input_passes_its_check() {
-    let targets =
-        [("query", query as fn(&[u8])), ("json", json), ("cbor", cbor), ("cursor", cursor), ("postgres", postgres)];
+    let targets = [
+        ("query", query as fn(&[u8])),
+        ("json", json),
+        ("cbor", cbor),
+        ("cursor", cursor),
+        ("postgres", postgres),
+    ];
     for (target, check) in targets {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/inputs").join(target);
         for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {

@@ -15,5 +15,9 @@ use proptest::test_runner::{Config, RngSeed};
 
 /// The same cases on every run. `PROPTEST_CASES` asks for more.
 fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }

@@ -13,12 +13,20 @@ use crate::evaluate::{evaluate, evaluate_within};
 /// An unoptimised build needs more stack for 100 levels than a test's own thread has.
 fn parse_deep(text: &str, limits: Limits) -> Result<Vec<Statement>> {
     let thread = std::thread::Builder::new().stack_size(8 << 20);
-    std::thread::scope(|scope| thread.spawn_scoped(scope, || parse(text, limits)).unwrap().join().unwrap())
+    std::thread::scope(|scope| {
+        thread
+            .spawn_scoped(scope, || parse(text, limits))
+            .unwrap()
+            .join()
+            .unwrap()
+    })
 }
 
 #[track_caller]
 fn refusal(text: &str) -> String {
-    let Err(error) = parse_deep(text, Limits::default()) else { panic!("{text:.200} should be refused") };
+    let Err(error) = parse_deep(text, Limits::default()) else {
+        panic!("{text:.200} should be refused")
+    };
     assert_eq!(*error.cause(), Cause::Syntax);
     error.message().into()
 }
@@ -32,7 +40,10 @@ fn an_error_shows_its_line_and_column_with_a_caret() {
         "  |                     ^^^^",
     ];
     for newline in ["\n", "\r\n"] {
-        assert_eq!(refusal(&format!("RETURN 1;{newline}SELECT 'é' AS name  FORM item{newline}")), wanted.join("\n"));
+        assert_eq!(
+            refusal(&format!("RETURN 1;{newline}SELECT 'é' AS name  FORM item{newline}")),
+            wanted.join("\n")
+        );
     }
 }
 
@@ -45,7 +56,10 @@ fn an_error_names_its_cause() {
         ("RETURN 9223372036854775808", "too large"),
         ("RETURN d'2023-02-29'", "not a datetime"),
         ("SELEC * FROM item", "column 1: `SELEC` is not a statement"),
-        ("RETURN string::lenn('a')", "column 8: There is no function string::lenn(). Did you mean string::len?"),
+        (
+            "RETURN string::lenn('a')",
+            "column 8: There is no function string::lenn(). Did you mean string::len?",
+        ),
         ("RETURN type::is::string(1)", "Did you mean type::is_string?"),
         ("RETURN geo::area(1)", "does not have geometry"),
         ("RETURN array::map([1], 1)", "does not have closures"),
@@ -109,10 +123,19 @@ fn chains_within_brackets_add_up_to_a_depth() {
 #[test]
 fn nothing_is_read_twice_at_each_level() {
     for level in LEVELS {
-        parse_deep(&nest(*level, 40), Limits { nesting: 200, ..Limits::default() })
-            .unwrap_or_else(|error| panic!("{level:?}: {error}"));
+        parse_deep(
+            &nest(*level, 40),
+            Limits {
+                nesting: 200,
+                ..Limits::default()
+            },
+        )
+        .unwrap_or_else(|error| panic!("{level:?}: {error}"));
     }
-    let copied = ("DEFINE TABLE t PERMISSIONS FOR select, create, update, delete WHERE (", ")");
+    let copied = (
+        "DEFINE TABLE t PERMISSIONS FOR select, create, update, delete WHERE (",
+        ")",
+    );
     assert!(refusal(&nest(copied, 40)).contains("inside a permission rule"));
 }
 
@@ -131,8 +154,14 @@ fn long_lists_are_not_deep() {
 #[test]
 fn regexes_count_by_their_compiled_size() {
     assert_eq!(evaluate(r"'tide_mark' = /^\w{3,32}$/").unwrap(), Value::Bool(true));
-    let limits = Limits { size: 1 << 20, ..Limits::default() };
-    for text in [r"/\w/; ".repeat(100), r"<array<regex>> array::repeat('\\w', 10000)".into()] {
+    let limits = Limits {
+        size: 1 << 20,
+        ..Limits::default()
+    };
+    for text in [
+        r"/\w/; ".repeat(100),
+        r"<array<regex>> array::repeat('\\w', 10000)".into(),
+    ] {
         assert!(evaluate_within(&text, limits).is_err_and(|error| error.message().contains("limits.value_size")));
     }
 }

@@ -28,7 +28,10 @@ fn expand(mut form: &str, choices: &mut impl Iterator<Item = usize>, out: &mut S
             form = after;
         } else {
             let name = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap();
-            let rule = GRAMMAR.split("\n\n").find_map(|rule| rule.strip_prefix(name)?.strip_prefix(":\n")).expect(name);
+            let rule = GRAMMAR
+                .split("\n\n")
+                .find_map(|rule| rule.strip_prefix(name)?.strip_prefix(":\n"))
+                .expect(name);
             let forms: Vec<_> = rule.lines().flat_map(|line| line.split(" ¦ ")).collect();
             expand(forms[choices.next().unwrap_or(0) % forms.len()].trim(), choices, out);
             form = &rest[name.len()..];
@@ -39,7 +42,15 @@ fn expand(mut form: &str, choices: &mut impl Iterator<Item = usize>, out: &mut S
 
 /// The tree, as text that tells `1` from `1f`, and how it prints.
 fn read(text: &str) -> Result<(String, String), String> {
-    match &parse(text, Limits { nesting: 300, ..Limits::default() }).map_err(|error| error.to_string())?[..] {
+    match &parse(
+        text,
+        Limits {
+            nesting: 300,
+            ..Limits::default()
+        },
+    )
+    .map_err(|error| error.to_string())?[..]
+    {
         [Statement::Expr(expr)] => Ok((format!("{expr:?}"), expr.to_string())),
         [Statement::Live(live, None)] => Ok((format!("{live:?}"), live.to_string())),
         other => Err(format!("{other:?}")),
@@ -48,7 +59,11 @@ fn read(text: &str) -> Result<(String, String), String> {
 
 fn check_round_trips(start: &str) {
     let (tried, parsed) = (Cell::new(0), Cell::new(0));
-    let config = Config { cases: crate::seeded().cases * 8, max_shrink_iters: 20_000, ..crate::seeded() };
+    let config = Config {
+        cases: crate::seeded().cases * 8,
+        max_shrink_iters: 20_000,
+        ..crate::seeded()
+    };
     let result = TestRunner::new(config).run(&vec(0..1000usize, 0..40), |choices| {
         let mut text = String::new();
         expand(start, &mut choices.into_iter(), &mut text);
@@ -56,12 +71,18 @@ fn check_round_trips(start: &str) {
         if let Ok((tree, printed)) = read(&text) {
             parsed.set(parsed.get() + 1);
             let again = read(&printed);
-            prop_assert!(again.as_ref().is_ok_and(|again| again.0 == tree), "{text}\nprints as\n{printed}\n{again:?}");
+            prop_assert!(
+                again.as_ref().is_ok_and(|again| again.0 == tree),
+                "{text}\nprints as\n{printed}\n{again:?}"
+            );
         }
         Ok(())
     });
     result.unwrap_or_else(|failure| panic!("{failure}"));
-    assert!(parsed.get() * 2 > tried.get(), "only {parsed:?} of {tried:?} texts parsed");
+    assert!(
+        parsed.get() * 2 > tried.get(),
+        "only {parsed:?} of {tried:?} texts parsed"
+    );
 }
 
 #[test]

@@ -29,7 +29,10 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-const LIMITS: Limits = Limits { size: 1 << 20, nesting: 100 };
+const LIMITS: Limits = Limits {
+    size: 1 << 20,
+    nesting: 100,
+};
 
 /// The bytes that evaluating `text` allocates, and its error.
 fn allocated_by(text: &str) -> (usize, Option<String>) {
@@ -63,7 +66,10 @@ fn a_result_that_is_too_large_is_refused_before_it_is_built() {
         allocated_by(&format!("{setup}; {call}"));
         let (for_setup, _) = allocated_by(setup);
         let (for_both, error) = allocated_by(&format!("{setup}; {call}"));
-        assert!(error.as_ref().is_some_and(|error| error.contains("limits.value_size")), "{call}: {error:?}");
+        assert!(
+            error.as_ref().is_some_and(|error| error.contains("limits.value_size")),
+            "{call}: {error:?}"
+        );
         if for_both - for_setup > LIMITS.size / 4 {
             built.push(call);
         }

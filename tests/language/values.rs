@@ -22,7 +22,18 @@ pub fn text() -> impl Strategy<Value = Text> {
 pub fn number() -> impl Strategy<Value = Value> {
     let edges = select(vec![0, 1, -1, 10, 100, 1 << 53, 10i64.pow(18), i64::MAX, i64::MIN]);
     let int = (edges, -2..3i64).prop_map(|(edge, step)| edge.saturating_add(step));
-    let floats = [-0.0, 0.1, 5e-324, 1e22, 1e28, 1e30, f64::MAX, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    let floats = [
+        -0.0,
+        0.1,
+        5e-324,
+        1e22,
+        1e28,
+        1e30,
+        f64::MAX,
+        f64::INFINITY,
+        f64::NEG_INFINITY,
+        f64::NAN,
+    ];
     prop_oneof![
         int.clone().prop_map(Value::Int),
         int.clone().prop_map(|n| Value::Float(n as f64)),
@@ -38,8 +49,10 @@ pub fn number() -> impl Strategy<Value = Value> {
 }
 
 pub fn datetime() -> impl Strategy<Value = Value> {
-    let nanos =
-        prop_oneof![-2_000_000_000..2_000_000_000i128, Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()];
+    let nanos = prop_oneof![
+        -2_000_000_000..2_000_000_000i128,
+        Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond()
+    ];
     (nanos, select(&[1, 1_000, 1_000_000, 1_000_000_000][..]))
         .prop_map(|(nanos, unit)| Timestamp::from_nanosecond(nanos / unit * unit).unwrap().into())
 }
@@ -53,17 +66,29 @@ pub fn object(inner: impl Strategy<Value = Value>) -> impl Strategy<Value = Obje
 }
 
 fn containers(inner: BoxedStrategy<Value>) -> impl Strategy<Value = Value> {
-    prop_oneof![vec(inner.clone(), 0..4).prop_map(Value::from), object(inner).prop_map(Value::from)]
+    prop_oneof![
+        vec(inner.clone(), 0..4).prop_map(Value::from),
+        object(inner).prop_map(Value::from)
+    ]
 }
 
 fn range(inner: BoxedStrategy<Value>) -> impl Strategy<Value = Value> {
-    let bound =
-        prop_oneof![Just(Bound::Unbounded), inner.clone().prop_map(Bound::Included), inner.prop_map(Bound::Excluded)];
+    let bound = prop_oneof![
+        Just(Bound::Unbounded),
+        inner.clone().prop_map(Bound::Included),
+        inner.prop_map(Bound::Excluded)
+    ];
     (bound.clone(), bound).prop_map(|(start, end)| Range { start, end }.into())
 }
 
 fn key(inner: BoxedStrategy<Value>) -> BoxedStrategy<Value> {
-    prop_oneof![any::<i64>().prop_map(Value::Int), text().prop_map(Value::from), uuid(), containers(inner)].boxed()
+    prop_oneof![
+        any::<i64>().prop_map(Value::Int),
+        text().prop_map(Value::from),
+        uuid(),
+        containers(inner)
+    ]
+    .boxed()
 }
 
 /// What JSON has kinds for.
@@ -72,7 +97,9 @@ pub fn plain() -> impl Strategy<Value = Value> {
         Just(Value::Null),
         any::<bool>().prop_map(Value::Bool),
         any::<i64>().prop_map(Value::Int),
-        any::<f64>().prop_filter("finite", |n| n.is_finite()).prop_map(Value::Float),
+        any::<f64>()
+            .prop_filter("finite", |n| n.is_finite())
+            .prop_map(Value::Float),
         text().prop_map(Value::from),
     ];
     leaf.prop_recursive(3, 16, 4, containers)
@@ -104,5 +131,8 @@ pub fn value() -> impl Strategy<Value = Value> {
 /// Equal, and of the same kinds throughout. It goes by the text, so that it does not rest on `is_identical`.
 #[track_caller]
 pub fn assert_same(found: &Value, wanted: &Value) {
-    assert!(found == wanted && found.to_string() == wanted.to_string(), "{found} should be {wanted}");
+    assert!(
+        found == wanted && found.to_string() == wanted.to_string(),
+        "{found} should be {wanted}"
+    );
 }

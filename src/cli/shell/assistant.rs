@@ -24,7 +24,9 @@ pub struct Assistant {
 
 /// A word to the shell itself.
 pub fn command(input: &str) -> Option<&'static str> {
-    ["help", "exit", "quit"].into_iter().find(|word| input.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
+    ["help", "exit", "quit"]
+        .into_iter()
+        .find(|word| input.trim().trim_end_matches(';').eq_ignore_ascii_case(word))
 }
 
 /// Whether every statement has its `;`, and every BEGIN its end. A statement that merely parses may yet get a WHERE.
@@ -35,7 +37,11 @@ fn is_whole(input: &str) -> bool {
 impl Validator for Assistant {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let is_done = command(context.input()).is_some() || is_whole(context.input());
-        Ok(if is_done { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+        Ok(if is_done {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
+        })
     }
 }
 
@@ -43,13 +49,21 @@ impl Completer for Assistant {
     type Candidate = String;
 
     fn complete(&self, input: &str, end: usize, _: &Context) -> rustyline::Result<(usize, Vec<String>)> {
-        let start = input[..end].trim_end_matches(|c: char| c.is_alphanumeric() || "_:`".contains(c)).len();
+        let start = input[..end]
+            .trim_end_matches(|c: char| c.is_alphanumeric() || "_:`".contains(c))
+            .len();
         let typed = &input[start..end];
         // Keywords follow the case that they were begun in.
         let is_lower = typed.starts_with(char::is_lowercase);
-        let keywords = KEYWORDS.split(' ').map(|word| if is_lower { word.to_lowercase() } else { word.into() });
+        let keywords = KEYWORDS
+            .split(' ')
+            .map(|word| if is_lower { word.to_lowercase() } else { word.into() });
         let mut words = self.tables.clone();
-        let before = input[..start].split_whitespace().next_back().unwrap_or_default().to_uppercase();
+        let before = input[..start]
+            .split_whitespace()
+            .next_back()
+            .unwrap_or_default()
+            .to_uppercase();
         if !["FROM", "INTO", "CREATE", "UPDATE", "UPSERT"].contains(&before.as_str())
             || !words.iter().any(|table| table.starts_with(typed))
         {
@@ -98,7 +112,15 @@ mod tests {
         for whole in ["", "-- a note", "DELETE t;", "a; b; -- c", "BEGIN; a; COMMIT;"] {
             assert!(is_whole(whole), "{whole}");
         }
-        for open in ["DELETE t", "a; b", "RETURN 'a;", "IF a { b;", "a -- ;", "BEGIN; a;", "a; /* ;"] {
+        for open in [
+            "DELETE t",
+            "a; b",
+            "RETURN 'a;",
+            "IF a { b;",
+            "a -- ;",
+            "BEGIN; a;",
+            "a; /* ;",
+        ] {
             assert!(!is_whole(open), "{open}");
         }
     }

@@ -33,14 +33,25 @@ struct Shell<'a> {
 }
 
 pub async fn run(target: &Target, config: &Config) -> Outcome {
-    let mut shell = Shell { target, config, script: None, place: Vec::new(), tables: Vec::new() };
+    let mut shell = Shell {
+        target,
+        config,
+        script: None,
+        place: Vec::new(),
+        tables: Vec::new(),
+    };
     shell.look_around().await?;
     output::note("End a statement with ; to run it. `help` says more.");
     let mut prompt = Prompt::start()?;
     loop {
         let place: Vec<_> = shell.place.iter().filter_map(Value::as_text).collect();
-        prompt.ask(format!("{}> ", output::harmless(&place.join("/"))), shell.tables.clone());
-        let Some(input) = shell.await_input(&mut prompt).await? else { return Ok(()) };
+        prompt.ask(
+            format!("{}> ", output::harmless(&place.join("/"))),
+            shell.tables.clone(),
+        );
+        let Some(input) = shell.await_input(&mut prompt).await? else {
+            return Ok(());
+        };
         match assistant::command(&input) {
             Some("help") => output::print(HELP)?,
             Some(_) => return Ok(()),
@@ -68,14 +79,25 @@ impl Shell<'_> {
         let connection = &mut self.connected().await?.connection;
         let selected = connection.call("use", []).await;
         // Only system users may list the tables. If the connection has just gone, the prompt says so.
-        let tables = connection.run("object::keys((INFO FOR DB).tables)", Object::default()).await.unwrap_or_default();
+        let tables = connection
+            .run("object::keys((INFO FOR DB).tables)", Object::default())
+            .await
+            .unwrap_or_default();
         if let Ok(selected) = selected {
             if let Some(missing) = selected.field("missing").as_text() {
-                output::note(format_args!("{missing}. A first write makes it, and USE selects another."));
+                output::note(format_args!(
+                    "{missing}. A first write makes it, and USE selects another."
+                ));
             }
-            self.place = ["namespace", "database"].map(|level| selected.field(level).clone()).into();
+            self.place = ["namespace", "database"]
+                .map(|level| selected.field(level).clone())
+                .into();
         }
-        self.tables = tables.elements().iter().filter_map(|name| Some(Name(name.as_text()?).to_string())).collect();
+        self.tables = tables
+            .elements()
+            .iter()
+            .filter_map(|name| Some(Name(name.as_text()?).to_string()))
+            .collect();
         Ok(())
     }
 
@@ -89,14 +111,19 @@ impl Shell<'_> {
                 heard = async { (prompt.notices.reserve().await, script.connection.notification().await) } => heard,
             };
             let text = frame.map_or_else(|failure| self.lose(&failure.message), |frame| notice::lines(&frame));
-            room.into_iter().filter(|_| !text.is_empty()).for_each(|room| room.send(text.clone()));
+            room.into_iter()
+                .filter(|_| !text.is_empty())
+                .for_each(|room| room.send(text.clone()));
         }
         prompt.inputs.recv().await.transpose()
     }
 
     fn lose(&mut self, why: &str) -> String {
         self.script = None;
-        format!("{}. The next statement connects again, without variables or live queries.\n", output::harmless(why))
+        format!(
+            "{}. The next statement connects again, without variables or live queries.\n",
+            output::harmless(why)
+        )
     }
 
     /// Only a closed output ends the shell.
@@ -109,7 +136,11 @@ impl Shell<'_> {
             }
             Err(failure) => output::note(failure.message),
         }
-        if self.script.is_some() { self.look_around().await } else { Ok(()) }
+        if self.script.is_some() {
+            self.look_around().await
+        } else {
+            Ok(())
+        }
     }
 
     async fn run_all(&mut self, input: &str) -> Outcome {
@@ -118,10 +149,21 @@ impl Shell<'_> {
         let script = self.connected().await?;
         let mut steps = Step::all(input.as_bytes()).peekable();
         while let Some(step) = steps.next().transpose()? {
-            let rest = if steps.peek().is_some() { "\nThe statements after it were not run." } else { "" };
-            let results = script.run(&step).await.map_err(|failure| failure.exit.because(failure.message + rest))?;
+            let rest = if steps.peek().is_some() {
+                "\nThe statements after it were not run."
+            } else {
+                ""
+            };
+            let results = script
+                .run(&step)
+                .await
+                .map_err(|failure| failure.exit.because(failure.message + rest))?;
             if results.is_empty() {
-                output::note(if step.0.iter().any(|piece| piece.is(&["CANCEL"])) { "Cancelled" } else { "OK" });
+                output::note(if step.0.iter().any(|piece| piece.is(&["CANCEL"])) {
+                    "Cancelled"
+                } else {
+                    "OK"
+                });
             }
             results.iter().try_for_each(output::result)?;
         }

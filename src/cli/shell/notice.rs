@@ -7,10 +7,21 @@ use crate::value::Value;
 pub fn lines(frame: &Value) -> String {
     let id: String = frame.field("id").to_text().chars().take(8).collect();
     let line = |of: &Value, fields: &[&str]| {
-        let parts = fields.iter().map(|name| of.field(name)).filter(|part| !part.is_nullish()).map(Value::to_text);
+        let parts = fields
+            .iter()
+            .map(|name| of.field(name))
+            .filter(|part| !part.is_nullish())
+            .map(Value::to_text);
         format!("[{id}] {}\n", harmless(&parts.collect::<Vec<_>>().join(" ")))
     };
-    let each = |fields| frame.field("changes").elements().iter().map(|change| line(change, fields)).collect();
+    let each = |fields| {
+        frame
+            .field("changes")
+            .elements()
+            .iter()
+            .map(|change| line(change, fields))
+            .collect()
+    };
     match frame.field("action").as_text() {
         Some("CHECKPOINT") => String::new(),
         Some("ROWS") => each(&["op", "record", "result"]),

@@ -120,14 +120,25 @@ impl<R: BufRead> Reader<R> {
             is_at_end: false,
         };
         let records = separator::reader(separator).from_reader(lines);
-        let mut reader = Self { records, columns: Vec::new(), table: fields.table.clone() };
-        let Some((line, header)) = reader.record()? else { return Ok(reader) };
+        let mut reader = Self {
+            records,
+            columns: Vec::new(),
+            table: fields.table.clone(),
+        };
+        let Some((line, header)) = reader.record()? else {
+            return Ok(reader);
+        };
         for name in header.iter().map(unguarded) {
             let name = name.trim();
-            let alike = fields.top_level().filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
+            let alike = fields
+                .top_level()
+                .filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
             let column = match alike.max_by_key(|(other, _)| *other == name) {
                 Some((name, kind)) => (name.clone(), kind.clone()),
-                None => (if name.eq_ignore_ascii_case("id") { "id" } else { name }.into(), Kind::Any),
+                None => (
+                    if name.eq_ignore_ascii_case("id") { "id" } else { name }.into(),
+                    Kind::Any,
+                ),
             };
             if !name.is_empty() && reader.columns.iter().any(|(other, _)| *other == column.0) {
                 bail!("line {line}: two columns are named `{}`", column.0);
@@ -143,8 +154,11 @@ impl<R: BufRead> Reader<R> {
         loop {
             let read = self.records.read_record(&mut record);
             // Every record ends in one LF. The position at its start would be that of blank lines before it.
-            let line =
-                self.records.position().line().saturating_sub(1 + record.as_slice().matches('\n').count() as u64);
+            let line = self
+                .records
+                .position()
+                .line()
+                .saturating_sub(1 + record.as_slice().matches('\n').count() as u64);
             match read {
                 Err(error) if error.is_io_error() => bail!("{error}"),
                 Err(_) => bail!("line {line} is not UTF-8. Save the file as CSV in UTF-8"),
@@ -157,7 +171,9 @@ impl<R: BufRead> Reader<R> {
     }
 
     pub fn row(&mut self) -> Result<Option<Row>> {
-        let Some((line, record)) = self.record()? else { return Ok(None) };
+        let Some((line, record)) = self.record()? else {
+            return Ok(None);
+        };
         if record.len() < self.columns.len() {
             bail!(
                 "line {line} has {} of the header's {} cells. Is the file cut short?",
@@ -177,7 +193,11 @@ impl<R: BufRead> Reader<R> {
                 column if cell.is_empty() && !matches!(column, Some((name, Kind::String)) if name != "id") => {}
                 None => bail!("{}: the header has no name for this column. {TITLE_ADVICE}", place()),
                 Some((name, kind)) => {
-                    let value = if name == "id" { self.id(cell.trim(), kind) } else { typed(cell, kind) };
+                    let value = if name == "id" {
+                        self.id(cell.trim(), kind)
+                    } else {
+                        typed(cell, kind)
+                    };
                     fields.insert(
                         name.clone(),
                         value.map_err(|error| error.context(format_args!("{} (`{name}`)", place())))?,
@@ -210,9 +230,9 @@ fn typed(cell: &str, kind: &Kind) -> Result<Value> {
         required => kind.cast(&cell.trim().into(), LIMITS).map_err(|error| match required {
             Kind::Datetime => Error::invalid(format_args!("{error}. Write it as 2024-03-15 or 2024-03-15T09:30:00Z")),
             Kind::Int => Error::invalid(format_args!("{error}. Write it with digits only, as 1200")),
-            Kind::Float | Kind::Decimal | Kind::Number => {
-                Error::invalid(format_args!("{error}. Write it with a point and no grouping, as 1200.5"))
-            }
+            Kind::Float | Kind::Decimal | Kind::Number => Error::invalid(format_args!(
+                "{error}. Write it with a point and no grouping, as 1200.5"
+            )),
             _ => error,
         }),
     }

@@ -45,20 +45,33 @@ struct Table {
 }
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let Arguments { table, file, format, target } = arguments;
+    let Arguments {
+        table,
+        file,
+        format,
+        target,
+    } = arguments;
     let file = file.filter(|file| *file != *"-");
     let format = format.map_or_else(|| file.as_deref().map_or(Ok(Format::Jsonl), Format::of), Ok)?;
-    let progress =
-        if file.is_none() && output::is_terminal() { ProgressBar::hidden() } else { output::counter("rows") };
-    let mut table = Table { name: table, connection: target.connect_to_existing(config).await?, progress };
+    let progress = if file.is_none() && output::is_terminal() {
+        ProgressBar::hidden()
+    } else {
+        output::counter("rows")
+    };
+    let mut table = Table {
+        name: table,
+        connection: target.connect_to_existing(config).await?,
+        progress,
+    };
     let Some(file) = file else {
         let out = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(unwritable)?);
         return table.write(format, out.into(), output::is_terminal()).await.map(drop);
     };
     if file.symlink_metadata().is_ok() {
-        return Err(
-            Exit::Failed.because(format_args!("{} already exists. Delete it, or name another file", file.display()))
-        );
+        return Err(Exit::Failed.because(format_args!(
+            "{} already exists. Delete it, or name another file",
+            file.display()
+        )));
     }
     // Half a file would pass for a whole one, so it gets its name last.
     let partial = file.with_added_extension(format!("{}.partial", std::process::id()));
@@ -67,7 +80,11 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let written = interruptible(table.write(format, out.into(), false)).await;
     let named = written.and_then(|count| Ok(std::fs::rename(&partial, &file).map(|()| count).map_err(uncreatable)?));
     let count = named.inspect_err(|_| _ = std::fs::remove_file(&partial))?;
-    output::note(format_args!("Exported {} to {}.", counted(count, "row"), file.display()));
+    output::note(format_args!(
+        "Exported {} to {}.",
+        counted(count, "row"),
+        file.display()
+    ));
     Ok(())
 }
 
@@ -77,7 +94,10 @@ impl Table {
         self.connection.hold_snapshot().await?;
         match format {
             Format::Json => self.write_json(out).await,
-            Format::Jsonl => self.write_rows(out, |row| Ok(format!("{}\n", json_text(row)).into())).await,
+            Format::Jsonl => {
+                self.write_rows(out, |row| Ok(format!("{}\n", json_text(row)).into()))
+                    .await
+            }
             Format::Csv => self.write_csv(out, b',', is_terminal).await,
             Format::Tsv => self.write_csv(out, b'\t', is_terminal).await,
         }
@@ -97,19 +117,22 @@ impl Table {
         let names = self.field_names().await?;
         let record = |cells: Vec<String>| -> Outcome<Vec<u8>> {
             let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
-            let cells = cells.into_iter().map(|cell| if is_terminal { harmless(&cell) } else { cell });
+            let cells = cells
+                .into_iter()
+                .map(|cell| if is_terminal { harmless(&cell) } else { cell });
             writer.write_record(cells).map_err(Error::invalid)?;
             Ok(writer.into_inner().map_err(Error::invalid)?)
         };
         let columns = || std::iter::once("id").chain(names.iter().map(Text::as_str));
-        self.send(&out, record(columns().map(|name| cell(&name.into())).collect())?).await?;
-        let encode =
-            |row: &Object| match row.iter().find(|(name, _)| name != "id" && !names.contains(name)) {
-                // The rows are the same, but a rule or a computed field may read the clock.
-                Some((name, _)) => Err(Exit::Failed
-                    .because(format_args!("A row gained the field `{name}` during the export. Run it again"))),
-                None => record(columns().map(|name| cell(row.field(name))).collect()),
-            };
+        self.send(&out, record(columns().map(|name| cell(&name.into())).collect())?)
+            .await?;
+        let encode = |row: &Object| match row.iter().find(|(name, _)| name != "id" && !names.contains(name)) {
+            // The rows are the same, but a rule or a computed field may read the clock.
+            Some((name, _)) => Err(Exit::Failed.because(format_args!(
+                "A row gained the field `{name}` during the export. Run it again"
+            ))),
+            None => record(columns().map(|name| cell(row.field(name))).collect()),
+        };
         self.write_rows(out, encode).await
     }
 

@@ -45,7 +45,13 @@ struct Import {
 }
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let Arguments { table, file, format, separator, target } = arguments;
+    let Arguments {
+        table,
+        file,
+        format,
+        separator,
+        target,
+    } = arguments;
     let file = if file == *"-" { "/dev/stdin".into() } else { file };
     let (format, name) = (format.map_or_else(|| Format::of(&file), Ok)?, file.display());
     let unreadable = |error| Error::invalid(format_args!("Cannot read {name}: {error}"));
@@ -58,7 +64,12 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let mut connection = target.connect(config).await?;
     let fields = Fields::of(&table, &mut connection).await?;
     let statement = format!("INSERT INTO {} $rows RETURN VALUE true", Name(&table));
-    let mut import = Import { connection, statement, written: 0, sent: None };
+    let mut import = Import {
+        connection,
+        statement,
+        written: 0,
+        sent: None,
+    };
     let done = interruptible(async {
         if matches!(format, Format::Csv | Format::Tsv) {
             let mut reader = csv::Reader::new(input, &fields, separator.or((format == Format::Tsv).then_some(b'\t')))?;
@@ -80,7 +91,11 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         _ => format!("Written: the first {count}.{unknown} Not written: the rest."),
     };
     done.map(|()| output::note(format_args!("Imported {count} into {table}.")))
-        .map_err(|failure| failure.exit.because(format_args!("{name}: {}\n{extent}", failure.message)))
+        .map_err(|failure| {
+            failure
+                .exit
+                .because(format_args!("{name}: {}\n{extent}", failure.message))
+        })
 }
 
 impl Import {
@@ -110,7 +125,9 @@ impl Import {
             let variables =
                 object! { "rows" => rows.iter().map(|row| Value::from(row.fields.clone())).collect::<Value>() };
             let result = self.connection.run(&self.statement, variables).await;
-            self.sent = self.sent.filter(|_| result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable));
+            self.sent = self
+                .sent
+                .filter(|_| result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable));
             match result {
                 Ok(written) if written.elements().len() == rows.len() => self.written += rows.len(),
                 Ok(_) => {
@@ -123,7 +140,9 @@ impl Import {
                     parts.extend([back, front]);
                 }
                 Err(failure) => {
-                    return Err(failure.exit.because(format_args!("line {}: {}", first.line, failure.message)));
+                    return Err(failure
+                        .exit
+                        .because(format_args!("line {}: {}", first.line, failure.message)));
                 }
             }
         }

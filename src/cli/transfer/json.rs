@@ -16,7 +16,11 @@ use crate::query::syntax::Part;
 use crate::query::{Kind, guess_value, parse_record_id};
 use crate::value::{Object, Value, cbor, json};
 
-const TAGS: [(&str, Kind); 3] = [("$string", Kind::String), ("$decimal", Kind::Decimal), ("$duration", Kind::Duration)];
+const TAGS: [(&str, Kind); 3] = [
+    ("$string", Kind::String),
+    ("$decimal", Kind::Decimal),
+    ("$duration", Kind::Duration),
+];
 /// For every other value: its CBOR, in base64.
 const CBOR: &str = "$cbor";
 
@@ -29,11 +33,21 @@ pub fn from_str(text: &str) -> Result<Value> {
 }
 
 fn wrapped(value: &Value) -> Value {
-    let text = || if let Value::Decimal(number) = value { number.to_string() } else { value.to_text() };
+    let text = || {
+        if let Value::Decimal(number) = value {
+            number.to_string()
+        } else {
+            value.to_text()
+        }
+    };
     match value {
         Value::Array(items) => return items.iter().map(wrapped).collect(),
         Value::Object(object) if tagged(object).is_none() => {
-            return object.iter().map(|(name, value)| (name.clone(), wrapped(value))).collect::<Object>().into();
+            return object
+                .iter()
+                .map(|(name, value)| (name.clone(), wrapped(value)))
+                .collect::<Object>()
+                .into();
         }
         Value::Null | Value::Bool(_) | Value::Int(_) => return value.clone(),
         Value::Float(number) if number.is_finite() => return value.clone(),
@@ -61,7 +75,9 @@ fn unwrapped(value: &Value) -> Result<Value> {
     match value {
         Value::Array(items) => items.iter().map(unwrapped).collect(),
         Value::Object(object) if let Some((tag, inner)) = tagged(object) => {
-            let Some(text) = inner.as_text() else { bail!("`{tag}` takes a string") };
+            let Some(text) = inner.as_text() else {
+                bail!("`{tag}` takes a string")
+            };
             match TAGS.iter().find(|(known, _)| *known == tag) {
                 Some((_, kind)) => kind.cast(&text.into(), LIMITS),
                 None => cbor::read(&BASE64.decode(text).map_err(Error::invalid)?, LIMITS, parse_record_id),
@@ -106,7 +122,15 @@ impl<R: Read> Read for Counted<R> {
 
 impl<R: BufRead> Reader<R> {
     pub fn new(input: R, fields: Fields) -> Self {
-        Self { input: Counted { input, line: 1, column: 0 }, fields, in_array: false }
+        Self {
+            input: Counted {
+                input,
+                line: 1,
+                column: 0,
+            },
+            fields,
+            in_array: false,
+        }
     }
 
     pub fn row(&mut self) -> Result<Option<Row>> {
@@ -145,7 +169,9 @@ impl<R: BufRead> Reader<R> {
                 row = typed(row, path, kind, (*kind.required() == Kind::Decimal).then_some(&text));
             }
         }
-        let Value::Object(fields) = row else { bail!("a row must be a JSON object") };
+        let Value::Object(fields) = row else {
+            bail!("a row must be a JSON object")
+        };
         Ok(Some(Row { line, fields }))
     }
 }
@@ -157,7 +183,10 @@ fn typed(value: Value, path: &[Part], kind: &Kind, raw: Option<&RawValue>) -> Va
         ([], value) => {
             let cast = |text: &str| kind.cast(&text.into(), LIMITS).ok();
             let exact = raw.filter(|_| value.is_number()).and_then(|raw| cast(raw.get()));
-            exact.or_else(|| kind.coerce(value.clone()).ok()).or_else(|| cast(value.as_text()?)).unwrap_or(value)
+            exact
+                .or_else(|| kind.coerce(value.clone()).ok())
+                .or_else(|| cast(value.as_text()?))
+                .unwrap_or(value)
         }
         ([Part::Field(name), rest @ ..], Value::Object(mut fields)) => {
             let raws: Option<HashMap<String, &RawValue>> = raw.and_then(|raw| serde_json::from_str(raw.get()).ok());
@@ -170,8 +199,14 @@ fn typed(value: Value, path: &[Part], kind: &Kind, raw: Option<&RawValue>) -> Va
             fields.into()
         }
         ([Part::All, rest @ ..], Value::Array(items)) => {
-            let raws: Vec<&RawValue> = raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
-            items.iter().enumerate().map(|(at, item)| typed(item.clone(), rest, kind, raws.get(at).copied())).collect()
+            let raws: Vec<&RawValue> = raw
+                .and_then(|raw| serde_json::from_str(raw.get()).ok())
+                .unwrap_or_default();
+            items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| typed(item.clone(), rest, kind, raws.get(at).copied()))
+                .collect()
         }
         (_, value) => value,
     }

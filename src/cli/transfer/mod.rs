@@ -64,8 +64,13 @@ impl Fields {
             .pop()
             .and_then(Result::ok)
             .unwrap_or_default();
-        let mut fields = Self { table: table.into(), kinds: Vec::new() };
-        let Value::Object(definitions) = info.field("fields") else { return Ok(fields) };
+        let mut fields = Self {
+            table: table.into(),
+            kinds: Vec::new(),
+        };
+        let Value::Object(definitions) = info.field("fields") else {
+            return Ok(fields);
+        };
         for (_, text) in definitions.iter() {
             if let Definition::Field(field) = parse_definition(&text.to_text())? {
                 fields.kinds.push((field.path, field.kind.unwrap_or(Kind::Any)));
@@ -75,8 +80,12 @@ impl Fields {
     }
 
     fn top_level(&self) -> impl Iterator<Item = (&Text, &Kind)> {
-        self.kinds
-            .iter()
-            .filter_map(|(path, kind)| if let [Part::Field(name)] = &path[..] { Some((name, kind)) } else { None })
+        self.kinds.iter().filter_map(|(path, kind)| {
+            if let [Part::Field(name)] = &path[..] {
+                Some((name, kind))
+            } else {
+                None
+            }
+        })
     }
 }

@@ -18,7 +18,11 @@ pub struct Pages<'a> {
 
 impl<'a> Pages<'a> {
     pub fn of(table: &'a str) -> Self {
-        Self { table, last: None, rows_per_page: BATCH }
+        Self {
+            table,
+            last: None,
+            rows_per_page: BATCH,
+        }
     }
 
     /// `None` after the last row.
@@ -30,9 +34,17 @@ impl<'a> Pages<'a> {
                 page => break page?,
             }
         };
-        let as_row = |row: &Value| if let Value::Object(row) = row { Some(row.clone()) } else { None };
+        let as_row = |row: &Value| {
+            if let Value::Object(row) = row {
+                Some(row.clone())
+            } else {
+                None
+            }
+        };
         let rows: Vec<Object> = page.elements().iter().filter_map(as_row).collect();
-        let Some(last) = rows.last().and_then(Object::id) else { return Ok(None) };
+        let Some(last) = rows.last().and_then(Object::id) else {
+            return Ok(None);
+        };
         self.last = Some(last.clone());
         Ok(Some(rows))
     }
@@ -41,11 +53,19 @@ impl<'a> Pages<'a> {
         let (from, variables) = match &self.last {
             None => (Name(self.table).to_string(), Object::default()),
             Some(last) => {
-                let keys = Range { start: Bound::Excluded(last.key().clone()), end: Bound::Unbounded };
+                let keys = Range {
+                    start: Bound::Excluded(last.key().clone()),
+                    end: Bound::Unbounded,
+                };
                 let rest = RecordId::new(last.table().clone(), Value::Range(keys.into()));
                 ("$rest".into(), object! { "rest" => rest })
             }
         };
-        connection.run(&format!("SELECT * FROM {from} ORDER BY id LIMIT {}", self.rows_per_page), variables).await
+        connection
+            .run(
+                &format!("SELECT * FROM {from} ORDER BY id LIMIT {}", self.rows_per_page),
+                variables,
+            )
+            .await
     }
 }

@@ -24,12 +24,19 @@ pub fn parse(text: &str) -> Result<u8, &'static str> {
 /// The one that splits the header, and of those the one that splits every record alike, into the most cells.
 pub fn guess(start: &[u8]) -> Result<u8> {
     let score = |separator: u8| {
-        let records = reader(separator).from_reader(start).into_records().map_while(Result::ok);
+        let records = reader(separator)
+            .from_reader(start)
+            .into_records()
+            .map_while(Result::ok);
         let records = records.filter(|record| record.as_slice().contains(char::is_alphanumeric));
         let widths: Vec<usize> = records.take(SAMPLE).map(|record| record.len()).collect();
         match widths.first() {
             Some(header @ 2..) => (true, widths.iter().all(|width| width == header), *header),
-            _ => (false, false, widths.iter().filter(|width| **width > 1).count().saturating_sub(1)),
+            _ => (
+                false,
+                false,
+                widths.iter().filter(|width| **width > 1).count().saturating_sub(1),
+            ),
         }
     };
     let mut scores = [b'\t', b';', b','].map(|separator| (score(separator), separator));

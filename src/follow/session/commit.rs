@@ -13,8 +13,9 @@ impl Session<'_> {
     pub(super) async fn settle(&mut self) -> Result<()> {
         while self.replay.is_none() {
             self.resolve_doubts();
-            let outdated: Vec<usize> =
-                (0..self.tracks.len()).filter(|at| matches!(self.tracks[*at].state, State::Outdated)).collect();
+            let outdated: Vec<usize> = (0..self.tracks.len())
+                .filter(|at| matches!(self.tracks[*at].state, State::Outdated))
+                .collect();
             if !outdated.is_empty() {
                 self.recopy(&outdated).await?;
             }
@@ -27,7 +28,10 @@ impl Session<'_> {
 
     async fn recopy(&mut self, places: &[usize]) -> Result<()> {
         let context = self.context;
-        context.shared.progress.send_modify(|progress| progress.is_streaming = false);
+        context
+            .shared
+            .progress
+            .send_modify(|progress| progress.is_streaming = false);
         let work = async {
             let mut replication = survey::connect(&context.settings, Mode::Replication).await?;
             let snapshot =
@@ -36,7 +40,10 @@ impl Session<'_> {
             replication.close().await;
             snapshot.copy(context, places).await
         };
-        for (at, copy) in places.iter().zip(while_answering(&mut self.stream, self.bookmark.position, work).await?) {
+        for (at, copy) in places
+            .iter()
+            .zip(while_answering(&mut self.stream, self.bookmark.position, work).await?)
+        {
             self.tracks[*at] = Track::copied(copy);
         }
         Ok(())
@@ -52,15 +59,30 @@ impl Session<'_> {
         }
         let (context, has_stages) = (self.context, self.latest_stage().is_some());
         if has_stages || !self.edits.is_empty() {
-            let suspect =
-                self.mapper.suspect || self.tracks.iter().filter_map(Track::staged).any(|staged| staged.suspect);
-            let drops_revoked = self.tracks.iter().filter_map(Track::staged).any(|staged| staged.drops_revoked);
+            let suspect = self.mapper.suspect
+                || self
+                    .tracks
+                    .iter()
+                    .filter_map(Track::staged)
+                    .any(|staged| staged.suspect);
+            let drops_revoked = self
+                .tracks
+                .iter()
+                .filter_map(Track::staged)
+                .any(|staged| staged.drops_revoked);
             let mut unfit = None;
             let work = |draft: &Draft| {
                 unfit = self.write(draft)?;
                 unfit.map_or(Ok(()), |_| Err(Error::invalid("A table is outdated")))
             };
-            match (context.executor.in_order(Some((self.received.0, suspect)), work).await?.0, unfit) {
+            match (
+                context
+                    .executor
+                    .in_order(Some((self.received.0, suspect)), work)
+                    .await?
+                    .0,
+                unfit,
+            ) {
                 (Ok(()), _) => {}
                 (Err(_), Some(at)) => {
                     self.outdate(at, UNFIT);
@@ -73,7 +95,9 @@ impl Session<'_> {
                 (Err(error), None) => return Err(error),
             }
             (self.edits, self.mapper.suspect) = (Vec::new(), false);
-            self.tracks.iter_mut().for_each(|track| (track.state, track.weight) = (State::Current, 0));
+            self.tracks
+                .iter_mut()
+                .for_each(|track| (track.state, track.weight) = (State::Current, 0));
             if drops_revoked {
                 context.store().forget_history()?;
             }
@@ -92,7 +116,10 @@ impl Session<'_> {
             }
         }
         let (mut fresh, is_whole) = (None, self.tracks.iter().all(Track::is_whole));
-        while let Some((_, asked)) = self.probes.pop_front_if(|(position, _)| is_whole && *position <= self.applied) {
+        while let Some((_, asked)) = self
+            .probes
+            .pop_front_if(|(position, _)| is_whole && *position <= self.applied)
+        {
             fresh = Some(asked);
         }
         self.has_news = fresh.is_none() && self.stream.has_streamed();
@@ -106,7 +133,10 @@ impl Session<'_> {
     fn write(&self, draft: &Draft) -> Result<Option<usize>> {
         let place = &self.context.place;
         for (at, track) in self.tracks.iter().enumerate() {
-            if !track.staged().map_or(Ok(true), |staged| staged.switch(draft, place, &self.bookmark.source))? {
+            if !track
+                .staged()
+                .map_or(Ok(true), |staged| staged.switch(draft, place, &self.bookmark.source))?
+            {
                 return Ok(Some(at));
             }
         }

@@ -81,8 +81,10 @@ impl<'a> Session<'a> {
         };
         let mut stream = survey::connect(settings, Mode::Replication).await?;
         let system = stream.query("IDENTIFY_SYSTEM").await?.into_iter().take(2);
-        let source =
-            system.chain(survey.publication.iter().map(|found| found.oid.to_string())).collect::<Vec<_>>().join("/");
+        let source = system
+            .chain(survey.publication.iter().map(|found| found.oid.to_string()))
+            .collect::<Vec<_>>()
+            .join("/");
         let (slot, replay) = slot::choose(&mut queries, settings, store, &source).await?;
         queries.close().await;
         let position = replay.map(|replay| replay.until);
@@ -97,7 +99,11 @@ impl<'a> Session<'a> {
             transaction: None,
             received: position.unwrap_or_default(),
             applied: position.unwrap_or_default(),
-            bookmark: Bookmark { source, position: Lsn::default(), last_sent: Lsn::default() },
+            bookmark: Bookmark {
+                source,
+                position: Lsn::default(),
+                last_sent: Lsn::default(),
+            },
             confirmed: Lsn::default(),
             last_sent: Lsn::default(),
             replay,
@@ -113,7 +119,9 @@ impl<'a> Session<'a> {
             };
             session.tracks = shapes.iter().map(track).collect();
         } else {
-            check::warnings(&survey, settings).iter().for_each(|warning| tracing::warn!("{warning}"));
+            check::warnings(&survey, settings)
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
             let all: Vec<usize> = (0..shapes.len()).collect();
             let snapshot = Snapshot::of_new_slot(settings, &mut session.stream, &slot, settings.temporary_slot).await?;
             let copies = snapshot.copy(context, &all).await?;
@@ -258,7 +266,10 @@ impl<'a> Session<'a> {
             Message::Relation(oid, columns) => {
                 self.relations.insert(oid, columns);
                 self.described = Some(oid);
-                self.tracks.iter_mut().filter(|track| track.shape.oid == oid).for_each(|track| track.layout = None);
+                self.tracks
+                    .iter_mut()
+                    .filter(|track| track.shape.oid == oid)
+                    .for_each(|track| track.layout = None);
             }
             Message::Change(change) => {
                 if let Some(partition) = described.filter(|oid| *oid != change.table) {
@@ -277,11 +288,17 @@ impl<'a> Session<'a> {
     /// The table with this OID, if it needs the changes of the transaction at hand.
     fn needing(&self, oid: u32) -> Option<usize> {
         let (commit, _) = self.transaction.filter(|(commit, _)| *commit >= self.applied)?;
-        self.tracks.iter().position(|track| track.shape.oid == oid && track.needs(commit))
+        self.tracks
+            .iter()
+            .position(|track| track.shape.oid == oid && track.needs(commit))
     }
 
     fn latest_stage(&self) -> Option<Lsn> {
-        self.tracks.iter().filter_map(Track::staged).map(|staged| staged.position).max()
+        self.tracks
+            .iter()
+            .filter_map(Track::staged)
+            .map(|staged| staged.position)
+            .max()
     }
 
     /// `None` if the change does not fit the table's shape.
@@ -294,7 +311,9 @@ impl<'a> Session<'a> {
     }
 
     async fn hold(&mut self, change: &Change<'_>) -> Result<()> {
-        let Some(at) = self.needing(change.table) else { return Ok(()) };
+        let Some(at) = self.needing(change.table) else {
+            return Ok(());
+        };
         let mut edit = self.edit(at, change);
         if edit.is_none() {
             // The table may have gained a column or a label since the last look at the catalog.
@@ -334,7 +353,9 @@ impl<'a> Session<'a> {
 
     /// Moves the edits that take the most memory to their table's stage.
     async fn spill(&mut self) -> Result<()> {
-        let heaviest = (0..self.tracks.len()).max_by_key(|at| self.tracks[*at].weight).unwrap_or_default();
+        let heaviest = (0..self.tracks.len())
+            .max_by_key(|at| self.tracks[*at].weight)
+            .unwrap_or_default();
         self.stage_edits(heaviest).await.map(drop)
     }
 
@@ -347,7 +368,11 @@ impl<'a> Session<'a> {
                 tracing::info!(table = %context.settings.tables[at], "staging a large transaction on disk");
                 *state = State::Staged(Staged::of_mirror(context, shape, applied).await?.into());
             }
-            if let State::Staged(staged) = state { staged.apply(context, shape, &edits).await } else { Ok(true) }
+            if let State::Staged(staged) = state {
+                staged.apply(context, shape, &edits).await
+            } else {
+                Ok(true)
+            }
         };
         let fits = while_answering(&mut self.stream, self.bookmark.position, work).await?;
         if !fits {
@@ -358,7 +383,10 @@ impl<'a> Session<'a> {
 
     fn take_edits(&mut self, at: usize) -> Vec<Edit> {
         self.tracks[at].weight = 0;
-        self.edits.extract_if(.., |(table, _)| *table == at).map(|(_, edit)| edit).collect()
+        self.edits
+            .extract_if(.., |(table, _)| *table == at)
+            .map(|(_, edit)| edit)
+            .collect()
     }
 
     fn outdate(&mut self, at: usize, reason: &str) {

@@ -17,7 +17,10 @@ const CHANGED: &str = "its columns, storage, partitions or publication changed";
 
 impl Session<'_> {
     pub(super) async fn weigh(&mut self, probe: Probe) -> Result<()> {
-        if probe.shapes.is_ok_and(|shapes| self.tracks.iter().map(|track| &track.shape).eq(&shapes)) {
+        if probe
+            .shapes
+            .is_ok_and(|shapes| self.tracks.iter().map(|track| &track.shape).eq(&shapes))
+        {
             self.confirm(probe.position).await?;
             if self.probes.len() == MOST_PROBES {
                 self.probes.pop_back();
@@ -29,7 +32,11 @@ impl Session<'_> {
             self.context.shared.hurry.notify_one();
         }
         self.check_definitions().await?;
-        if self.transaction.is_none() { self.settle().await } else { Ok(()) }
+        if self.transaction.is_none() {
+            self.settle().await
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn survey(&mut self) -> Result<()> {
@@ -42,7 +49,9 @@ impl Session<'_> {
 
     pub(super) async fn adopt(&mut self, survey: &Survey) -> Result<()> {
         let context = self.context;
-        let shapes = Shape::all(survey, &context.settings)?.into_iter().zip(survey.tables.iter().flatten());
+        let shapes = Shape::all(survey, &context.settings)?
+            .into_iter()
+            .zip(survey.tables.iter().flatten());
         for (at, (shape, surveyed)) in shapes.enumerate() {
             let track = &mut self.tracks[at];
             if track.shape == shape {
@@ -53,14 +62,22 @@ impl Session<'_> {
             if let State::Outdated = track.state {
                 continue;
             }
-            let mover =
-                surveyed.last_altered_by.filter(|_| old.has_only_moved(&track.shape) && track.widening.is_none());
+            let mover = surveyed
+                .last_altered_by
+                .filter(|_| old.has_only_moved(&track.shape) && track.widening.is_none());
             // The stream may yet send a column that came and went, under a name that another has now.
             let may_widen = track.keeps_definition() && !surveyed.has_dropped_after(old.last_column);
-            let additions = if may_widen { old.additions(&track.shape, &mut self.mapper) } else { None };
+            let additions = if may_widen {
+                old.additions(&track.shape, &mut self.mapper)
+            } else {
+                None
+            };
             match (mover, additions) {
                 (Some(transaction), _) => {
-                    track.doubt = Some(Doubt { transaction, position: end_of_log(context).await? })
+                    track.doubt = Some(Doubt {
+                        transaction,
+                        position: end_of_log(context).await?,
+                    })
                 }
                 (None, Some(additions)) if additions.is_empty() => {
                     // The shape is stored before any change that is read with it. A widening stores it when it ends.
@@ -73,7 +90,10 @@ impl Session<'_> {
                     }
                 }
                 (None, Some(additions)) => {
-                    context.executor.transact(|draft| widen::begin(draft, &context.place, &track.shape)).await?;
+                    context
+                        .executor
+                        .transact(|draft| widen::begin(draft, &context.place, &track.shape))
+                        .await?;
                     let widening = track.widening.get_or_insert_default();
                     widening.position = end_of_log(context).await?;
                     widening.additions.extend(additions);
@@ -102,9 +122,17 @@ impl Session<'_> {
     pub(super) fn resolve_doubts(&mut self) {
         for at in 0..self.tracks.len() {
             let track = &mut self.tracks[at];
-            if track.doubt.take_if(|doubt| track.truncated_by == Some(doubt.transaction)).is_some() {
+            if track
+                .doubt
+                .take_if(|doubt| track.truncated_by == Some(doubt.transaction))
+                .is_some()
+            {
                 self.checked = Arc::default();
-            } else if track.doubt.as_ref().is_some_and(|doubt| doubt.position <= self.received) {
+            } else if track
+                .doubt
+                .as_ref()
+                .is_some_and(|doubt| doubt.position <= self.received)
+            {
                 self.outdate(at, CHANGED);
             }
         }
@@ -117,7 +145,14 @@ impl Session<'_> {
             return Ok(());
         }
         for at in 0..self.tracks.len() {
-            let Track { shape, state: State::Current, widening: None, doubt: None, .. } = &self.tracks[at] else {
+            let Track {
+                shape,
+                state: State::Current,
+                widening: None,
+                doubt: None,
+                ..
+            } = &self.tracks[at]
+            else {
                 continue;
             };
             let declare = |draft: &Draft| widen::redeclare(draft, &context.place, shape, &self.bookmark.source);

@@ -43,20 +43,30 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
     let (mut findings, role) = (Findings::default(), identifier(&survey.role));
     match survey.may_use_schema {
         None if !survey.may_create_schema => {
-            findings.problems.push("There is no schema lq, and the role may not create it".into());
+            findings
+                .problems
+                .push("There is no schema lq, and the role may not create it".into());
             findings.sql.push(format!("CREATE SCHEMA lq AUTHORIZATION {role};"));
         }
         Some(false) => {
-            findings.problems.push("The role may not use the schema lq. All nodes must use one role".into());
+            findings
+                .problems
+                .push("The role may not use the schema lq. All nodes must use one role".into());
             findings.sql.push(format!("ALTER SCHEMA lq OWNER TO {role};"));
         }
         _ => {
             let joinable = async {
                 let exists = schema::version(&mut connection).await? > 0;
-                let id = if exists { Some(Cluster::read(&mut connection).await?.id) } else { None };
+                let id = if exists {
+                    Some(Cluster::read(&mut connection).await?.id)
+                } else {
+                    None
+                };
                 check_owner(folder, &Owner::of(folder)?, id.as_deref())
             };
-            findings.problems.extend(joinable.await.err().map(|error| error.to_string()));
+            findings
+                .problems
+                .extend(joinable.await.err().map(|error| error.to_string()));
         }
     }
     if let Err(error) = connection.refuse_shared_session(&settings.target).await {
@@ -64,8 +74,14 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
     }
     connection.close().await;
     let warnings = [
-        (!survey.syncs, "`fsync` is off, so a crash of PostgreSQL's machine can lose acknowledged writes"),
-        (!survey.vacuums, "`autovacuum` is off, so the space of the trimmed log is never used again"),
+        (
+            !survey.syncs,
+            "`fsync` is off, so a crash of PostgreSQL's machine can lose acknowledged writes",
+        ),
+        (
+            !survey.vacuums,
+            "`autovacuum` is off, so the space of the trimmed log is never used again",
+        ),
         (
             survey.has_unawaited_standby,
             "Commits wait for no standby, so a failover can lose acknowledged writes. Set `synchronous_standby_names`",
@@ -75,6 +91,11 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
             "This machine's clock and PostgreSQL's differ by more than 2s. From 5s on, cursors cannot resume: run NTP on both",
         ),
     ];
-    findings.warnings.extend(warnings.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.into()));
+    findings.warnings.extend(
+        warnings
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, warning)| warning.into()),
+    );
     Ok(findings)
 }

@@ -28,7 +28,10 @@ const MOST_REFUSALS: usize = 4;
 const LOCK_TIMEOUT: &str = "55P03";
 
 const STATEMENTS: [(&str, &str); 3] = [
-    ("commit", "SELECT answer.* FROM unnest($1::lq.txn[]) t, lq.commit(t) answer"),
+    (
+        "commit",
+        "SELECT answer.* FROM unnest($1::lq.txn[]) t, lq.commit(t) answer",
+    ),
     // Apart from the commit: inside it, this would hold a lock of the whole server through the flush.
     ("announce", "SELECT pg_notify('lqrouter', max(vs)::text) FROM lq.log"),
     ("plead", "SELECT pg_notify('lqrouter', $1)"),
@@ -50,7 +53,12 @@ pub struct Committer<'a> {
 
 impl<'a> Committer<'a> {
     pub fn new(shared: &'a Shared, queue: mpsc::Receiver<Submission>) -> Self {
-        Self { shared, queue, waiting: VecDeque::new(), group: VecDeque::new() }
+        Self {
+            shared,
+            queue,
+            waiting: VecDeque::new(),
+            group: VecDeque::new(),
+        }
     }
 
     /// Ends only if the log no longer continues the store.
@@ -65,18 +73,31 @@ impl<'a> Committer<'a> {
             }
             self.group.append(&mut self.waiting);
             std::mem::swap(&mut self.group, &mut self.waiting);
-            pause = if was_working { RETRY_PAUSES[0] } else { (pause * 2).min(longest) };
+            pause = if was_working {
+                RETRY_PAUSES[0]
+            } else {
+                (pause * 2).min(longest)
+            };
             sleep(pause).await;
         }
     }
 
     async fn session(&mut self) -> Result<std::convert::Infallible> {
-        let Shared { settings, store, precedence, hurry, progress, .. } = self.shared;
+        let Shared {
+            settings,
+            store,
+            precedence,
+            hurry,
+            progress,
+            ..
+        } = self.shared;
         store.health()?;
         let mut connection = schema::reconnect(&settings.target).await?;
         connection.patience = settings.timeout;
         schema::version(&mut connection).await?;
-        let txn_type = connection.json("LISTEN lqrouter; SELECT 'lq.txn'::regtype::oid").await?;
+        let txn_type = connection
+            .json("LISTEN lqrouter; SELECT 'lq.txn'::regtype::oid")
+            .await?;
         tail::prepare(&mut connection).await?;
         for (name, sql) in STATEMENTS {
             connection.prepare(name, sql).await?;
@@ -113,7 +134,9 @@ impl<'a> Committer<'a> {
     }
 
     async fn poll(&self, connection: &mut Connection) -> Result<()> {
-        tail::catch_up(connection, &self.shared.store).await.map(|fresh| self.shared.advance(fresh))
+        tail::catch_up(connection, &self.shared.store)
+            .await
+            .map(|fresh| self.shared.advance(fresh))
     }
 
     /// Forms the next group, and answers those that conflict with what the store has.
@@ -121,7 +144,9 @@ impl<'a> Committer<'a> {
         let Shared { store, instruments, .. } = self.shared;
         let (tip, mut bytes, mut touched, mut later) = (Position::of(store), 0, AHashSet::new(), VecDeque::new());
         for _ in 0..MOST_MEMBERS {
-            let Some(mut member) = self.waiting.pop_front().or_else(|| self.queue.try_recv().ok()) else { break };
+            let Some(mut member) = self.waiting.pop_front().or_else(|| self.queue.try_recv().ok()) else {
+                break;
+            };
             if member.stage.lock().in_doubt > 0 {
                 instruments.resends.inc();
             } else {
@@ -159,8 +184,19 @@ impl<'a> Committer<'a> {
 
     /// Sends the group, and brings the store up to it. After an error, what is left of the group is in doubt.
     async fn commit(&mut self, connection: &mut Connection, txn_type: u32) -> Result<()> {
-        let (Shared { settings, store, instruments, .. }, started) = (self.shared, Instant::now());
-        let members = array(txn_type, self.group.iter().map(|member| member.proposal.on(member.base)));
+        let (
+            Shared {
+                settings,
+                store,
+                instruments,
+                ..
+            },
+            started,
+        ) = (self.shared, Instant::now());
+        let members = array(
+            txn_type,
+            self.group.iter().map(|member| member.proposal.on(member.base)),
+        );
         instruments.groups.inc();
         connection.patience = settings.patience(members.len());
         // A cancel would end the commit's wait for the standby, and every node would then have to wait instead.
@@ -188,7 +224,9 @@ impl<'a> Committer<'a> {
             if versionstamp > tip as i64 + 1 {
                 tail::apply(connection, store, versionstamp as Versionstamp - 1).await?;
             }
-            let Some(mut member) = self.group.pop_front() else { break };
+            let Some(mut member) = self.group.pop_front() else {
+                break;
+            };
             let was_resent = member.stage.lock().in_doubt > 1;
             is_current &= versionstamp > 0 && !was_resent;
             match versionstamp {
@@ -204,8 +242,10 @@ impl<'a> Committer<'a> {
                 _ => {
                     let versionstamp = versionstamp as Versionstamp;
                     if versionstamp == store.tip().versionstamp() + 1 {
-                        store
-                            .append(Changes { time: Some(time), ..std::mem::take(&mut member.transaction.changes) })?;
+                        store.append(Changes {
+                            time: Some(time),
+                            ..std::mem::take(&mut member.transaction.changes)
+                        })?;
                     } else if versionstamp > store.tip().versionstamp() {
                         return Err(format::damaged());
                     }

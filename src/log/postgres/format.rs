@@ -19,9 +19,13 @@ const LONGEST_KEY: usize = 1024;
 
 pub fn entry(changes: &Changes) -> Vec<u8> {
     let mut out = [&FORMAT.to_be_bytes()[..], &(changes.writes.len() as u32).to_be_bytes()].concat();
-    let writes =
-        changes.writes.iter().flat_map(|write| [Some(&write.key), write.before.as_ref(), write.after.as_ref()]);
-    writes.chain(changes.pieces.iter().map(Some)).for_each(|bytes| put_bytes(&mut out, bytes.map(Vec::as_slice)));
+    let writes = changes
+        .writes
+        .iter()
+        .flat_map(|write| [Some(&write.key), write.before.as_ref(), write.after.as_ref()]);
+    writes
+        .chain(changes.pieces.iter().map(Some))
+        .for_each(|bytes| put_bytes(&mut out, bytes.map(Vec::as_slice)));
     out
 }
 
@@ -30,14 +34,22 @@ pub fn writes(entry: &[u8]) -> Result<(Vec<Write>, Reader<'_>)> {
     let mut input = opened(entry)?;
     let writes = (0..input.number().map_err(|_| damaged())?).map(|_| {
         let mut next = || string(&mut input).map(|bytes| bytes.map(<[u8]>::to_vec));
-        Ok(Write { key: checked(next()?.unwrap_or_default())?, before: next()?, after: next()? })
+        Ok(Write {
+            key: checked(next()?.unwrap_or_default())?,
+            before: next()?,
+            after: next()?,
+        })
     });
     Ok((writes.collect::<Result<_>>()?, input))
 }
 
 pub fn changes(entry: &[u8], time: i64) -> Result<Changes> {
     let (writes, mut input) = writes(entry)?;
-    let mut changes = Changes { writes, time: Some(time), ..Changes::default() };
+    let mut changes = Changes {
+        writes,
+        time: Some(time),
+        ..Changes::default()
+    };
     while !input.0.is_empty() {
         let piece = string(&mut input)?.ok_or_else(damaged)?;
         Event::decode_piece(piece, &mut changes.events)?;
@@ -47,7 +59,11 @@ pub fn changes(entry: &[u8], time: i64) -> Result<Changes> {
 }
 
 pub fn record_key(key: &[u8]) -> Vec<u8> {
-    if key.len() <= LONGEST_KEY { key.to_vec() } else { [&key[..LONGEST_KEY], digest(&SHA256, key).as_ref()].concat() }
+    if key.len() <= LONGEST_KEY {
+        key.to_vec()
+    } else {
+        [&key[..LONGEST_KEY], digest(&SHA256, key).as_ref()].concat()
+    }
 }
 
 pub fn doc(key: &[u8], value: &[u8]) -> Vec<u8> {
@@ -60,7 +76,11 @@ pub fn doc(key: &[u8], value: &[u8]) -> Vec<u8> {
 /// The key and the value that a row of `lq.record` stands for.
 pub fn record(key: &[u8], doc: &[u8]) -> Result<(Key, Vec<u8>)> {
     let mut input = opened(doc)?;
-    let key = [&key[..key.len().min(LONGEST_KEY)], string(&mut input)?.unwrap_or_default()].concat();
+    let key = [
+        &key[..key.len().min(LONGEST_KEY)],
+        string(&mut input)?.unwrap_or_default(),
+    ]
+    .concat();
     Ok((checked(key)?, input.0.to_vec()))
 }
 
@@ -80,7 +100,11 @@ fn string<'a>(input: &mut Reader<'a>) -> Result<Option<&'a [u8]>> {
 
 /// Space 0 is the folder's own.
 fn checked(key: Key) -> Result<Key> {
-    if layout::space_of(&key).0 == 0 { Err(damaged()) } else { Ok(key) }
+    if layout::space_of(&key).0 == 0 {
+        Err(damaged())
+    } else {
+        Ok(key)
+    }
 }
 
 pub fn damaged() -> Error {

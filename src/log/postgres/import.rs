@@ -18,11 +18,16 @@ pub async fn import(
     root_password: Option<String>,
 ) -> Result<(usize, Versionstamp)> {
     if Owner::of(&options.path)? == Owner::Nobody {
-        bail!("The data folder {} holds no data. Set `storage.path` to the one to move", options.path.display());
+        bail!(
+            "The data folder {} holds no data. Set `storage.path` to the one to move",
+            options.path.display()
+        );
     }
     let store = Store::open(options)?;
     let copied = copy(settings, &store, root_password).await;
-    copied.and_then(|copied| store.close().map(|()| copied)).inspect_err(|_| _ = store.close())
+    copied
+        .and_then(|copied| store.close().map(|()| copied))
+        .inspect_err(|_| _ = store.close())
 }
 
 async fn copy(settings: &Settings, store: &Store, root_password: Option<String>) -> Result<(usize, Versionstamp)> {
@@ -31,7 +36,12 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
     if start.versionstamp == 0 {
         bail!("The data folder holds no commit. Set `storage.path` to the one to move");
     }
-    let is_mirror = |address: &_| catalog.at(address).and_then(|entry| entry.as_table()?.mirror.as_ref()).is_some();
+    let is_mirror = |address: &_| {
+        catalog
+            .at(address)
+            .and_then(|entry| entry.as_table()?.mirror.as_ref())
+            .is_some()
+    };
     if let Some(address) = catalog.within(&Place::ROOT).into_iter().find(is_mirror) {
         bail!(
             "The table '{}' mirrors PostgreSQL, which a cluster cannot do. Start the node once without `[follow]`, which drops the mirrored rows",
@@ -45,12 +55,24 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
         );
     }
     // The epoch stays, and with it the cursors that clients hold.
-    let mut cluster = Cluster { epoch: store.epoch() as i64, ..Cluster::generate() };
+    let mut cluster = Cluster {
+        epoch: store.epoch() as i64,
+        ..Cluster::generate()
+    };
     cluster.root_password = root_password.unwrap_or(cluster.root_password);
     schema::found(&mut connection, &cluster, start).await?;
-    connection.prepare("insert", "INSERT INTO lq.record SELECT unnest($1::bytea[]), unnest($2::bytea[])").await?;
+    connection
+        .prepare(
+            "insert",
+            "INSERT INTO lq.record SELECT unnest($1::bytea[]), unnest($2::bytea[])",
+        )
+        .await?;
     let (mut batch, mut bytes, mut count) = (Vec::new(), 0, 0);
-    for entry in view.spaces().into_iter().flat_map(|space| view.scan(&KeyRange::space(space), false)) {
+    for entry in view
+        .spaces()
+        .into_iter()
+        .flat_map(|space| view.scan(&KeyRange::space(space), false))
+    {
         let (key, value) = entry?;
         (bytes, count) = (bytes + 64 + key.len() + value.len(), count + 1);
         batch.push((format::record_key(&key), format::doc(&key, &value)));
@@ -70,6 +92,8 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
 
 async fn insert(connection: &mut Connection, records: Vec<(Vec<u8>, Vec<u8>)>) -> Result<()> {
     let (keys, docs): (Vec<_>, Vec<_>) = records.into_iter().unzip();
-    connection.call(&[("insert", &[&array(oid::BYTEA, keys), &array(oid::BYTEA, docs)])]).await?;
+    connection
+        .call(&[("insert", &[&array(oid::BYTEA, keys), &array(oid::BYTEA, docs)])])
+        .await?;
     connection.finish().await
 }

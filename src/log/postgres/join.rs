@@ -48,7 +48,11 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
     }
     let mut connection = schema::connect(&settings.target).await?;
     let version = schema::version(&mut connection).await?;
-    let found = if version == 0 { None } else { Some(Cluster::read(&mut connection).await?.id) };
+    let found = if version == 0 {
+        None
+    } else {
+        Some(Cluster::read(&mut connection).await?.id)
+    };
     check_owner(path, &owner, found.as_deref())?;
     if version < schema::VERSION {
         schema::bring_up_to_date(&mut connection).await?;
@@ -60,11 +64,16 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
     tail::prepare(&mut connection).await?;
 
     let mut store = Store::open(options.clone())?;
-    let continues = continue_from(&mut connection, &store).await.inspect_err(|_| _ = store.close())?;
+    let continues = continue_from(&mut connection, &store)
+        .await
+        .inspect_err(|_| _ = store.close())?;
     let mut was_rewound = false;
     if !continues {
         if owner != Owner::Nobody {
-            let first: u64 = connection.json("SELECT min(vs) FROM lq.log").await.inspect_err(|_| _ = store.close())?;
+            let first: u64 = connection
+                .json("SELECT min(vs) FROM lq.log")
+                .await
+                .inspect_err(|_| _ = store.close())?;
             was_rewound = store.note(WHOLE)?.is_some() && first <= store.tip().versionstamp();
             tracing::warn!(
                 versionstamp = store.tip().versionstamp(),
@@ -72,14 +81,28 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
             );
             store = store.erased()?;
         }
-        let start = fill(&mut connection, &store, options).await.inspect_err(|_| _ = store.close())?;
+        let start = fill(&mut connection, &store, options)
+            .await
+            .inspect_err(|_| _ = store.close())?;
         store = store.starting_at(start.versionstamp, start.time)?;
-        replay(&mut connection, &store).await.inspect_err(|_| _ = store.close())?;
-        tracing::info!(from = start.versionstamp, to = store.tip().versionstamp(), "joined from a snapshot");
+        replay(&mut connection, &store)
+            .await
+            .inspect_err(|_| _ = store.close())?;
+        tracing::info!(
+            from = start.versionstamp,
+            to = store.tip().versionstamp(),
+            "joined from a snapshot"
+        );
     }
-    store.adopt_epoch(cluster.epoch as u64).inspect_err(|_| _ = store.close())?;
+    store
+        .adopt_epoch(cluster.epoch as u64)
+        .inspect_err(|_| _ = store.close())?;
     connection.close().await;
-    Ok(Joined { store, cluster, was_rewound })
+    Ok(Joined {
+        store,
+        cluster,
+        was_rewound,
+    })
 }
 
 /// Brings the store up to the log's end. False if it is not whole, or the log does not continue it.
@@ -96,7 +119,9 @@ async fn continue_from(connection: &mut Connection, store: &Store) -> Result<boo
 /// Opens a snapshot, and fills the store with the state at the earliest commit that it would keep events
 /// from: the records, with the later commits undone. Replaying those lets any cursor resume here at once.
 async fn fill(connection: &mut Connection, store: &Store, options: &Options) -> Result<Position> {
-    connection.query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    connection
+        .query("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        .await?;
     schema::version(connection).await?;
     let sql = format!(
         "SELECT json_build_array(vs, time, ARRAY(SELECT space FROM lq.retired WHERE retired.vs <= log.vs ORDER BY space))
@@ -126,7 +151,11 @@ async fn fill(connection: &mut Connection, store: &Store, options: &Options) -> 
             put(key, Some(value))?;
         }
     }
-    start(connection, &format!("SELECT entry FROM lq.log WHERE vs > {versionstamp} ORDER BY vs DESC")).await?;
+    start(
+        connection,
+        &format!("SELECT entry FROM lq.log WHERE vs > {versionstamp} ORDER BY vs DESC"),
+    )
+    .await?;
     while let Some(row) = connection.row().await? {
         let (writes, _) = format::writes(Reader(&row).bytes()?.unwrap_or_default())?;
         writes.into_iter().try_for_each(|write| put(write.key, write.before))?;

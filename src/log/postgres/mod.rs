@@ -105,9 +105,16 @@ impl Settings {
 impl PostgresLog {
     /// Opens the store, and returns once it has caught up. Waits for PostgreSQL if that is away. It blocks.
     pub async fn join(settings: Settings, options: store::Options, health: Arc<Health>) -> Result<Self> {
-        let join::Joined { store, cluster, was_rewound } = join::join(&settings, options).await?;
+        let join::Joined {
+            store,
+            cluster,
+            was_rewound,
+        } = join::join(&settings, options).await?;
         let shared = Arc::new(Shared {
-            progress: watch::Sender::new(Progress { fresh: Instant::now(), trouble: None }),
+            progress: watch::Sender::new(Progress {
+                fresh: Instant::now(),
+                trouble: None,
+            }),
             hurry: Notify::new(),
             precedence: Precedence::default(),
             instruments: Instruments::default(),
@@ -118,20 +125,34 @@ impl PostgresLog {
         shared.advance(Instant::now());
         let ((queue, submissions), (stop, mut stopped)) = (mpsc::channel(QUEUE), watch::channel(false));
         let own = shared.clone();
-        let started = tokio::runtime::Builder::new_current_thread().enable_all().build().and_then(|runtime| {
-            std::thread::Builder::new().name("cluster".into()).stack_size(crate::pool::STACK).spawn(move || {
-                runtime.block_on(async {
-                    tokio::select! {
-                        () = Committer::new(&own, submissions).run() => {}
-                        () = trim::keep_trimming(&own.settings) => {}
-                        _ = stopped.changed() => {}
-                    }
-                });
-                runtime.shutdown_background();
-            })
-        });
-        started.map_err(Error::invalid).inspect_err(|_| _ = shared.store.close())?;
-        Ok(Self { shared, queue, stop, root_password: cluster.root_password, was_rewound })
+        let started = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .and_then(|runtime| {
+                std::thread::Builder::new()
+                    .name("cluster".into())
+                    .stack_size(crate::pool::STACK)
+                    .spawn(move || {
+                        runtime.block_on(async {
+                            tokio::select! {
+                                () = Committer::new(&own, submissions).run() => {}
+                                () = trim::keep_trimming(&own.settings) => {}
+                                _ = stopped.changed() => {}
+                            }
+                        });
+                        runtime.shutdown_background();
+                    })
+            });
+        started
+            .map_err(Error::invalid)
+            .inspect_err(|_| _ = shared.store.close())?;
+        Ok(Self {
+            shared,
+            queue,
+            stop,
+            root_password: cluster.root_password,
+            was_rewound,
+        })
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -154,8 +175,20 @@ impl PostgresLog {
     }
 
     pub fn measure_lag(&self) {
-        let Shared { progress, settings, instruments, .. } = &*self.shared;
-        instruments.lag_seconds.set(progress.borrow().fresh.elapsed().saturating_sub(settings.poll()).as_secs_f64());
+        let Shared {
+            progress,
+            settings,
+            instruments,
+            ..
+        } = &*self.shared;
+        instruments.lag_seconds.set(
+            progress
+                .borrow()
+                .fresh
+                .elapsed()
+                .saturating_sub(settings.poll())
+                .as_secs_f64(),
+        );
     }
 }
 
@@ -163,11 +196,20 @@ impl PostgresLog {
 impl CommitLog for PostgresLog {
     async fn commit(&self, transaction: Transaction, contest: &Contest) -> Result<Versionstamp> {
         let (submission, receipt) = Submission::of(transaction)?;
-        let Shared { progress, settings, precedence, .. } = &*self.shared;
+        let Shared {
+            progress,
+            settings,
+            precedence,
+            ..
+        } = &*self.shared;
         // A write waits out a short absence, but not each write anew.
         let since = {
             let progress = progress.borrow();
-            if progress.trouble.is_some() { progress.fresh } else { Instant::now() }
+            if progress.trouble.is_some() {
+                progress.fresh
+            } else {
+                Instant::now()
+            }
         };
         let deadline = since + settings.patience(submission.proposal.size());
         // A first conflict is often with this node, and its turns settle that.
@@ -206,7 +248,8 @@ impl CommitLog for PostgresLog {
 impl Shared {
     fn advance(&self, fresh: Instant) {
         // Before anyone who waits is woken, so that they are not then refused.
-        self.health.vouch_until(fresh + self.settings.poll() + self.settings.max_lag);
+        self.health
+            .vouch_until(fresh + self.settings.poll() + self.settings.max_lag);
         self.progress.send_modify(|progress| {
             progress.fresh = fresh;
             if progress.trouble.take().is_some() {
@@ -219,7 +262,8 @@ impl Shared {
     /// Keeps the error for writers and `/ready`, and logs it unless it is known.
     fn report(&self, error: Error) {
         self.instruments.failures.inc();
-        self.health.report(Some(format!("the cluster's log cannot be used: {error}")));
+        self.health
+            .report(Some(format!("the cluster's log cannot be used: {error}")));
         if tail::is_lost(&error) {
             self.health.set_stale(true);
         }

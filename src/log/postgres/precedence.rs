@@ -50,13 +50,22 @@ struct Plea {
 
 impl Default for Precedence {
     fn default() -> Self {
-        Self { node: rand::random(), own: Mutex::default(), has_news: Notify::new(), heard: Default::default() }
+        Self {
+            node: rand::random(),
+            own: Mutex::default(),
+            has_news: Notify::new(),
+            heard: Default::default(),
+        }
     }
 }
 
 impl Own {
     fn conflicts(&self) -> usize {
-        self.requests.iter().map(|(_, conflicts, _)| *conflicts).max().unwrap_or(0)
+        self.requests
+            .iter()
+            .map(|(_, conflicts, _)| *conflicts)
+            .max()
+            .unwrap_or(0)
     }
 }
 
@@ -64,9 +73,14 @@ impl Precedence {
     /// Takes the outcome of an attempt that was not its request's first. `lost` has what it read, if it conflicted.
     pub fn settle(&self, contest: &Contest, lost: Option<Vec<Space>>) {
         let (request, mut own) = (Arc::downgrade(contest.life()), self.own.lock());
-        let had_pleaded = own.requests.extract_if(.., |(other, ..)| other.ptr_eq(&request)).count() > 0;
+        let had_pleaded = own
+            .requests
+            .extract_if(.., |(other, ..)| other.ptr_eq(&request))
+            .count()
+            > 0;
         if had_pleaded || lost.is_some() {
-            own.requests.extend(lost.map(|spaces| (request, contest.conflicts, spaces)));
+            own.requests
+                .extend(lost.map(|spaces| (request, contest.conflicts, spaces)));
             own.due = Some(Instant::now());
             drop(own);
             self.has_news.notify_one();
@@ -90,13 +104,25 @@ impl Precedence {
         own.due.filter(|due| *due <= now)?;
         own.requests.retain(|(request, ..)| request.strong_count() > 0);
         own.due = (!own.requests.is_empty()).then(|| now + RENEWAL);
-        let read = own.requests.iter().flat_map(|(.., spaces)| spaces).filter(|space| **space != Space::CATALOG);
+        let read = own
+            .requests
+            .iter()
+            .flat_map(|(.., spaces)| spaces)
+            .filter(|space| **space != Space::CATALOG);
         let spaces = read.map(|space| space.0).take(MOST).collect();
-        serde_json::to_string(&Plea { conflicts: own.conflicts(), node: self.node, spaces }).ok()
+        serde_json::to_string(&Plea {
+            conflicts: own.conflicts(),
+            node: self.node,
+            spaces,
+        })
+        .ok()
     }
 
     pub fn hear(&self, payload: &str) {
-        let Some(plea) = serde_json::from_str::<Plea>(payload).ok().filter(|plea| plea.node != self.node) else {
+        let Some(plea) = serde_json::from_str::<Plea>(payload)
+            .ok()
+            .filter(|plea| plea.node != self.node)
+        else {
             return;
         };
         let now = Instant::now();
@@ -112,15 +138,21 @@ impl Precedence {
         if self.heard.borrow().is_empty() {
             return;
         }
-        let written: BTreeSet<u64> =
-            transaction.changes.writes.iter().map(|write| layout::space_of(&write.key).0).collect();
+        let written: BTreeSet<u64> = transaction
+            .changes
+            .writes
+            .iter()
+            .map(|write| layout::space_of(&write.key).0)
+            .collect();
         let mut heard = self.heard.subscribe();
         loop {
             let (now, rank) = (Instant::now(), (self.own.lock().conflicts(), self.node));
             let is_ahead = |(plea, end): &&(Plea, Instant)| {
                 *end > now && (plea.conflicts, plea.node) > rank && !plea.spaces.is_disjoint(&written)
             };
-            let Some(end) = heard.borrow().values().filter(is_ahead).map(|(_, end)| *end).max() else { return };
+            let Some(end) = heard.borrow().values().filter(is_ahead).map(|(_, end)| *end).max() else {
+                return;
+            };
             _ = timeout_at(end.into(), heard.changed()).await;
         }
     }

@@ -38,7 +38,11 @@ impl Proposal {
             read_keys.extend(reads.keys.iter().map(|key| beginning(key)));
             bounds(reads)
         } else {
-            distinct(reads.spaces()).into_iter().map(KeyRange::space).flat_map(|all| [all.start, all.end]).collect()
+            distinct(reads.spaces())
+                .into_iter()
+                .map(KeyRange::space)
+                .flat_map(|all| [all.start, all.end])
+                .collect()
         };
         let written = changes.writes.iter().map(|write| &write.key);
         let (touched, swept) = if written.len() <= MOST_KEYS {
@@ -46,7 +50,12 @@ impl Proposal {
         } else {
             (Vec::new(), distinct(written.map(|key| layout::space_of(key))))
         };
-        let kept = || changes.writes.iter().filter_map(|write| Some((&write.key, write.after.as_ref()?)));
+        let kept = || {
+            changes
+                .writes
+                .iter()
+                .filter_map(|write| Some((&write.key, write.after.as_ref()?)))
+        };
         let removed = changes.writes.iter().filter(|write| write.after.is_none());
         let keys = |keys: &[Key]| array(oid::BYTEA, keys);
         let spaces = |spaces: &[Space]| array(oid::INT8, spaces.iter().map(|space| space.0.to_be_bytes()));
@@ -66,12 +75,26 @@ impl Proposal {
         add(oid::INT8_ARRAY, &spaces(&read_spaces))?;
         add(oid::BYTEA_ARRAY, &keys(&touched))?;
         add(oid::INT8_ARRAY, &spaces(&swept))?;
-        add(oid::BYTEA_ARRAY, &array(oid::BYTEA, kept().map(|(key, _)| format::record_key(key))))?;
-        add(oid::BYTEA_ARRAY, &array(oid::BYTEA, kept().map(|(key, value)| format::doc(key, value))))?;
-        add(oid::BYTEA_ARRAY, &array(oid::BYTEA, removed.map(|write| format::record_key(&write.key))))?;
+        add(
+            oid::BYTEA_ARRAY,
+            &array(oid::BYTEA, kept().map(|(key, _)| format::record_key(key))),
+        )?;
+        add(
+            oid::BYTEA_ARRAY,
+            &array(oid::BYTEA, kept().map(|(key, value)| format::doc(key, value))),
+        )?;
+        add(
+            oid::BYTEA_ARRAY,
+            &array(oid::BYTEA, removed.map(|write| format::record_key(&write.key))),
+        )?;
         add(oid::INT8_ARRAY, &spaces(&transaction.retired()?))?;
         add(oid::BYTEA, &format::entry(changes))?;
-        Ok(Self { fields, read_keys, read_spaces, touched })
+        Ok(Self {
+            fields,
+            read_keys,
+            read_spaces,
+            touched,
+        })
     }
 
     pub fn size(&self) -> usize {

@@ -40,7 +40,11 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn generate() -> Self {
-        Self { id: uuid::Uuid::new_v4().to_string(), epoch: rand::random(), root_password: crate::password::generate() }
+        Self {
+            id: uuid::Uuid::new_v4().to_string(),
+            epoch: rand::random(),
+            root_password: crate::password::generate(),
+        }
     }
 
     pub async fn read(connection: &mut Connection) -> Result<Self> {
@@ -115,9 +119,16 @@ pub async fn lock(connection: &mut Connection) -> Result<usize> {
 /// Under [`lock`]: makes a cluster whose log starts after `start`.
 pub async fn found(connection: &mut Connection, cluster: &Cluster, start: Position) -> Result<()> {
     // IF NOT EXISTS would need the right to create one even where there is one.
-    if connection.query("SELECT 1 FROM pg_namespace WHERE nspname = 'lq'").await?.is_empty() {
+    if connection
+        .query("SELECT 1 FROM pg_namespace WHERE nspname = 'lq'")
+        .await?
+        .is_empty()
+    {
         let advice = "Cannot create the schema lq (`lqrouter check` prints the SQL that is missing)";
-        connection.query("CREATE SCHEMA lq").await.map_err(|error| error.context(advice))?;
+        connection
+            .query("CREATE SCHEMA lq")
+            .await
+            .map_err(|error| error.context(advice))?;
     }
     migrate(connection, 0).await?;
     let (id, password) = (literal(&cluster.id), literal(&cluster.root_password));
@@ -131,7 +142,9 @@ pub async fn found(connection: &mut Connection, cluster: &Cluster, start: Positi
 
 async fn migrate(connection: &mut Connection, from: usize) -> Result<()> {
     for (version, sql) in (1..).zip(MIGRATIONS).skip(from) {
-        connection.query(&format!("{sql}\nINSERT INTO lq.migration (version) VALUES ({version})")).await?;
+        connection
+            .query(&format!("{sql}\nINSERT INTO lq.migration (version) VALUES ({version})"))
+            .await?;
     }
     Ok(())
 }

@@ -39,8 +39,21 @@ pub struct Stage {
 impl Submission {
     pub fn of(transaction: Transaction) -> Result<(Self, Receipt)> {
         let (proposal, stage, (reply, replied)) = (Proposal::of(&transaction)?, Arc::default(), oneshot::channel());
-        let receipt = Receipt { stage: Arc::clone(&stage), reply: replied };
-        Ok((Self { transaction, proposal, base: Position::default(), refusals: 0, stage, reply }, receipt))
+        let receipt = Receipt {
+            stage: Arc::clone(&stage),
+            reply: replied,
+        };
+        Ok((
+            Self {
+                transaction,
+                proposal,
+                base: Position::default(),
+                refusals: 0,
+                stage,
+                reply,
+            },
+            receipt,
+        ))
     }
 
     pub fn answer(self, answer: Result<Versionstamp>) {

@@ -23,11 +23,17 @@ pub struct Position {
 impl Position {
     pub fn of(store: &Store) -> Self {
         let tip = store.tip();
-        Self { versionstamp: tip.versionstamp(), time: tip.envelope().time }
+        Self {
+            versionstamp: tip.versionstamp(),
+            time: tip.envelope().time,
+        }
     }
 
     pub fn read(row: &mut Reader) -> Result<Self> {
-        Ok(Self { versionstamp: row.integer()? as Versionstamp, time: row.integer()? })
+        Ok(Self {
+            versionstamp: row.integer()? as Versionstamp,
+            time: row.integer()?,
+        })
     }
 }
 
@@ -37,7 +43,10 @@ pub fn is_lost(error: &Error) -> bool {
 }
 
 fn lost() -> Error {
-    Error::new(Cause::Truncated, "it was trimmed past this node's last commit, or rewound; the node rebuilds")
+    Error::new(
+        Cause::Truncated,
+        "it was trimmed past this node's last commit, or rewound; the node rebuilds",
+    )
 }
 
 /// The row lock is a write, so this transaction's commit waits for the standby, which then has all before it too.
@@ -80,7 +89,9 @@ pub async fn apply(connection: &mut Connection, store: &Store, last: Versionstam
     loop {
         let from = Position::of(store);
         let mut rows = 0;
-        connection.call(&[("tail", &[&from.versionstamp.to_be_bytes(), &last.to_be_bytes()])]).await?;
+        connection
+            .call(&[("tail", &[&from.versionstamp.to_be_bytes(), &last.to_be_bytes()])])
+            .await?;
         while let Some(row) = connection.row().await? {
             let mut row = Reader(&row);
             let at = Position::read(&mut row)?;

@@ -8,7 +8,11 @@ use crate::error::{Cause, Result};
 /// Every node tries, on a connection of its own, and one at a time gets to.
 pub async fn keep_trimming(settings: &Settings) {
     let pause = (settings.retention / 4).min(Duration::from_secs(5));
-    let sql = format!("SELECT lq.trim({}, {})", settings.retention.as_nanos(), settings.max_size.min(1 << 62));
+    let sql = format!(
+        "SELECT lq.trim({}, {})",
+        settings.retention.as_nanos(),
+        settings.max_size.min(1 << 62)
+    );
     let trim = async || -> Result<()> {
         let mut connection = schema::reconnect(&settings.target).await?;
         loop {

@@ -53,7 +53,8 @@ impl Scope<'_> {
         match kind {
             Some(kind) => {
                 self.budget().afford(kind.effort(&value))?;
-                kind.coerce(value).map_err(|error| error.context(format_args!("Could not set ${name}")))
+                kind.coerce(value)
+                    .map_err(|error| error.context(format_args!("Could not set ${name}")))
             }
             None => Ok(value),
         }
@@ -62,7 +63,10 @@ impl Scope<'_> {
     pub(super) fn block(&self, statements: &[Expr]) -> Result<Value, Stop> {
         let (mut locals, mut last) = (Object::default(), Value::None);
         for statement in statements {
-            let scope = Scope { vars: Vars::Map(&locals, &self.vars), ..*self };
+            let scope = Scope {
+                vars: Vars::Map(&locals, &self.vars),
+                ..*self
+            };
             last = match statement {
                 Expr::Let(name, binding) => {
                     let value = scope.binding(name, binding)?;
@@ -110,17 +114,24 @@ impl Scope<'_> {
             bail!("fn::{name}() takes at most {} arguments", function.params.len());
         }
         let mut args = args.into_iter();
-        let bound = function.params.iter().map(|(param, kind)| match kind.coerce(args.next().unwrap_or_default()) {
-            Ok(value) => Ok((param.clone(), value)),
-            Err(error) => Err(error.context(format_args!("Incorrect argument ${param} for fn::{name}()"))),
-        });
+        let bound = function
+            .params
+            .iter()
+            .map(|(param, kind)| match kind.coerce(args.next().unwrap_or_default()) {
+                Ok(value) => Ok((param.clone(), value)),
+                Err(error) => Err(error.context(format_args!("Incorrect argument ${param} for fn::{name}()"))),
+            });
         let bound: Object = bound.collect::<Result<_>>()?;
         let called = self.called();
-        let result = Scope { vars: Vars::Map(&bound, &called.vars), ..called }.eval(&function.body)?;
+        let result = Scope {
+            vars: Vars::Map(&bound, &called.vars),
+            ..called
+        }
+        .eval(&function.body)?;
         match &function.returns {
-            Some(kind) => {
-                kind.coerce(result).map_err(|error| error.context(format_args!("Incorrect result of fn::{name}()")))
-            }
+            Some(kind) => kind
+                .coerce(result)
+                .map_err(|error| error.context(format_args!("Incorrect result of fn::{name}()"))),
             None => Ok(result),
         }
     }

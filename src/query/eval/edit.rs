@@ -25,7 +25,9 @@ pub fn at(value: Value, path: &[Part], missing: Missing, scope: &Scope, change: 
 
 fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change: Change) -> Result<Option<Value>> {
     scope.budget().step()?;
-    let Some((part, rest)) = path.split_first() else { return change(value) };
+    let Some((part, rest)) = path.split_first() else {
+        return change(value);
+    };
     let index = match part {
         Part::Index(index) => scope.eval(index)?,
         _ => Value::None,
@@ -49,11 +51,16 @@ fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change:
         }
         (Value::Object(object), _, Part::All) => {
             let names: Vec<_> = object.iter().map(|(name, _)| name.clone()).collect();
-            names.iter().try_fold(object, |object, name| field(object, name, rest, missing, scope, change))?.into()
+            names
+                .iter()
+                .try_fold(object, |object, name| field(object, name, rest, missing, scope, change))?
+                .into()
         }
         (mut value, _, Part::Pick(picks)) => {
             for (_, pick) in picks {
-                let Expr::Path(pick) = pick else { bail!("Only fields can be picked here") };
+                let Expr::Path(pick) = pick else {
+                    bail!("Only fields can be picked here")
+                };
                 value = at(value, &[pick, rest].concat(), missing, scope, change)?;
             }
             value
@@ -93,7 +100,11 @@ fn elements(
 ) -> Result<Value> {
     let (mut kept, mut weight) = (Vec::with_capacity(items.len()), 0);
     for (at, item) in items.iter_mut().enumerate() {
-        let new = if chosen(at, item)? { descend(take(item), path, missing, scope, change)? } else { Some(take(item)) };
+        let new = if chosen(at, item)? {
+            descend(take(item), path, missing, scope, change)?
+        } else {
+            Some(take(item))
+        };
         weight += new.as_ref().map_or(0, Value::weight);
         scope.budget().limits.check_size(weight)?;
         kept.extend(new);
@@ -133,7 +144,12 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
             (Assign::Extend, Value::Array(items)) => {
                 scope.budget().weigh(old.weight() + operand.weight())?;
                 let mut seen = BTreeSet::new();
-                items.iter().chain(operand.elements()).filter(|item| seen.insert(*item)).cloned().collect()
+                items
+                    .iter()
+                    .chain(operand.elements())
+                    .filter(|item| seen.insert(*item))
+                    .cloned()
+                    .collect()
             }
             (Assign::Add, _) => apply(Operator::Add, &old, operand)?,
             (Assign::Subtract, _) => apply(Operator::Subtract, &old, operand)?,
@@ -145,7 +161,9 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
 /// `PATCH`, an operation at a time, so that each is paid for first.
 pub fn patch(value: Value, operations: &Value, scope: &Scope) -> Result<Value> {
     let budget = scope.budget();
-    let Value::Array(operations) = operations else { return crate::value::patch(value, operations, budget.limits) };
+    let Value::Array(operations) = operations else {
+        return crate::value::patch(value, operations, budget.limits);
+    };
     operations.iter().try_fold(value, |value, operation| {
         budget.afford(crate::value::patch_cost(&value, operation))?;
         crate::value::patch(value, &vec![operation.clone()].into(), budget.limits)
@@ -154,9 +172,13 @@ pub fn patch(value: Value, operations: &Value, scope: &Scope) -> Result<Value> {
 
 /// `MERGE`: objects are joined at every depth, and anything else is replaced.
 pub fn merge(base: Value, overlay: &Value) -> Value {
-    let (Value::Object(base), Value::Object(overlay)) = (base, overlay) else { return overlay.clone() };
-    let merged: Vec<_> =
-        overlay.iter().map(|(name, value)| (name.clone(), merge(base.field(name).clone(), value))).collect();
+    let (Value::Object(base), Value::Object(overlay)) = (base, overlay) else {
+        return overlay.clone();
+    };
+    let merged: Vec<_> = overlay
+        .iter()
+        .map(|(name, value)| (name.clone(), merge(base.field(name).clone(), value)))
+        .collect();
     base.into_vec().into_iter().chain(merged).collect::<Object>().into()
 }
 
@@ -173,7 +195,9 @@ pub fn drop_none_fields(value: Value) -> Value {
         _ if !has_any(&value) => value,
         Value::Object(object) => {
             let kept = object.into_vec().into_iter().filter(|(_, value)| !value.is_none());
-            kept.map(|(name, value)| (name, drop_none_fields(value))).collect::<Object>().into()
+            kept.map(|(name, value)| (name, drop_none_fields(value)))
+                .collect::<Object>()
+                .into()
         }
         Value::Array(items) => items.into_vec().into_iter().map(drop_none_fields).collect(),
         other => other,

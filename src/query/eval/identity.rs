@@ -20,7 +20,10 @@ impl Scope<'_> {
     fn finds_by_identity(&self, select: &Select, is_key: &dyn Fn(&Expr) -> bool) -> bool {
         self.in_rule
             && (select.from.iter().all(|target| self.names_identity(target))
-                || select.filter.as_ref().is_some_and(|filter| self.requires_identity(filter, is_key)))
+                || select
+                    .filter
+                    .as_ref()
+                    .is_some_and(|filter| self.requires_identity(filter, is_key)))
     }
 
     /// Whether the condition holds only where a key matches the identity.

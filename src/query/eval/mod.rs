@@ -80,9 +80,11 @@ impl<'a> Vars<'a> {
         match self {
             Self::Empty | Self::Caller(_) => None,
             Self::Map(map, outer) => map.get(name).or_else(|| outer.get(name)),
-            Self::List(list, outer) => {
-                list.iter().find(|(key, _)| *key == name).map(|(_, value)| *value).or_else(|| outer.get(name))
-            }
+            Self::List(list, outer) => list
+                .iter()
+                .find(|(key, _)| *key == name)
+                .map(|(_, value)| *value)
+                .or_else(|| outer.get(name)),
         }
     }
 
@@ -146,7 +148,15 @@ impl<'a> Scope<'a> {
     pub fn new(source: &'a dyn Source, vars: &'a Object) -> Self {
         let vars = Vars::Map(vars, &Vars::Empty);
         let none = &Value::None;
-        Self { source, vars, row: none, parent: none, in_rule: false, in_schema: false, on_identity: false }
+        Self {
+            source,
+            vars,
+            row: none,
+            parent: none,
+            in_rule: false,
+            in_schema: false,
+            on_identity: false,
+        }
     }
 
     /// The same statement, on another row.
@@ -156,32 +166,56 @@ impl<'a> Scope<'a> {
 
     /// A statement inside this one, whose `$parent` is this row.
     pub fn inner(&self) -> Self {
-        Self { parent: self.row, row: &Value::None, on_identity: false, ..*self }
+        Self {
+            parent: self.row,
+            row: &Value::None,
+            on_identity: false,
+            ..*self
+        }
     }
 
     /// The scope of a SELECT that stands in this one.
     pub fn inside(&self, select: &Select) -> Self {
-        Self { on_identity: self.selects_identity(select), ..self.inner() }
+        Self {
+            on_identity: self.selects_identity(select),
+            ..self.inner()
+        }
     }
 
     /// For a permission rule.
     pub fn for_rule(&self) -> Self {
-        Self { in_rule: true, ..self.sealed() }
+        Self {
+            in_rule: true,
+            ..self.sealed()
+        }
     }
 
     pub fn with<'b>(&'b self, vars: &'b [(&'b str, &'b Value)]) -> Scope<'b> {
-        Scope { vars: Vars::List(vars, &self.vars), ..*self }
+        Scope {
+            vars: Vars::List(vars, &self.vars),
+            ..*self
+        }
     }
 
     /// For the schema's expressions that a caller's variables must not reach, such as rules.
     pub fn sealed(&self) -> Self {
         let none = &Value::None;
-        Self { vars: Vars::Empty, row: none, parent: none, in_schema: true, on_identity: false, ..*self }
+        Self {
+            vars: Vars::Empty,
+            row: none,
+            parent: none,
+            in_schema: true,
+            on_identity: false,
+            ..*self
+        }
     }
 
     /// For a function's body or a field's clause, which can read the caller's variables.
     pub fn called(&self) -> Scope<'_> {
-        Scope { vars: Vars::Caller(&self.vars), ..self.sealed() }
+        Scope {
+            vars: Vars::Caller(&self.vars),
+            ..self.sealed()
+        }
     }
 
     pub fn budget(&self) -> &'a Budget {
@@ -237,10 +271,23 @@ impl<'a> Scope<'a> {
             Expr::Array(items) => checked(self.each(items)?.into())?,
             Expr::Object(entries) => {
                 let values = self.each(entries.iter().map(|(_, value)| value))?;
-                checked(entries.iter().map(|(name, _)| name.clone()).zip(values).collect::<Object>().into())?
+                checked(
+                    entries
+                        .iter()
+                        .map(|(name, _)| name.clone())
+                        .zip(values)
+                        .collect::<Object>()
+                        .into(),
+                )?
             }
             Expr::Record(table, key) => RecordId::checked(table.clone(), self.run(key)?)?.into(),
-            Expr::Range(range) => checked(Range { start: self.bound(&range.0)?, end: self.bound(&range.1)? }.into())?,
+            Expr::Range(range) => checked(
+                Range {
+                    start: self.bound(&range.0)?,
+                    end: self.bound(&range.1)?,
+                }
+                .into(),
+            )?,
             Expr::Not(operand) => (!self.run(operand)?.is_truthy()).into(),
             Expr::Negate(operand) => operators::negate(&self.run(operand)?)?,
             Expr::Cast(cast) => {

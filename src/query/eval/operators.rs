@@ -112,16 +112,23 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
     }
     let result = match (operator, left, right) {
         (_, Value::Int(a), Value::Int(b)) => integers(operator, *a, *b).map(Value::Int),
-        (_, Value::Decimal(_), other) | (_, other, Value::Decimal(_)) if other.is_number() => {
-            left.as_decimal().zip(right.as_decimal()).and_then(|(a, b)| decimals(operator, a, b)).map(Value::Decimal)
-        }
+        (_, Value::Decimal(_), other) | (_, other, Value::Decimal(_)) if other.is_number() => left
+            .as_decimal()
+            .zip(right.as_decimal())
+            .and_then(|(a, b)| decimals(operator, a, b))
+            .map(Value::Decimal),
         _ if let Some((a, b)) = left.as_f64().zip(right.as_f64()) => Some(floats(operator, a, b).into()),
         (Add, Value::String(a), Value::String(b)) => Some([a.as_str(), b].concat().into()),
         (Add, Value::Array(a), Value::Array(b)) => Some([&a[..], b].concat().into()),
         (Add, Value::Object(a), Value::Object(b)) => Some(Object::from([&a[..], b].concat()).into()),
         (Subtract, Value::Array(a), Value::Array(b)) => {
             let removed = BTreeSet::from_iter(b.iter().filter(|item| !item.holds_unknown()));
-            Some(a.iter().filter(|item| !removed.contains(item) || item.holds_unknown()).cloned().collect())
+            Some(
+                a.iter()
+                    .filter(|item| !removed.contains(item) || item.holds_unknown())
+                    .cloned()
+                    .collect(),
+            )
         }
         (Add, Value::Duration(a), Value::Duration(b)) => a.checked_add(*b).map(Value::from),
         (Subtract, Value::Duration(a), Value::Duration(b)) => a.checked_sub(*b).map(Value::from),
@@ -130,10 +137,17 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
         }
         (Subtract, Value::Datetime(at, _), Value::Duration(span)) => at.checked_sub(*span).ok().map(Value::from),
         (Subtract, Value::Datetime(a, _), Value::Datetime(b, _)) => {
-            u128::try_from(a.as_nanosecond() - b.as_nanosecond()).ok().and_then(duration_from_nanos).map(Value::from)
+            u128::try_from(a.as_nanosecond() - b.as_nanosecond())
+                .ok()
+                .and_then(duration_from_nanos)
+                .map(Value::from)
         }
         (Multiply | Divide, Value::Duration(span), Value::Int(n)) => {
-            let scale = if operator == Multiply { u128::checked_mul } else { u128::checked_div };
+            let scale = if operator == Multiply {
+                u128::checked_mul
+            } else {
+                u128::checked_div
+            };
             u128::try_from(*n)
                 .ok()
                 .and_then(|n| scale(span.as_nanos(), n))
@@ -141,9 +155,15 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
                 .map(Value::from)
         }
         (Multiply, Value::Duration(span), _) if let Some(factor) = right.as_f64() => {
-            Duration::try_from_secs_f64(span.as_secs_f64() * factor).ok().map(Value::from)
+            Duration::try_from_secs_f64(span.as_secs_f64() * factor)
+                .ok()
+                .map(Value::from)
         }
-        _ => bail!("Cannot compute {} {operator} {}: these types do not go together", left.brief(), right.brief()),
+        _ => bail!(
+            "Cannot compute {} {operator} {}: these types do not go together",
+            left.brief(),
+            right.brief()
+        ),
     };
     result.ok_or_else(|| {
         Error::invalid(format_args!(

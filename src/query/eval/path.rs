@@ -37,7 +37,11 @@ impl Scope<'_> {
 
     /// A path that is given as text.
     pub(crate) fn path_from(&self, text: &str) -> Result<Path> {
-        let nanos_per_byte = if text.contains('/') { Regex::COMPILE_NANOS_PER_BYTE } else { 1000 };
+        let nanos_per_byte = if text.contains('/') {
+            Regex::COMPILE_NANOS_PER_BYTE
+        } else {
+            1000
+        };
         self.budget().afford(text.len() * nanos_per_byte)?;
         parse_path(text, self.budget().limits)
     }
@@ -64,7 +68,11 @@ impl Scope<'_> {
             (Part::Where(condition), Value::Array(items)) => {
                 let inner = self.inner();
                 let kept = items.iter().filter_map(|item| {
-                    inner.on(item).test(condition).map(|keep| keep.then(|| item.clone())).transpose()
+                    inner
+                        .on(item)
+                        .test(condition)
+                        .map(|keep| keep.then(|| item.clone()))
+                        .transpose()
                 });
                 kept.collect::<Result<_>>()?
             }
@@ -87,7 +95,10 @@ impl Scope<'_> {
         let mapped = items.iter().map(|item| {
             let value = each(item)?;
             weight += value.weight();
-            limits.check_depth(value.depth() + 1).and(limits.check_size(weight)).map(|()| value)
+            limits
+                .check_depth(value.depth() + 1)
+                .and(limits.check_size(weight))
+                .map(|()| value)
         });
         mapped.collect()
     }
@@ -95,9 +106,11 @@ impl Scope<'_> {
     fn index(&self, value: &Value, index: &Value) -> Result<Value> {
         Ok(match (value, index) {
             (Value::Array(items), Value::Range(range)) => slice(items, range).map(<[_]>::to_vec).into(),
-            (Value::Array(items), _) if index.is_number() => {
-                index.as_int().and_then(|at| items.get(usize::try_from(at).ok()?)).cloned().into()
-            }
+            (Value::Array(items), _) if index.is_number() => index
+                .as_int()
+                .and_then(|at| items.get(usize::try_from(at).ok()?))
+                .cloned()
+                .into(),
             (Value::Object(object), Value::Int(n)) => object.field(&n.to_string()).clone(),
             (Value::Record(id, _), Value::Int(_)) => self.index(id.key(), index)?,
             (_, _) if let Some(name) = index.as_text() => self.step(value, &Part::Field(name.into()))?,
@@ -108,7 +121,11 @@ impl Scope<'_> {
 
 /// What is read from a part of an identity is a part of it too.
 fn part_of(whole: &Value, part: Value) -> Value {
-    if whole.is_of_identity() { part.of_identity() } else { part }
+    if whole.is_of_identity() {
+        part.of_identity()
+    } else {
+        part
+    }
 }
 
 fn slice<'a>(items: &'a [Value], range: &Range) -> Option<&'a [Value]> {

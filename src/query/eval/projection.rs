@@ -29,8 +29,11 @@ pub fn project(projection: &Projection, scope: &Scope) -> Result<Value> {
         Projection::Fields { all: true, fields } if fields.is_empty() => return Ok(scope.row.clone()),
         Projection::Fields { all, fields } => (*all, fields),
     };
-    let mut result =
-        if all && matches!(scope.row, Value::Object(_)) { scope.row.clone() } else { Object::default().into() };
+    let mut result = if all && matches!(scope.row, Value::Object(_)) {
+        scope.row.clone()
+    } else {
+        Object::default().into()
+    };
     for field in fields {
         if field.alias.is_none() && names_fields(&field.expr) {
             for path in paths(std::slice::from_ref(&field.expr), scope)? {
@@ -46,12 +49,24 @@ pub fn project(projection: &Projection, scope: &Scope) -> Result<Value> {
 /// Sets a field of the result, over whatever stands in its way.
 fn place(result: Value, name: &[Part], value: &Value, scope: &Scope) -> Result<Value> {
     let Some((Part::Field(first), rest)) = name.split_first() else {
-        return if name.is_empty() { Ok(value.clone()) } else { edit::set(result, name, value, scope) };
+        return if name.is_empty() {
+            Ok(value.clone())
+        } else {
+            edit::set(result, name, value, scope)
+        };
     };
-    let mut object = if let Value::Object(object) = result { object } else { Object::default() };
+    let mut object = if let Value::Object(object) = result {
+        object
+    } else {
+        Object::default()
+    };
     let inner = place(object.remove(first).unwrap_or_default(), rest, value, scope)?;
     object.insert(first.clone(), inner);
-    scope.budget().limits.check_size(object.weight()).map(|()| object.into())
+    scope
+        .budget()
+        .limits
+        .check_size(object.weight())
+        .map(|()| object.into())
 }
 
 /// Where a field goes in the result.
@@ -60,9 +75,14 @@ pub fn output_name(field: &Field) -> Path {
     match (&field.alias, &field.expr) {
         (Some(alias), _) => alias.clone(),
         (_, Expr::Path(path)) => path_name(path),
-        (_, Expr::Access(start, path)) if matches!(**start, Expr::Param(_)) => {
-            [output_name(&Field { expr: (**start).clone(), alias: None }), path_name(path)].concat()
-        }
+        (_, Expr::Access(start, path)) if matches!(**start, Expr::Param(_)) => [
+            output_name(&Field {
+                expr: (**start).clone(),
+                alias: None,
+            }),
+            path_name(path),
+        ]
+        .concat(),
         (_, Expr::Param(name)) => named(name.to_string()),
         (_, Expr::Call(function, _)) => named(function.name.into()),
         (_, Expr::Custom(name, _)) => named(format!("fn::{name}")),
@@ -72,7 +92,10 @@ pub fn output_name(field: &Field) -> Path {
 }
 
 fn path_name(path: &[Part]) -> Path {
-    path.iter().filter(|part| matches!(part, Part::Field(_))).cloned().collect()
+    path.iter()
+        .filter(|part| matches!(part, Part::Field(_)))
+        .cloned()
+        .collect()
 }
 
 fn names_fields(expr: &Expr) -> bool {
@@ -92,7 +115,9 @@ fn paths(exprs: &[Expr], scope: &Scope) -> Result<Vec<Path>> {
             other => scope.eval(other)?,
         };
         for name in names.elements() {
-            let Some(name) = name.as_text() else { bail!("Expected a field's path, but found {}", name.brief()) };
+            let Some(name) = name.as_text() else {
+                bail!("Expected a field's path, but found {}", name.brief())
+            };
             paths.push(scope.path_from(name)?);
         }
     }
@@ -108,9 +133,13 @@ fn fetch(value: &Value, path: &[Part], scope: &Scope) -> Result<Value> {
         (Value::Array(items), [] | [Part::Field(_), ..]) => scope.map(items, |item| fetch(item, path, scope)),
         (Value::Object(object), [Part::Field(name), ..]) if object.get(name).is_none() => Ok(value.clone()),
         (Value::Object(_) | Value::Array(_), [first, rest @ ..]) => {
-            let fetched = edit::at(value.clone(), std::slice::from_ref(first), Missing::Skip, scope, &mut |inner| {
-                fetch(&inner, rest, scope).map(Some)
-            })?;
+            let fetched = edit::at(
+                value.clone(),
+                std::slice::from_ref(first),
+                Missing::Skip,
+                scope,
+                &mut |inner| fetch(&inner, rest, scope).map(Some),
+            )?;
             scope.budget().limits.check(&fetched).map(|()| fetched)
         }
         _ => Ok(value.clone()),

@@ -80,11 +80,15 @@ impl Args<'_> {
     /// Bounds given from argument `at` on: one range, or a start and an end that is not included.
     pub fn bounds(&self, at: usize) -> Result<[Bound<i64>; 2]> {
         if let (Value::Range(range), true) = (&self[at], self.values.len() == at + 1) {
-            return range.ends_as(Value::as_int).map(Into::into).ok_or_else(|| self.wants(at, "a range of integers"));
+            return range
+                .ends_as(Value::as_int)
+                .map(Into::into)
+                .ok_or_else(|| self.wants(at, "a range of integers"));
         }
         Ok([
             self.optional(at, Self::int)?.map_or(Bound::Unbounded, Bound::Included),
-            self.optional(at + 1, Self::int)?.map_or(Bound::Unbounded, Bound::Excluded),
+            self.optional(at + 1, Self::int)?
+                .map_or(Bound::Unbounded, Bound::Excluded),
         ])
     }
 
@@ -131,7 +135,10 @@ impl Args<'_> {
     pub fn join(&self, items: &[Value], separator: &str) -> Result<Value> {
         // Only the length of text is known ahead.
         let known: usize = items.iter().filter_map(Value::as_text).map(str::len).sum();
-        self.reserve(1, known.saturating_add(separator.len().saturating_mul(items.len().saturating_sub(1))))?;
+        self.reserve(
+            1,
+            known.saturating_add(separator.len().saturating_mul(items.len().saturating_sub(1))),
+        )?;
         let mut joined = String::new();
         for (at, item) in items.iter().enumerate() {
             joined.push_str(if at == 0 { "" } else { separator });
@@ -143,11 +150,17 @@ impl Args<'_> {
 
     /// The result of a checked computation.
     pub fn in_range(&self, result: Option<impl Into<Value>>) -> Result<Value> {
-        result.map(Into::into).ok_or_else(|| self.error("the result is out of range"))
+        result
+            .map(Into::into)
+            .ok_or_else(|| self.error("the result is out of range"))
     }
 
     pub fn wants(&self, at: usize, wanted: impl Display) -> Error {
-        self.error(format_args!("argument {} must be {wanted}, but is {}", at + 1, self[at].brief()))
+        self.error(format_args!(
+            "argument {} must be {wanted}, but is {}",
+            at + 1,
+            self[at].brief()
+        ))
     }
 
     pub fn error(&self, why: impl Display) -> Error {

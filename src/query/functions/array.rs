@@ -14,12 +14,18 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::add", 2..=2, |args| {
         let items = args.array(0)?;
         let mut seen = AHashSet::from_iter(items.iter());
-        args.copy_all(items.iter().chain(args[1].elements().iter().filter(|item| seen.insert(item))))
+        args.copy_all(
+            items
+                .iter()
+                .chain(args[1].elements().iter().filter(|item| seen.insert(item))),
+        )
     }),
     pure("array::all", 1..=2, all),
     pure("array::any", 1..=2, any),
     pure("array::append", 2..=2, append),
-    pure("array::at", 2..=2, |args| ok(args.array(0)?.get(place(args, 1)?).cloned())),
+    pure("array::at", 2..=2, |args| {
+        ok(args.array(0)?.get(place(args, 1)?).cloned())
+    }),
     pure("array::boolean_and", 2..=2, |args| truths(args, |a, b| a && b)),
     pure("array::boolean_not", 1..=1, |args| {
         Ok(args.array(0)?.iter().map(|item| (!item.is_truthy()).into()).collect())
@@ -35,18 +41,37 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::combine", 2..=2, |args| {
         let (left, right) = (args.array(0)?, args.array(1)?);
         let pairs = left.len().saturating_mul(right.len()).saturating_mul(Value::SLOT);
-        let copies =
-            left.weight().saturating_mul(right.len()).saturating_add(right.weight().saturating_mul(left.len()));
+        let copies = left
+            .weight()
+            .saturating_mul(right.len())
+            .saturating_add(right.weight().saturating_mul(left.len()));
         args.reserve(1, pairs.saturating_add(copies))?;
-        args.collect(left.iter().flat_map(|a| right.iter().map(|b| vec![a.clone(), b.clone()].into())))
+        args.collect(
+            left.iter()
+                .flat_map(|a| right.iter().map(|b| vec![a.clone(), b.clone()].into())),
+        )
     }),
     pure("array::complement", 2..=2, |args| {
         let (items, others) = (args.array(0)?, AHashSet::from_iter(known(args.array(1)?)));
-        Ok(items.iter().filter(|item| !others.contains(item) || item.holds_unknown()).cloned().collect())
+        Ok(items
+            .iter()
+            .filter(|item| !others.contains(item) || item.holds_unknown())
+            .cloned()
+            .collect())
     }),
     pure("array::concat", 0..=MANY, |args| {
-        let arrays = (0..args.values.len()).map(|at| Ok(&args.array(at)?[..])).collect::<Result<Vec<_>>>()?;
-        args.reserve(1, Value::SLOT + args.values.iter().map(|array| array.weight() - Value::SLOT).sum::<usize>())?;
+        let arrays = (0..args.values.len())
+            .map(|at| Ok(&args.array(at)?[..]))
+            .collect::<Result<Vec<_>>>()?;
+        args.reserve(
+            1,
+            Value::SLOT
+                + args
+                    .values
+                    .iter()
+                    .map(|array| array.weight() - Value::SLOT)
+                    .sum::<usize>(),
+        )?;
         ok(arrays.concat())
     }),
     pure("array::difference", 2..=2, |args| {
@@ -60,29 +85,51 @@ pub const FUNCTIONS: &[Function] = &[
         args.reserve(span.len(), args[1].weight())?;
         edited(args, |items| items[span].fill(args[1].clone()))
     }),
-    pure("array::filter", 2..=2, |args| Ok(matching(args)?.map(|(_, item)| item.clone()).collect())),
-    pure("array::filter_index", 2..=2, |args| Ok(matching(args)?.map(|(at, _)| at.into()).collect())),
-    pure("array::find", 2..=2, |args| ok(matching(args)?.next().map(|(_, item)| item.clone()))),
+    pure("array::filter", 2..=2, |args| {
+        Ok(matching(args)?.map(|(_, item)| item.clone()).collect())
+    }),
+    pure("array::filter_index", 2..=2, |args| {
+        Ok(matching(args)?.map(|(at, _)| at.into()).collect())
+    }),
+    pure("array::find", 2..=2, |args| {
+        ok(matching(args)?.next().map(|(_, item)| item.clone()))
+    }),
     pure("array::find_index", 2..=2, find_index),
     pure("array::first", 1..=1, |args| ok(args.array(0)?.first().cloned())),
-    pure("array::flatten", 1..=1, |args| Ok(args.array(0)?.iter().flat_map(Value::elements).cloned().collect())),
-    pure("array::group", 1..=1, |args| distinct(args, args.array(0)?.iter().flat_map(Value::elements))),
+    pure("array::flatten", 1..=1, |args| {
+        Ok(args.array(0)?.iter().flat_map(Value::elements).cloned().collect())
+    }),
+    pure("array::group", 1..=1, |args| {
+        distinct(args, args.array(0)?.iter().flat_map(Value::elements))
+    }),
     pure("array::includes", 1..=2, any),
     pure("array::index_of", 2..=2, find_index),
     pure("array::insert", 2..=3, |args| {
         let length = args.array(0)?.len();
         let at = args.optional(2, place)?.unwrap_or(length);
-        if at > length { ok(args[0].clone()) } else { inserted(args, at) }
+        if at > length {
+            ok(args[0].clone())
+        } else {
+            inserted(args, at)
+        }
     }),
-    pure("array::intersect", 2..=2, |args| args.copy_all(pair_off(args.array(0)?, args.array(1)?, true))),
+    pure("array::intersect", 2..=2, |args| {
+        args.copy_all(pair_off(args.array(0)?, args.array(1)?, true))
+    }),
     pure("array::is_empty", 1..=1, |args| ok(args.array(0)?.is_empty())),
     pure("array::join", 2..=2, |args| args.join(args.array(0)?, args.text(1)?)),
     pure("array::last", 1..=1, last),
     pure("array::len", 1..=1, |args| ok(args.array(0)?.len())),
-    pure("array::logical_and", 2..=2, |args| zipped(args, |[a, b]| if a.is_truthy() { b } else { a }.clone())),
-    pure("array::logical_or", 2..=2, |args| zipped(args, |[a, b]| if a.is_truthy() { a } else { b }.clone())),
+    pure("array::logical_and", 2..=2, |args| {
+        zipped(args, |[a, b]| if a.is_truthy() { b } else { a }.clone())
+    }),
+    pure("array::logical_or", 2..=2, |args| {
+        zipped(args, |[a, b]| if a.is_truthy() { a } else { b }.clone())
+    }),
     pure("array::logical_xor", 2..=2, |args| operands(args, |a, b| a != b)),
-    pure("array::matches", 2..=2, |args| Ok(args.array(0)?.iter().map(|item| item.equals(&args[1]).into()).collect())),
+    pure("array::matches", 2..=2, |args| {
+        Ok(args.array(0)?.iter().map(|item| item.equals(&args[1]).into()).collect())
+    }),
     pure("array::max", 1..=1, |args| ok(args.array(0)?.iter().max().cloned())),
     pure("array::min", 1..=1, |args| ok(args.array(0)?.iter().min().cloned())),
     pure("array::pop", 1..=1, last),
@@ -99,7 +146,13 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("array::remove", 2..=2, |args| {
         let removed = place(args, 1)?;
-        Ok(args.array(0)?.iter().enumerate().filter(|(at, _)| *at != removed).map(|(_, item)| item.clone()).collect())
+        Ok(args
+            .array(0)?
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| *at != removed)
+            .map(|(_, item)| item.clone())
+            .collect())
     }),
     pure("array::repeat", 2..=2, |args| {
         let count = args.count(1, 0)?;
@@ -111,7 +164,9 @@ pub const FUNCTIONS: &[Function] = &[
         let start = if args.values.len() == 2 { args.int(0)?.into() } else { 0 };
         integers(args, start, start + i128::from(args.int(args.values.len() - 1)?))
     }),
-    impure(Purity::Random, "array::shuffle", 1..=1, |args| edited(args, |items| items.shuffle(&mut rand::rng()))),
+    impure(Purity::Random, "array::shuffle", 1..=1, |args| {
+        edited(args, |items| items.shuffle(&mut rand::rng()))
+    }),
     pure("array::slice", 1..=3, |args| {
         let items = args.array(0)?;
         Ok(list(&items[args.span(1, items.len())?]))
@@ -122,7 +177,9 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::sort::desc", 1..=1, |args| sorted(args, |a, b| b.cmp(a))),
     pure("array::sort_lexical", 1..=2, |args| sorted_as_text(args, true, false)),
     pure("array::sort_natural", 1..=2, |args| sorted_as_text(args, false, true)),
-    pure("array::sort_natural_lexical", 1..=2, |args| sorted_as_text(args, true, true)),
+    pure("array::sort_natural_lexical", 1..=2, |args| {
+        sorted_as_text(args, true, true)
+    }),
     pure("array::swap", 3..=3, |args| {
         let length = args.array(0)?.len();
         let inside = |at| match place(args, at)? {
@@ -138,7 +195,9 @@ pub const FUNCTIONS: &[Function] = &[
         args.reserve(width, (rows.len() + 1) * Value::SLOT)?;
         args.collect((0..width).map(|at| rows.iter().map(|row| row.elements().get(at).cloned().into()).collect()))
     }),
-    pure("array::union", 2..=2, |args| distinct(args, args.array(0)?.iter().chain(args.array(1)?.iter()))),
+    pure("array::union", 2..=2, |args| {
+        distinct(args, args.array(0)?.iter().chain(args.array(1)?.iter()))
+    }),
     pure("array::windows", 2..=2, |args| {
         let size = args.count(1, 1)?;
         let windows = args.array(0)?.windows(size);
@@ -157,7 +216,9 @@ fn any(args: &Args) -> Result<Value> {
 
 /// Whether an element equals the second argument or, without one, is truthy.
 fn passes(args: &Args, item: &Value) -> bool {
-    args.values.get(1).map_or_else(|| item.is_truthy(), |wanted| item.equals(wanted))
+    args.values
+        .get(1)
+        .map_or_else(|| item.is_truthy(), |wanted| item.equals(wanted))
 }
 
 fn matching<'a>(args: &'a Args) -> Result<impl Iterator<Item = (usize, &'a Value)>> {
@@ -232,7 +293,9 @@ fn pair_off<'a>(items: &'a [Value], others: &'a [Value], paired: bool) -> impl I
 fn zipped(args: &Args, combine: impl Fn([&Value; 2]) -> Value) -> Result<Value> {
     let arrays = [args.array(0)?, args.array(1)?];
     let places = 0..arrays[0].len().max(arrays[1].len());
-    Ok(places.map(|at| combine(arrays.map(|array| array.get(at).unwrap_or(&Value::Null)))).collect())
+    Ok(places
+        .map(|at| combine(arrays.map(|array| array.get(at).unwrap_or(&Value::Null))))
+        .collect())
 }
 
 fn truths(args: &Args, gate: fn(bool, bool) -> bool) -> Result<Value> {
@@ -243,7 +306,10 @@ fn truths(args: &Args, gate: fn(bool, bool) -> bool) -> Result<Value> {
 fn operands(args: &Args, gate: fn(bool, bool) -> bool) -> Result<Value> {
     zipped(args, |pair| {
         let truth = gate(pair[0].is_truthy(), pair[1].is_truthy());
-        pair.into_iter().find(|operand| operand.is_truthy() == truth).cloned().unwrap_or(truth.into())
+        pair.into_iter()
+            .find(|operand| operand.is_truthy() == truth)
+            .cloned()
+            .unwrap_or(truth.into())
     })
 }
 
@@ -253,15 +319,24 @@ fn is_descending(args: &Args) -> bool {
 
 fn sorted(args: &Args, order: fn(&Value, &Value) -> Ordering) -> Result<Value> {
     let descending = is_descending(args);
-    edited(args, |items| items.sort_by(|a, b| if descending { order(b, a) } else { order(a, b) }))
+    edited(args, |items| {
+        items.sort_by(|a, b| if descending { order(b, a) } else { order(a, b) })
+    })
 }
 
 /// Sorts strings without regard to case and accents (`lexical`), and with digits as numbers (`natural`).
 fn sorted_as_text(args: &Args, lexical: bool, natural: bool) -> Result<Value> {
     let key = |item: &Value| match item {
         Value::String(text) => {
-            let folded = if lexical { deunicode::deunicode(text).to_lowercase() } else { text.to_string() };
-            (Value::from(if natural { digits_by_length(&folded) } else { folded }), item.clone())
+            let folded = if lexical {
+                deunicode::deunicode(text).to_lowercase()
+            } else {
+                text.to_string()
+            };
+            (
+                Value::from(if natural { digits_by_length(&folded) } else { folded }),
+                item.clone(),
+            )
         }
         _ => (item.clone(), Value::None),
     };
@@ -276,7 +351,10 @@ fn sorted_as_text(args: &Args, lexical: bool, natural: bool) -> Result<Value> {
 /// Puts its length before each run of digits, so that shorter numbers sort first.
 fn digits_by_length(text: &str) -> String {
     let mut key = Vec::new();
-    for run in text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+    for run in text
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+    {
         if run[0].is_ascii_digit() {
             let length = run.len().to_string();
             key.extend(format!("{}{length}", length.len()).bytes());

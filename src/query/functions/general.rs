@@ -14,7 +14,9 @@ pub const FUNCTIONS: &[Function] = &[
     impure(Purity::Slow, "crypto::argon2::compare", 2..=2, |args| {
         timed(args, || ok(password::verify(args.text(0)?, args.text(1)?)))
     }),
-    impure(Purity::Slow, "crypto::argon2::generate", 1..=1, |args| timed(args, || ok(password::hash(args.text(0)?)?))),
+    impure(Purity::Slow, "crypto::argon2::generate", 1..=1, |args| {
+        timed(args, || ok(password::hash(args.text(0)?)?))
+    }),
 ];
 
 /// A hash counts as the heaviest of steps, since it also waits for its turn. The clock is read after each.

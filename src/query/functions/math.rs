@@ -39,18 +39,28 @@ pub const CONSTANTS: &[(&str, Value)] = &[
 ];
 
 pub const FUNCTIONS: &[Function] = &[
-    pure("math::abs", 1..=1, |args| same_kind(args, i64::checked_abs, f64::abs, Decimal::abs)),
+    pure("math::abs", 1..=1, |args| {
+        same_kind(args, i64::checked_abs, f64::abs, Decimal::abs)
+    }),
     pure("math::acos", 1..=1, |args| ok(args.float(0)?.acos())),
-    pure("math::acot", 1..=1, |args| ok(consts::FRAC_PI_2 - args.float(0)?.atan())),
+    pure(
+        "math::acot",
+        1..=1,
+        |args| ok(consts::FRAC_PI_2 - args.float(0)?.atan()),
+    ),
     pure("math::asin", 1..=1, |args| ok(args.float(0)?.asin())),
     pure("math::atan", 1..=1, |args| ok(args.float(0)?.atan())),
-    pure("math::ceil", 1..=1, |args| same_kind(args, Some, f64::ceil, Decimal::ceil)),
+    pure("math::ceil", 1..=1, |args| {
+        same_kind(args, Some, f64::ceil, Decimal::ceil)
+    }),
     pure("math::clamp", 3..=3, clamp),
     pure("math::cos", 1..=1, |args| ok(args.float(0)?.cos())),
     pure("math::cot", 1..=1, |args| ok(args.float(0)?.tan().recip())),
     pure("math::deg2rad", 1..=1, |args| ok(args.float(0)?.to_radians())),
     pure("math::fixed", 2..=2, fixed),
-    pure("math::floor", 1..=1, |args| same_kind(args, Some, f64::floor, Decimal::floor)),
+    pure("math::floor", 1..=1, |args| {
+        same_kind(args, Some, f64::floor, Decimal::floor)
+    }),
     pure("math::lerp", 3..=3, |args| {
         let (from, to) = (args.float(0)?, args.float(1)?);
         ok(from + (to - from) * args.float(2)?)
@@ -64,11 +74,20 @@ pub const FUNCTIONS: &[Function] = &[
     pure("math::log", 2..=2, |args| ok(args.float(0)?.log(args.float(1)?))),
     pure("math::log10", 1..=1, |args| ok(args.float(0)?.log10())),
     pure("math::log2", 1..=1, |args| ok(args.float(0)?.log2())),
-    pure("math::pow", 2..=2, |args| compute(args, args.number(0)?, Power, args.number(1)?)),
+    pure("math::pow", 2..=2, |args| {
+        compute(args, args.number(0)?, Power, args.number(1)?)
+    }),
     pure("math::rad2deg", 1..=1, |args| ok(args.float(0)?.to_degrees())),
-    pure("math::round", 1..=1, |args| same_kind(args, Some, f64::round, Decimal::round)),
+    pure("math::round", 1..=1, |args| {
+        same_kind(args, Some, f64::round, Decimal::round)
+    }),
     pure("math::sign", 1..=1, |args| {
-        same_kind(args, |n| Some(n.signum()), f64::signum, |n| (n.cmp(&Decimal::ZERO) as i8).into())
+        same_kind(
+            args,
+            |n| Some(n.signum()),
+            f64::signum,
+            |n| (n.cmp(&Decimal::ZERO) as i8).into(),
+        )
     }),
     pure("math::sin", 1..=1, |args| ok(args.float(0)?.sin())),
     pure("math::sqrt", 1..=1, |args| match args.number(0)? {
@@ -77,19 +96,32 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("math::tan", 1..=1, |args| ok(args.float(0)?.tan())),
     // Of an array of numbers.
-    pure("math::bottom", 2..=2, |args| Ok(least(numbers(args)?.iter(), args.count(1, 1)?).cloned().collect())),
-    pure("math::interquartile", 1..=1, |args| quartiles(args).map(|[low, _, high]| (high - low).into())),
-    pure("math::max", 1..=1, |args| ok(numbers(args)?.iter().max().cloned().unwrap_or(Float(f64::NEG_INFINITY)))),
+    pure("math::bottom", 2..=2, |args| {
+        Ok(least(numbers(args)?.iter(), args.count(1, 1)?).cloned().collect())
+    }),
+    pure("math::interquartile", 1..=1, |args| {
+        quartiles(args).map(|[low, _, high]| (high - low).into())
+    }),
+    pure("math::max", 1..=1, |args| {
+        ok(numbers(args)?.iter().max().cloned().unwrap_or(Float(f64::NEG_INFINITY)))
+    }),
     pure("math::mean", 1..=1, |args| Sum::from_iter(numbers(args)?).mean()),
     pure("math::median", 1..=1, |args| {
         let sorted = sorted(args)?;
         ok((!sorted.is_empty()).then(|| percentile(&sorted, 50.0)))
     }),
-    pure("math::midhinge", 1..=1, |args| quartiles(args).map(|[low, _, high]| ((low + high) / 2.0).into())),
-    pure("math::min", 1..=1, |args| ok(numbers(args)?.iter().min().cloned().unwrap_or(Float(f64::INFINITY)))),
+    pure("math::midhinge", 1..=1, |args| {
+        quartiles(args).map(|[low, _, high]| ((low + high) / 2.0).into())
+    }),
+    pure("math::min", 1..=1, |args| {
+        ok(numbers(args)?.iter().min().cloned().unwrap_or(Float(f64::INFINITY)))
+    }),
     pure("math::mode", 1..=1, |args| {
         let sorted = sorted(args)?;
-        ok(sorted.chunk_by(Value::eq).max_by_key(|run| run.len()).map_or(Float(f64::NAN), |run| run[0].clone()))
+        ok(sorted
+            .chunk_by(Value::eq)
+            .max_by_key(|run| run.len())
+            .map_or(Float(f64::NAN), |run| run[0].clone()))
     }),
     pure("math::nearestrank", 2..=2, |args| {
         let (sorted, percent) = (sorted(args)?, args.float(1)?);
@@ -101,18 +133,28 @@ pub const FUNCTIONS: &[Function] = &[
             .cloned()
             .unwrap_or(Float(f64::NAN)))
     }),
-    pure("math::percentile", 2..=2, |args| ok(percentile(&sorted(args)?, args.float(1)?))),
+    pure("math::percentile", 2..=2, |args| {
+        ok(percentile(&sorted(args)?, args.float(1)?))
+    }),
     pure("math::product", 1..=1, |args| {
-        numbers(args)?.iter().try_fold(Value::Int(1), |product, n| compute(args, &product, Multiply, n))
+        numbers(args)?
+            .iter()
+            .try_fold(Value::Int(1), |product, n| compute(args, &product, Multiply, n))
     }),
-    pure("math::spread", 1..=1, |args| match numbers(args)?.iter().max().zip(numbers(args)?.iter().min()) {
-        Some((most, least)) => compute(args, most, Subtract, least),
-        None => ok(f64::NAN),
+    pure("math::spread", 1..=1, |args| {
+        match numbers(args)?.iter().max().zip(numbers(args)?.iter().min()) {
+            Some((most, least)) => compute(args, most, Subtract, least),
+            None => ok(f64::NAN),
+        }
     }),
-    pure("math::stddev", 1..=1, |args| ok(variance(args)?.as_f64().map(f64::sqrt))),
+    pure("math::stddev", 1..=1, |args| {
+        ok(variance(args)?.as_f64().map(f64::sqrt))
+    }),
     pure("math::sum", 1..=1, |args| Sum::from_iter(numbers(args)?).total()),
     pure("math::top", 2..=2, |args| {
-        Ok(least(numbers(args)?.iter().map(Reverse), args.count(1, 1)?).map(|n| n.0.clone()).collect())
+        Ok(least(numbers(args)?.iter().map(Reverse), args.count(1, 1)?)
+            .map(|n| n.0.clone())
+            .collect())
     }),
     pure("math::trimean", 1..=1, |args| {
         quartiles(args).map(|[low, middle, high]| ((low + 2.0 * middle + high) / 4.0).into())
@@ -190,7 +232,11 @@ fn percentile(sorted: &[Value], percent: f64) -> f64 {
     }
     let rank = percent / 100.0 * (sorted.len() - 1) as f64;
     let [below, above] = [rank.floor(), rank.ceil()].map(|at| sorted[at as usize].as_f64().unwrap_or(f64::NAN));
-    if below == above { below } else { below + (above - below) * rank.fract() }
+    if below == above {
+        below
+    } else {
+        below + (above - below) * rank.fract()
+    }
 }
 
 fn quartiles(args: &Args) -> Result<[f64; 3]> {

@@ -76,7 +76,12 @@ const fn pure(name: &'static str, arity: RangeInclusive<usize>, body: Body) -> F
 }
 
 const fn impure(purity: Purity, name: &'static str, arity: RangeInclusive<usize>, body: Body) -> Function {
-    Function { name, arity, purity, body }
+    Function {
+        name,
+        arity,
+        purity,
+        body,
+    }
 }
 
 fn ok(value: impl Into<Value>) -> Result<Value> {
@@ -101,10 +106,17 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
             (least, most) if least == most => least.to_string(),
             (least, most) => format!("{least} to {most}"),
         };
-        bail!("Incorrect arguments for function {name}(): it takes {wanted}, but was given {}", args.len());
+        bail!(
+            "Incorrect arguments for function {name}(): it takes {wanted}, but was given {}",
+            args.len()
+        );
     }
     args.iter().try_for_each(|arg| scope.budget().weigh(arg.weight()))?;
-    let mut result = body(&Args { name, values: &args, scope })?;
+    let mut result = body(&Args {
+        name,
+        values: &args,
+        scope,
+    })?;
     // `array::first($token.groups)` is as much a part of the identity as `$token.groups[0]`.
     if args.first().is_some_and(Value::is_of_identity) {
         result = result.of_identity();

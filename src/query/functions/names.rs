@@ -10,10 +10,31 @@ use crate::value::Value;
 
 /// Names, or their beginnings, that exist in SurrealQL and not here, with the feature that they belong to.
 const UNSUPPORTED: &[(&[&str], &str)] = &[
-    (&["array::map", "array::fold", "array::reduce", "value::chain", "value::expect"], "closures"),
+    (
+        &[
+            "array::map",
+            "array::fold",
+            "array::reduce",
+            "value::chain",
+            "value::expect",
+        ],
+        "closures",
+    ),
     (&["geo::", "type::point", "type::geometry"], "geometry"),
-    (&["type::is_geometry", "type::is_point", "type::is_line", "type::is_polygon", "type::is_collection"], "geometry"),
-    (&["type::is_multipoint", "type::is_multiline", "type::is_multipolygon"], "geometry"),
+    (
+        &[
+            "type::is_geometry",
+            "type::is_point",
+            "type::is_line",
+            "type::is_polygon",
+            "type::is_collection",
+        ],
+        "geometry",
+    ),
+    (
+        &["type::is_multipoint", "type::is_multiline", "type::is_multipolygon"],
+        "geometry",
+    ),
     (&["vector::"], "vector functions"),
     (&["search::"], "full-text search"),
     (&["set::", "type::set", "type::is_set"], "sets"),
@@ -23,9 +44,15 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
     (&["ml::", "mod::", "silo::"], "models and modules"),
     (&["sequence::"], "sequences"),
     (&["record::is_edge"], "graph edges"),
-    (&["crypto::"], "crypto:: functions other than crypto::argon2::generate and crypto::argon2::compare"),
+    (
+        &["crypto::"],
+        "crypto:: functions other than crypto::argon2::generate and crypto::argon2::compare",
+    ),
     (&["session::"], "session:: functions (read $session, $auth or $token)"),
-    (&["bytes::", "encoding::", "eval::", "parse::", "schema::", "value::"], "this family of functions"),
+    (
+        &["bytes::", "encoding::", "eval::", "parse::", "schema::", "value::"],
+        "this family of functions",
+    ),
     (&["sleep"], "sleeping"),
 ];
 
@@ -37,12 +64,16 @@ pub fn find(name: &str) -> Option<&'static Function> {
 }
 
 pub fn constants() -> impl Iterator<Item = &'static (&'static str, Value)> {
-    [math::CONSTANTS, time::CONSTANTS, duration::CONSTANTS].into_iter().flatten()
+    [math::CONSTANTS, time::CONSTANTS, duration::CONSTANTS]
+        .into_iter()
+        .flatten()
 }
 
 /// `math::pi` and the like. `name` is in lower case.
 pub fn constant(name: &str) -> Option<Value> {
-    constants().find(|(known, _)| *known == name).map(|(_, value)| value.clone())
+    constants()
+        .find(|(known, _)| *known == name)
+        .map(|(_, value)| value.clone())
 }
 
 /// The message for a name that `find` does not know.
@@ -51,8 +82,12 @@ pub fn why_unknown(name: &str) -> String {
         return message;
     }
     // Comparing takes quadratic time, and no name that is this long is a slip of the finger.
-    let known = all().map(|function| function.name).chain(constants().map(|(name, _)| *name));
-    let scored = known.filter(|_| name.len() < 64).map(|known| (strsim::levenshtein(name, known), known));
+    let known = all()
+        .map(|function| function.name)
+        .chain(constants().map(|(name, _)| *name));
+    let scored = known
+        .filter(|_| name.len() < 64)
+        .map(|known| (strsim::levenshtein(name, known), known));
     match scored.min().filter(|(distance, _)| *distance <= name.len() / 2) {
         Some((_, nearest)) => format!("There is no function {name}(). Did you mean {nearest}?"),
         None => format!("There is no function {name}(). A function made with DEFINE FUNCTION is called as fn::name()"),
@@ -60,7 +95,13 @@ pub fn why_unknown(name: &str) -> String {
 }
 
 fn why_unsupported(name: &str) -> Option<String> {
-    let covers = |entry: &&str| if entry.ends_with("::") { name.starts_with(entry) } else { name == *entry };
+    let covers = |entry: &&str| {
+        if entry.ends_with("::") {
+            name.starts_with(entry)
+        } else {
+            name == *entry
+        }
+    };
     let (_, feature) = UNSUPPORTED.iter().find(|(entries, _)| entries.iter().any(covers))?;
     Some(format!("{name}() is not supported: lqrouter does not have {feature}"))
 }
@@ -108,12 +149,20 @@ fn candidates(name: &str) -> &'static [(&'static str, &'static Function)] {
 /// The function that `receiver.name(…)` calls, with the receiver as its first argument.
 pub fn method(receiver: &Value, name: &str) -> Result<&'static Function> {
     let candidates = candidates(name);
-    let of = |wanted: &str| candidates.iter().find(|(family, _)| *family == wanted).map(|(_, function)| *function);
+    let of = |wanted: &str| {
+        candidates
+            .iter()
+            .find(|(family, _)| *family == wanted)
+            .map(|(_, function)| *function)
+    };
     let as_text = || receiver.as_text().and_then(|_| of("string"));
-    of(family(receiver)).or_else(|| of(ANY)).or_else(as_text).ok_or_else(|| {
-        let message = why_unsupported(&format!("{}::{name}", family(receiver)));
-        Error::invalid(message.unwrap_or_else(|| format!("There is no method {name}() for {}", receiver.brief())))
-    })
+    of(family(receiver))
+        .or_else(|| of(ANY))
+        .or_else(as_text)
+        .ok_or_else(|| {
+            let message = why_unsupported(&format!("{}::{name}", family(receiver)));
+            Error::invalid(message.unwrap_or_else(|| format!("There is no method {name}() for {}", receiver.brief())))
+        })
 }
 
 /// Every function that `.name(…)` could call, whatever the receiver.

@@ -25,19 +25,29 @@ pub const FUNCTIONS: &[Function] = &[
         args.in_range(range.map(random_range).and_then(duration_from_nanos))
     }),
     impure(Random, "rand::enum", 1..=MANY, |args| {
-        let choices = if args.values.len() == 1 { args[0].elements() } else { args.values };
+        let choices = if args.values.len() == 1 {
+            args[0].elements()
+        } else {
+            args.values
+        };
         ok(choices.choose(&mut rand::rng()).cloned())
     }),
     impure(Random, "rand::float", 0..=2, |args| {
         let (least, most) = between(args, Args::float)?.unwrap_or(0.0..=1.0).into_inner();
-        args.in_range((most - least).is_finite().then(|| (least + (most - least) * random::<f64>()).min(most)))
+        args.in_range(
+            (most - least)
+                .is_finite()
+                .then(|| (least + (most - least) * random::<f64>()).min(most)),
+        )
     }),
     impure(Random, "rand::id", 0..=2, |args| {
         let alphabet = RecordId::ALPHABET;
         let letters = (0..length(args, 20, 64)?).map(|_| char::from(alphabet[random_range(..alphabet.len())]));
         ok(letters.collect::<String>())
     }),
-    impure(Random, "rand::int", 0..=2, |args| ok(between(args, Args::int)?.map_or_else(random::<i64>, random_range))),
+    impure(Random, "rand::int", 0..=2, |args| {
+        ok(between(args, Args::int)?.map_or_else(random::<i64>, random_range))
+    }),
     impure(Random, "rand::string", 0..=2, |args| {
         ok(Alphanumeric.sample_string(&mut rand::rng(), length(args, 32, 1 << 16)?))
     }),
@@ -48,7 +58,9 @@ pub const FUNCTIONS: &[Function] = &[
         })?;
         args.in_range(Timestamp::from_second(random_range(seconds.unwrap_or(0..=Timestamp::MAX.as_second()))).ok())
     }),
-    impure(Random, "rand::ulid", 0..=1, |args| ok(Ulid::from_parts(millis(args)?, random()).to_string())),
+    impure(Random, "rand::ulid", 0..=1, |args| {
+        ok(Ulid::from_parts(millis(args)?, random()).to_string())
+    }),
     impure(Random, "rand::uuid", 0..=1, uuid_v7),
     impure(Random, "rand::uuid::v4", 0..=0, |_| ok(Uuid::new_v4())),
     impure(Random, "rand::uuid::v7", 0..=1, uuid_v7),
@@ -63,7 +75,11 @@ fn between<'a, T: PartialOrd>(
         return Ok(None);
     }
     let range = read(args, 0)?..=read(args, 1)?;
-    if range.is_empty() { Err(args.wants(1, "no less than argument 1")) } else { Ok(Some(range)) }
+    if range.is_empty() {
+        Err(args.wants(1, "no less than argument 1"))
+    } else {
+        Ok(Some(range))
+    }
 }
 
 /// A length that is left out, given, or drawn from between two arguments.
@@ -72,12 +88,18 @@ fn length(args: &Args, usual: usize, most: usize) -> Result<usize> {
         length if length <= most => Ok(length),
         _ => Err(args.wants(at, format_args!("at most {most}"))),
     };
-    if args.values.len() == 1 { read(args, 0) } else { Ok(between(args, read)?.map_or(usual, random_range)) }
+    if args.values.len() == 1 {
+        read(args, 0)
+    } else {
+        Ok(between(args, read)?.map_or(usual, random_range))
+    }
 }
 
 /// The time that an id holds: the argument, or now.
 fn millis(args: &Args) -> Result<u64> {
-    let time = args.optional(0, Args::datetime)?.unwrap_or_else(|| args.scope.source.now());
+    let time = args
+        .optional(0, Args::datetime)?
+        .unwrap_or_else(|| args.scope.source.now());
     u64::try_from(time.as_millisecond()).map_err(|_| args.wants(0, "in 1970 or later"))
 }
 
@@ -87,5 +109,9 @@ fn uuid_v7(args: &Args) -> Result<Value> {
     let time = Duration::from_millis(millis(args)?);
     let at =
         |counter: &ContextV7| Uuid::new_v7(uuid::Timestamp::from_unix(counter, time.as_secs(), time.subsec_nanos()));
-    ok(if args.values.is_empty() { at(&COUNTER.lock()) } else { at(&ContextV7::new()) })
+    ok(if args.values.is_empty() {
+        at(&COUNTER.lock())
+    } else {
+        at(&ContextV7::new())
+    })
 }

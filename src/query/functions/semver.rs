@@ -7,7 +7,9 @@ use crate::error::Result;
 use crate::value::Value;
 
 pub const FUNCTIONS: &[Function] = &[
-    pure("string::semver::compare", 2..=2, |args| ok(version(args, 0)?.cmp(&version(args, 1)?) as i64)),
+    pure("string::semver::compare", 2..=2, |args| {
+        ok(version(args, 0)?.cmp(&version(args, 1)?) as i64)
+    }),
     pure("string::semver::major", 1..=1, |args| ok(version(args, 0)?.major)),
     pure("string::semver::minor", 1..=1, |args| ok(version(args, 0)?.minor)),
     pure("string::semver::patch", 1..=1, |args| ok(version(args, 0)?.patch)),
@@ -30,7 +32,9 @@ fn numbers(version: &mut Version) -> [&mut u64; 3] {
 fn increment(args: &Args, place: usize) -> Result<Value> {
     let mut version = version(args, 0)?;
     let mut numbers = numbers(&mut version);
-    *numbers[place] = numbers[place].checked_add(1).ok_or_else(|| args.error("the result is out of range"))?;
+    *numbers[place] = numbers[place]
+        .checked_add(1)
+        .ok_or_else(|| args.error("the result is out of range"))?;
     numbers[place + 1..].iter_mut().for_each(|lower| **lower = 0);
     ok(version.to_string())
 }

@@ -15,11 +15,17 @@ pub const FUNCTIONS: &[Function] = &[
         ok(words.collect::<String>())
     }),
     pure("string::concat", 0..=MANY, |args| args.join(args.values, "")),
-    pure("string::contains", 2..=2, |args| ok(args.text(0)?.contains(args.text(1)?))),
-    pure("string::ends_with", 2..=2, |args| ok(args.text(0)?.ends_with(args.text(1)?))),
+    pure("string::contains", 2..=2, |args| {
+        ok(args.text(0)?.contains(args.text(1)?))
+    }),
+    pure("string::ends_with", 2..=2, |args| {
+        ok(args.text(0)?.ends_with(args.text(1)?))
+    }),
     pure("string::html::encode", 1..=1, encode),
     pure("string::html::sanitize", 1..=1, sanitize),
-    pure("string::join", 1..=MANY, |args| args.join(&args.values[1..], &args[0].to_text())),
+    pure("string::join", 1..=MANY, |args| {
+        args.join(&args.values[1..], &args[0].to_text())
+    }),
     pure("string::len", 1..=1, |args| ok(args.text(0)?.chars().count())),
     pure("string::lowercase", 1..=1, |args| ok(args.text(0)?.to_lowercase())),
     pure("string::matches", 2..=2, |args| {
@@ -38,7 +44,9 @@ pub const FUNCTIONS: &[Function] = &[
         args.reserve(count, text.len()).map(|()| text.repeat(count).into())
     }),
     pure("string::replace", 3..=3, replace),
-    pure("string::reverse", 1..=1, |args| ok(args.text(0)?.chars().rev().collect::<String>())),
+    pure("string::reverse", 1..=1, |args| {
+        ok(args.text(0)?.chars().rev().collect::<String>())
+    }),
     pure("string::slice", 1..=3, |args| {
         let text = args.text(0)?;
         let span = args.span(1, text.chars().count())?;
@@ -46,14 +54,22 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("string::slug", 1..=1, |args| {
         let plain = deunicode::deunicode(args.text(0)?).to_ascii_lowercase();
-        let words = plain.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(|word| !word.is_empty());
+        let words = plain
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty());
         ok(words.collect::<Vec<_>>().join("-"))
     }),
-    pure("string::split", 2..=2, |args| pieces(args, args.text(0)?.split(args.text(1)?))),
-    pure("string::starts_with", 2..=2, |args| ok(args.text(0)?.starts_with(args.text(1)?))),
+    pure("string::split", 2..=2, |args| {
+        pieces(args, args.text(0)?.split(args.text(1)?))
+    }),
+    pure("string::starts_with", 2..=2, |args| {
+        ok(args.text(0)?.starts_with(args.text(1)?))
+    }),
     pure("string::trim", 1..=1, |args| ok(args.text(0)?.trim())),
     pure("string::uppercase", 1..=1, |args| ok(args.text(0)?.to_uppercase())),
-    pure("string::words", 1..=1, |args| pieces(args, args.text(0)?.split_whitespace())),
+    pure("string::words", 1..=1, |args| {
+        pieces(args, args.text(0)?.split_whitespace())
+    }),
 ];
 
 fn replace(args: &Args) -> Result<Value> {
@@ -61,15 +77,22 @@ fn replace(args: &Args) -> Result<Value> {
     let Value::Regex(regex) = &args[1] else {
         let old = args.text(1).map_err(|_| args.wants(1, "a string or a regex"))?;
         let count = text.matches(old).count();
-        args.reserve(1, (text.len() - count * old.len()).saturating_add(count.saturating_mul(with.len())))?;
+        args.reserve(
+            1,
+            (text.len() - count * old.len()).saturating_add(count.saturating_mul(with.len())),
+        )?;
         return ok(text.replace(old, with));
     };
     let (mut result, mut done, references) = (String::new(), 0, with.matches('$').count());
-    for groups in regex.searcher(text.len(), |nanos| args.scope.budget().afford(nanos))?.captures_iter(text) {
+    for groups in regex
+        .searcher(text.len(), |nanos| args.scope.budget().afford(nanos))?
+        .captures_iter(text)
+    {
         let found = groups.get_match();
         // One search can read all the rest of the text, and each `$1` can repeat all of the match.
         args.scope.budget().weigh(text.len() + with.len())?;
-        args.reserve(references, found.len()).and(args.reserve(1, result.len()))?;
+        args.reserve(references, found.len())
+            .and(args.reserve(1, result.len()))?;
         result.push_str(&text[done..found.start()]);
         groups.expand(with, &mut result);
         done = found.end();
@@ -88,8 +111,11 @@ fn pieces<'a>(args: &Args, pieces: impl Iterator<Item = &'a str> + Clone) -> Res
 
 fn encode(args: &Args) -> Result<Value> {
     // How much longer each ASCII character gets. No other is escaped.
-    static GROWTH: LazyLock<Vec<usize>> =
-        LazyLock::new(|| ('\0'..='\x7f').map(|c| ammonia::clean_text(&c.to_string()).len() - 1).collect());
+    static GROWTH: LazyLock<Vec<usize>> = LazyLock::new(|| {
+        ('\0'..='\x7f')
+            .map(|c| ammonia::clean_text(&c.to_string()).len() - 1)
+            .collect()
+    });
     let text = args.text(0)?;
     let growth: usize = text.bytes().filter_map(|byte| GROWTH.get(usize::from(byte))).sum();
     args.reserve(1, text.len() + growth)?;

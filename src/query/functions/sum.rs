@@ -64,7 +64,9 @@ impl Sum {
     pub fn total(&self) -> Result<Value> {
         match (self.decimals.is_empty(), self.floats.0) {
             (false, _) => self.decimal_total().map(Value::from),
-            (true, 0) => i64::try_from(self.ints).map(Value::from).map_err(|_| out_of_range("an integer")),
+            (true, 0) => i64::try_from(self.ints)
+                .map(Value::from)
+                .map_err(|_| out_of_range("an integer")),
             (true, _) => Ok(self.float_total().into()),
         }
     }
@@ -74,7 +76,10 @@ impl Sum {
         if self.decimals.is_empty() {
             return Ok((self.float_total() / self.count as f64).into());
         }
-        self.decimal_total()?.checked_div(self.count.into()).map(Value::from).ok_or_else(|| out_of_range("a decimal"))
+        self.decimal_total()?
+            .checked_div(self.count.into())
+            .map(Value::from)
+            .ok_or_else(|| out_of_range("a decimal"))
     }
 
     fn float_total(&self) -> f64 {
@@ -90,7 +95,10 @@ impl Sum {
     fn decimal_total(&self) -> Result<Decimal> {
         let finest = self.decimals.keys().next_back().copied().unwrap_or(0);
         let unit = |scale: u32| BigInt::from(10).pow(finest - scale);
-        let parts = self.decimals.iter().map(|(scale, (_, mantissas))| mantissas * unit(*scale));
+        let parts = self
+            .decimals
+            .iter()
+            .map(|(scale, (_, mantissas))| mantissas * unit(*scale));
         let exact = parts.sum::<BigInt>() + self.ints * unit(0);
         // Reading the digits rounds away those that a decimal has no room for.
         let digits = format!("{:0>1$}", exact.magnitude(), finest as usize + 1);
@@ -99,7 +107,11 @@ impl Sum {
         let total = format!("{sign}{whole}.{fraction}").parse::<Decimal>().ok();
         let floats = Decimal::try_from(nearest_float(&self.floats.1)).ok();
         let finite = self.nans == 0 && self.infinities == [0, 0];
-        let total = if self.floats.0 == 0 { total } else { total.zip(floats).and_then(|(a, b)| a.checked_add(b)) };
+        let total = if self.floats.0 == 0 {
+            total
+        } else {
+            total.zip(floats).and_then(|(a, b)| a.checked_add(b))
+        };
         total.filter(|_| finite).ok_or_else(|| out_of_range("a decimal"))
     }
 }
@@ -113,11 +125,16 @@ impl<'a> FromIterator<&'a Value> for Sum {
 }
 
 fn out_of_range(kind: &str) -> Error {
-    Error::invalid(format_args!("The sum is out of range for {kind}: cast the numbers to <float>"))
+    Error::invalid(format_args!(
+        "The sum is out of range for {kind}: cast the numbers to <float>"
+    ))
 }
 
 fn in_smallest_units(finite: f64) -> BigInt {
-    let (exponent, fraction) = (finite.abs().to_bits() >> 52, (finite.to_bits() & ((1 << 52) - 1)) as i64);
+    let (exponent, fraction) = (
+        finite.abs().to_bits() >> 52,
+        (finite.to_bits() & ((1 << 52) - 1)) as i64,
+    );
     let mantissa = if exponent == 0 { fraction } else { fraction | 1 << 52 };
     BigInt::from(if finite < 0.0 { -mantissa } else { mantissa }) << exponent.saturating_sub(1)
 }

@@ -26,8 +26,12 @@ pub const PARTS: &[Function] = &[
     pure("time::hour", 1..=1, |args| part(args, DateTime::hour)),
     pure("time::minute", 1..=1, |args| part(args, DateTime::minute)),
     pure("time::second", 1..=1, |args| part(args, DateTime::second)),
-    pure("time::wday", 1..=1, |args| part(args, |time| time.weekday().to_monday_one_offset())),
-    pure("time::week", 1..=1, |args| part(args, |time| time.iso_week_date().week())),
+    pure("time::wday", 1..=1, |args| {
+        part(args, |time| time.weekday().to_monday_one_offset())
+    }),
+    pure("time::week", 1..=1, |args| {
+        part(args, |time| time.iso_week_date().week())
+    }),
     pure("time::yday", 1..=1, |args| part(args, DateTime::day_of_year)),
     pure("time::is_leap_year", 1..=1, |args| ok(civil(args)?.in_leap_year())),
     pure("time::unix", 1..=1, |args| since_epoch(args, SECOND)),
@@ -67,7 +71,9 @@ pub const FUNCTIONS: &[Function] = &[
     pure("time::set_hour", 2..=2, |args| set(args, DateTimeWith::hour)),
     pure("time::set_minute", 2..=2, |args| set(args, DateTimeWith::minute)),
     pure("time::set_second", 2..=2, |args| set(args, DateTimeWith::second)),
-    pure("time::set_nanosecond", 2..=2, |args| set(args, DateTimeWith::subsec_nanosecond)),
+    pure("time::set_nanosecond", 2..=2, |args| {
+        set(args, DateTimeWith::subsec_nanosecond)
+    }),
 ];
 
 fn civil(args: &Args) -> Result<DateTime> {
@@ -92,7 +98,10 @@ fn datetimes<'a>(args: &'a Args) -> Result<&'a [Value]> {
 
 /// Rounds down to a multiple of the duration, after adding `lead` of it.
 fn rounded(args: &Args, lead: fn(i128) -> i128) -> Result<Value> {
-    let (nanos, step) = (args.datetime(0)?.as_nanosecond(), (args.duration(1)?.as_nanos() as i128).max(1));
+    let (nanos, step) = (
+        args.datetime(0)?.as_nanosecond(),
+        (args.duration(1)?.as_nanos() as i128).max(1),
+    );
     args.in_range(Timestamp::from_nanosecond((nanos + lead(step)).div_euclid(step) * step).ok())
 }
 
@@ -110,7 +119,9 @@ fn group(args: &Args) -> Result<Value> {
 
 fn set<T: TryFrom<i64>>(args: &Args, set: fn(DateTimeWith, T) -> DateTimeWith) -> Result<Value> {
     let time = civil(args)?;
-    let changed = T::try_from(args.int(1)?).ok().and_then(|part| set(time.with(), part).build().ok());
+    let changed = T::try_from(args.int(1)?)
+        .ok()
+        .and_then(|part| set(time.with(), part).build().ok());
     let changed = changed.and_then(|time| Offset::UTC.to_timestamp(time).ok());
     ok(changed.ok_or_else(|| args.wants(1, "a value that gives a real date and time"))?)
 }
@@ -121,7 +132,11 @@ fn format(args: &Args) -> Result<Value> {
     args.reserve(format.matches('%').count(), 255)?;
     // SurrealDB's directives that jiff lacks, or reads in another way.
     let instant = DatetimeText(time.timestamp()).to_string().replace('Z', "+00:00");
-    let respelt = |part: &str| part.replace("%f", "%9f").replace("%v", "%e-%b-%Y").replace("%+", &instant);
+    let respelt = |part: &str| {
+        part.replace("%f", "%9f")
+            .replace("%v", "%e-%b-%Y")
+            .replace("%+", &instant)
+    };
     let format = format.split("%%").map(respelt).collect::<Vec<_>>().join("%%");
     let text = BrokenDownTime::from(&time).to_string_with_config(&Config::new().custom(PosixCustom::new()), format);
     ok(text.map_err(|_| args.wants(1, "a valid format such as '%Y-%m-%d'"))?)

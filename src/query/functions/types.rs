@@ -6,7 +6,9 @@ use crate::query::Kind;
 use crate::value::{RecordId, Value};
 
 pub const FUNCTIONS: &[Function] = &[
-    pure("type::array", 1..=1, |args| cast(args, &Kind::Array(Kind::Any.into(), None))),
+    pure("type::array", 1..=1, |args| {
+        cast(args, &Kind::Array(Kind::Any.into(), None))
+    }),
     pure("type::bool", 1..=1, |args| cast(args, &Kind::Bool)),
     pure("type::bytes", 1..=1, |args| cast(args, &Kind::Bytes)),
     pure("type::datetime", 1..=1, |args| cast(args, &Kind::Datetime)),
@@ -30,7 +32,8 @@ pub const FUNCTIONS: &[Function] = &[
     impure(Purity::Row, "type::field", 1..=1, |args| field(args, args.text(0)?)),
     impure(Purity::Row, "type::fields", 1..=1, |args| {
         let paths = args.array_of(0, "strings", |item| item.as_text().is_some())?;
-        args.scope.map(paths, |path| field(args, path.as_text().unwrap_or_default()))
+        args.scope
+            .map(paths, |path| field(args, path.as_text().unwrap_or_default()))
     }),
     pure("type::of", 1..=1, |args| ok(args[0].type_name())),
     pure("type::is_array", 1..=1, is_named_type),
@@ -73,7 +76,9 @@ pub fn table_name<'a>(args: &'a Args, at: usize) -> Result<&'a str> {
 }
 
 fn record(args: &Args) -> Result<Value> {
-    let [table, key] = args.values else { return cast(args, &Kind::Record(Vec::new())) };
+    let [table, key] = args.values else {
+        return cast(args, &Kind::Record(Vec::new()));
+    };
     if args.scope.keeps_unknown(key) {
         return Ok(key.clone());
     }

@@ -21,13 +21,24 @@ impl Parser<'_> {
                 secret = Some(Secret::Hash(self.string()?));
             } else if self.eat("ROLES") {
                 roles = self.list(|parser| {
-                    parser.eat_one_of(&Role::NAMES).map_or_else(|| parser.expected("OWNER, EDITOR or VIEWER"), Ok)
+                    parser
+                        .eat_one_of(&Role::NAMES)
+                        .map_or_else(|| parser.expected("OWNER, EDITOR or VIEWER"), Ok)
                 })?;
             } else if self.eat("DURATION") {
                 self.lifetimes(&mut lifetimes)?;
             } else if !self.comment(&mut comment)? {
-                let Some(secret) = secret else { return self.expected("PASSWORD or PASSHASH") };
-                return Ok(Definition::User(DefineUser { name, level, secret, roles, lifetimes, comment }));
+                let Some(secret) = secret else {
+                    return self.expected("PASSWORD or PASSHASH");
+                };
+                return Ok(Definition::User(DefineUser {
+                    name,
+                    level,
+                    secret,
+                    roles,
+                    lifetimes,
+                    comment,
+                }));
             }
         }
     }
@@ -88,7 +99,10 @@ impl Parser<'_> {
         self.expect("ALGORITHM")?;
         let algorithm = self.algorithm()?;
         self.expect("KEY")?;
-        Ok(Verifier::Key { algorithm, key: self.expr()? })
+        Ok(Verifier::Key {
+            algorithm,
+            key: self.expr()?,
+        })
     }
 
     fn algorithm(&mut self) -> Result<&'static str> {

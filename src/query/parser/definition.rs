@@ -45,8 +45,14 @@ impl<'a> Parser<'a> {
         let Some(definition) = self.eat_one_of(&kinds) else {
             return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER or ACCESS");
         };
-        let presence = self.eat_one_of(&[("IF NOT EXISTS", Presence::IfNotExists), ("OVERWRITE", Presence::Overwrite)]);
-        Ok(Command::Define(presence.unwrap_or(Presence::MustBeNew), definition(self)?))
+        let presence = self.eat_one_of(&[
+            ("IF NOT EXISTS", Presence::IfNotExists),
+            ("OVERWRITE", Presence::Overwrite),
+        ]);
+        Ok(Command::Define(
+            presence.unwrap_or(Presence::MustBeNew),
+            definition(self)?,
+        ))
     }
 
     pub fn remove(&mut self) -> Result<Command> {
@@ -57,18 +63,30 @@ impl<'a> Parser<'a> {
             ("DATABASE", |parser| parser.name().map(Removal::Database)),
             ("DB", |parser| parser.name().map(Removal::Database)),
             ("TABLE", |parser| parser.name().map(Removal::Table)),
-            ("FIELD", |parser| Ok(Removal::Field(parser.field_path()?, parser.on_table()?))),
+            ("FIELD", |parser| {
+                Ok(Removal::Field(parser.field_path()?, parser.on_table()?))
+            }),
             ("INDEX", |parser| Ok(Removal::Index(parser.name()?, parser.on_table()?))),
-            ("FUNCTION", |parser| parser.custom_name().inspect(|_| _ = parser.eat("( )")).map(Removal::Function)),
+            ("FUNCTION", |parser| {
+                parser
+                    .custom_name()
+                    .inspect(|_| _ = parser.eat("( )"))
+                    .map(Removal::Function)
+            }),
             ("PARAM", |parser| parser.param_name().map(Removal::Param)),
             ("USER", |parser| Ok(Removal::User(parser.name()?, parser.on_level()?))),
-            ("ACCESS", |parser| Ok(Removal::Access(parser.name()?, parser.on_level()?))),
+            ("ACCESS", |parser| {
+                Ok(Removal::Access(parser.name()?, parser.on_level()?))
+            }),
             ("CURSOR", |parser| parser.label().map(Removal::Cursor)),
         ];
         let Some(removal) = self.eat_one_of(&kinds) else {
             return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER, ACCESS or CURSOR");
         };
-        Ok(Command::Remove { if_exists: self.eat("IF EXISTS"), what: removal(self)? })
+        Ok(Command::Remove {
+            if_exists: self.eat("IF EXISTS"),
+            what: removal(self)?,
+        })
     }
 
     /// After `INFO FOR`.
@@ -87,7 +105,11 @@ impl<'a> Parser<'a> {
 
     /// A name or a string.
     pub fn label(&mut self) -> Result<Text> {
-        if self.peek().starts_with(['\'', '"']) { self.string() } else { self.name() }
+        if self.peek().starts_with(['\'', '"']) {
+            self.string()
+        } else {
+            self.name()
+        }
     }
 
     fn level(&mut self) -> Result<Level> {
@@ -99,7 +121,8 @@ impl<'a> Parser<'a> {
             ("DATABASE", Level::Database),
             ("DB", Level::Database),
         ];
-        self.eat_one_of(&levels).map_or_else(|| self.expected("ROOT, NAMESPACE or DATABASE"), Ok)
+        self.eat_one_of(&levels)
+            .map_or_else(|| self.expected("ROOT, NAMESPACE or DATABASE"), Ok)
     }
 
     pub fn on_level(&mut self) -> Result<Level> {
@@ -123,17 +146,26 @@ impl<'a> Parser<'a> {
         if self.eat("COMMENT NONE") {
             return Ok(true);
         }
-        Ok(self.clause("COMMENT", Self::string)?.map(|text| *comment = Some(text)).is_some())
+        Ok(self
+            .clause("COMMENT", Self::string)?
+            .map(|text| *comment = Some(text))
+            .is_some())
     }
 
     fn namespace(&mut self) -> Result<Definition> {
-        let mut namespace = DefineNamespace { name: self.name()?, comment: None };
+        let mut namespace = DefineNamespace {
+            name: self.name()?,
+            comment: None,
+        };
         self.comment(&mut namespace.comment)?;
         Ok(Definition::Namespace(namespace))
     }
 
     fn database(&mut self) -> Result<Definition> {
-        let mut database = DefineDatabase { name: self.name()?, ..Default::default() };
+        let mut database = DefineDatabase {
+            name: self.name()?,
+            ..Default::default()
+        };
         loop {
             self.refuse(&[CHANGEFEED])?;
             if self.eat("STRICT") {
@@ -145,7 +177,10 @@ impl<'a> Parser<'a> {
     }
 
     fn table(&mut self) -> Result<Definition> {
-        let mut table = DefineTable { name: self.name()?, ..Default::default() };
+        let mut table = DefineTable {
+            name: self.name()?,
+            ..Default::default()
+        };
         let mut normal = None;
         loop {
             self.refuse(&[
@@ -163,7 +198,10 @@ impl<'a> Parser<'a> {
             } else if self.eat("PERMISSIONS") {
                 self.permissions(&mut table.permissions, &Action::NAMES)?;
             } else if !self.comment(&mut table.comment)? {
-                return Ok(Definition::Table(DefineTable { normal: normal.unwrap_or(table.schemafull), ..table }));
+                return Ok(Definition::Table(DefineTable {
+                    normal: normal.unwrap_or(table.schemafull),
+                    ..table
+                }));
             }
         }
     }
@@ -172,8 +210,12 @@ impl<'a> Parser<'a> {
     fn field_path(&mut self) -> Result<Path> {
         self.peek();
         let (start, path) = (self.at, self.path()?);
-        if path.iter().all(|part| matches!(part, Part::Field(_) | Part::All | Part::Index(Expr::Value(Value::Int(_)))))
-        {
+        if path.iter().all(|part| {
+            matches!(
+                part,
+                Part::Field(_) | Part::All | Part::Index(Expr::Value(Value::Int(_)))
+            )
+        }) {
             return Ok(path);
         }
         self.fail_at(start, "This path may hold only field names, `*` and fixed indexes")
@@ -215,7 +257,11 @@ impl<'a> Parser<'a> {
             ("COUNT", "count indexes"),
             ("CONCURRENTLY", "building an index CONCURRENTLY"),
         ];
-        let mut index = DefineIndex { name: self.name()?, table: self.on_table()?, ..Default::default() };
+        let mut index = DefineIndex {
+            name: self.name()?,
+            table: self.on_table()?,
+            ..Default::default()
+        };
         loop {
             self.refuse(UNSUPPORTED)?;
             if self.eat_any(&["FIELDS", "COLUMNS"]) {
@@ -223,7 +269,11 @@ impl<'a> Parser<'a> {
             } else if self.eat("UNIQUE") {
                 index.unique = true;
             } else if !self.comment(&mut index.comment)? {
-                return if index.columns.is_empty() { self.expected("FIELDS") } else { Ok(Definition::Index(index)) };
+                return if index.columns.is_empty() {
+                    self.expected("FIELDS")
+                } else {
+                    Ok(Definition::Index(index))
+                };
             }
         }
     }
@@ -237,7 +287,14 @@ impl<'a> Parser<'a> {
             Ok((name, parser.kind()?))
         })?;
         let (returns, body) = (self.clause("->", Self::kind)?, self.block()?);
-        let mut function = DefineFunction { name, params, returns, body, permission: Rule::Full, comment: None };
+        let mut function = DefineFunction {
+            name,
+            params,
+            returns,
+            body,
+            permission: Rule::Full,
+            comment: None,
+        };
         loop {
             if self.eat("PERMISSIONS") {
                 function.permission = self.rule()?;
@@ -282,13 +339,18 @@ impl<'a> Parser<'a> {
     fn permissions(&mut self, permissions: &mut Permissions, actions: &[(&str, Action)]) -> Result<()> {
         if self.sees("NONE") || self.sees("FULL") {
             let rule = self.rule()?;
-            actions.iter().for_each(|(_, action)| permissions.0[*action as usize] = rule.clone());
+            actions
+                .iter()
+                .for_each(|(_, action)| permissions.0[*action as usize] = rule.clone());
             return Ok(());
         }
         self.expect("FOR")?;
         loop {
-            let wanted =
-                if actions.len() == 4 { "select, create, update or delete" } else { "select, create or update" };
+            let wanted = if actions.len() == 4 {
+                "select, create, update or delete"
+            } else {
+                "select, create or update"
+            };
             let named = self.list(|parser| parser.eat_one_of(actions).map_or_else(|| parser.expected(wanted), Ok))?;
             let rule = self.rule()?;
             for (_, action) in actions.iter().filter(|(_, action)| named.contains(action)) {

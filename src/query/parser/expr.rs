@@ -46,7 +46,11 @@ impl Parser<'_> {
                 parser.refuse(UNSUPPORTED_OPERATORS)?;
                 parser.refuse_incoming_edge()?;
                 if floor < Precedence::Range && (parser.sees("..") || parser.sees(">..")) {
-                    let start = if parser.eat(">") { Bound::Excluded(left) } else { Bound::Included(left) };
+                    let start = if parser.eat(">") {
+                        Bound::Excluded(left)
+                    } else {
+                        Bound::Included(left)
+                    };
                     left = parser.deepen().and_then(|()| parser.range_from(start))?;
                 } else if floor < Precedence::And && parser.eat_any(&["AND", "&&"]) {
                     left = Expr::And(parser.chain(left, &["AND", "&&"], Precedence::And)?);
@@ -67,7 +71,9 @@ impl Parser<'_> {
 
     fn operator(&mut self, floor: Precedence) -> Option<Operator> {
         let start = self.at;
-        let operator = self.eat_one_of(Operator::SPELLINGS).filter(|operator| operator.precedence() > floor);
+        let operator = self
+            .eat_one_of(Operator::SPELLINGS)
+            .filter(|operator| operator.precedence() > floor);
         self.at = if operator.is_some() { self.at } else { start };
         operator
     }
@@ -94,7 +100,10 @@ impl Parser<'_> {
         self.expect("..")?;
         let end = if self.eat_here("=") {
             Bound::Included(self.tighter_than(Precedence::Range)?)
-        } else if self.rest().starts_with(|c: char| !c.is_whitespace() && !",)]};".contains(c)) {
+        } else if self
+            .rest()
+            .starts_with(|c: char| !c.is_whitespace() && !",)]};".contains(c))
+        {
             Bound::Excluded(self.tighter_than(Precedence::Range)?)
         } else {
             Bound::Unbounded
@@ -177,8 +186,9 @@ impl Parser<'_> {
             if let Some(constant) = self.eat_one_of(&CONSTANTS) {
                 return Ok(Expr::Value(constant));
             }
-            if let Some(statement) =
-                self.control()?.map_or_else(|| self.data_statement(), |control| Ok(Some(control)))?
+            if let Some(statement) = self
+                .control()?
+                .map_or_else(|| self.data_statement(), |control| Ok(Some(control)))?
             {
                 return Ok(statement);
             }
@@ -191,7 +201,11 @@ impl Parser<'_> {
             self.at = start;
             return self.call();
         }
-        if self.eat_here(":") { self.record(name) } else { Ok(Expr::field(name)) }
+        if self.eat_here(":") {
+            self.record(name)
+        } else {
+            Ok(Expr::field(name))
+        }
     }
 
     pub fn function_name(&mut self) -> Result<Text> {
@@ -279,7 +293,11 @@ impl Parser<'_> {
             return self.list_until("}", Self::pick).map(Part::Pick);
         }
         let name = self.name()?;
-        Ok(if self.eat_here("(") { Part::Method(name, self.list_until(")", Self::expr)?) } else { Part::Field(name) })
+        Ok(if self.eat_here("(") {
+            Part::Method(name, self.list_until(")", Self::expr)?)
+        } else {
+            Part::Field(name)
+        })
     }
 
     fn pick(&mut self) -> Result<(Text, Expr)> {
@@ -324,10 +342,12 @@ impl Parser<'_> {
             self.conditional()?
         } else if self.eat("RETURN") {
             let value = self.expr()?;
-            Expr::Return(Box::new(match self.clause("FETCH", |parser| parser.list(Self::expr))? {
-                Some(fetch) => fetching(value, fetch),
-                None => value,
-            }))
+            Expr::Return(Box::new(
+                match self.clause("FETCH", |parser| parser.list(Self::expr))? {
+                    Some(fetch) => fetching(value, fetch),
+                    None => value,
+                },
+            ))
         } else if self.eat("THROW") {
             Expr::Throw(Box::new(self.expr()?))
         } else if self.eat("LET") {
@@ -351,7 +371,11 @@ impl Parser<'_> {
     fn conditional(&mut self) -> Result<Expr> {
         let (mut branches, mut worded) = (Vec::new(), false);
         let body = |parser: &mut Self, worded: bool| {
-            if worded { parser.expr().inspect(|_| _ = parser.eat(";")) } else { parser.block() }
+            if worded {
+                parser.expr().inspect(|_| _ = parser.eat(";"))
+            } else {
+                parser.block()
+            }
         };
         loop {
             let condition = self.expr()?;

@@ -24,7 +24,11 @@ impl Parser<'_> {
                 kind => kinds.push(kind),
             }
             if !self.eat("|") {
-                return Ok(if kinds.len() == 1 { kinds.remove(0) } else { Kind::Either(kinds) });
+                return Ok(if kinds.len() == 1 {
+                    kinds.remove(0)
+                } else {
+                    Kind::Either(kinds)
+                });
             }
         }
     }
@@ -37,7 +41,11 @@ impl Parser<'_> {
         Ok(if self.eat("option <") {
             let kind = self.kind()?;
             self.expect(">")?;
-            let kinds = if let Kind::Either(kinds) = kind { kinds } else { vec![kind] };
+            let kinds = if let Kind::Either(kinds) = kind {
+                kinds
+            } else {
+                vec![kind]
+            };
             Kind::Either([vec![Kind::None], kinds].concat())
         } else if self.eat("array <") {
             let kind = self.kind()?;

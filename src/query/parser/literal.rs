@@ -92,40 +92,66 @@ impl Parser<'_> {
             ),
             b'u' => (Uuid::try_parse(&text).ok().map(Value::from), "a uuid"),
             b'r' => (
-                self.nested(|parser| Ok(parser.within(&text, Parser::record_literal)))?.and_then(constant),
+                self.nested(|parser| Ok(parser.within(&text, Parser::record_literal)))?
+                    .and_then(constant),
                 "a record id",
             ),
             b'b' => (
-                text.as_bytes().chunks(2).map(pair).collect::<Option<_>>().map(Value::Bytes),
+                text.as_bytes()
+                    .chunks(2)
+                    .map(pair)
+                    .collect::<Option<_>>()
+                    .map(Value::Bytes),
                 "bytes, as pairs of hex digits",
             ),
             _ => (Some(text.into()), ""),
         };
-        value.map_or_else(|| self.fail_at(start, format_args!("This is not {wanted}")), |value| Ok(Some(value)))
+        value.map_or_else(
+            || self.fail_at(start, format_args!("This is not {wanted}")),
+            |value| Ok(Some(value)),
+        )
     }
 
     /// A number or a duration, with its sign.
     pub fn number(&mut self) -> Result<Value> {
         let (start, rest) = (self.at, self.rest());
-        let digits =
-            |from: usize| from + rest[from..].bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'_').count();
+        let digits = |from: usize| {
+            from + rest[from..]
+                .bytes()
+                .take_while(|byte| byte.is_ascii_digit() || *byte == b'_')
+                .count()
+        };
         let digit_at = |at: usize| rest.as_bytes().get(at).is_some_and(u8::is_ascii_digit);
         let whole = digits(usize::from(rest.starts_with(['-', '+'])));
-        let mut end = if rest[whole..].starts_with('.') && digit_at(whole + 1) { digits(whole + 1) } else { whole };
+        let mut end = if rest[whole..].starts_with('.') && digit_at(whole + 1) {
+            digits(whole + 1)
+        } else {
+            whole
+        };
         if rest[end..].starts_with(['e', 'E']) {
             let exponent = end + 1 + usize::from(rest[end + 1..].starts_with(['-', '+']));
             end = if digit_at(exponent) { digits(exponent) } else { end };
         }
-        let suffix = rest[end..].split(|c: char| !c.is_ascii_alphanumeric() && c != 'µ').next().unwrap_or_default();
+        let suffix = rest[end..]
+            .split(|c: char| !c.is_ascii_alphanumeric() && c != 'µ')
+            .next()
+            .unwrap_or_default();
         let number = rest[..end].replace('_', "");
         let value = match suffix {
             "" if end == whole => number.parse().ok().map(Value::Int),
             "" | "f" => number.parse().ok().map(Value::Float),
-            "dec" => number.parse().or_else(|_| Decimal::from_scientific(&number)).ok().map(|n| n.normalize().into()),
+            "dec" => number
+                .parse()
+                .or_else(|_| Decimal::from_scientific(&number))
+                .ok()
+                .map(|n| n.normalize().into()),
             _ => parse_duration(&(number + suffix)).map(Value::from),
         };
         self.at += end + suffix.len();
-        value.map_or_else(|| self.fail_at(start, "This is not a number or a duration, or it is too large"), Ok)
+        value.map_or_else(
+            || self.fail_at(start, "This is not a number or a duration, or it is too large"),
+            Ok,
+        )
     }
 
     pub fn regex(&mut self) -> Result<Value> {
@@ -143,7 +169,8 @@ impl Parser<'_> {
         let least = end * Regex::WEIGHT_PER_BYTE;
         self.count_compiled(least)?;
         let regex = Value::regex(&rest[..end], self.limits).or_else(|error| self.fail_at(start, error))?;
-        self.count_compiled(regex.weight().saturating_sub(least)).map(|()| regex)
+        self.count_compiled(regex.weight().saturating_sub(least))
+            .map(|()| regex)
     }
 
     /// After `[`.
@@ -191,7 +218,11 @@ impl Parser<'_> {
 
     /// After `table:`.
     pub fn record(&mut self, table: Text) -> Result<Expr> {
-        let start = if self.rest().starts_with("..") { None } else { Some(self.record_key()?) };
+        let start = if self.rest().starts_with("..") {
+            None
+        } else {
+            Some(self.record_key()?)
+        };
         let excluded = self.eat_here(">..");
         let key = match start {
             Some(key) if !excluded && !self.eat_here("..") => key,
@@ -204,7 +235,13 @@ impl Parser<'_> {
                 } else {
                     Bound::Unbounded
                 };
-                range(start.map_or(Bound::Unbounded, if excluded { Bound::Excluded } else { Bound::Included }), end)
+                range(
+                    start.map_or(
+                        Bound::Unbounded,
+                        if excluded { Bound::Excluded } else { Bound::Included },
+                    ),
+                    end,
+                )
             }
         };
         Ok(match key {
@@ -220,8 +257,10 @@ impl Parser<'_> {
         if self.eat("{") {
             return self.object();
         }
-        if let Some(key) =
-            self.quoted_name()?.map(Value::from).map_or_else(|| self.prefixed_string(), |name| Ok(Some(name)))?
+        if let Some(key) = self
+            .quoted_name()?
+            .map(Value::from)
+            .map_or_else(|| self.prefixed_string(), |name| Ok(Some(name)))?
         {
             return Ok(Expr::Value(key));
         }
@@ -234,7 +273,10 @@ impl Parser<'_> {
         let generator = [("rand", "rand::id"), ("ulid", "rand::ulid"), ("uuid", "rand::uuid")]
             .into_iter()
             .find(|(name, _)| name.eq_ignore_ascii_case(word));
-        if let Some(function) = generator.and_then(|(_, name)| functions::find(name)).filter(|_| self.eat_here("()")) {
+        if let Some(function) = generator
+            .and_then(|(_, name)| functions::find(name))
+            .filter(|_| self.eat_here("()"))
+        {
             return Ok(Expr::Call(function, Vec::new()));
         }
         let key = format!("{sign}{word}");
@@ -247,7 +289,11 @@ pub fn object(entries: Vec<(Text, Expr)>) -> Expr {
         return Expr::Object(entries);
     }
     Expr::Value(
-        entries.into_iter().filter_map(|(name, value)| Some((name, constant(value)?))).collect::<Object>().into(),
+        entries
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, constant(value)?)))
+            .collect::<Object>()
+            .into(),
     )
 }
 

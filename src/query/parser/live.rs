@@ -7,7 +7,11 @@ use crate::query::syntax::{Changes, Expr, Live, Partition};
 impl Parser<'_> {
     /// After `LIVE`: the query, and the operand of `SINCE`.
     pub fn live(&mut self) -> Result<(Live, Option<Expr>)> {
-        let live = if self.eat("CHANGES") { Live::Changes(self.changes()?) } else { self.live_select()? };
+        let live = if self.eat("CHANGES") {
+            Live::Changes(self.changes()?)
+        } else {
+            self.live_select()?
+        };
         if self.sees("SINCE") {
             match &live {
                 Live::Plain(_) => return self.fail("SINCE needs SYNC before it"),
@@ -61,9 +65,16 @@ impl Parser<'_> {
             Ok(Partition {
                 index,
                 count: parser.expr()?,
-                by: parser.clause("BY", |parser| parser.list(Self::path))?.unwrap_or_default(),
+                by: parser
+                    .clause("BY", |parser| parser.list(Self::path))?
+                    .unwrap_or_default(),
             })
         })?;
-        Ok(Changes { tables, filter, partition, cursor: self.clause("CURSOR", Self::label)? })
+        Ok(Changes {
+            tables,
+            filter,
+            partition,
+            cursor: self.clause("CURSOR", Self::label)?,
+        })
     }
 }

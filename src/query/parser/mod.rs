@@ -30,7 +30,9 @@ pub fn parse(text: &str, limits: Limits) -> Result<Vec<Statement>> {
 /// Also gives the weight of its regular expressions, which is far more than their text.
 pub fn parse_weighed(text: &str, limits: Limits) -> Result<(Vec<Statement>, usize)> {
     // Editors on Windows start a file with a byte order mark.
-    Parser::whole(text.trim_start_matches('\u{feff}'), limits, |parser| Ok((parser.statements()?, parser.compiled)))
+    Parser::whole(text.trim_start_matches('\u{feff}'), limits, |parser| {
+        Ok((parser.statements()?, parser.compiled))
+    })
 }
 
 /// Reads a stored definition. Today's limits do not apply: they may have been higher then.
@@ -39,8 +41,14 @@ pub fn parse_definition(text: &str) -> Result<Definition> {
         parser.is_stored = true;
         parser.expr()
     };
-    if let Expr::Command(command) = Parser::whole(text, Limits { size: usize::MAX, nesting: 4096 }, stored)?
-        && let Command::Define(_, definition) = *command
+    if let Expr::Command(command) = Parser::whole(
+        text,
+        Limits {
+            size: usize::MAX,
+            nesting: 4096,
+        },
+        stored,
+    )? && let Command::Define(_, definition) = *command
     {
         return Ok(definition);
     }

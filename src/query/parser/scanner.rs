@@ -52,12 +52,23 @@ impl<'a> Parser<'a> {
     /// For a value that came as text. It leaves no room for regular expressions, which are slow to compile.
     pub fn quietly<T>(text: &'a str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
         let limits = Limits::default();
-        Self { quiet: true, compiled: limits.size, ..Self::new(text, limits) }.finish(rule).ok()
+        Self {
+            quiet: true,
+            compiled: limits.size,
+            ..Self::new(text, limits)
+        }
+        .finish(rule)
+        .ok()
     }
 
     /// Parses text that stood in a string, as deep as that string is.
     pub fn within<'b, T>(&mut self, text: &'b str, rule: impl FnOnce(&mut Parser<'b>) -> Result<T>) -> Option<T> {
-        let mut inner = Parser { text, at: 0, quiet: true, ..*self };
+        let mut inner = Parser {
+            text,
+            at: 0,
+            quiet: true,
+            ..*self
+        };
         let parsed = inner.finish(rule).ok();
         (self.deepest, self.compiled) = (inner.deepest, inner.compiled);
         parsed
@@ -65,7 +76,11 @@ impl<'a> Parser<'a> {
 
     fn finish<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let parsed = rule(self)?;
-        if self.peek().is_empty() { Ok(parsed) } else { self.expected("the end") }
+        if self.peek().is_empty() {
+            Ok(parsed)
+        } else {
+            self.expected("the end")
+        }
     }
 
     /// The text from here on, white space included.
@@ -144,11 +159,18 @@ impl<'a> Parser<'a> {
     }
 
     pub fn eat_one_of<T: Clone>(&mut self, table: &[(&str, T)]) -> Option<T> {
-        table.iter().find(|(tokens, _)| self.eat(tokens)).map(|(_, meaning)| meaning.clone())
+        table
+            .iter()
+            .find(|(tokens, _)| self.eat(tokens))
+            .map(|(_, meaning)| meaning.clone())
     }
 
     pub fn expect(&mut self, tokens: &str) -> Result<()> {
-        if self.eat(tokens) { Ok(()) } else { self.expected(format_args!("`{tokens}`")) }
+        if self.eat(tokens) {
+            Ok(())
+        } else {
+            self.expected(format_args!("`{tokens}`"))
+        }
     }
 
     /// `rule`, if `keyword` comes first.
@@ -215,19 +237,28 @@ impl<'a> Parser<'a> {
     /// Counts a level that the tree gains with no recursion here: what has been read becomes an operand.
     pub fn deepen(&mut self) -> Result<()> {
         self.deepest += 1;
-        self.check_room(self.heap.growth() / 8, "This query is too large to parse. Send its data as variables")?;
+        self.check_room(
+            self.heap.growth() / 8,
+            "This query is too large to parse. Send its data as variables",
+        )?;
         self.limits.check_depth(self.deepest).or_else(|error| self.fail(error))
     }
 
     /// Holds a part of the tree to `limits.value_size`, unless that is too small for ordinary queries.
     pub fn check_room(&self, bytes: usize, what: &str) -> Result<()> {
         let fits = bytes <= self.limits.size.max(16 << 20);
-        if fits { Ok(()) } else { self.fail(Error::limit(what, "limits.value_size")) }
+        if fits {
+            Ok(())
+        } else {
+            self.fail(Error::limit(what, "limits.value_size"))
+        }
     }
 
     pub fn count_compiled(&mut self, weight: usize) -> Result<()> {
         self.compiled += weight;
-        self.limits.check_size(self.compiled).or_else(|error| self.fail(error.context("Regular expressions")))
+        self.limits
+            .check_size(self.compiled)
+            .or_else(|error| self.fail(error.context("Regular expressions")))
     }
 
     pub fn expected<T>(&mut self, what: impl Display) -> Result<T> {
@@ -246,7 +277,10 @@ impl<'a> Parser<'a> {
 
     /// Refuses the first of `features`, each its tokens and its name, that stands here.
     pub fn refuse(&mut self, features: &[(&str, &str)]) -> Result<()> {
-        features.iter().find(|(tokens, _)| self.sees(tokens)).map_or(Ok(()), |(_, feature)| self.unsupported(feature))
+        features
+            .iter()
+            .find(|(tokens, _)| self.sees(tokens))
+            .map_or(Ok(()), |(_, feature)| self.unsupported(feature))
     }
 
     pub fn fail<T>(&self, message: impl Display) -> Result<T> {
@@ -259,15 +293,25 @@ impl<'a> Parser<'a> {
             return Err(Error::new(Cause::Syntax, ""));
         }
         let (before, after) = self.text.split_at(at);
-        let (line, left) = (1 + before.matches('\n').count(), before.rsplit('\n').next().unwrap_or(before));
+        let (line, left) = (
+            1 + before.matches('\n').count(),
+            before.rsplit('\n').next().unwrap_or(before),
+        );
         let column = 1 + left.chars().count();
         let left: String = left.chars().skip(column.saturating_sub(CONTEXT + 1)).collect();
-        let right: String = after.chars().take_while(|c| !matches!(c, '\n' | '\r')).take(CONTEXT).collect();
+        let right: String = after
+            .chars()
+            .take_while(|c| !matches!(c, '\n' | '\r'))
+            .take(CONTEXT)
+            .collect();
         let width = right.bytes().take_while(|byte| is_word_byte(*byte)).count();
         let span = AnnotationKind::Primary.span(left.len()..left.len() + width);
         let snippet = Snippet::source(left + &right).line_start(line).annotation(span);
         let title = format!("line {line}, column {column}: {message}");
-        let report = [Level::ERROR.with_name("Parse error").primary_title(title).element(snippet)];
+        let report = [Level::ERROR
+            .with_name("Parse error")
+            .primary_title(title)
+            .element(snippet)];
         Err(Error::new(Cause::Syntax, Renderer::plain().render(&report)))
     }
 }

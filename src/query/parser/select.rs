@@ -8,20 +8,33 @@ use crate::query::projection::output_name;
 use crate::query::syntax::{Expr, Field, Order, Part, Path, PathText, Projection, Select};
 use crate::value::{Text, Value};
 
-const UNSUPPORTED_CLAUSES: &[(&str, &str)] =
-    &[("VERSION", "VERSION"), ("TEMPFILES", "TEMPFILES"), ("PARALLEL", "PARALLEL")];
+const UNSUPPORTED_CLAUSES: &[(&str, &str)] = &[
+    ("VERSION", "VERSION"),
+    ("TEMPFILES", "TEMPFILES"),
+    ("PARALLEL", "PARALLEL"),
+];
 
 impl Parser<'_> {
     /// After `SELECT`.
     pub fn select(&mut self, live: bool) -> Result<Select> {
         let start = self.at;
-        let projection =
-            if live && self.sees("DIFF FROM") && self.eat("DIFF") { Projection::Diff } else { self.projection()? };
+        let projection = if live && self.sees("DIFF FROM") && self.eat("DIFF") {
+            Projection::Diff
+        } else {
+            self.projection()?
+        };
         let listed = self.at - start;
-        let omit = self.clause("OMIT", |parser| parser.list(Self::expr))?.unwrap_or_default();
+        let omit = self
+            .clause("OMIT", |parser| parser.list(Self::expr))?
+            .unwrap_or_default();
         self.expect("FROM")?;
-        let mut select =
-            Select { projection, omit, only: self.eat("ONLY"), from: self.list(Self::target)?, ..Select::default() };
+        let mut select = Select {
+            projection,
+            omit,
+            only: self.eat("ONLY"),
+            from: self.list(Self::target)?,
+            ..Select::default()
+        };
         select.indexes = self.index_hint()?;
         select.filter = self.clause("WHERE", Self::expr)?;
         if self.eat_any(&["SPLIT ON", "SPLIT"]) {
@@ -37,7 +50,12 @@ impl Parser<'_> {
         }
         // Each key is looked up among the fields and may copy one, and a group's fields are compared with each other.
         let keys = select.split.len() + select.group.as_ref().map_or(0, Vec::len) + select.order.len();
-        let work = 16 * keys * (listed + keys) + if select.group.is_some() { listed * listed / 64 } else { 0 };
+        let work = 16 * keys * (listed + keys)
+            + if select.group.is_some() {
+                listed * listed / 64
+            } else {
+                0
+            };
         self.check_room(work, "This SELECT has too many fields for its SPLIT, GROUP or ORDER")?;
         for _ in 0..2 {
             if select.limit.is_none() && self.eat_any(&["LIMIT BY", "LIMIT"]) {
@@ -46,7 +64,9 @@ impl Parser<'_> {
                 select.start = Some(self.expr()?);
             }
         }
-        select.fetch = self.clause("FETCH", |parser| parser.list(Self::expr))?.unwrap_or_default();
+        select.fetch = self
+            .clause("FETCH", |parser| parser.list(Self::expr))?
+            .unwrap_or_default();
         (select.timeout, select.explain) = self.last_clauses()?;
         if !live {
             self.check_selected(&select)?;
@@ -59,10 +79,13 @@ impl Parser<'_> {
         if select.group.is_some() && !select.split.is_empty() {
             return self.fail("SPLIT and GROUP cannot be used together: split in a subquery");
         }
-        let ordered = select.order.iter().filter_map(|order| match (&order.by, &select.projection) {
-            (Expr::Path(path), Projection::Fields { .. }) => Some(path),
-            _ => None,
-        });
+        let ordered = select
+            .order
+            .iter()
+            .filter_map(|order| match (&order.by, &select.projection) {
+                (Expr::Path(path), Projection::Fields { .. }) => Some(path),
+                _ => None,
+            });
         let is_selected = |path: &Path| {
             matches!(select.projection, Projection::Fields { all: true, .. })
                 || select.projection.fields().iter().any(|field| {
@@ -71,7 +94,13 @@ impl Parser<'_> {
                         || output_name(field) == *path
                 })
         };
-        match select.split.iter().chain(select.group.iter().flatten()).chain(ordered).find(|path| !is_selected(path)) {
+        match select
+            .split
+            .iter()
+            .chain(select.group.iter().flatten())
+            .chain(ordered)
+            .find(|path| !is_selected(path))
+        {
             Some(path) => self.fail(format_args!(
                 "SPLIT, GROUP and ORDER take selected fields: add `{}` after SELECT",
                 PathText(path)
@@ -88,14 +117,24 @@ impl Parser<'_> {
     }
 
     pub fn projection(&mut self) -> Result<Projection> {
-        let field = |parser: &mut Self| Ok(Field { expr: parser.expr()?, alias: parser.clause("AS", Self::path)? });
-        let named_value = ["VALUE FROM", "VALUE ,", "VALUE AS", "VALUE ."].iter().any(|tokens| self.sees(tokens))
+        let field = |parser: &mut Self| {
+            Ok(Field {
+                expr: parser.expr()?,
+                alias: parser.clause("AS", Self::path)?,
+            })
+        };
+        let named_value = ["VALUE FROM", "VALUE ,", "VALUE AS", "VALUE ."]
+            .iter()
+            .any(|tokens| self.sees(tokens))
             && !self.sees("VALUE ..");
         if !named_value && self.eat("VALUE") {
             return field(self).map(Projection::Value);
         }
         let fields = self.list(|parser| (!parser.eat("*")).then(|| field(parser)).transpose())?;
-        Ok(Projection::Fields { all: fields.contains(&None), fields: fields.into_iter().flatten().collect() })
+        Ok(Projection::Fields {
+            all: fields.contains(&None),
+            fields: fields.into_iter().flatten().collect(),
+        })
     }
 
     fn order(&mut self) -> Result<Order> {
@@ -104,8 +143,16 @@ impl Parser<'_> {
             None => Expr::Path(self.path()?),
         };
         self.refuse(&[("COLLATE", "ORDER BY … COLLATE"), ("NUMERIC", "ORDER BY … NUMERIC")])?;
-        let directions = [("ASC", false), ("ASCENDING", false), ("DESC", true), ("DESCENDING", true)];
-        Ok(Order { by, descending: self.eat_one_of(&directions).unwrap_or(false) })
+        let directions = [
+            ("ASC", false),
+            ("ASCENDING", false),
+            ("DESC", true),
+            ("DESCENDING", true),
+        ];
+        Ok(Order {
+            by,
+            descending: self.eat_one_of(&directions).unwrap_or(false),
+        })
     }
 
     /// What a statement acts on: here a bare name is a table, not a field.
@@ -127,7 +174,19 @@ impl Parser<'_> {
 
 /// `RETURN value FETCH paths`, as a SELECT from an object that holds the value.
 pub fn fetching(value: Expr, fetch: Vec<Expr>) -> Expr {
-    let projection = Projection::Value(Field { expr: Expr::field("result"), alias: None });
+    let projection = Projection::Value(Field {
+        expr: Expr::field("result"),
+        alias: None,
+    });
     let from = vec![object(vec![("result".into(), value)])];
-    Expr::Select(Select { projection, only: true, from, fetch, ..Select::default() }.into())
+    Expr::Select(
+        Select {
+            projection,
+            only: true,
+            from,
+            fetch,
+            ..Select::default()
+        }
+        .into(),
+    )
 }

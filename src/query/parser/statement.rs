@@ -46,7 +46,11 @@ impl Parser<'_> {
                 let is_question = self.is_after_last_statement() && !matches!(expr, Expr::If(..) | Expr::Block(_));
                 self.refuse_assignment(
                     start,
-                    if is_question { expr.assigned_variable() } else { expr.idle_assignment() },
+                    if is_question {
+                        expr.assigned_variable()
+                    } else {
+                        expr.idle_assignment()
+                    },
                 )?;
             }
             statements.push(statement);
@@ -128,8 +132,12 @@ impl Parser<'_> {
         if self.eat("SELECT") {
             return Ok(Some(Expr::Select(self.select(false)?.into())));
         }
-        let verbs =
-            [("CREATE", Verb::Create), ("UPDATE", Verb::Update), ("UPSERT", Verb::Upsert), ("DELETE", Verb::Delete)];
+        let verbs = [
+            ("CREATE", Verb::Create),
+            ("UPDATE", Verb::Update),
+            ("UPSERT", Verb::Upsert),
+            ("DELETE", Verb::Delete),
+        ];
         let command = if let Some(verb) = self.eat_one_of(&verbs) {
             Command::Write(self.write(verb)?)
         } else if self.eat("INSERT") {

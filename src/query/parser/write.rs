@@ -11,7 +11,10 @@ impl Parser<'_> {
             self.eat("FROM");
         }
         let only = self.eat("ONLY");
-        let mut write = Write { only, ..Write::new(verb, self.list(Self::target)?, Data::Empty) };
+        let mut write = Write {
+            only,
+            ..Write::new(verb, self.list(Self::target)?, Data::Empty)
+        };
         write.indexes = self.index_hint()?;
         if write.verb != Verb::Delete {
             write.data = self.data()?;
@@ -31,7 +34,9 @@ impl Parser<'_> {
             ("DIFF", Output::Projected(Projection::Diff)),
         ];
         write.output = self.clause("RETURN", |parser| {
-            parser.eat_one_of(&outputs).map_or_else(|| parser.projection().map(Output::Projected), Ok)
+            parser
+                .eat_one_of(&outputs)
+                .map_or_else(|| parser.projection().map(Output::Projected), Ok)
         })?;
         (write.timeout, write.explain) = self.last_clauses()?;
         if write.explain && !can_explain(&write.verb) {
@@ -42,21 +47,28 @@ impl Parser<'_> {
 
     fn data(&mut self) -> Result<Data> {
         type Whole = fn(Expr) -> Data;
-        let wholes: [(&str, Whole); 4] =
-            [("CONTENT", Data::Content), ("REPLACE", Data::Replace), ("MERGE", Data::Merge), ("PATCH", Data::Patch)];
+        let wholes: [(&str, Whole); 4] = [
+            ("CONTENT", Data::Content),
+            ("REPLACE", Data::Replace),
+            ("MERGE", Data::Merge),
+            ("PATCH", Data::Patch),
+        ];
         Ok(if let Some(whole) = self.eat_one_of(&wholes) {
             whole(self.expr()?)
         } else if self.eat("SET") {
             self.assignments()?
         } else {
-            self.clause("UNSET", |parser| parser.list(Self::path))?.map_or(Data::Empty, Data::Unset)
+            self.clause("UNSET", |parser| parser.list(Self::path))?
+                .map_or(Data::Empty, Data::Unset)
         })
     }
 
     fn assignments(&mut self) -> Result<Data> {
         let assignments = self.list(|parser| {
             let path = parser.path()?;
-            let Some(how) = parser.eat_one_of(&Assign::SPELLINGS) else { return parser.expected("`=`, `+=` or `-=`") };
+            let Some(how) = parser.eat_one_of(&Assign::SPELLINGS) else {
+                return parser.expected("`=`, `+=` or `-=`");
+            };
             Ok((path, how, parser.expr()?))
         });
         assignments.map(Data::Set)
@@ -87,16 +99,24 @@ impl Parser<'_> {
                 if row.len() == columns.len() {
                     Ok(row)
                 } else {
-                    parser
-                        .fail_at(start, format_args!("This row has {} values for {} columns", row.len(), columns.len()))
+                    parser.fail_at(
+                        start,
+                        format_args!("This row has {} values for {} columns", row.len(), columns.len()),
+                    )
                 }
             })?;
             Rows::Values(columns, rows)
         } else {
             Rows::Objects(self.expr()?)
         };
-        let data = self.clause("ON DUPLICATE KEY UPDATE", Self::assignments)?.unwrap_or(Data::Empty);
-        self.finish_write(Write::new(Verb::Insert { rows, ignore }, table.into_iter().collect(), data))
+        let data = self
+            .clause("ON DUPLICATE KEY UPDATE", Self::assignments)?
+            .unwrap_or(Data::Empty);
+        self.finish_write(Write::new(
+            Verb::Insert { rows, ignore },
+            table.into_iter().collect(),
+            data,
+        ))
     }
 }
 

@@ -30,7 +30,11 @@ pub enum Role {
 }
 
 impl Role {
-    pub const NAMES: [(&str, Self); 3] = [("VIEWER", Self::Viewer), ("EDITOR", Self::Editor), ("OWNER", Self::Owner)];
+    pub const NAMES: [(&str, Self); 3] = [
+        ("VIEWER", Self::Viewer),
+        ("EDITOR", Self::Editor),
+        ("OWNER", Self::Owner),
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,8 +104,12 @@ pub enum Action {
 }
 
 impl Action {
-    pub const NAMES: [(&str, Self); 4] =
-        [("select", Self::Select), ("create", Self::Create), ("update", Self::Update), ("delete", Self::Delete)];
+    pub const NAMES: [(&str, Self); 4] = [
+        ("select", Self::Select),
+        ("create", Self::Create),
+        ("update", Self::Update),
+        ("delete", Self::Delete),
+    ];
 }
 
 /// One rule for each action.
@@ -216,13 +224,20 @@ pub struct Lifetimes {
 impl Lifetimes {
     /// When a session that starts now ends, given when its token does.
     pub fn session_end(&self, now: jiff::Timestamp, token_expires: Option<jiff::Timestamp>) -> Option<jiff::Timestamp> {
-        self.session.and_then(|session| now.checked_add(session).ok()).into_iter().chain(token_expires).min()
+        self.session
+            .and_then(|session| now.checked_add(session).ok())
+            .into_iter()
+            .chain(token_expires)
+            .min()
     }
 }
 
 impl Default for Lifetimes {
     fn default() -> Self {
-        Self { token: Duration::from_secs(3600), session: None }
+        Self {
+            token: Duration::from_secs(3600),
+            session: None,
+        }
     }
 }
 
@@ -248,11 +263,23 @@ pub const REDACTED: &str = "[REDACTED]";
 
 impl DefineAccess {
     pub fn refuse_redacted(&self) -> Result<()> {
-        let own = self.verifier.iter().map(|(Verifier::Key { key, .. } | Verifier::Jwks { url: key })| key);
-        if own.chain(&self.issuer_key).any(|key| *key == Expr::Value(REDACTED.into())) {
-            let otherwise =
-                if self.record { ", or delete WITH JWT and WITH ISSUER to have a new one generated" } else { "" };
-            bail!("The key of access method '{}' is {REDACTED}. Put the real key in its place{otherwise}", self.name);
+        let own = self
+            .verifier
+            .iter()
+            .map(|(Verifier::Key { key, .. } | Verifier::Jwks { url: key })| key);
+        if own
+            .chain(&self.issuer_key)
+            .any(|key| *key == Expr::Value(REDACTED.into()))
+        {
+            let otherwise = if self.record {
+                ", or delete WITH JWT and WITH ISSUER to have a new one generated"
+            } else {
+                ""
+            };
+            bail!(
+                "The key of access method '{}' is {REDACTED}. Put the real key in its place{otherwise}",
+                self.name
+            );
         }
         Ok(())
     }
@@ -264,5 +291,6 @@ pub enum Verifier {
     Jwks { url: Expr },
 }
 
-pub const ALGORITHMS: [&str; 12] =
-    ["HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"];
+pub const ALGORITHMS: [&str; 12] = [
+    "HS256", "HS384", "HS512", "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA",
+];

@@ -118,7 +118,10 @@ impl Operator {
 
     /// Whether it is true exactly where another comparison is false, as `!=` and `NOT IN` are.
     pub fn is_negation(self) -> bool {
-        matches!(self, Self::NotEqual | Self::NotIn | Self::NoneIn | Self::ContainsNot | Self::ContainsNone)
+        matches!(
+            self,
+            Self::NotEqual | Self::NotIn | Self::NoneIn | Self::ContainsNot | Self::ContainsNone
+        )
     }
 
     /// The operator that says the same with its operands swapped.
@@ -135,6 +138,8 @@ impl Operator {
             (Operator::AllIn, Operator::ContainsAll),
             (Operator::NoneIn, Operator::ContainsNone),
         ];
-        PAIRS.iter().find_map(|(a, b)| (self == *a).then_some(*b).or((self == *b).then_some(*a)))
+        PAIRS
+            .iter()
+            .find_map(|(a, b)| (self == *a).then_some(*b).or((self == *b).then_some(*a)))
     }
 }

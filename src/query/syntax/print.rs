@@ -19,7 +19,11 @@ impl Display for Operand<'_> {
             _ => false,
         };
         let loose = self.0.precedence() < self.1 || (open_ended && self.1 > Precedence::Fallback);
-        if loose { write!(f, "({})", self.0) } else { self.0.fmt(f) }
+        if loose {
+            write!(f, "({})", self.0)
+        } else {
+            self.0.fmt(f)
+        }
     }
 }
 
@@ -35,7 +39,11 @@ pub(super) fn list(exprs: &[Expr]) -> impl Display {
 /// An expression in brackets if it starts with one of the keywords that could stand in its place.
 pub(super) fn apart_from(keywords: &[&str], expr: impl Display) -> String {
     let text = expr.to_string();
-    if keywords.iter().any(|keyword| starts_with_word(&text, keyword)) { format!("({text})") } else { text }
+    if keywords.iter().any(|keyword| starts_with_word(&text, keyword)) {
+        format!("({text})")
+    } else {
+        text
+    }
 }
 
 pub(super) fn starts_with_word(text: &str, word: &str) -> bool {
@@ -47,7 +55,10 @@ pub(super) fn starts_with_word(text: &str, word: &str) -> bool {
 
 /// The spelling of a variant in a table of spellings.
 pub(super) fn spelling<T: PartialEq>(table: &[(&'static str, T)], variant: &T) -> &'static str {
-    table.iter().find(|(_, other)| other == variant).map_or("", |(text, _)| text)
+    table
+        .iter()
+        .find(|(_, other)| other == variant)
+        .map_or("", |(text, _)| text)
 }
 
 impl Display for Operator {
@@ -71,9 +82,13 @@ impl Display for Expr {
                 path.iter().try_for_each(|part| part.fmt(f))
             }
             Self::Array(items) => write!(f, "[{}]", list(items)),
-            Self::Object(entries) => {
-                write_object(f, &entries.iter().map(|(name, value)| (name, item(value))).collect::<Vec<_>>())
-            }
+            Self::Object(entries) => write_object(
+                f,
+                &entries
+                    .iter()
+                    .map(|(name, value)| (name, item(value)))
+                    .collect::<Vec<_>>(),
+            ),
             Self::Record(table, key) => {
                 write!(f, "{}:", Bare(table))?;
                 write_key(f, key)
@@ -91,13 +106,30 @@ impl Display for Expr {
             Self::Binary(operator, operands) => {
                 let [left, right] = &**operands;
                 let own = operator.precedence();
-                let tighter = if right.precedence() == own { Precedence::Atom } else { own };
-                let first = if operator.compares() && left.precedence() == own { Precedence::Atom } else { own };
+                let tighter = if right.precedence() == own {
+                    Precedence::Atom
+                } else {
+                    own
+                };
+                let first = if operator.compares() && left.precedence() == own {
+                    Precedence::Atom
+                } else {
+                    own
+                };
                 // An open range would take the operator for the start of its bound.
                 let least = |operand: &Self, least| {
-                    if operand.precedence() == Precedence::Range { Precedence::Prefix } else { least }
+                    if operand.precedence() == Precedence::Range {
+                        Precedence::Prefix
+                    } else {
+                        least
+                    }
                 };
-                write!(f, "{} {operator} {}", Operand(left, least(left, first)), Operand(right, least(right, tighter)))
+                write!(
+                    f,
+                    "{} {operator} {}",
+                    Operand(left, least(left, first)),
+                    Operand(right, least(right, tighter))
+                )
             }
             Self::Call(function, args) => write!(f, "{}({})", function.name, list(args)),
             Self::Custom(name, args) => write!(f, "fn::{name}({})", list(args)),
@@ -113,7 +145,13 @@ impl Display for Expr {
                 (None, value) => write!(f, "LET ${} = {}", Bare(name), item(value)),
             },
             Self::For(name, parts) => {
-                write!(f, "FOR ${} IN {} {}", Bare(name), Operand(&parts[0], Precedence::Prefix), parts[1])
+                write!(
+                    f,
+                    "FOR ${} IN {} {}",
+                    Bare(name),
+                    Operand(&parts[0], Precedence::Prefix),
+                    parts[1]
+                )
             }
             Self::Return(value) => write!(f, "RETURN {}", item(value)),
             Self::Throw(value) => write!(f, "THROW {}", item(value)),
@@ -141,11 +179,19 @@ fn write_key(f: &mut Formatter, key: &Expr) -> Result {
 }
 
 fn write_if(f: &mut Formatter, branches: &[(Expr, Expr)], otherwise: Option<&Expr>) -> Result {
-    let braces = branches.iter().map(|(_, body)| body).chain(otherwise).all(|body| matches!(body, Expr::Block(_)));
+    let braces = branches
+        .iter()
+        .map(|(_, body)| body)
+        .chain(otherwise)
+        .all(|body| matches!(body, Expr::Block(_)));
     for (at, (condition, body)) in branches.iter().enumerate() {
         let condition = Operand(
             condition,
-            if condition.precedence() == Precedence::Range { Precedence::Atom } else { Precedence::Fallback },
+            if condition.precedence() == Precedence::Range {
+                Precedence::Atom
+            } else {
+                Precedence::Fallback
+            },
         );
         write!(
             f,

@@ -29,7 +29,11 @@ impl Display for Command {
                     Removal::Access(name, level) => ("ACCESS", format!("{} ON {level}", Name(name))),
                     Removal::Cursor(name) => ("CURSOR", Name(name).to_string()),
                 };
-                write!(f, "REMOVE {keyword}{} {rest}", if *if_exists { " IF EXISTS" } else { "" })
+                write!(
+                    f,
+                    "REMOVE {keyword}{} {rest}",
+                    if *if_exists { " IF EXISTS" } else { "" }
+                )
             }
             Self::Info(Subject::Level(level)) => write!(f, "INFO FOR {level}"),
             Self::Info(Subject::Table(name)) => write!(f, "INFO FOR TABLE {}", Name(name)),
@@ -84,7 +88,10 @@ impl Definition {
             }
             Self::Function(function) => {
                 head("FUNCTION", &format_args!("fn::{}", function.name))?;
-                let params = function.params.iter().map(|(name, kind)| format!("${}: {kind}", Bare(name)));
+                let params = function
+                    .params
+                    .iter()
+                    .map(|(name, kind)| format!("${}: {kind}", Bare(name)));
                 write!(f, "({})", Joined(params, ", "))?;
                 clause(f, "->", function.returns.as_ref())?;
                 write!(f, " {}", function.body)?;
@@ -122,8 +129,19 @@ fn write_field(f: &mut Formatter, field: &DefineField) -> Result {
     write!(f, " ON {}", Name(&field.table))?;
     clause(f, "TYPE", field.kind.as_ref())?;
     flag(f, "FLEXIBLE", field.flexible)?;
-    let default = field.default.as_ref().map(|default| apart_from(&["ALWAYS"], item(default)));
-    clause(f, if field.default_always { "DEFAULT ALWAYS" } else { "DEFAULT" }, default)?;
+    let default = field
+        .default
+        .as_ref()
+        .map(|default| apart_from(&["ALWAYS"], item(default)));
+    clause(
+        f,
+        if field.default_always {
+            "DEFAULT ALWAYS"
+        } else {
+            "DEFAULT"
+        },
+        default,
+    )?;
     flag(f, "READONLY", field.readonly)?;
     clause(f, "VALUE", field.value.as_ref().map(item))?;
     clause(f, "ASSERT", field.assert.as_ref().map(item))?;
@@ -133,7 +151,12 @@ fn write_field(f: &mut Formatter, field: &DefineField) -> Result {
 }
 
 fn write_access(f: &mut Formatter, access: &DefineAccess) -> Result {
-    write!(f, " ON {} TYPE {}", access.level, if access.record { "RECORD" } else { "JWT" })?;
+    write!(
+        f,
+        " ON {} TYPE {}",
+        access.level,
+        if access.record { "RECORD" } else { "JWT" }
+    )?;
     clause(f, "SIGNUP", access.signup.as_ref().map(item))?;
     clause(f, "SIGNIN", access.signin.as_ref().map(item))?;
     flag(f, "WITH JWT", access.record && access.verifier.is_some())?;
@@ -154,7 +177,10 @@ fn permissions(f: &mut Formatter, permissions: &Permissions, actions: &[(&str, A
     let mut groups: Vec<(&Rule, Vec<&str>)> = Vec::new();
     for (name, action) in actions {
         let rule = permissions.rule(*action);
-        match groups.iter_mut().find(|(other, _)| other.to_string() == rule.to_string()) {
+        match groups
+            .iter_mut()
+            .find(|(other, _)| other.to_string() == rule.to_string())
+        {
             Some((_, names)) => names.push(name),
             None => groups.push((rule, vec![name])),
         }
@@ -165,7 +191,12 @@ fn permissions(f: &mut Formatter, permissions: &Permissions, actions: &[(&str, A
     write!(
         f,
         " PERMISSIONS {}",
-        Joined(groups.iter().map(|(rule, names)| format!("FOR {} {rule}", Joined(names, ", "))), ", ")
+        Joined(
+            groups
+                .iter()
+                .map(|(rule, names)| format!("FOR {} {rule}", Joined(names, ", "))),
+            ", "
+        )
     )
 }
 
@@ -181,7 +212,12 @@ impl Display for Rule {
 
 impl Display for Lifetimes {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        write!(f, "DURATION FOR TOKEN {}, FOR SESSION {}", Value::from(self.token), Value::from(self.session))
+        write!(
+            f,
+            "DURATION FOR TOKEN {}, FOR SESSION {}",
+            Value::from(self.token),
+            Value::from(self.session)
+        )
     }
 }
 

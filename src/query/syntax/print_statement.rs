@@ -48,7 +48,12 @@ impl Display for Live {
         match self {
             Self::Plain(select) => write!(f, "LIVE {select}"),
             Self::Sync(select) => write!(f, "LIVE {select} SYNC"),
-            Self::Changes(Changes { tables, filter, partition, cursor }) => {
+            Self::Changes(Changes {
+                tables,
+                filter,
+                partition,
+                cursor,
+            }) => {
                 f.write_str("LIVE CHANGES FOR")?;
                 flag(f, "DATABASE", tables.is_empty())?;
                 clause(f, "TABLE", any(tables).map(names))?;
@@ -67,15 +72,27 @@ impl Display for Select {
     fn fmt(&self, f: &mut Formatter) -> Result {
         write!(f, "SELECT {}", self.projection)?;
         clause(f, "OMIT", any(&self.omit).map(list))?;
-        clause(f, if self.only { "FROM ONLY" } else { "FROM" }, Some(targets(&self.from)))?;
+        clause(
+            f,
+            if self.only { "FROM ONLY" } else { "FROM" },
+            Some(targets(&self.from)),
+        )?;
         indexes(f, self.indexes.as_deref())?;
         clause(f, "WHERE", self.filter.as_ref().map(item))?;
         clause(f, "SPLIT ON", any(&self.split).map(paths))?;
         flag(f, "GROUP ALL", self.group.as_ref().is_some_and(Vec::is_empty))?;
         clause(f, "GROUP BY", self.group.as_deref().and_then(any).map(paths))?;
         clause(f, "ORDER BY", any(&self.order).map(|order| Joined(order, ", ")))?;
-        clause(f, "LIMIT", self.limit.as_ref().map(|limit| apart_from(&["BY"], item(limit))))?;
-        clause(f, "START", self.start.as_ref().map(|start| apart_from(&["AT"], item(start))))?;
+        clause(
+            f,
+            "LIMIT",
+            self.limit.as_ref().map(|limit| apart_from(&["BY"], item(limit))),
+        )?;
+        clause(
+            f,
+            "START",
+            self.start.as_ref().map(|start| apart_from(&["AT"], item(start))),
+        )?;
         clause(f, "FETCH", any(&self.fetch).map(list))?;
         clause(f, "TIMEOUT", self.timeout.as_ref().map(item))?;
         flag(f, "EXPLAIN", self.explain)
@@ -133,7 +150,11 @@ impl Display for Write {
             set = "ON DUPLICATE KEY UPDATE";
         } else {
             let targets = targets(&self.targets).to_string();
-            flag(f, "FROM", self.verb == Verb::Delete && !self.only && starts_with_word(&targets, "FROM"))?;
+            flag(
+                f,
+                "FROM",
+                self.verb == Verb::Delete && !self.only && starts_with_word(&targets, "FROM"),
+            )?;
             flag(f, "ONLY", self.only)?;
             write!(f, " {targets}")?;
         }
@@ -142,7 +163,12 @@ impl Display for Write {
             Data::Empty => {}
             Data::Set(assignments) => {
                 let each = assignments.iter().map(|(path, how, value)| {
-                    format!("{} {} {}", PathText(path), spelling(&Assign::SPELLINGS, how), item(value))
+                    format!(
+                        "{} {} {}",
+                        PathText(path),
+                        spelling(&Assign::SPELLINGS, how),
+                        item(value)
+                    )
                 });
                 write!(f, " {set} {}", Joined(each, ", "))?;
             }
@@ -167,7 +193,9 @@ impl Display for Output {
             Self::Before => f.write_str("BEFORE"),
             // A field can start with the constant NONE or NULL, which here would be the keyword.
             Self::Projected(Projection::Fields { all: false, fields }) => {
-                let Some((first, rest)) = fields.split_first() else { return Ok(()) };
+                let Some((first, rest)) = fields.split_first() else {
+                    return Ok(());
+                };
                 f.write_str(&apart_from(&["NONE", "NULL"], item(&first.expr)))?;
                 clause(f, "AS", first.alias.as_deref().map(PathText))?;
                 rest.iter().try_for_each(|field| write!(f, ", {field}"))

@@ -15,7 +15,10 @@ pub fn without_text(tree: &impl Display) -> String {
             return shown + "…";
         }
         if matches!(c, '\'' | '"' | '`') {
-            while chars.next().is_some_and(|inner| inner != c && (inner != '\\' || chars.next().is_some())) {}
+            while chars
+                .next()
+                .is_some_and(|inner| inner != c && (inner != '\\' || chars.next().is_some()))
+            {}
             shown.push('?');
         } else if is_word(c) && shown.ends_with(':') && !shown.ends_with("::") {
             chars = chars.as_str().trim_start_matches(is_word).chars();

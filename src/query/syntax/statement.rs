@@ -90,7 +90,10 @@ pub enum Projection {
 
 impl Default for Projection {
     fn default() -> Self {
-        Self::Fields { all: true, fields: Vec::new() }
+        Self::Fields {
+            all: true,
+            fields: Vec::new(),
+        }
     }
 }
 
@@ -202,8 +205,12 @@ pub enum Assign {
 }
 
 impl Assign {
-    pub const SPELLINGS: [(&str, Self); 4] =
-        [("=", Self::Set), ("+=", Self::Add), ("-=", Self::Subtract), ("+?=", Self::Extend)];
+    pub const SPELLINGS: [(&str, Self); 4] = [
+        ("=", Self::Set),
+        ("+=", Self::Add),
+        ("-=", Self::Subtract),
+        ("+?=", Self::Extend),
+    ];
 }
 
 #[derive(Clone, Debug, PartialEq)]

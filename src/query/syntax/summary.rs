@@ -37,13 +37,22 @@ struct Names {
 }
 
 impl Names {
-    const OWN_ROW: Self = Self { this: true, parent: false };
+    const OWN_ROW: Self = Self {
+        this: true,
+        parent: false,
+    };
 
     fn inside(self, nesting: Nesting) -> Self {
         match nesting {
             Nesting::Same => self,
-            Nesting::Inner => Self { this: false, parent: self.this },
-            Nesting::Outer => Self { this: self.this, parent: self.this },
+            Nesting::Inner => Self {
+                this: false,
+                parent: self.this,
+            },
+            Nesting::Outer => Self {
+                this: self.this,
+                parent: self.this,
+            },
         }
     }
 
@@ -103,7 +112,11 @@ impl RowPaths {
     }
 
     pub fn columns(&self) -> Columns {
-        if self.is_whole { Columns::All } else { Columns::named(self.paths.iter().map(|path| path[0].clone())) }
+        if self.is_whole {
+            Columns::All
+        } else {
+            Columns::named(self.paths.iter().map(|path| path[0].clone()))
+        }
     }
 }
 
@@ -149,7 +162,9 @@ impl Columns {
 
     /// Whether a write makes a row, deletes it, or alters one of these columns.
     pub fn differ(&self, before: Option<&Object>, after: Option<&Object>) -> bool {
-        let (Some(before), Some(after)) = (before, after) else { return before.is_some() || after.is_some() };
+        let (Some(before), Some(after)) = (before, after) else {
+            return before.is_some() || after.is_some();
+        };
         let Self::Only(names) = self else { return true };
         names.iter().any(|name| match (before.get(name), after.get(name)) {
             (Some(before), Some(after)) => !before.is_identical(after),
@@ -219,15 +234,30 @@ impl Select {
 
 impl Summary {
     fn of(select: &Select) -> Self {
-        let has_text_paths = select.omit.iter().chain(&select.fetch).any(|clause| !matches!(clause, Expr::Path(_)));
-        let selects_all = matches!(select.projection, Projection::Diff | Projection::Fields { all: true, .. });
+        let has_text_paths = select
+            .omit
+            .iter()
+            .chain(&select.fetch)
+            .any(|clause| !matches!(clause, Expr::Path(_)));
+        let selects_all = matches!(
+            select.projection,
+            Projection::Diff | Projection::Fields { all: true, .. }
+        );
 
-        let mut row = RowPaths { paths: Vec::new(), is_whole: selects_all || has_text_paths };
+        let mut row = RowPaths {
+            paths: Vec::new(),
+            is_whole: selects_all || has_text_paths,
+        };
         select.row_clauses().for_each(|clause| row.add(clause));
         select.row_paths().for_each(|path| row.add(&Expr::Path(path.to_vec())));
-        select.aliases().for_each(|alias| row.visit_inside(alias, Names::OWN_ROW));
+        select
+            .aliases()
+            .for_each(|alias| row.visit_inside(alias, Names::OWN_ROW));
 
-        let mut outer = RowPaths { paths: Vec::new(), is_whole: has_text_paths };
+        let mut outer = RowPaths {
+            paths: Vec::new(),
+            is_whole: has_text_paths,
+        };
         select.for_each_child(&mut |child, nesting| outer.visit(child, Names::OWN_ROW.inside(nesting)));
 
         let mut params = Vec::new();
@@ -242,6 +272,13 @@ impl Summary {
         params.sort_unstable();
         params.dedup();
 
-        Self { columns: row.columns(), row, outer_columns: outer.columns(), params, is_open, digest: OnceLock::new() }
+        Self {
+            columns: row.columns(),
+            row,
+            outer_columns: outer.columns(),
+            params,
+            is_open,
+            digest: OnceLock::new(),
+        }
     }
 }

@@ -115,7 +115,10 @@ impl Select {
 
     /// The paths after `AS`. They are written to, but their indexes and filters are evaluated.
     pub fn aliases(&self) -> impl Iterator<Item = &[Part]> {
-        self.projection.fields().iter().filter_map(|field| field.alias.as_deref())
+        self.projection
+            .fields()
+            .iter()
+            .filter_map(|field| field.alias.as_deref())
     }
 }
 
@@ -139,8 +142,14 @@ fn visit_write<'a>(write: &'a Write, visit: Visitor<'_, 'a>) {
         visit(timeout, Nesting::Same);
     }
     match &write.verb {
-        Verb::Insert { rows: Rows::Objects(rows), .. } => visit(rows, Nesting::Outer),
-        Verb::Insert { rows: Rows::Values(_, rows), .. } => {
+        Verb::Insert {
+            rows: Rows::Objects(rows),
+            ..
+        } => visit(rows, Nesting::Outer),
+        Verb::Insert {
+            rows: Rows::Values(_, rows),
+            ..
+        } => {
             rows.iter().flatten().for_each(|value| visit(value, Nesting::Outer));
         }
         _ => {}

@@ -41,11 +41,18 @@ pub struct Binder<'a> {
 
 impl<'a> Binder<'a> {
     pub fn new(at: &'a Moment, services: &'a Services, budget: &'a Budget) -> Self {
-        Self { at, services, budget, subqueries: None }
+        Self {
+            at,
+            services,
+            budget,
+            subqueries: None,
+        }
     }
 
     fn runner(&self, viewer: &'a Viewer) -> Runner<'a> {
-        viewer.runner(self.at, self.services, self.budget).with_subqueries(self.subqueries)
+        viewer
+            .runner(self.at, self.services, self.budget)
+            .with_subqueries(self.subqueries)
     }
 
     /// Gives the plan, and what was read to make it. With `keeps_identity`, it is not shared between users.
@@ -69,7 +76,16 @@ impl<'a> Binder<'a> {
                 None => viewer.clone(),
             };
             let key = key(call, &plan, &selection, &viewer);
-            Ok((BoundPlan { call: call.clone(), plan, selection, viewer, key }, reads))
+            Ok((
+                BoundPlan {
+                    call: call.clone(),
+                    plan,
+                    selection,
+                    viewer,
+                    key,
+                },
+                reads,
+            ))
         })
     }
 
@@ -101,7 +117,13 @@ pub fn check(call: &Call, viewer: &Viewer, at: &Moment, services: &Services, bud
 
 /// Lowers a call, unless no node could keep its result.
 fn lower_checked(call: &Call, runner: &Runner, outer: &Scope) -> Result<Plan> {
-    let plan = Plan::lower(&call.select, &[Value::Table(call.table.clone())], call.output, runner, outer)?;
+    let plan = Plan::lower(
+        &call.select,
+        &[Value::Table(call.table.clone())],
+        call.output,
+        runner,
+        outer,
+    )?;
     if let Some(expr) = plan.grouping.as_ref().and_then(|grouping| grouping.collected()) {
         bail!(
             "SYNC cannot keep `{expr}` up to date for a group, since that takes every value of it. Name it in GROUP BY, or use count, math::sum, math::mean, math::min, math::max or array::len(array::distinct(…))"
@@ -112,7 +134,10 @@ fn lower_checked(call: &Call, runner: &Runner, outer: &Scope) -> Result<Plan> {
 
 fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selection>)> {
     let mut plan = lower_checked(call, runner, outer)?;
-    let mut selection = plan.selection().cloned().ok_or_else(|| Error::invalid("A live query runs on one table"))?;
+    let mut selection = plan
+        .selection()
+        .cloned()
+        .ok_or_else(|| Error::invalid("A live query runs on one table"))?;
     let scope = outer.inner();
     let cover = selection.cover(runner.sight(&selection.table, &scope));
     if call.is_subquery() && call.output == Output::Results && plan.grouping.is_none() && plan.ordering.0.is_empty() {
@@ -124,12 +149,23 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
         else {
             bail!("This subquery's rows come in no order that can be kept");
         };
-        plan.ordering = Ordering(paths.iter().map(|path| Order { by: Expr::path(path), descending: false }).collect());
+        plan.ordering = Ordering(
+            paths
+                .iter()
+                .map(|path| Order {
+                    by: Expr::path(path),
+                    descending: false,
+                })
+                .collect(),
+        );
     }
     if cover.has_nested_path() {
         let run = |subquery: Expr, scope: &Scope| Ok(unless_row_fails(scope.eval(&subquery))?.map(Expr::Value));
         selection = rewrite_memberships(&selection, runner, &scope, &run)?.into();
-        plan.inputs = vec![Input::Scan { selection: selection.clone(), ids: None }];
+        plan.inputs = vec![Input::Scan {
+            selection: selection.clone(),
+            ids: None,
+        }];
     }
     Ok((plan, selection))
 }
@@ -143,10 +179,17 @@ pub fn rewrite_memberships(
 ) -> Result<Selection> {
     let table = &selection.table;
     let mut rule = selection.rule.clone();
-    rule.residual =
-        rewrite_membership(tables, table, &rule.residual, &|subquery| run(subquery, &scope.for_rule()))?.into();
+    rule.residual = rewrite_membership(tables, table, &rule.residual, &|subquery| {
+        run(subquery, &scope.for_rule())
+    })?
+    .into();
     let filter = rewrite_membership(tables, table, &selection.filter, &|subquery| run(subquery, scope))?;
-    Ok(Selection { table: table.clone(), rule, filter, columns: selection.columns.clone() })
+    Ok(Selection {
+        table: table.clone(),
+        rule,
+        filter,
+        columns: selection.columns.clone(),
+    })
 }
 
 fn key(call: &Call, plan: &Plan, selection: &Selection, viewer: &Viewer) -> u128 {

@@ -41,7 +41,17 @@ struct Inputs {
 
 impl Call {
     pub fn of_query(select: Arc<Select>, table: Text, vars: Object, reaches_out: bool) -> Self {
-        Self::new(select, table, Output::Results, 0, reaches_out, Inputs { vars, ..Inputs::default() })
+        Self::new(
+            select,
+            table,
+            Output::Results,
+            0,
+            reaches_out,
+            Inputs {
+                vars,
+                ..Inputs::default()
+            },
+        )
     }
 
     /// `None` if a node cannot keep this subquery. `outer_depth` is that of the query that met it.
@@ -60,7 +70,11 @@ impl Call {
             return None;
         }
         // All of a user's queries meet a rule's subquery at one depth, and so share it.
-        let (first, last) = if scope.in_rule { (DEEPEST + 1, 2 * DEEPEST) } else { (1, DEEPEST) };
+        let (first, last) = if scope.in_rule {
+            (DEEPEST + 1, 2 * DEEPEST)
+        } else {
+            (1, DEEPEST)
+        };
         let depth = first.max(outer_depth + 1);
         if depth > last {
             return None;
@@ -68,9 +82,17 @@ impl Call {
         // A function or a computed field may read variables that the subquery does not name.
         let summary = select.summary();
         let may_read_any = summary.is_open || catalog.tables(place).any(|table| table.computed().next().is_some());
-        let (vars, inherited_vars) = scope.vars.capture(&|name| may_read_any || summary.params.contains(name));
+        let (vars, inherited_vars) = scope
+            .vars
+            .capture(&|name| may_read_any || summary.params.contains(name));
         let outer_row = summary.outer_columns.pick(scope.row);
-        let inputs = Inputs { vars, inherited_vars, outer_row, in_rule: scope.in_rule, in_schema: scope.in_schema };
+        let inputs = Inputs {
+            vars,
+            inherited_vars,
+            outer_row,
+            in_rule: scope.in_rule,
+            in_schema: scope.in_schema,
+        };
         Some(Self::new(select.clone(), table.clone(), output, depth, true, inputs))
     }
 
@@ -85,7 +107,15 @@ impl Call {
         key.value(&inputs.vars.clone().into());
         key.value(&inputs.inherited_vars.clone().into());
         key.value(&inputs.outer_row);
-        Self { select, table, output, depth, reaches_out, key: key.finish(), inputs }
+        Self {
+            select,
+            table,
+            output,
+            depth,
+            reaches_out,
+            key: key.finish(),
+            inputs,
+        }
     }
 
     pub fn is_subquery(&self) -> bool {

@@ -25,17 +25,29 @@ pub fn answers(
     if selection.cover(runner.sight(&selection.table, scope)).is_nothing() {
         return Ok(Some(Vec::new()));
     }
-    let mut own_parts = [&*selection.rule.residual, &selection.filter].into_iter().chain(plan.select.output_clauses());
+    let mut own_parts = [&*selection.rule.residual, &selection.filter]
+        .into_iter()
+        .chain(plan.select.output_clauses());
     if own_parts.any(|part| check.is_read_by(part)) || check.is_read_by_fields(&selection.table, &selection.columns) {
         return Ok(None);
     }
     let pins = selection.pins(runner, scope)?;
-    let found = applies(runner, &plan.select, Some(&selection.filter), &selection.table, &pins, scope);
+    let found = applies(
+        runner,
+        &plan.select,
+        Some(&selection.filter),
+        &selection.table,
+        &pins,
+        scope,
+    );
     let mut all = Vec::new();
     found.iter().for_each(|apply| apply.walk(&mut |apply| all.push(apply)));
 
     let mut answers: Vec<AnsweredRule> = Vec::new();
-    for Apply { table, pins, columns, .. } in all {
+    for Apply {
+        table, pins, columns, ..
+    } in all
+    {
         if check.is_read_by_fields(table, columns) {
             return Ok(None);
         }
@@ -47,12 +59,20 @@ pub fn answers(
         // A list such as "my channels" is one user's anyway. In the key, each change of it would
         // make every row be evaluated again.
         let has_list = table.select_rule_has_subquery()
-            && rule.residual.contains(|part| matches!(part, Expr::Value(Value::Array(_))));
+            && rule
+                .residual
+                .contains(|part| matches!(part, Expr::Value(Value::Array(_))));
         if has_list || check.is_read_by(&rule.residual) {
             return Ok(None);
         }
-        if !answers.iter().any(|known| known.space == table.space && known.rule == rule) {
-            answers.push(AnsweredRule { space: table.space, rule });
+        if !answers
+            .iter()
+            .any(|known| known.space == table.space && known.rule == rule)
+        {
+            answers.push(AnsweredRule {
+                space: table.space,
+                rule,
+            });
         }
     }
     Ok(Some(answers))

@@ -28,7 +28,11 @@ impl Viewer {
     pub fn user(caller: Caller, basis: &Basis) -> Self {
         let mut key = place_digest(&caller.place);
         key.value(&basis.project(&caller.identity, &caller.place));
-        Self { caller, answers: None, key: key.finish() }
+        Self {
+            caller,
+            answers: None,
+            key: key.finish(),
+        }
     }
 
     /// Everyone in this one's database who is as subject to rules, and gives these answers to them.
@@ -43,7 +47,11 @@ impl Viewer {
         }
         let identity = if is_system { &ANY_SYSTEM_USER } else { &ANY_USER };
         let caller = Caller::new(Arc::clone(identity), self.caller.place.clone());
-        Self { caller, answers: Some(answers), key: key.finish() }
+        Self {
+            caller,
+            answers: Some(answers),
+            key: key.finish(),
+        }
     }
 
     pub fn is_anonymous(&self) -> bool {
@@ -51,7 +59,13 @@ impl Viewer {
     }
 
     pub fn runner<'a>(&'a self, at: &'a Moment, services: &'a Services, budget: &'a Budget) -> Runner<'a> {
-        let runner = Runner::watching(&at.view, &self.caller, &services.settings, budget, Clock::Fixed(at.time));
+        let runner = Runner::watching(
+            &at.view,
+            &self.caller,
+            &services.settings,
+            budget,
+            Clock::Fixed(at.time),
+        );
         match &self.answers {
             Some(answers) => runner.without_identity(answers),
             None => runner,

@@ -84,14 +84,29 @@ impl Backlog {
         }
     }
 
-    pub fn add(&mut self, Joiner { subscription, start, .. }: Joiner) {
+    pub fn add(
+        &mut self,
+        Joiner {
+            subscription, start, ..
+        }: Joiner,
+    ) {
         let (prepared, held, reset) = match start {
             Start::After(view) => return self.restarts.push((subscription, view)),
             Start::Afresh(prepared, reset) => (prepared, None, reset),
             Start::Holding(held) => (held.prepared.clone(), Some(held), None),
         };
-        let member = Member { subscription, prepared, is_live: false };
-        self.results.push(BehindResult { member, held, reset, next: Next::Visit, waits: 0 });
+        let member = Member {
+            subscription,
+            prepared,
+            is_live: false,
+        };
+        self.results.push(BehindResult {
+            member,
+            held,
+            reset,
+            next: Next::Visit,
+            waits: 0,
+        });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -104,12 +119,17 @@ impl Backlog {
         let of_restarts = self.restarts.iter().map(|(subscription, _)| subscription);
         let of_replays = self.replays.iter().flat_map(|replay| replay.watchers.members());
         let first = of_results.chain(of_restarts).chain(of_replays).next();
-        first.map_or(&self.subscriber.account, |subscription| &subscription.account).clone()
+        first
+            .map_or(&self.subscriber.account, |subscription| &subscription.account)
+            .clone()
     }
 
     /// Forgets the subscriptions that have ended.
     pub fn prune(&mut self, services: &Services) {
-        for ended in self.results.extract_if(.., |result| result.member.subscription.has_ended()) {
+        for ended in self
+            .results
+            .extract_if(.., |result| result.member.subscription.has_ended())
+        {
             if let Some(graph) = &mut self.own_graph {
                 graph.unseat(&ended.member.subscription);
             }
@@ -143,9 +163,9 @@ impl Backlog {
             result.next = Next::Visit;
             let graph = self.own_graph.get_or_insert_with(|| Graph::new(target.clone()).into());
             let subscription = &result.member.subscription;
-            if let Err((reason, message)) =
-                attempt(subscription, services, |budget| graph.load(&result.member, services, budget))
-            {
+            if let Err((reason, message)) = attempt(subscription, services, |budget| {
+                graph.load(&result.member, services, budget)
+            }) {
                 subscriptions.end(subscription, Some((reason, &message)));
             }
             guard.mark_loaded();
@@ -158,14 +178,19 @@ impl Backlog {
         let patience = started.elapsed() * 2 + JOB_TIME;
         while let Some(latest) = latest
             && started.elapsed() < patience
-            && self.own_graph.as_ref().is_some_and(|graph| !graph.at.is_near(&latest()))
+            && self
+                .own_graph
+                .as_ref()
+                .is_some_and(|graph| !graph.at.is_near(&latest()))
             && self.step_own_graph(&latest(), subscriptions, services)
         {}
     }
 
     /// Takes its own graph one slice towards `goal`. False if there was nothing to do.
     fn step_own_graph(&mut self, goal: &Moment, subscriptions: &Subscriptions, services: &Services) -> bool {
-        let Some(graph) = self.own_graph.as_mut().filter(|graph| graph.at.is_before(goal)) else { return false };
+        let Some(graph) = self.own_graph.as_mut().filter(|graph| graph.at.is_before(goal)) else {
+            return false;
+        };
         match Slice::next(&services.store, &graph.at, goal).and_then(|slice| graph.step(&slice, services, &Pace::Own)) {
             Ok(outcomes) => {
                 end_failed(&outcomes, subscriptions);
@@ -199,7 +224,11 @@ impl Backlog {
             subscriber.send([(Some(to), &frame)]);
             services.stats.notifications.inc();
             let has_room = subscriber.outlet.has_room(frame.size(subscriber.format));
-            if has_room && started.elapsed() < JOB_TIME { Flow::Continue } else { Flow::Pause }
+            if has_room && started.elapsed() < JOB_TIME {
+                Flow::Continue
+            } else {
+                Flow::Pause
+            }
         };
         let target = self.target.clone();
         while self.step_own_graph(&target, subscriptions, services) {
@@ -208,7 +237,13 @@ impl Backlog {
             }
         }
         for result in &mut self.results {
-            let flow = result.send(self.own_graph.as_deref_mut(), earlier, subscriptions, services, &mut send);
+            let flow = result.send(
+                self.own_graph.as_deref_mut(),
+                earlier,
+                subscriptions,
+                services,
+                &mut send,
+            );
             if flow == Flow::Pause {
                 return Flow::Pause;
             }
@@ -230,11 +265,23 @@ impl Backlog {
     /// Makes a watcher for each subscription that needs one, in one replay for each position.
     fn start_replays(&mut self, subscriptions: &Subscriptions, services: &Services) {
         let mut by_position = BTreeMap::new();
-        for (subscription, view) in self.restarts.drain(..).filter(|(subscription, _)| !subscription.has_ended()) {
-            match attempt(&subscription, services, |budget| Watcher::new(&subscription, &view, services, budget)) {
+        for (subscription, view) in self
+            .restarts
+            .drain(..)
+            .filter(|(subscription, _)| !subscription.has_ended())
+        {
+            match attempt(&subscription, services, |budget| {
+                Watcher::new(&subscription, &view, services, budget)
+            }) {
                 Ok(watcher) => {
-                    let at = Moment { view, time: self.target.time };
-                    by_position.entry(at.versionstamp()).or_insert_with(|| Watchers::new(at)).insert(watcher);
+                    let at = Moment {
+                        view,
+                        time: self.target.time,
+                    };
+                    by_position
+                        .entry(at.versionstamp())
+                        .or_insert_with(|| Watchers::new(at))
+                        .insert(watcher);
                 }
                 Err((reason, message)) => _ = subscriptions.end(&subscription, Some((reason, &message))),
             }
@@ -246,7 +293,10 @@ impl Backlog {
     fn merge_replays(&mut self) {
         self.replays.retain(|replay| !replay.watchers.is_empty());
         while let [first, .., last] = &mut self.replays[..] {
-            last.watchers.drain().into_iter().for_each(|watcher| first.watchers.insert(watcher));
+            last.watchers
+                .drain()
+                .into_iter()
+                .for_each(|watcher| first.watchers.insert(watcher));
             self.replays.pop();
         }
     }
@@ -262,7 +312,9 @@ impl Backlog {
         }
         let mut checkpoint = Checkpoint::default();
         for result in self.results.iter().filter(|result| matches!(result.next, Next::Sent)) {
-            checkpoint.arrivals.push((result.member.subscription.clone(), result.member.prepared.handle));
+            checkpoint
+                .arrivals
+                .push((result.member.subscription.clone(), result.member.prepared.handle));
         }
         let mut catching_up = self.subscriber.catching_up.lock();
         catching_up.position = self.target.versionstamp();
@@ -283,7 +335,9 @@ impl BehindResult {
         if let Some(reset) = self.reset.take() {
             let subscription = &self.member.subscription;
             services.stats.resets.inc();
-            subscription.subscriber.send([(Some(&**subscription), &subscription.reset(reset))]);
+            subscription
+                .subscriber
+                .send([(Some(&**subscription), &subscription.reset(reset))]);
         }
     }
 
@@ -302,20 +356,26 @@ impl BehindResult {
         send: &mut dyn FnMut(&Subscription, Notice) -> Flow,
     ) -> Flow {
         if matches!(self.next, Next::FromOwnGraph) {
-            self.next = own_graph.and_then(|graph| self.transfer_to(graph, services)).map_or(Next::Visit, Next::Send);
+            self.next = own_graph
+                .and_then(|graph| self.transfer_to(graph, services))
+                .map_or(Next::Visit, Next::Send);
         }
         if !matches!(self.next, Next::Send(_)) || self.member.subscription.has_ended() {
             return Flow::Continue;
         }
         self.send_reset(services);
-        let Next::Send(mut transfer) = std::mem::replace(&mut self.next, Next::Visit) else { return Flow::Continue };
+        let Next::Send(mut transfer) = std::mem::replace(&mut self.next, Next::Visit) else {
+            return Flow::Continue;
+        };
         let subscription = &self.member.subscription;
         let mut last_flow = Flow::Continue;
         let mut send_frame = |frame| {
             last_flow = send(subscription, frame);
             last_flow
         };
-        match attempt(subscription, services, |budget| transfer.run(earlier, services, budget, &mut send_frame)) {
+        match attempt(subscription, services, |budget| {
+            transfer.run(earlier, services, budget, &mut send_frame)
+        }) {
             Ok(Flow::Pause) => {
                 self.next = Next::Send(transfer);
                 return Flow::Pause;
@@ -326,7 +386,11 @@ impl BehindResult {
             }
             // Whatever kept the earlier result from being read, the present one may still be.
             Err((reason, message)) if self.held.is_some() && reason != Reason::TooCostly => {
-                let reason = if reason == Reason::Lagged { ResetReason::Truncated } else { ResetReason::Failed };
+                let reason = if reason == Reason::Lagged {
+                    ResetReason::Truncated
+                } else {
+                    ResetReason::Failed
+                };
                 self.held = None;
                 self.reset = Some(Reset { reason, message });
                 self.send_reset(services);
@@ -343,7 +407,10 @@ fn attempt<T>(
     services: &Services,
     work: impl FnOnce(&Budget) -> Result<T>,
 ) -> Result<T, (Reason, String)> {
-    match Pace::Own.attempt(&[], Some(subscription.ended.clone()), services, work).result {
+    match Pace::Own
+        .attempt(&[], Some(subscription.ended.clone()), services, work)
+        .result
+    {
         Ok(done) => Ok(done),
         Err(Verdict::End(reason, message)) => Err((reason, message)),
         Err(other) => Err((Reason::Failed, format!("The query could not be evaluated ({other:?})"))),
@@ -353,7 +420,9 @@ fn attempt<T>(
 /// Deals with what a step dropped from a connection's own graph. The rest of it is loaded again.
 pub fn end_failed(outcomes: &[Outcome], subscriptions: &Subscriptions) {
     for outcome in outcomes {
-        let Outcome::Dropped { members, verdict, .. } = outcome else { continue };
+        let Outcome::Dropped { members, verdict, .. } = outcome else {
+            continue;
+        };
         for Member { subscription, .. } in members {
             match verdict {
                 Verdict::End(reason, message) => _ = subscriptions.end(subscription, Some((*reason, message))),

@@ -25,7 +25,12 @@ struct RowWeights;
 
 impl Weighter<Key, Arc<Rows>> for RowWeights {
     fn weight(&self, _: &Key, rows: &Arc<Rows>) -> u64 {
-        let results: usize = rows.rows.iter().filter_map(|row| row.result.as_ref()).map(|result| result.weight()).sum();
+        let results: usize = rows
+            .rows
+            .iter()
+            .filter_map(|row| row.result.as_ref())
+            .map(|result| result.weight())
+            .sum();
         (results + (1 + rows.rows.len()) * ROW_WEIGHT) as u64
     }
 }

@@ -29,7 +29,10 @@ pub type SendFrame<'a> = &'a mut dyn FnMut(&Subscription, Notice) -> Flow;
 
 impl Replay {
     pub fn new(watchers: Watchers) -> Self {
-        Self { watchers, unfinished: None }
+        Self {
+            watchers,
+            unfinished: None,
+        }
     }
 
     pub fn is_between_slices(&self) -> bool {
@@ -65,8 +68,9 @@ impl Replay {
 
     fn begin_slice(&mut self, goal: &Moment, subscriptions: &Subscriptions, services: &Services) -> Result<()> {
         let slice = Slice::next(&services.store, &self.watchers.at, goal)?;
-        subscriptions
-            .end_revoked(&slice, self.watchers.members(), |member| self.watchers.watcher_of(member).is_some())?;
+        subscriptions.end_revoked(&slice, self.watchers.members(), |member| {
+            self.watchers.watcher_of(member).is_some()
+        })?;
         let jobs = self.watchers.dispatch(&slice, services, &Pace::Own)?;
         self.unfinished = Some((slice, jobs.into()));
         Ok(())
@@ -79,9 +83,15 @@ impl Replay {
         restarts: &mut Vec<Restart>,
         send: SendFrame,
     ) -> Flow {
-        let Some((slice, jobs)) = &mut self.unfinished else { return Flow::Continue };
+        let Some((slice, jobs)) = &mut self.unfinished else {
+            return Flow::Continue;
+        };
         while let Some(mut job) = jobs.pop_front() {
-            let Some(member) = self.watchers.get(job.id).and_then(|watcher| watcher.members.first().cloned()) else {
+            let Some(member) = self
+                .watchers
+                .get(job.id)
+                .and_then(|watcher| watcher.members.first().cloned())
+            else {
                 continue;
             };
             let mut last_flow = Flow::Continue;
@@ -135,7 +145,10 @@ impl Replay {
             .watchers
             .iter()
             .flat_map(|(_, watcher)| {
-                watcher.members.iter().filter(|member| member.has_ended() || !watcher.serves(member))
+                watcher
+                    .members
+                    .iter()
+                    .filter(|member| member.has_ended() || !watcher.serves(member))
             })
             .cloned()
             .collect();

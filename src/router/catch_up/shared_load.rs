@@ -64,7 +64,11 @@ impl SharedLoad {
             }
             is_idle
         });
-        if is_first { Turn::Ours(LoadGuard(self.clone())) } else { Turn::Theirs }
+        if is_first {
+            Turn::Ours(LoadGuard(self.clone()))
+        } else {
+            Turn::Theirs
+        }
     }
 
     /// Waits for another connection's turn to end.

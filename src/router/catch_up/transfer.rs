@@ -87,12 +87,20 @@ impl Transfer {
         let stage = match (changed, held_rows, &target.rows) {
             (Changed::Nothing, ..) => Stage::Done,
             (_, Some(old), Some(new)) => steps_between(old, new),
-            (_, _, Some(rows)) if held.is_none() => Stage::AllRows { rows: rows.clone(), next: 0 },
+            (_, _, Some(rows)) if held.is_none() => Stage::AllRows {
+                rows: rows.clone(),
+                next: 0,
+            },
             (_, _, None) if held.is_none() => Stage::FindingOthers(ScanPosition::default()),
             (Changed::AtMost(ids), ..) => Stage::Candidates(BTreeSet::from_iter(ids).into_iter().collect()),
             (Changed::Unknown, ..) => Stage::Undecided,
         };
-        Self { held, target, stage, plans: None }
+        Self {
+            held,
+            target,
+            stage,
+            plans: None,
+        }
     }
 
     /// Whether it is so little work that the tail may do it.
@@ -109,15 +117,25 @@ impl Transfer {
     /// A copy of a small transfer that has not begun, for a try whose frames may be thrown away.
     pub fn duplicate(&self) -> Self {
         let stage = match &self.stage {
-            Stage::AllRows { rows, next } => Stage::AllRows { rows: rows.clone(), next: *next },
-            Stage::Steps { old, new, steps } => {
-                Stage::Steps { old: old.clone(), new: new.clone(), steps: steps.clone() }
-            }
+            Stage::AllRows { rows, next } => Stage::AllRows {
+                rows: rows.clone(),
+                next: *next,
+            },
+            Stage::Steps { old, new, steps } => Stage::Steps {
+                old: old.clone(),
+                new: new.clone(),
+                steps: steps.clone(),
+            },
             Stage::Candidates(ids) => Stage::Candidates(ids.clone()),
             Stage::Done => Stage::Done,
             Stage::Undecided | Stage::FindingLeavers(_) | Stage::FindingOthers(_) => Stage::Undecided,
         };
-        Self { held: self.held.clone(), target: self.target.clone(), stage, plans: None }
+        Self {
+            held: self.held.clone(),
+            target: self.target.clone(),
+            stage,
+            plans: None,
+        }
     }
 
     /// What the client holds once it is done.
@@ -136,12 +154,18 @@ impl Transfer {
         if matches!(self.stage, Stage::Undecided) {
             self.stage = self.choose_way(earlier, services, budget)?;
         }
-        let mut sink =
-            Sink { frames: RowFrames::new(&self.target.prepared.call.select), send, budget, is_paused: false };
+        let mut sink = Sink {
+            frames: RowFrames::new(&self.target.prepared.call.select),
+            send,
+            budget,
+            is_paused: false,
+        };
         let mut stage = std::mem::replace(&mut self.stage, Stage::Undecided);
         let target = self.target.clone();
         if stage.needs_evaluation() {
-            self.evaluate(services, budget, |evaluators| stage.run(Some(evaluators), &target, services, &mut sink))?;
+            self.evaluate(services, budget, |evaluators| {
+                stage.run(Some(evaluators), &target, services, &mut sink)
+            })?;
         } else {
             stage.run(None, &target, services, &mut sink)?;
         }
@@ -149,11 +173,17 @@ impl Transfer {
             (sink.send)(frame);
         }
         self.stage = stage;
-        Ok(if matches!(self.stage, Stage::Done) { Flow::Continue } else { Flow::Pause })
+        Ok(if matches!(self.stage, Stage::Done) {
+            Flow::Continue
+        } else {
+            Flow::Pause
+        })
     }
 
     fn choose_way(&mut self, earlier: &EarlierResults, services: &Services, budget: &Budget) -> Result<Stage> {
-        let Some(held) = self.held.clone() else { return Ok(Stage::FindingOthers(ScanPosition::default())) };
+        let Some(held) = self.held.clone() else {
+            return Ok(Stage::FindingOthers(ScanPosition::default()));
+        };
         self.bind(services, budget)?;
         let is_same_plan = self.plans.as_ref().is_some_and(|plans| {
             plans.held.as_ref().is_some_and(|held| {
@@ -161,8 +191,9 @@ impl Transfer {
             })
         });
         if is_same_plan && held.prepared.handle == self.target.prepared.handle {
-            let written =
-                self.evaluate(services, budget, |evaluators| written_rows(&held, evaluators.target, services))?;
+            let written = self.evaluate(services, budget, |evaluators| {
+                written_rows(&held, evaluators.target, services)
+            })?;
             if let Some(ids) = written {
                 return Ok(Stage::Candidates(ids.into_iter().collect()));
             }
@@ -180,11 +211,19 @@ impl Transfer {
     fn bind(&mut self, services: &Services, budget: &Budget) -> Result<()> {
         let bind = |snapshot: &Snapshot| {
             let binder = Binder::new(&snapshot.at, services, budget);
-            binder.bind(&snapshot.prepared.call, &snapshot.prepared.viewer, true).map(|(bound, _)| bound)
+            binder
+                .bind(&snapshot.prepared.call, &snapshot.prepared.viewer, true)
+                .map(|(bound, _)| bound)
         };
         if self.plans.is_none() {
             let held = self.held.as_ref().map(bind).transpose()?;
-            self.plans = Some(Plans { held, target: bind(&self.target)? }.into());
+            self.plans = Some(
+                Plans {
+                    held,
+                    target: bind(&self.target)?,
+                }
+                .into(),
+            );
         }
         Ok(())
     }
@@ -201,8 +240,12 @@ impl Transfer {
             let (Some(snapshot), Some(plan)) = (&self.held, &plans.held) else {
                 return work(Evaluators { held: None, target });
             };
-            Binder::new(&snapshot.at, services, budget)
-                .evaluate(plan, None, |held| work(Evaluators { held: Some(held), target }))
+            Binder::new(&snapshot.at, services, budget).evaluate(plan, None, |held| {
+                work(Evaluators {
+                    held: Some(held),
+                    target,
+                })
+            })
         })
     }
 }
@@ -218,7 +261,11 @@ fn written_rows(held: &Snapshot, target: &Evaluator, services: &Services) -> Res
         return Ok(None);
     }
     let is_indexed = !target.access_path(&target.cover()?, None).reads_all();
-    let most = if is_indexed { MOST_REPLAYED_IF_INDEXED } else { MOST_REPLAYED };
+    let most = if is_indexed {
+        MOST_REPLAYED_IF_INDEXED
+    } else {
+        MOST_REPLAYED
+    };
     let until = target.view.versionstamp();
     let mut at = held.at.view.clone();
     if until - at.versionstamp() > most || services.store.floor() > at.versionstamp() {
@@ -228,7 +275,11 @@ fn written_rows(held: &Snapshot, target: &Evaluator, services: &Services) -> Res
     let mut writes = 0;
     while at.versionstamp() < until {
         for step in services.store.slice(&at, until)? {
-            let own = step.commit.events.iter().filter(|event| event.space == target.selection.table.space);
+            let own = step
+                .commit
+                .events
+                .iter()
+                .filter(|event| event.space == target.selection.table.space);
             written.extend(own.map(|event| event.id.clone()));
             writes += step.commit.events.len() as u64;
             at = step.view;
@@ -263,10 +314,21 @@ fn steps_between(old: &Arc<Rows>, new: &Arc<Rows>) -> Stage {
     let gone_entries: Vec<_> = gone.iter().map(|place| &old.rows[*place].entry).collect();
     let steps = placements(&gone_entries, &come).into_iter().map(|step| match step {
         Placement::Leave { old } => Placement::Leave { old: gone[old] },
-        Placement::Enter { new, index } => Placement::Enter { new: come[new].0, index },
-        Placement::Stay { old, new, index } => Placement::Stay { old: gone[old], new: come[new].0, index },
+        Placement::Enter { new, index } => Placement::Enter {
+            new: come[new].0,
+            index,
+        },
+        Placement::Stay { old, new, index } => Placement::Stay {
+            old: gone[old],
+            new: come[new].0,
+            index,
+        },
     });
-    Stage::Steps { steps: steps.collect(), old: old.clone(), new: new.clone() }
+    Stage::Steps {
+        steps: steps.collect(),
+        old: old.clone(),
+        new: new.clone(),
+    }
 }
 
 impl Stage {
@@ -308,19 +370,35 @@ impl Stage {
                 Self::Steps { old, new, steps } => match steps.pop_front() {
                     Some(Placement::Leave { old: place }) => {
                         let id = &old.rows[place].entry.id;
-                        sink.push(RowChange::Leave { id, is_deleted: is_deleted(id, target, services)? });
+                        sink.push(RowChange::Leave {
+                            id,
+                            is_deleted: is_deleted(id, target, services)?,
+                        });
                     }
                     Some(Placement::Enter { new: place, index }) => {
                         let row = &new.rows[place];
-                        sink.push(RowChange::Enter { id: &row.entry.id, result: result_of(row, at_target)?, index });
+                        sink.push(RowChange::Enter {
+                            id: &row.entry.id,
+                            result: result_of(row, at_target)?,
+                            index,
+                        });
                     }
-                    Some(Placement::Stay { old: old_place, new: new_place, index }) => {
+                    Some(Placement::Stay {
+                        old: old_place,
+                        new: new_place,
+                        index,
+                    }) => {
                         let was = &old.rows[old_place];
                         let is = &new.rows[new_place];
                         let old = result_of(was, at_held)?;
                         let new = result_of(is, at_target)?;
                         if was.entry.key != is.entry.key || !old.is_identical(&new) {
-                            sink.push(RowChange::Update { id: &is.entry.id, old: &old, new, index });
+                            sink.push(RowChange::Update {
+                                id: &is.entry.id,
+                                old: &old,
+                                new,
+                                index,
+                            });
                         }
                     }
                     None => *self = Self::Done,
@@ -358,8 +436,14 @@ fn result_of(row: &Row, evaluator: Option<&Evaluator>) -> Result<Value> {
 /// Whether a row that has left no longer exists. A group is never said to be deleted.
 fn is_deleted(id: &RecordId, target: &Snapshot, services: &Services) -> Result<bool> {
     let call = &target.prepared.call;
-    let table = target.at.view.definitions().table(&target.prepared.query.caller.place, &call.table);
-    let Some(table) = table.filter(|_| call.select.group.is_none()) else { return Ok(false) };
+    let table = target
+        .at
+        .view
+        .definitions()
+        .table(&target.prepared.query.caller.place, &call.table);
+    let Some(table) = table.filter(|_| call.select.group.is_none()) else {
+        return Ok(false);
+    };
     services.settings.rows_read.inc();
     Ok(target.at.view.row(table.space, id)?.is_none())
 }
@@ -401,7 +485,10 @@ impl Evaluators<'_> {
             }
             let after = self.target.stored(id)?;
             if self.target.matching(id, after.as_ref(), |_| Ok(()))?.is_none() {
-                sink.push(RowChange::Leave { id, is_deleted: after.is_none() });
+                sink.push(RowChange::Leave {
+                    id,
+                    is_deleted: after.is_none(),
+                });
             }
             Ok(())
         })
@@ -409,7 +496,9 @@ impl Evaluators<'_> {
 
     /// Says whether it paused.
     fn send_others(&self, position: &mut ScanPosition, sink: &mut Sink) -> Result<bool> {
-        scan(self.target, position, sink, |id, after, sink| self.compare(id, Some(after), false, sink))
+        scan(self.target, position, sink, |id, after, sink| {
+            self.compare(id, Some(after), false, sink)
+        })
     }
 }
 

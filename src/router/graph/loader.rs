@@ -60,19 +60,33 @@ struct SubqueriesOf<'a> {
 impl Loader<'_> {
     /// Calls `work` with a binder that keeps the subqueries of this call as nodes.
     pub fn with_binder<T>(&self, call: &Call, viewer: &Arc<Viewer>, work: impl FnOnce(&Binder) -> T) -> T {
-        let subqueries = SubqueriesOf { loader: *self, viewer, depth: call.depth };
-        work(&Binder { subqueries: Some(&subqueries), ..Binder::new(self.at, self.services, self.budget) })
+        let subqueries = SubqueriesOf {
+            loader: *self,
+            viewer,
+            depth: call.depth,
+        };
+        work(&Binder {
+            subqueries: Some(&subqueries),
+            ..Binder::new(self.at, self.services, self.budget)
+        })
     }
 
     pub fn bind(&self, request: &Request) -> Result<(BoundPlan, Trace)> {
-        let Request { call, viewer, keeps_identity } = request;
+        let Request {
+            call,
+            viewer,
+            keeps_identity,
+        } = request;
         self.with_binder(call, viewer, |binder| binder.bind(call, viewer, *keeps_identity))
     }
 
     pub fn find_binding(&self, key: u128) -> Option<Found> {
         let in_graph = || {
             let binding = self.graph.bindings.get(self.graph.binding_ids.get(&key)?)?;
-            Some(Found { id: binding.id, value: self.graph.nodes.get(&binding.node)?.value.clone() })
+            Some(Found {
+                id: binding.id,
+                value: self.graph.nodes.get(&binding.node)?.value.clone(),
+            })
         };
         in_graph().or_else(|| self.pending.lock().bindings_by_key.get(&key).cloned())
     }
@@ -80,16 +94,23 @@ impl Loader<'_> {
     pub fn find_node(&self, key: u128) -> Option<Found> {
         let in_graph = || {
             let node = self.graph.nodes.get(self.graph.node_ids.get(&key)?)?;
-            Some(Found { id: node.id, value: node.value.clone() })
+            Some(Found {
+                id: node.id,
+                value: node.value.clone(),
+            })
         };
         in_graph().or_else(|| self.pending.lock().nodes_by_key.get(&key).cloned())
     }
 
     pub fn load_node(&self, bound: BoundPlan) -> Result<Found> {
         let bound = Arc::new(bound);
-        let node =
-            self.with_binder(&bound.call, &bound.viewer, |binder| Node::load(bound.clone(), self.payers, binder))?;
-        let found = Found { id: node.id, value: node.value.clone() };
+        let node = self.with_binder(&bound.call, &bound.viewer, |binder| {
+            Node::load(bound.clone(), self.payers, binder)
+        })?;
+        let found = Found {
+            id: node.id,
+            value: node.value.clone(),
+        };
         let mut pending = self.pending.lock();
         pending.nodes_by_key.insert(bound.key, found.clone());
         pending.additions.nodes.push(node);
@@ -113,7 +134,10 @@ impl Loader<'_> {
         });
         let weight = binding.weight();
         binding.charge.set(weight, &self.services.options)?;
-        let found = Found { id: binding.id, value: node.value };
+        let found = Found {
+            id: binding.id,
+            value: node.value,
+        };
         let mut pending = self.pending.lock();
         pending.bindings_by_key.insert(binding.key, found.clone());
         pending.additions.bindings.push(binding);
@@ -140,7 +164,11 @@ impl Subqueries for SubqueriesOf<'_> {
         else {
             return Ok(None);
         };
-        let request = Request { call: call.into(), viewer: self.viewer.clone(), keeps_identity: false };
+        let request = Request {
+            call: call.into(),
+            viewer: self.viewer.clone(),
+            keeps_identity: false,
+        };
         match self.loader.find_or_load(request) {
             Ok(Found { id, value }) => Ok(Some((id, value))),
             Err(error) if error.is_fatal() && *error.cause() != Cause::NeedsIdentity => Err(error),

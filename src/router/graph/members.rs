@@ -72,7 +72,14 @@ impl Graph {
     ) -> Result<T> {
         let pending = Mutex::new(Pending::default());
         let payers = std::slice::from_ref(&member.subscription.account);
-        let result = work(&Loader { graph: self, pending: &pending, at: &self.at, services, budget, payers })?;
+        let result = work(&Loader {
+            graph: self,
+            pending: &pending,
+            at: &self.at,
+            services,
+            budget,
+            payers,
+        })?;
         self.adopt(pending.into_inner().additions);
         Ok(result)
     }
@@ -87,7 +94,9 @@ impl Graph {
     }
 
     pub fn unseat(&mut self, subscription: &Subscription) {
-        let Some(id) = self.seats.remove(&subscription.id) else { return };
+        let Some(id) = self.seats.remove(&subscription.id) else {
+            return;
+        };
         if let Some(binding) = self.bindings.get_mut(&id) {
             binding.members.remove(&subscription.id);
         }
@@ -95,7 +104,9 @@ impl Graph {
     }
 
     fn binding_of(&self, subscription: &Subscription) -> Option<&Binding> {
-        self.bindings.get(self.seats.get(&subscription.id)?).map(|binding| &**binding)
+        self.bindings
+            .get(self.seats.get(&subscription.id)?)
+            .map(|binding| &**binding)
     }
 
     pub fn member(&self, subscription: &Subscription) -> Option<&Member> {
@@ -109,19 +120,31 @@ impl Graph {
     /// The subscriptions whose result a node keeps.
     pub fn members_of(&self, node: Id) -> impl Iterator<Item = &Member> {
         let bindings = self.nodes.get(&node).into_iter().flat_map(|node| &node.bindings);
-        bindings.filter_map(|binding| self.bindings.get(binding)).flat_map(|binding| binding.members.values())
+        bindings
+            .filter_map(|binding| self.bindings.get(binding))
+            .flat_map(|binding| binding.members.values())
     }
 
     /// Whether a subscription is seated where this member, with its present identity, belongs.
     pub fn is_seated_as(&self, member: &Member) -> bool {
-        self.binding_of(&member.subscription).is_some_and(|binding| binding.key == Request::of(member).key())
+        self.binding_of(&member.subscription)
+            .is_some_and(|binding| binding.key == Request::of(member).key())
     }
 
     /// From now on it gets each slice's changes. It must hold the present result.
     pub fn make_live(&mut self, member: &Member) {
-        let binding = self.seats.get(&member.subscription.id).and_then(|id| self.bindings.get_mut(id));
+        let binding = self
+            .seats
+            .get(&member.subscription.id)
+            .and_then(|id| self.bindings.get_mut(id));
         if let Some(binding) = binding {
-            binding.members.insert(member.subscription.id, Member { is_live: true, ..member.clone() });
+            binding.members.insert(
+                member.subscription.id,
+                Member {
+                    is_live: true,
+                    ..member.clone()
+                },
+            );
         }
     }
 
@@ -129,14 +152,25 @@ impl Graph {
     /// slice, if it did not get that.
     pub fn suspend(&mut self, subscription: &Subscription, unsent: Option<&Slice>) -> Option<Snapshot> {
         let binding = self.bindings.get_mut(self.seats.get(&subscription.id)?)?;
-        let member = binding.members.get_mut(&subscription.id).filter(|member| member.is_live)?;
+        let member = binding
+            .members
+            .get_mut(&subscription.id)
+            .filter(|member| member.is_live)?;
         member.is_live = false;
         let (at, slice) = match unsent {
             Some(unsent) => (&unsent.from, unsent.number - 1),
             None => (&self.at, self.slice),
         };
-        let version = Some(Version { node: binding.node, slice });
-        Some(Snapshot { prepared: member.prepared.clone(), at: at.clone(), version, rows: None })
+        let version = Some(Version {
+            node: binding.node,
+            slice,
+        });
+        Some(Snapshot {
+            prepared: member.prepared.clone(),
+            at: at.clone(),
+            version,
+            rows: None,
+        })
     }
 
     /// A seated subscription's present result, and what is known of how that differs from `held`.
@@ -149,9 +183,9 @@ impl Graph {
         let binding = self.binding_of(&member.subscription)?;
         let node = self.nodes.get(&binding.node)?;
         let changed = match held {
-            Some(Snapshot { version: Some(version), .. }) if version.node == node.id => {
-                node.changed_since(version.slice)
-            }
+            Some(Snapshot {
+                version: Some(version), ..
+            }) if version.node == node.id => node.changed_since(version.slice),
             Some(held) if held.prepared.handle == member.prepared.handle && self.is_untouched(binding, held) => {
                 Changed::Nothing
             }
@@ -162,8 +196,19 @@ impl Graph {
             (Changed::Nothing, Some(held)) => held.rows.clone(),
             _ => self.nodes.get_mut(&id)?.rows(self.slice, services),
         };
-        let version = Some(Version { node: id, slice: self.slice });
-        Some((Snapshot { prepared: member.prepared.clone(), at: self.at.clone(), version, rows }, changed))
+        let version = Some(Version {
+            node: id,
+            slice: self.slice,
+        });
+        Some((
+            Snapshot {
+                prepared: member.prepared.clone(),
+                at: self.at.clone(),
+                version,
+                rows,
+            },
+            changed,
+        ))
     }
 
     /// Whether nothing that a result reads has been written since `held`.
@@ -179,7 +224,9 @@ impl Graph {
             if !visited.insert(id) {
                 continue;
             }
-            let Some(binding) = self.bindings.get(&id) else { return false };
+            let Some(binding) = self.bindings.get(&id) else {
+                return false;
+            };
             let Some(node) = self.nodes.get(&binding.node).filter(|node| !is_written(node.space())) else {
                 return false;
             };

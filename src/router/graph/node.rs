@@ -82,7 +82,11 @@ impl Node {
         let recorder = recorder(&bound, &dependencies, &charge, services);
         let (columns, followed_links, state) = binder.evaluate(&bound, Some(recorder), |evaluator| {
             let followed_links = listen_to_own_table(evaluator, &dependencies, &[]);
-            (bound.selection.stored_columns(evaluator.sight()), followed_links, ResultState::load(evaluator))
+            (
+                bound.selection.stored_columns(evaluator.sight()),
+                followed_links,
+                ResultState::load(evaluator),
+            )
         });
         let mut node = Box::new(Self {
             id: new_id(),
@@ -162,13 +166,21 @@ impl Node {
         let space = self.space();
         let written = |id: &RecordId| {
             let change = changes.get(space, id)?;
-            Some(Images { before: change.before.clone(), after: change.after.clone() })
+            Some(Images {
+                before: change.before.clone(),
+                after: change.after.clone(),
+            })
         };
         let mut has_changed = false;
         let recorder = recorder(&new_bound, &self.dependencies, &self.charge, services);
         Binder::new(&slice.from, services, binder.budget).evaluate(&old_bound, None, |old| {
             binder.evaluate(&new_bound, Some(recorder), |new| {
-                let mut step = Transition { old, new, replanned: Cover::nothing(), written: &written };
+                let mut step = Transition {
+                    old,
+                    new,
+                    replanned: Cover::nothing(),
+                    written: &written,
+                };
                 let mut affected = news.affected;
                 if is_replanned {
                     self.followed_links = listen_to_own_table(new, &self.dependencies, &self.followed_links);
@@ -215,16 +227,24 @@ impl Node {
         for hit in std::mem::take(&mut self.hits) {
             let change = hit.change.map(|at| &changes.all[at as usize]);
             if let (OWN_TABLE, Some(change)) = (hit.slot, change) {
-                let images = Images { before: change.before.clone(), after: change.after.clone() };
+                let images = Images {
+                    before: change.before.clone(),
+                    after: change.after.clone(),
+                };
                 news.affected.rows.insert(change.id.clone(), images);
                 continue;
             }
-            let Some(slot) = dependencies.slot(hit.slot) else { continue };
+            let Some(slot) = dependencies.slot(hit.slot) else {
+                continue;
+            };
             let is_first_hit = seen_slots.insert(hit.slot);
             if let Some(change) = change {
-                let links =
-                    self.followed_links.iter().filter(|field| slot.readers.contains(&Reader::Link((*field).clone())));
-                news.linking.extend(links.map(|field| Cover::equals(field, change.id.clone().into())));
+                let links = self
+                    .followed_links
+                    .iter()
+                    .filter(|field| slot.readers.contains(&Reader::Link((*field).clone())));
+                news.linking
+                    .extend(links.map(|field| Cover::equals(field, change.id.clone().into())));
             }
             if !is_first_hit {
                 continue;
@@ -255,12 +275,21 @@ impl Node {
             return Some(rows);
         }
         let Some(rows) = self.state.rows() else {
-            self.log.get_or_insert_with(|| ChangeLog { since: slice, rows: Vec::new() }.into());
+            self.log.get_or_insert_with(|| {
+                ChangeLog {
+                    since: slice,
+                    rows: Vec::new(),
+                }
+                .into()
+            });
             return None;
         };
         let mut charge = Charge::new(self.charge.payers(), services);
         charge.record(rows.len() * SNAPSHOT_ROW_WEIGHT);
-        let rows = Arc::new(Rows { rows, _charge: Some(charge) });
+        let rows = Arc::new(Rows {
+            rows,
+            _charge: Some(charge),
+        });
         self.rows = Arc::downgrade(&rows);
         Some(rows)
     }
@@ -305,7 +334,12 @@ fn recorder<'a>(
     charge: &'a Charge,
     services: &'a Services,
 ) -> Recorder<'a> {
-    Recorder { dependencies, charge, options: &services.options, is_subquery: bound.call.is_subquery() }
+    Recorder {
+        dependencies,
+        charge,
+        options: &services.options,
+        is_subquery: bound.call.is_subquery(),
+    }
 }
 
 /// Covers the rows that may give something else under the new plan.

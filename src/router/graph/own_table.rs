@@ -42,7 +42,14 @@ pub fn index_entries(evaluator: &Evaluator) -> (Vec<IndexEntry>, BTreeMap<Text, 
     let table = &evaluator.selection.table;
     let cover = evaluator.selection.cover(evaluator.sight());
     if !cover.has_nested_path() {
-        return (vec![IndexEntry { space: table.space, cover, links: Links::None }], BTreeMap::new());
+        return (
+            vec![IndexEntry {
+                space: table.space,
+                cover,
+                links: Links::None,
+            }],
+            BTreeMap::new(),
+        );
     }
     let mut own = Vec::new();
     let mut through_links = BTreeMap::<(Text, Text), Vec<(LinkTest, Vec<Term>)>>::new();
@@ -57,7 +64,11 @@ pub fn index_entries(evaluator: &Evaluator) -> (Vec<IndexEntry>, BTreeMap<Text, 
             None => own.push(Cover::all_of(own_terms(table, terms))),
         }
     }
-    let mut entries = vec![IndexEntry { space: table.space, cover: Cover::any(own), links: Links::None }];
+    let mut entries = vec![IndexEntry {
+        space: table.space,
+        cover: Cover::any(own),
+        links: Links::None,
+    }];
     let mut links = BTreeMap::<Text, Vec<Dependency>>::new();
     for ((field, target), tests) in through_links {
         links.entry(field).or_default().push(Dependency::Rows {

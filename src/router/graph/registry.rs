@@ -111,7 +111,10 @@ impl Graph {
 
     /// The nodes of subscriptions' queries.
     pub fn results(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.values().map(|node| &**node).filter(|node| !node.bound.call.is_subquery())
+        self.nodes
+            .values()
+            .map(|node| &**node)
+            .filter(|node| !node.bound.call.is_subquery())
     }
 
     /// Takes in bindings and nodes that stand at its position. A node that it already has is used instead of a new one.
@@ -132,8 +135,10 @@ impl Graph {
             binding.node = replaced.get(&binding.node).copied().unwrap_or(binding.node);
             self.hold_node(binding.node, binding.id);
             self.binding_ids.entry(binding.key).or_insert(binding.id);
-            self.unsettled.insert((binding.request.call.depth, Kind::Binding, binding.id));
-            self.seats.extend(binding.members.keys().map(|subscription| (*subscription, binding.id)));
+            self.unsettled
+                .insert((binding.request.call.depth, Kind::Binding, binding.id));
+            self.seats
+                .extend(binding.members.keys().map(|subscription| (*subscription, binding.id)));
             adopted.push(binding.id);
             self.bindings.insert(binding.id, binding);
         }
@@ -181,7 +186,9 @@ impl Graph {
     }
 
     pub(super) fn move_binding(&mut self, id: Id, node: Id) {
-        let Some(binding) = self.bindings.get_mut(&id) else { return };
+        let Some(binding) = self.bindings.get_mut(&id) else {
+            return;
+        };
         let old = std::mem::replace(&mut binding.node, node);
         self.release_node(old, id);
         self.hold_node(node, id);
@@ -224,7 +231,9 @@ impl Graph {
                 Source::Clock if is_added => _ = self.clock_listeners.insert(listener),
                 Source::Clock => _ = self.clock_listeners.remove(&listener),
                 Source::Subquery { id, searched_for } => {
-                    let Some(binding) = self.bindings.get_mut(&id) else { continue };
+                    let Some(binding) = self.bindings.get_mut(&id) else {
+                        continue;
+                    };
                     if is_added {
                         binding.readers.insert(listener, searched_for);
                     } else {
@@ -280,7 +289,11 @@ impl Graph {
             && (now.is_none_or(|now| until <= now) || self.lingering.len() > MOST_LINGERING)
         {
             self.lingering.pop_front();
-            if self.bindings.get(&id).is_some_and(|binding| binding.lingers_until == Some(until)) {
+            if self
+                .bindings
+                .get(&id)
+                .is_some_and(|binding| binding.lingers_until == Some(until))
+            {
                 self.remove_binding(id);
             }
         }
@@ -305,8 +318,11 @@ impl Graph {
     fn settle_binding(&mut self, id: Id, now: Option<Instant>, services: &Services) {
         let Some(binding) = self.bindings.get(&id) else { return };
         let of_members = binding.members.values().map(|member| &member.subscription.account);
-        let of_readers =
-            binding.readers.keys().filter_map(|reader| self.charge_of(reader.owner)).flat_map(Charge::payers);
+        let of_readers = binding
+            .readers
+            .keys()
+            .filter_map(|reader| self.charge_of(reader.owner))
+            .flat_map(Charge::payers);
         let mut payers = choose_payers(of_members.chain(of_readers));
         let mut lingers_until = None;
         if payers.is_empty() {
@@ -320,17 +336,24 @@ impl Graph {
             }
             payers = [self.nobody.clone()].into();
         }
-        let Some(binding) = self.bindings.get_mut(&id) else { return };
+        let Some(binding) = self.bindings.get_mut(&id) else {
+            return;
+        };
         binding.lingers_until = lingers_until;
         if binding.charge.set_payers(payers) {
-            self.unsettled.insert((binding.request.call.depth, Kind::Node, binding.node));
+            self.unsettled
+                .insert((binding.request.call.depth, Kind::Node, binding.node));
             let subqueries: Vec<Id> = binding.dependencies.subqueries().collect();
-            subqueries.into_iter().for_each(|subquery| self.holders_changed(subquery));
+            subqueries
+                .into_iter()
+                .for_each(|subquery| self.holders_changed(subquery));
         }
     }
 
     fn should_linger(&self, binding: &Binding, services: &Services) -> bool {
-        let Some(node) = self.nodes.get(&binding.node) else { return false };
+        let Some(node) = self.nodes.get(&binding.node) else {
+            return false;
+        };
         let is_last_holder = node.bindings.len() == 1;
         let has_room = Charge::new(std::slice::from_ref(&self.nobody), services)
             .has_spare_room(node.charge.bytes(), &services.options);
@@ -348,7 +371,9 @@ impl Graph {
         let Some(node) = self.nodes.get_mut(&id) else { return };
         if node.charge.set_payers(payers) {
             let subqueries: Vec<Id> = node.dependencies.get_mut().subqueries().collect();
-            subqueries.into_iter().for_each(|subquery| self.holders_changed(subquery));
+            subqueries
+                .into_iter()
+                .for_each(|subquery| self.holders_changed(subquery));
         }
     }
 

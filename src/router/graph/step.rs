@@ -40,7 +40,11 @@ pub enum Outcome {
     /// The node has now taken enough time to be reported, if no index serves it.
     TurnedCostly { node: Id },
     /// These are no longer in the graph. Those that were live hold the result from before the slice.
-    Dropped { members: Vec<Member>, verdict: Verdict, rows: Option<Arc<Rows>> },
+    Dropped {
+        members: Vec<Member>,
+        verdict: Verdict,
+        rows: Option<Arc<Rows>>,
+    },
 }
 
 /// Within one depth, the later phase is done first.
@@ -87,8 +91,15 @@ impl Graph {
         let mut outcomes = Vec::new();
         if !self.is_empty() {
             let changes = NetChanges::of(slice.events().filter(|event| self.index.watches(event.space)));
-            let mut step =
-                Step { graph: self, slice, changes: &changes, services, pace, due: BTreeMap::new(), outcomes };
+            let mut step = Step {
+                graph: self,
+                slice,
+                changes: &changes,
+                services,
+                pace,
+                due: BTreeMap::new(),
+                outcomes,
+            };
             step.drop_redefined()?;
             step.dispatch()?;
             while let Some(((_, phase), ids)) = step.due.pop_last() {
@@ -116,16 +127,28 @@ impl Step<'_> {
             let BoundPlan { call, viewer, .. } = &*node.bound;
             redefined.concern(&viewer.caller.place, &call.table, call.reaches_out)
         };
-        let concerned: Vec<Id> = self.graph.nodes.values().filter(is_concerned).map(|node| node.id).collect();
+        let concerned: Vec<Id> = self
+            .graph
+            .nodes
+            .values()
+            .filter(is_concerned)
+            .map(|node| node.id)
+            .collect();
         for id in concerned {
-            let Some(node) = self.graph.nodes.get_mut(&id) else { continue };
+            let Some(node) = self.graph.nodes.get_mut(&id) else {
+                continue;
+            };
             let (call, place) = (&node.bound.call, &node.bound.viewer.caller.place);
             let verdict = match self.slice.to.view.definitions().table(place, &call.table) {
                 // A mirror gets a new space when it is copied afresh.
                 Some(table) if table.space == node.space() || table.mirror.is_some() => Verdict::Rejoin,
                 _ => Verdict::of(&Error::not_found("Table", &call.table)),
             };
-            let rows = if call.is_subquery() { None } else { node.rows(self.graph.slice, self.services) };
+            let rows = if call.is_subquery() {
+                None
+            } else {
+                node.rows(self.graph.slice, self.services)
+            };
             self.drop_node(id, &verdict, rows);
         }
         Ok(())
@@ -138,7 +161,9 @@ impl Step<'_> {
         for (at, change) in self.changes.all.iter().enumerate() {
             for (image, moment) in [(&change.before, &self.slice.from), (&change.after, &self.slice.to)] {
                 if let Some(row) = image {
-                    self.graph.index.probe(change.space, row, &Resolver::new(&moment.view), &mut found)?;
+                    self.graph
+                        .index
+                        .probe(change.space, row, &Resolver::new(&moment.view), &mut found)?;
                 }
             }
             found.sort_unstable();
@@ -147,7 +172,9 @@ impl Step<'_> {
                 let is_concerned = match self.graph.nodes.get_mut(&listener.owner) {
                     Some(node) => node.is_concerned(listener.slot, change),
                     None => self.binding(listener.owner).is_some_and(|binding| {
-                        binding.dependencies.is_concerned(listener.slot, change.before.as_ref(), change.after.as_ref())
+                        binding
+                            .dependencies
+                            .is_concerned(listener.slot, change.before.as_ref(), change.after.as_ref())
                     }),
                 };
                 if is_concerned {
@@ -171,9 +198,12 @@ impl Step<'_> {
     }
 
     fn charge_dispatch(&mut self, owner: Id, candidates: usize) {
-        let Some(node) = self.graph.nodes.get(&owner) else { return };
+        let Some(node) = self.graph.nodes.get(&owner) else {
+            return;
+        };
         if let Some(verdict) =
-            self.pace.charge_dispatch(node.charge.payers(), node.hits.len(), candidates, self.services)
+            self.pace
+                .charge_dispatch(node.charge.payers(), node.hits.len(), candidates, self.services)
         {
             self.drop_node(owner, &verdict, None);
         }
@@ -184,10 +214,16 @@ impl Step<'_> {
         if let Some(node) = self.graph.nodes.get_mut(&owner) {
             node.hits.push(Hit { slot, change });
             if node.hits.len() == 1 {
-                self.due.entry((node.bound.call.depth, Phase::Advance)).or_default().insert(owner);
+                self.due
+                    .entry((node.bound.call.depth, Phase::Advance))
+                    .or_default()
+                    .insert(owner);
             }
         } else if let Some(binding) = self.graph.bindings.get(&owner) {
-            self.due.entry((binding.request.call.depth, Phase::Rebind)).or_default().insert(owner);
+            self.due
+                .entry((binding.request.call.depth, Phase::Rebind))
+                .or_default()
+                .insert(owner);
         }
     }
 
@@ -195,7 +231,9 @@ impl Step<'_> {
         if self.pace.is_shared() {
             return None;
         }
-        self.graph.any_subscription(owner).map(|subscription| subscription.ended.clone())
+        self.graph
+            .any_subscription(owner)
+            .map(|subscription| subscription.ended.clone())
     }
 
     fn rebind(&mut self, ids: AHashSet<Id>) {
@@ -217,7 +255,15 @@ impl Step<'_> {
         let work = jobs.len() * JOB_WEIGHT;
         pace.run_all(&mut jobs, work, services, |job| {
             let attempt = pace.attempt(&job.payers, job.cancelled.take(), services, |budget| {
-                Loader { graph, pending: &pending, at, services, budget, payers: &job.payers }.bind(&job.request)
+                Loader {
+                    graph,
+                    pending: &pending,
+                    at,
+                    services,
+                    budget,
+                    payers: &job.payers,
+                }
+                .bind(&job.request)
             });
             job.result = Some(attempt.result);
         });
@@ -229,8 +275,14 @@ impl Step<'_> {
             match result.map(|result| result.and_then(|(bound, reads)| self.take_new_reads(id, reads).map(|()| bound)))
             {
                 Some(Ok(bound)) => {
-                    let Some(node) = self.binding(id).map(|binding| binding.node) else { continue };
-                    moves.entry((node, bound.key)).or_insert_with(|| (bound, Vec::new())).1.push(id);
+                    let Some(node) = self.binding(id).map(|binding| binding.node) else {
+                        continue;
+                    };
+                    moves
+                        .entry((node, bound.key))
+                        .or_insert_with(|| (bound, Vec::new()))
+                        .1
+                        .push(id);
                 }
                 Some(Err(verdict)) => self.drop_binding(id, &verdict, None),
                 None => {}
@@ -242,10 +294,15 @@ impl Step<'_> {
     }
 
     fn take_new_reads(&mut self, id: Id, reads: Trace) -> Result<(), Verdict> {
-        let Some(binding) = self.graph.bindings.get_mut(&id) else { return Ok(()) };
+        let Some(binding) = self.graph.bindings.get_mut(&id) else {
+            return Ok(());
+        };
         binding.dependencies.record(Reader::Plan, reads);
         let weight = binding.weight();
-        binding.charge.set(weight, &self.services.options).map_err(|error| Verdict::of(&error))?;
+        binding
+            .charge
+            .set(weight, &self.services.options)
+            .map_err(|error| Verdict::of(&error))?;
         self.graph.register(id);
         Ok(())
     }
@@ -253,27 +310,46 @@ impl Step<'_> {
     /// Gives bindings a node with their new plan: the one that they hold if nobody else does, or else a copy.
     /// Its step then finds the difference, and reads only the rows between the two plans.
     fn move_bindings(&mut self, from: Id, bound: BoundPlan, bindings: Vec<Id>) {
-        let Some(node) = self.graph.nodes.get(&from).filter(|node| node.bound.key != bound.key) else { return };
+        let Some(node) = self.graph.nodes.get(&from).filter(|node| node.bound.key != bound.key) else {
+            return;
+        };
         if !node.bound.can_become(&bound) {
-            bindings.into_iter().for_each(|id| self.drop_binding(id, &Verdict::Rejoin, None));
+            bindings
+                .into_iter()
+                .for_each(|id| self.drop_binding(id, &Verdict::Rejoin, None));
             return;
         }
         let mut id = from;
         if bindings.len() == node.bindings.len() {
             self.graph.forget_key(node.bound.key, from);
         } else {
-            let payers = self.binding(bindings[0]).map_or(&node.charge, |binding| &binding.charge).shared_payers();
-            let mut fork =
-                match self.pace.attempt(&payers, None, self.services, |_| Ok(node.fork(self.services))).result {
-                    Ok(fork) => fork,
-                    Err(verdict) => return bindings.into_iter().for_each(|id| self.drop_binding(id, &verdict, None)),
-                };
+            let payers = self
+                .binding(bindings[0])
+                .map_or(&node.charge, |binding| &binding.charge)
+                .shared_payers();
+            let mut fork = match self
+                .pace
+                .attempt(&payers, None, self.services, |_| Ok(node.fork(self.services)))
+                .result
+            {
+                Ok(fork) => fork,
+                Err(verdict) => {
+                    return bindings
+                        .into_iter()
+                        .for_each(|id| self.drop_binding(id, &verdict, None));
+                }
+            };
             fork.charge.set_payers(payers);
             id = fork.id;
             self.graph.insert_node(fork);
-            bindings.into_iter().for_each(|binding| self.graph.move_binding(binding, id));
+            bindings
+                .into_iter()
+                .for_each(|binding| self.graph.move_binding(binding, id));
         }
-        self.due.entry((bound.call.depth, Phase::Advance)).or_default().insert(id);
+        self.due
+            .entry((bound.call.depth, Phase::Advance))
+            .or_default()
+            .insert(id);
         if let Some(node) = self.graph.nodes.get_mut(&id) {
             node.next_bound = Some(bound.into());
         }
@@ -285,7 +361,8 @@ impl Step<'_> {
         let pending = Mutex::new(Pending::default());
         let work = jobs.iter().map(|job| job.node.hits.len().max(JOB_WEIGHT)).sum();
         let step = &*self;
-        self.pace.run_all(&mut jobs, work, self.services, |job| step.run(job, &pending));
+        self.pace
+            .run_all(&mut jobs, work, self.services, |job| step.run(job, &pending));
         self.graph.adopt(pending.into_inner().additions);
         jobs.into_iter().for_each(|job| self.take_back(job));
     }
@@ -315,7 +392,14 @@ impl Step<'_> {
         let can_skip = node.can_skip_step();
         let mut frames = job.format.map(|format| FrameBuffer::new(&bound, format));
         let attempt = self.pace.attempt(&payers, job.cancelled.take(), services, |budget| {
-            let loader = Loader { graph: self.graph, pending, at: &slice.to, services, budget, payers: &payers };
+            let loader = Loader {
+                graph: self.graph,
+                pending,
+                at: &slice.to,
+                services,
+                budget,
+                payers: &payers,
+            };
             let advanced = loader.with_binder(&bound.call, &bound.viewer, |binder| {
                 node.advance(slice, self.changes, binder, &mut |change| {
                     let Some(frames) = &mut frames else { return Ok(()) };
@@ -344,7 +428,15 @@ impl Step<'_> {
     }
 
     fn take_back(&mut self, job: AdvanceJob) {
-        let AdvanceJob { node, old_value, frames, result, has_turned_costly, format, .. } = job;
+        let AdvanceJob {
+            node,
+            old_value,
+            frames,
+            result,
+            has_turned_costly,
+            format,
+            ..
+        } = job;
         let id = node.id;
         let key = node.bound.key;
         let is_subquery = node.bound.call.is_subquery();
@@ -375,16 +467,20 @@ impl Step<'_> {
             let Some(searched_for) = searched_for else { return true };
             match differing.get_or_init(|| differing_elements(old, new)) {
                 // An element of another type may be converted before it is compared.
-                Some(elements) => {
-                    elements.iter().any(|element| element == searched_for || !is_same_type(element, searched_for))
-                }
+                Some(elements) => elements
+                    .iter()
+                    .any(|element| element == searched_for || !is_same_type(element, searched_for)),
                 None => true,
             }
         };
         let bindings = self.graph.nodes.get(&node).into_iter().flat_map(|node| &node.bindings);
-        let readers = bindings.filter_map(|id| self.binding(*id)).flat_map(|binding| &binding.readers);
-        let woken: Vec<Listener> =
-            readers.filter(|(_, searched_for)| is_concerned(searched_for)).map(|(reader, _)| *reader).collect();
+        let readers = bindings
+            .filter_map(|id| self.binding(*id))
+            .flat_map(|binding| &binding.readers);
+        let woken: Vec<Listener> = readers
+            .filter(|(_, searched_for)| is_concerned(searched_for))
+            .map(|(reader, _)| *reader)
+            .collect();
         woken.into_iter().for_each(|reader| self.wake(reader, None));
     }
 
@@ -397,13 +493,19 @@ impl Step<'_> {
 
     /// Those who read a subquery that is dropped ask for it again. If it still fails, that is their failure.
     fn drop_binding(&mut self, id: Id, verdict: &Verdict, rows: Option<Arc<Rows>>) {
-        let Some(binding) = self.graph.remove_binding(id) else { return };
+        let Some(binding) = self.graph.remove_binding(id) else {
+            return;
+        };
         for reader in binding.readers.keys() {
             self.wake(*reader, None);
         }
         if !binding.members.is_empty() {
             let members = binding.members.into_values().collect();
-            self.outcomes.push(Outcome::Dropped { members, verdict: verdict.clone(), rows });
+            self.outcomes.push(Outcome::Dropped {
+                members,
+                verdict: verdict.clone(),
+                rows,
+            });
         }
     }
 }
@@ -418,7 +520,12 @@ struct FrameBuffer {
 
 impl FrameBuffer {
     fn new(bound: &BoundPlan, format: Format) -> Self {
-        Self { rows: RowFrames::new(&bound.plan.select), format, kept: Some(Vec::new()), bytes: 0 }
+        Self {
+            rows: RowFrames::new(&bound.plan.select),
+            format,
+            kept: Some(Vec::new()),
+            bytes: 0,
+        }
     }
 
     /// Says whether all frames so far have been kept.
@@ -439,10 +546,16 @@ impl FrameBuffer {
 
 /// The elements that only one of two arrays has.
 fn differing_elements(old: &Value, new: &Value) -> Option<Vec<Value>> {
-    let (Value::Array(old), Value::Array(new)) = (old, new) else { return None };
+    let (Value::Array(old), Value::Array(new)) = (old, new) else {
+        return None;
+    };
     let old: BTreeSet<&Value> = old.iter().collect();
     let new: BTreeSet<&Value> = new.iter().collect();
-    Some(old.symmetric_difference(&new).map(|element| (*element).clone()).collect())
+    Some(
+        old.symmetric_difference(&new)
+            .map(|element| (*element).clone())
+            .collect(),
+    )
 }
 
 fn is_same_type(a: &Value, b: &Value) -> bool {

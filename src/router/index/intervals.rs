@@ -48,7 +48,10 @@ fn limit(bound: &Bound<Value>) -> Option<&Value> {
 
 impl End {
     fn exceeds(&self, other: &Self) -> bool {
-        self.prefix.cmp(&other.prefix).then_with(|| limit(&self.range.end).cmp(&limit(&other.range.end))).is_gt()
+        self.prefix
+            .cmp(&other.prefix)
+            .then_with(|| limit(&self.range.end).cmp(&limit(&other.range.end)))
+            .is_gt()
     }
 
     fn reaches(&self, (prefix, value): (u64, &Value)) -> bool {
@@ -58,7 +61,10 @@ impl End {
 
 impl Node {
     fn new(range: &Arc<Range>, listener: Listener) -> Self {
-        let own = End { prefix: limit(&range.end).map_or(u64::MAX, prefix), range: range.clone() };
+        let own = End {
+            prefix: limit(&range.end).map_or(u64::MAX, prefix),
+            range: range.clone(),
+        };
         Self {
             start: limit(&range.start).map_or(0, prefix),
             furthest: own.clone(),
@@ -73,13 +79,18 @@ impl Node {
     fn compare(&self, other: &Self) -> Ordering {
         let (own, others) = (&self.own.range, &other.own.range);
         let whole = || Value::Range(own.clone()).cmp(&Value::Range(others.clone()));
-        self.start.cmp(&other.start).then_with(whole).then(self.listener.cmp(&other.listener))
+        self.start
+            .cmp(&other.start)
+            .then_with(whole)
+            .then(self.listener.cmp(&other.listener))
     }
 
     fn refresh(&mut self) {
         self.left_reach = self.below[0].as_ref().map_or(0, |left| left.furthest.prefix);
         let ends = self.below.iter().flatten().map(|child| &child.furthest);
-        self.furthest = ends.fold(&self.own, |best, end| if end.exceeds(best) { end } else { best }).clone();
+        self.furthest = ends
+            .fold(&self.own, |best, end| if end.exceeds(best) { end } else { best })
+            .clone();
     }
 }
 
@@ -153,7 +164,10 @@ fn join(low: Tree, high: Tree) -> Tree {
 }
 
 fn collect(tree: &Tree, point: Option<(u64, &Value)>, found: &mut Vec<Listener>) {
-    let Some(node) = tree.as_ref().filter(|node| point.is_none_or(|point| node.furthest.reaches(point))) else {
+    let Some(node) = tree
+        .as_ref()
+        .filter(|node| point.is_none_or(|point| node.furthest.reaches(point)))
+    else {
         return;
     };
     if point.is_none_or(|(prefix, _)| prefix <= node.left_reach) {

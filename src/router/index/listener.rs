@@ -9,5 +9,8 @@ pub struct Listener {
 
 impl Listener {
     pub(super) const FIRST: Self = Self { owner: 0, slot: 0 };
-    pub(super) const LAST: Self = Self { owner: u64::MAX, slot: u32::MAX };
+    pub(super) const LAST: Self = Self {
+        owner: u64::MAX,
+        slot: u32::MAX,
+    };
 }

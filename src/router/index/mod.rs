@@ -78,7 +78,10 @@ impl IndexEntry {
     pub fn admits(&self, row: &Object, resolver: &Resolver) -> Result<bool> {
         'alternatives: for terms in self.cover.alternatives() {
             for term in terms {
-                if resolver.value(row, &term.path, &self.links)?.is_some_and(|value| !term.test.passes(&value)) {
+                if resolver
+                    .value(row, &term.path, &self.links)?
+                    .is_some_and(|value| !term.test.passes(&value))
+                {
                     continue 'alternatives;
                 }
             }
@@ -120,12 +123,19 @@ impl Index {
                 }
                 let Branch { shape, hash, extra } = branch;
                 let at = known.unwrap_or_else(|| {
-                    groups.push(Group { shape, account, points: BTreeSet::new(), ranges: AHashMap::new() });
+                    groups.push(Group {
+                        shape,
+                        account,
+                        points: BTreeSet::new(),
+                        ranges: AHashMap::new(),
+                    });
                     groups.len() - 1
                 });
                 let is_new = match extra {
                     Some(Test::Within(range)) => groups[at].ranges.entry(hash).or_default().insert(range, listener),
-                    _ => groups[at].points.insert((hash, held_hash(extra, &self.hasher), listener)),
+                    _ => groups[at]
+                        .points
+                        .insert((hash, held_hash(extra, &self.hasher), listener)),
                 };
                 self.branches += usize::from(is_new);
                 break;
@@ -134,11 +144,15 @@ impl Index {
     }
 
     pub fn remove(&mut self, entry: &IndexEntry, listener: Listener) {
-        let Some(groups) = self.spaces.get_mut(&entry.space) else { return };
+        let Some(groups) = self.spaces.get_mut(&entry.space) else {
+            return;
+        };
         for terms in entry.cover.alternatives() {
             for terms in ways_to_store(terms) {
                 let branch = Branch::new(terms, &entry.links, &self.hasher);
-                let Some(at) = groups.iter().position(|group| group.shape == branch.shape) else { continue };
+                let Some(at) = groups.iter().position(|group| group.shape == branch.shape) else {
+                    continue;
+                };
                 self.branches -= usize::from(groups[at].remove(&branch, listener, &self.hasher));
                 if groups[at].points.is_empty() && groups[at].ranges.is_empty() {
                     groups.swap_remove(at);
@@ -152,8 +166,12 @@ impl Index {
 
     /// Adds the listeners that `row` may concern, some perhaps more than once.
     pub fn probe(&self, space: Space, row: &Object, resolver: &Resolver, found: &mut Vec<Listener>) -> Result<()> {
-        let Some(groups) = self.spaces.get(&space) else { return Ok(()) };
-        groups.iter().try_for_each(|group| group.probe(row, resolver, &self.hasher, found))
+        let Some(groups) = self.spaces.get(&space) else {
+            return Ok(());
+        };
+        groups
+            .iter()
+            .try_for_each(|group| group.probe(row, resolver, &self.hasher, found))
     }
 }
 
@@ -178,15 +196,21 @@ fn narrowness(test: &Test) -> Option<usize> {
     match test {
         Test::Equals(_) => None,
         Test::Holds(_) => Some(3),
-        Test::Within(range) => {
-            Some([&range.start, &range.end].into_iter().filter(|end| **end != Bound::Unbounded).count())
-        }
+        Test::Within(range) => Some(
+            [&range.start, &range.end]
+                .into_iter()
+                .filter(|end| **end != Bound::Unbounded)
+                .count(),
+        ),
     }
 }
 
 impl<'a> Branch<'a> {
     fn new(terms: &'a [Term], links: &Links, hasher: &RandomState) -> Self {
-        let mut equal: Vec<&Term> = terms.iter().filter(|term| matches!(term.test, Test::Equals(_))).collect();
+        let mut equal: Vec<&Term> = terms
+            .iter()
+            .filter(|term| matches!(term.test, Test::Equals(_)))
+            .collect();
         equal.sort_by_key(|term| &term.path);
         let mut shape = Shape::default();
         let mut hash = hasher.build_hasher();
@@ -199,23 +223,34 @@ impl<'a> Branch<'a> {
         let others = terms.iter().filter(|term| narrowness(&term.test).is_some());
         let extra = others.max_by_key(|term| narrowness(&term.test));
         match extra {
-            Some(Term { path, test: Test::Holds(_) }) => shape.holds = Some(path.clone()),
+            Some(Term {
+                path,
+                test: Test::Holds(_),
+            }) => shape.holds = Some(path.clone()),
             Some(Term { path, .. }) => shape.within = Some(path.clone()),
             None => {}
         }
         if terms.iter().any(|term| term.path.len() > 1) {
             shape.links = links.clone();
         }
-        Self { shape, hash: hash.finish(), extra: extra.map(|term| &term.test) }
+        Self {
+            shape,
+            hash: hash.finish(),
+            extra: extra.map(|term| &term.test),
+        }
     }
 }
 
 impl Group {
     fn remove(&mut self, branch: &Branch, listener: Listener, hasher: &RandomState) -> bool {
         let Some(Test::Within(range)) = branch.extra else {
-            return self.points.remove(&(branch.hash, held_hash(branch.extra, hasher), listener));
+            return self
+                .points
+                .remove(&(branch.hash, held_hash(branch.extra, hasher), listener));
         };
-        let Some(intervals) = self.ranges.get_mut(&branch.hash) else { return false };
+        let Some(intervals) = self.ranges.get_mut(&branch.hash) else {
+            return false;
+        };
         let is_removed = intervals.remove(range, listener);
         if intervals.is_empty() {
             self.ranges.remove(&branch.hash);
@@ -232,7 +267,9 @@ impl Group {
                 // The value is unknown, or equals any text that it matches.
                 _ => {
                     found.extend(self.points.iter().map(|(_, _, listener)| listener));
-                    self.ranges.values().for_each(|intervals| intervals.containing(None, found));
+                    self.ranges
+                        .values()
+                        .for_each(|intervals| intervals.containing(None, found));
                     return Ok(());
                 }
             }

@@ -30,7 +30,10 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(view: &'a View) -> Self {
-        Self { view, read: RefCell::default() }
+        Self {
+            view,
+            read: RefCell::default(),
+        }
     }
 
     /// `None` if the value is unknown.
@@ -42,7 +45,9 @@ impl<'a> Resolver<'a> {
     }
 
     fn walk(&self, value: &Value, path: &[Text], links: &Links, is_own: bool) -> Result<Option<Value>> {
-        let Some((name, rest)) = path.split_first() else { return Ok(Some(value.clone())) };
+        let Some((name, rest)) = path.split_first() else {
+            return Ok(Some(value.clone()));
+        };
         match (value, links) {
             (Value::Object(object), _) => self.walk(object.field(name), rest, links, false),
             (Value::Array(items), _) => items.iter().map(|item| self.walk(item, path, links, false)).collect(),
@@ -56,11 +61,18 @@ impl<'a> Resolver<'a> {
     }
 
     fn follow(&self, place: &Place, id: &RecordId, path: &[Text], links: &Links) -> Result<Option<Value>> {
-        let Some(table) = self.view.definitions().table(place, id.table()) else { return Ok(Some(Value::None)) };
+        let Some(table) = self.view.definitions().table(place, id.table()) else {
+            return Ok(Some(Value::None));
+        };
         if table.is_computed(&path[0]) || self.read.borrow().len() >= MOST_LINKS {
             return Ok(None);
         }
-        let known = self.read.borrow().iter().find(|(other, _)| other == id).map(|(_, row)| row.clone());
+        let known = self
+            .read
+            .borrow()
+            .iter()
+            .find(|(other, _)| other == id)
+            .map(|(_, row)| row.clone());
         let row = match known {
             Some(row) => row,
             None => {

@@ -37,8 +37,12 @@ impl AffectedRows {
     /// Adds a row that was found at the new position.
     pub fn add_found(&mut self, id: &RecordId, stored: &Object, step: &Transition) {
         if !self.rows.contains_key(id) {
-            let unchanged = || Images { before: Some(stored.clone()), after: Some(stored.clone()) };
-            self.rows.insert(id.clone(), (step.written)(id).unwrap_or_else(unchanged));
+            let unchanged = || Images {
+                before: Some(stored.clone()),
+                after: Some(stored.clone()),
+            };
+            self.rows
+                .insert(id.clone(), (step.written)(id).unwrap_or_else(unchanged));
         }
     }
 
@@ -50,7 +54,10 @@ impl AffectedRows {
             Some(images) => images,
             None => {
                 let stored = step.new.stored(id)?;
-                Images { before: stored.clone(), after: stored }
+                Images {
+                    before: stored.clone(),
+                    after: stored,
+                }
             }
         };
         self.rows.insert(id.clone(), images);
@@ -67,9 +74,21 @@ impl AffectedRows {
 
 /// One thing that a client must do to its copy of a result. An `index` is right when its turn comes.
 pub enum RowChange<'a> {
-    Enter { id: &'a RecordId, result: Value, index: usize },
-    Update { id: &'a RecordId, old: &'a Value, new: Value, index: usize },
-    Leave { id: &'a RecordId, is_deleted: bool },
+    Enter {
+        id: &'a RecordId,
+        result: Value,
+        index: usize,
+    },
+    Update {
+        id: &'a RecordId,
+        old: &'a Value,
+        new: Value,
+        index: usize,
+    },
+    Leave {
+        id: &'a RecordId,
+        is_deleted: bool,
+    },
 }
 
 impl RowChange<'_> {

@@ -55,7 +55,10 @@ impl<'a> Evaluator<'a> {
 
     /// The same, but noting no reads.
     pub fn unrecorded(&self) -> Self {
-        Self { recorder: None, ..*self }
+        Self {
+            recorder: None,
+            ..*self
+        }
     }
 
     /// If the row passes the rule and WHERE, what `then` makes of the scope on its visible part.
@@ -113,7 +116,11 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn traced<T>(&self, work: impl FnOnce() -> T) -> (T, Trace) {
-        if self.recorder.is_some() { self.runner.traced(work) } else { (work(), Trace::new()) }
+        if self.recorder.is_some() {
+            self.runner.traced(work)
+        } else {
+            (work(), Trace::new())
+        }
     }
 
     pub fn record(&self, reader: Reader, reads: Trace) -> Result<()> {
@@ -131,7 +138,15 @@ impl<'a> Evaluator<'a> {
 
     /// Fails if the node, with a result of this weight, is past its budget.
     pub fn check_weight(&self, result: usize) -> Result<()> {
-        let Some(Recorder { dependencies, charge, options, .. }) = self.recorder else { return Ok(()) };
+        let Some(Recorder {
+            dependencies,
+            charge,
+            options,
+            ..
+        }) = self.recorder
+        else {
+            return Ok(());
+        };
         charge.check(result + dependencies.lock().weight(), options)
     }
 
@@ -149,7 +164,9 @@ impl<'a> Evaluator<'a> {
 
     /// Whether the node's entries in the predicate index pass this row.
     fn is_listened_for(&self, row: &Object) -> Result<bool> {
-        let Some(recorder) = self.recorder else { return Ok(false) };
+        let Some(recorder) = self.recorder else {
+            return Ok(false);
+        };
         let resolver = Resolver::new(self.view);
         for entry in recorder.dependencies.lock().own_table() {
             if entry.admits(row, &resolver)? {
@@ -164,7 +181,10 @@ impl<'a> Evaluator<'a> {
         let functions = |name: &str| self.runner.function(name, &self.scope.for_rule()).ok();
         let mut inputs = Inputs::of(&self.selection.rule.residual, &functions);
         inputs.add(&self.selection.filter, &functions);
-        self.plan.select.output_clauses().for_each(|clause| inputs.add(clause, &functions));
+        self.plan
+            .select
+            .output_clauses()
+            .for_each(|clause| inputs.add(clause, &functions));
         let sight = self.sight();
         let rule_computes = sight.filtered && self.selection.table.rules_read_computed();
         let is_all_stored = sight.shows_stored_columns(&self.selection.columns) && !rule_computes;
@@ -176,7 +196,8 @@ impl<'a> Evaluator<'a> {
     pub fn cover(&self) -> Result<Cover> {
         let cover = self.selection.cover(self.sight());
         // The predicate index follows one link. Rows that a second one leaves out must be read, to note that.
-        self.runner.join_from_links(&self.selection.table, &cover, most_linked_rows(self.plan.limit), 1)
+        self.runner
+            .join_from_links(&self.selection.table, &cover, most_linked_rows(self.plan.limit), 1)
     }
 
     pub fn access_path(&self, cover: &Cover, order: Option<&[SortColumn]>) -> AccessPath<'a> {

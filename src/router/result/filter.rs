@@ -84,7 +84,10 @@ impl Filter {
     pub fn rows(&self) -> Option<Vec<Row>> {
         let no_key: Arc<[u8]> = Arc::default();
         let row = |(id, result): (&RecordId, &Value)| Row {
-            entry: Entry { key: no_key.clone(), id: id.clone() },
+            entry: Entry {
+                key: no_key.clone(),
+                id: id.clone(),
+            },
             result: Some(result.clone()),
         };
         Some(self.kept.all()?.iter().map(row).collect())

@@ -37,7 +37,11 @@ fn group_weight(key: &Value) -> usize {
 }
 
 fn grouping<'a>(evaluator: &Evaluator<'a>) -> Result<&'a Grouping> {
-    evaluator.plan.grouping.as_deref().ok_or_else(|| Error::invalid("This query has no groups"))
+    evaluator
+        .plan
+        .grouping
+        .as_deref()
+        .ok_or_else(|| Error::invalid("This query has no groups"))
 }
 
 fn contribution(evaluator: &Evaluator, id: &RecordId, stored: Option<&Object>) -> Result<Option<Contribution>> {
@@ -48,7 +52,11 @@ fn contribution(evaluator: &Evaluator, id: &RecordId, stored: Option<&Object>) -
 impl Groups {
     pub fn load(evaluator: &Evaluator) -> Result<Self> {
         let grouping = grouping(evaluator)?;
-        let mut groups = Self { groups: BTreeMap::new(), ranking: Ranking::new(evaluator.plan.limit), weight: 0 };
+        let mut groups = Self {
+            groups: BTreeMap::new(),
+            ranking: Ranking::new(evaluator.plan.limit),
+            weight: 0,
+        };
         if grouping.is_total() {
             groups.open(&Vec::new().into(), grouping);
         }
@@ -70,7 +78,10 @@ impl Groups {
     }
 
     pub fn rows(&self) -> Vec<Row> {
-        let row = |entry: &Entry| Row { entry: entry.clone(), result: Some(self.result(&entry.id)) };
+        let row = |entry: &Entry| Row {
+            entry: entry.clone(),
+            result: Some(self.result(&entry.id)),
+        };
         self.ranking.shown().iter().map(row).collect()
     }
 
@@ -84,7 +95,10 @@ impl Groups {
     fn open(&mut self, key: &Value, grouping: &Grouping) -> &mut KeptGroup {
         self.groups.entry(key.clone()).or_insert_with(|| {
             self.weight += group_weight(key);
-            KeptGroup { aggregates: grouping.new_group(), output: None }
+            KeptGroup {
+                aggregates: grouping.new_group(),
+                output: None,
+            }
         })
     }
 
@@ -95,7 +109,10 @@ impl Groups {
     }
 
     fn remove(&mut self, id: &RecordId, contribution: &Contribution, grouping: &Grouping) -> Result<()> {
-        let group = self.groups.get_mut(&contribution.key).filter(|group| group.aggregates.rows > 0);
+        let group = self
+            .groups
+            .get_mut(&contribution.key)
+            .filter(|group| group.aggregates.rows > 0);
         let group = group.ok_or_else(|| Error::invalid(format_args!("The groups of this query lost track of {id}")))?;
         self.weight -= grouping.remove(&mut group.aggregates, &contribution.inputs);
         Ok(())
@@ -114,7 +131,9 @@ impl Groups {
         let mut old_results = BTreeMap::new();
         for key in keys {
             // The key as the group first had it: `1.0` joins the group of `1`, and the client knows one id.
-            let Some((key, mut group)) = self.groups.remove_entry(&key) else { continue };
+            let Some((key, mut group)) = self.groups.remove_entry(&key) else {
+                continue;
+            };
             let id = RecordId::new(evaluator.selection.table.name().clone(), key.clone());
             if let Some(output) = group.output.take() {
                 self.weight -= output.result.weight();
@@ -133,7 +152,10 @@ impl Groups {
             evaluator.record(Reader::Shown(id.clone()), reads)?;
             self.weight += result.weight();
             let sort_key: Arc<[u8]> = sort_key.into();
-            added.push(Entry { key: sort_key.clone(), id });
+            added.push(Entry {
+                key: sort_key.clone(),
+                id,
+            });
             group.output = Some(GroupOutput { sort_key, result });
             self.groups.insert(key, group);
         }
@@ -162,10 +184,17 @@ impl Groups {
         let difference = self.ranking.finish(edits);
         for placement in difference.placements() {
             match placement {
-                Placement::Leave { old } => emit(RowChange::Leave { id: &difference.gone[old].id, is_deleted: false })?,
+                Placement::Leave { old } => emit(RowChange::Leave {
+                    id: &difference.gone[old].id,
+                    is_deleted: false,
+                })?,
                 Placement::Enter { new, index } => {
                     let id = &difference.come[new].1.id;
-                    emit(RowChange::Enter { id, result: self.result(id), index })?;
+                    emit(RowChange::Enter {
+                        id,
+                        result: self.result(id),
+                        index,
+                    })?;
                 }
                 Placement::Stay { old, new, index } => {
                     let Entry { id, key } = &difference.come[new].1;

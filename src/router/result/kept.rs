@@ -21,7 +21,10 @@ pub struct KeptResults {
 
 impl KeptResults {
     pub fn new() -> Self {
-        Self { by_id: Some(BTreeMap::new()), weight: 0 }
+        Self {
+            by_id: Some(BTreeMap::new()),
+            weight: 0,
+        }
     }
 
     pub fn all(&self) -> Option<&BTreeMap<RecordId, Value>> {

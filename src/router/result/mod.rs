@@ -109,7 +109,11 @@ impl ResultState {
         }
         let rows = self.rows().unwrap_or_default();
         let results: Vec<Value> = rows.into_iter().map(|row| row.result.unwrap_or_default()).collect();
-        if plan.select.only { only(results) } else { Ok(results.into()) }
+        if plan.select.only {
+            only(results)
+        } else {
+            Ok(results.into())
+        }
     }
 
     pub fn weight(&self) -> usize {

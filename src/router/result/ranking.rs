@@ -66,7 +66,11 @@ pub fn weight(key: &[u8]) -> usize {
 
 impl Ranking {
     pub fn new(limit: Limit) -> Self {
-        Self { entries: Vec::new(), limit, weight: 0 }
+        Self {
+            entries: Vec::new(),
+            limit,
+            weight: 0,
+        }
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -97,7 +101,11 @@ impl Ranking {
 
     pub fn begin(&self) -> Edits {
         let was_shown = (self.limit != Limit::NONE).then(|| self.shown().to_vec());
-        Edits { was_shown, removed: Vec::new(), added: Vec::new() }
+        Edits {
+            was_shown,
+            removed: Vec::new(),
+            added: Vec::new(),
+        }
     }
 
     fn find(&self, key: &[u8]) -> Result<usize, usize> {
@@ -143,7 +151,10 @@ impl Ranking {
         let placed = |entry: Entry| Some((self.find(&entry.key).ok()?, entry));
         let mut come: Vec<_> = edits.added.into_iter().filter_map(placed).collect();
         come.sort_unstable_by_key(|(place, _)| *place);
-        Difference { gone: edits.removed, come }
+        Difference {
+            gone: edits.removed,
+            come,
+        }
     }
 }
 

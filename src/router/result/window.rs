@@ -39,12 +39,17 @@ pub struct Window {
 
 /// Rows with no ORDER BY go by id.
 fn first_order(evaluator: &Evaluator) -> Order {
-    let by_id = || Order { by: Expr::field("id"), descending: false };
+    let by_id = || Order {
+        by: Expr::field("id"),
+        descending: false,
+    };
     evaluator.plan.ordering.0.first().cloned().unwrap_or_else(by_id)
 }
 
 fn is_stored_order(order: &Order, evaluator: &Evaluator) -> bool {
-    let inputs = Inputs::of(&order.by, &|name| evaluator.runner.function(name, &evaluator.scope.for_rule()).ok());
+    let inputs = Inputs::of(&order.by, &|name| {
+        evaluator.runner.function(name, &evaluator.scope.for_rule()).ok()
+    });
     let read = RowPaths::of(&order.by);
     let is_stored = !read.is_whole && read.paths.iter().all(|path| evaluator.sight().shows_stored(path));
     is_stored && !inputs.records && !inputs.clock
@@ -56,13 +61,20 @@ fn sort_key(
     stored: Option<&Object>,
     presorted: Presorted,
 ) -> Result<Option<SortKey>> {
-    evaluator.matching(id, stored, |scope| evaluator.plan.ordering.key(scope, &id.clone().into(), presorted))
+    evaluator.matching(id, stored, |scope| {
+        evaluator.plan.ordering.key(scope, &id.clone().into(), presorted)
+    })
 }
 
 impl Window {
     pub fn load(evaluator: &Evaluator) -> Result<Self> {
         let limit = evaluator.plan.limit;
-        let has_stored_keys = evaluator.plan.ordering.0.iter().all(|order| is_stored_order(order, evaluator));
+        let has_stored_keys = evaluator
+            .plan
+            .ordering
+            .0
+            .iter()
+            .all(|order| is_stored_order(order, evaluator));
         let first = first_order(evaluator);
         let first_field = match first.by.field_names().as_deref() {
             Some([name]) if has_stored_keys => Some((name.clone(), first.descending)),
@@ -91,13 +103,18 @@ impl Window {
     }
 
     pub fn rows(&self) -> Vec<Row> {
-        let row = |entry: &Entry| Row { entry: entry.clone(), result: self.kept.get(&entry.id).cloned() };
+        let row = |entry: &Entry| Row {
+            entry: entry.clone(),
+            result: self.kept.get(&entry.id).cloned(),
+        };
         self.ranking.shown().iter().map(row).collect()
     }
 
     /// Whether the order's first field alone puts a row past the horizon.
     pub fn is_past_horizon(&self, stored: &Object) -> bool {
-        let (Some(horizon), Some((name, descending))) = (&self.horizon, &self.first_field) else { return false };
+        let (Some(horizon), Some((name, descending))) = (&self.horizon, &self.first_field) else {
+            return false;
+        };
         let mut key = Vec::with_capacity(32);
         write_sort_field(stored.field(name), *descending, &mut key);
         key[..] > horizon[..key.len().min(horizon.len())]
@@ -130,7 +147,9 @@ impl Window {
             if order.is_none() {
                 found.presorted = Presorted::default();
             }
-            let Some(key) = sort_key(evaluator, id, Some(stored), found.presorted)? else { return Ok(Next::Row) };
+            let Some(key) = sort_key(evaluator, id, Some(stored), found.presorted)? else {
+                return Ok(Next::Row);
+            };
             if last.as_ref().is_some_and(|last| *key.bytes <= *last.key) {
                 return Ok(Next::Row);
             }
@@ -148,12 +167,19 @@ impl Window {
         })?;
         let mut rows = AHashMap::new();
         for (key, (id, stored)) in top.items {
-            let entry = Entry { key: key.into(), id: id.clone() };
+            let entry = Entry {
+                key: key.into(),
+                id: id.clone(),
+            };
             self.keys.insert(id.clone(), entry.key.clone());
             self.ranking.push(entry);
             rows.extend(stored.map(|stored| (id, stored)));
         }
-        self.horizon = if top.is_cut { self.ranking.entries().last().map(|last| last.key.clone()) } else { None };
+        self.horizon = if top.is_cut {
+            self.ranking.entries().last().map(|last| last.key.clone())
+        } else {
+            None
+        };
         Ok(rows)
     }
 
@@ -168,24 +194,29 @@ impl Window {
             |stored: &Object, found| order.is_some() && is_in_order(found) && self.is_past_horizon(stored);
         let mut range = 0;
         let mut matches_in_range = 0;
-        step.new.scan_until(&step.replanned, order.as_deref(), is_past_end, |id, stored, found| {
-            if self.is_past_horizon(stored) {
-                return Ok(Next::Row);
-            }
-            affected.add_found(id, stored, step);
-            if order.is_none() || !found.presorted.wholly || !self.has_stored_keys {
-                return Ok(Next::Row);
-            }
-            if range != found.range {
-                range = found.range;
-                matches_in_range = 0;
-            }
-            if step.new.unrecorded().matching(id, Some(stored), |_| Ok(()))?.is_some() {
-                matches_in_range += 1;
-            }
-            // These alone overfill the ranking, so all that comes after them is cut off anyway.
-            Ok(if matches_in_range > self.capacity { Next::Range } else { Next::Row })
-        })
+        step.new
+            .scan_until(&step.replanned, order.as_deref(), is_past_end, |id, stored, found| {
+                if self.is_past_horizon(stored) {
+                    return Ok(Next::Row);
+                }
+                affected.add_found(id, stored, step);
+                if order.is_none() || !found.presorted.wholly || !self.has_stored_keys {
+                    return Ok(Next::Row);
+                }
+                if range != found.range {
+                    range = found.range;
+                    matches_in_range = 0;
+                }
+                if step.new.unrecorded().matching(id, Some(stored), |_| Ok(()))?.is_some() {
+                    matches_in_range += 1;
+                }
+                // These alone overfill the ranking, so all that comes after them is cut off anyway.
+                Ok(if matches_in_range > self.capacity {
+                    Next::Range
+                } else {
+                    Next::Row
+                })
+            })
     }
 
     pub fn advance(&mut self, step: &Transition, affected: &AffectedRows, emit: Emit) -> Result<()> {
@@ -194,12 +225,17 @@ impl Window {
         let mut added = Vec::new();
         for (id, images) in &affected.rows {
             removed.extend(self.keys.remove(id));
-            let Some(key) = sort_key(step.new, id, images.after.as_ref(), Presorted::default())? else { continue };
+            let Some(key) = sort_key(step.new, id, images.after.as_ref(), Presorted::default())? else {
+                continue;
+            };
             if self.horizon.as_ref().is_some_and(|horizon| *key.bytes > **horizon) {
                 self.drop_past_horizon(id.clone(), step.new);
                 continue;
             }
-            let entry = Entry { key: key.bytes.into(), id: id.clone() };
+            let entry = Entry {
+                key: key.bytes.into(),
+                id: id.clone(),
+            };
             self.keys.insert(id.clone(), entry.key.clone());
             added.push(entry);
         }
@@ -247,7 +283,12 @@ impl Window {
                     let new = step.new.show(id, after(id))?;
                     self.kept.insert(id, &new, step.new)?;
                     if has_moved || !old.is_identical(&new) {
-                        emit(RowChange::Update { id, old: &old, new, index })?;
+                        emit(RowChange::Update {
+                            id,
+                            old: &old,
+                            new,
+                            index,
+                        })?;
                     }
                 }
             }
@@ -259,15 +300,30 @@ impl Window {
 /// Covers the rows from this one on, by the first field of the order.
 fn cover_from(id: &RecordId, evaluator: &Evaluator) -> Result<Cover> {
     let first = first_order(evaluator);
-    let Some(path) = first.by.field_names().filter(|path| evaluator.sight().shows_stored(path)) else {
+    let Some(path) = first
+        .by
+        .field_names()
+        .filter(|path| evaluator.sight().shows_stored(path))
+    else {
         return Ok(Cover::everything());
     };
-    let Some(row) = evaluator.stored(id)? else { return Ok(Cover::everything()) };
+    let Some(row) = evaluator.stored(id)? else {
+        return Ok(Cover::everything());
+    };
     let edge = Bound::Included(evaluator.scope.on(&Value::from(row)).eval(&first.by)?);
     let range = if first.descending {
-        Range { start: Bound::Unbounded, end: edge }
+        Range {
+            start: Bound::Unbounded,
+            end: edge,
+        }
     } else {
-        Range { start: edge, end: Bound::Unbounded }
+        Range {
+            start: edge,
+            end: Bound::Unbounded,
+        }
     };
-    Ok(Cover::all_of(vec![Term { path: path.into(), test: Test::Within(range.into()) }]))
+    Ok(Cover::all_of(vec![Term {
+        path: path.into(),
+        test: Test::Within(range.into()),
+    }]))
 }

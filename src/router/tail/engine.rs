@@ -30,7 +30,12 @@ pub struct Engine {
 impl Engine {
     pub fn new(tasks: Arc<Tasks>) -> Self {
         let at = tasks.position.borrow().clone();
-        Self { graph: Graph::new(at.clone()), watchers: Watchers::new(at), loads: SharedLoads::default(), tasks }
+        Self {
+            graph: Graph::new(at.clone()),
+            watchers: Watchers::new(at),
+            loads: SharedLoads::default(),
+            tasks,
+        }
     }
 
     pub fn at(&self) -> &Moment {
@@ -42,13 +47,19 @@ impl Engine {
         let tasks = self.tasks.clone();
         let stepped = Slice::next(&tasks.services.store, self.at(), goal).and_then(|slice| self.step(&slice));
         if let Err(error) = stepped {
-            let members = self.graph.members().map(|member| &member.subscription).chain(self.watchers.members());
+            let members = self
+                .graph
+                .members()
+                .map(|member| &member.subscription)
+                .chain(self.watchers.members());
             let members: Vec<_> = members.cloned().collect();
             // With `capture = "on-demand"` and nobody listening, there may be no events to read.
             if !members.is_empty() {
                 tracing::error!(%error, "the router could not read its commits; ending every subscription");
             }
-            members.iter().for_each(|member| tasks.subscriptions.fail(member, &error));
+            members
+                .iter()
+                .for_each(|member| tasks.subscriptions.fail(member, &error));
             self.graph = Graph::new(goal.clone());
             self.watchers = Watchers::new(goal.clone());
         }
@@ -59,7 +70,11 @@ impl Engine {
     fn step(&mut self, slice: &Slice) -> Result<()> {
         let tasks = self.tasks.clone();
         let services = &*tasks.services;
-        let members = self.graph.members().map(|member| &member.subscription).chain(self.watchers.members());
+        let members = self
+            .graph
+            .members()
+            .map(|member| &member.subscription)
+            .chain(self.watchers.members());
         let is_member =
             |member: &Subscription| self.graph.member(member).is_some() || self.watchers.watcher_of(member).is_some();
         tasks.subscriptions.end_revoked(slice, members, is_member)?;
@@ -80,7 +95,10 @@ impl Engine {
         }
         self.graph.settle(Some(Instant::now()), services);
 
-        services.stats.changes.inc_by(slice.steps.iter().map(|step| step.commit.events.len() as u64).sum());
+        services
+            .stats
+            .changes
+            .inc_by(slice.steps.iter().map(|step| step.commit.events.len() as u64).sum());
         if let Some(first) = slice.steps.first() {
             let nanos = clock::now().as_nanosecond() as i64 - first.commit.envelope.time;
             services.stats.delay_seconds.observe(nanos.max(0) as f64 / 1e9);
@@ -89,7 +107,10 @@ impl Engine {
     }
 
     fn report_costly(&self, jobs: &[Job], outcomes: &[Outcome]) {
-        let watchers = jobs.iter().filter(|job| job.has_turned_costly).filter_map(|job| self.watchers.get(job.id));
+        let watchers = jobs
+            .iter()
+            .filter(|job| job.has_turned_costly)
+            .filter_map(|job| self.watchers.get(job.id));
         let nodes = outcomes.iter().filter_map(|outcome| match outcome {
             Outcome::TurnedCostly { node } => Profile::of_node(&self.graph, self.graph.node(*node)?),
             _ => None,
@@ -106,13 +127,25 @@ impl Engine {
         let size = self.graph.size();
         let stats = &services.stats;
         stats.flows.set((self.watchers.len() + size.results) as i64);
-        stats.scanned_flows.set((self.watchers.unindexed() + size.unindexed_results) as i64);
+        stats
+            .scanned_flows
+            .set((self.watchers.unindexed() + size.unindexed_results) as i64);
         stats.nodes.set(size.nodes as i64);
-        stats.index_entries.set((self.watchers.index_entries() + size.index_entries) as i64);
+        stats
+            .index_entries
+            .set((self.watchers.index_entries() + size.index_entries) as i64);
     }
 
     /// Parks a connection that did not get its frames of this slice.
-    fn park_behind(&mut self, Behind { subscriber, has_overrun, mut dropped }: Behind, slice: &Slice) {
+    fn park_behind(
+        &mut self,
+        Behind {
+            subscriber,
+            has_overrun,
+            mut dropped,
+        }: Behind,
+        slice: &Slice,
+    ) {
         dropped.extend(self.suspend(&subscriber, Some(slice)));
         self.tasks.park(&subscriber, dropped, has_overrun);
     }
@@ -139,10 +172,18 @@ impl Engine {
 
     /// Takes in a new plain query or commit feed, which starts after `start`.
     pub fn join(&mut self, watcher: Box<Watcher>, start: View) {
-        let Some(member) = watcher.members.first().filter(|member| !member.has_ended()).cloned() else { return };
-        let from = Moment { view: start.clone(), time: self.at().time };
+        let Some(member) = watcher.members.first().filter(|member| !member.has_ended()).cloned() else {
+            return;
+        };
+        let from = Moment {
+            view: start.clone(),
+            time: self.at().time,
+        };
         if member.subscriber.is_parked() || !watcher.serves(&member) || !from.is_near(self.at()) {
-            return self.tasks.join(&member.subscriber.clone(), vec![Joiner::left_behind(member, Start::After(start))]);
+            return self.tasks.join(
+                &member.subscriber.clone(),
+                vec![Joiner::left_behind(member, Start::After(start))],
+            );
         }
         if from.versionstamp() == self.at().versionstamp() {
             return self.watchers.share(watcher);
@@ -171,7 +212,9 @@ impl Engine {
                 delivery.add_watchers(own, &jobs);
                 let behind = delivery.send(subscriptions, services).pop();
                 if behind.is_none() {
-                    jobs.iter().filter(|job| job.verdict.is_some()).for_each(|job| drop(own.remove(job.id)));
+                    jobs.iter()
+                        .filter(|job| job.verdict.is_some())
+                        .for_each(|job| drop(own.remove(job.id)));
                 }
                 Ok(behind)
             });
@@ -181,7 +224,9 @@ impl Engine {
                 Ok(Some(_)) | Err(_) => {}
             }
             let members = own.drain().into_iter().flat_map(|watcher| watcher.members);
-            return members.map(|member| Joiner::left_behind(member, Start::After(from.view.clone()))).collect();
+            return members
+                .map(|member| Joiner::left_behind(member, Start::After(from.view.clone())))
+                .collect();
         }
         Vec::new()
     }
@@ -207,9 +252,14 @@ impl Engine {
             if let Some(watcher) = self.watchers.watcher_of(subscription) {
                 return !watcher.serves(subscription);
             }
-            let Some(member) = self.graph.member(subscription).filter(|member| member.is_live) else { return false };
+            let Some(member) = self.graph.member(subscription).filter(|member| member.is_live) else {
+                return false;
+            };
             match Prepared::new(subscription.query(), self.at().view.definitions()) {
-                Ok(prepared) => !self.graph.is_seated_as(&Member { prepared: prepared.into(), ..member.clone() }),
+                Ok(prepared) => !self.graph.is_seated_as(&Member {
+                    prepared: prepared.into(),
+                    ..member.clone()
+                }),
                 Err(_) => true,
             }
         };
@@ -242,6 +292,10 @@ impl Engine {
         drop(catching_up);
         let mut idle_feeds = subscriber.all();
         idle_feeds.retain(|member| self.watchers.watcher_of(member).is_some_and(Watcher::is_feed));
-        Checkpoint { idle_feeds, arrivals: Vec::new() }.send(subscriber, self.at(), &self.tasks.services);
+        Checkpoint {
+            idle_feeds,
+            arrivals: Vec::new(),
+        }
+        .send(subscriber, self.at(), &self.tasks.services);
     }
 }

@@ -40,19 +40,31 @@ struct Tail {
 
 pub fn run(tasks: Arc<Tasks>) {
     let services = tasks.services.clone();
-    let mut tail = Tail { engine: Engine::new(tasks.clone()), waiting: VecDeque::new(), last_tick: Instant::now() };
+    let mut tail = Tail {
+        engine: Engine::new(tasks.clone()),
+        waiting: VecDeque::new(),
+        last_tick: Instant::now(),
+    };
     let mut is_behind = false;
     loop {
-        let patience = if is_behind { Some(Duration::ZERO) } else { tail.time_to_sleep() };
+        let patience = if is_behind {
+            Some(Duration::ZERO)
+        } else {
+            tail.time_to_sleep()
+        };
         tail.waiting.extend(tasks.inbox.take(patience));
-        let ControlFlow::Continue(were_commands_left) = tail.run_commands() else { return };
+        let ControlFlow::Continue(were_commands_left) = tail.run_commands() else {
+            return;
+        };
 
         let watermark = services.store.durable();
         let flushes_before = services.stats.flushes.get();
         tail.advance(&watermark);
         let flushes = services.stats.flushes.get() - flushes_before;
 
-        let ControlFlow::Continue(are_commands_left) = tail.run_commands() else { return };
+        let ControlFlow::Continue(are_commands_left) = tail.run_commands() else {
+            return;
+        };
         tail.engine.settle();
         is_behind =
             were_commands_left || are_commands_left || tail.engine.at().versionstamp() < watermark.versionstamp();
@@ -64,7 +76,11 @@ pub fn run(tasks: Arc<Tasks>) {
 
 impl Tail {
     fn time_to_sleep(&self) -> Option<Duration> {
-        let until_expiry = self.engine.graph.next_expiry().map(|at| at.saturating_duration_since(Instant::now()));
+        let until_expiry = self
+            .engine
+            .graph
+            .next_expiry()
+            .map(|at| at.saturating_duration_since(Instant::now()));
         self.until_tick().into_iter().chain(until_expiry).min()
     }
 
@@ -86,7 +102,10 @@ impl Tail {
         if !ticks && watermark.versionstamp() == at.versionstamp() {
             return;
         }
-        let mut goal = Moment { view: watermark.clone(), time: at.time };
+        let mut goal = Moment {
+            view: watermark.clone(),
+            time: at.time,
+        };
         if ticks {
             goal.time = clock::now();
             self.last_tick = Instant::now();
@@ -109,7 +128,10 @@ impl Tail {
             }
         }
         let are_some_left = !self.waiting.is_empty();
-        not_due.into_iter().rev().for_each(|message| self.waiting.push_front(message));
+        not_due
+            .into_iter()
+            .rev()
+            .for_each(|message| self.waiting.push_front(message));
         ControlFlow::Continue(are_some_left)
     }
 

@@ -48,8 +48,14 @@ pub fn visit(engine: &mut Engine, backlog: &mut Backlog, visit: Visit) -> Need {
     if backlog.is_parked && !are_all_bound {
         return Need::Loading;
     }
-    for result in backlog.results.iter_mut().filter(|result| matches!(result.next, Next::FromMainGraph)) {
-        result.next = result.transfer_to(&mut engine.graph, &tasks.services).map_or(Next::Visit, Next::Send);
+    for result in backlog
+        .results
+        .iter_mut()
+        .filter(|result| matches!(result.next, Next::FromMainGraph))
+    {
+        result.next = result
+            .transfer_to(&mut engine.graph, &tasks.services)
+            .map_or(Next::Visit, Next::Send);
     }
     if !visit.is_penalised || backlog.is_empty() {
         attach(engine, backlog, &pace);
@@ -67,13 +73,21 @@ fn take_joiners(engine: &Engine, backlog: &mut Backlog, visit: Visit) {
         let is_reached = joiner.least <= at.versionstamp() && joiner.least_time <= at.time;
         is_reached && (visit.begins_round || joiner.holds_checkpoints_back())
     };
-    let due: Vec<Joiner> = backlog.subscriber.catching_up.lock().joiners.extract_if(.., is_due).collect();
+    let due: Vec<Joiner> = backlog
+        .subscriber
+        .catching_up
+        .lock()
+        .joiners
+        .extract_if(.., is_due)
+        .collect();
     due.into_iter().for_each(|joiner| backlog.add(joiner));
 }
 
 /// Steps the nodes that a connection has loaded to the tail's position, and takes them into the main graph.
 fn merge_own_graph(engine: &mut Engine, backlog: &mut Backlog) {
-    let Some(mut own) = backlog.own_graph.take_if(|own| own.at.is_near(engine.at())) else { return };
+    let Some(mut own) = backlog.own_graph.take_if(|own| own.at.is_near(engine.at())) else {
+        return;
+    };
     let tasks = engine.tasks.clone();
     let services = &*tasks.services;
     let pace = Pace::shared(next_number());
@@ -84,8 +98,15 @@ fn merge_own_graph(engine: &mut Engine, backlog: &mut Backlog) {
         // What cannot be stepped is loaded again.
         let Ok(outcomes) = stepped else { return };
         end_failed(&outcomes, &tasks.subscriptions);
-        let is_overrun =
-            |outcome: &Outcome| matches!(outcome, Outcome::Dropped { verdict: Verdict::Costly | Verdict::Starved, .. });
+        let is_overrun = |outcome: &Outcome| {
+            matches!(
+                outcome,
+                Outcome::Dropped {
+                    verdict: Verdict::Costly | Verdict::Starved,
+                    ..
+                }
+            )
+        };
         has_overrun |= outcomes.iter().any(is_overrun);
         own.settle(None, services);
     }
@@ -113,7 +134,10 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
     for result in &mut backlog.results {
         let has_time = loads < MOST_LOADS && started.elapsed() < BINDING_TIME;
         let subscription = result.member.subscription.clone();
-        let is_prepared = result.member.prepared.is_for(&subscription.query(), engine.at().view.definitions());
+        let is_prepared = result
+            .member
+            .prepared
+            .is_for(&subscription.query(), engine.at().view.definitions());
         if !is_prepared
             && has_time
             && let Err(error) = prepare_again(engine, result)
@@ -126,7 +150,11 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
             Next::Visit
         } else if engine.graph.is_seated_as(&result.member) {
             Next::FromMainGraph
-        } else if backlog.own_graph.as_ref().is_some_and(|own| own.is_seated_as(&result.member)) {
+        } else if backlog
+            .own_graph
+            .as_ref()
+            .is_some_and(|own| own.is_seated_as(&result.member))
+        {
             Next::FromOwnGraph
         } else if has_time {
             engine.graph.unseat(&subscription);
@@ -137,7 +165,10 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
         };
         // The tail ends its members at a revocation. This one has not been among them all along.
         if matches!(result.next, Next::FromMainGraph | Next::FromOwnGraph)
-            && let Err(error) = engine.tasks.subscriptions.end_if_revoked(&subscription, &engine.at().view)
+            && let Err(error) = engine
+                .tasks
+                .subscriptions
+                .end_if_revoked(&subscription, &engine.at().view)
         {
             engine.tasks.subscriptions.fail(&subscription, &error);
         }
@@ -161,17 +192,26 @@ fn seat(engine: &mut Engine, result: &BehindResult, visit: Visit, pace: &Pace) -
     }
     let tasks = engine.tasks.clone();
     let subscription = &result.member.subscription;
-    let attempt = pace.attempt(std::slice::from_ref(&subscription.account), None, &tasks.services, |budget| {
-        budget.read_at_most(MOST_ROWS_TO_BIND);
-        engine.graph.try_seat(&result.member, &tasks.services, budget)
-    });
+    let attempt = pace.attempt(
+        std::slice::from_ref(&subscription.account),
+        None,
+        &tasks.services,
+        |budget| {
+            budget.read_at_most(MOST_ROWS_TO_BIND);
+            engine.graph.try_seat(&result.member, &tasks.services, budget)
+        },
+    );
     let key = match attempt.result {
         Ok(Seating::Seated) => return Next::FromMainGraph,
         Ok(Seating::Missing(key)) => key,
         // The subqueries that were too much for the tail may well be the same for others with this query.
         Err(_) => result.member.prepared.call.key,
     };
-    Next::Load(if result.waits < MOST_WAITS { engine.loads.of(key) } else { SharedLoad::unshared() })
+    Next::Load(if result.waits < MOST_WAITS {
+        engine.loads.of(key)
+    } else {
+        SharedLoad::unshared()
+    })
 }
 
 /// Has the tail serve the subscriptions that lack little or nothing. Those of a parked connection
@@ -203,7 +243,8 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
 
     let (mut here, others): (Vec<_>, Vec<_>) = std::mem::take(&mut backlog.replays).into_iter().partition(arrived);
     backlog.replays = others;
-    here.iter_mut().for_each(|replay| engine.adopt_watchers(&mut replay.watchers));
+    here.iter_mut()
+        .for_each(|replay| engine.adopt_watchers(&mut replay.watchers));
     let mut checkpoint = Checkpoint::default();
     for (mut result, frames) in std::mem::take(&mut backlog.results).into_iter().zip(last_frames) {
         let Some(frames) = frames else {
@@ -215,7 +256,9 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
         subscriber.send(frames.iter().map(|frame| (Some(&**subscription), frame)));
         tasks.services.stats.notifications.inc_by(frames.len() as u64);
         engine.graph.make_live(&result.member);
-        checkpoint.arrivals.push((Arc::clone(subscription), result.member.prepared.handle));
+        checkpoint
+            .arrivals
+            .push((Arc::clone(subscription), result.member.prepared.handle));
     }
     if backlog.is_parked || !checkpoint.arrivals.is_empty() {
         tasks.unpark(&subscriber);
@@ -226,7 +269,9 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
 
 /// All the frames that a result's client lacks, if they are few and can be made quickly.
 fn small_transfer(result: &BehindResult, engine: &Engine, pace: &Pace) -> Option<Vec<Notice>> {
-    let Next::Send(transfer) = &result.next else { return None };
+    let Next::Send(transfer) = &result.next else {
+        return None;
+    };
     if !transfer.is_small() {
         return None;
     }
@@ -234,13 +279,23 @@ fn small_transfer(result: &BehindResult, engine: &Engine, pace: &Pace) -> Option
     let mut frames = Vec::new();
     let mut bytes = 0;
     let format = result.member.subscription.subscriber.format;
-    let attempt =
-        pace.attempt(std::slice::from_ref(&result.member.subscription.account), None, &tasks.services, |budget| {
-            transfer.duplicate().run(&tasks.earlier, &tasks.services, budget, &mut |frame| {
-                bytes += frame.size(format);
-                frames.push(frame);
-                if bytes < tasks.services.options.outbox { Flow::Continue } else { Flow::Pause }
-            })
-        });
+    let attempt = pace.attempt(
+        std::slice::from_ref(&result.member.subscription.account),
+        None,
+        &tasks.services,
+        |budget| {
+            transfer
+                .duplicate()
+                .run(&tasks.earlier, &tasks.services, budget, &mut |frame| {
+                    bytes += frame.size(format);
+                    frames.push(frame);
+                    if bytes < tasks.services.options.outbox {
+                        Flow::Continue
+                    } else {
+                        Flow::Pause
+                    }
+                })
+        },
+    );
     matches!(attempt.result, Ok(Flow::Continue)).then_some(frames)
 }

@@ -44,13 +44,25 @@ impl Watchers {
     /// Gives the watchers their candidates, and a job for each that the slice touches. The set then
     /// stands at the end of the slice, once those jobs have run.
     pub fn dispatch(&mut self, slice: &Slice, services: &Services, pace: &Pace) -> Result<Vec<Job>> {
-        let mut dispatch =
-            Dispatch { watchers: self, slice, services, pace, touched: AHashMap::new(), found: Vec::new(), held: 0 };
+        let mut dispatch = Dispatch {
+            watchers: self,
+            slice,
+            services,
+            pace,
+            touched: AHashMap::new(),
+            found: Vec::new(),
+            held: 0,
+        };
         if !dispatch.watchers.is_empty() {
             (0..slice.steps.len()).try_for_each(|commit| dispatch.commit(commit))?;
         }
         services.stats.candidates.inc_by(dispatch.held as u64);
-        let job = |(id, verdict)| Job { id, frames: Vec::new(), verdict, has_turned_costly: false };
+        let job = |(id, verdict)| Job {
+            id,
+            frames: Vec::new(),
+            verdict,
+            has_turned_costly: false,
+        };
         let jobs = dispatch.touched.into_iter().map(job).collect();
         self.at = slice.to.clone();
         Ok(jobs)
@@ -59,11 +71,15 @@ impl Watchers {
     /// Takes the set through a slice on the tail. Each job comes back with its frames, or a verdict.
     pub fn step(&mut self, slice: &Slice, services: &Services, pace: &Pace) -> Result<Vec<Job>> {
         let jobs = self.dispatch(slice, services, pace)?;
-        let mut lent: Vec<(Box<Watcher>, Job)> =
-            jobs.into_iter().filter_map(|job| Some((self.lend(job.id)?, job))).collect();
+        let mut lent: Vec<(Box<Watcher>, Job)> = jobs
+            .into_iter()
+            .filter_map(|job| Some((self.lend(job.id)?, job)))
+            .collect();
         let candidates = lent.iter().map(|(watcher, _)| watcher.candidates.len()).sum();
         pace.run_all(&mut lent, candidates, services, |(watcher, job)| {
-            let Some(format) = watcher.members.first().map(|member| member.subscriber.format) else { return };
+            let Some(format) = watcher.members.first().map(|member| member.subscriber.format) else {
+                return;
+            };
             let mut frames = Vec::new();
             let mut bytes = 0;
             run(watcher, job, slice, services, pace, &mut |frame| {
@@ -108,7 +124,11 @@ fn run(watcher: &mut Watcher, job: &mut Job, slice: &Slice, services: &Services,
         return Flow::Continue;
     }
     let payers = watcher.charge.shared_payers();
-    let cancelled = watcher.members.first().filter(|_| !pace.is_shared()).map(|member| member.ended.clone());
+    let cancelled = watcher
+        .members
+        .first()
+        .filter(|_| !pace.is_shared())
+        .map(|member| member.ended.clone());
     let attempt = pace.attempt(&payers, cancelled, services, |budget| {
         watcher.run(slice, services, budget, &mut |frame| {
             // The time limit is on work that yields nothing, not on the number of frames.
@@ -130,8 +150,15 @@ impl Dispatch<'_> {
         let slice = self.slice;
         let commit = &slice.steps[at].commit;
         let (before, after) = slice.around(at);
-        let candidate = |event: usize| Candidate { commit: at as u32, event: event as u32 };
-        let mut to_replan = if commit.changes_catalog() { self.follow_catalog()? } else { Vec::new() };
+        let candidate = |event: usize| Candidate {
+            commit: at as u32,
+            event: event as u32,
+        };
+        let mut to_replan = if commit.changes_catalog() {
+            self.follow_catalog()?
+        } else {
+            Vec::new()
+        };
 
         for (place, event) in commit.events.iter().enumerate() {
             if self.watchers.each_commit.watches(event.space)
@@ -150,7 +177,12 @@ impl Dispatch<'_> {
             }
             // A deleted row is judged by the state before its commit, so by the plans of before it.
             if let (Some(row), None) = (&event.before, &event.after) {
-                probe(&self.watchers.each_write, event.space, [Some((row, before)), None], &mut self.found)?;
+                probe(
+                    &self.watchers.each_write,
+                    event.space,
+                    [Some((row, before)), None],
+                    &mut self.found,
+                )?;
                 self.assign(candidate(place));
             }
         }
@@ -167,9 +199,18 @@ impl Dispatch<'_> {
 
         for (place, event) in commit.events.iter().enumerate() {
             // A row that this commit both wrote and deleted may only be visible under the new plans.
-            let deleted = if matches!(event.net, Net::Last(_)) { event.before.as_ref() } else { None };
+            let deleted = if matches!(event.net, Net::Last(_)) {
+                event.before.as_ref()
+            } else {
+                None
+            };
             if let Some(row) = event.after.as_ref().or(deleted) {
-                probe(&self.watchers.each_write, event.space, [Some((row, after)), None], &mut self.found)?;
+                probe(
+                    &self.watchers.each_write,
+                    event.space,
+                    [Some((row, after)), None],
+                    &mut self.found,
+                )?;
                 self.assign(candidate(place));
             }
         }
@@ -180,14 +221,19 @@ impl Dispatch<'_> {
     fn assign(&mut self, candidate: Candidate) {
         for listener in self.found.drain(..) {
             let id = listener.owner as usize;
-            let Some(watcher) = self.watchers.get_mut(id) else { continue };
+            let Some(watcher) = self.watchers.get_mut(id) else {
+                continue;
+            };
             if watcher.candidates.is_empty() {
                 self.touched.entry(id).or_default();
             }
             watcher.candidates.push(candidate);
             self.held += 1;
             let own = watcher.candidates.len();
-            if let Some(verdict) = self.pace.charge_dispatch(watcher.charge.payers(), own, self.held, self.services) {
+            if let Some(verdict) = self
+                .pace
+                .charge_dispatch(watcher.charge.payers(), own, self.held, self.services)
+            {
                 watcher.candidates = Vec::new();
                 self.held -= own;
                 self.touched.entry(id).or_default().get_or_insert(verdict);
@@ -202,13 +248,22 @@ impl Dispatch<'_> {
         if verdict.is_some() {
             return;
         }
-        let Some(mut watcher) = self.watchers.lend(id) else { return };
+        let Some(mut watcher) = self.watchers.lend(id) else {
+            return;
+        };
         let services = self.services;
         let query = watcher.query.clone();
         let payers = watcher.charge.shared_payers();
         let cancelled = watcher.members.first().map(|member| member.ended.clone());
         let attempt = self.pace.attempt(&payers, cancelled, services, |budget| {
-            change(&mut watcher, Work { services, query: &query, budget })?;
+            change(
+                &mut watcher,
+                Work {
+                    services,
+                    query: &query,
+                    budget,
+                },
+            )?;
             watcher.charge_for_state(services)
         });
         watcher.cost.add(attempt.time, services);
@@ -223,12 +278,18 @@ impl Dispatch<'_> {
         let is_concerned = |watcher: &Watcher| {
             redefined.concern(&watcher.query.caller.place, &watcher.query.table, watcher.reaches_out)
         };
-        let concerned: Vec<WatcherId> =
-            self.watchers.iter().filter(|(_, watcher)| is_concerned(watcher)).map(|(id, _)| id).collect();
+        let concerned: Vec<WatcherId> = self
+            .watchers
+            .iter()
+            .filter(|(_, watcher)| is_concerned(watcher))
+            .map(|(id, _)| id)
+            .collect();
         let mut to_replan = Vec::new();
         for id in concerned {
             let is_shared = self.watchers.is_shared(id);
-            let Some(watcher) = self.watchers.get_mut(id) else { continue };
+            let Some(watcher) = self.watchers.get_mut(id) else {
+                continue;
+            };
             let Kind::Plain(plain) = &watcher.kind else {
                 self.adjust(id, |watcher, work| match &mut watcher.kind {
                     Kind::Feed(feed) => feed.follow_catalog(work, after, &mut watcher.dependencies),
@@ -251,7 +312,10 @@ impl Dispatch<'_> {
                 }
                 Some(table) if table.mirror.is_some() => Verdict::End(
                     Reason::Truncated,
-                    format!("Table '{}' was truncated or copied afresh. Read it again, or use SYNC", query.table),
+                    format!(
+                        "Table '{}' was truncated or copied afresh. Read it again, or use SYNC",
+                        query.table
+                    ),
                 ),
                 _ => Verdict::of(&Error::not_found("Table", &query.table)),
             };

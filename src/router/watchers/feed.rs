@@ -65,7 +65,13 @@ impl Feed {
             },
         };
         let cursors = cursors::space(view, &caller.place)?;
-        let mut feed = Self { tables: AHashMap::new(), reset: Vec::new(), partition, consumer, cursors };
+        let mut feed = Self {
+            tables: AHashMap::new(),
+            reset: Vec::new(),
+            partition,
+            consumer,
+            cursors,
+        };
         feed.follow_catalog(work, view, dependencies)?;
         Ok(feed)
     }
@@ -76,7 +82,9 @@ impl Feed {
 
     /// Listens to the tables as they are defined in `view`.
     pub fn follow_catalog(&mut self, work: Work, view: &View, dependencies: &mut Dependencies) -> Result<()> {
-        let Live::Changes(changes) = &*work.query.live else { return Ok(()) };
+        let Live::Changes(changes) = &*work.query.live else {
+            return Ok(());
+        };
         let place = &work.query.caller.place;
         if cursors::space(view, place)? != self.cursors {
             return Err(Error::not_found("Database", &place.database));
@@ -98,12 +106,20 @@ impl Feed {
                 selection.filter = filter.cloned().unwrap_or(Expr::TRUE);
             }
             let cover = selection.cover(runner.sight(table, &scope));
-            entries.push(IndexEntry { space: table.space, cover, links: Links::All(place.clone().into()) });
+            entries.push(IndexEntry {
+                space: table.space,
+                cover,
+                links: Links::All(place.clone().into()),
+            });
             tables.insert(table.space, selection);
         }
         if let Some(name) = &changes.cursor {
             let cover = Cover::equals("id", cursors::id(name).into());
-            entries.push(IndexEntry { space: self.cursors, cover, links: Links::None });
+            entries.push(IndexEntry {
+                space: self.cursors,
+                cover,
+                links: Links::None,
+            });
         }
         dependencies.set_own_table(entries);
         let old = std::mem::replace(&mut self.tables, tables);
@@ -116,7 +132,13 @@ impl Feed {
     /// Gives how many of the candidates it has dealt with.
     pub fn run(&mut self, work: Work, slice: &Slice, candidates: &[Candidate], out: Out) -> Result<usize> {
         for table in std::mem::take(&mut self.reset) {
-            out(Notice::new("RESET", [("table", table.into()), ("versionstamp", slice.to.versionstamp().into())]))?;
+            out(Notice::new(
+                "RESET",
+                [
+                    ("table", table.into()),
+                    ("versionstamp", slice.to.versionstamp().into()),
+                ],
+            ))?;
         }
         let store = &work.services.store;
         let mut done = 0;
@@ -157,21 +179,31 @@ impl Feed {
         let Some(name) = work.query.cursor() else { return Ok(()) };
         match work.services.store.durable().row(self.cursors, &cursors::id(name))? {
             Some(row) if *row.field("consumer") == self.consumer.into() => Ok(()),
-            Some(_) => Err(Error::new(Cause::Cancelled, format_args!("The cursor '{name}' has another consumer now"))),
+            Some(_) => Err(Error::new(
+                Cause::Cancelled,
+                format_args!("The cursor '{name}' has another consumer now"),
+            )),
             None => Err(Error::not_found("Cursor", name)),
         }
     }
 
     /// A write as the feed reports it, if the row passes WHERE and is in this partition, before or after it.
     fn change(&self, work: Work, event: &Event, old: &Runner, new: &Runner) -> Result<Option<Value>> {
-        let Some(selection) = self.tables.get(&event.space) else { return Ok(None) };
-        let Some((before, after)) = event.net_change() else { return Ok(None) };
+        let Some(selection) = self.tables.get(&event.space) else {
+            return Ok(None);
+        };
+        let Some((before, after)) = event.net_change() else {
+            return Ok(None);
+        };
         let mut passes = selection.filter == Expr::TRUE;
         let mut is_ours = false;
         for (image, runner) in [(before, old), (after, new)] {
             let Some(image) = image else { continue };
             let scope = runner.scope(&work.query.vars);
-            passes = passes || unless_row_fails(selection.admit(runner, image, &scope))?.flatten().is_some();
+            passes = passes
+                || unless_row_fails(selection.admit(runner, image, &scope))?
+                    .flatten()
+                    .is_some();
             is_ours = is_ours || self.is_in_partition(work, image, runner)?;
         }
         if !passes || !is_ours {
@@ -183,7 +215,9 @@ impl Feed {
             _ => "UPDATE",
         };
         let is_set = |name: &str, value: &Value| {
-            !before.and_then(|row| row.get(name)).is_some_and(|old| old.is_identical(value))
+            !before
+                .and_then(|row| row.get(name))
+                .is_some_and(|old| old.is_identical(value))
         };
         let is_removed = |name: &str, _: &Value| after.and_then(|row| row.get(name)).is_none();
         Ok(Some(Value::from(object! {
@@ -199,8 +233,16 @@ impl Feed {
     /// The partition of a row is the first 8 bytes of the SHA-256 of a JSON array, big-endian, modulo
     /// the count. The array holds its id, or else the fields that BY names.
     fn is_in_partition(&self, work: Work, image: &Object, runner: &Runner) -> Result<bool> {
-        let Some(Partition { index, count }) = self.partition else { return Ok(true) };
-        let Live::Changes(Changes { partition: Some(clause), .. }) = &*work.query.live else { return Ok(true) };
+        let Some(Partition { index, count }) = self.partition else {
+            return Ok(true);
+        };
+        let Live::Changes(Changes {
+            partition: Some(clause),
+            ..
+        }) = &*work.query.live
+        else {
+            return Ok(true);
+        };
         let row = Value::from(image.clone());
         let scope = runner.scope(&work.query.vars);
         let field = |path: &Path| unless_row_fails(scope.walk(&row, path)).map(Option::unwrap_or_default);
@@ -237,7 +279,13 @@ pub fn commit_notice(store: &Store, view: &View, changes: Vec<Value>, is_last: b
         ("changes", changes.into()),
     ];
     if is_last {
-        let cursor = Cursor::at(&Moment { view: view.clone(), time }, store);
+        let cursor = Cursor::at(
+            &Moment {
+                view: view.clone(),
+                time,
+            },
+            store,
+        );
         fields.push(("cursor", cursor.to_string().into()));
     }
     Notice::new("COMMIT", fields)

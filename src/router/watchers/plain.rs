@@ -27,10 +27,20 @@ pub struct Plain {
 
 /// A WHERE that names no field and fails would fail for every row, so it is refused.
 pub fn check_filter(work: Work, view: &View) -> Result<()> {
-    let Some(filter) = work.query.filter() else { return Ok(()) };
-    let inputs = Inputs::of(filter, &|name| view.definitions().function(&work.query.caller.place, name));
+    let Some(filter) = work.query.filter() else {
+        return Ok(());
+    };
+    let inputs = Inputs::of(filter, &|name| {
+        view.definitions().function(&work.query.caller.place, name)
+    });
     if !inputs.row && !inputs.params.iter().any(|(name, _)| is_change_param(name)) {
-        let runner = Runner::watching(view, &work.query.caller, &work.services.settings, work.budget, Clock::Real);
+        let runner = Runner::watching(
+            view,
+            &work.query.caller,
+            &work.services.settings,
+            work.budget,
+            Clock::Real,
+        );
         runner.scope(&work.query.vars).eval(filter)?;
     }
     Ok(())
@@ -38,7 +48,10 @@ pub fn check_filter(work: Work, view: &View) -> Result<()> {
 
 impl Plain {
     pub fn new(work: Work, view: &View, reach: &Reach, dependencies: &mut Dependencies) -> Result<Self> {
-        let is_diff = work.query.select().is_some_and(|select| select.projection == Projection::Diff);
+        let is_diff = work
+            .query
+            .select()
+            .is_some_and(|select| select.projection == Projection::Diff);
         Ok(Self {
             selection: plan(work, view, dependencies)?,
             replanned: Vec::new(),
@@ -68,15 +81,25 @@ impl Plain {
 
     /// Gives how many of the candidates it has dealt with.
     pub fn run(&mut self, work: Work, slice: &Slice, candidates: &[Candidate], out: Out) -> Result<usize> {
-        let Some(select) = work.query.select() else { return Ok(candidates.len()) };
+        let Some(select) = work.query.select() else {
+            return Ok(candidates.len());
+        };
         let mut done = 0;
         for of_commit in candidates.chunk_by(|a, b| a.commit == b.commit) {
             let at = of_commit[0].commit;
             let commit = &slice.steps[at as usize].commit;
             let (before, after) = slice.around(at as usize);
             let vars = &work.query.vars;
-            let old = Side { runner: &work.runner(before, after), selection: self.selection_after(at), vars };
-            let new = Side { runner: &work.runner(after, after), selection: self.selection_after(at + 1), vars };
+            let old = Side {
+                runner: &work.runner(before, after),
+                selection: self.selection_after(at),
+                vars,
+            };
+            let new = Side {
+                runner: &work.runner(after, after),
+                selection: self.selection_after(at + 1),
+                vars,
+            };
             for candidate in of_commit {
                 done += 1;
                 let event = &commit.events[candidate.event as usize];
@@ -123,13 +146,20 @@ impl Plain {
             }
             (if event.before.is_some() { "UPDATE" } else { "CREATE" }, new)
         } else {
-            let Some((side, row)) = earlier_image(event, old, new)? else { return Ok(None) };
+            let Some((side, row)) = earlier_image(event, old, new)? else {
+                return Ok(None);
+            };
             before = row;
             ("DELETE", side)
         };
         let row = if event.after.is_some() { &after } else { &before };
         let event_name = Value::from(action);
-        let vars = [("event", &event_name), ("before", &before), ("after", &after), ("value", row)];
+        let vars = [
+            ("event", &event_name),
+            ("before", &before),
+            ("after", &after),
+            ("value", row),
+        ];
         let scope = side.scope();
         let scope = scope.with(&vars);
         if !scope.on(row).test(&side.selection.filter)? {
@@ -184,8 +214,16 @@ fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<Arc<
     let (selection, reads) = runner.traced(|| Selection::new(&runner, table, query.filter(), Columns::All, &scope));
     let selection = selection?;
     let cover = selection.cover(runner.sight(&selection.table, &scope));
-    let links = if cover.has_nested_path() { Links::All(query.caller.place.clone().into()) } else { Links::None };
-    dependencies.set_own_table(vec![IndexEntry { space: selection.table.space, cover, links }]);
+    let links = if cover.has_nested_path() {
+        Links::All(query.caller.place.clone().into())
+    } else {
+        Links::None
+    };
+    dependencies.set_own_table(vec![IndexEntry {
+        space: selection.table.space,
+        cover,
+        links,
+    }]);
     dependencies.record(Reader::Plan, reads);
     Ok(selection.into())
 }

@@ -84,7 +84,9 @@ impl Watchers {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (WatcherId, &Watcher)> {
-        self.slots.iter().filter_map(|(id, slot)| Some((id, slot.watcher.as_deref()?)))
+        self.slots
+            .iter()
+            .filter_map(|(id, slot)| Some((id, slot.watcher.as_deref()?)))
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Arc<Subscription>> {
@@ -102,7 +104,11 @@ impl Watchers {
     /// Adds a watcher that stands at this position, or its members to an equal one.
     pub fn share(&mut self, watcher: Box<Watcher>) {
         // A named cursor has one consumer.
-        let key = watcher.query.cursor().is_none().then(|| watcher.query.key(&watcher.basis));
+        let key = watcher
+            .query
+            .cursor()
+            .is_none()
+            .then(|| watcher.query.key(&watcher.basis));
         self.add(watcher, key);
     }
 
@@ -117,15 +123,27 @@ impl Watchers {
             Some(existing) => *existing,
             None => {
                 watcher.members.reserve_exact(members.len());
-                let id = self.slots.insert(Slot { watcher: None, key, is_unindexed: false });
+                let id = self.slots.insert(Slot {
+                    watcher: None,
+                    key,
+                    is_unindexed: false,
+                });
                 self.by_key.extend(key.map(|key| (key, id)));
                 self.give_back(id, watcher);
                 id
             }
         };
-        let Some(watcher) = &mut self.slots[id].watcher else { return };
+        let Some(watcher) = &mut self.slots[id].watcher else {
+            return;
+        };
         for member in members {
-            self.seats.insert(member.id, Seat { watcher: id as u32, place: watcher.members.len() as u32 });
+            self.seats.insert(
+                member.id,
+                Seat {
+                    watcher: id as u32,
+                    place: watcher.members.len() as u32,
+                },
+            );
             watcher.members.push(member);
         }
         if (2..=FEW_MEMBERS).contains(&watcher.members.len()) {
@@ -172,7 +190,11 @@ impl Watchers {
             // A watcher runs its subqueries itself, and its clock is that of each commit.
             let Source::Index(entry) = source else { continue };
             let is_for_writes = slot == OWN_TABLE && !watcher.is_feed();
-            let index = if is_for_writes { &mut self.each_write } else { &mut self.each_commit };
+            let index = if is_for_writes {
+                &mut self.each_write
+            } else {
+                &mut self.each_commit
+            };
             let listener = Listener { owner: id as u64, slot };
             if is_added {
                 index.insert(&entry, listener, watcher.charge.payers()[0].id);
@@ -197,16 +219,25 @@ impl Watchers {
 
     /// Takes a subscription out, and its watcher if it was the last. Says whether it was here.
     pub fn unseat(&mut self, subscription: &Subscription) -> bool {
-        let Some(seat) = self.seats.remove(&subscription.id) else { return false };
+        let Some(seat) = self.seats.remove(&subscription.id) else {
+            return false;
+        };
         let id = seat.watcher as usize;
-        let Some(watcher) = &mut self.slots[id].watcher else { return false };
+        let Some(watcher) = &mut self.slots[id].watcher else {
+            return false;
+        };
         watcher.members.swap_remove(seat.place as usize);
         if let Some(moved) = watcher.members.get(seat.place as usize) {
             self.seats.insert(moved.id, seat);
         }
         if watcher.members.is_empty() {
             self.remove(id);
-        } else if watcher.charge.payers().iter().any(|payer| payer.id == subscription.account.id) {
+        } else if watcher
+            .charge
+            .payers()
+            .iter()
+            .any(|payer| payer.id == subscription.account.id)
+        {
             share_cost(watcher);
         }
         true
@@ -220,5 +251,7 @@ impl Watchers {
 }
 
 fn share_cost(watcher: &mut Watcher) {
-    watcher.charge.set_payers(choose_payers(watcher.members.iter().map(|member| &member.account)));
+    watcher
+        .charge
+        .set_payers(choose_payers(watcher.members.iter().map(|member| &member.account)));
 }

@@ -59,7 +59,11 @@ impl Watcher {
         budget: &Budget,
     ) -> Result<Box<Self>> {
         let reach = query.reach(view.definitions());
-        let work = Work { services, query: &query, budget };
+        let work = Work {
+            services,
+            query: &query,
+            budget,
+        };
         let mut dependencies = Dependencies::default();
         let kind = match &*query.live {
             Live::Plain(_) => Kind::Plain(Plain::new(work, view, &reach, &mut dependencies)?),
@@ -84,7 +88,11 @@ impl Watcher {
     /// Evaluates its candidates until `out` asks for a pause. It can then be called again.
     pub fn run(&mut self, slice: &Slice, services: &Services, budget: &Budget, out: Out) -> Result<Flow> {
         crate::failpoint::reach_flow(&self.query.table);
-        let work = Work { services, query: &self.query, budget };
+        let work = Work {
+            services,
+            query: &self.query,
+            budget,
+        };
         let mut candidates = std::mem::take(&mut self.candidates);
         if !candidates.is_sorted_by(|a, b| a < b) {
             candidates.sort_unstable();

@@ -36,34 +36,51 @@ fn record_of(result: &Value) -> Option<RecordId> {
 
 /// Runs a clause as an editor of its database. Only a THROW's message gets out: others could quote a row.
 async fn run(executor: &Executor, clause: &Expr, place: &Place, session: &Identity, vars: Object) -> Result<Value> {
-    let identity = Identity { actor: Identity::system(place.clone(), Role::Editor).actor, ..session.clone() };
+    let identity = Identity {
+        actor: Identity::system(place.clone(), Role::Editor).actor,
+        ..session.clone()
+    };
     let statements = [Statement::Expr(clause.clone())];
     let outcome = Script::new(executor, &statements, Caller::new(identity, place.clone()), vars, None)
         .next()
         .await
         .and_then(|mut outcomes| outcomes.pop());
-    outcome.map_or(Ok(Value::None), |outcome| outcome.result).map_err(|error| match error.cause() {
-        Cause::Thrown | Cause::Unavailable | Cause::Conflict | Cause::OutcomeUnknown => error,
-        _ => refused("the access method's query failed"),
-    })
+    outcome
+        .map_or(Ok(Value::None), |outcome| outcome.result)
+        .map_err(|error| match error.cause() {
+            Cause::Thrown | Cause::Unavailable | Cause::Conflict | Cause::OutcomeUnknown => error,
+            _ => refused("the access method's query failed"),
+        })
 }
 
 /// Who a session is to be, once `AUTHENTICATE` has had its say.
 async fn admit(executor: &Executor, access: &Access, place: &Place, mut session: Identity) -> Result<Identity> {
     let definition = &access.definition;
-    session.origin = Some(Origin { address: place.address(Class::Access, &definition.name), stamp: access.stamp });
+    session.origin = Some(Origin {
+        address: place.address(Class::Access, &definition.name),
+        stamp: access.stamp,
+    });
     if let Some(clause) = &definition.authenticate {
         let verdict = run(executor, clause, place, &session, Object::default()).await?;
         session.acting_for = record_of(&verdict);
-        let is_accepted = if definition.record { session.acting_for.is_some() } else { verdict.is_none() };
+        let is_accepted = if definition.record {
+            session.acting_for.is_some()
+        } else {
+            verdict.is_none()
+        };
         if !is_accepted {
             return Err(refused("the access method's AUTHENTICATE clause did not accept it"));
         }
     }
     if definition.record {
-        let id =
-            session.acting_for.take().ok_or_else(|| refused("the token needs an `id` claim that is a record id"))?;
-        session.actor = Actor::Record { place: place.clone(), id };
+        let id = session
+            .acting_for
+            .take()
+            .ok_or_else(|| refused("the token needs an `id` claim that is a record id"))?;
+        session.actor = Actor::Record {
+            place: place.clone(),
+            id,
+        };
     }
     Ok(session)
 }
@@ -83,8 +100,10 @@ impl Authenticator {
             Some(Verifier::Jwks { url }) => token.verify(&self.key_sets.key_for(text(url), token).await?)?,
             None => return Err(refused("the access method has no key")),
         };
-        let (id, expires) =
-            (token.claims.field("ID"), access.definition.lifetimes.session_end(clock::now(), Some(expires)));
+        let (id, expires) = (
+            token.claims.field("ID"),
+            access.definition.lifetimes.session_end(clock::now(), Some(expires)),
+        );
         let mut session = Identity {
             access: Some(name.into()),
             token: token.claims.clone().into(),
@@ -101,7 +120,12 @@ impl Authenticator {
                     .find(|(name, _)| claim.as_text().is_some_and(|claim| claim.eq_ignore_ascii_case(name)))
                     .map(|(_, role)| *role)
             };
-            let claimed = token.claims.field("RL").elements().iter().filter(|claim| !claim.is_none());
+            let claimed = token
+                .claims
+                .field("RL")
+                .elements()
+                .iter()
+                .filter(|claim| !claim.is_none());
             let roles: Vec<Role> = claimed
                 .map(role)
                 .collect::<Option<_>>()
@@ -112,12 +136,18 @@ impl Authenticator {
                 name: format!("access {name}").into(),
             };
         } else {
-            return Err(refused("a token with an `id` claim needs an access method of TYPE RECORD"));
+            return Err(refused(
+                "a token with an `id` claim needs an access method of TYPE RECORD",
+            ));
         }
         // A token that the application's back end signed needs no row.
         let is_ours = token.claims.field("iss").as_text() == Some(token::ISSUER);
         let (true, Some(named)) = (is_ours, session.acting_for.clone()) else {
-            return Ok(Granted { identity: admit(executor, &access, &place, session).await?, place, token: None });
+            return Ok(Granted {
+                identity: admit(executor, &access, &place, session).await?,
+                place,
+                token: None,
+            });
         };
         let stamp = row::stamp_for_token(executor, token, &place, &named).await?;
         let mut identity = admit(executor, &access, &place, session).await?;
@@ -128,7 +158,11 @@ impl Authenticator {
             }
             _ => Some(stamp),
         };
-        Ok(Granted { identity, place, token: None })
+        Ok(Granted {
+            identity,
+            place,
+            token: None,
+        })
     }
 
     pub(super) async fn sign_in_record(
@@ -143,8 +177,9 @@ impl Authenticator {
         let access = find(executor, place, name)?;
         let (definition, keyword) = (&access.definition, if is_new { "SIGNUP" } else { "SIGNIN" });
         let clause = if is_new { &definition.signup } else { &definition.signin };
-        let clause =
-            clause.as_ref().ok_or_else(|| refused(format_args!("the access method has no {keyword} clause")))?;
+        let clause = clause
+            .as_ref()
+            .ok_or_else(|| refused(format_args!("the access method has no {keyword} clause")))?;
         let (algorithm, key) = match (&definition.verifier, &definition.issuer_key) {
             (Some(Verifier::Key { algorithm, .. }), Some(key)) => (algorithm, key),
             (Some(Verifier::Key { algorithm, key }), None) if algorithm.starts_with("HS") => (algorithm, key),
@@ -173,7 +208,14 @@ impl Authenticator {
         let before = executor.store.durable();
         let result = {
             let _turn = self.turn_to_hash().await?;
-            run(executor, clause, place, &session, credentials.iter().map(typed).collect()).await?
+            run(
+                executor,
+                clause,
+                place,
+                &session,
+                credentials.iter().map(typed).collect(),
+            )
+            .await?
         };
         let issue = |claims| token::issue(claims, place, definition.lifetimes.token, algorithm, text(key));
         let claims_of = |id: &RecordId| object! { "AC" => name, "ID" => id.to_string() };
@@ -192,6 +234,10 @@ impl Authenticator {
         let (token, claims) = issue(claims)?;
         identity.row_stamp = Some(stamp);
         identity.token = claims.into();
-        Ok(Granted { identity, place: place.clone(), token: Some(token) })
+        Ok(Granted {
+            identity,
+            place: place.clone(),
+            token: Some(token),
+        })
     }
 }

@@ -47,24 +47,41 @@ impl KeySet {
         let algorithm = token.header.field("alg").as_text();
         let fits = |key: &&Jwk| {
             (id.is_none() || key.common.key_id.as_deref() == id)
-                && key.common.key_algorithm.is_none_or(|own| Some(own.to_string().as_str()) == algorithm)
+                && key
+                    .common
+                    .key_algorithm
+                    .is_none_or(|own| Some(own.to_string().as_str()) == algorithm)
         };
         let keys = self.keys.lock();
         let (keys, stale_at) = keys.as_ref()?;
         let found: Vec<Jwk> = keys.iter().filter(fits).take(MOST_TRIED).cloned().collect();
-        if found.is_empty() { None } else { Some((found, Instant::now() < *stale_at)) }
+        if found.is_empty() {
+            None
+        } else {
+            Some((found, Instant::now() < *stale_at))
+        }
     }
 }
 
 /// A published set must not hold a shared secret, and may hold keys that are for encrypting.
 fn is_for_verifying(key: &Jwk) -> bool {
     !matches!(key.algorithm, AlgorithmParameters::OctetKey(_))
-        && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
-        && key.common.key_operations.as_ref().is_none_or(|operations| operations.contains(&KeyOperations::Verify))
+        && key
+            .common
+            .public_key_use
+            .as_ref()
+            .is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
+        && key
+            .common
+            .key_operations
+            .as_ref()
+            .is_none_or(|operations| operations.contains(&KeyOperations::Verify))
 }
 
 fn decode(key: &Jwk) -> Option<DecodingKey> {
-    let AlgorithmParameters::RSA(rsa) = &key.algorithm else { return DecodingKey::from_jwk(key).ok() };
+    let AlgorithmParameters::RSA(rsa) = &key.algorithm else {
+        return DecodingKey::from_jwk(key).ok();
+    };
     // Some libraries write a signed number, with a zero byte first (RFC 7518, 6.3.1.1), and some pad the text.
     let number = |text: &str| -> Option<Vec<u8>> {
         let bytes = BASE64.decode(text.trim_end_matches('=')).ok()?;
@@ -75,24 +92,39 @@ fn decode(key: &Jwk) -> Option<DecodingKey> {
 
 /// The key that signed the token. If none did, any of them serves to refuse it.
 fn choose(candidates: &[Jwk], algorithm: Algorithm, token: &Token) -> Result<Key> {
-    let mut keys: Vec<Key> = candidates.iter().filter_map(decode).map(|key| Key { algorithm, key }).collect();
-    let last = keys.pop().ok_or_else(|| refused("the key that the token names is malformed"))?;
+    let mut keys: Vec<Key> = candidates
+        .iter()
+        .filter_map(decode)
+        .map(|key| Key { algorithm, key })
+        .collect();
+    let last = keys
+        .pop()
+        .ok_or_else(|| refused("the key that the token names is malformed"))?;
     Ok(keys.into_iter().find(|key| token.is_signed_with(key)).unwrap_or(last))
 }
 
 impl KeySets {
     /// Has every set fetched again when it is next used.
     pub fn expire(&self) {
-        self.sets
-            .lock()
-            .values()
-            .for_each(|set| set.keys.lock().iter_mut().for_each(|(_, stale_at)| *stale_at = Instant::now()));
+        self.sets.lock().values().for_each(|set| {
+            set.keys
+                .lock()
+                .iter_mut()
+                .for_each(|(_, stale_at)| *stale_at = Instant::now())
+        });
     }
 
     pub async fn key_for(&self, url: &str, token: &Token<'_>) -> Result<Key> {
         let algorithm = token.algorithm()?;
-        if token.header.field("alg").as_text().is_some_and(|name| name.to_uppercase().starts_with("HS")) {
-            return Err(refused("a key set holds public keys, and the token is signed with a shared secret"));
+        if token
+            .header
+            .field("alg")
+            .as_text()
+            .is_some_and(|name| name.to_uppercase().starts_with("HS"))
+        {
+            return Err(refused(
+                "a key set holds public keys, and the token is signed with a shared secret",
+            ));
         }
         let set = {
             let mut sets = self.sets.lock();
@@ -127,9 +159,10 @@ impl KeySets {
         };
         match set.find(token) {
             Some((candidates, _)) => choose(&candidates, algorithm, token),
-            None if !is_current => {
-                Err(Error::new(Cause::Unavailable, "The identity provider's keys could not be fetched. Try again"))
-            }
+            None if !is_current => Err(Error::new(
+                Cause::Unavailable,
+                "The identity provider's keys could not be fetched. Try again",
+            )),
             None => Err(refused("the key set has no key with the token's `kid` and algorithm")),
         }
     }
@@ -137,10 +170,17 @@ impl KeySets {
     /// Says whether the fetch succeeded.
     async fn renew(&self, url: &str, set: &KeySet, tried: &mut Option<(Instant, bool)>) -> bool {
         let began = Instant::now();
-        let fetched = self.fetch(url).await.map(|keys| *set.keys.lock() = Some((keys, began + FRESH_FOR)));
+        let fetched = self
+            .fetch(url)
+            .await
+            .map(|keys| *set.keys.lock() = Some((keys, began + FRESH_FOR)));
         *tried = Some((began, fetched.is_ok()));
-        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(String::from));
-        fetched.inspect_err(|error| tracing::warn!(%error, host, "could not fetch a key set")).is_ok()
+        let host = url::Url::parse(url)
+            .ok()
+            .and_then(|url| url.host_str().map(String::from));
+        fetched
+            .inspect_err(|error| tracing::warn!(%error, host, "could not fetch a key set"))
+            .is_ok()
     }
 
     async fn fetch(&self, url: &str) -> Result<Vec<Jwk>, Box<dyn std::error::Error + Send + Sync>> {
@@ -154,7 +194,9 @@ impl KeySets {
         });
         // The URL may hold a key, and the error is logged.
         let sent = client.as_ref().map_err(ToString::to_string)?.get(url).send().await;
-        let mut response = sent.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
+        let mut response = sent
+            .and_then(reqwest::Response::error_for_status)
+            .map_err(reqwest::Error::without_url)?;
         if response.status().is_redirection() {
             return Err("the URL redirects, which is not followed. Give the URL that it leads to".into());
         }
@@ -171,6 +213,10 @@ impl KeySets {
             .and_then(|keys| keys.as_array())
             .ok_or("it has no `keys`")?
             .clone();
-        Ok(keys.into_iter().filter_map(|key| serde_json::from_value(key).ok()).filter(is_for_verifying).collect())
+        Ok(keys
+            .into_iter()
+            .filter_map(|key| serde_json::from_value(key).ok())
+            .filter(is_for_verifying)
+            .collect())
     }
 }

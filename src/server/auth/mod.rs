@@ -42,7 +42,10 @@ pub struct Granted {
 }
 
 fn refused(why: impl std::fmt::Display) -> Error {
-    Error::new(Cause::InvalidAuth, format_args!("There was a problem with authentication: {why}"))
+    Error::new(
+        Cause::InvalidAuth,
+        format_args!("There was a problem with authentication: {why}"),
+    )
 }
 
 /// The text under the first of `names` that is there.
@@ -89,14 +92,27 @@ impl Authenticator {
         peer: &Object,
     ) -> Result<Granted> {
         let field = |names: &[&str]| named(credentials, names);
-        let place = Place::new(field(&["ns", "NS"]).unwrap_or_default(), field(&["db", "DB"]).unwrap_or_default());
-        let mut granted = match (access_named(credentials), field(&["user", "username"]), field(&["pass", "password"]))
-        {
-            (Some(access), ..) => self.sign_in_record(executor, &place, access, credentials, is_new, peer).await?,
+        let place = Place::new(
+            field(&["ns", "NS"]).unwrap_or_default(),
+            field(&["db", "DB"]).unwrap_or_default(),
+        );
+        let mut granted = match (
+            access_named(credentials),
+            field(&["user", "username"]),
+            field(&["pass", "password"]),
+        ) {
+            (Some(access), ..) => {
+                self.sign_in_record(executor, &place, access, credentials, is_new, peer)
+                    .await?
+            }
             (None, Some(user), Some(password)) if !is_new => {
                 self.sign_in_user(executor, &place, user, password).await?
             }
-            _ => return Err(refused("give `user` and `pass`, or `ns`, `db` and `ac` for an access method")),
+            _ => {
+                return Err(refused(
+                    "give `user` and `pass`, or `ns`, `db` and `ac` for an access method",
+                ));
+            }
         };
         granted.identity.peer = peer.clone();
         Ok(granted)

@@ -23,14 +23,19 @@ pub struct Provider {
 /// A claim by its name or, failing that, by a path with dots.
 fn claim<'a>(claims: &'a Object, name: &str) -> &'a Value {
     claims.get(name).unwrap_or_else(|| {
-        name.split_once('.')
-            .map_or(&Value::None, |(first, rest)| rest.split('.').fold(claims.field(first), Value::field))
+        name.split_once('.').map_or(&Value::None, |(first, rest)| {
+            rest.split('.').fold(claims.field(first), Value::field)
+        })
     })
 }
 
 impl Provider {
     pub fn new(config: &config::Provider, place: &Place) -> Result<Self> {
-        config.jwks_url.as_deref().map_or(Ok(()), check_url).map_err(|error| error.context("`auth.providers`"))?;
+        config
+            .jwks_url
+            .as_deref()
+            .map_or(Ok(()), check_url)
+            .map_err(|error| error.context("`auth.providers`"))?;
         let key = config
             .algorithm
             .as_ref()
@@ -39,23 +44,51 @@ impl Provider {
             .transpose()
             .map_err(|error| error.context("`auth.providers`"))?;
         let stated = config.require.iter().map(|(name, value)| {
-            Ok((name.clone(), json::read_plain(value.to_string().as_bytes(), Limits::default())?))
+            Ok((
+                name.clone(),
+                json::read_plain(value.to_string().as_bytes(), Limits::default())?,
+            ))
         });
         let required = stated
-            .chain(config.audience.iter().map(|audience| Ok(("aud".into(), audience.as_str().into()))))
+            .chain(
+                config
+                    .audience
+                    .iter()
+                    .map(|audience| Ok(("aud".into(), audience.as_str().into()))),
+            )
             .collect::<Result<_>>()?;
-        Ok(Self { config: config.clone(), key, required, place: place.clone() })
+        Ok(Self {
+            config: config.clone(),
+            key,
+            required,
+            place: place.clone(),
+        })
     }
 
     fn issued(&self, token: &Token) -> bool {
         // Auth0's issuer ends in a slash, which is easily left out.
-        let stated = token.claims.field("iss").as_text().map(|issuer| issuer.trim_end_matches('/'));
-        self.config.issuer.as_ref().is_none_or(|issuer| Some(issuer.trim_end_matches('/')) == stated)
+        let stated = token
+            .claims
+            .field("iss")
+            .as_text()
+            .map(|issuer| issuer.trim_end_matches('/'));
+        self.config
+            .issuer
+            .as_ref()
+            .is_none_or(|issuer| Some(issuer.trim_end_matches('/')) == stated)
     }
 
     /// The one row that the claim names. A key or a field may hold it as text, a uuid or an integer.
     fn record(&self, executor: &Executor, claimed: &Value) -> Result<RecordId> {
-        let (config::Provider { record: table, field, claim, .. }, settings) = (&self.config, &executor.settings);
+        let (
+            config::Provider {
+                record: table,
+                field,
+                claim,
+                ..
+            },
+            settings,
+        ) = (&self.config, &executor.settings);
         let (view, budget, vars) = (executor.store.durable(), settings.budget(), Object::default());
         let caller = Caller::new(Identity::system(self.place.clone(), Role::Viewer), self.place.clone());
         let runner = Runner::reading(&view, &caller, settings, &budget);
@@ -69,7 +102,10 @@ impl Provider {
                 |field| (field, form.clone()),
             );
             let select = Select {
-                projection: Projection::Value(Field { expr: Expr::field("id"), alias: None }),
+                projection: Projection::Value(Field {
+                    expr: Expr::field("id"),
+                    alias: None,
+                }),
                 from: vec![Expr::Value(Value::Table(table.into()))],
                 filter: Some(Expr::binary(Expr::field(field), Operator::Equal, Expr::Value(wanted))),
                 limit: Some(Expr::Value(Value::Int(2))),
@@ -81,7 +117,11 @@ impl Provider {
             {
                 [] => {}
                 [Value::Record(id, _)] => return Ok(id.clone()),
-                _ => return Err(refused(format_args!("more than one row of '{table}' has this token's `{claim}`"))),
+                _ => {
+                    return Err(refused(format_args!(
+                        "more than one row of '{table}' has this token's `{claim}`"
+                    )));
+                }
             }
         }
         Err(Error::new(
@@ -104,7 +144,10 @@ impl Authenticator {
         let mut granted = Err(refused("the token's issuer is not that of any of `auth.providers`"));
         for provider in providers.iter().filter(|provider| provider.issued(token)) {
             // Any other error came after the signature was found good, and so says more.
-            if granted.as_ref().is_err_and(|error| *error.cause() == Cause::InvalidAuth) {
+            if granted
+                .as_ref()
+                .is_err_and(|error| *error.cause() == Cause::InvalidAuth)
+            {
                 granted = self.authenticate_with(executor, token, provider).await;
             }
         }
@@ -114,15 +157,22 @@ impl Authenticator {
     async fn authenticate_with(&self, executor: &Executor, token: &Token<'_>, provider: &Provider) -> Result<Granted> {
         let config = &provider.config;
         if config.algorithm.as_ref().is_some_and(|algorithm| {
-            !token.header.field("alg").as_text().is_some_and(|stated| stated.eq_ignore_ascii_case(algorithm))
+            !token
+                .header
+                .field("alg")
+                .as_text()
+                .is_some_and(|stated| stated.eq_ignore_ascii_case(algorithm))
         }) {
             return Err(refused("the token's algorithm is not the provider's"));
         }
         let expires = match &provider.key {
             Some(key) => token.verify(key)?,
-            None => {
-                token.verify(&self.key_sets.key_for(config.jwks_url.as_deref().unwrap_or_default(), token).await?)?
-            }
+            None => token.verify(
+                &self
+                    .key_sets
+                    .key_for(config.jwks_url.as_deref().unwrap_or_default(), token)
+                    .await?,
+            )?,
         };
         let claims = &token.raw_claims;
         if let Some((name, _)) = provider
@@ -130,12 +180,19 @@ impl Authenticator {
             .iter()
             .find(|(name, wanted)| claim(claims, name) != wanted && !claim(claims, name).elements().contains(wanted))
         {
-            return Err(refused(format_args!("the token's `{name}` is not what the provider's settings require")));
+            return Err(refused(format_args!(
+                "the token's `{name}` is not what the provider's settings require"
+            )));
         }
         // RFC 7519, 4.1.3. One key pair signs for all of a provider's apps, while a shared secret is this app's own.
-        let is_key_shared = config.algorithm.as_ref().is_some_and(|name| name.to_uppercase().starts_with("HS"));
+        let is_key_shared = config
+            .algorithm
+            .as_ref()
+            .is_some_and(|name| name.to_uppercase().starts_with("HS"));
         if !config.names_app() && !is_key_shared && !claims.field("aud").is_nullish() {
-            return Err(refused("the token has an `aud`, and the provider's settings have no `audience`"));
+            return Err(refused(
+                "the token has an `aud`, and the provider's settings have no `audience`",
+            ));
         }
         let claimed = claim(claims, &config.claim);
         if !matches!(claimed, Value::Int(_)) && claimed.as_text().is_none_or(str::is_empty) {
@@ -143,12 +200,19 @@ impl Authenticator {
         }
         let (place, id) = (provider.place.clone(), provider.record(executor, claimed)?);
         let identity = Identity {
-            actor: Actor::Record { place: place.clone(), id },
+            actor: Actor::Record {
+                place: place.clone(),
+                id,
+            },
             access: Some(config.name.as_str().into()),
             token: claims.clone().into(),
             expires: Some(expires),
             ..Identity::default()
         };
-        Ok(Granted { identity, place, token: None })
+        Ok(Granted {
+            identity,
+            place,
+            token: None,
+        })
     }
 }

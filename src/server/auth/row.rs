@@ -37,7 +37,10 @@ pub fn stamp_claim(view: &View, place: &Place, stamp: i64) -> String {
 
 /// A database's space is drawn at random. A cluster's nodes and a restored backup share it, and sidecars do not.
 fn claim_prefix(view: &View, place: &Place) -> String {
-    let space = view.definitions().database(place).map_or(0, |database| database.space.0);
+    let space = view
+        .definitions()
+        .database(place)
+        .map_or(0, |database| database.space.0);
     format!("{space:x}.")
 }
 
@@ -47,7 +50,10 @@ pub async fn stamp_for_token(executor: &Executor, token: &Token<'_>, place: &Pla
     let Some(claim) = token.claims.field(STAMP_CLAIM).as_text() else {
         return stamp_for_session(executor, place, user, true).await;
     };
-    let is_mirror = view.definitions().table(place, user.table()).is_some_and(|table| table.mirror.is_some());
+    let is_mirror = view
+        .definitions()
+        .table(place, user.table())
+        .is_some_and(|table| table.mirror.is_some());
     if is_mirror && !claim.starts_with(&claim_prefix(&view, place)) {
         // Another sidecar issued it, and each has stamps of its own.
         return stamp_for_session(executor, place, user, true).await;

@@ -43,11 +43,17 @@ pub struct Token<'a> {
 pub fn renamed(claims: &Object) -> Object {
     let short = |name: &str| {
         let spelling = SPELLINGS.iter().find(|(_, others)| {
-            name == others[0] || name.strip_prefix(LONG_PREFIX).is_some_and(|name| others.contains(&name))
+            name == others[0]
+                || name
+                    .strip_prefix(LONG_PREFIX)
+                    .is_some_and(|name| others.contains(&name))
         });
         spelling.map_or(name, |(short, _)| short).into()
     };
-    claims.iter().map(|(name, value)| (short(name), value.clone())).collect()
+    claims
+        .iter()
+        .map(|(name, value)| (short(name), value.clone()))
+        .collect()
 }
 
 impl<'a> Token<'a> {
@@ -55,12 +61,19 @@ impl<'a> Token<'a> {
         let part = |part: &str| json::read_plain(&BASE64.decode(part).ok()?, limits).ok();
         let read = || {
             let (signed, signature) = text.rsplit_once('.').filter(|_| text.len() <= LONGEST)?;
-            let (header, Value::Object(raw_claims)) =
-                signed.split_once('.').and_then(|(header, claims)| Some((part(header)?, part(claims)?)))?
+            let (header, Value::Object(raw_claims)) = signed
+                .split_once('.')
+                .and_then(|(header, claims)| Some((part(header)?, part(claims)?)))?
             else {
                 return None;
             };
-            Some(Self { header, claims: renamed(&raw_claims), raw_claims, signed, signature })
+            Some(Self {
+                header,
+                claims: renamed(&raw_claims),
+                raw_claims,
+                signed,
+                signature,
+            })
         };
         read()
             .ok_or_else(|| Error::invalid("There was a problem with authentication: the token is not a JSON Web Token"))
@@ -102,14 +115,19 @@ impl<'a> Token<'a> {
                 })
             })
         };
-        let (expires, now) = (time("exp").ok_or_else(|| refused("the token has no `exp`"))?, clock::now());
+        let (expires, now) = (
+            time("exp").ok_or_else(|| refused("the token has no `exp`"))?,
+            clock::now(),
+        );
         if expires <= now {
             return Err(Error::new(Cause::TokenExpired, "The token has expired"));
         }
         for claim in ["nbf", "iat"] {
             match time(claim) {
                 Some(start) if start > now + SKEW => {
-                    return Err(refused(format_args!("the token is not valid yet: its `{claim}` is in the future")));
+                    return Err(refused(format_args!(
+                        "the token is not valid yet: its `{claim}` is in the future"
+                    )));
                 }
                 None if !self.claims.field(claim).is_nullish() => {
                     return Err(refused(format_args!("the token's `{claim}` is not a number")));
@@ -125,13 +143,19 @@ impl<'a> Token<'a> {
 pub fn issue(mut claims: Object, place: &Place, lifetime: Duration, name: &str, key: &str) -> Result<(String, Object)> {
     let now = clock::now().as_second();
     let usual = object! { "iss" => ISSUER, "iat" => now, "nbf" => now, "exp" => now.saturating_add_unsigned(lifetime.as_secs().max(1)), "jti" => uuid::Uuid::new_v4().to_string() };
-    let selected = [("NS", &place.namespace), ("DB", &place.database)].into_iter().filter(|(_, name)| !name.is_empty());
+    let selected = [("NS", &place.namespace), ("DB", &place.database)]
+        .into_iter()
+        .filter(|(_, name)| !name.is_empty());
     usual
         .into_vec()
         .into_iter()
         .chain(selected.map(|(claim, name)| (claim.into(), name.clone().into())))
         .for_each(|(claim, value)| claims.insert(claim, value));
     let part = |fields: Object| BASE64.encode(json::to_string(&fields.into()));
-    let signed = format!("{}.{}", part(object! { "alg" => name, "typ" => "JWT" }), part(claims.clone()));
+    let signed = format!(
+        "{}.{}",
+        part(object! { "alg" => name, "typ" => "JWT" }),
+        part(claims.clone())
+    );
     Ok((format!("{signed}.{}", key::sign(name, key, &signed)?), claims))
 }

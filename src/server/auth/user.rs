@@ -41,7 +41,10 @@ fn identity(user: &User, place: &Place, claims: Object, token_expires: Option<Ti
             name: definition.name.clone(),
         },
         token: claims.into(),
-        origin: Some(Origin { address: place.address(Class::User, &definition.name), stamp: user.stamp }),
+        origin: Some(Origin {
+            address: place.address(Class::User, &definition.name),
+            stamp: user.stamp,
+        }),
         expires: definition.lifetimes.session_end(clock::now(), token_expires),
         ..Identity::default()
     }
@@ -62,9 +65,11 @@ impl Authenticator {
         let proof = digest(&SHA256, keyed.as_bytes()).as_ref().to_vec();
         if !self.verified.lock().contains(&proof) {
             let _turn = self.turn_to_hash().await?;
-            let hash = user.as_ref().map_or(DECOY.as_str(), |user| match &user.definition.secret {
-                Secret::Hash(hash) | Secret::Password(hash) => hash,
-            });
+            let hash = user
+                .as_ref()
+                .map_or(DECOY.as_str(), |user| match &user.definition.secret {
+                    Secret::Hash(hash) | Secret::Password(hash) => hash,
+                });
             if !password::verify(hash, password) || user.is_none() {
                 return Err(refused("wrong user name or password"));
             }
@@ -75,16 +80,28 @@ impl Authenticator {
             verified.insert(proof);
         }
         let user = user.ok_or_else(|| refused("wrong user name or password"))?;
-        let (token, claims) =
-            token::issue(object! { "ID" => name }, place, user.definition.lifetimes.token, ALGORITHM, &user.key)?;
-        Ok(Granted { identity: identity(&user, place, claims, None), place: place.clone(), token: Some(token) })
+        let (token, claims) = token::issue(
+            object! { "ID" => name },
+            place,
+            user.definition.lifetimes.token,
+            ALGORITHM,
+            &user.key,
+        )?;
+        Ok(Granted {
+            identity: identity(&user, place, claims, None),
+            place: place.clone(),
+            token: Some(token),
+        })
     }
 
     /// A short-lived token for a record user, signed with the key of the system user who asks.
     pub fn mint(&self, executor: &Executor, caller: &Caller, record: &RecordId, options: &Object) -> Result<String> {
         let (place, view) = (caller.place.up_to(Level::Database)?, executor.store.durable());
         caller.identity.require_role(Role::Editor, &place, "Token")?;
-        let (catalog, origin) = (view.definitions(), caller.identity.origin.as_ref().map(|origin| &origin.address));
+        let (catalog, origin) = (
+            view.definitions(),
+            caller.identity.origin.as_ref().map(|origin| &origin.address),
+        );
         let minter = origin
             .filter(|origin| origin.class == Class::User)
             .and_then(|origin| Some((origin, find(catalog, &origin.place, &origin.name)?)));
@@ -128,22 +145,42 @@ fn signer(executor: &Executor, token: &Token, place: &Place, name: &str) -> Resu
     let view = executor.store.durable();
     let user = find(view.definitions(), place, name)
         .ok_or_else(|| refused("the token names no access method, user or provider of this server"))?;
-    Ok(identity(user, place, token.claims.clone(), Some(token.verify(&Key::new(ALGORITHM, &user.key)?)?)))
+    Ok(identity(
+        user,
+        place,
+        token.claims.clone(),
+        Some(token.verify(&Key::new(ALGORITHM, &user.key)?)?),
+    ))
 }
 
 pub fn authenticate(executor: &Executor, token: &Token) -> Result<Granted> {
     let place = token.place();
     Ok(Granted {
-        identity: signer(executor, token, &place, token.claims.field("ID").as_text().unwrap_or_default())?,
+        identity: signer(
+            executor,
+            token,
+            &place,
+            token.claims.field("ID").as_text().unwrap_or_default(),
+        )?,
         place,
         token: None,
     })
 }
 
 pub fn authenticate_minted(executor: &Executor, token: &Token) -> Result<Granted> {
-    let (place, minter) =
-        (token.place(), token.claims.field(MINTER).elements().iter().filter_map(Value::as_text).collect::<Vec<_>>());
-    let [namespace, database, name] = minter[..] else { return Err(refused("the token is malformed")) };
+    let (place, minter) = (
+        token.place(),
+        token
+            .claims
+            .field(MINTER)
+            .elements()
+            .iter()
+            .filter_map(Value::as_text)
+            .collect::<Vec<_>>(),
+    );
+    let [namespace, database, name] = minter[..] else {
+        return Err(refused("the token is malformed"));
+    };
     let minter = signer(executor, token, &Place::new(namespace, database), name)?;
     minter.require_role(Role::Editor, &place, "Token")?;
     let id = token
@@ -153,9 +190,16 @@ pub fn authenticate_minted(executor: &Executor, token: &Token) -> Result<Granted
         .and_then(parse_record_id)
         .ok_or_else(|| refused("the token names no record"))?;
     let identity = Identity {
-        actor: Actor::Record { place: place.clone(), id },
+        actor: Actor::Record {
+            place: place.clone(),
+            id,
+        },
         access: token.claims.field("AC").as_text().map(Into::into),
         ..minter
     };
-    Ok(Granted { identity, place, token: None })
+    Ok(Granted {
+        identity,
+        place,
+        token: None,
+    })
 }

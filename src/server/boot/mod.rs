@@ -123,9 +123,17 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             Identity::system(Place::ROOT, Role::Owner),
             Place::new(&config.schema.namespace, &config.schema.database),
         );
-        root::define(&executor, &owner, &config.auth.root_user, &root::password(&config, cluster.as_deref())?).await?;
+        root::define(
+            &executor,
+            &owner,
+            &config.auth.root_user,
+            &root::password(&config, cluster.as_deref())?,
+        )
+        .await?;
         if cluster.as_ref().is_some_and(|cluster| cluster.was_rewound) {
-            executor.transact(|draft| cursors::void_all(draft, &router::Cursor::default().to_string())).await?;
+            executor
+                .transact(|draft| cursors::void_all(draft, &router::Cursor::default().to_string()))
+                .await?;
         }
         migrations::apply(&executor, &owner, &steps).await?;
         let options = router::Options {
@@ -138,7 +146,9 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         };
         let router = Router::start(store.clone(), executor.settings.clone(), health.clone(), options)?;
         let follower = Follower::start(followed, owner.place, executor.clone(), health.clone()).await;
-        follower.inspect_err(|_| router.stop()).map(|follower| (router, follower))
+        follower
+            .inspect_err(|_| router.stop())
+            .map(|follower| (router, follower))
     };
     let (router, follower) = prepared.await.inspect_err(|_| _ = store.close())?;
     Ok(Arc::new(Server {

@@ -24,17 +24,29 @@ pub fn password(config: &Config, cluster: Option<&PostgresLog>) -> Result<String
     }
     let file = config.storage.password_file();
     let failed = |error: std::io::Error| {
-        Error::storage(format_args!("Cannot keep the root password in {}: {error}", file.display()))
+        Error::storage(format_args!(
+            "Cannot keep the root password in {}: {error}",
+            file.display()
+        ))
     };
     let kept = config.storage.generated_password();
-    let password =
-        cluster.map(|log| log.root_password.clone()).or(kept.clone()).unwrap_or_else(crate::password::generate);
+    let password = cluster
+        .map(|log| log.root_password.clone())
+        .or(kept.clone())
+        .unwrap_or_else(crate::password::generate);
     if kept.as_ref() == Some(&password) {
         return Ok(password);
     }
-    let mut kept =
-        OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&file).map_err(failed)?;
-    writeln!(kept, "{password}").and_then(|()| kept.sync_all()).map_err(failed)?;
+    let mut kept = OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&file)
+        .map_err(failed)?;
+    writeln!(kept, "{password}")
+        .and_then(|()| kept.sync_all())
+        .map_err(failed)?;
     tracing::info!(file = %file.display(), "generated a root password");
     Ok(password)
 }

@@ -18,8 +18,14 @@ use crate::value::Value;
 
 pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
     let mut routes = axum::Router::new()
-        .route("/rpc", get(socket::upgrade).post(|server, peer, request| answer(server, peer, request, rpc_call)))
-        .route("/sql", post(|server, peer, request| answer(server, peer, request, sql_call)))
+        .route(
+            "/rpc",
+            get(socket::upgrade).post(|server, peer, request| answer(server, peer, request, rpc_call)),
+        )
+        .route(
+            "/sql",
+            post(|server, peer, request| answer(server, peer, request, sql_call)),
+        )
         .route("/version", get(VERSION))
         .route("/health", get(()))
         .route("/ready", get(ready));
@@ -42,10 +48,15 @@ pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
 impl Server {
     /// Only browsers send an origin, and only they need keeping out.
     fn allows_origin(&self, origin: Option<&HeaderValue>) -> bool {
-        let (Some(allowed), Some(origin)) = (&self.config.server.allowed_origins, origin) else { return true };
+        let (Some(allowed), Some(origin)) = (&self.config.server.allowed_origins, origin) else {
+            return true;
+        };
         // A browser leaves out the scheme's own port.
         let is_same = |allowed: &str| {
-            allowed.trim_end_matches('/').as_bytes().eq_ignore_ascii_case(origin.as_bytes())
+            allowed
+                .trim_end_matches('/')
+                .as_bytes()
+                .eq_ignore_ascii_case(origin.as_bytes())
                 || url::Url::parse(allowed).is_ok_and(|url| {
                     url.path() == "/" && url.origin().is_tuple() && *origin == url.origin().ascii_serialization()
                 })

@@ -27,8 +27,14 @@ fn negotiate(header: Option<&str>, formats: &[Format]) -> Option<Format> {
         .split(',')
         .map(|item| item.split(';').next().unwrap_or_default().trim().to_lowercase())
         .collect();
-    let exact = formats.iter().find(|format| named.iter().any(|name| name == media_type(**format)));
-    exact.or(formats.first().filter(|_| named.iter().any(|name| name == "*/*" || name == "application/*"))).copied()
+    let exact = formats
+        .iter()
+        .find(|format| named.iter().any(|name| name == media_type(**format)));
+    exact
+        .or(formats
+            .first()
+            .filter(|_| named.iter().any(|name| name == "*/*" || name == "application/*")))
+        .copied()
 }
 
 pub struct Call {
@@ -88,7 +94,15 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     let _hang_up = HangUp(client.clone());
     let served = server.pool.spawn(async move {
         match open_session(&client, &head.headers).await {
-            Ok(()) => call(Call { client, headers: head.headers, query, body }).await,
+            Ok(()) => {
+                call(Call {
+                    client,
+                    headers: head.headers,
+                    query,
+                    body,
+                })
+                .await
+            }
             Err(error) if *error.cause() == Cause::Unavailable => {
                 (StatusCode::SERVICE_UNAVAILABLE, error.to_string()).into_response()
             }
@@ -96,7 +110,9 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
         }
     });
     // A client that hangs up must not cancel its request between ordering a commit and finishing it.
-    tokio::spawn(served).await.unwrap_or_else(|_| failure(StatusCode::INTERNAL_SERVER_ERROR, rpc::bug()))
+    tokio::spawn(served)
+        .await
+        .unwrap_or_else(|_| failure(StatusCode::INTERNAL_SERVER_ERROR, rpc::bug()))
 }
 
 /// It never offers `Basic`: a browser would ask for a password, and then send it along for any page.
@@ -107,7 +123,12 @@ fn unauthorized(headers: &HeaderMap, error: &Error) -> Response {
     } else {
         r#"Bearer realm="lqrouter""#
     };
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, challenge)], error.to_string()).into_response()
+    (
+        StatusCode::UNAUTHORIZED,
+        [(header::WWW_AUTHENTICATE, challenge)],
+        error.to_string(),
+    )
+        .into_response()
 }
 
 async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
@@ -118,7 +139,10 @@ async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
             "The Authorization header must be `Basic` with a user and a password, or `Bearer` with a token",
         )
     };
-    match header("authorization").map(|value| value.split_once(' ').ok_or_else(malformed)).transpose()? {
+    match header("authorization")
+        .map(|value| value.split_once(' ').ok_or_else(malformed))
+        .transpose()?
+    {
         None => {}
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
             client.authenticate(None, token.trim()).await?
@@ -137,12 +161,19 @@ async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
         Some(_) => return Err(malformed()),
     }
     client.select(|place| {
-        Place::new(header("surreal-ns").unwrap_or(&place.namespace), header("surreal-db").unwrap_or(&place.database))
+        Place::new(
+            header("surreal-ns").unwrap_or(&place.namespace),
+            header("surreal-db").unwrap_or(&place.database),
+        )
     });
     Ok(())
 }
 
-pub async fn rpc_call(Call { client, headers, body, .. }: Call) -> Response {
+pub async fn rpc_call(
+    Call {
+        client, headers, body, ..
+    }: Call,
+) -> Response {
     let format =
         text(&headers, "content-type").and_then(|stated| negotiate(Some(stated), &[Format::Json, Format::Cbor]));
     let Some(format) = format.and_then(|format| negotiate(text(&headers, "accept"), &[format])) else {
@@ -152,21 +183,36 @@ pub async fn rpc_call(Call { client, headers, body, .. }: Call) -> Response {
         );
     };
     match rpc::Request::decode(&body, format, client.limits()) {
-        Ok(request) => {
-            ([(header::CONTENT_TYPE, media_type(format))], client.respond(request, format).await).into_response()
-        }
+        Ok(request) => (
+            [(header::CONTENT_TYPE, media_type(format))],
+            client.respond(request, format).await,
+        )
+            .into_response(),
         Err((_, error)) => failure(StatusCode::BAD_REQUEST, error),
     }
 }
 
-pub async fn sql_call(Call { client, headers, query, body }: Call) -> Response {
+pub async fn sql_call(
+    Call {
+        client,
+        headers,
+        query,
+        body,
+    }: Call,
+) -> Response {
     let Some(format) = negotiate(text(&headers, "accept"), &[Format::Json, Format::Cbor]) else {
-        return failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Accept must allow application/json or application/cbor");
+        return failure(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "Accept must allow application/json or application/cbor",
+        );
     };
     let Ok(sql) = std::str::from_utf8(&body) else {
         return failure(StatusCode::BAD_REQUEST, "The query must be text, in UTF-8");
     };
-    let vars: Object = query.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    let vars: Object = query
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .collect();
     match client.sql(sql, vars, format).await {
         Ok(body) => ([(header::CONTENT_TYPE, media_type(format))], body).into_response(),
         Err(error) => match error.cause() {

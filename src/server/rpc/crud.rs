@@ -9,7 +9,11 @@ use crate::value::Value;
 
 pub fn statement(method: &str, params: Vec<Value>) -> Result<Statement> {
     let data = |value: Value, whole: fn(Expr) -> Data| {
-        if value.is_nullish() { Data::Empty } else { whole(Expr::Value(value)) }
+        if value.is_nullish() {
+            Data::Empty
+        } else {
+            whole(Expr::Value(value))
+        }
     };
     let write = |verb, what: Value, data, output| {
         let only = is_one(&what) || (verb == Verb::Create && matches!(what, Value::String(_)));
@@ -19,12 +23,25 @@ pub fn statement(method: &str, params: Vec<Value>) -> Result<Statement> {
             ..Write::new(verb, targets(what), data)
         }))))
     };
-    let select =
-        |projection, what: Value| Select { projection, only: is_one(&what), from: targets(what), ..Select::default() };
-    let diff_if = |wanted: Value| if wanted == Value::Bool(true) { Projection::Diff } else { Projection::default() };
+    let select = |projection, what: Value| Select {
+        projection,
+        only: is_one(&what),
+        from: targets(what),
+        ..Select::default()
+    };
+    let diff_if = |wanted: Value| {
+        if wanted == Value::Bool(true) {
+            Projection::Diff
+        } else {
+            Projection::default()
+        }
+    };
     Ok(match method {
         "info" => {
-            let rows = Expr::Select(Arc::new(Select { from: vec![Expr::Param("auth".into())], ..Select::default() }));
+            let rows = Expr::Select(Arc::new(Select {
+                from: vec![Expr::Param("auth".into())],
+                ..Select::default()
+            }));
             Statement::Expr(Expr::Access(
                 Box::new(rows),
                 vec![crate::query::syntax::Part::Index(Expr::Value(Value::Int(0)))],
@@ -33,7 +50,17 @@ pub fn statement(method: &str, params: Vec<Value>) -> Result<Statement> {
         "select" => take(params, 1, "[what]")
             .map(|[what]| Statement::Expr(Expr::Select(Arc::new(select(Projection::default(), what)))))?,
         "live" => take(params, 1, "[table, diff?]").map(|[table, diff]| {
-            Statement::Live(Live::Plain(Select { only: false, ..select(diff_if(diff), table) }.into()).into(), None)
+            Statement::Live(
+                Live::Plain(
+                    Select {
+                        only: false,
+                        ..select(diff_if(diff), table)
+                    }
+                    .into(),
+                )
+                .into(),
+                None,
+            )
         })?,
         "create" => take(params, 1, "[what, data?]")
             .map(|[what, value]| write(Verb::Create, what, data(value, Data::Content), None))?,
@@ -44,21 +71,37 @@ pub fn statement(method: &str, params: Vec<Value>) -> Result<Statement> {
         "merge" => take(params, 1, "[what, data?]")
             .map(|[what, value]| write(Verb::Update, what, data(value, Data::Merge), None))?,
         "patch" => take(params, 2, "[what, patch, diff?]").map(|[what, patch, diff]| {
-            write(Verb::Update, what, data(patch, Data::Patch), Some(Output::Projected(diff_if(diff))))
+            write(
+                Verb::Update,
+                what,
+                data(patch, Data::Patch),
+                Some(Output::Projected(diff_if(diff))),
+            )
         })?,
         "delete" => {
             take(params, 1, "[what]").map(|[what]| write(Verb::Delete, what, Data::Empty, Some(Output::Before)))?
         }
         "insert" => match take(params, 2, "[table or null, rows]")? {
             [Value::Record(..), _] => return Err(invalid_params("[table or null, rows]")),
-            [table, rows] => {
-                write(Verb::Insert { rows: Rows::Objects(Expr::Value(rows)), ignore: false }, table, Data::Empty, None)
-            }
+            [table, rows] => write(
+                Verb::Insert {
+                    rows: Rows::Objects(Expr::Value(rows)),
+                    ignore: false,
+                },
+                table,
+                Data::Empty,
+                None,
+            ),
         },
         "relate" | "insert_relation" => {
             return Err(Error::new(Cause::UnknownMethod, "Unsupported feature: graph edges"));
         }
-        _ => return Err(Error::new(Cause::UnknownMethod, format_args!("Method not found: {method:.40}"))),
+        _ => {
+            return Err(Error::new(
+                Cause::UnknownMethod,
+                format_args!("Method not found: {method:.40}"),
+            ));
+        }
     })
 }
 

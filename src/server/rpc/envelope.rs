@@ -21,13 +21,19 @@ impl Request {
     /// An error comes with the request's id, if that much can be read.
     pub fn decode(bytes: &[u8], format: Format, limits: Limits) -> Result<Self, (Option<Value>, Error)> {
         // The envelope, `params` and the variables are three levels around a value.
-        let limits = Limits { nesting: limits.nesting + 3, ..limits };
+        let limits = Limits {
+            nesting: limits.nesting + 3,
+            ..limits
+        };
         let decoded = match format {
             Format::Json => json::read(bytes, limits, guess_value).map_err(|error| (json_id(bytes), error)),
             Format::Cbor => cbor::read(bytes, limits, parse_record_id).map_err(|error| (cbor_id(bytes, limits), error)),
         };
         let invalid = |id: &Option<Value>, why: &str| {
-            (id.clone(), Error::new(Cause::InvalidRequest, format_args!("Invalid request: {why}")))
+            (
+                id.clone(),
+                Error::new(Cause::InvalidRequest, format_args!("Invalid request: {why}")),
+            )
         };
         let Value::Object(mut envelope) = decoded? else {
             return Err(invalid(&None, "it must be an object with `method` and `params`"));
@@ -53,9 +59,18 @@ impl Request {
                 })
                 .transpose()
         };
-        let method =
-            envelope.field("method").as_text().ok_or_else(|| invalid(&id, "`method` must be a string"))?.into();
-        Ok(Self { method, params, session: uuid("session")?, transaction: uuid("txn")?, id })
+        let method = envelope
+            .field("method")
+            .as_text()
+            .ok_or_else(|| invalid(&id, "`method` must be a string"))?
+            .into();
+        Ok(Self {
+            method,
+            params,
+            session: uuid("session")?,
+            transaction: uuid("txn")?,
+            id,
+        })
     }
 }
 
@@ -110,8 +125,11 @@ pub fn reply(
             ("error", described.into())
         }
     };
-    let fields =
-        id.map(|id| ("id", id)).into_iter().chain([body]).chain(session.map(|session| ("session", session.into())));
+    let fields = id
+        .map(|id| ("id", id))
+        .into_iter()
+        .chain([body])
+        .chain(session.map(|session| ("session", session.into())));
     let envelope = Value::Object(fields.map(|(name, value)| (Text::const_new(name), value)).collect());
     let mut frame = Vec::with_capacity(envelope.weight());
     match format {
@@ -130,7 +148,12 @@ pub fn refusal(id: Option<Value>, error: &Error, format: Format) -> Vec<u8> {
 pub fn statement(outcome: Outcome, kind: Option<&str>) -> Value {
     let time = compact_str::format_compact!("{:?}", outcome.time);
     let mut entry = match outcome.result {
-        Ok(result) => vec![("result", result), ("status", "OK".into()), ("time", time.into()), ("type", kind.into())],
+        Ok(result) => vec![
+            ("result", result),
+            ("status", "OK".into()),
+            ("time", time.into()),
+            ("type", kind.into()),
+        ],
         Err(error) => {
             let (_, mut entry) = describe(&error);
             [
@@ -144,8 +167,17 @@ pub fn statement(outcome: Outcome, kind: Option<&str>) -> Value {
             return entry.into();
         }
     };
-    entry.extend(outcome.versionstamp.map(|versionstamp| ("versionstamp", versionstamp.into())));
-    Value::Object(entry.into_iter().map(|(name, value)| (Text::const_new(name), value)).collect())
+    entry.extend(
+        outcome
+            .versionstamp
+            .map(|versionstamp| ("versionstamp", versionstamp.into())),
+    );
+    Value::Object(
+        entry
+            .into_iter()
+            .map(|(name, value)| (Text::const_new(name), value))
+            .collect(),
+    )
 }
 
 /// The code, and `kind` with its `details`.
@@ -154,7 +186,10 @@ fn describe(error: &Error) -> (i64, Object) {
     let nested = |kind: &str, details: Object| Some(object! { "kind" => kind, "details" => details });
     let auth = |details: Option<Object>| nested("Auth", details.unwrap_or_default());
     let named = |kind: &str, name: &str| {
-        nested(kind, object! { if matches!(kind, "Record" | "Session") { "id" } else { "name" } => name })
+        nested(
+            kind,
+            object! { if matches!(kind, "Record" | "Session") { "id" } else { "name" } => name },
+        )
     };
     let (code, kind, details) = match error.cause() {
         Cause::Undecodable => (-32700, "Validation", plain("Parse")),
@@ -204,7 +239,9 @@ fn describe(error: &Error) -> (i64, Object) {
         Cause::Invalid | Cause::Storage => (-32000, "Internal", None),
     };
     let mut described = object! { "kind" => kind };
-    details.into_iter().for_each(|details| described.insert("details", details));
+    details
+        .into_iter()
+        .for_each(|details| described.insert("details", details));
     if matches!(error.cause(), Cause::Conflict | Cause::Unavailable) {
         described.insert("retryable", true);
     }

@@ -23,7 +23,10 @@ const CATCHING_UP: Duration = Duration::from_secs(5);
 impl Client {
     pub(super) fn socket(&self) -> Result<&Arc<Subscriber>> {
         self.subscriber.as_ref().ok_or_else(|| {
-            Error::new(Cause::NeedsSocket, "Live queries are not supported over HTTP: use the WebSocket at /rpc")
+            Error::new(
+                Cause::NeedsSocket,
+                "Live queries are not supported over HTTP: use the WebSocket at /rpc",
+            )
         })
     }
 
@@ -53,7 +56,9 @@ impl Client {
             Effect::Kill(id) => self.kill(id, stands, context).await.map(|()| Value::None),
             Effect::Explain(request) => router.explain(&request, stands),
             Effect::DescribeSubscriptions => {
-                router.describe(&context.session.caller.identity, || self.server.roster.all()).await
+                router
+                    .describe(&context.session.caller.identity, || self.server.roster.all())
+                    .await
             }
         }
     }
@@ -68,16 +73,26 @@ impl Client {
 
     /// A cursor from another sidecar or node may be a little ahead of this one.
     async fn catch_up_with(&self, since: &Value) -> Result<()> {
-        let (cursor, store) = (since.as_text().or(since.field("cursor").as_text()), &self.server.executor.store);
-        let Some(Ok(cursor)) = cursor.map(Cursor::parse) else { return Ok(()) };
+        let (cursor, store) = (
+            since.as_text().or(since.field("cursor").as_text()),
+            &self.server.executor.store,
+        );
+        let Some(Ok(cursor)) = cursor.map(Cursor::parse) else {
+            return Ok(());
+        };
         let is_ahead = || cursor.epoch == store.epoch() && cursor.versionstamp > store.durable().versionstamp();
         // Only the log can tell whether it is from a history that was rewound.
         if self.server.cluster.is_some()
             && is_ahead()
-            && tokio::time::timeout(CATCHING_UP, self.server.executor.catch_up()).await.is_err()
+            && tokio::time::timeout(CATCHING_UP, self.server.executor.catch_up())
+                .await
+                .is_err()
             && is_ahead()
         {
-            return Err(Error::new(Cause::Unavailable, "This node has not yet reached that cursor. Try again"));
+            return Err(Error::new(
+                Cause::Unavailable,
+                "This node has not yet reached that cursor. Try again",
+            ));
         }
         if let Some(follower) = &self.server.follower
             && cursor.sequence > store.durable().envelope().sequence
@@ -108,21 +123,32 @@ impl Client {
         let (router, killer) = (&self.server.router, &context.session.caller.identity);
         let may_kill = |subscription: &Arc<crate::router::Subscription>| {
             let owner = &subscription.query().caller;
-            let is_own_socket = self.subscriber.as_ref().is_some_and(|own| own.id == subscription.subscriber.id);
+            let is_own_socket = self
+                .subscriber
+                .as_ref()
+                .is_some_and(|own| own.id == subscription.subscriber.id);
             // Guests cannot be told apart, so each has only its own connection's.
             (owner.identity.actor == killer.actor && (is_own_socket || killer.actor != Default::default()))
                 || killer.has_role(Role::Owner, &owner.place)
         };
         // Another's id gets the same answer as an unknown one.
         let unknown = || {
-            Error::invalid(format_args!("Cannot execute KILL statement using id: u'{id}'. There is no such live query"))
+            Error::invalid(format_args!(
+                "Cannot execute KILL statement using id: u'{id}'. There is no such live query"
+            ))
         };
         let subscription = router.find(id).filter(may_kill).ok_or_else(unknown)?;
         // What was committed before the KILL still arrives before `KILLED`.
         router.reached(at).await;
-        let is_unannounced = context.subscriptions.iter().any(|pending| pending.subscription.id == id);
+        let is_unannounced = context
+            .subscriptions
+            .iter()
+            .any(|pending| pending.subscription.id == id);
         router
-            .end(&subscription, (!is_unannounced).then_some((Reason::Killed, "The live query was killed")))
+            .end(
+                &subscription,
+                (!is_unannounced).then_some((Reason::Killed, "The live query was killed")),
+            )
             .then_some(())
             .ok_or_else(unknown)
     }
@@ -133,13 +159,19 @@ impl Client {
         for pending in subscriptions {
             let (subscription, mut state) = (pending.subscription.clone(), self.state.lock());
             let (asked, is_closed) = (subscription.query().caller.identity.clone(), state.closed_at.is_some());
-            match state.session(subscription.session).map(|session| &session.caller.identity) {
+            match state
+                .session(subscription.session)
+                .map(|session| &session.caller.identity)
+            {
                 Ok(now)
                     if !is_closed
                         && now.actor == asked.actor
                         && now.expires.is_some_and(|expires| expires <= clock::now()) =>
                 {
-                    router.end(&subscription, Some((Reason::Expired, "The session's token has expired")));
+                    router.end(
+                        &subscription,
+                        Some((Reason::Expired, "The session's token has expired")),
+                    );
                 }
                 Ok(now) if !is_closed && now.actor == asked.actor => {
                     if !Arc::ptr_eq(now, &asked) {
@@ -170,9 +202,14 @@ impl Client {
     }
 
     fn greeted(&self, method: &str) -> Result<&Arc<Subscriber>> {
-        self.socket().ok().filter(|subscriber| subscriber.is_greeted()).ok_or_else(|| {
-            Error::invalid(format_args!("`{method}` needs a WebSocket on which `hello` has been called with [1]"))
-        })
+        self.socket()
+            .ok()
+            .filter(|subscriber| subscriber.is_greeted())
+            .ok_or_else(|| {
+                Error::invalid(format_args!(
+                    "`{method}` needs a WebSocket on which `hello` has been called with [1]"
+                ))
+            })
     }
 
     /// Sends a checkpoint at or past a position, and returns after it.

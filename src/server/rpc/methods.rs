@@ -37,7 +37,11 @@ impl Admitted {
     /// Whether it is one of those that every client sends when it comes back after a restart.
     pub fn is_arrival(&self) -> bool {
         let Request { method, params, .. } = &self.request;
-        let is_live = |text: &str| text.trim_start().get(..4).is_some_and(|word| word.eq_ignore_ascii_case("live"));
+        let is_live = |text: &str| {
+            text.trim_start()
+                .get(..4)
+                .is_some_and(|word| word.eq_ignore_ascii_case("live"))
+        };
         match method.as_str() {
             "query" => params.first().and_then(Value::as_text).is_some_and(is_live),
             method => matches!(method, "version" | "hello" | "use" | "signin" | "authenticate" | "live"),
@@ -132,14 +136,33 @@ impl Client {
             }
             Err(error) => Err(error),
         };
-        if result.as_ref().map_or_else(|error| error.message().len(), Value::weight) > LARGE_REPLY {
+        if result
+            .as_ref()
+            .map_or_else(|error| error.message().len(), Value::weight)
+            > LARGE_REPLY
+        {
             turn.take().await;
         }
         let tags_regex = format == Format::Cbor && self.state.lock().tags_regex;
-        let frame = turn.results.exchange(envelope::reply(id.clone(), session_id, result, format, tags_regex));
-        let Some(unsynced) = unsynced else { return Answer::Now(Reply { frame, subscriptions, _turn: turn }) };
+        let frame = turn
+            .results
+            .exchange(envelope::reply(id.clone(), session_id, result, format, tags_regex));
+        let Some(unsynced) = unsynced else {
+            return Answer::Now(Reply {
+                frame,
+                subscriptions,
+                _turn: turn,
+            });
+        };
         let is_query = request.method == "query";
-        Answer::Early(EarlyReply { frame, unsynced, id, session: session_id, format, is_query })
+        Answer::Early(EarlyReply {
+            frame,
+            unsynced,
+            id,
+            session: session_id,
+            format,
+            is_query,
+        })
     }
 
     /// `POST /sql`
@@ -147,7 +170,14 @@ impl Client {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
         let (turn, subscriptions) = (&mut self.turn(Some(&session)), &mut Vec::new());
-        let context = Context { session, id: None, transaction: None, subscriptions, turn, unsynced: None };
+        let context = Context {
+            session,
+            id: None,
+            transaction: None,
+            subscriptions,
+            turn,
+            unsynced: None,
+        };
         let results = self.query(text, vars, context).await?;
         let mut body = Vec::new();
         format.write(&results, &mut body);
@@ -174,13 +204,21 @@ impl Client {
             "signin" | "signup" => {
                 const USAGE: &str = "[{user, pass}], or [{ns, db, ac, …}]";
                 let [credentials] = take(params, 1, USAGE)?;
-                self.sign_in(session, &object(credentials, USAGE)?, method == "signup").await
+                self.sign_in(session, &object(credentials, USAGE)?, method == "signup")
+                    .await
             }
             "authenticate" => {
                 let [token] = take(params, 1, "[token]")?;
                 self.authenticate(
                     session,
-                    text(if token.depth() > 0 { token.field("access") } else { &token }, "[token]")?,
+                    text(
+                        if token.depth() > 0 {
+                            token.field("access")
+                        } else {
+                            &token
+                        },
+                        "[token]",
+                    )?,
                 )
                 .await
                 .map(none)
@@ -193,14 +231,22 @@ impl Client {
                 self.check_standing(&context.session.caller)?;
                 self.server
                     .auth
-                    .mint(&self.server.executor, &context.session.caller, &record, &object(options, USAGE)?)
+                    .mint(
+                        &self.server.executor,
+                        &context.session.caller,
+                        &record,
+                        &object(options, USAGE)?,
+                    )
                     .map(Value::from)
             }
             "invalidate" | "reset" => self.invalidate(session, method == "invalidate").map(none),
             "let" | "set" | "unset" => self.set_variable(session, params, method == "unset"),
             "sessions" => Ok(self.state.lock().attached.keys().map(|id| Value::from(*id)).collect()),
             "detach" => {
-                self.state.lock().attached.remove(&session.ok_or_else(|| invalid_params("a `session` field"))?);
+                self.state
+                    .lock()
+                    .attached
+                    .remove(&session.ok_or_else(|| invalid_params("a `session` field"))?);
                 self.end_session(session, None);
                 Ok(Value::None)
             }
@@ -210,17 +256,24 @@ impl Client {
             "commit" | "cancel" => {
                 const USAGE: &str = "[the id from begin]";
                 let [id] = take(params, 1, USAGE)?;
-                self.finish(uuid(&id, USAGE)?, method == "commit", context).await.map(none)
+                self.finish(uuid(&id, USAGE)?, method == "commit", context)
+                    .await
+                    .map(none)
             }
             "kill" => {
                 let [id] = take(params, 1, "[live query id]")?;
                 self.single(Statement::Kill(Expr::Value(id)), context).await
             }
-            "wait" => self.wait(take::<1>(params, 0, "[position?]")?, &context).await.map(none),
+            "wait" => self
+                .wait(take::<1>(params, 0, "[position?]")?, &context)
+                .await
+                .map(none),
             "ack" => {
                 const USAGE: &str = "[subscription id, cursor]";
                 let [id, cursor] = take(params, 2, USAGE)?;
-                self.acknowledge(uuid(&id, USAGE)?, text(&cursor, USAGE)?, &context).await.map(none)
+                self.acknowledge(uuid(&id, USAGE)?, text(&cursor, USAGE)?, &context)
+                    .await
+                    .map(none)
             }
             _ => self.single(crud::statement(method, params)?, context).await,
         }
@@ -228,13 +281,17 @@ impl Client {
 
     fn hello(&self, params: &[Value]) -> Result<Value> {
         if !params.contains(&Value::Int(PROTOCOL)) {
-            return Err(invalid_params("[1]: this server speaks version 1 of the SYNC and CHANGES frames"));
+            return Err(invalid_params(
+                "[1]: this server speaks version 1 of the SYNC and CHANGES frames",
+            ));
         }
         self.socket()?.greeted.store(true, std::sync::atomic::Ordering::Relaxed);
         self.state.lock().tags_regex = params.contains(&"regex".into());
         let heartbeat = self.server.config.server.heartbeat.as_millis() as u64;
-        Ok(object! { "protocol" => PROTOCOL, "version" => env!("CARGO_PKG_VERSION"), "heartbeat_ms" => heartbeat }
-            .into())
+        Ok(
+            object! { "protocol" => PROTOCOL, "version" => env!("CARGO_PKG_VERSION"), "heartbeat_ms" => heartbeat }
+                .into(),
+        )
     }
 
     /// NONE keeps what is selected, and null clears it.
@@ -263,15 +320,27 @@ impl Client {
         }
         let (session, statement) = (
             context.id,
-            Statement::Use { namespace: Some(place.namespace.clone()), database: Some(place.database.clone()) },
+            Statement::Use {
+                namespace: Some(place.namespace.clone()),
+                database: Some(place.database.clone()),
+            },
         );
         let selection = self
-            .run(&[statement], Object::default(), Context { transaction: None, unsynced: None, ..context })
+            .run(
+                &[statement],
+                Object::default(),
+                Context {
+                    transaction: None,
+                    unsynced: None,
+                    ..context
+                },
+            )
             .await?
             .remove(0)
             .0
             .result?;
-        self.change(session, |session| session.caller.place = place).map(|()| selection)
+        self.change(session, |session| session.caller.place = place)
+            .map(|()| selection)
     }
 
     fn set_variable(&self, session: Option<Uuid>, params: Vec<Value>, unsets: bool) -> Result<Value> {

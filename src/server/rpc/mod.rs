@@ -63,7 +63,10 @@ struct State {
 impl Client {
     pub fn new(server: Arc<Server>, peer: &Peer, origin: Option<&str>, subscriber: Option<Arc<Subscriber>>) -> Self {
         let described = object! { "id" => Uuid::new_v4(), "ip" => peer.address.ip().to_string(), "or" => origin };
-        let state = State { own: Session::new(&described), ..State::default() };
+        let state = State {
+            own: Session::new(&described),
+            ..State::default()
+        };
         Self {
             server,
             subscriber,
@@ -76,7 +79,9 @@ impl Client {
     }
 
     fn turn(&self, session: Option<&Session>) -> Turn {
-        let seats = session.and_then(|session| session.seats.as_ref()).unwrap_or(&self.seats);
+        let seats = session
+            .and_then(|session| session.seats.as_ref())
+            .unwrap_or(&self.seats);
         let outlet = self.subscriber.as_ref().map(|subscriber| subscriber.outlet.clone());
         Turn::new(seats.clone(), outlet, self.server.outboxes.reservation())
     }

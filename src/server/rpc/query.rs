@@ -65,9 +65,16 @@ fn unknown_transaction() -> Error {
 
 /// Takes the place of a large result. Its cause must not tell the client that nothing was written.
 fn no_room_for(outcome: &Outcome) -> Error {
-    let (cause, verb) = if outcome.result.is_ok() { (Cause::OutcomeUnknown, "ran") } else { (Cause::Limit, "failed") };
+    let (cause, verb) = if outcome.result.is_ok() {
+        (Cause::OutcomeUnknown, "ran")
+    } else {
+        (Cause::Limit, "failed")
+    };
     let why = "replies that clients have yet to read take all of `limits.outbox_total`";
-    Error::new(cause, format_args!("The statement {verb}, but its result cannot be sent: {why}"))
+    Error::new(
+        cause,
+        format_args!("The statement {verb}, but its result cannot be sent: {why}"),
+    )
 }
 
 impl Client {
@@ -82,13 +89,20 @@ impl Client {
             return Err(Error::limit(what, "limits.transaction_size"));
         }
         let outcomes = self.run(&statements, vars, context).await?;
-        Ok(outcomes.into_iter().map(|(outcome, kind)| envelope::statement(outcome, kind)).collect())
+        Ok(outcomes
+            .into_iter()
+            .map(|(outcome, kind)| envelope::statement(outcome, kind))
+            .collect())
     }
 
     pub(super) async fn single(&self, statement: Statement, context: Context<'_>) -> Result<Value> {
         context.turn.take().await;
         self.check_standing(&context.session.caller)?;
-        self.run(&[statement], Object::default(), context).await?.remove(0).0.result
+        self.run(&[statement], Object::default(), context)
+            .await?
+            .remove(0)
+            .0
+            .result
     }
 
     /// Gives each statement's outcome, with its `type` on the wire.
@@ -105,7 +119,10 @@ impl Client {
             };
             // By then, those who read nothing have been dropped.
             let patience = 2 * self.server.config.server.stall_timeout;
-            if tokio::time::timeout(patience, context.turn.wait_for_room(weight)).await.is_err() {
+            if tokio::time::timeout(patience, context.turn.wait_for_room(weight))
+                .await
+                .is_err()
+            {
                 return Err(Error::new(
                     Cause::Unavailable,
                     "Replies that other clients have yet to read take all of `limits.outbox_total`. Try again",
@@ -117,7 +134,11 @@ impl Client {
 
     async fn attempt(&self, statements: &[Statement], vars: Object, context: &mut Context<'_>) -> Result<Attempt> {
         let Session { caller, vars: own, .. } = &context.session;
-        let vars = if own.is_empty() { vars } else { own.iter().chain(vars.iter()).cloned().collect() };
+        let vars = if own.is_empty() {
+            vars
+        } else {
+            own.iter().chain(vars.iter()).cloned().collect()
+        };
         let open = context.transaction.map(|id| self.reopen(id, context.id)).transpose()?;
         let mut open = match &open {
             Some(open) => Some(open.lock().await),
@@ -125,24 +146,38 @@ impl Client {
         };
         let (interactive, mut deferred) = open
             .as_mut()
-            .map(|open| open.as_mut().map(|(draft, effects)| (draft, effects)).ok_or_else(unknown_transaction))
+            .map(|open| {
+                open.as_mut()
+                    .map(|(draft, effects)| (draft, effects))
+                    .ok_or_else(unknown_transaction)
+            })
             .transpose()?
             .unzip();
-        let mut can_run_again = interactive.as_ref().is_none_or(|interactive| interactive.is_read_only());
+        let mut can_run_again = interactive
+            .as_ref()
+            .is_none_or(|interactive| interactive.is_read_only());
         let were_deferred = deferred.as_ref().map_or(0, |effects| effects.len());
-        let (mut script, mut outcomes, mut weight) =
-            (Script::new(&self.server.executor, statements, caller.clone(), vars, interactive), Vec::new(), 0);
+        let (mut script, mut outcomes, mut weight) = (
+            Script::new(&self.server.executor, statements, caller.clone(), vars, interactive),
+            Vec::new(),
+            0,
+        );
         if let Some(unsynced) = context.unsynced.take().filter(|_| statements.len() == 1) {
             script.may_end_unsynced(unsynced);
         }
         while let ran @ [_, ..] = script.remaining() {
             context.turn.take().await;
             if let Err(error) = self.check_going_on(&context.session.caller, outcomes.is_empty()) {
-                outcomes.extend(ran.iter().map(|_| (Outcome::failed(error.clone(), Duration::ZERO), None)));
+                outcomes.extend(
+                    ran.iter()
+                        .map(|_| (Outcome::failed(error.clone(), Duration::ZERO), None)),
+                );
                 break;
             }
             let batch = context.turn.during(script.next()).await.unwrap_or_default();
-            can_run_again &= batch.iter().all(|outcome| outcome.versionstamp.is_none() && outcome.effect.is_none());
+            can_run_again &= batch
+                .iter()
+                .all(|outcome| outcome.versionstamp.is_none() && outcome.effect.is_none());
             for (at, mut outcome) in batch.into_iter().enumerate() {
                 let kind = match &outcome.effect {
                     Some(Effect::Subscribe(_)) => Some("live"),
@@ -165,10 +200,16 @@ impl Client {
                     }
                     (None, _) => {}
                 }
-                let own_weight = outcome.result.as_ref().map_or_else(|error| error.message().len(), Value::weight);
+                let own_weight = outcome
+                    .result
+                    .as_ref()
+                    .map_or_else(|error| error.message().len(), Value::weight);
                 weight += own_weight;
                 // A short error is worth more than the one that would replace it.
-                let is_short = outcome.result.as_ref().is_err_and(|error| error.message().len() < ENTRY_MEMORY / 4);
+                let is_short = outcome
+                    .result
+                    .as_ref()
+                    .is_err_and(|error| error.message().len() < ENTRY_MEMORY / 4);
                 if weight > self.server.executor.settings.transaction_size && !is_short {
                     let verb = if outcome.result.is_ok() { "ran" } else { "failed" };
                     outcome.result = Err(Error::limit(
@@ -185,14 +226,17 @@ impl Client {
                     }
                     context.turn.results.grow_to(weight);
                 }
-                ran.get(at).inspect(|statement| self.report_if_slow(statement, outcome.time, &context.session));
+                ran.get(at)
+                    .inspect(|statement| self.report_if_slow(statement, outcome.time, &context.session));
                 outcomes.push((outcome, kind));
             }
         }
         if let Some((id, (interactive, effects))) = context.transaction.zip(open.as_deref().and_then(Option::as_ref)) {
             let added: usize = effects[were_deferred..].iter().map(Effect::weight).sum();
             let transactions = &mut self.state.lock().transactions;
-            transactions.entry(id).and_modify(|open| open.weights = [interactive.weight(), open.weights[1] + added]);
+            transactions
+                .entry(id)
+                .and_modify(|open| open.weights = [interactive.weight(), open.weights[1] + added]);
         }
         Ok(Attempt::Done(outcomes))
     }
@@ -200,7 +244,10 @@ impl Client {
     /// A session's open transaction, if the connection's together have room for more.
     fn reopen(&self, id: Uuid, session: Option<Uuid>) -> Result<Shared> {
         let all = &self.state.lock().transactions;
-        let open = all.get(&id).filter(|open| open.session == session).ok_or_else(unknown_transaction)?;
+        let open = all
+            .get(&id)
+            .filter(|open| open.session == session)
+            .ok_or_else(unknown_transaction)?;
         if all.values().flat_map(|open| open.weights).sum::<usize>() > self.server.executor.settings.transaction_size {
             let what = "This connection's open transactions hold too much. Commit or cancel one";
             return Err(Error::limit(what, "limits.transaction_size"));
@@ -248,11 +295,22 @@ impl Client {
         }
         // Each keeps on the disk all that has been overwritten since it began.
         if deadline.is_none() && transactions.values().any(|open| open.deadline.is_none()) {
-            return Err(Error::new(Cause::Limit, "A connection may have one snapshot. Cancel the one that it has"));
+            return Err(Error::new(
+                Cause::Limit,
+                "A connection may have one snapshot. Cancel the one that it has",
+            ));
         }
         let id = Uuid::new_v4();
         let state = Arc::new(Some((draft, Vec::new())).into());
-        transactions.insert(id, Open { session: context.id, deadline, weights: [0; 2], state });
+        transactions.insert(
+            id,
+            Open {
+                session: context.id,
+                deadline,
+                weights: [0; 2],
+                state,
+            },
+        );
         self.deadlines.notify_one();
         Ok(id.into())
     }
@@ -270,7 +328,11 @@ impl Client {
         self.check_standing(&context.session.caller)?;
         let at = self.server.executor.commit(interactive).await?;
         for effect in effects {
-            let id = if let Effect::Subscribe(request) = &effect { Some(request.id) } else { None };
+            let id = if let Effect::Subscribe(request) = &effect {
+                Some(request.id)
+            } else {
+                None
+            };
             if let (Err(error), Some(id)) = (self.take_effect(effect, &mut Some(at), &mut context).await, id) {
                 // The client already has the id, so it must be told that nothing will come.
                 self.socket()?.refuse(id, context.id, &error);

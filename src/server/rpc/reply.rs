@@ -53,6 +53,7 @@ impl EarlyReply {
             }
             Err(error) => Err(error),
         };
-        self.frame.replaced(envelope::reply(self.id, self.session, result, self.format, false))
+        self.frame
+            .replaced(envelope::reply(self.id, self.session, result, self.format, false))
     }
 }

@@ -24,7 +24,10 @@ impl Roster {
     pub(super) fn all(&self) -> Vec<Connected> {
         let clients: Vec<_> = self.0.lock().values().cloned().collect();
         let connected = |client: &Arc<Client>| {
-            Some(Connected { subscriber: client.subscriber.clone()?, caller: client.state.lock().own.caller.clone() })
+            Some(Connected {
+                subscriber: client.subscriber.clone()?,
+                caller: client.state.lock().own.caller.clone(),
+            })
         };
         clients.iter().filter_map(connected).collect()
     }

@@ -30,25 +30,40 @@ pub struct Session {
 impl Session {
     pub fn new(peer: &Object) -> Self {
         Self {
-            caller: Caller::new(Identity { peer: peer.clone(), ..Identity::default() }, Place::ROOT),
+            caller: Caller::new(
+                Identity {
+                    peer: peer.clone(),
+                    ..Identity::default()
+                },
+                Place::ROOT,
+            ),
             ..Self::default()
         }
     }
 }
 
 fn only_for_admins() -> Error {
-    Error::new(Cause::InvalidAuth, "System users are served only on `server.admin_listen`")
+    Error::new(
+        Cause::InvalidAuth,
+        "System users are served only on `server.admin_listen`",
+    )
 }
 
 impl State {
     /// The weight of all sessions' variables.
     pub fn variables(&self) -> usize {
-        self.attached.values().chain([&self.own]).map(|session| session.vars.weight()).sum()
+        self.attached
+            .values()
+            .chain([&self.own])
+            .map(|session| session.vars.weight())
+            .sum()
     }
 
     pub fn session(&mut self, id: Option<Uuid>) -> Result<&mut Session> {
         let Some(id) = id else { return Ok(&mut self.own) };
-        self.attached.get_mut(&id).ok_or_else(|| Error::not_found("Session", &id.to_string()))
+        self.attached
+            .get_mut(&id)
+            .ok_or_else(|| Error::not_found("Session", &id.to_string()))
     }
 }
 
@@ -67,7 +82,10 @@ impl Client {
     pub(super) fn check_standing(&self, caller: &Caller) -> Result<()> {
         let (identity, server) = (&caller.identity, &self.server);
         if identity.expires.is_some_and(|expires| expires <= clock::now()) {
-            return Err(Error::new(Cause::SessionExpired, "The session has expired. Authenticate with a fresh token"));
+            return Err(Error::new(
+                Cause::SessionExpired,
+                "The session has expired. Authenticate with a fresh token",
+            ));
         }
         if self.is_revoked(identity)? {
             return Err(revocation::revoked());
@@ -93,28 +111,46 @@ impl Client {
     /// Whether judging its sessions reads the store, and so belongs on the pool.
     pub(super) fn is_tied_to_rows(&self) -> bool {
         let State { own, attached, .. } = &*self.state.lock();
-        attached.values().chain([own]).any(|session| session.caller.identity.row_stamp.is_some())
+        attached
+            .values()
+            .chain([own])
+            .any(|session| session.caller.identity.row_stamp.is_some())
     }
 
     /// Whether no session of this connection is let in: none has signed in, or each has expired or been revoked.
     pub(super) fn is_shut_out(&self) -> bool {
         let callers: Vec<Caller> = {
             let State { own, attached, .. } = &*self.state.lock();
-            attached.values().chain([own]).map(|session| session.caller.clone()).collect()
+            attached
+                .values()
+                .chain([own])
+                .map(|session| session.caller.clone())
+                .collect()
         };
         // One that waits for a stale node is told so by its checkpoints.
         let is_refused = |error: Error| *error.cause() != Cause::Unavailable;
-        callers.iter().all(|caller| self.check_standing(caller).is_err_and(is_refused))
+        callers
+            .iter()
+            .all(|caller| self.check_standing(caller).is_err_and(is_refused))
     }
 
     /// Whether a request may begin a statement. It may have waited, or be far into a long script.
     pub(super) fn check_going_on(&self, caller: &Caller, is_first: bool) -> Result<()> {
         // What was sent just before a close still runs.
-        if self.state.lock().closed_at.is_some_and(|at| at.elapsed() > self.server.config.limits.query_timeout) {
+        if self
+            .state
+            .lock()
+            .closed_at
+            .is_some_and(|at| at.elapsed() > self.server.config.limits.query_timeout)
+        {
             return Err(Error::new(Cause::Interrupted, "The connection closed"));
         }
         // The statement itself refuses a revoked system user, since a script may redefine its own.
-        if is_first || caller.identity.is_system() { Ok(()) } else { self.check_standing(caller) }
+        if is_first || caller.identity.is_system() {
+            Ok(())
+        } else {
+            self.check_standing(caller)
+        }
     }
 
     pub async fn sign_in(&self, session: Option<Uuid>, credentials: &Object, is_new: bool) -> Result<Value> {
@@ -123,14 +159,25 @@ impl Client {
             return Err(only_for_admins());
         }
         self.catch_up_with_cluster().await;
-        let granted = self.server.auth.sign_in(&self.server.executor, credentials, is_new, &self.peer).await?;
+        let granted = self
+            .server
+            .auth
+            .sign_in(&self.server.executor, credentials, is_new, &self.peer)
+            .await?;
         let token = granted.token.clone().into();
         self.assume(session, granted).await.map(|()| token)
     }
 
     pub async fn authenticate(&self, session: Option<Uuid>, token: &str) -> Result<()> {
         self.catch_up_with_cluster().await;
-        self.assume(session, self.server.auth.authenticate(&self.server.executor, token, &self.peer).await?).await
+        self.assume(
+            session,
+            self.server
+                .auth
+                .authenticate(&self.server.executor, token, &self.peer)
+                .await?,
+        )
+        .await
     }
 
     /// The same user keeps the session's subscriptions; another ends them.
@@ -207,8 +254,17 @@ impl Client {
             deadline <= now
         };
         {
-            let State { own, attached, transactions, .. } = &mut *self.state.lock();
-            for (id, session) in attached.iter_mut().map(|(id, session)| (Some(*id), session)).chain([(None, own)]) {
+            let State {
+                own,
+                attached,
+                transactions,
+                ..
+            } = &mut *self.state.lock();
+            for (id, session) in attached
+                .iter_mut()
+                .map(|(id, session)| (Some(*id), session))
+                .chain([(None, own)])
+            {
                 if !session.has_ended && session.caller.identity.expires.is_some_and(&mut is_due) {
                     session.has_ended = true;
                     expired.push(id);
@@ -239,7 +295,13 @@ impl Client {
 
     /// Frees all that the connection held.
     pub fn close(&self) {
-        drop(std::mem::replace(&mut *self.state.lock(), State { closed_at: Some(Instant::now()), ..State::default() }));
+        drop(std::mem::replace(
+            &mut *self.state.lock(),
+            State {
+                closed_at: Some(Instant::now()),
+                ..State::default()
+            },
+        ));
         self.subscriber
             .iter()
             .flat_map(|subscriber| subscriber.all())

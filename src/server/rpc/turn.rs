@@ -36,7 +36,12 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(seats: Arc<Seats>, outlet: Option<Arc<dyn Outlet>>, results: Reservation) -> Self {
-        Self { seats, outlet, seat: None, results }
+        Self {
+            seats,
+            outlet,
+            seat: None,
+            results,
+        }
     }
 
     /// Leaves its seat, and waits for room for results of this size.

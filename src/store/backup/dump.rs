@@ -27,11 +27,21 @@ pub struct Dump {
 impl Dump {
     /// `view` is the durable one, which has a snapshot of its own.
     pub fn of(view: View) -> Result<Self> {
-        assert_eq!(view.snapshot().versionstamp, view.versionstamp(), "a backup is of one commit");
+        assert_eq!(
+            view.snapshot().versionstamp,
+            view.versionstamp(),
+            "a backup is of one commit"
+        );
         let notes = view.scan(&KeyRange::prefixed(layout::note_key(layout::RETIRED.as_bytes())), false);
-        let retired =
-            notes.map(|note| note.map(|(key, _)| layout::space_of(&key[key.len() - 8..]))).collect::<Result<_>>()?;
-        Ok(Self { view, next: Some(Key::new()), retired, tally: Tally::new() })
+        let retired = notes
+            .map(|note| note.map(|(key, _)| layout::space_of(&key[key.len() - 8..])))
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            view,
+            next: Some(Key::new()),
+            retired,
+            tally: Tally::new(),
+        })
     }
 
     /// The bytes given so far.
@@ -46,7 +56,10 @@ impl Dump {
             let floor = floor_note(self.view.versionstamp(), self.view.envelope());
             write_entry(&layout::note_key(layout::FLOOR.as_bytes()), &floor, &mut piece);
         }
-        let rest = KeyRange { start, end: KeyRange::space(Space(u64::MAX)).end };
+        let rest = KeyRange {
+            start,
+            end: KeyRange::space(Space(u64::MAX)).end,
+        };
         for entry in entries(self.view.snapshot().iterator(Family::Data, &rest), false) {
             let (key, value) = entry?;
             if piece.len() >= PIECE {

@@ -23,16 +23,34 @@ pub struct Writer {
 impl Writer {
     pub fn create(path: &Path) -> Result<Self> {
         let failed = |error| unwritable(path, error);
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+            .map_err(failed)?;
         // A volume of its own has this one entry from the start.
-        if path.read_dir().map_err(failed)?.flatten().any(|entry| entry.file_name() != "lost+found") {
-            bail!("The folder {} is not empty. A backup never overwrites: name a new folder", path.display());
+        if path
+            .read_dir()
+            .map_err(failed)?
+            .flatten()
+            .any(|entry| entry.file_name() != "lost+found")
+        {
+            bail!(
+                "The folder {} is not empty. A backup never overwrites: name a new folder",
+                path.display()
+            );
         }
-        Ok(Self { entries: private_file(&path.join(ENTRIES)).map_err(failed)?, path: path.into(), is_finished: false })
+        Ok(Self {
+            entries: private_file(&path.join(ENTRIES)).map_err(failed)?,
+            path: path.into(),
+            is_finished: false,
+        })
     }
 
     pub fn write(&mut self, piece: &[u8]) -> Result<()> {
-        self.entries.write_all(piece).map_err(|error| unwritable(&self.path, error))
+        self.entries
+            .write_all(piece)
+            .map_err(|error| unwritable(&self.path, error))
     }
 
     /// Reads back what was written, and only then makes it a backup.
@@ -44,7 +62,9 @@ impl Writer {
         let written = private_file(&self.path.join(MANIFEST)).and_then(|mut file| {
             writeln!(file, "{}", serde_json::to_string_pretty(manifest)?)?;
             file.sync_all()?;
-            [&self.path, &self.path.join("..")].into_iter().try_for_each(|folder| File::open(folder)?.sync_all())
+            [&self.path, &self.path.join("..")]
+                .into_iter()
+                .try_for_each(|folder| File::open(folder)?.sync_all())
         });
         written.map_err(failed)?;
         self.is_finished = true;
@@ -55,7 +75,9 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         if !self.is_finished {
-            [MANIFEST, ENTRIES].iter().for_each(|name| _ = fs::remove_file(self.path.join(name)));
+            [MANIFEST, ENTRIES]
+                .iter()
+                .for_each(|name| _ = fs::remove_file(self.path.join(name)));
         }
     }
 }
@@ -99,7 +121,11 @@ pub(super) fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
     entries.read_exact(&mut length)?;
     let length = u32::from_be_bytes(length);
     let is_whole = entries.take(length.into()).read_to_end(&mut part)? == length as usize;
-    if is_whole { Ok(part) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    if is_whole {
+        Ok(part)
+    } else {
+        Err(io::ErrorKind::UnexpectedEof.into())
+    }
 }
 
 fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
@@ -110,23 +136,36 @@ fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
         entries.consume(length);
     }
     if tally.bytes != manifest.bytes {
-        return Err(damaged(path, format_args!("{ENTRIES} has {} bytes, not {}", tally.bytes, manifest.bytes)));
+        return Err(damaged(
+            path,
+            format_args!("{ENTRIES} has {} bytes, not {}", tally.bytes, manifest.bytes),
+        ));
     }
     if tally.sha256() != manifest.sha256 {
         return Err(damaged(path, format_args!("{ENTRIES} does not match its SHA-256")));
     }
     // The first entry is the note of the last commit.
     let mut entries = open_entries(path)?;
-    let note = read_part(&mut entries).and_then(|_| read_part(&mut entries)).map_err(|error| damaged(path, error))?;
-    let time = Envelope::decode(&mut note.get(8..).unwrap_or_default()).map_err(|error| damaged(path, error))?.time;
+    let note = read_part(&mut entries)
+        .and_then(|_| read_part(&mut entries))
+        .map_err(|error| damaged(path, error))?;
+    let time = Envelope::decode(&mut note.get(8..).unwrap_or_default())
+        .map_err(|error| damaged(path, error))?
+        .time;
     if (layout::number(&note), time.into()) != (manifest.versionstamp, manifest.time.as_nanosecond()) {
-        return Err(damaged(path, format_args!("{MANIFEST} names another commit than {ENTRIES} holds")));
+        return Err(damaged(
+            path,
+            format_args!("{MANIFEST} names another commit than {ENTRIES} holds"),
+        ));
     }
     Ok(())
 }
 
 pub(super) fn damaged(path: &Path, why: impl Display) -> Error {
-    Error::storage(format_args!("The backup {} is damaged: {why}. Use another backup", path.display()))
+    Error::storage(format_args!(
+        "The backup {} is damaged: {why}. Use another backup",
+        path.display()
+    ))
 }
 
 fn unreadable(path: &Path, error: io::Error) -> Error {

@@ -37,7 +37,10 @@ struct Tally {
 
 impl Tally {
     fn new() -> Self {
-        Self { bytes: 0, digest: Context::new(&SHA256) }
+        Self {
+            bytes: 0,
+            digest: Context::new(&SHA256),
+        }
     }
 
     fn add(&mut self, bytes: &[u8]) {

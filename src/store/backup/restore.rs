@@ -29,13 +29,18 @@ pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)
         let disk = Disk::open(path, memory, Access::Create).map_err(unusable)?;
         let mut entries = files::open_entries(backup)?;
         while let Some(batch) = next_batch(&mut entries, &progress).map_err(|error| files::damaged(backup, error))? {
-            disk.db.write_without_wal(batch).map_err(|error| unusable(error.into()))?;
+            disk.db
+                .write_without_wal(batch)
+                .map_err(|error| unusable(error.into()))?;
             crate::failpoint::reach("restore");
         }
         disk.end_run().map_err(unusable)?;
         drop(disk);
         if backup_of(path, memory).map_err(|error| files::damaged(backup, error))? != manifest {
-            return Err(files::damaged(backup, "what was restored is not what its manifest describes"));
+            return Err(files::damaged(
+                backup,
+                "what was restored is not what its manifest describes",
+            ));
         }
         Ok(())
     })?;

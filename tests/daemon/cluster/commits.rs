@@ -19,12 +19,20 @@ async fn writes_that_wait_together_go_as_one_group_also_under_a_unique_index() {
     let (node, relay) = behind_relay(&database(), PATIENT).await;
     let mut writers = join_all((0..32).map(|_| node.root())).await;
     writers[0].run("DEFINE INDEX by_n ON t FIELDS n UNIQUE").await;
-    let (groups, requests) = (node.metric("cluster_groups_total").await, node.metric("requests_total").await);
+    let (groups, requests) = (
+        node.metric("cluster_groups_total").await,
+        node.metric("requests_total").await,
+    );
     relay.arm(Mishap::Delay);
-    let written =
-        writers.iter_mut().zip(0..).map(|(writer, n)| writer.run_with("CREATE t SET n = $n", json!({ "n": n })));
+    let written = writers
+        .iter_mut()
+        .zip(0..)
+        .map(|(writer, n)| writer.run_with("CREATE t SET n = $n", json!({ "n": n })));
     join(join_all(written), async {
-        eventually("all have asked", async || node.metric("requests_total").await >= requests + 32.0).await;
+        eventually("all have asked", async || {
+            node.metric("requests_total").await >= requests + 32.0
+        })
+        .await;
         relay.struck().await;
         relay.release();
     })
@@ -39,7 +47,11 @@ async fn a_commit_that_its_node_has_not_seen_yet_conflicts_exactly_when_it_shoul
     let database = database();
     let (near, (far, relay)) = join(node(&database, ""), behind_relay(&database, PATIENT)).await;
     let mut first = near.root().await;
-    first.run(&format!("{SCHEMA}; DELETE doctor:2..; FOR $n IN 0..300 {{ CREATE type::record('many', $n) }}")).await;
+    first
+        .run(&format!(
+            "{SCHEMA}; DELETE doctor:2..; FOR $n IN 0..300 {{ CREATE type::record('many', $n) }}"
+        ))
+        .await;
     let mut second = far.root().await;
     let long = |end| format!("UPSERT type::record('long', string::repeat('x', 3000) + '{end}') SET n += 1");
     let (long_a, long_b) = (long("a"), long("b"));
@@ -54,7 +66,11 @@ async fn a_commit_that_its_node_has_not_seen_yet_conflicts_exactly_when_it_shoul
         (&long_a, &long_b, false),
         ("CREATE many:300", read_many, false),
         ("UPDATE many:..280 SET n += 1", "UPDATE many:290 SET n += 1", false),
-        ("CREATE booking SET room = 1", "SELECT * FROM booking WHERE room = 2; CREATE other", false),
+        (
+            "CREATE booking SET room = 1",
+            "SELECT * FROM booking WHERE room = 2; CREATE other",
+            false,
+        ),
     ]) {
         second.settle().await;
         let txn = begin(&mut second, &format!("LET $me = 1; {later}")).await;
@@ -64,7 +80,11 @@ async fn a_commit_that_its_node_has_not_seen_yet_conflicts_exactly_when_it_shoul
             first.run(&format!("BEGIN; LET $me = 0; {earlier}; COMMIT")).await;
             relay.release();
         };
-        assert_eq!(join(conflicts(&mut second, &txn), overtake).await.0, clashes, "{later} after {earlier}");
+        assert_eq!(
+            join(conflicts(&mut second, &txn), overtake).await.0,
+            clashes,
+            "{later} after {earlier}"
+        );
     }
 }
 
@@ -82,7 +102,8 @@ async fn a_slow_transaction_gets_its_turn_against_another_nodes_stream_of_writes
         ));
     join(stream, async {
         for _ in 0..3 {
-            slow.run("BEGIN; UPDATE counter:1 SET slow += 1; FOR $n IN 0..100000 { $n }; COMMIT").await;
+            slow.run("BEGIN; UPDATE counter:1 SET slow += 1; FOR $n IN 0..100000 { $n }; COMMIT")
+                .await;
         }
     })
     .await;
@@ -115,7 +136,8 @@ async fn a_node_that_freezes_while_the_others_give_way_to_it_stalls_nobody() {
 async fn a_write_whose_answer_is_lost_is_committed_once() {
     let (node, relay) = behind_relay(&database(), PATIENT).await;
     let mut root = node.root().await;
-    root.run("CREATE counter:1 SET n = 0; LIVE SELECT VALUE n FROM counter").await;
+    root.run("CREATE counter:1 SET n = 0; LIVE SELECT VALUE n FROM counter")
+        .await;
     relay.arm(Mishap::LoseAnswer);
     let mend = async {
         relay.struck().await;
@@ -123,7 +145,10 @@ async fn a_write_whose_answer_is_lost_is_committed_once() {
     };
     let (entry, ()) = join(root.entry("UPDATE ONLY counter:1 SET n += 1", json!({})), mend).await;
     let told = root.settle().await;
-    assert_eq!((column(&told, "result"), &told[0]["versionstamp"]), (json!([1]), &entry["versionstamp"]));
+    assert_eq!(
+        (column(&told, "result"), &told[0]["versionstamp"]),
+        (json!([1]), &entry["versionstamp"])
+    );
     assert_eq!(node.metric("cluster_resends_total").await, 1.0);
 }
 
@@ -133,7 +158,11 @@ async fn a_write_whose_answer_stays_away_has_an_unknown_outcome() {
     let mut root = node.root().await;
     relay.arm(Mishap::LoseAnswer);
     let entry = attempt(&mut root, "CREATE t:1").await;
-    assert_eq!((&entry["details"]["kind"], &entry["retryable"]), (&json!("OutcomeUnknown"), &json!(null)), "{entry}");
+    assert_eq!(
+        (&entry["details"]["kind"], &entry["retryable"]),
+        (&json!("OutcomeUnknown"), &json!(null)),
+        "{entry}"
+    );
     relay.struck().await;
     relay.release();
     root.settle().await;
@@ -156,6 +185,9 @@ async fn a_node_that_freezes_with_the_lock_stalls_nobody_and_loses_nothing() {
         assert_eq!(free.run("UPDATE ONLY counter:1 SET n += 1").await["n"], 1);
         relay.release();
     };
-    assert_eq!(join(stuck.run("UPDATE ONLY counter:1 SET n += 10"), overtake).await.0["n"], 11);
+    assert_eq!(
+        join(stuck.run("UPDATE ONLY counter:1 SET n += 10"), overtake).await.0["n"],
+        11
+    );
     assert!(other.log().contains("ended a session that held the log's lock"));
 }

@@ -44,7 +44,8 @@ async fn a_new_node_joins_during_writes_and_takes_cursors_from_before_it() {
     let database = database();
     let old = node(&database, "").await;
     let mut root = old.root().await;
-    root.run("CREATE item:first SET name = 'first'; CREATE item:second SET name = 'second'").await;
+    root.run("CREATE item:first SET name = 'first'; CREATE item:second SET name = 'second'")
+        .await;
     let (held, _) = hold(&old, Held::new("* FROM item WHERE name IN ['first', 'second']")).await;
     root.run(&format!("{DATA}; UPDATE item:first SET n = 1")).await;
     let has_joined = Cell::new(false);
@@ -74,11 +75,21 @@ async fn the_log_is_trimmed_and_a_node_that_missed_that_part_rebuilds() {
     present.root().await.run(&format!("DELETE item:45; {DATA}")).await;
     until_trimmed(&database).await;
     // Of the spaces that are not the catalog's: the table's rows, and their index entries.
-    assert_eq!(database.run(r"SELECT count(*) FROM lq.record WHERE key > '\x00000000000001'"), "84");
+    assert_eq!(
+        database.run(r"SELECT count(*) FROM lq.record WHERE key > '\x00000000000001'"),
+        "84"
+    );
     absent.restart().await;
     assert!(absent.log().contains("rebuilding it") && !present.log().contains("rebuilding it"));
     assert_eq!(contents(&absent).await, contents(&present).await);
-    assert!(absent.root().await.error("CREATE item SET name = '7'").await.contains("by_name"));
+    assert!(
+        absent
+            .root()
+            .await
+            .error("CREATE item SET name = '7'")
+            .await
+            .contains("by_name")
+    );
     assert_eq!(hold(&absent, truncated(held)).await.1.len(), 42);
 }
 
@@ -86,8 +97,16 @@ async fn the_log_is_trimmed_and_a_node_that_missed_that_part_rebuilds() {
 async fn the_log_is_trimmed_by_size_too() {
     let database = database();
     let node = node(&database, "max_size = '100KiB'").await;
-    node.root().await.run(&"CREATE item SET pad = rand::string(10000) RETURN NONE;".repeat(30)).await;
-    let size = || database.run("SELECT sum(length(entry)) FROM lq.log").parse::<usize>().unwrap();
+    node.root()
+        .await
+        .run(&"CREATE item SET pad = rand::string(10000) RETURN NONE;".repeat(30))
+        .await;
+    let size = || {
+        database
+            .run("SELECT sum(length(entry)) FROM lq.log")
+            .parse::<usize>()
+            .unwrap()
+    };
     eventually("it fits", async || size() < 150_000).await;
     assert!(size() > 102_400, "the newest are kept");
 }
@@ -117,7 +136,12 @@ async fn a_rewound_log_is_detected_even_once_it_has_grown_past_a_node() {
     assert_eq!(sent, ["item:kept", "item:new", "item:newer"]);
     let mut consumer = awake.root().await;
     consumer.hello().await;
-    assert!(consumer.error("LIVE CHANGES FOR DATABASE CURSOR feed").await.contains("TRUNCATED"));
+    assert!(
+        consumer
+            .error("LIVE CHANGES FOR DATABASE CURSOR feed")
+            .await
+            .contains("TRUNCATED")
+    );
 }
 
 #[tokio::test]
@@ -134,5 +158,8 @@ async fn a_node_does_not_join_from_a_dump_that_is_half_restored() {
     eventually("it waits", async || node.log().contains("being restored")).await;
     database.run("INSERT INTO lq.record TABLE record; ALTER TABLE lq.record ADD PRIMARY KEY (key)");
     rebuilt(&mut node).await;
-    assert_eq!(node.root().await.run("SELECT VALUE id FROM item").await, serde_json::json!(["item:kept"]));
+    assert_eq!(
+        node.root().await.run("SELECT VALUE id FROM item").await,
+        serde_json::json!(["item:kept"])
+    );
 }

@@ -34,7 +34,11 @@ async fn node(database: &Database, more: &str) -> Daemon {
 }
 
 async fn nodes<const N: usize>(database: &Database, more: &str) -> [Daemon; N] {
-    join_all((0..N).map(|_| node(database, more))).await.try_into().ok().unwrap()
+    join_all((0..N).map(|_| node(database, more)))
+        .await
+        .try_into()
+        .ok()
+        .unwrap()
 }
 
 /// A command in a new folder with this config.
@@ -44,7 +48,13 @@ async fn lqrouter(config: &str, arguments: &[&str]) -> Ended {
 
 /// The last entry of a query, whether or not it failed.
 async fn attempt(client: &mut Client, query: &str) -> Value {
-    client.must("query", json!([query])).await.as_array_mut().unwrap().pop().unwrap()
+    client
+        .must("query", json!([query]))
+        .await
+        .as_array_mut()
+        .unwrap()
+        .pop()
+        .unwrap()
 }
 
 /// Subscribes or resumes, checks the result against its SELECT, and gives it with the records that were sent.
@@ -54,7 +64,10 @@ async fn hold(daemon: &Daemon, held: Held) -> (Held, Vec<Value>) {
     replica.subscribe(&mut client, held).await;
     let frames = replica.verify(&mut client).await;
     let changes = frames.iter().filter_map(|frame| frame["changes"].as_array()).flatten();
-    (replica.disconnect().remove(0), changes.map(|change| change["record"].clone()).collect())
+    (
+        replica.disconnect().remove(0),
+        changes.map(|change| change["record"].clone()).collect(),
+    )
 }
 
 async fn until_ready(daemon: &Daemon, status: u16, reason: &str) {

@@ -42,7 +42,10 @@ impl Relay {
         let (listener, port) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), database.cluster.port);
         let own = listener.local_addr().unwrap().port();
         let url = database.url().replace(&format!(":{port}/"), &format!(":{own}/"));
-        let relay = Self { url, state: Arc::default() };
+        let relay = Self {
+            url,
+            state: Arc::default(),
+        };
         let state = relay.state.clone();
         tokio::spawn(async move {
             while let Ok((node, _)) = listener.accept().await {
@@ -61,7 +64,10 @@ impl Relay {
 
     pub async fn struck(&self) {
         let mut present = self.state.present.subscribe();
-        tokio::time::timeout(PATIENCE, present.wait_for(Option::is_some)).await.expect("no group came").unwrap();
+        tokio::time::timeout(PATIENCE, present.wait_for(Option::is_some))
+            .await
+            .expect("no group came")
+            .unwrap();
     }
 
     pub fn release(&self) {
@@ -71,7 +77,9 @@ impl Relay {
 
 async fn carry(mut node: TcpStream, port: u16, state: Arc<State>) -> std::io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
-    [&node, &server].into_iter().try_for_each(|socket| socket.set_nodelay(true))?;
+    [&node, &server]
+        .into_iter()
+        .try_for_each(|socket| socket.set_nodelay(true))?;
     let (mut up, mut down) = (vec![0; 1 << 20], vec![0; 1 << 16]);
     let find = |bytes: &[u8], part: &[u8]| bytes.windows(part.len()).position(|window| window == part);
     loop {

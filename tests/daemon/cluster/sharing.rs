@@ -10,7 +10,9 @@ use crate::support::{Client, column};
 
 async fn commits(client: &mut Client) -> Vec<Value> {
     let frames = client.settle().await.into_iter();
-    frames.filter(|frame| frame["changes"].as_array().is_some_and(|changes| !changes.is_empty())).collect()
+    frames
+        .filter(|frame| frame["changes"].as_array().is_some_and(|changes| !changes.is_empty()))
+        .collect()
 }
 
 #[tokio::test]
@@ -27,17 +29,25 @@ async fn writes_to_one_row_through_every_node_all_succeed_and_reach_every_node_a
         let mut told = Vec::new();
         for _ in 0..20 {
             let entry = writer.entry("UPDATE ONLY counter:1 SET n += 1", json!({})).await;
-            told.push((entry["versionstamp"].as_u64().unwrap(), entry["result"]["n"].as_u64().unwrap()));
+            told.push((
+                entry["versionstamp"].as_u64().unwrap(),
+                entry["result"]["n"].as_u64().unwrap(),
+            ));
         }
         told
     }));
     let mut acknowledged = acknowledged.await.concat();
     acknowledged.sort_unstable();
-    assert!(acknowledged.iter().map(|(_, n)| *n).eq(1..=180), "Serializable: {acknowledged:?}");
+    assert!(
+        acknowledged.iter().map(|(_, n)| *n).eq(1..=180),
+        "Serializable: {acknowledged:?}"
+    );
     let mut times = Vec::new();
     for reader in &mut readers {
         let commits = commits(reader).await;
-        let seen = commits.iter().map(|commit| json!([commit["versionstamp"], commit["changes"][0]["after"]["n"]]));
+        let seen = commits
+            .iter()
+            .map(|commit| json!([commit["versionstamp"], commit["changes"][0]["after"]["n"]]));
         assert_eq!(seen.collect::<Value>(), json!(acknowledged), "Ordered and Complete");
         times.push(column(&commits, "timestamp"));
     }
@@ -54,10 +64,21 @@ async fn users_tokens_and_cursors_of_one_node_work_on_another() {
     )
     .await;
     for (method, credentials, visible) in [
-        ("signin", json!({ "user": "ann", "pass": "pw" }), json!(["note:1", "note:2"])),
-        ("signup", json!({ "ns": "app", "db": "app", "ac": "own" }), json!(["note:1"])),
+        (
+            "signin",
+            json!({ "user": "ann", "pass": "pw" }),
+            json!(["note:1", "note:2"]),
+        ),
+        (
+            "signup",
+            json!({ "ns": "app", "db": "app", "ac": "own" }),
+            json!(["note:1"]),
+        ),
     ] {
-        let (token, mut moved) = (one.connect().await.must(method, json!([credentials])).await, other.connect().await);
+        let (token, mut moved) = (
+            one.connect().await.must(method, json!([credentials])).await,
+            other.connect().await,
+        );
         moved.must("authenticate", json!([token])).await;
         assert_eq!(moved.run("USE NS app DB app; SELECT VALUE id FROM note").await, visible);
     }
@@ -75,22 +96,31 @@ async fn users_tokens_and_cursors_of_one_node_work_on_another() {
     successor.hello().await;
     successor.run(feed).await;
     assert_eq!(successor.notification().await["changes"][0]["record"], "note:4");
-    assert_eq!(column(&root.settle().await, "action"), json!(["KILLED"]), "a named cursor has one consumer");
+    assert_eq!(
+        column(&root.settle().await, "action"),
+        json!(["KILLED"]),
+        "a named cursor has one consumer"
+    );
 }
 
 #[tokio::test]
 async fn nodes_that_start_together_apply_each_migration_once_and_generate_one_password() {
     let database = database();
     let config = config(&database.url(), &format!("{PATIENT}\n[schema]\nmigrations = 'schema'"));
-    let files =
-        [("config.toml", &*config), ("schema/1.surql", "CREATE run"), ("schema/2.surql", "UPDATE run SET n += 1")];
+    let files = [
+        ("config.toml", &*config),
+        ("schema/1.surql", "CREATE run"),
+        ("schema/2.surql", "UPDATE run SET n += 1"),
+    ];
     let folders = [(); 3].map(|()| folder(&files));
     let without_password = |folder: &tempfile::TempDir, arguments: &[&str]| {
         let mut command = command(folder.path(), arguments);
         command.env_remove("LQROUTER_AUTH__ROOT_PASSWORD");
         command
     };
-    let mut running = folders.each_ref().map(|folder| Running::start(&mut without_password(folder, &["serve"])));
+    let mut running = folders
+        .each_ref()
+        .map(|folder| Running::start(&mut without_password(folder, &["serve"])));
     for node in &mut running {
         node.until(|_, log| log.contains("listening")).await;
     }
@@ -110,9 +140,16 @@ async fn a_newer_schema_or_entry_is_refused() {
     database.run(
         r"INSERT INTO lq.log SELECT max(vs) + 1, max(time) + 1, 0, gen_random_uuid(), '{}', '{}', '\x0002' FROM lq.log",
     );
-    until_ready(&node, 503, "has data of format 2, and this lqrouter reads up to 1. Upgrade this node").await;
+    until_ready(
+        &node,
+        503,
+        "has data of format 2, and this lqrouter reads up to 1. Upgrade this node",
+    )
+    .await;
     database.run("INSERT INTO lq.migration (version) VALUES (2)");
     let refusal = "schema has version 2, and this lqrouter knows up to 1";
     until_ready(&node, 503, refusal).await;
-    lqrouter(&config(&database.url(), ""), &["serve"]).await.failed(1, &[refusal]);
+    lqrouter(&config(&database.url(), ""), &["serve"])
+        .await
+        .failed(1, &[refusal]);
 }

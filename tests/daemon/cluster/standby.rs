@@ -17,7 +17,10 @@ fn await_standbys(database: &Database, names: &str) {
 
 async fn until_waiting(database: &Database, statement: &str, count: usize) {
     let sql = format!("SELECT count(*) {WAITERS} AND query LIKE '%{statement}%'");
-    eventually("they wait for the standby", async || database.run(&sql) == count.to_string()).await;
+    eventually("they wait for the standby", async || {
+        database.run(&sql) == count.to_string()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -68,7 +71,10 @@ async fn a_resent_commit_that_is_found_in_the_log_still_waits_for_the_standby() 
     let node = Daemon::with_config(&config(&relay.url, PATIENT)).await;
     let mut root = node.root().await;
     await_standbys(&database, "standby");
-    eventually("it reconnects", async || node.log().contains("the cluster's log is back")).await;
+    eventually("it reconnects", async || {
+        node.log().contains("the cluster's log is back")
+    })
+    .await;
     relay.arm(Mishap::Cut);
     let mut write = std::pin::pin!(root.run("CREATE ONLY t:1"));
     let meanwhile = async {

@@ -53,9 +53,18 @@ async fn no_acknowledged_transfer_is_lost_the_total_holds_and_clients_move_with_
     let mut root = nodes[0].root().await;
     let open = format!("FOR $n IN 0..{ACCOUNTS} {{ CREATE type::record('account', $n) SET n = {OPENING} }}");
     root.run(&format!("DEFINE TABLE transfer; {open}")).await;
-    let token = root.must("signin", json!([{ "user": "root", "pass": crate::support::PASSWORD }])).await;
+    let token = root
+        .must("signin", json!([{ "user": "root", "pass": crate::support::PASSWORD }]))
+        .await;
     let addresses = nodes.each_ref().map(|node| Some(node.address.clone())).into();
-    let (run, mut random) = (Run { addresses, token, ..Run::default() }, StdRng::seed_from_u64(seed));
+    let (run, mut random) = (
+        Run {
+            addresses,
+            token,
+            ..Run::default()
+        },
+        StdRng::seed_from_u64(seed),
+    );
     let writers = join_all((0..2 * NODES).map(|at| run.write(at % NODES, StdRng::from_rng(&mut random))));
     let readers = join_all((0..NODES).map(|at| run.read(at, StdRng::from_rng(&mut random))));
     let (held, ..) = join3(readers, writers, run.disturb(&mut nodes, &database, random)).await;
@@ -70,14 +79,27 @@ async fn no_acknowledged_transfer_is_lost_the_total_holds_and_clients_move_with_
             numbers.insert(field("number") as u64);
         }
         assert!(numbers.is_superset(&run.acknowledged.borrow()), "Durable, seed {seed}");
-        assert!(numbers.is_disjoint(&run.refused.borrow()), "a refused transfer was written, seed {seed}");
-        assert_eq!(column(&hold(node, held).await.0.values(), "n"), json!(balances), "Serializable, seed {seed}");
+        assert!(
+            numbers.is_disjoint(&run.refused.borrow()),
+            "a refused transfer was written, seed {seed}"
+        );
+        assert_eq!(
+            column(&hold(node, held).await.0.values(), "n"),
+            json!(balances),
+            "Serializable, seed {seed}"
+        );
     }
 }
 
 impl Run {
     async fn disturb(&self, nodes: &mut [Daemon; NODES], database: &Database, mut random: StdRng) {
-        let each = [Fault::Kill, Fault::Wipe, Fault::Freeze, Fault::Restart("fast"), Fault::Restart("immediate")];
+        let each = [
+            Fault::Kill,
+            Fault::Wipe,
+            Fault::Freeze,
+            Fault::Restart("fast"),
+            Fault::Restart("immediate"),
+        ];
         let mut faults = each.repeat(setting("ROUNDS", 1) as usize);
         faults.shuffle(&mut random);
         self.progress(None).await;
@@ -103,7 +125,9 @@ impl Run {
                 }
                 Fault::Restart(mode) => {
                     let server = database.cluster.clone();
-                    tokio::task::spawn_blocking(move || server.must(&["restart", "-m", mode])).await.unwrap();
+                    tokio::task::spawn_blocking(move || server.must(&["restart", "-m", mode]))
+                        .await
+                        .unwrap();
                 }
             }
             self.progress(None).await;
@@ -136,13 +160,17 @@ impl Run {
 
     async fn write(&self, node: usize, mut random: StdRng) {
         while !self.is_over.get() {
-            let Some(mut client) = self.connect(node).await else { continue };
+            let Some(mut client) = self.connect(node).await else {
+                continue;
+            };
             while !self.is_over.get() {
                 let (number, amount) = (self.sent.replace(self.sent.get() + 1), random.random_range(1..100));
                 let [from, to] = [(); 2].map(|()| random.random_range(0..ACCOUNTS));
                 let vars = json!({ "number": number, "from": from, "to": to, "amount": amount });
                 let request = json!({ "method": "query", "params": [TRANSFER, vars] });
-                let Some(reply) = client.try_request(request).await else { break };
+                let Some(reply) = client.try_request(request).await else {
+                    break;
+                };
                 let commit = &reply["result"][4];
                 if commit["status"] == "OK" {
                     self.acknowledged.borrow_mut().insert(number);
@@ -161,7 +189,9 @@ impl Run {
         let mut held = Held::new("id, n FROM account ORDER BY id");
         while !self.is_over.get() {
             node = (node + 1) % NODES;
-            let Some(mut client) = self.connect(node).await else { continue };
+            let Some(mut client) = self.connect(node).await else {
+                continue;
+            };
             let params = json!([format!("LIVE SELECT {} SYNC SINCE $since", held.query), { "since": held.since }]);
             let Some(reply) = client.try_request(json!({ "method": "query", "params": params })).await else {
                 continue;

@@ -25,5 +25,8 @@ async fn accepts(url: &str) {
 
 async fn refuses(url: &str, why: &str) {
     let (passed, text) = check(&node_config(url)).await;
-    assert!(!passed && text.contains(why) && !text.contains("s3cret"), "{url}: {text}");
+    assert!(
+        !passed && text.contains(why) && !text.contains("s3cret"),
+        "{url}: {text}"
+    );
 }

@@ -33,13 +33,31 @@ default_pool_size = {backends}",
             cluster.port
         );
         fs::write(cluster.folder.join(format!("{port}.ini")), settings).unwrap();
-        fs::write(cluster.folder.join(format!("{port}.users")), format!("\"{name}\" \"{SECRET}\"\n")).unwrap();
+        fs::write(
+            cluster.folder.join(format!("{port}.users")),
+            format!("\"{name}\" \"{SECRET}\"\n"),
+        )
+        .unwrap();
         // Debian keeps it off an ordinary user's PATH.
-        let program = if Path::new("/usr/sbin/pgbouncer").exists() { "/usr/sbin/pgbouncer" } else { "pgbouncer" };
-        let child = cluster.command(program).arg(format!("{port}.ini")).stderr(Stdio::null()).spawn().unwrap();
-        let url = database.url().replace(&format!(":{}/", cluster.port), &format!(":{port}/"));
+        let program = if Path::new("/usr/sbin/pgbouncer").exists() {
+            "/usr/sbin/pgbouncer"
+        } else {
+            "pgbouncer"
+        };
+        let child = cluster
+            .command(program)
+            .arg(format!("{port}.ini"))
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let url = database
+            .url()
+            .replace(&format!(":{}/", cluster.port), &format!(":{port}/"));
         let pooler = Self { child, url };
-        eventually("PgBouncer listens", async || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
+        eventually("PgBouncer listens", async || {
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        })
+        .await;
         pooler
     }
 
@@ -66,21 +84,35 @@ async fn commands_leave_nothing_on_a_pooled_connection() {
         let before = succeed(&mut pooler.as_app(&database));
         let unchanged = |after: &str| {
             let now = succeed(&mut pooler.as_app(&database));
-            let changed: Vec<_> = now.lines().filter(|line| !before.lines().any(|old| old == *line)).collect();
+            let changed: Vec<_> = now
+                .lines()
+                .filter(|line| !before.lines().any(|old| old == *line))
+                .collect();
             assert!(changed.is_empty(), "{after} in {mode} mode left {changed:?}");
         };
 
         let (passed, text) = check(&node_config(&pooler.url)).await;
         unchanged("a node's check");
-        assert_eq!((passed, text.contains("transaction mode")), (mode == "session", mode != "session"), "{text}");
+        assert_eq!(
+            (passed, text.contains("transaction mode")),
+            (mode == "session", mode != "session"),
+            "{text}"
+        );
 
         let follow = format!("[follow]\nurl = '{}'\ntables = ['t']", pooler.url);
-        let ended = finish(&mut command(folder(&[("config.toml", &follow)]).path(), &["slot", "list"]), "").await;
+        let ended = finish(
+            &mut command(folder(&[("config.toml", &follow)]).path(), &["slot", "list"]),
+            "",
+        )
+        .await;
         assert_eq!(ended.code, Some(0), "{ended:?}");
         unchanged("slot list");
 
         let (_, text) = check(&follow).await;
-        assert!(text.contains("`max_slot_wal_keep_size`"), "it did not read the catalog: {text}");
+        assert!(
+            text.contains("`max_slot_wal_keep_size`"),
+            "it did not read the catalog: {text}"
+        );
         unchanged("a sidecar's check");
     }
 }
@@ -102,5 +134,8 @@ async fn a_node_works_through_a_pooler_in_session_mode() {
     set_odd_defaults(&database);
     let pooler = Pooler::start(&database, "session", 5).await;
     let node = Daemon::with_config(&(node_config(&pooler.url) + "timeout = '80s'")).await;
-    assert_eq!(node.root().await.run("CREATE t:1; SELECT VALUE id FROM t").await, json!(["t:1"]));
+    assert_eq!(
+        node.root().await.run("CREATE t:1; SELECT VALUE id FROM t").await,
+        json!(["t:1"])
+    );
 }

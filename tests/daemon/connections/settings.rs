@@ -56,9 +56,16 @@ async fn a_sidecar_follows_whatever_its_role_has_set() {
     assert!(passed, "{text}");
 
     // Making the slot waits for a lock that this transaction holds.
-    let mut open = database.psql().args(["-c", "SELECT txid_current(), pg_sleep(600)"]).spawn().unwrap();
+    let mut open = database
+        .psql()
+        .args(["-c", "SELECT txid_current(), pg_sleep(600)"])
+        .spawn()
+        .unwrap();
     let sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
-    eventually("it is open", async || database.run(&format!("SELECT count(*) {sleeper}")) == "1").await;
+    eventually("it is open", async || {
+        database.run(&format!("SELECT count(*) {sleeper}")) == "1"
+    })
+    .await;
     let daemon = Daemon::with_config(&config).await;
     until_one_has_lasted(&database, "wait_event_type = 'Lock'").await;
     database.run(&format!("SELECT pg_cancel_backend(pid) {sleeper}"));
@@ -69,7 +76,10 @@ async fn a_sidecar_follows_whatever_its_role_has_set() {
     database.run("INSERT INTO t SELECT 2, text, list, ratio FROM t");
     root.settle().await;
     let row = json!([r"a\b€", [null, "x"], 0.1234567890123]);
-    assert_eq!(root.run("SELECT VALUE [text, list, ratio] FROM t").await, json!([row, row]));
+    assert_eq!(
+        root.run("SELECT VALUE [text, list, ratio] FROM t").await,
+        json!([row, row])
+    );
     assert_eq!(daemon.metric("follow_failures_total").await, 0.0);
 }
 
@@ -82,7 +92,11 @@ async fn a_node_keeps_its_log_whatever_its_role_has_set() {
     let (passed, text) = check(&config).await;
     assert!(passed, "{text}");
     let first = Daemon::with_config(&config).await;
-    first.root().await.run("CREATE t:1; CREATE removed:1; REMOVE TABLE removed").await;
+    first
+        .root()
+        .await
+        .run("CREATE t:1; CREATE removed:1; REMOVE TABLE removed")
+        .await;
     let second = Daemon::with_config(&config).await;
     assert_eq!(second.root().await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
     until_one_has_lasted(&database, "query LIKE 'SELECT lq.trim%'").await;

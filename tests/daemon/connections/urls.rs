@@ -23,10 +23,22 @@ async fn a_url_may_have_any_of_libpqs_forms() {
         format!("postgresql://{name}:{password}@{escaped}%2Fmissing:{port},127.0.0.1:{port}/{name}"),
         format!("postgresql://{name}:{password}@/{name}?host={folder}/missing,127.0.0.1&port={port}"),
         format!("postgresql://{name}:{password}@localhost:{port}?hostaddr=127.0.0.1"),
-        format!("{}?keepalives=1&keepalives_idle=30&keepalives_interval=5&tcp_user_timeout=9000", database.url()),
-        format!("{}?gssencmode=disable&sslcompression=0&client_encoding=LATIN1&connect_timeout=0", database.url()),
-        format!("{}?require_auth=md5,scram-sha-256&channel_binding=prefer", database.url()),
-        format!("{}?require_auth=!password&target_session_attrs=read-write", database.url()),
+        format!(
+            "{}?keepalives=1&keepalives_idle=30&keepalives_interval=5&tcp_user_timeout=9000",
+            database.url()
+        ),
+        format!(
+            "{}?gssencmode=disable&sslcompression=0&client_encoding=LATIN1&connect_timeout=0",
+            database.url()
+        ),
+        format!(
+            "{}?require_auth=md5,scram-sha-256&channel_binding=prefer",
+            database.url()
+        ),
+        format!(
+            "{}?require_auth=!password&target_session_attrs=read-write",
+            database.url()
+        ),
     ] {
         accepts(&url).await;
     }
@@ -36,7 +48,10 @@ async fn a_url_may_have_any_of_libpqs_forms() {
 async fn a_parameter_that_is_misspelt_or_not_met_is_an_error() {
     let database = Database::new("").for_log();
     for (parameters, why) in [
-        ("channel_binding=required", "`channel_binding` in `cluster.url` must be one of: disable, prefer, require"),
+        (
+            "channel_binding=required",
+            "`channel_binding` in `cluster.url` must be one of: disable, prefer, require",
+        ),
         ("channel_binding=require", "needs TLS"),
         ("chanel_binding=require", "`chanel_binding`"),
         ("target_session_attrs=readwrite", "`target_session_attrs`"),
@@ -64,7 +79,10 @@ async fn of_several_hosts_the_primary_is_taken() {
     let database = Database::new("").for_log();
     let name = &database.name;
     let standby = Cluster::start();
-    let create = [format!("CREATE ROLE {name} LOGIN PASSWORD '{SECRET}'"), format!("CREATE DATABASE {name}")];
+    let create = [
+        format!("CREATE ROLE {name} LOGIN PASSWORD '{SECRET}'"),
+        format!("CREATE DATABASE {name}"),
+    ];
     succeed(standby.command("psql").args(["-X", "-c", &create[0], "-c", &create[1]]));
     std::fs::write(standby.folder.join("data/standby.signal"), "").unwrap();
     standby.must(&["restart"]);
@@ -74,6 +92,14 @@ async fn of_several_hosts_the_primary_is_taken() {
     for parameters in ["", "target_session_attrs=primary", "target_session_attrs=read-write"] {
         accepts(&format!("{}?{parameters}", after(standby.port))).await;
     }
-    accepts(&format!("{}?connect_timeout=3", after(silent.local_addr().unwrap().port()))).await;
-    refuses(&format!("{}?target_session_attrs=standby", after(standby.port)), "must lead to the primary").await;
+    accepts(&format!(
+        "{}?connect_timeout=3",
+        after(silent.local_addr().unwrap().port())
+    ))
+    .await;
+    refuses(
+        &format!("{}?target_session_attrs=standby", after(standby.port)),
+        "must lead to the primary",
+    )
+    .await;
 }

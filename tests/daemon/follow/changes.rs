@@ -26,13 +26,19 @@ async fn a_routine_added_column_or_label_causes_no_copy() {
     let mut sidecar = Sidecar::of(&database, &["t", "other"]).await;
     let steps = [
         ("ALTER TABLE t ADD a text", 0.0),
-        ("INSERT INTO t VALUES (3); ALTER TABLE t ADD b int NOT NULL DEFAULT 7; UPDATE t SET b = 8 WHERE id = 1", 0.0),
+        (
+            "INSERT INTO t VALUES (3); ALTER TABLE t ADD b int NOT NULL DEFAULT 7; UPDATE t SET b = 8 WHERE id = 1",
+            0.0,
+        ),
         (
             "ALTER TABLE t ADD c text DEFAULT 'a \"b\"'; ALTER TABLE t ALTER c DROP DEFAULT; INSERT INTO t VALUES (4)",
             0.0,
         ),
         ("ALTER TABLE t ADD d int[] DEFAULT '{1,2}'", 0.0),
-        ("ALTER TYPE mood ADD VALUE 'glad'; CREATE INDEX ON t (n); ALTER TABLE t ALTER id SET DEFAULT 9", 0.0),
+        (
+            "ALTER TYPE mood ADD VALUE 'glad'; CREATE INDEX ON t (n); ALTER TABLE t ALTER id SET DEFAULT 9",
+            0.0,
+        ),
         ("UPDATE t SET m = 'glad', a = 'x'", 0.0),
     ];
     assert_followed(&database, &mut sidecar, &steps).await;
@@ -49,17 +55,31 @@ async fn an_added_foreign_key_column_is_an_indexed_link_with_no_copy() {
     database.run("ALTER TABLE t ADD o int REFERENCES other; UPDATE t SET o = 7 WHERE id = 2");
     database.run("ALTER TABLE t ADD p int DEFAULT 8 REFERENCES other; INSERT INTO t (id, o, p) VALUES (3, 7, 7)");
     database.run("ALTER TABLE t ADD b int, ADD CONSTRAINT ab FOREIGN KEY (n, b) REFERENCES pair; UPDATE t SET b = 5 WHERE id = 1");
-    let links = json!([[null, "other:8", 5], ["other:7", "other:8", null], ["other:7", "other:7", null]]);
+    let links = json!([
+        [null, "other:8", 5],
+        ["other:7", "other:8", null],
+        ["other:7", "other:7", null]
+    ]);
     assert_eq!(sidecar.read("SELECT VALUE [o, p, ab.b] FROM t").await, links);
     assert_eq!(sidecar.copies().await, 3.0);
     database.run("UPDATE t SET p = 7 WHERE id = 1");
     sidecar.restart().await;
-    for (condition, ids) in
-        [("o = 7", json!(["t:2", "t:3"])), ("p = 8", json!(["t:2"])), ("p = 7", json!(["t:1", "t:3"]))]
-    {
+    for (condition, ids) in [
+        ("o = 7", json!(["t:2", "t:3"])),
+        ("p = 8", json!(["t:2"])),
+        ("p = 7", json!(["t:1", "t:3"])),
+    ] {
         let query = format!("SELECT VALUE id FROM t WHERE {condition}");
         assert_eq!(sidecar.read(&query).await, ids);
-        assert!(sidecar.root.run(&format!("{query} EXPLAIN")).await.to_string().contains("_link"), "{query}");
+        assert!(
+            sidecar
+                .root
+                .run(&format!("{query} EXPLAIN"))
+                .await
+                .to_string()
+                .contains("_link"),
+            "{query}"
+        );
     }
     assert_eq!(sidecar.copies().await, 0.0);
 }
@@ -68,12 +88,19 @@ async fn an_added_foreign_key_column_is_an_indexed_link_with_no_copy() {
 async fn a_default_that_its_own_transaction_replaces_is_never_seen() {
     let database = Database::new(TWO);
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
-    sidecar.root.run("DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE visibility = 'public'").await;
+    sidecar
+        .root
+        .run("DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE visibility = 'public'")
+        .await;
     let mut user = sidecar.daemon.user("u:1").await;
     user.run("LIVE SELECT * FROM t").await;
     database
         .run("ALTER TABLE t ADD visibility text DEFAULT 'public'; UPDATE t SET visibility = 'private' WHERE id = 1");
-    assert_eq!(crate::support::column(&user.settle().await, "record"), json!(["t:2"]), "Permitted");
+    assert_eq!(
+        crate::support::column(&user.settle().await, "record"),
+        json!(["t:2"]),
+        "Permitted"
+    );
     assert_eq!(sidecar.copies().await, 1.0);
 }
 
@@ -85,9 +112,16 @@ async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_is_staged() {
     let config = database.section(&["t", "other"]) + "[limits]\ntransaction_size = '64KiB'\nquery_timeout = '80s'";
     let mut sidecar = Sidecar::start(&config).await;
     // The copy waits for this transaction, for longer than PostgreSQL waits for a silent stream.
-    let mut open = database.psql().args(["-c", "SELECT txid_current(), pg_sleep(600)"]).spawn().unwrap();
+    let mut open = database
+        .psql()
+        .args(["-c", "SELECT txid_current(), pg_sleep(600)"])
+        .spawn()
+        .unwrap();
     let sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
-    eventually("it is open", async || database.run(&format!("SELECT count(*) {sleeper}")) == "1").await;
+    eventually("it is open", async || {
+        database.run(&format!("SELECT count(*) {sleeper}")) == "1"
+    })
+    .await;
     database.run("DELETE FROM t; ALTER TABLE t DROP n");
     let waited =
         "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'CREATE_REP%' AND query_start < now() - interval '5s'";
@@ -97,8 +131,19 @@ async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_is_staged() {
     );
     database.run(&format!("SELECT pg_cancel_backend(pid) {sleeper}"));
     open.wait().unwrap();
-    assert_eq!(sidecar.read("[count(SELECT id FROM t), count(SELECT id FROM other)]").await, json!([0, 40]));
-    assert_eq!((sidecar.copies().await, sidecar.daemon.metric("follow_failures_total").await), (3.0, 0.0));
+    assert_eq!(
+        sidecar
+            .read("[count(SELECT id FROM t), count(SELECT id FROM other)]")
+            .await,
+        json!([0, 40])
+    );
+    assert_eq!(
+        (
+            sidecar.copies().await,
+            sidecar.daemon.metric("follow_failures_total").await
+        ),
+        (3.0, 0.0)
+    );
 }
 
 #[tokio::test]
@@ -119,10 +164,16 @@ async fn other_schema_changes_copy_that_table_alone_and_keep_its_rules() {
             1.0,
         ),
         ("ALTER TABLE t RENAME m TO feeling", 1.0),
-        ("ALTER PUBLICATION lqrouter DROP TABLE t; UPDATE t SET k = 5; ALTER PUBLICATION lqrouter ADD TABLE t", 1.0),
+        (
+            "ALTER PUBLICATION lqrouter DROP TABLE t; UPDATE t SET k = 5; ALTER PUBLICATION lqrouter ADD TABLE t",
+            1.0,
+        ),
     ];
     assert_followed(&database, &mut sidecar, &steps).await;
-    assert_eq!(sidecar.daemon.user("u:1").await.run("SELECT * FROM t").await, json!([{ "id": "t:1", "k": 5 }]));
+    assert_eq!(
+        sidecar.daemon.user("u:1").await.run("SELECT * FROM t").await,
+        json!([{ "id": "t:1", "k": 5 }])
+    );
     sidecar.root.run("REMOVE TABLE t").await;
     assert_eq!(sidecar.read("SELECT VALUE k FROM t").await, json!([5, 5]));
 }
@@ -140,10 +191,19 @@ async fn truncate_is_one_commit_that_resets_what_depends_on_it() {
     database.run("INSERT INTO t VALUES (5); TRUNCATE t; INSERT INTO t VALUES (2, 2); INSERT INTO other VALUES (1)");
     let sent = sidecar.root.settle().await;
     let of = |id| sent.iter().filter(|sent| sent["id"] == id).collect::<Vec<_>>();
-    assert_eq!(of(plain).iter().map(|sent| &sent["reason"]).collect::<Vec<_>>(), ["TRUNCATED"]);
+    assert_eq!(
+        of(plain).iter().map(|sent| &sent["reason"]).collect::<Vec<_>>(),
+        ["TRUNCATED"]
+    );
     assert_eq!(of(sync)[0]["changes"][0]["record"], "t:1");
-    assert_eq!(of(feed).iter().map(|sent| &sent["action"]).collect::<Vec<_>>(), ["RESET", "COMMIT"]);
-    assert_eq!(sidecar.read("SELECT VALUE id FROM t, other").await, json!(["t:2", "other:1"]));
+    assert_eq!(
+        of(feed).iter().map(|sent| &sent["action"]).collect::<Vec<_>>(),
+        ["RESET", "COMMIT"]
+    );
+    assert_eq!(
+        sidecar.read("SELECT VALUE id FROM t, other").await,
+        json!(["t:2", "other:1"])
+    );
     assert_eq!(sidecar.copies().await, 2.0);
 }
 
@@ -153,9 +213,18 @@ async fn only_a_truncate_that_explains_the_new_files_spares_a_copy() {
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
     let steps = [
         ("TRUNCATE t; INSERT INTO t VALUES (3, 3)", 0.0),
-        ("TRUNCATE t; COMMIT; INSERT INTO t VALUES (4); COMMIT; TRUNCATE t; INSERT INTO t VALUES (5, 5)", 0.0),
-        ("TRUNCATE t; INSERT INTO t VALUES (6, 6); ALTER TABLE t ALTER n TYPE int USING n * 10", 1.0),
-        ("TRUNCATE t; INSERT INTO t VALUES (7, 7); COMMIT; ALTER TABLE t ALTER n TYPE int USING n * 10", 1.0),
+        (
+            "TRUNCATE t; COMMIT; INSERT INTO t VALUES (4); COMMIT; TRUNCATE t; INSERT INTO t VALUES (5, 5)",
+            0.0,
+        ),
+        (
+            "TRUNCATE t; INSERT INTO t VALUES (6, 6); ALTER TABLE t ALTER n TYPE int USING n * 10",
+            1.0,
+        ),
+        (
+            "TRUNCATE t; INSERT INTO t VALUES (7, 7); COMMIT; ALTER TABLE t ALTER n TYPE int USING n * 10",
+            1.0,
+        ),
         (
             "TRUNCATE t; INSERT INTO t VALUES (8, 8); SAVEPOINT s; ALTER TABLE t ALTER n TYPE int USING n * 10; RELEASE s; GRANT SELECT ON t TO PUBLIC",
             1.0,
@@ -215,15 +284,23 @@ async fn a_transaction_too_large_to_hold_is_staged_and_arrives_whole() {
     let mut sidecar =
         Sidecar::start(&(database.section(&["t", "other"]) + "[limits]\ntransaction_size = '512KiB'")).await;
     sidecar.root.run("DEFINE INDEX by_n ON t FIELDS n").await;
-    let before = sidecar.root.entry("LIVE SELECT * FROM other", json!({})).await["versionstamp"].as_u64().unwrap();
+    let before = sidecar.root.entry("LIVE SELECT * FROM other", json!({})).await["versionstamp"]
+        .as_u64()
+        .unwrap();
     database.run("INSERT INTO other VALUES (1); INSERT INTO t SELECT generate_series(3, 3000)");
-    assert_eq!(sidecar.read("SELECT count() FROM t GROUP ALL").await, json!([{ "count": 3000 }]));
+    assert_eq!(
+        sidecar.read("SELECT count() FROM t GROUP ALL").await,
+        json!([{ "count": 3000 }])
+    );
     assert_eq!(sidecar.copies().await, 2.0);
     assert_eq!(sidecar.root.settle().await[0]["versionstamp"], before + 1);
     assert_eq!(sidecar.daemon.metric("commits_total").await, (before + 1) as f64);
 
     let kept = sidecar.daemon.metric("events_bytes").await;
-    assert!(kept > 3000.0 * 30.0, "a staged table counts against `events.max_size`: {kept}");
+    assert!(
+        kept > 3000.0 * 30.0,
+        "a staged table counts against `events.max_size`: {kept}"
+    );
     let steps = [
         "UPDATE t SET n = id % 7; DELETE FROM t WHERE n = 3; UPDATE t SET id = -id WHERE n = 4; UPDATE t SET n = 1 WHERE id < 0",
         "ALTER TABLE t ADD a int DEFAULT 5; UPDATE t SET a = n WHERE n > 0",
@@ -232,13 +309,20 @@ async fn a_transaction_too_large_to_hold_is_staged_and_arrives_whole() {
     for sql in steps {
         assert_followed(&database, &mut sidecar, &[(sql, 0.0)]).await;
         let indexed = sidecar.root.run("SELECT id.id() AS id FROM t WHERE n = 1").await;
-        assert_eq!(indexed, database.rows("SELECT id FROM t WHERE n = 1 ORDER BY id"), "{sql}");
+        assert_eq!(
+            indexed,
+            database.rows("SELECT id FROM t WHERE n = 1 ORDER BY id"),
+            "{sql}"
+        );
     }
 
     let kept = sidecar.daemon.metric("events_bytes").await;
     assert_followed(&database, &mut sidecar, &[("UPDATE t SET n = 2; TRUNCATE t", 0.0)]).await;
     let added = sidecar.daemon.metric("events_bytes").await - kept;
-    assert!(added < 2000.0 * 10.0, "a stage that is thrown away does not count: {added}");
+    assert!(
+        added < 2000.0 * 10.0,
+        "a stage that is thrown away does not count: {added}"
+    );
 }
 
 #[tokio::test]
@@ -257,7 +341,10 @@ async fn a_dropped_table_makes_the_node_stale_until_it_is_back() {
     assert!(sidecar.daemon.metric("follow_lag_seconds").await > 1.0);
     let back = "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (9); ALTER PUBLICATION lqrouter ADD TABLE t";
     assert_followed(&database, &mut sidecar, &[(back, 1.0)]).await;
-    eventually("ready", async || sidecar.daemon.http("GET /ready", &[], b"").await.0 == 200).await;
+    eventually("ready", async || {
+        sidecar.daemon.http("GET /ready", &[], b"").await.0 == 200
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -277,12 +364,22 @@ async fn a_table_or_column_taken_out_of_the_config_is_served_no_more() {
     let config = database.section(&["t"]) + "columns = { t = ['id', 'n'] }";
     std::fs::write(sidecar.daemon.path("config.toml"), config).unwrap();
     sidecar.restart().await;
-    assert_eq!(sidecar.read("SELECT * FROM t, other").await, json!([{ "id": "t:1", "n": 1 }, { "id": "t:2", "n": 2 }]));
+    assert_eq!(
+        sidecar.read("SELECT * FROM t, other").await,
+        json!([{ "id": "t:1", "n": 1 }, { "id": "t:2", "n": 2 }])
+    );
 
     sidecar.root.run("CREATE other:7").await;
     sidecar.daemon.signal("TERM");
     assert!(sidecar.daemon.exited().await.success());
     std::fs::write(sidecar.daemon.path("config.toml"), database.section(&["t", "other"])).unwrap();
-    let output = crate::support::Daemon::command(&sidecar.daemon.path("")).arg("serve").output().unwrap();
-    assert!(String::from_utf8(output.stderr).unwrap().contains("'other' has rows of its own"));
+    let output = crate::support::Daemon::command(&sidecar.daemon.path(""))
+        .arg("serve")
+        .output()
+        .unwrap();
+    assert!(
+        String::from_utf8(output.stderr)
+            .unwrap()
+            .contains("'other' has rows of its own")
+    );
 }

@@ -20,7 +20,11 @@ fn read(file: &str) -> String {
 
 /// The first group of each match.
 fn found(pattern: &str, text: &str) -> BTreeSet<String> {
-    regex::Regex::new(pattern).unwrap().captures_iter(text).map(|groups| groups[1].into()).collect()
+    regex::Regex::new(pattern)
+        .unwrap()
+        .captures_iter(text)
+        .map(|groups| groups[1].into())
+        .collect()
 }
 
 async fn scrape(daemon: &Daemon) -> String {
@@ -38,12 +42,26 @@ async fn every_metric_that_is_named_exists_and_every_one_is_in_the_manual() {
     for text in [&alerts, &read("deploy/grafana/dashboard.json")] {
         let named = found(r"\b(lqrouter_\w+)", text);
         assert!(named.len() > 10);
-        assert_eq!(Vec::from_iter(named.difference(&series)), [""; 0], "there are no such metrics");
+        assert_eq!(
+            Vec::from_iter(named.difference(&series)),
+            [""; 0],
+            "there are no such metrics"
+        );
     }
     let listed = found(r"(?m)^\| `(lqrouter_\w+?)(_total)?` \|", &manual);
-    assert_eq!(Vec::from_iter(listed.symmetric_difference(&families)), [""; 0], "the manual and /metrics differ");
-    for reason in found(r#"reason=~"(.+?)""#, &alerts).iter().flat_map(|reasons| reasons.split('|')) {
-        assert!(exposed.contains(&format!("reason=\"{reason}\"")), "no subscription ends with {reason}");
+    assert_eq!(
+        Vec::from_iter(listed.symmetric_difference(&families)),
+        [""; 0],
+        "the manual and /metrics differ"
+    );
+    for reason in found(r#"reason=~"(.+?)""#, &alerts)
+        .iter()
+        .flat_map(|reasons| reasons.split('|'))
+    {
+        assert!(
+            exposed.contains(&format!("reason=\"{reason}\"")),
+            "no subscription ends with {reason}"
+        );
     }
     assert_eq!(found(r"alert: (\w+)", &alerts), found(r"`(Lqrouter\w+)`", &manual));
 }
@@ -52,23 +70,39 @@ async fn every_metric_that_is_named_exists_and_every_one_is_in_the_manual() {
 async fn the_compose_files_serve_a_user_their_rows_from_postgres() {
     let cluster = Cluster::start();
     fs::copy(path("deploy/compose/init.sql"), cluster.folder.join("init.sql")).unwrap();
-    succeed(cluster.command("psql").env("FOLLOW_PASSWORD", "p").args(["-Xv", "ON_ERROR_STOP=1", "-f", "init.sql"]));
+    succeed(
+        cluster
+            .command("psql")
+            .env("FOLLOW_PASSWORD", "p")
+            .args(["-Xv", "ON_ERROR_STOP=1", "-f", "init.sql"]),
+    );
     let config = read("deploy/compose/config.toml")
         .replace("0.0.0.0:8001", "127.0.0.1:0")
         .replace("\"migrations\"", &format!("{:?}", path("deploy/compose/migrations")));
-    let config = format!("{config}url = 'postgres://lqrouter:p@127.0.0.1:{}/postgres'", cluster.port);
+    let config = format!(
+        "{config}url = 'postgres://lqrouter:p@127.0.0.1:{}/postgres'",
+        cluster.port
+    );
     let (is_ready, findings) = lqrouter(&config, &["check"]);
     assert!(is_ready, "{findings}");
     let sidecar = Sidecar::start(&config).await;
     let mut user = sidecar.daemon.user("users:one").await;
-    assert_eq!(user.run("SELECT VALUE body FROM notes").await, json!(["Hello from PostgreSQL"]));
+    assert_eq!(
+        user.run("SELECT VALUE body FROM notes").await,
+        json!(["Hello from PostgreSQL"])
+    );
 }
 
 #[test]
 fn the_other_configs_are_valid() {
     let manifests = ["sidecar", "standalone"].map(|name| read(&format!("deploy/kubernetes/{name}.yaml")));
-    let embedded = manifests.iter().map(|manifest| found(r"config.toml: \|\n((?:    .*\n|\n)+)", manifest));
-    for config in embedded.map(|mut found| found.pop_first().unwrap()).chain([read("deploy/systemd/config.toml")]) {
+    let embedded = manifests
+        .iter()
+        .map(|manifest| found(r"config.toml: \|\n((?:    .*\n|\n)+)", manifest));
+    for config in embedded
+        .map(|mut found| found.pop_first().unwrap())
+        .chain([read("deploy/systemd/config.toml")])
+    {
         let folder = crate::cli_support::folder(&[("config.toml", &config)]);
         lqrouter::config::load(Some(&folder.path().join("config.toml")), []).unwrap();
     }

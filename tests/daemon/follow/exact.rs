@@ -44,7 +44,10 @@ impl Held {
 
 /// Each as we say it, and as PostgreSQL does.
 const QUERIES: [(&str, &str); 4] = [
-    ("SELECT k, n, body.len() AS size FROM item", "SELECT k, n, length(body) AS size FROM item"),
+    (
+        "SELECT k, n, body.len() AS size FROM item",
+        "SELECT k, n, length(body) AS size FROM item",
+    ),
     (
         "SELECT k, n FROM item WHERE n > 20 ORDER BY n LIMIT 5",
         "SELECT k, n FROM item WHERE n > 20 ORDER BY n, k LIMIT 5",
@@ -53,11 +56,18 @@ const QUERIES: [(&str, &str); 4] = [
         "SELECT k, box.name AS name FROM item WHERE box = 2",
         "SELECT k, name FROM item JOIN box ON box = id WHERE id = 2",
     ),
-    ("SELECT n, count() FROM item GROUP BY n", "SELECT n, count(*) FROM item GROUP BY n"),
+    (
+        "SELECT n, count() FROM item GROUP BY n",
+        "SELECT n, count(*) FROM item GROUP BY n",
+    ),
 ];
 
 fn statement(random: &mut StdRng) -> String {
-    let (k, n, id) = (random.random_range(0..40), random.random_range(0..60), random.random_range(1..4));
+    let (k, n, id) = (
+        random.random_range(0..40),
+        random.random_range(0..60),
+        random.random_range(1..4),
+    );
     match random.random_range(0..100) {
         0..40 => format!(
             "INSERT INTO box VALUES ({id}, 'new') ON CONFLICT DO NOTHING;
@@ -91,12 +101,21 @@ async fn results_equal_postgresqls_through_kills_and_restarts() {
             let statements: String = (0..random.random_range(1..5)).map(|_| statement(&mut random)).collect();
             format!(
                 "BEGIN; {statements} SELECT pg_sleep(0.002); {};",
-                if random.random_ratio(1, 10) { "ROLLBACK" } else { "COMMIT" }
+                if random.random_ratio(1, 10) {
+                    "ROLLBACK"
+                } else {
+                    "COMMIT"
+                }
             )
         };
         let script: String = (0..25).map(|_| transaction()).collect();
-        let mut writer =
-            database.psql().args(["-c", &script]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut writer = database
+            .psql()
+            .args(["-c", &script])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         // Not a wait for anything: it moves the fault about within the writes.
         tokio::time::sleep(std::time::Duration::from_millis(random.random_range(0..150))).await;
         match round % 6 {
@@ -120,9 +139,13 @@ async fn results_equal_postgresqls_through_kills_and_restarts() {
             cursor = frame.get("cursor").cloned().unwrap_or(cursor);
         }
         for (held, (query, sql)) in results.iter().zip(QUERIES) {
-            let [mut found, mut expected] =
-                [held.rows.values().cloned().collect(), database.rows(sql).as_array().unwrap().clone()];
-            [&mut found, &mut expected].into_iter().for_each(|rows| rows.sort_by_key(Value::to_string));
+            let [mut found, mut expected] = [
+                held.rows.values().cloned().collect(),
+                database.rows(sql).as_array().unwrap().clone(),
+            ];
+            [&mut found, &mut expected]
+                .into_iter()
+                .for_each(|rows| rows.sort_by_key(Value::to_string));
             assert_eq!(found, expected, "Exact: {query}, in round {round} of SEED={seed}");
         }
     }
@@ -130,8 +153,11 @@ async fn results_equal_postgresqls_through_kills_and_restarts() {
 
 #[tokio::test]
 async fn pgbenchs_balances_agree_at_every_checkpoint() {
-    const SUMS: [(&str, &str); 3] =
-        [("pgbench_accounts", "abalance"), ("pgbench_tellers", "tbalance"), ("pgbench_branches", "bbalance")];
+    const SUMS: [(&str, &str); 3] = [
+        ("pgbench_accounts", "abalance"),
+        ("pgbench_tellers", "tbalance"),
+        ("pgbench_branches", "bbalance"),
+    ];
     let database = Cluster::start().database("");
     let pgbench = |options: &str| {
         let mut pgbench = database.cluster.command("pgbench");
@@ -147,9 +173,15 @@ async fn pgbenchs_balances_agree_at_every_checkpoint() {
     let script = pgbench("--show-script=tpcb-like").output().unwrap().stderr;
     let script = String::from_utf8(script).unwrap().replace("100000 * :scale", "2000");
     std::fs::write(database.cluster.folder.join("script"), script).unwrap();
-    let mut load =
-        pgbench("-n -c 4 -R 200 -T 300 -f script").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    eventually("pgbench writes", async || database.run("SELECT count(*) > 0 FROM pgbench_history") == "t").await;
+    let mut load = pgbench("-n -c 4 -R 200 -T 300 -f script")
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    eventually("pgbench writes", async || {
+        database.run("SELECT count(*) > 0 FROM pgbench_history") == "t"
+    })
+    .await;
 
     let mut sidecar = Sidecar::of(&database, &SUMS.map(|(table, _)| table)).await;
     let mut results = SUMS.map(|_| Held::default());
@@ -166,7 +198,9 @@ async fn pgbenchs_balances_agree_at_every_checkpoint() {
         let frame = sidecar.root.notification().await;
         results.iter_mut().for_each(|held| held.take(&frame));
         if frame["action"] == "CHECKPOINT" && results.iter().all(|held| !held.handle.is_null()) {
-            let sums = results.each_ref().map(|held| held.rows.values().next().unwrap()["sum"].as_i64().unwrap());
+            let sums = results
+                .each_ref()
+                .map(|held| held.rows.values().next().unwrap()["sum"].as_i64().unwrap());
             assert_eq!(sums, [sums[0]; 3], "Exact: at {frame}");
             seen.insert(sums[0]);
         }
@@ -184,6 +218,11 @@ async fn pgbenchs_balances_agree_at_every_checkpoint() {
         database.run("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'") == "0"
     })
     .await;
-    let total = sidecar.read("math::sum(SELECT VALUE abalance FROM pgbench_accounts)").await;
-    assert_eq!(total.to_string(), database.run("SELECT sum(abalance) FROM pgbench_accounts"));
+    let total = sidecar
+        .read("math::sum(SELECT VALUE abalance FROM pgbench_accounts)")
+        .await;
+    assert_eq!(
+        total.to_string(),
+        database.run("SELECT sum(abalance) FROM pgbench_accounts")
+    );
 }

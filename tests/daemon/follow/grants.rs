@@ -18,7 +18,10 @@ async fn a_column_that_is_added_later_is_stored_only_once_it_is_granted() {
     let database = ungranted();
     let config = database.section(&["t"]);
     let text = obey_check(&database, &config);
-    assert!(text.contains(r#"GRANT SELECT ("id", "name") ON "public"."t""#), "{text}");
+    assert!(
+        text.contains(r#"GRANT SELECT ("id", "name") ON "public"."t""#),
+        "{text}"
+    );
     assert!(!lqrouter(&config, &["check"]).1.contains("any column that it gains"));
     let mut sidecar = Sidecar::start(&config).await;
     sidecar.root.run("LIVE CHANGES FOR DATABASE").await;
@@ -49,7 +52,10 @@ async fn a_column_that_is_added_later_is_stored_only_once_it_is_granted() {
         database.run(&sql);
         assert_mirrored(&database, &mut sidecar, "t", &sql).await;
     }
-    assert_eq!(sidecar.read("SELECT VALUE [reset_token, open] FROM t:1").await, json!([["never-stored-2", 1]]));
+    assert_eq!(
+        sidecar.read("SELECT VALUE [reset_token, open] FROM t:1").await,
+        json!([["never-stored-2", 1]])
+    );
 }
 
 #[tokio::test]
@@ -71,12 +77,20 @@ async fn a_revoked_column_leaves_the_rows_and_their_history() {
     database.run(&format!("REVOKE SELECT (name) ON t FROM {}", database.name));
     assert_eq!(sidecar.read("SELECT * FROM t").await, json!([{ "id": "t:1" }]));
     eventually("the old events are gone", async || {
-        caught_up(&sidecar.daemon).await.call("query", replay.clone()).await.to_string().contains("TRUNCATED")
+        caught_up(&sidecar.daemon)
+            .await
+            .call("query", replay.clone())
+            .await
+            .to_string()
+            .contains("TRUNCATED")
     })
     .await;
 
     // The owner's choice stands: only the key is asked for again.
-    database.run(&format!("GRANT SELECT (name) ON t TO {0}; REVOKE SELECT (id) ON t FROM {0}", database.name));
+    database.run(&format!(
+        "GRANT SELECT (name) ON t TO {0}; REVOKE SELECT (id) ON t FROM {0}",
+        database.name
+    ));
     database.run("ALTER TABLE t ADD secret text");
     unready(&sidecar.daemon, r#"GRANT SELECT ("id") ON"#).await;
 }
@@ -86,6 +100,12 @@ fn check_prints_the_grant_that_rds_needs() {
     let database = Cluster::start().database("CREATE TABLE t (id int PRIMARY KEY); CREATE ROLE rds_replication");
     database.run(&format!("ALTER ROLE {} NOREPLICATION", database.name));
     let (passed, text) = lqrouter(&database.section(&["t"]), &["check"]);
-    assert!(!passed && text.contains(&format!("GRANT rds_replication TO \"{}\";", database.name)), "{text}");
-    assert!(!text.contains("ALTER ROLE") && !text.contains("ALTER SYSTEM"), "RDS allows neither: {text}");
+    assert!(
+        !passed && text.contains(&format!("GRANT rds_replication TO \"{}\";", database.name)),
+        "{text}"
+    );
+    assert!(
+        !text.contains("ALTER ROLE") && !text.contains("ALTER SYSTEM"),
+        "RDS allows neither: {text}"
+    );
 }

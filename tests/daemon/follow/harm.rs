@@ -26,7 +26,10 @@ async fn a_publication_that_was_away_during_a_write_loses_nothing() {
     let database = Database::new(&format!("{ONE}; INSERT INTO t VALUES (1, 0)"));
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
     let absences = [
-        ("ALTER PUBLICATION lqrouter RENAME TO away", "ALTER PUBLICATION away RENAME TO lqrouter"),
+        (
+            "ALTER PUBLICATION lqrouter RENAME TO away",
+            "ALTER PUBLICATION away RENAME TO lqrouter",
+        ),
         ("DROP PUBLICATION lqrouter", "CREATE PUBLICATION lqrouter FOR TABLE t"),
     ];
     for (leave, come_back) in absences {
@@ -58,8 +61,12 @@ async fn generated_columns_neither_fail_writes_nor_cause_copies() {
         obey_check(&database, &config);
         let mut sidecar = Sidecar::start(&format!("{config}temporary_slot = true")).await;
         for table in ["t", "parted"] {
-            database.run(&format!("DELETE FROM {table}; INSERT INTO {table} (id, n) VALUES (1, 1), (2, 2)"));
-            database.run(&format!("UPDATE {table} SET n = 5, last = 6; DELETE FROM {table} WHERE id = 2"));
+            database.run(&format!(
+                "DELETE FROM {table}; INSERT INTO {table} (id, n) VALUES (1, 1), (2, 2)"
+            ));
+            database.run(&format!(
+                "UPDATE {table} SET n = 5, last = 6; DELETE FROM {table} WHERE id = 2"
+            ));
             assert_mirrored(&database, &mut sidecar, table, publication).await;
         }
         assert_eq!(sidecar.copies().await, 2.0);
@@ -80,7 +87,9 @@ async fn no_sql_that_check_prints_makes_a_write_fail() {
         format!("{ONE}; CREATE PUBLICATION lqrouter FOR TABLE t, keyless WITH (publish = 'insert')"),
     ];
     if version() >= 18 {
-        schemas.push(format!("{ONE}; ALTER TABLE t ADD v int GENERATED ALWAYS AS (n) VIRTUAL, REPLICA IDENTITY FULL"));
+        schemas.push(format!(
+            "{ONE}; ALTER TABLE t ADD v int GENERATED ALWAYS AS (n) VIRTUAL, REPLICA IDENTITY FULL"
+        ));
     }
     let database = Database::new("");
     for schema in schemas {
@@ -150,7 +159,10 @@ async fn a_copy_does_not_deadlock_with_a_migration() {
     let waited = "SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass AND waitstart < now() - interval '1.2s'";
     eventually("the copy waits", async || database.run(waited) == "1").await;
     open.run("ALTER TABLE first ADD n int; INSERT INTO t VALUES (1); COMMIT");
-    assert_eq!(caught_up(&daemon).await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
+    assert_eq!(
+        caught_up(&daemon).await.run("SELECT VALUE id FROM t").await,
+        json!(["t:1"])
+    );
 }
 
 #[tokio::test]
@@ -176,7 +188,10 @@ async fn we_are_never_taken_for_a_synchronous_standby() {
         .await;
         unready(&sidecar.daemon, "synchronous_standby_names").await;
         let mut commit = commit.unwrap();
-        assert!(commit.try_wait().unwrap().is_none(), "we released a commit that no standby has");
+        assert!(
+            commit.try_wait().unwrap().is_none(),
+            "we released a commit that no standby has"
+        );
         assert_eq!(database.run("SELECT count(*) FROM pg_stat_replication"), "0");
         set_standbys("lqrouter_standby");
         database.run("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'");

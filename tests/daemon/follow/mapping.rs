@@ -8,7 +8,11 @@ const ADA: &str = "0190a0b0-0000-7000-8000-000000000001";
 
 /// Each is a type, a literal, and what it becomes. One row is copied and one streamed.
 async fn assert_mapped(cases: &[(&str, &str, &str)], suspect: bool) {
-    let columns: String = cases.iter().enumerate().map(|(at, (kind, ..))| format!(", c{at} {kind}")).collect();
+    let columns: String = cases
+        .iter()
+        .enumerate()
+        .map(|(at, (kind, ..))| format!(", c{at} {kind}"))
+        .collect();
     let values: String = cases.iter().map(|(_, literal, _)| format!(", {literal}")).collect();
     let database = Database::new(&format!(
         "CREATE TYPE mood AS ENUM ('sad', 'ok'); CREATE DOMAIN age AS int; CREATE DOMAIN ages AS age[];
@@ -37,7 +41,11 @@ async fn values_keep_their_types() {
         ("decimal(65,30)", "100", "100dec"),
         ("float8", "0.1::float8 + 0.2", "0.30000000000000004f"),
         ("float4", "1.5", "1.5f"),
-        ("timestamptz", "'2024-03-04 05:06:07.089+02'", "d'2024-03-04T03:06:07.089Z'"),
+        (
+            "timestamptz",
+            "'2024-03-04 05:06:07.089+02'",
+            "d'2024-03-04T03:06:07.089Z'",
+        ),
         ("timestamp(3)", "'2024-03-04 05:06:07'", "d'2024-03-04T05:06:07Z'"),
         ("date", "'2024-03-04'", "d'2024-03-04T00:00:00Z'"),
         ("interval", "'1 month 2 hours'", "'P1MT2H'"),
@@ -46,9 +54,17 @@ async fn values_keep_their_types() {
         ("json", r#"'{"a": 1, "a": 2}'"#, "{ a: 2 }"),
         ("int[]", "'[0:1]={1,NULL}'", "[1, NULL]"),
         ("int[]", "'{{1,2},{3,4}}'", "[[1, 2], [3, 4]]"),
-        ("text[]", r#"ARRAY['NULL', '', 'a,"}', 'b']"#, r#"['NULL', '', 'a,"}', 'b']"#),
+        (
+            "text[]",
+            r#"ARRAY['NULL', '', 'a,"}', 'b']"#,
+            r#"['NULL', '', 'a,"}', 'b']"#,
+        ),
         ("text[]", "'{}'", "[]"),
-        ("uuid", "'0190a0b0-0000-7000-8000-000000000001'", "u'0190a0b0-0000-7000-8000-000000000001'"),
+        (
+            "uuid",
+            "'0190a0b0-0000-7000-8000-000000000001'",
+            "u'0190a0b0-0000-7000-8000-000000000001'",
+        ),
         ("bytea[]", r"ARRAY['\x00ff'::bytea]", "[<bytes> [0, 255]]"),
         ("mood[]", "'{ok}'", "['ok']"),
         ("ages", "'{7}'", "[7]"),
@@ -68,7 +84,11 @@ async fn what_cannot_be_mapped_stays_text_and_is_suspect() {
         ("timestamptz", "'0044-03-15 12:00+00 BC'", "'0044-03-15 12:00:00+00 BC'"),
         ("date", "'12345-01-01'", "'12345-01-01'"),
         ("json", "'[1e999]'", "'[1e999]'"),
-        ("jsonb", "'[123456789012345678901234567890]'", "'[123456789012345678901234567890]'"),
+        (
+            "jsonb",
+            "'[123456789012345678901234567890]'",
+            "'[123456789012345678901234567890]'",
+        ),
     ];
     assert_mapped(&cases, true).await;
 }
@@ -87,7 +107,13 @@ async fn a_prisma_schema_gets_ids_links_and_our_permissions() {
     let mut sidecar = Sidecar::start(&config).await;
     let mut ada = sidecar.daemon.user(&format!("User:u'{ADA}'")).await;
     assert_eq!(ada.run("SELECT * FROM Issue").await, json!([]));
-    assert!(sidecar.root.error("UPDATE Issue:1 SET title = 'x'").await.contains("read-only"));
+    assert!(
+        sidecar
+            .root
+            .error("UPDATE Issue:1 SET title = 'x'")
+            .await
+            .contains("read-only")
+    );
 
     let rules = "DEFINE TABLE OVERWRITE User PERMISSIONS FOR select WHERE id = $auth;
         DEFINE TABLE OVERWRITE Issue PERMISSIONS FOR select WHERE ownerId = $auth";
@@ -97,14 +123,27 @@ async fn a_prisma_schema_gets_ids_links_and_our_permissions() {
         ada.run("SELECT * FROM Issue FETCH ownerId").await,
         json!([{ "id": "Issue:1", "ownerId": user, "title": "mine" }])
     );
-    let by_key =
-        ada.run_with("SELECT VALUE ownerId.name FROM Issue WHERE ownerId = $u AND id = '1'", json!({ "u": ADA }));
+    let by_key = ada.run_with(
+        "SELECT VALUE ownerId.name FROM Issue WHERE ownerId = $u AND id = '1'",
+        json!({ "u": ADA }),
+    );
     assert_eq!(by_key.await, json!(["Ada"]));
-    assert!(sidecar.root.run("INFO FOR TABLE Issue").await["indexes"].get("ownerId_link").is_some());
+    assert!(
+        sidecar.root.run("INFO FOR TABLE Issue").await["indexes"]
+            .get("ownerId_link")
+            .is_some()
+    );
 
     ada.run("LIVE SELECT VALUE title FROM Issue").await;
     database.run(&format!(r#"UPDATE "User" SET "passwordHash" = 'hash-never-stored-2'; INSERT INTO "Issue" VALUES (3, '{ADA}', 'new'), (4, NULL, 'other')"#));
-    assert_eq!(ada.settle().await.iter().map(|sent| &sent["result"]).collect::<Vec<_>>(), ["new"]);
+    assert_eq!(
+        ada.settle()
+            .await
+            .iter()
+            .map(|sent| &sent["result"])
+            .collect::<Vec<_>>(),
+        ["new"]
+    );
     for file in std::fs::read_dir(sidecar.daemon.path("data/db")).unwrap() {
         assert!(!String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains("never-stored"));
     }
@@ -112,7 +151,11 @@ async fn a_prisma_schema_gets_ids_links_and_our_permissions() {
     sidecar.root.run("LIVE CHANGES FOR DATABASE").await;
     database.run(r#"DELETE FROM "User""#);
     let commits = sidecar.root.settle().await;
-    assert_eq!((commits.len(), commits[0]["changes"].as_array().unwrap().len()), (1, 3), "a cascade is one commit");
+    assert_eq!(
+        (commits.len(), commits[0]["changes"].as_array().unwrap().len()),
+        (1, 3),
+        "a cascade is one commit"
+    );
 }
 
 #[tokio::test]
@@ -132,8 +175,14 @@ async fn keys_follow_the_replica_identity_in_its_own_order() {
         sidecar.read("SELECT VALUE [id.id(), b, id_] FROM pair").await,
         json!([[["a", 1], "a", 1], [["c", 2], "c", 2]])
     );
-    assert_eq!(sidecar.read("SELECT * FROM coded").await, json!([{ "id": "coded:x", "id_": 5, "code": "x" }]));
-    assert_eq!(sidecar.read("SELECT VALUE [id, pair.b, c] FROM whole").await, json!([["whole:2", "a", 5]]));
+    assert_eq!(
+        sidecar.read("SELECT * FROM coded").await,
+        json!([{ "id": "coded:x", "id_": 5, "code": "x" }])
+    );
+    assert_eq!(
+        sidecar.read("SELECT VALUE [id, pair.b, c] FROM whole").await,
+        json!([["whole:2", "a", 5]])
+    );
     assert_eq!(sidecar.copies().await, 3.0);
 }
 
@@ -143,7 +192,10 @@ async fn unchanged_large_values_survive_updates_and_key_changes() {
         "CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
     );
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
-    sidecar.root.run("DEFINE INDEX by_n ON t FIELDS n UNIQUE; LIVE SELECT VALUE [n, body.len()] FROM t").await;
+    sidecar
+        .root
+        .run("DEFINE INDEX by_n ON t FIELDS n UNIQUE; LIVE SELECT VALUE [n, body.len()] FROM t")
+        .await;
     database.run("INSERT INTO t VALUES (1, 0, repeat('x', 70000)); UPDATE t SET n = 1");
     database.run("UPDATE t SET id = 2");
     let sent: Vec<Value> = sidecar
@@ -165,8 +217,14 @@ async fn unchanged_large_values_survive_updates_and_key_changes() {
     database.run("UPDATE t SET body = 'short'");
     sidecar.read("DEFINE INDEX by_body ON t FIELDS body").await;
     database.run("INSERT INTO t VALUES (3, 1, repeat('y', 70000))");
-    assert_eq!(sidecar.read("SELECT VALUE id FROM t WHERE body > 'a'").await, json!(["t:2", "t:3"]));
-    assert_eq!(sidecar.read("SELECT VALUE id FROM t WHERE n = 1").await, json!(["t:2", "t:3"]));
+    assert_eq!(
+        sidecar.read("SELECT VALUE id FROM t WHERE body > 'a'").await,
+        json!(["t:2", "t:3"])
+    );
+    assert_eq!(
+        sidecar.read("SELECT VALUE id FROM t WHERE n = 1").await,
+        json!(["t:2", "t:3"])
+    );
     assert_eq!(sidecar.copies().await, 1.0);
 }
 
@@ -178,7 +236,10 @@ async fn the_copy_obeys_the_publications_filter_and_column_list() {
     );
     let mut sidecar = Sidecar::start(&database.section(&["t"])).await;
     database.run("INSERT INTO t VALUES (2, 2, 2), (21, 2, 2)");
-    assert_eq!(sidecar.read("SELECT * FROM t").await, json!([{ "id": "t:1", "a": 1 }, { "id": "t:2", "a": 2 }]));
+    assert_eq!(
+        sidecar.read("SELECT * FROM t").await,
+        json!([{ "id": "t:1", "a": 1 }, { "id": "t:2", "a": 2 }])
+    );
 }
 
 #[tokio::test]
@@ -190,21 +251,37 @@ async fn comparisons_are_in_the_columns_types_through_links_and_never_hold_for_u
         INSERT INTO t SELECT id, id FROM u",
     );
     let mut sidecar = Sidecar::of(&database, &["u", "t"]).await;
-    let conditions = ["u.banned_until < time::now()", "time::now() >= u.banned_until", "u.credit > '1'"];
-    for condition in conditions.into_iter().chain(["u.banned_until < '2099-01-01T00:00:00Z'"]) {
+    let conditions = [
+        "u.banned_until < time::now()",
+        "time::now() >= u.banned_until",
+        "u.credit > '1'",
+    ];
+    for condition in conditions
+        .into_iter()
+        .chain(["u.banned_until < '2099-01-01T00:00:00Z'"])
+    {
         assert_eq!(
             sidecar.read(&format!("SELECT VALUE id FROM t WHERE {condition}")).await,
             json!(["t:1"]),
             "{condition}"
         );
     }
-    sidecar.root.run("DEFINE TABLE OVERWRITE u PERMISSIONS FOR select WHERE time::now() > banned_until").await;
+    sidecar
+        .root
+        .run("DEFINE TABLE OVERWRITE u PERMISSIONS FOR select WHERE time::now() > banned_until")
+        .await;
     let mut user = sidecar.daemon.user("u:1").await;
-    assert_eq!(user.run("LIVE SELECT VALUE id FROM u; SELECT VALUE id FROM u").await, json!(["u:1"]));
+    assert_eq!(
+        user.run("LIVE SELECT VALUE id FROM u; SELECT VALUE id FROM u").await,
+        json!(["u:1"])
+    );
     database.run("UPDATE u SET credit = 7");
     assert_eq!(crate::support::column(&user.settle().await, "record"), json!(["u:1"]));
     let rules = "DEFINE TABLE OVERWRITE u PERMISSIONS FULL;
         DEFINE FIELD OVERWRITE credit ON u PERMISSIONS FOR select WHERE banned_until < time::now()";
     sidecar.root.run(rules).await;
-    assert_eq!(user.run("SELECT VALUE id FROM u WHERE credit != NONE").await, json!(["u:1"]));
+    assert_eq!(
+        user.run("SELECT VALUE id FROM u WHERE credit != NONE").await,
+        json!(["u:1"])
+    );
 }

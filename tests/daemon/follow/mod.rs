@@ -30,9 +30,15 @@ impl Sidecar {
     }
 
     async fn start(config: &str) -> Self {
-        let daemon =
-            Daemon::with_config(&format!("{config}\n{}", if config.contains("[limits]") { "" } else { PATIENT })).await;
-        Self { root: caught_up(&daemon).await, daemon }
+        let daemon = Daemon::with_config(&format!(
+            "{config}\n{}",
+            if config.contains("[limits]") { "" } else { PATIENT }
+        ))
+        .await;
+        Self {
+            root: caught_up(&daemon).await,
+            daemon,
+        }
     }
 
     async fn restart(&mut self) {
@@ -78,8 +84,14 @@ async fn caught_up(daemon: &Daemon) -> Client {
 
 /// Opens a SYNC subscription and waits for its `READY`, before which no checkpoint speaks for it.
 async fn subscribe(client: &mut Client, query: &str, since: Value) -> Value {
-    let id = client.run_with(&format!("LIVE {query} SYNC SINCE $since"), json!({ "since": since })).await;
-    while !client.inbox.iter().any(|frame| frame["id"] == id && frame["action"] == "READY") {
+    let id = client
+        .run_with(&format!("LIVE {query} SYNC SINCE $since"), json!({ "since": since }))
+        .await;
+    while !client
+        .inbox
+        .iter()
+        .any(|frame| frame["id"] == id && frame["action"] == "READY")
+    {
         let frame = client.frame().await.unwrap()["result"].take();
         client.inbox.push_back(frame);
     }
@@ -100,13 +112,19 @@ fn lqrouter(config: &str, arguments: &[&str]) -> (bool, String) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("config.toml"), config).unwrap();
     let output = Daemon::command(folder.path()).args(arguments).output().unwrap();
-    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    (
+        output.status.success(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 /// Runs the SQL that `check` prints, as the owner would, and gives all that it printed.
 fn obey_check(database: &Database, config: &str) -> String {
     let (_, text) = lqrouter(config, &["check"]);
-    for sql in text.lines().filter(|line| line.ends_with(';') && !line.starts_with("--")) {
+    for sql in text
+        .lines()
+        .filter(|line| line.ends_with(';') && !line.starts_with("--"))
+    {
         database.run(sql);
     }
     text
@@ -121,10 +139,17 @@ async fn assert_mirrored(database: &Database, sidecar: &mut Sidecar, table: &str
         database.name
     ));
     let found = sidecar.read(&format!("SELECT *, id.id() AS id FROM {table}")).await;
-    assert_eq!(found, database.rows(&format!("SELECT {columns} FROM {table} ORDER BY id")), "{table} after {context}");
+    assert_eq!(
+        found,
+        database.rows(&format!("SELECT {columns} FROM {table} ORDER BY id")),
+        "{table} after {context}"
+    );
 }
 
 fn assert_no_crash(database: &Database) {
     let log = database.cluster.log();
-    assert!(!log.contains("terminated by signal") && !log.contains("PANIC"), "PostgreSQL crashed:\n{log}");
+    assert!(
+        !log.contains("terminated by signal") && !log.contains("PANIC"),
+        "PostgreSQL crashed:\n{log}"
+    );
 }

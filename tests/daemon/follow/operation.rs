@@ -16,19 +16,31 @@ async fn wait_takes_an_lsn_and_an_idle_slot_keeps_moving() {
     let database = Database::new(&format!("{ONE}; CREATE TABLE unfollowed (n int)"));
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
     database.run("SET synchronous_commit = off; INSERT INTO t VALUES (2)");
-    sidecar.root.must("wait", json!([database.run("SELECT pg_current_wal_insert_lsn()")])).await;
+    sidecar
+        .root
+        .must("wait", json!([database.run("SELECT pg_current_wal_insert_lsn()")]))
+        .await;
     assert_eq!(sidecar.root.run("SELECT VALUE id FROM t").await, json!(["t:1", "t:2"]));
     assert!(
-        sidecar.root.call("wait", json!(["soon"])).await["error"]["message"].as_str().unwrap().contains("not an LSN")
+        sidecar.root.call("wait", json!(["soon"])).await["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("not an LSN")
     );
 
     database.run("INSERT INTO unfollowed SELECT generate_series(1, 1000)");
-    let moved = format!("confirmed_flush_lsn >= '{}'", database.run("SELECT pg_current_wal_lsn()"));
+    let moved = format!(
+        "confirmed_flush_lsn >= '{}'",
+        database.run("SELECT pg_current_wal_lsn()")
+    );
     eventually("the slot moves", async || database.slots(&moved) == "t").await;
     sidecar.stop(&database).await;
     database.run("INSERT INTO t VALUES (3)");
     sidecar.restart().await;
-    assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1", "t:2", "t:3"]));
+    assert_eq!(
+        sidecar.read("SELECT VALUE id FROM t").await,
+        json!(["t:1", "t:2", "t:3"])
+    );
     assert_eq!(sidecar.copies().await, 0.0);
 }
 
@@ -89,13 +101,19 @@ async fn small_transactions_share_a_sync_and_only_what_is_synced_is_confirmed() 
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
     sidecar.stop(&database).await;
     database.run("DO $$ BEGIN FOR n IN 2..500 LOOP INSERT INTO t VALUES (n); COMMIT; END LOOP; END $$");
-    let confirmed = format!("confirmed_flush_lsn >= '{}'", database.run("SELECT pg_current_wal_lsn()"));
+    let confirmed = format!(
+        "confirmed_flush_lsn >= '{}'",
+        database.run("SELECT pg_current_wal_lsn()")
+    );
     sidecar.restart().await;
     assert!(sidecar.daemon.metric("fsync_seconds_count").await < 499.0);
     eventually("it is confirmed", async || database.slots(&confirmed) == "t").await;
     sidecar.stop(&database).await;
     sidecar.restart().await;
-    assert_eq!((sidecar.read("count(SELECT id FROM t)").await, sidecar.copies().await), (json!(500), 0.0));
+    assert_eq!(
+        (sidecar.read("count(SELECT id FROM t)").await, sidecar.copies().await),
+        (json!(500), 0.0)
+    );
 }
 
 #[tokio::test]
@@ -108,7 +126,10 @@ async fn check_refuses_what_would_harm_the_owner_or_leave_a_gap() {
     );
     database.run("ALTER SYSTEM SET synchronous_standby_names = '*'");
     database.cluster.must(&["restart"]);
-    let (passed, text) = lqrouter(&database.section(&["filtered", "listed", "pairs", "parted"]), &["check"]);
+    let (passed, text) = lqrouter(
+        &database.section(&["filtered", "listed", "pairs", "parted"]),
+        &["check"],
+    );
     let phrases = [
         "public.filtered is published in a way",
         "public.listed is published in a way",
@@ -117,7 +138,9 @@ async fn check_refuses_what_would_harm_the_owner_or_leave_a_gap() {
         "`synchronous_standby_names` matches",
         "`max_slot_wal_keep_size` is unlimited",
     ];
-    phrases.iter().for_each(|phrase| assert!(!passed && text.contains(phrase), "no {phrase} in {text}"));
+    phrases
+        .iter()
+        .for_each(|phrase| assert!(!passed && text.contains(phrase), "no {phrase} in {text}"));
 }
 
 #[tokio::test]
@@ -127,7 +150,11 @@ async fn a_lost_folder_leaves_no_second_slot() {
     let slot = database.slots("slot_name");
     assert!(lqrouter(&config, &["slot", "drop", &slot]).1.contains("in use"));
     first.stop(&database).await;
-    unready(&Daemon::with_config(&format!("{config}slot = '{slot}'")).await, "belongs to another data folder").await;
+    unready(
+        &Daemon::with_config(&format!("{config}slot = '{slot}'")).await,
+        "belongs to another data folder",
+    )
+    .await;
 
     let mut temporary = Sidecar::start(&format!("{config}temporary_slot = true")).await;
     database.run("INSERT INTO t VALUES (2)");
@@ -137,7 +164,11 @@ async fn a_lost_folder_leaves_no_second_slot() {
     let second = Daemon::with_config(&config).await;
     unready(&second, &format!("lqrouter slot drop {slot}")).await;
     assert_eq!(database.slots("slot_name"), slot);
-    assert!(lqrouter(&config, &["slot", "list"]).1.contains(&format!("{slot}  inactive")));
+    assert!(
+        lqrouter(&config, &["slot", "list"])
+            .1
+            .contains(&format!("{slot}  inactive"))
+    );
     assert!(lqrouter(&config, &["slot", "drop", &slot]).0);
     caught_up(&second).await;
 }
@@ -153,7 +184,15 @@ async fn a_cursor_resumes_on_another_sidecar_unless_the_query_reads_a_local_tabl
         database.run(&format!("INSERT INTO t VALUES ({id})"));
         subscribe(&mut one.root, query, Value::Null).await;
         one.root.must("wait", json!([])).await;
-        let last = |name: &str| one.root.inbox.iter().rev().find_map(|frame| frame.get(name)).unwrap().clone();
+        let last = |name: &str| {
+            one.root
+                .inbox
+                .iter()
+                .rev()
+                .find_map(|frame| frame.get(name))
+                .unwrap()
+                .clone()
+        };
         let since = json!({ "handle": last("handle"), "cursor": last("cursor") });
         database.run(&format!("INSERT INTO t VALUES ({id}0)"));
         let mut client = two.daemon.root().await;
@@ -183,10 +222,21 @@ async fn another_sidecars_cursor_is_waited_for_if_it_is_ahead_and_reset_if_it_is
     database.run("INSERT INTO t VALUES (2)");
     subscribe(&mut one.root, "SELECT * FROM t", Value::Null).await;
     one.root.must("wait", json!([])).await;
-    let last = |name: &str| one.root.inbox.iter().rev().find_map(|frame| frame.get(name)).unwrap().clone();
+    let last = |name: &str| {
+        one.root
+            .inbox
+            .iter()
+            .rev()
+            .find_map(|frame| frame.get(name))
+            .unwrap()
+            .clone()
+    };
     let since = json!({ "handle": last("handle"), "cursor": last("cursor") });
     let release = async {
-        assert_eq!(behind.daemon.root().await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
+        assert_eq!(
+            behind.daemon.root().await.run("SELECT VALUE id FROM t").await,
+            json!(["t:1"])
+        );
         signal("CONT")
     };
     tokio::join!(biased; subscribe(&mut client, "SELECT * FROM t", since.clone()), release);
@@ -196,8 +246,16 @@ async fn another_sidecars_cursor_is_waited_for_if_it_is_ahead_and_reset_if_it_is
     let mut late = Sidecar::start(&database.section(&["t"])).await;
     late.root.inbox.clear();
     subscribe(&mut late.root, "SELECT * FROM t", since).await;
-    let first = late.root.inbox.iter().find(|frame| frame["action"] != "CHECKPOINT").unwrap();
-    assert_eq!((&first["action"], &first["reason"]), (&json!("RESET"), &json!("TRUNCATED")));
+    let first = late
+        .root
+        .inbox
+        .iter()
+        .find(|frame| frame["action"] != "CHECKPOINT")
+        .unwrap();
+    assert_eq!(
+        (&first["action"], &first["reason"]),
+        (&json!("RESET"), &json!("TRUNCATED"))
+    );
 }
 
 #[tokio::test]
@@ -211,7 +269,12 @@ async fn a_table_rewritten_as_its_copy_begins_is_not_taken_for_empty() {
         eventually(event, async || database.run(&sql) == "1").await;
     };
     let open = async |sql: &str| {
-        let mut psql = database.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut psql = database
+            .psql()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         writeln!(psql.stdin.as_ref().unwrap(), "BEGIN; {sql}; SELECT 1;").unwrap();
         std::io::Read::read_exact(psql.stdout.as_mut().unwrap(), &mut [0; 2]).unwrap();
         psql
@@ -228,7 +291,10 @@ async fn a_table_rewritten_as_its_copy_begins_is_not_taken_for_empty() {
     waits("relation").await;
     writeln!(held.stdin.as_ref().unwrap(), "COMMIT;").unwrap();
     held.wait().unwrap();
-    assert_eq!(caught_up(&daemon).await.run("SELECT VALUE id FROM t").await, json!(["t:1"]));
+    assert_eq!(
+        caught_up(&daemon).await.run("SELECT VALUE id FROM t").await,
+        json!(["t:1"])
+    );
     assert!(daemon.log().contains("rewritten"));
 }
 
@@ -239,19 +305,37 @@ async fn check_prints_the_sql_that_is_missing() {
         ALTER TABLE "Shop".t ENABLE ROW LEVEL SECURITY; CREATE TABLE open (id int PRIMARY KEY);
         CREATE TABLE keyless (n int); CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE); ALTER TABLE deferred REPLICA IDENTITY FULL"#,
     );
-    database.run(&format!(r#"ALTER ROLE {0} NOREPLICATION; REVOKE ALL ON "Shop".t FROM {0}"#, database.name));
+    database.run(&format!(
+        r#"ALTER ROLE {0} NOREPLICATION; REVOKE ALL ON "Shop".t FROM {0}"#,
+        database.name
+    ));
     let (passed, text) = lqrouter(&database.section(&["keyless", "deferred", "Open"]), &["check"]);
-    assert!(!passed && !text.contains("CREATE PUBLICATION") && text.contains("case-sensitive"), "{text}");
+    assert!(
+        !passed && !text.contains("CREATE PUBLICATION") && text.contains("case-sensitive"),
+        "{text}"
+    );
     assert_eq!(text.matches("would make your own UPDATEs").count(), 2, "{text}");
 
     let config = database.section(&["Shop.t", "open"]) + "columns = { 'Shop.t' = ['id', 'a'] }";
     let (passed, text) = lqrouter(&config, &["check"]);
-    assert!(!passed && text.contains("public.open has no list") && !text.contains("Shop.t has no list"), "{text}");
-    database.run(&text.lines().filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n"));
+    assert!(
+        !passed && text.contains("public.open has no list") && !text.contains("Shop.t has no list"),
+        "{text}"
+    );
+    database.run(
+        &text
+            .lines()
+            .filter(|line| line.ends_with(';'))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
     let (passed, text) = lqrouter(&config, &["check"]);
     assert!(passed, "{text}");
     assert_eq!(database.slots("count(*)"), "0");
-    assert_eq!(Sidecar::start(&config).await.read("SELECT * FROM Shop_t").await, json!([{ "id": "Shop_t:1", "a": 1 }]));
+    assert_eq!(
+        Sidecar::start(&config).await.read("SELECT * FROM Shop_t").await,
+        json!([{ "id": "Shop_t:1", "a": 1 }])
+    );
 }
 
 #[tokio::test]
@@ -262,7 +346,10 @@ async fn tls_checks_as_much_as_the_url_asks_and_no_error_shows_the_password() {
     let config = |url: &str| format!("[follow]\nurl = '{url}'\ntables = ['t']");
     let refuses = |url: String, why: &str| {
         let (passed, text) = lqrouter(&config(&url), &["check"]);
-        assert!(!passed && text.contains(why) && !text.contains("s3cret"), "{url}: {text}");
+        assert!(
+            !passed && text.contains(why) && !text.contains("s3cret"),
+            "{url}: {text}"
+        );
     };
     refuses(format!("{url}?sslmode=require"), "has no TLS");
     refuses(url.replace("pw@", "wrong@"), "password authentication failed");
@@ -284,16 +371,24 @@ async fn tls_checks_as_much_as_the_url_asks_and_no_error_shows_the_password() {
     database.run("ALTER SYSTEM SET ssl = on");
     cluster.must(&["restart"]);
     let with = |mode: &str, root: &str| {
-        format!("{url}?sslmode={mode}&sslrootcert={}/data/{root}.crt", cluster.folder.display())
+        format!(
+            "{url}?sslmode={mode}&sslrootcert={}/data/{root}.crt",
+            cluster.folder.display()
+        )
     };
     refuses(with("verify-full", "ca"), "not valid for name");
     refuses(with("require", "stranger"), "not trusted");
     refuses(format!("{url}?sslmode=verify-full"), "not trusted");
-    for url in [with("verify-ca", "ca"), format!("{url}?sslmode=require&channel_binding=require&schema=public")] {
+    for url in [
+        with("verify-ca", "ca"),
+        format!("{url}?sslmode=require&channel_binding=require&schema=public"),
+    ] {
         let (passed, text) = lqrouter(&config(&url), &["check"]);
         assert!(passed, "{url}: {text}");
     }
-    let named = with("verify-full", "ca").replace("127.0.0.1", "localhost").replace("postgres:", "postgresql:");
+    let named = with("verify-full", "ca")
+        .replace("127.0.0.1", "localhost")
+        .replace("postgres:", "postgresql:");
     let mut sidecar = Sidecar::start(&format!("{}\n[log]\nlevel = 'trace'", config(&named))).await;
     assert_eq!(sidecar.read("SELECT VALUE id FROM t").await, json!(["t:1"]));
     assert!(!sidecar.daemon.log().contains("s3cret"));
@@ -311,20 +406,31 @@ async fn each_way_to_sign_in_works() {
         );
         succeed(cluster.command("openssl").args(request.split(' ')));
     }
-    database.run(&format!("SET password_encryption = md5; ALTER ROLE {name} PASSWORD '{SECRET}'"));
+    database.run(&format!(
+        "SET password_encryption = md5; ALTER ROLE {name} PASSWORD '{SECRET}'"
+    ));
     database.run("ALTER SYSTEM SET ssl = on");
     database.run("ALTER SYSTEM SET ssl_ca_file = 'client.crt'");
     let ways = [
         ("md5", String::new()),
         ("password", String::new()),
-        ("cert", format!("sslcert={0}/client.crt&sslkey={0}/client.key", data.display())),
+        (
+            "cert",
+            format!("sslcert={0}/client.crt&sslkey={0}/client.key", data.display()),
+        ),
         ("reject", format!("host={}", cluster.folder.display())),
     ];
     for (method, parameters) in ways {
-        std::fs::write(data.join("pg_hba.conf"), format!("local all all trust\nhostssl all all 127.0.0.1/32 {method}"))
-            .unwrap();
+        std::fs::write(
+            data.join("pg_hba.conf"),
+            format!("local all all trust\nhostssl all all 127.0.0.1/32 {method}"),
+        )
+        .unwrap();
         cluster.must(&["restart"]);
-        let (passed, text) = lqrouter(&format!("[follow]\nurl = '{url}?{parameters}'\ntables = ['t']"), &["check"]);
+        let (passed, text) = lqrouter(
+            &format!("[follow]\nurl = '{url}?{parameters}'\ntables = ['t']"),
+            &["check"],
+        );
         assert!(passed, "{method}: {text}");
     }
 }
@@ -336,12 +442,21 @@ async fn a_crash_during_the_copy_or_a_failover_starts_it_over() {
     ));
     database.publish(&["t", "large"]);
     let daemon = Daemon::with_config(&(database.section(&["t", "large"]) + super::PATIENT)).await;
-    eventually("the first table is copied", async || daemon.log().contains("copied table=public.t")).await;
-    let mut sidecar = Sidecar { root: daemon.root().await, daemon };
+    eventually("the first table is copied", async || {
+        daemon.log().contains("copied table=public.t")
+    })
+    .await;
+    let mut sidecar = Sidecar {
+        root: daemon.root().await,
+        daemon,
+    };
     sidecar.stop(&database).await;
     database.run("INSERT INTO t VALUES (2)");
     sidecar.restart().await;
-    assert_eq!(sidecar.read("SELECT count() FROM t, large GROUP ALL").await, json!([{ "count": 20002 }]));
+    assert_eq!(
+        sidecar.read("SELECT count() FROM t, large GROUP ALL").await,
+        json!([{ "count": 20002 }])
+    );
     assert_eq!(database.slots("count(*)"), "1");
 
     let copies = sidecar.copies().await;

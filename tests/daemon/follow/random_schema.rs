@@ -17,7 +17,12 @@ const SCHEMA: &str = "CREATE SCHEMA away; CREATE TYPE mood AS ENUM ('sad', 'ok')
     CREATE TABLE high PARTITION OF parted FOR VALUES FROM (10) TO (20)";
 const TABLES: [&str; 2] = ["plain", "parted"];
 /// Types, each with a default.
-const TYPES: [(&str, &str); 4] = [("int", "7"), ("text", "'a, b'"), ("int[]", "'{1,2}'"), ("box", "'(1,1),(0,0)'")];
+const TYPES: [(&str, &str); 4] = [
+    ("int", "7"),
+    ("text", "'a, b'"),
+    ("int[]", "'{1,2}'"),
+    ("box", "'(1,1),(0,0)'"),
+];
 
 /// The database's owner, who knows enough of the schema to write only SQL that must succeed.
 struct Owner {
@@ -70,7 +75,11 @@ impl Owner {
             0..12 => vec![self.change_column(table)],
             12 => vec![alter(&format!(
                 "ALTER n TYPE {}",
-                if count.is_multiple_of(2) { "text" } else { "int USING n::int" }
+                if count.is_multiple_of(2) {
+                    "text"
+                } else {
+                    "int USING n::int"
+                }
             ))],
             13 => vec![format!("ALTER TYPE mood ADD VALUE 'label{count}' BEFORE 'ok'")],
             14 => {
@@ -111,7 +120,11 @@ impl Owner {
                 write,
                 "ALTER PUBLICATION away RENAME TO lqrouter".into(),
             ],
-            _ => vec!["DROP PUBLICATION lqrouter".into(), write, self.create_publication.clone()],
+            _ => vec![
+                "DROP PUBLICATION lqrouter".into(),
+                write,
+                self.create_publication.clone(),
+            ],
         }
     }
 
@@ -119,7 +132,11 @@ impl Owner {
     fn change_column(&mut self, table: &'static str) -> String {
         let name = format!("c{}", self.random.random_range(0..4));
         let other = format!("c{}", self.random.random_range(0..4));
-        let place = |name: &str| self.columns.iter().position(|column| column.table == table && column.name == name);
+        let place = |name: &str| {
+            self.columns
+                .iter()
+                .position(|column| column.table == table && column.name == name)
+        };
         let is_other_free = place(&other).is_none();
         let role = &self.role;
         let Some(at) = place(&name) else {
@@ -170,7 +187,11 @@ async fn no_schema_change_harms_postgresql_or_the_mirror() {
     let mut owner = Owner {
         random: StdRng::seed_from_u64(seed),
         role: database.name.clone(),
-        create_publication: printed.lines().find(|line| line.starts_with("CREATE PUBLICATION")).unwrap().into(),
+        create_publication: printed
+            .lines()
+            .find(|line| line.starts_with("CREATE PUBLICATION"))
+            .unwrap()
+            .into(),
         columns: Vec::new(),
         attribute: "b".into(),
         count: 0,

@@ -61,7 +61,11 @@ async fn a_partition_can_be_followed_alone_unless_it_is_published_as_its_parent(
     ];
     assert_followed(&database, &mut sidecar, "low", &steps).await;
     database.run("ALTER PUBLICATION lqrouter SET (publish_via_partition_root)");
-    assert!(lqrouter(&config, &["check"]).1.contains("public.low is published as a part of public.t"));
+    assert!(
+        lqrouter(&config, &["check"])
+            .1
+            .contains("public.low is published as a part of public.t")
+    );
 }
 
 #[tokio::test]
@@ -150,13 +154,23 @@ async fn a_table_with_heirs_is_refused_and_an_heir_is_not() {
     database.publish(&["t"]);
     let mut sidecar = Sidecar::start(&(database.section(&["t"]) + "max_lag = '1s'")).await;
     database.run("CREATE TABLE heir (PRIMARY KEY (id)) INHERITS (t); INSERT INTO heir VALUES (1)");
-    assert!(lqrouter(&database.section(&["t"]), &["check"]).1.contains("public.t is inherited by public.heir"));
+    assert!(
+        lqrouter(&database.section(&["t"]), &["check"])
+            .1
+            .contains("public.t is inherited by public.heir")
+    );
     unready(&sidecar.daemon, "inherited by").await;
 
     database.run("ALTER PUBLICATION lqrouter ADD TABLE heir");
     let mut other = Sidecar::start(&(database.section(&["heir"]) + "temporary_slot = true")).await;
     assert_followed(&database, &mut other, "heir", &["INSERT INTO heir VALUES (2)"]).await;
-    assert_followed(&database, &mut sidecar, "t", &["DROP TABLE heir; INSERT INTO t VALUES (3)"]).await;
+    assert_followed(
+        &database,
+        &mut sidecar,
+        "t",
+        &["DROP TABLE heir; INSERT INTO t VALUES (3)"],
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -173,7 +187,10 @@ async fn bytes_that_are_not_utf8_stop_nothing() {
     database.run(r"ALTER TABLE t ADD c text[] DEFAULT E'{\xfe}'");
     assert_eq!(
         sidecar.read("SELECT VALUE [id.id(), body, c[0]] FROM t").await,
-        json!([["a\u{FFFD}E8", "\u{FFFD}C3", "\u{FFFD}FE"], ["a\u{FFFD}E9", "café \u{FFFD}FF", "\u{FFFD}FE"]])
+        json!([
+            ["a\u{FFFD}E8", "\u{FFFD}C3", "\u{FFFD}FE"],
+            ["a\u{FFFD}E9", "café \u{FFFD}FF", "\u{FFFD}FE"]
+        ])
     );
     assert_eq!(sidecar.copies().await, 1.0);
 

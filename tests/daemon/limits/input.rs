@@ -22,7 +22,8 @@ fn list(count: usize, between: &str, item: impl Fn(usize) -> String) -> String {
 async fn values_that_are_built_too_large_or_too_deep_are_refused() {
     let daemon = capped(SMALL).await;
     let mut root = daemon.root().await;
-    root.run("CREATE t:1 SET a = [1], o = {}; DEFINE FUNCTION fn::twice($v: any) { fn::twice([$v, $v]) }").await;
+    root.run("CREATE t:1 SET a = [1], o = {}; DEFINE FUNCTION fn::twice($v: any) { fn::twice([$v, $v]) }")
+        .await;
     for (start, doubled) in [
         ("'x'", "$v + $v"),
         ("'x'", "string::concat($v, $v)"),
@@ -41,7 +42,10 @@ async fn values_that_are_built_too_large_or_too_deep_are_refused() {
     }
     for query in [
         "fn::twice(1)".into(),
-        format!("UPDATE t:1 PATCH [{}]", list(40, ",", |n| format!("{{ op: 'copy', from: '/o', path: '/o/{n}' }}"))),
+        format!(
+            "UPDATE t:1 PATCH [{}]",
+            list(40, ",", |n| format!("{{ op: 'copy', from: '/o', path: '/o/{n}' }}"))
+        ),
         "FOR $n IN 0..40 { UPDATE t:1 SET a = [a, a] RETURN NONE }".into(),
         "array::repeat(0, 9223372036854775807)".into(),
         "array::range(-9223372036854775807, 9223372036854775807)".into(),
@@ -59,7 +63,12 @@ async fn values_that_are_built_too_large_or_too_deep_are_refused() {
         let query = format!("LET $v = 1; {}", format!("LET $v = {deeper};").repeat(101));
         refuses(&mut root, &query, "limits.nesting").await;
     }
-    refuses(&mut root, "FOR $n IN 0..101 { UPDATE t:1 SET a = [a] RETURN NONE }", "limits.nesting").await;
+    refuses(
+        &mut root,
+        "FOR $n IN 0..101 { UPDATE t:1 SET a = [a] RETURN NONE }",
+        "limits.nesting",
+    )
+    .await;
     assert!(daemon.peak_memory() < MOST_MIB, "{} MiB", daemon.peak_memory());
 }
 
@@ -88,7 +97,8 @@ async fn many_values_that_each_fit_cannot_add_up_to_all_of_the_memory() {
         refuses(&mut root, &query, "`limits.").await;
     }
     // Multiplied out, the long constant would be copied for each number.
-    root.run("SELECT * FROM t WHERE a = $s AND b IN array::range(0, 20000)").await;
+    root.run("SELECT * FROM t WHERE a = $s AND b IN array::range(0, 20000)")
+        .await;
     assert!(daemon.peak_memory() < MOST_MIB, "{} MiB", daemon.peak_memory());
 }
 
@@ -103,14 +113,20 @@ async fn long_chains_and_an_and_of_ors_are_served_without_multiplying_out() {
     let filters = [
         list(40, " AND ", |n| format!("(f{n} = 1 OR g{n} = NONE)")),
         list(100_000, " OR ", |n| format!("f0 = {n}")),
-        format!("f0 IN array::range(0, 5000) AND {}", list(5000, " AND ", |_| "f0 > 0".into())),
+        format!(
+            "f0 IN array::range(0, 5000) AND {}",
+            list(5000, " AND ", |_| "f0 > 0".into())
+        ),
     ];
     for filter in &filters {
         root.run(&format!("LIVE SELECT VALUE id FROM t WHERE {filter}")).await;
     }
     root.run("CREATE t:1 SET f0 = 1; CREATE t:2 SET f0 = -1, g0 = 1").await;
     assert_eq!(column(&root.settle().await, "result"), json!(["t:1", "t:1", "t:1"]));
-    assert_eq!(root.run(&format!("SELECT VALUE id FROM t WHERE {}", filters[0])).await, json!(["t:1"]));
+    assert_eq!(
+        root.run(&format!("SELECT VALUE id FROM t WHERE {}", filters[0])).await,
+        json!(["t:1"])
+    );
     assert!(daemon.peak_memory() < MOST_MIB, "{} MiB", daemon.peak_memory());
 }
 
@@ -144,10 +160,24 @@ async fn arithmetic_out_of_range_is_an_error_or_nan() {
     let all =
         pairs.flat_map(|(a, b)| ["+", "-", "*", "/", "%", "**"].map(|operator| format!("({a}) {operator} ({b});")));
     let entries = root.must("query", json!([all.collect::<String>()])).await;
-    for entry in entries.as_array().unwrap().iter().filter(|entry| entry["status"] != "OK") {
-        assert!(entry["result"].as_str().unwrap().starts_with("Cannot compute"), "{entry}");
+    for entry in entries
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|entry| entry["status"] != "OK")
+    {
+        assert!(
+            entry["result"].as_str().unwrap().starts_with("Cannot compute"),
+            "{entry}"
+        );
     }
-    for query in ["9223372036854775807 * 2", "1 % 0", "2 ** 64", "duration::max + 1s", "-9223372036854775808 % -1"] {
+    for query in [
+        "9223372036854775807 * 2",
+        "1 % 0",
+        "2 ** 64",
+        "duration::max + 1s",
+        "-9223372036854775808 % -1",
+    ] {
         refuses(&mut root, query, "out of range, or divides by zero").await;
     }
     assert_eq!(root.run("<string> [1 / 0, 1dec / 0]").await, "[NaN, NaN]");
@@ -167,28 +197,73 @@ async fn false_lengths_deep_values_and_regexes_in_a_request_are_refused() {
         ([&b"\x9f"[..], &[0; 100_000]].concat(), "limits.value_size"),
         (b"\xd8\x23\x62a\\".to_vec(), "Invalid regular expression"),
         // Compiled, these would be gigabytes. As it is, the request is found not to be an object.
-        ([&b"\x9f"[..], &b"\xd8\x23\x67\\w{200}".repeat(2000), b"\xff"].concat(), "must be an object"),
+        (
+            [&b"\x9f"[..], &b"\xd8\x23\x67\\w{200}".repeat(2000), b"\xff"].concat(),
+            "must be an object",
+        ),
     ] {
         let (status, _, reply) = daemon.http("POST /rpc", &cbor, &body).await;
-        assert!(status == 400 && String::from_utf8_lossy(&reply).contains(why), "{:?}", String::from_utf8(reply));
+        assert!(
+            status == 400 && String::from_utf8_lossy(&reply).contains(why),
+            "{:?}",
+            String::from_utf8(reply)
+        );
     }
     let deep = (0..101).fold(Value::Null, |inner, _| json!([inner]));
-    for (value, why) in [(json!([[[deep]]]), "limits.nesting"), (json!(vec![0; 100_000]), "limits.value_size")] {
-        assert!(anyone.call("let", json!(["v", value])).await["error"]["message"].as_str().unwrap().contains(why));
+    for (value, why) in [
+        (json!([[[deep]]]), "limits.nesting"),
+        (json!(vec![0; 100_000]), "limits.value_size"),
+    ] {
+        assert!(
+            anyone.call("let", json!(["v", value])).await["error"]["message"]
+                .as_str()
+                .unwrap()
+                .contains(why)
+        );
     }
-    let (root, define) =
-        (basic("root", PASSWORD), b"\xa2\x66method\x65query\x66params\x82\x78\x18DEFINE PARAM $p VALUE $v");
-    let headers = [cbor[0], ("authorization", &root), ("surreal-ns", "app"), ("surreal-db", "app")];
-    let reply = daemon.http("POST /rpc", &headers, &[&define[..], b"\xa1\x61v\xd8\x23\x67\\p{Foo}"].concat()).await.2;
+    let (root, define) = (
+        basic("root", PASSWORD),
+        b"\xa2\x66method\x65query\x66params\x82\x78\x18DEFINE PARAM $p VALUE $v",
+    );
+    let headers = [
+        cbor[0],
+        ("authorization", &root),
+        ("surreal-ns", "app"),
+        ("surreal-db", "app"),
+    ];
+    let reply = daemon
+        .http(
+            "POST /rpc",
+            &headers,
+            &[&define[..], b"\xa1\x61v\xd8\x23\x67\\p{Foo}"].concat(),
+        )
+        .await
+        .2;
     assert!(String::from_utf8_lossy(&reply).contains("Invalid regular expression"));
     let text = r"t:[/\w{200}/]";
-    assert_eq!(daemon.root().await.run_with("type::of($v)", json!({ "v": text })).await, "string");
+    assert_eq!(
+        daemon.root().await.run_with("type::of($v)", json!({ "v": text })).await,
+        "string"
+    );
 
     // A frame and a body that announce far more than comes.
-    anyone.socket.get_mut().write_all(b"\x81\xff\x00\x00\x10\x00\x00\x00\x00\x00\0\0\0\0").await.unwrap();
-    assert!(anyone.frame().await.unwrap()["error"]["message"].as_str().unwrap().contains("limits.message_size"));
+    anyone
+        .socket
+        .get_mut()
+        .write_all(b"\x81\xff\x00\x00\x10\x00\x00\x00\x00\x00\0\0\0\0")
+        .await
+        .unwrap();
+    assert!(
+        anyone.frame().await.unwrap()["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("limits.message_size")
+    );
     let (mut stream, mut status) = (tokio::net::TcpStream::connect(&daemon.address).await.unwrap(), [0; 12]);
-    stream.write_all(b"POST /sql HTTP/1.1\r\nhost: a\r\ncontent-length: 99999999999999\r\n\r\n").await.unwrap();
+    stream
+        .write_all(b"POST /sql HTTP/1.1\r\nhost: a\r\ncontent-length: 99999999999999\r\n\r\n")
+        .await
+        .unwrap();
     stream.read_exact(&mut status).await.unwrap();
     assert_eq!(&status, b"HTTP/1.1 413");
     assert!(daemon.peak_memory() < MOST_MIB, "{} MiB", daemon.peak_memory());
@@ -206,7 +281,11 @@ async fn a_message_in_fragments_is_joined_and_held_to_the_limit_as_a_whole() {
         for (at, part) in parts.iter().enumerate() {
             let opcode = OpCode::Data(if at == 0 { Data::Text } else { Data::Continue });
             root.socket
-                .feed(Message::Frame(Frame::message(part.to_vec(), opcode, at + 1 == parts.len())))
+                .feed(Message::Frame(Frame::message(
+                    part.to_vec(),
+                    opcode,
+                    at + 1 == parts.len(),
+                )))
                 .await
                 .unwrap();
             root.socket.feed(Message::Ping(Default::default())).await.unwrap();
@@ -216,7 +295,12 @@ async fn a_message_in_fragments_is_joined_and_held_to_the_limit_as_a_whole() {
         if fits {
             assert_eq!(reply["result"][0]["result"], length / 2);
         } else {
-            assert!(reply["error"]["message"].as_str().unwrap().contains("limits.message_size"));
+            assert!(
+                reply["error"]["message"]
+                    .as_str()
+                    .unwrap()
+                    .contains("limits.message_size")
+            );
             assert_eq!(root.frame().await, Err(1009));
         }
     }

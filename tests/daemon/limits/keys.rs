@@ -24,14 +24,28 @@ async fn connections_past_the_limit_get_503_until_one_closes() {
 #[tokio::test]
 async fn message_size_also_bounds_the_variables_of_all_of_a_connections_sessions() {
     let daemon = Daemon::with_config("limits.message_size = '64KiB'").await;
-    let (mut anyone, session, text) = (daemon.connect().await, uuid::Uuid::new_v4().to_string(), "x".repeat(40_000));
+    let (mut anyone, session, text) = (
+        daemon.connect().await,
+        uuid::Uuid::new_v4().to_string(),
+        "x".repeat(40_000),
+    );
     anyone.must("let", json!(["a", text])).await;
     anyone.request(json!({ "method": "attach", "session": session })).await;
     let set = json!({ "method": "let", "params": ["b", text], "session": session });
-    assert!(anyone.request(set.clone()).await["error"]["message"].as_str().unwrap().contains("limits.message_size"));
+    assert!(
+        anyone.request(set.clone()).await["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("limits.message_size")
+    );
     anyone.must("unset", json!(["a"])).await;
     assert!(anyone.request(set).await["error"].is_null());
-    assert!(anyone.call("use", json!([text, "app"])).await["error"]["message"].as_str().unwrap().contains("1024"));
+    assert!(
+        anyone.call("use", json!([text, "app"])).await["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("1024")
+    );
 }
 
 #[tokio::test]
@@ -39,7 +53,8 @@ async fn transaction_size_bounds_writes_results_and_open_transactions() {
     let daemon = Daemon::with_config("[limits]\ntransaction_size = '256KiB'\nvalue_size = '1MiB'").await;
     let mut root = daemon.root().await;
     root.must("let", json!(["s", "x".repeat(100_000)])).await;
-    root.run("CREATE t:1 SET s = $s RETURN NONE; CREATE t:2, t:3 SET s = $s RETURN NONE").await;
+    root.run("CREATE t:1 SET s = $s RETURN NONE; CREATE t:2, t:3 SET s = $s RETURN NONE")
+        .await;
     for query in [
         "FOR $n IN 0..3 { CREATE t SET s = $s }".into(),
         "SELECT * FROM t".into(),
@@ -48,17 +63,32 @@ async fn transaction_size_bounds_writes_results_and_open_transactions() {
     ] {
         refuses(&mut root, &query, "limits.transaction_size").await;
     }
-    for query in ["THROW $s;".repeat(50), format!("BEGIN; CREATE t; {} COMMIT", "$s;".repeat(50))] {
+    for query in [
+        "THROW $s;".repeat(50),
+        format!("BEGIN; CREATE t; {} COMMIT", "$s;".repeat(50)),
+    ] {
         let reply = root.call("query", json!([query])).await.to_string();
-        assert!(reply.len() < 300_000 && reply.contains("limits.transaction_size"), "{query}");
+        assert!(
+            reply.len() < 300_000 && reply.contains("limits.transaction_size"),
+            "{query}"
+        );
     }
-    assert_eq!(root.run("count(SELECT id FROM t)").await, 3, "what is refused writes nothing");
+    assert_eq!(
+        root.run("count(SELECT id FROM t)").await,
+        3,
+        "what is refused writes nothing"
+    );
 
     let mut replies = Vec::new();
     for _ in 0..4 {
         let txn = root.must("begin", json!([])).await;
         let write = json!({ "method": "query", "params": ["CREATE t SET s = $s RETURN NONE"], "txn": txn });
-        replies.push(root.request(write).await.to_string().contains("limits.transaction_size"));
+        replies.push(
+            root.request(write)
+                .await
+                .to_string()
+                .contains("limits.transaction_size"),
+        );
     }
     assert_eq!(replies, [false, false, false, true]);
 }
@@ -67,8 +97,19 @@ async fn transaction_size_bounds_writes_results_and_open_transactions() {
 async fn transaction_timeout_also_bounds_begin_to_commit_in_one_query() {
     let daemon = Daemon::with_config("limits.transaction_timeout = '1ms'").await;
     let mut root = daemon.root().await;
-    let reply = root.call("query", json!(["BEGIN; FOR $n IN 0..200000 { $n }; CREATE t:1; COMMIT"])).await;
-    assert!(reply["result"][1]["result"].as_str().unwrap().contains("limits.transaction_timeout"), "{reply}");
+    let reply = root
+        .call(
+            "query",
+            json!(["BEGIN; FOR $n IN 0..200000 { $n }; CREATE t:1; COMMIT"]),
+        )
+        .await;
+    assert!(
+        reply["result"][1]["result"]
+            .as_str()
+            .unwrap()
+            .contains("limits.transaction_timeout"),
+        "{reply}"
+    );
     refuses(&mut root, "SELECT * FROM t", "does not exist").await;
 }
 
@@ -90,7 +131,13 @@ async fn state_is_bounded_for_each_user_and_for_all() {
             replies.push(user.call("query", json!([query, { "n": n }])).await["result"][0].take());
         }
         assert_eq!(replies[0]["status"], "OK", "{query:.80}");
-        assert!(replies[5]["result"].as_str().unwrap().contains("limits.state_per_identity"), "{query:.80}");
+        assert!(
+            replies[5]["result"]
+                .as_str()
+                .unwrap()
+                .contains("limits.state_per_identity"),
+            "{query:.80}"
+        );
         drop(user);
         until_metric(&daemon, "flow_state_bytes", 0.0).await;
     }
@@ -102,8 +149,11 @@ async fn state_is_bounded_for_each_user_and_for_all() {
 
     // State that grows later ends that subscription alone.
     second.hello().await;
-    second.run("LIVE SELECT id FROM t; LIVE SELECT a, count() FROM t GROUP BY a SYNC").await;
-    root.run("FOR $n IN 0..100 { CREATE t SET a = string::repeat('x', 20000) + <string> $n }").await;
+    second
+        .run("LIVE SELECT id FROM t; LIVE SELECT a, count() FROM t GROUP BY a SYNC")
+        .await;
+    root.run("FOR $n IN 0..100 { CREATE t SET a = string::repeat('x', 20000) + <string> $n }")
+        .await;
     let mut created = 0;
     let ending = loop {
         match second.notification().await {
@@ -120,12 +170,17 @@ async fn outbox_total_parks_readers_that_their_own_outbox_would_not() {
     let config = "storage.sync = false\n[limits]\noutbox = '1GiB'\noutbox_total = '512KiB'";
     let daemon = Daemon::with_config(config).await;
     let (mut root, mut stalled) = (daemon.root().await, daemon.root().await);
-    stalled.run("DEFINE TABLE t; LIVE SELECT VALUE string::repeat('x', 100000) FROM t").await;
+    stalled
+        .run("DEFINE TABLE t; LIVE SELECT VALUE string::repeat('x', 100000) FROM t")
+        .await;
     root.run("LIVE SELECT VALUE n FROM t").await;
     for n in 0..120 {
         root.run(&format!("CREATE t:{n} SET n = {n}")).await;
     }
-    assert_eq!(column(&root.settle().await, "result"), json!((0..120).collect::<Vec<_>>()));
+    assert_eq!(
+        column(&root.settle().await, "result"),
+        json!((0..120).collect::<Vec<_>>())
+    );
     until_metric(&daemon, "parked_connections", 1.0).await;
     assert!(daemon.metric("outbox_bytes").await < 700_000.0);
     assert_eq!(stalled.settle().await.len(), 120);

@@ -25,7 +25,11 @@ impl std::ops::Deref for Capped {
 
 impl Drop for Capped {
     fn drop(&mut self) {
-        assert!(std::thread::panicking() || self.peak_memory() < 1 << 30, "it held {} bytes", self.peak_memory());
+        assert!(
+            std::thread::panicking() || self.peak_memory() < 1 << 30,
+            "it held {} bytes",
+            self.peak_memory()
+        );
     }
 }
 

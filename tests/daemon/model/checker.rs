@@ -5,7 +5,11 @@ use serde_json::{Value, json};
 use crate::support::replica::{Held, Replica, Verdict};
 
 fn judge(frames: &[Value]) -> Verdict {
-    let selected = [json!([{ "n": 1 }, { "n": 2 }]), json!([{ "n": 0 }, { "n": 1 }]), json!([{ "n": 0 }])];
+    let selected = [
+        json!([{ "n": 1 }, { "n": 2 }]),
+        json!([{ "n": 0 }, { "n": 1 }]),
+        json!([{ "n": 0 }]),
+    ];
     let mut replica = Replica::default();
     replica.results.insert("q".into(), Held::new("n FROM t ORDER BY n"));
     for frame in frames {
@@ -43,13 +47,24 @@ fn doctored_histories_are_rejected() {
         ("Complete", 1..2, vec![placed("enter", "t:b", 2, 2)]),
         ("Complete", 1..2, vec![placed("update", "t:b", 2, 1)]),
         ("Ordered", 6..6, vec![checkpoint(0)]),
-        ("Resumable", 4..4, vec![json!({ "id": "q", "action": "RESET", "reason": "TRUNCATED" })]),
-        ("Ready", 0..0, vec![json!({ "id": "other", "action": "ROWS", "changes": [] })]),
+        (
+            "Resumable",
+            4..4,
+            vec![json!({ "id": "q", "action": "RESET", "reason": "TRUNCATED" })],
+        ),
+        (
+            "Ready",
+            0..0,
+            vec![json!({ "id": "other", "action": "ROWS", "changes": [] })],
+        ),
     ];
     for (guarantee, place, frames) in doctorings {
         let mut doctored = history.clone();
         doctored.splice(place.clone(), frames);
         let verdict = judge(&doctored);
-        assert!(verdict.as_ref().is_err_and(|fault| fault.starts_with(guarantee)), "{place:?}: {verdict:?}");
+        assert!(
+            verdict.as_ref().is_err_and(|fault| fault.starts_with(guarantee)),
+            "{place:?}: {verdict:?}"
+        );
     }
 }

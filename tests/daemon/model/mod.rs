@@ -28,7 +28,13 @@ const BURSTS: usize = 8;
 
 /// What `time::now()` was taken to be at a checkpoint.
 fn time_of(checkpoint: &Value) -> Timestamp {
-    Timestamp::from_nanosecond(Cursor::parse(checkpoint["cursor"].as_str().unwrap()).unwrap().time.into()).unwrap()
+    Timestamp::from_nanosecond(
+        Cursor::parse(checkpoint["cursor"].as_str().unwrap())
+            .unwrap()
+            .time
+            .into(),
+    )
+    .unwrap()
 }
 
 /// A statement as the second daemon runs it.
@@ -38,7 +44,11 @@ fn stopped(text: &str) -> String {
 
 /// The last user is root.
 async fn sign_in(daemon: &Daemon, user: usize) -> Client {
-    if user == SIGNED_IN { daemon.root().await } else { daemon.user(&format!("user:{user}")).await }
+    if user == SIGNED_IN {
+        daemon.root().await
+    } else {
+        daemon.user(&format!("user:{user}")).await
+    }
 }
 
 #[derive(Default)]
@@ -89,7 +99,10 @@ impl Model {
             writer.send(json!({ "method": "query", "params": [text] })).await;
             sent.push(text);
         }
-        if sent.iter().any(|text| text.contains("DEFINE ") && !text.contains(" INDEX ")) {
+        if sent
+            .iter()
+            .any(|text| text.contains("DEFINE ") && !text.contains(" INDEX "))
+        {
             self.last_redefinition = u64::MAX;
         }
         for _ in 0..meanwhile {
@@ -99,7 +112,11 @@ impl Model {
             let reply = writer.frame().await.unwrap();
             let entries = reply["result"].as_array().unwrap_or_else(|| panic!("{text}: {reply}"));
             assert!(entries.iter().all(|entry| entry["status"] == "OK"), "{text}: {reply}");
-            let at = entries.iter().filter_map(|entry| entry["versionstamp"].as_u64()).max().unwrap();
+            let at = entries
+                .iter()
+                .filter_map(|entry| entry["versionstamp"].as_u64())
+                .max()
+                .unwrap();
             self.last_commit = self.last_commit.max(at);
             self.totals.commits += 1;
             self.log.extend((!text.contains(" INDEX ")).then_some((at, text)));
@@ -120,8 +137,12 @@ impl Model {
 
     /// One user does one thing.
     async fn act(&mut self) {
-        let (at, choice, frames, query) =
-            (self.world.below(self.users.len()), self.world.below(10), self.world.below(30), self.world.query());
+        let (at, choice, frames, query) = (
+            self.world.below(self.users.len()),
+            self.world.below(10),
+            self.world.below(30),
+            self.world.query(),
+        );
         let user = &mut self.users[at];
         match (&mut user.client, choice) {
             (None, 0..4) => self.connect(at).await,
@@ -160,7 +181,10 @@ impl Model {
     async fn read(&mut self, at: usize) {
         let User { client, replica, .. } = &mut self.users[at];
         let frame = client.as_mut().unwrap().notification().await;
-        if replica.take(&frame).unwrap_or_else(|fault| panic!("seed {}, user {at}: {fault}", self.seed)) {
+        if replica
+            .take(&frame)
+            .unwrap_or_else(|fault| panic!("seed {}, user {at}: {fault}", self.seed))
+        {
             let ready = replica.results.values().filter(|held| held.is_ready());
             let claims = self.claims.entry((replica.checkpoint, time_of(&frame))).or_default();
             claims.extend(ready.map(|held| (at, held.clone())));
@@ -170,11 +194,16 @@ impl Model {
     /// Brings every connection to the last commit, so that no later claim is about an earlier one.
     async fn judge(&mut self) {
         for at in 0..self.users.len() {
-            let Some(client) = &mut self.users[at].client else { continue };
+            let Some(client) = &mut self.users[at].client else {
+                continue;
+            };
             let asked = Timestamp::now();
             client.must("wait", json!([self.last_commit])).await;
             let answer = client.inbox.iter().rfind(|frame| frame["action"] == "CHECKPOINT");
-            assert!(answer.is_some_and(|frame| time_of(frame) >= asked), "Exact: the clock stands still: {answer:?}");
+            assert!(
+                answer.is_some_and(|frame| time_of(frame) >= asked),
+                "Exact: the clock stands still: {answer:?}"
+            );
             while !self.users[at].replica.has_reached(self.last_commit) {
                 self.read(at).await;
             }
@@ -186,7 +215,9 @@ impl Model {
                 latest = next.remove();
                 self.judges[SIGNED_IN].run(&stopped(&latest)).await;
             }
-            self.judges[SIGNED_IN].run(&format!("DEFINE PARAM OVERWRITE $clock VALUE d'{time}'")).await;
+            self.judges[SIGNED_IN]
+                .run(&format!("DEFINE PARAM OVERWRITE $clock VALUE d'{time}'"))
+                .await;
             let mut selected = BTreeMap::new();
             for (user, held) in claims {
                 let key = (user, stopped(&held.select()));
@@ -230,19 +261,39 @@ impl Model {
 
 #[tokio::test]
 async fn every_result_equals_its_select_at_every_checkpoint() {
-    let (seed, changes, sweeps) =
-        (setting("MODEL_SEED", 1), setting("MODEL_CHANGES", 1000), setting("MODEL_SWEEPS", 2));
-    let (daemon, second, mut world) =
-        (Daemon::start().await, Daemon::with_config("storage.sync = false").await, World::new(seed));
-    let user = |_| User { away: (0..QUERIES_EACH).map(|_| Held::new(&world.query())).collect(), ..User::default() };
+    let (seed, changes, sweeps) = (
+        setting("MODEL_SEED", 1),
+        setting("MODEL_CHANGES", 1000),
+        setting("MODEL_SWEEPS", 2),
+    );
+    let (daemon, second, mut world) = (
+        Daemon::start().await,
+        Daemon::with_config("storage.sync = false").await,
+        World::new(seed),
+    );
+    let user = |_| User {
+        away: (0..QUERIES_EACH).map(|_| Held::new(&world.query())).collect(),
+        ..User::default()
+    };
     let (users, mut judges) = ((0..=SIGNED_IN).map(user).collect(), Vec::new());
     for at in 0..=SIGNED_IN {
         judges.push(sign_in(&second, at).await);
     }
     let (log, claims, last_commit, last_redefinition, totals) = Default::default();
     let writers = vec![daemon.root().await];
-    let mut model =
-        Model { seed, world, daemon, writers, users, judges, log, claims, last_commit, last_redefinition, totals };
+    let mut model = Model {
+        seed,
+        world,
+        daemon,
+        writers,
+        users,
+        judges,
+        log,
+        claims,
+        last_commit,
+        last_redefinition,
+        totals,
+    };
     let beginning = model.world.beginning();
     model.commit(vec![beginning], 0).await;
     for _ in 0..6 {
@@ -273,5 +324,8 @@ async fn every_result_equals_its_select_at_every_checkpoint() {
     let totals = &model.totals;
     println!("seed {seed} passed: {totals:?}");
     let is_varied = totals.parkings > 0 && totals.resumes > 0 && totals.claims_on_the_clock > 0;
-    assert!(is_varied && totals.claims > totals.commits, "too tame a run: {totals:?}");
+    assert!(
+        is_varied && totals.claims > totals.commits,
+        "too tame a run: {totals:?}"
+    );
 }

@@ -34,7 +34,10 @@ const DEFINITIONS: &[&[&str]] = &[
         "TABLE OVERWRITE user PERMISSIONS FOR select FULL",
         "TABLE OVERWRITE user PERMISSIONS FOR select WHERE id = $auth OR team = $auth.team",
     ],
-    &["FIELD OVERWRITE room ON item TYPE record<room>", "FIELD OVERWRITE room ON item TYPE any"],
+    &[
+        "FIELD OVERWRITE room ON item TYPE record<room>",
+        "FIELD OVERWRITE room ON item TYPE any",
+    ],
     &[
         "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE author = $auth",
         "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE $auth.role = 'admin'",
@@ -46,7 +49,10 @@ const DEFINITIONS: &[&[&str]] = &[
         "FIELD OVERWRITE name ON user PERMISSIONS FULL",
         "FIELD OVERWRITE name ON user PERMISSIONS FOR select WHERE role != 'admin'",
     ],
-    &["FIELD OVERWRITE rank ON room COMPUTED size * 2", "FIELD OVERWRITE rank ON room COMPUTED owner.team ?? 0"],
+    &[
+        "FIELD OVERWRITE rank ON room COMPUTED size * 2",
+        "FIELD OVERWRITE rank ON room COMPUTED owner.team ?? 0",
+    ],
     &[
         "FUNCTION OVERWRITE fn::may_enter($room: any) { RETURN $room IN (SELECT VALUE room FROM member WHERE user = $auth) }",
         "FUNCTION OVERWRITE fn::may_enter($room: any) { RETURN $room.size > 1 }",
@@ -109,8 +115,17 @@ const PROJECTIONS: &[&str] = &[
     "*, (SELECT VALUE id FROM member WHERE room = $parent.room ORDER BY id LIMIT 2) AS first",
 ];
 
-const ORDERS: &[&str] =
-    &["n", "n DESC", "score DESC, n", "score, n", "score DESC", "title, n DESC", "secret DESC", "id DESC", "room, n"];
+const ORDERS: &[&str] = &[
+    "n",
+    "n DESC",
+    "score DESC, n",
+    "score, n",
+    "score DESC",
+    "title, n DESC",
+    "secret DESC",
+    "id DESC",
+    "room, n",
+];
 
 /// `{where}` and `{window}` may come to nothing.
 const OTHER_QUERIES: &[&str] = &[
@@ -140,7 +155,9 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        Self { random: StdRng::seed_from_u64(seed) }
+        Self {
+            random: StdRng::seed_from_u64(seed),
+        }
     }
 
     fn chance(&mut self, probability: f64) -> bool {
@@ -156,7 +173,10 @@ impl World {
         let (mut rest, mut text) = (*templates.choose(&mut self.random).unwrap(), String::new());
         while let Some((before, after)) = rest.split_once('{') {
             text += before;
-            (text, rest) = match after.split_once('}').and_then(|(name, rest)| Some((self.value(name)?, rest))) {
+            (text, rest) = match after
+                .split_once('}')
+                .and_then(|(name, rest)| Some((self.value(name)?, rest)))
+            {
                 Some((value, rest)) => (text + &value, rest),
                 None => (text + "{", after),
             };
@@ -193,10 +213,15 @@ impl World {
 
     /// Every definition, and some rows of each table.
     pub fn beginning(&mut self) -> String {
-        let mut statements: Vec<_> = DEFINITIONS.iter().map(|ways| format!("DEFINE {}", self.any(ways))).collect();
+        let mut statements: Vec<_> = DEFINITIONS
+            .iter()
+            .map(|ways| format!("DEFINE {}", self.any(ways)))
+            .collect();
         for user in 0..SIGNED_IN {
-            statements
-                .push(format!("CREATE user:{user} {}", self.any(&["SET role = {role}, team = {team}, name = {tag}"])));
+            statements.push(format!(
+                "CREATE user:{user} {}",
+                self.any(&["SET role = {role}, team = {team}, name = {tag}"])
+            ));
         }
         statements.extend((0..ITEMS).map(|_| self.any(&["UPSERT {item} {fields}"])));
         statements.extend((0..60).map(|_| self.write()));
@@ -204,7 +229,11 @@ impl World {
     }
 
     pub fn redefinition(&mut self) -> String {
-        let ways = if self.chance(0.4) { DEFINITIONS[0] } else { DEFINITIONS.choose(&mut self.random).unwrap() };
+        let ways = if self.chance(0.4) {
+            DEFINITIONS[0]
+        } else {
+            DEFINITIONS.choose(&mut self.random).unwrap()
+        };
         format!("DEFINE {}", self.any(ways))
     }
 

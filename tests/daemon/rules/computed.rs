@@ -29,7 +29,8 @@ async fn a_tables_rule_sees_a_computed_field() {
     let mut root = daemon.root().await;
     root.run(SCHEMA).await;
     for rule in RULES {
-        root.run(&format!("DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE {rule}")).await;
+        root.run(&format!("DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE {rule}"))
+            .await;
         let mut user = daemon.user("user:1").await;
         assert_eq!(user.run("SELECT VALUE id FROM t").await, json!(["t:1"]), "{rule}");
         user.run("LIVE SELECT VALUE id FROM t").await;
@@ -45,9 +46,20 @@ async fn a_fields_rules_see_a_computed_field() {
     let mut user = daemon.user("user:1").await;
     root.run(&format!("DEFINE TABLE t PERMISSIONS FULL; {SCHEMA}")).await;
     for rule in RULES {
-        root.run(&format!("DEFINE FIELD OVERWRITE text ON t PERMISSIONS FOR select, update WHERE {rule}")).await;
+        root.run(&format!(
+            "DEFINE FIELD OVERWRITE text ON t PERMISSIONS FOR select, update WHERE {rule}"
+        ))
+        .await;
         root.run("UPDATE t SET text = 'old'").await;
-        assert_eq!(user.run("UPDATE t SET text = 'new' RETURN VALUE text").await, json!(["new", null]), "{rule}");
-        assert_eq!(root.run("SELECT VALUE text FROM t").await, json!(["new", "old"]), "{rule}");
+        assert_eq!(
+            user.run("UPDATE t SET text = 'new' RETURN VALUE text").await,
+            json!(["new", null]),
+            "{rule}"
+        );
+        assert_eq!(
+            root.run("SELECT VALUE text FROM t").await,
+            json!(["new", "old"]),
+            "{rule}"
+        );
     }
 }

@@ -22,7 +22,14 @@ async fn set_up(fields: &str) -> (Daemon, Client, Client) {
 #[tokio::test]
 async fn no_expression_of_a_write_reads_a_hidden_row() {
     let (_daemon, mut root, mut bob) = set_up("DEFINE FIELD twice ON doc COMPUTED [pin, pin]").await;
-    let reads = ["pin", "$this", "twice", "type::field('pin')", "(SELECT VALUE $parent FROM 1)", "[$before, $value]"];
+    let reads = [
+        "pin",
+        "$this",
+        "twice",
+        "type::field('pin')",
+        "(SELECT VALUE $parent FROM 1)",
+        "[$before, $value]",
+    ];
     for read in reads {
         for write in [
             format!("UPDATE doc:secret SET x = {{ THROW {read} }}"),
@@ -39,7 +46,9 @@ async fn no_expression_of_a_write_reads_a_hidden_row() {
         ] {
             let reply = outcomes(&mut bob, &write).await;
             assert!(!reply.to_string().contains("4711"), "{write}: {reply}");
-            let copies = root.run("[doc:secret.x, doc:secret.y, (SELECT VALUE v FROM loot)]").await;
+            let copies = root
+                .run("[doc:secret.x, doc:secret.y, (SELECT VALUE v FROM loot)]")
+                .await;
             assert!(!copies.to_string().contains("4711"), "{write}: {copies}");
         }
     }
@@ -60,7 +69,10 @@ async fn a_write_does_not_give_away_the_id_of_a_hidden_row() {
         let reply = outcomes(&mut bob, write).await;
         assert!(!reply.to_string().contains("secret"), "{write}: {reply}");
     }
-    assert_eq!(bob.run("UPDATE doc:r..t SET x = { THROW 'there is one' }").await, json!([]));
+    assert_eq!(
+        bob.run("UPDATE doc:r..t SET x = { THROW 'there is one' }").await,
+        json!([])
+    );
 }
 
 #[tokio::test]
@@ -80,7 +92,11 @@ async fn a_right_guess_at_a_hidden_value_fares_as_a_wrong_one() {
         ] {
             let right = outcomes(&mut bob, &write.replace("GUESS", "4711")).await;
             let wrong = outcomes(&mut bob, &write.replace("GUESS", "4712")).await;
-            assert_eq!(right.to_string(), wrong.to_string().replace("4712", "4711"), "{fields}: {write}");
+            assert_eq!(
+                right.to_string(),
+                wrong.to_string().replace("4712", "4711"),
+                "{fields}: {write}"
+            );
         }
     }
 }

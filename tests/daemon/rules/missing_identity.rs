@@ -58,9 +58,22 @@ async fn users(daemon: &Daemon) -> Vec<(Client, Value)> {
     let mut guest = daemon.connect().await;
     guest.must("use", json!(["app", "app"])).await;
     vec![
-        (daemon.with_claims(json!({ "id": "user:full", "org": "a", "orgs": ["a"] })).await, json!(["doc:1"])),
-        (daemon.with_claims(json!({ "id": "user:bare", "orgs": [] })).await, json!([])),
-        (daemon.with_claims(json!({ "id": "user:nulls", "org": null, "orgs": [null] })).await, json!([])),
+        (
+            daemon
+                .with_claims(json!({ "id": "user:full", "org": "a", "orgs": ["a"] }))
+                .await,
+            json!(["doc:1"]),
+        ),
+        (
+            daemon.with_claims(json!({ "id": "user:bare", "orgs": [] })).await,
+            json!([]),
+        ),
+        (
+            daemon
+                .with_claims(json!({ "id": "user:nulls", "org": null, "orgs": [null] }))
+                .await,
+            json!([]),
+        ),
         (guest, json!([])),
     ]
 }
@@ -71,13 +84,24 @@ async fn a_rule_gives_no_row_to_an_identity_that_lacks_what_it_compares() {
     let mut root = daemon.root().await;
     root.run(SCHEMA).await;
     for condition in CONDITIONS {
-        root.run(&format!("DEFINE TABLE OVERWRITE doc PERMISSIONS FOR select, update WHERE {condition}")).await;
+        root.run(&format!(
+            "DEFINE TABLE OVERWRITE doc PERMISSIONS FOR select, update WHERE {condition}"
+        ))
+        .await;
         for (mut user, own) in users(&daemon).await {
             assert_eq!(user.run("SELECT VALUE id FROM doc").await, own, "{condition}");
-            assert_eq!(user.run("SELECT VALUE id FROM doc WITH NOINDEX").await, own, "{condition}");
+            assert_eq!(
+                user.run("SELECT VALUE id FROM doc WITH NOINDEX").await,
+                own,
+                "{condition}"
+            );
             root.run("UPDATE doc UNSET touched").await;
             user.run("UPDATE doc SET touched = true").await;
-            assert_eq!(root.run("SELECT VALUE id FROM doc WHERE touched").await, own, "{condition}");
+            assert_eq!(
+                root.run("SELECT VALUE id FROM doc WHERE touched").await,
+                own,
+                "{condition}"
+            );
 
             user.run("LIVE SELECT VALUE id FROM doc").await;
             root.run("UPDATE doc SET n += 1").await;
@@ -86,7 +110,10 @@ async fn a_rule_gives_no_row_to_an_identity_that_lacks_what_it_compares() {
             user.run("LIVE SELECT id, n FROM doc SYNC").await;
             root.run("UPDATE doc SET n += 1").await;
             let frames = json!(user.settle().await).to_string();
-            assert!(!frames.contains("doc:2") && !frames.contains("doc:3"), "{condition}: {frames}");
+            assert!(
+                !frames.contains("doc:2") && !frames.contains("doc:3"),
+                "{condition}: {frames}"
+            );
             assert_eq!(frames.contains("doc:1"), own != json!([]), "{condition}: {frames}");
         }
     }
@@ -96,7 +123,10 @@ async fn a_rule_gives_no_row_to_an_identity_that_lacks_what_it_compares() {
 async fn sync_follows_a_part_of_the_identity_as_it_comes_and_goes() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run(&format!("DEFINE TABLE doc PERMISSIONS FOR select WHERE org >= $auth.org; {SCHEMA}")).await;
+    root.run(&format!(
+        "DEFINE TABLE doc PERMISSIONS FOR select WHERE org >= $auth.org; {SCHEMA}"
+    ))
+    .await;
     let mut user = daemon.user("user:bare").await;
     user.hello().await;
     user.run("LIVE SELECT id FROM doc SYNC").await;
@@ -104,14 +134,21 @@ async fn sync_follows_a_part_of_the_identity_as_it_comes_and_goes() {
     for change in ["SET org = 'a'", "UNSET org"] {
         root.run(&format!("UPDATE user:bare {change}")).await;
         let frames = json!(user.settle().await).to_string();
-        assert!(frames.contains("doc:1") && !frames.contains("doc:2"), "{change}: {frames}");
+        assert!(
+            frames.contains("doc:1") && !frames.contains("doc:2"),
+            "{change}: {frames}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_written_none_or_null_keeps_its_meaning() {
     let daemon = Daemon::start().await;
-    daemon.root().await.run("DEFINE TABLE t PERMISSIONS FULL; CREATE t:1").await;
+    daemon
+        .root()
+        .await
+        .run("DEFINE TABLE t PERMISSIONS FULL; CREATE t:1")
+        .await;
     let mut user = daemon.with_claims(json!({ "id": "user:1", "empty": null })).await;
     for (condition, expected) in [
         ("$token.absent = NONE", true),
@@ -132,8 +169,17 @@ async fn a_written_none_or_null_keeps_its_meaning() {
         ("$token.absent NOT IN [NONE]", true),
         ("field = $unset", true),
     ] {
-        assert_eq!(user.run(&format!("SELECT VALUE {condition} FROM ONLY t:1")).await, expected, "{condition}");
-        assert_eq!(user.run(&format!("count(SELECT id FROM t WHERE {condition}) = 1")).await, expected, "{condition}");
+        assert_eq!(
+            user.run(&format!("SELECT VALUE {condition} FROM ONLY t:1")).await,
+            expected,
+            "{condition}"
+        );
+        assert_eq!(
+            user.run(&format!("count(SELECT id FROM t WHERE {condition}) = 1"))
+                .await,
+            expected,
+            "{condition}"
+        );
     }
 }
 
@@ -143,8 +189,11 @@ async fn what_is_stored_is_ordinary_data_and_a_variable_is_not() {
     daemon.root().await.run("DEFINE TABLE t PERMISSIONS FULL").await;
     let mut plain = daemon.user("user:1").await;
     let mut user = daemon.with_claims(json!({ "id": "user:2", "org": null })).await;
-    plain.run("LET $org = NULL; LIVE SELECT VALUE id FROM t WHERE org = $org").await;
-    user.run("LET $org = $token.org; LIVE SELECT VALUE id FROM t WHERE org = $org").await;
+    plain
+        .run("LET $org = NULL; LIVE SELECT VALUE id FROM t WHERE org = $org")
+        .await;
+    user.run("LET $org = $token.org; LIVE SELECT VALUE id FROM t WHERE org = $org")
+        .await;
     user.run("CREATE t:1 SET org = $token.org").await;
     assert_eq!(notified(&mut plain).await, json!(["t:1"]));
     assert_eq!(notified(&mut user).await, json!([]));

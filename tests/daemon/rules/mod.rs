@@ -13,7 +13,12 @@ use crate::support::Client;
 /// Each statement's status and result, without the time that it took.
 async fn outcomes(client: &mut Client, query: &str) -> Value {
     let entries = client.must("query", json!([query])).await;
-    entries.as_array().unwrap().iter().map(|entry| json!([entry["status"], entry["result"]])).collect()
+    entries
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| json!([entry["status"], entry["result"]]))
+        .collect()
 }
 
 /// The results of the notifications so far.

@@ -37,7 +37,9 @@ impl Round {
     /// False if the writing ends meanwhile.
     async fn pause(&self, time: Duration) -> bool {
         let mut phase = self.phase.subscribe();
-        tokio::time::timeout(time, phase.wait_for(|phase| *phase != Phase::Writing)).await.is_err()
+        tokio::time::timeout(time, phase.wait_for(|phase| *phase != Phase::Writing))
+            .await
+            .is_err()
     }
 
     /// `None` is root.
@@ -56,27 +58,40 @@ impl Round {
                 versionstamp: entries.last().and_then(position).unwrap_or(0),
                 clock: entries[1]["result"].as_u64().unwrap_or(0),
             });
-            let at = acknowledged.as_ref().map_or(0, |acknowledged| acknowledged.versionstamp);
+            let at = acknowledged
+                .as_ref()
+                .map_or(0, |acknowledged| acknowledged.versionstamp);
             self.acknowledged.set(self.acknowledged.get().max(at));
             (Instant::now(), acknowledged)
         });
-        Write { transaction, sent, reply }
+        Write {
+            transaction,
+            sent,
+            reply,
+        }
     }
 
     /// Pauses for up to `pace` before each transaction. `ids` are its own.
     pub async fn write(&self, random: &mut StdRng, ids: &mut impl Iterator<Item = u64>, pace: Duration) -> Vec<Write> {
         let mut writes: Vec<Write> = Vec::new();
-        let Some(mut client) = self.sign_in(None).await else { return writes };
+        let Some(mut client) = self.sign_in(None).await else {
+            return writes;
+        };
         while writes.last().is_none_or(|write| write.reply.is_some()) && self.pause(pace.mul_f32(random.random())).await
         {
-            writes.push(self.commit(&mut client, Transaction::random(ids.next().unwrap(), random)).await);
+            writes.push(
+                self.commit(&mut client, Transaction::random(ids.next().unwrap(), random))
+                    .await,
+            );
         }
         writes
     }
 
     pub async fn read(&self, pace: Duration) -> Vec<(u64, Vec<Value>)> {
         let mut reads = Vec::new();
-        let Some(mut client) = self.sign_in(None).await else { return reads };
+        let Some(mut client) = self.sign_in(None).await else {
+            return reads;
+        };
         while self.pause(pace).await
             && let Some(entries) = query(&mut client, "RETURN [clock:1.at, (SELECT * FROM item)]", json!({})).await
         {
@@ -97,8 +112,12 @@ impl Round {
 
 /// The entries if all succeeded, and else the reply. `None` if the daemon died.
 async fn query(client: &mut Client, text: &str, vars: Value) -> Option<Result<Vec<Value>, String>> {
-    let reply = client.try_request(json!({ "method": "query", "params": [text, vars] })).await?;
-    let entries = reply["result"].as_array().filter(|entries| entries.iter().all(|entry| entry["status"] == "OK"));
+    let reply = client
+        .try_request(json!({ "method": "query", "params": [text, vars] }))
+        .await?;
+    let entries = reply["result"]
+        .as_array()
+        .filter(|entries| entries.iter().all(|entry| entry["status"] == "OK"));
     Some(entries.cloned().ok_or_else(|| reply.to_string()))
 }
 
@@ -124,7 +143,18 @@ pub struct Subscriber {
 impl Subscriber {
     pub fn new(random: StdRng, kind: Kind, stay: Duration) -> Self {
         let (connection, replica, held, at, cursor) = Default::default();
-        Self { random, kind, stay, asker: ROOT, connection, returns: Instant::now(), replica, held, at, cursor }
+        Self {
+            random,
+            kind,
+            stay,
+            asker: ROOT,
+            connection,
+            returns: Instant::now(),
+            replica,
+            held,
+            at,
+            cursor,
+        }
     }
 
     pub async fn attend(&mut self, round: &Round) -> Vec<Watch> {
@@ -148,34 +178,66 @@ impl Subscriber {
 
     fn watch(&self, id: Value) -> Watch {
         let held = self.replica.results.values().next().unwrap_or(&self.held).clone();
-        let Self { kind, asker, at: from, .. } = *self;
-        Watch { kind, asker, id, opening: None, from, is_resumed: false, held, frames: Vec::new(), stayed: false }
+        let Self {
+            kind, asker, at: from, ..
+        } = *self;
+        Watch {
+            kind,
+            asker,
+            id,
+            opening: None,
+            from,
+            is_resumed: false,
+            held,
+            frames: Vec::new(),
+            stayed: false,
+        }
     }
 
     async fn subscribe(&mut self, round: &Round) -> Option<Watch> {
         if self.kind != Kind::Feed && (self.held.since.is_null() || self.random.random_bool(0.2)) {
             let user = self.random.random_range(0..=USERS);
-            self.asker = Asker { user: (user < USERS).then_some(user), least: self.random.random_range(0..60) };
+            self.asker = Asker {
+                user: (user < USERS).then_some(user),
+                least: self.random.random_range(0..60),
+            };
             self.held = Held::new(&self.kind.query(self.asker));
         }
         let (text, since) = match self.kind.query(self.asker) {
-            query if self.kind.is_sync() => (format!("LIVE SELECT {query} SYNC SINCE $since"), self.held.since.clone()),
+            query if self.kind.is_sync() => (
+                format!("LIVE SELECT {query} SYNC SINCE $since"),
+                self.held.since.clone(),
+            ),
             query => (query, self.cursor.clone()),
         };
         let mut client = round.sign_in(self.asker.user).await?;
         let (known, is_resumed) = (round.acknowledged.get(), !since.is_null());
         let entries = query(&mut client, &text, json!({ "since": since })).await?;
-        let id = entries.as_ref().map_or(Value::Null, |entries| entries[0]["result"].clone());
-        let start = entries.map(|entries| position(&entries[0]).unwrap_or(0)).map_err(|why| (Instant::now(), why));
+        let id = entries
+            .as_ref()
+            .map_or(Value::Null, |entries| entries[0]["result"].clone());
+        let start = entries
+            .map(|entries| position(&entries[0]).unwrap_or(0))
+            .map_err(|why| (Instant::now(), why));
         let early = client.inbox.drain(..).collect();
         if let Ok(start) = start {
             self.at = if is_resumed { self.at } else { start };
-            self.replica.results.insert(id.as_str().unwrap().into(), self.held.clone());
-            self.connection = Some((client, id.clone(), Instant::now() + self.stay.mul_f32(self.random.random())));
+            self.replica
+                .results
+                .insert(id.as_str().unwrap().into(), self.held.clone());
+            self.connection = Some((
+                client,
+                id.clone(),
+                Instant::now() + self.stay.mul_f32(self.random.random()),
+            ));
         } else {
             self.cursor = Value::Null;
         }
-        Some(Watch { opening: Some(Opening { known, start, early }), is_resumed, ..self.watch(id) })
+        Some(Watch {
+            opening: Some(Opening { known, start, early }),
+            is_resumed,
+            ..self.watch(id)
+        })
     }
 
     /// Reads until it leaves, or else until the round is over, which it says.
@@ -183,7 +245,11 @@ impl Subscriber {
         let (mut phases, mut closed) = (round.phase.subscribe(), None);
         while let Some((client, _, leaves)) = &mut self.connection {
             if let Phase::Closed(last) = *phases.borrow_and_update() {
-                let has_all = if self.kind.is_sync() { self.replica.has_reached(last) } else { self.at >= last };
+                let has_all = if self.kind.is_sync() {
+                    self.replica.has_reached(last)
+                } else {
+                    self.at >= last
+                };
                 if has_all || closed.get_or_insert_with(Instant::now).elapsed() > MOST_DELAY {
                     watch.stayed = true;
                     return true;
@@ -198,7 +264,9 @@ impl Subscriber {
                 Ok(mut frame) => frame["result"].take(),
                 // If the daemon lives, it has dropped a subscriber that did no wrong.
                 Err(_) => {
-                    let ended = phases.wait_for(|phase| matches!(phase, Phase::Closed(_) | Phase::Dead)).await;
+                    let ended = phases
+                        .wait_for(|phase| matches!(phase, Phase::Closed(_) | Phase::Dead))
+                        .await;
                     watch.stayed = *ended.unwrap() != Phase::Dead;
                     self.leave();
                     return true;
@@ -221,9 +289,17 @@ impl Subscriber {
             return false;
         }
         if self.kind.is_sync() {
-            self.replica.results.values_mut().for_each(|held| held.may_reset = Some("TRUNCATED"));
+            self.replica
+                .results
+                .values_mut()
+                .for_each(|held| held.may_reset = Some("TRUNCATED"));
             let fits = self.replica.take(frame).is_ok();
-            self.at = self.replica.results.values().map(|held| held.versionstamp).fold(self.at, u64::max);
+            self.at = self
+                .replica
+                .results
+                .values()
+                .map(|held| held.versionstamp)
+                .fold(self.at, u64::max);
             return fits;
         }
         if frame["action"] != "CHECKPOINT" {
@@ -236,7 +312,11 @@ impl Subscriber {
     fn leave(&mut self) {
         self.connection = None;
         self.held = self.replica.disconnect().pop().unwrap_or_else(|| self.held.clone());
-        let longest = if self.random.random_bool(0.1) { 3 * super::RETENTION } else { Duration::from_millis(300) };
+        let longest = if self.random.random_bool(0.1) {
+            3 * super::RETENTION
+        } else {
+            Duration::from_millis(300)
+        };
         self.returns = Instant::now() + longest.mul_f32(self.random.random());
     }
 }

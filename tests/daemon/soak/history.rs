@@ -116,7 +116,11 @@ impl Kind {
 
 impl Truth {
     pub fn starting_at(versionstamp: u64) -> Self {
-        let commit = Commit { transaction: Transaction::default(), sent: Instant::now(), state: State::default() };
+        let commit = Commit {
+            transaction: Transaction::default(),
+            sent: Instant::now(),
+            state: State::default(),
+        };
         Self([(versionstamp, commit)].into())
     }
 
@@ -130,11 +134,24 @@ impl Truth {
 
     /// Adds the round's transactions that the ledger has, in its order. It stops at a gap, or at one that nobody sent.
     pub fn extend(&mut self, history: &History) {
-        let sent: BTreeMap<u64, &Write> = history.writes.iter().map(|write| (write.transaction.id, write)).collect();
+        let sent: BTreeMap<u64, &Write> = history
+            .writes
+            .iter()
+            .map(|write| (write.transaction.id, write))
+            .collect();
         for (at, id) in &history.survey.ledger {
-            let Some(Write { transaction, sent, .. }) = sent.get(id).filter(|_| *at == self.head() + 1) else { break };
+            let Some(Write { transaction, sent, .. }) = sent.get(id).filter(|_| *at == self.head() + 1) else {
+                break;
+            };
             let state = self.0[&self.head()].state.after(transaction);
-            self.0.insert(*at, Commit { transaction: transaction.clone(), sent: *sent, state });
+            self.0.insert(
+                *at,
+                Commit {
+                    transaction: transaction.clone(),
+                    sent: *sent,
+                    state,
+                },
+            );
         }
         while self.0.len() > REMEMBERED {
             self.0.pop_first();

@@ -20,7 +20,11 @@ impl Usage {
     pub fn sample(&mut self, daemon: &Daemon) {
         let memory = daemon.memory("VmRSS:") as f64;
         let descriptors = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().count();
-        self.0.push([memory / 1e6, size(&daemon.path("data")) as f64 / 1e6, descriptors as f64]);
+        self.0.push([
+            memory / 1e6,
+            size(&daemon.path("data")) as f64 / 1e6,
+            descriptors as f64,
+        ]);
     }
 
     /// One measure's mean in each quarter of the run.
@@ -32,7 +36,10 @@ impl Usage {
     }
 
     pub fn report(&self) -> String {
-        let each = MEASURES.iter().enumerate().map(|(at, (name, _))| format!("{name}: {:.1?}", self.quarters(at)));
+        let each = MEASURES
+            .iter()
+            .enumerate()
+            .map(|(at, (name, _))| format!("{name}: {:.1?}", self.quarters(at)));
         format!("means by quarter: {}", each.collect::<Vec<_>>().join("; "))
     }
 
@@ -41,7 +48,11 @@ impl Usage {
         MEASURES.iter().enumerate().try_for_each(|(at, (name, slack))| {
             let quarters = self.quarters(at);
             let is_level = quarters[3] <= quarters[1] * TOLERANCE + slack;
-            if is_level { Ok(()) } else { Err(format!("{name} rises: {quarters:.1?}")) }
+            if is_level {
+                Ok(())
+            } else {
+                Err(format!("{name} rises: {quarters:.1?}"))
+            }
         })
     }
 }
@@ -57,10 +68,18 @@ fn size(path: &Path) -> u64 {
 #[test]
 fn a_slow_leak_is_told_from_warming_up_and_from_waves() {
     let wave = |second: u32| 50.0 + f64::from(second.min(300)) / 10.0 + f64::from(second % 150) / 5.0;
-    assert_eq!(Usage((0..1800).map(|second| [wave(second); 3]).collect()).check(), Ok(()));
+    assert_eq!(
+        Usage((0..1800).map(|second| [wave(second); 3]).collect()).check(),
+        Ok(())
+    );
     for (at, (name, _)) in MEASURES.iter().enumerate() {
         let leaking =
             |second| std::array::from_fn(|other| wave(second) + f64::from(second * u32::from(other == at)) / 40.0);
-        assert!(Usage((0..1800).map(leaking).collect()).check().is_err_and(|fault| fault.starts_with(name)), "{name}");
+        assert!(
+            Usage((0..1800).map(leaking).collect())
+                .check()
+                .is_err_and(|fault| fault.starts_with(name)),
+            "{name}"
+        );
     }
 }

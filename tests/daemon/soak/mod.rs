@@ -81,31 +81,66 @@ impl Soak {
         let daemon = Daemon::in_folder(folder(&[("config.toml", &config)])).await;
         let (mut root, mut random) = (daemon.root().await, StdRng::seed_from_u64(seed));
         root.run(&world::schema()).await;
-        let at = root.entry("CREATE clock:1", json!({})).await["versionstamp"].as_u64().unwrap() + 1;
+        let at = root.entry("CREATE clock:1", json!({})).await["versionstamp"]
+            .as_u64()
+            .unwrap()
+            + 1;
         root.run(&format!("UPDATE clock:1 SET at = {at}")).await;
         let mut fork = || StdRng::from_rng(&mut random);
-        let writers = (1..=WRITERS as u64).map(|first| (fork(), (first..).step_by(WRITERS))).collect();
-        let stays = [Duration::from_millis(700), Duration::from_secs(5), Duration::from_hours(1)];
+        let writers = (1..=WRITERS as u64)
+            .map(|first| (fork(), (first..).step_by(WRITERS)))
+            .collect();
+        let stays = [
+            Duration::from_millis(700),
+            Duration::from_secs(5),
+            Duration::from_hours(1),
+        ];
         let each = stays
             .into_iter()
             .flat_map(|stay| [Kind::Plain, Kind::Filter, Kind::Window, Kind::Feed].map(|kind| (kind, stay)));
         let subscribers = each.map(|(kind, stay)| Subscriber::new(fork(), kind, stay)).collect();
         let truth = Truth::starting_at(at);
-        Self { seed, random, daemon, truth, writers, subscribers, stalled: None, totals: Totals::default() }
+        Self {
+            seed,
+            random,
+            daemon,
+            truth,
+            writers,
+            subscribers,
+            stalled: None,
+            totals: Totals::default(),
+        }
     }
 
     /// Gives what the clients saw, with no survey yet. Writers pause for up to `pace`.
     async fn load(&mut self, end: End, pace: Duration) -> History {
-        let Self { daemon, writers, subscribers, stalled, .. } = self;
+        let Self {
+            daemon,
+            writers,
+            subscribers,
+            stalled,
+            ..
+        } = self;
         let (address, acknowledged) = (daemon.address.clone(), self.truth.head().into());
-        let round = Round { address, phase: tokio::sync::watch::Sender::new(Phase::Writing), acknowledged };
+        let round = Round {
+            address,
+            phase: tokio::sync::watch::Sender::new(Phase::Writing),
+            acknowledged,
+        };
         let writing = async {
             let each = writers.iter_mut().map(|(random, ids)| round.write(random, ids, pace));
             let mut writes = join_all(each).await.concat();
             if let End::Calm(_) = end {
-                assert!(writes.iter().all(|write| write.reply.is_some()), "a writer lost its connection");
+                assert!(
+                    writes.iter().all(|write| write.reply.is_some()),
+                    "a writer lost its connection"
+                );
                 let mut root = round.sign_in(None).await.expect("the daemon lives");
-                writes.push(round.commit(&mut root, Transaction::closing(writers[0].1.next().unwrap())).await);
+                writes.push(
+                    round
+                        .commit(&mut root, Transaction::closing(writers[0].1.next().unwrap()))
+                        .await,
+                );
                 round.phase.send_replace(Phase::Closed(round.acknowledged.get()));
             }
             writes
@@ -133,7 +168,12 @@ impl Soak {
         };
         let watching = join_all(subscribers.iter_mut().map(|subscriber| subscriber.attend(&round)));
         let (writes, reads, watches, ()) = tokio::join!(writing, round.read(pace), watching, ending);
-        History { writes, reads, watches: watches.concat(), survey: Survey::default() }
+        History {
+            writes,
+            reads,
+            watches: watches.concat(),
+            survey: Survey::default(),
+        }
     }
 
     async fn survey(&self) -> Survey {
@@ -141,11 +181,19 @@ impl Soak {
             "RETURN [clock:1.at, (SELECT at, by FROM ledger WHERE at > $head ORDER BY at), [(SELECT * FROM item),
             (SELECT * FROM item WHERE n >= 0 ORDER BY id), (SELECT * FROM item WHERE stamp >= 0 ORDER BY id),
             (SELECT * FROM item WHERE room >= 0 ORDER BY id)]]";
-        let read = self.daemon.root().await.run_with(query, json!({ "head": self.truth.head() })).await;
+        let read = self
+            .daemon
+            .root()
+            .await
+            .run_with(query, json!({ "head": self.truth.head() }))
+            .await;
         let number = |value: &serde_json::Value| value.as_u64().unwrap();
         Survey {
             clock: number(&read[0]),
-            ledger: elements(&read[1]).iter().map(|row| (number(&row["at"]), number(&row["by"]))).collect(),
+            ledger: elements(&read[1])
+                .iter()
+                .map(|row| (number(&row["at"]), number(&row["by"])))
+                .collect(),
             items: elements(&read[2]).iter().map(|rows| elements(rows).to_vec()).collect(),
         }
     }
@@ -172,21 +220,30 @@ impl Soak {
             5 => Some(["trim:1", "trim-files:1"][number as usize / 8 % 2].into()),
             _ => None,
         };
-        let end = if failpoint.is_some() { End::Failpoint } else { End::Signal("KILL", length) };
+        let end = if failpoint.is_some() {
+            End::Failpoint
+        } else {
+            End::Signal("KILL", length)
+        };
         let mut is_listening = true;
         if let Some(failpoint) = &failpoint {
             // What is connected must first hear of the restart.
             self.interrupt("TERM", length).await;
             is_listening = self.daemon.restart_to_die_at(failpoint).await;
         }
-        let history = if is_listening { self.load(end, Duration::from_millis(40)).await } else { History::default() };
+        let history = if is_listening {
+            self.load(end, Duration::from_millis(40)).await
+        } else {
+            History::default()
+        };
         if number % 8 == 4 {
             // Once more, while it recovers.
             self.daemon.respawn(Daemon::command(&self.daemon.path("")));
             sleep(length / 5).await;
         }
         self.daemon.restart().await;
-        self.judge(history, &format!("crash {number}: {end:?} {failpoint:?}")).await;
+        self.judge(history, &format!("crash {number}: {end:?} {failpoint:?}"))
+            .await;
     }
 
     async fn interrupt(&mut self, signal: &'static str, after: Duration) {
@@ -203,14 +260,20 @@ impl Soak {
 
 impl Totals {
     fn add(&mut self, history: &History) {
-        let History { writes, reads, watches, survey } = history;
+        let History {
+            writes,
+            reads,
+            watches,
+            survey,
+        } = history;
         let unanswered = || writes.iter().filter(|write| write.reply.is_none());
         let openings = || watches.iter().filter_map(|watch| watch.opening.as_ref());
         let frames = || watches.iter().flat_map(|watch| &watch.frames);
         self.commits += survey.ledger.len();
         self.unanswered += unanswered().count();
-        self.unanswered_but_kept +=
-            unanswered().filter(|write| survey.ledger.iter().any(|(_, id)| *id == write.transaction.id)).count();
+        self.unanswered_but_kept += unanswered()
+            .filter(|write| survey.ledger.iter().any(|(_, id)| *id == write.transaction.id))
+            .count();
         self.reads += reads.len();
         self.subscriptions += openings().count();
         self.resumes += watches.iter().filter(|watch| watch.is_resumed).count();
@@ -228,8 +291,15 @@ fn length() -> Duration {
 /// Prints what was measured, and judges it if the run was long enough for that.
 fn conclude(run: &str, soak: &Soak, usage: &Usage, started: Instant) {
     let (totals, time) = (&soak.totals, started.elapsed());
-    println!("{run}, seed {}, in {time:.0?}: nothing lost. {totals:?}\n{}", soak.seed, usage.report());
-    assert!(totals.commits > 0 && totals.resumes > 0 && totals.frames > 0, "too tame a run");
+    println!(
+        "{run}, seed {}, in {time:.0?}: nothing lost. {totals:?}\n{}",
+        soak.seed,
+        usage.report()
+    );
+    assert!(
+        totals.commits > 0 && totals.resumes > 0 && totals.frames > 0,
+        "too tame a run"
+    );
     if time >= LEVEL_AFTER {
         usage.check().unwrap_or_else(|fault| panic!("{run}: {fault}"));
         println!("{run}: memory, disk and descriptors are level");
@@ -247,7 +317,12 @@ async fn every_guarantee_holds_through_crashes() {
         if number % 10 == 0 {
             println!("{number} crashes: {:?}", soak.totals);
             soak.calm(RETENTION).await;
-            sleep(length().mul_f64(number as f64 / crashes as f64).saturating_sub(started.elapsed())).await;
+            sleep(
+                length()
+                    .mul_f64(number as f64 / crashes as f64)
+                    .saturating_sub(started.elapsed()),
+            )
+            .await;
         }
     }
     soak.calm(Duration::from_secs(1)).await;
@@ -265,15 +340,30 @@ async fn every_guarantee_holds_and_nothing_piles_up_while_clients_come_and_go() 
             soak.stalled = None;
         }
         if round % 20 == 0 {
-            println!("{:.0?} of mixed load: {:?}; {}", started.elapsed(), soak.totals, usage.report());
+            println!(
+                "{:.0?} of mixed load: {:?}; {}",
+                started.elapsed(),
+                soak.totals,
+                usage.report()
+            );
         }
         if round >= 4 && started.elapsed() >= length() {
             break;
         }
     }
     (soak.subscribers, soak.stalled) = Default::default();
-    for gauge in ["connections", "subscriptions", "flows", "index_entries", "flow_state_bytes", "outbox_bytes"] {
-        eventually(&format!("{gauge} falls to 0"), async || soak.daemon.metric(gauge).await == 0.0).await;
+    for gauge in [
+        "connections",
+        "subscriptions",
+        "flows",
+        "index_entries",
+        "flow_state_bytes",
+        "outbox_bytes",
+    ] {
+        eventually(&format!("{gauge} falls to 0"), async || {
+            soak.daemon.metric(gauge).await == 0.0
+        })
+        .await;
     }
     conclude("mixed load", &soak, &usage, started);
 }

@@ -96,7 +96,10 @@ impl State {
     }
 
     pub fn after(mut self, transaction: &Transaction) -> Self {
-        transaction.writes.iter().for_each(|(key, item)| self.items[*key] = *item);
+        transaction
+            .writes
+            .iter()
+            .for_each(|(key, item)| self.items[*key] = *item);
         if let Some((user, room, is_member)) = transaction.membership {
             self.members[user as usize][room as usize] = is_member;
         }
@@ -106,27 +109,63 @@ impl State {
 
 impl Transaction {
     pub fn random(id: u64, random: &mut impl Rng) -> Self {
-        let count = if random.random_bool(0.03) { ITEMS } else { random.random_range(1..4) };
+        let count = if random.random_bool(0.03) {
+            ITEMS
+        } else {
+            random.random_range(1..4)
+        };
         let keys = rand::seq::index::sample(random, ITEMS, count);
         let writes = keys.into_iter().map(|key| {
-            let (owner, room, n) =
-                (random.random_range(0..USERS), random.random_range(0..ROOMS), random.random_range(0..MOST));
-            (key, random.random_bool(0.85).then_some(Item { owner, room, n, stamp: id * 100 + key as u64 }))
+            let (owner, room, n) = (
+                random.random_range(0..USERS),
+                random.random_range(0..ROOMS),
+                random.random_range(0..MOST),
+            );
+            (
+                key,
+                random.random_bool(0.85).then_some(Item {
+                    owner,
+                    room,
+                    n,
+                    stamp: id * 100 + key as u64,
+                }),
+            )
         });
         let writes = writes.collect();
-        let membership = (random.random_range(0..USERS), random.random_range(1..ROOMS), random.random());
+        let membership = (
+            random.random_range(0..USERS),
+            random.random_range(1..ROOMS),
+            random.random(),
+        );
         let chore = match random.random_range(0..100) {
             0 => "REMOVE TABLE IF EXISTS scratch;",
             1 => "REMOVE INDEX IF EXISTS by_room ON item; DEFINE INDEX by_room ON item FIELDS room;",
             2..10 => "CREATE scratch SET text = rand::string(500);",
             _ => "",
         };
-        Self { id, writes, membership: random.random_bool(0.2).then_some(membership), chore }
+        Self {
+            id,
+            writes,
+            membership: random.random_bool(0.2).then_some(membership),
+            chore,
+        }
     }
 
     /// One that every subscriber hears of, so that each can tell when it has had all of a round.
     pub fn closing(id: u64) -> Self {
-        Self { id, writes: vec![(0, Some(Item { owner: 0, room: 0, n: MOST, stamp: id * 100 }))], ..Self::default() }
+        Self {
+            id,
+            writes: vec![(
+                0,
+                Some(Item {
+                    owner: 0,
+                    room: 0,
+                    n: MOST,
+                    stamp: id * 100,
+                }),
+            )],
+            ..Self::default()
+        }
     }
 
     /// Every commit moves the clock by one, so the clock is its versionstamp, under which the ledger files it.

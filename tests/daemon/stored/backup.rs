@@ -29,9 +29,13 @@ async fn a_backup_during_writes_restores_the_state_of_one_commit() {
     let daemon = Daemon::start().await;
     let (mut root, is_done) = (daemon.root().await, Cell::new(false));
     root.run(FILL).await;
-    root.run("CREATE gone SET text = 'was removed'; REMOVE TABLE gone").await;
+    root.run("CREATE gone SET text = 'was removed'; REMOVE TABLE gone")
+        .await;
     let schema = "DEFINE TABLE t PERMISSIONS FOR select WHERE n = 1; DEFINE INDEX by_n ON t FIELDS n UNIQUE";
-    let start = root.entry(&format!("{schema}; CREATE total:1 SET n = 0"), json!({})).await["versionstamp"].take();
+    let start = root
+        .entry(&format!("{schema}; CREATE total:1 SET n = 0"), json!({}))
+        .await["versionstamp"]
+        .take();
     let write = "BEGIN; UPDATE total:1 SET n += 1; CREATE t SET n = total:1.n; COMMIT";
     let before = root.entry(write, json!({})).await["versionstamp"].as_u64().unwrap();
     let writing = async {
@@ -49,7 +53,10 @@ async fn a_backup_during_writes_restores_the_state_of_one_commit() {
     let (backup, target) = (daemon.path("copy"), folder(&[]));
     let at = manifest(&backup)["versionstamp"].as_u64().unwrap();
     assert!(at >= before, "it has all that was acknowledged before it began");
-    assert_eq!(backup.join("entries").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(
+        backup.join("entries").metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
     assert!(!String::from_utf8_lossy(&contents(&backup)[Path::new("entries")]).contains("was removed"));
 
     restore(&backup, target.path()).await.succeeded();
@@ -61,7 +68,10 @@ async fn a_backup_during_writes_restores_the_state_of_one_commit() {
     for same in ["INFO FOR DB", "INFO FOR TABLE t", "SELECT * FROM bulk"] {
         assert!(copy.run(same).await == root.run(same).await, "{same}");
     }
-    assert_eq!(restored.user("user:1").await.run("SELECT VALUE n FROM t").await, json!([1]));
+    assert_eq!(
+        restored.user("user:1").await.run("SELECT VALUE n FROM t").await,
+        json!([1])
+    );
     assert!(copy.error("CREATE t SET n = 1").await.contains("by_n"));
     assert_eq!(copy.entry(write, json!({})).await["versionstamp"], at + 1);
 }
@@ -106,13 +116,20 @@ async fn only_an_owner_of_the_root_gets_a_backup() {
     )
     .await;
     for user in ["editor", "local"] {
-        run(&daemon, &["backup", "copy", "--user", user, "--pass", "p"]).await.failed(1, &["Not enough permissions"]);
+        run(&daemon, &["backup", "copy", "--user", user, "--pass", "p"])
+            .await
+            .failed(1, &["Not enough permissions"]);
     }
     for mut client in [daemon.connect().await, daemon.user("user:1").await] {
         assert_eq!(client.call("backup", json!([0])).await["error"]["kind"], "NotAllowed");
     }
     for params in [json!([]), json!([7]), json!([-1]), json!(["0"])] {
-        assert!(root.call("backup", params).await["error"]["message"].as_str().unwrap().contains("[0] to begin"));
+        assert!(
+            root.call("backup", params).await["error"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("[0] to begin")
+        );
     }
     run(&daemon, &["backup", "copy"]).await.succeeded();
 }
@@ -124,8 +141,15 @@ async fn neither_command_overwrites_and_a_damaged_backup_is_refused() {
     let backup = contents(&daemon.path("copy"));
     run(&daemon, &["backup", "copy"]).await.failed(1, &["is not empty"]);
     assert!(contents(&daemon.path("copy")) == backup);
-    run(&daemon, &["restore", "copy"]).await.failed(1, &["Another lqrouter is using"]);
-    assert!(run(&daemon, &["restore", "--check", "copy"]).await.err.contains("copy is whole"));
+    run(&daemon, &["restore", "copy"])
+        .await
+        .failed(1, &["Another lqrouter is using"]);
+    assert!(
+        run(&daemon, &["restore", "--check", "copy"])
+            .await
+            .err
+            .contains("copy is whole")
+    );
     daemon.kill();
     let data = contents(&daemon.path("data"));
     run(&daemon, &["restore", "copy"]).await.failed(1, &["is not empty"]);
@@ -146,12 +170,16 @@ async fn neither_command_overwrites_and_a_damaged_backup_is_refused() {
         damage(&damaged.path().join(name));
         restore(damaged.path(), target.path()).await.failed(1, &[why]);
         assert!(!target.path().join("data").exists());
-        run(&daemon, &["restore", "--check", damaged.path().to_str().unwrap()]).await.failed(1, &[why]);
+        run(&daemon, &["restore", "--check", damaged.path().to_str().unwrap()])
+            .await
+            .failed(1, &[why]);
     }
     let mut wrong = manifest(&daemon.path("copy"));
     wrong["versionstamp"] = 99.into();
     fs::write(daemon.path("copy/backup.json"), wrong.to_string()).unwrap();
-    restore(&daemon.path("copy"), folder(&[]).path()).await.failed(1, &["names another commit"]);
+    restore(&daemon.path("copy"), folder(&[]).path())
+        .await
+        .failed(1, &["names another commit"]);
 }
 
 #[tokio::test]
@@ -164,17 +192,36 @@ async fn what_a_crash_leaves_of_a_backup_or_a_restore_is_never_taken_for_a_whole
         assert!(ended.err.contains("dying at the fail point"), "{ended:?}");
     };
     die_at("backup-manifest:1", &home, &["backup", "unfinished"]).await;
-    restore(&daemon.path("unfinished"), target.path()).await.failed(1, &["an unfinished one"]);
+    restore(&daemon.path("unfinished"), target.path())
+        .await
+        .failed(1, &["an unfinished one"]);
     assert!(daemon.restart_to_die_at("backup:2").await);
-    run(&daemon, &["backup", "copy"]).await.failed(3, &["No backup was made"]);
+    run(&daemon, &["backup", "copy"])
+        .await
+        .failed(3, &["No backup was made"]);
     daemon.died_at_failpoint().await;
     daemon.restart().await;
     run(&daemon, &["backup", "copy"]).await.succeeded();
 
     for failpoint in ["restore:2", "format:1"] {
-        die_at(failpoint, target.path(), &["restore", daemon.path("copy").to_str().unwrap()]).await;
-        finish(&mut command(target.path(), &["serve"]), "").await.failed(1, &["Run `lqrouter restore` again"]);
+        die_at(
+            failpoint,
+            target.path(),
+            &["restore", daemon.path("copy").to_str().unwrap()],
+        )
+        .await;
+        finish(&mut command(target.path(), &["serve"]), "")
+            .await
+            .failed(1, &["Run `lqrouter restore` again"]);
     }
     restore(&daemon.path("copy"), target.path()).await.succeeded();
-    assert_eq!(Daemon::in_folder(target).await.root().await.run("count(SELECT id FROM bulk)").await, 30);
+    assert_eq!(
+        Daemon::in_folder(target)
+            .await
+            .root()
+            .await
+            .run("count(SELECT id FROM bulk)")
+            .await,
+        30
+    );
 }

@@ -14,8 +14,14 @@ use super::{copy_of, fixture};
 
 fn open(path: &Path) -> Arc<Store> {
     let retention = Duration::from_hours(1_000_000);
-    let options =
-        Options { path: path.into(), sync: true, retention, max_size: u64::MAX, on_demand: false, memory: 8 << 20 };
+    let options = Options {
+        path: path.into(),
+        sync: true,
+        retention,
+        max_size: u64::MAX,
+        on_demand: false,
+        memory: 8 << 20,
+    };
     Store::open(options).unwrap()
 }
 
@@ -35,12 +41,15 @@ fn the_bytes_of_rows_events_and_history_are_pinned() {
     let (store, id) = (open(folder.path()), RecordId::new("t", "a"));
     let row = |n: i64| Some(object! { "id" => id.clone(), "n" => n });
     // A followed commit that creates the row, and a local one that writes it twice.
-    for (time, source, images) in
-        [(0x11, Some((0x77, true)), vec![None, row(1)]), (0x22, None, vec![row(1), row(2), row(3)])]
-    {
+    for (time, source, images) in [
+        (0x11, Some((0x77, true)), vec![None, row(1)]),
+        (0x22, None, vec![row(1), row(2), row(3)]),
+    ] {
         let draft = Draft::new(store.tip(), usize::MAX);
         for [before, after] in images.array_windows() {
-            draft.put_row(Space(0x100), id.clone(), before.clone(), after.clone()).unwrap();
+            draft
+                .put_row(Space(0x100), id.clone(), before.clone(), after.clone())
+                .unwrap();
         }
         let mut changes = draft.finish().changes;
         (changes.time, changes.source) = (Some(time), source);
@@ -53,15 +62,25 @@ fn the_bytes_of_rows_events_and_history_are_pinned() {
         rocksdb::DB::open_cf_for_read_only(&Default::default(), folder.path().join("db"), families, false).unwrap();
     let mut stored = String::new();
     for family in families {
-        for (key, value) in db.iterator_cf(db.cf_handle(family).unwrap(), rocksdb::IteratorMode::Start).flatten() {
+        for (key, value) in db
+            .iterator_cf(db.cf_handle(family).unwrap(), rocksdb::IteratorMode::Start)
+            .flatten()
+        {
             let hex = |bytes| data_encoding::HEXLOWER.encode(bytes);
-            let value = if key.ends_with(b"epoch") { format!("{} random bytes", value.len()) } else { hex(&value) };
+            let value = if key.ends_with(b"epoch") {
+                format!("{} random bytes", value.len())
+            } else {
+                hex(&value)
+            };
             stored += &format!("{family} {} = {value}\n", hex(&key));
         }
     }
     let pinned = std::fs::read_to_string(fixture("bytes.txt")).unwrap();
     let bare = |text: &str| {
-        text.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).collect::<String>()
+        text.lines()
+            .filter(|line| !line.starts_with('#'))
+            .flat_map(str::split_whitespace)
+            .collect::<String>()
     };
     assert!(bare(&stored) == bare(&pinned), "now stored:\n{stored}");
 }

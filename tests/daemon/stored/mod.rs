@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 
 /// What release 0.1.0 wrote.
 fn fixture(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/format-1").join(name)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/stored/format-1")
+        .join(name)
 }
 
 /// Every file under a folder, by its path from there.
@@ -20,7 +22,11 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let (path, name) = (entry.path(), PathBuf::from(entry.file_name()));
         if path.is_dir() {
-            files.extend(contents(&path).into_iter().map(|(inner, bytes)| (name.join(inner), bytes)));
+            files.extend(
+                contents(&path)
+                    .into_iter()
+                    .map(|(inner, bytes)| (name.join(inner), bytes)),
+            );
         } else {
             files.insert(name, fs::read(path).unwrap());
         }

@@ -29,7 +29,10 @@ async fn assert_answers(daemon: &Daemon, file: &str) {
 
 async fn assert_has_everything(daemon: &Daemon, held: &Map<String, Value>) {
     assert_answers(daemon, "answers.json").await;
-    assert!(!daemon.log().contains("migration"), "the migration is known, and counts as unchanged");
+    assert!(
+        !daemon.log().contains("migration"),
+        "the migration is known, and counts as unchanged"
+    );
 
     for credentials in [
         json!({ "user": "admin", "pass": "admin-password" }),
@@ -39,7 +42,10 @@ async fn assert_has_everything(daemon: &Daemon, held: &Map<String, Value>) {
     ] {
         daemon.connect().await.must("signin", json!([credentials])).await;
     }
-    for (token, expected) in [("member", json!([["note:1", null], ["note:4", null]])), ("reader", json!(3))] {
+    for (token, expected) in [
+        ("member", json!([["note:1", null], ["note:4", null]])),
+        ("reader", json!(3)),
+    ] {
         let mut client = daemon.connect().await;
         client.must("authenticate", json!([held["tokens"][token]])).await;
         let query =
@@ -52,24 +58,37 @@ async fn assert_has_everything(daemon: &Daemon, held: &Map<String, Value>) {
     assert!(ada.error("fn::sum([1])").await.contains("fn::sum"));
     assert!(ada.error("UPDATE doc:1 SET tenant = 'b'").await.contains("tenant"));
     assert_eq!(
-        ada.run("CREATE ONLY doc:4 SET tenant = 'a', name = 'NEW' RETURN VALUE [name, level, state, origin]").await,
+        ada.run("CREATE ONLY doc:4 SET tenant = 'a', name = 'NEW' RETURN VALUE [name, level, state, origin]")
+            .await,
         json!(["new", 2, "open", "unknown"])
     );
     let mut root = daemon.root().await;
-    assert!(root.error("CREATE note:5 SET n = 5, title = 'one'").await.contains("by_title"));
+    assert!(
+        root.error("CREATE note:5 SET n = 5, title = 'one'")
+            .await
+            .contains("by_title")
+    );
     assert!(root.error("CREATE note:5 SET n = 0").await.contains("$value > 0"));
 }
 
 /// The kinds of change that a subscription is sent when it resumes, sorted.
 async fn missed(client: &mut Client, query: &str, since: &Value) -> Value {
     client.hello().await;
-    client.run_with(&format!("LIVE {query} SYNC SINCE $since"), json!({ "since": since })).await;
+    client
+        .run_with(&format!("LIVE {query} SYNC SINCE $since"), json!({ "since": since }))
+        .await;
     let mut missed = Vec::new();
     while let frame = client.notification().await
         && frame["action"] != "READY"
     {
         assert_ne!(frame["action"], "RESET", "{frame}");
-        missed.extend(frame["changes"].as_array().into_iter().flatten().map(|change| change["op"].clone()));
+        missed.extend(
+            frame["changes"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|change| change["op"].clone()),
+        );
     }
     missed.sort_by_key(Value::to_string);
     missed.into()
@@ -77,12 +96,18 @@ async fn missed(client: &mut Client, query: &str, since: &Value) -> Value {
 
 async fn assert_cursors_resume(daemon: &Daemon, held: &Map<String, Value>) {
     let mut root = daemon.root().await;
-    assert_eq!(missed(&mut root, "SELECT n FROM note", &held["since"]).await, json!(["delete", "enter", "update"]));
+    assert_eq!(
+        missed(&mut root, "SELECT n FROM note", &held["since"]).await,
+        json!(["delete", "enter", "update"])
+    );
     root.run("LIVE CHANGES FOR TABLE note CURSOR indexer").await;
     let commits = root.settle().await;
     let changes = commits[0]["changes"].as_array().unwrap();
     assert_eq!(column(changes, "action"), json!(["UPDATE", "DELETE"]));
-    assert_eq!(json!([changes[0]["before"]["n"], changes[0]["after"]["n"]]), json!([1, 11]));
+    assert_eq!(
+        json!([changes[0]["before"]["n"], changes[0]["after"]["n"]]),
+        json!([1, 11])
+    );
 }
 
 /// A copy of the config and the migrations.
@@ -113,9 +138,17 @@ async fn a_backup_restores() {
 async fn a_new_node_joins_a_clusters_log() {
     let database = Database::new("").for_log();
     let role = format!("SET ROLE {}", database.name);
-    succeed(database.psql().args(["-c", &role, "-f", "-"]).stdin(fs::File::open(fixture("cluster/dump.sql")).unwrap()));
+    succeed(
+        database
+            .psql()
+            .args(["-c", &role, "-f", "-"])
+            .stdin(fs::File::open(fixture("cluster/dump.sql")).unwrap()),
+    );
     let folder = without_data();
-    let section = format!("[cluster]\nurl = '{}'\nretention = '87600h'\ntimeout = '80s'", database.url());
+    let section = format!(
+        "[cluster]\nurl = '{}'\nretention = '87600h'\ntimeout = '80s'",
+        database.url()
+    );
     fs::write(folder.path().join("config.toml"), text("config.toml") + &section).unwrap();
     let node = Daemon::in_folder(folder).await;
     let held = object("cluster/held.json");
@@ -130,17 +163,28 @@ fn followed_server(held: &Map<String, Value>) -> std::sync::Arc<Cluster> {
     cluster.must(&["stop"]);
     // The identifier is the first thing in the file. `pg_resetwal` then mends the checksum.
     let identifier = held["system"].as_u64().unwrap().to_ne_bytes();
-    edit(&cluster.folder.join("data/global/pg_control"), |bytes| bytes[..8].copy_from_slice(&identifier));
+    edit(&cluster.folder.join("data/global/pg_control"), |bytes| {
+        bytes[..8].copy_from_slice(&identifier)
+    });
     succeed(cluster.command("pg_resetwal").args(["-f", "data"]));
     cluster.must(&["start"]);
     let position = held["position"].as_str().unwrap();
     run(&cluster, &text("follower/schema.sql"));
     run(&cluster, &text("follower/streamed.sql"));
-    run(&cluster, "SELECT pg_create_logical_replication_slot('lqrouter_stored', 'pgoutput')");
+    run(
+        &cluster,
+        "SELECT pg_create_logical_replication_slot('lqrouter_stored', 'pgoutput')",
+    );
     while run(&cluster, &format!("SELECT pg_current_wal_flush_lsn() < '{position}'")) == "t" {
-        run(&cluster, "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()");
+        run(
+            &cluster,
+            "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()",
+        );
     }
-    run(&cluster, &format!("SELECT pg_replication_slot_advance('lqrouter_stored', '{position}')"));
+    run(
+        &cluster,
+        &format!("SELECT pg_replication_slot_advance('lqrouter_stored', '{position}')"),
+    );
     cluster.must(&["stop"]);
     cluster
 }
@@ -154,20 +198,30 @@ async fn a_sidecar_has_its_mirrors_and_goes_on_from_its_position() {
     let held = object("follower/held.json");
     let cluster = followed_server(&held);
     let folder = copy_of(&fixture("follower"));
-    let url = format!("postgres://postgres@/postgres?host={}&port={}", cluster.folder.display(), cluster.port);
+    let url = format!(
+        "postgres://postgres@/postgres?host={}&port={}",
+        cluster.folder.display(),
+        cluster.port
+    );
     let more = format!("url = '{url}'\n[limits]\nquery_timeout = '80s'");
     fs::write(folder.path().join("config.toml"), text("follower/config.toml") + &more).unwrap();
 
     let sidecar = Daemon::in_folder(folder).await;
     assert_answers(&sidecar, "follower/answers.json").await;
     let mut root = sidecar.root().await;
-    assert_eq!(missed(&mut root, "SELECT state FROM issues", &held["since"]).await, json!(["enter", "update"]));
+    assert_eq!(
+        missed(&mut root, "SELECT state FROM issues", &held["since"]).await,
+        json!(["enter", "update"])
+    );
 
     cluster.must(&["start"]);
     run(&cluster, "INSERT INTO issues (id, owner) VALUES (4, 2)");
     root.settle().await;
     let mut bo = sidecar.user("users:2").await;
-    assert_eq!(bo.run("SELECT VALUE id FROM issues ORDER BY id").await, json!(["issues:2", "issues:4"]));
+    assert_eq!(
+        bo.run("SELECT VALUE id FROM issues ORDER BY id").await,
+        json!(["issues:2", "issues:4"])
+    );
     let resumed = format!("position={}", held["position"].as_str().unwrap());
     assert!(sidecar.log().contains(&resumed) && !sidecar.log().contains("does not continue"));
 }

@@ -28,16 +28,27 @@ impl Client {
     pub async fn try_connect(address: &str) -> Option<Self> {
         let stream = TcpStream::connect(address).await.ok()?;
         stream.set_nodelay(true).ok()?;
-        let config = WebSocketConfig::default().read_buffer_size(4096).max_frame_size(None).max_message_size(None);
-        let (socket, _) = client_async_with_config(format!("ws://{address}/rpc"), stream, Some(config)).await.ok()?;
-        Some(Self { socket, inbox: VecDeque::new(), last_id: 0 })
+        let config = WebSocketConfig::default()
+            .read_buffer_size(4096)
+            .max_frame_size(None)
+            .max_message_size(None);
+        let (socket, _) = client_async_with_config(format!("ws://{address}/rpc"), stream, Some(config))
+            .await
+            .ok()?;
+        Some(Self {
+            socket,
+            inbox: VecDeque::new(),
+            last_id: 0,
+        })
     }
 
     /// Signs in with this call, selects `app`/`app` and says `hello`. `None` if the daemon is gone.
     pub async fn try_greeted(address: &str, signing_in: (&str, Value)) -> Option<Self> {
         let mut client = Self::try_connect(address).await?;
         for (method, params) in [signing_in, ("use", json!(["app", "app"])), ("hello", json!([1]))] {
-            let reply = client.try_request(json!({ "method": method, "params": params })).await?;
+            let reply = client
+                .try_request(json!({ "method": method, "params": params }))
+                .await?;
             assert!(reply.get("error").is_none(), "{method}: {reply}");
         }
         Some(client)
@@ -101,8 +112,13 @@ impl Client {
 
     /// The last entry of a query whose statements must all succeed.
     pub async fn entry(&mut self, query: &str, vars: Value) -> Value {
-        let Value::Array(mut entries) = self.must("query", json!([query, vars])).await else { panic!("not a list") };
-        assert!(entries.iter().all(|entry| entry["status"] == "OK"), "{query:.300}: {entries:?}");
+        let Value::Array(mut entries) = self.must("query", json!([query, vars])).await else {
+            panic!("not a list")
+        };
+        assert!(
+            entries.iter().all(|entry| entry["status"] == "OK"),
+            "{query:.300}: {entries:?}"
+        );
         entries.pop().unwrap()
     }
 
@@ -118,8 +134,9 @@ impl Client {
     /// The message of a query's refusal, or of its first statement that fails.
     pub async fn error(&mut self, query: &str) -> String {
         let reply = self.call("query", json!([query])).await;
-        let failed =
-            reply["result"].as_array().and_then(|entries| entries.iter().find(|entry| entry["status"] == "ERR"));
+        let failed = reply["result"]
+            .as_array()
+            .and_then(|entries| entries.iter().find(|entry| entry["status"] == "ERR"));
         failed
             .map_or(&reply["error"]["message"], |entry| &entry["result"])
             .as_str()
@@ -143,6 +160,9 @@ impl Client {
     pub async fn settle(&mut self) -> Vec<Value> {
         self.hello().await;
         self.must("wait", json!([])).await;
-        self.inbox.drain(..).filter(|notification| notification["action"] != "CHECKPOINT").collect()
+        self.inbox
+            .drain(..)
+            .filter(|notification| notification["action"] != "CHECKPOINT")
+            .collect()
     }
 }

@@ -53,14 +53,21 @@ impl Daemon {
             fs::write(folder.path().join(CLUSTER_URL), Database::new("").for_log().url()).unwrap();
         }
         let child = spawn(folder.path(), Self::command_for(binary, folder.path()));
-        let mut daemon = Self { child, binary: binary.into(), folder, address: String::new() };
+        let mut daemon = Self {
+            child,
+            binary: binary.into(),
+            folder,
+            address: String::new(),
+        };
         assert!(daemon.listens().await, "the daemon exited");
         daemon
     }
 
     /// The one that Cargo built, unless `TEST_BINARY` names another.
     pub fn binary() -> PathBuf {
-        std::env::var("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_lqrouter").into()).into()
+        std::env::var("TEST_BINARY")
+            .unwrap_or(env!("CARGO_BIN_EXE_lqrouter").into())
+            .into()
     }
 
     /// The binary, set up to run in `folder` as a test daemon does.
@@ -89,7 +96,8 @@ impl Daemon {
             url.is_some() || self.has_exited()
         })
         .await;
-        url.map(|url| self.address = url.split('/').nth(2).unwrap().into()).is_some()
+        url.map(|url| self.address = url.split('/').nth(2).unwrap().into())
+            .is_some()
     }
 
     pub fn has_exited(&mut self) -> bool {
@@ -110,7 +118,13 @@ impl Daemon {
 
     /// `name` is as `kill` takes it: TERM, HUP, CONT.
     pub fn signal(&self, name: &str) {
-        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().unwrap().success());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.pid())])
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     /// Until the signal CONT.
@@ -149,7 +163,10 @@ impl Daemon {
     pub async fn died_at_failpoint(&mut self) {
         const SIGABRT: i32 = 6;
         assert_eq!(self.exited().await.signal(), Some(SIGABRT));
-        assert!(self.log().contains("dying at the fail point"), "it died of something else");
+        assert!(
+            self.log().contains("dying at the fail point"),
+            "it died of something else"
+        );
     }
 
     /// `kill -9` if it is running, and `serve` with `command`. It does not wait.
@@ -171,7 +188,9 @@ impl Daemon {
     /// Signed in, with `app`/`app` selected.
     pub async fn root(&self) -> Client {
         let mut client = self.connect().await;
-        client.must("signin", json!([{ "user": "root", "pass": PASSWORD }])).await;
+        client
+            .must("signin", json!([{ "user": "root", "pass": PASSWORD }]))
+            .await;
         client.must("use", json!(["app", "app"])).await;
         client
     }
@@ -190,7 +209,10 @@ impl Daemon {
     /// One request, such as `GET /ready`. Gives the status, the headers and the body.
     pub async fn http(&self, request: &str, headers: &[(&str, &str)], body: &[u8]) -> (u16, String, Vec<u8>) {
         let mut stream = tokio::net::TcpStream::connect(&self.address).await.unwrap();
-        let headers: String = headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        let headers: String = headers
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}\r\n"))
+            .collect();
         let head = format!(
             "{request} HTTP/1.1\r\nhost: {}\r\nconnection: close\r\ncontent-length: {}\r\n{headers}\r\n",
             self.address,
@@ -207,13 +229,22 @@ impl Daemon {
     /// A series by its full name and labels, without `lqrouter_`.
     pub async fn metric(&self, name: &str) -> f64 {
         let text = String::from_utf8(self.http("GET /metrics", &[], b"").await.2).unwrap();
-        let value = text.lines().find_map(|line| line.strip_prefix("lqrouter_")?.strip_prefix(name)?.strip_prefix(' '));
-        value.unwrap_or_else(|| panic!("no metric {name} in {text}")).parse().unwrap()
+        let value = text
+            .lines()
+            .find_map(|line| line.strip_prefix("lqrouter_")?.strip_prefix(name)?.strip_prefix(' '));
+        value
+            .unwrap_or_else(|| panic!("no metric {name} in {text}"))
+            .parse()
+            .unwrap()
     }
 }
 
 fn spawn(folder: &Path, mut command: Command) -> Child {
-    let log = fs::OpenOptions::new().create(true).append(true).open(folder.join("log")).unwrap();
+    let log = fs::OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(folder.join("log"))
+        .unwrap();
     command.arg("serve").stderr(log).spawn().unwrap()
 }
 

@@ -34,7 +34,9 @@ pub fn define_account() -> String {
 
 /// A number from the environment.
 pub fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} takes a number")))
+    std::env::var(name).map_or(default, |text| {
+        text.parse().unwrap_or_else(|_| panic!("{name} takes a number"))
+    })
 }
 
 /// Polls until `condition` holds.

@@ -32,24 +32,42 @@ pub fn version() -> u64 {
 fn program(name: &str) -> PathBuf {
     let version = version();
     let folders = ["/usr/lib/postgresql", "/opt/lqrouter/postgresql"].map(|root| format!("{root}/{version}/bin"));
-    let Some(folder) = folders.iter().map(Path::new).find(|folder| folder.join("initdb").exists()) else {
+    let Some(folder) = folders
+        .iter()
+        .map(Path::new)
+        .find(|folder| folder.join("initdb").exists())
+    else {
         panic!("PostgreSQL {version} is in none of {folders:?}. Run: . scripts/setup.sh; install_postgres {version}");
     };
     let path = folder.join(name);
     // conda-forge's folder has an OpenSSL of its own, whose defaults differ from the system's.
-    if name != "openssl" && path.exists() { path } else { name.into() }
+    if name != "openssl" && path.exists() {
+        path
+    } else {
+        name.into()
+    }
 }
 
 /// Runs as the owner of the folder.
 fn command(folder: &Path, name: &str) -> Command {
     let (mut command, owner) = (Command::new(program(name)), fs::metadata(folder).unwrap());
-    command.current_dir(folder).uid(owner.uid()).gid(owner.gid()).stdin(Stdio::null());
+    command
+        .current_dir(folder)
+        .uid(owner.uid())
+        .gid(owner.gid())
+        .stdin(Stdio::null());
     command
 }
 
 pub fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}. Is PostgreSQL installed?"));
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    let output = command
+        .output()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}. Is PostgreSQL installed?"));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap().trim().into()
 }
 
@@ -62,11 +80,23 @@ impl Cluster {
         }
         let script = r#"read _; "$0" -D data -m immediate stop; rm -rf "$1""#;
         let mut janitor = command(&folder, "sh");
-        janitor.args(["-c", script]).arg(program("pg_ctl")).arg(&folder).process_group(0);
-        let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        janitor
+            .args(["-c", script])
+            .arg(program("pg_ctl"))
+            .arg(&folder)
+            .process_group(0);
+        let janitor = janitor
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let options = "-D data -U postgres -E UTF8 --no-locale --no-sync --auth-local=trust --auth-host=scram-sha-256";
         succeed(command(&folder, "initdb").args(options.split(' ')));
-        let mut settings = fs::OpenOptions::new().append(true).open(folder.join("data/postgresql.conf")).unwrap();
+        let mut settings = fs::OpenOptions::new()
+            .append(true)
+            .open(folder.join("data/postgresql.conf"))
+            .unwrap();
         // The odd formats show that the follower sets its own.
         let lines = format!(
             "wal_level = logical\nfsync = off\nautovacuum = off\nshared_buffers = 32MB\nmax_connections = 300
@@ -75,10 +105,18 @@ impl Cluster {
             folder.display()
         );
         writeln!(settings, "{lines}").unwrap();
-        let mut cluster = Self { folder, port: 0, _janitor: janitor };
+        let mut cluster = Self {
+            folder,
+            port: 0,
+            _janitor: janitor,
+        };
         // Another test may take the port before the server does.
         let is_started = (0..5).any(|_| {
-            cluster.port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            cluster.port = std::net::TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .port();
             cluster.control(&["start"]).output().unwrap().status.success()
         });
         assert!(is_started, "{}", cluster.log());
@@ -87,7 +125,9 @@ impl Cluster {
 
     fn control(&self, action: &[&str]) -> Command {
         let mut command = self.command("pg_ctl");
-        command.args(["-D", "data", "-l", "log", "-o", &format!("-p {}", self.port)]).args(action);
+        command
+            .args(["-D", "data", "-l", "log", "-o", &format!("-p {}", self.port)])
+            .args(action);
         command
     }
 
@@ -102,7 +142,10 @@ impl Cluster {
 
     pub fn command(&self, name: &str) -> Command {
         let mut command = command(&self.folder, name);
-        command.env("PGHOST", &self.folder).env("PGPORT", self.port.to_string()).env("PGUSER", "postgres");
+        command
+            .env("PGHOST", &self.folder)
+            .env("PGPORT", self.port.to_string())
+            .env("PGUSER", "postgres");
         command
     }
 
@@ -119,9 +162,18 @@ impl Cluster {
             format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'"),
             format!("CREATE ROLE {name} LOGIN REPLICATION PASSWORD '{SECRET}'"),
         ];
-        succeed(self.command("psql").args(["-X", "-v", "ON_ERROR_STOP=1", "-c", &create[0], "-c", &create[1]]));
-        let database = Database { cluster: self.clone(), name };
-        database.run(&format!("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {}; {schema}", database.name));
+        succeed(
+            self.command("psql")
+                .args(["-X", "-v", "ON_ERROR_STOP=1", "-c", &create[0], "-c", &create[1]]),
+        );
+        let database = Database {
+            cluster: self.clone(),
+            name,
+        };
+        database.run(&format!(
+            "ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {}; {schema}",
+            database.name
+        ));
         database
     }
 }
@@ -157,7 +209,13 @@ impl Database {
 
     /// Starts a transaction with `sql`, and leaves it open.
     pub fn begin(&self, sql: &str) -> Transaction {
-        let mut transaction = Transaction(self.psql().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
+        let mut transaction = Transaction(
+            self.psql()
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap(),
+        );
         transaction.run(&format!("BEGIN; {sql}"));
         transaction
     }
@@ -169,11 +227,16 @@ impl Database {
 
     /// A column of this database's slots.
     pub fn slots(&self, column: &str) -> String {
-        self.run(&format!("SELECT {column} FROM pg_replication_slots WHERE database = current_database()"))
+        self.run(&format!(
+            "SELECT {column} FROM pg_replication_slots WHERE database = current_database()"
+        ))
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://{0}:s3cret%2F%40%23pw@127.0.0.1:{1}/{0}", self.name, self.cluster.port)
+        format!(
+            "postgres://{0}:s3cret%2F%40%23pw@127.0.0.1:{1}/{0}",
+            self.name, self.cluster.port
+        )
     }
 
     /// The `[follow]` section, to which more keys can be added.

@@ -35,7 +35,10 @@ pub struct Held {
 
 impl Held {
     pub fn new(query: &str) -> Self {
-        Self { query: query.into(), ..Self::default() }
+        Self {
+            query: query.into(),
+            ..Self::default()
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -44,7 +47,10 @@ impl Held {
 
     /// Leaves subqueries out of account.
     fn is_ordered(&self) -> bool {
-        self.query.rsplit(')').next().is_some_and(|clauses| clauses.contains("ORDER BY"))
+        self.query
+            .rsplit(')')
+            .next()
+            .is_some_and(|clauses| clauses.contains("ORDER BY"))
     }
 
     pub fn values(&self) -> Vec<Value> {
@@ -53,9 +59,13 @@ impl Held {
 
     /// Compares it with what its SELECT gave.
     pub fn check(&self, selected: &Value) -> Verdict {
-        let mut both = [self.values(), selected.as_array().cloned().ok_or("SELECT gave no list")?];
+        let mut both = [
+            self.values(),
+            selected.as_array().cloned().ok_or("SELECT gave no list")?,
+        ];
         if !self.is_ordered() {
-            both.iter_mut().for_each(|rows| rows.sort_by_cached_key(Value::to_string));
+            both.iter_mut()
+                .for_each(|rows| rows.sort_by_cached_key(Value::to_string));
         }
         let [held, selected] = both.map(Value::from);
         if held == selected {
@@ -114,15 +124,24 @@ fn patched(mut row: Value, patch: &Value) -> Verdict<Value> {
         }
         Some(())
     };
-    let applied = patch.as_array().and_then(|operations| operations.iter().try_for_each(&mut apply));
-    applied.ok_or_else(|| format!("Exact: the patch {patch} does not fit {row}")).map(|()| row)
+    let applied = patch
+        .as_array()
+        .and_then(|operations| operations.iter().try_for_each(&mut apply));
+    applied
+        .ok_or_else(|| format!("Exact: the patch {patch} does not fit {row}"))
+        .map(|()| row)
 }
 
 impl Replica {
     /// Subscribes, or resumes if the result has a cursor. Gives the subscription's id.
     pub async fn subscribe(&mut self, client: &mut Client, held: Held) -> String {
         let statement = format!("LIVE SELECT {} SYNC SINCE $since", held.query);
-        let id = client.run_with(&statement, json!({ "since": held.since })).await.as_str().unwrap().to_owned();
+        let id = client
+            .run_with(&statement, json!({ "since": held.since }))
+            .await
+            .as_str()
+            .unwrap()
+            .to_owned();
         self.results.insert(id.clone(), held);
         id
     }
@@ -130,7 +149,13 @@ impl Replica {
     /// What is left when the connection is gone.
     pub fn disconnect(&mut self) -> Vec<Held> {
         let results = std::mem::take(self).results.into_values();
-        results.map(|held| Held { handle: None, buffer: Vec::new(), ..held }).collect()
+        results
+            .map(|held| Held {
+                handle: None,
+                buffer: Vec::new(),
+                ..held
+            })
+            .collect()
     }
 
     /// Takes one notification. Says whether it was a checkpoint.
@@ -139,7 +164,10 @@ impl Replica {
             return self.take_checkpoint(frame).map(|()| true);
         }
         let id = frame["id"].as_str().unwrap_or_default();
-        let held = self.results.get_mut(id).ok_or_else(|| format!("Ready: a frame of no subscription: {frame}"))?;
+        let held = self
+            .results
+            .get_mut(id)
+            .ok_or_else(|| format!("Ready: a frame of no subscription: {frame}"))?;
         match (frame["action"].as_str(), frame["changes"].as_array()) {
             (Some("ROWS"), Some(changes)) => held.buffer.extend_from_slice(changes),
             (Some("READY"), _) => held.handle = Some(frame["handle"].clone()),
@@ -153,7 +181,9 @@ impl Replica {
     }
 
     fn take_checkpoint(&mut self, frame: &Value) -> Verdict {
-        let at = frame["versionstamp"].as_u64().ok_or("a checkpoint with no versionstamp")?;
+        let at = frame["versionstamp"]
+            .as_u64()
+            .ok_or("a checkpoint with no versionstamp")?;
         let ready = self.results.values().filter(|held| held.is_ready());
         let reached = ready.map(|held| held.versionstamp).fold(self.checkpoint, u64::max);
         if at < reached {
@@ -161,7 +191,9 @@ impl Replica {
         }
         self.checkpoint = at;
         for held in self.results.values_mut().filter(|held| held.is_ready()) {
-            std::mem::take(&mut held.buffer).iter().try_for_each(|change| held.apply(change))?;
+            std::mem::take(&mut held.buffer)
+                .iter()
+                .try_for_each(|change| held.apply(change))?;
             held.since = json!({ "handle": held.handle, "cursor": frame["cursor"] });
             (held.versionstamp, held.may_reset) = (at, None);
         }
@@ -171,7 +203,10 @@ impl Replica {
     /// Whether checkpoints have brought every result to `versionstamp`.
     pub fn has_reached(&self, versionstamp: u64) -> bool {
         self.checkpoint >= versionstamp
-            && self.results.values().all(|held| held.is_ready() && held.versionstamp == self.checkpoint)
+            && self
+                .results
+                .values()
+                .all(|held| held.is_ready() && held.versionstamp == self.checkpoint)
     }
 
     /// Reads until every result is ready and current. Gives the frames, without checkpoints.
@@ -195,7 +230,8 @@ impl Replica {
     pub async fn verify(&mut self, client: &mut Client) -> Vec<Value> {
         let frames = self.catch_up(client).await;
         for held in self.results.values() {
-            held.check(&client.run(&held.select()).await).unwrap_or_else(|fault| panic!("{fault}"));
+            held.check(&client.run(&held.select()).await)
+                .unwrap_or_else(|fault| panic!("{fault}"));
         }
         frames
     }

@@ -22,7 +22,11 @@ pub enum Signer {
 
 fn pem(label: &str, der: &[u8]) -> String {
     let text = BASE64_STANDARD.encode(der);
-    let lines: Vec<&str> = text.as_bytes().chunks(64).map(|line| str::from_utf8(line).unwrap()).collect();
+    let lines: Vec<&str> = text
+        .as_bytes()
+        .chunks(64)
+        .map(|line| str::from_utf8(line).unwrap())
+        .collect();
     format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", lines.join("\n"))
 }
 
@@ -85,7 +89,10 @@ impl Signer {
         let algorithm = header["alg"].as_str().unwrap();
         let signed = [header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
         let (bytes, random) = (signed.as_bytes(), SystemRandom::new());
-        let size = ["256", "384", "512"].iter().position(|size| algorithm.ends_with(size)).unwrap_or(0);
+        let size = ["256", "384", "512"]
+            .iter()
+            .position(|size| algorithm.ends_with(size))
+            .unwrap_or(0);
         let signature = match self {
             Self::Secret(secret) => {
                 let digest = [hmac::HMAC_SHA256, hmac::HMAC_SHA384, hmac::HMAC_SHA512][size];
@@ -125,7 +132,8 @@ impl KeyServer {
             }
             shared.1.fetch_add(1, Ordering::Relaxed);
             let keys = shared.0.lock().unwrap().clone();
-            keys.map(|keys| json!({ "keys": keys }).to_string()).ok_or(StatusCode::SERVICE_UNAVAILABLE)
+            keys.map(|keys| json!({ "keys": keys }).to_string())
+                .ok_or(StatusCode::SERVICE_UNAVAILABLE)
         });
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {

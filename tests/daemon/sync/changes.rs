@@ -38,7 +38,8 @@ async fn commit(client: &mut Client) -> Value {
 async fn a_commit_is_one_frame_of_net_changes_across_tables() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("CREATE a:1 SET same = 1, changed = 1, dropped = 1; CREATE a:2 SET n = 1").await;
+    root.run("CREATE a:1 SET same = 1, changed = 1, dropped = 1; CREATE a:2 SET n = 1")
+        .await;
     let (mut client, id) = feed(&daemon, "DATABASE").await;
     let script =
         "{ UPDATE a:1 SET changed = 2; UPDATE a:1 SET changed = 3, added = 1, dropped = NONE; CREATE b:1 SET n = 1;
@@ -78,13 +79,21 @@ async fn where_passes_either_image_and_a_large_commit_comes_in_pieces() {
     root.run("CREATE b:1 SET n = 1; CREATE a:1 SET n = 0; UPDATE a:1 SET n = 1; UPDATE a:1 SET n = 0; DELETE a:1")
         .await;
     assert_eq!(told(&client.settle().await), ["UPDATE a:1", "UPDATE a:1"]);
-    root.run("FOR $n IN 1..=100 { CREATE type::record('a', $n) SET n = $n, text = string::repeat('x', 10000) }").await;
+    root.run("FOR $n IN 1..=100 { CREATE type::record('a', $n) SET n = $n, text = string::repeat('x', 10000) }")
+        .await;
     let pieces = client.settle().await;
-    assert_eq!(told(&pieces), Vec::from_iter((1..=100).map(|n| format!("CREATE a:{n}"))));
+    assert_eq!(
+        told(&pieces),
+        Vec::from_iter((1..=100).map(|n| format!("CREATE a:{n}")))
+    );
     let pieces: Vec<_> = pieces.iter().filter(|piece| piece["changes"] != json!([])).collect();
     let (last, earlier) = pieces.split_last().unwrap();
     assert!(earlier.len() > 1 && last["cursor"].is_string());
-    assert!(earlier.iter().all(|piece| piece.get("cursor").is_none() && piece["versionstamp"] == last["versionstamp"]));
+    assert!(
+        earlier
+            .iter()
+            .all(|piece| piece.get("cursor").is_none() && piece["versionstamp"] == last["versionstamp"])
+    );
 }
 
 #[tokio::test]
@@ -99,16 +108,35 @@ async fn partitions_split_by_the_documented_hash_and_idle_cursors_move() {
     let mut consumers = Vec::new();
     for index in 0..3 {
         let by_id = feed(&daemon, &format!("TABLE a PARTITION {index} OF 3")).await.0;
-        consumers.push([by_id, feed(&daemon, &format!("TABLE a PARTITION {index} OF 3 BY team")).await.0]);
+        consumers.push([
+            by_id,
+            feed(&daemon, &format!("TABLE a PARTITION {index} OF 3 BY team"))
+                .await
+                .0,
+        ]);
     }
-    root.run("FOR $n IN 0..20 { CREATE type::record('a', $n) SET team = $n % 5 }").await;
-    let elsewhere = (1..).find(|team| partition(json!(team)) != partition(json!(0))).unwrap();
-    let at = root.entry(&format!("UPDATE a:0 SET team = {elsewhere}"), json!({})).await["versionstamp"].take();
+    root.run("FOR $n IN 0..20 { CREATE type::record('a', $n) SET team = $n % 5 }")
+        .await;
+    let elsewhere = (1..)
+        .find(|team| partition(json!(team)) != partition(json!(0)))
+        .unwrap();
+    let at = root
+        .entry(&format!("UPDATE a:0 SET team = {elsewhere}"), json!({}))
+        .await["versionstamp"]
+        .take();
     for (index, clients) in (0..).zip(&mut consumers) {
         for (client, is_by_team) in clients.iter_mut().zip([false, true]) {
-            let is_ours = |n, team| partition(if is_by_team { json!(team) } else { json!(format!("a:{n}")) }) == index;
-            let mut expected: BTreeSet<_> =
-                (0..20).filter(|n| is_ours(*n, n % 5)).map(|n| format!("CREATE a:{n}")).collect();
+            let is_ours = |n, team| {
+                partition(if is_by_team {
+                    json!(team)
+                } else {
+                    json!(format!("a:{n}"))
+                }) == index
+            };
+            let mut expected: BTreeSet<_> = (0..20)
+                .filter(|n| is_ours(*n, n % 5))
+                .map(|n| format!("CREATE a:{n}"))
+                .collect();
             expected.extend((is_ours(0, 0) || is_ours(0, elsewhere)).then(|| "UPDATE a:0".into()));
             let mut frames = vec![next(client).await];
             while frames.last().unwrap()["versionstamp"] != at {
@@ -119,7 +147,11 @@ async fn partitions_split_by_the_documented_hash_and_idle_cursors_move() {
         }
     }
     root.hello().await;
-    assert!(root.error("LIVE CHANGES FOR TABLE a PARTITION 3 OF 3").await.contains("from 0"));
+    assert!(
+        root.error("LIVE CHANGES FOR TABLE a PARTITION 3 OF 3")
+            .await
+            .contains("from 0")
+    );
 }
 
 #[tokio::test]
@@ -142,7 +174,11 @@ async fn a_named_cursor_is_durable_and_has_one_consumer() {
     let (mut second, id) = feed(&daemon, "TABLE a CURSOR search").await;
     let third_commit = commit(&mut second).await;
     assert_eq!(told(std::slice::from_ref(&third_commit)), ["CREATE a:3"]);
-    assert!(root.error("LIVE CHANGES FOR DATABASE CURSOR search").await.contains("another query"));
+    assert!(
+        root.error("LIVE CHANGES FOR DATABASE CURSOR search")
+            .await
+            .contains("another query")
+    );
     let (mut third, _) = feed(&daemon, "TABLE a CURSOR search").await;
     assert_eq!(told(&[commit(&mut second).await]), ["KILLED KILLED"]);
     assert!(second.call("ack", json!([id, third_commit["cursor"]])).await["error"].is_object());
@@ -163,7 +199,10 @@ async fn a_named_cursor_does_not_extend_retention() {
     root.run("CREATE a:1").await;
     until_metric(&daemon, "events_bytes", 0.0).await;
     let error = root.error("LIVE CHANGES FOR TABLE a CURSOR search").await;
-    assert!(error.contains("TRUNCATED") && error.contains("REMOVE CURSOR"), "{error}");
+    assert!(
+        error.contains("TRUNCATED") && error.contains("REMOVE CURSOR"),
+        "{error}"
+    );
     until_all_is_freed(&daemon).await;
 }
 
@@ -190,6 +229,10 @@ async fn only_system_users_have_a_feed() {
     let mut user = daemon.user("user:1").await;
     user.hello().await;
     for clauses in ["DATABASE", "TABLE a", "TABLE a CURSOR mine"] {
-        assert!(user.error(&format!("LIVE CHANGES FOR {clauses}")).await.contains("system users"));
+        assert!(
+            user.error(&format!("LIVE CHANGES FOR {clauses}"))
+                .await
+                .contains("system users")
+        );
     }
 }

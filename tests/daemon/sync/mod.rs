@@ -29,7 +29,10 @@ fn told(frames: &[Value]) -> Vec<String> {
     let each = frames.iter().flat_map(|frame| match frame["changes"].as_array() {
         Some(changes) => {
             let verb = if frame["action"] == "ROWS" { "op" } else { "action" };
-            changes.iter().map(|change| words(&change[verb], &change["record"])).collect()
+            changes
+                .iter()
+                .map(|change| words(&change[verb], &change["record"]))
+                .collect()
         }
         None => Vec::from_iter(frame.get("reason").map(|reason| words(&frame["action"], reason))),
     });

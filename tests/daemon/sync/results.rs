@@ -34,15 +34,18 @@ async fn each_change_has_its_op_and_a_commit_is_net() {
 async fn rows_come_and_go_with_the_clock() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("DEFINE TABLE offer PERMISSIONS FOR select WHERE starts <= time::now()").await;
+    root.run("DEFINE TABLE offer PERMISSIONS FOR select WHERE starts <= time::now()")
+        .await;
     let queries = [
         "id FROM offer WHERE ends > time::now()",
         "id FROM offer WHERE ends - 1ms > time::now() ORDER BY id LIMIT 1",
         "count() FROM offer WHERE ends > time::now() GROUP ALL",
     ];
     let (mut user, mut replica) = holding(daemon.user("user:1").await, &queries).await;
-    root.run("CREATE offer:1 SET starts = time::now() - 1h, ends = time::now() + 1s").await;
-    root.run("CREATE offer:2 SET starts = time::now() + 1500ms, ends = time::now() + 1h").await;
+    root.run("CREATE offer:1 SET starts = time::now() - 1h, ends = time::now() + 1s")
+        .await;
+    root.run("CREATE offer:2 SET starts = time::now() + 1500ms, ends = time::now() + 1h")
+        .await;
     // Nothing is written or asked from here on.
     let is_final = |rows: Vec<_>| rows == [json!({ "id": "offer:2" })] || rows == [json!({ "count": 1 })];
     while !replica.results.values().all(|held| is_final(held.values())) {
@@ -55,12 +58,22 @@ async fn rows_come_and_go_with_the_clock() {
 async fn hello_and_wait() {
     let daemon = Daemon::with_config("server.heartbeat = '200ms'").await;
     let (mut client, mut root) = (daemon.root().await, daemon.root().await);
-    let at = root.entry("CREATE item:1", json!({})).await["versionstamp"].as_u64().unwrap();
+    let at = root.entry("CREATE item:1", json!({})).await["versionstamp"]
+        .as_u64()
+        .unwrap();
     assert!(client.error("LIVE CHANGES FOR DATABASE").await.contains("hello"));
-    assert!(client.call("wait", json!([])).await["error"]["message"].as_str().unwrap().contains("hello"));
+    assert!(
+        client.call("wait", json!([])).await["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("hello")
+    );
     assert!(client.call("hello", json!([2])).await["error"].is_object());
     let greeting = client.must("hello", json!([1])).await;
-    assert_eq!(greeting, json!({ "protocol": 1, "version": env!("CARGO_PKG_VERSION"), "heartbeat_ms": 200 }));
+    assert_eq!(
+        greeting,
+        json!({ "protocol": 1, "version": env!("CARGO_PKG_VERSION"), "heartbeat_ms": 200 })
+    );
     let beat = client.notification().await;
     assert_eq!(
         (&beat["action"], &beat["versionstamp"], &beat["stale"]),
@@ -81,15 +94,26 @@ async fn hello_and_wait() {
 async fn a_fresh_token_with_another_claim_changes_the_result() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("DEFINE TABLE item PERMISSIONS FOR select WHERE team = $token.team").await;
+    root.run("DEFINE TABLE item PERMISSIONS FOR select WHERE team = $token.team")
+        .await;
     root.run("CREATE item:1 SET team = 1; CREATE item:2 SET team = 2").await;
-    let member =
-        async |id: &str| holding(daemon.with_claims(json!({ "id": id, "team": 1 })).await, &["* FROM item"]).await;
+    let member = async |id: &str| {
+        holding(
+            daemon.with_claims(json!({ "id": id, "team": 1 })).await,
+            &["* FROM item"],
+        )
+        .await
+    };
     let ((mut other, mut others), (mut user, mut replica)) = (member("user:2").await, member("user:1").await);
     let refresh = |claims| json!([token(claims)]);
-    user.must("authenticate", refresh(json!({ "id": "user:1", "team": 1, "unread": 1 }))).await;
+    user.must(
+        "authenticate",
+        refresh(json!({ "id": "user:1", "team": 1, "unread": 1 })),
+    )
+    .await;
     assert!(replica.verify(&mut user).await.is_empty());
-    user.must("authenticate", refresh(json!({ "id": "user:1", "team": 2 }))).await;
+    user.must("authenticate", refresh(json!({ "id": "user:1", "team": 2 })))
+        .await;
     let frames = replica.verify(&mut user).await;
     assert_eq!(told(&frames), ["leave item:1", "enter item:2"]);
     assert_eq!(frames.last().unwrap()["action"], "READY");
@@ -97,8 +121,10 @@ async fn a_fresh_token_with_another_claim_changes_the_result() {
     assert_eq!(told(&replica.verify(&mut user).await), ["update item:2"]);
     assert_eq!(told(&others.verify(&mut other).await), ["update item:1"]);
 
-    let (held, mut user) =
-        (replica.disconnect().remove(0), daemon.with_claims(json!({ "id": "user:1", "team": 2 })).await);
+    let (held, mut user) = (
+        replica.disconnect().remove(0),
+        daemon.with_claims(json!({ "id": "user:1", "team": 2 })).await,
+    );
     user.hello().await;
     replica.subscribe(&mut user, held).await;
     assert!(told(&replica.verify(&mut user).await).is_empty());
@@ -122,7 +148,11 @@ async fn what_cannot_be_kept_exact_is_refused_with_the_reason() {
         let error = root.error(&format!("LIVE SELECT {query} SYNC")).await;
         assert!(error.contains(why), "{query}: {error}");
     }
-    assert!(root.error("LIVE SELECT * FROM item ORDER BY n").await.contains("add SYNC"));
+    assert!(
+        root.error("LIVE SELECT * FROM item ORDER BY n")
+            .await
+            .contains("add SYNC")
+    );
     until_all_is_freed(&daemon).await;
 }
 
@@ -130,12 +160,17 @@ async fn what_cannot_be_kept_exact_is_refused_with_the_reason() {
 async fn subscribers_share_a_flow_unless_a_rule_tells_them_apart() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("DEFINE TABLE score PERMISSIONS FULL; DEFINE TABLE note PERMISSIONS FOR select WHERE owner = $auth").await;
+    root.run("DEFINE TABLE score PERMISSIONS FULL; DEFINE TABLE note PERMISSIONS FOR select WHERE owner = $auth")
+        .await;
     root.run("FOR $n IN 0..30 { CREATE score SET n = $n }").await;
     let (mut users, mut state) = (Vec::new(), None);
     for user in 0..4 {
         users.push(
-            holding(daemon.user(&format!("user:{user}")).await, &["* FROM score ORDER BY n DESC LIMIT 10"]).await,
+            holding(
+                daemon.user(&format!("user:{user}")).await,
+                &["* FROM score ORDER BY n DESC LIMIT 10"],
+            )
+            .await,
         );
         let first = *state.get_or_insert(daemon.metric("flow_state_bytes").await);
         let is_shared = async || daemon.metric("flow_state_bytes").await <= first + f64::from(user) * first / 2.0;
@@ -158,13 +193,15 @@ async fn subscribers_share_a_flow_unless_a_rule_tells_them_apart() {
 async fn a_record_has_one_spelling_whichever_its_numbers_have() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
-    root.run("CREATE t:[1] SET a = 2, b = 1.5f; CREATE t:[2] SET a = 2f, b = 1.50dec").await;
+    root.run("CREATE t:[1] SET a = 2, b = 1.5f; CREATE t:[2] SET a = 2f, b = 1.50dec")
+        .await;
     let (mut client, mut replica) =
         holding(daemon.root().await, &["a, b, count() FROM t GROUP BY a, b", "b FROM t"]).await;
     // The definition makes the groups be built again, from the second row alone.
     root.run("DELETE t:[1]; DEFINE FIELD z ON t").await;
     replica.catch_up(&mut client).await;
-    root.run("BEGIN; DELETE t:[2]; CREATE t:[2f] SET a = 2dec, b = 1.5dec; COMMIT; DELETE t").await;
+    root.run("BEGIN; DELETE t:[2]; CREATE t:[2f] SET a = 2dec, b = 1.5dec; COMMIT; DELETE t")
+        .await;
     replica.verify(&mut client).await;
     assert!(replica.results.values().all(|held| held.rows.is_empty()));
 }

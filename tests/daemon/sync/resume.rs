@@ -28,7 +28,8 @@ async fn only_the_difference_is_sent_also_after_a_crash() {
     )
     .await;
     root.run("DEFINE TABLE member PERMISSIONS FULL; FOR $n IN 1..3 { CREATE type::record('member', $n) SET user = user:1, room = $n }").await;
-    root.run("FOR $n IN 1..50 { CREATE type::record('item', $n) SET n = $n, room = IF $n = 4 { 2 } ELSE { 1 } }").await;
+    root.run("FOR $n IN 1..50 { CREATE type::record('item', $n) SET n = $n, room = IF $n = 4 { 2 } ELSE { 1 } }")
+        .await;
     let filter = held(daemon.user("user:1").await, "* FROM item").await;
     let window = held(daemon.user("user:1").await, "DIFF FROM item ORDER BY n LIMIT 5").await;
     let groups = held(daemon.user("user:1").await, "room, count() FROM item GROUP BY room").await;
@@ -38,13 +39,23 @@ async fn only_the_difference_is_sent_also_after_a_crash() {
         "DELETE item:1; UPDATE item:2 SET x = 1; UPDATE item:3 SET n = 0; UPDATE item:3 SET n = 3; DELETE member:2",
     )
     .await;
-    root.run("CREATE item:60 SET n = 60, room = 1; CREATE item:61 SET room = 1; DELETE item:61").await;
+    root.run("CREATE item:60 SET n = 60, room = 1; CREATE item:61 SET room = 1; DELETE item:61")
+        .await;
     for _ in 0..2 {
         let missed = async |held| resume(daemon.user("user:1").await, held, None).await;
-        assert_eq!(missed(&filter).await, ["delete item:1", "leave item:4", "update item:2", "enter item:60"]);
+        assert_eq!(
+            missed(&filter).await,
+            ["delete item:1", "leave item:4", "update item:2", "enter item:60"]
+        );
         assert_eq!(
             missed(&window).await,
-            ["delete item:1", "leave item:4", "update item:2", "enter item:6", "enter item:7"]
+            [
+                "delete item:1",
+                "leave item:4",
+                "update item:2",
+                "enter item:6",
+                "enter item:7"
+            ]
         );
         assert_eq!(missed(&groups).await, ["leave item:[2]"]);
         assert_eq!(
@@ -62,10 +73,14 @@ async fn a_row_that_aged_out_while_away_leaves() {
     root.run("CREATE offer:2 SET ends = time::now() + 1h").await;
     // On a busy machine the row may be gone before it is first read.
     for seconds in 1.. {
-        root.run(&format!("UPSERT offer:1 SET ends = time::now() + {seconds}s")).await;
+        root.run(&format!("UPSERT offer:1 SET ends = time::now() + {seconds}s"))
+            .await;
         let held = held(daemon.root().await, "id FROM offer WHERE ends > time::now()").await;
         if held.rows.len() == 2 {
-            eventually("it has ended", async || root.run("offer:1.ends < time::now()").await == true).await;
+            eventually("it has ended", async || {
+                root.run("offer:1.ends < time::now()").await == true
+            })
+            .await;
             return assert_eq!(resume(daemon.root().await, &held, None).await, ["leave offer:1"]);
         }
     }
@@ -75,15 +90,33 @@ async fn a_row_that_aged_out_while_away_leaves() {
 async fn a_cursor_or_handle_that_is_not_ours_resets() {
     let (daemon, other) = (Daemon::start().await, Daemon::start().await);
     for daemon in [&daemon, &other] {
-        daemon.root().await.run("DEFINE TABLE item PERMISSIONS FULL; CREATE item:1").await;
+        daemon
+            .root()
+            .await
+            .run("DEFINE TABLE item PERMISSIONS FULL; CREATE item:1")
+            .await;
     }
-    let (own, foreign) =
-        (held(daemon.root().await, "* FROM item").await, held(other.root().await, "* FROM item").await);
+    let (own, foreign) = (
+        held(daemon.root().await, "* FROM item").await,
+        held(other.root().await, "* FROM item").await,
+    );
     let cursor = own.since["cursor"].as_str().unwrap();
     let altered = |at: usize| {
-        json!(format!("{}{}{}", &cursor[..at], if &cursor[at..=at] == "z" { "y" } else { "z" }, &cursor[at + 1..]))
+        json!(format!(
+            "{}{}{}",
+            &cursor[..at],
+            if &cursor[at..=at] == "z" { "y" } else { "z" },
+            &cursor[at + 1..]
+        ))
     };
-    let cursors = [json!(""), json!("é?"), json!(7), json!(null), json!(cursor[1..]), foreign.since["cursor"].clone()];
+    let cursors = [
+        json!(""),
+        json!("é?"),
+        json!(7),
+        json!(null),
+        json!(cursor[1..]),
+        foreign.since["cursor"].clone(),
+    ];
     let mut feed = daemon.root().await;
     feed.hello().await;
     // Into its version, epoch, versionstamp, commit time and evaluation time.
@@ -97,16 +130,23 @@ async fn a_cursor_or_handle_that_is_not_ours_resets() {
         );
         if !cursor.is_null() {
             assert!(
-                feed.error(&format!("LIVE CHANGES FOR DATABASE SINCE {cursor}")).await.contains("TRUNCATED"),
+                feed.error(&format!("LIVE CHANGES FOR DATABASE SINCE {cursor}"))
+                    .await
+                    .contains("TRUNCATED"),
                 "{cursor}"
             );
         }
     }
     let changed = ["RESET CHANGED", "enter item:1"];
-    assert_eq!(resume(daemon.user("user:1").await, &own, Some("CHANGED")).await, changed);
-    for (query, since) in
-        [("id FROM item", own.since.clone()), ("* FROM item", json!("text")), ("* FROM item", json!({}))]
-    {
+    assert_eq!(
+        resume(daemon.user("user:1").await, &own, Some("CHANGED")).await,
+        changed
+    );
+    for (query, since) in [
+        ("id FROM item", own.since.clone()),
+        ("* FROM item", json!("text")),
+        ("* FROM item", json!({})),
+    ] {
         let mut held = Held::new(query);
         held.since = since;
         assert_eq!(resume(daemon.root().await, &held, Some("CHANGED")).await, changed);
@@ -123,7 +163,10 @@ async fn without_sync_only_a_clean_stop_keeps_the_epoch() {
     daemon.restart().await;
     assert!(resume(daemon.root().await, &held, None).await.is_empty());
     daemon.restart().await;
-    assert_eq!(resume(daemon.root().await, &held, Some("TRUNCATED")).await, ["RESET TRUNCATED", "enter item:1"]);
+    assert_eq!(
+        resume(daemon.root().await, &held, Some("TRUNCATED")).await,
+        ["RESET TRUNCATED", "enter item:1"]
+    );
 }
 
 /// Cursors of every age are resumed while writes move the floor past them.
@@ -135,7 +178,11 @@ async fn at_the_edge_of_retention_a_resume_is_exact_or_resets() {
         "DEFINE INDEX n ON item FIELDS n; FOR $n IN 0..8 { CREATE type::record('item', $n) SET n = $n, next = item:0 }",
     )
     .await;
-    let queries = ["* FROM item", "* FROM item ORDER BY n LIMIT 3 FETCH next", "math::sum(n) FROM item GROUP ALL"];
+    let queries = [
+        "* FROM item",
+        "* FROM item ORDER BY n LIMIT 3 FETCH next",
+        "math::sum(n) FROM item GROUP ALL",
+    ];
     let (mut resets, mut kept) = (0, Vec::new());
     while resets < 24 {
         kept.extend(holding(daemon.root().await, &queries).await.1.disconnect());
@@ -149,8 +196,18 @@ async fn at_the_edge_of_retention_a_resume_is_exact_or_resets() {
             ids.push(replica.subscribe(&mut client, held).await);
         }
         let frames = replica.verify(&mut client).await;
-        let was_reset = |id: &str| frames.iter().any(|frame: &Value| frame["action"] == "RESET" && frame["id"] == id);
-        kept.extend(tried.into_iter().zip(&ids).filter(|(_, id)| !was_reset(id)).map(|(held, _)| held));
+        let was_reset = |id: &str| {
+            frames
+                .iter()
+                .any(|frame: &Value| frame["action"] == "RESET" && frame["id"] == id)
+        };
+        kept.extend(
+            tried
+                .into_iter()
+                .zip(&ids)
+                .filter(|(_, id)| !was_reset(id))
+                .map(|(held, _)| held),
+        );
         resets += ids.len() - kept.len();
     }
     // The floor itself can be resumed from, however old it is. One commit before it cannot.
@@ -162,5 +219,8 @@ async fn at_the_edge_of_retention_a_resume_is_exact_or_resets() {
     daemon.restart().await;
     daemon.root().await.run("DELETE item:6").await;
     assert_eq!(resume(daemon.root().await, &at_floor, None).await, ["delete item:6"]);
-    assert_eq!(resume(daemon.root().await, &before, Some("TRUNCATED")).await[0], "RESET TRUNCATED");
+    assert_eq!(
+        resume(daemon.root().await, &before, Some("TRUNCATED")).await[0],
+        "RESET TRUNCATED"
+    );
 }

@@ -12,7 +12,10 @@ const ROWS: usize = 100;
 
 async fn flood(root: &mut Client) {
     for n in 0..ROWS {
-        root.run(&format!("CREATE item:{n} SET text = string::repeat('x', 100000) RETURN NONE")).await;
+        root.run(&format!(
+            "CREATE item:{n} SET text = string::repeat('x', 100000) RETURN NONE"
+        ))
+        .await;
     }
 }
 
@@ -40,17 +43,33 @@ async fn every_kind_is_parked_and_catches_up_exactly() {
     until_metric(&daemon, "parked_connections", 3.0).await;
     assert!(daemon.metric("outbox_bytes").await < 3.0 * 500_000.0);
 
-    let events = (0..ROWS).map(|n| format!("CREATE item:{n}")).chain((3..ROWS).map(|n| format!("DELETE item:{n}")));
+    let events = (0..ROWS)
+        .map(|n| format!("CREATE item:{n}"))
+        .chain((3..ROWS).map(|n| format!("DELETE item:{n}")));
     let expected: Vec<_> = events.collect();
-    let named = |frame: &Value| format!("{} {}", frame["action"].as_str().unwrap(), frame["record"].as_str().unwrap());
+    let named = |frame: &Value| {
+        format!(
+            "{} {}",
+            frame["action"].as_str().unwrap(),
+            frame["record"].as_str().unwrap()
+        )
+    };
     assert_eq!(Vec::from_iter(plain.settle().await.iter().map(named)), expected);
     assert_eq!(told(&feed.settle().await), expected);
     while replica.checkpoint < counts.checkpoint {
         if replica.take(&sync.notification().await).unwrap() {
             let [rows, count] = [false, true].map(|is_count| {
-                replica.results.values().find(|held| held.query.starts_with("count") == is_count).unwrap()
+                replica
+                    .results
+                    .values()
+                    .find(|held| held.query.starts_with("count") == is_count)
+                    .unwrap()
             });
-            assert_eq!(count.values(), [json!({ "count": rows.rows.len() })], "both stand at one commit");
+            assert_eq!(
+                count.values(),
+                [json!({ "count": rows.rows.len() })],
+                "both stand at one commit"
+            );
         }
     }
     replica.verify(&mut sync).await;
@@ -85,11 +104,17 @@ async fn a_reader_that_falls_out_of_retention_is_told() {
     assert_eq!(closed, 1013);
     assert_eq!(told(&plain.settle().await), ["KILLED LAGGED"]);
     assert_eq!(told(&feed.settle().await).last().unwrap(), "KILLED TRUNCATED");
-    replica.results.values_mut().for_each(|held| held.may_reset = Some("TRUNCATED"));
+    replica
+        .results
+        .values_mut()
+        .for_each(|held| held.may_reset = Some("TRUNCATED"));
     sync.must("wait", json!([])).await;
     for frame in sync.inbox.drain(..) {
         replica.take(&frame).unwrap();
-        replica.results.values_mut().for_each(|held| held.may_reset = Some("TRUNCATED"));
+        replica
+            .results
+            .values_mut()
+            .for_each(|held| held.may_reset = Some("TRUNCATED"));
     }
     replica.verify(&mut sync).await;
 }
@@ -116,11 +141,13 @@ async fn kill_or_a_closed_socket_cancels_an_initial_read() {
 async fn a_costly_user_is_parked_while_others_are_served() {
     let daemon = Daemon::with_config("limits.query_timeout = '10m'").await;
     let mut root = daemon.root().await;
-    root.run("DEFINE TABLE item PERMISSIONS FULL; DEFINE PARAM $hash VALUE crypto::argon2::generate('7')").await;
+    root.run("DEFINE TABLE item PERMISSIONS FULL; DEFINE PARAM $hash VALUE crypto::argon2::generate('7')")
+        .await;
     let costly = "id FROM item WHERE crypto::argon2::compare($hash, <string> n)";
     let (mut hog, mut hogs) = holding(daemon.user("user:1").await, &[costly]).await;
     let (mut other, mut others) = holding(daemon.user("user:2").await, &["count() FROM item GROUP ALL"]).await;
-    root.run("FOR $n IN 0..20 { CREATE type::record('item', $n) SET n = $n }").await;
+    root.run("FOR $n IN 0..20 { CREATE type::record('item', $n) SET n = $n }")
+        .await;
     assert_eq!(told(&hogs.catch_up(&mut hog).await), ["enter item:7"]);
     // Minutes of work for the one.
     root.run("FOR $n IN 20..5000 { CREATE item SET n = $n }").await;

@@ -21,7 +21,10 @@ type Work = [usize; 4];
 
 async fn counters(daemon: &Daemon) -> Work {
     let mut counters = Work::default();
-    for (counter, name) in counters.iter_mut().zip(["rows_read", "candidates", "refolds", "parkings"]) {
+    for (counter, name) in counters
+        .iter_mut()
+        .zip(["rows_read", "candidates", "refolds", "parkings"])
+    {
         *counter = daemon.metric(&format!("{name}_total")).await as usize;
     }
     counters
@@ -62,7 +65,13 @@ async fn costs(daemon: &Daemon) -> [Work; 6] {
         work(daemon, &["big"], top, &refill).await,
         work(daemon, &["big"], "count() FROM post GROUP ALL", &in_big_room).await,
         work(daemon, &["big"], UNREAD, &in_big_room).await,
-        work(daemon, &["0", "1", "2", "3", "4", "5", "6", "7"], UNREAD, &in_small_room).await,
+        work(
+            daemon,
+            &["0", "1", "2", "3", "4", "5", "6", "7"],
+            UNREAD,
+            &in_small_room,
+        )
+        .await,
         work(daemon, &["0"], "* FROM post FETCH author", &rename).await,
         work(daemon, &["0"], "* FROM post", &join).await,
     ]
@@ -90,9 +99,19 @@ async fn a_write_costs_the_same_on_100_000_rows_as_on_1_000() {
     let [top, count, unread, members, rename, join] = small;
     assert_eq!([top[3], count[3], unread[3]], [40, 2, 2]);
     assert!(count[0] <= 4 && unread[0] <= 10, "{small:?}");
-    assert_eq!(members[1..], [2, 0, 2 * 3], "three of the eight are in that room, and share its count");
-    assert!(rename[3] == 2 * 3 && rename[0] < 25, "three of the 25 posts are hers: {rename:?}");
-    assert!(join[2..] == [2, 2 * 25] && join[0] < 2 * 25 + 10, "the room has 25 posts: {join:?}");
+    assert_eq!(
+        members[1..],
+        [2, 0, 2 * 3],
+        "three of the eight are in that room, and share its count"
+    );
+    assert!(
+        rename[3] == 2 * 3 && rename[0] < 25,
+        "three of the 25 posts are hers: {rename:?}"
+    );
+    assert!(
+        join[2..] == [2, 2 * 25] && join[0] < 2 * 25 + 10,
+        "the room has 25 posts: {join:?}"
+    );
     grow(&mut root, 1000..100_000).await;
     assert_eq!(costs(&daemon).await, small);
 
@@ -101,7 +120,10 @@ async fn a_write_costs_the_same_on_100_000_rows_as_on_1_000() {
     watcher.hello().await;
     watcher.run("LIVE SELECT seen FROM post SYNC").await;
     assert_eq!(read_to_checkpoint(&mut watcher, "enter").await, 100_000);
-    assert!(daemon.metric("flow_state_bytes").await < 10_000.0, "a filter keeps no rows");
+    assert!(
+        daemon.metric("flow_state_bytes").await < 10_000.0,
+        "a filter keeps no rows"
+    );
     root.run("UPDATE post SET seen = true RETURN NONE").await;
     assert_eq!(read_to_checkpoint(&mut watcher, "update").await, 100_000);
 }
