@@ -17,7 +17,7 @@ static ARMED: LazyLock<Option<(String, AtomicU64)>> = LazyLock::new(|| {
     Some((place.into(), AtomicU64::new(times.parse().ok()?)))
 });
 
-pub fn reach_flow(table: &str) {
+pub fn reach_for_table(table: &str) {
     let is_armed = ARMED
         .as_ref()
         .is_some_and(|(armed, _)| armed.strip_prefix("flow.") == Some(table));

@@ -7,11 +7,11 @@
 mod address;
 mod columns;
 mod entry;
+mod footprint;
 mod identity;
 pub mod key;
 mod per_user;
 pub mod permit;
-mod reach;
 mod table;
 
 use std::collections::BTreeMap;
@@ -19,9 +19,9 @@ use std::sync::Arc;
 
 pub use address::{Address, Class, Place, Space};
 pub use entry::{Access, Database, Entry, User};
+pub use footprint::{Footprint, IdentityParts};
 pub use identity::{Actor, Identity, Origin};
 pub use per_user::PerUser;
-pub use reach::{Basis, Reach};
 pub use table::{Index, Table, top_field};
 
 use crate::error::Result;

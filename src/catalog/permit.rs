@@ -1,5 +1,5 @@
 //! Decides what an identity may see of a row. SELECT, links, FETCH, the results of writes and every
-//! notification pass through [`Sight`].
+//! notification pass through [`Visibility`].
 //!
 //! The table's rule sees the stored row. Hidden fields are then taken out, and only then are computed
 //! fields worked out, so nothing later can test or copy a hidden value.
@@ -9,7 +9,7 @@ use super::{Identity, Table};
 use crate::error::{Cause, Error, Result, unless_row_fails};
 use crate::query::edit::{self, Missing};
 use crate::query::syntax::{Action, Columns, DefineField, Expr, Rule};
-use crate::query::{Cover, Inputs, KnownFields, Pin, Scope, Term, fold};
+use crate::query::{Inputs, KeyRanges, KnownFields, Pin, Scope, Term, fold};
 use crate::value::{Object, Text, Value};
 
 /// What to make of a rule that fails. Its message never gets out: it may quote hidden values.
@@ -22,14 +22,14 @@ pub enum OnError {
 
 /// One identity's view of one table.
 #[derive(Clone, Copy)]
-pub struct Sight<'a> {
+pub struct Visibility<'a> {
     pub table: &'a Table,
     /// Whether rules apply: not to system users, and not inside another rule.
     pub filtered: bool,
     pub on_error: OnError,
 }
 
-impl<'a> Sight<'a> {
+impl<'a> Visibility<'a> {
     pub fn new(table: &'a Table, identity: &Identity, scope: &Scope, on_error: OnError) -> Self {
         Self {
             table,
@@ -201,8 +201,8 @@ impl<'a> Sight<'a> {
     }
 
     /// Covers the stored rows that pass `rule` and whose visible part passes `filter`.
-    pub fn cover(&self, rule: &Expr, filter: &Expr) -> Cover {
-        Cover::of(rule, &|term| self.serves_rule(term)).and(Cover::of(filter, &|term| self.serves_filter(term)))
+    pub fn key_ranges(&self, rule: &Expr, filter: &Expr) -> KeyRanges {
+        KeyRanges::of(rule, &|term| self.serves_rule(term)).and(KeyRanges::of(filter, &|term| self.serves_filter(term)))
     }
 
     pub fn serves_rule(&self, term: &Term) -> bool {

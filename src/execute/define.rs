@@ -12,7 +12,7 @@ use crate::query::syntax::{
     DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level, Part,
     PathText, Presence, Role,
 };
-use crate::query::{Cover, Inputs, PROTECTED_PARAMS, Scope, parse};
+use crate::query::{Inputs, KeyRanges, PROTECTED_PARAMS, Scope, parse};
 use crate::value::Limits;
 
 impl Runner<'_> {
@@ -145,7 +145,7 @@ impl Runner<'_> {
         }
         let (draft, index) = (self.draft(scope)?, Index::new(definition, Space::generate()));
         self.scan(
-            &AccessPath::new(&table, &Cover::everything(), ScanHints::default()),
+            &AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default()),
             |row, _| {
                 row.id()
                     .map_or(Ok(()), |id| index::update(draft, &index, id, None, Some(&row)))

@@ -1,7 +1,7 @@
 //! Applies a table's field definitions to a row that is about to be written.
 
 use super::partial::Unseen;
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText, Rule};
@@ -9,7 +9,7 @@ use crate::query::{Inputs, Kind, Scope, edit};
 use crate::value::{RecordId, Value};
 
 pub struct Fitting<'a> {
-    pub sight: Sight<'a>,
+    pub visibility: Visibility<'a>,
     pub id: &'a RecordId,
     /// NONE for a new row.
     pub before: &'a Value,
@@ -27,7 +27,7 @@ impl Fitting<'_> {
         let mut input = if self.before.is_none() {
             input
         } else {
-            restore_hidden(self.sight, input, self.before, 2, self.scope)?
+            restore_hidden(self.visibility, input, self.before, 2, self.scope)?
         };
         // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
         loop {
@@ -50,18 +50,20 @@ impl Fitting<'_> {
     /// Refuses the whole of a field whose change takes a protected part of it away.
     fn find_erased(&self, row: &Value, refused: &mut Vec<Path>) -> Result<()> {
         for field in self
-            .sight
+            .visibility
             .table
             .fields
             .iter()
-            .filter(|field| self.sight.filtered && field.path.len() > 1)
+            .filter(|field| self.visibility.filtered && field.path.len() > 1)
         {
             for place in places(self.before, &field.path) {
                 let (old, none) = (at(self.before, &place), &Value::None);
                 let vars = params(none, old, none);
                 if !old.is_none()
                     && at(row, &place).is_none()
-                    && !self.sight.allows_field(field, Action::Update, row, &vars, self.scope)?
+                    && !self
+                        .visibility
+                        .allows_field(field, Action::Update, row, &vars, self.scope)?
                 {
                     refused.push(place[..1].to_vec());
                     break;
@@ -72,7 +74,7 @@ impl Fitting<'_> {
     }
 
     fn fit(&self, mut row: Value, refused: &mut Vec<Path>) -> Result<Value> {
-        let table = self.sight.table;
+        let table = self.visibility.table;
         let input = row.clone();
         let mut absent: Vec<Path> = Vec::new();
         for field in &table.fields {
@@ -131,7 +133,7 @@ impl Fitting<'_> {
         };
         let names = place.iter().take_while(|part| matches!(part, Part::Field(_))).count();
         let may_be_hidden =
-            self.is_hidden || matches!(&place[0], Part::Field(name) if self.sight.table.is_guarded(name));
+            self.is_hidden || matches!(&place[0], Part::Field(name) if self.visibility.table.is_guarded(name));
         if !may_be_hidden || !at(visible, place).is_none() {
             return false;
         }
@@ -168,7 +170,7 @@ impl Fitting<'_> {
         // A right guess at a hidden value changes nothing, but must fare as a wrong one does.
         if self.is_written_unseen(place)
             && self
-                .sight
+                .visibility
                 .allows_field(field, Action::Update, row, &params(&value, old, input), self.scope)?
             && field.readonly
         {
@@ -185,10 +187,10 @@ impl Fitting<'_> {
             let vars = params(&value, old, input);
             let action = if is_new { Action::Create } else { Action::Update };
             // `1.0` over `1` counts as no change, so it must not be stored unasked.
-            if value == *old && self.sight.filtered && *field.permissions.rule(action) != Rule::Full {
+            if value == *old && self.visibility.filtered && *field.permissions.rule(action) != Rule::Full {
                 return Ok(old.clone());
             }
-            if self.sight.allows_field(field, action, row, &vars, self.scope)? {
+            if self.visibility.allows_field(field, action, row, &vars, self.scope)? {
                 return Ok(value);
             }
             refused.push(place.to_vec());
@@ -196,7 +198,8 @@ impl Fitting<'_> {
         };
         // The rule judges the final value. For a hidden field it also comes first, or READONLY and
         // ASSERT would tell a caller who may not write it whether a guess is right.
-        if self.is_hidden || (!is_new && self.sight.filtered && self.sight.table.is_guarded(top_field(field))) {
+        if self.is_hidden || (!is_new && self.visibility.filtered && self.visibility.table.is_guarded(top_field(field)))
+        {
             value = permitted(value)?;
         }
         if field.readonly && !is_new {
@@ -223,7 +226,7 @@ impl Fitting<'_> {
             && !eval(assert, &value)?.is_truthy()
         {
             // The clause may hold a secret, such as an invitation code.
-            if self.sight.filtered {
+            if self.visibility.filtered {
                 bail!("{} does not conform to the field's ASSERT", value.brief());
             }
             bail!("{} does not conform to: {assert}", value.brief());
@@ -242,10 +245,11 @@ impl Fitting<'_> {
         for clause in [&field.value, &field.default, &field.assert].into_iter().flatten() {
             inputs.add(clause, &|name| self.scope.source.function(name, self.scope).ok());
         }
-        let reads_hidden =
-            inputs.records || inputs.whole_row || inputs.fields.iter().any(|name| self.sight.table.is_guarded(name));
+        let reads_hidden = inputs.records
+            || inputs.whole_row
+            || inputs.fields.iter().any(|name| self.visibility.table.is_guarded(name));
         let may_quote = self.unseen.is_none()
-            || (!self.is_hidden && self.sight.shows_stored(&[top_field(field).into()]) && !reads_hidden);
+            || (!self.is_hidden && self.visibility.shows_stored(&[top_field(field).into()]) && !reads_hidden);
         match error.cause() {
             Cause::Invalid if may_quote => error.context(doing),
             _ if may_quote || error.is_fatal() => error,
@@ -257,7 +261,13 @@ impl Fitting<'_> {
 }
 
 /// Undoes the changes that the caller may not make to hidden fields, of those at least `depth` levels down.
-pub fn restore_hidden(sight: Sight, row: Value, before: &Value, depth: usize, scope: &Scope) -> Result<Value> {
+pub fn restore_hidden(
+    visibility: Visibility,
+    row: Value,
+    before: &Value,
+    depth: usize,
+    scope: &Scope,
+) -> Result<Value> {
     let (mut kept, action) = (
         row.clone(),
         if before.is_none() {
@@ -266,15 +276,15 @@ pub fn restore_hidden(sight: Sight, row: Value, before: &Value, depth: usize, sc
             Action::Update
         },
     );
-    for field in sight
+    for field in visibility
         .table
         .guarded()
-        .filter(|field| sight.filtered && field.path.len() >= depth)
+        .filter(|field| visibility.filtered && field.path.len() >= depth)
     {
         for place in places(&row, &field.path) {
             let (new, old) = (at(&row, &place), at(before, &place));
             let vars = params(new, old, new);
-            if !new.is_none() && new != old && !sight.allows_field(field, action, &row, &vars, scope)? {
+            if !new.is_none() && new != old && !visibility.allows_field(field, action, &row, &vars, scope)? {
                 kept = edit::set(kept, &place, old, scope)?;
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{Runner, Trace};
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::catalog::{Space, Table};
 use crate::error::Result;
 use crate::plan::{RowRule, Tables, known_from_row};
@@ -41,17 +41,17 @@ impl Tables for Runner<'_> {
         self.rows.catalog().tables(&self.caller.place).cloned().collect()
     }
 
-    fn sight<'t>(&self, table: &'t Table, scope: &Scope) -> Sight<'t> {
-        Sight::new(table, &self.caller.identity, scope, self.on_error)
+    fn visibility<'t>(&self, table: &'t Table, scope: &Scope) -> Visibility<'t> {
+        Visibility::new(table, &self.caller.identity, scope, self.on_error)
     }
 
     fn select_rule(&self, table: &Table, pins: Vec<Pin>, scope: &Scope) -> Result<RowRule> {
-        let sight = self.sight(table, scope);
-        if !sight.filtered {
+        let visibility = self.visibility(table, scope);
+        if !visibility.filtered {
             return Ok(RowRule::for_all_rows(ALWAYS.clone()));
         }
         if pins.is_empty() || table.rule(Action::Select).condition().is_none() {
-            return self.rule_for(sight, &KnownFields::new(pins), scope);
+            return self.rule_for(visibility, &KnownFields::new(pins), scope);
         }
         let id_pin = pins.iter().find(|pin| *pin.path == ["id"]);
         match id_pin {
@@ -62,9 +62,12 @@ impl Tables for Runner<'_> {
                     ..
                 },
             ) if self.is_tracing() && id.table() == table.name() => {
-                let columns = sight.columns_behind(&Columns::named([]));
+                let columns = visibility.columns_behind(&Columns::named([]));
                 let residual = match self.stored_columns(table, id, || columns)? {
-                    Some(stored) => self.rule_for(sight, &known_from_row(table, &stored), scope)?.residual,
+                    Some(stored) => {
+                        self.rule_for(visibility, &known_from_row(table, &stored), scope)?
+                            .residual
+                    }
                     None => Expr::Value(false.into()).into(),
                 };
                 Ok(RowRule {
@@ -72,25 +75,25 @@ impl Tables for Runner<'_> {
                     pins: vec![pin.clone()],
                 })
             }
-            _ => self.rule_for(sight, &KnownFields::new(pins), scope),
+            _ => self.rule_for(visibility, &KnownFields::new(pins), scope),
         }
     }
 }
 
 impl Runner<'_> {
     /// The select rule for rows of which this is known.
-    fn rule_for(&self, sight: Sight, known: &KnownFields, scope: &Scope) -> Result<RowRule> {
-        let (residual, pins) = if let Some((answered, mut pins)) = self.answered_rule(sight, known, scope)? {
-            let (residual, more) = sight.simplify_folded(answered, known, scope)?;
+    fn rule_for(&self, visibility: Visibility, known: &KnownFields, scope: &Scope) -> Result<RowRule> {
+        let (residual, pins) = if let Some((answered, mut pins)) = self.answered_rule(visibility, known, scope)? {
+            let (residual, more) = visibility.simplify_folded(answered, known, scope)?;
             pins.extend(more);
             (residual, pins)
         } else if known.is_empty() {
-            return self.folded_rule(sight, scope).map(RowRule::for_all_rows);
+            return self.folded_rule(visibility, scope).map(RowRule::for_all_rows);
         } else if self.is_tracing() {
             // Folding it term by term reads only what these rows need, so the result depends on less.
-            sight.fold_select_rule(known, scope)?
+            visibility.fold_select_rule(known, scope)?
         } else {
-            sight.simplify_folded(&*self.folded_rule(sight, scope)?, known, scope)?
+            visibility.simplify_folded(&*self.folded_rule(visibility, scope)?, known, scope)?
         };
         let residual = if residual == Expr::TRUE {
             ALWAYS.clone()
@@ -101,8 +104,13 @@ impl Runner<'_> {
     }
 
     /// A rule that was answered for rows like these, and the pins that show that they are.
-    fn answered_rule(&self, sight: Sight, known: &KnownFields, scope: &Scope) -> Result<Option<(&Expr, Vec<Pin>)>> {
-        'rules: for AnsweredRule { rule, .. } in self.answers_for(sight.table) {
+    fn answered_rule(
+        &self,
+        visibility: Visibility,
+        known: &KnownFields,
+        scope: &Scope,
+    ) -> Result<Option<(&Expr, Vec<Pin>)>> {
+        'rules: for AnsweredRule { rule, .. } in self.answers_for(visibility.table) {
             let mut proof = Vec::new();
             for required in &rule.pins {
                 match known.value(&required.path, &scope.for_rule())? {
@@ -124,8 +132,8 @@ impl Runner<'_> {
     }
 
     /// The table's folded select rule, worked out once for as long as nothing is written.
-    fn folded_rule(&self, sight: Sight, scope: &Scope) -> Result<Arc<Expr>> {
-        let space = sight.table.space;
+    fn folded_rule(&self, visibility: Visibility, scope: &Scope) -> Result<Arc<Expr>> {
+        let space = visibility.table.space;
         let revision = self.revision();
         if let Some(folded) = self
             .rules
@@ -136,7 +144,7 @@ impl Runner<'_> {
             self.replay(&folded.reads);
             return Ok(folded.rule.clone());
         }
-        let (rule, reads) = self.traced(|| sight.fold_rule(Action::Select, scope));
+        let (rule, reads) = self.traced(|| visibility.fold_rule(Action::Select, scope));
         self.replay(&reads);
         let rule = Arc::new(rule?);
         let mut rules = self.rules.borrow_mut();
@@ -158,11 +166,11 @@ impl Runner<'_> {
         let Some(table) = self.find_table(id.table())? else {
             return Ok(Value::None);
         };
-        let sight = self.sight(&table, scope);
-        let Some(stored) = self.stored_columns(&table, id, || sight.columns_behind(columns))? else {
+        let visibility = self.visibility(&table, scope);
+        let Some(stored) = self.stored_columns(&table, id, || visibility.columns_behind(columns))? else {
             return Ok(Value::None);
         };
-        if sight.filtered {
+        if visibility.filtered {
             // The rule that is folded once serves all rows, but would tie this one to every list in it.
             let is_worth_own_fold =
                 self.answers_for(&table).next().is_some() || (self.is_tracing() && table.select_rule_has_subquery());
@@ -171,10 +179,10 @@ impl Runner<'_> {
             } else {
                 KnownFields::new(Vec::new())
             };
-            if !sight.allows(&self.rule_for(sight, &known, scope)?.residual, &stored, scope)? {
+            if !visibility.allows(&self.rule_for(visibility, &known, scope)?.residual, &stored, scope)? {
                 return Ok(Value::None);
             }
         }
-        sight.columns(&stored, columns, scope)
+        visibility.columns(&stored, columns, scope)
     }
 }

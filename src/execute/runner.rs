@@ -13,7 +13,7 @@ use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
-use crate::query::{Budget, ColumnTypes, Cover, PROTECTED_PARAMS, Scope, Search, Source};
+use crate::query::{Budget, ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::store::{Draft, Rows, View};
 use crate::value::{Object, RecordId, Text, Value};
 
@@ -256,7 +256,7 @@ impl<'a> Runner<'a> {
     ) -> Result<Option<Object>> {
         self.depend_on(|| Dependency::Rows {
             space: table.space,
-            cover: Cover::equals("id", id.clone().into()),
+            key_ranges: KeyRanges::equals("id", id.clone().into()),
             columns: columns(),
         })?;
         self.count_read()?;

@@ -11,7 +11,7 @@ use crate::plan::order::{Found, Next, TopK};
 use crate::plan::{Input, Output, Plan, Selection, Tables, targets};
 use crate::query::projection::render;
 use crate::query::syntax::{Path, Select};
-use crate::query::{Cover, Scope, edit};
+use crate::query::{KeyRanges, Scope, edit};
 use crate::value::Value;
 
 /// About what a group takes, besides its key and its values.
@@ -162,18 +162,18 @@ impl Runner<'_> {
         &self,
         plan: &Plan,
         selection: &Selection,
-        ids: &Option<Cover>,
+        ids: &Option<KeyRanges>,
         scope: &Scope,
         each: EachRow,
     ) -> Result<bool> {
-        let sight = self.sight(&selection.table, scope);
-        let cover = ids.clone().unwrap_or_else(|| selection.cover(sight));
-        let order = plan.early_stop().map(|ordering| ordering.columns(sight));
-        let path = self.access_path(&selection.table, &cover, plan.hints(order.as_deref()), plan.limit)?;
+        let visibility = self.visibility(&selection.table, scope);
+        let key_ranges = ids.clone().unwrap_or_else(|| selection.key_ranges(visibility));
+        let order = plan.early_stop().map(|ordering| ordering.columns(visibility));
+        let path = self.access_path(&selection.table, &key_ranges, plan.hints(order.as_deref()), plan.limit)?;
         self.depend_on(|| Dependency::Rows {
             space: selection.table.space,
-            cover,
-            columns: selection.stored_columns(sight),
+            key_ranges,
+            columns: selection.stored_columns(visibility),
         })?;
         self.scan(&path, |stored, found| match selection.admit(self, &stored, scope)? {
             Some(row) if order.is_some() => each(row, found),
@@ -196,11 +196,11 @@ impl Runner<'_> {
                 ways.push(object! { "operation" => "Iterate Value" });
                 continue;
             };
-            let sight = self.sight(&selection.table, scope);
-            let cover = ids.clone().unwrap_or_else(|| selection.cover(sight));
-            let order = plan.early_stop().map(|ordering| ordering.columns(sight));
+            let visibility = self.visibility(&selection.table, scope);
+            let key_ranges = ids.clone().unwrap_or_else(|| selection.key_ranges(visibility));
+            let order = plan.early_stop().map(|ordering| ordering.columns(visibility));
             ways.extend(
-                self.access_path(&selection.table, &cover, plan.hints(order.as_deref()), plan.limit)?
+                self.access_path(&selection.table, &key_ranges, plan.hints(order.as_deref()), plan.limit)?
                     .explain(),
             );
         }

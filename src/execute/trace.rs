@@ -6,18 +6,18 @@ use crate::catalog::Space;
 use crate::error::Result;
 use crate::plan::Output;
 use crate::query::syntax::{Columns, Select};
-use crate::query::{Cover, Scope};
+use crate::query::{KeyRanges, Scope};
 use crate::value::Value;
 
 pub type Trace = Vec<Dependency>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Dependency {
-    /// Rows that were read, or looked for. A change matters only if the row is inside `cover` before or
+    /// Rows that were read, or looked for. A change matters only if the row is inside `key_ranges` before or
     /// after it, and one of `columns` differs.
     Rows {
         space: Space,
-        cover: Cover,
+        key_ranges: KeyRanges,
         columns: Columns,
     },
     /// The result of a subquery that is kept elsewhere, under this id.

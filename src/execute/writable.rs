@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Runner;
 use crate::catalog::Table;
-use crate::catalog::permit::{OnError, Sight};
+use crate::catalog::permit::{OnError, Visibility};
 use crate::error::Result;
 use crate::plan::{Selection, Tables};
 use crate::query::Scope;
@@ -42,10 +42,10 @@ pub enum Found {
 
 impl Runner<'_> {
     /// For what a write reads. A select rule that fails hides the row, and does not fail the write.
-    pub(super) fn reading_sight<'t>(&self, table: &'t Table, scope: &Scope) -> Sight<'t> {
-        Sight {
+    pub(super) fn reading_visibility<'t>(&self, table: &'t Table, scope: &Scope) -> Visibility<'t> {
+        Visibility {
             on_error: OnError::Deny,
-            ..self.sight(table, scope)
+            ..self.visibility(table, scope)
         }
     }
 }
@@ -57,7 +57,9 @@ impl Writable {
         let select_rule = if table.rule(action) == table.rule(Action::Select) {
             Expr::TRUE
         } else {
-            runner.reading_sight(table, scope).fold_rule(Action::Select, scope)?
+            runner
+                .reading_visibility(table, scope)
+                .fold_rule(Action::Select, scope)?
         };
         Ok(Self { selection, select_rule })
     }
@@ -67,15 +69,15 @@ impl Writable {
         let Selection {
             table, rule, filter, ..
         } = &self.selection;
-        let sight = runner.sight(table, scope);
-        if !sight.allows(&rule.residual, &stored, scope)? {
+        let visibility = runner.visibility(table, scope);
+        if !visibility.allows(&rule.residual, &stored, scope)? {
             return Ok(None);
         }
         let is_hidden = !runner
-            .reading_sight(table, scope)
+            .reading_visibility(table, scope)
             .allows(&self.select_rule, &stored, scope)?;
         let seen = if !is_hidden {
-            sight.fields(&stored, scope)?
+            visibility.fields(&stored, scope)?
         } else if names_ids(filter) || (found == Found::ById && matches!(filter, Expr::Value(_))) {
             crate::object! { "id" => stored.field("id").clone() }.into()
         } else if found == Found::InTable && matches!(filter, Expr::Value(_)) {

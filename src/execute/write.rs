@@ -8,12 +8,12 @@ use super::partial::{Partial, Unseen};
 use super::select::only;
 use super::writable::{Existing, Found, Writable};
 use super::{Runner, index};
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::plan::access::ScanHints;
 use crate::plan::order::Next;
-use crate::plan::{Limit, Plan, Selection, Tables, id_cover, targets};
+use crate::plan::{Limit, Plan, Selection, Tables, id_ranges, targets};
 use crate::query::projection::project;
 use crate::query::syntax::{Action, Data, Expr, Output, Projection, Role, Rows, Select, Verb, Write};
 use crate::query::{Kind, Scope, edit};
@@ -128,10 +128,10 @@ impl Writer<'_> {
     }
 
     /// A Viewer reads everything, but writes only what the rules allow.
-    fn sight<'t>(&self, table: &'t Table) -> Sight<'t> {
-        Sight {
+    fn visibility<'t>(&self, table: &'t Table) -> Visibility<'t> {
+        Visibility {
             filtered: !self.is_editor(),
-            ..self.runner.sight(table, &self.scope)
+            ..self.runner.visibility(table, &self.scope)
         }
     }
 
@@ -145,7 +145,7 @@ impl Writer<'_> {
     }
 
     fn selection(&self, table: Arc<Table>) -> Result<Selection> {
-        let rule = self.sight(&table).fold_rule(self.action(), &self.scope)?;
+        let rule = self.visibility(&table).fold_rule(self.action(), &self.scope)?;
         Selection::under(rule, table, self.statement.filter.as_ref(), &self.scope)
     }
 
@@ -163,10 +163,13 @@ impl Writer<'_> {
             Some(Value::Range(_)) | None => Found::InTable,
             Some(_) => Found::ById,
         };
-        let cover = ids.map_or_else(|| writable.selection.cover(runner.sight(table, &self.scope)), id_cover);
+        let key_ranges = ids.map_or_else(
+            || writable.selection.key_ranges(runner.visibility(table, &self.scope)),
+            id_ranges,
+        );
         let path = runner.access_path(
             table,
-            &cover,
+            &key_ranges,
             ScanHints {
                 order: None,
                 indexes: self.statement.indexes.as_deref(),
@@ -204,7 +207,7 @@ impl Writer<'_> {
         }
         let vars = [("input", input)];
         let scope = self.scope.with(&vars[..usize::from(!input.is_none())]);
-        let sees_part = existing.is_hidden || self.sight(table).hides_fields();
+        let sees_part = existing.is_hidden || self.visibility(table).hides_fields();
         let mut row = Partial::new(
             table,
             existing.stored.clone().into(),
@@ -264,7 +267,7 @@ impl Writer<'_> {
             }
             (Some(_), _) if ignore => Ok(()),
             // Only a caller who could have created the row learns that its id is taken.
-            _ if self.sight(table).fold_rule(Action::Create, &self.scope)? == Expr::Value(false.into()) => Ok(()),
+            _ if self.visibility(table).fold_rule(Action::Create, &self.scope)? == Expr::Value(false.into()) => Ok(()),
             (Some(_), Some(id))
                 if !self.allows(
                     table,
@@ -289,7 +292,7 @@ impl Writer<'_> {
 
     /// Leaves out the hidden fields that the caller may not set, so that a unique index confirms no guess at them.
     fn without_closed(&self, table: &Table, row: &Object) -> Result<Object> {
-        match restore_hidden(self.sight(table), row.clone().into(), &Value::None, 1, &self.scope)? {
+        match restore_hidden(self.visibility(table), row.clone().into(), &Value::None, 1, &self.scope)? {
             Value::Object(row) => Ok(row),
             _ => bail!("A row must be an object"),
         }
@@ -377,11 +380,11 @@ impl Writer<'_> {
     }
 
     fn allows(&self, table: &Table, action: Action, row: &Object) -> Result<bool> {
-        self.passes(self.sight(table), action, row)
+        self.passes(self.visibility(table), action, row)
     }
 
-    fn passes(&self, sight: Sight, action: Action, row: &Object) -> Result<bool> {
-        Ok(!sight.filtered || sight.allows(&sight.fold_rule(action, &self.scope)?, row, &self.scope)?)
+    fn passes(&self, visibility: Visibility, action: Action, row: &Object) -> Result<bool> {
+        Ok(!visibility.filtered || visibility.allows(&visibility.fold_rule(action, &self.scope)?, row, &self.scope)?)
     }
 
     /// Fits a new row to the schema. `unseen` is given if the caller may not read all of the old one.
@@ -414,7 +417,7 @@ impl Writer<'_> {
         }
         let data = &self.statement.data;
         let fitting = Fitting {
-            sight: self.sight(table),
+            visibility: self.visibility(table),
             id,
             before: &before,
             is_hidden,
@@ -437,7 +440,11 @@ impl Writer<'_> {
     }
 
     fn may_select(&self, table: &Table, stored: &Object) -> Result<bool> {
-        self.passes(self.runner.reading_sight(table, &self.scope), Action::Select, stored)
+        self.passes(
+            self.runner.reading_visibility(table, &self.scope),
+            Action::Select,
+            stored,
+        )
     }
 
     /// Adds to the result what the caller may see of this write.
@@ -446,10 +453,12 @@ impl Writer<'_> {
             Some(stored) if self.may_select(table, &stored)? => {
                 match self
                     .runner
-                    .reading_sight(table, &self.scope)
+                    .reading_visibility(table, &self.scope)
                     .fields(&stored, &self.scope)
                 {
-                    Err(error) if self.sight(table).filtered => return unless_row_fails::<()>(Err(error)).map(drop),
+                    Err(error) if self.visibility(table).filtered => {
+                        return unless_row_fails::<()>(Err(error)).map(drop);
+                    }
                     seen => seen?,
                 }
             }

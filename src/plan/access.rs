@@ -5,7 +5,7 @@ use std::ops::Bound;
 use crate::catalog::{Index, Table};
 use crate::object;
 use crate::query::syntax::FieldPath;
-use crate::query::{Cover, Term, Test};
+use crate::query::{KeyRanges, Term, Test};
 use crate::store::{KeyRange, layout};
 use crate::value::{Object, Range, Text, Value};
 
@@ -60,9 +60,9 @@ pub struct ScanHints<'a> {
 }
 
 impl<'t> AccessPath<'t> {
-    pub fn new(table: &'t Table, cover: &Cover, hints: ScanHints) -> Self {
+    pub fn new(table: &'t Table, key_ranges: &KeyRanges, hints: ScanHints) -> Self {
         let mut ranges = Vec::new();
-        for terms in cover.alternatives() {
+        for terms in key_ranges.alternatives() {
             let best = best_ranges(table, terms, hints);
             if best.iter().any(RangeScan::reads_all) {
                 return Self {
@@ -140,9 +140,9 @@ impl<'t> AccessPath<'t> {
     }
 }
 
-/// Whether no index and no id helps to find the rows that pass `cover`.
-pub fn needs_full_scan(table: &Table, cover: &Cover) -> bool {
-    AccessPath::new(table, cover, ScanHints::default()).reads_all()
+/// Whether no index and no id helps to find the rows that pass `key_ranges`.
+pub fn needs_full_scan(table: &Table, key_ranges: &KeyRanges) -> bool {
+    AccessPath::new(table, key_ranges, ScanHints::default()).reads_all()
 }
 
 impl RangeScan<'_> {

@@ -6,21 +6,21 @@ use super::access::{AccessPath, ScanHints, needs_full_scan};
 use super::applies::{Apply, ApplyKind};
 use super::lower::{Limit, Output, Plan};
 use super::selection::{RowRule, Selection};
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::object;
 use crate::query::syntax::{Columns, Expr, Operator};
-use crate::query::{Cover, Inputs, KnownFields, Pin};
+use crate::query::{Inputs, KeyRanges, KnownFields, Pin};
 use crate::value::{Object, Value};
 
 /// The operators of a plan that reads one table, from the top down. Each has the next as its `input`.
 /// `read` is how the scan finds its rows.
-pub fn operators(plan: &Plan, selection: &Selection, sight: Sight, read: Value, applies: &[Apply]) -> Object {
+pub fn operators(plan: &Plan, selection: &Selection, visibility: Visibility, read: Value, applies: &[Apply]) -> Object {
     let mut top = object! {
         "operator" => "Scan",
         "table" => selection.table.name().clone(),
-        "columns" => column_names(&selection.stored_columns(sight)),
+        "columns" => column_names(&selection.stored_columns(visibility)),
         "read" => read,
-        "rule" => rule_kind(&selection.rule, sight),
+        "rule" => rule_kind(&selection.rule, visibility),
     };
     let mut stack = |name: &str, mut operator: Object| {
         operator.insert("operator", name);
@@ -49,9 +49,9 @@ pub fn operators(plan: &Plan, selection: &Selection, sight: Sight, read: Value, 
 }
 
 /// How much of the rule is left for each row.
-fn rule_kind(rule: &RowRule, sight: Sight) -> &'static str {
+fn rule_kind(rule: &RowRule, visibility: Visibility) -> &'static str {
     match &*rule.residual {
-        _ if !sight.filtered => "none",
+        _ if !visibility.filtered => "none",
         Expr::Value(_) => "once",
         _ => "each row",
     }
@@ -73,7 +73,7 @@ fn describe_apply(apply: &Apply) -> Value {
         }
         ApplyKind::Subquery(select) => {
             let filter = select.filter.as_ref().map_or(Expr::TRUE, with_placeholders);
-            let path = AccessPath::new(&apply.table, &Cover::of(&filter, &|_| true), ScanHints::default());
+            let path = AccessPath::new(&apply.table, &KeyRanges::of(&filter, &|_| true), ScanHints::default());
             described.insert("operator", "Subquery");
             described.insert("read", path.explain().into_iter().map(Value::from).collect::<Value>());
         }
@@ -108,7 +108,7 @@ pub enum Reread {
 pub fn full_reread(
     symbolic: &Selection,
     pins: &[Pin],
-    sight: Sight,
+    visibility: Visibility,
     can_change: &dyn Fn(&Expr) -> bool,
 ) -> Option<Reread> {
     let instance = |changed: Option<usize>| {
@@ -132,14 +132,14 @@ pub fn full_reread(
     let (old, changeable_parts) = instance(None);
     (0..changeable_parts).find_map(|part| {
         let (new, _) = instance(Some(part));
-        let between = Selection::difference(&old, &new, sight);
+        let between = Selection::difference(&old, &new, visibility);
         if !needs_full_scan(&symbolic.table, &between) {
             return None;
         }
         let unserved = between
             .alternatives()
             .iter()
-            .find(|terms| needs_full_scan(&symbolic.table, &Cover::all_of(terms.to_vec())));
+            .find(|terms| needs_full_scan(&symbolic.table, &KeyRanges::all_of(terms.to_vec())));
         let field = unserved.and_then(|terms| terms.iter().find(|term| term.path.len() == 1));
         Some(field.map_or(Reread::Everything, |term| Reread::NeedsIndex(term.path.join("."))))
     })

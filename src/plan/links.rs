@@ -10,7 +10,7 @@ use super::selection::Tables;
 use crate::catalog::Table;
 use crate::error::Result;
 use crate::query::syntax::{Expr, Field, Operator, Order, Projection, Select};
-use crate::query::{Cover, Kind, Term, Test};
+use crate::query::{KeyRanges, Kind, Term, Test};
 use crate::value::{Range, RecordId, Text, Value};
 
 /// A join starts from the linked table only if at most this many of its rows match.
@@ -39,8 +39,8 @@ impl LinkTest<'_> {
     }
 
     /// The test as it reads on a row of the linked table.
-    pub fn on_target(&self) -> Cover {
-        Cover::all_of(vec![Term {
+    pub fn on_target(&self) -> KeyRanges {
+        KeyRanges::all_of(vec![Term {
             path: self.term.path[1..].into(),
             test: self.term.test.clone(),
         }])
@@ -48,16 +48,16 @@ impl LinkTest<'_> {
 
     /// Covers the rows that link to one of `ids`, and those whose field holds something else that a
     /// path can go through. A declared type does not rule those out: they may be older than it.
-    pub fn linking_to(&self, ids: Vec<Value>) -> Cover {
+    pub fn linking_to(&self, ids: Vec<Value>) -> KeyRanges {
         let term = |test| {
-            Cover::all_of(vec![Term {
+            KeyRanges::all_of(vec![Term {
                 path: [self.field().clone()].into(),
                 test,
             }])
         };
         let links = ids.into_iter().map(Test::Equals);
         let others = other_containers(self.target.name()).map(|range| Test::Within(range.into()));
-        Cover::any(links.chain(others).map(term))
+        KeyRanges::any(links.chain(others).map(term))
     }
 }
 
@@ -126,7 +126,7 @@ pub fn choose_link_test<'a>(tables: &dyn Tables, table: &Table, terms: &'a [Term
         .filter(|term| term.path.len() > 1 && !term.test.passes(&Value::None));
     for term in candidates.filter(|term| !tests_link_itself(terms, term)) {
         let is_indexed = table.has_index_on(&term.path[..1]);
-        if has_own_key(terms) && !(is_indexed && needs_full_scan(table, &Cover::all_of(terms.to_vec()))) {
+        if has_own_key(terms) && !(is_indexed && needs_full_scan(table, &KeyRanges::all_of(terms.to_vec()))) {
             continue;
         }
         let target = if is_indexed {

@@ -9,7 +9,7 @@ use super::order::Ordering;
 use super::selection::{Selection, Tables};
 use crate::error::{Error, Result, bail};
 use crate::query::syntax::{Expr, Operator, Projection, RowPaths, Select};
-use crate::query::{Cover, Scope};
+use crate::query::{KeyRanges, Scope};
 use crate::value::{Range, RecordId, Value};
 
 #[derive(Debug)]
@@ -29,7 +29,7 @@ pub enum Input {
     Scan {
         selection: Arc<Selection>,
         /// Set if FROM names a record or a range of them.
-        ids: Option<Cover>,
+        ids: Option<KeyRanges>,
     },
     /// Something in FROM that is not stored, such as a subquery's row.
     Value(Value),
@@ -199,7 +199,7 @@ fn lower_inputs(targets: &[Value], selection: impl Fn(&str) -> Result<Selection>
         let (name, ids) = match target {
             _ if target.is_nullish() => continue,
             Value::Table(name) => (name, None),
-            Value::Record(id, _) => (id.table(), Some(id_cover(id))),
+            Value::Record(id, _) => (id.table(), Some(id_ranges(id))),
             other => {
                 inputs.push(Input::Value(other.clone()));
                 continue;
@@ -232,9 +232,9 @@ pub fn targets(exprs: &[Expr], outer: &Scope) -> Result<Vec<Value>> {
 }
 
 /// Covers one id, or a range of them.
-pub fn id_cover(id: &RecordId) -> Cover {
+pub fn id_ranges(id: &RecordId) -> KeyRanges {
     let Value::Range(keys) = id.key() else {
-        return Cover::equals("id", id.clone().into());
+        return KeyRanges::equals("id", id.clone().into());
     };
     let bound = |bound: &Bound<Value>| {
         bound
@@ -245,7 +245,7 @@ pub fn id_cover(id: &RecordId) -> Cover {
         start: bound(&keys.start),
         end: bound(&keys.end),
     };
-    Cover::of(
+    KeyRanges::of(
         &Expr::binary(Expr::field("id"), Operator::In, Expr::Value(ids.into())),
         &|_| true,
     )

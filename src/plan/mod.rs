@@ -22,5 +22,5 @@ mod lower;
 pub mod order;
 mod selection;
 
-pub use lower::{Input, Limit, Output, Plan, id_cover, targets};
+pub use lower::{Input, Limit, Output, Plan, id_ranges, targets};
 pub use selection::{RowRule, Selection, Tables, known_from_row};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::access::{Presorted, SortColumn};
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::error::Result;
 use crate::query::Scope;
 use crate::query::projection::output_name;
@@ -73,9 +73,9 @@ impl Ordering {
     }
 
     /// The order, for the choice of an index.
-    pub fn columns(&self, sight: Sight) -> Vec<SortColumn> {
+    pub fn columns(&self, visibility: Visibility) -> Vec<SortColumn> {
         let column = |order: &Order| SortColumn {
-            path: order.by.field_names().filter(|path| sight.shows_stored(path)),
+            path: order.by.field_names().filter(|path| visibility.shows_stored(path)),
             descending: order.descending,
         };
         self.0.iter().map(column).collect()

@@ -6,10 +6,10 @@
 use std::sync::Arc;
 
 use crate::catalog::Table;
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::error::Result;
 use crate::query::syntax::{Columns, Expr, Operator};
-use crate::query::{Cover, Kind, KnownFields, Pin, Scope, Term, Test, fold};
+use crate::query::{KeyRanges, Kind, KnownFields, Pin, Scope, Term, Test, fold};
 use crate::value::{Object, Text, Value};
 
 /// What planning needs to know of the catalog and of the caller.
@@ -18,7 +18,7 @@ pub trait Tables {
     fn find_table(&self, name: &str) -> Result<Option<Arc<Table>>>;
     /// Every table of the caller's database.
     fn all_tables(&self) -> Vec<Arc<Table>>;
-    fn sight<'t>(&self, table: &'t Table, scope: &Scope) -> Sight<'t>;
+    fn visibility<'t>(&self, table: &'t Table, scope: &Scope) -> Visibility<'t>;
     /// The table's select rule for rows with these values, with all that they decide worked out.
     fn select_rule(&self, table: &Table, pins: Vec<Pin>, scope: &Scope) -> Result<RowRule>;
 }
@@ -90,7 +90,7 @@ impl Selection {
     /// The stored fields to which WHERE gives one value.
     pub fn pins(&self, tables: &dyn Tables, scope: &Scope) -> Result<Vec<Pin>> {
         let mut pins = Vec::new();
-        if !tables.sight(&self.table, scope).filtered {
+        if !tables.visibility(&self.table, scope).filtered {
             return Ok(pins);
         }
         for term in self.filter.conjuncts() {
@@ -129,7 +129,9 @@ impl Selection {
 
     /// The columns of a row that is known to pass the rule, as the caller may see them.
     pub fn visible_part(&self, tables: &dyn Tables, stored: &Object, scope: &Scope) -> Result<Value> {
-        tables.sight(&self.table, scope).columns(stored, &self.columns, scope)
+        tables
+            .visibility(&self.table, scope)
+            .columns(stored, &self.columns, scope)
     }
 
     fn apply_rule(
@@ -139,15 +141,15 @@ impl Selection {
         pin_match: PinMatch,
         scope: &Scope,
     ) -> Result<Option<Value>> {
-        let sight = tables.sight(&self.table, scope);
+        let visibility = tables.visibility(&self.table, scope);
         let is_allowed = if pin_match == PinMatch::Identical {
-            sight.allows(&self.rule.residual, stored, scope)?
+            visibility.allows(&self.rule.residual, stored, scope)?
         } else {
             let rule = tables.select_rule(&self.table, Vec::new(), scope)?;
-            sight.allows(&rule.residual, stored, scope)?
+            visibility.allows(&rule.residual, stored, scope)?
         };
         if is_allowed {
-            sight.columns(stored, &self.columns, scope).map(Some)
+            visibility.columns(stored, &self.columns, scope).map(Some)
         } else {
             Ok(None)
         }
@@ -176,28 +178,31 @@ impl Selection {
     }
 
     /// Covers the stored rows that may be admitted.
-    pub fn cover(&self, sight: Sight) -> Cover {
-        sight.cover(&self.rule.residual, &self.filter)
+    pub fn key_ranges(&self, visibility: Visibility) -> KeyRanges {
+        visibility.key_ranges(&self.rule.residual, &self.filter)
     }
 
     /// The stored columns whose change can alter what a row gives.
-    pub fn stored_columns(&self, sight: Sight) -> Columns {
-        sight.columns_behind(&self.columns)
+    pub fn stored_columns(&self, visibility: Visibility) -> Columns {
+        visibility.columns_behind(&self.columns)
     }
 
     /// Covers the rows that one of two selections of a table may admit, or evaluate, otherwise than the other.
-    pub fn difference(old: &Self, new: &Self, sight: Sight) -> Cover {
+    pub fn difference(old: &Self, new: &Self, visibility: Visibility) -> KeyRanges {
         if old.rule.pins != new.rule.pins {
-            return Cover::any([old.cover(sight), new.cover(sight)]);
+            return KeyRanges::any([old.key_ranges(visibility), new.key_ranges(visibility)]);
         }
-        let for_rule = |term: &Term| sight.serves_rule(term);
-        let for_filter = |term: &Term| sight.serves_filter(term);
+        let for_rule = |term: &Term| visibility.serves_rule(term);
+        let for_filter = |term: &Term| visibility.serves_filter(term);
         let (old_rule, new_rule) = (&*old.rule.residual, &*new.rule.residual);
-        let either_rule = Cover::any([Cover::of(old_rule, &for_rule), Cover::of(new_rule, &for_rule)]);
-        let either_filter = Cover::any([Cover::of(&old.filter, &for_filter), Cover::of(&new.filter, &for_filter)]);
-        Cover::any([
-            Cover::of_difference(old_rule, new_rule, &for_rule).and(either_filter),
-            Cover::of_difference(&old.filter, &new.filter, &for_filter).and(either_rule),
+        let either_rule = KeyRanges::any([KeyRanges::of(old_rule, &for_rule), KeyRanges::of(new_rule, &for_rule)]);
+        let either_filter = KeyRanges::any([
+            KeyRanges::of(&old.filter, &for_filter),
+            KeyRanges::of(&new.filter, &for_filter),
+        ]);
+        KeyRanges::any([
+            KeyRanges::of_difference(old_rule, new_rule, &for_rule).and(either_filter),
+            KeyRanges::of_difference(&old.filter, &new.filter, &for_filter).and(either_rule),
         ])
     }
 

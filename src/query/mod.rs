@@ -3,10 +3,10 @@
 
 mod analysis;
 mod budget;
-mod cover;
 mod eval;
 mod fold;
 pub mod functions;
+mod key_ranges;
 mod kind;
 mod parser;
 mod pins;
@@ -14,9 +14,9 @@ pub mod syntax;
 
 pub use analysis::{Inputs, is_change_param};
 pub use budget::Budget;
-pub use cover::{Cover, Term, Test};
 pub use eval::{PROTECTED_PARAMS, Scope, Search, Source, Vars, edit, operators, projection};
 pub use fold::{ColumnTypes, fold};
+pub use key_ranges::{KeyRanges, Term, Test};
 pub use kind::Kind;
 pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id, parse_weighed};
 pub use pins::{KnownFields, Pin};

@@ -71,9 +71,9 @@ pub enum Source {
 impl Source {
     fn of(dependency: &Dependency) -> Self {
         match dependency {
-            Dependency::Rows { space, cover, .. } => Self::Index(IndexEntry {
+            Dependency::Rows { space, key_ranges, .. } => Self::Index(IndexEntry {
                 space: *space,
-                cover: cover.clone(),
+                key_ranges: key_ranges.clone(),
                 links: Links::None,
             }),
             Dependency::Subquery { id, searched_for } => Self::Subquery {
@@ -87,8 +87,8 @@ impl Source {
 
 fn weight(dependency: &Dependency) -> usize {
     match dependency {
-        // The index has a copy of the cover.
-        Dependency::Rows { cover, .. } => SLOT_WEIGHT + 2 * cover.weight(),
+        // The index has a copy of the key ranges.
+        Dependency::Rows { key_ranges, .. } => SLOT_WEIGHT + 2 * key_ranges.weight(),
         _ => SLOT_WEIGHT,
     }
 }
@@ -111,7 +111,7 @@ impl Dependencies {
 
     /// Whether every change of its table concerns it.
     pub fn is_unindexed(&self) -> bool {
-        self.own_table.iter().any(|entry| entry.cover.is_everything())
+        self.own_table.iter().any(|entry| entry.key_ranges.is_everything())
     }
 
     /// Replaces what `reader` is known to have read.
@@ -172,7 +172,7 @@ impl Dependencies {
     }
 
     pub fn weight(&self) -> usize {
-        let own_table: usize = self.own_table.iter().map(|entry| 2 * entry.cover.weight()).sum();
+        let own_table: usize = self.own_table.iter().map(|entry| 2 * entry.key_ranges.weight()).sum();
         own_table + self.traced.as_ref().map_or(0, |traced| traced.weight)
     }
 

@@ -24,18 +24,18 @@ use crate::plan::applies::{Apply, applies};
 use crate::plan::explain::{Reread, full_reread, operators};
 use crate::plan::{Limit, Output, Plan, Selection, Tables};
 use crate::query::syntax::{Action, Expr};
-use crate::query::{Budget, Cover, Inputs, Kind, Source, Term};
+use crate::query::{Budget, Inputs, KeyRanges, Kind, Source, Term};
 use crate::value::{Object, Value};
 
 pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Value> {
     let budget = services.settings.budget();
     let catalog = at.view.definitions();
-    let reach = query.reach(catalog);
+    let footprint = query.footprint(catalog);
     let mut explained = object! {
         "kind" => query.kind_name(),
-        "follows_links" => reach.inputs.records,
-        "clock" => reach.inputs.clock,
-        "shared" => reach.basis == Default::default(),
+        "follows_links" => footprint.inputs.records,
+        "clock" => footprint.inputs.clock,
+        "shared" => footprint.identity_parts == Default::default(),
     };
     let (indexing, spaces) = if query.is_sync() {
         explain_result(
@@ -48,7 +48,7 @@ pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Va
     } else {
         explain_watcher(&query, at, services, &budget, &mut explained)?
     };
-    let is_read = |table: &&Arc<Table>| spaces.contains(&table.space) || reach.inputs.tables.contains(table.name());
+    let is_read = |table: &&Arc<Table>| spaces.contains(&table.space) || footprint.inputs.tables.contains(table.name());
     let tables = catalog.tables(&query.caller.place).filter(is_read);
     explained.insert(
         "depends_on",
@@ -99,7 +99,13 @@ fn explain_watcher(
             let read = Vec::<Value>::new().into();
             explained.insert(
                 "plan",
-                operators(&plan, selection, runner.sight(&selection.table, &scope), read, &applies),
+                operators(
+                    &plan,
+                    selection,
+                    runner.visibility(&selection.table, &scope),
+                    read,
+                    &applies,
+                ),
             );
         }
     }
@@ -131,8 +137,8 @@ fn explain_result(
         } = *evaluator;
         let (entries, links) = index_entries(evaluator);
         let order = (plan.grouping.is_none() && plan.limit.count < usize::MAX)
-            .then(|| plan.ordering.columns(evaluator.sight()));
-        let path = evaluator.access_path(&evaluator.cover()?, order.as_deref());
+            .then(|| plan.ordering.columns(evaluator.visibility()));
+        let path = evaluator.access_path(&evaluator.key_ranges()?, order.as_deref());
         let read: Value = path.explain().into_iter().map(Value::from).collect();
         let pins = selection.pins(runner, &scope)?;
         let applies = applies(
@@ -147,7 +153,10 @@ fn explain_result(
         let shape: &str = Shape::of(plan).into();
         explained.insert("shape", shape);
         explained.insert("read", read.clone());
-        explained.insert("plan", operators(plan, selection, evaluator.sight(), read, &applies));
+        explained.insert(
+            "plan",
+            operators(plan, selection, evaluator.visibility(), read, &applies),
+        );
         let symbolic = prepared.viewer.runner(at, services, budget).without_reads();
         let rerun = rerun_after_rebinding(evaluator, &symbolic, prepared)?
             .or_else(|| rerun_after_link_change(&selection.table, links.keys().map(|field| field.as_str())))
@@ -187,14 +196,14 @@ fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, prepared: &Pr
     let pins = evaluator.selection.pins(evaluator.runner, &evaluator.scope)?;
     let reread = prepared.call.in_scope(symbolic, |outer| {
         let scope = outer.inner();
-        let rule = symbolic.sight(table, &scope).fold_rule(Action::Select, &scope)?;
+        let rule = symbolic.visibility(table, &scope).fold_rule(Action::Select, &scope)?;
         let selection = Selection::under(rule, table.clone(), evaluator.plan.select.filter.as_ref(), &scope)?;
         let selection = rewrite_memberships(&selection, symbolic, &scope, &|subquery, _| Ok(Some(subquery)))?;
         let can_change = |expr: &Expr| {
             let inputs = Inputs::of(expr, &|name| symbolic.function(name, &scope.for_rule()).ok());
             !inputs.row && (inputs.records || inputs.clock)
         };
-        Result::<_>::Ok(full_reread(&selection, &pins, evaluator.sight(), &can_change))
+        Result::<_>::Ok(full_reread(&selection, &pins, evaluator.visibility(), &can_change))
     })?;
     let when = "When the clock, a subquery or a record that a condition reads changes";
     Ok(reread.map(|reread| match reread {
@@ -207,13 +216,13 @@ fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, prepared: &Pr
 
 /// When a linked record changes, the rows that link to it are read.
 fn rerun_after_link_change<'a>(table: &Table, mut links: impl Iterator<Item = &'a str>) -> Option<String> {
-    let field = links.find(|field| needs_full_scan(table, &Cover::equals(field, Value::Null)))?;
+    let field = links.find(|field| needs_full_scan(table, &KeyRanges::equals(field, Value::Null)))?;
     Some(format!("When a linked record changes: define an index on {field}"))
 }
 
 fn rerun_to_refill(evaluator: &Evaluator, order: Option<&[SortColumn]>) -> Option<String> {
-    let cover = evaluator.selection.cover(evaluator.sight());
-    let is_read_in_order = evaluator.access_path(&cover, Some(order?)).is_presorted();
+    let key_ranges = evaluator.selection.key_ranges(evaluator.visibility());
+    let is_read_in_order = evaluator.access_path(&key_ranges, Some(order?)).is_presorted();
     if is_read_in_order || evaluator.plan.limit == Limit::NONE {
         return None;
     }
@@ -226,7 +235,7 @@ fn undeclared_link(table: &Table, entries: &[IndexEntry]) -> Option<String> {
         term.path.len() > 1 && !matches!(table.kind_at(&term.path[..1]), Some(Kind::Object | Kind::Shape(_)))
     };
     let unfollowed = entries.iter().filter(|entry| entry.links == Links::None);
-    let mut branches = unfollowed.flat_map(|entry| entry.cover.alternatives());
+    let mut branches = unfollowed.flat_map(|entry| entry.key_ranges.alternatives());
     let field = &branches.find(|terms| !terms.is_empty() && terms.iter().all(may_be_link))?[0].path[0];
     Some(format!(
         "Every change of a row whose {field} holds a link is tested, unless {field} is declared TYPE record<table>"

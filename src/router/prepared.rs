@@ -24,8 +24,8 @@ impl Prepared {
         let Live::Sync(select) = &*query.live else {
             bail!("This is not a SYNC query")
         };
-        let reach = query.reach(catalog);
-        if let Some(function) = reach.inputs.random {
+        let footprint = query.footprint(catalog);
+        if let Some(function) = footprint.inputs.random {
             bail!(
                 "SYNC cannot keep a result that calls {function}(), in the query or in a rule or computed field that it uses: it would differ each time. Store the value, or pass it as a param"
             );
@@ -40,12 +40,12 @@ impl Prepared {
             select.clone(),
             query.table.clone(),
             query.vars.clone(),
-            query.reaches_out(&reach),
+            query.reads_other_tables(&footprint),
         );
         Ok(Self {
             call: call.into(),
-            viewer: Viewer::user(query.caller.clone(), &reach.basis).into(),
-            handle: query.handle(catalog, &reach),
+            viewer: Viewer::user(query.caller.clone(), &footprint.identity_parts).into(),
+            handle: query.handle(catalog, &footprint),
             catalog: Arc::downgrade(catalog),
             query,
         })

@@ -19,7 +19,7 @@ use crate::catalog::Place;
 use crate::object;
 use crate::plan::Selection;
 use crate::query::syntax::without_text;
-use crate::query::{Cover, Inputs};
+use crate::query::{Inputs, KeyRanges};
 use crate::value::text::Joined;
 use crate::value::{Object, Value};
 
@@ -57,7 +57,7 @@ impl Indexing {
 fn shapes(entries: &[IndexEntry]) -> Option<Value> {
     let mut shapes = BTreeSet::new();
     for entry in entries {
-        for terms in entry.cover.alternatives().iter().take(MOST_BRANCHES_SHOWN) {
+        for terms in entry.key_ranges.alternatives().iter().take(MOST_BRANCHES_SHOWN) {
             if terms.is_empty() {
                 return None;
             }
@@ -79,7 +79,7 @@ fn why_unindexed(narrowing: Option<&Selection>, is_sync: bool) -> &'static str {
     let conditions = [&*rule.residual, filter];
     let has_tests = conditions
         .iter()
-        .any(|condition| !Cover::of(condition, &|_| true).is_everything());
+        .any(|condition| !KeyRanges::of(condition, &|_| true).is_everything());
     let reads_clock = conditions
         .iter()
         .any(|condition| Inputs::of(condition, &|_| None).clock);

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::catalog::{Basis, Catalog, Class, Reach};
+use crate::catalog::{Catalog, Class, Footprint, IdentityParts};
 use crate::error::{Result, bail};
 use crate::execute::{Caller, Request, Runner};
 use crate::query::syntax::{Definition, Expr, Live, Select};
@@ -59,7 +59,7 @@ impl Query {
         let inputs = if request.vars.is_empty() {
             inputs
         } else {
-            Reach::of(catalog, &request.caller.place, &table, inputs, false).possible
+            Footprint::of(catalog, &request.caller.place, &table, inputs, false).possible
         };
         let vars = request
             .vars
@@ -101,8 +101,8 @@ impl Query {
         }
     }
 
-    pub fn reach(&self, catalog: &Catalog) -> Reach {
-        Reach::of(
+    pub fn footprint(&self, catalog: &Catalog) -> Footprint {
+        Footprint::of(
             catalog,
             &self.caller.place,
             &self.table,
@@ -112,7 +112,7 @@ impl Query {
     }
 
     /// Whether definitions other than its table's can change what it gives.
-    pub fn reaches_out(&self, Reach { inputs, .. }: &Reach) -> bool {
+    pub fn reads_other_tables(&self, Footprint { inputs, .. }: &Footprint) -> bool {
         // A rule does not see the query's variables, so any param but the session's may be a defined one.
         let may_be_defined = |name: &str| {
             !PROTECTED_PARAMS.contains(&name) && (self.vars.get(name).is_none() || !self.caller.identity.is_system())
@@ -130,7 +130,7 @@ impl Query {
     }
 
     pub fn reads_only_mirrors(&self, catalog: &Catalog) -> bool {
-        let inputs = self.reach(catalog).inputs;
+        let inputs = self.footprint(catalog).inputs;
         let listed = if let Live::Changes(changes) = &*self.live {
             Some(&changes.tables)
         } else {
@@ -147,14 +147,14 @@ impl Query {
             .all(|table| table.mirror.is_some() || !may_read(table.name()))
     }
 
-    /// Equal for queries that get the same frames, as long as the definitions read no more of an identity than `basis`.
-    pub fn key(&self, basis: &Basis) -> u128 {
-        self.digest(basis, Value::None)
+    /// Equal for queries that get the same frames, as long as the definitions read no more of an identity than `identity_parts`.
+    pub fn key(&self, identity_parts: &IdentityParts) -> u128 {
+        self.digest(identity_parts, Value::None)
     }
 
     /// Like the key, with who it is and with the definitions that it is known to use.
-    pub fn handle(&self, catalog: &Catalog, reach: &Reach) -> u128 {
-        let (place, inputs) = (&self.caller.place, &reach.inputs);
+    pub fn handle(&self, catalog: &Catalog, footprint: &Footprint) -> u128 {
+        let (place, inputs) = (&self.caller.place, &footprint.inputs);
         let named = inputs
             .tables
             .iter()
@@ -171,10 +171,10 @@ impl Query {
             definitions
                 .map(|(definition, _)| definition.to_string())
                 .chain([self.caller.identity.actor.to_string()]);
-        self.digest(&reach.basis, texts.map(Value::from).collect())
+        self.digest(&footprint.identity_parts, texts.map(Value::from).collect())
     }
 
-    fn digest(&self, basis: &Basis, more: Value) -> u128 {
+    fn digest(&self, identity_parts: &IdentityParts, more: Value) -> u128 {
         // A value that was guessed from JSON text acts as that text against a string field.
         let spelled = self
             .vars
@@ -188,7 +188,7 @@ impl Query {
             "query" => self.live.to_string(),
             "vars" => self.vars.clone(),
             "spelled" => spelled.chain(identity_marks(&self.vars)).collect::<Value>(),
-            "identity" => basis.project(&self.caller.identity, &self.caller.place),
+            "identity" => identity_parts.project(&self.caller.identity, &self.caller.place),
             "more" => more,
         };
         let mut bytes = Vec::with_capacity(parts.weight());

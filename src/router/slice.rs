@@ -132,10 +132,10 @@ impl Redefined {
         self.0.iter().any(is_grant)
     }
 
-    /// Whether they concern a query on this table. One that `reaches_out` also uses other definitions.
-    pub fn concern(&self, place: &Place, table: &str, reaches_out: bool) -> bool {
+    /// Whether they concern a query on this table. One that `reads_other_tables` also uses other definitions.
+    pub fn concern(&self, place: &Place, table: &str, reads_other_tables: bool) -> bool {
         self.0.iter().filter(|address| !is_grant(address)).any(|address| {
-            let is_used = address.place == *place && (reaches_out || address.name == table);
+            let is_used = address.place == *place && (reads_other_tables || address.name == table);
             is_used || (address.class == Class::Database && place.own_address().as_ref() == Some(address))
         })
     }

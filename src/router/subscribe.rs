@@ -18,7 +18,7 @@ use super::slice::Moment;
 use super::snapshot::Snapshot;
 use super::subscriber::{Joiner, Start, Subscriber, Subscription};
 use super::watchers::{Watcher, Work, check_filter};
-use crate::catalog::Basis;
+use crate::catalog::IdentityParts;
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Clock, Request, Runner, revocation};
@@ -215,7 +215,7 @@ impl Router {
             time: clock::now(),
         };
         Ok((
-            format!("{:032x}", query.key(&Basis::default())),
+            format!("{:032x}", query.key(&IdentityParts::default())),
             Cursor::at(&start, store).to_string(),
         ))
     }

@@ -28,7 +28,7 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
         ))
         .await;
     }
-    for (level, at, reach) in [
+    for (level, at, footprint) in [
         ("ROOT", json!({}), 3),
         ("NAMESPACE", json!({ "ns": "app" }), 2),
         ("DATABASE", json!({ "ns": "app", "db": "app" }), 1),
@@ -53,7 +53,7 @@ async fn a_role_holds_at_its_level_and_below_and_nowhere_else() {
                     (2, "DEFINE ACCESS OVERWRITE probe ON DATABASE TYPE RECORD"),
                     (2, "REMOVE USER IF EXISTS nobody ON DATABASE"),
                 ] {
-                    let (query, is_allowed) = (format!("USE {place}; {query}"), distance < reach && rank >= least);
+                    let (query, is_allowed) = (format!("USE {place}; {query}"), distance < footprint && rank >= least);
                     assert_eq!(
                         succeeds(&mut client, &query).await,
                         is_allowed,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lqrouter::catalog::{Place, Space};
 use lqrouter::object;
-use lqrouter::query::{Cover, Term, Test};
+use lqrouter::query::{KeyRanges, Term, Test};
 use lqrouter::router::index::{Index, IndexEntry, Links, Listener, Resolver};
 use lqrouter::store::{Options, Store};
 use lqrouter::value::{Range, RecordId, Text, Value};
@@ -66,9 +66,12 @@ fn entry(rng: &mut StdRng) -> IndexEntry {
         };
         Term { path, test }
     };
-    let alternatives =
-        (0..rng.random_range(1..4)).map(|_| Cover::all_of((0..rng.random_range(1..4)).map(|_| term(rng)).collect()));
-    let (cover, place) = (Cover::any(alternatives.collect::<Vec<_>>()), Place::new("app", "app"));
+    let alternatives = (0..rng.random_range(1..4))
+        .map(|_| KeyRanges::all_of((0..rng.random_range(1..4)).map(|_| term(rng)).collect()));
+    let (key_ranges, place) = (
+        KeyRanges::any(alternatives.collect::<Vec<_>>()),
+        Place::new("app", "app"),
+    );
     let links = [
         Links::None,
         Links::All(place.clone().into()),
@@ -76,7 +79,7 @@ fn entry(rng: &mut StdRng) -> IndexEntry {
     ];
     IndexEntry {
         space: Space(7),
-        cover,
+        key_ranges,
         links: links.choose(rng).unwrap().clone(),
     }
 }
@@ -139,7 +142,11 @@ async fn it_finds_all_that_a_scan_does_and_empties_again() {
         );
         let passes = |term: &Term| term.test.passes(&value_at(&row.clone().into(), &term.path, &users));
         for (entry, listener) in &filed {
-            let is_match = entry.cover.alternatives().iter().any(|terms| terms.iter().all(passes));
+            let is_match = entry
+                .key_ranges
+                .alternatives()
+                .iter()
+                .any(|terms| terms.iter().all(passes));
             let is_admitted = entry.admits(&row, &resolver).unwrap();
             assert!(is_admitted || !is_match, "{row:?} passes {entry:?}");
             assert!(

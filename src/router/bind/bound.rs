@@ -139,13 +139,13 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
         .cloned()
         .ok_or_else(|| Error::invalid("A live query runs on one table"))?;
     let scope = outer.inner();
-    let cover = selection.cover(runner.sight(&selection.table, &scope));
+    let key_ranges = selection.key_ranges(runner.visibility(&selection.table, &scope));
     if call.is_subquery() && call.output == Output::Results && plan.grouping.is_none() && plan.ordering.0.is_empty() {
         // The subquery gives an array, which must be in the order that running it would give.
-        let natural = AccessPath::new(&selection.table, &cover, ScanHints::default()).natural_order();
-        let sight = runner.sight(&selection.table, &scope);
-        let Some(paths) =
-            natural.filter(|paths| !cover.has_nested_path() && paths.iter().all(|path| sight.shows_stored(path)))
+        let natural = AccessPath::new(&selection.table, &key_ranges, ScanHints::default()).natural_order();
+        let visibility = runner.visibility(&selection.table, &scope);
+        let Some(paths) = natural
+            .filter(|paths| !key_ranges.has_nested_path() && paths.iter().all(|path| visibility.shows_stored(path)))
         else {
             bail!("This subquery's rows come in no order that can be kept");
         };
@@ -159,7 +159,7 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
                 .collect(),
         );
     }
-    if cover.has_nested_path() {
+    if key_ranges.has_nested_path() {
         let run = |subquery: Expr, scope: &Scope| Ok(unless_row_fails(scope.eval(&subquery))?.map(Expr::Value));
         selection = rewrite_memberships(&selection, runner, &scope, &run)?.into();
         plan.inputs = vec![Input::Scan {

@@ -21,7 +21,7 @@ pub struct Call {
     /// 0 for a subscription's query. A node only reads nodes that are deeper than itself.
     pub depth: u8,
     /// Whether definitions other than its table's can change its result.
-    pub reaches_out: bool,
+    pub reads_other_tables: bool,
     /// Equal for calls that give the same result to the same user.
     pub key: u128,
     inputs: Inputs,
@@ -40,13 +40,13 @@ struct Inputs {
 }
 
 impl Call {
-    pub fn of_query(select: Arc<Select>, table: Text, vars: Object, reaches_out: bool) -> Self {
+    pub fn of_query(select: Arc<Select>, table: Text, vars: Object, reads_other_tables: bool) -> Self {
         Self::new(
             select,
             table,
             Output::Results,
             0,
-            reaches_out,
+            reads_other_tables,
             Inputs {
                 vars,
                 ..Inputs::default()
@@ -96,7 +96,14 @@ impl Call {
         Some(Self::new(select.clone(), table.clone(), output, depth, true, inputs))
     }
 
-    fn new(select: Arc<Select>, table: Text, output: Output, depth: u8, reaches_out: bool, inputs: Inputs) -> Self {
+    fn new(
+        select: Arc<Select>,
+        table: Text,
+        output: Output,
+        depth: u8,
+        reads_other_tables: bool,
+        inputs: Inputs,
+    ) -> Self {
         let mut key = Digest::default();
         key.number(select.digest());
         key.text(&table);
@@ -112,7 +119,7 @@ impl Call {
             table,
             output,
             depth,
-            reaches_out,
+            reads_other_tables,
             key: key.finish(),
             inputs,
         }

@@ -22,7 +22,10 @@ pub fn answers(
     scope: &Scope,
 ) -> Result<Option<Vec<AnsweredRule>>> {
     let check = IdentityCheck { runner, scope };
-    if selection.cover(runner.sight(&selection.table, scope)).is_nothing() {
+    if selection
+        .key_ranges(runner.visibility(&selection.table, scope))
+        .is_nothing()
+    {
         return Ok(Some(Vec::new()));
     }
     let mut own_parts = [&*selection.rule.residual, &selection.filter]
@@ -52,7 +55,7 @@ pub fn answers(
             return Ok(None);
         }
         let written = table.rule(Action::Select).condition();
-        if !runner.sight(table, scope).filtered || !written.is_some_and(|rule| check.is_read_by(rule)) {
+        if !runner.visibility(table, scope).filtered || !written.is_some_and(|rule| check.is_read_by(rule)) {
             continue;
         }
         let rule = runner.select_rule(table, pins.clone(), scope)?;
@@ -90,11 +93,11 @@ impl IdentityCheck<'_> {
 
     /// Whether it is read by the field rules and computed fields that these columns call for.
     fn is_read_by_fields(&self, table: &Table, columns: &Columns) -> bool {
-        let sight = self.runner.sight(table, self.scope);
-        if sight.shows_stored_columns(columns) {
+        let visibility = self.runner.visibility(table, self.scope);
+        if visibility.shows_stored_columns(columns) {
             return false;
         }
-        let guarded = table.guarded().filter(|_| sight.filtered);
+        let guarded = table.guarded().filter(|_| visibility.filtered);
         let rules = guarded.filter_map(|field| field.permissions.rule(Action::Select).condition());
         let computed = table.computed().filter_map(|field| field.computed.as_ref());
         rules.chain(computed).any(|expr| self.is_read_by(expr))

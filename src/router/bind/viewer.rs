@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::catalog::{Basis, Identity, Place};
+use crate::catalog::{Identity, IdentityParts, Place};
 use crate::execute::{AnsweredRule, Caller, Clock, Runner};
 use crate::plan::RowRule;
 use crate::query::Budget;
@@ -24,10 +24,10 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// One user, and all who agree with them on the parts of an identity in `basis`.
-    pub fn user(caller: Caller, basis: &Basis) -> Self {
+    /// One user, and all who agree with them on the parts of an identity in `identity_parts`.
+    pub fn user(caller: Caller, identity_parts: &IdentityParts) -> Self {
         let mut key = place_digest(&caller.place);
-        key.value(&basis.project(&caller.identity, &caller.place));
+        key.value(&identity_parts.project(&caller.identity, &caller.place));
         Self {
             caller,
             answers: None,

@@ -260,7 +260,7 @@ fn written_rows(held: &Snapshot, target: &Evaluator, services: &Services) -> Res
     if Shape::of(target.plan) != Shape::Filter || !target.is_local() {
         return Ok(None);
     }
-    let is_indexed = !target.access_path(&target.cover()?, None).reads_all();
+    let is_indexed = !target.access_path(&target.key_ranges()?, None).reads_all();
     let most = if is_indexed {
         MOST_REPLAYED_IF_INDEXED
     } else {
@@ -468,7 +468,7 @@ impl Evaluators<'_> {
     fn target_result(&self, stored: Option<&Object>) -> Result<Option<Value>> {
         let target = self.target;
         let Some(stored) = stored else { return Ok(None) };
-        let could_match = || target.selection.cover(target.sight()).may_pass(stored);
+        let could_match = || target.selection.key_ranges(target.visibility()).may_pass(stored);
         match target.evaluate(stored, |scope| target.render(scope)) {
             // The node has evaluated every row that may fail the query, unless it keeps nothing of them.
             Err(error) if !error.is_fatal() && !(target.is_local() && could_match()) => Ok(None),
@@ -509,8 +509,8 @@ fn scan(
     sink: &mut Sink,
     mut each: impl FnMut(&RecordId, &Object, &mut Sink) -> Result<()>,
 ) -> Result<bool> {
-    let cover = evaluator.cover()?;
-    let path = evaluator.access_path(&cover, None);
+    let key_ranges = evaluator.key_ranges()?;
+    let path = evaluator.access_path(&key_ranges, None);
     evaluator.runner.scan_from(&path, position, |stored, _| {
         if let Some(id) = stored.id() {
             each(id, &stored, sink)?;

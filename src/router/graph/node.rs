@@ -10,7 +10,7 @@ use super::own_table::listen_to_own_table;
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::plan::Selection;
-use crate::query::Cover;
+use crate::query::KeyRanges;
 use crate::query::syntax::Columns;
 use crate::router::account::{Account, Charge};
 use crate::router::bind::{Binder, BoundPlan};
@@ -83,7 +83,7 @@ impl Node {
         let (columns, followed_links, state) = binder.evaluate(&bound, Some(recorder), |evaluator| {
             let followed_links = listen_to_own_table(evaluator, &dependencies, &[]);
             (
-                bound.selection.stored_columns(evaluator.sight()),
+                bound.selection.stored_columns(evaluator.visibility()),
                 followed_links,
                 ResultState::load(evaluator),
             )
@@ -155,7 +155,7 @@ impl Node {
 
     /// Takes the node through a slice. `binder` stands at its end. Says whether the result changed.
     pub fn advance(&mut self, slice: &Slice, changes: &NetChanges, binder: &Binder, emit: Emit) -> Result<bool> {
-        crate::failpoint::reach_flow(&self.bound.call.table);
+        crate::failpoint::reach_for_table(&self.bound.call.table);
         let services = binder.services;
         let old_bound = self.bound.clone();
         let new_bound = self.next_bound.take().unwrap_or_else(|| old_bound.clone());
@@ -178,7 +178,7 @@ impl Node {
                 let mut step = Transition {
                     old,
                     new,
-                    replanned: Cover::nothing(),
+                    replanned: KeyRanges::nothing(),
                     written: &written,
                 };
                 let mut affected = news.affected;
@@ -189,7 +189,7 @@ impl Node {
                         affected.groups = None;
                     }
                 }
-                affected.add_matching(&Cover::any(news.linking), &step)?;
+                affected.add_matching(&KeyRanges::any(news.linking), &step)?;
                 for id in &news.readers {
                     affected.add_by_id(id, &step)?;
                 }
@@ -244,7 +244,7 @@ impl Node {
                     .iter()
                     .filter(|field| slot.readers.contains(&Reader::Link((*field).clone())));
                 news.linking
-                    .extend(links.map(|field| Cover::equals(field, change.id.clone().into())));
+                    .extend(links.map(|field| KeyRanges::equals(field, change.id.clone().into())));
             }
             if !is_first_hit {
                 continue;
@@ -323,7 +323,7 @@ impl Node {
 struct News {
     affected: AffectedRows,
     /// Cover the rows that link to a row that changed.
-    linking: Vec<Cover>,
+    linking: Vec<KeyRanges>,
     /// Rows that read something that changed.
     readers: Vec<RecordId>,
 }
@@ -343,12 +343,15 @@ fn recorder<'a>(
 }
 
 /// Covers the rows that may give something else under the new plan.
-fn replanned_rows(old: &BoundPlan, new: &BoundPlan, evaluator: &Evaluator) -> Cover {
-    let sight = evaluator.sight();
+fn replanned_rows(old: &BoundPlan, new: &BoundPlan, evaluator: &Evaluator) -> KeyRanges {
+    let visibility = evaluator.visibility();
     // Constants can be equal and still act differently, as `1` and `1.0` do.
     let look_alike = old.selection.rule == new.selection.rule && old.selection.filter == new.selection.filter;
     if old.viewer.key != new.viewer.key || look_alike {
-        return Cover::any([old.selection.cover(sight), new.selection.cover(sight)]);
+        return KeyRanges::any([
+            old.selection.key_ranges(visibility),
+            new.selection.key_ranges(visibility),
+        ]);
     }
-    Selection::difference(&old.selection, &new.selection, sight)
+    Selection::difference(&old.selection, &new.selection, visibility)
 }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::execute::Dependency;
 use crate::plan::links::{LinkTest, choose_link_test, own_terms};
 use crate::query::syntax::Columns;
-use crate::query::{Cover, Term};
+use crate::query::{KeyRanges, Term};
 use crate::router::dependencies::{Dependencies, Reader};
 use crate::router::index::{IndexEntry, Links};
 use crate::router::result::Evaluator;
@@ -40,12 +40,12 @@ pub fn listen_to_own_table(
 /// A plan's entries for its own table, and what to watch in other tables for each link that they follow.
 pub fn index_entries(evaluator: &Evaluator) -> (Vec<IndexEntry>, BTreeMap<Text, Vec<Dependency>>) {
     let table = &evaluator.selection.table;
-    let cover = evaluator.selection.cover(evaluator.sight());
-    if !cover.has_nested_path() {
+    let key_ranges = evaluator.selection.key_ranges(evaluator.visibility());
+    if !key_ranges.has_nested_path() {
         return (
             vec![IndexEntry {
                 space: table.space,
-                cover,
+                key_ranges,
                 links: Links::None,
             }],
             BTreeMap::new(),
@@ -53,7 +53,7 @@ pub fn index_entries(evaluator: &Evaluator) -> (Vec<IndexEntry>, BTreeMap<Text, 
     }
     let mut own = Vec::new();
     let mut through_links = BTreeMap::<(Text, Text), Vec<(LinkTest, Vec<Term>)>>::new();
-    for terms in cover.alternatives() {
+    for terms in key_ranges.alternatives() {
         match choose_link_test(evaluator.runner, table, terms) {
             Some(test) => {
                 let mut kept: Vec<Term> = terms.iter().filter(|term| term.path.len() == 1).cloned().collect();
@@ -61,24 +61,24 @@ pub fn index_entries(evaluator: &Evaluator) -> (Vec<IndexEntry>, BTreeMap<Text, 
                 let link = (test.field().clone(), test.target.name().clone());
                 through_links.entry(link).or_default().push((test, kept));
             }
-            None => own.push(Cover::all_of(own_terms(table, terms))),
+            None => own.push(KeyRanges::all_of(own_terms(table, terms))),
         }
     }
     let mut entries = vec![IndexEntry {
         space: table.space,
-        cover: Cover::any(own),
+        key_ranges: KeyRanges::any(own),
         links: Links::None,
     }];
     let mut links = BTreeMap::<Text, Vec<Dependency>>::new();
     for ((field, target), tests) in through_links {
         links.entry(field).or_default().push(Dependency::Rows {
             space: tests[0].0.target.space,
-            cover: Cover::any(tests.iter().map(|(test, _)| test.on_target())),
+            key_ranges: KeyRanges::any(tests.iter().map(|(test, _)| test.on_target())),
             columns: Columns::named(tests.iter().map(|(test, _)| test.term.path[1].clone())),
         });
         entries.push(IndexEntry {
             space: table.space,
-            cover: Cover::any(tests.into_iter().map(|(_, terms)| Cover::all_of(terms))),
+            key_ranges: KeyRanges::any(tests.into_iter().map(|(_, terms)| KeyRanges::all_of(terms))),
             links: Links::To(Box::new((evaluator.runner.place().clone(), target))),
         });
     }

@@ -125,7 +125,7 @@ impl Step<'_> {
         }
         let is_concerned = |node: &&Box<Node>| {
             let BoundPlan { call, viewer, .. } = &*node.bound;
-            redefined.concern(&viewer.caller.place, &call.table, call.reaches_out)
+            redefined.concern(&viewer.caller.place, &call.table, call.reads_other_tables)
         };
         let concerned: Vec<Id> = self
             .graph

@@ -21,7 +21,7 @@ pub use resolve::{Links, Resolver};
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::query::syntax::FieldPath;
-use crate::query::{Cover, Term, Test};
+use crate::query::{KeyRanges, Term, Test};
 use crate::value::{Object, Value};
 
 /// A probe visits every shape of its table, at nobody's expense, so one account may add only so many.
@@ -35,7 +35,7 @@ const SHAPES_PER_TABLE: usize = 2048;
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexEntry {
     pub space: Space,
-    pub cover: Cover,
+    pub key_ranges: KeyRanges,
     pub links: Links,
 }
 
@@ -76,7 +76,7 @@ struct Branch<'a> {
 impl IndexEntry {
     /// The slow, obvious form of a probe.
     pub fn admits(&self, row: &Object, resolver: &Resolver) -> Result<bool> {
-        'alternatives: for terms in self.cover.alternatives() {
+        'alternatives: for terms in self.key_ranges.alternatives() {
             for term in terms {
                 if resolver
                     .value(row, &term.path, &self.links)?
@@ -113,7 +113,7 @@ impl Index {
 
     /// `account` is who pays for the query.
     pub fn insert(&mut self, entry: &IndexEntry, listener: Listener, account: u64) {
-        for terms in entry.cover.alternatives() {
+        for terms in entry.key_ranges.alternatives() {
             let groups = self.spaces.entry(entry.space).or_default();
             for terms in ways_to_store(terms) {
                 let branch = Branch::new(terms, &entry.links, &self.hasher);
@@ -147,7 +147,7 @@ impl Index {
         let Some(groups) = self.spaces.get_mut(&entry.space) else {
             return;
         };
-        for terms in entry.cover.alternatives() {
+        for terms in entry.key_ranges.alternatives() {
             for terms in ways_to_store(terms) {
                 let branch = Branch::new(terms, &entry.links, &self.hasher);
                 let Some(at) = groups.iter().position(|group| group.shape == branch.shape) else {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evaluator::Evaluator;
 use crate::error::Result;
 use crate::plan::order::Next;
-use crate::query::Cover;
+use crate::query::KeyRanges;
 use crate::value::{Object, RecordId, Value};
 
 /// A row as it is stored at the two positions.
@@ -20,7 +20,7 @@ pub struct Transition<'a> {
     pub old: &'a Evaluator<'a>,
     pub new: &'a Evaluator<'a>,
     /// Covers the rows that the new plan may treat otherwise than the old one.
-    pub replanned: Cover,
+    pub replanned: KeyRanges,
     /// The images of a row of the result's table, if it was written in between.
     pub written: &'a dyn Fn(&RecordId) -> Option<Images>,
 }
@@ -64,8 +64,8 @@ impl AffectedRows {
         Ok(())
     }
 
-    pub fn add_matching(&mut self, cover: &Cover, step: &Transition) -> Result<()> {
-        step.new.scan(cover, None, |id, stored, _| {
+    pub fn add_matching(&mut self, key_ranges: &KeyRanges, step: &Transition) -> Result<()> {
+        step.new.scan(key_ranges, None, |id, stored, _| {
             self.add_found(id, stored, step);
             Ok(Next::Row)
         })

@@ -16,7 +16,7 @@ fn counts(evaluator: &Evaluator, id: &RecordId, stored: Option<&Object>) -> Resu
 impl Count {
     pub fn load(evaluator: &Evaluator) -> Result<Self> {
         let mut count = 0;
-        evaluator.scan(&evaluator.cover()?, None, |id, stored, _| {
+        evaluator.scan(&evaluator.key_ranges()?, None, |id, stored, _| {
             count += counts(evaluator, id, Some(stored))?;
             Ok(Next::Row)
         })?;

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::catalog::permit::Sight;
+use crate::catalog::permit::Visibility;
 use crate::error::{Error, Result};
 use crate::execute::{Runner, Trace};
 use crate::plan::access::{AccessPath, ScanHints, SortColumn};
@@ -10,7 +10,7 @@ use crate::plan::links::most_linked_rows;
 use crate::plan::order::{Found, Next};
 use crate::plan::{Plan, Selection, Tables};
 use crate::query::projection::render;
-use crate::query::{Cover, Inputs, Scope, Source};
+use crate::query::{Inputs, KeyRanges, Scope, Source};
 use crate::router::account::Charge;
 use crate::router::dependencies::{Dependencies, Reader};
 use crate::router::index::Resolver;
@@ -45,8 +45,8 @@ pub struct Recorder<'a> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub fn sight(&self) -> Sight<'a> {
-        self.runner.sight(&self.selection.table, &self.scope)
+    pub fn visibility(&self) -> Visibility<'a> {
+        self.runner.visibility(&self.selection.table, &self.scope)
     }
 
     pub fn stored(&self, id: &RecordId) -> Result<Option<Object>> {
@@ -185,51 +185,51 @@ impl<'a> Evaluator<'a> {
             .select
             .output_clauses()
             .for_each(|clause| inputs.add(clause, &functions));
-        let sight = self.sight();
-        let rule_computes = sight.filtered && self.selection.table.rules_read_computed();
-        let is_all_stored = sight.shows_stored_columns(&self.selection.columns) && !rule_computes;
+        let visibility = self.visibility();
+        let rule_computes = visibility.filtered && self.selection.table.rules_read_computed();
+        let is_all_stored = visibility.shows_stored_columns(&self.selection.columns) && !rule_computes;
         let has_link_pin = self.selection.rule.pins.iter().any(|pin| pin.path.len() > 1);
         !inputs.records && !inputs.clock && self.plan.select.fetch.is_empty() && is_all_stored && !has_link_pin
     }
 
     /// Covers the rows of the result, for reading all of them.
-    pub fn cover(&self) -> Result<Cover> {
-        let cover = self.selection.cover(self.sight());
+    pub fn key_ranges(&self) -> Result<KeyRanges> {
+        let key_ranges = self.selection.key_ranges(self.visibility());
         // The predicate index follows one link. Rows that a second one leaves out must be read, to note that.
         self.runner
-            .join_from_links(&self.selection.table, &cover, most_linked_rows(self.plan.limit), 1)
+            .join_from_links(&self.selection.table, &key_ranges, most_linked_rows(self.plan.limit), 1)
     }
 
-    pub fn access_path(&self, cover: &Cover, order: Option<&[SortColumn]>) -> AccessPath<'a> {
-        AccessPath::new(&self.selection.table, cover, ScanHints { order, indexes: None })
+    pub fn access_path(&self, key_ranges: &KeyRanges, order: Option<&[SortColumn]>) -> AccessPath<'a> {
+        AccessPath::new(&self.selection.table, key_ranges, ScanHints { order, indexes: None })
     }
 
-    /// Finds the stored rows that may be inside `cover`. Those that plainly are not are passed over.
+    /// Finds the stored rows that may be inside `key_ranges`. Those that plainly are not are passed over.
     pub fn scan(
         &self,
-        cover: &Cover,
+        key_ranges: &KeyRanges,
         order: Option<&[SortColumn]>,
         each: impl FnMut(&RecordId, &Object, Found) -> Result<Next>,
     ) -> Result<()> {
-        self.scan_until(cover, order, |_, _| false, each)
+        self.scan_until(key_ranges, order, |_, _| false, each)
     }
 
     /// The same, leaving each range at the first row that `is_past_end`.
     pub fn scan_until(
         &self,
-        cover: &Cover,
+        key_ranges: &KeyRanges,
         order: Option<&[SortColumn]>,
         is_past_end: impl Fn(&Object, Found) -> bool,
         mut each: impl FnMut(&RecordId, &Object, Found) -> Result<Next>,
     ) -> Result<()> {
-        if cover.is_nothing() {
+        if key_ranges.is_nothing() {
             return Ok(());
         }
-        let path = self.access_path(cover, order);
-        let sifts = path.reads_all() || cover.alternatives().len() <= MOST_SIFTED;
+        let path = self.access_path(key_ranges, order);
+        let sifts = path.reads_all() || key_ranges.alternatives().len() <= MOST_SIFTED;
         self.runner.scan(&path, |stored, found| match stored.id() {
             _ if is_past_end(&stored, found) => Ok(Next::Range),
-            Some(id) if !sifts || cover.may_pass(&stored) => each(id, &stored, found),
+            Some(id) if !sifts || key_ranges.may_pass(&stored) => each(id, &stored, found),
             _ => Ok(Next::Row),
         })?;
         Ok(())

@@ -43,7 +43,7 @@ impl Filter {
         let mut kept = KeptResults::new();
         let mut results = 0usize;
         let mut has_reads_to_note = None;
-        evaluator.scan(&evaluator.cover()?, None, |id, stored, _| {
+        evaluator.scan(&evaluator.key_ranges()?, None, |id, stored, _| {
             if let Some(result) = result(evaluator, id, Some(stored))? {
                 kept.insert(id, &result, evaluator)?;
                 results += 1;

@@ -60,7 +60,7 @@ impl Groups {
         if grouping.is_total() {
             groups.open(&Vec::new().into(), grouping);
         }
-        evaluator.scan(&evaluator.cover()?, None, |id, stored, _| {
+        evaluator.scan(&evaluator.key_ranges()?, None, |id, stored, _| {
             if let Some(contribution) = contribution(evaluator, id, Some(stored))? {
                 groups.add(&contribution, grouping);
                 evaluator.check_weight(groups.weight)?;

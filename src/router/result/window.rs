@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::plan::access::{Presorted, SortColumn};
 use crate::plan::order::{Found, Next, SortKey, TopK, write_sort_field};
 use crate::query::syntax::{Expr, Order, RowPaths};
-use crate::query::{Cover, Inputs, Source, Term, Test};
+use crate::query::{Inputs, KeyRanges, Source, Term, Test};
 use crate::router::dependencies::Reader;
 use crate::value::{Object, Range, RecordId, Text, Value};
 
@@ -51,7 +51,7 @@ fn is_stored_order(order: &Order, evaluator: &Evaluator) -> bool {
         evaluator.runner.function(name, &evaluator.scope.for_rule()).ok()
     });
     let read = RowPaths::of(&order.by);
-    let is_stored = !read.is_whole && read.paths.iter().all(|path| evaluator.sight().shows_stored(path));
+    let is_stored = !read.is_whole && read.paths.iter().all(|path| evaluator.visibility().shows_stored(path));
     is_stored && !inputs.records && !inputs.clock
 }
 
@@ -122,7 +122,7 @@ impl Window {
 
     /// The order to read in, if the read can then stop early.
     fn scan_order(&self, evaluator: &Evaluator) -> Option<Vec<SortColumn>> {
-        (self.capacity < usize::MAX).then(|| evaluator.plan.ordering.columns(evaluator.sight()))
+        (self.capacity < usize::MAX).then(|| evaluator.plan.ordering.columns(evaluator.visibility()))
     }
 
     fn drop_past_horizon(&self, id: RecordId, evaluator: &Evaluator) {
@@ -136,14 +136,14 @@ impl Window {
     fn fill(&mut self, evaluator: &Evaluator) -> Result<AHashMap<RecordId, Object>> {
         const MOST_HELD_ROWS: usize = 1024;
         let last = self.ranking.entries().last().cloned();
-        let mut cover = evaluator.cover()?;
+        let mut key_ranges = evaluator.key_ranges()?;
         if let Some(last) = &last {
-            cover = cover.and(cover_from(&last.id, evaluator)?);
+            key_ranges = key_ranges.and(ranges_from(&last.id, evaluator)?);
         }
         let order = self.scan_order(evaluator);
         let mut top = TopK::new(self.capacity - self.ranking.entries().len());
         let mut weight = self.weight();
-        evaluator.scan(&cover, order.as_deref(), |id, stored, mut found| {
+        evaluator.scan(&key_ranges, order.as_deref(), |id, stored, mut found| {
             if order.is_none() {
                 found.presorted = Presorted::default();
             }
@@ -298,17 +298,17 @@ impl Window {
 }
 
 /// Covers the rows from this one on, by the first field of the order.
-fn cover_from(id: &RecordId, evaluator: &Evaluator) -> Result<Cover> {
+fn ranges_from(id: &RecordId, evaluator: &Evaluator) -> Result<KeyRanges> {
     let first = first_order(evaluator);
     let Some(path) = first
         .by
         .field_names()
-        .filter(|path| evaluator.sight().shows_stored(path))
+        .filter(|path| evaluator.visibility().shows_stored(path))
     else {
-        return Ok(Cover::everything());
+        return Ok(KeyRanges::everything());
     };
     let Some(row) = evaluator.stored(id)? else {
-        return Ok(Cover::everything());
+        return Ok(KeyRanges::everything());
     };
     let edge = Bound::Included(evaluator.scope.on(&Value::from(row)).eval(&first.by)?);
     let range = if first.descending {
@@ -322,7 +322,7 @@ fn cover_from(id: &RecordId, evaluator: &Evaluator) -> Result<Cover> {
             end: Bound::Unbounded,
         }
     };
-    Ok(Cover::all_of(vec![Term {
+    Ok(KeyRanges::all_of(vec![Term {
         path: path.into(),
         test: Test::Within(range.into()),
     }]))

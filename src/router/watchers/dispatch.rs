@@ -276,7 +276,11 @@ impl Dispatch<'_> {
         let redefined = self.slice.redefined()?;
         let after = &self.slice.to.view;
         let is_concerned = |watcher: &Watcher| {
-            redefined.concern(&watcher.query.caller.place, &watcher.query.table, watcher.reaches_out)
+            redefined.concern(
+                &watcher.query.caller.place,
+                &watcher.query.table,
+                watcher.reads_other_tables,
+            )
         };
         let concerned: Vec<WatcherId> = self
             .watchers
@@ -300,10 +304,10 @@ impl Dispatch<'_> {
             let query = &watcher.query;
             let verdict = match after.definitions().table(&query.caller.place, &query.table) {
                 Some(table) if table.space == plain.space() => {
-                    let reach = query.reach(after.definitions());
-                    if !is_shared || watcher.basis.includes(&reach.basis) {
-                        watcher.reaches_out |= query.reaches_out(&reach);
-                        watcher.basis.absorb(reach.basis);
+                    let footprint = query.footprint(after.definitions());
+                    if !is_shared || watcher.identity_parts.includes(&footprint.identity_parts) {
+                        watcher.reads_other_tables |= query.reads_other_tables(&footprint);
+                        watcher.identity_parts.absorb(footprint.identity_parts);
                         to_replan.push(id);
                         continue;
                     }

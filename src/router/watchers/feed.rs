@@ -9,7 +9,7 @@ use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::execute::{Runner, cursors};
 use crate::object;
 use crate::plan::{Selection, Tables};
-use crate::query::Cover;
+use crate::query::KeyRanges;
 use crate::query::syntax::{Changes, Columns, Expr, Live, Path, Role};
 use crate::router::cursor::Cursor;
 use crate::router::dependencies::Dependencies;
@@ -105,19 +105,19 @@ impl Feed {
             if !reads.is_empty() {
                 selection.filter = filter.cloned().unwrap_or(Expr::TRUE);
             }
-            let cover = selection.cover(runner.sight(table, &scope));
+            let key_ranges = selection.key_ranges(runner.visibility(table, &scope));
             entries.push(IndexEntry {
                 space: table.space,
-                cover,
+                key_ranges,
                 links: Links::All(place.clone().into()),
             });
             tables.insert(table.space, selection);
         }
         if let Some(name) = &changes.cursor {
-            let cover = Cover::equals("id", cursors::id(name).into());
+            let key_ranges = KeyRanges::equals("id", cursors::id(name).into());
             entries.push(IndexEntry {
                 space: self.cursors,
-                cover,
+                key_ranges,
                 links: Links::None,
             });
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::work::{Candidate, Flow, Out, Work};
-use crate::catalog::{Reach, Space};
+use crate::catalog::{Footprint, Space};
 use crate::error::{Result, unless_row_fails};
 use crate::execute::{Clock, Runner};
 use crate::plan::{Selection, Tables};
@@ -47,7 +47,7 @@ pub fn check_filter(work: Work, view: &View) -> Result<()> {
 }
 
 impl Plain {
-    pub fn new(work: Work, view: &View, reach: &Reach, dependencies: &mut Dependencies) -> Result<Self> {
+    pub fn new(work: Work, view: &View, footprint: &Footprint, dependencies: &mut Dependencies) -> Result<Self> {
         let is_diff = work
             .query
             .select()
@@ -55,7 +55,7 @@ impl Plain {
         Ok(Self {
             selection: plan(work, view, dependencies)?,
             replanned: Vec::new(),
-            reads_before: is_diff || reach.inputs.uses("before"),
+            reads_before: is_diff || footprint.inputs.uses("before"),
         })
     }
 
@@ -213,15 +213,15 @@ fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<Arc<
     // `$after` and `$before` are whole rows.
     let (selection, reads) = runner.traced(|| Selection::new(&runner, table, query.filter(), Columns::All, &scope));
     let selection = selection?;
-    let cover = selection.cover(runner.sight(&selection.table, &scope));
-    let links = if cover.has_nested_path() {
+    let key_ranges = selection.key_ranges(runner.visibility(&selection.table, &scope));
+    let links = if key_ranges.has_nested_path() {
         Links::All(query.caller.place.clone().into())
     } else {
         Links::None
     };
     dependencies.set_own_table(vec![IndexEntry {
         space: selection.table.space,
-        cover,
+        key_ranges,
         links,
     }]);
     dependencies.record(Reader::Plan, reads);

@@ -108,7 +108,7 @@ impl Watchers {
             .query
             .cursor()
             .is_none()
-            .then(|| watcher.query.key(&watcher.basis));
+            .then(|| watcher.query.key(&watcher.identity_parts));
         self.add(watcher, key);
     }
 

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::feed::Feed;
 use super::plain::Plain;
 use super::work::{Candidate, Flow, Out, Work};
-use crate::catalog::Basis;
+use crate::catalog::IdentityParts;
 use crate::error::{Result, bail};
 use crate::plan::Selection;
 use crate::query::Budget;
@@ -22,11 +22,11 @@ use crate::router::subscriber::Subscription;
 use crate::store::View;
 
 pub struct Watcher {
-    /// Of one of its members. The others agree with it on everything in `basis`.
+    /// Of one of its members. The others agree with it on everything in `identity_parts`.
     pub query: Arc<Query>,
-    pub basis: Basis,
+    pub identity_parts: IdentityParts,
     /// Whether definitions other than its table's can change what it sends.
-    pub reaches_out: bool,
+    pub reads_other_tables: bool,
     pub members: Vec<Arc<Subscription>>,
     pub kind: Kind,
     pub dependencies: Dependencies,
@@ -58,7 +58,7 @@ impl Watcher {
         services: &Services,
         budget: &Budget,
     ) -> Result<Box<Self>> {
-        let reach = query.reach(view.definitions());
+        let footprint = query.footprint(view.definitions());
         let work = Work {
             services,
             query: &query,
@@ -66,14 +66,14 @@ impl Watcher {
         };
         let mut dependencies = Dependencies::default();
         let kind = match &*query.live {
-            Live::Plain(_) => Kind::Plain(Plain::new(work, view, &reach, &mut dependencies)?),
+            Live::Plain(_) => Kind::Plain(Plain::new(work, view, &footprint, &mut dependencies)?),
             Live::Changes(changes) => Kind::Feed(Feed::new(work, changes, id, view, &mut dependencies)?.into()),
             Live::Sync(_) => bail!("A SYNC query is kept as a node"),
         };
         let mut watcher = Box::new(Self {
-            reaches_out: query.reaches_out(&reach),
+            reads_other_tables: query.reads_other_tables(&footprint),
             query,
-            basis: reach.basis,
+            identity_parts: footprint.identity_parts,
             members: Vec::new(),
             kind,
             dependencies,
@@ -87,7 +87,7 @@ impl Watcher {
 
     /// Evaluates its candidates until `out` asks for a pause. It can then be called again.
     pub fn run(&mut self, slice: &Slice, services: &Services, budget: &Budget, out: Out) -> Result<Flow> {
-        crate::failpoint::reach_flow(&self.query.table);
+        crate::failpoint::reach_for_table(&self.query.table);
         let work = Work {
             services,
             query: &self.query,
@@ -134,6 +134,6 @@ impl Watcher {
     /// Whether it gives a member what that member's present identity calls for.
     pub fn serves(&self, member: &Subscription) -> bool {
         let own = member.query();
-        Arc::ptr_eq(&own, &self.query) || own.key(&self.basis) == self.query.key(&self.basis)
+        Arc::ptr_eq(&own, &self.query) || own.key(&self.identity_parts) == self.query.key(&self.identity_parts)
     }
 }

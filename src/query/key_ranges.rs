@@ -1,7 +1,8 @@
 //! Turns a folded condition into tests that an index can serve.
 //!
-//! A cover is an OR of ANDs of tests on fields. Every row that passes the condition passes its cover;
-//! the reverse need not hold. Table scans and the router's predicate index are both planned from it.
+//! Key ranges are an OR of ANDs of tests on fields. `room = 7 AND len(body) > 3 OR pinned = true` gives
+//! `room = 7 OR pinned = true`. They *cover* the condition: every row that passes the condition is in
+//! them, though the reverse need not hold. Table scans and the router's predicate index both use them.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
@@ -36,9 +37,9 @@ pub struct Term {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Cover(Vec<Vec<Term>>);
+pub struct KeyRanges(Vec<Vec<Term>>);
 
-impl Cover {
+impl KeyRanges {
     pub fn everything() -> Self {
         Self(vec![Vec::new()])
     }
@@ -78,16 +79,16 @@ impl Cover {
         match condition {
             Expr::Value(value) if !value.is_truthy() => Self::nothing(),
             Expr::And(terms) => {
-                let (mut cover, mut work) = (Self::everything(), 0);
+                let (mut key_ranges, mut work) = (Self::everything(), 0);
                 for term in terms {
-                    cover = cover.and(Self::of(term, usable));
-                    work += cover.0.len();
+                    key_ranges = key_ranges.and(Self::of(term, usable));
+                    work += key_ranges.0.len();
                     // Leaving the rest out only covers more.
                     if work > MOST_TERMS * MOST_ALTERNATIVES {
                         break;
                     }
                 }
-                cover
+                key_ranges
             }
             Expr::Or(terms) => Self::any(terms.iter().map(|term| Self::of(term, usable))),
             Expr::If(branches, Some(otherwise)) => {
@@ -126,17 +127,17 @@ impl Cover {
         }
     }
 
-    pub fn any(covers: impl IntoIterator<Item = Self>) -> Self {
+    pub fn any(all: impl IntoIterator<Item = Self>) -> Self {
         let (mut alternatives, mut weight) = (Vec::new(), 0);
-        for cover in covers {
-            weight += cover.weight();
-            if cover.is_everything()
-                || alternatives.len() + cover.0.len() > MOST_ALTERNATIVES
+        for key_ranges in all {
+            weight += key_ranges.weight();
+            if key_ranges.is_everything()
+                || alternatives.len() + key_ranges.0.len() > MOST_ALTERNATIVES
                 || weight > 4 * MOST_COPIED
             {
                 return Self::everything();
             }
-            alternatives.extend(cover.0);
+            alternatives.extend(key_ranges.0);
         }
         Self(alternatives)
     }
@@ -214,8 +215,13 @@ impl Cover {
                 let pairs = || old_terms.iter().zip(new_terms);
                 let changed = Self::any(pairs().map(|(old, new)| Self::of_difference(old, new, usable)));
                 let unchanged = pairs().filter(|(a, b)| matches!(old, Expr::And(_)) && a == b);
-                let cover = unchanged.fold(changed, |cover, (term, _)| cover.and(Self::of(term, usable)));
-                if cover.is_everything() { either() } else { cover }
+                let key_ranges =
+                    unchanged.fold(changed, |key_ranges, (term, _)| key_ranges.and(Self::of(term, usable)));
+                if key_ranges.is_everything() {
+                    either()
+                } else {
+                    key_ranges
+                }
             }
             (Expr::Binary(a, old_pair), Expr::Binary(b, new_pair)) if a == b && old_pair[0] == new_pair[0] => {
                 let between = match (a, &old_pair[1], &new_pair[1]) {

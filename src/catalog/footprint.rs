@@ -7,19 +7,19 @@ use crate::query::syntax::{Action, Rule};
 use crate::query::{Inputs, PROTECTED_PARAMS};
 use crate::value::{Text, Value};
 
-pub struct Reach {
+pub struct Footprint {
     /// Of the query, and of the rules and computed fields that it is known to run.
     pub inputs: Inputs,
     /// Also of those that it may come to through a link.
     pub possible: Inputs,
-    pub basis: Basis,
+    pub identity_parts: IdentityParts,
 }
 
 /// The parts of an identity that a result may depend on. Those who agree on them may share it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Basis(BTreeSet<(Text, Option<Text>)>);
+pub struct IdentityParts(BTreeSet<(Text, Option<Text>)>);
 
-impl Reach {
+impl Footprint {
     /// `query` is the inputs of a query on `table`. `filtered` says whether rules apply.
     pub fn of(catalog: &Catalog, place: &Place, table: &str, query: Inputs, filtered: bool) -> Self {
         let add = |inputs: &mut Inputs, table: &Table| {
@@ -52,13 +52,13 @@ impl Reach {
         }
         Self {
             inputs,
-            basis: Basis::of(&everything),
+            identity_parts: IdentityParts::of(&everything),
             possible: everything,
         }
     }
 }
 
-impl Basis {
+impl IdentityParts {
     pub fn of(inputs: &Inputs) -> Self {
         let used = inputs
             .params
