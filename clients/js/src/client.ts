@@ -26,7 +26,8 @@ export interface Store<T = Row> {
   subscribe: (listener: (result: Result<T>) => void) => () => void;
 }
 
-const CHANGES_USER = /^(signin|signup|authenticate|invalidate|reset)$/;
+const CHANGES_USER_OR_DATABASE = /^(signin|signup|authenticate|invalidate|reset|use)$/;
+const CHANGES_VARIABLE = /^(let|set|unset)$/;
 
 /** Nothing connects until the client is first used. */
 export const createClient = (options: Options): Client => new Client(options);
@@ -69,18 +70,22 @@ export class Client {
     this.#subscriptions.connection.close();
   }
 
-  /** Any RPC method of docs/protocol.md. Changes to the session last only until the next reconnection. */
+  /** Any RPC method of docs/protocol.md. What it changes in the session is restored after a reconnection. */
   async call<T = unknown>(method: string, ...params: unknown[]): Promise<T> {
     const { connection, all } = this.#subscriptions;
     // They are sent later, when the caller may have changed them.
     params = copy(params);
     const send = async () => {
       const socket = await connection.ready();
-      // The server would end the subscriptions with no frame to say so, now or at the next refresh.
-      if (CHANGES_USER.test(method) && (all.size || connection.session?.user)) {
-        throw new LqrouterError("invalid", `A client is one user's. Call ${method} on another`);
+      const isVariable = CHANGES_VARIABLE.test(method);
+      if (!isVariable && !CHANGES_USER_OR_DATABASE.test(method)) return socket.call<T>(method, ...params);
+      // Subscriptions would end with no frame to say so, or resume as other queries. And the next token from a
+      // token function would bring its own user and database back.
+      if (all.size || (!isVariable && connection.session?.user)) {
+        throw new LqrouterError("invalid", `A client is one user's, in one session. Call ${method} on another`);
       }
-      return socket.call<T>(method, ...params);
+      if (isVariable) return connection.setVariable<T>(socket, method, params);
+      return connection.changeSession<T>(socket, method, params);
     };
     return send().catch((error: LqrouterError) => {
       // An expired session refuses a request before it runs any of it.

@@ -1,7 +1,8 @@
 // Keeps one signed-in socket open: reconnects, refreshes the token, and holds requests back meanwhile.
-import { type Credentials, type Session, signIn } from "./credentials.js";
+import { type Credentials, type Session, type Setup, signIn } from "./credentials.js";
 import { LqrouterError, offline } from "./errors.js";
 import { type Frame, Socket } from "./socket.js";
+import type { Variables } from "./values.js";
 
 export interface Options extends Credentials {
   /** Such as `wss://live.example/rpc`. `http:` and `https:` work too, and `/rpc` is added if there is no path. */
@@ -35,7 +36,9 @@ const asError = (error: unknown) =>
 export class Connection {
   state: ConnectionState = { status: "idle" };
   session?: Session;
-  #options: Options;
+  #options: Options & Setup;
+  /** Those that `let` has given the session. */
+  #variables = new Map<unknown, unknown>();
   #events: ConnectionEvents;
   #url: string;
   #timeout: number;
@@ -52,7 +55,7 @@ export class Connection {
     if (!/^wss?:$/.test(url.protocol)) throw new TypeError("The url must start with ws: or wss:");
     if (url.pathname === "/") url.pathname = "/rpc";
     this.#url = url.href;
-    this.#options = options;
+    this.#options = { ...options };
     this.#events = events;
     this.#timeout = options.timeout ?? 15_000;
     this.#canRenew = typeof options.token === "function";
@@ -101,6 +104,40 @@ export class Connection {
       const timer = setTimeout(() => settle(unsent(`No connection to ${this.#url}`)), this.#timeout);
       this.#waiting.add(settle);
     });
+  }
+
+  /** Calls `let`, `set` or `unset`, and notes the outcome for the next socket. */
+  async setVariable<T>(socket: Socket, method: string, params: unknown[]): Promise<T> {
+    const result = await socket.call<T>(method, ...params);
+    const [name, value] = params;
+    if (method === "unset" || value === undefined) this.#variables.delete(name);
+    else this.#variables.set(name, value);
+    return result;
+  }
+
+  /** Calls a method that changes the user or the database, and notes the outcome for the next sign-in. */
+  async changeSession<T>(socket: Socket, method: string, params: unknown[]): Promise<T> {
+    const changing = socket.call<T>(method, ...params);
+    // Signing in may select a database too, so the server is asked. With no answer, the change cannot be repeated:
+    // closing the socket undoes it.
+    const asking = socket.call<Variables>("use").catch(() => socket.close(offline("The session is unknown")));
+    const result = await changing;
+    const place = await asking;
+    if (!place) throw new LqrouterError("outcome-unknown", "The connection was lost");
+
+    const options = this.#options;
+    options.selection = [place.namespace ?? null, place.database ?? null];
+    if (method === "reset") this.#variables.clear();
+    if (method !== "use") {
+      // Signing up cannot be repeated, so its token stands for it.
+      const token = (method === "authenticate" ? params[0] : result) as string | undefined;
+      options.signin = method === "signin" ? (params[0] as Variables) : undefined;
+      options.token = options.signin ? undefined : token;
+      if (this.session) this.session.token = token;
+    }
+    // A sign-in that began meanwhile would bring the earlier session back.
+    if (this.#isSigningIn) socket.close(offline("The session has changed"));
+    return result;
   }
 
   /** The server has ended the session. Signing in on the same socket spares the requests that are under way. */
@@ -207,6 +244,8 @@ export class Connection {
       if (this.socket) socket.hold();
       const session = await signIn(socket, this.#options, token);
       if (before && before.user !== session.user) socket.close(offline("The token is another user's"));
+      // Variables last as long as the socket.
+      if (!before) for (const variable of this.#variables) await socket.call("let", ...variable);
       socket.release();
       if (socket.isClosed) return;
       this.session = session;

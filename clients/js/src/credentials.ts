@@ -13,6 +13,12 @@ export interface Credentials {
   database?: string;
 }
 
+/** What a session is made from: the application's credentials, as its calls have changed them since. */
+export interface Setup extends Credentials {
+  /** The params for `use`, in place of `namespace` and `database`. Unlike those, they can clear a name. */
+  selection?: unknown[];
+}
+
 export interface Session {
   token?: string;
   /** Differs whenever the server takes the session for someone else's. Known only if there is a token function. */
@@ -24,11 +30,8 @@ const LONGEST_LEAD = 60_000;
 const SHORTEST_WAIT = 250;
 
 /** `token` is what `source` gave. If the server refuses it, the socket stays open and its session is as it was. */
-export async function signIn(
-  socket: Socket,
-  { token: source, signin, namespace, database }: Credentials,
-  token?: string,
-) {
+export async function signIn(socket: Socket, setup: Setup, token?: string) {
+  const { token: source, signin, namespace, database, selection } = setup;
   const session: Session = { token, refreshAt: Infinity };
   if (source) await socket.callAhead("authenticate", token).catch(refuse);
   else if (signin) session.token = await socket.callAhead<string>("signin", signin).catch(refuse);
@@ -37,7 +40,8 @@ export async function signIn(
     socket.close(error);
     throw error;
   };
-  if (namespace || database) await socket.callAhead("use", namespace, database).catch(abandon);
+  if (selection) await socket.callAhead("use", ...selection).catch(abandon);
+  else if (namespace || database) await socket.callAhead("use", namespace, database).catch(abandon);
   if (typeof source === "function") {
     const who = "RETURN [$auth, $access, $token.NS, $token.DB, $token.ID, $token.RL]";
     const [entry] = await socket.callAhead<[{ result: unknown }]>("query", who).catch(abandon);

@@ -1,5 +1,5 @@
 // The package's surface. docs/client.md is its manual.
-// To stay under 10 kB, the build shortens the properties in package.json's `config.internal`. So none of those names
+// To keep it small, the build shortens the properties in package.json's `config.internal`. So none of those names
 // can be that of a public property, or of a field that is read from the wire.
 export { type Client, createClient, type Outcome, type Store } from "./client.js";
 export type { ConnectionState, Options } from "./connection.js";

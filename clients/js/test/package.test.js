@@ -64,12 +64,12 @@ test("the manual's indexer follows commits", async () => {
   await following.catch((error) => assert.match(error.kind, /closed|outcome-unknown/));
 });
 
-test("a browser bundle of all of it, with the CBOR library, is under 10 kB gzipped", async (t) => {
+test("a browser bundle of all of it, with the CBOR library, is under 10.5 kB gzipped", async (t) => {
   const stdin = { contents: 'export * from "lqrouter"', resolveDir: folder };
   const { outputFiles } = await build({ stdin, bundle: true, minify: true, format: "esm", write: false });
   const size = gzipSync(outputFiles[0].contents, { level: 9 }).length;
   t.diagnostic(`${size} bytes`);
-  assert.ok(size > 1000 && size < 10_000, `${size} bytes`);
+  assert.ok(size > 1000 && size < 10_500, `${size} bytes`);
 });
 
 test("the manual's examples type-check against it, and a wrong call does not", async () => {

@@ -1,6 +1,8 @@
 // Requests: the values that they carry, the errors that they throw, and what is refused unsent.
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { ROOT } from "@lqrouter/dev/daemon";
+import { eventually } from "@lqrouter/dev/wait";
 import {
   createClient,
   Datetime,
@@ -131,6 +133,72 @@ test("a call that would end subscriptions silently is refused", async (t) => {
   }
   await admin.query("CREATE item SET n = 1");
   await list.shows([{ n: 1 }]);
+});
+
+/** Breaks the connection, and gives what a query finds on the next one. */
+async function afterReconnecting(db, proxy, query) {
+  const connections = proxy.connections;
+  proxy.cut();
+  await eventually(() => assert.ok(proxy.connections > connections && db.state.status === "connected"));
+  return (await db.query(`RETURN ${query}`))[0];
+}
+
+test("the database and the variables that calls have set outlast a reconnection", async (t) => {
+  const { connect, proxy, place } = await setUp(t, daemon);
+  const db = connect({ token: undefined, signin: ROOT, ...place });
+  await db.call("use", undefined, "other");
+  await Promise.all([db.call("let", "a", 1), db.call("set", "a", 2), db.call("let", "b", 3), db.call("unset", "b")]);
+  await assert.rejects(db.call("let", "auth", 4));
+  await assert.rejects(db.call("use", 5));
+  const session = "[$session.ns, $session.db, $a, $b]";
+  assert.deepEqual(await afterReconnecting(db, proxy, session), ["test", "other", 2, undefined]);
+
+  await db.call("reset");
+  await assert.rejects(afterReconnecting(db, proxy, session), { kind: "forbidden" });
+  await db.call("signin", ROOT);
+  assert.deepEqual(await afterReconnecting(db, proxy, "[$session.db, $a]"), [undefined, undefined]);
+});
+
+test("the user that a call has signed in outlasts a reconnection", async (t) => {
+  const { admin, connect, proxy, place, userToken } = await setUp(
+    t,
+    daemon,
+    `DEFINE TABLE user; DEFINE ACCESS named ON DATABASE TYPE RECORD
+       SIGNUP (CREATE type::record('user', $name)) SIGNIN (SELECT * FROM type::record('user', $name))`,
+  );
+  await admin.query("CREATE user:b");
+  const named = (name) => ({ ns: place.namespace, db: place.database, ac: "named", name });
+  const db = connect({ token: undefined, signin: ROOT, namespace: "test", database: "elsewhere" });
+  for (const [method, credentials, user] of [
+    ["authenticate", userToken("user:a"), "user:a"],
+    ["signin", named("b"), "user:b"],
+    ["signup", named("c"), "user:c"],
+  ]) {
+    const token = (await db.call(method, credentials)) ?? credentials;
+    assert.equal(db.token, token);
+    await assert.rejects(db.call("signin", named("nobody")));
+    assert.deepEqual(await afterReconnecting(db, proxy, "[<string> $auth, $session.db]"), [user, place.database]);
+  }
+  await db.call("invalidate");
+  await assert.rejects(afterReconnecting(db, proxy, "1"), { kind: "forbidden" });
+});
+
+test("a session that a call has signed in does not give way to the first one when it expires", async (t) => {
+  const { connect, place, userToken } = await setUp(t, daemon);
+  const db = connect({ token: undefined, signin: ROOT, ...place });
+  await db.call("authenticate", userToken("user:a", 1));
+  await eventually(() => assert.rejects(db.query("RETURN 1")));
+  assert.equal(db.state.status, "refused");
+});
+
+test("a call is refused if a subscription or a fresh token would not agree with it", async (t) => {
+  const { connect, proxy, userToken } = await setUp(t, daemon, "DEFINE TABLE item PERMISSIONS FULL");
+  const db = connect({ token: () => userToken("user:a") });
+  await assert.rejects(db.call("use", "test", "other"), { kind: "invalid" });
+  await db.call("let", "a", 1);
+  assert.equal(await afterReconnecting(db, proxy, "$a"), 1);
+  await watch(db, "SELECT * FROM item WHERE n = $a").shows([]);
+  await assert.rejects(db.call("let", "a", 2), { kind: "invalid" });
 });
 
 test("a request that is too large is refused, and the client carries on", async (t) => {
