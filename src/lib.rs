@@ -19,6 +19,7 @@ mod password;
 pub mod plan;
 pub mod pool;
 mod postgres;
+pub mod protocol;
 pub mod query;
 pub mod router;
 pub mod server;

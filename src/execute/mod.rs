@@ -31,7 +31,7 @@ pub use runner::{Clock, Runner, needs_identity};
 pub use scan::ScanPosition;
 pub use script::{Interactive, Outcome, Script, run_within};
 pub use select::only;
-pub use statement::{Effect, Request, live_id};
+pub use statement::{Effect, Request};
 pub use trace::{Dependency, Subqueries, Trace};
 
 use crate::catalog::{Identity, Place};

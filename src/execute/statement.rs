@@ -226,12 +226,8 @@ fn missing_part(runner: &Runner, place: &Place) -> Option<Address> {
     missing_part(runner, &address.place).or(Some(address))
 }
 
-pub fn live_id(value: &Value) -> Result<Uuid> {
-    match value {
-        Value::Uuid(id, _) => Ok(*id),
-        _ => value
-            .as_text()
-            .and_then(|text| text.parse().ok())
-            .ok_or_else(|| Error::invalid(format_args!("{} is not the id of a live query", value.brief()))),
-    }
+fn live_id(value: &Value) -> Result<Uuid> {
+    value
+        .as_uuid()
+        .ok_or_else(|| Error::invalid(format_args!("{} is not the id of a live query", value.brief())))
 }

@@ -9,7 +9,6 @@ use ahash::AHashMap;
 
 use super::account::SLICE_BUDGET;
 use super::cursor::Cursor;
-use super::frame::Notice;
 use super::graph::{Graph, Outcome};
 use super::pace::Verdict;
 use super::reason::Reason;
@@ -19,6 +18,7 @@ use super::snapshot::Snapshot;
 use super::subscriber::{Joiner, Start, Subscriber, Subscription};
 use super::subscriptions::Subscriptions;
 use super::watchers::{Job, Watchers, commit_notice};
+use crate::protocol::{Action, Notice};
 
 /// One slice's frames, sorted by connection.
 pub struct Delivery<'a> {
@@ -194,7 +194,7 @@ fn checkpoint_notice(at: &Moment, services: &Services) -> Notice {
         ("cursor", Cursor::at(at, &services.store).to_string().into()),
         ("stale", services.health.is_stale().into()),
     ];
-    Notice::new("CHECKPOINT", fields)
+    Notice::new(Action::Checkpoint, fields)
 }
 
 /// A checkpoint, and what goes just before it.

@@ -19,7 +19,6 @@ mod cursor;
 mod deliver;
 mod dependencies;
 mod explain;
-mod frame;
 mod graph;
 mod handle;
 mod inbox;
@@ -45,7 +44,6 @@ mod task;
 mod watchers;
 
 pub use cursor::Cursor;
-pub use frame::{Format, Frame};
 pub use handle::Router;
 pub use inspect::Connected;
 pub use reason::Reason;

@@ -1,8 +1,8 @@
 //! Gathers a result's changes into `ROWS` frames of bounded size.
 
-use super::frame::Notice;
 use super::result::RowChange;
 use crate::object;
+use crate::protocol::{Action, Notice};
 use crate::query::syntax::{Projection, Select};
 use crate::value::{Object, RecordId, Value, diff};
 
@@ -56,7 +56,7 @@ impl RowFrames {
         }
         self.weight = 0;
         Some(Notice::new(
-            "ROWS",
+            Action::Rows,
             [("changes", std::mem::take(&mut self.changes).into())],
         ))
     }

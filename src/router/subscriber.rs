@@ -11,7 +11,6 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::account::{Account, Charge};
-use super::frame::{Format, Frame, Notice};
 use super::prepared::Prepared;
 use super::progress::{Progress, State};
 use super::query::Query;
@@ -20,6 +19,7 @@ use super::slice::Moment;
 use super::snapshot::Snapshot;
 use crate::catalog::Identity;
 use crate::error::Error;
+use crate::protocol::{Action, Format, Frame, Notice};
 use crate::store::{Versionstamp, View};
 use crate::value::{Text, Value};
 
@@ -218,7 +218,7 @@ impl Subscriber {
             ("reason", reason.name().into()),
             ("message", message.into()),
         ];
-        let notice = Notice::new("KILLED", fields);
+        let notice = Notice::new(Action::Killed, fields);
         self.outlet.send(&mut std::iter::once(Frame {
             notice: &notice,
             id: Some(id),
@@ -282,13 +282,19 @@ impl Subscription {
         if self.announced.lock().replace(handle) == Some(handle) {
             return None;
         }
-        Some(Notice::new("READY", [("handle", format!("{handle:032x}").into())]))
+        Some(Notice::new(
+            Action::Ready,
+            [("handle", format!("{handle:032x}").into())],
+        ))
     }
 
     /// The `RESET` to send.
     pub(super) fn reset(&self, reset: Reset) -> Notice {
         *self.announced.lock() = None;
         let reason: &str = reset.reason.into();
-        Notice::new("RESET", [("reason", reason.into()), ("message", reset.message.into())])
+        Notice::new(
+            Action::Reset,
+            [("reason", reason.into()), ("message", reset.message.into())],
+        )
     }
 }

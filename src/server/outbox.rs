@@ -16,7 +16,8 @@ use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
 use super::unsent::{ALWAYS, Total};
-use crate::router::{Format, Frame, Outlet};
+use crate::protocol::{Format, Frame};
+use crate::router::Outlet;
 
 const CHUNK: usize = 64 << 10;
 

@@ -26,7 +26,8 @@ use super::rpc::{self, Answer, Client};
 use super::wire::{self, Inbound};
 use super::{Server, http};
 use crate::error::Error;
-use crate::router::{Format, Outlet, Subscriber};
+use crate::protocol::Format;
+use crate::router::{Outlet, Subscriber};
 
 type Socket = WebSocketStream<Inbound>;
 

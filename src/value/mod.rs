@@ -135,6 +135,14 @@ impl Value {
         }
     }
 
+    /// A uuid, or text that spells one.
+    pub fn as_uuid(&self) -> Option<Uuid> {
+        match self {
+            Self::Uuid(id, _) => Some(*id),
+            _ => self.as_text()?.parse().ok(),
+        }
+    }
+
     pub fn as_f64(&self) -> Option<f64> {
         match self {
             Self::Int(n) => Some(*n as f64),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::error::{Cause, Error, Result};
-use crate::router::frame::Notice;
+use crate::protocol::Notice;
 use crate::router::pace::{Pace, Verdict};
 use crate::router::profile::{Profile, report_if_unindexed};
 use crate::router::reason::{Reason, START_AFRESH};

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use crate::error::Result;
+use crate::protocol::Notice;
 use crate::router::catch_up::{Backlog, BehindResult, Next, Replay, SharedLoad, end_failed};
 use crate::router::deliver::Checkpoint;
-use crate::router::frame::Notice;
 use crate::router::graph::{Outcome, Seating};
 use crate::router::pace::{Pace, Verdict};
 use crate::router::prepared::Prepared;

@@ -9,11 +9,11 @@ use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::execute::{Runner, cursors};
 use crate::object;
 use crate::plan::{Selection, Tables};
+use crate::protocol::{Action, Notice};
 use crate::query::KeyRanges;
 use crate::query::syntax::{Changes, Columns, Expr, Live, Path, Role};
 use crate::router::cursor::Cursor;
 use crate::router::dependencies::Dependencies;
-use crate::router::frame::Notice;
 use crate::router::index::{IndexEntry, Links};
 use crate::router::slice::{Moment, Slice, commit_time};
 use crate::store::{Event, Rows, Store, View};
@@ -133,7 +133,7 @@ impl Feed {
     pub fn run(&mut self, work: Work, slice: &Slice, candidates: &[Candidate], out: Out) -> Result<usize> {
         for table in std::mem::take(&mut self.reset) {
             out(Notice::new(
-                "RESET",
+                Action::Reset,
                 [
                     ("table", table.into()),
                     ("versionstamp", slice.to.versionstamp().into()),
@@ -288,5 +288,5 @@ pub fn commit_notice(store: &Store, view: &View, changes: Vec<Value>, is_last: b
         );
         fields.push(("cursor", cursor.to_string().into()));
     }
-    Notice::new("COMMIT", fields)
+    Notice::new(Action::Commit, fields)
 }

@@ -7,11 +7,11 @@ use crate::catalog::{Footprint, Space};
 use crate::error::{Result, unless_row_fails};
 use crate::execute::{Clock, Runner};
 use crate::plan::{Selection, Tables};
+use crate::protocol::{Action, Notice};
 use crate::query::projection::render;
 use crate::query::syntax::{Columns, Projection, Select};
 use crate::query::{Inputs, Scope, is_change_param};
 use crate::router::dependencies::{Dependencies, Reader};
-use crate::router::frame::Notice;
 use crate::router::index::{IndexEntry, Links};
 use crate::router::slice::Slice;
 use crate::store::{Event, Net, View};
@@ -127,13 +127,7 @@ impl Plain {
     }
 
     /// The action and the result to report for a write, if any.
-    fn notification(
-        &self,
-        select: &Select,
-        event: &Event,
-        old: &Side,
-        new: &Side,
-    ) -> Result<Option<(&'static str, Value)>> {
+    fn notification(&self, select: &Select, event: &Event, old: &Side, new: &Side) -> Result<Option<(Action, Value)>> {
         let mut before = Value::None;
         let mut after = Value::None;
         let (action, side) = if let Some(stored) = &event.after {
@@ -144,13 +138,20 @@ impl Plain {
             {
                 before = row;
             }
-            (if event.before.is_some() { "UPDATE" } else { "CREATE" }, new)
+            (
+                if event.before.is_some() {
+                    Action::Update
+                } else {
+                    Action::Create
+                },
+                new,
+            )
         } else {
             let Some((side, row)) = earlier_image(event, old, new)? else {
                 return Ok(None);
             };
             before = row;
-            ("DELETE", side)
+            (Action::Delete, side)
         };
         let row = if event.after.is_some() { &after } else { &before };
         let event_name = Value::from(action);

@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::execute::{Clock, Runner};
+use crate::protocol::Notice;
 use crate::query::Budget;
-use crate::router::frame::Notice;
 use crate::router::query::Query;
 use crate::router::services::Services;
 use crate::router::slice::commit_time;

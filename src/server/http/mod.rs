@@ -13,7 +13,7 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use super::{Server, VERSION, console, metrics, socket};
 use crate::object;
-use crate::router::Format;
+use crate::protocol::Format;
 use crate::value::Value;
 
 pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {

@@ -14,7 +14,7 @@ use super::{failure, media_type, text};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::object;
-use crate::router::Format;
+use crate::protocol::Format;
 use crate::server::Server;
 use crate::server::listener::Peer;
 use crate::server::rpc::{self, Client};

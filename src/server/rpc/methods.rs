@@ -9,14 +9,14 @@ use uuid::Uuid;
 use super::query::Context;
 use super::reply::{Answer, EarlyReply, Reply};
 use super::session::Session;
-use super::{Client, Request, bug, crud, envelope};
+use super::{Client, Request, bug, crud};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
-use crate::execute::live_id;
 use crate::object;
+use crate::protocol::Format;
+use crate::protocol::envelope;
 use crate::query::Scope;
 use crate::query::syntax::{Expr, Statement};
-use crate::router::Format;
 use crate::server::VERSION;
 use crate::value::{Object, Text, Value};
 
@@ -96,7 +96,7 @@ fn object(param: Value, usage: &str) -> Result<Object> {
 }
 
 fn uuid(param: &Value, usage: &str) -> Result<Uuid> {
-    live_id(param).map_err(|_| invalid_params(usage))
+    param.as_uuid().ok_or_else(|| invalid_params(usage))
 }
 
 impl Client {

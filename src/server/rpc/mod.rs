@@ -2,7 +2,6 @@
 
 mod backup;
 mod crud;
-mod envelope;
 mod live;
 mod methods;
 mod query;
@@ -14,9 +13,9 @@ mod turn;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use crate::protocol::{Request, refusal};
 use ahash::AHashMap;
 use bytes::Bytes;
-pub use envelope::{Request, refusal};
 use parking_lot::Mutex;
 pub use reply::{Answer, EarlyReply};
 pub use roster::Roster;
@@ -30,7 +29,8 @@ use super::Server;
 use super::listener::Peer;
 use crate::error::Error;
 use crate::object;
-use crate::router::{Format, Subscriber};
+use crate::protocol::Format;
+use crate::router::Subscriber;
 use crate::value::{Limits, Object};
 
 /// One connection, or one HTTP request.

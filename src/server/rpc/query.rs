@@ -9,10 +9,11 @@ use uuid::Uuid;
 
 use super::methods::invalid_params;
 use super::session::Session;
-use super::{Client, Turn, envelope};
+use super::{Client, Turn};
 use crate::clock;
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Effect, Interactive, Outcome, Script};
+use crate::protocol::envelope;
 use crate::query::Scope;
 use crate::query::syntax::{Statement, without_text};
 use crate::router::Pending;
@@ -91,7 +92,7 @@ impl Client {
         let outcomes = self.run(&statements, vars, context).await?;
         Ok(outcomes
             .into_iter()
-            .map(|(outcome, kind)| envelope::statement(outcome, kind))
+            .map(|(outcome, kind)| envelope::statement(outcome.result, outcome.time, outcome.versionstamp, kind))
             .collect())
     }
 

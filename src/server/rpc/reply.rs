@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::{Turn, envelope};
-use crate::execute::Outcome;
-use crate::router::{Format, Pending};
+use super::Turn;
+use crate::protocol::Format;
+use crate::protocol::envelope;
+use crate::router::Pending;
 use crate::server::unsent::Counted;
 use crate::store::{Store, Versionstamp};
 use crate::value::Value;
@@ -48,9 +49,7 @@ impl EarlyReply {
     pub async fn once_durable(self, store: &Store) -> Counted {
         let result = match store.reached(self.unsynced).await {
             Ok(()) => return self.frame,
-            Err(error) if self.is_query => {
-                Ok(vec![envelope::statement(Outcome::failed(error, Duration::ZERO), None)].into())
-            }
+            Err(error) if self.is_query => Ok(vec![envelope::statement(Err(error), Duration::ZERO, None, None)].into()),
             Err(error) => Err(error),
         };
         self.frame

@@ -4,22 +4,8 @@ use std::sync::OnceLock;
 
 use uuid::Uuid;
 
-use crate::value::{Value, cbor, json};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Json,
-    Cbor,
-}
-
-impl Format {
-    pub fn write(self, value: &Value, out: &mut Vec<u8>) {
-        match self {
-            Self::Json => json::write(value, out),
-            Self::Cbor => cbor::write(value, out),
-        }
-    }
-}
+use super::{Action, Format};
+use crate::value::{Value, cbor};
 
 /// What goes in `{"result": …}`, but for the id.
 pub struct Notice {
@@ -32,7 +18,7 @@ pub struct Notice {
 const ENVELOPE: usize = 160;
 
 impl Notice {
-    pub fn new(action: &str, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+    pub fn new(action: Action, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
         Self {
             fields: [("action", action.into())].into_iter().chain(fields).collect(),
             bodies: Default::default(),
@@ -58,11 +44,11 @@ impl Notice {
 
 /// A notice on its way to one subscriber.
 pub struct Frame<'a> {
-    pub(super) notice: &'a Notice,
+    pub notice: &'a Notice,
     /// The subscription's.
-    pub(super) id: Option<Uuid>,
+    pub id: Option<Uuid>,
     /// The attached session that started it.
-    pub(super) session: Option<Uuid>,
+    pub session: Option<Uuid>,
 }
 
 impl Frame<'_> {
@@ -129,10 +115,11 @@ fn write_name(format: Format, name: &str, follows: bool, out: &mut Vec<u8>) {
 mod tests {
     use super::*;
     use crate::object;
+    use crate::value::json;
 
     #[test]
     fn a_spliced_frame_is_the_whole_envelope_at_its_stated_length() {
-        let notice = Notice::new("CREATE", [("result", object! { "n" => 1i64 }.into())]);
+        let notice = Notice::new(Action::Create, [("result", object! { "n" => 1i64 }.into())]);
         let (id, session) = (Uuid::new_v4(), Uuid::new_v4());
         for (id, session) in [(None, None), (Some(id), None), (Some(id), Some(session))] {
             let inner =

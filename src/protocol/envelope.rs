@@ -1,12 +1,13 @@
 //! Requests, replies and errors as the wire has them.
 
+use std::time::Duration;
+
 use uuid::Uuid;
 
+use super::Format;
 use crate::error::{Cause, Error, Result};
-use crate::execute::Outcome;
 use crate::object;
 use crate::query::{guess_value, parse_record_id};
-use crate::router::Format;
 use crate::value::{Limits, Object, Text, Value, cbor, json};
 
 pub struct Request {
@@ -55,7 +56,9 @@ impl Request {
             let value = Some(envelope.field(name)).filter(|value| !value.is_nullish());
             value
                 .map(|value| {
-                    crate::execute::live_id(value).map_err(|_| invalid(&id, &format!("`{name}` must be a uuid")))
+                    value
+                        .as_uuid()
+                        .ok_or_else(|| invalid(&id, &format!("`{name}` must be a uuid")))
                 })
                 .transpose()
         };
@@ -145,9 +148,9 @@ pub fn refusal(id: Option<Value>, error: &Error, format: Format) -> Vec<u8> {
 }
 
 /// One entry of the result of `query`. `kind` is `live`, `kill` or nothing.
-pub fn statement(outcome: Outcome, kind: Option<&str>) -> Value {
-    let time = compact_str::format_compact!("{:?}", outcome.time);
-    let mut entry = match outcome.result {
+pub fn statement(result: Result<Value>, time: Duration, versionstamp: Option<u64>, kind: Option<&str>) -> Value {
+    let time = compact_str::format_compact!("{:?}", time);
+    let mut entry = match result {
         Ok(result) => vec![
             ("result", result),
             ("status", "OK".into()),
@@ -167,11 +170,7 @@ pub fn statement(outcome: Outcome, kind: Option<&str>) -> Value {
             return entry.into();
         }
     };
-    entry.extend(
-        outcome
-            .versionstamp
-            .map(|versionstamp| ("versionstamp", versionstamp.into())),
-    );
+    entry.extend(versionstamp.map(|versionstamp| ("versionstamp", versionstamp.into())));
     Value::Object(
         entry
             .into_iter()

@@ -1,0 +1,35 @@
+//! The kinds of notification.
+
+use strum::{Display, EnumString, IntoStaticStr};
+
+use crate::value::Value;
+
+/// The `action` field of a notification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Action {
+    /// A row that a plain live query matches was created.
+    Create,
+    /// A row that a plain live query matches was updated.
+    Update,
+    /// A row that a plain live query matched was deleted.
+    Delete,
+    /// Rows entered a SYNC result, changed in it, or left it.
+    Rows,
+    /// A SYNC result has been sent in full.
+    Ready,
+    /// The client must drop what it has of a result or a table.
+    Reset,
+    /// One commit of a `LIVE CHANGES` feed.
+    Commit,
+    /// The connection's subscriptions have been sent everything up to a position.
+    Checkpoint,
+    /// The subscription has ended.
+    Killed,
+}
+
+impl From<Action> for Value {
+    fn from(action: Action) -> Self {
+        <&str>::from(action).into()
+    }
+}
