@@ -168,7 +168,7 @@ impl Entry {
                     }
                 }
                 table.mirror = row.get("mirror").cloned();
-                Self::Table(table.arranged()?.into())
+                Self::Table(table.analyzed()?.into())
             }
             Definition::Field(_) | Definition::Index(_) => return Err(damaged()),
         })

@@ -24,7 +24,7 @@ impl Footprint {
     pub fn of(catalog: &Catalog, place: &Place, table: &str, query: Inputs, filtered: bool) -> Self {
         let add = |inputs: &mut Inputs, table: &Table| {
             let rules = table
-                .guarded()
+                .restricted()
                 .map(|field| field.permissions.rule(Action::Select))
                 .chain([table.rule(Action::Select)]);
             let conditions = rules.filter(|_| filtered).filter_map(Rule::condition);

@@ -87,7 +87,7 @@ impl Identity {
     }
 
     /// Whether this identity has any business in that database.
-    pub fn require_entry(&self, at: &Place) -> Result<()> {
+    pub fn require_access(&self, at: &Place) -> Result<()> {
         match &self.actor {
             Actor::Record { place, .. } | Actor::System { place, .. } if !place.contains(at) => {
                 Err(self.refusal("View", "Database"))

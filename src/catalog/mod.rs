@@ -1,5 +1,5 @@
 //! Namespaces, databases, tables, functions, params, users and access methods, and the one place
-//! ([`permit`]) that decides what an identity may see.
+//! ([`visibility`]) that decides what an identity may see.
 //!
 //! Each definition is a row in [`Space::CATALOG`], so a change to the catalog is a commit like any
 //! other. A [`Catalog`] is those rows, parsed, as of one commit.
@@ -11,8 +11,8 @@ mod footprint;
 mod identity;
 pub mod key;
 mod per_user;
-pub mod permit;
 mod table;
+pub mod visibility;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -21,7 +21,7 @@ pub struct Table {
     /// Places in `fields`, each after those that it reads.
     computed: Vec<usize>,
     /// Places in `fields` of those that some identity may not select.
-    guarded: Vec<usize>,
+    restricted: Vec<usize>,
     rules_read_computed: bool,
     select_rule_columns: Columns,
     select_rule_has_subquery: bool,
@@ -67,7 +67,7 @@ impl Table {
             indexes: Vec::new(),
             mirror: None,
             computed: Vec::new(),
-            guarded: Vec::new(),
+            restricted: Vec::new(),
             rules_read_computed: false,
             select_rule_columns: Columns::All,
             select_rule_has_subquery: true,
@@ -75,10 +75,10 @@ impl Table {
     }
 
     /// Works out what follows from the definitions. Call it after changing them.
-    pub fn arranged(mut self) -> Result<Self> {
+    pub fn analyzed(mut self) -> Result<Self> {
         self.fields
             .sort_by_cached_key(|field| PathText(&field.path).to_string().replace('`', ""));
-        self.guarded =
+        self.restricted =
             self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
         self.computed = self.computing_order()?;
         let rules_read_computed = self.conditions().any(|condition| self.reads_computed(condition));
@@ -147,7 +147,7 @@ impl Table {
 
     /// The same rows, fields and indexes under another definition.
     pub fn redefined(self, definition: DefineTable) -> Result<Self> {
-        Self { definition, ..self }.arranged()
+        Self { definition, ..self }.analyzed()
     }
 
     pub fn name(&self) -> &Text {
@@ -162,8 +162,8 @@ impl Table {
         self.computed.iter().map(|at| &self.fields[*at])
     }
 
-    pub fn guarded(&self) -> impl Iterator<Item = &DefineField> {
-        self.guarded.iter().map(|at| &self.fields[*at])
+    pub fn restricted(&self) -> impl Iterator<Item = &DefineField> {
+        self.restricted.iter().map(|at| &self.fields[*at])
     }
 
     pub fn rules_read_computed(&self) -> bool {
@@ -190,8 +190,8 @@ impl Table {
     }
 
     /// Whether some identity may not see this top-level field, or a part of it.
-    pub fn is_guarded(&self, name: &str) -> bool {
-        self.guarded().any(|field| top_field(field) == name)
+    pub fn is_restricted(&self, name: &str) -> bool {
+        self.restricted().any(|field| top_field(field) == name)
     }
 
     /// The declared type at a path, without NONE and NULL.

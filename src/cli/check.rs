@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
     crate::server::check_keys(config)?;
     let node = config.cluster_settings()?;
     if node.is_none() {
-        cluster::refuse_member(&config.storage.path)?;
+        cluster::refuse_cluster_folder(&config.storage.path)?;
     }
     output::print("The config is valid.")?;
     config

@@ -8,10 +8,10 @@ use crate::catalog::{Entry, Place, Space};
 use crate::error::{Error, Result, bail};
 use crate::object;
 use crate::query::syntax::{Level, Role};
-use crate::store::{Draft, KeyRange, Rows};
+use crate::store::{KeyRange, Rows, Transaction};
 use crate::value::{Object, RecordId, Value, cbor};
 
-const MOST_CURSORS: usize = 10_000;
+const MAX_CURSORS: usize = 10_000;
 
 pub fn id(name: &str) -> RecordId {
     RecordId::new("cursor", name)
@@ -27,15 +27,15 @@ pub fn space(rows: &dyn Rows, place: &Place) -> Result<Space> {
 
 /// Makes `consumer` the cursor's only one, and gives its position. A new cursor starts at `now`.
 pub fn claim(
-    draft: &Draft,
+    transaction: &Transaction,
     place: &Place,
     name: &str,
     (query, digest): (&str, &str),
     consumer: Uuid,
     now: &str,
 ) -> Result<Value> {
-    let space = space(draft, place)?;
-    let before = draft.row(space, &id(name))?;
+    let space = space(transaction, place)?;
+    let before = transaction.row(space, &id(name))?;
     let mut after = match &before {
         Some(row) if row.field("digest").as_text() != Some(digest) => {
             bail!(
@@ -44,31 +44,33 @@ pub fn claim(
             )
         }
         Some(row) => row.clone(),
-        None if draft
+        None if transaction
             .scan(&KeyRange::space(space), false)
-            .nth(MOST_CURSORS - 1)
+            .nth(MAX_CURSORS - 1)
             .is_some() =>
         {
-            bail!("A database may have {MOST_CURSORS} named cursors. REMOVE CURSOR those that are not used")
+            bail!("A database may have {MAX_CURSORS} named cursors. REMOVE CURSOR those that are not used")
         }
         None => object! { "id" => id(name), "query" => query, "digest" => digest, "position" => now },
     };
     after.insert("consumer", consumer);
     let position = after.field("position").clone();
-    draft.put_row(space, id(name), before, Some(after)).map(|()| position)
+    transaction
+        .put_row(space, id(name), before, Some(after))
+        .map(|()| position)
 }
 
 /// Moves the cursor to `position`, unless `is_past` says that its present one is further on.
 pub fn acknowledge(
-    draft: &Draft,
+    transaction: &Transaction,
     place: &Place,
     name: &str,
     consumer: Uuid,
     position: &str,
     is_past: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    let space = space(draft, place)?;
-    let Some(before) = draft
+    let space = space(transaction, place)?;
+    let Some(before) = transaction
         .row(space, &id(name))?
         .filter(|row| *row.field("consumer") == consumer.into())
     else {
@@ -79,34 +81,34 @@ pub fn acknowledge(
     }
     let mut after = before.clone();
     after.insert("position", position);
-    draft.put_row(space, id(name), Some(before), Some(after))
+    transaction.put_row(space, id(name), Some(before), Some(after))
 }
 
-pub(super) fn remove(draft: &Draft, caller: &Caller, name: &str) -> Result<()> {
+pub(super) fn remove(transaction: &Transaction, caller: &Caller, name: &str) -> Result<()> {
     caller.identity.require_role(Role::Editor, &caller.place, "Cursor")?;
-    let space = space(draft, &caller.place)?;
-    let before = draft
+    let space = space(transaction, &caller.place)?;
+    let before = transaction
         .row(space, &id(name))?
         .ok_or_else(|| Error::not_found("Cursor", name))?;
-    draft.put_row(space, id(name), Some(before), None)
+    transaction.put_row(space, id(name), Some(before), None)
 }
 
 /// After a rewind, a consumer may have been sent commits that are gone, so every cursor must say `TRUNCATED`.
 /// `void` is a position that does.
-pub fn void_all(draft: &Draft, void: &str) -> Result<()> {
-    let catalog = draft.catalog();
+pub fn invalidate_all(transaction: &Transaction, void: &str) -> Result<()> {
+    let catalog = transaction.catalog();
     for address in catalog.within(&Place::ROOT) {
         let Some(Entry::Database(database)) = catalog.at(&address) else {
             continue;
         };
-        for entry in draft.scan(&KeyRange::space(database.space), false) {
+        for entry in transaction.scan(&KeyRange::space(database.space), false) {
             let before = cbor::load(&entry?.1)?;
             let (Some(id), mut after) = (before.id().cloned(), before.clone()) else {
                 continue;
             };
             after.insert("position", void);
             after.remove("consumer");
-            draft.put_row(database.space, id, Some(before), Some(after))?;
+            transaction.put_row(database.space, id, Some(before), Some(after))?;
         }
     }
     Ok(())

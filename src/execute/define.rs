@@ -9,8 +9,8 @@ use crate::error::{Cause, Error, Result, bail};
 use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::order::Next;
 use crate::query::syntax::{
-    DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level, Part,
-    PathText, Presence, Role,
+    DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level,
+    OnConflict, Part, PathText, Role,
 };
 use crate::query::{Inputs, KeyRanges, PROTECTED_PARAMS, Scope, parse};
 use crate::value::Limits;
@@ -34,8 +34,8 @@ impl Runner<'_> {
         Ok(place.address(class, name))
     }
 
-    pub(super) fn define(&self, presence: Presence, definition: &Definition, scope: &Scope) -> Result<()> {
-        let draft = self.draft(scope)?;
+    pub(super) fn define(&self, on_conflict: OnConflict, definition: &Definition, scope: &Scope) -> Result<()> {
+        let transaction = self.transaction(scope)?;
         let address = match definition {
             Definition::Namespace(namespace) => self.address(Level::Root, Class::Namespace, &namespace.name, scope),
             Definition::Database(database) => self.address(Level::Namespace, Class::Database, &database.name, scope),
@@ -64,16 +64,16 @@ impl Runner<'_> {
             ),
             _ => (address.class.name(), address.name.to_string(), old.is_some()),
         };
-        match presence {
-            Presence::IfNotExists if exists => Ok(()),
-            Presence::MustBeNew if exists && !self.caller.importing => {
+        match on_conflict {
+            OnConflict::DoNothing if exists => Ok(()),
+            OnConflict::Fail if exists && !self.caller.importing => {
                 let message = format!(
                     "The {} '{name}' already exists. Add OVERWRITE or IF NOT EXISTS",
                     kind.to_lowercase()
                 );
                 Err(Error::new(Cause::AlreadyExists(kind, name), message))
             }
-            _ => draft.put_entry(&address, Some(&self.new_entry(definition.clone(), old, scope)?)),
+            _ => transaction.put_entry(&address, Some(&self.new_entry(definition.clone(), old, scope)?)),
         }
     }
 
@@ -143,12 +143,12 @@ impl Runner<'_> {
                 return Err(Error::not_found("Field", name));
             }
         }
-        let (draft, index) = (self.draft(scope)?, Index::new(definition, Space::generate()));
+        let (transaction, index) = (self.transaction(scope)?, Index::new(definition, Space::generate()));
         self.scan(
             &AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default()),
             |row, _| {
                 row.id()
-                    .map_or(Ok(()), |id| index::update(draft, &index, id, None, Some(&row)))
+                    .map_or(Ok(()), |id| index::update(transaction, &index, id, None, Some(&row)))
                     .map(|()| Next::Row)
             },
         )?;
@@ -177,7 +177,7 @@ impl Runner<'_> {
                 ..Default::default()
             }),
         };
-        self.define(Presence::MustBeNew, &definition, scope)
+        self.define(OnConflict::Fail, &definition, scope)
     }
 
     /// The table, defined now if it is missing and the caller may define it.
@@ -193,7 +193,7 @@ impl Runner<'_> {
             .is_some_and(|database| database.definition.strict);
         if !strict && self.caller.identity.has_role(Role::Editor, place) {
             self.define(
-                Presence::MustBeNew,
+                OnConflict::Fail,
                 &Definition::Table(DefineTable {
                     name: name.into(),
                     ..Default::default()
@@ -232,5 +232,5 @@ fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
     }
     table.fields.retain(|old| old.path != field.path);
     table.fields.push(field);
-    table.arranged()
+    table.analyzed()
 }

@@ -1,14 +1,14 @@
 //! Applies a table's field definitions to a row that is about to be written.
 
-use super::partial::Unseen;
-use crate::catalog::permit::Visibility;
+use super::row_editor::BlindWrites;
+use crate::catalog::visibility::Visibility;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText, Rule};
 use crate::query::{Inputs, Kind, Scope, edit};
 use crate::value::{RecordId, Value};
 
-pub struct Fitting<'a> {
+pub struct SchemaEnforcer<'a> {
     pub visibility: Visibility<'a>,
     pub id: &'a RecordId,
     /// NONE for a new row.
@@ -16,12 +16,12 @@ pub struct Fitting<'a> {
     /// Whether the table's `select` rule hides the stored row from the caller.
     pub is_hidden: bool,
     /// Given if the caller may not read all of the stored row.
-    pub unseen: Option<&'a Unseen>,
+    pub blind_writes: Option<&'a BlindWrites>,
     pub data: &'a Data,
     pub scope: &'a Scope<'a>,
 }
 
-impl Fitting<'_> {
+impl SchemaEnforcer<'_> {
     pub fn apply(&self, input: Value) -> Result<Value> {
         // A parent is fitted before its parts, so its READONLY or ASSERT would tell whether a guess at one is right.
         let mut input = if self.before.is_none() {
@@ -32,7 +32,7 @@ impl Fitting<'_> {
         // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
         loop {
             let (mut refused, mut kept) = (Vec::new(), input.clone());
-            let row = self.fit(input.clone(), &mut refused)?;
+            let row = self.apply_once(input.clone(), &mut refused)?;
             self.find_erased(&row, &mut refused)?;
             for place in refused
                 .iter()
@@ -73,7 +73,7 @@ impl Fitting<'_> {
         Ok(())
     }
 
-    fn fit(&self, mut row: Value, refused: &mut Vec<Path>) -> Result<Value> {
+    fn apply_once(&self, mut row: Value, refused: &mut Vec<Path>) -> Result<Value> {
         let table = self.visibility.table;
         let input = row.clone();
         let mut absent: Vec<Path> = Vec::new();
@@ -87,8 +87,8 @@ impl Fitting<'_> {
                     continue;
                 }
                 let value = self
-                    .settle(field, &place, &row, self.given(&input, &place), refused)
-                    .map_err(|error| self.blame(error, field, &place))?;
+                    .field_value(field, &place, &row, self.given(&input, &place), refused)
+                    .map_err(|error| self.field_error(error, field, &place))?;
                 // Defining `a.b` makes `a` an object, unless `a` has a type that lets it be missing.
                 let lacks_parent = at(&row, &place[..place.len() - 1]).is_none();
                 if lacks_parent || !value.is_identical(at(&row, &place)) {
@@ -102,8 +102,8 @@ impl Fitting<'_> {
         let row = edit::drop_none_fields(row);
         if table.definition.schemafull {
             // Of a hidden row, the error may name only what the caller wrote.
-            check_defined(table, &row, &mut Vec::new()).map_err(|error| match self.unseen {
-                Some(unseen) if self.is_hidden => check_defined(table, &unseen.written, &mut Vec::new())
+            check_defined(table, &row, &mut Vec::new()).map_err(|error| match self.blind_writes {
+                Some(blind_writes) if self.is_hidden => check_defined(table, &blind_writes.written, &mut Vec::new())
                     .err()
                     .unwrap_or_else(|| Error::invalid("The row holds a field that its table does not define")),
                 _ => error,
@@ -119,7 +119,7 @@ impl Fitting<'_> {
             data => matches!(data, Data::Content(_) | Data::Replace(_)),
         };
         let value = at(input, place);
-        if is_named || value != at(self.before, place) || self.is_written_unseen(place) {
+        if is_named || value != at(self.before, place) || self.is_blind_write(place) {
             value
         } else {
             &Value::None
@@ -127,13 +127,13 @@ impl Fitting<'_> {
     }
 
     /// Whether the statement wrote to a place where the caller sees no value.
-    fn is_written_unseen(&self, place: &[Part]) -> bool {
-        let Some(Unseen { visible, written }) = self.unseen else {
+    fn is_blind_write(&self, place: &[Part]) -> bool {
+        let Some(BlindWrites { visible, written }) = self.blind_writes else {
             return false;
         };
         let names = place.iter().take_while(|part| matches!(part, Part::Field(_))).count();
         let may_be_hidden =
-            self.is_hidden || matches!(&place[0], Part::Field(name) if self.visibility.table.is_guarded(name));
+            self.is_hidden || matches!(&place[0], Part::Field(name) if self.visibility.table.is_restricted(name));
         if !may_be_hidden || !at(visible, place).is_none() {
             return false;
         }
@@ -149,7 +149,7 @@ impl Fitting<'_> {
         !at(written, &in_each).is_none() || !at(written, place).is_none()
     }
 
-    fn settle(
+    fn field_value(
         &self,
         field: &DefineField,
         place: &[Part],
@@ -168,7 +168,7 @@ impl Fitting<'_> {
                 .map(Value::unmarked)
         };
         // A right guess at a hidden value changes nothing, but must fare as a wrong one does.
-        if self.is_written_unseen(place)
+        if self.is_blind_write(place)
             && self
                 .visibility
                 .allows_field(field, Action::Update, row, &params(&value, old, input), self.scope)?
@@ -198,7 +198,8 @@ impl Fitting<'_> {
         };
         // The rule judges the final value. For a hidden field it also comes first, or READONLY and
         // ASSERT would tell a caller who may not write it whether a guess is right.
-        if self.is_hidden || (!is_new && self.visibility.filtered && self.visibility.table.is_guarded(top_field(field)))
+        if self.is_hidden
+            || (!is_new && self.visibility.filtered && self.visibility.table.is_restricted(top_field(field)))
         {
             value = permitted(value)?;
         }
@@ -235,7 +236,7 @@ impl Fitting<'_> {
     }
 
     /// Names the field. If the caller may not see all of the row, the message quotes none of it.
-    fn blame(&self, error: Error, field: &DefineField, place: &[Part]) -> Error {
+    fn field_error(&self, error: Error, field: &DefineField, place: &[Part]) -> Error {
         let doing = if self.is_hidden {
             format!("Could not set field `{}`", PathText(&field.path))
         } else {
@@ -247,8 +248,11 @@ impl Fitting<'_> {
         }
         let reads_hidden = inputs.records
             || inputs.whole_row
-            || inputs.fields.iter().any(|name| self.visibility.table.is_guarded(name));
-        let may_quote = self.unseen.is_none()
+            || inputs
+                .fields
+                .iter()
+                .any(|name| self.visibility.table.is_restricted(name));
+        let may_quote = self.blind_writes.is_none()
             || (!self.is_hidden && self.visibility.shows_stored(&[top_field(field).into()]) && !reads_hidden);
         match error.cause() {
             Cause::Invalid if may_quote => error.context(doing),
@@ -278,7 +282,7 @@ pub fn restore_hidden(
     );
     for field in visibility
         .table
-        .guarded()
+        .restricted()
         .filter(|field| visibility.filtered && field.path.len() >= depth)
     {
         for place in places(&row, &field.path) {

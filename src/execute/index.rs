@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use crate::catalog::{Index, Table};
 use crate::error::{Result, bail};
 use crate::query::syntax::{Expr, Part, PathText};
-use crate::store::{Draft, Key, KeyRange, Rows, layout};
+use crate::store::{Key, KeyRange, Rows, Transaction, layout};
 use crate::value::text::Joined;
 use crate::value::{Object, RecordId, Value, cbor};
 
 /// The most entries that one row may have in one index, and the longest that a value in one may be.
-const MOST_ELEMENTS: usize = 10_000;
-const LONGEST_VALUE: usize = 64 << 10;
+const MAX_ELEMENTS: usize = 10_000;
+const MAX_VALUE: usize = 64 << 10;
 
 /// The values of one entry.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -35,7 +35,7 @@ impl Tuple {
 
     /// The record key of another row with these values. A missing value clashes with nothing, and an
     /// array clashes element by element.
-    fn other_holder(&self, draft: &Draft, index: &Index, own: &[u8]) -> Result<Option<Vec<u8>>> {
+    fn find_duplicate(&self, transaction: &Transaction, index: &Index, own: &[u8]) -> Result<Option<Vec<u8>>> {
         let is_list =
             self.part == layout::WHOLE_VALUES && self.values.iter().any(|value| matches!(value, Value::Array(_)));
         if !index.definition.unique || is_list || self.values.iter().any(Value::is_nullish) {
@@ -43,7 +43,7 @@ impl Tuple {
         }
         let holders = [layout::WHOLE_VALUES, layout::ELEMENTS]
             .into_iter()
-            .flat_map(|part| draft.scan(&KeyRange::prefixed(self.prefix(index, part)), false));
+            .flat_map(|part| transaction.scan(&KeyRange::prefixed(self.prefix(index, part)), false));
         holders
             .map(|entry| entry.map(|(_, id)| id))
             .find(|id| id.as_deref() != Ok(own))
@@ -67,9 +67,9 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
     if whole
         .iter()
         .flat_map(Value::elements)
-        .any(|value| value.weight() > LONGEST_VALUE)
+        .any(|value| value.weight() > MAX_VALUE)
     {
-        bail!("Index '{name}' cannot hold a value of more than {LONGEST_VALUE} bytes. Index a prefix of it instead");
+        bail!("Index '{name}' cannot hold a value of more than {MAX_VALUE} bytes. Index a prefix of it instead");
     }
     let mut tuples = BTreeSet::new();
     if whole.iter().any(|value| matches!(value, Value::Array(_))) {
@@ -81,8 +81,8 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
             } else {
                 value.elements()
             };
-            if choices.len() * elements.len() > MOST_ELEMENTS {
-                bail!("Index '{name}' cannot hold more than {MOST_ELEMENTS} array elements for one row");
+            if choices.len() * elements.len() > MAX_ELEMENTS {
+                bail!("Index '{name}' cannot hold more than {MAX_ELEMENTS} array elements for one row");
             }
             choices = choices
                 .iter()
@@ -125,7 +125,7 @@ fn column(value: &Value, path: &[Part]) -> Result<Value> {
 
 /// Moves a row's entries from one image to the other.
 pub fn update(
-    draft: &Draft,
+    transaction: &Transaction,
     index: &Index,
     id: &RecordId,
     before: Option<&Object>,
@@ -135,27 +135,27 @@ pub fn update(
     let (old, new) = (of(before)?, of(after)?);
     for tuple in old.difference(&new) {
         let (key, value) = tuple.entry(index, id);
-        draft.put(key, Some(value), None)?;
+        transaction.put(key, Some(value), None)?;
     }
     for tuple in new.difference(&old) {
         let (key, value) = tuple.entry(index, id);
-        if tuple.other_holder(draft, index, &value)?.is_some() {
+        if tuple.find_duplicate(transaction, index, &value)?.is_some() {
             // It names neither the other row nor the values, which may be hidden from this writer.
             let columns = Joined(index.definition.columns.iter().map(|column| PathText(column)), ", ");
             let name = &index.definition.name;
             bail!("Database index `{name}` already contains another row with the same {columns} as {id}");
         }
-        draft.put(key, None, Some(value))?;
+        transaction.put(key, None, Some(value))?;
     }
     Ok(())
 }
 
 /// The row that has the same values as `row` in one of the table's unique indexes.
-pub fn clashing(draft: &Draft, table: &Table, row: &Object) -> Result<Option<Object>> {
+pub fn conflicting_row(transaction: &Transaction, table: &Table, row: &Object) -> Result<Option<Object>> {
     for index in table.indexes.iter().filter(|index| index.definition.unique) {
         for tuple in tuples(index, row)? {
-            if let Some(id) = tuple.other_holder(draft, index, &[])? {
-                return draft
+            if let Some(id) = tuple.find_duplicate(transaction, index, &[])? {
+                return transaction
                     .get(&[layout::prefix(table.space), id].concat())?
                     .map(|bytes| cbor::load(&bytes))
                     .transpose();
@@ -167,7 +167,7 @@ pub fn clashing(draft: &Draft, table: &Table, row: &Object) -> Result<Option<Obj
 
 /// Writes a row with its index entries and its event, unless nothing would change. `before` has been read.
 pub fn put_row(
-    draft: &Draft,
+    transaction: &Transaction,
     table: &Table,
     id: &RecordId,
     before: Option<Object>,
@@ -181,6 +181,6 @@ pub fn put_row(
     table
         .indexes
         .iter()
-        .try_for_each(|index| update(draft, index, id, before.as_ref(), after.as_ref()))?;
-    draft.put_row(table.space, id.clone(), before, after)
+        .try_for_each(|index| update(transaction, index, id, before.as_ref(), after.as_ref()))?;
+    transaction.put_row(table.space, id.clone(), before, after)
 }

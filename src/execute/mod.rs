@@ -10,9 +10,9 @@ mod fields;
 mod import;
 pub mod index;
 mod info;
-mod partial;
 mod remove;
 pub mod revocation;
+mod row_editor;
 mod rules;
 mod runner;
 mod scan;
@@ -20,8 +20,8 @@ mod script;
 mod select;
 mod statement;
 mod trace;
-mod writable;
 mod write;
+mod write_filter;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,23 +29,23 @@ use std::time::Duration;
 pub use rules::AnsweredRule;
 pub use runner::{Clock, Runner, needs_identity};
 pub use scan::ScanPosition;
-pub use script::{Interactive, Outcome, Script, run_within};
+pub use script::{InteractiveTransaction, Outcome, Script, run_within};
 pub use select::only;
 pub use statement::{Effect, Request};
 pub use trace::{Dependency, Subqueries, Trace};
 
 use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Result};
-use crate::log::{Claim, CommitLog, Contest, Turns};
+use crate::log::{Attempts, CommitLog, LockSet, TableLocks};
 use crate::metrics::Counter;
-use crate::store::{Draft, Store, Transaction, Versionstamp};
+use crate::store::{FinishedTransaction, Store, Transaction, Versionstamp};
 use crate::value::Limits;
 
 pub struct Executor {
     pub store: Arc<Store>,
     pub settings: Arc<Settings>,
     log: Arc<dyn CommitLog>,
-    turns: Turns,
+    locks: TableLocks,
     pub conflicts: Counter,
 }
 
@@ -90,46 +90,46 @@ impl Executor {
             store,
             log,
             settings: settings.into(),
-            turns: Turns::default(),
+            locks: TableLocks::default(),
             conflicts: Counter::default(),
         }
     }
 
     /// Runs `work` as one serializable transaction, again if it conflicts, and returns once it is durable.
     /// The versionstamp is its commit's or, if it wrote nothing, that of what it read.
-    pub async fn transact<T>(&self, work: impl FnMut(&Draft) -> Result<T>) -> Result<(T, Versionstamp)> {
-        let (result, versionstamp) = self.in_order(None, work).await?;
+    pub async fn transact<T>(&self, work: impl FnMut(&Transaction) -> Result<T>) -> Result<(T, Versionstamp)> {
+        let (result, versionstamp) = self.transact_unsynced(None, work).await?;
         // Even an error may tell of a commit that a crash could still take back.
-        self.store.reached(versionstamp).await?;
+        self.store.wait_durable(versionstamp).await?;
         Ok((result?, versionstamp))
     }
 
-    /// Like [`Self::transact`], but returns once the commit is ordered. `source` is for a followed commit's envelope.
-    pub async fn in_order<T>(
+    /// Like [`Self::transact`], but returns once the commit is ordered. `source` is for a followed commit's header.
+    pub async fn transact_unsynced<T>(
         &self,
         source: Option<(u64, bool)>,
-        mut work: impl FnMut(&Draft) -> Result<T>,
+        mut work: impl FnMut(&Transaction) -> Result<T>,
     ) -> Result<(Result<T>, Versionstamp)> {
-        let (mut claim, mut contest) = (Claim::default(), Contest::default());
+        let (mut lock_set, mut attempts) = (LockSet::default(), Attempts::default());
         Ok(loop {
-            let closed = self.turns.close(&claim).await;
-            let draft = Draft::new(self.store.tip(), self.settings.transaction_size);
-            let (result, base) = (work(&draft), draft.base().versionstamp());
-            if result.is_err() || draft.revision() == 0 {
+            let closed = self.locks.close(&lock_set).await;
+            let transaction = Transaction::new(self.store.tip(), self.settings.transaction_size);
+            let (result, base) = (work(&transaction), transaction.base().versionstamp());
+            if result.is_err() || transaction.revision() == 0 {
                 break (result, base);
             }
-            let mut transaction = self.finish(draft)?;
-            transaction.changes.source = source;
-            let touched = Claim::of(&transaction);
+            let mut finished = self.finish(transaction)?;
+            finished.changes.source = source;
+            let touched = LockSet::of(&finished);
             let ordered = if closed.is_empty() {
-                self.order(transaction).await
+                self.commit_once(finished).await
             } else {
-                self.log.commit(transaction, &contest).await
+                self.log.commit(finished, &attempts).await
             };
-            contest.conflicts += 1;
+            attempts.conflicts += 1;
             match ordered {
-                Err(error) if *error.cause() == Cause::Conflict && contest.conflicts < self.log.most_attempts() => {
-                    claim.widen(touched)
+                Err(error) if *error.cause() == Cause::Conflict && attempts.conflicts < self.log.max_attempts() => {
+                    lock_set.widen(touched)
                 }
                 ordered => break (result, ordered?),
             }
@@ -140,16 +140,16 @@ impl Executor {
     /// Waits until every write that has been acknowledged, by any node, can be read here. The caller bounds the wait.
     pub async fn catch_up(&self) -> Result<Versionstamp> {
         let latest = self.log.latest().await;
-        self.store.reached(latest).await.map(|()| latest)
+        self.store.wait_durable(latest).await.map(|()| latest)
     }
 
-    fn finish(&self, draft: Draft) -> Result<Transaction> {
-        revocation::delete_stamps(&draft, &self.store)?;
-        Ok(draft.finish())
+    fn finish(&self, transaction: Transaction) -> Result<FinishedTransaction> {
+        revocation::delete_stamps(&transaction, &self.store)?;
+        Ok(transaction.finish())
     }
 
-    async fn order(&self, transaction: Transaction) -> Result<Versionstamp> {
-        let _passes = self.turns.pass(&transaction).await;
-        self.log.commit(transaction, &Contest::default()).await
+    async fn commit_once(&self, finished: FinishedTransaction) -> Result<Versionstamp> {
+        let _passes = self.locks.pass(&finished).await;
+        self.log.commit(finished, &Attempts::default()).await
     }
 }

@@ -18,7 +18,7 @@ impl Runner<'_> {
     }
 
     fn remove_existing(&self, what: &Removal, scope: &Scope) -> Result<()> {
-        let draft = self.draft(scope)?;
+        let transaction = self.transaction(scope)?;
         let (level, class, name) = match what {
             Removal::Namespace(name) => (Level::Root, Class::Namespace, name),
             Removal::Database(name) => (Level::Namespace, Class::Database, name),
@@ -29,7 +29,7 @@ impl Runner<'_> {
             Removal::Param(name) => (Level::Database, Class::Param, name),
             Removal::User(name, level) => (*level, Class::User, name),
             Removal::Access(name, level) => (*level, Class::Access, name),
-            Removal::Cursor(name) => return cursors::remove(draft, self.caller, name),
+            Removal::Cursor(name) => return cursors::remove(transaction, self.caller, name),
         };
         let address = self.address(level, class, name, scope)?;
         let entry = self.entry(address.clone()).ok_or_else(|| address.not_found())?;
@@ -46,14 +46,14 @@ impl Runner<'_> {
         };
         if let Some(inside) = inside {
             // Read as a range, so that a definition made meanwhile is a conflict and not an orphan.
-            drop(draft.scan(&KeyRange::space(Space::CATALOG), false));
-            draft
+            drop(transaction.scan(&KeyRange::space(Space::CATALOG), false));
+            transaction
                 .catalog()
                 .within(&inside)
                 .iter()
-                .try_for_each(|child| draft.put_entry(child, None))?;
+                .try_for_each(|child| transaction.put_entry(child, None))?;
         }
-        draft.put_entry(&address, remains.as_ref())
+        transaction.put_entry(&address, remains.as_ref())
     }
 }
 
@@ -73,6 +73,6 @@ fn without(mut table: Table, part: &Removal) -> Result<Table> {
     if table.fields.len() + table.indexes.len() == parts {
         Err(missing)
     } else {
-        table.arranged()
+        table.analyzed()
     }
 }

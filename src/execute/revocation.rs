@@ -9,7 +9,7 @@ use ahash::AHashMap;
 use crate::catalog::{Actor, Address, Catalog, Class, Entry, Identity, Place, Space, Table};
 use crate::error::{Cause, Error, Result};
 use crate::object;
-use crate::store::{Draft, Event, KeyRange, Rows, Store, layout};
+use crate::store::{Event, KeyRange, Rows, Store, Transaction, layout};
 use crate::value::{Object, RecordId, Text, Value, cbor};
 
 pub const REVOKED: &str =
@@ -41,15 +41,15 @@ pub fn stamp(rows: &dyn Rows, place: &Place, user: &RecordId) -> Result<Option<i
 }
 
 /// A user's stamp, which is made now if there is none.
-pub fn ensure_stamp(draft: &Draft, place: &Place, user: &RecordId) -> Result<i64> {
-    if let Some(stamp) = stamp(draft, place, user)? {
+pub fn ensure_stamp(transaction: &Transaction, place: &Place, user: &RecordId) -> Result<i64> {
+    if let Some(stamp) = stamp(transaction, place, user)? {
         return Ok(stamp);
     }
-    draft.depend_on(place.address(Class::Table, user.table()));
+    transaction.depend_on(place.address(Class::Table, user.table()));
     let id = stamp_id(place, user);
     let stamp: i64 = rand::random();
     let row = object! { "id" => id.clone(), "user" => user.clone(), "stamp" => stamp };
-    draft.put_row(Space::STAMPS, id, None, Some(row))?;
+    transaction.put_row(Space::STAMPS, id, None, Some(row))?;
     Ok(stamp)
 }
 
@@ -69,12 +69,12 @@ pub fn revoked_user(event: &Event) -> Option<&RecordId> {
 }
 
 /// Deletes the stamps of the rows that a transaction takes away, one by one or with their table.
-pub(super) fn delete_stamps(draft: &Draft, store: &Store) -> Result<()> {
+pub(super) fn delete_stamps(transaction: &Transaction, store: &Store) -> Result<()> {
     // The stamps must not be what makes a transaction too large. There is at most one for each row that goes.
-    draft.lift_limit();
+    transaction.lift_limit();
     let mut deleted: AHashMap<(Space, Text), Vec<RecordId>> = AHashMap::new();
     let mut redefined = Vec::new();
-    for event in draft.events().iter() {
+    for event in transaction.events().iter() {
         match &event.before {
             Some(row) if event.space == Space::CATALOG => redefined.push(Address::of(row)?),
             Some(_) if event.after.is_none() => deleted
@@ -85,46 +85,51 @@ pub(super) fn delete_stamps(draft: &Draft, store: &Store) -> Result<()> {
         }
     }
     for ((space, table), users) in deleted {
-        delete_for_rows(draft, space, &table, &users)?;
+        delete_for_rows(transaction, space, &table, &users)?;
     }
     redefined.sort();
     redefined.dedup();
     redefined
         .iter()
-        .try_for_each(|address| delete_for_table(draft, store, address))
+        .try_for_each(|address| delete_for_table(transaction, store, address))
 }
 
-fn delete_for_rows(draft: &Draft, space: Space, table: &str, users: &[RecordId]) -> Result<()> {
+fn delete_for_rows(transaction: &Transaction, space: Space, table: &str, users: &[RecordId]) -> Result<()> {
     // Most tables hold no users, and cost only this look.
-    if draft.scan(&stamps_under(&[table]), false).next().transpose()?.is_none() {
+    if transaction
+        .scan(&stamps_under(&[table]), false)
+        .next()
+        .transpose()?
+        .is_none()
+    {
         return Ok(());
     }
-    let Some(place) = place_of(&draft.catalog(), space) else {
+    let Some(place) = place_of(&transaction.catalog(), space) else {
         return Ok(());
     };
     for user in users {
         let id = stamp_id(&place, user);
-        if let Some(row) = draft.row(Space::STAMPS, &id)? {
-            draft.put_row(Space::STAMPS, id, Some(row), None)?;
+        if let Some(row) = transaction.row(Space::STAMPS, &id)? {
+            transaction.put_row(Space::STAMPS, id, Some(row), None)?;
         }
     }
     Ok(())
 }
 
 /// A table that was removed has lost every row. A mirror that was truncated or copied afresh may have kept some.
-fn delete_for_table(draft: &Draft, store: &Store, address: &Address) -> Result<()> {
-    let Some(old) = table_at(draft.base().definitions(), address) else {
+fn delete_for_table(transaction: &Transaction, store: &Store, address: &Address) -> Result<()> {
+    let Some(old) = table_at(transaction.base().definitions(), address) else {
         return Ok(());
     };
-    let catalog = draft.catalog();
+    let catalog = transaction.catalog();
     let new = table_at(&catalog, address);
     if new.is_some_and(|new| new.space == old.space) {
         return Ok(());
     }
-    // A mirror's new rows were loaded outside any commit, so the draft cannot read them.
+    // A mirror's new rows were loaded outside any commit, so the transaction cannot read them.
     let loaded = store.tip_with_loaded();
     let place = &address.place;
-    for entry in draft.scan(
+    for entry in transaction.scan(
         &stamps_under(&[&address.name, &place.namespace, &place.database]),
         false,
     ) {
@@ -135,7 +140,7 @@ fn delete_for_table(draft: &Draft, store: &Store, address: &Address) -> Result<(
             _ => false,
         };
         if !is_kept {
-            draft.put_row(Space::STAMPS, stamp_id(place, user), Some(row), None)?;
+            transaction.put_row(Space::STAMPS, stamp_id(place, user), Some(row), None)?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use super::{Runner, Trace};
-use crate::catalog::permit::Visibility;
+use crate::catalog::visibility::Visibility;
 use crate::catalog::{Space, Table};
 use crate::error::Result;
 use crate::plan::{RowRule, Tables, known_from_row};
@@ -20,7 +20,7 @@ pub struct AnsweredRule {
     pub rule: RowRule,
 }
 
-/// A table's select rule, and the revision of the draft and the reads that it rests on.
+/// A table's select rule, and the revision of the transaction and the reads that it rests on.
 pub(super) struct FoldedRule {
     space: Space,
     revision: usize,

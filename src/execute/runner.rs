@@ -7,18 +7,18 @@ use jiff::Timestamp;
 
 use super::rules::{AnsweredRule, FoldedRule};
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
-use crate::catalog::permit::{OnError, allows_use};
+use crate::catalog::visibility::{OnError, allows_use};
 use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
 use crate::query::{Budget, ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
-use crate::store::{Draft, Rows, View};
+use crate::store::{Rows, Transaction, View};
 use crate::value::{Object, RecordId, Text, Value};
 
 /// The most reads that one evaluation for a subscription may depend on.
-const MOST_DEPENDENCIES: usize = 250_000;
+const MAX_DEPENDENCIES: usize = 250_000;
 
 /// What `time::now()` gives.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub fn needs_identity() -> Error {
 
 pub struct Runner<'a> {
     pub(super) rows: &'a dyn Rows,
-    draft: Option<&'a Draft>,
+    transaction: Option<&'a Transaction>,
     pub(super) caller: &'a Caller,
     pub(super) settings: &'a Settings,
     budget: &'a Budget,
@@ -50,7 +50,7 @@ pub struct Runner<'a> {
     pub(super) answers: Option<&'a [AnsweredRule]>,
     may_read_ahead: bool,
     pub(super) rules: RefCell<Vec<FoldedRule>>,
-    met_write: Cell<bool>,
+    tried_to_write: Cell<bool>,
     has_read_clock: Cell<bool>,
     rows_read: Cell<u64>,
 }
@@ -76,7 +76,7 @@ impl<'a> Runner<'a> {
     pub fn reading(rows: &'a dyn Rows, caller: &'a Caller, settings: &'a Settings, budget: &'a Budget) -> Self {
         Self {
             rows,
-            draft: None,
+            transaction: None,
             caller,
             settings,
             budget,
@@ -89,14 +89,19 @@ impl<'a> Runner<'a> {
             may_read_ahead: true,
             has_read_clock: Cell::new(false),
             rules: RefCell::default(),
-            met_write: Cell::new(false),
+            tried_to_write: Cell::new(false),
             rows_read: Cell::new(0),
         }
     }
 
-    pub fn writing(draft: &'a Draft, caller: &'a Caller, settings: &'a Settings, budget: &'a Budget) -> Self {
-        let mut runner = Self::reading(draft, caller, settings, budget);
-        runner.draft = Some(draft);
+    pub fn writing(
+        transaction: &'a Transaction,
+        caller: &'a Caller,
+        settings: &'a Settings,
+        budget: &'a Budget,
+    ) -> Self {
+        let mut runner = Self::reading(transaction, caller, settings, budget);
+        runner.transaction = Some(transaction);
         runner
     }
 
@@ -147,9 +152,9 @@ impl<'a> Runner<'a> {
         Scope::new(self, vars)
     }
 
-    /// Whether evaluation came to a write. With no draft, it stopped there.
-    pub fn met_write(&self) -> bool {
-        self.met_write.get()
+    /// Whether evaluation came to a write. With no transaction, it stopped there.
+    pub fn tried_to_write(&self) -> bool {
+        self.tried_to_write.get()
     }
 
     /// Runs `work`, and gives what it read. Those reads are not added to a trace around it.
@@ -166,8 +171,8 @@ impl<'a> Runner<'a> {
     pub(super) fn depend_on(&self, dependency: impl FnOnce() -> Dependency) -> Result<()> {
         let mut trace = self.trace.borrow_mut();
         let Some(trace) = &mut *trace else { return Ok(()) };
-        if trace.len() >= MOST_DEPENDENCIES {
-            let message = format_args!("One row of the result depends on more than {MOST_DEPENDENCIES} reads");
+        if trace.len() >= MAX_DEPENDENCIES {
+            let message = format_args!("One row of the result depends on more than {MAX_DEPENDENCIES} reads");
             return Err(Error::new(Cause::Interrupted, message));
         }
         trace.push(dependency());
@@ -181,12 +186,12 @@ impl<'a> Runner<'a> {
         }
     }
 
-    pub(super) fn draft(&self, scope: &Scope) -> Result<&'a Draft> {
+    pub(super) fn transaction(&self, scope: &Scope) -> Result<&'a Transaction> {
         if scope.in_rule {
             bail!("A permission rule cannot write");
         }
-        self.met_write.set(true);
-        self.draft
+        self.tried_to_write.set(true);
+        self.transaction
             .ok_or_else(|| Error::new(Cause::Interrupted, "A live query cannot write"))
     }
 
@@ -202,23 +207,23 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn revision(&self) -> usize {
-        self.draft.map_or(0, Draft::revision)
+        self.transaction.map_or(0, Transaction::revision)
     }
 
     pub(super) fn has_written(&self, key: &[u8]) -> bool {
-        self.draft.is_some_and(|draft| draft.has_written(key))
+        self.transaction.is_some_and(|transaction| transaction.has_written(key))
     }
 
     pub(super) fn entry(&self, address: Address) -> Option<Entry> {
         let entry = self.rows.catalog().at(&address).cloned();
-        self.draft.inspect(|draft| draft.depend_on(address));
+        self.transaction.inspect(|transaction| transaction.depend_on(address));
         entry
     }
 
     /// A definition in the caller's database.
     fn defined(&self, class: Class, name: &str) -> Result<Option<Entry>> {
         self.caller.place.require(Level::Database)?;
-        self.caller.identity.require_entry(&self.caller.place)?;
+        self.caller.identity.require_access(&self.caller.place)?;
         Ok(self.entry(self.caller.place.address(class, name)))
     }
 
@@ -401,7 +406,9 @@ impl Source for Runner<'_> {
         }
         match command {
             Command::Write(write) => self.timed(write.timeout.as_ref(), scope, || self.run_write(write, scope)),
-            Command::Define(presence, definition) => self.define(*presence, definition, scope).map(|()| Value::None),
+            Command::Define(on_conflict, definition) => {
+                self.define(*on_conflict, definition, scope).map(|()| Value::None)
+            }
             Command::Remove { what, if_exists } => self.remove(what, *if_exists, scope).map(|()| Value::None),
             Command::Info(subject) => self.info(subject, scope),
         }

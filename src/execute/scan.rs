@@ -42,7 +42,7 @@ impl Runner<'_> {
         mut each: impl FnMut(Object, Found) -> Result<Next>,
     ) -> Result<bool> {
         // A row that the statement rewrites may move into a later range.
-        let may_repeat = path.may_repeat() || (self.met_write() && path.ranges.len() > 1);
+        let may_repeat = path.may_repeat() || (self.tried_to_write() && path.ranges.len() > 1);
         let revision = self.revision();
         while let Some(range) = path.ranges.get(position.range) {
             let found = Found {

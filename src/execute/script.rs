@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::statement::{Context, On, Ran};
+use super::statement::{Context, DataSource, Execution};
 use super::{Caller, Effect, Executor, Settings};
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::syntax::{Command, Expr, Statement};
-use crate::store::{Draft, Versionstamp};
+use crate::store::{Transaction, Versionstamp};
 use crate::value::{Object, Value};
 
 /// The weight of a result whose encoding is short.
@@ -16,7 +16,7 @@ pub struct Script<'a> {
     executor: &'a Executor,
     statements: &'a [Statement],
     context: Context,
-    interactive: Option<&'a mut Interactive>,
+    interactive: Option<&'a mut InteractiveTransaction>,
     unsynced: Option<&'a mut Option<Versionstamp>>,
 }
 
@@ -29,9 +29,9 @@ pub struct Outcome {
 }
 
 /// A transaction that a client holds open between requests.
-pub struct Interactive(Draft);
+pub struct InteractiveTransaction(Transaction);
 
-impl Interactive {
+impl InteractiveTransaction {
     /// What its writes count for.
     pub fn weight(&self) -> usize {
         self.0.bytes()
@@ -43,13 +43,13 @@ impl Interactive {
 }
 
 impl Outcome {
-    fn of(ran: Ran, time: Duration, at: Option<Versionstamp>) -> Self {
-        match ran.done {
-            Ok(done) => Self {
-                versionstamp: at.filter(|_| ran.met_write || done.effect.is_some()),
-                result: Ok(done.value),
+    fn of(execution: Execution, time: Duration, at: Option<Versionstamp>) -> Self {
+        match execution.output {
+            Ok(output) => Self {
+                versionstamp: at.filter(|_| execution.tried_to_write || output.effect.is_some()),
+                result: Ok(output.value),
                 time,
-                effect: done.effect,
+                effect: output.effect,
             },
             Err(error) => Self::failed(error, time),
         }
@@ -65,7 +65,7 @@ impl Outcome {
     }
 
     /// Whether it costs next to nothing to keep, and leaves nothing to be done.
-    fn is_slight(&self) -> bool {
+    fn is_light(&self) -> bool {
         self.effect.is_none() && self.result.as_ref().is_ok_and(|value| value.weight() <= LIGHT)
     }
 
@@ -99,34 +99,45 @@ impl Settings {
 }
 
 impl Executor {
-    pub fn begin(&self) -> Interactive {
-        Interactive(Draft::new(self.store.durable(), self.settings.transaction_size))
+    pub fn begin(&self) -> InteractiveTransaction {
+        InteractiveTransaction(Transaction::new(self.store.durable(), self.settings.transaction_size))
     }
 
-    pub fn begin_read_only(&self) -> Interactive {
-        Interactive(Draft::read_only(self.store.durable()))
+    pub fn begin_read_only(&self) -> InteractiveTransaction {
+        InteractiveTransaction(Transaction::read_only(self.store.durable()))
     }
 
     /// A conflict is the client's to retry: it has already seen what the transaction read.
-    pub async fn commit(&self, Interactive(draft): Interactive) -> Result<Versionstamp> {
-        if draft.revision() == 0 {
+    pub async fn commit(&self, InteractiveTransaction(transaction): InteractiveTransaction) -> Result<Versionstamp> {
+        if transaction.revision() == 0 {
             return Ok(self.store.durable().versionstamp());
         }
-        let versionstamp = self.order(self.finish(draft)?).await?;
-        self.store.reached(versionstamp).await.map(|()| versionstamp)
+        let versionstamp = self.commit_once(self.finish(transaction)?).await?;
+        self.store.wait_durable(versionstamp).await.map(|()| versionstamp)
     }
 }
 
 /// Runs statements as part of a transaction that is not theirs to end. An error says which one failed, from 1.
-pub fn run_within(draft: &Draft, statements: &[Statement], caller: &Caller, settings: &Settings) -> Result<()> {
+pub fn run_within(
+    transaction: &Transaction,
+    statements: &[Statement],
+    caller: &Caller,
+    settings: &Settings,
+) -> Result<()> {
     let mut context = Context::new(caller.clone(), Object::default());
     (1..)
         .zip(statements)
         .filter(|(_, statement)| !matches!(statement, Statement::Begin | Statement::Commit))
         .try_for_each(|(number, statement)| {
-            let done = context.run(statement, On::Draft(draft), settings).done;
-            let done = done.and_then(|done| done.effect.map_or(Ok(()), |_| bail!("a live query needs a connection")));
-            done.map_err(|error| error.context(format_args!("statement {number}")))
+            let output = context
+                .run(statement, DataSource::Transaction(transaction), settings)
+                .output;
+            let output = output.and_then(|output| {
+                output
+                    .effect
+                    .map_or(Ok(()), |_| bail!("a live query needs a connection"))
+            });
+            output.map_err(|error| error.context(format_args!("statement {number}")))
         })
 }
 
@@ -136,7 +147,7 @@ impl<'a> Script<'a> {
         statements: &'a [Statement],
         caller: Caller,
         vars: Object,
-        interactive: Option<&'a mut Interactive>,
+        interactive: Option<&'a mut InteractiveTransaction>,
     ) -> Self {
         Self {
             executor,
@@ -199,19 +210,23 @@ impl<'a> Script<'a> {
     /// Runs all of `statements` as one transaction. The last outcome is the COMMIT's.
     async fn transaction(&mut self, statements: &[Statement]) -> Vec<Outcome> {
         let (executor, start, mut all) = (self.executor, &self.context, Vec::new());
-        let committed = executor.transact(|draft| {
+        let committed = executor.transact(|transaction| {
             let mut context = start.clone();
             all.clear();
             let (begun, mut held) = (Instant::now(), 0);
             for statement in statements {
                 let started = Instant::now();
-                let mut ran = context.run(statement, On::Draft(draft), &executor.settings);
-                held += ran.done.as_ref().map_or(0, |done| done.value.weight());
-                ran.done = ran
-                    .done
-                    .and_then(|done| executor.settings.check_transaction(begun, held).map(|()| done));
-                let returned = ran.done.as_ref().map(|done| done.returned).map_err(Error::clone);
-                all.push((ran, started.elapsed()));
+                let mut execution = context.run(statement, DataSource::Transaction(transaction), &executor.settings);
+                held += execution.output.as_ref().map_or(0, |output| output.value.weight());
+                execution.output = execution
+                    .output
+                    .and_then(|output| executor.settings.check_transaction(begun, held).map(|()| output));
+                let returned = execution
+                    .output
+                    .as_ref()
+                    .map(|output| output.returned)
+                    .map_err(Error::clone);
+                all.push((execution, started.elapsed()));
                 if returned? {
                     break;
                 }
@@ -227,7 +242,7 @@ impl<'a> Script<'a> {
                 };
                 return all
                     .into_iter()
-                    .map(|(ran, time)| Outcome::of(ran, time, Some(at)))
+                    .map(|(execution, time)| Outcome::of(execution, time, Some(at)))
                     .chain([commit])
                     .collect();
             }
@@ -235,7 +250,7 @@ impl<'a> Script<'a> {
         };
         let culprit = all
             .iter()
-            .position(|(ran, _)| ran.done.is_err())
+            .position(|(execution, _)| execution.output.is_err())
             .unwrap_or(statements.len());
         let outcome = |at: usize| {
             let error = match at {
@@ -257,39 +272,42 @@ impl<'a> Script<'a> {
 
     async fn single(&mut self, statement: &Statement) -> Outcome {
         let (executor, started) = (self.executor, Instant::now());
-        let run = |context: &mut Context, draft: &Draft| {
-            let ran = context.run(statement, On::Draft(draft), &executor.settings);
-            ran.done.map(|done| Ran { done: Ok(done), ..ran })
+        let run = |context: &mut Context, transaction: &Transaction| {
+            let execution = context.run(statement, DataSource::Transaction(transaction), &executor.settings);
+            execution.output.map(|output| Execution {
+                output: Ok(output),
+                ..execution
+            })
         };
-        let mut rests_on = None;
-        let ran = if let Some(Interactive(draft)) = &mut self.interactive {
-            draft
-                .attempt(|| run(&mut self.context, draft))
-                .map(|ran| (ran, None, None))
-        } else if let Some((ran, at)) = self.try_reading(statement) {
-            Ok((ran, at, None))
+        let mut must_be_durable = None;
+        let execution = if let Some(InteractiveTransaction(transaction)) = &mut self.interactive {
+            transaction
+                .attempt(|| run(&mut self.context, transaction))
+                .map(|execution| (execution, None, None))
+        } else if let Some((execution, at)) = self.try_reading(statement) {
+            Ok((execution, at, None))
         } else {
             let start = &self.context;
-            let committed = executor.in_order(None, |draft| {
+            let committed = executor.transact_unsynced(None, |transaction| {
                 let mut context = start.clone();
-                run(&mut context, draft).map(|ran| (ran, context))
+                run(&mut context, transaction).map(|execution| (execution, context))
             });
             committed.await.and_then(|(result, at)| {
-                rests_on = Some(at);
-                result.map(|(ran, context)| (ran, Some(at), Some(context)))
+                must_be_durable = Some(at);
+                result.map(|(execution, context)| (execution, Some(at), Some(context)))
             })
         };
         let time = started.elapsed();
-        let (outcome, context) = match ran {
-            Ok((ran, at, context)) => (Outcome::of(ran, time, at), context),
+        let (outcome, context) = match execution {
+            Ok((execution, at, context)) => (Outcome::of(execution, time, at), context),
             Err(error) => (Outcome::failed(error, time), None),
         };
         // Even an error may tell of a commit that a crash could still take back.
-        if let Some(at) = rests_on {
+        if let Some(at) = must_be_durable {
             match &mut self.unsynced {
-                Some(unsynced) if outcome.is_slight() && executor.store.is_unsynced(at) => **unsynced = Some(at),
+                Some(unsynced) if outcome.is_light() && executor.store.is_unsynced(at) => **unsynced = Some(at),
                 _ => {
-                    if let Err(error) = executor.store.reached(at).await {
+                    if let Err(error) = executor.store.wait_durable(at).await {
                         return Outcome::failed(error, time);
                     }
                 }
@@ -300,12 +318,14 @@ impl<'a> Script<'a> {
     }
 
     /// Most statements that do not plainly write only read, and those need not wait for the disk.
-    fn try_reading(&mut self, statement: &Statement) -> Option<(Ran, Option<Versionstamp>)> {
+    fn try_reading(&mut self, statement: &Statement) -> Option<(Execution, Option<Versionstamp>)> {
         if matches!(statement, Statement::Expr(Expr::Command(command)) if !matches!(**command, Command::Info(_))) {
             return None;
         }
         let view = self.executor.store.durable();
-        let ran = self.context.run(statement, On::View(&view), &self.executor.settings);
-        (!ran.met_write).then(|| (ran, Some(view.versionstamp())))
+        let execution = self
+            .context
+            .run(statement, DataSource::View(&view), &self.executor.settings);
+        (!execution.tried_to_write).then(|| (execution, Some(view.versionstamp())))
     }
 }

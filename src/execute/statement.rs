@@ -1,4 +1,4 @@
-//! Runs one statement of a query, on a view or a draft, and gives its value and what it asks of the server.
+//! Runs one statement of a query, on a view or a transaction, and gives its value and what it asks of the server.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::error::{Cause, Error, Result, bail};
 use crate::object;
 use crate::query::Scope;
 use crate::query::syntax::{Expr, Live, Role, Statement};
-use crate::store::{Draft, Rows, View};
+use crate::store::{Rows, Transaction, View};
 use crate::value::{Object, Value};
 
 /// What LET, USE and OPTION change, for the rest of the query.
@@ -22,7 +22,7 @@ pub struct Context {
     own_stamp: Option<u64>,
 }
 
-pub struct Done {
+pub struct StatementOutput {
     pub value: Value,
     /// A RETURN ended it, and so ends its transaction's statements.
     pub returned: bool,
@@ -30,14 +30,14 @@ pub struct Done {
 }
 
 /// What a statement runs on.
-pub enum On<'a> {
+pub enum DataSource<'a> {
     View(&'a View),
-    Draft(&'a Draft),
+    Transaction(&'a Transaction),
 }
 
-pub struct Ran {
-    pub done: Result<Done>,
-    pub met_write: bool,
+pub struct Execution {
+    pub output: Result<StatementOutput>,
+    pub tried_to_write: bool,
 }
 
 /// What a statement asks of the server.
@@ -76,16 +76,16 @@ impl Context {
         }
     }
 
-    /// Fails if the caller was revoked by a commit that `on` has. A draft then conflicts with one that comes later.
-    fn refuse_revoked(&self, on: &On) -> Result<()> {
+    /// Fails if the caller was revoked by a commit that `source` has. A transaction then conflicts with one that comes later.
+    fn refuse_revoked(&self, source: &DataSource) -> Result<()> {
         let identity = &self.caller.identity;
-        let (rows, committed): (&dyn Rows, &View) = match *on {
-            On::View(view) => (view, view),
-            On::Draft(draft) => (draft, draft.base()),
+        let (rows, committed): (&dyn Rows, &View) = match *source {
+            DataSource::View(view) => (view, view),
+            DataSource::Transaction(transaction) => (transaction, transaction.base()),
         };
         if let Some(Origin { address, stamp }) = &identity.origin {
-            if let On::Draft(draft) = on {
-                draft.depend_on(address.clone());
+            if let DataSource::Transaction(transaction) = source {
+                transaction.depend_on(address.clone());
             }
             let is_as_signed_in = committed.definitions().at(address).and_then(Entry::stamp) == Some(*stamp);
             let is_own_change =
@@ -101,11 +101,11 @@ impl Context {
     }
 
     /// The context changes only if the statement succeeds.
-    pub fn run(&mut self, statement: &Statement, on: On, settings: &Settings) -> Ran {
-        if let Err(error) = self.refuse_revoked(&on) {
-            return Ran {
-                done: Err(error),
-                met_write: false,
+    pub fn run(&mut self, statement: &Statement, source: DataSource, settings: &Settings) -> Execution {
+        if let Err(error) = self.refuse_revoked(&source) {
+            return Execution {
+                output: Err(error),
+                tried_to_write: false,
             };
         }
         let (mut caller, budget) = (self.caller.clone(), settings.budget());
@@ -117,29 +117,29 @@ impl Context {
             Statement::Import(importing) => caller.importing = *importing,
             _ => {}
         }
-        let runner = match on {
-            On::View(view) => Runner::reading(view, &caller, settings, &budget),
-            On::Draft(draft) => Runner::writing(draft, &caller, settings, &budget),
+        let runner = match source {
+            DataSource::View(view) => Runner::reading(view, &caller, settings, &budget),
+            DataSource::Transaction(transaction) => Runner::writing(transaction, &caller, settings, &budget),
         };
-        let mut ran = Ran {
-            done: evaluate(statement, &runner, &self.vars),
-            met_write: runner.met_write(),
+        let mut execution = Execution {
+            output: evaluate(statement, &runner, &self.vars),
+            tried_to_write: runner.tried_to_write(),
         };
         drop(runner);
-        if let Ok(done) = &mut ran.done {
-            if let (On::Draft(draft), Some(origin)) = (on, &caller.identity.origin) {
-                self.own_stamp = draft.catalog().at(&origin.address).and_then(Entry::stamp);
+        if let Ok(output) = &mut execution.output {
+            if let (DataSource::Transaction(transaction), Some(origin)) = (source, &caller.identity.origin) {
+                self.own_stamp = transaction.catalog().at(&origin.address).and_then(Entry::stamp);
             }
             self.caller = caller;
             if let Statement::Expr(Expr::Let(name, _)) = statement {
-                self.vars.insert(name.clone(), std::mem::take(&mut done.value));
+                self.vars.insert(name.clone(), std::mem::take(&mut output.value));
             }
         }
-        ran
+        execution
     }
 }
 
-fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Done> {
+fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<StatementOutput> {
     let (scope, caller) = (runner.scope(vars), runner.caller);
     let request = |live: &Arc<Live>, since| {
         Box::new(Request {
@@ -157,7 +157,7 @@ fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Don
             (value, None)
         }
         Statement::Expr(expr) => {
-            return scope.eval_statement(expr).map(|(value, returned)| Done {
+            return scope.eval_statement(expr).map(|(value, returned)| StatementOutput {
                 value,
                 returned,
                 effect: None,
@@ -185,7 +185,7 @@ fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Don
         Statement::Begin => bail!("A transaction is already open"),
         Statement::Commit | Statement::Cancel => bail!("There is no BEGIN in this query for this to end"),
     };
-    Ok(Done {
+    Ok(StatementOutput {
         value,
         returned: false,
         effect,

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use super::fields::{Fitting, restore_hidden};
-use super::partial::{Partial, Unseen};
+use super::fields::{SchemaEnforcer, restore_hidden};
+use super::row_editor::{BlindWrites, RowEditor};
 use super::select::only;
-use super::writable::{Existing, Found, Writable};
+use super::write_filter::{FoundBy, TargetRow, WriteFilter};
 use super::{Runner, index};
-use crate::catalog::permit::Visibility;
+use crate::catalog::visibility::Visibility;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::plan::access::ScanHints;
@@ -17,12 +17,12 @@ use crate::plan::{Limit, Plan, Selection, Tables, id_ranges, targets};
 use crate::query::projection::project;
 use crate::query::syntax::{Action, Data, Expr, Output, Projection, Role, Rows, Select, Verb, Write};
 use crate::query::{Kind, Scope, edit};
-use crate::store::Draft;
+use crate::store::Transaction;
 use crate::value::{Object, RecordId, Value, surrealdb_diff};
 
 struct Writer<'a> {
     runner: &'a Runner<'a>,
-    draft: &'a Draft,
+    transaction: &'a Transaction,
     statement: &'a Write,
     scope: Scope<'a>,
     results: Vec<Value>,
@@ -31,11 +31,11 @@ struct Writer<'a> {
 
 impl Runner<'_> {
     pub(super) fn run_write(&self, statement: &Write, outer: &Scope) -> Result<Value> {
-        let draft = self.draft(outer)?;
+        let transaction = self.transaction(outer)?;
         let targets = targets(&statement.targets, outer)?;
         let mut writer = Writer {
             runner: self,
-            draft,
+            transaction,
             statement,
             scope: outer.inner(),
             results: Vec::new(),
@@ -96,7 +96,7 @@ impl Writer<'_> {
             (Verb::Create, _) if is_range => bail!("Cannot create a range of records: {target}"),
             (Verb::Create, _) => self.create(&table, id, None),
             (Verb::Upsert, Some(id)) if !is_range => match self.runner.stored(&table, id)? {
-                Some(stored) => self.change_found(&table, stored, Found::ById, &Value::None),
+                Some(stored) => self.change_found(&table, stored, FoundBy::Id, &Value::None),
                 None => self.create(&table, Some(id), None),
             },
             (Verb::Upsert, None) => {
@@ -149,22 +149,22 @@ impl Writer<'_> {
         Selection::under(rule, table, self.statement.filter.as_ref(), &self.scope)
     }
 
-    fn writable(&self, table: &Arc<Table>) -> Result<Writable> {
-        Writable::new(self.runner, self.selection(table.clone())?, self.action(), &self.scope)
+    fn write_filter(&self, table: &Arc<Table>) -> Result<WriteFilter> {
+        WriteFilter::new(self.runner, self.selection(table.clone())?, self.action(), &self.scope)
     }
 
     /// `ids` is one id or a range. Says whether any row matched.
     fn change_matching(&mut self, table: &Arc<Table>, ids: Option<&RecordId>) -> Result<bool> {
         let runner = self.runner;
-        let writable = self.writable(table)?;
+        let write_filter = self.write_filter(table)?;
         let found = match ids.map(RecordId::key) {
             // A DELETE evaluates nothing on a hidden row, so nothing tells that it met one.
-            Some(Value::Range(_)) if self.statement.verb != Verb::Delete => Found::InRange,
-            Some(Value::Range(_)) | None => Found::InTable,
-            Some(_) => Found::ById,
+            Some(Value::Range(_)) if self.statement.verb != Verb::Delete => FoundBy::IdRange,
+            Some(Value::Range(_)) | None => FoundBy::Table,
+            Some(_) => FoundBy::Id,
         };
         let key_ranges = ids.map_or_else(
-            || writable.selection.key_ranges(runner.visibility(table, &self.scope)),
+            || write_filter.selection.key_ranges(runner.visibility(table, &self.scope)),
             id_ranges,
         );
         let path = runner.access_path(
@@ -178,7 +178,7 @@ impl Writer<'_> {
         )?;
         let mut matched = false;
         runner.scan(&path, |stored, _| {
-            if let Some(existing) = writable.admit(runner, stored, found, &self.scope)? {
+            if let Some(existing) = write_filter.admit(runner, stored, found, &self.scope)? {
                 matched = true;
                 self.change(table, existing, &Value::None)?;
             }
@@ -188,15 +188,18 @@ impl Writer<'_> {
     }
 
     /// Changes a row that was found by its id or by a unique index, if the caller may.
-    fn change_found(&mut self, table: &Arc<Table>, stored: Object, found: Found, input: &Value) -> Result<()> {
-        match self.writable(table)?.admit(self.runner, stored, found, &self.scope)? {
+    fn change_found(&mut self, table: &Arc<Table>, stored: Object, found: FoundBy, input: &Value) -> Result<()> {
+        match self
+            .write_filter(table)?
+            .admit(self.runner, stored, found, &self.scope)?
+        {
             Some(existing) => self.change(table, existing, input),
             None => Ok(()),
         }
     }
 
     /// `input` is the row that an INSERT would have made.
-    fn change(&mut self, table: &Table, existing: Existing, input: &Value) -> Result<()> {
+    fn change(&mut self, table: &Table, existing: TargetRow, input: &Value) -> Result<()> {
         let id = existing
             .stored
             .id()
@@ -208,14 +211,14 @@ impl Writer<'_> {
         let vars = [("input", input)];
         let scope = self.scope.with(&vars[..usize::from(!input.is_none())]);
         let sees_part = existing.is_hidden || self.visibility(table).hides_fields();
-        let mut row = Partial::new(
+        let mut row = RowEditor::new(
             table,
             existing.stored.clone().into(),
-            sees_part.then(|| existing.seen.clone()),
+            sees_part.then(|| existing.visible.clone()),
         );
-        row.apply(&self.statement.data, &scope.on(&existing.seen))?;
-        let (row, unseen) = row.finish();
-        let after = self.fitted(table, &id, Some(&existing), row, unseen.as_ref())?;
+        row.apply(&self.statement.data, &scope.on(&existing.visible))?;
+        let (row, blind_writes) = row.finish();
+        let after = self.conform(table, &id, Some(&existing), row, blind_writes.as_ref())?;
         self.write(table, &id, Some(existing), Some(after))
     }
 
@@ -226,7 +229,7 @@ impl Writer<'_> {
         let mut row = match given {
             Some(row) => row.unmarked(),
             None => {
-                let mut row = Partial::new(table, blank, None);
+                let mut row = RowEditor::new(table, blank, None);
                 row.apply(&self.statement.data, &self.scope)?;
                 row.finish().0
             }
@@ -250,7 +253,7 @@ impl Writer<'_> {
             .map(|id| self.runner.stored(table, id))
             .transpose()?
             .flatten();
-        let how_found = if found.is_some() { Found::ById } else { Found::InTable };
+        let how_found = if found.is_some() { FoundBy::Id } else { FoundBy::Table };
         let (ignore, updates) = match &self.statement.verb {
             Verb::Insert { ignore, .. } => (*ignore, self.statement.data != Data::Empty),
             verb => (false, *verb == Verb::Upsert),
@@ -259,7 +262,7 @@ impl Writer<'_> {
             && found.is_none()
             && (ignore || (updates && chosen.is_none()))
         {
-            found = index::clashing(self.draft, table, &self.without_closed(table, row)?)?;
+            found = index::conflicting_row(self.transaction, table, &self.without_forbidden_fields(table, row)?)?;
         }
         match (found, chosen) {
             (Some(stored), _) if updates => {
@@ -272,7 +275,7 @@ impl Writer<'_> {
                 if !self.allows(
                     table,
                     Action::Create,
-                    &self.fitted(table, &id, None, row.clone(), None)?,
+                    &self.conform(table, &id, None, row.clone(), None)?,
                 )? =>
             {
                 Ok(())
@@ -284,14 +287,14 @@ impl Writer<'_> {
             // A generated key has 87 random bits of its own, so nothing is read to see that it is free.
             (_, id) => {
                 let id = id.unwrap_or_else(|| RecordId::generate(table.name().clone()));
-                let row = self.fitted(table, &id, None, row, None)?;
+                let row = self.conform(table, &id, None, row, None)?;
                 self.write(table, &id, None, Some(row))
             }
         }
     }
 
     /// Leaves out the hidden fields that the caller may not set, so that a unique index confirms no guess at them.
-    fn without_closed(&self, table: &Table, row: &Object) -> Result<Object> {
+    fn without_forbidden_fields(&self, table: &Table, row: &Object) -> Result<Object> {
         match restore_hidden(self.visibility(table), row.clone().into(), &Value::None, 1, &self.scope)? {
             Value::Object(row) => Ok(row),
             _ => bail!("A row must be an object"),
@@ -349,7 +352,13 @@ impl Writer<'_> {
     }
 
     /// Checks the caller's right to the new row, stores it and reports it. With no new row it deletes.
-    fn write(&mut self, table: &Table, id: &RecordId, existing: Option<Existing>, after: Option<Object>) -> Result<()> {
+    fn write(
+        &mut self,
+        table: &Table,
+        id: &RecordId,
+        existing: Option<TargetRow>,
+        after: Option<Object>,
+    ) -> Result<()> {
         let action = if existing.is_some() {
             Action::Update
         } else {
@@ -361,10 +370,10 @@ impl Writer<'_> {
             return Ok(());
         }
         let is_hidden = existing.as_ref().is_some_and(|existing| existing.is_hidden);
-        let (before, seen) = existing.map(|existing| (existing.stored, existing.seen)).unzip();
+        let (before, visible) = existing.map(|existing| (existing.stored, existing.visible)).unzip();
         // `1.0` over `1` is no change.
         if before.as_deref() != after.as_deref() {
-            let stored = index::put_row(self.draft, table, id, before, after.clone());
+            let stored = index::put_row(self.transaction, table, id, before, after.clone());
             stored.map_err(|error| if is_hidden { without_id(error, id) } else { error })?;
         }
         let whole_row = Output::Projected(Projection::default());
@@ -375,7 +384,7 @@ impl Writer<'_> {
             .unwrap_or(if after.is_none() { &Output::None } else { &whole_row })
         {
             Output::None => Ok(()),
-            output => self.report(table, output, if is_hidden { None } else { seen }, after),
+            output => self.report(table, output, if is_hidden { None } else { visible }, after),
         }
     }
 
@@ -387,14 +396,14 @@ impl Writer<'_> {
         Ok(!visibility.filtered || visibility.allows(&visibility.fold_rule(action, &self.scope)?, row, &self.scope)?)
     }
 
-    /// Fits a new row to the schema. `unseen` is given if the caller may not read all of the old one.
-    fn fitted(
+    /// Fits a new row to the schema. `blind_writes` is given if the caller may not read all of the old one.
+    fn conform(
         &self,
         table: &Table,
         id: &RecordId,
-        existing: Option<&Existing>,
+        existing: Option<&TargetRow>,
         row: Value,
-        unseen: Option<&Unseen>,
+        blind_writes: Option<&BlindWrites>,
     ) -> Result<Object> {
         let Value::Object(mut row) = row else {
             bail!("A row must be an object")
@@ -416,19 +425,19 @@ impl Writer<'_> {
             refuse_regexes(table, &row, &before)?;
         }
         let data = &self.statement.data;
-        let fitting = Fitting {
+        let enforcer = SchemaEnforcer {
             visibility: self.visibility(table),
             id,
             before: &before,
             is_hidden,
-            unseen,
+            blind_writes,
             data,
             scope: &self.scope,
         };
         let row = if self.runner.caller.importing {
             edit::drop_none_fields(row.into())
         } else {
-            fitting.apply(row.into())?
+            enforcer.apply(row.into())?
         };
         self.scope.budget().limits.check(&row)?;
         match row {
@@ -459,7 +468,7 @@ impl Writer<'_> {
                     Err(error) if self.visibility(table).filtered => {
                         return unless_row_fails::<()>(Err(error)).map(drop);
                     }
-                    seen => seen?,
+                    visible => visible?,
                 }
             }
             None if before.is_some() => Value::None,

@@ -2,10 +2,10 @@
 
 use serde::Deserialize;
 
+use super::mapping::TableMapping;
+use super::pg_catalog::{self, PgCatalog};
 use super::problems::{self, Problem};
 use super::settings::Settings;
-use super::shape::Shape;
-use super::survey::{self, Survey};
 use crate::config;
 use crate::error::Result;
 use crate::postgres::{Connection, Findings, Mode, identifier};
@@ -29,14 +29,14 @@ pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
     let Some(settings) = Settings::of(follow)? else {
         return Ok(None);
     };
-    let mut connection = survey::connect(&settings, Mode::Queries).await?;
-    let survey = Survey::take(&mut connection, &settings).await?;
+    let mut connection = pg_catalog::connect(&settings, Mode::Queries).await?;
+    let pg_catalog = PgCatalog::read(&mut connection, &settings).await?;
     let replication: Replication = connection.json(REPLICATION).await?;
     connection.close().await;
 
-    let mut problems = problems::find(&survey, &settings);
+    let mut problems = problems::find(&pg_catalog, &settings);
     if problems.is_empty()
-        && let Err(error) = Shape::all(&survey, &settings)
+        && let Err(error) = TableMapping::all(&pg_catalog, &settings)
     {
         problems.push(Problem::new(error.to_string()));
     }
@@ -44,10 +44,10 @@ pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
     match Connection::open(&settings.target, Mode::Replication).await {
         Ok(connection) => connection.close().await,
         Err(error) if replication.is_allowed => problems.push(Problem::new(error.to_string())),
-        Err(_) => problems.push(Problem::new("The role may not replicate").mended_by(grant_replication(&survey))),
+        Err(_) => problems.push(Problem::new("The role may not replicate").fixed_by(grant_replication(&pg_catalog))),
     }
     let mut findings = Findings {
-        warnings: warnings(&survey, &settings),
+        warnings: warnings(&pg_catalog, &settings),
         ..Findings::default()
     };
     if replication.free_slots < 2 {
@@ -63,30 +63,30 @@ pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
     Ok(Some(findings))
 }
 
-fn grant_replication(survey: &Survey) -> String {
-    let role = identifier(&survey.role);
-    if survey.is_rds {
+fn grant_replication(pg_catalog: &PgCatalog) -> String {
+    let role = identifier(&pg_catalog.role);
+    if pg_catalog.is_rds {
         format!("GRANT rds_replication TO {role};")
     } else {
         format!("ALTER ROLE {role} REPLICATION;")
     }
 }
 
-pub fn warnings(survey: &Survey, settings: &Settings) -> Vec<String> {
+pub fn warnings(pg_catalog: &PgCatalog, settings: &Settings) -> Vec<String> {
     let mut warnings = Vec::new();
-    for (wanted, table) in settings.tables.iter().zip(&survey.tables) {
-        if wanted.columns.is_none()
+    for (followed, table) in settings.tables.iter().zip(&pg_catalog.tables) {
+        if followed.columns.is_none()
             && table
                 .as_ref()
                 .is_some_and(|table| table.may_select_all && !table.has_column_list)
         {
             warnings.push(format!(
-                "{wanted} has no list in `follow.columns` and the role may read all of it, so any column that it gains will reach the users who may see its rows. Grant SELECT by column instead"
+                "{followed} has no list in `follow.columns` and the role may read all of it, so any column that it gains will reach the users who may see its rows. Grant SELECT by column instead"
             ));
         }
     }
-    if !survey.bounds_wal && !settings.temporary_slot {
-        let how = if survey.is_rds {
+    if !pg_catalog.bounds_wal && !settings.temporary_slot {
+        let how = if pg_catalog.is_rds {
             " in the parameter group"
         } else {
             ", for example: ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();"
@@ -95,7 +95,7 @@ pub fn warnings(survey: &Survey, settings: &Settings) -> Vec<String> {
             "`max_slot_wal_keep_size` is unlimited, so a sidecar that stays down can fill PostgreSQL's disk. Set it{how}"
         ));
     }
-    if survey
+    if pg_catalog
         .publication
         .as_ref()
         .is_some_and(|publication| publication.has_all_tables)

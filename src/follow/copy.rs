@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use super::settings::{Settings, Wanted};
-use super::shape::Shape;
-use super::stage::{self, BATCH, Staged, spaces};
-use super::survey::{self, Survey};
+use super::mapping::TableMapping;
+use super::pg_catalog::{self, PgCatalog};
+use super::settings::{FollowedTable, Settings};
+use super::stage::{self, BATCH, StagingTable, spaces};
 use super::types::Mapper;
 use super::{Context, mirror};
 use crate::error::{Error, Result, bail};
@@ -25,7 +25,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Makes a slot on the replication connection. The snapshot is read on another, for the reason at [`Survey::take`].
+    /// Makes a slot on the replication connection. The snapshot is read on another, for the reason at [`PgCatalog::read`].
     pub async fn of_new_slot(
         settings: &Settings,
         replication: &mut Connection,
@@ -44,7 +44,7 @@ impl Snapshot {
         let [_, position, name, ..] = &replication.query(&create).await?[..] else {
             bail!("PostgreSQL gave no snapshot with the slot '{slot}'");
         };
-        let mut connection = survey::connect(settings, Mode::Queries).await?;
+        let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
         connection
             .query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
             .await?;
@@ -58,40 +58,40 @@ impl Snapshot {
     }
 
     /// Copies the tables at these places in the settings.
-    pub async fn copy(self, context: &Context, places: &[usize]) -> Result<Vec<(Shape, Staged)>> {
+    pub async fn copy(self, context: &Context, table_indexes: &[usize]) -> Result<Vec<(TableMapping, StagingTable)>> {
         let Self {
             mut connection,
             position,
         } = self;
         let settings = &context.settings;
-        let tables: Vec<&Wanted> = places.iter().map(|at| &settings.tables[*at]).collect();
+        let tables: Vec<&FollowedTable> = table_indexes.iter().map(|at| &settings.tables[*at]).collect();
         lock(&mut connection, &tables).await?;
-        let survey = Survey::take(&mut connection, settings).await?;
-        let shapes = Shape::all(&survey, settings)?;
-        let surveyed: Vec<&survey::Table> = survey.tables.iter().flatten().collect();
-        if places.iter().any(|at| surveyed[*at].is_rewritten) {
+        let pg_catalog = PgCatalog::read(&mut connection, settings).await?;
+        let mappings = TableMapping::all(&pg_catalog, settings)?;
+        let pg_table: Vec<&pg_catalog::Table> = pg_catalog.tables.iter().flatten().collect();
+        if table_indexes.iter().any(|at| pg_table[*at].is_rewritten) {
             bail!("A table was rewritten as its copy began, so the copy starts over");
         }
         let mut copies = Vec::new();
-        for at in places {
-            let shape = shapes[*at].clone();
-            let defined = mirror::find(context.store().tip().definitions(), &context.place, &shape.table);
-            let old = mirror::declared_shape(&defined);
-            let mut staged = Staged::empty(defined, position);
-            staged.drops_revoked = old.is_some_and(|old| old.has_revoked(surveyed[*at]));
-            staged.table = mirror::with_link_indexes(staged.table, &shape);
-            let filter = row_filter(&mut connection, surveyed[*at]).await?;
+        for at in table_indexes {
+            let mapping = mappings[*at].clone();
+            let defined = mirror::find(context.store().tip().definitions(), &context.place, &mapping.table);
+            let old = mirror::declared_mapping(&defined);
+            let mut staged = StagingTable::empty(defined, position);
+            staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_table[*at]));
+            staged.table = mirror::with_link_indexes(staged.table, &mapping);
+            let filter = row_filter(&mut connection, pg_table[*at]).await?;
             fill(
                 &mut staged,
-                &shape,
+                &mapping,
                 &filter,
                 context,
                 &mut connection,
                 &settings.tables[*at],
             )
             .await?;
-            staged.copied = Some(shape.clone());
-            copies.push((shape, staged));
+            staged.copied = Some(mapping.clone());
+            copies.push((mapping, staged));
         }
         connection.query("COMMIT").await?;
         connection.close().await;
@@ -103,8 +103,8 @@ impl Snapshot {
 ///
 /// It waits long for a table only while it holds no other. Otherwise a migration that alters two of them
 /// could deadlock with us, and PostgreSQL might cancel the migration.
-async fn lock(connection: &mut Connection, tables: &[&Wanted]) -> Result<()> {
-    let read = |table: &Wanted| format!("SELECT FROM {} LIMIT 0", table.sql());
+async fn lock(connection: &mut Connection, tables: &[&FollowedTable]) -> Result<()> {
+    let read = |table: &FollowedTable| format!("SELECT FROM {} LIMIT 0", table.sql());
     connection.query("SAVEPOINT unlocked").await?;
     'attempt: loop {
         connection.query("SET LOCAL lock_timeout = '50ms'").await?;
@@ -112,7 +112,7 @@ async fn lock(connection: &mut Connection, tables: &[&Wanted]) -> Result<()> {
             let Err(error) = connection.query(&read(table)).await else {
                 continue;
             };
-            if connection.refusal.as_deref() != Some(LOCK_NOT_AVAILABLE) {
+            if connection.sqlstate.as_deref() != Some(LOCK_NOT_AVAILABLE) {
                 return Err(error);
             }
             connection.finish().await?;
@@ -126,8 +126,8 @@ async fn lock(connection: &mut Connection, tables: &[&Wanted]) -> Result<()> {
     }
 }
 
-/// The publication's condition on the table's rows. Printing it takes a lock on the table, so the survey does not.
-async fn row_filter(connection: &mut Connection, table: &survey::Table) -> Result<String> {
+/// The publication's condition on the table's rows. Printing it takes a lock on the table, so `PgCatalog` leaves it out.
+async fn row_filter(connection: &mut Connection, table: &pg_catalog::Table) -> Result<String> {
     let Some(oid) = table.filter else {
         return Ok("true".into());
     };
@@ -140,70 +140,70 @@ async fn row_filter(connection: &mut Connection, table: &survey::Table) -> Resul
 }
 
 async fn fill(
-    staged: &mut Staged,
-    shape: &Shape,
+    staged: &mut StagingTable,
+    mapping: &TableMapping,
     filter: &str,
     context: &Context,
     connection: &mut Connection,
-    wanted: &Wanted,
+    followed: &FollowedTable,
 ) -> Result<()> {
     let (store, table) = (context.store(), &mut staged.table);
     stage::reserve(store, spaces(table))?;
     let expected: f64 = connection
-        .json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", shape.oid))
+        .json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", mapping.oid))
         .await?;
-    let columns: Vec<String> = shape.columns.iter().map(|column| identifier(&column.name)).collect();
-    let only = if shape.is_partitioned { "" } else { "ONLY" };
+    let columns: Vec<String> = mapping.columns.iter().map(|column| identifier(&column.name)).collect();
+    let only = if mapping.is_partitioned { "" } else { "ONLY" };
     connection
         .start(&format!(
             "SELECT {} FROM {only} {} WHERE {filter}",
             columns.join(", "),
-            wanted.sql()
+            followed.sql()
         ))
         .await?;
     let (mut mapper, mut batch, mut bytes) = (context.mapper(), Vec::new(), 0);
     let (started, mut reported, mut rows) = (Instant::now(), Instant::now(), 0u64);
     while let Some(values) = connection.row().await? {
         let mut values = Reader(&values);
-        let texts: Vec<Option<Cow<str>>> = shape.columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
-        let (id, row) = mapped(shape, &texts, &mut mapper)?;
+        let texts: Vec<Option<Cow<str>>> = mapping.columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
+        let (id, row) = mapped(mapping, &texts, &mut mapper)?;
         let mut encoded = Vec::with_capacity(row.weight());
         cbor::store(&row, &mut encoded);
         (rows, bytes) = (rows + 1, bytes + row.weight());
         batch.push((layout::row_key(table.space, &id), Some(encoded)));
         table.indexes.retain(|index| {
                 let added = index::entries(index, &id, &row).map(|entries| batch.extend(entries.into_iter().map(|(key, id)| (key, Some(id)))));
-                added.inspect_err(|error| tracing::error!(table = %wanted, %error, "removed an index that cannot hold a mirrored row")).is_ok()
+                added.inspect_err(|error| tracing::error!(table = %followed, %error, "removed an index that cannot hold a mirrored row")).is_ok()
             });
         if bytes >= BATCH {
             bytes = 0;
             store.load(batch.drain(..))?;
             if reported.elapsed() >= BETWEEN_REPORTS {
                 reported = Instant::now();
-                tracing::info!(table = %wanted, rows, of_about = (expected as u64).max(rows), "copying");
+                tracing::info!(table = %followed, rows, of_about = (expected as u64).max(rows), "copying");
             }
             tokio::task::yield_now().await;
         }
     }
     store.load(batch)?;
-    context.shared.instruments.copies.inc();
+    context.shared.metrics.copies.inc();
     staged.suspect = mapper.suspect;
-    tracing::info!(table = %wanted, rows, seconds = started.elapsed().as_secs_f32(), "copied");
+    tracing::info!(table = %followed, rows, seconds = started.elapsed().as_secs_f32(), "copied");
     Ok(())
 }
 
-fn mapped(shape: &Shape, texts: &[Option<Cow<str>>], mapper: &mut Mapper) -> Result<(RecordId, Object)> {
-    let id = shape
+fn mapped(mapping: &TableMapping, texts: &[Option<Cow<str>>], mapper: &mut Mapper) -> Result<(RecordId, Object)> {
+    let id = mapping
         .id(|at| texts[at].as_deref(), mapper)
-        .ok_or_else(|| Error::invalid(format_args!("A row of '{}' has NULL in its key", shape.table)))?;
+        .ok_or_else(|| Error::invalid(format_args!("A row of '{}' has NULL in its key", mapping.table)))?;
     // Only text that was not UTF-8 is owned.
     mapper.suspect |= texts.iter().flatten().any(|text| matches!(text, Cow::Owned(_)));
-    let columns = shape
+    let columns = mapping
         .columns
         .iter()
         .zip(texts)
         .filter(|(column, _)| column.field != "id");
     let fields = columns.map(|(column, text)| (column.field.clone(), column.value(text.as_deref(), mapper)));
-    let row = shape.row(&id, fields.collect());
+    let row = mapping.row(&id, fields.collect());
     Ok((id, row))
 }

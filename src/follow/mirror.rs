@@ -1,19 +1,19 @@
 //! A mirrored table on our side: its definition, and writes to its rows.
 //!
-//! `Table::mirror` is `{shape, lineage, keys, is_widening?}`, or empty until the first copy. `lineage` is equal on
+//! `Table::mirror` is `{mapping, lineage, keys, is_widening?}`, or empty until the first copy. `lineage` is equal on
 //! sidecars whose rows are equal at the same LSN.
 
 use std::sync::Arc;
 
-use super::settings::Wanted;
-use super::shape::Shape;
+use super::mapping::TableMapping;
+use super::settings::FollowedTable;
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Result, bail};
 use crate::execute::index;
 use crate::object;
 use crate::query::Kind;
 use crate::query::syntax::{DefineField, DefineIndex, DefineTable, Part};
-use crate::store::{Draft, KeyRange, Rows};
+use crate::store::{KeyRange, Rows, Transaction};
 use crate::value::{Object, RecordId, Text, Value};
 
 /// Marks the fields and indexes that go when their column does.
@@ -21,32 +21,32 @@ const COMMENT: &str = "Mirrors a PostgreSQL column";
 
 /// Makes the followed tables read-only, and empties those that are followed no more: nothing would
 /// take a deleted row or a revoked right out of them.
-pub fn claim(draft: &Draft, place: &Place, wanted: &[Wanted]) -> Result<()> {
-    let catalog = draft.catalog();
+pub fn claim(transaction: &Transaction, place: &Place, followed: &[FollowedTable]) -> Result<()> {
+    let catalog = transaction.catalog();
     for address in catalog.within(&Place::ROOT) {
         let Some(table) = catalog.at(&address).and_then(Entry::as_table) else {
             continue;
         };
         if table.mirror.is_some()
-            && !(address.place == *place && wanted.iter().any(|wanted| wanted.local == address.name))
+            && !(address.place == *place && followed.iter().any(|followed| followed.local == address.name))
         {
             tracing::warn!(table = %address.name, "no longer in `follow.tables`, so its mirrored rows are dropped");
             let mut table = emptied(Table::clone(table));
             table.mirror = None;
-            save(draft, &address.place, table)?;
+            save(transaction, &address.place, table)?;
         }
     }
-    for wanted in wanted {
-        let mut table = find(&catalog, place, &wanted.local);
+    for followed in followed {
+        let mut table = find(&catalog, place, &followed.local);
         if table.mirror.is_none() {
-            if draft.scan(&KeyRange::space(table.space), false).next().is_some() {
+            if transaction.scan(&KeyRange::space(table.space), false).next().is_some() {
                 bail!(
-                    "The table '{}' has rows of its own, which mirroring {wanted} would replace. Delete them and any migration that writes them, or take it out of `follow.tables`",
-                    wanted.local
+                    "The table '{}' has rows of its own, which mirroring {followed} would replace. Delete them and any migration that writes them, or take it out of `follow.tables`",
+                    followed.local
                 );
             }
             table.mirror = Some(Object::default().into());
-            save(draft, place, table)?;
+            save(transaction, place, table)?;
         }
     }
     Ok(())
@@ -66,11 +66,11 @@ pub fn find(catalog: &Catalog, place: &Place, name: &Text) -> Table {
     catalog.table(place, name).map_or_else(new, |table| Table::clone(table))
 }
 
-pub fn save(draft: &Draft, place: &Place, table: Table) -> Result<()> {
-    if draft.catalog().database(place).is_none() {
+pub fn save(transaction: &Transaction, place: &Place, table: Table) -> Result<()> {
+    if transaction.catalog().database(place).is_none() {
         bail!("The database {place}, which holds the mirrors, was removed. Restart lqrouter");
     }
-    draft.put_entry(
+    transaction.put_entry(
         &place.address(Class::Table, table.name()),
         Some(&Entry::Table(table.into())),
     )
@@ -86,9 +86,9 @@ pub fn emptied(mut table: Table) -> Table {
     table
 }
 
-/// The shape that a table's rows have.
-pub fn shape_of(table: &Table) -> Option<Shape> {
-    declared_shape(table).filter(|_| {
+/// The mapping that a table's rows have.
+pub fn mapping_of(table: &Table) -> Option<TableMapping> {
+    declared_mapping(table).filter(|_| {
         table
             .mirror
             .as_ref()
@@ -96,17 +96,17 @@ pub fn shape_of(table: &Table) -> Option<Shape> {
     })
 }
 
-/// The shape that its fields were last declared by.
-pub fn declared_shape(table: &Table) -> Option<Shape> {
+/// The mapping that its fields were last declared by.
+pub fn declared_mapping(table: &Table) -> Option<TableMapping> {
     serde_json::from_str(table.mirror.as_ref()?.field("shape").as_text()?).ok()
 }
 
 /// A renamed column keeps what migrations defined for it, or a hidden one would come into view.
-fn carry_renamed(table: &mut Table, shape: &Shape) {
-    let Some(old) = declared_shape(table) else { return };
+fn carry_renamed(table: &mut Table, mapping: &TableMapping) {
+    let Some(old) = declared_mapping(table) else { return };
     let own: Vec<_> = table.fields.clone();
     for (from, to) in old
-        .renames(shape)
+        .renames(mapping)
         .filter(|(_, to)| own.iter().all(|field| top_field(field) != *to))
     {
         for mut field in own.iter().filter(|field| top_field(field) == from).cloned() {
@@ -117,13 +117,13 @@ fn carry_renamed(table: &mut Table, shape: &Shape) {
 }
 
 /// Gives each column's field its type, and keeps all else that migrations defined.
-pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> {
+pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Result<Table> {
     let record = |table: &Text| Kind::Record(vec![table.clone()]);
     let mut keys = Object::default();
-    if let [only] = shape.key[..] {
-        keys.insert("id", shape.columns[only].in_key().kind().to_string());
+    if let [only] = mapping.key[..] {
+        keys.insert("id", mapping.columns[only].in_key().kind().to_string());
     }
-    let mut kinds = vec![("id".into(), record(&shape.table))];
+    let mut kinds = vec![("id".into(), record(&mapping.table))];
     let nullable = |kind| {
         if kind == Kind::Any {
             kind
@@ -131,7 +131,7 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
             Kind::Either(vec![kind, Kind::Null])
         }
     };
-    for column in shape.columns.iter().filter(|column| column.field != "id") {
+    for column in mapping.columns.iter().filter(|column| column.field != "id") {
         let kind = match &column.link {
             Some(target) => {
                 keys.insert(column.field.clone(), column.in_key().kind().to_string());
@@ -143,13 +143,13 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
         kinds.push((column.field.clone(), nullable(kind)));
     }
     kinds.extend(
-        shape
-            .wide_links
+        mapping
+            .composite_links
             .iter()
             .map(|link| (link.field.clone(), nullable(record(&link.table)))),
     );
     table.fields.retain(|field| field.comment.as_deref() != Some(COMMENT));
-    carry_renamed(&mut table, shape);
+    carry_renamed(&mut table, mapping);
     for (name, kind) in kinds {
         match table
             .fields
@@ -161,32 +161,32 @@ pub fn declared(mut table: Table, shape: &Shape, source: &str) -> Result<Table> 
             None => table.fields.push(DefineField {
                 kind: Some(kind),
                 comment: Some(COMMENT.into()),
-                ..DefineField::new(vec![Part::Field(name)], shape.table.clone())
+                ..DefineField::new(vec![Part::Field(name)], mapping.table.clone())
             }),
         }
     }
-    let text = serde_json::to_string(shape).map_err(crate::error::Error::invalid)?;
+    let text = serde_json::to_string(mapping).map_err(crate::error::Error::invalid)?;
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{source} {text}").as_bytes());
     let lineage = digest
         .as_ref()
         .first_chunk()
         .map_or(0, |bytes| i64::from_be_bytes(*bytes));
     table.mirror = Some(object! { "shape" => text, "lineage" => lineage, "keys" => keys }.into());
-    table.arranged()
+    table.analyzed()
 }
 
 /// With an index on each link that has none. The table must be empty.
-pub fn with_link_indexes(mut table: Table, shape: &Shape) -> Table {
+pub fn with_link_indexes(mut table: Table, mapping: &TableMapping) -> Table {
     table
         .indexes
         .retain(|index| index.definition.comment.as_deref() != Some(COMMENT));
-    table.indexes.extend(missing_link_indexes(&table, shape));
+    table.indexes.extend(missing_link_indexes(&table, mapping));
     table
 }
 
 /// An empty index for each link that has none.
-pub fn missing_link_indexes(table: &Table, shape: &Shape) -> Vec<Index> {
-    let single = shape
+pub fn missing_link_indexes(table: &Table, mapping: &TableMapping) -> Vec<Index> {
+    let single = mapping
         .columns
         .iter()
         .filter(|column| column.link.is_some() && column.field != "id")
@@ -199,7 +199,7 @@ pub fn missing_link_indexes(table: &Table, shape: &Shape) -> Vec<Index> {
             let (columns, comment) = (vec![path], Some(COMMENT.into()));
             let definition = DefineIndex {
                 name,
-                table: shape.table.clone(),
+                table: mapping.table.clone(),
                 columns,
                 unique: false,
                 comment,
@@ -208,7 +208,7 @@ pub fn missing_link_indexes(table: &Table, shape: &Shape) -> Vec<Index> {
         })
     };
     single
-        .chain(shape.wide_links.iter().map(|link| &link.field))
+        .chain(mapping.composite_links.iter().map(|link| &link.field))
         .filter_map(index)
         .collect()
 }
@@ -219,10 +219,10 @@ pub fn own_indexes(table: &Table) -> Vec<DefineIndex> {
     all.filter(|index| index.comment.as_deref() != Some(COMMENT)).collect()
 }
 
-/// The mirror as it is in the draft, if it is still defined.
-pub fn open(draft: &Draft, place: &Place, name: &str) -> Option<Arc<Table>> {
-    draft.depend_on(place.address(Class::Table, name));
-    draft
+/// The mirror as it is in the transaction, if it is still defined.
+pub fn open(transaction: &Transaction, place: &Place, name: &str) -> Option<Arc<Table>> {
+    transaction.depend_on(place.address(Class::Table, name));
+    transaction
         .catalog()
         .table(place, name)
         .filter(|table| table.mirror.is_some())
@@ -232,7 +232,7 @@ pub fn open(draft: &Draft, place: &Place, name: &str) -> Option<Arc<Table>> {
 /// PostgreSQL has accepted the row, so no index may refuse it: UNIQUE is not checked, and an index
 /// that cannot hold it is removed, since queries through it would miss the row.
 pub fn write(
-    draft: &Draft,
+    transaction: &Transaction,
     place: &Place,
     table: &Table,
     id: &RecordId,
@@ -254,19 +254,19 @@ pub fn write(
             Ok((old, new)) if old == new => {}
             Ok((old, new)) => {
                 old.into_iter()
-                    .try_for_each(|(key, value)| draft.put(key, Some(value), None))?;
+                    .try_for_each(|(key, value)| transaction.put(key, Some(value), None))?;
                 new.into_iter()
-                    .try_for_each(|(key, value)| draft.put(key, None, Some(value)))?;
+                    .try_for_each(|(key, value)| transaction.put(key, None, Some(value)))?;
             }
             Err(error) => {
                 tracing::error!(table = %table.name(), %error, "removed an index that cannot hold a mirrored row");
-                let mut table = find(&draft.catalog(), place, table.name());
+                let mut table = find(&transaction.catalog(), place, table.name());
                 table.indexes.retain(|other| other.space != index.space);
-                save(draft, place, table)?;
+                save(transaction, place, table)?;
             }
         }
     }
-    draft.put_row(table.space, id.clone(), before, after)
+    transaction.put_row(table.space, id.clone(), before, after)
 }
 
 /// One row's change, mapped but not yet applied.
@@ -284,14 +284,14 @@ impl Edit {
     }
 
     /// False if the mirror lacks the row to change.
-    pub fn apply(&self, draft: &Draft, place: &Place, shape: &Shape) -> Result<bool> {
-        let Some(table) = open(draft, place, &shape.table) else {
+    pub fn apply(&self, transaction: &Transaction, place: &Place, mapping: &TableMapping) -> Result<bool> {
+        let Some(table) = open(transaction, place, &mapping.table) else {
             return Ok(false);
         };
         let old = self
             .from
             .as_ref()
-            .map(|id| draft.row(table.space, id))
+            .map(|id| transaction.row(table.space, id))
             .transpose()?
             .flatten();
         if self.from.is_some() && old.is_none() {
@@ -299,16 +299,16 @@ impl Edit {
         }
         let stays = self.from.as_ref() == self.to.as_ref().map(|(id, _)| id);
         if let Some(id) = self.from.as_ref().filter(|_| !stays) {
-            write(draft, place, &table, id, [old.clone(), None])?;
+            write(transaction, place, &table, id, [old.clone(), None])?;
         }
         if let Some((id, fields)) = &self.to {
             let kept = old
                 .as_deref()
-                .filter(|_| fields.len() < shape.columns.len())
+                .filter(|_| fields.len() < mapping.columns.len())
                 .unwrap_or_default();
-            let row = shape.row(id, [kept, fields].concat());
-            let before = if stays { old } else { draft.row(table.space, id)? };
-            write(draft, place, &table, id, [before, Some(row)])?;
+            let row = mapping.row(id, [kept, fields].concat());
+            let before = if stays { old } else { transaction.row(table.space, id)? };
+            write(transaction, place, &table, id, [before, Some(row)])?;
         }
         Ok(true)
     }

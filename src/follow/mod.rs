@@ -1,24 +1,24 @@
 //! Mirrors tables of a PostgreSQL database, by logical replication. It knows nothing of subscribers.
 //!
-//! `survey` reads PostgreSQL's catalog, from which `problems` says what is in the way and `shape` how rows map.
+//! `pg_catalog` reads PostgreSQL's catalog, from which `problems` says what is in the way and `mapping` how rows map.
 //! `session` streams from a `slot`, and has `copy` fill what the stream cannot, in a `stage`. `monitor` watches for
 //! what the stream never says.
 //! All of it runs on one thread of its own, which may block.
 
+mod backfill;
 mod check;
 mod copy;
+mod mapping;
 mod mirror;
 mod monitor;
+mod pg_catalog;
 mod problems;
 mod session;
 mod settings;
-mod shape;
 pub mod slot;
 mod stage;
-mod survey;
-mod track;
+mod table_sync;
 mod types;
-mod widen;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -49,7 +49,7 @@ pub struct Follower {
 }
 
 #[derive(Default)]
-pub struct Instruments {
+pub struct Metrics {
     pub lag_seconds: Gauge<f64, AtomicU64>,
     pub copies: Counter,
     pub failures: Counter,
@@ -59,11 +59,11 @@ pub struct Instruments {
 struct Shared {
     progress: watch::Sender<Progress>,
     /// Asks for a probe now.
-    hurry: Notify,
+    poll_now: Notify,
     /// How many callers wait for PostgreSQL's position.
     waiting: AtomicUsize,
-    trouble: Mutex<Trouble>,
-    instruments: Instruments,
+    errors: Mutex<Errors>,
+    metrics: Metrics,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -72,12 +72,12 @@ struct Progress {
     position: Lsn,
     versionstamp: Versionstamp,
     /// So is everything that PostgreSQL had committed by this time.
-    fresh: Option<Instant>,
+    fresh_as_of: Option<Instant>,
     is_streaming: bool,
 }
 
 #[derive(Default)]
-struct Trouble {
+struct Errors {
     stream: Option<Error>,
     catalog: Option<Error>,
 }
@@ -100,8 +100,10 @@ impl Follower {
         executor: Arc<Executor>,
         health: Arc<Health>,
     ) -> Result<Option<Self>> {
-        let wanted = settings.as_ref().map_or(&[][..], |settings| &settings.tables);
-        executor.transact(|draft| mirror::claim(draft, &place, wanted)).await?;
+        let followed = settings.as_ref().map_or(&[][..], |settings| &settings.tables);
+        executor
+            .transact(|transaction| mirror::claim(transaction, &place, followed))
+            .await?;
         let Some(settings) = settings else { return Ok(None) };
         let (shared, (stop, mut stopped)) = (Arc::<Shared>::default(), watch::channel(false));
         let context = Arc::new(Context {
@@ -112,11 +114,11 @@ impl Follower {
             shared: shared.clone(),
             started: Instant::now(),
         });
-        context.judge();
+        context.update_health();
         // Apart from the thread, so that the node turns stale even if that is stuck.
         let watched = Arc::downgrade(&context);
         tokio::spawn(async move {
-            while watched.upgrade().map(|context| context.judge()).is_some() {
+            while watched.upgrade().map(|context| context.update_health()).is_some() {
                 sleep(Duration::from_millis(100)).await;
             }
         });
@@ -143,8 +145,8 @@ impl Follower {
         self.stop.closed().await;
     }
 
-    pub fn instruments(&self) -> &Instruments {
-        &self.shared.instruments
+    pub fn metrics(&self) -> &Metrics {
+        &self.shared.metrics
     }
 
     /// Waits for a commit that holds everything up to `position`, or up to where PostgreSQL is now.
@@ -163,8 +165,8 @@ impl Follower {
         } else {
             // Counted before the time is taken, so that every later probe is exact.
             let (_waiting, asked) = (Waiting::on(&self.shared), Instant::now());
-            self.shared.hurry.notify_one();
-            _ = progress.wait_for(|progress| progress.fresh > Some(asked)).await;
+            self.shared.poll_now.notify_one();
+            _ = progress.wait_for(|progress| progress.fresh_as_of > Some(asked)).await;
         }
         progress.borrow().versionstamp
     }
@@ -183,7 +185,7 @@ struct Waiting<'a>(&'a Shared);
 impl<'a> Waiting<'a> {
     fn on(shared: &'a Shared) -> Self {
         shared.waiting.fetch_add(1, Ordering::SeqCst);
-        shared.hurry.notify_one();
+        shared.poll_now.notify_one();
         Self(shared)
     }
 }
@@ -206,19 +208,19 @@ impl Context {
     async fn keep_streaming(&self, mut probes: watch::Receiver<Option<monitor::Probe>>) {
         let [mut pause, longest] = RETRY_PAUSES;
         loop {
-            let before = self.shared.progress.borrow().fresh;
+            let before = self.shared.progress.borrow().fresh_as_of;
             let streamed = async {
                 let mut session = Session::open(self).await?;
-                self.report(|trouble| &mut trouble.stream, None);
+                self.report(|errors| &mut errors.stream, None);
                 session.run(&mut probes).await
             };
             let error = streamed.await.err();
             self.shared
                 .progress
                 .send_modify(|progress| progress.is_streaming = false);
-            self.shared.instruments.failures.inc();
-            self.report(|trouble| &mut trouble.stream, error);
-            pause = if self.shared.progress.borrow().fresh == before {
+            self.shared.metrics.failures.inc();
+            self.report(|errors| &mut errors.stream, error);
+            pause = if self.shared.progress.borrow().fresh_as_of == before {
                 (pause * 2).min(longest)
             } else {
                 RETRY_PAUSES[0]
@@ -227,57 +229,57 @@ impl Context {
         }
     }
 
-    fn advance(&self, position: Lsn, fresh: Option<Instant>) {
+    fn advance(&self, position: Lsn, fresh_as_of: Option<Instant>) {
         let versionstamp = self.store().tip().versionstamp();
         self.shared.progress.send_modify(|progress| {
             *progress = Progress {
                 position,
                 versionstamp,
-                fresh: fresh.max(progress.fresh),
+                fresh_as_of: fresh_as_of.max(progress.fresh_as_of),
                 is_streaming: true,
             };
             // Before anyone who waits is woken, so that they are not then refused.
-            if fresh.is_some() {
-                self.judge_by(progress);
+            if fresh_as_of.is_some() {
+                self.update_health_from(progress);
             }
         });
     }
 
     /// Keeps the error for `/ready`, and logs it unless it is known.
-    fn report(&self, part: fn(&mut Trouble) -> &mut Option<Error>, error: Option<Error>) {
-        let mut trouble = self.shared.trouble.lock();
+    fn report(&self, part: fn(&mut Errors) -> &mut Option<Error>, error: Option<Error>) {
+        let mut errors = self.shared.errors.lock();
         if let Some(new) = error
             .as_ref()
-            .filter(|_| trouble.stream != error && trouble.catalog != error)
+            .filter(|_| errors.stream != error && errors.catalog != error)
         {
             tracing::error!(error = %new, "cannot follow PostgreSQL, and will keep trying");
         }
-        *part(&mut trouble) = error;
+        *part(&mut errors) = error;
     }
 
-    fn judge(&self) {
-        self.judge_by(&self.shared.progress.borrow());
+    fn update_health(&self) {
+        self.update_health_from(&self.shared.progress.borrow());
     }
 
-    fn judge_by(&self, progress: &Progress) {
+    fn update_health_from(&self, progress: &Progress) {
         // A change can have come no earlier than the last probe that was reached, and the next is due after `poll`.
-        let lag = progress.fresh.map_or(self.started.elapsed(), |fresh| {
-            fresh.elapsed().saturating_sub(self.settings.poll)
+        let lag = progress.fresh_as_of.map_or(self.started.elapsed(), |fresh_as_of| {
+            fresh_as_of.elapsed().saturating_sub(self.settings.poll)
         });
-        let is_stale = progress.fresh.is_none() || lag > self.settings.max_lag;
+        let is_stale = progress.fresh_as_of.is_none() || lag > self.settings.max_lag;
         let problem = is_stale.then(|| {
-            let trouble = self.shared.trouble.lock();
-            let state = match progress.fresh {
+            let errors = self.shared.errors.lock();
+            let state = match progress.fresh_as_of {
                 Some(_) => "further behind PostgreSQL than `follow.max_lag`",
                 None => "not yet caught up with PostgreSQL",
             };
-            trouble
+            errors
                 .stream
                 .as_ref()
-                .or(trouble.catalog.as_ref())
+                .or(errors.catalog.as_ref())
                 .map_or(state.into(), |error| format!("{state}: {error}"))
         });
-        self.shared.instruments.lag_seconds.set(lag.as_secs_f64());
+        self.shared.metrics.lag_seconds.set(lag.as_secs_f64());
         self.health.set_stale(is_stale);
         self.health.report(problem);
     }

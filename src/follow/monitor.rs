@@ -8,23 +8,23 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Context;
+use super::mapping::TableMapping;
+use super::pg_catalog::{self, PgCatalog};
 use super::settings::Settings;
-use super::shape::Shape;
-use super::survey::{self, Survey};
 use crate::error::{Error, Result};
 use crate::postgres::{Connection, Lsn, Mode};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Callers of `wait` share a probe, so however many they are, PostgreSQL is asked only this often.
-const LEAST_PAUSE: Duration = Duration::from_millis(10);
+const MIN_PAUSE: Duration = Duration::from_millis(10);
 
-/// Once the stream is at `position` with these shapes, the mirrors hold all that was committed before `asked`.
+/// Once the stream is at `position` with these mappings, the mirrors hold all that was committed before `asked`.
 #[derive(Clone)]
 pub struct Probe {
     pub asked: Instant,
     pub position: Lsn,
     /// Or what stands in the way of following.
-    pub shapes: Result<Vec<Shape>>,
+    pub mappings: Result<Vec<TableMapping>>,
 }
 
 /// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
@@ -38,11 +38,11 @@ pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
     loop {
         let progress = *shared.progress.borrow();
         let is_stuck = progress.is_streaming && progress.position == applied && applied < end;
-        let probed = timeout(PATIENCE, probe(context, &mut connection, is_stuck)).await;
+        let probed = timeout(TIMEOUT, probe(context, &mut connection, is_stuck)).await;
         let problem = match probed.unwrap_or_else(|_| Err(Error::invalid("PostgreSQL does not answer"))) {
             Ok(probe) => {
                 (end, applied) = (probe.position, progress.position);
-                let problem = probe.shapes.as_ref().err().cloned();
+                let problem = probe.mappings.as_ref().err().cloned();
                 probes.send_replace(Some(probe));
                 problem
             }
@@ -51,26 +51,26 @@ pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
         let pause = if problem.is_some() {
             context.settings.poll / 4
         } else {
-            LEAST_PAUSE
+            MIN_PAUSE
         };
-        context.report(|trouble| &mut trouble.catalog, problem);
+        context.report(|errors| &mut errors.catalog, problem);
         sleep(pause).await;
-        _ = timeout(context.settings.poll, shared.hurry.notified()).await;
+        _ = timeout(context.settings.poll, shared.poll_now.notified()).await;
     }
 }
 
-/// A connection, and the statement that takes a survey on it.
-type Surveyor = (Connection, String);
+/// A connection, and the statement that reads the catalog on it.
+type CatalogReader = (Connection, String);
 
-async fn connect(settings: &Settings) -> Result<Surveyor> {
-    let mut connection = survey::connect(settings, Mode::Queries).await?;
-    let statement = Survey::prepare(&mut connection, settings).await?;
+async fn connect(settings: &Settings) -> Result<CatalogReader> {
+    let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
+    let statement = PgCatalog::prepare(&mut connection, settings).await?;
     Ok((connection, statement))
 }
 
-async fn probe(context: &Context, kept: &mut Option<Surveyor>, is_stuck: bool) -> Result<Probe> {
+async fn probe(context: &Context, kept: &mut Option<CatalogReader>, is_stuck: bool) -> Result<Probe> {
     let (mut connection, statement) = match kept.take() {
-        Some(surveyor) => surveyor,
+        Some(reader) => reader,
         None => connect(&context.settings).await?,
     };
     let asked = Instant::now();
@@ -81,11 +81,11 @@ async fn probe(context: &Context, kept: &mut Option<Surveyor>, is_stuck: bool) -
         "SELECT pg_current_wal_flush_lsn()"
     };
     let position = connection.value(end, 0).await?.parse()?;
-    let survey: Survey = connection.json(&statement).await?;
+    let pg_catalog: PgCatalog = connection.json(&statement).await?;
     *kept = Some((connection, statement));
     Ok(Probe {
         asked,
         position,
-        shapes: Shape::all(&survey, &context.settings),
+        mappings: TableMapping::all(&pg_catalog, &context.settings),
     })
 }

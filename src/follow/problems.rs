@@ -1,12 +1,12 @@
-//! What stands in the way of following, with the SQL that mends it.
+//! What stands in the way of following, with the SQL that fixes it.
 //!
 //! PostgreSQL lets you publish a table whose replica identity does not fit the publication, and then fails each
-//! UPDATE and DELETE on it. No SQL from here may lead to that, so a table with a flaw is never offered for publishing.
+//! UPDATE and DELETE on it. No SQL from here may lead to that, so a table with an obstacle is never offered for publishing.
 
 use std::fmt;
 
-use super::settings::{Settings, Wanted};
-use super::survey::{Column, Generation, Identity, Publication, Survey, Table};
+use super::pg_catalog::{Column, Generation, Identity, PgCatalog, Publication, Table};
+use super::settings::{FollowedTable, Settings};
 use crate::postgres::identifier;
 
 /// From this version on, a replica identity may not have a generated column that is not published.
@@ -25,7 +25,7 @@ impl Problem {
         }
     }
 
-    pub fn mended_by(self, sql: String) -> Self {
+    pub fn fixed_by(self, sql: String) -> Self {
         Self { sql: Some(sql), ..self }
     }
 }
@@ -38,52 +38,52 @@ impl fmt::Display for Problem {
 }
 
 /// In the order in which their SQL must run.
-pub fn find(survey: &Survey, settings: &Settings) -> Vec<Problem> {
-    let mut problems = of_server(survey);
-    let mut sound = Vec::new();
-    for (wanted, table) in settings.tables.iter().zip(&survey.tables) {
+pub fn find(pg_catalog: &PgCatalog, settings: &Settings) -> Vec<Problem> {
+    let mut problems = of_server(pg_catalog);
+    let mut usable = Vec::new();
+    for (followed, table) in settings.tables.iter().zip(&pg_catalog.tables) {
         let Some(table) = table else {
-            let what = format!("The table {wanted} does not exist. Names in `follow.tables` are case-sensitive");
+            let what = format!("The table {followed} does not exist. Names in `follow.tables` are case-sensitive");
             problems.push(Problem::new(what));
             continue;
         };
-        let Some(flaw) = flaw(survey, wanted, table) else {
-            problems.extend(of_rights(&survey.role, wanted, table));
-            sound.push((wanted, table));
+        let Some(obstacle) = obstacle(pg_catalog, followed, table) else {
+            problems.extend(of_rights(&pg_catalog.role, followed, table));
+            usable.push((followed, table));
             continue;
         };
-        let mut problem = Problem::new(format!("The table {wanted} {flaw}"));
+        let mut problem = Problem::new(format!("The table {followed} {obstacle}"));
         if let Some(index) = &table.unique_index
             && table.key.is_none()
             && !table.is_partitioned
         {
             let sql = format!(
                 "ALTER TABLE {} REPLICA IDENTITY USING INDEX {};",
-                wanted.sql(),
+                followed.sql(),
                 identifier(index)
             );
-            problem = problem.mended_by(sql);
+            problem = problem.fixed_by(sql);
         }
         problems.push(problem);
     }
-    match &survey.publication {
-        Some(publication) => problems.extend(of_publication(survey, publication, &settings.publication, &sound)),
-        None => problems.push(missing_publication(survey, &settings.publication, &sound)),
+    match &pg_catalog.publication {
+        Some(publication) => problems.extend(of_publication(pg_catalog, publication, &settings.publication, &usable)),
+        None => problems.push(missing_publication(pg_catalog, &settings.publication, &usable)),
     }
     problems
 }
 
-fn of_server(survey: &Survey) -> Vec<Problem> {
+fn of_server(pg_catalog: &PgCatalog) -> Vec<Problem> {
     let mut problems = Vec::new();
-    if !survey.is_logical && survey.is_rds {
+    if !pg_catalog.is_logical && pg_catalog.is_rds {
         problems.push(Problem::new(
             "`wal_level` is not logical. Set `rds.logical_replication` to 1 in the parameter group, and reboot",
         ));
-    } else if !survey.is_logical {
+    } else if !pg_catalog.is_logical {
         let problem = Problem::new("`wal_level` is not logical. PostgreSQL needs a restart after it is set");
-        problems.push(problem.mended_by("ALTER SYSTEM SET wal_level = logical;".into()));
+        problems.push(problem.fixed_by("ALTER SYSTEM SET wal_level = logical;".into()));
     }
-    if survey.may_be_awaited {
+    if pg_catalog.may_be_awaited {
         problems.push(Problem::new(
             "`synchronous_standby_names` matches lqrouter, so your commits could wait for it as for a standby. Name your standbys there instead",
         ));
@@ -92,7 +92,7 @@ fn of_server(survey: &Survey) -> Vec<Problem> {
 }
 
 /// Why a table cannot be followed, whatever is granted or added to the publication.
-fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
+fn obstacle(pg_catalog: &PgCatalog, followed: &FollowedTable, table: &Table) -> Option<String> {
     if !table.is_table {
         return Some("is a view, or it or a partition is foreign or unlogged, so PostgreSQL cannot publish it".into());
     }
@@ -102,7 +102,7 @@ fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
         ));
     }
     if let Some(parent) = &table.included_parent
-        && survey
+        && pg_catalog
             .publication
             .as_ref()
             .is_some_and(|publication| publication.is_via_root)
@@ -116,15 +116,15 @@ fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
     if table.key.is_none() || lacks_identity {
         return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions".into());
     }
-    if let Some(flaw) = table
+    if let Some(obstacle) = table
         .identities
         .iter()
-        .find_map(|identity| identity_flaw(survey, table, identity))
+        .find_map(|identity| identity_obstacle(pg_catalog, table, identity))
     {
-        return Some(flaw);
+        return Some(obstacle);
     }
-    let is_eligible = |name: &str| table.eligible(wanted).any(|column| column.name == name);
-    if let Some(name) = wanted.columns.iter().flatten().find(|name| !is_eligible(name)) {
+    let is_eligible = |name: &str| table.eligible(followed).any(|column| column.name == name);
+    if let Some(name) = followed.columns.iter().flatten().find(|name| !is_eligible(name)) {
         return Some(format!(
             "has no column '{name}' that can be mirrored: it is misspelt, generated, or not in the publication's column list. Take it out of `follow.columns`"
         ));
@@ -140,13 +140,13 @@ fn flaw(survey: &Survey, wanted: &Wanted, table: &Table) -> Option<String> {
 }
 
 /// PostgreSQL goes by the identity of the partition that is written to, not by that of its parent.
-fn identity_flaw(survey: &Survey, table: &Table, identity: &Identity) -> Option<String> {
-    const UNFIT: &str = "is published in a way that makes your own UPDATEs and DELETEs fail";
+fn identity_obstacle(pg_catalog: &PgCatalog, table: &Table, identity: &Identity) -> Option<String> {
+    const MISMATCH: &str = "is published in a way that makes your own UPDATEs and DELETEs fail";
     let owner = &identity.table;
     if identity.is_full {
         if table.has_column_list {
             return Some(format!(
-                "{UNFIT}: {owner} has REPLICA IDENTITY FULL, which allows no column list. Change the publication or the identity"
+                "{MISMATCH}: {owner} has REPLICA IDENTITY FULL, which allows no column list. Change the publication or the identity"
             ));
         }
         let column = table
@@ -168,16 +168,16 @@ fn identity_flaw(survey: &Survey, table: &Table, identity: &Identity) -> Option<
             }
             if table.filtered_by.contains(&column.number) {
                 return Some(format!(
-                    "{UNFIT}: the row filter reads '{name}', which is not in the replica identity of {owner}. Change the publication or the identity"
+                    "{MISMATCH}: the row filter reads '{name}', which is not in the replica identity of {owner}. Change the publication or the identity"
                 ));
             }
-        } else if column.generation.is_some() && survey.version >= VERSION_18 {
+        } else if column.generation.is_some() && pg_catalog.version >= VERSION_18 {
             return Some(format!(
                 "has the generated column '{name}' in the replica identity of {owner}, so publishing it could make your own UPDATEs and DELETEs fail. Use an identity without it"
             ));
         } else if column.generation.is_none() && !column.is_sent {
             return Some(format!(
-                "{UNFIT}: the column list lacks '{name}', which is in the replica identity of {owner}. Change the publication or the identity"
+                "{MISMATCH}: the column list lacks '{name}', which is in the replica identity of {owner}. Change the publication or the identity"
             ));
         }
     }
@@ -188,33 +188,36 @@ fn is_in_key(table: &Table, column: &Column) -> bool {
     table.key.as_ref().is_some_and(|key| key.contains(&column.number))
 }
 
-fn of_rights(role: &str, wanted: &Wanted, table: &Table) -> Vec<Problem> {
+fn of_rights(role: &str, followed: &FollowedTable, table: &Table) -> Vec<Problem> {
     let role = identifier(role);
     let mut problems = Vec::new();
     if !table.may_use_schema {
-        let sql = format!("GRANT USAGE ON SCHEMA {} TO {role};", identifier(&wanted.schema));
-        problems.push(Problem::new(format!("The role may not use the schema of {wanted}")).mended_by(sql));
+        let sql = format!("GRANT USAGE ON SCHEMA {} TO {role};", identifier(&followed.schema));
+        problems.push(Problem::new(format!("The role may not use the schema of {followed}")).fixed_by(sql));
     }
-    let ungranted = ungranted(wanted, table).join(", ");
+    let ungranted = ungranted(followed, table).join(", ");
     if !ungranted.is_empty() {
-        let sql = format!("GRANT SELECT ({ungranted}) ON {} TO {role};", wanted.sql());
-        problems.push(Problem::new(format!("The role may not read {wanted}")).mended_by(sql));
+        let sql = format!("GRANT SELECT ({ungranted}) ON {} TO {role};", followed.sql());
+        problems.push(Problem::new(format!("The role may not read {followed}")).fixed_by(sql));
     }
     if table.hides_rows {
         let sql = format!("ALTER ROLE {role} BYPASSRLS;");
-        problems.push(Problem::new(format!("Row security would hide rows of {wanted} from the copy")).mended_by(sql));
+        problems.push(Problem::new(format!("Row security would hide rows of {followed} from the copy")).fixed_by(sql));
     }
     problems
 }
 
 /// The columns to ask for, quoted. Where the owner has granted some and left others out, that choice stands,
 /// and only those that a mirror cannot do without are asked for.
-fn ungranted(wanted: &Wanted, table: &Table) -> Vec<String> {
-    let needs_all = wanted.columns.is_some() || table.mirrored(wanted).next().is_none();
+fn ungranted(followed: &FollowedTable, table: &Table) -> Vec<String> {
+    let needs_all = followed.columns.is_some() || table.mirrored(followed).next().is_none();
     let is_needed = |column: &Column| {
         is_in_key(table, column)
             || table.filtered_by.contains(&column.number)
-            || (needs_all && table.eligible(wanted).any(|eligible| eligible.number == column.number))
+            || (needs_all
+                && table
+                    .eligible(followed)
+                    .any(|eligible| eligible.number == column.number))
     };
     let ungranted = table
         .columns
@@ -223,57 +226,62 @@ fn ungranted(wanted: &Wanted, table: &Table) -> Vec<String> {
     ungranted.map(|column| identifier(&column.name)).collect()
 }
 
-fn missing_publication(survey: &Survey, name: &str, sound: &[(&Wanted, &Table)]) -> Problem {
+fn missing_publication(pg_catalog: &PgCatalog, name: &str, usable: &[(&FollowedTable, &Table)]) -> Problem {
     let problem = Problem::new(format!("The publication '{name}' does not exist"));
-    if sound.is_empty() {
+    if usable.is_empty() {
         return problem;
     }
-    let tables: Vec<String> = sound.iter().map(|(wanted, _)| wanted.sql()).collect();
+    let tables: Vec<String> = usable.iter().map(|(followed, _)| followed.sql()).collect();
     let mut options = String::from("publish_via_partition_root = true");
     // Also if no table needs it yet, since one may gain a generated column.
-    if survey.version >= VERSION_18 {
+    if pg_catalog.version >= VERSION_18 {
         options += ", publish_generated_columns = stored";
     }
-    problem.mended_by(format!(
+    problem.fixed_by(format!(
         "CREATE PUBLICATION {} FOR TABLE {} WITH ({options});",
         identifier(name),
         tables.join(", ")
     ))
 }
 
-/// `sound` has the followed tables that have no flaw.
-fn of_publication(survey: &Survey, publication: &Publication, name: &str, sound: &[(&Wanted, &Table)]) -> Vec<Problem> {
+/// `usable` has the followed tables that have no obstacle.
+fn of_publication(
+    pg_catalog: &PgCatalog,
+    publication: &Publication,
+    name: &str,
+    usable: &[(&FollowedTable, &Table)],
+) -> Vec<Problem> {
     let alter = |change: &str| format!("ALTER PUBLICATION {} {change};", identifier(name));
     let mut problems = Vec::new();
     let mut unpublished = Vec::new();
-    for (wanted, table) in sound {
+    for (followed, table) in usable {
         if table.is_partitioned && !publication.is_via_root {
-            let problem = Problem::new(format!("The partitions of {wanted} must be published as one table"));
-            problems.push(problem.mended_by(alter("SET (publish_via_partition_root = true)")));
+            let problem = Problem::new(format!("The partitions of {followed} must be published as one table"));
+            problems.push(problem.fixed_by(alter("SET (publish_via_partition_root = true)")));
         }
-        if survey.version >= VERSION_18 && !publication.has_generated && has_generated_identity(table) {
+        if pg_catalog.version >= VERSION_18 && !publication.has_generated && has_generated_identity(table) {
             let problem = Problem::new(format!(
-                "The table {wanted} has a generated column and REPLICA IDENTITY FULL, so your own UPDATEs and DELETEs fail if it is published without that column"
+                "The table {followed} has a generated column and REPLICA IDENTITY FULL, so your own UPDATEs and DELETEs fail if it is published without that column"
             ));
-            problems.push(problem.mended_by(alter("SET (publish_generated_columns = stored)")));
+            problems.push(problem.fixed_by(alter("SET (publish_generated_columns = stored)")));
         }
         if !table.is_included && table.included_parent.is_none() {
-            unpublished.push(wanted.sql());
+            unpublished.push(followed.sql());
         }
     }
     if !publication.has_all_actions {
         let what = format!("The publication '{name}' leaves out some kinds of change");
-        let named = sound.iter().filter(|(_, table)| table.is_named).count();
+        let named = usable.iter().filter(|(_, table)| table.is_named).count();
         if publication.has_all_tables || publication.has_schemas || publication.table_count > named {
             return vec![Problem::new(format!(
                 "{what}, and adding them could make your own UPDATEs and DELETEs fail on its other tables. Set `follow.publication` to a new name"
             ))];
         }
-        problems.push(Problem::new(what).mended_by(alter("SET (publish = 'insert, update, delete, truncate')")));
+        problems.push(Problem::new(what).fixed_by(alter("SET (publish = 'insert, update, delete, truncate')")));
     }
     if !unpublished.is_empty() {
         let problem = Problem::new(format!("Some tables are not in the publication '{name}'"));
-        problems.push(problem.mended_by(alter(&format!("ADD TABLE {}", unpublished.join(", ")))));
+        problems.push(problem.fixed_by(alter(&format!("ADD TABLE {}", unpublished.join(", ")))));
     }
     problems
 }

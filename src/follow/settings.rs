@@ -10,7 +10,7 @@ use crate::value::Text;
 
 pub struct Settings {
     pub target: Target,
-    pub tables: Vec<Wanted>,
+    pub tables: Vec<FollowedTable>,
     pub publication: String,
     pub slot: Option<String>,
     pub temporary_slot: bool,
@@ -20,7 +20,7 @@ pub struct Settings {
 }
 
 /// A table to mirror.
-pub struct Wanted {
+pub struct FollowedTable {
     pub schema: String,
     pub name: String,
     pub columns: Option<Vec<String>>,
@@ -36,9 +36,9 @@ impl Settings {
             (Some(url), false) => url,
             _ => bail!("Set both `follow.url` and `follow.tables`, or neither"),
         };
-        let mut tables: Vec<Wanted> = Vec::new();
+        let mut tables: Vec<FollowedTable> = Vec::new();
         for text in &follow.tables {
-            let table = Wanted::parse(text)?;
+            let table = FollowedTable::parse(text)?;
             if let Some(other) = tables.iter().find(|other| other.local == table.local) {
                 bail!(
                     "`follow.tables`: {other} and {table} would both be the table '{}'. Leave one out",
@@ -48,7 +48,7 @@ impl Settings {
             tables.push(table);
         }
         for (text, columns) in &follow.columns {
-            let named = Wanted::parse(text)?;
+            let named = FollowedTable::parse(text)?;
             match tables
                 .iter_mut()
                 .find(|table| (&table.schema, &table.name) == (&named.schema, &named.name))
@@ -96,7 +96,7 @@ fn unquoted(name: &str) -> &str {
         .unwrap_or(name)
 }
 
-impl Wanted {
+impl FollowedTable {
     /// Names are taken in the case that they are written in, with or without quotes.
     fn parse(text: &str) -> Result<Self> {
         let mut is_quoted = false;
@@ -133,7 +133,7 @@ impl Wanted {
     }
 }
 
-impl fmt::Display for Wanted {
+impl fmt::Display for FollowedTable {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}.{}", self.schema, self.name)
     }

@@ -9,10 +9,10 @@ use crate::postgres::{Connection, Lsn, Mode, literal};
 use crate::store::Store;
 
 const PREFIX: &str = "lqrouter_";
-/// Notes: the name that this folder gives its slot, the slot that it made, and its [`Bookmark`].
+/// Metadata keys: the name that this folder gives its slot, the slot that it made, and its [`Checkpoint`].
 const DEFAULT_NAME: &str = "follow/name";
 const OWNED: &str = "follow/slot";
-const BOOKMARK: &str = "follow/bookmark";
+const CHECKPOINT: &str = "follow/bookmark";
 
 #[derive(Deserialize)]
 pub struct Slot {
@@ -28,7 +28,7 @@ pub struct Slot {
 
 /// Present only while the mirrors are whole and the slot continues them.
 #[derive(Serialize, Deserialize)]
-pub struct Bookmark {
+pub struct Checkpoint {
     /// The cluster, its timeline and the publication: an LSN means nothing under others.
     pub source: String,
     pub position: Lsn,
@@ -53,14 +53,14 @@ impl Replay {
     }
 }
 
-impl Bookmark {
+impl Checkpoint {
     pub fn forget(store: &Store) -> Result<()> {
-        store.set_note(BOOKMARK, None)
+        store.set_metadata(CHECKPOINT, None)
     }
 
     /// Once this returns, it and every earlier commit are on the disk, also with `sync = false`.
     pub fn save(&self, store: &Store) -> Result<()> {
-        store.set_note(BOOKMARK, Some(&serde_json::to_vec(self).map_err(Error::invalid)?))
+        store.set_metadata(CHECKPOINT, Some(&serde_json::to_vec(self).map_err(Error::invalid)?))
     }
 }
 
@@ -114,9 +114,9 @@ pub async fn choose(
     store: &Store,
     source: &str,
 ) -> Result<(String, Option<Replay>)> {
-    let text = |note| {
+    let text = |metadata| {
         store
-            .note(note)
+            .metadata(metadata)
             .map(|text| text.map(|text| String::from_utf8_lossy(&text).into_owned()))
     };
     let name = match (&settings.slot, text(DEFAULT_NAME)?) {
@@ -125,7 +125,7 @@ pub async fn choose(
         (None, Some(name)) => name,
         (None, None) => {
             let name = random_name();
-            store.set_note(DEFAULT_NAME, Some(name.as_bytes())).map(|()| name)?
+            store.set_metadata(DEFAULT_NAME, Some(name.as_bytes())).map(|()| name)?
         }
     };
     let owned = text(OWNED)?;
@@ -137,12 +137,12 @@ pub async fn choose(
         );
     }
     if let Some(slot) = own.first() {
-        let bookmark = store
-            .note(BOOKMARK)?
-            .and_then(|note| serde_json::from_slice::<Bookmark>(&note).ok());
-        let committed = Lsn(store.tip().envelope().sequence);
-        let applied = bookmark.filter(|bookmark| bookmark.source == source).map(
-            |Bookmark {
+        let checkpoint = store
+            .metadata(CHECKPOINT)?
+            .and_then(|metadata| serde_json::from_slice::<Checkpoint>(&metadata).ok());
+        let committed = Lsn(store.tip().header().sequence);
+        let applied = checkpoint.filter(|checkpoint| checkpoint.source == source).map(
+            |Checkpoint {
                  position, last_sent, ..
              }| {
                 if committed > position {
@@ -177,7 +177,7 @@ pub async fn choose(
             "The slot '{idle}' is inactive and holds back WAL, so no other is made. If its sidecar is gone, run `lqrouter slot drop {idle}`; if not, set `follow.slot`. Without a lasting data folder, set `follow.temporary_slot`"
         );
     }
-    Bookmark::forget(store)?;
-    store.set_note(OWNED, (!settings.temporary_slot).then_some(name.as_bytes()))?;
+    Checkpoint::forget(store)?;
+    store.set_metadata(OWNED, (!settings.temporary_slot).then_some(name.as_bytes()))?;
     Ok((name, None))
 }

@@ -4,27 +4,27 @@
 use tokio::task::yield_now;
 
 use super::Context;
+use super::mapping::TableMapping;
 use super::mirror::{self, Edit};
-use super::shape::Shape;
 use crate::catalog::{Entry, Index, Place, Space, Table};
 use crate::error::Result;
 use crate::execute::index;
 use crate::postgres::Lsn;
 use crate::query::syntax::DefineIndex;
-use crate::store::{Draft, Key, KeyRange, Rows, Store, layout};
+use crate::store::{Key, KeyRange, Rows, Store, Transaction, layout};
 use crate::value::cbor;
 
-/// The note that lists the spaces being filled, so that a crash leaves none behind.
+/// The metadata key that lists the spaces being filled, so that a crash leaves none behind.
 const STAGED: &str = "follow/staged";
 /// The bytes written at once.
 pub const BATCH: usize = 1 << 20;
 
-pub struct Staged {
+pub struct StagingTable {
     /// It holds every transaction before this, and must wait until the other tables do too.
     pub position: Lsn,
     pub table: Table,
-    /// The shape of the rows, if they were copied from PostgreSQL. Otherwise they have the mirror's.
-    pub copied: Option<Shape>,
+    /// The mapping of the rows, if they were copied from PostgreSQL. Otherwise they have the mirror's.
+    pub copied: Option<TableMapping>,
     pub suspect: bool,
     /// The rows that it replaces, and so their events, have a column that the role may no longer read.
     pub drops_revoked: bool,
@@ -32,7 +32,7 @@ pub struct Staged {
     indexes: Vec<DefineIndex>,
 }
 
-impl Staged {
+impl StagingTable {
     pub fn empty(defined: Table, position: Lsn) -> Self {
         let indexes = mirror::own_indexes(&defined);
         Self {
@@ -46,9 +46,9 @@ impl Staged {
     }
 
     /// Starts from the rows that the mirror has.
-    pub async fn of_mirror(context: &Context, shape: &Shape, position: Lsn) -> Result<Self> {
+    pub async fn of_mirror(context: &Context, mapping: &TableMapping, position: Lsn) -> Result<Self> {
         let (store, view) = (context.store(), context.store().tip());
-        let defined = mirror::find(view.definitions(), &context.place, &shape.table);
+        let defined = mirror::find(view.definitions(), &context.place, &mapping.table);
         let staged = Self::empty(defined.clone(), position);
         reserve(store, spaces(&staged.table))?;
         for (from, to) in spaces(&defined).zip(spaces(&staged.table)) {
@@ -66,23 +66,23 @@ impl Staged {
     }
 
     /// False if it lacks a row to change, or the table was redefined here.
-    pub async fn apply(&mut self, context: &Context, shape: &Shape, edits: &[Edit]) -> Result<bool> {
+    pub async fn apply(&mut self, context: &Context, mapping: &TableMapping, edits: &[Edit]) -> Result<bool> {
         let (store, place, mut edits) = (context.store(), &context.place, edits.iter().peekable());
         reserve(store, spaces(&self.table))?;
         while edits.peek().is_some() {
-            // The draft is never committed: it works out what to write, as it would for a small transaction.
-            let draft = Draft::new(store.tip_with_loaded(), usize::MAX);
-            if !self.switch(&draft, place, "")? {
+            // The transaction is never committed: it works out what to write, as it would for a small transaction.
+            let transaction = Transaction::new(store.tip_with_loaded(), usize::MAX);
+            if !self.swap_in(&transaction, place, "")? {
                 return Ok(false);
             }
-            let full = draft.bytes() + BATCH;
-            while let Some(edit) = edits.next_if(|_| draft.bytes() < full) {
-                if !edit.apply(&draft, place, shape)? {
+            let full = transaction.bytes() + BATCH;
+            while let Some(edit) = edits.next_if(|_| transaction.bytes() < full) {
+                if !edit.apply(&transaction, place, mapping)? {
                     return Ok(false);
                 }
             }
-            self.table.indexes = mirror::find(&draft.catalog(), place, &shape.table).indexes;
-            let writes = draft
+            self.table.indexes = mirror::find(&transaction.catalog(), place, &mapping.table).indexes;
+            let writes = transaction
                 .finish()
                 .changes
                 .writes
@@ -95,16 +95,16 @@ impl Staged {
     }
 
     /// Puts it in the table's place. False if an index was defined or removed meanwhile.
-    pub fn switch(&self, draft: &Draft, place: &Place, source: &str) -> Result<bool> {
-        let is_defined = mirror::open(draft, place, self.table.name()).is_some();
-        let mut table = mirror::find(&draft.catalog(), place, self.table.name());
+    pub fn swap_in(&self, transaction: &Transaction, place: &Place, source: &str) -> Result<bool> {
+        let is_defined = mirror::open(transaction, place, self.table.name()).is_some();
+        let mut table = mirror::find(&transaction.catalog(), place, self.table.name());
         if mirror::own_indexes(&table) != self.indexes {
             return Ok(false);
         }
         (table.space, table.indexes) = (self.table.space, self.table.indexes.clone());
         match &self.copied {
-            Some(shape) => mirror::save(draft, place, mirror::declared(table, shape, source)?).map(|()| true),
-            None if is_defined && self.table.mirror.is_some() => mirror::save(draft, place, table).map(|()| true),
+            Some(mapping) => mirror::save(transaction, place, mirror::declared(table, mapping, source)?).map(|()| true),
+            None if is_defined && self.table.mirror.is_some() => mirror::save(transaction, place, table).map(|()| true),
             None => Ok(false),
         }
     }
@@ -147,8 +147,8 @@ pub fn spaces(table: &Table) -> impl Iterator<Item = Space> {
 }
 
 fn reserved(store: &Store) -> Result<Vec<Space>> {
-    let note = store.note(STAGED)?.unwrap_or_default();
-    Ok(note
+    let metadata = store.metadata(STAGED)?.unwrap_or_default();
+    Ok(metadata
         .as_chunks()
         .0
         .iter()
@@ -163,14 +163,14 @@ pub fn reserve(store: &Store, spaces: impl IntoIterator<Item = Space>) -> Result
         .into_iter()
         .filter(|space| !known.contains(space))
         .chain(known.iter().copied());
-    store.set_note(
+    store.set_metadata(
         STAGED,
         Some(&all.flat_map(|space| space.0.to_be_bytes()).collect::<Vec<_>>()),
     )
 }
 
 /// Deletes what was staged and never put to use.
-pub fn sweep(store: &Store) -> Result<()> {
+pub fn drop_unused(store: &Store) -> Result<()> {
     let (reserved, catalog) = (reserved(store)?, store.tip().catalog());
     if reserved.is_empty() {
         return Ok(());
@@ -185,5 +185,5 @@ pub fn sweep(store: &Store) -> Result<()> {
         .into_iter()
         .filter(|space| !named.contains(space))
         .try_for_each(|space| store.discard(space))?;
-    store.set_note(STAGED, None)
+    store.set_metadata(STAGED, None)
 }

@@ -7,7 +7,7 @@ use crate::query::Kind;
 use crate::value::{Limits, Value, json};
 
 /// PostgreSQL's own bound.
-const MOST_DIMENSIONS: usize = 6;
+const MAX_DIMENSIONS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Scalar {
@@ -172,7 +172,7 @@ impl Mapper {
     }
 
     fn element(&mut self, scalar: Scalar, rest: &mut &str, depth: usize) -> Option<Value> {
-        if let Some(inner) = rest.strip_prefix('{').filter(|_| depth < MOST_DIMENSIONS) {
+        if let Some(inner) = rest.strip_prefix('{').filter(|_| depth < MAX_DIMENSIONS) {
             let mut items = Vec::new();
             *rest = inner;
             while !rest.starts_with('}') {

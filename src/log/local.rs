@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{CommitLog, Contest, conflict};
+use super::{Attempts, CommitLog, conflict};
 use crate::error::Result;
-use crate::store::{Store, Transaction, Versionstamp};
+use crate::store::{FinishedTransaction, Store, Versionstamp};
 
 pub struct LocalLog {
     store: Arc<Store>,
@@ -26,7 +26,11 @@ impl LocalLog {
 
 #[async_trait]
 impl CommitLog for LocalLog {
-    async fn commit(&self, Transaction { base, reads, changes }: Transaction, _: &Contest) -> Result<Versionstamp> {
+    async fn commit(
+        &self,
+        FinishedTransaction { base, reads, changes }: FinishedTransaction,
+        _: &Attempts,
+    ) -> Result<Versionstamp> {
         let _ordering = self.ordering.lock();
         if self.store.conflicts(base.versionstamp(), &reads)? {
             return Err(conflict());
@@ -39,7 +43,7 @@ impl CommitLog for LocalLog {
     }
 
     /// Each attempt locks all that the earlier ones touched, so one of them succeeds.
-    fn most_attempts(&self) -> usize {
+    fn max_attempts(&self) -> usize {
         usize::MAX
     }
 }

@@ -6,7 +6,7 @@ use super::access::{AccessPath, ScanHints, needs_full_scan};
 use super::applies::{Apply, ApplyKind};
 use super::lower::{Limit, Output, Plan};
 use super::selection::{RowRule, Selection};
-use crate::catalog::permit::Visibility;
+use crate::catalog::visibility::Visibility;
 use crate::object;
 use crate::query::syntax::{Columns, Expr, Operator};
 use crate::query::{Inputs, KeyRanges, KnownFields, Pin};

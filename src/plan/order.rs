@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::access::{Presorted, SortColumn};
-use crate::catalog::permit::Visibility;
+use crate::catalog::visibility::Visibility;
 use crate::error::Result;
 use crate::query::Scope;
 use crate::query::projection::output_name;

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use crate::catalog::Table;
-use crate::catalog::permit::Visibility;
+use crate::catalog::visibility::Visibility;
 use crate::error::Result;
 use crate::query::syntax::{Columns, Expr, Operator};
 use crate::query::{KeyRanges, Kind, KnownFields, Pin, Scope, Term, Test, fold};

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::socket::{Route, Stream};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Each request has a thread, because a connection is also dropped when its runtime shuts down.
 static REQUESTS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
@@ -27,7 +27,7 @@ pub struct BackendKey {
 pub fn request(route: Route, key: BackendKey, abandoned: Box<dyn Stream>) {
     let thread = std::thread::Builder::new().name("cancel".into()).spawn(move || {
         if let Ok(runtime) = tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            runtime.block_on(async { _ = tokio::time::timeout(PATIENCE, send(&route, key)).await });
+            runtime.block_on(async { _ = tokio::time::timeout(TIMEOUT, send(&route, key)).await });
         }
         drop(abandoned);
     });

@@ -16,10 +16,10 @@ use super::{Reader, malformed};
 use crate::error::{Cause, Error, Result};
 
 /// Long, because making a slot waits for every open write transaction.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+const MAX_SILENCE: Duration = Duration::from_secs(600);
 /// PostgreSQL's own bound.
-const LONGEST_MESSAGE: usize = 1 << 30;
-const MOST_NOTIFICATIONS: usize = 256;
+const MAX_MESSAGE: usize = 1 << 30;
+const MAX_NOTIFICATIONS: usize = 256;
 /// The classes of SQLSTATE that pass with time: connection, transaction state, rollback, resources,
 /// object state, operator intervention and system error.
 const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
@@ -39,11 +39,11 @@ pub struct Connection {
     pub(super) in_flight: usize,
     pub(super) input: BytesMut,
     /// How long a send may take, and how long the server may be silent.
-    pub patience: Duration,
+    pub read_timeout: Duration,
     /// Whether a query that is still running is then cancelled.
     pub cancels_when_dropped: bool,
     /// The SQLSTATE, if the last message was an error.
-    pub refusal: Option<String>,
+    pub sqlstate: Option<String>,
     /// The payloads of the latest notifications.
     pub notifications: VecDeque<String>,
 }
@@ -69,9 +69,9 @@ impl Connection {
             is_in_transaction: false,
             in_flight: 0,
             input: BytesMut::new(),
-            patience: LONGEST_SILENCE,
+            read_timeout: MAX_SILENCE,
             cancels_when_dropped: true,
-            refusal: None,
+            sqlstate: None,
             notifications: VecDeque::new(),
         }
     }
@@ -79,7 +79,7 @@ impl Connection {
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut out = BytesMut::new();
         write(&mut out).map_err(broken)?;
-        let sent = timeout(self.patience, async {
+        let sent = timeout(self.read_timeout, async {
             self.socket.write_all(&out).await?;
             self.socket.flush().await
         });
@@ -90,11 +90,11 @@ impl Connection {
 
     /// The next message's tag and body. Nothing is lost if this is cancelled.
     pub(super) async fn receive(&mut self) -> Result<(u8, Bytes)> {
-        self.refusal = None;
+        self.sqlstate = None;
         loop {
             if let Some(&[tag, a, b, c, d]) = self.input.first_chunk() {
                 let length = u32::from_be_bytes([a, b, c, d]) as usize;
-                if !(4..=LONGEST_MESSAGE).contains(&length) {
+                if !(4..=MAX_MESSAGE).contains(&length) {
                     return Err(malformed());
                 }
                 if self.input.len() > length {
@@ -104,7 +104,7 @@ impl Connection {
                 }
             }
             self.input.reserve(64 << 10);
-            match timeout(self.patience, self.socket.read_buf(&mut self.input)).await {
+            match timeout(self.read_timeout, self.socket.read_buf(&mut self.input)).await {
                 Ok(Ok(0)) => return Err(away("PostgreSQL closed the connection")),
                 Ok(read) => drop(read.map_err(broken)?),
                 Err(_) => return Err(broken(io::ErrorKind::TimedOut.into())),
@@ -118,7 +118,7 @@ impl Connection {
             b'E' => {
                 let Report { state, message, .. } = Report::read(body)?;
                 let passes = PASSING.iter().any(|class| state.starts_with(class));
-                self.refusal = Some(state);
+                self.sqlstate = Some(state);
                 return Err(if passes { away(message) } else { Error::invalid(message) });
             }
             // A commit whose wait for the standby is cancelled succeeds, with only a warning.
@@ -130,7 +130,7 @@ impl Connection {
             }
             b'A' => {
                 let (_process, _channel, payload) = (body.number()?, body.name()?, body.name()?);
-                if self.notifications.len() == MOST_NOTIFICATIONS {
+                if self.notifications.len() == MAX_NOTIFICATIONS {
                     self.notifications.pop_front();
                 }
                 self.notifications.push_back(payload.into());
@@ -205,7 +205,7 @@ impl Connection {
 
     /// A query that was refused has ended, though its last message may be unread.
     fn is_busy(&self) -> bool {
-        self.in_flight > usize::from(self.refusal.is_some())
+        self.in_flight > usize::from(self.sqlstate.is_some())
     }
 }
 

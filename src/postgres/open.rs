@@ -140,7 +140,7 @@ async fn attempt(route: Route, mode: Mode) -> Result<Connection, Miss> {
     let mut connection = Connection::new(socket.stream, route);
     if let Err(error) = connection.sign_in(&target, mode, socket.end_point).await {
         let is_by_rule = connection
-            .refusal
+            .sqlstate
             .as_deref()
             .is_some_and(|state| REFUSED_BY_RULE.contains(&state));
         let is_final = *error.cause() != Cause::Unavailable;

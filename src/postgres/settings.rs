@@ -48,7 +48,7 @@ const SETTINGS: [&str; 18] = [
 /// A busy follower reports only once a second, so a `wal_sender_timeout` up to this would end its stream.
 const HASTY: SignedDuration = SignedDuration::from_secs(3);
 /// A pooler that has no backend to spare lets a new client wait.
-const SECOND_CLIENT_PATIENCE: Duration = Duration::from_secs(2);
+const SECOND_CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Connection {
     pub(super) async fn pin_settings(&mut self, mode: Mode) -> Result<()> {
@@ -69,10 +69,10 @@ impl Connection {
         // No pooler shares a replication connection.
         if mode == Mode::Replication {
             self.own_session().await?;
-            let patience = self.value("SHOW wal_sender_timeout", 0).await?;
-            if patience
+            let sender_timeout = self.value("SHOW wal_sender_timeout", 0).await?;
+            if sender_timeout
                 .parse()
-                .is_ok_and(|patience: SignedDuration| !patience.is_zero() && patience <= HASTY)
+                .is_ok_and(|sender_timeout: SignedDuration| !sender_timeout.is_zero() && sender_timeout <= HASTY)
             {
                 self.query("SET wal_sender_timeout = '60s'").await?;
             }
@@ -122,7 +122,7 @@ impl Connection {
         }
         let first = self.backend().await?;
         let mut is_shared = self.backend().await? != first;
-        if let Ok(other) = timeout(SECOND_CLIENT_PATIENCE, Self::open(target, Mode::Durable)).await {
+        if let Ok(other) = timeout(SECOND_CLIENT_TIMEOUT, Self::open(target, Mode::Durable)).await {
             let mut other = other?;
             is_shared |= other.backend().await? == first;
             other.close().await;

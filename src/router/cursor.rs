@@ -37,14 +37,14 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn at(moment: &Moment, store: &Store) -> Self {
-        let envelope = moment.view.envelope();
+        let header = moment.view.header();
         Self {
             epoch: store.epoch(),
             versionstamp: moment.versionstamp(),
-            commit_time: envelope.time,
+            commit_time: header.time,
             time: moment.time.as_nanosecond() as i64,
-            sequence: envelope.sequence,
-            lineage: if envelope.sequence == 0 {
+            sequence: header.sequence,
+            lineage: if header.sequence == 0 {
                 0
             } else {
                 moment.view.definitions().lineage()
@@ -79,7 +79,7 @@ impl Cursor {
         if self.epoch == store.epoch() || self.lineage == 0 {
             return Ok(self);
         }
-        let view = store.view_at(store.last_where(|envelope| envelope.sequence <= self.sequence)?)?;
+        let view = store.view_at(store.last_commit_where(|header| header.sequence <= self.sequence)?)?;
         let own = Self {
             time: self.time,
             ..Self::at(
@@ -120,7 +120,7 @@ impl Cursor {
         let time = Timestamp::from_nanosecond(self.time.into()).map_err(|_| foreign())?;
         let is_plausible =
             self.time.saturating_add(SKEW.as_nanos() as i64) >= self.commit_time && time <= clock::now() + SKEW;
-        if view.envelope().time != self.commit_time || !is_plausible {
+        if view.header().time != self.commit_time || !is_plausible {
             return Err(foreign());
         }
         Ok(Moment { view, time })

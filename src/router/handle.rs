@@ -57,7 +57,7 @@ impl Router {
             view: store.durable(),
             time: clock::now(),
         };
-        store.hold(start.versionstamp());
+        store.retain_after(start.versionstamp());
         let inbox = Arc::new(Inbox::default());
         let for_commits = inbox.clone();
         store.on_advance(move || for_commits.wake());

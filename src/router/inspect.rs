@@ -86,7 +86,7 @@ pub fn time_behind(store: &Store, position: Versionstamp) -> Duration {
     let Ok(oldest) = store.view_at(position + 1) else {
         return Duration::ZERO;
     };
-    let age = clock::now().as_nanosecond() as i64 - oldest.envelope().time;
+    let age = clock::now().as_nanosecond() as i64 - oldest.header().time;
     Duration::from_nanos(age.max(0) as u64)
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::catalog::{Address, Class, Place, Space};
 use crate::error::Result;
 use crate::execute::revocation::revoked_user;
-use crate::store::{Commit, Event, Step, Store, Versionstamp, View};
+use crate::store::{AppliedCommit, Commit, Event, Store, Versionstamp, View};
 use crate::value::{Object, RecordId};
 
 /// The state after a commit, and what `time::now()` is taken to be there.
@@ -36,7 +36,7 @@ impl Moment {
 
 /// When the commit was made that `view` is the state after.
 pub fn commit_time(view: &View) -> Timestamp {
-    view.envelope().timestamp()
+    view.header().timestamp()
 }
 
 /// Whole commits that lead from one position to the next. There may be none, if only time passes.
@@ -45,7 +45,7 @@ pub struct Slice {
     pub number: u64,
     pub from: Moment,
     pub to: Moment,
-    pub steps: Vec<Step>,
+    pub steps: Vec<AppliedCommit>,
 }
 
 impl Slice {
@@ -53,7 +53,7 @@ impl Slice {
     pub fn next(store: &Store, from: &Moment, goal: &Moment) -> Result<Self> {
         let mut steps = Vec::new();
         if from.versionstamp() < goal.versionstamp() {
-            steps = store.slice(&from.view, goal.versionstamp())?;
+            steps = store.commits_after(&from.view, goal.versionstamp())?;
         }
         if let Some(at) = steps.iter().position(|step| stands_alone(&step.commit)) {
             steps.truncate(at.max(1));

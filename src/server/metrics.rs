@@ -193,7 +193,7 @@ impl Metrics {
             &stats.endings,
         );
         add(r, "worker_partitions", "Partitions run, by worker", &stats.partitions);
-        if let Some(follow) = follower.map(Follower::instruments) {
+        if let Some(follow) = follower.map(Follower::metrics) {
             add(
                 r,
                 "follow_lag_seconds",
@@ -208,7 +208,7 @@ impl Metrics {
                 &follow.failures,
             );
         }
-        if let Some(log) = cluster.map(PostgresLog::instruments) {
+        if let Some(log) = cluster.map(PostgresLog::metrics) {
             add(
                 r,
                 "cluster_lag_seconds",

@@ -95,16 +95,16 @@ pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]
     };
     for migration in migrations {
         let file = migration.file.display();
-        let applied = executor.transact(|draft| {
+        let applied = executor.transact(|transaction| {
             // By the database's own space, so that one that was removed and defined again starts afresh.
-            let database = crate::execute::cursors::space(draft, &owner.place)?;
+            let database = crate::execute::cursors::space(transaction, &owner.place)?;
             let id = RecordId::new("migration", vec![database.0.into(), migration.number.into()]);
-            if let Some(row) = draft.row(Space::MIGRATIONS, &id)? {
+            if let Some(row) = transaction.row(Space::MIGRATIONS, &id)? {
                 return Ok(Some(*row.field("digest") == migration.digest));
             }
-            run_within(draft, &migration.statements, owner, &settings)?;
+            run_within(transaction, &migration.statements, owner, &settings)?;
             crate::failpoint::reach("migrate");
-            draft
+            transaction
                 .put_row(
                     Space::MIGRATIONS,
                     id.clone(),

@@ -8,7 +8,7 @@ use rocksdb::WriteBatch;
 use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 
 use super::disk::{Family, Snapshot};
-use super::{Changes, Commit, Envelope, Key, State, Step, Store, Versionstamp, View, layout};
+use super::{AppliedCommit, Changes, Commit, CommitHeader, Key, State, Store, Versionstamp, View, layout};
 use crate::catalog::{Address, Catalog, Entry, Space};
 use crate::clock;
 use crate::error::{Cause, Error, Result};
@@ -28,7 +28,7 @@ pub(super) enum Fill {
 }
 
 impl Store {
-    /// Makes `changes` the next commit. It is durable once [`Store::reached`] says so.
+    /// Makes `changes` the next commit. It is durable once [`Store::wait_durable`] says so.
     pub fn append(&self, changes: Changes) -> Result<Versionstamp> {
         let writing = self.writing.lock();
         self.health()?;
@@ -45,27 +45,27 @@ impl Store {
         let versionstamp = tip.versionstamp() + 1;
         let catalog = tip.catalog_after(&changes.events)?;
         let capturing = self.capturing.load(Ordering::Acquire);
-        let mut envelope = envelope_after(tip.envelope(), &changes);
-        let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * (envelope.offset - tip.envelope().offset) as usize);
+        let mut header = header_after(tip.header(), &changes);
+        let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * (header.offset - tip.header().offset) as usize);
         if changes.source.is_some() {
-            envelope.offset += self.swapped_in(&catalog, &changes)?;
+            header.offset += self.swapped_in(&catalog, &changes)?;
         }
         changes
             .writes
             .iter()
             .for_each(|write| set(&mut batch, &write.key, write.after.as_deref()));
         if capturing {
-            self.add_events(&mut batch, versionstamp, &envelope, &changes);
+            self.add_events(&mut batch, versionstamp, &header, &changes);
         } else {
             batch.put(
-                layout::note_key(layout::FLOOR.as_bytes()),
-                floor_note(versionstamp, &envelope),
+                layout::metadata_key(layout::FLOOR.as_bytes()),
+                floor_record(versionstamp, &header),
             );
-            self.disk.publish_floor(versionstamp, &envelope);
+            self.disk.publish_floor(versionstamp, &header);
         }
         for space in retired(tip.definitions(), &catalog, &changes)? {
             batch.put(
-                layout::note_key(
+                layout::metadata_key(
                     &[
                         layout::RETIRED.as_bytes(),
                         &versionstamp.to_be_bytes(),
@@ -89,17 +89,17 @@ impl Store {
         let view = View::new(
             Snapshot::take(&self.disk, versionstamp).into(),
             versionstamp,
-            envelope,
+            header,
             catalog,
         );
         let keys = changes.writes.into_iter().map(|write| write.key).collect();
         let commit = Arc::new(Commit {
             versionstamp,
-            envelope,
+            header,
             events: changes.events,
             keys,
         });
-        let evicted = self.publish_tip(Step {
+        let evicted = self.publish_tip(AppliedCommit {
             weight: commit.weight(),
             commit,
             view,
@@ -121,14 +121,14 @@ impl Store {
         Ok(size)
     }
 
-    fn add_events(&self, batch: &mut WriteBatch, versionstamp: Versionstamp, envelope: &Envelope, changes: &Changes) {
+    fn add_events(&self, batch: &mut WriteBatch, versionstamp: Versionstamp, header: &CommitHeader, changes: &Changes) {
         let (events, history) = (self.disk.family(Family::Events), self.disk.family(Family::History));
         let (first, rest) = changes
             .pieces
             .split_first()
             .map_or((&[][..], &[][..]), |(first, rest)| (first, rest));
         let mut head = Vec::with_capacity(32 + first.len());
-        envelope.encode(&mut head);
+        header.encode(&mut head);
         head.extend(first);
         for (number, piece) in (0..).zip([&head].into_iter().chain(rest)) {
             batch.put_cf(events, layout::event_key(versionstamp, number), piece);
@@ -143,11 +143,11 @@ impl Store {
     }
 
     /// Gives back what falls out of the ring, to be freed outside the locks.
-    fn publish_tip(&self, step: Step) -> Vec<Step> {
+    fn publish_tip(&self, applied: AppliedCommit) -> Vec<AppliedCommit> {
         let state = &mut *self.state.lock();
-        state.tip = step.view.clone();
-        state.ring_weight += step.weight;
-        state.ring.push_back(step);
+        state.tip = applied.view.clone();
+        state.ring_weight += applied.weight;
+        state.ring.push_back(applied);
         if state.unsynced() >= state.wanted {
             self.appended.notify_one();
         }
@@ -155,7 +155,7 @@ impl Store {
     }
 
     /// Shrinks the ring to `fill`.
-    pub(super) fn evict(&self, state: &mut State, fill: Fill) -> Vec<Step> {
+    pub(super) fn evict(&self, state: &mut State, fill: Fill) -> Vec<AppliedCommit> {
         let eighths = fill as usize;
         let (mut evicted, weight) = (Vec::new(), RING_WEIGHT.min(self.options.memory / 4));
         while (state.ring.len() > RING_COMMITS / 8 * eighths
@@ -191,7 +191,7 @@ impl Store {
         View::new(
             snapshot.into(),
             tip.versionstamp(),
-            *tip.envelope(),
+            *tip.header(),
             tip.definitions().clone(),
         )
     }
@@ -204,13 +204,13 @@ fn set(batch: &mut WriteBatch, key: &[u8], value: Option<&[u8]>) {
     }
 }
 
-fn envelope_after(last: &Envelope, changes: &Changes) -> Envelope {
+fn header_after(last: &CommitHeader, changes: &Changes) -> CommitHeader {
     let history = changes
         .writes
         .iter()
         .map(|write| 8 + write.key.len() + write.before.as_ref().map_or(0, Vec::len));
     let size: usize = changes.pieces.iter().map(|piece| 40 + piece.len()).chain(history).sum();
-    Envelope {
+    CommitHeader {
         time: changes
             .time
             .unwrap_or_else(|| (clock::now().as_nanosecond() as i64).max(last.time + 1)),
@@ -221,10 +221,10 @@ fn envelope_after(last: &Envelope, changes: &Changes) -> Envelope {
     }
 }
 
-pub(super) fn floor_note(versionstamp: Versionstamp, envelope: &Envelope) -> Vec<u8> {
-    let mut note = versionstamp.to_be_bytes().to_vec();
-    envelope.encode(&mut note);
-    note
+pub(super) fn floor_record(versionstamp: Versionstamp, header: &CommitHeader) -> Vec<u8> {
+    let mut metadata = versionstamp.to_be_bytes().to_vec();
+    header.encode(&mut metadata);
+    metadata
 }
 
 /// The spaces that no definition names after this commit, though one did before or during it.
@@ -234,8 +234,8 @@ pub(super) fn retired(before: &Catalog, after: &Catalog, changes: &Changes) -> R
         let Some(row) = &event.before else { continue };
         let address = Address::of(row)?;
         let kept = after.at(&address).map(|entry| entry.spaces()).unwrap_or_default();
-        let had = match (&event.net, before.at(&address)) {
-            (super::Net::Only, Some(entry)) => entry.spaces(),
+        let had = match (&event.version, before.at(&address)) {
+            (super::RowVersion::Only, Some(entry)) => entry.spaces(),
             _ => Entry::from_row(row)?.spaces(),
         };
         retired.extend(had.into_iter().filter(|space| !kept.contains(space)));

@@ -1,7 +1,7 @@
 //! Commits and their events, and the bytes that store them.
 //!
-//! An envelope is: schema id (2 bytes, never 0), flags (1), time (8), sequence (8), offset (8).
-//! An event is: space (8), net (1), then the images before, after and, for [`Net::Last`], at the start
+//! A header is: schema id (2 bytes, never 0), flags (1), time (8), sequence (8), offset (8).
+//! An event is: space (8), net (1), then the images before, after and, for [`RowVersion::Last`], at the start
 //! of the commit. An image is its length (4; 0 for none) and the row.
 
 use super::{Key, Versionstamp};
@@ -9,7 +9,7 @@ use crate::catalog::Space;
 use crate::error::{Error, Result};
 use crate::value::{Object, RecordId, cbor};
 
-/// Picks the decoder for the envelope and its events.
+/// Picks the decoder for the header and its events.
 const SCHEMA: u16 = 1;
 /// Events are stored in pieces of about this size, so that RocksDB never sees a huge value.
 const PIECE: usize = 256 << 10;
@@ -17,7 +17,7 @@ const PIECE: usize = 256 << 10;
 #[derive(Debug)]
 pub struct Commit {
     pub versionstamp: Versionstamp,
-    pub envelope: Envelope,
+    pub header: CommitHeader,
     /// Every write to a row, in order.
     pub events: Vec<Event>,
     /// The keys written, index entries too. Not known for a commit that was read back from the disk.
@@ -25,7 +25,7 @@ pub struct Commit {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Envelope {
+pub struct CommitHeader {
     /// Nanoseconds since 1970. Rises with every commit.
     pub time: i64,
     /// The followed source's own position. A commit that is not from the source repeats the last one.
@@ -43,12 +43,12 @@ pub struct Event {
     pub id: RecordId,
     pub before: Option<Object>,
     pub after: Option<Object>,
-    pub net: Net,
+    pub version: RowVersion,
 }
 
 /// Where a write stands among its commit's writes to the same row.
 #[derive(Clone, Debug)]
-pub enum Net {
+pub enum RowVersion {
     Only,
     Superseded,
     /// With the row as it was before the commit.
@@ -91,7 +91,7 @@ impl Commit {
     }
 }
 
-impl Envelope {
+impl CommitHeader {
     pub fn timestamp(&self) -> jiff::Timestamp {
         jiff::Timestamp::from_nanosecond(self.time.into()).unwrap_or_default()
     }
@@ -132,11 +132,11 @@ impl Envelope {
 impl Event {
     /// The row before and after the whole commit, if this is its last write and the two differ.
     pub fn net_change(&self) -> Option<(Option<&Object>, Option<&Object>)> {
-        match (&self.net, &self.after) {
-            (Net::Only, after) => Some((self.before.as_ref(), after.as_ref())),
-            (Net::Superseded, _) | (Net::Last(None), None) => None,
-            (Net::Last(Some(origin)), Some(after)) if origin.is_identical(after) => None,
-            (Net::Last(origin), after) => Some((origin.as_ref(), after.as_ref())),
+        match (&self.version, &self.after) {
+            (RowVersion::Only, after) => Some((self.before.as_ref(), after.as_ref())),
+            (RowVersion::Superseded, _) | (RowVersion::Last(None), None) => None,
+            (RowVersion::Last(Some(origin)), Some(after)) if origin.is_identical(after) => None,
+            (RowVersion::Last(origin), after) => Some((origin.as_ref(), after.as_ref())),
         }
     }
 
@@ -158,14 +158,14 @@ impl Event {
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        let (net, origin) = match &self.net {
-            Net::Only => (0, None),
-            Net::Superseded => (1, None),
-            Net::Last(origin) => (2, Some(origin)),
+        let (version, origin) = match &self.version {
+            RowVersion::Only => (0, None),
+            RowVersion::Superseded => (1, None),
+            RowVersion::Last(origin) => (2, Some(origin)),
         };
         out.reserve(32 + self.row().map_or(0, Object::weight));
         out.extend(self.space.0.to_be_bytes());
-        out.push(net);
+        out.push(version);
         for image in [&self.before, &self.after].into_iter().chain(origin) {
             let start = out.len() + 4;
             out.extend([0; 4]);
@@ -183,12 +183,12 @@ impl Event {
             (length > 0).then(|| cbor::load(bytes)).transpose()
         };
         while !input.is_empty() {
-            let (space, [net]) = (Space(u64::from_be_bytes(take(input)?)), take(input)?);
+            let (space, [version]) = (Space(u64::from_be_bytes(take(input)?)), take(input)?);
             let (before, after) = (image(input)?, image(input)?);
-            let net = match net {
-                0 => Net::Only,
-                1 => Net::Superseded,
-                _ => Net::Last(image(input)?),
+            let version = match version {
+                0 => RowVersion::Only,
+                1 => RowVersion::Superseded,
+                _ => RowVersion::Last(image(input)?),
             };
             let id = after
                 .as_ref()
@@ -201,7 +201,7 @@ impl Event {
                 id,
                 before,
                 after,
-                net,
+                version,
             });
         }
         Ok(())

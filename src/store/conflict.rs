@@ -10,9 +10,9 @@ use crate::catalog::{Address, Space};
 use crate::error::Result;
 
 /// Past this many keys and ranges, a read counts as one of its whole space.
-const MOST_READS: usize = 100_000;
+const MAX_READS: usize = 100_000;
 /// How many history entries a check may look at before it assumes a conflict.
-const MOST_HISTORY: usize = 10_000;
+const MAX_HISTORY: usize = 10_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Reads {
@@ -25,7 +25,7 @@ pub struct Reads {
 
 impl Reads {
     pub(super) fn add_key(&mut self, key: &[u8]) {
-        if self.keys.len() < MOST_READS {
+        if self.keys.len() < MAX_READS {
             self.keys.insert(key.to_vec());
         } else {
             self.add_range(&KeyRange::space(layout::space_of(key)));
@@ -33,7 +33,7 @@ impl Reads {
     }
 
     pub(super) fn add_range(&mut self, range: &KeyRange) {
-        let KeyRange { mut start, mut end } = if self.ranges.len() < MOST_READS {
+        let KeyRange { mut start, mut end } = if self.ranges.len() < MAX_READS {
             range.clone()
         } else {
             KeyRange::space(layout::space_of(&range.start))
@@ -106,7 +106,7 @@ impl Store {
                     state
                         .ring
                         .range(since..)
-                        .map(|step| step.commit.clone())
+                        .map(|applied| applied.commit.clone())
                         .collect::<Vec<_>>()
                 }),
             )
@@ -132,7 +132,7 @@ impl Store {
             .flat_map(|range| entries(tip.snapshot().iterator(Family::History, &range), false))
             .enumerate()
         {
-            if seen > MOST_HISTORY || layout::split_history_key(&entry?.0).1 > base {
+            if seen > MAX_HISTORY || layout::split_history_key(&entry?.0).1 > base {
                 return Ok(true);
             }
         }

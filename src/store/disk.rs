@@ -12,7 +12,7 @@ use rocksdb::{
 };
 
 use super::layout::{self, KeyRange};
-use super::{Envelope, Versionstamp, folder};
+use super::{CommitHeader, Versionstamp, folder};
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
 
@@ -37,7 +37,7 @@ pub struct Disk {
     pub db: DB,
     /// History is whole from this versionstamp on. It is raised before anything is deleted.
     pub floor: Arc<AtomicU64>,
-    /// The offset of the floor's envelope, which cannot be read from disk while the floor is being raised.
+    /// The offset of the floor's header, which cannot be read from disk while the floor is being raised.
     pub floor_offset: AtomicU64,
     /// The last commit that wrote to each space, since the start.
     pub changed: RwLock<AHashMap<Space, Versionstamp>>,
@@ -83,8 +83,8 @@ impl Disk {
             opened_at: 0,
             catalogs: Default::default(),
         };
-        let (floor, envelope) = disk.floor_note()?;
-        disk.publish_floor(floor, &envelope);
+        let (floor, header) = disk.floor_record()?;
+        disk.publish_floor(floor, &header);
         let mut events = disk.db.raw_iterator_cf(disk.family(Family::Events));
         events.seek_to_last();
         let last = events.status().map(|()| events.key().map_or(0, layout::number))?;
@@ -102,63 +102,63 @@ impl Disk {
     /// Gives the epoch, which is new if the last run may have lost commits that it had announced.
     pub fn begin_run(&self, sync: bool) -> Result<u64> {
         let kept = self
-            .note(layout::EPOCH)?
-            .filter(|_| self.note(layout::UNSYNCED) == Ok(None));
+            .metadata(layout::EPOCH)?
+            .filter(|_| self.metadata(layout::UNSYNCED) == Ok(None));
         let epoch = kept.map_or_else(rand::random, |bytes| layout::number(&bytes));
-        self.set_note(layout::EPOCH, Some(&epoch.to_be_bytes()))?;
-        self.set_note(layout::UNSYNCED, (!sync).then_some(&[]))?;
+        self.set_metadata(layout::EPOCH, Some(&epoch.to_be_bytes()))?;
+        self.set_metadata(layout::UNSYNCED, (!sync).then_some(&[]))?;
         Ok(epoch)
     }
 
     /// Leaves no log for the next start to replay.
     pub fn end_run(&self) -> Result<()> {
-        self.set_note(layout::UNSYNCED, None)?;
+        self.set_metadata(layout::UNSYNCED, None)?;
         let families = [Family::Data, Family::Events, Family::History];
         families
             .into_iter()
             .try_for_each(|family| Ok(self.db.flush_cf(self.family(family))?))
     }
 
-    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.db.get(layout::note_key(name.as_bytes()))?)
+    pub fn metadata(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.db.get(layout::metadata_key(name.as_bytes()))?)
     }
 
     /// Durable when it returns, as is everything appended before it.
-    pub fn set_note(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
-        let key = layout::note_key(name.as_bytes());
+    pub fn set_metadata(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
+        let key = layout::metadata_key(name.as_bytes());
         value.map_or_else(|| self.db.delete(&key), |value| self.db.put(&key, value))?;
         Ok(self.db.flush_wal(true)?)
     }
 
-    fn floor_note(&self) -> Result<(Versionstamp, Envelope)> {
-        let Some(note) = self.note(layout::FLOOR)? else {
-            return Ok((0, Envelope::default()));
+    fn floor_record(&self) -> Result<(Versionstamp, CommitHeader)> {
+        let Some(metadata) = self.metadata(layout::FLOOR)? else {
+            return Ok((0, CommitHeader::default()));
         };
         Ok((
-            layout::number(&note),
-            Envelope::decode(&mut note.get(8..).unwrap_or_default())?,
+            layout::number(&metadata),
+            CommitHeader::decode(&mut metadata.get(8..).unwrap_or_default())?,
         ))
     }
 
-    /// The envelope of an appended commit at or after the floor.
-    pub fn envelope(&self, versionstamp: Versionstamp) -> Result<Envelope> {
+    /// The header of an appended commit at or after the floor.
+    pub fn header(&self, versionstamp: Versionstamp) -> Result<CommitHeader> {
         if let Some(piece) = self
             .db
             .get_pinned_cf(self.family(Family::Events), layout::event_key(versionstamp, 0))?
         {
-            return Envelope::decode(&mut &piece[..]);
+            return CommitHeader::decode(&mut &piece[..]);
         }
-        let (floor, envelope) = self.floor_note()?;
+        let (floor, header) = self.floor_record()?;
         if floor == versionstamp {
-            Ok(envelope)
+            Ok(header)
         } else {
             Err(truncated())
         }
     }
 
-    pub fn publish_floor(&self, floor: Versionstamp, envelope: &Envelope) {
+    pub fn publish_floor(&self, floor: Versionstamp, header: &CommitHeader) {
         self.floor.fetch_max(floor, Ordering::SeqCst);
-        self.floor_offset.fetch_max(envelope.offset, Ordering::SeqCst);
+        self.floor_offset.fetch_max(header.offset, Ordering::SeqCst);
     }
 
     /// Compaction drops history whatever snapshots are open, so a reader asks this *after* it has read.

@@ -15,12 +15,12 @@ pub const DATABASE: &str = "db";
 
 /// Why a database is being made. Until it is whole, its `FORMAT` file has another name, which says that.
 #[derive(Clone, Copy)]
-pub enum Making {
+pub enum Creation {
     Empty,
     Restored,
 }
 
-impl Making {
+impl Creation {
     fn file(self) -> &'static str {
         match self {
             Self::Empty => "FORMAT.new",
@@ -35,7 +35,7 @@ pub fn claim(path: &Path) -> Result<(File, bool)> {
     let text = match fs::read(path.join(FORMAT_FILE)) {
         Ok(text) => text,
         Err(error) if error.kind() != ErrorKind::NotFound => return Err(unusable(path, error)),
-        Err(_) if path.join(Making::Restored.file()).exists() => {
+        Err(_) if path.join(Creation::Restored.file()).exists() => {
             return Err(Error::storage(format_args!(
                 "A restore into the data folder {} did not finish. Run `lqrouter restore` again",
                 path.display()
@@ -74,15 +74,17 @@ pub fn lock(path: &Path) -> Result<File> {
 pub fn holds_data(path: &Path) -> bool {
     let has = |name| path.join(name).exists();
     has(FORMAT_FILE)
-        || ((has(DATABASE) || has(super::witness::FILE)) && !has(Making::Empty.file()) && !has(Making::Restored.file()))
+        || ((has(DATABASE) || has(super::watermark_file::FILE))
+            && !has(Creation::Empty.file())
+            && !has(Creation::Restored.file()))
 }
 
 /// Has `fill` make the database of a locked folder that holds no data, and then records the format.
-pub fn make<T>(path: &Path, making: Making, fill: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (draft, database) = (path.join(making.file()), path.join(DATABASE));
+pub fn make<T>(path: &Path, creation: Creation, fill: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (temporary, database) = (path.join(creation.file()), path.join(DATABASE));
     // One that is left over would later pass for a sign that the database is unfinished.
-    _ = fs::rename(path.join(Making::Empty.file()), &draft);
-    let begun = File::create(&draft).and_then(|mut file| {
+    _ = fs::rename(path.join(Creation::Empty.file()), &temporary);
+    let begun = File::create(&temporary).and_then(|mut file| {
         writeln!(file, "lqrouter {FORMAT}")?;
         file.sync_all()?;
         File::open(path)?.sync_all()?;
@@ -95,15 +97,15 @@ pub fn make<T>(path: &Path, making: Making, fill: impl FnOnce() -> Result<T>) ->
     begun.map_err(|error| unusable(path, error))?;
     let made = fill()?;
     crate::failpoint::reach("format");
-    let finished = fs::rename(&draft, path.join(FORMAT_FILE)).and_then(|()| File::open(path)?.sync_all());
+    let finished = fs::rename(&temporary, path.join(FORMAT_FILE)).and_then(|()| File::open(path)?.sync_all());
     finished.map(|()| made).map_err(|error| unusable(path, error))
 }
 
 /// Makes the database of a closed folder one that was never finished, which the next start replaces.
 pub fn erase(path: &Path) -> Result<()> {
     let _lock = lock(path)?;
-    let erased = fs::write(path.join(super::witness::FILE), "")
-        .and_then(|()| fs::rename(path.join(FORMAT_FILE), path.join(Making::Empty.file())));
+    let erased = fs::write(path.join(super::watermark_file::FILE), "")
+        .and_then(|()| fs::rename(path.join(FORMAT_FILE), path.join(Creation::Empty.file())));
     erased.map_err(|error| unusable(path, error))
 }
 

@@ -3,12 +3,12 @@
 //!
 //! | Column family | Key | Value |
 //! |---|---|---|
-//! | `default` | space 0, name | a note: `floor`, `epoch`, `unsynced`, `capturing`, `replica`, `follow/…`, `retired/…` |
+//! | `default` | space 0, name | metadata: `floor`, `epoch`, `unsynced`, `capturing`, `replica`, `follow/…`, `retired/…` |
 //! | `default` | space 3, `[table, namespace, database, record key]` | the stamp of a record user who has signed in |
 //! | `default` | table's space, record key | the row |
 //! | `default` | index's space, 1, columns, record key | the record key |
 //! | `default` | index's space, 2, one element of each column, record key | the record key |
-//! | `events` | versionstamp, piece (4 bytes) | the envelope (piece 0 only), then events |
+//! | `events` | versionstamp, piece (4 bytes) | the header (piece 0 only), then events |
 //! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none |
 //!
 //! No key of a space is a prefix of another, so a key's history is contiguous and in order.
@@ -21,7 +21,7 @@ use crate::value::{RecordId, Value, key};
 
 pub const FORMAT: u32 = 1;
 
-/// The last trimmed versionstamp, and its envelope.
+/// The last trimmed versionstamp, and its header.
 pub const FLOOR: &str = "floor";
 pub const EPOCH: &str = "epoch";
 /// Present while a daemon runs with `sync = false`.
@@ -107,7 +107,7 @@ pub(super) fn number(bytes: &[u8]) -> u64 {
     bytes.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
 
-pub(super) fn note_key(name: &[u8]) -> Key {
+pub(super) fn metadata_key(name: &[u8]) -> Key {
     [&[0; 8], name].concat()
 }
 

@@ -1,4 +1,4 @@
-//! Lays one ordered stream of entries over another: history over the present, a draft over its base.
+//! Lays one ordered stream of entries over another: history over the present, a transaction over its base.
 
 use std::cmp::Ordering;
 

@@ -11,7 +11,6 @@ mod clock_file;
 mod commit;
 mod conflict;
 mod disk;
-mod draft;
 mod folder;
 pub mod layout;
 mod merge;
@@ -20,8 +19,9 @@ mod replica;
 mod retention;
 mod sync;
 mod tail;
+mod transaction;
 mod view;
-mod witness;
+mod watermark_file;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -30,16 +30,16 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-pub use commit::{Changes, Commit, Envelope, Event, Net, Write};
+pub use commit::{Changes, Commit, CommitHeader, Event, RowVersion, Write};
 pub use conflict::Reads;
 use disk::Disk;
-pub use draft::{Draft, Transaction};
 pub use layout::{Key, KeyRange};
 pub use merge::Entries;
 use parking_lot::{Condvar, Mutex};
-pub use replica::Owner;
-pub use tail::Step;
+pub use replica::FolderOwner;
+pub use tail::AppliedCommit;
 use tokio::sync::{oneshot, watch};
+pub use transaction::{FinishedTransaction, Transaction};
 pub use view::{Rows, View};
 
 use crate::error::{Cause, Error, Result};
@@ -75,13 +75,13 @@ pub struct Store {
     watermark: watch::Sender<Result<Versionstamp>>,
     listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
     /// Nothing after this is trimmed: the tail has yet to read it.
-    hold: AtomicU64,
+    retain_after: AtomicU64,
     /// The bytes loaded into each space since the last followed commit.
     loaded: Mutex<ahash::AHashMap<crate::catalog::Space, u64>>,
     large: tail::LargeCommits,
     threads: Mutex<Vec<JoinHandle<()>>>,
     pub sync_seconds: crate::metrics::Histogram,
-    witness: witness::Witness,
+    watermark_file: watermark_file::WatermarkFile,
     clock_file: clock_file::ClockFile,
     _lock: std::fs::File,
 }
@@ -90,7 +90,7 @@ struct State {
     tip: View,
     durable: View,
     /// The latest commits, up to the tip.
-    ring: VecDeque<Step>,
+    ring: VecDeque<AppliedCommit>,
     ring_weight: usize,
     closed: bool,
     /// The syncing thread is not woken for fewer unsynced commits than this.
@@ -104,10 +104,10 @@ impl Store {
         let (lock, disk) = open::checked(&options)?;
         let epoch = disk.begin_run(options.sync)?;
         let head = View::of_head(&disk)?;
-        let clock_file = clock_file::ClockFile::open(&options.path, head.envelope().timestamp())?;
+        let clock_file = clock_file::ClockFile::open(&options.path, head.header().timestamp())?;
         let store = Arc::new(Self {
             epoch: epoch.into(),
-            capturing: (!options.on_demand || disk.note(layout::CAPTURING)?.is_some()).into(),
+            capturing: (!options.on_demand || disk.metadata(layout::CAPTURING)?.is_some()).into(),
             writing: Mutex::new(()),
             watermark: watch::Sender::new(Ok(head.versionstamp())),
             state: Mutex::new(State {
@@ -122,12 +122,12 @@ impl Store {
             appended: Condvar::new(),
             closing: Condvar::new(),
             listener: OnceLock::new(),
-            hold: u64::MAX.into(),
+            retain_after: u64::MAX.into(),
             loaded: Mutex::default(),
             large: tail::LargeCommits::default(),
             threads: Mutex::default(),
             sync_seconds: crate::metrics::seconds(),
-            witness: witness::Witness::open(&options.path)?,
+            watermark_file: watermark_file::WatermarkFile::open(&options.path)?,
             clock_file,
             _lock: lock,
             disk,
@@ -162,7 +162,7 @@ impl Store {
         }
         self.health()?;
         self.disk.end_run()?;
-        self.witness.record(self.durable().versionstamp());
+        self.watermark_file.record(self.durable().versionstamp());
         Ok(())
     }
 
@@ -187,7 +187,7 @@ impl Store {
 
     /// Waits until the watermark is at or past `versionstamp`. If the disk fails first, some of what
     /// was appended may have reached it all the same.
-    pub async fn reached(&self, versionstamp: Versionstamp) -> Result<()> {
+    pub async fn wait_durable(&self, versionstamp: Versionstamp) -> Result<()> {
         if self
             .watermark
             .borrow()
@@ -196,7 +196,7 @@ impl Store {
         {
             return Ok(());
         }
-        if let Some(synced) = self.enlist(versionstamp) {
+        if let Some(synced) = self.add_waiter(versionstamp) {
             _ = synced.await;
         }
         let mut watermark = self.watermark.subscribe();
@@ -219,7 +219,7 @@ impl Store {
     }
 
     /// The watermark would wake a writer for every sync, also for the one before its own.
-    fn enlist(&self, versionstamp: Versionstamp) -> Option<oneshot::Receiver<()>> {
+    fn add_waiter(&self, versionstamp: Versionstamp) -> Option<oneshot::Receiver<()>> {
         let mut state = self.state.lock();
         let (sender, synced) = (state.is_unsynced(versionstamp) && self.health().is_ok()).then(oneshot::channel)?;
         state.waiters.push((versionstamp, sender));
@@ -258,19 +258,19 @@ impl Store {
     pub fn capture(&self) -> Result<Versionstamp> {
         if !self.capturing.load(Ordering::Acquire) {
             let _writing = self.writing.lock();
-            self.disk.set_note(layout::CAPTURING, Some(&[]))?;
+            self.disk.set_metadata(layout::CAPTURING, Some(&[]))?;
             self.capturing.store(true, Ordering::Release);
         }
         Ok(self.floor())
     }
 
     /// A small value that belongs to this folder alone, outside every commit.
-    pub fn note(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        self.disk.note(name)
+    pub fn metadata(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        self.disk.metadata(name)
     }
 
-    pub fn set_note(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
+    pub fn set_metadata(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
         self.health()?;
-        self.disk.set_note(name, value).map_err(|error| self.fail(&error))
+        self.disk.set_metadata(name, value).map_err(|error| self.fail(&error))
     }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::disk::{Access, Disk};
-use super::folder::{self, Making};
-use super::witness::{self, Witness};
+use super::folder::{self, Creation};
+use super::watermark_file::{self, WatermarkFile};
 use super::{Options, Versionstamp, View};
 use crate::error::{Error, Result};
 
@@ -15,7 +15,10 @@ pub fn checked(Options { path, memory, .. }: &Options) -> Result<(File, Arc<Disk
     let (lock, is_new) = folder::claim(path)?;
     let open = |access| Disk::open(path, *memory, access).map_err(|error| folder::unusable(path, error));
     if is_new {
-        return Ok((lock, folder::make(path, Making::Empty, || open(Access::Create))?.into()));
+        return Ok((
+            lock,
+            folder::make(path, Creation::Empty, || open(Access::Create))?.into(),
+        ));
     }
     // A folder that belongs to another user is not a damaged one.
     if let Err(error) = path.join(folder::DATABASE).read_dir()
@@ -25,12 +28,12 @@ pub fn checked(Options { path, memory, .. }: &Options) -> Result<(File, Arc<Disk
     }
     let (head, durable) = (
         inspect(path, *memory).map_err(|error| folder::damaged(path, error))?,
-        Witness::read(path),
+        WatermarkFile::read(path),
     );
     if head < durable {
         let why = format_args!(
             "it had commits up to {durable}, and those after {head} cannot be read (to start without them, delete its {} file)",
-            witness::FILE
+            watermark_file::FILE
         );
         return Err(folder::damaged(path, why));
     }

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering;
 
 use rocksdb::WriteBatch;
 
-use super::append::{floor_note, retired};
-use super::{Envelope, Key, Store, Transaction, Versionstamp, View, folder, layout};
+use super::append::{floor_record, retired};
+use super::{CommitHeader, FinishedTransaction, Key, Store, Versionstamp, View, folder, layout};
 use crate::catalog::{Entry, Place, Space};
 use crate::error::Result;
 
@@ -20,13 +20,13 @@ pub(super) const CLUSTER_FILE: &str = "CLUSTER";
 
 /// Whose data a folder holds.
 #[derive(Debug, PartialEq)]
-pub enum Owner {
+pub enum FolderOwner {
     Nobody,
     SingleNode,
     Cluster(String),
 }
 
-impl Owner {
+impl FolderOwner {
     pub fn of(path: &Path) -> Result<Self> {
         match fs::read_to_string(path.join(CLUSTER_FILE)) {
             Ok(id) => Ok(Self::Cluster(id.trim().into())),
@@ -40,29 +40,29 @@ impl Owner {
     }
 
     /// Marks a new folder, before it has a database, as a cluster's.
-    pub fn enrol(path: &Path, cluster: &str) -> Result<()> {
+    pub fn mark_as_cluster(path: &Path, cluster: &str) -> Result<()> {
         let _lock = folder::claim(path)?;
         mark(path, cluster)
     }
 }
 
 fn mark(path: &Path, cluster: &str) -> Result<()> {
-    let draft = path.join(CLUSTER_FILE).with_extension("new");
-    let written = File::create(&draft).and_then(|mut file| {
+    let temporary = path.join(CLUSTER_FILE).with_extension("new");
+    let written = File::create(&temporary).and_then(|mut file| {
         writeln!(file, "{cluster}").and_then(|()| file.sync_all())?;
-        fs::rename(&draft, path.join(CLUSTER_FILE)).and_then(|()| File::open(path)?.sync_all())
+        fs::rename(&temporary, path.join(CLUSTER_FILE)).and_then(|()| File::open(path)?.sync_all())
     });
     written.map_err(|error| folder::unusable(path, error))
 }
 
 impl Store {
-    pub fn enrol(&self, cluster: &str) -> Result<()> {
+    pub fn mark_as_cluster(&self, cluster: &str) -> Result<()> {
         mark(&self.options.path, cluster)
     }
 
-    pub fn adopt_epoch(&self, epoch: u64) -> Result<()> {
+    pub fn set_epoch(&self, epoch: u64) -> Result<()> {
         self.epoch.store(epoch, Ordering::Relaxed);
-        self.set_note(layout::EPOCH, Some(&epoch.to_be_bytes()))
+        self.set_metadata(layout::EPOCH, Some(&epoch.to_be_bytes()))
     }
 
     /// Closes the store, of which this is the only handle, and opens an empty one in its place.
@@ -90,15 +90,15 @@ impl Store {
     pub fn starting_at(self: Arc<Self>, versionstamp: Versionstamp, time: i64) -> Result<Arc<Self>> {
         let (options, floor) = (
             self.options.clone(),
-            floor_note(
+            floor_record(
                 versionstamp,
-                &Envelope {
+                &CommitHeader {
                     time,
-                    ..Envelope::default()
+                    ..CommitHeader::default()
                 },
             ),
         );
-        self.set_note(layout::FLOOR, Some(&floor)).and(self.close())?;
+        self.set_metadata(layout::FLOOR, Some(&floor)).and(self.close())?;
         drop(self);
         Self::open(options)
     }
@@ -120,7 +120,7 @@ impl View {
     }
 }
 
-impl Transaction {
+impl FinishedTransaction {
     /// The spaces that nothing names once this is committed.
     pub fn retired(&self) -> Result<Vec<Space>> {
         retired(

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rocksdb::WriteBatch;
 
-use super::append::floor_note;
+use super::append::floor_record;
 use super::disk::Family;
 use super::view::entries;
 use super::{KeyRange, Store, Versionstamp, layout};
@@ -15,10 +15,10 @@ use crate::failpoint;
 
 /// History is in key order, so it goes only by compaction. One is asked for each time as much has
 /// been trimmed as is kept, but not for less than this.
-const LEAST_COMPACTED: u64 = 64 << 20;
+const MIN_COMPACTED: u64 = 64 << 20;
 
-/// The note with the versionstamp up to which events go, whatever their age and size.
-const UNWANTED: &str = "unwanted";
+/// The metadata key with the versionstamp up to which events go, whatever their age and size.
+const PURGE_UP_TO: &str = "unwanted";
 
 impl Store {
     pub(super) fn keep_trimming(&self) {
@@ -33,7 +33,7 @@ impl Store {
             drop(state);
             let trimmed = self.trim().map(|()| self.floor_offset());
             match trimmed {
-                Ok(offset) if offset - compacted_at > self.retained_bytes().max(LEAST_COMPACTED) => {
+                Ok(offset) if offset - compacted_at > self.retained_bytes().max(MIN_COMPACTED) => {
                     self.disk
                         .db
                         .compact_range_cf::<&[u8], &[u8]>(self.disk.family(Family::History), None, None);
@@ -52,29 +52,29 @@ impl Store {
     /// The size of the events and history that are kept, before compression.
     pub fn retained_bytes(&self) -> u64 {
         let floor = self.floor_offset();
-        self.tip().envelope().offset.saturating_sub(floor)
+        self.tip().header().offset.saturating_sub(floor)
     }
 
     /// Has the next trim give up every event and old row so far, because they hold what must not be kept.
     pub fn forget_history(&self) -> Result<()> {
-        self.set_note(UNWANTED, Some(&self.tip().versionstamp().to_be_bytes()))
+        self.set_metadata(PURGE_UP_TO, Some(&self.tip().versionstamp().to_be_bytes()))
     }
 
     fn trim(&self) -> Result<()> {
         if self.capturing.load(Ordering::Acquire) {
             let oldest = clock::now().as_nanosecond() - self.options.retention.as_nanos() as i128;
-            let least_offset = self.durable().envelope().offset.saturating_sub(self.options.max_size);
-            let too_old = self.last_where(|envelope| i128::from(envelope.time) < oldest)?;
+            let least_offset = self.durable().header().offset.saturating_sub(self.options.max_size);
+            let too_old = self.last_commit_where(|header| i128::from(header.time) < oldest)?;
             let too_much = if self.retained_bytes() > self.options.max_size {
-                self.last_where(|envelope| envelope.offset < least_offset)? + 1
+                self.last_commit_where(|header| header.offset < least_offset)? + 1
             } else {
                 0
             };
-            let unwanted = self
-                .note(UNWANTED)?
-                .and_then(|note| note.try_into().ok())
+            let purge_up_to = self
+                .metadata(PURGE_UP_TO)?
+                .and_then(|metadata| metadata.try_into().ok())
                 .map_or(0, u64::from_be_bytes);
-            self.raise_floor(too_old.max(too_much).max(unwanted))?;
+            self.raise_floor(too_old.max(too_much).max(purge_up_to))?;
         }
         self.delete_retired()
     }
@@ -82,22 +82,25 @@ impl Store {
     /// Gives up the events up to `floor`, as far as they are durable and not held.
     fn raise_floor(&self, floor: Versionstamp) -> Result<()> {
         let floor = floor
-            .min(self.hold.load(Ordering::Relaxed))
+            .min(self.retain_after.load(Ordering::Relaxed))
             .min(self.durable().versionstamp());
         let previous = self.floor();
         if floor <= previous {
             return Ok(());
         }
         let (events, end) = (self.disk.family(Family::Events), layout::event_key(floor + 1, 0));
-        let (mut batch, envelope) = (WriteBatch::default(), self.disk.envelope(floor)?);
-        batch.put(layout::note_key(layout::FLOOR.as_bytes()), floor_note(floor, &envelope));
+        let (mut batch, header) = (WriteBatch::default(), self.disk.header(floor)?);
+        batch.put(
+            layout::metadata_key(layout::FLOOR.as_bytes()),
+            floor_record(floor, &header),
+        );
         batch.delete_range_cf(events, layout::event_key(previous, 0), end);
         failpoint::reach("trim");
         // The floor is durable before files or history go, or a crash would leave it promising too much.
         let written = self.disk.db.write(batch).and_then(|()| self.disk.db.flush_wal(true));
         written.map_err(|error| self.fail(&error.into()))?;
         failpoint::reach("trim-files");
-        self.disk.publish_floor(floor, &envelope);
+        self.disk.publish_floor(floor, &header);
         Ok(self
             .disk
             .db
@@ -105,7 +108,7 @@ impl Store {
     }
 
     fn delete_retired(&self) -> Result<()> {
-        let start = layout::note_key(layout::RETIRED.as_bytes());
+        let start = layout::metadata_key(layout::RETIRED.as_bytes());
         let durable = self.durable();
         let range = KeyRange {
             end: [
@@ -118,10 +121,10 @@ impl Store {
         // The latest state, not a view: these deletions belong to no commit, so a view may not show them.
         let latest = super::disk::Snapshot::take(&self.disk, 0);
         for entry in entries(latest.iterator(Family::Data, &range), false) {
-            let note = entry?.0;
-            self.discard(layout::space_of(&note[note.len() - 8..]))?;
+            let metadata = entry?.0;
+            self.discard(layout::space_of(&metadata[metadata.len() - 8..]))?;
             failpoint::reach("retire");
-            self.disk.db.delete(note)?;
+            self.disk.db.delete(metadata)?;
         }
         Ok(())
     }

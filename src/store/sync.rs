@@ -8,9 +8,9 @@ use super::{State, Store, Versionstamp};
 use crate::failpoint;
 
 /// A sync costs far more than a commit. So under load it waits for a group as large as the last, up
-/// to this many commits, and for no longer than `LONGEST_WAIT`. A lone writer never waits.
+/// to this many commits, and for no longer than `MAX_WAIT`. A lone writer never waits.
 const FULL_GROUP: u64 = 16;
-const LONGEST_WAIT: Duration = Duration::from_millis(1);
+const MAX_WAIT: Duration = Duration::from_millis(1);
 /// No writer waits for a followed commit, so a rush of those gathers for longer.
 const RUSH: (u64, Duration) = (128, Duration::from_millis(4));
 /// A tail that is within this many commits of the tip finds them all in a lean ring.
@@ -37,11 +37,11 @@ impl Store {
                 if state.unsynced() == 0 {
                     return;
                 }
-                let is_rush = last_group >= FULL_GROUP && state.tip.envelope().from_source;
+                let is_rush = last_group >= FULL_GROUP && state.tip.header().from_source;
                 let (wanted, wait) = if is_rush {
                     RUSH
                 } else {
-                    (FULL_GROUP.min(last_group), LONGEST_WAIT)
+                    (FULL_GROUP.min(last_group), MAX_WAIT)
                 };
                 state.wanted = wanted;
                 self.appended.wait_while_for(&mut state, is_short, wait);
@@ -70,13 +70,13 @@ impl Store {
             // After the writers, whose next commits make the next group.
             self.listener.get().inspect(|listener| listener());
             if self.options.sync {
-                self.witness.record(versionstamp);
+                self.watermark_file.record(versionstamp);
             }
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
             let is_tail_close = self
                 .tip()
                 .versionstamp()
-                .saturating_sub(self.hold.load(Ordering::Relaxed))
+                .saturating_sub(self.retain_after.load(Ordering::Relaxed))
                 <= CLOSE;
             // With no history kept, the ring is all that can clear a transaction of a conflict.
             let has_history = self.capturing.load(Ordering::Relaxed);

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::disk::Family;
 use super::view::entries;
-use super::{Commit, Envelope, Event, KeyRange, Store, Versionstamp, View, layout};
+use super::{Commit, CommitHeader, Event, KeyRange, Store, Versionstamp, View, layout};
 use crate::error::{Cause, Error, Result};
 
 /// A slice ends with the commit that takes it past either bound.
@@ -16,7 +16,7 @@ const SLICE_WEIGHT: usize = 4 << 20;
 
 /// A commit, and the state after it.
 #[derive(Clone)]
-pub struct Step {
+pub struct AppliedCommit {
     pub commit: Arc<Commit>,
     pub view: View,
     pub(super) weight: usize,
@@ -38,11 +38,11 @@ impl Store {
                 ));
             }
             let first = state.tip.versionstamp() + 1 - state.ring.len() as u64;
-            if let Some(step) = versionstamp
+            if let Some(applied) = versionstamp
                 .checked_sub(first)
                 .and_then(|at| state.ring.get(at as usize))
             {
-                return Ok(step.view.clone());
+                return Ok(applied.view.clone());
             }
             state.durable.clone()
         };
@@ -54,11 +54,11 @@ impl Store {
     }
 
     /// A bounded slice of the commits in `(after, until]`; at least one if there is any. `until` is durable.
-    pub fn slice(&self, after: &View, until: Versionstamp) -> Result<Vec<Step>> {
+    pub fn commits_after(&self, after: &View, until: Versionstamp) -> Result<Vec<AppliedCommit>> {
         let (first, mut events, mut weight) = (after.versionstamp() + 1, 0, 0);
-        let mut has_room = |step: &Step| {
+        let mut has_room = |applied: &AppliedCommit| {
             let room = events < SLICE_EVENTS && weight < SLICE_WEIGHT;
-            (events, weight) = (events + step.commit.events.len().max(1), weight + step.weight);
+            (events, weight) = (events + applied.commit.events.len().max(1), weight + applied.weight);
             room
         };
         let durable = {
@@ -71,30 +71,30 @@ impl Store {
                 return Ok(state
                     .ring
                     .range(at..)
-                    .take_while(|step| step.commit.versionstamp <= until && has_room(step))
+                    .take_while(|applied| applied.commit.versionstamp <= until && has_room(applied))
                     .cloned()
                     .collect());
             }
             state.durable.clone()
         };
-        let mut steps: Vec<Step> = Vec::new();
+        let mut commits: Vec<AppliedCommit> = Vec::new();
         for versionstamp in first..=until {
             let commit = self.read_commit(&durable, versionstamp)?;
-            let catalog = steps
+            let catalog = commits
                 .last()
-                .map_or(after, |step| &step.view)
+                .map_or(after, |applied| &applied.view)
                 .catalog_after(&commit.events)?;
-            let step = Step {
-                view: View::new(durable.snapshot().clone(), versionstamp, commit.envelope, catalog),
+            let applied = AppliedCommit {
+                view: View::new(durable.snapshot().clone(), versionstamp, commit.header, catalog),
                 weight: commit.weight(),
                 commit,
             };
-            if !has_room(&step) {
+            if !has_room(&applied) {
                 break;
             }
-            steps.push(step);
+            commits.push(applied);
         }
-        Ok(steps)
+        Ok(commits)
     }
 
     fn read_commit(&self, durable: &View, versionstamp: Versionstamp) -> Result<Arc<Commit>> {
@@ -120,12 +120,12 @@ impl Store {
             }
         }
         let (mut head, mut events) = (&head[..], Vec::new());
-        let envelope = Envelope::decode(&mut head)?;
+        let header = CommitHeader::decode(&mut head)?;
         Event::decode_piece(head, &mut events)?;
         pieces.try_for_each(|piece| Event::decode_piece(&piece?.1, &mut events))?;
         let commit = Arc::new(Commit {
             versionstamp,
-            envelope,
+            header,
             events,
             keys: Vec::new(),
         });
@@ -134,8 +134,8 @@ impl Store {
     }
 
     /// Keeps every commit after `versionstamp` from being trimmed.
-    pub fn hold(&self, versionstamp: Versionstamp) {
-        self.hold.store(versionstamp, Ordering::Relaxed);
+    pub fn retain_after(&self, versionstamp: Versionstamp) {
+        self.retain_after.store(versionstamp, Ordering::Relaxed);
     }
 
     /// The earliest versionstamp that can be read as of, and resumed from.
@@ -143,13 +143,13 @@ impl Store {
         self.disk.floor.load(Ordering::SeqCst)
     }
 
-    /// The last durable commit whose envelope passes `test`, which holds up to some commit and not after it.
+    /// The last durable commit whose header passes `test`, which holds up to some commit and not after it.
     /// It is the floor if none after the floor does.
-    pub fn last_where(&self, test: impl Fn(&Envelope) -> bool) -> Result<Versionstamp> {
+    pub fn last_commit_where(&self, test: impl Fn(&CommitHeader) -> bool) -> Result<Versionstamp> {
         let (mut low, mut high) = (self.floor(), self.durable().versionstamp());
         while low < high {
             let middle = high - (high - low) / 2;
-            (low, high) = if test(&self.disk.envelope(middle)?) {
+            (low, high) = if test(&self.disk.header(middle)?) {
                 (middle, high)
             } else {
                 (low, middle - 1)

@@ -11,12 +11,12 @@ use rocksdb::DBRawIterator;
 use super::disk::{Disk, Family, Snapshot};
 use super::layout::{self, Key, KeyRange};
 use super::merge::{Entries, Overlay, overlaid};
-use super::{Envelope, Event, Versionstamp};
+use super::{CommitHeader, Event, Versionstamp};
 use crate::catalog::{Address, Catalog, Space};
 use crate::error::Result;
 use crate::value::{Object, RecordId, cbor, key};
 
-/// Something to read from: a view, or a transaction's draft.
+/// Something to read from: a view, or a transaction.
 pub trait Rows {
     fn catalog(&self) -> Arc<Catalog>;
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
@@ -35,7 +35,7 @@ pub struct View(Arc<Parts>);
 struct Parts {
     snapshot: Arc<Snapshot>,
     versionstamp: Versionstamp,
-    envelope: Envelope,
+    header: CommitHeader,
     catalog: Arc<Catalog>,
 }
 
@@ -43,13 +43,13 @@ impl View {
     pub(super) fn new(
         snapshot: Arc<Snapshot>,
         versionstamp: Versionstamp,
-        envelope: Envelope,
+        header: CommitHeader,
         catalog: Arc<Catalog>,
     ) -> Self {
         Self(Arc::new(Parts {
             snapshot,
             versionstamp,
-            envelope,
+            header,
             catalog,
         }))
     }
@@ -68,19 +68,19 @@ impl View {
         Ok(Self::new(
             snapshot.clone(),
             versionstamp,
-            snapshot.disk.envelope(versionstamp)?,
+            snapshot.disk.header(versionstamp)?,
             catalog.clone(),
         ))
     }
 
     fn loaded(snapshot: Arc<Snapshot>, versionstamp: Versionstamp) -> Result<Self> {
-        let envelope = snapshot.disk.envelope(versionstamp)?;
-        let bare = Self::new(snapshot.clone(), versionstamp, envelope, Arc::default());
+        let header = snapshot.disk.header(versionstamp)?;
+        let bare = Self::new(snapshot.clone(), versionstamp, header, Arc::default());
         let rows = bare
             .scan(&KeyRange::space(Space::CATALOG), false)
             .map(|entry| Ok(entry?.1));
         let catalog = snapshot.disk.catalogs.parsed(rows.collect::<Result<_>>()?)?;
-        Ok(Self::new(snapshot, versionstamp, envelope, catalog))
+        Ok(Self::new(snapshot, versionstamp, header, catalog))
     }
 
     /// This view's catalog after a commit with these events.
@@ -104,9 +104,9 @@ impl View {
         self.0.versionstamp
     }
 
-    /// The envelope of the commit that this is the state after.
-    pub fn envelope(&self) -> &Envelope {
-        &self.0.envelope
+    /// The header of the commit that this is the state after.
+    pub fn header(&self) -> &CommitHeader {
+        &self.0.header
     }
 
     pub fn definitions(&self) -> &Arc<Catalog> {

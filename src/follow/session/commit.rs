@@ -1,20 +1,20 @@
 //! Turns what has been received into commits, copying the outdated tables first.
 
-use super::{Session, UNFIT, while_answering};
+use super::{MISMATCH, Session, with_keepalives};
 use crate::error::{Cause, Error, Result};
 use crate::follow::copy::Snapshot;
-use crate::follow::track::{State, Track};
-use crate::follow::{slot, stage, survey, widen};
+use crate::follow::table_sync::{SyncState, TableSync};
+use crate::follow::{backfill, pg_catalog, slot, stage};
 use crate::postgres::Mode;
-use crate::store::Draft;
+use crate::store::Transaction;
 
 impl Session<'_> {
     /// Between transactions: copies what is outdated and, once every table stands at the same position, commits.
-    pub(super) async fn settle(&mut self) -> Result<()> {
+    pub(super) async fn commit_received(&mut self) -> Result<()> {
         while self.replay.is_none() {
-            self.resolve_doubts();
-            let outdated: Vec<usize> = (0..self.tracks.len())
-                .filter(|at| matches!(self.tracks[*at].state, State::Outdated))
+            self.resolve_possible_rewrites();
+            let outdated: Vec<usize> = (0..self.tables.len())
+                .filter(|at| matches!(self.tables[*at].state, SyncState::Outdated))
                 .collect();
             if !outdated.is_empty() {
                 self.recopy(&outdated).await?;
@@ -26,34 +26,34 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn recopy(&mut self, places: &[usize]) -> Result<()> {
+    async fn recopy(&mut self, table_indexes: &[usize]) -> Result<()> {
         let context = self.context;
         context
             .shared
             .progress
             .send_modify(|progress| progress.is_streaming = false);
         let work = async {
-            let mut replication = survey::connect(&context.settings, Mode::Replication).await?;
+            let mut replication = pg_catalog::connect(&context.settings, Mode::Replication).await?;
             let snapshot =
                 Snapshot::of_new_slot(&context.settings, &mut replication, &slot::random_name(), true).await?;
             // The slot was only for its snapshot, and goes with its connection.
             replication.close().await;
-            snapshot.copy(context, places).await
+            snapshot.copy(context, table_indexes).await
         };
-        for (at, copy) in places
+        for (at, copy) in table_indexes
             .iter()
-            .zip(while_answering(&mut self.stream, self.bookmark.position, work).await?)
+            .zip(with_keepalives(&mut self.stream, self.checkpoint.position, work).await?)
         {
-            self.tracks[*at] = Track::copied(copy);
+            self.tables[*at] = TableSync::copied(copy);
         }
         Ok(())
     }
 
     /// Makes the stages and the edits one commit. False if a table had to be outdated or staged instead.
     pub(super) async fn commit(&mut self) -> Result<bool> {
-        // The commit's own draft cannot read what is staged.
-        for at in 0..self.tracks.len() {
-            if self.tracks[at].staged().is_some() && self.tracks[at].weight > 0 && !self.stage_edits(at).await? {
+        // The commit's own transaction cannot read what is staged.
+        for at in 0..self.tables.len() {
+            if self.tables[at].staged().is_some() && self.tables[at].weight > 0 && !self.stage_edits(at).await? {
                 return Ok(false);
             }
         }
@@ -61,31 +61,31 @@ impl Session<'_> {
         if has_stages || !self.edits.is_empty() {
             let suspect = self.mapper.suspect
                 || self
-                    .tracks
+                    .tables
                     .iter()
-                    .filter_map(Track::staged)
+                    .filter_map(TableSync::staged)
                     .any(|staged| staged.suspect);
             let drops_revoked = self
-                .tracks
+                .tables
                 .iter()
-                .filter_map(Track::staged)
+                .filter_map(TableSync::staged)
                 .any(|staged| staged.drops_revoked);
             let mut unfit = None;
-            let work = |draft: &Draft| {
-                unfit = self.write(draft)?;
+            let work = |transaction: &Transaction| {
+                unfit = self.write(transaction)?;
                 unfit.map_or(Ok(()), |_| Err(Error::invalid("A table is outdated")))
             };
             match (
                 context
                     .executor
-                    .in_order(Some((self.received.0, suspect)), work)
+                    .transact_unsynced(Some((self.received.0, suspect)), work)
                     .await?
                     .0,
                 unfit,
             ) {
                 (Ok(()), _) => {}
                 (Err(_), Some(at)) => {
-                    self.outdate(at, UNFIT);
+                    self.mark_outdated(at, MISMATCH);
                     return Ok(false);
                 }
                 (Err(error), None) if *error.cause() == Cause::Limit && !self.edits.is_empty() => {
@@ -95,53 +95,52 @@ impl Session<'_> {
                 (Err(error), None) => return Err(error),
             }
             (self.edits, self.mapper.suspect) = (Vec::new(), false);
-            self.tracks
+            self.tables
                 .iter_mut()
-                .for_each(|track| (track.state, track.weight) = (State::Current, 0));
+                .for_each(|sync| (sync.state, sync.weight) = (SyncState::Current, 0));
             if drops_revoked {
                 context.store().forget_history()?;
             }
             if has_stages {
-                stage::sweep(context.store())?;
+                stage::drop_unused(context.store())?;
             }
         }
         self.applied = self.received;
         if has_stages {
-            self.sync()?;
+            self.save_checkpoint()?;
         }
-        for track in &mut self.tracks {
-            if let Some(widening) = track.widening.take_if(|widening| widening.position <= self.applied) {
-                let work = widen::finish(context, &track.shape, &widening.additions, &self.bookmark.source);
-                while_answering(&mut self.stream, self.bookmark.position, work).await?;
+        for sync in &mut self.tables {
+            if let Some(backfill) = sync.backfill.take_if(|backfill| backfill.position <= self.applied) {
+                let work = backfill::finish(context, &sync.mapping, &backfill.additions, &self.checkpoint.source);
+                with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
             }
         }
-        let (mut fresh, is_whole) = (None, self.tracks.iter().all(Track::is_whole));
+        let (mut fresh_as_of, matches_mapping) = (None, self.tables.iter().all(TableSync::matches_mapping));
         while let Some((_, asked)) = self
             .probes
-            .pop_front_if(|(position, _)| is_whole && *position <= self.applied)
+            .pop_front_if(|(position, _)| matches_mapping && *position <= self.applied)
         {
-            fresh = Some(asked);
+            fresh_as_of = Some(asked);
         }
-        self.has_news = fresh.is_none() && self.stream.has_streamed();
-        if !self.has_news {
-            context.advance(self.applied, fresh);
+        self.has_unreported_progress = fresh_as_of.is_none() && self.stream.has_streamed();
+        if !self.has_unreported_progress {
+            context.advance(self.applied, fresh_as_of);
         }
         Ok(true)
     }
 
     /// Gives the place of a table that cannot be written.
-    fn write(&self, draft: &Draft) -> Result<Option<usize>> {
+    fn write(&self, transaction: &Transaction) -> Result<Option<usize>> {
         let place = &self.context.place;
-        for (at, track) in self.tracks.iter().enumerate() {
-            if !track
-                .staged()
-                .map_or(Ok(true), |staged| staged.switch(draft, place, &self.bookmark.source))?
-            {
+        for (at, sync) in self.tables.iter().enumerate() {
+            if !sync.staged().map_or(Ok(true), |staged| {
+                staged.swap_in(transaction, place, &self.checkpoint.source)
+            })? {
                 return Ok(Some(at));
             }
         }
         for (at, edit) in &self.edits {
-            if !edit.apply(draft, place, &self.tracks[*at].shape)? {
+            if !edit.apply(transaction, place, &self.tables[*at].mapping)? {
                 return Ok(Some(*at));
             }
         }

@@ -1,163 +1,167 @@
-//! Keeps the mirrors' shapes and definitions in step with PostgreSQL's catalog.
+//! Keeps the mirrors' mappings and definitions in step with PostgreSQL's catalog.
 
 use std::sync::Arc;
 
 use super::Session;
 use crate::error::Result;
+use crate::follow::mapping::TableMapping;
 use crate::follow::monitor::{EXACT_END, Probe};
-use crate::follow::shape::Shape;
-use crate::follow::survey::{self, Survey};
-use crate::follow::track::{Doubt, State, Track};
-use crate::follow::{Context, widen};
+use crate::follow::pg_catalog::{self, PgCatalog};
+use crate::follow::table_sync::{PossibleRewrite, SyncState, TableSync};
+use crate::follow::{Context, backfill};
 use crate::postgres::{Connection, Lsn, Mode};
-use crate::store::{Draft, Rows};
+use crate::store::{Rows, Transaction};
 
-const MOST_PROBES: usize = 256;
+const MAX_PROBES: usize = 256;
 const CHANGED: &str = "its columns, storage, partitions or publication changed";
 
 impl Session<'_> {
-    pub(super) async fn weigh(&mut self, probe: Probe) -> Result<()> {
+    pub(super) async fn handle_probe(&mut self, probe: Probe) -> Result<()> {
         if probe
-            .shapes
-            .is_ok_and(|shapes| self.tracks.iter().map(|track| &track.shape).eq(&shapes))
+            .mappings
+            .is_ok_and(|mappings| self.tables.iter().map(|sync| &sync.mapping).eq(&mappings))
         {
             self.confirm(probe.position).await?;
-            if self.probes.len() == MOST_PROBES {
+            if self.probes.len() == MAX_PROBES {
                 self.probes.pop_back();
             }
             self.probes.push_back((probe.position, probe.asked));
         } else {
-            // The probe may be older than the shapes. If it found a problem that is still there, this ends the session.
-            self.survey().await?;
-            self.context.shared.hurry.notify_one();
+            // The probe may be older than the mappings. If it found a problem that is still there, this ends the session.
+            self.reload_catalog().await?;
+            self.context.shared.poll_now.notify_one();
         }
         self.check_definitions().await?;
         if self.transaction.is_none() {
-            self.settle().await
+            self.commit_received().await
         } else {
             Ok(())
         }
     }
 
-    pub(super) async fn survey(&mut self) -> Result<()> {
+    pub(super) async fn reload_catalog(&mut self) -> Result<()> {
         let settings = &self.context.settings;
-        let mut connection = survey::connect(settings, Mode::Queries).await?;
-        let survey = Survey::take(&mut connection, settings).await?;
+        let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
+        let pg_catalog = PgCatalog::read(&mut connection, settings).await?;
         connection.close().await;
-        self.adopt(&survey).await
+        self.apply_catalog(&pg_catalog).await
     }
 
-    pub(super) async fn adopt(&mut self, survey: &Survey) -> Result<()> {
+    pub(super) async fn apply_catalog(&mut self, pg_catalog: &PgCatalog) -> Result<()> {
         let context = self.context;
-        let shapes = Shape::all(survey, &context.settings)?
+        let mappings = TableMapping::all(pg_catalog, &context.settings)?
             .into_iter()
-            .zip(survey.tables.iter().flatten());
-        for (at, (shape, surveyed)) in shapes.enumerate() {
-            let track = &mut self.tracks[at];
-            if track.shape == shape {
+            .zip(pg_catalog.tables.iter().flatten());
+        for (at, (mapping, pg_table)) in mappings.enumerate() {
+            let sync = &mut self.tables[at];
+            if sync.mapping == mapping {
                 continue;
             }
-            let old = std::mem::replace(&mut track.shape, shape);
-            track.layout = None;
-            if let State::Outdated = track.state {
+            let old = std::mem::replace(&mut sync.mapping, mapping);
+            sync.layout = None;
+            if let SyncState::Outdated = sync.state {
                 continue;
             }
-            let mover = surveyed
+            let rewriter = pg_table
                 .last_altered_by
-                .filter(|_| old.has_only_moved(&track.shape) && track.widening.is_none());
+                .filter(|_| old.differs_only_in_files(&sync.mapping) && sync.backfill.is_none());
             // The stream may yet send a column that came and went, under a name that another has now.
-            let may_widen = track.keeps_definition() && !surveyed.has_dropped_after(old.last_column);
-            let additions = if may_widen {
-                old.additions(&track.shape, &mut self.mapper)
+            let may_backfill = sync.keeps_definition() && !pg_table.has_dropped_after(old.last_column);
+            let additions = if may_backfill {
+                old.additions(&sync.mapping, &mut self.mapper)
             } else {
                 None
             };
-            match (mover, additions) {
-                (Some(transaction), _) => {
-                    track.doubt = Some(Doubt {
-                        transaction,
+            match (rewriter, additions) {
+                (Some(xid), _) => {
+                    sync.possible_rewrite = Some(PossibleRewrite {
+                        xid,
                         position: end_of_log(context).await?,
                     })
                 }
                 (None, Some(additions)) if additions.is_empty() => {
-                    // The shape is stored before any change that is read with it. A widening stores it when it ends.
-                    if track.widening.is_none() {
-                        let source = &self.bookmark.source;
+                    // The mapping is stored before any change that is read with it. A backfill stores it when it ends.
+                    if sync.backfill.is_none() {
+                        let source = &self.checkpoint.source;
                         context
                             .executor
-                            .transact(|draft| widen::redeclare(draft, &context.place, &track.shape, source))
+                            .transact(|transaction| {
+                                backfill::redeclare(transaction, &context.place, &sync.mapping, source)
+                            })
                             .await?;
                     }
                 }
                 (None, Some(additions)) => {
                     context
                         .executor
-                        .transact(|draft| widen::begin(draft, &context.place, &track.shape))
+                        .transact(|transaction| backfill::begin(transaction, &context.place, &sync.mapping))
                         .await?;
-                    let widening = track.widening.get_or_insert_default();
-                    widening.position = end_of_log(context).await?;
-                    widening.additions.extend(additions);
+                    let backfill = sync.backfill.get_or_insert_default();
+                    backfill.position = end_of_log(context).await?;
+                    backfill.additions.extend(additions);
                 }
-                (None, None) => self.outdate(at, CHANGED),
+                (None, None) => self.mark_outdated(at, CHANGED),
             }
         }
         Ok(())
     }
 
     /// Before a partition's first change, the stream describes the partition, and then sends the change as one of
-    /// `table`. If that disagrees with a shape, the partition was attached unseen, and may be gone by the next look
+    /// `table`. If that disagrees with a mapping, the partition was attached unseen, and may be gone by the next look
     /// at the catalog, with no word about its rows.
     pub(super) fn check_partition(&mut self, partition: u32, table: u32) {
-        for at in 0..self.tracks.len() {
-            let shape = &self.tracks[at].shape;
-            let has_partition = shape.oid == partition || shape.partitions.contains(&partition);
-            let gets_change = shape.oid == table;
-            if has_partition != gets_change && self.needing(shape.oid).is_some() {
-                self.outdate(at, CHANGED);
+        for at in 0..self.tables.len() {
+            let mapping = &self.tables[at].mapping;
+            let has_partition = mapping.oid == partition || mapping.partitions.contains(&partition);
+            let gets_change = mapping.oid == table;
+            if has_partition != gets_change && self.table_needing(mapping.oid).is_some() {
+                self.mark_outdated(at, CHANGED);
             }
         }
     }
 
     /// Between transactions: a table's new files came from a TRUNCATE that the stream sent, or from a silent rewrite.
-    pub(super) fn resolve_doubts(&mut self) {
-        for at in 0..self.tracks.len() {
-            let track = &mut self.tracks[at];
-            if track
-                .doubt
-                .take_if(|doubt| track.truncated_by == Some(doubt.transaction))
+    pub(super) fn resolve_possible_rewrites(&mut self) {
+        for at in 0..self.tables.len() {
+            let sync = &mut self.tables[at];
+            if sync
+                .possible_rewrite
+                .take_if(|possible_rewrite| sync.truncated_by == Some(possible_rewrite.xid))
                 .is_some()
             {
                 self.checked = Arc::default();
-            } else if track
-                .doubt
+            } else if sync
+                .possible_rewrite
                 .as_ref()
-                .is_some_and(|doubt| doubt.position <= self.received)
+                .is_some_and(|possible_rewrite| possible_rewrite.position <= self.received)
             {
-                self.outdate(at, CHANGED);
+                self.mark_outdated(at, CHANGED);
             }
         }
     }
 
-    /// Mends what a DEFINE or REMOVE here did to a mirror.
+    /// Repairs what a DEFINE or REMOVE here did to a mirror.
     async fn check_definitions(&mut self) -> Result<()> {
         let (context, catalog) = (self.context, self.context.store().tip().catalog());
         if Arc::ptr_eq(&catalog, &self.checked) {
             return Ok(());
         }
-        for at in 0..self.tracks.len() {
-            let Track {
-                shape,
-                state: State::Current,
-                widening: None,
-                doubt: None,
+        for at in 0..self.tables.len() {
+            let TableSync {
+                mapping,
+                state: SyncState::Current,
+                backfill: None,
+                possible_rewrite: None,
                 ..
-            } = &self.tracks[at]
+            } = &self.tables[at]
             else {
                 continue;
             };
-            let declare = |draft: &Draft| widen::redeclare(draft, &context.place, shape, &self.bookmark.source);
+            let declare = |transaction: &Transaction| {
+                backfill::redeclare(transaction, &context.place, mapping, &self.checkpoint.source)
+            };
             if !context.executor.transact(declare).await?.0 {
-                self.outdate(at, "it was removed here");
+                self.mark_outdated(at, "it was removed here");
             }
         }
         self.checked = catalog;

@@ -9,13 +9,13 @@ use super::owner::check_owner;
 use super::schema::{self, Cluster};
 use crate::error::Result;
 use crate::postgres::{Connection, Findings, Mode, identifier};
-use crate::store::Owner;
+use crate::store::FolderOwner;
 
 /// Cursors are refused from 5 seconds on.
-const MOST_SKEW: f64 = 2.0;
+const MAX_SKEW: f64 = 2.0;
 
 #[derive(Deserialize)]
-struct Survey {
+struct ServerFacts {
     role: String,
     /// `None` if there is no schema `lq`.
     may_use_schema: Option<bool>,
@@ -26,7 +26,7 @@ struct Survey {
     now: f64,
 }
 
-const SURVEY: &str = "SELECT to_json(survey) FROM (SELECT current_user AS role,
+const SERVER_FACTS: &str = "SELECT to_json(survey) FROM (SELECT current_user AS role,
     (SELECT has_schema_privilege(oid, 'CREATE') AND has_schema_privilege(oid, 'USAGE')
        FROM pg_namespace WHERE nspname = 'lq') AS may_use_schema,
     has_database_privilege(current_database(), 'CREATE') AS may_create_schema,
@@ -39,10 +39,10 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
     let mut connection = Connection::open(&settings.target, Mode::Durable).await?;
     schema::refuse_read_only(&mut connection).await?;
     let clock = || jiff::Timestamp::now().as_duration().as_secs_f64();
-    let (before, survey, after) = (clock(), connection.json::<Survey>(SURVEY).await?, clock());
-    let (mut findings, role) = (Findings::default(), identifier(&survey.role));
-    match survey.may_use_schema {
-        None if !survey.may_create_schema => {
+    let (before, facts, after) = (clock(), connection.json::<ServerFacts>(SERVER_FACTS).await?, clock());
+    let (mut findings, role) = (Findings::default(), identifier(&facts.role));
+    match facts.may_use_schema {
+        None if !facts.may_create_schema => {
             findings
                 .problems
                 .push("There is no schema lq, and the role may not create it".into());
@@ -62,7 +62,7 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
                 } else {
                     None
                 };
-                check_owner(folder, &Owner::of(folder)?, id.as_deref())
+                check_owner(folder, &FolderOwner::of(folder)?, id.as_deref())
             };
             findings
                 .problems
@@ -75,19 +75,19 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
     connection.close().await;
     let warnings = [
         (
-            !survey.syncs,
+            !facts.syncs,
             "`fsync` is off, so a crash of PostgreSQL's machine can lose acknowledged writes",
         ),
         (
-            !survey.vacuums,
+            !facts.vacuums,
             "`autovacuum` is off, so the space of the trimmed log is never used again",
         ),
         (
-            survey.has_unawaited_standby,
+            facts.has_unawaited_standby,
             "Commits wait for no standby, so a failover can lose acknowledged writes. Set `synchronous_standby_names`",
         ),
         (
-            !(before - MOST_SKEW..after + MOST_SKEW).contains(&survey.now),
+            !(before - MAX_SKEW..after + MAX_SKEW).contains(&facts.now),
             "This machine's clock and PostgreSQL's differ by more than 2s. From 5s on, cursors cannot resume: run NTP on both",
         ),
     ];

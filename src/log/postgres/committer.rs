@@ -17,14 +17,14 @@ use super::{RETRY_PAUSES, Shared, format, schema, unavailable, unknown};
 use crate::error::{Error, Result};
 use crate::log::conflict;
 use crate::postgres::{Connection, Reader, array};
-use crate::store::{Changes, Transaction, Versionstamp};
+use crate::store::{Changes, FinishedTransaction, Versionstamp};
 
 /// The answers must fit PostgreSQL's send buffer, so that it commits even if this node stops reading.
-const MOST_MEMBERS: usize = 256;
+const MAX_MEMBERS: usize = 256;
 /// A group ends with the member that takes it past this.
 const GROUP_BYTES: usize = 4 << 20;
 /// How often a member is sent again when PostgreSQL saw a conflict and the exact check sees none.
-const MOST_REFUSALS: usize = 4;
+const MAX_REJECTIONS: usize = 4;
 const LOCK_TIMEOUT: &str = "55P03";
 
 const STATEMENTS: [(&str, &str); 3] = [
@@ -66,7 +66,7 @@ impl<'a> Committer<'a> {
         let [mut pause, longest] = RETRY_PAUSES;
         loop {
             let Err(error) = self.session().await;
-            let (is_lost, was_working) = (tail::is_lost(&error), self.shared.progress.borrow().trouble.is_none());
+            let (is_lost, was_working) = (tail::is_lost(&error), self.shared.progress.borrow().error.is_none());
             self.shared.report(error);
             if is_lost {
                 return;
@@ -86,14 +86,14 @@ impl<'a> Committer<'a> {
         let Shared {
             settings,
             store,
-            precedence,
-            hurry,
+            priorities,
+            poll_now,
             progress,
             ..
         } = self.shared;
         store.health()?;
         let mut connection = schema::reconnect(&settings.target).await?;
-        connection.patience = settings.timeout;
+        connection.read_timeout = settings.timeout;
         schema::version(&mut connection).await?;
         let txn_type = connection
             .json("LISTEN lqrouter; SELECT 'lq.txn'::regtype::oid")
@@ -108,25 +108,25 @@ impl<'a> Committer<'a> {
             for payload in connection.notifications.drain(..) {
                 match payload.parse() {
                     Ok(versionstamp) => announced = Versionstamp::max(announced, versionstamp),
-                    Err(_) => precedence.hear(&payload),
+                    Err(_) => priorities.hear(&payload),
                 }
             }
-            if let Some(plea) = precedence.take_due() {
+            if let Some(plea) = priorities.take_due() {
                 connection.call(&[("plead", &[plea.as_bytes()])]).await?;
                 finish_notifying(&mut connection).await?;
             }
-            self.admit();
+            self.form_group();
             if !self.group.is_empty() {
                 self.commit(&mut connection, txn_type).await?;
             } else if announced > store.tip().versionstamp() {
                 self.poll(&mut connection).await?;
             } else if self.waiting.is_empty() {
-                let due = progress.borrow().fresh + settings.poll();
+                let due = progress.borrow().fresh_as_of + settings.poll();
                 tokio::select! {
                     Some(submission) = self.queue.recv() => self.waiting.push_back(submission),
                     notified = connection.notified() => notified?,
-                    () = precedence.until_due() => {}
-                    () = hurry.notified() => self.poll(&mut connection).await?,
+                    () = priorities.until_due() => {}
+                    () = poll_now.notified() => self.poll(&mut connection).await?,
                     () = sleep_until(due.into()) => self.poll(&mut connection).await?,
                 }
             }
@@ -136,43 +136,43 @@ impl<'a> Committer<'a> {
     async fn poll(&self, connection: &mut Connection) -> Result<()> {
         tail::catch_up(connection, &self.shared.store)
             .await
-            .map(|fresh| self.shared.advance(fresh))
+            .map(|fresh_as_of| self.shared.advance(fresh_as_of))
     }
 
     /// Forms the next group, and answers those that conflict with what the store has.
-    fn admit(&mut self) {
-        let Shared { store, instruments, .. } = self.shared;
+    fn form_group(&mut self) {
+        let Shared { store, metrics, .. } = self.shared;
         let (tip, mut bytes, mut touched, mut later) = (Position::of(store), 0, AHashSet::new(), VecDeque::new());
-        for _ in 0..MOST_MEMBERS {
+        for _ in 0..MAX_MEMBERS {
             let Some(mut member) = self.waiting.pop_front().or_else(|| self.queue.try_recv().ok()) else {
                 break;
             };
-            if member.stage.lock().in_doubt > 0 {
-                instruments.resends.inc();
+            if member.send_state.lock().in_doubt > 0 {
+                metrics.resends.inc();
             } else {
-                let Transaction { base, reads, .. } = &member.transaction;
+                let FinishedTransaction { base, reads, .. } = &member.transaction;
                 match store.conflicts(base.versionstamp(), reads) {
-                    Ok(false) if member.refusals <= MOST_REFUSALS => member.base = tip,
+                    Ok(false) if member.rejections <= MAX_REJECTIONS => member.base = tip,
                     verdict => {
                         member.answer(verdict.and(Err(conflict())));
                         continue;
                     }
                 }
                 // PostgreSQL would only refuse it.
-                if member.proposal.read_keys.iter().any(|key| touched.contains(key)) {
+                if member.encoded.read_keys.iter().any(|key| touched.contains(key)) {
                     later.push_back(member);
                     continue;
                 }
             }
             {
-                let mut stage = member.stage.lock();
-                if stage.is_abandoned || member.reply.is_closed() {
+                let mut send_state = member.send_state.lock();
+                if send_state.is_abandoned || member.reply.is_closed() {
                     continue;
                 }
-                stage.in_doubt += 1;
+                send_state.in_doubt += 1;
             }
-            touched.extend(member.proposal.touched.iter().cloned());
-            bytes += member.proposal.size();
+            touched.extend(member.encoded.touched.iter().cloned());
+            bytes += member.encoded.size();
             self.group.push_back(member);
             if bytes >= GROUP_BYTES {
                 break;
@@ -188,34 +188,31 @@ impl<'a> Committer<'a> {
             Shared {
                 settings,
                 store,
-                instruments,
+                metrics,
                 ..
             },
             started,
         ) = (self.shared, Instant::now());
-        let members = array(
-            txn_type,
-            self.group.iter().map(|member| member.proposal.on(member.base)),
-        );
-        instruments.groups.inc();
-        connection.patience = settings.patience(members.len());
+        let members = array(txn_type, self.group.iter().map(|member| member.encoded.on(member.base)));
+        metrics.groups.inc();
+        connection.read_timeout = settings.timeout_for(members.len());
         // A cancel would end the commit's wait for the standby, and every node would then have to wait instead.
         connection.cancels_when_dropped = false;
         connection.call(&[("commit", &[&members]), ("announce", &[])]).await?;
         drop(members);
         let answers = answers(connection).await;
-        connection.cancels_when_dropped = answers.is_ok() || connection.refusal.is_some();
+        connection.cancels_when_dropped = answers.is_ok() || connection.sqlstate.is_some();
         let answers = match answers {
-            Err(error) if connection.refusal.is_some() => return self.roll_back(connection, error).await,
+            Err(error) if connection.sqlstate.is_some() => return self.roll_back(connection, error).await,
             answers => answers?,
         };
         finish_notifying(connection).await?;
-        connection.patience = settings.timeout;
+        connection.read_timeout = settings.timeout;
         if answers.len() != self.group.len() {
             return Err(format::damaged());
         }
         // A new commit has waited for the standby, and so confirms all before it. One that was found in the log has not.
-        if self.group.iter().any(|member| member.stage.lock().in_doubt > 1) {
+        if self.group.iter().any(|member| member.send_state.lock().in_doubt > 1) {
             tail::confirm(connection, store.tip().versionstamp()).await?;
         }
         let mut is_current = true;
@@ -227,12 +224,12 @@ impl<'a> Committer<'a> {
             let Some(mut member) = self.group.pop_front() else {
                 break;
             };
-            let was_resent = member.stage.lock().in_doubt > 1;
+            let was_resent = member.send_state.lock().in_doubt > 1;
             is_current &= versionstamp > 0 && !was_resent;
             match versionstamp {
                 0 => {
-                    member.stage.lock().in_doubt = 0;
-                    member.refusals += 1;
+                    member.send_state.lock().in_doubt = 0;
+                    member.rejections += 1;
                     self.waiting.push_back(member);
                 }
                 ..0 => {
@@ -262,12 +259,12 @@ impl<'a> Committer<'a> {
 
     /// PostgreSQL refused the whole group. If it had only waited too long for the lock, the group goes again.
     async fn roll_back(&mut self, connection: &mut Connection, error: Error) -> Result<()> {
-        let is_lock_timeout = connection.refusal.as_deref() == Some(LOCK_TIMEOUT);
+        let is_lock_timeout = connection.sqlstate.as_deref() == Some(LOCK_TIMEOUT);
         // A session that was ended may have committed first.
         connection.finish().await.map_err(|_| error.clone())?;
         while let Some(member) = self.group.pop_back() {
-            member.stage.lock().in_doubt -= 1;
-            if is_lock_timeout || member.stage.lock().in_doubt > 0 {
+            member.send_state.lock().in_doubt -= 1;
+            if is_lock_timeout || member.send_state.lock().in_doubt > 0 {
                 self.waiting.push_front(member);
             } else {
                 member.answer(Err(unavailable(&error)));
@@ -277,7 +274,7 @@ impl<'a> Committer<'a> {
             return Err(error);
         }
         finish_notifying(connection).await?;
-        connection.patience = self.shared.settings.timeout;
+        connection.read_timeout = self.shared.settings.timeout;
         if let Some(pid) = connection.query(END_FROZEN_HOLDER).await?.first() {
             tracing::warn!(pid, "ended a session that held the log's lock and had gone silent");
         }
@@ -298,7 +295,7 @@ async fn answers(connection: &mut Connection) -> Result<Vec<(i64, i64)>> {
 /// A notification may be refused, as when PostgreSQL's queue of them is full. The others poll anyway.
 async fn finish_notifying(connection: &mut Connection) -> Result<()> {
     match connection.finish().await {
-        Err(error) if connection.refusal.is_some() => connection.finish().await.map_err(|_| error),
+        Err(error) if connection.sqlstate.is_some() => connection.finish().await.map_err(|_| error),
         finished => finished,
     }
 }

@@ -4,7 +4,7 @@
 //! | Column | Holds |
 //! |---|---|
 //! | `lq.log.entry` | [`FORMAT`] (2), the number of writes (4), three strings for each (key, before, after), then a string for each piece of events, as `store::commit` writes them under its schema 1 |
-//! | `lq.record.key` | a key of `store::layout`; past [`LONGEST_KEY`] bytes, that many and the SHA-256 of the whole |
+//! | `lq.record.key` | a key of `store::layout`; past [`MAX_KEY`] bytes, that many and the SHA-256 of the whole |
 //! | `lq.record.doc` | [`FORMAT`] (2), a string with the rest of the key, then the value |
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -15,7 +15,7 @@ use crate::store::{Changes, Event, Key, Write, layout};
 
 const FORMAT: u16 = 1;
 /// A key must fit an entry of PostgreSQL's B-tree.
-const LONGEST_KEY: usize = 1024;
+const MAX_KEY: usize = 1024;
 
 pub fn entry(changes: &Changes) -> Vec<u8> {
     let mut out = [&FORMAT.to_be_bytes()[..], &(changes.writes.len() as u32).to_be_bytes()].concat();
@@ -59,16 +59,16 @@ pub fn changes(entry: &[u8], time: i64) -> Result<Changes> {
 }
 
 pub fn record_key(key: &[u8]) -> Vec<u8> {
-    if key.len() <= LONGEST_KEY {
+    if key.len() <= MAX_KEY {
         key.to_vec()
     } else {
-        [&key[..LONGEST_KEY], digest(&SHA256, key).as_ref()].concat()
+        [&key[..MAX_KEY], digest(&SHA256, key).as_ref()].concat()
     }
 }
 
 pub fn doc(key: &[u8], value: &[u8]) -> Vec<u8> {
     let mut out = FORMAT.to_be_bytes().to_vec();
-    put_bytes(&mut out, key.get(LONGEST_KEY..));
+    put_bytes(&mut out, key.get(MAX_KEY..));
     out.extend_from_slice(value);
     out
 }
@@ -76,11 +76,7 @@ pub fn doc(key: &[u8], value: &[u8]) -> Vec<u8> {
 /// The key and the value that a row of `lq.record` stands for.
 pub fn record(key: &[u8], doc: &[u8]) -> Result<(Key, Vec<u8>)> {
     let mut input = opened(doc)?;
-    let key = [
-        &key[..key.len().min(LONGEST_KEY)],
-        string(&mut input)?.unwrap_or_default(),
-    ]
-    .concat();
+    let key = [&key[..key.len().min(MAX_KEY)], string(&mut input)?.unwrap_or_default()].concat();
     Ok((checked(key)?, input.0.to_vec()))
 }
 

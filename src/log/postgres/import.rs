@@ -6,7 +6,7 @@ use super::{Settings, format, join};
 use crate::catalog::Place;
 use crate::error::{Result, bail};
 use crate::postgres::{Connection, array, oid};
-use crate::store::{KeyRange, Options, Owner, Rows, Store, Versionstamp};
+use crate::store::{FolderOwner, KeyRange, Options, Rows, Store, Versionstamp};
 
 const BATCH: usize = 4 << 20;
 
@@ -17,7 +17,7 @@ pub async fn import(
     options: Options,
     root_password: Option<String>,
 ) -> Result<(usize, Versionstamp)> {
-    if Owner::of(&options.path)? == Owner::Nobody {
+    if FolderOwner::of(&options.path)? == FolderOwner::Nobody {
         bail!(
             "The data folder {} holds no data. Set `storage.path` to the one to move",
             options.path.display()
@@ -60,7 +60,7 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
         ..Cluster::generate()
     };
     cluster.root_password = root_password.unwrap_or(cluster.root_password);
-    schema::found(&mut connection, &cluster, start).await?;
+    schema::create_cluster(&mut connection, &cluster, start).await?;
     connection
         .prepare(
             "insert",
@@ -83,8 +83,8 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
     }
     insert(&mut connection, batch).await?;
     // First, so that no cluster exists whose folder could still be written to alone. If the commit fails, this is run again.
-    store.set_note(join::WHOLE, Some(&[]))?;
-    store.enrol(&cluster.id)?;
+    store.set_metadata(join::COMPLETE, Some(&[]))?;
+    store.mark_as_cluster(&cluster.id)?;
     connection.query("COMMIT").await?;
     connection.close().await;
     Ok((count, start.versionstamp))

@@ -9,10 +9,10 @@ use super::tail::{self, Position};
 use super::{RETRY_PAUSES, Settings, format};
 use crate::error::{Cause, Result};
 use crate::postgres::{Connection, Reader};
-use crate::store::{Key, Options, Owner, Store, Versionstamp, layout};
+use crate::store::{FolderOwner, Key, Options, Store, Versionstamp, layout};
 
-/// A note that the store is whole. One that lacks it is new, or was stopped while it was filled.
-pub const WHOLE: &str = "replica";
+/// A metadata key that says that the store is whole. One that lacks it is new, or was stopped while it was filled.
+pub const COMPLETE: &str = "replica";
 const BATCH: usize = 1 << 20;
 
 pub struct Joined {
@@ -42,8 +42,8 @@ pub async fn join(settings: &Settings, options: Options) -> Result<Joined> {
 }
 
 async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
-    let (path, owner) = (&options.path, Owner::of(&options.path)?);
-    if owner == Owner::SingleNode {
+    let (path, owner) = (&options.path, FolderOwner::of(&options.path)?);
+    if owner == FolderOwner::SingleNode {
         check_owner(path, &owner, None)?;
     }
     let mut connection = schema::connect(&settings.target).await?;
@@ -58,8 +58,8 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
         schema::bring_up_to_date(&mut connection).await?;
     }
     let cluster = Cluster::read(&mut connection).await?;
-    if owner == Owner::Nobody {
-        Owner::enrol(path, &cluster.id)?;
+    if owner == FolderOwner::Nobody {
+        FolderOwner::mark_as_cluster(path, &cluster.id)?;
     }
     tail::prepare(&mut connection).await?;
 
@@ -69,12 +69,12 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
         .inspect_err(|_| _ = store.close())?;
     let mut was_rewound = false;
     if !continues {
-        if owner != Owner::Nobody {
+        if owner != FolderOwner::Nobody {
             let first: u64 = connection
                 .json("SELECT min(vs) FROM lq.log")
                 .await
                 .inspect_err(|_| _ = store.close())?;
-            was_rewound = store.note(WHOLE)?.is_some() && first <= store.tip().versionstamp();
+            was_rewound = store.metadata(COMPLETE)?.is_some() && first <= store.tip().versionstamp();
             tracing::warn!(
                 versionstamp = store.tip().versionstamp(),
                 "the log does not continue this node's data; rebuilding it"
@@ -95,7 +95,7 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
         );
     }
     store
-        .adopt_epoch(cluster.epoch as u64)
+        .set_epoch(cluster.epoch as u64)
         .inspect_err(|_| _ = store.close())?;
     connection.close().await;
     Ok(Joined {
@@ -107,7 +107,7 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
 
 /// Brings the store up to the log's end. False if it is not whole, or the log does not continue it.
 async fn continue_from(connection: &mut Connection, store: &Store) -> Result<bool> {
-    if store.note(WHOLE)?.is_none() {
+    if store.metadata(COMPLETE)?.is_none() {
         return Ok(false);
     }
     match tail::catch_up(connection, store).await {
@@ -174,6 +174,6 @@ async fn replay(connection: &mut Connection, store: &Store) -> Result<()> {
     connection.query("COMMIT").await?;
     // The snapshot may hold commits that the standby lacks. A store that is whole holds none.
     tail::confirm(connection, 0).await?;
-    store.set_note(WHOLE, Some(&[]))?;
+    store.set_metadata(COMPLETE, Some(&[]))?;
     tail::catch_up(connection, store).await.map(drop)
 }

@@ -1,18 +1,18 @@
 //! The log of a cluster. PostgreSQL orders, checks and keeps the commits, and every node applies all of
 //! them to its own store. There is no leader.
 //!
-//! A transaction becomes a `proposal`. The `committer`, on a thread of its own, sends proposals in groups
+//! A transaction becomes a `encoded`. The `committer`, on a thread of its own, sends proposals in groups
 //! and applies the `tail` of the log. A node starts by `join`. The SQL is in `migrations/postgres`, which
 //! `schema` applies, and the bytes that it holds are in `format`.
 
 mod check;
 mod committer;
+mod encoded;
 mod format;
 mod import;
 mod join;
 mod owner;
-mod precedence;
-mod proposal;
+mod priority;
 mod schema;
 mod submission;
 mod tail;
@@ -26,21 +26,21 @@ use async_trait::async_trait;
 pub use check::check;
 use committer::Committer;
 pub use import::import;
-pub use owner::refuse_member;
-use precedence::Precedence;
+pub use owner::refuse_cluster_folder;
+use priority::Priorities;
 use submission::Submission;
 use tokio::sync::{Notify, mpsc, watch};
 
-use super::{CommitLog, Contest};
+use super::{Attempts, CommitLog};
 use crate::error::{Cause, Error, Result};
 use crate::health::Health;
 use crate::metrics::{Counter, Gauge};
 use crate::postgres::Target;
-use crate::store::{self, Store, Transaction, Versionstamp};
+use crate::store::{self, FinishedTransaction, Store, Versionstamp};
 
 /// Transactions that wait for the committer. More wait in their callers.
 const QUEUE: usize = 1024;
-const MOST_ATTEMPTS: usize = 32;
+const MAX_ATTEMPTS: usize = 32;
 /// Between attempts to reach PostgreSQL: at first, and at most.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
 
@@ -65,7 +65,7 @@ pub struct PostgresLog {
 }
 
 #[derive(Default)]
-pub struct Instruments {
+pub struct Metrics {
     pub lag_seconds: Gauge<f64, AtomicU64>,
     pub groups: Counter,
     pub resends: Counter,
@@ -78,16 +78,16 @@ struct Shared {
     health: Arc<Health>,
     progress: watch::Sender<Progress>,
     /// Asks for a look at the log now.
-    hurry: Notify,
-    precedence: Precedence,
-    instruments: Instruments,
+    poll_now: Notify,
+    priorities: Priorities,
+    metrics: Metrics,
 }
 
 struct Progress {
     /// The store has everything that was committed by this time.
-    fresh: Instant,
+    fresh_as_of: Instant,
     /// Why the log cannot be used now.
-    trouble: Option<Error>,
+    error: Option<Error>,
 }
 
 impl Settings {
@@ -97,7 +97,7 @@ impl Settings {
     }
 
     /// How long PostgreSQL may take over this many bytes: a second more for each MiB.
-    fn patience(&self, bytes: usize) -> Duration {
+    fn timeout_for(&self, bytes: usize) -> Duration {
         self.timeout + Duration::from_secs(bytes as u64 >> 20)
     }
 }
@@ -112,12 +112,12 @@ impl PostgresLog {
         } = join::join(&settings, options).await?;
         let shared = Arc::new(Shared {
             progress: watch::Sender::new(Progress {
-                fresh: Instant::now(),
-                trouble: None,
+                fresh_as_of: Instant::now(),
+                error: None,
             }),
-            hurry: Notify::new(),
-            precedence: Precedence::default(),
-            instruments: Instruments::default(),
+            poll_now: Notify::new(),
+            priorities: Priorities::default(),
+            metrics: Metrics::default(),
             store,
             settings,
             health,
@@ -159,9 +159,9 @@ impl PostgresLog {
         &self.shared.store
     }
 
-    /// Returns if the log no longer continues the store's last commit. Only a new [`Self::join`] mends that.
+    /// Returns if the log no longer continues the store's last commit. Only a new [`Self::join`] repairs that.
     pub async fn lost(&self) {
-        let is_lost = |progress: &Progress| progress.trouble.as_ref().is_some_and(tail::is_lost);
+        let is_lost = |progress: &Progress| progress.error.as_ref().is_some_and(tail::is_lost);
         _ = self.shared.progress.subscribe().wait_for(is_lost).await;
     }
 
@@ -170,21 +170,21 @@ impl PostgresLog {
         self.stop.closed().await;
     }
 
-    pub fn instruments(&self) -> &Instruments {
-        &self.shared.instruments
+    pub fn metrics(&self) -> &Metrics {
+        &self.shared.metrics
     }
 
     pub fn measure_lag(&self) {
         let Shared {
             progress,
             settings,
-            instruments,
+            metrics,
             ..
         } = &*self.shared;
-        instruments.lag_seconds.set(
+        metrics.lag_seconds.set(
             progress
                 .borrow()
-                .fresh
+                .fresh_as_of
                 .elapsed()
                 .saturating_sub(settings.poll())
                 .as_secs_f64(),
@@ -194,65 +194,65 @@ impl PostgresLog {
 
 #[async_trait]
 impl CommitLog for PostgresLog {
-    async fn commit(&self, transaction: Transaction, contest: &Contest) -> Result<Versionstamp> {
+    async fn commit(&self, transaction: FinishedTransaction, attempts: &Attempts) -> Result<Versionstamp> {
         let (submission, receipt) = Submission::of(transaction)?;
         let Shared {
             progress,
             settings,
-            precedence,
+            priorities,
             ..
         } = &*self.shared;
         // A write waits out a short absence, but not each write anew.
         let since = {
             let progress = progress.borrow();
-            if progress.trouble.is_some() {
-                progress.fresh
+            if progress.error.is_some() {
+                progress.fresh_as_of
             } else {
                 Instant::now()
             }
         };
-        let deadline = since + settings.patience(submission.proposal.size());
+        let deadline = since + settings.timeout_for(submission.encoded.size());
         // A first conflict is often with this node, and its turns settle that.
-        let read = (contest.conflicts > 0).then(|| submission.proposal.read_spaces.clone());
+        let read = (attempts.conflicts > 0).then(|| submission.encoded.read_spaces.clone());
         let queued = async {
-            precedence.give_way(&submission.transaction).await;
+            priorities.give_way(&submission.transaction).await;
             _ = self.queue.send(submission).await;
         };
         if Instant::now() < deadline {
             _ = tokio::time::timeout_at(deadline.into(), queued).await;
         }
         let answer = receipt.answer(deadline).await.unwrap_or_else(|is_in_doubt| {
-            let why = progress.borrow().trouble.as_ref().map(Error::to_string);
+            let why = progress.borrow().error.as_ref().map(Error::to_string);
             let why = why.unwrap_or_else(|| "its turn or its answer did not come within `cluster.timeout`".into());
             Err(if is_in_doubt { unknown(why) } else { unavailable(why) })
         });
         if let Some(read) = read {
             let has_lost = answer.as_ref().is_err_and(|error| *error.cause() == Cause::Conflict);
-            precedence.settle(contest, has_lost.then_some(read));
+            priorities.settle(attempts, has_lost.then_some(read));
         }
         answer
     }
 
     async fn latest(&self) -> Versionstamp {
         let (mut progress, asked) = (self.shared.progress.subscribe(), Instant::now());
-        self.shared.hurry.notify_one();
-        _ = progress.wait_for(|progress| progress.fresh > asked).await;
+        self.shared.poll_now.notify_one();
+        _ = progress.wait_for(|progress| progress.fresh_as_of > asked).await;
         self.shared.store.tip().versionstamp()
     }
 
-    fn most_attempts(&self) -> usize {
-        MOST_ATTEMPTS
+    fn max_attempts(&self) -> usize {
+        MAX_ATTEMPTS
     }
 }
 
 impl Shared {
-    fn advance(&self, fresh: Instant) {
+    fn advance(&self, fresh_as_of: Instant) {
         // Before anyone who waits is woken, so that they are not then refused.
         self.health
-            .vouch_until(fresh + self.settings.poll() + self.settings.max_lag);
+            .vouch_until(fresh_as_of + self.settings.poll() + self.settings.max_lag);
         self.progress.send_modify(|progress| {
-            progress.fresh = fresh;
-            if progress.trouble.take().is_some() {
+            progress.fresh_as_of = fresh_as_of;
+            if progress.error.take().is_some() {
                 tracing::info!("the cluster's log is back");
                 self.health.report(None);
             }
@@ -261,17 +261,17 @@ impl Shared {
 
     /// Keeps the error for writers and `/ready`, and logs it unless it is known.
     fn report(&self, error: Error) {
-        self.instruments.failures.inc();
+        self.metrics.failures.inc();
         self.health
             .report(Some(format!("the cluster's log cannot be used: {error}")));
         if tail::is_lost(&error) {
             self.health.set_stale(true);
         }
         self.progress.send_modify(|progress| {
-            if progress.trouble.as_ref() != Some(&error) {
+            if progress.error.as_ref() != Some(&error) {
                 tracing::error!(%error, "the cluster's log cannot be used");
             }
-            progress.trouble = Some(error);
+            progress.error = Some(error);
         });
     }
 }

@@ -65,11 +65,11 @@ pub async fn reconnect(target: &Target) -> Result<Connection> {
 }
 
 async fn set_up(mut connection: Connection, target: &Target) -> Result<Connection> {
-    let usual = std::mem::replace(&mut connection.patience, target.timeout);
+    let usual = std::mem::replace(&mut connection.read_timeout, target.timeout);
     refuse_read_only(&mut connection).await?;
     connection.own_session().await?;
     connection.query(&SETTINGS.join("; ")).await?;
-    connection.patience = usual;
+    connection.read_timeout = usual;
     Ok(connection)
 }
 
@@ -117,7 +117,7 @@ pub async fn lock(connection: &mut Connection) -> Result<usize> {
 }
 
 /// Under [`lock`]: makes a cluster whose log starts after `start`.
-pub async fn found(connection: &mut Connection, cluster: &Cluster, start: Position) -> Result<()> {
+pub async fn create_cluster(connection: &mut Connection, cluster: &Cluster, start: Position) -> Result<()> {
     // IF NOT EXISTS would need the right to create one even where there is one.
     if connection
         .query("SELECT 1 FROM pg_namespace WHERE nspname = 'lq'")
@@ -153,7 +153,7 @@ async fn migrate(connection: &mut Connection, from: usize) -> Result<()> {
 pub async fn bring_up_to_date(connection: &mut Connection) -> Result<()> {
     let version = lock(connection).await?;
     match version {
-        0 => found(connection, &Cluster::generate(), Position::default()).await?,
+        0 => create_cluster(connection, &Cluster::generate(), Position::default()).await?,
         _ => migrate(connection, version).await?,
     }
     connection.query("COMMIT").await?;

@@ -7,29 +7,29 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout_at;
 
-use super::proposal::Proposal;
+use super::encoded::EncodedTransaction;
 use super::tail::Position;
 use crate::error::Result;
-use crate::store::{Transaction, Versionstamp};
+use crate::store::{FinishedTransaction, Versionstamp};
 
 pub struct Submission {
-    pub transaction: Transaction,
-    pub proposal: Proposal,
+    pub transaction: FinishedTransaction,
+    pub encoded: EncodedTransaction,
     /// What it was last sent on.
     pub base: Position,
-    pub refusals: usize,
-    pub stage: Arc<Mutex<Stage>>,
+    pub rejections: usize,
+    pub send_state: Arc<Mutex<SendState>>,
     pub reply: oneshot::Sender<Result<Versionstamp>>,
 }
 
 /// The caller's end of a submission.
 pub struct Receipt {
-    stage: Arc<Mutex<Stage>>,
+    send_state: Arc<Mutex<SendState>>,
     reply: oneshot::Receiver<Result<Versionstamp>>,
 }
 
 #[derive(Default)]
-pub struct Stage {
+pub struct SendState {
     /// How many times it was sent with no word that it failed. While there are any, it may be committed.
     pub in_doubt: usize,
     /// Its caller has been told how it stands, so it is sent no more.
@@ -37,19 +37,23 @@ pub struct Stage {
 }
 
 impl Submission {
-    pub fn of(transaction: Transaction) -> Result<(Self, Receipt)> {
-        let (proposal, stage, (reply, replied)) = (Proposal::of(&transaction)?, Arc::default(), oneshot::channel());
+    pub fn of(transaction: FinishedTransaction) -> Result<(Self, Receipt)> {
+        let (encoded, send_state, (reply, replied)) = (
+            EncodedTransaction::of(&transaction)?,
+            Arc::default(),
+            oneshot::channel(),
+        );
         let receipt = Receipt {
-            stage: Arc::clone(&stage),
+            send_state: Arc::clone(&send_state),
             reply: replied,
         };
         Ok((
             Self {
                 transaction,
-                proposal,
+                encoded,
                 base: Position::default(),
-                refusals: 0,
-                stage,
+                rejections: 0,
+                send_state,
                 reply,
             },
             receipt,
@@ -67,8 +71,8 @@ impl Receipt {
         if let Ok(Ok(answer)) = timeout_at(deadline.into(), self.reply).await {
             return Ok(answer);
         }
-        let mut stage = self.stage.lock();
-        stage.is_abandoned = true;
-        Err(stage.in_doubt > 0)
+        let mut send_state = self.send_state.lock();
+        send_state.is_abandoned = true;
+        Err(send_state.in_doubt > 0)
     }
 }

@@ -25,7 +25,7 @@ impl Position {
         let tip = store.tip();
         Self {
             versionstamp: tip.versionstamp(),
-            time: tip.envelope().time,
+            time: tip.header().time,
         }
     }
 

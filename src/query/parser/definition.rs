@@ -4,7 +4,7 @@ use super::Parser;
 use crate::error::Result;
 use crate::query::syntax::{
     Action, Command, DefineDatabase, DefineField, DefineFunction, DefineIndex, DefineNamespace, DefineParam,
-    DefineTable, Definition, Expr, Level, Part, Path, Permissions, Presence, Removal, Rule, Subject,
+    DefineTable, Definition, Expr, Level, OnConflict, Part, Path, Permissions, Removal, Rule, Subject,
 };
 use crate::value::{Text, Value};
 
@@ -45,12 +45,12 @@ impl<'a> Parser<'a> {
         let Some(definition) = self.eat_one_of(&kinds) else {
             return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER or ACCESS");
         };
-        let presence = self.eat_one_of(&[
-            ("IF NOT EXISTS", Presence::IfNotExists),
-            ("OVERWRITE", Presence::Overwrite),
+        let on_conflict = self.eat_one_of(&[
+            ("IF NOT EXISTS", OnConflict::DoNothing),
+            ("OVERWRITE", OnConflict::Overwrite),
         ]);
         Ok(Command::Define(
-            presence.unwrap_or(Presence::MustBeNew),
+            on_conflict.unwrap_or(OnConflict::Fail),
             definition(self)?,
         ))
     }

@@ -9,9 +9,9 @@ use crate::value::Text;
 
 /// What `DEFINE` does if the name is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
-    MustBeNew,
-    IfNotExists,
+pub enum OnConflict {
+    Fail,
+    DoNothing,
     Overwrite,
 }
 

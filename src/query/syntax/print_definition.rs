@@ -5,8 +5,8 @@ use std::fmt::{Display, Formatter, Result};
 use super::print::{Bare, apart_from, item, spelling};
 use super::print_statement::{clause, flag, paths};
 use super::{
-    Action, Command, DefineAccess, DefineField, Definition, Level, Lifetimes, PathText, Permissions, Presence, Removal,
-    Role, Rule, Secret, Subject, Verifier,
+    Action, Command, DefineAccess, DefineField, Definition, Level, Lifetimes, OnConflict, PathText, Permissions,
+    Removal, Role, Rule, Secret, Subject, Verifier,
 };
 use crate::value::text::{Joined, Name, Quoted};
 use crate::value::{Text, Value};
@@ -15,7 +15,7 @@ impl Display for Command {
     fn fmt(&self, f: &mut Formatter) -> Result {
         match self {
             Self::Write(write) => write.fmt(f),
-            Self::Define(presence, definition) => definition.write(f, *presence),
+            Self::Define(on_conflict, definition) => definition.write(f, *on_conflict),
             Self::Remove { what, if_exists } => {
                 let (keyword, rest) = match what {
                     Removal::Namespace(name) => ("NAMESPACE", Name(name).to_string()),
@@ -47,16 +47,16 @@ impl Display for Command {
 
 impl Display for Definition {
     fn fmt(&self, f: &mut Formatter) -> Result {
-        self.write(f, Presence::MustBeNew)
+        self.write(f, OnConflict::Fail)
     }
 }
 
 impl Definition {
-    fn write(&self, f: &mut Formatter, presence: Presence) -> Result {
+    fn write(&self, f: &mut Formatter, on_conflict: OnConflict) -> Result {
         let mut head = |keyword: &str, name: &dyn Display| {
             write!(f, "DEFINE {keyword}")?;
-            flag(f, "IF NOT EXISTS", presence == Presence::IfNotExists)?;
-            flag(f, "OVERWRITE", presence == Presence::Overwrite)?;
+            flag(f, "IF NOT EXISTS", on_conflict == OnConflict::DoNothing)?;
+            flag(f, "OVERWRITE", on_conflict == OnConflict::Overwrite)?;
             write!(f, " {name}")
         };
         match self {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Definition, Expr, Level, Path, Presence, Removal, SummaryCell};
+use super::{Definition, Expr, Level, OnConflict, Path, Removal, SummaryCell};
 use crate::value::{Text, Value};
 
 /// What may stand only at the top of a query, and everything else as an expression.
@@ -124,7 +124,7 @@ pub struct Order {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
     Write(Write),
-    Define(Presence, Definition),
+    Define(OnConflict, Definition),
     Remove { what: Removal, if_exists: bool },
     Info(Subject),
 }

@@ -97,8 +97,8 @@ impl IdentityCheck<'_> {
         if visibility.shows_stored_columns(columns) {
             return false;
         }
-        let guarded = table.guarded().filter(|_| visibility.filtered);
-        let rules = guarded.filter_map(|field| field.permissions.rule(Action::Select).condition());
+        let restricted = table.restricted().filter(|_| visibility.filtered);
+        let rules = restricted.filter_map(|field| field.permissions.rule(Action::Select).condition());
         let computed = table.computed().filter_map(|field| field.computed.as_ref());
         rules.chain(computed).any(|expr| self.is_read_by(expr))
     }

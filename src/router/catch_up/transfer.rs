@@ -274,7 +274,7 @@ fn written_rows(held: &Snapshot, target: &Evaluator, services: &Services) -> Res
     let mut written = BTreeSet::new();
     let mut writes = 0;
     while at.versionstamp() < until {
-        for step in services.store.slice(&at, until)? {
+        for step in services.store.commits_after(&at, until)? {
             let own = step
                 .commit
                 .events

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::catalog::permit::Visibility;
+use crate::catalog::visibility::Visibility;
 use crate::error::{Error, Result};
 use crate::execute::{Runner, Trace};
 use crate::plan::access::{AccessPath, ScanHints, SortColumn};

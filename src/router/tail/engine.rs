@@ -63,7 +63,7 @@ impl Engine {
             self.graph = Graph::new(goal.clone());
             self.watchers = Watchers::new(goal.clone());
         }
-        tasks.services.store.hold(self.at().versionstamp());
+        tasks.services.store.retain_after(self.at().versionstamp());
         tasks.position.send_replace(self.at().clone());
     }
 
@@ -100,7 +100,7 @@ impl Engine {
             .changes
             .inc_by(slice.steps.iter().map(|step| step.commit.events.len() as u64).sum());
         if let Some(first) = slice.steps.first() {
-            let nanos = clock::now().as_nanosecond() as i64 - first.commit.envelope.time;
+            let nanos = clock::now().as_nanosecond() as i64 - first.commit.header.time;
             services.stats.delay_seconds.observe(nanos.max(0) as f64 / 1e9);
         }
         Ok(())

@@ -14,7 +14,7 @@ use crate::router::pace::{Pace, Verdict};
 use crate::router::reason::Reason;
 use crate::router::services::Services;
 use crate::router::slice::Slice;
-use crate::store::{Net, View};
+use crate::store::{RowVersion, View};
 use crate::value::Object;
 
 /// A watcher that a slice has touched.
@@ -199,7 +199,7 @@ impl Dispatch<'_> {
 
         for (place, event) in commit.events.iter().enumerate() {
             // A row that this commit both wrote and deleted may only be visible under the new plans.
-            let deleted = if matches!(event.net, Net::Last(_)) {
+            let deleted = if matches!(event.version, RowVersion::Last(_)) {
                 event.before.as_ref()
             } else {
                 None

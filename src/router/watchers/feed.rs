@@ -265,17 +265,17 @@ fn field_names(row: Option<&Object>, keep: impl Fn(&str, &Value) -> bool) -> Val
 
 /// A piece of the commit that led to `view`. Only the last piece has a cursor.
 pub fn commit_notice(store: &Store, view: &View, changes: Vec<Value>, is_last: bool) -> Notice {
-    let envelope = view.envelope();
+    let header = view.header();
     let time = commit_time(view);
-    let sequence = match envelope.sequence {
+    let sequence = match header.sequence {
         0 => Some(view.versionstamp()),
-        sequence => envelope.from_source.then_some(sequence),
+        sequence => header.from_source.then_some(sequence),
     };
     let mut fields = vec![
         ("versionstamp", view.versionstamp().into()),
         ("timestamp", time.into()),
         ("sequence", sequence.into()),
-        ("suspect", envelope.suspect.into()),
+        ("suspect", header.suspect.into()),
         ("changes", changes.into()),
     ];
     if is_last {

@@ -14,7 +14,7 @@ use crate::query::{Inputs, Scope, is_change_param};
 use crate::router::dependencies::{Dependencies, Reader};
 use crate::router::index::{IndexEntry, Links};
 use crate::router::slice::Slice;
-use crate::store::{Event, Net, View};
+use crate::store::{Event, RowVersion, View};
 use crate::value::{Object, Value, surrealdb_diff};
 
 pub struct Plain {
@@ -182,7 +182,7 @@ fn earlier_image<'s, 'a>(event: &Event, old: &'s Side<'a>, new: &'s Side<'a>) ->
     if let Some(row) = old.see(stored)? {
         return Ok(Some((old, row)));
     }
-    if !matches!(event.net, Net::Last(_)) {
+    if !matches!(event.version, RowVersion::Last(_)) {
         return Ok(None);
     }
     Ok(new.see(stored)?.map(|row| (new, row)))

@@ -6,7 +6,7 @@ use crate::catalog::Place;
 use crate::error::{Error, Result};
 use crate::execute::Executor;
 use crate::execute::revocation::{ensure_stamp, has_row, stamp};
-use crate::store::{Draft, View};
+use crate::store::{Transaction, View};
 use crate::value::RecordId;
 
 /// The claim that holds the row's stamp, after a number that tells which store keeps that.
@@ -21,11 +21,11 @@ pub async fn stamp_for_session(executor: &Executor, place: &Place, user: &Record
     if let Some(stamp) = stamp(&executor.store.durable(), place, user)? {
         return Ok(stamp);
     }
-    let add_stamp = |draft: &Draft| {
-        if needs_row && !has_row(draft, place, user)? {
+    let add_stamp = |transaction: &Transaction| {
+        if needs_row && !has_row(transaction, place, user)? {
             return Err(deleted());
         }
-        ensure_stamp(draft, place, user)
+        ensure_stamp(transaction, place, user)
     };
     let (stamp, _) = executor.transact(add_stamp).await?;
     Ok(stamp)

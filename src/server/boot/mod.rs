@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::execute::{Caller, Executor, Settings, cursors};
 use crate::follow::{self, Follower};
 use crate::health::Health;
-use crate::log::postgres::{PostgresLog, refuse_member};
+use crate::log::postgres::{PostgresLog, refuse_cluster_folder};
 use crate::log::{CommitLog, LocalLog};
 use crate::pool::Pool;
 use crate::query::syntax::Role;
@@ -112,7 +112,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             (log.store().clone(), log.clone(), Some(log))
         }
         None => {
-            refuse_member(&config.storage.path)?;
+            refuse_cluster_folder(&config.storage.path)?;
             let store = Store::open(config.store_options())?;
             (store.clone(), Arc::new(LocalLog::new(store)), None)
         }
@@ -132,7 +132,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         .await?;
         if cluster.as_ref().is_some_and(|cluster| cluster.was_rewound) {
             executor
-                .transact(|draft| cursors::void_all(draft, &router::Cursor::default().to_string()))
+                .transact(|transaction| cursors::invalidate_all(transaction, &router::Cursor::default().to_string()))
                 .await?;
         }
         migrations::apply(&executor, &owner, &steps).await?;

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::execute::{Caller, Executor, Runner};
 use crate::log::postgres::PostgresLog;
 use crate::query::Source;
-use crate::query::syntax::{Command, DefineUser, Definition, Level, Presence, Removal, Role, Secret};
+use crate::query::syntax::{Command, DefineUser, Definition, Level, OnConflict, Removal, Role, Secret};
 use crate::store::Rows;
 use crate::value::Object;
 
@@ -53,9 +53,9 @@ pub fn password(config: &Config, cluster: Option<&PostgresLog>) -> Result<String
 
 /// Makes the catalog agree with the config on the root user, and defines the schema's database.
 pub async fn define(executor: &Executor, owner: &Caller, name: &str, password: &str) -> Result<()> {
-    let defined = executor.transact(|draft| {
-        let (budget, vars, catalog) = (executor.settings.budget(), Object::default(), draft.catalog());
-        let runner = Runner::writing(draft, owner, &executor.settings, &budget);
+    let defined = executor.transact(|transaction| {
+        let (budget, vars, catalog) = (executor.settings.budget(), Object::default(), transaction.catalog());
+        let runner = Runner::writing(transaction, owner, &executor.settings, &budget);
         let scope = runner.scope(&vars);
         let mut is_current = false;
         for (other, entry) in catalog.entries(&Place::ROOT, Class::User) {
@@ -79,7 +79,7 @@ pub async fn define(executor: &Executor, owner: &Caller, name: &str, password: &
                 lifetimes: Default::default(),
                 comment,
             };
-            runner.command(&Command::Define(Presence::Overwrite, Definition::User(user)), &scope)?;
+            runner.command(&Command::Define(OnConflict::Overwrite, Definition::User(user)), &scope)?;
         }
         runner.ensure_place(&owner.place, &scope)
     });

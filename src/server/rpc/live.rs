@@ -44,7 +44,7 @@ impl Client {
                 let subscriber = self.socket()?;
                 self.catch_up_with(&request.since).await?;
                 let start = stands.max(store.capture()?);
-                store.reached(start).await?;
+                store.wait_durable(start).await?;
                 let mut pending = router.prepare(&request, start, subscriber, context.id)?;
                 self.claim_cursor(&request, &mut pending)
                     .await
@@ -95,9 +95,13 @@ impl Client {
             ));
         }
         if let Some(follower) = &self.server.follower
-            && cursor.sequence > store.durable().envelope().sequence
+            && cursor.sequence > store.durable().header().sequence
         {
-            let reached = async { store.reached(follower.reached(Some(Lsn(cursor.sequence))).await).await };
+            let reached = async {
+                store
+                    .wait_durable(follower.reached(Some(Lsn(cursor.sequence))).await)
+                    .await
+            };
             _ = tokio::time::timeout(CATCHING_UP, reached).await;
         }
         Ok(())
@@ -107,8 +111,15 @@ impl Client {
         let (server, query) = (&self.server, pending.subscription.query());
         let Some(name) = query.cursor() else { return Ok(()) };
         let ((digest, now), text) = (server.router.cursor_terms(pending)?, query.live.to_string());
-        let mut claim = |draft: &_| {
-            let position = cursors::claim(draft, &query.caller.place, name, (&text, &digest), request.id, &now)?;
+        let mut claim = |transaction: &_| {
+            let position = cursors::claim(
+                transaction,
+                &query.caller.place,
+                name,
+                (&text, &digest),
+                request.id,
+                &now,
+            )?;
             // Checked in the transaction, so that a claim that fails does not end the present consumer.
             server.router.rewind(pending, &position)
         };
@@ -231,7 +242,7 @@ impl Client {
                     .and_then(|number| number.try_into().ok())
                     .ok_or_else(|| invalid_params("[versionstamp?]"))?,
             };
-            store.reached(versionstamp).await?;
+            store.wait_durable(versionstamp).await?;
             self.server.router.checkpoint(subscriber, versionstamp).await;
             Ok(())
         };
@@ -266,7 +277,7 @@ impl Client {
             Cursor::parse(kept).is_ok_and(|kept| kept.epoch == executor.store.epoch() && kept.versionstamp >= at)
         };
         executor
-            .transact(|draft| cursors::acknowledge(draft, &query.caller.place, &name, id, cursor, is_past))
+            .transact(|transaction| cursors::acknowledge(transaction, &query.caller.place, &name, id, cursor, is_past))
             .await
             .map(drop)
     }

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{Client, Turn};
 use crate::clock;
 use crate::error::{Cause, Error, Result};
-use crate::execute::{Effect, Interactive, Outcome, Script};
+use crate::execute::{Effect, InteractiveTransaction, Outcome, Script};
 use crate::protocol::envelope;
 use crate::query::Scope;
 use crate::query::syntax::{Statement, without_text};
@@ -56,7 +56,7 @@ pub struct Open {
     state: Shared,
 }
 
-type Shared = Arc<tokio::sync::Mutex<Option<(Interactive, Vec<Effect>)>>>;
+type Shared = Arc<tokio::sync::Mutex<Option<(InteractiveTransaction, Vec<Effect>)>>>;
 
 fn unknown_transaction() -> Error {
     invalid_params(
@@ -149,7 +149,7 @@ impl Client {
             .as_mut()
             .map(|open| {
                 open.as_mut()
-                    .map(|(draft, effects)| (draft, effects))
+                    .map(|(interactive, effects)| (interactive, effects))
                     .ok_or_else(unknown_transaction)
             })
             .transpose()?
@@ -277,7 +277,13 @@ impl Client {
         self.open("snapshot", self.server.executor.begin_read_only(), None, context)
     }
 
-    fn open(&self, method: &str, draft: Interactive, deadline: Option<Timestamp>, context: &Context) -> Result<Value> {
+    fn open(
+        &self,
+        method: &str,
+        interactive: InteractiveTransaction,
+        deadline: Option<Timestamp>,
+        context: &Context,
+    ) -> Result<Value> {
         self.check_standing(&context.session.caller)?;
         if self.subscriber.is_none() {
             return Err(Error::new(
@@ -302,7 +308,7 @@ impl Client {
             ));
         }
         let id = Uuid::new_v4();
-        let state = Arc::new(Some((draft, Vec::new())).into());
+        let state = Arc::new(Some((interactive, Vec::new())).into());
         transactions.insert(
             id,
             Open {

@@ -47,7 +47,7 @@ impl Answer {
 
 impl EarlyReply {
     pub async fn once_durable(self, store: &Store) -> Counted {
-        let result = match store.reached(self.unsynced).await {
+        let result = match store.wait_durable(self.unsynced).await {
             Ok(()) => return self.frame,
             Err(error) if self.is_query => Ok(vec![envelope::statement(Err(error), Duration::ZERO, None, None)].into()),
             Err(error) => Err(error),

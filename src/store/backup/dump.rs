@@ -2,17 +2,17 @@
 
 use ahash::AHashSet;
 
-use super::{Manifest, Tally};
+use super::{Checksum, Manifest};
 use crate::catalog::Space;
 use crate::error::Result;
-use crate::store::append::floor_note;
+use crate::store::append::floor_record;
 use crate::store::disk::Family;
 use crate::store::view::entries;
 use crate::store::{Key, KeyRange, Rows, View, layout};
 
 /// A piece ends with the entry that takes it past this size.
 const PIECE: usize = 1 << 20;
-/// Notes about this folder's history, which a restored one does not continue.
+/// Metadata about this folder's history, which a restored one does not continue.
 const LEFT_OUT: [&str; 4] = [layout::FLOOR, layout::EPOCH, layout::UNSYNCED, layout::RETIRED];
 
 pub struct Dump {
@@ -21,7 +21,7 @@ pub struct Dump {
     next: Option<Key>,
     /// What was removed, and is kept only for readers of earlier commits.
     retired: AHashSet<Space>,
-    tally: Tally,
+    checksum: Checksum,
 }
 
 impl Dump {
@@ -32,29 +32,32 @@ impl Dump {
             view.versionstamp(),
             "a backup is of one commit"
         );
-        let notes = view.scan(&KeyRange::prefixed(layout::note_key(layout::RETIRED.as_bytes())), false);
-        let retired = notes
-            .map(|note| note.map(|(key, _)| layout::space_of(&key[key.len() - 8..])))
+        let markers = view.scan(
+            &KeyRange::prefixed(layout::metadata_key(layout::RETIRED.as_bytes())),
+            false,
+        );
+        let retired = markers
+            .map(|metadata| metadata.map(|(key, _)| layout::space_of(&key[key.len() - 8..])))
             .collect::<Result<_>>()?;
         Ok(Self {
             view,
             next: Some(Key::new()),
             retired,
-            tally: Tally::new(),
+            checksum: Checksum::new(),
         })
     }
 
     /// The bytes given so far.
     pub fn offset(&self) -> u64 {
-        self.tally.bytes
+        self.checksum.bytes
     }
 
     pub fn piece(&mut self) -> Result<Option<Vec<u8>>> {
         let Some(start) = self.next.take() else { return Ok(None) };
-        let (mut piece, left_out) = (Vec::new(), LEFT_OUT.map(|name| layout::note_key(name.as_bytes())));
+        let (mut piece, left_out) = (Vec::new(), LEFT_OUT.map(|name| layout::metadata_key(name.as_bytes())));
         if start.is_empty() {
-            let floor = floor_note(self.view.versionstamp(), self.view.envelope());
-            write_entry(&layout::note_key(layout::FLOOR.as_bytes()), &floor, &mut piece);
+            let floor = floor_record(self.view.versionstamp(), self.view.header());
+            write_entry(&layout::metadata_key(layout::FLOOR.as_bytes()), &floor, &mut piece);
         }
         let rest = KeyRange {
             start,
@@ -66,11 +69,13 @@ impl Dump {
                 self.next = Some(key);
                 break;
             }
-            if !self.retired.contains(&layout::space_of(&key)) && !left_out.iter().any(|note| key.starts_with(note)) {
+            if !self.retired.contains(&layout::space_of(&key))
+                && !left_out.iter().any(|metadata| key.starts_with(metadata))
+            {
                 write_entry(&key, &value, &mut piece);
             }
         }
-        self.tally.add(&piece);
+        self.checksum.add(&piece);
         Ok(Some(piece))
     }
 
@@ -79,9 +84,9 @@ impl Dump {
         Ok(Manifest {
             format: layout::FORMAT,
             versionstamp: self.view.versionstamp(),
-            time: self.view.envelope().timestamp(),
-            bytes: self.tally.bytes,
-            sha256: self.tally.sha256(),
+            time: self.view.header().timestamp(),
+            bytes: self.checksum.bytes,
+            sha256: self.checksum.sha256(),
         })
     }
 }

@@ -6,9 +6,9 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Manifest, Tally};
+use super::{Checksum, Manifest};
 use crate::error::{Error, Result, bail};
-use crate::store::{Envelope, folder, layout};
+use crate::store::{CommitHeader, folder, layout};
 
 const ENTRIES: &str = "entries";
 const MANIFEST: &str = "backup.json";
@@ -129,30 +129,30 @@ pub(super) fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
 }
 
 fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
-    let (mut entries, mut tally) = (open_entries(path)?, Tally::new());
+    let (mut entries, mut checksum) = (open_entries(path)?, Checksum::new());
     while let bytes @ [_, ..] = entries.fill_buf().map_err(|error| unreadable(path, error))? {
         let length = bytes.len();
-        tally.add(bytes);
+        checksum.add(bytes);
         entries.consume(length);
     }
-    if tally.bytes != manifest.bytes {
+    if checksum.bytes != manifest.bytes {
         return Err(damaged(
             path,
-            format_args!("{ENTRIES} has {} bytes, not {}", tally.bytes, manifest.bytes),
+            format_args!("{ENTRIES} has {} bytes, not {}", checksum.bytes, manifest.bytes),
         ));
     }
-    if tally.sha256() != manifest.sha256 {
+    if checksum.sha256() != manifest.sha256 {
         return Err(damaged(path, format_args!("{ENTRIES} does not match its SHA-256")));
     }
-    // The first entry is the note of the last commit.
+    // The first entry is the floor record, which names the last commit.
     let mut entries = open_entries(path)?;
-    let note = read_part(&mut entries)
+    let metadata = read_part(&mut entries)
         .and_then(|_| read_part(&mut entries))
         .map_err(|error| damaged(path, error))?;
-    let time = Envelope::decode(&mut note.get(8..).unwrap_or_default())
+    let time = CommitHeader::decode(&mut metadata.get(8..).unwrap_or_default())
         .map_err(|error| damaged(path, error))?
         .time;
-    if (layout::number(&note), time.into()) != (manifest.versionstamp, manifest.time.as_nanosecond()) {
+    if (layout::number(&metadata), time.into()) != (manifest.versionstamp, manifest.time.as_nanosecond()) {
         return Err(damaged(
             path,
             format_args!("{MANIFEST} names another commit than {ENTRIES} holds"),

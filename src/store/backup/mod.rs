@@ -1,7 +1,7 @@
 //! Backups: the `default` column family as of one commit, with no events or history.
 //!
 //! A backup is a folder with two files, and this is a stored format. `entries` has each key and then its
-//! value, both led by a big-endian length of 4 bytes. The first is a floor note that names the commit; the
+//! value, both led by a big-endian length of 4 bytes. The first is the floor record that names the commit; the
 //! others follow in order. `backup.json` is the [`Manifest`]. It is written last, so without it a backup is unfinished.
 
 mod dump;
@@ -30,12 +30,12 @@ pub struct Manifest {
 
 /// The length and the digest of what has passed.
 #[derive(Clone)]
-struct Tally {
+struct Checksum {
     bytes: u64,
     digest: Context,
 }
 
-impl Tally {
+impl Checksum {
     fn new() -> Self {
         Self {
             bytes: 0,

@@ -9,8 +9,8 @@ use rocksdb::WriteBatch;
 use super::{Dump, Manifest, files};
 use crate::error::{Result, bail};
 use crate::store::disk::{Access, Disk};
-use crate::store::folder::{self, Making};
-use crate::store::{View, witness};
+use crate::store::folder::{self, Creation};
+use crate::store::{View, watermark_file};
 
 const BATCH: usize = 1 << 20;
 
@@ -24,7 +24,7 @@ pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)
             path.display()
         );
     }
-    folder::make(path, Making::Restored, || {
+    folder::make(path, Creation::Restored, || {
         let unusable = |error| folder::unusable(path, error);
         let disk = Disk::open(path, memory, Access::Create).map_err(unusable)?;
         let mut entries = files::open_entries(backup)?;
@@ -44,7 +44,7 @@ pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)
         }
         Ok(())
     })?;
-    witness::Witness::open(path)?.record(manifest.versionstamp);
+    watermark_file::WatermarkFile::open(path)?.record(manifest.versionstamp);
     Ok(manifest)
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lqrouter::catalog::Space;
 use lqrouter::object;
-use lqrouter::store::{Draft, Options, Store};
+use lqrouter::store::{Options, Store, Transaction};
 use lqrouter::value::RecordId;
 
 use super::{copy_of, fixture};
@@ -45,13 +45,13 @@ fn the_bytes_of_rows_events_and_history_are_pinned() {
         (0x11, Some((0x77, true)), vec![None, row(1)]),
         (0x22, None, vec![row(1), row(2), row(3)]),
     ] {
-        let draft = Draft::new(store.tip(), usize::MAX);
+        let transaction = Transaction::new(store.tip(), usize::MAX);
         for [before, after] in images.array_windows() {
-            draft
+            transaction
                 .put_row(Space(0x100), id.clone(), before.clone(), after.clone())
                 .unwrap();
         }
-        let mut changes = draft.finish().changes;
+        let mut changes = transaction.finish().changes;
         (changes.time, changes.source) = (Some(time), source);
         store.append(changes).unwrap();
     }

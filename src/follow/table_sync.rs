@@ -2,106 +2,106 @@
 
 use std::borrow::Cow;
 
+use super::backfill::Backfill;
+use super::mapping::TableMapping;
 use super::mirror::Edit;
-use super::settings::Wanted;
-use super::shape::Shape;
-use super::stage::Staged;
+use super::settings::FollowedTable;
+use super::stage::StagingTable;
 use super::types::Mapper;
-use super::widen::Widening;
 use crate::postgres::Lsn;
 use crate::postgres::pgoutput::{Cell, Change};
 
-pub struct Track {
-    pub shape: Shape,
-    pub state: State,
-    pub widening: Option<Widening>,
-    pub doubt: Option<Doubt>,
+pub struct TableSync {
+    pub mapping: TableMapping,
+    pub state: SyncState,
+    pub backfill: Option<Backfill>,
+    pub possible_rewrite: Option<PossibleRewrite>,
     /// The last transaction that truncated it.
     pub truncated_by: Option<u32>,
-    /// For each column, its place in a change. Worked out again after the shape or the stream's columns change.
+    /// For each column, its place in a change. Worked out again after the mapping or the stream's columns change.
     pub layout: Option<Vec<Option<usize>>>,
     /// Of its edits that wait for their commit.
     pub weight: usize,
 }
 
-pub enum State {
+pub enum SyncState {
     Current,
     /// The stream cannot bring it up to date: it must be copied.
     Outdated,
     /// Its next commit replaces all of its rows.
-    Staged(Box<Staged>),
+    Staged(Box<StagingTable>),
 }
 
-/// The table has new files. That needs no copy if `transaction` made them with a TRUNCATE, as the stream
+/// The table has new files. That needs no copy if `xid` made them with a TRUNCATE, as the stream
 /// will have said by `position`.
-pub struct Doubt {
-    pub transaction: u32,
+pub struct PossibleRewrite {
+    pub xid: u32,
     pub position: Lsn,
 }
 
-impl Track {
-    pub fn new(shape: Shape, state: State) -> Self {
+impl TableSync {
+    pub fn new(mapping: TableMapping, state: SyncState) -> Self {
         Self {
-            shape,
+            mapping,
             state,
-            widening: None,
-            doubt: None,
+            backfill: None,
+            possible_rewrite: None,
             truncated_by: None,
             layout: None,
             weight: 0,
         }
     }
 
-    pub fn copied((shape, staged): (Shape, Staged)) -> Self {
-        Self::new(shape, State::Staged(staged.into()))
+    pub fn copied((mapping, staged): (TableMapping, StagingTable)) -> Self {
+        Self::new(mapping, SyncState::Staged(staged.into()))
     }
 
-    pub fn staged(&self) -> Option<&Staged> {
-        if let State::Staged(staged) = &self.state {
+    pub fn staged(&self) -> Option<&StagingTable> {
+        if let SyncState::Staged(staged) = &self.state {
             Some(staged)
         } else {
             None
         }
     }
 
-    /// Whether its rows are known to have its shape.
-    pub fn is_whole(&self) -> bool {
-        self.widening.is_none() && self.doubt.is_none()
+    /// Whether its rows are known to have its mapping.
+    pub fn matches_mapping(&self) -> bool {
+        self.backfill.is_none() && self.possible_rewrite.is_none()
     }
 
     /// Whether the mirror's definition holds for its next commit too, and so can be altered.
     pub fn keeps_definition(&self) -> bool {
-        self.doubt.is_none()
+        self.possible_rewrite.is_none()
             && match &self.state {
-                State::Current => true,
-                State::Outdated => false,
-                State::Staged(staged) => staged.copied.is_none(),
+                SyncState::Current => true,
+                SyncState::Outdated => false,
+                SyncState::Staged(staged) => staged.copied.is_none(),
             }
     }
 
     /// Whether it needs the changes of the transaction whose commit record starts here.
     pub fn needs(&self, commit: Lsn) -> bool {
         match &self.state {
-            State::Current => true,
-            State::Outdated => false,
-            State::Staged(staged) => commit >= staged.position,
+            SyncState::Current => true,
+            SyncState::Outdated => false,
+            SyncState::Staged(staged) => commit >= staged.position,
         }
     }
 
-    /// For each column of the shape, its place among those that the stream sends. `None` if they do not fit it.
-    pub fn layout_of(&self, sent: &[(String, u32)], wanted: &Wanted) -> Option<Vec<Option<usize>>> {
+    /// For each column of the mapping, its place among those that the stream sends. `None` if they do not fit it.
+    pub fn layout_of(&self, sent: &[(String, u32)], followed: &FollowedTable) -> Option<Vec<Option<usize>>> {
         // A change from before an ADD COLUMN lacks the last ones. Any other order means that names have moved.
         let names: Vec<&str> = sent
             .iter()
             .map(|(name, _)| name.as_str())
-            .filter(|name| wanted.lists(name))
+            .filter(|name| followed.lists(name))
             .collect();
-        if !self.shape.sent().starts_with(&names) {
+        if !self.mapping.sent().starts_with(&names) {
             return None;
         }
-        let additions = self.widening.as_ref().map_or(&[][..], |widening| &widening.additions);
+        let additions = self.backfill.as_ref().map_or(&[][..], |backfill| &backfill.additions);
         let mut layout = Vec::new();
-        for column in &self.shape.columns {
+        for column in &self.mapping.columns {
             let place = sent.iter().position(|(name, _)| *name == column.name);
             let fits = match place {
                 Some(place) => sent[place].1 == column.oid,
@@ -115,20 +115,20 @@ impl Track {
         Some(layout)
     }
 
-    /// `None` if the change does not fit the shape, or does not say which row it is about.
+    /// `None` if the change does not fit the mapping, or does not say which row it is about.
     pub fn edit(&self, change: &Change, mapper: &mut Mapper) -> Option<Edit> {
-        let shape = &self.shape;
+        let mapping = &self.mapping;
         let layout = self.layout.as_ref()?;
         let old = |at: usize| change.old.as_ref()?.get(layout[at]?);
         let new = |at: usize| change.new.as_ref()?.get(layout[at]?);
         let mut edit = Edit { from: None, to: None };
         if change.new.is_some() {
-            let id = shape.id(
+            let id = mapping.id(
                 |at| new(at).and_then(Cell::text).or(old(at).and_then(Cell::text)),
                 mapper,
             )?;
-            let mut fields = Vec::with_capacity(shape.columns.len());
-            for (at, column) in shape.columns.iter().enumerate() {
+            let mut fields = Vec::with_capacity(mapping.columns.len());
+            for (at, column) in mapping.columns.iter().enumerate() {
                 match new(at) {
                     // A row that enters the publication's filter comes as an insert, which may lack its large values.
                     Some(Cell::Unchanged) if change.is_insert => return None,
@@ -147,7 +147,7 @@ impl Track {
             edit.to = Some((id, fields));
         }
         if change.old.is_some() {
-            edit.from = Some(shape.id(|at| old(at).and_then(Cell::text), mapper)?);
+            edit.from = Some(mapping.id(|at| old(at).and_then(Cell::text), mapper)?);
         }
         Some(edit)
     }

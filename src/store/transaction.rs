@@ -9,22 +9,22 @@ use ahash::AHashMap;
 
 use super::layout::{self, Key, KeyRange};
 use super::merge::{Entries, Overlay, overlaid};
-use super::{Changes, Event, Net, Reads, Rows, View, Write};
+use super::{Changes, Event, Reads, RowVersion, Rows, View, Write};
 use crate::catalog::{Address, Catalog, Entry, Space};
 use crate::error::{Error, Result};
 use crate::value::{Object, RecordId, cbor};
 
 /// What the log is asked to put in order.
-pub struct Transaction {
+pub struct FinishedTransaction {
     pub base: View,
     pub reads: Reads,
     pub changes: Changes,
 }
 
 /// Shared by reference while statements run, since a write's own expressions read from it.
-pub struct Draft {
+pub struct Transaction {
     base: View,
-    most_bytes: Cell<usize>,
+    max_bytes: Cell<usize>,
     is_read_only: bool,
     reads: RefCell<Reads>,
     state: RefCell<State>,
@@ -42,8 +42,8 @@ struct State {
 
 type Stored = Option<Vec<u8>>;
 
-impl Draft {
-    pub fn new(base: View, most_bytes: usize) -> Self {
+impl Transaction {
+    pub fn new(base: View, max_bytes: usize) -> Self {
         let state = State {
             catalog: base.catalog(),
             writes: BTreeMap::new(),
@@ -53,7 +53,7 @@ impl Draft {
         };
         Self {
             base,
-            most_bytes: most_bytes.into(),
+            max_bytes: max_bytes.into(),
             is_read_only: false,
             reads: RefCell::default(),
             state: state.into(),
@@ -87,7 +87,7 @@ impl Draft {
 
     /// For the server's own last writes, once the statements have been held to the limit.
     pub fn lift_limit(&self) {
-        self.most_bytes.set(usize::MAX);
+        self.max_bytes.set(usize::MAX);
     }
 
     /// Every write to a row so far.
@@ -113,11 +113,11 @@ impl Draft {
         }
         let state = &mut *self.state.borrow_mut();
         state.bytes += key.len() + [&before, &after].into_iter().flatten().map(Vec::len).sum::<usize>() + 64;
-        if state.bytes > self.most_bytes.get() {
+        if state.bytes > self.max_bytes.get() {
             return Err(Error::limit(
                 format_args!(
                     "The transaction writes more than {} bytes. Split it",
-                    self.most_bytes.get()
+                    self.max_bytes.get()
                 ),
                 "limits.transaction_size",
             ));
@@ -149,7 +149,7 @@ impl Draft {
             id,
             before,
             after,
-            net: Net::Only,
+            version: RowVersion::Only,
         });
         Ok(())
     }
@@ -189,10 +189,10 @@ impl Draft {
         result
     }
 
-    pub fn finish(self) -> Transaction {
+    pub fn finish(self) -> FinishedTransaction {
         let State { writes, mut events, .. } = self.state.into_inner();
         if events.len() > 1 {
-            mark_net(&mut events);
+            mark_versions(&mut events);
         }
         let writes = writes
             .into_iter()
@@ -206,7 +206,7 @@ impl Draft {
             source: None,
             time: None,
         };
-        Transaction {
+        FinishedTransaction {
             base: self.base,
             reads: self.reads.into_inner(),
             changes,
@@ -214,20 +214,20 @@ impl Draft {
     }
 }
 
-fn mark_net(events: &mut [Event]) {
+fn mark_versions(events: &mut [Event]) {
     let mut latest = AHashMap::with_capacity(events.len());
     for at in 0..events.len() {
         if let Some(earlier) = latest.insert((events[at].space, events[at].id.clone()), at) {
-            let origin = match std::mem::replace(&mut events[earlier].net, Net::Superseded) {
-                Net::Last(origin) => origin,
-                Net::Only | Net::Superseded => events[earlier].before.clone(),
+            let origin = match std::mem::replace(&mut events[earlier].version, RowVersion::Superseded) {
+                RowVersion::Last(origin) => origin,
+                RowVersion::Only | RowVersion::Superseded => events[earlier].before.clone(),
             };
-            events[at].net = Net::Last(origin);
+            events[at].version = RowVersion::Last(origin);
         }
     }
 }
 
-impl Rows for Draft {
+impl Rows for Transaction {
     fn catalog(&self) -> Arc<Catalog> {
         self.state.borrow().catalog.clone()
     }

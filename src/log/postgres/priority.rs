@@ -16,15 +16,15 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout_at;
 
 use crate::catalog::Space;
-use crate::log::Contest;
-use crate::store::{Transaction, layout};
+use crate::log::Attempts;
+use crate::store::{FinishedTransaction, layout};
 
 const LIFETIME: Duration = Duration::from_secs(1);
 const RENEWAL: Duration = Duration::from_millis(250);
 /// Bounds both the spaces of a plea, which must fit a notification, and the pleas that are kept.
 const MOST: usize = 256;
 
-pub struct Precedence {
+pub struct Priorities {
     node: u64,
     own: Mutex<Own>,
     has_news: Notify,
@@ -48,7 +48,7 @@ struct Plea {
     spaces: BTreeSet<u64>,
 }
 
-impl Default for Precedence {
+impl Default for Priorities {
     fn default() -> Self {
         Self {
             node: rand::random(),
@@ -69,10 +69,10 @@ impl Own {
     }
 }
 
-impl Precedence {
+impl Priorities {
     /// Takes the outcome of an attempt that was not its request's first. `lost` has what it read, if it conflicted.
-    pub fn settle(&self, contest: &Contest, lost: Option<Vec<Space>>) {
-        let (request, mut own) = (Arc::downgrade(contest.life()), self.own.lock());
+    pub fn settle(&self, attempts: &Attempts, lost: Option<Vec<Space>>) {
+        let (request, mut own) = (Arc::downgrade(attempts.life()), self.own.lock());
         let had_pleaded = own
             .requests
             .extract_if(.., |(other, ..)| other.ptr_eq(&request))
@@ -80,7 +80,7 @@ impl Precedence {
             > 0;
         if had_pleaded || lost.is_some() {
             own.requests
-                .extend(lost.map(|spaces| (request, contest.conflicts, spaces)));
+                .extend(lost.map(|spaces| (request, attempts.conflicts, spaces)));
             own.due = Some(Instant::now());
             drop(own);
             self.has_news.notify_one();
@@ -134,7 +134,7 @@ impl Precedence {
         });
     }
 
-    pub async fn give_way(&self, transaction: &Transaction) {
+    pub async fn give_way(&self, transaction: &FinishedTransaction) {
         if self.heard.borrow().is_empty() {
             return;
         }

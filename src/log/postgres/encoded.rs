@@ -12,16 +12,16 @@ use super::tail::Position;
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
 use crate::postgres::{array, oid, put_field};
-use crate::store::{Key, KeyRange, Reads, Transaction, layout};
+use crate::store::{FinishedTransaction, Key, KeyRange, Reads, layout};
 
 /// Comparing two lists in PostgreSQL is quadratic.
-const MOST_KEYS: usize = 256;
+const MAX_KEYS: usize = 256;
 const KEY_BEGINNING: usize = 128;
 /// PostgreSQL takes no message of 1 GiB, and holds several copies of one.
 const LARGEST: usize = 512 << 20;
 const FIELDS: u32 = 13;
 
-pub struct Proposal {
+pub struct EncodedTransaction {
     /// The fields of `lq.txn` after the base.
     fields: Vec<u8>,
     pub read_keys: Vec<Key>,
@@ -29,12 +29,12 @@ pub struct Proposal {
     pub touched: Vec<Key>,
 }
 
-impl Proposal {
-    pub fn of(transaction: &Transaction) -> Result<Self> {
-        let Transaction { reads, changes, .. } = transaction;
+impl EncodedTransaction {
+    pub fn of(transaction: &FinishedTransaction) -> Result<Self> {
+        let FinishedTransaction { reads, changes, .. } = transaction;
         let mut read_keys: Vec<Key> = reads.definition_keys().map(|key| beginning(&key)).collect();
         let read_spaces = distinct(reads.spaces().chain(read_keys.iter().map(|key| layout::space_of(key))));
-        let read_ranges = if reads.keys.len() + reads.ranges.len() <= MOST_KEYS {
+        let read_ranges = if reads.keys.len() + reads.ranges.len() <= MAX_KEYS {
             read_keys.extend(reads.keys.iter().map(|key| beginning(key)));
             bounds(reads)
         } else {
@@ -45,7 +45,7 @@ impl Proposal {
                 .collect()
         };
         let written = changes.writes.iter().map(|write| &write.key);
-        let (touched, swept) = if written.len() <= MOST_KEYS {
+        let (touched, swept) = if written.len() <= MAX_KEYS {
             (written.map(|key| beginning(key)).collect(), Vec::new())
         } else {
             (Vec::new(), distinct(written.map(|key| layout::space_of(key))))

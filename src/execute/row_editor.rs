@@ -9,39 +9,39 @@ use crate::query::syntax::{Action, Assign, Data, Expr, Part, Rule, field_names};
 use crate::query::{Scope, edit};
 use crate::value::{Object, Text, Value, diff, patch, patch_target};
 
-pub struct Partial<'a> {
+pub struct RowEditor<'a> {
     table: &'a Table,
     stored: Value,
     /// The visible row as the changes so far have left it. `None` if the caller sees every field.
-    seen: Option<Value>,
-    unseen: Option<Unseen>,
+    visible: Option<Value>,
+    blind_writes: Option<BlindWrites>,
 }
 
 /// What it takes to tell whether a statement wrote to a place that its caller cannot see.
-pub struct Unseen {
+pub struct BlindWrites {
     /// The visible part of the stored row.
     pub visible: Value,
     /// Has a value at each place that the statement wrote to, even if that changed nothing.
     pub written: Value,
 }
 
-impl<'a> Partial<'a> {
-    pub fn new(table: &'a Table, stored: Value, seen: Option<Value>) -> Self {
-        let unseen = seen.clone().map(|visible| Unseen {
+impl<'a> RowEditor<'a> {
+    pub fn new(table: &'a Table, stored: Value, visible: Option<Value>) -> Self {
+        let blind_writes = visible.clone().map(|visible| BlindWrites {
             visible,
             written: Object::default().into(),
         });
         Self {
             table,
             stored,
-            seen,
-            unseen,
+            visible,
+            blind_writes,
         }
     }
 
     /// The whole row as it has been changed.
-    pub fn finish(self) -> (Value, Option<Unseen>) {
-        (self.stored, self.unseen)
+    pub fn finish(self) -> (Value, Option<BlindWrites>) {
+        (self.stored, self.blind_writes)
     }
 
     /// The expressions see the scope's row, which has no hidden field.
@@ -81,7 +81,7 @@ impl<'a> Partial<'a> {
     }
 
     fn patch(&mut self, operations: &Value, scope: &Scope) -> Result<()> {
-        let (Some(_), Value::Array(operations)) = (&self.seen, operations) else {
+        let (Some(_), Value::Array(operations)) = (&self.visible, operations) else {
             return self.change(&[], true, scope, |row| edit::patch(row, operations, scope));
         };
         for operation in operations.iter() {
@@ -101,7 +101,7 @@ impl<'a> Partial<'a> {
     }
 
     fn note_written(&mut self, path: &[Part], value: &Value, scope: &Scope) -> Result<()> {
-        let Some(Unseen { written, .. }) = &mut self.unseen else {
+        let Some(BlindWrites { written, .. }) = &mut self.blind_writes else {
             return Ok(());
         };
         let names = path.iter().take_while(|part| matches!(part, Part::Field(_))).count();
@@ -112,8 +112,8 @@ impl<'a> Partial<'a> {
 
     /// Whether the caller sees nothing of the top-level field that `path` starts with.
     fn hides_field_of(&self, path: &[Part]) -> bool {
-        match (&self.seen, path.first()) {
-            (Some(seen), Some(Part::Field(name))) => seen.field(name).is_none(),
+        match (&self.visible, path.first()) {
+            (Some(visible), Some(Part::Field(name))) => visible.field(name).is_none(),
             _ => false,
         }
     }
@@ -138,7 +138,7 @@ impl<'a> Partial<'a> {
             names => (names, reads),
         };
         let stored = std::mem::take(&mut self.stored);
-        let Some(seen) = &mut self.seen else {
+        let Some(visible) = &mut self.visible else {
             return change(stored).map(|changed| self.stored = changed);
         };
         // Through an array a path names a part of each element, so there it stands for the whole array.
@@ -150,36 +150,36 @@ impl<'a> Partial<'a> {
             }
         };
         let at = |row: &Value| names.iter().flatten().fold(row.clone(), step);
-        let is_blind = names.is_some() && (!reads || at(seen).is_none());
+        let is_blind = names.is_some() && (!reads || at(visible).is_none());
         if !is_blind {
-            let changed = change(seen.clone())?;
-            if !keeps_places(&stored, seen, &changed) {
+            let changed = change(visible.clone())?;
+            if !keeps_places(&stored, visible, &changed) {
                 bail!(
                     "You may not see all of this array, so its elements cannot be picked, moved or removed. Set it whole"
                 );
             }
-            self.stored = patch(stored, &diff(seen, &changed), scope.budget().limits).map_err(unquoted)?;
-            *seen = changed;
+            self.stored = patch(stored, &diff(visible, &changed), scope.budget().limits).map_err(redacted)?;
+            *visible = changed;
             return Ok(());
         }
         let is_protected = self.table.fields.iter().any(|field| {
             matches!(path.first(), Some(Part::Field(name)) if name == top_field(field))
                 && *field.permissions.rule(Action::Update) != Rule::Full
         });
-        let is_hidden = !at(&stored).is_identical(&at(seen));
+        let is_hidden = !at(&stored).is_identical(&at(visible));
         self.stored = match change(stored.clone()) {
             // A failure would tell of the hidden value before the field's rule had refused the write.
             Err(error) if !error.is_fatal() && is_hidden && is_protected => stored,
-            changed => changed.map_err(|error| if is_hidden { unquoted(error) } else { error })?,
+            changed => changed.map_err(|error| if is_hidden { redacted(error) } else { error })?,
         };
         if !(reads && is_hidden) {
-            *seen = change(seen.clone()).map_err(unquoted)?;
+            *visible = change(visible.clone()).map_err(redacted)?;
         }
         Ok(())
     }
 }
 
-fn unquoted(error: Error) -> Error {
+fn redacted(error: Error) -> Error {
     if *error.cause() == Cause::Invalid {
         Error::invalid("The change does not fit the value that the field holds")
     } else {
@@ -187,19 +187,19 @@ fn unquoted(error: Error) -> Error {
     }
 }
 
-/// Whether each changed element of `seen` stands, before and after, where it does in `stored`.
-fn keeps_places(stored: &Value, seen: &Value, changed: &Value) -> bool {
-    match (stored, seen, changed) {
-        _ if stored.is_identical(seen) || seen.is_identical(changed) => true,
+/// Whether each changed element of `visible` stands, before and after, where it does in `stored`.
+fn keeps_places(stored: &Value, visible: &Value, changed: &Value) -> bool {
+    match (stored, visible, changed) {
+        _ if stored.is_identical(visible) || visible.is_identical(changed) => true,
         (Value::Object(_), Value::Object(fields), Value::Object(_)) => fields
             .iter()
-            .all(|(name, seen)| keeps_places(stored.field(name), seen, changed.field(name))),
-        (Value::Array(stored), Value::Array(seen), Value::Array(changed)) if stored.len() == seen.len() => {
-            let in_place = || (0..seen.len()).all(|at| keeps_places(&stored[at], &seen[at], &changed[at]));
-            if changed.len() == seen.len() {
+            .all(|(name, visible)| keeps_places(stored.field(name), visible, changed.field(name))),
+        (Value::Array(stored), Value::Array(visible), Value::Array(changed)) if stored.len() == visible.len() => {
+            let in_place = || (0..visible.len()).all(|at| keeps_places(&stored[at], &visible[at], &changed[at]));
+            if changed.len() == visible.len() {
                 in_place()
             } else {
-                changed.starts_with(seen)
+                changed.starts_with(visible)
             }
         }
         (Value::Array(_), Value::Array(_), Value::Array(_)) => false,

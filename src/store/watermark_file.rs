@@ -13,9 +13,9 @@ use crate::error::Result;
 
 pub const FILE: &str = "WATERMARK";
 
-pub struct Witness(File);
+pub struct WatermarkFile(File);
 
-impl Witness {
+impl WatermarkFile {
     pub fn open(path: &Path) -> Result<Self> {
         let opened = File::options()
             .write(true)

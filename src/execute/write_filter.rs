@@ -7,37 +7,37 @@ use std::sync::Arc;
 
 use super::Runner;
 use crate::catalog::Table;
-use crate::catalog::permit::{OnError, Visibility};
+use crate::catalog::visibility::{OnError, Visibility};
 use crate::error::Result;
 use crate::plan::{Selection, Tables};
 use crate::query::Scope;
 use crate::query::syntax::{Action, Expr, Operator};
 use crate::value::{Object, Value};
 
-pub struct Writable {
+pub struct WriteFilter {
     /// The rule for the write, and the statement's WHERE.
     pub selection: Selection,
     select_rule: Expr,
 }
 
 /// A stored row that the caller may change.
-pub struct Existing {
+pub struct TargetRow {
     pub stored: Object,
     /// The part of it that the caller may read.
-    pub seen: Value,
+    pub visible: Value,
     /// Whether the table's `select` rule hides it.
     pub is_hidden: bool,
 }
 
 /// How a statement came to a row.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Found {
+pub enum FoundBy {
     /// The caller gave its id.
-    ById,
+    Id,
     /// In the whole table, or by a unique value.
-    InTable,
+    Table,
     /// In a range of ids, which could be narrowed until it gives the id away.
-    InRange,
+    IdRange,
 }
 
 impl Runner<'_> {
@@ -50,7 +50,7 @@ impl Runner<'_> {
     }
 }
 
-impl Writable {
+impl WriteFilter {
     /// `selection` holds the table's rule for `action`.
     pub fn new(runner: &Runner, selection: Selection, action: Action, scope: &Scope) -> Result<Self> {
         let table: &Arc<Table> = &selection.table;
@@ -65,7 +65,7 @@ impl Writable {
     }
 
     /// The rules come first, so WHERE never runs on a row that the caller may not read.
-    pub fn admit(&self, runner: &Runner, stored: Object, found: Found, scope: &Scope) -> Result<Option<Existing>> {
+    pub fn admit(&self, runner: &Runner, stored: Object, found: FoundBy, scope: &Scope) -> Result<Option<TargetRow>> {
         let Selection {
             table, rule, filter, ..
         } = &self.selection;
@@ -76,20 +76,20 @@ impl Writable {
         let is_hidden = !runner
             .reading_visibility(table, scope)
             .allows(&self.select_rule, &stored, scope)?;
-        let seen = if !is_hidden {
+        let visible = if !is_hidden {
             visibility.fields(&stored, scope)?
-        } else if names_ids(filter) || (found == Found::ById && matches!(filter, Expr::Value(_))) {
+        } else if names_ids(filter) || (found == FoundBy::Id && matches!(filter, Expr::Value(_))) {
             crate::object! { "id" => stored.field("id").clone() }.into()
-        } else if found == Found::InTable && matches!(filter, Expr::Value(_)) {
+        } else if found == FoundBy::Table && matches!(filter, Expr::Value(_)) {
             Object::default().into()
         } else {
             // Testing an empty row instead would make `DELETE … WHERE done != true` delete every hidden one.
             return Ok(None);
         };
-        let passes = scope.on(&seen).test(filter)?;
-        Ok(passes.then_some(Existing {
+        let passes = scope.on(&visible).test(filter)?;
+        Ok(passes.then_some(TargetRow {
             stored,
-            seen,
+            visible,
             is_hidden,
         }))
     }

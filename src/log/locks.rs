@@ -9,17 +9,17 @@ use std::collections::BTreeSet;
 use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::catalog::Space;
-use crate::store::{Transaction, layout};
+use crate::store::{FinishedTransaction, layout};
 
 const GATES: usize = 1024;
 
-pub struct Turns(Box<[RwLock<()>]>);
+pub struct TableLocks(Box<[RwLock<()>]>);
 
 /// The gates that a request has asked to have closed.
 #[derive(Default)]
-pub struct Claim(BTreeSet<usize>);
+pub struct LockSet(BTreeSet<usize>);
 
-impl Default for Turns {
+impl Default for TableLocks {
     fn default() -> Self {
         Self((0..GATES).map(|_| RwLock::new(())).collect())
     }
@@ -29,7 +29,7 @@ fn gate(space: Space) -> usize {
     (space.0 % GATES as u64) as usize
 }
 
-fn written(transaction: &Transaction) -> impl Iterator<Item = usize> {
+fn written(transaction: &FinishedTransaction) -> impl Iterator<Item = usize> {
     transaction
         .changes
         .writes
@@ -37,8 +37,8 @@ fn written(transaction: &Transaction) -> impl Iterator<Item = usize> {
         .map(|write| gate(layout::space_of(&write.key)))
 }
 
-impl Claim {
-    pub fn of(transaction: &Transaction) -> Self {
+impl LockSet {
+    pub fn of(transaction: &FinishedTransaction) -> Self {
         Self(
             transaction
                 .reads
@@ -62,8 +62,8 @@ impl Claim {
     }
 }
 
-impl Turns {
-    pub async fn pass(&self, transaction: &Transaction) -> Vec<RwLockReadGuard<'_, ()>> {
+impl TableLocks {
+    pub async fn pass(&self, transaction: &FinishedTransaction) -> Vec<RwLockReadGuard<'_, ()>> {
         let mut gates: Vec<usize> = written(transaction).collect();
         gates.sort_unstable();
         gates.dedup();
@@ -74,9 +74,9 @@ impl Turns {
         passes
     }
 
-    pub async fn close(&self, claim: &Claim) -> Vec<RwLockWriteGuard<'_, ()>> {
-        let mut closed = Vec::with_capacity(claim.0.len());
-        for gate in &claim.0 {
+    pub async fn close(&self, lock_set: &LockSet) -> Vec<RwLockWriteGuard<'_, ()>> {
+        let mut closed = Vec::with_capacity(lock_set.0.len());
+        for gate in &lock_set.0 {
             closed.push(self.0[*gate].write().await);
         }
         closed

@@ -121,7 +121,7 @@ impl<'a> Visibility<'a> {
             return Ok(row);
         }
         let whole = if self.hides_fields() {
-            self.for_rules(stored, scope).map_err(|error| self.unquoted(error))?
+            self.for_rules(stored, scope).map_err(|error| self.redacted(error))?
         } else {
             Value::None
         };
@@ -133,14 +133,14 @@ impl<'a> Visibility<'a> {
             };
             edit::at(row, &field.path, Missing::Skip, scope, &mut check)
         };
-        let guarded = || self.table.guarded().filter(|_| self.filtered);
-        for field in guarded().filter(|field| !self.table.is_computed(top_field(field))) {
+        let restricted = || self.table.restricted().filter(|_| self.filtered);
+        for field in restricted().filter(|field| !self.table.is_computed(top_field(field))) {
             row = hide(row, field)?;
         }
         for field in self.table.computed() {
             // What was stored before the field became computed must not show through.
             row = edit::remove(row, &field.path, scope)?;
-            let parts = || guarded().filter(|part| top_field(part) == top_field(field));
+            let parts = || restricted().filter(|part| top_field(part) == top_field(field));
             if !parts().any(|part| judges_value(part, scope)) {
                 row = parts().try_fold(compute(row, field, scope)?, hide)?;
                 continue;
@@ -192,12 +192,12 @@ impl<'a> Visibility<'a> {
     }
 
     pub fn hides_fields(&self) -> bool {
-        self.filtered && self.table.guarded().next().is_some()
+        self.filtered && self.table.restricted().next().is_some()
     }
 
     /// Whether the value that this identity sees at `path` is always the stored one.
     pub fn shows_stored(&self, path: &[Text]) -> bool {
-        !(self.table.is_computed(&path[0]) || (self.filtered && self.table.is_guarded(&path[0])))
+        !(self.table.is_computed(&path[0]) || (self.filtered && self.table.is_restricted(&path[0])))
     }
 
     /// Covers the stored rows that pass `rule` and whose visible part passes `filter`.
@@ -212,7 +212,7 @@ impl<'a> Visibility<'a> {
     /// A hidden value reads as NONE, and a container may lose parts. So a test of the visible row
     /// carries over to the stored one only if it is about a plain value, and NONE fails it.
     pub fn serves_filter(&self, term: &Term) -> bool {
-        let may_be_hidden = self.filtered && (self.table.is_guarded(&term.path[0]) || self.may_link(&term.path));
+        let may_be_hidden = self.filtered && (self.table.is_restricted(&term.path[0]) || self.may_link(&term.path));
         self.serves_rule(term)
             && (!may_be_hidden || (!term.test.passes(&Value::None) && term.test.is_about_plain_values()))
     }
@@ -246,13 +246,13 @@ impl<'a> Visibility<'a> {
             Err(error) if error.is_fatal() => Err(error),
             Err(_) if self.on_error == OnError::Deny => Ok(false),
             Err(error) if *error.cause() == Cause::Thrown => Err(error),
-            Err(error) => Err(self.unquoted(error)),
+            Err(error) => Err(self.redacted(error)),
             allowed => allowed,
         }
     }
 
     /// The error of a rule, without its message.
-    fn unquoted(&self, error: Error) -> Error {
+    fn redacted(&self, error: Error) -> Error {
         if error.is_fatal() {
             return error;
         }

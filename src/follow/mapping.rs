@@ -1,19 +1,19 @@
-//! How one table's rows map to ours. While its shape stays the same, the stream alone keeps a mirror true.
+//! How one table's rows map to ours. While its mapping stays the same, the stream alone keeps a mirror true.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::pg_catalog::{self, PgCatalog};
 use super::problems;
-use super::settings::{Settings, Wanted};
-use super::survey::{self, Survey};
+use super::settings::{FollowedTable, Settings};
 use super::types::{Mapper, Scalar, only_element};
 use crate::error::{Result, bail};
 use crate::value::{Object, RecordId, Text, Value};
 
 /// Stored as JSON with the table's definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
+pub struct TableMapping {
     pub table: Text,
     pub oid: u32,
     pub is_partitioned: bool,
@@ -28,7 +28,8 @@ pub struct Shape {
     withheld: Vec<(i16, String)>,
     /// Places in `columns`, in the key's own order.
     pub key: Vec<usize>,
-    pub wide_links: Vec<WideLink>,
+    #[serde(rename = "wide_links")]
+    pub composite_links: Vec<CompositeLink>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,7 +51,7 @@ pub struct Column {
 
 /// A foreign key of several columns. Its field has the constraint's name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WideLink {
+pub struct CompositeLink {
     pub field: Text,
     pub table: Text,
     /// Places in `columns`, in the order of the target's key.
@@ -100,50 +101,54 @@ impl Column {
     }
 }
 
-impl Shape {
+impl TableMapping {
     /// One for each table of the settings, or else all that stands in the way.
-    pub fn all(survey: &Survey, settings: &Settings) -> Result<Vec<Self>> {
-        let problems: Vec<String> = problems::find(survey, settings)
+    pub fn all(pg_catalog: &PgCatalog, settings: &Settings) -> Result<Vec<Self>> {
+        let problems: Vec<String> = problems::find(pg_catalog, settings)
             .iter()
             .map(ToString::to_string)
             .collect();
         if !problems.is_empty() {
             bail!("{}", problems.join(" "));
         }
-        let tables = || settings.tables.iter().zip(survey.tables.iter().flatten());
-        let mut shapes: Vec<Self> = tables().map(|(wanted, table)| Self::unlinked(wanted, table)).collect();
-        for (at, (wanted, table)) in tables().enumerate() {
+        let tables = || settings.tables.iter().zip(pg_catalog.tables.iter().flatten());
+        let mut mappings: Vec<Self> = tables()
+            .map(|(followed, table)| Self::unlinked(followed, table))
+            .collect();
+        for (at, (followed, table)) in tables().enumerate() {
             for reference in &table.references {
-                let Some(link) = shapes[at].link(reference, &shapes) else {
+                let Some(link) = mappings[at].link(reference, &mappings) else {
                     continue;
                 };
                 match link.columns[..] {
-                    [column] => drop(shapes[at].columns[column].link.get_or_insert(link.table)),
-                    _ => shapes[at].wide_links.push(link),
+                    [column] => drop(mappings[at].columns[column].link.get_or_insert(link.table)),
+                    _ => mappings[at].composite_links.push(link),
                 }
             }
             let Self {
-                columns, wide_links, ..
-            } = &shapes[at];
+                columns,
+                composite_links,
+                ..
+            } = &mappings[at];
             let mut fields: Vec<_> = columns
                 .iter()
                 .map(|column| &column.field)
-                .chain(wide_links.iter().map(|link| &link.field))
+                .chain(composite_links.iter().map(|link| &link.field))
                 .collect();
             fields.sort();
             if let Some(pair) = fields.windows(2).find(|pair| pair[0] == pair[1]) {
                 bail!(
-                    "The table {wanted} would have two fields named '{}'. Leave one out with `follow.columns`",
+                    "The table {followed} would have two fields named '{}'. Leave one out with `follow.columns`",
                     pair[0]
                 );
             }
         }
-        Ok(shapes)
+        Ok(mappings)
     }
 
-    fn unlinked(wanted: &Wanted, table: &survey::Table) -> Self {
+    fn unlinked(followed: &FollowedTable, table: &pg_catalog::Table) -> Self {
         let key = table.key.as_deref().unwrap_or_default();
-        let column = |column: &survey::Column| Column {
+        let column = |column: &pg_catalog::Column| Column {
             name: column.name.clone(),
             field: if column.name == "id" && key != [column.number] {
                 "id_".into()
@@ -159,9 +164,9 @@ impl Shape {
             structure: column.structure.clone(),
             missing: column.missing.clone(),
         };
-        let columns: Vec<Column> = table.mirrored(wanted).map(column).collect();
+        let columns: Vec<Column> = table.mirrored(followed).map(column).collect();
         Self {
-            table: wanted.local.clone(),
+            table: followed.local.clone(),
             oid: table.oid,
             is_partitioned: table.is_partitioned,
             partitions: table.partitions.clone(),
@@ -173,18 +178,18 @@ impl Shape {
                 .collect(),
             columns,
             withheld: table
-                .withheld(wanted)
+                .withheld(followed)
                 .map(|column| (column.number, column.name.clone()))
                 .collect(),
-            wide_links: Vec::new(),
+            composite_links: Vec::new(),
         }
     }
 
     /// A foreign key is a link only if it names the id of a mirrored table.
-    fn link(&self, reference: &survey::Reference, shapes: &[Self]) -> Option<WideLink> {
-        let target = shapes
+    fn link(&self, reference: &pg_catalog::Reference, mappings: &[Self]) -> Option<CompositeLink> {
+        let target = mappings
             .iter()
-            .find(|shape| shape.oid == reference.table && shape.key.len() == reference.targets.len())?;
+            .find(|mapping| mapping.oid == reference.table && mapping.key.len() == reference.targets.len())?;
         let own = |part: &Column| {
             let (number, _) = reference
                 .columns
@@ -200,17 +205,17 @@ impl Shape {
             .iter()
             .map(|at| own(&target.columns[*at]))
             .collect::<Option<_>>()?;
-        // The parts of a wide link are read back from the row, where they must stand as they do in a key.
+        // The parts of a composite link are read back from the row, where they must stand as they do in a key.
         let is_kept =
             |at: &usize| self.columns[*at].in_key() == self.columns[*at].scalar && !self.columns[*at].is_array;
-        (columns.len() == 1 || columns.iter().all(is_kept)).then(|| WideLink {
+        (columns.len() == 1 || columns.iter().all(is_kept)).then(|| CompositeLink {
             field: reference.name.as_str().into(),
             table: target.table.clone(),
             columns,
         })
     }
 
-    /// If `new` only adds columns, their links or enum labels, the fields that the rows of this shape lack.
+    /// If `new` only adds columns, their links or enum labels, the fields that the rows of this mapping lack.
     pub fn additions(&self, new: &Self, mapper: &mut Mapper) -> Option<Vec<(Text, Value)>> {
         let (kept, added) = new.columns.split_at_checked(self.columns.len())?;
         let is_kept = |(old, new): (&Column, &Column)| {
@@ -221,12 +226,12 @@ impl Shape {
                         ..new.clone()
                     }
         };
-        let is_old = |link: &&WideLink| link.columns.iter().all(|at| *at < kept.len());
+        let is_old = |link: &&CompositeLink| link.columns.iter().all(|at| *at < kept.len());
         let without_additions = Self {
             last_column: self.last_column,
             columns: self.columns.clone(),
             withheld: self.withheld.clone(),
-            wide_links: new.wide_links.iter().filter(is_old).cloned().collect(),
+            composite_links: new.composite_links.iter().filter(is_old).cloned().collect(),
             ..new.clone()
         };
         if *self != without_additions || !self.columns.iter().zip(kept).all(is_kept) {
@@ -249,7 +254,7 @@ impl Shape {
     }
 
     /// Whether `new` differs only in the table's files, as after a TRUNCATE. They come first in the stamp.
-    pub fn has_only_moved(&self, new: &Self) -> bool {
+    pub fn differs_only_in_files(&self, new: &Self) -> bool {
         self.stamp.split(' ').skip(1).eq(new.stamp.split(' ').skip(1))
             && *self
                 == Self {
@@ -278,7 +283,7 @@ impl Shape {
     }
 
     /// Whether it stores a column that the role may no longer read.
-    pub fn has_revoked(&self, table: &survey::Table) -> bool {
+    pub fn has_revoked(&self, table: &pg_catalog::Table) -> bool {
         let is_stored = |number: i16| self.columns.iter().any(|column| column.number == number);
         self.oid == table.oid
             && table
@@ -301,7 +306,7 @@ impl Shape {
     pub fn row(&self, id: &RecordId, mut fields: Vec<(Text, Value)>) -> Object {
         fields.push(("id".into(), id.clone().into()));
         let mut row = Object::from(fields);
-        for link in &self.wide_links {
+        for link in &self.composite_links {
             let parts = link.columns.iter().map(|at| match row.field(&self.columns[*at].field) {
                 Value::Record(id, _) => Some(id.key().clone()),
                 value => Some(value.clone()).filter(|value| !value.is_nullish()),

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::settings::{Settings, Wanted};
+use super::settings::{FollowedTable, Settings};
 use crate::error::Result;
 use crate::postgres::{Connection, Mode, literal};
 
 #[derive(Deserialize)]
-pub struct Survey {
+pub struct PgCatalog {
     pub role: String,
     /// As `server_version_num` has it: 180002 is 18.2.
     pub version: u32,
@@ -134,14 +134,14 @@ pub async fn connect(settings: &Settings, mode: Mode) -> Result<Connection> {
     Ok(connection)
 }
 
-impl Survey {
+impl PgCatalog {
     /// Never call this on a replication connection. Its backend would cache today's tables, decode older rows
     /// with them, and crash, which makes PostgreSQL drop every connection.
-    pub async fn take(connection: &mut Connection, settings: &Settings) -> Result<Self> {
+    pub async fn read(connection: &mut Connection, settings: &Settings) -> Result<Self> {
         connection.json(&sql(settings)).await
     }
 
-    /// Gives the statement that takes a survey on this connection, for one that takes many. Planning costs more than
+    /// Gives the statement that reads the catalog on this connection, for one that reads it often. Planning costs more than
     /// running, so it is prepared, except behind a pooler, where the app would be left with it.
     pub async fn prepare(connection: &mut Connection, settings: &Settings) -> Result<String> {
         if !connection.has_own_session() {
@@ -164,29 +164,29 @@ fn sql(settings: &Settings) -> String {
         "WITH given (publication, tables) AS (SELECT {}::name, {}::json),\n{}",
         literal(&settings.publication),
         literal(&names.to_string()),
-        include_str!("survey.sql")
+        include_str!("pg_catalog.sql")
     )
 }
 
 impl Table {
     /// The columns that we store, given the right to read them.
-    pub fn eligible<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
+    pub fn eligible<'a>(&'a self, followed: &'a FollowedTable) -> impl Iterator<Item = &'a Column> {
         self.columns
             .iter()
-            .filter(|column| column.is_sent && column.generation.is_none() && wanted.lists(&column.name))
+            .filter(|column| column.is_sent && column.generation.is_none() && followed.lists(&column.name))
     }
 
-    pub fn mirrored<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
-        self.eligible(wanted).filter(|column| column.may_select)
+    pub fn mirrored<'a>(&'a self, followed: &'a FollowedTable) -> impl Iterator<Item = &'a Column> {
+        self.eligible(followed).filter(|column| column.may_select)
     }
 
     /// The columns that the stream has and that we leave out, other than by `follow.columns`.
     /// The stream knows nothing of grants.
-    pub fn withheld<'a>(&'a self, wanted: &'a Wanted) -> impl Iterator<Item = &'a Column> {
+    pub fn withheld<'a>(&'a self, followed: &'a FollowedTable) -> impl Iterator<Item = &'a Column> {
         let sent = self
             .columns
             .iter()
-            .filter(|column| column.is_sent && wanted.lists(&column.name));
+            .filter(|column| column.is_sent && followed.lists(&column.name));
         sent.filter(|column| column.generation.is_some() || !column.may_select)
     }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::shape::Shape;
+use super::mapping::TableMapping;
 use super::{Context, mirror, stage};
 use crate::catalog::{Index, Place, Table};
 use crate::error::Result;
 use crate::postgres::Lsn;
-use crate::store::{Draft, KeyRange, Rows};
+use crate::store::{KeyRange, Rows, Transaction};
 use crate::value::{Text, Value, cbor, key};
 
 const ROWS_PER_COMMIT: usize = 1000;
@@ -15,15 +15,15 @@ const ROWS_PER_COMMIT: usize = 1000;
 /// Old rows get the new columns only when the stream is past the ALTER TABLE. Sooner, a row would show
 /// a default that its own transaction went on to replace, and a rule could let the wrong user see it.
 #[derive(Default)]
-pub struct Widening {
+pub struct Backfill {
     pub position: Lsn,
     /// The new fields, as rows from before them have them.
     pub additions: Vec<(Text, Value)>,
 }
 
-/// Until the rows are filled they fit no shape, so a crash leads to a copy, and they are like no other sidecar's.
-pub fn begin(draft: &Draft, place: &Place, shape: &Shape) -> Result<()> {
-    alter(draft, place, shape, |table| Ok(unfinished(table))).map(drop)
+/// Until the rows are filled they fit no mapping, so a crash leads to a copy, and they are like no other sidecar's.
+pub fn begin(transaction: &Transaction, place: &Place, mapping: &TableMapping) -> Result<()> {
+    alter(transaction, place, mapping, |table| Ok(unfinished(table))).map(drop)
 }
 
 fn unfinished(mut table: Table) -> Table {
@@ -34,56 +34,65 @@ fn unfinished(mut table: Table) -> Table {
     table
 }
 
-pub async fn finish(context: &Context, shape: &Shape, additions: &[(Text, Value)], source: &str) -> Result<()> {
+pub async fn finish(
+    context: &Context,
+    mapping: &TableMapping,
+    additions: &[(Text, Value)],
+    source: &str,
+) -> Result<()> {
     let (executor, store, place) = (&context.executor, context.store(), &context.place);
     // The types come first, so that conditions treat the values rightly as they appear.
-    let typed = |table| mirror::declared(table, shape, source).map(unfinished);
-    executor.transact(|draft| alter(draft, place, shape, typed)).await?;
+    let typed = |table| mirror::declared(table, mapping, source).map(unfinished);
+    executor
+        .transact(|transaction| alter(transaction, place, mapping, typed))
+        .await?;
     let mut after = Some(Vec::new());
     while let Some(start) = after {
         after = executor
-            .transact(|draft| fill(draft, place, shape, additions, &start))
+            .transact(|transaction| fill(transaction, place, mapping, additions, &start))
             .await?
             .0;
         tokio::task::yield_now().await;
     }
-    let filled = mirror::find(store.tip().definitions(), place, &shape.table);
-    let indexes = mirror::missing_link_indexes(&filled, shape);
+    let filled = mirror::find(store.tip().definitions(), place, &mapping.table);
+    let indexes = mirror::missing_link_indexes(&filled, mapping);
     for index in &indexes {
         stage::fill_index(store, &filled, index).await?;
     }
     let finished = |mut table: Table| {
         // A migration may have defined one meanwhile.
-        let missing = mirror::missing_link_indexes(&table, shape);
+        let missing = mirror::missing_link_indexes(&table, mapping);
         let is_missing = |index: &&Index| missing.iter().any(|other| other.definition == index.definition);
         table.indexes.extend(indexes.iter().filter(is_missing).cloned());
-        mirror::declared(table, shape, source)
+        mirror::declared(table, mapping, source)
     };
-    executor.transact(|draft| alter(draft, place, shape, finished)).await?;
-    stage::sweep(store)
+    executor
+        .transact(|transaction| alter(transaction, place, mapping, finished))
+        .await?;
+    stage::drop_unused(store)
 }
 
 /// Fills some rows from `start` on, and gives the key to go on from.
 fn fill(
-    draft: &Draft,
+    transaction: &Transaction,
     place: &Place,
-    shape: &Shape,
+    mapping: &TableMapping,
     additions: &[(Text, Value)],
     start: &[u8],
 ) -> Result<Option<Vec<u8>>> {
-    let Some(table) = mirror::open(draft, place, &shape.table) else {
+    let Some(table) = mirror::open(transaction, place, &mapping.table) else {
         return Ok(None);
     };
     let mut range = KeyRange::space(table.space);
     range.start = range.start.max(start.to_vec());
     let mut weight = 0;
-    for (count, entry) in (1..).zip(draft.scan(&range, false)) {
+    for (count, entry) in (1..).zip(transaction.scan(&range, false)) {
         let (key, bytes) = entry?;
         let before = cbor::load(&bytes)?;
         if let Some(id) = before.id().cloned() {
-            let after = shape.row(&id, [additions, &before].concat());
+            let after = mapping.row(&id, [additions, &before].concat());
             weight += after.weight();
-            mirror::write(draft, place, &table, &id, [Some(before), Some(after)])?;
+            mirror::write(transaction, place, &table, &id, [Some(before), Some(after)])?;
         }
         if count == ROWS_PER_COMMIT || weight > 256 << 10 {
             return Ok(Some(key::after(&key)));
@@ -92,14 +101,21 @@ fn fill(
     Ok(None)
 }
 
-/// Makes the definition agree with the shape. False if the mirror has been removed.
-pub fn redeclare(draft: &Draft, place: &Place, shape: &Shape, source: &str) -> Result<bool> {
-    alter(draft, place, shape, |table| mirror::declared(table, shape, source))
+/// Makes the definition agree with the mapping. False if the mirror has been removed.
+pub fn redeclare(transaction: &Transaction, place: &Place, mapping: &TableMapping, source: &str) -> Result<bool> {
+    alter(transaction, place, mapping, |table| {
+        mirror::declared(table, mapping, source)
+    })
 }
 
-fn alter(draft: &Draft, place: &Place, shape: &Shape, change: impl Fn(Table) -> Result<Table>) -> Result<bool> {
-    let Some(table) = mirror::open(draft, place, &shape.table) else {
+fn alter(
+    transaction: &Transaction,
+    place: &Place,
+    mapping: &TableMapping,
+    change: impl Fn(Table) -> Result<Table>,
+) -> Result<bool> {
+    let Some(table) = mirror::open(transaction, place, &mapping.table) else {
         return Ok(false);
     };
-    mirror::save(draft, place, change(Arc::unwrap_or_clone(table))?).map(|()| true)
+    mirror::save(transaction, place, change(Arc::unwrap_or_clone(table))?).map(|()| true)
 }
