@@ -32,7 +32,8 @@ impl Footprint {
                 .chain(table.computed().flat_map(|field| &field.computed))
                 .for_each(|expr| inputs.add(expr, &|name| catalog.function(place, name)));
         };
-        let (mut inputs, mut visited) = (query, BTreeSet::new());
+        let mut inputs = query;
+        let mut visited = BTreeSet::new();
         inputs.tables.insert(table.into());
         while let Some(name) = inputs.tables.difference(&visited).next().cloned() {
             catalog.table(place, &name).inspect(|table| add(&mut inputs, table));

@@ -30,7 +30,8 @@ pub fn algorithm(name: &str) -> Result<Algorithm> {
 impl Key {
     /// `text` is the shared secret, or a public key as PEM.
     pub fn new(name: &str, text: &str) -> Result<Self> {
-        let (algorithm, pem) = (algorithm(name)?, unindented(text));
+        let algorithm = algorithm(name)?;
+        let pem = unindented(text);
         let key = match &name.to_uppercase()[..2] {
             // Whoever has the public key could sign with it.
             "HS" if pem.starts_with("-----BEGIN") => {
@@ -60,7 +61,8 @@ impl Key {
 
 /// `key` is the shared secret, or a private key as PEM.
 pub fn sign(name: &str, key: &str, text: &str) -> Result<String> {
-    let (algorithm, pem) = (algorithm(name)?, unindented(key));
+    let algorithm = algorithm(name)?;
+    let pem = unindented(key);
     let key = match &name.to_uppercase()[..2] {
         "HS" => EncodingKey::from_secret(key.as_bytes()),
         "ES" => EncodingKey::from_ec_pem(pem.as_bytes()),

@@ -61,6 +61,12 @@ impl Catalog {
             .collect()
     }
 
+    /// The spaces that any definition names.
+    pub fn spaces(&self) -> Vec<Space> {
+        let classes = self.places.values().flat_map(|classes| classes.iter());
+        classes.flat_map(BTreeMap::values).flat_map(Entry::spaces).collect()
+    }
+
     pub fn table(&self, place: &Place, name: &str) -> Option<&Arc<Table>> {
         self.get(place, Class::Table, name)?.as_table()
     }

@@ -102,7 +102,8 @@ impl Table {
     }
 
     fn computing_order(&self) -> Result<Vec<usize>> {
-        let (mut waiting, mut order) = (self.places(|field| field.computed.is_some()), Vec::new());
+        let mut waiting = self.places(|field| field.computed.is_some());
+        let mut order = Vec::new();
         while !waiting.is_empty() {
             let reads = |at: &usize| self.fields[*at].computed.as_ref().map(inputs).unwrap_or_default();
             let is_ready = |at: &usize| {

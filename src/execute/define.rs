@@ -143,7 +143,8 @@ impl Runner<'_> {
                 return Err(Error::not_found("Field", name));
             }
         }
-        let (transaction, index) = (self.transaction(scope)?, Index::new(definition, Space::generate()));
+        let transaction = self.transaction(scope)?;
+        let index = Index::new(definition, Space::generate());
         self.scan(
             &AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default()),
             |row, _| {

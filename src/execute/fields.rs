@@ -31,7 +31,8 @@ impl SchemaEnforcer<'_> {
         };
         // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
         loop {
-            let (mut refused, mut kept) = (Vec::new(), input.clone());
+            let mut refused = Vec::new();
+            let mut kept = input.clone();
             let row = self.apply_once(input.clone(), &mut refused)?;
             self.find_erased(&row, &mut refused)?;
             for place in refused
@@ -57,7 +58,8 @@ impl SchemaEnforcer<'_> {
             .filter(|field| self.visibility.filtered && field.path.len() > 1)
         {
             for place in places(self.before, &field.path) {
-                let (old, none) = (at(self.before, &place), &Value::None);
+                let old = at(self.before, &place);
+                let none = &Value::None;
                 let vars = params(none, old, none);
                 if !old.is_none()
                     && at(row, &place).is_none()
@@ -157,7 +159,8 @@ impl SchemaEnforcer<'_> {
         input: &Value,
         refused: &mut Vec<Path>,
     ) -> Result<Value> {
-        let (old, is_new) = (at(self.before, place), self.before.is_none());
+        let old = at(self.before, place);
+        let is_new = self.before.is_none();
         let mut value = at(row, place).clone();
         let eval = |expr: &Expr, value: &Value| {
             self.scope
@@ -272,21 +275,20 @@ pub fn restore_hidden(
     depth: usize,
     scope: &Scope,
 ) -> Result<Value> {
-    let (mut kept, action) = (
-        row.clone(),
-        if before.is_none() {
-            Action::Create
-        } else {
-            Action::Update
-        },
-    );
+    let mut kept = row.clone();
+    let action = if before.is_none() {
+        Action::Create
+    } else {
+        Action::Update
+    };
     for field in visibility
         .table
         .restricted()
         .filter(|field| visibility.filtered && field.path.len() >= depth)
     {
         for place in places(&row, &field.path) {
-            let (new, old) = (at(&row, &place), at(before, &place));
+            let new = at(&row, &place);
+            let old = at(before, &place);
             let vars = params(new, old, new);
             if !new.is_none() && new != old && !visibility.allows_field(field, action, &row, &vars, scope)? {
                 kept = edit::set(kept, &place, old, scope)?;

@@ -28,7 +28,8 @@ impl Tuple {
     }
 
     fn entry(&self, index: &Index, id: &RecordId) -> (Key, Vec<u8>) {
-        let (mut key, id) = (self.prefix(index, self.part), layout::extended(Vec::new(), id.key()));
+        let mut key = self.prefix(index, self.part);
+        let id = layout::extended(Vec::new(), id.key());
         key.extend(&id);
         (key, id)
     }
@@ -58,7 +59,8 @@ pub fn entries(index: &Index, id: &RecordId, row: &Object) -> Result<Vec<(Key, V
 
 /// One tuple of the whole values and, if any is an array, one for each choice of elements.
 fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
-    let (row, name) = (Value::Object(row.clone()), &index.definition.name);
+    let row = Value::Object(row.clone());
+    let name = &index.definition.name;
     let read = |path: &Vec<Part>| {
         column(&row, path)
             .map_err(|error| error.context(format_args!("Index '{name}' cannot hold `{}`", PathText(path))))
@@ -132,7 +134,8 @@ pub fn update(
     after: Option<&Object>,
 ) -> Result<()> {
     let of = |row: Option<&Object>| row.map_or(Ok(BTreeSet::new()), |row| tuples(index, row));
-    let (old, new) = (of(before)?, of(after)?);
+    let old = of(before)?;
+    let new = of(after)?;
     for tuple in old.difference(&new) {
         let (key, value) = tuple.entry(index, id);
         transaction.put(key, Some(value), None)?;

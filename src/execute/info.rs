@@ -18,7 +18,8 @@ impl Runner<'_> {
             Subject::Table(_) => Level::Database,
             Subject::User(_, level) => level.or(selected).unwrap_or(Level::Root),
         };
-        let (place, catalog) = (self.caller.place.up_to(level)?, self.rows.catalog());
+        let place = self.caller.place.up_to(level)?;
+        let catalog = self.rows.catalog();
         self.require_role(Role::Viewer, &place, "Any", scope)?;
         let all = |class| {
             catalog

@@ -38,7 +38,7 @@ use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Result};
 use crate::log::{Attempts, CommitLog, LockSet, TableLocks};
 use crate::metrics::Counter;
-use crate::store::{FinishedTransaction, Store, Transaction, Versionstamp};
+use crate::store::{FinishedTransaction, SourceCommit, Store, Transaction, Versionstamp};
 use crate::value::Limits;
 
 pub struct Executor {
@@ -107,14 +107,16 @@ impl Executor {
     /// Like [`Self::transact`], but returns once the commit is ordered. `source` is for a followed commit's header.
     pub async fn transact_unsynced<T>(
         &self,
-        source: Option<(u64, bool)>,
+        source: Option<SourceCommit>,
         mut work: impl FnMut(&Transaction) -> Result<T>,
     ) -> Result<(Result<T>, Versionstamp)> {
-        let (mut lock_set, mut attempts) = (LockSet::default(), Attempts::default());
+        let mut lock_set = LockSet::default();
+        let mut attempts = Attempts::default();
         Ok(loop {
             let closed = self.locks.close(&lock_set).await;
             let transaction = Transaction::new(self.store.tip(), self.settings.transaction_size);
-            let (result, base) = (work(&transaction), transaction.base().versionstamp());
+            let result = work(&transaction);
+            let base = transaction.base().versionstamp();
             if result.is_err() || transaction.revision() == 0 {
                 break (result, base);
             }

@@ -209,11 +209,14 @@ impl<'a> Script<'a> {
 
     /// Runs all of `statements` as one transaction. The last outcome is the COMMIT's.
     async fn transaction(&mut self, statements: &[Statement]) -> Vec<Outcome> {
-        let (executor, start, mut all) = (self.executor, &self.context, Vec::new());
+        let executor = self.executor;
+        let start = &self.context;
+        let mut all = Vec::new();
         let committed = executor.transact(|transaction| {
             let mut context = start.clone();
             all.clear();
-            let (begun, mut held) = (Instant::now(), 0);
+            let begun = Instant::now();
+            let mut held = 0;
             for statement in statements {
                 let started = Instant::now();
                 let mut execution = context.run(statement, DataSource::Transaction(transaction), &executor.settings);
@@ -271,7 +274,8 @@ impl<'a> Script<'a> {
     }
 
     async fn single(&mut self, statement: &Statement) -> Outcome {
-        let (executor, started) = (self.executor, Instant::now());
+        let executor = self.executor;
+        let started = Instant::now();
         let run = |context: &mut Context, transaction: &Transaction| {
             let execution = context.run(statement, DataSource::Transaction(transaction), &executor.settings);
             execution.output.map(|output| Execution {

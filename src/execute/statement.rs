@@ -108,7 +108,8 @@ impl Context {
                 tried_to_write: false,
             };
         }
-        let (mut caller, budget) = (self.caller.clone(), settings.budget());
+        let mut caller = self.caller.clone();
+        let budget = settings.budget();
         match statement {
             Statement::Use { namespace, database } => {
                 caller.place.namespace = namespace.clone().unwrap_or(caller.place.namespace);
@@ -140,7 +141,8 @@ impl Context {
 }
 
 fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<StatementOutput> {
-    let (scope, caller) = (runner.scope(vars), runner.caller);
+    let scope = runner.scope(vars);
+    let caller = runner.caller;
     let request = |live: &Arc<Live>, since| {
         Box::new(Request {
             id: Uuid::new_v4(),

@@ -40,7 +40,9 @@ pub async fn finish(
     additions: &[(Text, Value)],
     source: &str,
 ) -> Result<()> {
-    let (executor, store, place) = (&context.executor, context.store(), &context.place);
+    let executor = &context.executor;
+    let store = context.store();
+    let place = &context.place;
     // The types come first, so that conditions treat the values rightly as they appear.
     let typed = |table| mirror::declared(table, mapping, source).map(unfinished);
     executor

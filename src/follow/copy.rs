@@ -147,7 +147,8 @@ async fn fill(
     connection: &mut Connection,
     followed: &FollowedTable,
 ) -> Result<()> {
-    let (store, table) = (context.store(), &mut staged.table);
+    let store = context.store();
+    let table = &mut staged.table;
     stage::reserve(store, spaces(table))?;
     let expected: f64 = connection
         .json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", mapping.oid))
@@ -161,15 +162,20 @@ async fn fill(
             followed.sql()
         ))
         .await?;
-    let (mut mapper, mut batch, mut bytes) = (context.mapper(), Vec::new(), 0);
-    let (started, mut reported, mut rows) = (Instant::now(), Instant::now(), 0u64);
+    let mut mapper = context.mapper();
+    let mut batch = Vec::new();
+    let mut bytes = 0;
+    let started = Instant::now();
+    let mut reported = Instant::now();
+    let mut rows = 0u64;
     while let Some(values) = connection.row().await? {
         let mut values = Reader(&values);
         let texts: Vec<Option<Cow<str>>> = mapping.columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
         let (id, row) = mapped(mapping, &texts, &mut mapper)?;
         let mut encoded = Vec::with_capacity(row.weight());
         cbor::store(&row, &mut encoded);
-        (rows, bytes) = (rows + 1, bytes + row.weight());
+        rows = rows + 1;
+        bytes = bytes + row.weight();
         batch.push((layout::row_key(table.space, &id), Some(encoded)));
         table.indexes.retain(|index| {
                 let added = index::entries(index, &id, &row).map(|entries| batch.extend(entries.into_iter().map(|(key, id)| (key, Some(id)))));

@@ -192,11 +192,13 @@ pub fn missing_link_indexes(table: &Table, mapping: &TableMapping) -> Vec<Index>
         .filter(|column| column.link.is_some() && column.field != "id")
         .map(|column| &column.field);
     let index = |field: &Text| {
-        let (name, path) = (Text::from(format!("{field}_link")), vec![Part::Field(field.clone())]);
+        let name = Text::from(format!("{field}_link"));
+        let path = vec![Part::Field(field.clone())];
         let is_served =
             |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
         (!table.is_computed(field) && !table.indexes.iter().any(is_served)).then(|| {
-            let (columns, comment) = (vec![path], Some(COMMENT.into()));
+            let columns = vec![path];
+            let comment = Some(COMMENT.into());
             let definition = DefineIndex {
                 name,
                 table: mapping.table.clone(),

@@ -105,7 +105,8 @@ impl Follower {
             .transact(|transaction| mirror::claim(transaction, &place, followed))
             .await?;
         let Some(settings) = settings else { return Ok(None) };
-        let (shared, (stop, mut stopped)) = (Arc::<Shared>::default(), watch::channel(false));
+        let shared = Arc::<Shared>::default();
+        let (stop, mut stopped) = watch::channel(false);
         let context = Arc::new(Context {
             settings,
             place,
@@ -164,7 +165,8 @@ impl Follower {
             }
         } else {
             // Counted before the time is taken, so that every later probe is exact.
-            let (_waiting, asked) = (Waiting::on(&self.shared), Instant::now());
+            let _waiting = Waiting::on(&self.shared);
+            let asked = Instant::now();
             self.shared.poll_now.notify_one();
             _ = progress.wait_for(|progress| progress.fresh_as_of > Some(asked)).await;
         }

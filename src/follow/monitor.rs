@@ -33,15 +33,18 @@ pub const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inser
     ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
 
 pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
-    let (shared, mut connection) = (&context.shared, None);
-    let (mut end, mut applied) = (Lsn::default(), Lsn::default());
+    let shared = &context.shared;
+    let mut connection = None;
+    let mut end = Lsn::default();
+    let mut applied = Lsn::default();
     loop {
         let progress = *shared.progress.borrow();
         let is_stuck = progress.is_streaming && progress.position == applied && applied < end;
         let probed = timeout(TIMEOUT, probe(context, &mut connection, is_stuck)).await;
         let problem = match probed.unwrap_or_else(|_| Err(Error::invalid("PostgreSQL does not answer"))) {
             Ok(probe) => {
-                (end, applied) = (probe.position, progress.position);
+                end = probe.position;
+                applied = progress.position;
                 let problem = probe.mappings.as_ref().err().cloned();
                 probes.send_replace(Some(probe));
                 problem

@@ -47,7 +47,8 @@ impl StagingTable {
 
     /// Starts from the rows that the mirror has.
     pub async fn of_mirror(context: &Context, mapping: &TableMapping, position: Lsn) -> Result<Self> {
-        let (store, view) = (context.store(), context.store().tip());
+        let store = context.store();
+        let view = context.store().tip();
         let defined = mirror::find(view.definitions(), &context.place, &mapping.table);
         let staged = Self::empty(defined.clone(), position);
         reserve(store, spaces(&staged.table))?;
@@ -67,7 +68,9 @@ impl StagingTable {
 
     /// False if it lacks a row to change, or the table was redefined here.
     pub async fn apply(&mut self, context: &Context, mapping: &TableMapping, edits: &[Edit]) -> Result<bool> {
-        let (store, place, mut edits) = (context.store(), &context.place, edits.iter().peekable());
+        let store = context.store();
+        let place = &context.place;
+        let mut edits = edits.iter().peekable();
         reserve(store, spaces(&self.table))?;
         while edits.peek().is_some() {
             // The transaction is never committed: it works out what to write, as it would for a small transaction.
@@ -101,7 +104,8 @@ impl StagingTable {
         if mirror::own_indexes(&table) != self.indexes {
             return Ok(false);
         }
-        (table.space, table.indexes) = (self.table.space, self.table.indexes.clone());
+        table.space = self.table.space;
+        table.indexes = self.table.indexes.clone();
         match &self.copied {
             Some(mapping) => mirror::save(transaction, place, mirror::declared(table, mapping, source)?).map(|()| true),
             None if is_defined && self.table.mirror.is_some() => mirror::save(transaction, place, table).map(|()| true),
@@ -128,7 +132,8 @@ pub async fn fill_index(store: &Store, table: &Table, index: &Index) -> Result<(
 }
 
 async fn load(store: &Store, entries: impl Iterator<Item = Result<(Key, Vec<u8>)>>) -> Result<()> {
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     for entry in entries {
         let (key, value) = entry?;
         bytes += key.len() + value.len();
@@ -171,7 +176,8 @@ pub fn reserve(store: &Store, spaces: impl IntoIterator<Item = Space>) -> Result
 
 /// Deletes what was staged and never put to use.
 pub fn drop_unused(store: &Store) -> Result<()> {
-    let (reserved, catalog) = (reserved(store)?, store.tip().catalog());
+    let reserved = reserved(store)?;
+    let catalog = store.tip().catalog();
     if reserved.is_empty() {
         return Ok(());
     }

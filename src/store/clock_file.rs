@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Store, folder};
+use super::folder;
+use super::head::Head;
 use crate::clock;
 use crate::error::Result;
 
@@ -51,30 +52,23 @@ impl ClockFile {
         Ok(file)
     }
 
-    /// If this fails, the file is only further behind.
-    fn record(&self) {
-        _ = self
-            .0
-            .write_all_at(format!("{:020}\n", clock::now().as_nanosecond()).as_bytes(), 0);
-    }
-}
-
-impl Store {
-    pub(super) fn keep_recording_time(&self) {
+    /// Returns once the store is closed.
+    pub fn keep_recording(&self, head: &Head) {
         for writes in 1.. {
-            let is_closed = {
-                let mut state = self.state.lock();
-                self.closing
-                    .wait_while_for(&mut state, |state| !state.closed, WRITE_PERIOD);
-                state.closed
-            };
-            self.clock_file.record();
+            let is_closed = head.wait_for_close(WRITE_PERIOD);
+            self.record();
             if is_closed || writes % WRITES_PER_SYNC == 0 {
-                _ = self.clock_file.0.sync_all();
+                _ = self.0.sync_all();
             }
             if is_closed {
                 return;
             }
         }
+    }
+
+    /// If this fails, the file is only further behind.
+    fn record(&self) {
+        let text = format!("{:020}\n", clock::now().as_nanosecond());
+        _ = self.0.write_all_at(text.as_bytes(), 0);
     }
 }

@@ -1,11 +1,11 @@
 //! Commits and their events, and the bytes that store them.
 //!
 //! A header is: schema id (2 bytes, never 0), flags (1), time (8), sequence (8), offset (8).
-//! An event is: space (8), net (1), then the images before, after and, for [`RowVersion::Last`], at the start
+//! An event is: space (8), row version (1), then the images before, after and, for [`RowVersion::Last`], at the start
 //! of the commit. An image is its length (4; 0 for none) and the row.
 
-use super::{Key, Versionstamp};
-use crate::catalog::Space;
+use super::layout::{self, Key, Versionstamp};
+use crate::catalog::{Address, Catalog, Entry, Space};
 use crate::error::{Error, Result};
 use crate::value::{Object, RecordId, cbor};
 
@@ -70,10 +70,47 @@ pub struct Changes {
     /// `events`, encoded.
     pub pieces: Vec<Vec<u8>>,
     pub writes: Vec<Write>,
-    /// For a followed commit: its sequence number, and whether it is suspect.
-    pub source: Option<(u64, bool)>,
+    /// Set for a commit that mirrors one of PostgreSQL's.
+    pub source: Option<SourceCommit>,
     /// The commit time, if the log sets it.
     pub time: Option<i64>,
+}
+
+/// What a followed commit's header says of its source.
+#[derive(Clone, Copy, Debug)]
+pub struct SourceCommit {
+    pub sequence: u64,
+    pub suspect: bool,
+}
+
+impl Changes {
+    /// The spaces that no definition names after this commit, though one did before or during it.
+    pub(super) fn retired_spaces(&self, before: &Catalog, after: &Catalog) -> Result<Vec<Space>> {
+        let mut retired = Vec::new();
+        for event in self.events.iter().filter(|event| event.space == Space::CATALOG) {
+            let Some(row) = &event.before else { continue };
+            let address = Address::of(row)?;
+            let kept = after.at(&address).map(Entry::spaces).unwrap_or_default();
+            let had = match (&event.version, before.at(&address)) {
+                (RowVersion::Only, Some(entry)) => entry.spaces(),
+                _ => Entry::from_row(row)?.spaces(),
+            };
+            retired.extend(had.into_iter().filter(|space| !kept.contains(space)));
+        }
+        Ok(retired)
+    }
+}
+
+/// What is stored under [`layout::FLOOR`]: a commit's versionstamp, then its header.
+pub(super) fn floor_record(versionstamp: Versionstamp, header: &CommitHeader) -> Vec<u8> {
+    let mut record = versionstamp.to_be_bytes().to_vec();
+    header.encode(&mut record);
+    record
+}
+
+pub(super) fn decode_floor_record(record: &[u8]) -> Result<(Versionstamp, CommitHeader)> {
+    let header = CommitHeader::decode(&mut record.get(8..).unwrap_or_default())?;
+    Ok((layout::number(record), header))
 }
 
 impl Commit {
@@ -99,14 +136,9 @@ impl CommitHeader {
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
         out.extend(SCHEMA.to_be_bytes());
         out.push(u8::from(self.suspect) | u8::from(self.from_source) << 1);
-        out.extend(
-            [
-                self.time.to_be_bytes(),
-                self.sequence.to_be_bytes(),
-                self.offset.to_be_bytes(),
-            ]
-            .as_flattened(),
-        );
+        out.extend(self.time.to_be_bytes());
+        out.extend(self.sequence.to_be_bytes());
+        out.extend(self.offset.to_be_bytes());
     }
 
     pub(super) fn decode(input: &mut &[u8]) -> Result<Self> {
@@ -146,7 +178,8 @@ impl Event {
     }
 
     pub fn encode_all(events: &[Self]) -> Vec<Vec<u8>> {
-        let (mut pieces, mut piece) = (Vec::new(), Vec::new());
+        let mut pieces = Vec::new();
+        let mut piece = Vec::new();
         for event in events {
             if piece.len() >= PIECE {
                 pieces.push(std::mem::take(&mut piece));
@@ -158,54 +191,67 @@ impl Event {
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        let (version, origin) = match &self.version {
-            RowVersion::Only => (0, None),
-            RowVersion::Superseded => (1, None),
-            RowVersion::Last(origin) => (2, Some(origin)),
-        };
         out.reserve(32 + self.row().map_or(0, Object::weight));
         out.extend(self.space.0.to_be_bytes());
-        out.push(version);
-        for image in [&self.before, &self.after].into_iter().chain(origin) {
-            let start = out.len() + 4;
-            out.extend([0; 4]);
-            image.iter().for_each(|row| cbor::store(row, out));
-            let length = (out.len() - start) as u32;
-            out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        out.push(match self.version {
+            RowVersion::Only => 0,
+            RowVersion::Superseded => 1,
+            RowVersion::Last(_) => 2,
+        });
+        encode_image(self.before.as_ref(), out);
+        encode_image(self.after.as_ref(), out);
+        if let RowVersion::Last(origin) = &self.version {
+            encode_image(origin.as_ref(), out);
         }
     }
 
     pub fn decode_piece(mut input: &[u8], out: &mut Vec<Self>) -> Result<()> {
-        let input = &mut input;
-        let image = |input: &mut &[u8]| {
-            let length = u32::from_be_bytes(take(input)?) as usize;
-            let bytes = input.split_off(..length).ok_or_else(cut_short)?;
-            (length > 0).then(|| cbor::load(bytes)).transpose()
-        };
         while !input.is_empty() {
-            let (space, [version]) = (Space(u64::from_be_bytes(take(input)?)), take(input)?);
-            let (before, after) = (image(input)?, image(input)?);
-            let version = match version {
-                0 => RowVersion::Only,
-                1 => RowVersion::Superseded,
-                _ => RowVersion::Last(image(input)?),
-            };
-            let id = after
-                .as_ref()
-                .or(before.as_ref())
-                .and_then(Object::id)
-                .ok_or_else(cut_short)?
-                .clone();
-            out.push(Self {
-                space,
-                id,
-                before,
-                after,
-                version,
-            });
+            out.push(Self::decode(&mut input)?);
         }
         Ok(())
     }
+
+    fn decode(input: &mut &[u8]) -> Result<Self> {
+        let space = Space(u64::from_be_bytes(take(input)?));
+        let [version] = take(input)?;
+        let before = decode_image(input)?;
+        let after = decode_image(input)?;
+        let version = match version {
+            0 => RowVersion::Only,
+            1 => RowVersion::Superseded,
+            _ => RowVersion::Last(decode_image(input)?),
+        };
+        let row = after.as_ref().or(before.as_ref());
+        let id = row.and_then(Object::id).ok_or_else(cut_short)?.clone();
+        Ok(Self {
+            space,
+            id,
+            before,
+            after,
+            version,
+        })
+    }
+}
+
+fn encode_image(row: Option<&Object>, out: &mut Vec<u8>) {
+    // The length is filled in once it is known.
+    out.extend([0; 4]);
+    let start = out.len();
+    if let Some(row) = row {
+        cbor::store(row, out);
+    }
+    let length = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+}
+
+fn decode_image(input: &mut &[u8]) -> Result<Option<Object>> {
+    let length = u32::from_be_bytes(take(input)?) as usize;
+    if length == 0 {
+        return Ok(None);
+    }
+    let bytes = input.split_off(..length).ok_or_else(cut_short)?;
+    cbor::load(bytes).map(Some)
 }
 
 fn take<const N: usize>(input: &mut &[u8]) -> Result<[u8; N]> {

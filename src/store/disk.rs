@@ -2,17 +2,21 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use ahash::AHashMap;
 use parking_lot::RwLock;
 use rocksdb::compaction_filter::Decision;
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, ColumnFamily, DB, DBCompressionType, DBRawIterator, ReadOptions,
+    WriteBatch,
 };
 
-use super::layout::{self, KeyRange};
-use super::{CommitHeader, Versionstamp, folder};
+use super::catalogs::CatalogCache;
+use super::commit::{CommitHeader, Write, decode_floor_record};
+use super::folder;
+use super::layout::{self, KeyRange, Versionstamp};
+use super::merge::Entries;
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
 
@@ -36,14 +40,16 @@ const FAMILIES: [&str; 3] = ["default", "events", "history"];
 pub struct Disk {
     pub db: DB,
     /// History is whole from this versionstamp on. It is raised before anything is deleted.
-    pub floor: Arc<AtomicU64>,
-    /// The offset of the floor's header, which cannot be read from disk while the floor is being raised.
-    pub floor_offset: AtomicU64,
-    /// The last commit that wrote to each space, since the start.
-    pub changed: RwLock<AHashMap<Space, Versionstamp>>,
-    /// The head at the start: what `changed` lacks changed no later.
+    floor: Arc<AtomicU64>,
+    /// The offset in the floor's header, which cannot be read from disk while the floor is being raised.
+    floor_offset: AtomicU64,
+    /// Whether commits are written with their events and history.
+    is_capturing: AtomicBool,
+    /// The last commit that wrote to each space, since the database was opened.
+    changed: RwLock<AHashMap<Space, Versionstamp>>,
+    /// The last commit when it was opened. A space that `changed` lacks changed no later.
     pub opened_at: Versionstamp,
-    pub catalogs: super::catalogs::Catalogs,
+    pub catalogs: CatalogCache,
 }
 
 impl From<rocksdb::Error> for Error {
@@ -79,6 +85,7 @@ impl Disk {
             db,
             floor,
             floor_offset: AtomicU64::default(),
+            is_capturing: AtomicBool::new(false),
             changed: RwLock::default(),
             opened_at: 0,
             catalogs: Default::default(),
@@ -87,7 +94,8 @@ impl Disk {
         disk.publish_floor(floor, &header);
         let mut events = disk.db.raw_iterator_cf(disk.family(Family::Events));
         events.seek_to_last();
-        let last = events.status().map(|()| events.key().map_or(0, layout::number))?;
+        events.status()?;
+        let last = events.key().map_or(0, layout::number);
         drop(events);
         disk.opened_at = last.max(floor);
         Ok(disk)
@@ -101,43 +109,60 @@ impl Disk {
 
     /// Gives the epoch, which is new if the last run may have lost commits that it had announced.
     pub fn begin_run(&self, sync: bool) -> Result<u64> {
-        let kept = self
-            .metadata(layout::EPOCH)?
-            .filter(|_| self.metadata(layout::UNSYNCED) == Ok(None));
-        let epoch = kept.map_or_else(rand::random, |bytes| layout::number(&bytes));
+        let lost_nothing = self.metadata(layout::UNSYNCED) == Ok(None);
+        let epoch = match self.metadata(layout::EPOCH)? {
+            Some(bytes) if lost_nothing => layout::number(&bytes),
+            _ => rand::random(),
+        };
         self.set_metadata(layout::EPOCH, Some(&epoch.to_be_bytes()))?;
-        self.set_metadata(layout::UNSYNCED, (!sync).then_some(&[]))?;
+        self.set_metadata(layout::UNSYNCED, if sync { None } else { Some(&[]) })?;
         Ok(epoch)
     }
 
     /// Leaves no log for the next start to replay.
     pub fn end_run(&self) -> Result<()> {
         self.set_metadata(layout::UNSYNCED, None)?;
-        let families = [Family::Data, Family::Events, Family::History];
-        families
-            .into_iter()
-            .try_for_each(|family| Ok(self.db.flush_cf(self.family(family))?))
+        for family in [Family::Data, Family::Events, Family::History] {
+            self.db.flush_cf(self.family(family))?;
+        }
+        Ok(())
     }
 
     pub fn metadata(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        Ok(self.db.get(layout::metadata_key(name.as_bytes()))?)
+        Ok(self.db.get(layout::metadata_key(name))?)
     }
 
     /// Durable when it returns, as is everything appended before it.
     pub fn set_metadata(&self, name: &str, value: Option<&[u8]>) -> Result<()> {
-        let key = layout::metadata_key(name.as_bytes());
-        value.map_or_else(|| self.db.delete(&key), |value| self.db.put(&key, value))?;
+        let key = layout::metadata_key(name);
+        match value {
+            Some(value) => self.db.put(key, value)?,
+            None => self.db.delete(key)?,
+        }
         Ok(self.db.flush_wal(true)?)
     }
 
     fn floor_record(&self) -> Result<(Versionstamp, CommitHeader)> {
-        let Some(metadata) = self.metadata(layout::FLOOR)? else {
-            return Ok((0, CommitHeader::default()));
-        };
-        Ok((
-            layout::number(&metadata),
-            CommitHeader::decode(&mut metadata.get(8..).unwrap_or_default())?,
-        ))
+        match self.metadata(layout::FLOOR)? {
+            Some(record) => decode_floor_record(&record),
+            None => Ok((0, CommitHeader::default())),
+        }
+    }
+
+    pub fn floor(&self) -> Versionstamp {
+        self.floor.load(Ordering::SeqCst)
+    }
+
+    pub fn floor_offset(&self) -> u64 {
+        self.floor_offset.load(Ordering::SeqCst)
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        self.is_capturing.load(Ordering::Acquire)
+    }
+
+    pub fn start_capturing(&self) {
+        self.is_capturing.store(true, Ordering::Release);
     }
 
     /// The header of an appended commit at or after the floor.
@@ -163,15 +188,32 @@ impl Disk {
 
     /// Compaction drops history whatever snapshots are open, so a reader asks this *after* it has read.
     pub fn check_history(&self, from: Versionstamp) -> Result<()> {
-        if from < self.floor.load(Ordering::SeqCst) {
-            Err(truncated())
-        } else {
-            Ok(())
+        if from < self.floor() { Err(truncated()) } else { Ok(()) }
+    }
+
+    /// `writes` are in key order, so those of one space stand together.
+    pub fn mark_changed(&self, writes: &[Write], versionstamp: Versionstamp) {
+        let mut changed = self.changed.write();
+        for same_space in writes.chunk_by(|a, b| a.key[..8] == b.key[..8]) {
+            changed.insert(layout::space_of(&same_space[0].key), versionstamp);
         }
+    }
+
+    pub fn delete_space(&self, space: Space) -> Result<()> {
+        let KeyRange { start, end } = KeyRange::space(space);
+        self.changed.write().remove(&space);
+        Ok(self.db.delete_range_cf(self.family(Family::Data), start, end)?)
     }
 
     pub fn has_changed(&self, space: Space, since: Versionstamp) -> bool {
         self.changed.read().get(&space).copied().unwrap_or(self.opened_at) > since
+    }
+}
+
+pub fn put_or_delete(batch: &mut WriteBatch, key: &[u8], value: Option<&[u8]>) {
+    match value {
+        Some(value) => batch.put(key, value),
+        None => batch.delete(key),
     }
 }
 
@@ -241,6 +283,29 @@ impl Snapshot {
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.inner.get_pinned(key)?.map(|value| value.to_vec()))
+    }
+
+    pub fn scan(&self, family: Family, range: &KeyRange, reverse: bool) -> Entries<'_> {
+        let mut iterator = self.iterator(family, range);
+        let mut has_started = false;
+        let mut has_ended = false;
+        Box::new(std::iter::from_fn(move || {
+            if has_ended {
+                return None;
+            }
+            match (has_started, reverse) {
+                (false, false) => iterator.seek_to_first(),
+                (false, true) => iterator.seek_to_last(),
+                (true, false) => iterator.next(),
+                (true, true) => iterator.prev(),
+            }
+            has_started = true;
+            has_ended = !iterator.valid();
+            match iterator.item() {
+                Some((key, value)) => Some(Ok((key.to_vec(), value.to_vec()))),
+                None => iterator.status().err().map(|error| Err(error.into())),
+            }
+        }))
     }
 
     pub fn iterator(&self, family: Family, range: &KeyRange) -> DBRawIterator<'_> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -12,6 +12,10 @@ use crate::error::{Error, Result};
 const FORMAT_FILE: &str = "FORMAT";
 /// RocksDB's own folder, inside ours.
 pub const DATABASE: &str = "db";
+pub const WATERMARK_FILE: &str = "WATERMARK";
+/// Names the cluster that the folder belongs to. A file, so that it is read before the database is
+/// opened, and so that a backup is a single node's.
+pub const CLUSTER_FILE: &str = "CLUSTER";
 
 /// Why a database is being made. Until it is whole, its `FORMAT` file has another name, which says that.
 #[derive(Clone, Copy)]
@@ -44,11 +48,9 @@ pub fn claim(path: &Path) -> Result<(File, bool)> {
         Err(_) if holds_data(path) => return Err(damaged(path, format_args!("its {FORMAT_FILE} file is missing"))),
         Err(_) => return Ok((lock, true)),
     };
-    match String::from_utf8_lossy(&text)
-        .trim()
-        .strip_prefix("lqrouter ")
-        .and_then(|version| version.parse().ok())
-    {
+    let text = String::from_utf8_lossy(&text);
+    let version = text.trim().strip_prefix("lqrouter ");
+    match version.and_then(|version| version.parse().ok()) {
         Some(FORMAT) => Ok((lock, false)),
         Some(version) if version > FORMAT => Err(newer(format_args!("The data folder {}", path.display()), version)),
         _ => Err(damaged(path, format_args!("its {FORMAT_FILE} file names no format"))),
@@ -73,40 +75,57 @@ pub fn lock(path: &Path) -> Result<File> {
 /// Whether it has anything but the remains of a database that was never finished.
 pub fn holds_data(path: &Path) -> bool {
     let has = |name| path.join(name).exists();
-    has(FORMAT_FILE)
-        || ((has(DATABASE) || has(super::watermark_file::FILE))
-            && !has(Creation::Empty.file())
-            && !has(Creation::Restored.file()))
+    let is_unfinished = has(Creation::Empty.file()) || has(Creation::Restored.file());
+    let has_database = has(DATABASE) || has(WATERMARK_FILE);
+    has(FORMAT_FILE) || (has_database && !is_unfinished)
 }
 
 /// Has `fill` make the database of a locked folder that holds no data, and then records the format.
 pub fn make<T>(path: &Path, creation: Creation, fill: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (temporary, database) = (path.join(creation.file()), path.join(DATABASE));
+    let failed = |error| unusable(path, error);
+    let marker = path.join(creation.file());
     // One that is left over would later pass for a sign that the database is unfinished.
-    _ = fs::rename(path.join(Creation::Empty.file()), &temporary);
-    let begun = File::create(&temporary).and_then(|mut file| {
-        writeln!(file, "lqrouter {FORMAT}")?;
-        file.sync_all()?;
-        File::open(path)?.sync_all()?;
-        if database.exists() {
-            fs::remove_dir_all(database)
-        } else {
-            Ok(())
-        }
-    });
-    begun.map_err(|error| unusable(path, error))?;
+    _ = fs::rename(path.join(Creation::Empty.file()), &marker);
+    write_synced(&marker, format_args!("lqrouter {FORMAT}")).map_err(failed)?;
+    sync(path).map_err(failed)?;
+    let database = path.join(DATABASE);
+    if database.exists() {
+        fs::remove_dir_all(database).map_err(failed)?;
+    }
+
     let made = fill()?;
+
     crate::failpoint::reach("format");
-    let finished = fs::rename(&temporary, path.join(FORMAT_FILE)).and_then(|()| File::open(path)?.sync_all());
-    finished.map(|()| made).map_err(|error| unusable(path, error))
+    fs::rename(&marker, path.join(FORMAT_FILE)).map_err(failed)?;
+    sync(path).map_err(failed)?;
+    Ok(made)
+}
+
+pub fn write_cluster_file(path: &Path, cluster: &str) -> Result<()> {
+    let failed = |error| unusable(path, error);
+    let temporary = path.join(CLUSTER_FILE).with_extension("new");
+    write_synced(&temporary, cluster).map_err(failed)?;
+    fs::rename(&temporary, path.join(CLUSTER_FILE)).map_err(failed)?;
+    sync(path).map_err(failed)
+}
+
+fn write_synced(path: &Path, line: impl Display) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    writeln!(file, "{line}")?;
+    file.sync_all()
+}
+
+/// Makes the names in a folder durable.
+pub fn sync(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
 }
 
 /// Makes the database of a closed folder one that was never finished, which the next start replaces.
 pub fn erase(path: &Path) -> Result<()> {
     let _lock = lock(path)?;
-    let erased = fs::write(path.join(super::watermark_file::FILE), "")
-        .and_then(|()| fs::rename(path.join(FORMAT_FILE), path.join(Creation::Empty.file())));
-    erased.map_err(|error| unusable(path, error))
+    let failed = |error| unusable(path, error);
+    fs::write(path.join(WATERMARK_FILE), "").map_err(failed)?;
+    fs::rename(path.join(FORMAT_FILE), path.join(Creation::Empty.file())).map_err(failed)
 }
 
 pub fn unusable(path: &Path, why: impl Display) -> Error {
@@ -117,7 +136,7 @@ pub fn unusable(path: &Path, why: impl Display) -> Error {
 }
 
 pub fn damaged(path: &Path, why: impl Display) -> Error {
-    let is_node = path.join(super::replica::CLUSTER_FILE).exists();
+    let is_node = path.join(CLUSTER_FILE).exists();
     let then = if is_node {
         "the node joins its cluster anew"
     } else {

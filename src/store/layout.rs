@@ -15,11 +15,13 @@
 
 use std::ops::Bound;
 
-use super::Versionstamp;
 use crate::catalog::Space;
 use crate::value::{RecordId, Value, key};
 
 pub const FORMAT: u32 = 1;
+
+/// A commit's place in the order. They count up from 1 with no gaps.
+pub type Versionstamp = u64;
 
 /// The last trimmed versionstamp, and its header.
 pub const FLOOR: &str = "floor";
@@ -27,6 +29,8 @@ pub const EPOCH: &str = "epoch";
 /// Present while a daemon runs with `sync = false`.
 pub const UNSYNCED: &str = "unsynced";
 pub const CAPTURING: &str = "capturing";
+/// The versionstamp up to which events go, whatever their age and size.
+pub const PURGE_UP_TO: &str = "unwanted";
 /// Followed by the versionstamp that retired a space, and the space.
 pub const RETIRED: &str = "retired/";
 
@@ -107,8 +111,20 @@ pub(super) fn number(bytes: &[u8]) -> u64 {
     bytes.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
 
-pub(super) fn metadata_key(name: &[u8]) -> Key {
-    [&[0; 8], name].concat()
+pub(super) fn metadata_key(name: &str) -> Key {
+    [&[0; 8], name.as_bytes()].concat()
+}
+
+/// Says that no definition names `space` from this commit on.
+pub(super) fn retired_key(versionstamp: Versionstamp, space: Space) -> Key {
+    let mut key = metadata_key(RETIRED);
+    key.extend(versionstamp.to_be_bytes());
+    key.extend(space.0.to_be_bytes());
+    key
+}
+
+pub(super) fn retired_space(retired_key: &[u8]) -> Space {
+    space_of(&retired_key[retired_key.len() - 8..])
 }
 
 pub(super) fn event_key(versionstamp: Versionstamp, piece: u32) -> [u8; 12] {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::Key;
+use super::layout::Key;
 use crate::error::Result;
 
 /// Keys and values, in key order or against it.
@@ -20,7 +20,8 @@ pub fn overlaid<'a>(
     overlay: impl Iterator<Item = Result<(Key, Overlay)>> + 'a,
     reverse: bool,
 ) -> Entries<'a> {
-    let (mut base, mut overlay) = (base.peekable(), overlay.peekable());
+    let mut base = base.peekable();
+    let mut overlay = overlay.peekable();
     Box::new(std::iter::from_fn(move || {
         loop {
             let order = match (base.peek(), overlay.peek()) {
@@ -35,7 +36,8 @@ pub fn overlaid<'a>(
                 (_, Some(_)) => Ordering::Greater,
             };
             let below = if order.is_le() { base.next() } else { None };
-            match if order.is_ge() { overlay.next() } else { None } {
+            let above = if order.is_ge() { overlay.next() } else { None };
+            match above {
                 Some(Err(error)) => return Some(Err(error)),
                 Some(Ok((key, Overlay::Value(value)))) => return Some(Ok((key, value))),
                 Some(Ok((_, Overlay::Absent))) => {}

@@ -1,92 +1,85 @@
 //! Group commit: one sync makes everything appended so far durable, and moves the watermark to it.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use super::append::Fill;
-use super::{State, Store, Versionstamp};
+use super::disk::Disk;
+use super::head::{Group, Head};
+use super::ring::RingSize;
+use super::watermark_file::WatermarkFile;
 use crate::failpoint;
+use crate::metrics::Histogram;
 
 /// A sync costs far more than a commit. So under load it waits for a group as large as the last, up
 /// to this many commits, and for no longer than `MAX_WAIT`. A lone writer never waits.
 const FULL_GROUP: u64 = 16;
 const MAX_WAIT: Duration = Duration::from_millis(1);
-/// No writer waits for a followed commit, so a rush of those gathers for longer.
-const RUSH: (u64, Duration) = (128, Duration::from_millis(4));
-/// A tail that is within this many commits of the tip finds them all in a lean ring.
-const CLOSE: u64 = 192;
+/// No writer waits for a followed commit, so a backlog of those gathers for longer.
+const BACKLOG_GROUP: u64 = 128;
+const BACKLOG_WAIT: Duration = Duration::from_millis(4);
+/// A router that is within this many commits of the tip finds them all in a small ring.
+const SMALL_LAG: u64 = 192;
 
-impl State {
-    pub(super) fn is_unsynced(&self, versionstamp: Versionstamp) -> bool {
-        self.durable.versionstamp() < versionstamp && versionstamp <= self.tip.versionstamp()
-    }
-
-    pub(super) fn unsynced(&self) -> u64 {
-        self.tip.versionstamp() - self.durable.versionstamp()
-    }
+pub struct Syncer<'a> {
+    pub disk: &'a Disk,
+    pub head: &'a Head,
+    /// If false, the write-ahead log is only handed to the operating system.
+    pub fsync: bool,
+    pub watermark_file: &'a WatermarkFile,
+    pub seconds: &'a Histogram,
 }
 
-impl Store {
-    pub(super) fn keep_syncing(&self) {
-        let mut last_group = 0;
-        loop {
-            let tip = {
-                let mut state = self.state.lock();
-                let is_short = |state: &mut State| state.unsynced() < state.wanted && !state.closed;
-                self.appended.wait_while(&mut state, is_short);
-                if state.unsynced() == 0 {
-                    return;
-                }
-                let is_rush = last_group >= FULL_GROUP && state.tip.header().from_source;
-                let (wanted, wait) = if is_rush {
-                    RUSH
-                } else {
-                    (FULL_GROUP.min(last_group), MAX_WAIT)
-                };
-                state.wanted = wanted;
-                self.appended.wait_while_for(&mut state, is_short, wait);
-                (state.wanted, last_group) = (1, state.unsynced());
-                state.tip.clone()
-            };
+impl Syncer<'_> {
+    /// Returns once the store is closed and all is synced, or the disk has failed.
+    pub fn run(&self) {
+        let mut last_size = 0;
+        while let Some(group) = self.next_group(last_size) {
+            last_size = group.size;
+
             failpoint::reach("sync");
             let started = Instant::now();
-            if let Err(error) = self.disk.db.flush_wal(self.options.sync) {
-                self.fail(&error.into());
+            if let Err(error) = self.disk.db.flush_wal(self.fsync) {
+                self.head.fail(error);
                 return;
             }
-            self.sync_seconds.observe(started.elapsed().as_secs_f64());
-            let versionstamp = tip.versionstamp();
+            self.seconds.observe(started.elapsed().as_secs_f64());
+
             failpoint::reach("publish");
-            let previous = std::mem::replace(&mut self.state.lock().durable, tip);
-            self.watermark
-                .send_modify(|watermark| _ = watermark.as_mut().map(|watermark| *watermark = versionstamp));
-            let released: Vec<_> = self
-                .state
-                .lock()
-                .waiters
-                .extract_if(.., |(at, _)| *at <= versionstamp)
-                .collect();
-            drop(released);
-            // After the writers, whose next commits make the next group.
-            self.listener.get().inspect(|listener| listener());
-            if self.options.sync {
+            let versionstamp = group.last.versionstamp();
+            let previous = self.head.advance_watermark(group.last);
+            if self.fsync {
                 self.watermark_file.record(versionstamp);
             }
+
             // Freeing old commits here spares the writer, which is what bounds a backlog's speed.
-            let is_tail_close = self
-                .tip()
-                .versionstamp()
-                .saturating_sub(self.retain_after.load(Ordering::Relaxed))
-                <= CLOSE;
-            // With no history kept, the ring is all that can clear a transaction of a conflict.
-            let has_history = self.capturing.load(Ordering::Relaxed);
-            let fill = if last_group >= FULL_GROUP / 2 && is_tail_close && has_history {
-                Fill::Lean
-            } else {
-                Fill::WithRoom
-            };
-            let evicted = self.evict(&mut self.state.lock(), fill);
-            drop((previous, evicted));
+            let ring_size = self.ring_size(last_size);
+            let evicted = self.head.ring().shrink(ring_size);
+            drop(previous);
+            drop(evicted);
+        }
+    }
+
+    fn next_group(&self, last_size: u64) -> Option<Group> {
+        let is_followed = self.head.wait_for_commit()?.header().from_source;
+        Some(if is_followed && last_size >= FULL_GROUP {
+            self.head.wait_for_group(BACKLOG_GROUP, BACKLOG_WAIT)
+        } else {
+            self.head.wait_for_group(FULL_GROUP.min(last_size), MAX_WAIT)
+        })
+    }
+
+    fn ring_size(&self, group_size: u64) -> RingSize {
+        let is_busy = group_size >= FULL_GROUP / 2;
+        let lag = self
+            .head
+            .tip()
+            .versionstamp()
+            .saturating_sub(self.head.retained_after());
+        // With no history kept, the ring is all that can clear a transaction of a conflict.
+        let has_history = self.disk.is_capturing();
+        if is_busy && lag <= SMALL_LAG && has_history {
+            RingSize::Small
+        } else {
+            RingSize::WithRoom
         }
     }
 }

@@ -1,51 +1,49 @@
 //! Reads durable commits in order: recent ones from the ring, older ones from the event keyspace.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
-
+use super::commit::{Commit, CommitHeader, Event};
 use super::disk::Family;
-use super::view::entries;
-use super::{Commit, CommitHeader, Event, KeyRange, Store, Versionstamp, View, layout};
+use super::handle::Store;
+use super::layout::{self, Key, KeyRange, Versionstamp};
+use super::ring::AppliedCommit;
+use super::view::View;
 use crate::error::{Cause, Error, Result};
 
-/// A slice ends with the commit that takes it past either bound.
-const SLICE_EVENTS: usize = 1024;
-const SLICE_WEIGHT: usize = 4 << 20;
+/// A batch ends with the commit that takes it past either bound.
+const BATCH_EVENTS: usize = 1024;
+const BATCH_WEIGHT: usize = 4 << 20;
 
-/// A commit, and the state after it.
-#[derive(Clone)]
-pub struct AppliedCommit {
-    pub commit: Arc<Commit>,
-    pub view: View,
-    pub(super) weight: usize,
+#[derive(Default)]
+struct Batch {
+    commits: Vec<AppliedCommit>,
+    events: usize,
+    weight: usize,
 }
 
-/// Large commits that some reader holds, so that a thousand slow readers share one copy.
-#[derive(Default)]
-pub(super) struct LargeCommits(Mutex<Vec<Weak<Commit>>>);
+impl Batch {
+    fn push(&mut self, applied: AppliedCommit) {
+        self.events += applied.commit.events.len().max(1);
+        self.weight += applied.weight;
+        self.commits.push(applied);
+    }
+
+    fn is_full(&self) -> bool {
+        self.events >= BATCH_EVENTS || self.weight >= BATCH_WEIGHT
+    }
+}
 
 impl Store {
     /// The state at a durable commit.
     pub fn view_at(&self, versionstamp: Versionstamp) -> Result<View> {
-        let durable = {
-            let state = self.state.lock();
-            if versionstamp > state.durable.versionstamp() {
-                return Err(Error::new(
-                    Cause::Truncated,
-                    "TRUNCATED: that position is ahead of this server's history",
-                ));
-            }
-            let first = state.tip.versionstamp() + 1 - state.ring.len() as u64;
-            if let Some(applied) = versionstamp
-                .checked_sub(first)
-                .and_then(|at| state.ring.get(at as usize))
-            {
-                return Ok(applied.view.clone());
-            }
-            state.durable.clone()
-        };
+        let durable = self.durable();
+        if versionstamp > durable.versionstamp() {
+            let message = "TRUNCATED: that position is ahead of this server's history";
+            return Err(Error::new(Cause::Truncated, message));
+        }
+        if let Some(applied) = self.head.ring().get(versionstamp) {
+            return Ok(applied.view.clone());
+        }
         if versionstamp == durable.versionstamp() {
             Ok(durable)
         } else {
@@ -53,48 +51,28 @@ impl Store {
         }
     }
 
-    /// A bounded slice of the commits in `(after, until]`; at least one if there is any. `until` is durable.
+    /// A bounded batch of the commits in `(after, until]`; at least one if there is any. `until` is durable.
     pub fn commits_after(&self, after: &View, until: Versionstamp) -> Result<Vec<AppliedCommit>> {
-        let (first, mut events, mut weight) = (after.versionstamp() + 1, 0, 0);
-        let mut has_room = |applied: &AppliedCommit| {
-            let room = events < SLICE_EVENTS && weight < SLICE_WEIGHT;
-            (events, weight) = (events + applied.commit.events.len().max(1), weight + applied.weight);
-            room
-        };
-        let durable = {
-            let state = self.state.lock();
-            if let Some(at) = state
-                .ring
-                .len()
-                .checked_sub((state.tip.versionstamp() + 1 - first) as usize)
-            {
-                return Ok(state
-                    .ring
-                    .range(at..)
-                    .take_while(|applied| applied.commit.versionstamp <= until && has_room(applied))
-                    .cloned()
-                    .collect());
+        let mut batch = Batch::default();
+        if let Some(recent) = self.head.ring().after(after.versionstamp()) {
+            for applied in recent {
+                if applied.commit.versionstamp > until || batch.is_full() {
+                    break;
+                }
+                batch.push(applied.clone());
             }
-            state.durable.clone()
-        };
-        let mut commits: Vec<AppliedCommit> = Vec::new();
-        for versionstamp in first..=until {
-            let commit = self.read_commit(&durable, versionstamp)?;
-            let catalog = commits
-                .last()
-                .map_or(after, |applied| &applied.view)
-                .catalog_after(&commit.events)?;
-            let applied = AppliedCommit {
-                view: View::new(durable.snapshot().clone(), versionstamp, commit.header, catalog),
-                weight: commit.weight(),
-                commit,
-            };
-            if !has_room(&applied) {
-                break;
-            }
-            commits.push(applied);
+            return Ok(batch.commits);
         }
-        Ok(commits)
+
+        let durable = self.durable();
+        let mut view = after.clone();
+        while view.versionstamp() < until && !batch.is_full() {
+            let commit = self.read_commit(&durable, view.versionstamp() + 1)?;
+            let catalog = view.catalog_after(&commit.events)?;
+            view = View::new(durable.snapshot().clone(), commit.versionstamp, commit.header, catalog);
+            batch.push(AppliedCommit::new(commit, view.clone()));
+        }
+        Ok(batch.commits)
     }
 
     fn read_commit(&self, durable: &View, versionstamp: Versionstamp) -> Result<Arc<Commit>> {
@@ -102,59 +80,47 @@ impl Store {
             start: layout::event_key(versionstamp, 0).into(),
             end: layout::event_key(versionstamp + 1, 0).into(),
         };
-        let mut pieces = entries(durable.snapshot().iterator(Family::Events, &range), false).peekable();
+        let mut pieces = durable.snapshot().scan(Family::Events, &range, false).peekable();
         self.disk.check_history(versionstamp - 1)?;
-        let (_, head) = pieces.next().ok_or_else(|| {
-            Error::storage(format_args!("Commit {versionstamp} is missing from the event keyspace"))
-        })??;
-        // Held while a large commit is decoded, so that it is decoded once.
-        let mut large = pieces.peek().map(|_| self.large.0.lock());
-        if let Some(held) = &mut large {
-            held.retain(|commit| commit.strong_count() > 0);
-            if let Some(commit) = held
-                .iter()
-                .filter_map(Weak::upgrade)
-                .find(|commit| commit.versionstamp == versionstamp)
-            {
-                return Ok(commit);
-            }
+        let Some((_, first)) = pieces.next().transpose()? else {
+            return Err(Error::storage(format_args!(
+                "Commit {versionstamp} is missing from the event keyspace"
+            )));
+        };
+        if pieces.peek().is_none() {
+            return decode(versionstamp, &first, pieces);
         }
-        let (mut head, mut events) = (&head[..], Vec::new());
-        let header = CommitHeader::decode(&mut head)?;
-        Event::decode_piece(head, &mut events)?;
-        pieces.try_for_each(|piece| Event::decode_piece(&piece?.1, &mut events))?;
-        let commit = Arc::new(Commit {
-            versionstamp,
-            header,
-            events,
-            keys: Vec::new(),
-        });
-        large.iter_mut().for_each(|held| held.push(Arc::downgrade(&commit)));
+
+        // The lock is held while a large commit is decoded, so that it is decoded once.
+        let mut large = self.large_commits.lock();
+        large.retain(|commit| commit.strong_count() > 0);
+        let mut held = large.iter().filter_map(Weak::upgrade);
+        if let Some(commit) = held.find(|commit| commit.versionstamp == versionstamp) {
+            return Ok(commit);
+        }
+        let commit = decode(versionstamp, &first, pieces)?;
+        large.push(Arc::downgrade(&commit));
         Ok(commit)
     }
+}
 
-    /// Keeps every commit after `versionstamp` from being trimmed.
-    pub fn retain_after(&self, versionstamp: Versionstamp) {
-        self.retain_after.store(versionstamp, Ordering::Relaxed);
+/// The first piece of a commit starts with its header.
+fn decode(
+    versionstamp: Versionstamp,
+    mut first: &[u8],
+    rest: impl Iterator<Item = Result<(Key, Vec<u8>)>>,
+) -> Result<Arc<Commit>> {
+    let header = CommitHeader::decode(&mut first)?;
+    let mut events = Vec::new();
+    Event::decode_piece(first, &mut events)?;
+    for entry in rest {
+        let (_, piece) = entry?;
+        Event::decode_piece(&piece, &mut events)?;
     }
-
-    /// The earliest versionstamp that can be read as of, and resumed from.
-    pub fn floor(&self) -> Versionstamp {
-        self.disk.floor.load(Ordering::SeqCst)
-    }
-
-    /// The last durable commit whose header passes `test`, which holds up to some commit and not after it.
-    /// It is the floor if none after the floor does.
-    pub fn last_commit_where(&self, test: impl Fn(&CommitHeader) -> bool) -> Result<Versionstamp> {
-        let (mut low, mut high) = (self.floor(), self.durable().versionstamp());
-        while low < high {
-            let middle = high - (high - low) / 2;
-            (low, high) = if test(&self.disk.header(middle)?) {
-                (middle, high)
-            } else {
-                (low, middle - 1)
-            };
-        }
-        Ok(low)
-    }
+    Ok(Arc::new(Commit {
+        versionstamp,
+        header,
+        events,
+        keys: Vec::new(),
+    }))
 }

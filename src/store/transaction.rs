@@ -2,14 +2,15 @@
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry as Slot;
 use std::sync::Arc;
 
 use ahash::AHashMap;
 
+use super::commit::{Changes, Event, RowVersion, Write};
 use super::layout::{self, Key, KeyRange};
 use super::merge::{Entries, Overlay, overlaid};
-use super::{Changes, Event, Reads, RowVersion, Rows, View, Write};
+use super::read_set::ReadSet;
+use super::view::{Rows, View};
 use crate::catalog::{Address, Catalog, Entry, Space};
 use crate::error::{Error, Result};
 use crate::value::{Object, RecordId, cbor};
@@ -17,8 +18,16 @@ use crate::value::{Object, RecordId, cbor};
 /// What the log is asked to put in order.
 pub struct FinishedTransaction {
     pub base: View,
-    pub reads: Reads,
+    pub reads: ReadSet,
     pub changes: Changes,
+}
+
+impl FinishedTransaction {
+    /// The spaces that nothing names once this is committed.
+    pub fn retired_spaces(&self) -> Result<Vec<Space>> {
+        let after = self.base.catalog_after(&self.changes.events)?;
+        self.changes.retired_spaces(self.base.definitions(), &after)
+    }
 }
 
 /// Shared by reference while statements run, since a write's own expressions read from it.
@@ -26,21 +35,26 @@ pub struct Transaction {
     base: View,
     max_bytes: Cell<usize>,
     is_read_only: bool,
-    reads: RefCell<Reads>,
+    reads: RefCell<ReadSet>,
     state: RefCell<State>,
 }
 
 struct State {
     catalog: Arc<Catalog>,
-    /// Each key's value in the base, and now.
-    writes: BTreeMap<Key, (Stored, Stored)>,
+    writes: BTreeMap<Key, Written>,
     events: Vec<Event>,
     bytes: usize,
     /// While a statement may be rolled back alone: each key's value before it.
     undo: Option<Vec<(Key, Stored)>>,
 }
 
+/// A key's value, if it has one.
 type Stored = Option<Vec<u8>>;
+
+struct Written {
+    in_base: Stored,
+    now: Stored,
+}
 
 impl Transaction {
     pub fn new(base: View, max_bytes: usize) -> Self {
@@ -112,7 +126,8 @@ impl Transaction {
             ));
         }
         let state = &mut *self.state.borrow_mut();
-        state.bytes += key.len() + [&before, &after].into_iter().flatten().map(Vec::len).sum::<usize>() + 64;
+        let size = |value: &Stored| value.as_ref().map_or(0, Vec::len);
+        state.bytes += key.len() + size(&before) + size(&after) + 64;
         if state.bytes > self.max_bytes.get() {
             return Err(Error::limit(
                 format_args!(
@@ -125,10 +140,11 @@ impl Transaction {
         if let Some(undo) = &mut state.undo {
             undo.push((key.clone(), before.clone()));
         }
-        match state.writes.entry(key) {
-            Slot::Occupied(mut slot) => slot.get_mut().1 = after,
-            Slot::Vacant(slot) => drop(slot.insert((before, after))),
-        }
+        let written = state.writes.entry(key).or_insert(Written {
+            in_base: before,
+            now: None,
+        });
+        written.now = after;
         Ok(())
     }
 
@@ -156,10 +172,8 @@ impl Transaction {
 
     /// Defines, redefines or removes. What is read back is parsed from the row, as it will be after a restart.
     pub fn put_entry(&self, address: &Address, entry: Option<&Entry>) -> Result<()> {
-        let (before, after) = (
-            self.row(Space::CATALOG, &address.id())?,
-            entry.map(|entry| entry.to_row(address)),
-        );
+        let before = self.row(Space::CATALOG, &address.id())?;
+        let after = entry.map(|entry| entry.to_row(address));
         if before.as_ref().map(|row| &row[..]) == after.as_ref().map(|row| &row[..]) {
             return Ok(());
         }
@@ -171,20 +185,23 @@ impl Transaction {
 
     /// Runs `statement`, and undoes its writes if it fails.
     pub fn attempt<T>(&self, statement: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (catalog, events, bytes) = {
-            let mut state = self.state.borrow_mut();
-            state.undo = Some(Vec::new());
-            (state.catalog.clone(), state.events.len(), state.bytes)
-        };
+        let mut state = self.state.borrow_mut();
+        state.undo = Some(Vec::new());
+        let catalog = state.catalog.clone();
+        let events = state.events.len();
+        let bytes = state.bytes;
+        drop(state);
+
         let result = statement();
         let state = &mut *self.state.borrow_mut();
         let undo = state.undo.take().unwrap_or_default();
         if result.is_err() {
             for (key, value) in undo.into_iter().rev() {
-                state.writes.entry(key).and_modify(|(_, now)| *now = value);
+                state.writes.entry(key).and_modify(|written| written.now = value);
             }
             state.events.truncate(events);
-            (state.catalog, state.bytes) = (catalog, bytes);
+            state.catalog = catalog;
+            state.bytes = bytes;
         }
         result
     }
@@ -196,8 +213,12 @@ impl Transaction {
         }
         let writes = writes
             .into_iter()
-            .filter(|(_, (before, after))| before != after)
-            .map(|(key, (before, after))| Write { key, before, after })
+            .filter(|(_, written)| written.in_base != written.now)
+            .map(|(key, written)| Write {
+                key,
+                before: written.in_base,
+                after: written.now,
+            })
             .collect();
         let changes = Changes {
             pieces: Event::encode_all(&events),
@@ -214,6 +235,7 @@ impl Transaction {
     }
 }
 
+/// Where a row was written more than once, marks the last write and those that it supersedes.
 fn mark_versions(events: &mut [Event]) {
     let mut latest = AHashMap::with_capacity(events.len());
     for at in 0..events.len() {
@@ -233,8 +255,8 @@ impl Rows for Transaction {
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        if let Some((_, now)) = self.state.borrow().writes.get(key) {
-            return Ok(now.clone());
+        if let Some(written) = self.state.borrow().writes.get(key) {
+            return Ok(written.now.clone());
         }
         self.reads.borrow_mut().add_key(key);
         self.base.get(key)
@@ -249,7 +271,7 @@ impl Rows for Transaction {
         let state = self.state.borrow();
         let written = state.writes.range::<Key, _>(&range.start..&range.end);
         let mut written: Vec<_> = written
-            .map(|(key, (_, now))| Ok((key.clone(), now.clone().map_or(Overlay::Absent, Overlay::Value))))
+            .map(|(key, written)| Ok((key.clone(), written.now.clone().map_or(Overlay::Absent, Overlay::Value))))
             .collect();
         if reverse {
             written.reverse();

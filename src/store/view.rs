@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use rocksdb::DBRawIterator;
 
+use super::commit::{CommitHeader, Event};
 use super::disk::{Disk, Family, Snapshot};
-use super::layout::{self, Key, KeyRange};
+use super::layout::{self, Key, KeyRange, Versionstamp};
 use super::merge::{Entries, Overlay, overlaid};
-use super::{CommitHeader, Event, Versionstamp};
 use crate::catalog::{Address, Catalog, Space};
 use crate::error::Result;
 use crate::value::{Object, RecordId, cbor, key};
@@ -113,6 +113,13 @@ impl View {
         &self.0.catalog
     }
 
+    /// Every space that can be read.
+    pub fn spaces(&self) -> Vec<Space> {
+        let mut spaces = vec![Space::CATALOG, Space::MIGRATIONS, Space::STAMPS];
+        spaces.extend(self.definitions().spaces());
+        spaces
+    }
+
     /// Whether a space may have been written to after this view's commit.
     pub fn is_outdated(&self, space: Space) -> bool {
         self.0.snapshot.disk.has_changed(space, self.0.versionstamp)
@@ -126,10 +133,12 @@ impl View {
         if snapshot.versionstamp == *versionstamp {
             return Ok(None);
         }
-        let history = self
-            .is_outdated(layout::space_of(key))
-            .then(|| snapshot.iterator(Family::History, &range()));
-        snapshot.disk.check_history(*versionstamp).map(|()| history)
+        let mut history = None;
+        if self.is_outdated(layout::space_of(key)) {
+            history = Some(snapshot.iterator(Family::History, &range()));
+        }
+        snapshot.disk.check_history(*versionstamp)?;
+        Ok(history)
     }
 }
 
@@ -147,7 +156,7 @@ impl Rows for View {
             history.seek_to_first();
             history.status()?;
             if let Some(before) = history.value() {
-                return Ok((!before.is_empty()).then(|| before.to_vec()));
+                return Ok(if before.is_empty() { None } else { Some(before.to_vec()) });
             }
         }
         self.0.snapshot.get(key)
@@ -157,31 +166,13 @@ impl Rows for View {
         if range.is_empty() {
             return Box::new(std::iter::empty());
         }
-        let present = entries(self.0.snapshot.iterator(Family::Data, range), reverse);
+        let present = self.0.snapshot.scan(Family::Data, range, reverse);
         match self.history(|| range.clone(), &range.start) {
             Ok(None) => present,
             Ok(Some(history)) => overlaid(present, earlier_values(history, self.versionstamp(), reverse), reverse),
             Err(error) => Box::new(std::iter::once(Err(error))),
         }
     }
-}
-
-pub(super) fn entries(mut iterator: DBRawIterator, reverse: bool) -> Entries {
-    let (mut started, mut ended) = (false, false);
-    Box::new(std::iter::from_fn(move || {
-        match (std::mem::replace(&mut started, true), reverse) {
-            _ if ended => return None,
-            (false, false) => iterator.seek_to_first(),
-            (false, true) => iterator.seek_to_last(),
-            (true, false) => iterator.next(),
-            (true, true) => iterator.prev(),
-        }
-        ended = !iterator.valid();
-        match iterator.item() {
-            Some((key, value)) => Some(Ok((key.to_vec(), value.to_vec()))),
-            None => iterator.status().err().map(|error| Err(error.into())),
-        }
-    }))
 }
 
 /// For each key with any history, its value at `versionstamp`.

@@ -8,10 +8,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::{Versionstamp, folder};
+use super::folder::{self, WATERMARK_FILE};
+use super::layout::Versionstamp;
 use crate::error::Result;
-
-pub const FILE: &str = "WATERMARK";
 
 pub struct WatermarkFile(File);
 
@@ -21,13 +20,13 @@ impl WatermarkFile {
             .write(true)
             .create(true)
             .truncate(false)
-            .open(path.join(FILE));
+            .open(path.join(WATERMARK_FILE));
         opened.map(Self).map_err(|error| folder::unusable(path, error))
     }
 
     /// A commit that is known to have been durable, or 0.
     pub fn read(path: &Path) -> Versionstamp {
-        std::fs::read_to_string(path.join(FILE))
+        std::fs::read_to_string(path.join(WATERMARK_FILE))
             .ok()
             .and_then(|text| text.trim().parse().ok())
             .unwrap_or(0)

@@ -57,7 +57,8 @@ impl Session<'_> {
                 return Ok(false);
             }
         }
-        let (context, has_stages) = (self.context, self.latest_stage().is_some());
+        let context = self.context;
+        let has_stages = self.latest_stage().is_some();
         if has_stages || !self.edits.is_empty() {
             let suspect = self.mapper.suspect
                 || self
@@ -78,7 +79,13 @@ impl Session<'_> {
             match (
                 context
                     .executor
-                    .transact_unsynced(Some((self.received.0, suspect)), work)
+                    .transact_unsynced(
+                        Some(crate::store::SourceCommit {
+                            sequence: self.received.0,
+                            suspect,
+                        }),
+                        work,
+                    )
                     .await?
                     .0,
                 unfit,
@@ -94,7 +101,8 @@ impl Session<'_> {
                 }
                 (Err(error), None) => return Err(error),
             }
-            (self.edits, self.mapper.suspect) = (Vec::new(), false);
+            self.edits = Vec::new();
+            self.mapper.suspect = false;
             self.tables
                 .iter_mut()
                 .for_each(|sync| (sync.state, sync.weight) = (SyncState::Current, 0));
@@ -115,7 +123,8 @@ impl Session<'_> {
                 with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
             }
         }
-        let (mut fresh_as_of, matches_mapping) = (None, self.tables.iter().all(TableSync::matches_mapping));
+        let mut fresh_as_of = None;
+        let matches_mapping = self.tables.iter().all(TableSync::matches_mapping);
         while let Some((_, asked)) = self
             .probes
             .pop_front_if(|(position, _)| matches_mapping && *position <= self.applied)

@@ -68,7 +68,8 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub async fn open(context: &'a Context) -> Result<Self> {
-        let (settings, store) = (&context.settings, context.store());
+        let settings = &context.settings;
+        let store = context.store();
         stage::drop_unused(store)?;
         let mut queries = pg_catalog::connect(settings, Mode::Queries).await?;
         let pg_catalog = PgCatalog::read(&mut queries, settings).await?;
@@ -216,7 +217,8 @@ impl<'a> Session<'a> {
     fn save_checkpoint(&mut self) -> Result<()> {
         // Behind a copy, the stream is ahead of what is applied.
         if self.checkpoint.position != self.applied && self.replay.is_none() && self.last_sent <= self.applied {
-            (self.checkpoint.position, self.checkpoint.last_sent) = (self.applied, self.last_sent);
+            self.checkpoint.position = self.applied;
+            self.checkpoint.last_sent = self.last_sent;
             self.checkpoint.save(self.context.store())?;
         }
         Ok(())
@@ -262,7 +264,8 @@ impl<'a> Session<'a> {
                 self.transaction = Some((commit, id));
             }
             Message::Commit(end) => {
-                (self.transaction, self.received) = (None, self.received.max(end));
+                self.transaction = None;
+                self.received = self.received.max(end);
                 self.last_sent = end;
                 self.finish_replay(end)?;
                 self.commit_received().await?;
@@ -345,7 +348,8 @@ impl<'a> Session<'a> {
     fn truncate(&mut self, oid: u32) {
         let Some(at) = self.table_needing(oid) else { return };
         self.take_edits(at);
-        let (context, sync) = (self.context, &mut self.tables[at]);
+        let context = self.context;
+        let sync = &mut self.tables[at];
         sync.truncated_by = self.transaction.map(|(_, id)| id);
         if let SyncState::Staged(staged) = &mut sync.state {
             staged.table = mirror::emptied(staged.table.clone());
@@ -365,7 +369,9 @@ impl<'a> Session<'a> {
 
     /// False if the table turned out to be outdated.
     async fn stage_edits(&mut self, at: usize) -> Result<bool> {
-        let (context, applied, edits) = (self.context, self.applied, self.take_edits(at));
+        let context = self.context;
+        let applied = self.applied;
+        let edits = self.take_edits(at);
         let TableSync { mapping, state, .. } = &mut self.tables[at];
         let work = async {
             if let SyncState::Current = state {
@@ -396,7 +402,8 @@ impl<'a> Session<'a> {
     fn mark_outdated(&mut self, at: usize, reason: &str) {
         tracing::info!(table = %self.context.settings.tables[at], reason, "the table will be copied afresh");
         self.take_edits(at);
-        (self.tables[at].state, self.tables[at].possible_rewrite) = (SyncState::Outdated, None);
+        self.tables[at].state = SyncState::Outdated;
+        self.tables[at].possible_rewrite = None;
     }
 }
 

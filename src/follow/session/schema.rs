@@ -142,7 +142,8 @@ impl Session<'_> {
 
     /// Repairs what a DEFINE or REMOVE here did to a mirror.
     async fn check_definitions(&mut self) -> Result<()> {
-        let (context, catalog) = (self.context, self.context.store().tip().catalog());
+        let context = self.context;
+        let catalog = self.context.store().tip().catalog();
         if Arc::ptr_eq(&catalog, &self.checked) {
             return Ok(());
         }

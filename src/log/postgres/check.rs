@@ -39,8 +39,11 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
     let mut connection = Connection::open(&settings.target, Mode::Durable).await?;
     schema::refuse_read_only(&mut connection).await?;
     let clock = || jiff::Timestamp::now().as_duration().as_secs_f64();
-    let (before, facts, after) = (clock(), connection.json::<ServerFacts>(SERVER_FACTS).await?, clock());
-    let (mut findings, role) = (Findings::default(), identifier(&facts.role));
+    let before = clock();
+    let facts = connection.json::<ServerFacts>(SERVER_FACTS).await?;
+    let after = clock();
+    let mut findings = Findings::default();
+    let role = identifier(&facts.role);
     match facts.may_use_schema {
         None if !facts.may_create_schema => {
             findings

@@ -66,7 +66,8 @@ impl<'a> Committer<'a> {
         let [mut pause, longest] = RETRY_PAUSES;
         loop {
             let Err(error) = self.session().await;
-            let (is_lost, was_working) = (tail::is_lost(&error), self.shared.progress.borrow().error.is_none());
+            let is_lost = tail::is_lost(&error);
+            let was_working = self.shared.progress.borrow().error.is_none();
             self.shared.report(error);
             if is_lost {
                 return;
@@ -142,7 +143,10 @@ impl<'a> Committer<'a> {
     /// Forms the next group, and answers those that conflict with what the store has.
     fn form_group(&mut self) {
         let Shared { store, metrics, .. } = self.shared;
-        let (tip, mut bytes, mut touched, mut later) = (Position::of(store), 0, AHashSet::new(), VecDeque::new());
+        let tip = Position::of(store);
+        let mut bytes = 0;
+        let mut touched = AHashSet::new();
+        let mut later = VecDeque::new();
         for _ in 0..MAX_MEMBERS {
             let Some(mut member) = self.waiting.pop_front().or_else(|| self.queue.try_recv().ok()) else {
                 break;
@@ -184,15 +188,13 @@ impl<'a> Committer<'a> {
 
     /// Sends the group, and brings the store up to it. After an error, what is left of the group is in doubt.
     async fn commit(&mut self, connection: &mut Connection, txn_type: u32) -> Result<()> {
-        let (
-            Shared {
-                settings,
-                store,
-                metrics,
-                ..
-            },
-            started,
-        ) = (self.shared, Instant::now());
+        let Shared {
+            settings,
+            store,
+            metrics,
+            ..
+        } = self.shared;
+        let started = Instant::now();
         let members = array(txn_type, self.group.iter().map(|member| member.encoded.on(member.base)));
         metrics.groups.inc();
         connection.read_timeout = settings.timeout_for(members.len());

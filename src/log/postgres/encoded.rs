@@ -12,7 +12,7 @@ use super::tail::Position;
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
 use crate::postgres::{array, oid, put_field};
-use crate::store::{FinishedTransaction, Key, KeyRange, Reads, layout};
+use crate::store::{FinishedTransaction, Key, KeyRange, ReadSet, layout};
 
 /// Comparing two lists in PostgreSQL is quadratic.
 const MAX_KEYS: usize = 256;
@@ -87,7 +87,7 @@ impl EncodedTransaction {
             oid::BYTEA_ARRAY,
             &array(oid::BYTEA, removed.map(|write| format::record_key(&write.key))),
         )?;
-        add(oid::INT8_ARRAY, &spaces(&transaction.retired()?))?;
+        add(oid::INT8_ARRAY, &spaces(&transaction.retired_spaces()?))?;
         add(oid::BYTEA, &format::entry(changes))?;
         Ok(Self {
             fields,
@@ -121,11 +121,12 @@ fn beginning(key: &[u8]) -> Key {
 }
 
 /// Starts and ends, in order, of ranges that hold the beginning of every key in the ranges that were read.
-fn bounds(reads: &Reads) -> Vec<Key> {
+fn bounds(reads: &ReadSet) -> Vec<Key> {
     let mut bounds: Vec<Key> = Vec::new();
     for (start, end) in &reads.ranges {
         // One byte more, so that the end stays above a key that begins as it does.
-        let (start, end) = (beginning(start), end[..end.len().min(KEY_BEGINNING + 1)].to_vec());
+        let start = beginning(start);
+        let end = end[..end.len().min(KEY_BEGINNING + 1)].to_vec();
         match bounds.last_mut() {
             Some(last) if *last >= start => *last = end,
             _ => bounds.extend([start, end]),
@@ -148,10 +149,12 @@ mod tests {
             key in prop::collection::vec(0..3u8, 0..6),
         ) {
             let long = |end: &Key| [&[1; KEY_BEGINNING - 3][..], end].concat();
-            let (ends, key) = (ends.iter().map(long).collect::<Vec<_>>(), long(&key));
+    let ends = ends.iter().map(long).collect::<Vec<_>>();
+    let key = long(&key);
             let ranges = ends.chunks_exact(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect();
-            let reads = Reads { ranges, ..Reads::default() };
-            let (was_read, bounds) = (reads.ranges.iter().any(|(start, end)| (start..end).contains(&&key)), bounds(&reads));
+            let reads = ReadSet { ranges, ..ReadSet::default() };
+    let was_read = reads.ranges.iter().any(|(start, end)| (start..end).contains(&&key));
+    let bounds = bounds(&reads);
             let is_held = bounds.partition_point(|bound| *bound <= beginning(&key)) % 2 == 1;
             prop_assert!(bounds.is_sorted());
             prop_assert!(is_held == was_read || (is_held && key.len() >= KEY_BEGINNING));

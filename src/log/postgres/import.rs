@@ -31,7 +31,8 @@ pub async fn import(
 }
 
 async fn copy(settings: &Settings, store: &Store, root_password: Option<String>) -> Result<(usize, Versionstamp)> {
-    let (view, start) = (store.tip(), Position::of(store));
+    let view = store.tip();
+    let start = Position::of(store);
     let catalog = view.definitions();
     if start.versionstamp == 0 {
         bail!("The data folder holds no commit. Set `storage.path` to the one to move");
@@ -67,14 +68,17 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
             "INSERT INTO lq.record SELECT unnest($1::bytea[]), unnest($2::bytea[])",
         )
         .await?;
-    let (mut batch, mut bytes, mut count) = (Vec::new(), 0, 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
+    let mut count = 0;
     for entry in view
         .spaces()
         .into_iter()
         .flat_map(|space| view.scan(&KeyRange::space(space), false))
     {
         let (key, value) = entry?;
-        (bytes, count) = (bytes + 64 + key.len() + value.len(), count + 1);
+        bytes = bytes + 64 + key.len() + value.len();
+        count = count + 1;
         batch.push((format::record_key(&key), format::doc(&key, &value)));
         if bytes >= BATCH {
             insert(&mut connection, std::mem::take(&mut batch)).await?;

@@ -25,7 +25,8 @@ pub struct Joined {
 pub async fn join(settings: &Settings, options: Options) -> Result<Joined> {
     // What a crash takes from the store, the log still has.
     let options = Options { sync: false, ..options };
-    let ([mut pause, longest], mut known) = (RETRY_PAUSES, None);
+    let [mut pause, longest] = RETRY_PAUSES;
+    let mut known = None;
     loop {
         match attempt(settings, &options).await {
             Err(error) if *error.cause() == Cause::Unavailable || tail::is_lost(&error) => {
@@ -42,7 +43,8 @@ pub async fn join(settings: &Settings, options: Options) -> Result<Joined> {
 }
 
 async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
-    let (path, owner) = (&options.path, FolderOwner::of(&options.path)?);
+    let path = &options.path;
+    let owner = FolderOwner::of(&options.path)?;
     if owner == FolderOwner::SingleNode {
         check_owner(path, &owner, None)?;
     }
@@ -133,7 +135,8 @@ async fn fill(connection: &mut Connection, store: &Store, options: &Options) -> 
     );
     let (versionstamp, time, retired): (u64, i64, Vec<u64>) = connection.json(&sql).await?;
 
-    let (mut batch, mut bytes) = (Vec::new(), 0);
+    let mut batch = Vec::new();
+    let mut bytes = 0;
     let mut put = |key: Key, value: Option<Vec<u8>>| {
         bytes += 64 + key.len() + value.as_ref().map_or(0, Vec::len);
         batch.push((key, value));

@@ -123,7 +123,8 @@ impl PostgresLog {
             health,
         });
         shared.advance(Instant::now());
-        let ((queue, submissions), (stop, mut stopped)) = (mpsc::channel(QUEUE), watch::channel(false));
+        let (queue, submissions) = mpsc::channel(QUEUE);
+        let (stop, mut stopped) = watch::channel(false);
         let own = shared.clone();
         let started = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -234,7 +235,8 @@ impl CommitLog for PostgresLog {
     }
 
     async fn latest(&self) -> Versionstamp {
-        let (mut progress, asked) = (self.shared.progress.subscribe(), Instant::now());
+        let mut progress = self.shared.progress.subscribe();
+        let asked = Instant::now();
         self.shared.poll_now.notify_one();
         _ = progress.wait_for(|progress| progress.fresh_as_of > asked).await;
         self.shared.store.tip().versionstamp()

@@ -72,7 +72,8 @@ impl Own {
 impl Priorities {
     /// Takes the outcome of an attempt that was not its request's first. `lost` has what it read, if it conflicted.
     pub fn settle(&self, attempts: &Attempts, lost: Option<Vec<Space>>) {
-        let (request, mut own) = (Arc::downgrade(attempts.life()), self.own.lock());
+        let request = Arc::downgrade(attempts.life());
+        let mut own = self.own.lock();
         let had_pleaded = own
             .requests
             .extract_if(.., |(other, ..)| other.ptr_eq(&request))
@@ -100,7 +101,8 @@ impl Priorities {
 
     /// The payload of a notification to send now.
     pub fn take_due(&self) -> Option<String> {
-        let (now, mut own) = (Instant::now(), self.own.lock());
+        let now = Instant::now();
+        let mut own = self.own.lock();
         own.due.filter(|due| *due <= now)?;
         own.requests.retain(|(request, ..)| request.strong_count() > 0);
         own.due = (!own.requests.is_empty()).then(|| now + RENEWAL);
@@ -146,7 +148,8 @@ impl Priorities {
             .collect();
         let mut heard = self.heard.subscribe();
         loop {
-            let (now, rank) = (Instant::now(), (self.own.lock().conflicts(), self.node));
+            let now = Instant::now();
+            let rank = (self.own.lock().conflicts(), self.node);
             let is_ahead = |(plea, end): &&(Plea, Instant)| {
                 *end > now && (plea.conflicts, plea.node) > rank && !plea.spaces.is_disjoint(&written)
             };

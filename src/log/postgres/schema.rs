@@ -131,7 +131,8 @@ pub async fn create_cluster(connection: &mut Connection, cluster: &Cluster, star
             .map_err(|error| error.context(advice))?;
     }
     migrate(connection, 0).await?;
-    let (id, password) = (literal(&cluster.id), literal(&cluster.root_password));
+    let id = literal(&cluster.id);
+    let password = literal(&cluster.root_password);
     let sql = format!(
         "INSERT INTO lq.cluster (id, epoch, root_password) VALUES ({id}, {}, {password});
         INSERT INTO lq.log (vs, time, total, id, touched, swept, entry) VALUES ({}, {}, 0, {id}, '{{}}', '{{}}', '')",

@@ -38,11 +38,9 @@ pub struct SendState {
 
 impl Submission {
     pub fn of(transaction: FinishedTransaction) -> Result<(Self, Receipt)> {
-        let (encoded, send_state, (reply, replied)) = (
-            EncodedTransaction::of(&transaction)?,
-            Arc::default(),
-            oneshot::channel(),
-        );
+        let encoded = EncodedTransaction::of(&transaction)?;
+        let send_state = Arc::default();
+        let (reply, replied) = oneshot::channel();
         let receipt = Receipt {
             send_state: Arc::clone(&send_state),
             reply: replied,

@@ -2,13 +2,13 @@
 
 use ahash::AHashSet;
 
-use super::{Checksum, Manifest};
+use super::manifest::{Checksum, Manifest};
 use crate::catalog::Space;
 use crate::error::Result;
-use crate::store::append::floor_record;
+use crate::store::commit::floor_record;
 use crate::store::disk::Family;
-use crate::store::view::entries;
-use crate::store::{Key, KeyRange, Rows, View, layout};
+use crate::store::layout::{self, Key, KeyRange};
+use crate::store::view::{Rows, View};
 
 /// A piece ends with the entry that takes it past this size.
 const PIECE: usize = 1 << 20;
@@ -32,13 +32,11 @@ impl Dump {
             view.versionstamp(),
             "a backup is of one commit"
         );
-        let markers = view.scan(
-            &KeyRange::prefixed(layout::metadata_key(layout::RETIRED.as_bytes())),
-            false,
-        );
-        let retired = markers
-            .map(|metadata| metadata.map(|(key, _)| layout::space_of(&key[key.len() - 8..])))
-            .collect::<Result<_>>()?;
+        let mut retired = AHashSet::new();
+        for entry in view.scan(&KeyRange::prefixed(layout::metadata_key(layout::RETIRED)), false) {
+            let (key, _) = entry?;
+            retired.insert(layout::retired_space(&key));
+        }
         Ok(Self {
             view,
             next: Some(Key::new()),
@@ -54,24 +52,25 @@ impl Dump {
 
     pub fn piece(&mut self) -> Result<Option<Vec<u8>>> {
         let Some(start) = self.next.take() else { return Ok(None) };
-        let (mut piece, left_out) = (Vec::new(), LEFT_OUT.map(|name| layout::metadata_key(name.as_bytes())));
+        let mut piece = Vec::new();
+        let left_out = LEFT_OUT.map(layout::metadata_key);
         if start.is_empty() {
             let floor = floor_record(self.view.versionstamp(), self.view.header());
-            write_entry(&layout::metadata_key(layout::FLOOR.as_bytes()), &floor, &mut piece);
+            write_entry(&layout::metadata_key(layout::FLOOR), &floor, &mut piece);
         }
         let rest = KeyRange {
             start,
             end: KeyRange::space(Space(u64::MAX)).end,
         };
-        for entry in entries(self.view.snapshot().iterator(Family::Data, &rest), false) {
+        for entry in self.view.snapshot().scan(Family::Data, &rest, false) {
             let (key, value) = entry?;
             if piece.len() >= PIECE {
                 self.next = Some(key);
                 break;
             }
-            if !self.retired.contains(&layout::space_of(&key))
-                && !left_out.iter().any(|metadata| key.starts_with(metadata))
-            {
+            let is_retired = self.retired.contains(&layout::space_of(&key));
+            let is_left_out = left_out.iter().any(|prefix| key.starts_with(prefix));
+            if !is_retired && !is_left_out {
                 write_entry(&key, &value, &mut piece);
             }
         }

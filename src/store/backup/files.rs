@@ -6,9 +6,10 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Checksum, Manifest};
+use super::manifest::{Checksum, Manifest};
 use crate::error::{Error, Result, bail};
-use crate::store::{CommitHeader, folder, layout};
+use crate::store::commit::decode_floor_record;
+use crate::store::{folder, layout};
 
 const ENTRIES: &str = "entries";
 const MANIFEST: &str = "backup.json";
@@ -29,12 +30,8 @@ impl Writer {
             .create(path)
             .map_err(failed)?;
         // A volume of its own has this one entry from the start.
-        if path
-            .read_dir()
-            .map_err(failed)?
-            .flatten()
-            .any(|entry| entry.file_name() != "lost+found")
-        {
+        let mut found = path.read_dir().map_err(failed)?.flatten();
+        if found.any(|entry| entry.file_name() != "lost+found") {
             bail!(
                 "The folder {} is not empty. A backup never overwrites: name a new folder",
                 path.display()
@@ -59,14 +56,7 @@ impl Writer {
         self.entries.sync_all().map_err(failed)?;
         check_entries(&self.path, manifest)?;
         crate::failpoint::reach("backup-manifest");
-        let written = private_file(&self.path.join(MANIFEST)).and_then(|mut file| {
-            writeln!(file, "{}", serde_json::to_string_pretty(manifest)?)?;
-            file.sync_all()?;
-            [&self.path, &self.path.join("..")]
-                .into_iter()
-                .try_for_each(|folder| File::open(folder)?.sync_all())
-        });
-        written.map_err(failed)?;
+        write_manifest(&self.path, manifest).map_err(failed)?;
         self.is_finished = true;
         Ok(())
     }
@@ -75,11 +65,18 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         if !self.is_finished {
-            [MANIFEST, ENTRIES]
-                .iter()
-                .for_each(|name| _ = fs::remove_file(self.path.join(name)));
+            _ = fs::remove_file(self.path.join(MANIFEST));
+            _ = fs::remove_file(self.path.join(ENTRIES));
         }
     }
+}
+
+fn write_manifest(path: &Path, manifest: &Manifest) -> io::Result<()> {
+    let mut file = private_file(&path.join(MANIFEST))?;
+    writeln!(file, "{}", serde_json::to_string_pretty(manifest)?)?;
+    file.sync_all()?;
+    folder::sync(path)?;
+    folder::sync(&path.join(".."))
 }
 
 /// A backup has password hashes and signing keys in it.
@@ -105,7 +102,8 @@ pub fn verify(path: &Path) -> Result<Manifest> {
         return Err(folder::newer(format_args!("The backup {}", path.display()), format));
     }
     let manifest = serde_json::from_value(fields).map_err(malformed)?;
-    check_entries(path, &manifest).map(|()| manifest)
+    check_entries(path, &manifest)?;
+    Ok(manifest)
 }
 
 pub(super) fn open_entries(path: &Path) -> Result<BufReader<File>> {
@@ -117,7 +115,8 @@ pub(super) fn open_entries(path: &Path) -> Result<BufReader<File>> {
 }
 
 pub(super) fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
-    let (mut length, mut part) = ([0; 4], Vec::new());
+    let mut length = [0; 4];
+    let mut part = Vec::new();
     entries.read_exact(&mut length)?;
     let length = u32::from_be_bytes(length);
     let is_whole = entries.take(length.into()).read_to_end(&mut part)? == length as usize;
@@ -129,7 +128,8 @@ pub(super) fn read_part(entries: &mut impl Read) -> io::Result<Vec<u8>> {
 }
 
 fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
-    let (mut entries, mut checksum) = (open_entries(path)?, Checksum::new());
+    let mut entries = open_entries(path)?;
+    let mut checksum = Checksum::new();
     while let bytes @ [_, ..] = entries.fill_buf().map_err(|error| unreadable(path, error))? {
         let length = bytes.len();
         checksum.add(bytes);
@@ -146,13 +146,10 @@ fn check_entries(path: &Path, manifest: &Manifest) -> Result<()> {
     }
     // The first entry is the floor record, which names the last commit.
     let mut entries = open_entries(path)?;
-    let metadata = read_part(&mut entries)
-        .and_then(|_| read_part(&mut entries))
-        .map_err(|error| damaged(path, error))?;
-    let time = CommitHeader::decode(&mut metadata.get(8..).unwrap_or_default())
-        .map_err(|error| damaged(path, error))?
-        .time;
-    if (layout::number(&metadata), time.into()) != (manifest.versionstamp, manifest.time.as_nanosecond()) {
+    let _key = read_part(&mut entries).map_err(|error| damaged(path, error))?;
+    let record = read_part(&mut entries).map_err(|error| damaged(path, error))?;
+    let (versionstamp, header) = decode_floor_record(&record).map_err(|error| damaged(path, error))?;
+    if versionstamp != manifest.versionstamp || i128::from(header.time) != manifest.time.as_nanosecond() {
         return Err(damaged(
             path,
             format_args!("{MANIFEST} names another commit than {ENTRIES} holds"),

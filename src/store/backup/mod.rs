@@ -6,49 +6,10 @@
 
 mod dump;
 mod files;
+mod manifest;
 mod restore;
 
-use aws_lc_rs::digest::{Context, SHA256};
 pub use dump::Dump;
 pub use files::{Writer, verify};
+pub use manifest::Manifest;
 pub use restore::restore;
-use serde::{Deserialize, Serialize};
-
-use super::Versionstamp;
-
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Manifest {
-    /// Of the keys and values, as in a data folder.
-    pub format: u32,
-    /// The last commit in it, and that commit's time.
-    pub versionstamp: Versionstamp,
-    pub time: jiff::Timestamp,
-    /// Of `entries`.
-    pub bytes: u64,
-    pub sha256: String,
-}
-
-/// The length and the digest of what has passed.
-#[derive(Clone)]
-struct Checksum {
-    bytes: u64,
-    digest: Context,
-}
-
-impl Checksum {
-    fn new() -> Self {
-        Self {
-            bytes: 0,
-            digest: Context::new(&SHA256),
-        }
-    }
-
-    fn add(&mut self, bytes: &[u8]) {
-        self.bytes += bytes.len() as u64;
-        self.digest.update(bytes);
-    }
-
-    fn sha256(&self) -> String {
-        data_encoding::HEXLOWER.encode(self.digest.clone().finish().as_ref())
-    }
-}

@@ -6,11 +6,14 @@ use std::sync::Arc;
 
 use rocksdb::WriteBatch;
 
-use super::{Dump, Manifest, files};
+use super::dump::Dump;
+use super::files;
+use super::manifest::Manifest;
 use crate::error::{Result, bail};
 use crate::store::disk::{Access, Disk};
 use crate::store::folder::{self, Creation};
-use crate::store::{View, watermark_file};
+use crate::store::view::View;
+use crate::store::watermark_file::WatermarkFile;
 
 const BATCH: usize = 1 << 20;
 
@@ -44,23 +47,25 @@ pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)
         }
         Ok(())
     })?;
-    watermark_file::WatermarkFile::open(path)?.record(manifest.versionstamp);
+    WatermarkFile::open(path)?.record(manifest.versionstamp);
     Ok(manifest)
 }
 
 fn next_batch(entries: &mut impl BufRead, progress: impl Fn(u64)) -> io::Result<Option<WriteBatch>> {
     let mut batch = WriteBatch::default();
     while batch.size_in_bytes() < BATCH && !entries.fill_buf()?.is_empty() {
-        let (key, value) = (files::read_part(entries)?, files::read_part(entries)?);
+        let key = files::read_part(entries)?;
+        let value = files::read_part(entries)?;
         progress((8 + key.len() + value.len()) as u64);
         batch.put(key, value);
     }
-    Ok((!batch.is_empty()).then_some(batch))
+    Ok(if batch.is_empty() { None } else { Some(batch) })
 }
 
 /// The manifest that a backup of the folder would have, read from its files alone.
 fn backup_of(path: &Path, memory: usize) -> Result<Manifest> {
-    let mut dump = Dump::of(View::of_head(&Arc::new(Disk::open(path, memory, Access::Read)?))?)?;
+    let disk = Arc::new(Disk::open(path, memory, Access::Read)?);
+    let mut dump = Dump::of(View::of_head(&disk)?)?;
     while dump.piece()?.is_some() {}
     dump.manifest()
 }
