@@ -112,31 +112,33 @@ impl Executor {
     ) -> Result<(Result<T>, Versionstamp)> {
         let mut lock_set = LockSet::default();
         let mut attempts = Attempts::default();
-        Ok(loop {
-            let closed = self.locks.close(&lock_set).await;
+        loop {
+            // The first attempt locks nothing here.
+            let exclusive = self.locks.lock_exclusive(&lock_set).await;
             let transaction = Transaction::new(self.store.tip(), self.settings.transaction_size);
             let result = work(&transaction);
-            let base = transaction.base().versionstamp();
             if result.is_err() || transaction.revision() == 0 {
-                break (result, base);
+                return Ok((result, transaction.base().versionstamp()));
             }
             let mut finished = self.finish(transaction)?;
             finished.changes.source = source;
             let touched = LockSet::of(&finished);
-            let ordered = if closed.is_empty() {
+            let committed = if exclusive.is_empty() {
                 self.commit_once(finished).await
             } else {
                 self.log.commit(finished, &attempts).await
             };
+            let error = match committed {
+                Ok(versionstamp) => return Ok((result, versionstamp)),
+                Err(error) => error,
+            };
             attempts.conflicts += 1;
-            match ordered {
-                Err(error) if *error.cause() == Cause::Conflict && attempts.conflicts < self.log.max_attempts() => {
-                    lock_set.widen(touched)
-                }
-                ordered => break (result, ordered?),
+            if *error.cause() != Cause::Conflict || attempts.conflicts >= self.log.max_attempts() {
+                return Err(error);
             }
+            lock_set.widen(touched);
             self.conflicts.inc();
-        })
+        }
     }
 
     /// Waits until every write that has been acknowledged, by any node, can be read here. The caller bounds the wait.
@@ -151,7 +153,7 @@ impl Executor {
     }
 
     async fn commit_once(&self, finished: FinishedTransaction) -> Result<Versionstamp> {
-        let _passes = self.locks.pass(&finished).await;
+        let _shared = self.locks.lock_shared(&finished).await;
         self.log.commit(finished, &Attempts::default()).await
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::context::Context;
 use super::mapping::TableMapping;
-use super::{Context, mirror, stage};
+use super::{mirror, stage};
 use crate::catalog::{Index, Place, Table};
 use crate::error::Result;
 use crate::postgres::Lsn;
@@ -48,12 +49,10 @@ pub async fn finish(
     executor
         .transact(|transaction| alter(transaction, place, mapping, typed))
         .await?;
-    let mut after = Some(Vec::new());
-    while let Some(start) = after {
-        after = executor
-            .transact(|transaction| fill(transaction, place, mapping, additions, &start))
-            .await?
-            .0;
+    let mut next = Some(Vec::new());
+    while let Some(start) = next {
+        let fill_some = |transaction: &Transaction| fill(transaction, place, mapping, additions, &start);
+        (next, _) = executor.transact(fill_some).await?;
         tokio::task::yield_now().await;
     }
     let filled = mirror::find(store.tip().definitions(), place, &mapping.table);
@@ -94,7 +93,7 @@ fn fill(
         if let Some(id) = before.id().cloned() {
             let after = mapping.row(&id, [additions, &before].concat());
             weight += after.weight();
-            mirror::write(transaction, place, &table, &id, [Some(before), Some(after)])?;
+            mirror::write(transaction, place, &table, &id, Some(before), Some(after))?;
         }
         if count == ROWS_PER_COMMIT || weight > 256 << 10 {
             return Ok(Some(key::after(&key)));
@@ -119,5 +118,7 @@ fn alter(
     let Some(table) = mirror::open(transaction, place, &mapping.table) else {
         return Ok(false);
     };
-    mirror::save(transaction, place, change(Arc::unwrap_or_clone(table))?).map(|()| true)
+    let changed = change(Arc::unwrap_or_clone(table))?;
+    mirror::save(transaction, place, changed)?;
+    Ok(true)
 }

@@ -58,7 +58,11 @@ pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
     }
     for Problem { what, sql } in problems {
         findings.problems.push(what);
-        findings.sql.extend(sql.filter(|sql| !findings.sql.contains(sql)));
+        if let Some(sql) = sql
+            && !findings.sql.contains(&sql)
+        {
+            findings.sql.push(sql);
+        }
     }
     Ok(Some(findings))
 }

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use super::context::Context;
 use super::mapping::TableMapping;
+use super::mirror;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::{FollowedTable, Settings};
 use super::stage::{self, BATCH, StagingTable, spaces};
 use super::types::Mapper;
-use super::{Context, mirror};
 use crate::error::{Error, Result, bail};
 use crate::execute::index;
 use crate::postgres::{Connection, Lsn, Mode, Reader, identifier, literal};
@@ -68,8 +69,8 @@ impl Snapshot {
         lock(&mut connection, &tables).await?;
         let pg_catalog = PgCatalog::read(&mut connection, settings).await?;
         let mappings = TableMapping::all(&pg_catalog, settings)?;
-        let pg_table: Vec<&pg_catalog::Table> = pg_catalog.tables.iter().flatten().collect();
-        if table_indexes.iter().any(|at| pg_table[*at].is_rewritten) {
+        let pg_tables: Vec<&pg_catalog::Table> = pg_catalog.tables.iter().flatten().collect();
+        if table_indexes.iter().any(|at| pg_tables[*at].is_rewritten) {
             bail!("A table was rewritten as its copy began, so the copy starts over");
         }
         let mut copies = Vec::new();
@@ -78,9 +79,9 @@ impl Snapshot {
             let defined = mirror::find(context.store().tip().definitions(), &context.place, &mapping.table);
             let old = mirror::declared_mapping(&defined);
             let mut staged = StagingTable::empty(defined, position);
-            staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_table[*at]));
+            staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_tables[*at]));
             staged.table = mirror::with_link_indexes(staged.table, &mapping);
-            let filter = row_filter(&mut connection, pg_table[*at]).await?;
+            let filter = row_filter(&mut connection, pg_tables[*at]).await?;
             fill(
                 &mut staged,
                 &mapping,
@@ -131,12 +132,8 @@ async fn row_filter(connection: &mut Connection, table: &pg_catalog::Table) -> R
     let Some(oid) = table.filter else {
         return Ok("true".into());
     };
-    connection
-        .value(
-            &format!("SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {oid}"),
-            0,
-        )
-        .await
+    let sql = format!("SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel WHERE oid = {oid}");
+    connection.value(&sql, 0).await
 }
 
 async fn fill(
@@ -174,13 +171,19 @@ async fn fill(
         let (id, row) = mapped(mapping, &texts, &mut mapper)?;
         let mut encoded = Vec::with_capacity(row.weight());
         cbor::store(&row, &mut encoded);
-        rows = rows + 1;
-        bytes = bytes + row.weight();
+        rows += 1;
+        bytes += row.weight();
         batch.push((layout::row_key(table.space, &id), Some(encoded)));
-        table.indexes.retain(|index| {
-                let added = index::entries(index, &id, &row).map(|entries| batch.extend(entries.into_iter().map(|(key, id)| (key, Some(id)))));
-                added.inspect_err(|error| tracing::error!(table = %followed, %error, "removed an index that cannot hold a mirrored row")).is_ok()
-            });
+        table.indexes.retain(|index| match index::entries(index, &id, &row) {
+            Ok(entries) => {
+                batch.extend(entries.into_iter().map(|(key, id)| (key, Some(id))));
+                true
+            }
+            Err(error) => {
+                tracing::error!(table = %followed, %error, "removed an index that cannot hold a mirrored row");
+                false
+            }
+        });
         if bytes >= BATCH {
             bytes = 0;
             store.load(batch.drain(..))?;

@@ -208,7 +208,10 @@ impl TableMapping {
         // The parts of a composite link are read back from the row, where they must stand as they do in a key.
         let is_kept =
             |at: &usize| self.columns[*at].in_key() == self.columns[*at].scalar && !self.columns[*at].is_array;
-        (columns.len() == 1 || columns.iter().all(is_kept)).then(|| CompositeLink {
+        if columns.len() != 1 && !columns.iter().all(is_kept) {
+            return None;
+        }
+        Some(CompositeLink {
             field: reference.name.as_str().into(),
             table: target.table.clone(),
             columns,
@@ -264,11 +267,19 @@ impl TableMapping {
     }
 
     /// The fields whose columns have another name in `new`, each with that name.
-    pub fn renames<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (&'a Text, &'a Text)> {
-        self.columns.iter().filter(|_| self.oid == new.oid).filter_map(|old| {
-            let same = new.columns.iter().find(|column| column.number == old.number)?;
-            (same.field != old.field).then_some((&old.field, &same.field))
-        })
+    pub fn renames<'a>(&'a self, new: &'a Self) -> Vec<(&'a Text, &'a Text)> {
+        let mut renames = Vec::new();
+        if self.oid != new.oid {
+            return renames;
+        }
+        for old in &self.columns {
+            if let Some(same) = new.columns.iter().find(|column| column.number == old.number)
+                && same.field != old.field
+            {
+                renames.push((&old.field, &same.field));
+            }
+        }
+        renames
     }
 
     /// The names of the columns that are stored or withheld, in the table's order, which is also the stream's.
@@ -309,7 +320,8 @@ impl TableMapping {
         for link in &self.composite_links {
             let parts = link.columns.iter().map(|at| match row.field(&self.columns[*at].field) {
                 Value::Record(id, _) => Some(id.key().clone()),
-                value => Some(value.clone()).filter(|value| !value.is_nullish()),
+                value if value.is_nullish() => None,
+                value => Some(value.clone()),
             });
             let id = parts
                 .collect::<Option<Value>>()

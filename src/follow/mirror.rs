@@ -1,7 +1,8 @@
 //! A mirrored table on our side: its definition, and writes to its rows.
 //!
-//! `Table::mirror` is `{mapping, lineage, keys, is_widening?}`, or empty until the first copy. `lineage` is equal on
-//! sidecars whose rows are equal at the same LSN.
+//! `Table::mirror` is `{shape, lineage, keys, is_widening?}`, or empty until the first copy. `shape` holds
+//! the [`TableMapping`] as JSON, and `is_widening` is set during a backfill. `lineage` is equal on sidecars
+//! whose rows are equal at the same LSN.
 
 use std::sync::Arc;
 
@@ -27,9 +28,8 @@ pub fn claim(transaction: &Transaction, place: &Place, followed: &[FollowedTable
         let Some(table) = catalog.at(&address).and_then(Entry::as_table) else {
             continue;
         };
-        if table.mirror.is_some()
-            && !(address.place == *place && followed.iter().any(|followed| followed.local == address.name))
-        {
+        let is_followed = address.place == *place && followed.iter().any(|followed| followed.local == address.name);
+        if table.mirror.is_some() && !is_followed {
             tracing::warn!(table = %address.name, "no longer in `follow.tables`, so its mirrored rows are dropped");
             let mut table = emptied(Table::clone(table));
             table.mirror = None;
@@ -79,21 +79,16 @@ pub fn save(transaction: &Transaction, place: &Place, table: Table) -> Result<()
 /// The same definitions on new spaces.
 pub fn emptied(mut table: Table) -> Table {
     table.space = Space::generate();
-    table
-        .indexes
-        .iter_mut()
-        .for_each(|index| index.space = Space::generate());
+    for index in &mut table.indexes {
+        index.space = Space::generate();
+    }
     table
 }
 
-/// The mapping that a table's rows have.
+/// The mapping that a table's rows have. During a backfill they have none.
 pub fn mapping_of(table: &Table) -> Option<TableMapping> {
-    declared_mapping(table).filter(|_| {
-        table
-            .mirror
-            .as_ref()
-            .is_some_and(|known| known.field("is_widening").is_none())
-    })
+    let is_backfilling = !table.mirror.as_ref()?.field("is_widening").is_none();
+    if is_backfilling { None } else { declared_mapping(table) }
 }
 
 /// The mapping that its fields were last declared by.
@@ -105,10 +100,10 @@ pub fn declared_mapping(table: &Table) -> Option<TableMapping> {
 fn carry_renamed(table: &mut Table, mapping: &TableMapping) {
     let Some(old) = declared_mapping(table) else { return };
     let own: Vec<_> = table.fields.clone();
-    for (from, to) in old
-        .renames(mapping)
-        .filter(|(_, to)| own.iter().all(|field| top_field(field) != *to))
-    {
+    for (from, to) in old.renames(mapping) {
+        if own.iter().any(|field| top_field(field) == *to) {
+            continue;
+        }
         for mut field in own.iter().filter(|field| top_field(field) == from).cloned() {
             field.path[0] = Part::Field(to.clone());
             table.fields.push(field);
@@ -191,28 +186,25 @@ pub fn missing_link_indexes(table: &Table, mapping: &TableMapping) -> Vec<Index>
         .iter()
         .filter(|column| column.link.is_some() && column.field != "id")
         .map(|column| &column.field);
-    let index = |field: &Text| {
+    let composite = mapping.composite_links.iter().map(|link| &link.field);
+    let mut missing = Vec::new();
+    for field in single.chain(composite) {
         let name = Text::from(format!("{field}_link"));
         let path = vec![Part::Field(field.clone())];
-        let is_served =
-            |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
-        (!table.is_computed(field) && !table.indexes.iter().any(is_served)).then(|| {
-            let columns = vec![path];
-            let comment = Some(COMMENT.into());
-            let definition = DefineIndex {
-                name,
-                table: mapping.table.clone(),
-                columns,
-                unique: false,
-                comment,
-            };
-            Index::new(definition, Space::generate())
-        })
-    };
-    single
-        .chain(mapping.composite_links.iter().map(|link| &link.field))
-        .filter_map(index)
-        .collect()
+        let serves = |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
+        if table.is_computed(field) || table.indexes.iter().any(serves) {
+            continue;
+        }
+        let definition = DefineIndex {
+            name,
+            table: mapping.table.clone(),
+            columns: vec![path],
+            unique: false,
+            comment: Some(COMMENT.into()),
+        };
+        missing.push(Index::new(definition, Space::generate()));
+    }
+    missing
 }
 
 /// The indexes that migrations defined.
@@ -238,29 +230,30 @@ pub fn write(
     place: &Place,
     table: &Table,
     id: &RecordId,
-    [before, after]: [Option<Object>; 2],
+    before: Option<Object>,
+    after: Option<Object>,
 ) -> Result<()> {
-    if before
-        .as_ref()
-        .zip(after.as_ref())
-        .is_some_and(|(before, after)| before.is_identical(after))
+    if let (Some(before), Some(after)) = (&before, &after)
+        && before.is_identical(after)
     {
         return Ok(());
     }
     for index in &table.indexes {
-        let entries = |row: &Option<Object>| {
-            row.as_ref()
-                .map_or(Ok(Vec::new()), |row| index::entries(index, id, row))
+        let entries = |row: &Option<Object>| match row {
+            Some(row) => index::entries(index, id, row),
+            None => Ok(Vec::new()),
         };
-        match entries(&before).and_then(|old| Ok((old, entries(&after)?))) {
-            Ok((old, new)) if old == new => {}
-            Ok((old, new)) => {
-                old.into_iter()
-                    .try_for_each(|(key, value)| transaction.put(key, Some(value), None))?;
-                new.into_iter()
-                    .try_for_each(|(key, value)| transaction.put(key, None, Some(value)))?;
+        match (entries(&before), entries(&after)) {
+            (Ok(old), Ok(new)) if old == new => {}
+            (Ok(old), Ok(new)) => {
+                for (key, value) in old {
+                    transaction.put(key, Some(value), None)?;
+                }
+                for (key, value) in new {
+                    transaction.put(key, None, Some(value))?;
+                }
             }
-            Err(error) => {
+            (Err(error), _) | (_, Err(error)) => {
                 tracing::error!(table = %table.name(), %error, "removed an index that cannot hold a mirrored row");
                 let mut table = find(&transaction.catalog(), place, table.name());
                 table.indexes.retain(|other| other.space != index.space);
@@ -290,27 +283,32 @@ impl Edit {
         let Some(table) = open(transaction, place, &mapping.table) else {
             return Ok(false);
         };
-        let old = self
-            .from
-            .as_ref()
-            .map(|id| transaction.row(table.space, id))
-            .transpose()?
-            .flatten();
-        if self.from.is_some() && old.is_none() {
-            return Ok(false);
+        let mut old = None;
+        if let Some(id) = &self.from {
+            old = transaction.row(table.space, id)?;
+            if old.is_none() {
+                return Ok(false);
+            }
         }
-        let stays = self.from.as_ref() == self.to.as_ref().map(|(id, _)| id);
-        if let Some(id) = self.from.as_ref().filter(|_| !stays) {
-            write(transaction, place, &table, id, [old.clone(), None])?;
+        let keeps_id = self.from.as_ref() == self.to.as_ref().map(|(id, _)| id);
+        if let Some(id) = &self.from
+            && !keeps_id
+        {
+            write(transaction, place, &table, id, old.clone(), None)?;
         }
         if let Some((id, fields)) = &self.to {
-            let kept = old
-                .as_deref()
-                .filter(|_| fields.len() < mapping.columns.len())
-                .unwrap_or_default();
+            // PostgreSQL leaves out large values that did not change.
+            let kept = match &old {
+                Some(old) if fields.len() < mapping.columns.len() => &old[..],
+                _ => &[],
+            };
             let row = mapping.row(id, [kept, fields].concat());
-            let before = if stays { old } else { transaction.row(table.space, id)? };
-            write(transaction, place, &table, id, [before, Some(row)])?;
+            let before = if keeps_id {
+                old
+            } else {
+                transaction.row(table.space, id)?
+            };
+            write(transaction, place, &table, id, before, Some(row))?;
         }
         Ok(true)
     }

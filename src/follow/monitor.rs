@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Context;
+use super::context::Context;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::Settings;

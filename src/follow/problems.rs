@@ -33,7 +33,10 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}.", self.what)?;
-        self.sql.iter().try_for_each(|sql| write!(f, " Run: {sql}"))
+        if let Some(sql) = &self.sql {
+            write!(f, " Run: {sql}")?;
+        }
+        Ok(())
     }
 }
 

@@ -54,6 +54,22 @@ impl Replay {
 }
 
 impl Checkpoint {
+    /// The stored one, if it is of this source. If a commit came after it was saved, it is moved up to that.
+    fn load(store: &Store, source: &str) -> Result<Option<Self>> {
+        let stored = store.metadata(CHECKPOINT)?.unwrap_or_default();
+        let Ok(mut checkpoint) = serde_json::from_slice::<Self>(&stored) else {
+            return Ok(None);
+        };
+        if checkpoint.source != source {
+            return Ok(None);
+        }
+        let committed = Lsn(store.tip().header().sequence);
+        if committed > checkpoint.position {
+            checkpoint.position = committed;
+            checkpoint.last_sent = committed;
+        }
+        Ok(Some(checkpoint))
+    }
     pub fn forget(store: &Store) -> Result<()> {
         store.set_metadata(CHECKPOINT, None)
     }
@@ -125,7 +141,8 @@ pub async fn choose(
         (None, Some(name)) => name,
         (None, None) => {
             let name = random_name();
-            store.set_metadata(DEFAULT_NAME, Some(name.as_bytes())).map(|()| name)?
+            store.set_metadata(DEFAULT_NAME, Some(name.as_bytes()))?;
+            name
         }
     };
     let owned = text(OWNED)?;
@@ -137,31 +154,23 @@ pub async fn choose(
         );
     }
     if let Some(slot) = own.first() {
-        let checkpoint = store
-            .metadata(CHECKPOINT)?
-            .and_then(|metadata| serde_json::from_slice::<Checkpoint>(&metadata).ok());
-        let committed = Lsn(store.tip().header().sequence);
-        let applied = checkpoint.filter(|checkpoint| checkpoint.source == source).map(
-            |Checkpoint {
-                 position, last_sent, ..
-             }| {
-                if committed > position {
-                    (committed, committed)
-                } else {
-                    (position, last_sent)
-                }
-            },
-        );
+        let checkpoint = Checkpoint::load(store, source)?;
         let now: Lsn = connection.value("SELECT pg_current_wal_lsn()", 0).await?.parse()?;
         // Asked for an LSN below the confirmed one, PostgreSQL skips ahead and says nothing.
         let confirmed = slot.confirmed.as_deref().map(str::parse::<Lsn>).transpose()?;
-        if let Some(((until, last_sent), from)) = applied.zip(confirmed)
-            && (from..=now).contains(&until)
+        if let Some(checkpoint) = checkpoint
+            && let Some(from) = confirmed
+            && (from..=now).contains(&checkpoint.position)
             && slot.name == name
             && !slot.is_lost
             && !settings.temporary_slot
         {
-            return Ok((name, Some(Replay { from, until, last_sent })));
+            let replay = Replay {
+                from,
+                until: checkpoint.position,
+                last_sent: checkpoint.last_sent,
+            };
+            return Ok((name, Some(replay)));
         }
         tracing::warn!(
             slot = slot.name,
@@ -178,6 +187,11 @@ pub async fn choose(
         );
     }
     Checkpoint::forget(store)?;
-    store.set_metadata(OWNED, (!settings.temporary_slot).then_some(name.as_bytes()))?;
+    let owned = if settings.temporary_slot {
+        None
+    } else {
+        Some(name.as_bytes())
+    };
+    store.set_metadata(OWNED, owned)?;
     Ok((name, None))
 }

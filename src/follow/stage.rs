@@ -3,10 +3,10 @@
 
 use tokio::task::yield_now;
 
-use super::Context;
+use super::context::Context;
 use super::mapping::TableMapping;
 use super::mirror::{self, Edit};
-use crate::catalog::{Entry, Index, Place, Space, Table};
+use crate::catalog::{Index, Place, Space, Table};
 use crate::error::Result;
 use crate::execute::index;
 use crate::postgres::Lsn;
@@ -79,7 +79,9 @@ impl StagingTable {
                 return Ok(false);
             }
             let full = transaction.bytes() + BATCH;
-            while let Some(edit) = edits.next_if(|_| transaction.bytes() < full) {
+            while transaction.bytes() < full
+                && let Some(edit) = edits.next()
+            {
                 if !edit.apply(&transaction, place, mapping)? {
                     return Ok(false);
                 }
@@ -106,11 +108,13 @@ impl StagingTable {
         }
         table.space = self.table.space;
         table.indexes = self.table.indexes.clone();
-        match &self.copied {
-            Some(mapping) => mirror::save(transaction, place, mirror::declared(table, mapping, source)?).map(|()| true),
-            None if is_defined && self.table.mirror.is_some() => mirror::save(transaction, place, table).map(|()| true),
-            None => Ok(false),
+        if let Some(mapping) = &self.copied {
+            table = mirror::declared(table, mapping, source)?;
+        } else if !is_defined || self.table.mirror.is_none() {
+            return Ok(false);
         }
+        mirror::save(transaction, place, table)?;
+        Ok(true)
     }
 }
 
@@ -168,10 +172,8 @@ pub fn reserve(store: &Store, spaces: impl IntoIterator<Item = Space>) -> Result
         .into_iter()
         .filter(|space| !known.contains(space))
         .chain(known.iter().copied());
-    store.set_metadata(
-        STAGED,
-        Some(&all.flat_map(|space| space.0.to_be_bytes()).collect::<Vec<_>>()),
-    )
+    let bytes: Vec<u8> = all.flat_map(|space| space.0.to_be_bytes()).collect();
+    store.set_metadata(STAGED, Some(&bytes))
 }
 
 /// Deletes what was staged and never put to use.
@@ -181,15 +183,11 @@ pub fn drop_unused(store: &Store) -> Result<()> {
     if reserved.is_empty() {
         return Ok(());
     }
-    let named: Vec<Space> = catalog
-        .within(&Place::ROOT)
-        .iter()
-        .filter_map(|address| catalog.at(address))
-        .flat_map(Entry::spaces)
-        .collect();
-    reserved
-        .into_iter()
-        .filter(|space| !named.contains(space))
-        .try_for_each(|space| store.discard(space))?;
+    let named = catalog.spaces();
+    for space in reserved {
+        if !named.contains(&space) {
+            store.discard(space)?;
+        }
+    }
     store.set_metadata(STAGED, None)
 }

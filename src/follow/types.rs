@@ -161,9 +161,10 @@ impl Mapper {
     /// Bounds, as in `[0:1]={1,2}`, are dropped.
     pub fn array(&mut self, scalar: Scalar, text: &str) -> Value {
         let mut rest = &text[text.find('{').unwrap_or_default()..];
-        self.element(scalar, &mut rest, 0)
-            .filter(|_| rest.is_empty())
-            .unwrap_or_else(|| self.unmapped(text))
+        match self.element(scalar, &mut rest, 0) {
+            Some(array) if rest.is_empty() => array,
+            _ => self.unmapped(text),
+        }
     }
 
     fn unmapped(&mut self, text: &str) -> Value {
@@ -172,15 +173,15 @@ impl Mapper {
     }
 
     fn element(&mut self, scalar: Scalar, rest: &mut &str, depth: usize) -> Option<Value> {
-        if let Some(inner) = rest.strip_prefix('{').filter(|_| depth < MAX_DIMENSIONS) {
+        if let Some(inner) = rest.strip_prefix('{')
+            && depth < MAX_DIMENSIONS
+        {
             let mut items = Vec::new();
             *rest = inner;
             while !rest.starts_with('}') {
-                *rest = if items.is_empty() {
-                    rest
-                } else {
-                    rest.strip_prefix(',')?
-                };
+                if !items.is_empty() {
+                    *rest = rest.strip_prefix(',')?;
+                }
                 items.push(self.element(scalar, rest, depth + 1)?);
             }
             *rest = &rest[1..];
@@ -191,8 +192,8 @@ impl Mapper {
             *rest = after;
             return Some(self.scalar(scalar, &text));
         }
-        let text;
-        (text, *rest) = rest.split_at(rest.find([',', '}'])?);
+        let (text, after) = rest.split_at(rest.find([',', '}'])?);
+        *rest = after;
         Some(if text == "NULL" {
             Value::Null
         } else {

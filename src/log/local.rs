@@ -5,13 +5,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{Attempts, CommitLog, conflict};
+use super::commit_log::{Attempts, CommitLog, conflict};
 use crate::error::Result;
 use crate::store::{FinishedTransaction, Store, Versionstamp};
 
 pub struct LocalLog {
     store: Arc<Store>,
-    /// Keeps a verdict true until its transaction is appended. No sync happens under it.
+    /// Keeps the result of the conflict check true until its transaction is appended. No sync happens under it.
     ordering: Mutex<()>,
 }
 

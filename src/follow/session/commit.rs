@@ -1,12 +1,14 @@
 //! Turns what has been received into commits, copying the outdated tables first.
 
-use super::{MISMATCH, Session, with_keepalives};
+use super::buffer::MISMATCH;
+use super::feedback::with_keepalives;
+use super::state::Session;
 use crate::error::{Cause, Error, Result};
 use crate::follow::copy::Snapshot;
 use crate::follow::table_sync::{SyncState, TableSync};
 use crate::follow::{backfill, pg_catalog, slot, stage};
 use crate::postgres::Mode;
-use crate::store::Transaction;
+use crate::store::{SourceCommit, Transaction};
 
 impl Session<'_> {
     /// Between transactions: copies what is outdated and, once every table stands at the same position, commits.
@@ -19,7 +21,8 @@ impl Session<'_> {
             if !outdated.is_empty() {
                 self.recopy(&outdated).await?;
             }
-            if self.latest_stage().is_some_and(|position| position > self.received) || self.commit().await? {
+            let is_behind_a_copy = self.latest_stage().is_some_and(|position| position > self.received);
+            if is_behind_a_copy || self.commit().await? {
                 break;
             }
         }
@@ -28,10 +31,7 @@ impl Session<'_> {
 
     async fn recopy(&mut self, table_indexes: &[usize]) -> Result<()> {
         let context = self.context;
-        context
-            .shared
-            .progress
-            .send_modify(|progress| progress.is_streaming = false);
+        context.stop_streaming();
         let work = async {
             let mut replication = pg_catalog::connect(&context.settings, Mode::Replication).await?;
             let snapshot =
@@ -40,111 +40,115 @@ impl Session<'_> {
             replication.close().await;
             snapshot.copy(context, table_indexes).await
         };
-        for (at, copy) in table_indexes
-            .iter()
-            .zip(with_keepalives(&mut self.stream, self.checkpoint.position, work).await?)
-        {
+        let copies = with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
+        for (at, copy) in table_indexes.iter().zip(copies) {
             self.tables[*at] = TableSync::copied(copy);
         }
         Ok(())
     }
 
-    /// Makes the stages and the edits one commit. False if a table had to be outdated or staged instead.
+    /// Makes the staging tables and the edits one commit. False if a table had to be outdated or staged instead.
     pub(super) async fn commit(&mut self) -> Result<bool> {
-        // The commit's own transaction cannot read what is staged.
+        // The commit's own transaction cannot read a staging table, so its edits go into it first.
         for at in 0..self.tables.len() {
-            if self.tables[at].staged().is_some() && self.tables[at].weight > 0 && !self.stage_edits(at).await? {
+            let sync = &self.tables[at];
+            let has_edits_to_stage = sync.staged().is_some() && sync.weight > 0;
+            if has_edits_to_stage && !self.stage_edits(at).await? {
                 return Ok(false);
             }
         }
-        let context = self.context;
         let has_stages = self.latest_stage().is_some();
-        if has_stages || !self.edits.is_empty() {
-            let suspect = self.mapper.suspect
-                || self
-                    .tables
-                    .iter()
-                    .filter_map(TableSync::staged)
-                    .any(|staged| staged.suspect);
-            let drops_revoked = self
-                .tables
-                .iter()
-                .filter_map(TableSync::staged)
-                .any(|staged| staged.drops_revoked);
-            let mut unfit = None;
-            let work = |transaction: &Transaction| {
-                unfit = self.write(transaction)?;
-                unfit.map_or(Ok(()), |_| Err(Error::invalid("A table is outdated")))
-            };
-            match (
-                context
-                    .executor
-                    .transact_unsynced(
-                        Some(crate::store::SourceCommit {
-                            sequence: self.received.0,
-                            suspect,
-                        }),
-                        work,
-                    )
-                    .await?
-                    .0,
-                unfit,
-            ) {
-                (Ok(()), _) => {}
-                (Err(_), Some(at)) => {
-                    self.mark_outdated(at, MISMATCH);
-                    return Ok(false);
-                }
-                (Err(error), None) if *error.cause() == Cause::Limit && !self.edits.is_empty() => {
-                    self.spill().await?;
-                    return Ok(false);
-                }
-                (Err(error), None) => return Err(error),
-            }
-            self.edits = Vec::new();
-            self.mapper.suspect = false;
-            self.tables
-                .iter_mut()
-                .for_each(|sync| (sync.state, sync.weight) = (SyncState::Current, 0));
-            if drops_revoked {
-                context.store().forget_history()?;
-            }
-            if has_stages {
-                stage::drop_unused(context.store())?;
-            }
+        let has_changes = has_stages || !self.edits.is_empty();
+        if has_changes && !self.commit_changes().await? {
+            return Ok(false);
         }
         self.applied = self.received;
         if has_stages {
+            stage::drop_unused(self.context.store())?;
             self.save_checkpoint()?;
         }
-        for sync in &mut self.tables {
-            if let Some(backfill) = sync.backfill.take_if(|backfill| backfill.position <= self.applied) {
-                let work = backfill::finish(context, &sync.mapping, &backfill.additions, &self.checkpoint.source);
-                with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
+        self.finish_backfills().await?;
+        self.publish_progress();
+        Ok(true)
+    }
+
+    async fn commit_changes(&mut self) -> Result<bool> {
+        let context = self.context;
+        let drops_revoked = self.staging_tables().any(|staged| staged.drops_revoked);
+        let source = SourceCommit {
+            sequence: self.received.0,
+            suspect: self.mapper.suspect || self.staging_tables().any(|staged| staged.suspect),
+        };
+        let mut mismatched = None;
+        let work = |transaction: &Transaction| {
+            mismatched = self.write(transaction)?;
+            match mismatched {
+                // Any error rolls the transaction back.
+                Some(_) => Err(Error::invalid("A table is outdated")),
+                None => Ok(()),
             }
+        };
+        let (written, _) = context.executor.transact_unsynced(Some(source), work).await?;
+        if let Err(error) = written {
+            if let Some(at) = mismatched {
+                self.mark_outdated(at, MISMATCH);
+            } else if *error.cause() == Cause::Limit && !self.edits.is_empty() {
+                self.spill().await?;
+            } else {
+                return Err(error);
+            }
+            return Ok(false);
         }
-        let mut fresh_as_of = None;
-        let matches_mapping = self.tables.iter().all(TableSync::matches_mapping);
-        while let Some((_, asked)) = self
-            .probes
-            .pop_front_if(|(position, _)| matches_mapping && *position <= self.applied)
-        {
-            fresh_as_of = Some(asked);
+
+        self.edits = Vec::new();
+        self.mapper.suspect = false;
+        for sync in &mut self.tables {
+            sync.state = SyncState::Current;
+            sync.weight = 0;
         }
-        self.has_unreported_progress = fresh_as_of.is_none() && self.stream.has_streamed();
-        if !self.has_unreported_progress {
-            context.advance(self.applied, fresh_as_of);
+        if drops_revoked {
+            context.store().forget_history()?;
         }
         Ok(true)
     }
 
-    /// Gives the place of a table that cannot be written.
+    /// Runs each backfill whose ALTER TABLE the stream has passed.
+    async fn finish_backfills(&mut self) -> Result<()> {
+        for sync in &mut self.tables {
+            if let Some(backfill) = sync.backfill.take_if(|backfill| backfill.position <= self.applied) {
+                let work = backfill::finish(
+                    self.context,
+                    &sync.mapping,
+                    &backfill.additions,
+                    &self.checkpoint.source,
+                );
+                with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The mirrors are as fresh as the last probe whose position they have reached.
+    fn publish_progress(&mut self) {
+        let mut fresh_as_of = None;
+        if self.tables.iter().all(TableSync::matches_mapping) {
+            while let Some((_, asked)) = self.probes.pop_front_if(|(position, _)| *position <= self.applied) {
+                fresh_as_of = Some(asked);
+            }
+        }
+        self.has_unreported_progress = fresh_as_of.is_none() && self.stream.has_streamed();
+        if !self.has_unreported_progress {
+            self.context.advance(self.applied, fresh_as_of);
+        }
+    }
+
+    /// Stops at the first table that cannot be written, and gives its place in `tables`.
     fn write(&self, transaction: &Transaction) -> Result<Option<usize>> {
         let place = &self.context.place;
         for (at, sync) in self.tables.iter().enumerate() {
-            if !sync.staged().map_or(Ok(true), |staged| {
-                staged.swap_in(transaction, place, &self.checkpoint.source)
-            })? {
+            if let Some(staged) = sync.staged()
+                && !staged.swap_in(transaction, place, &self.checkpoint.source)?
+            {
                 return Ok(Some(at));
             }
         }

@@ -2,43 +2,20 @@
 
 use std::sync::Arc;
 
-use super::Session;
+use super::state::Session;
 use crate::error::Result;
+use crate::follow::backfill;
+use crate::follow::context::Context;
 use crate::follow::mapping::TableMapping;
-use crate::follow::monitor::{EXACT_END, Probe};
+use crate::follow::monitor::EXACT_END;
 use crate::follow::pg_catalog::{self, PgCatalog};
 use crate::follow::table_sync::{PossibleRewrite, SyncState, TableSync};
-use crate::follow::{Context, backfill};
 use crate::postgres::{Connection, Lsn, Mode};
 use crate::store::{Rows, Transaction};
 
-const MAX_PROBES: usize = 256;
 const CHANGED: &str = "its columns, storage, partitions or publication changed";
 
 impl Session<'_> {
-    pub(super) async fn handle_probe(&mut self, probe: Probe) -> Result<()> {
-        if probe
-            .mappings
-            .is_ok_and(|mappings| self.tables.iter().map(|sync| &sync.mapping).eq(&mappings))
-        {
-            self.confirm(probe.position).await?;
-            if self.probes.len() == MAX_PROBES {
-                self.probes.pop_back();
-            }
-            self.probes.push_back((probe.position, probe.asked));
-        } else {
-            // The probe may be older than the mappings. If it found a problem that is still there, this ends the session.
-            self.reload_catalog().await?;
-            self.context.shared.poll_now.notify_one();
-        }
-        self.check_definitions().await?;
-        if self.transaction.is_none() {
-            self.commit_received().await
-        } else {
-            Ok(())
-        }
-    }
-
     pub(super) async fn reload_catalog(&mut self) -> Result<()> {
         let settings = &self.context.settings;
         let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
@@ -48,60 +25,59 @@ impl Session<'_> {
     }
 
     pub(super) async fn apply_catalog(&mut self, pg_catalog: &PgCatalog) -> Result<()> {
+        let mappings = TableMapping::all(pg_catalog, &self.context.settings)?;
+        let pg_tables = pg_catalog.tables.iter().flatten();
+        for (at, (mapping, pg_table)) in mappings.into_iter().zip(pg_tables).enumerate() {
+            if self.tables[at].mapping != mapping {
+                self.change_mapping(at, mapping, pg_table).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A table has changed in PostgreSQL. It is copied again, unless it was only truncated or has only gained columns.
+    async fn change_mapping(&mut self, at: usize, mapping: TableMapping, pg_table: &pg_catalog::Table) -> Result<()> {
         let context = self.context;
-        let mappings = TableMapping::all(pg_catalog, &context.settings)?
-            .into_iter()
-            .zip(pg_catalog.tables.iter().flatten());
-        for (at, (mapping, pg_table)) in mappings.enumerate() {
-            let sync = &mut self.tables[at];
-            if sync.mapping == mapping {
-                continue;
-            }
-            let old = std::mem::replace(&mut sync.mapping, mapping);
-            sync.layout = None;
-            if let SyncState::Outdated = sync.state {
-                continue;
-            }
-            let rewriter = pg_table
-                .last_altered_by
-                .filter(|_| old.differs_only_in_files(&sync.mapping) && sync.backfill.is_none());
-            // The stream may yet send a column that came and went, under a name that another has now.
-            let may_backfill = sync.keeps_definition() && !pg_table.has_dropped_after(old.last_column);
-            let additions = if may_backfill {
-                old.additions(&sync.mapping, &mut self.mapper)
-            } else {
-                None
-            };
-            match (rewriter, additions) {
-                (Some(xid), _) => {
-                    sync.possible_rewrite = Some(PossibleRewrite {
-                        xid,
-                        position: end_of_log(context).await?,
-                    })
-                }
-                (None, Some(additions)) if additions.is_empty() => {
-                    // The mapping is stored before any change that is read with it. A backfill stores it when it ends.
-                    if sync.backfill.is_none() {
-                        let source = &self.checkpoint.source;
-                        context
-                            .executor
-                            .transact(|transaction| {
-                                backfill::redeclare(transaction, &context.place, &sync.mapping, source)
-                            })
-                            .await?;
-                    }
-                }
-                (None, Some(additions)) => {
-                    context
-                        .executor
-                        .transact(|transaction| backfill::begin(transaction, &context.place, &sync.mapping))
-                        .await?;
-                    let backfill = sync.backfill.get_or_insert_default();
-                    backfill.position = end_of_log(context).await?;
-                    backfill.additions.extend(additions);
-                }
-                (None, None) => self.mark_outdated(at, CHANGED),
-            }
+        let sync = &mut self.tables[at];
+        let old = std::mem::replace(&mut sync.mapping, mapping);
+        sync.layout = None;
+        if let SyncState::Outdated = sync.state {
+            return Ok(());
+        }
+
+        if let Some(xid) = pg_table.last_altered_by
+            && old.differs_only_in_files(&sync.mapping)
+            && sync.backfill.is_none()
+        {
+            let position = end_of_log(context).await?;
+            sync.possible_rewrite = Some(PossibleRewrite { xid, position });
+            return Ok(());
+        }
+
+        // The stream may yet send a column that came and went, under a name that another has now.
+        let may_backfill = sync.keeps_definition() && !pg_table.has_dropped_after(old.last_column);
+        let additions = if may_backfill {
+            old.additions(&sync.mapping, &mut self.mapper)
+        } else {
+            None
+        };
+        let Some(additions) = additions else {
+            self.mark_outdated(at, CHANGED);
+            return Ok(());
+        };
+
+        if !additions.is_empty() {
+            let begin = |transaction: &Transaction| backfill::begin(transaction, &context.place, &sync.mapping);
+            context.executor.transact(begin).await?;
+            let backfill = sync.backfill.get_or_insert_default();
+            backfill.position = end_of_log(context).await?;
+            backfill.additions.extend(additions);
+        } else if sync.backfill.is_none() {
+            // The mapping is stored before any change that is read with it. A backfill stores it when it ends.
+            let source = &self.checkpoint.source;
+            let declare =
+                |transaction: &Transaction| backfill::redeclare(transaction, &context.place, &sync.mapping, source);
+            context.executor.transact(declare).await?;
         }
         Ok(())
     }
@@ -124,24 +100,21 @@ impl Session<'_> {
     pub(super) fn resolve_possible_rewrites(&mut self) {
         for at in 0..self.tables.len() {
             let sync = &mut self.tables[at];
-            if sync
-                .possible_rewrite
-                .take_if(|possible_rewrite| sync.truncated_by == Some(possible_rewrite.xid))
-                .is_some()
-            {
+            let Some(rewrite) = &sync.possible_rewrite else {
+                continue;
+            };
+            if sync.truncated_by == Some(rewrite.xid) {
+                sync.possible_rewrite = None;
+                // The stored mapping still names the old files, so have it declared again.
                 self.checked = Arc::default();
-            } else if sync
-                .possible_rewrite
-                .as_ref()
-                .is_some_and(|possible_rewrite| possible_rewrite.position <= self.received)
-            {
+            } else if rewrite.position <= self.received {
                 self.mark_outdated(at, CHANGED);
             }
         }
     }
 
     /// Repairs what a DEFINE or REMOVE here did to a mirror.
-    async fn check_definitions(&mut self) -> Result<()> {
+    pub(super) async fn check_definitions(&mut self) -> Result<()> {
         let context = self.context;
         let catalog = self.context.store().tip().catalog();
         if Arc::ptr_eq(&catalog, &self.checked) {
@@ -161,7 +134,8 @@ impl Session<'_> {
             let declare = |transaction: &Transaction| {
                 backfill::redeclare(transaction, &context.place, mapping, &self.checkpoint.source)
             };
-            if !context.executor.transact(declare).await?.0 {
+            let (is_defined, _) = context.executor.transact(declare).await?;
+            if !is_defined {
                 self.mark_outdated(at, "it was removed here");
             }
         }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::Settings;
 use super::owner::check_owner;
 use super::schema::{self, Cluster};
+use super::settings::Settings;
 use crate::error::Result;
 use crate::postgres::{Connection, Findings, Mode, identifier};
 use crate::store::FolderOwner;
@@ -58,18 +58,9 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
             findings.sql.push(format!("ALTER SCHEMA lq OWNER TO {role};"));
         }
         _ => {
-            let joinable = async {
-                let exists = schema::version(&mut connection).await? > 0;
-                let id = if exists {
-                    Some(Cluster::read(&mut connection).await?.id)
-                } else {
-                    None
-                };
-                check_owner(folder, &FolderOwner::of(folder)?, id.as_deref())
-            };
-            findings
-                .problems
-                .extend(joinable.await.err().map(|error| error.to_string()));
+            if let Err(error) = check_joinable(&mut connection, folder).await {
+                findings.problems.push(error.to_string());
+            }
         }
     }
     if let Err(error) = connection.refuse_shared_session(&settings.target).await {
@@ -94,11 +85,18 @@ pub async fn check(settings: &Settings, folder: &Path) -> Result<Findings> {
             "This machine's clock and PostgreSQL's differ by more than 2s. From 5s on, cursors cannot resume: run NTP on both",
         ),
     ];
-    findings.warnings.extend(
-        warnings
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, warning)| warning.into()),
-    );
+    for (applies, warning) in warnings {
+        if applies {
+            findings.warnings.push(warning.into());
+        }
+    }
     Ok(findings)
+}
+
+async fn check_joinable(connection: &mut Connection, folder: &Path) -> Result<()> {
+    let mut id = None;
+    if schema::version(connection).await? > 0 {
+        id = Some(Cluster::read(connection).await?.id);
+    }
+    check_owner(folder, &FolderOwner::of(folder)?, id.as_deref())
 }

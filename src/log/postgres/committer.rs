@@ -11,11 +11,13 @@ use ahash::AHashSet;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, sleep_until};
 
-use super::submission::Submission;
+use super::settings::{MAX_RETRY_PAUSE, MIN_RETRY_PAUSE};
+use super::shared::Shared;
+use super::submission::{Submission, unavailable, unknown};
 use super::tail::{self, Position};
-use super::{RETRY_PAUSES, Shared, format, schema, unavailable, unknown};
+use super::{format, schema};
 use crate::error::{Error, Result};
-use crate::log::conflict;
+use crate::log::commit_log::conflict;
 use crate::postgres::{Connection, Reader, array};
 use crate::store::{Changes, FinishedTransaction, Versionstamp};
 
@@ -34,7 +36,7 @@ const STATEMENTS: [(&str, &str); 3] = [
     ),
     // Apart from the commit: inside it, this would hold a lock of the whole server through the flush.
     ("announce", "SELECT pg_notify('lqrouter', max(vs)::text) FROM lq.log"),
-    ("plead", "SELECT pg_notify('lqrouter', $1)"),
+    ("request_priority", "SELECT pg_notify('lqrouter', $1)"),
 ];
 
 /// A node that stops between a statement and its Sync keeps the lock, and none of PostgreSQL's timeouts ends that.
@@ -63,7 +65,7 @@ impl<'a> Committer<'a> {
 
     /// Ends only if the log no longer continues the store.
     pub async fn run(mut self) {
-        let [mut pause, longest] = RETRY_PAUSES;
+        let mut pause = MIN_RETRY_PAUSE;
         loop {
             let Err(error) = self.session().await;
             let is_lost = tail::is_lost(&error);
@@ -72,12 +74,13 @@ impl<'a> Committer<'a> {
             if is_lost {
                 return;
             }
+            // The group goes again, ahead of those that wait.
             self.group.append(&mut self.waiting);
             std::mem::swap(&mut self.group, &mut self.waiting);
             pause = if was_working {
-                RETRY_PAUSES[0]
+                MIN_RETRY_PAUSE
             } else {
-                (pause * 2).min(longest)
+                (pause * 2).min(MAX_RETRY_PAUSE)
             };
             sleep(pause).await;
         }
@@ -109,11 +112,11 @@ impl<'a> Committer<'a> {
             for payload in connection.notifications.drain(..) {
                 match payload.parse() {
                     Ok(versionstamp) => announced = Versionstamp::max(announced, versionstamp),
-                    Err(_) => priorities.hear(&payload),
+                    Err(_) => priorities.handle_notification(&payload),
                 }
             }
-            if let Some(plea) = priorities.take_due() {
-                connection.call(&[("plead", &[plea.as_bytes()])]).await?;
+            if let Some(payload) = priorities.take_due() {
+                connection.call(&[("request_priority", &[payload.as_bytes()])]).await?;
                 finish_notifying(&mut connection).await?;
             }
             self.form_group();
@@ -135,9 +138,9 @@ impl<'a> Committer<'a> {
     }
 
     async fn poll(&self, connection: &mut Connection) -> Result<()> {
-        tail::catch_up(connection, &self.shared.store)
-            .await
-            .map(|fresh_as_of| self.shared.advance(fresh_as_of))
+        let fresh_as_of = tail::catch_up(connection, &self.shared.store).await?;
+        self.shared.advance(fresh_as_of);
+        Ok(())
     }
 
     /// Forms the next group, and answers those that conflict with what the store has.
@@ -157,12 +160,16 @@ impl<'a> Committer<'a> {
                 let FinishedTransaction { base, reads, .. } = &member.transaction;
                 match store.conflicts(base.versionstamp(), reads) {
                     Ok(false) if member.rejections <= MAX_REJECTIONS => member.base = tip,
-                    verdict => {
-                        member.answer(verdict.and(Err(conflict())));
+                    Ok(_) => {
+                        member.answer(Err(conflict()));
+                        continue;
+                    }
+                    Err(error) => {
+                        member.answer(Err(error));
                         continue;
                     }
                 }
-                // PostgreSQL would only refuse it.
+                // It read what an earlier member writes, so PostgreSQL would only refuse it.
                 if member.encoded.read_keys.iter().any(|key| touched.contains(key)) {
                     later.push_back(member);
                     continue;
@@ -218,28 +225,29 @@ impl<'a> Committer<'a> {
             tail::confirm(connection, store.tip().versionstamp()).await?;
         }
         let mut is_current = true;
-        for (versionstamp, time) in answers {
-            let tip = store.tip().versionstamp();
-            if versionstamp > tip as i64 + 1 {
-                tail::apply(connection, store, versionstamp as Versionstamp - 1).await?;
+        for answer in answers {
+            // Other nodes' commits may come before this one.
+            if let Answer::Committed(at) = answer
+                && at.versionstamp > store.tip().versionstamp() + 1
+            {
+                tail::apply(connection, store, at.versionstamp - 1).await?;
             }
             let Some(mut member) = self.group.pop_front() else {
                 break;
             };
             let was_resent = member.send_state.lock().in_doubt > 1;
-            is_current &= versionstamp > 0 && !was_resent;
-            match versionstamp {
-                0 => {
+            is_current &= matches!(answer, Answer::Committed(_)) && !was_resent;
+            match answer {
+                Answer::Conflict => {
                     member.send_state.lock().in_doubt = 0;
                     member.rejections += 1;
                     self.waiting.push_back(member);
                 }
-                ..0 => {
+                Answer::BaseIsGone => {
                     let why = "the log was trimmed or rewound meanwhile";
                     member.answer(Err(if was_resent { unknown(why) } else { unavailable(why) }));
                 }
-                _ => {
-                    let versionstamp = versionstamp as Versionstamp;
+                Answer::Committed(Position { versionstamp, time }) => {
                     if versionstamp == store.tip().versionstamp() + 1 {
                         store.append(Changes {
                             time: Some(time),
@@ -284,12 +292,30 @@ impl<'a> Committer<'a> {
     }
 }
 
-/// The versionstamp and time of each member. Rows come before the commit, so only their end makes them true.
-async fn answers(connection: &mut Connection) -> Result<Vec<(i64, i64)>> {
+/// What `lq.commit` says of one member.
+#[derive(Clone, Copy)]
+enum Answer {
+    Committed(Position),
+    Conflict,
+    /// The log was trimmed past the member's base, or rewound.
+    BaseIsGone,
+}
+
+/// One answer for each member. Rows come before the commit, so only their end makes them true.
+async fn answers(connection: &mut Connection) -> Result<Vec<Answer>> {
     let mut answers = Vec::new();
     while let Some(row) = connection.row().await? {
         let mut row = Reader(&row);
-        answers.push((row.integer()?, row.integer()?));
+        let versionstamp = row.integer()?;
+        let time = row.integer()?;
+        answers.push(match versionstamp {
+            ..0 => Answer::BaseIsGone,
+            0 => Answer::Conflict,
+            _ => Answer::Committed(Position {
+                versionstamp: versionstamp as Versionstamp,
+                time,
+            }),
+        });
     }
     Ok(answers)
 }

@@ -19,28 +19,29 @@ const MAX_KEY: usize = 1024;
 
 pub fn entry(changes: &Changes) -> Vec<u8> {
     let mut out = [&FORMAT.to_be_bytes()[..], &(changes.writes.len() as u32).to_be_bytes()].concat();
-    let writes = changes
-        .writes
-        .iter()
-        .flat_map(|write| [Some(&write.key), write.before.as_ref(), write.after.as_ref()]);
-    writes
-        .chain(changes.pieces.iter().map(Some))
-        .for_each(|bytes| put_bytes(&mut out, bytes.map(Vec::as_slice)));
+    for write in &changes.writes {
+        put_bytes(&mut out, Some(&write.key));
+        put_bytes(&mut out, write.before.as_deref());
+        put_bytes(&mut out, write.after.as_deref());
+    }
+    for piece in &changes.pieces {
+        put_bytes(&mut out, Some(piece));
+    }
     out
 }
 
 /// An entry's writes, and the rest of it.
 pub fn writes(entry: &[u8]) -> Result<(Vec<Write>, Reader<'_>)> {
     let mut input = opened(entry)?;
-    let writes = (0..input.number().map_err(|_| damaged())?).map(|_| {
-        let mut next = || string(&mut input).map(|bytes| bytes.map(<[u8]>::to_vec));
-        Ok(Write {
-            key: checked(next()?.unwrap_or_default())?,
-            before: next()?,
-            after: next()?,
-        })
-    });
-    Ok((writes.collect::<Result<_>>()?, input))
+    let count = input.number().map_err(|_| damaged())?;
+    let mut writes = Vec::new();
+    for _ in 0..count {
+        let key = checked(string(&mut input)?.unwrap_or_default().to_vec())?;
+        let before = string(&mut input)?.map(<[u8]>::to_vec);
+        let after = string(&mut input)?.map(<[u8]>::to_vec);
+        writes.push(Write { key, before, after });
+    }
+    Ok((writes, input))
 }
 
 pub fn changes(entry: &[u8], time: i64) -> Result<Changes> {

@@ -1,8 +1,9 @@
 //! Makes a new cluster from a data folder, in one transaction of PostgreSQL's.
 
 use super::schema::{self, Cluster};
+use super::settings::Settings;
 use super::tail::Position;
-use super::{Settings, format, join};
+use super::{format, join};
 use crate::catalog::Place;
 use crate::error::{Result, bail};
 use crate::postgres::{Connection, array, oid};
@@ -25,9 +26,10 @@ pub async fn import(
     }
     let store = Store::open(options)?;
     let copied = copy(settings, &store, root_password).await;
-    copied
-        .and_then(|copied| store.close().map(|()| copied))
-        .inspect_err(|_| _ = store.close())
+    let closed = store.close();
+    let copied = copied?;
+    closed?;
+    Ok(copied)
 }
 
 async fn copy(settings: &Settings, store: &Store, root_password: Option<String>) -> Result<(usize, Versionstamp)> {
@@ -77,8 +79,8 @@ async fn copy(settings: &Settings, store: &Store, root_password: Option<String>)
         .flat_map(|space| view.scan(&KeyRange::space(space), false))
     {
         let (key, value) = entry?;
-        bytes = bytes + 64 + key.len() + value.len();
-        count = count + 1;
+        bytes += 64 + key.len() + value.len();
+        count += 1;
         batch.push((format::record_key(&key), format::doc(&key, &value)));
         if bytes >= BATCH {
             insert(&mut connection, std::mem::take(&mut batch)).await?;

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
+use super::format;
 use super::owner::check_owner;
 use super::schema::{self, Cluster};
+use super::settings::{MAX_RETRY_PAUSE, MIN_RETRY_PAUSE, Settings};
 use super::tail::{self, Position};
-use super::{RETRY_PAUSES, Settings, format};
 use crate::error::{Cause, Result};
 use crate::postgres::{Connection, Reader};
 use crate::store::{FolderOwner, Key, Options, Store, Versionstamp, layout};
@@ -25,7 +26,7 @@ pub struct Joined {
 pub async fn join(settings: &Settings, options: Options) -> Result<Joined> {
     // What a crash takes from the store, the log still has.
     let options = Options { sync: false, ..options };
-    let [mut pause, longest] = RETRY_PAUSES;
+    let mut pause = MIN_RETRY_PAUSE;
     let mut known = None;
     loop {
         match attempt(settings, &options).await {
@@ -38,7 +39,7 @@ pub async fn join(settings: &Settings, options: Options) -> Result<Joined> {
             joined => return joined,
         }
         tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(longest);
+        pause = (pause * 2).min(MAX_RETRY_PAUSE);
     }
 }
 
@@ -66,16 +67,11 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
     tail::prepare(&mut connection).await?;
 
     let mut store = Store::open(options.clone())?;
-    let continues = continue_from(&mut connection, &store)
-        .await
-        .inspect_err(|_| _ = store.close())?;
+    let continues = close_on_error(&store, continue_from(&mut connection, &store).await)?;
     let mut was_rewound = false;
     if !continues {
         if owner != FolderOwner::Nobody {
-            let first: u64 = connection
-                .json("SELECT min(vs) FROM lq.log")
-                .await
-                .inspect_err(|_| _ = store.close())?;
+            let first: u64 = close_on_error(&store, connection.json("SELECT min(vs) FROM lq.log").await)?;
             was_rewound = store.metadata(COMPLETE)?.is_some() && first <= store.tip().versionstamp();
             tracing::warn!(
                 versionstamp = store.tip().versionstamp(),
@@ -83,28 +79,30 @@ async fn attempt(settings: &Settings, options: &Options) -> Result<Joined> {
             );
             store = store.erased()?;
         }
-        let start = fill(&mut connection, &store, options)
-            .await
-            .inspect_err(|_| _ = store.close())?;
+        let start = close_on_error(&store, fill(&mut connection, &store, options).await)?;
         store = store.starting_at(start.versionstamp, start.time)?;
-        replay(&mut connection, &store)
-            .await
-            .inspect_err(|_| _ = store.close())?;
+        close_on_error(&store, replay(&mut connection, &store).await)?;
         tracing::info!(
             from = start.versionstamp,
             to = store.tip().versionstamp(),
             "joined from a snapshot"
         );
     }
-    store
-        .set_epoch(cluster.epoch as u64)
-        .inspect_err(|_| _ = store.close())?;
+    close_on_error(&store, store.set_epoch(cluster.epoch as u64))?;
     connection.close().await;
     Ok(Joined {
         store,
         cluster,
         was_rewound,
     })
+}
+
+/// A store's threads keep it open, and its folder locked, until it is closed.
+fn close_on_error<T>(store: &Store, result: Result<T>) -> Result<T> {
+    if result.is_err() {
+        _ = store.close();
+    }
+    result
 }
 
 /// Brings the store up to the log's end. False if it is not whole, or the log does not continue it.
@@ -154,16 +152,16 @@ async fn fill(connection: &mut Connection, store: &Store, options: &Options) -> 
             put(key, Some(value))?;
         }
     }
-    start(
-        connection,
-        &format!("SELECT entry FROM lq.log WHERE vs > {versionstamp} ORDER BY vs DESC"),
-    )
-    .await?;
+    let later = format!("SELECT entry FROM lq.log WHERE vs > {versionstamp} ORDER BY vs DESC");
+    start(connection, &later).await?;
     while let Some(row) = connection.row().await? {
         let (writes, _) = format::writes(Reader(&row).bytes()?.unwrap_or_default())?;
-        writes.into_iter().try_for_each(|write| put(write.key, write.before))?;
+        for write in writes {
+            put(write.key, write.before)?;
+        }
     }
-    store.fill(&batch).map(|()| Position { versionstamp, time })
+    store.fill(&batch)?;
+    Ok(Position { versionstamp, time })
 }
 
 async fn start(connection: &mut Connection, sql: &str) -> Result<()> {

@@ -2,12 +2,14 @@
 //!
 //! The winner of a conflict has the newer state first, so it would win the next one too, and a slow
 //! transaction would never win. It is therefore the winners that back off. A node whose request keeps losing
-//! *pleads*, by a notification, and the others hold back their writes to the tables that it reads. A plea
-//! is renewed while its request runs, so that of a frozen node runs out. Pleas are ranked, and a node gives
-//! way only to those above its own, so nodes never wait for each other. No commit's correctness rests on this.
+//! asks for priority, by a notification, and the others hold back their writes to the tables that it reads.
+//!
+//! Priority is a lease, renewed while the request runs, so that of a frozen node runs out. Nodes are ranked by their
+//! number of conflicts, and yield only to those above them, so they never wait for each other. No commit's
+//! correctness rests on any of this.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -16,36 +18,48 @@ use tokio::sync::{Notify, watch};
 use tokio::time::timeout_at;
 
 use crate::catalog::Space;
-use crate::log::Attempts;
+use crate::log::commit_log::Attempts;
 use crate::store::{FinishedTransaction, layout};
 
-const LIFETIME: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_secs(1);
 const RENEWAL: Duration = Duration::from_millis(250);
-/// Bounds both the spaces of a plea, which must fit a notification, and the pleas that are kept.
-const MOST: usize = 256;
+/// A request's spaces must fit a notification.
+const MAX_SPACES: usize = 256;
+const MAX_LEASES: usize = 256;
 
 pub struct Priorities {
     node: u64,
     own: Mutex<Own>,
-    has_news: Notify,
-    /// The other nodes' pleas, each with its end.
-    heard: watch::Sender<BTreeMap<u64, (Plea, Instant)>>,
+    own_changed: Notify,
+    /// Those of the other nodes, by node.
+    leases: watch::Sender<BTreeMap<u64, Lease>>,
 }
 
 #[derive(Default)]
 struct Own {
-    /// Each request that pleads, with its conflicts and what it reads.
-    requests: Vec<(Weak<()>, usize, Vec<Space>)>,
-    /// When the others are next to be told.
+    starved: Vec<Starved>,
+    /// When the other nodes are next to be told.
     due: Option<Instant>,
 }
 
-/// For all requests of a node. One with no spaces takes the last back.
+/// A request on this node that has conflicted more than once.
+struct Starved {
+    handle: Weak<()>,
+    conflicts: usize,
+    read_spaces: Vec<Space>,
+}
+
+/// The notification, which speaks for all requests of a node. One with no spaces withdraws the last.
 #[derive(Deserialize, Serialize)]
-struct Plea {
+struct PriorityRequest {
     conflicts: usize,
     node: u64,
     spaces: BTreeSet<u64>,
+}
+
+struct Lease {
+    request: PriorityRequest,
+    expires: Instant,
 }
 
 impl Default for Priorities {
@@ -53,49 +67,50 @@ impl Default for Priorities {
         Self {
             node: rand::random(),
             own: Mutex::default(),
-            has_news: Notify::new(),
-            heard: Default::default(),
+            own_changed: Notify::new(),
+            leases: Default::default(),
         }
     }
 }
 
 impl Own {
     fn conflicts(&self) -> usize {
-        self.requests
-            .iter()
-            .map(|(_, conflicts, _)| *conflicts)
-            .max()
-            .unwrap_or(0)
+        self.starved.iter().map(|starved| starved.conflicts).max().unwrap_or(0)
     }
 }
 
 impl Priorities {
-    /// Takes the outcome of an attempt that was not its request's first. `lost` has what it read, if it conflicted.
-    pub fn settle(&self, attempts: &Attempts, lost: Option<Vec<Space>>) {
-        let request = Arc::downgrade(attempts.life());
+    /// Takes the outcome of an attempt that was not its request's first.
+    pub fn record_retry(&self, attempts: &Attempts, read_spaces: Vec<Space>, has_conflicted: bool) {
+        let handle = attempts.handle();
         let mut own = self.own.lock();
-        let had_pleaded = own
-            .requests
-            .extract_if(.., |(other, ..)| other.ptr_eq(&request))
-            .count()
-            > 0;
-        if had_pleaded || lost.is_some() {
-            own.requests
-                .extend(lost.map(|spaces| (request, attempts.conflicts, spaces)));
-            own.due = Some(Instant::now());
-            drop(own);
-            self.has_news.notify_one();
-            // Those that wait here may now rank higher.
-            self.heard.send_modify(|_| {});
+        let earlier = own.starved.iter().position(|starved| starved.handle.ptr_eq(&handle));
+        if earlier.is_none() && !has_conflicted {
+            return;
         }
+        if let Some(earlier) = earlier {
+            own.starved.remove(earlier);
+        }
+        if has_conflicted {
+            own.starved.push(Starved {
+                handle,
+                conflicts: attempts.conflicts,
+                read_spaces,
+            });
+        }
+        own.due = Some(Instant::now());
+        drop(own);
+        self.own_changed.notify_one();
+        // Those that wait here may now rank higher.
+        self.leases.send_modify(|_| {});
     }
 
     /// Returns when [`Self::take_due`] may have something.
     pub async fn until_due(&self) {
         let due = self.own.lock().due;
         match due {
-            Some(due) => drop(timeout_at(due.into(), self.has_news.notified()).await),
-            None => self.has_news.notified().await,
+            Some(due) => _ = timeout_at(due.into(), self.own_changed.notified()).await,
+            None => self.own_changed.notified().await,
         }
     }
 
@@ -103,60 +118,60 @@ impl Priorities {
     pub fn take_due(&self) -> Option<String> {
         let now = Instant::now();
         let mut own = self.own.lock();
-        own.due.filter(|due| *due <= now)?;
-        own.requests.retain(|(request, ..)| request.strong_count() > 0);
-        own.due = (!own.requests.is_empty()).then(|| now + RENEWAL);
-        let read = own
-            .requests
-            .iter()
-            .flat_map(|(.., spaces)| spaces)
-            .filter(|space| **space != Space::CATALOG);
-        let spaces = read.map(|space| space.0).take(MOST).collect();
-        serde_json::to_string(&Plea {
+        if own.due? > now {
+            return None;
+        }
+        own.starved.retain(|starved| starved.handle.strong_count() > 0);
+        own.due = if own.starved.is_empty() {
+            None
+        } else {
+            Some(now + RENEWAL)
+        };
+        let read = own.starved.iter().flat_map(|starved| &starved.read_spaces);
+        let tables = read.filter(|space| **space != Space::CATALOG);
+        let request = PriorityRequest {
             conflicts: own.conflicts(),
             node: self.node,
-            spaces,
-        })
-        .ok()
+            spaces: tables.map(|space| space.0).take(MAX_SPACES).collect(),
+        };
+        serde_json::to_string(&request).ok()
     }
 
-    pub fn hear(&self, payload: &str) {
-        let Some(plea) = serde_json::from_str::<Plea>(payload)
-            .ok()
-            .filter(|plea| plea.node != self.node)
-        else {
+    pub fn handle_notification(&self, payload: &str) {
+        let Ok(request) = serde_json::from_str::<PriorityRequest>(payload) else {
             return;
         };
+        if request.node == self.node {
+            return;
+        }
         let now = Instant::now();
-        self.heard.send_modify(|heard| {
-            heard.retain(|node, (_, end)| *end > now && *node != plea.node);
-            if heard.len() < MOST && !plea.spaces.is_empty() {
-                heard.insert(plea.node, (plea, now + LIFETIME));
+        self.leases.send_modify(|leases| {
+            leases.retain(|node, lease| lease.expires > now && *node != request.node);
+            if leases.len() < MAX_LEASES && !request.spaces.is_empty() {
+                let expires = now + LEASE;
+                leases.insert(request.node, Lease { request, expires });
             }
         });
     }
 
-    pub async fn give_way(&self, transaction: &FinishedTransaction) {
-        if self.heard.borrow().is_empty() {
+    /// Waits while a node that ranks above this one has priority on a table that the transaction writes.
+    pub async fn yield_to_others(&self, transaction: &FinishedTransaction) {
+        if self.leases.borrow().is_empty() {
             return;
         }
-        let written: BTreeSet<u64> = transaction
-            .changes
-            .writes
-            .iter()
-            .map(|write| layout::space_of(&write.key).0)
-            .collect();
-        let mut heard = self.heard.subscribe();
+        let writes = transaction.changes.writes.iter();
+        let written: BTreeSet<u64> = writes.map(|write| layout::space_of(&write.key).0).collect();
+        let mut leases = self.leases.subscribe();
         loop {
             let now = Instant::now();
-            let rank = (self.own.lock().conflicts(), self.node);
-            let is_ahead = |(plea, end): &&(Plea, Instant)| {
-                *end > now && (plea.conflicts, plea.node) > rank && !plea.spaces.is_disjoint(&written)
+            let own_rank = (self.own.lock().conflicts(), self.node);
+            let blocks = |Lease { request, expires }: &&Lease| {
+                let rank = (request.conflicts, request.node);
+                *expires > now && rank > own_rank && !request.spaces.is_disjoint(&written)
             };
-            let Some(end) = heard.borrow().values().filter(is_ahead).map(|(_, end)| *end).max() else {
-                return;
-            };
-            _ = timeout_at(end.into(), heard.changed()).await;
+            let blocked_until = leases.borrow().values().filter(blocks).map(|lease| lease.expires).max();
+            let Some(blocked_until) = blocked_until else { return };
+            _ = timeout_at(blocked_until.into(), leases.changed()).await;
         }
     }
 }

@@ -9,14 +9,15 @@ use tokio::time::timeout_at;
 
 use super::encoded::EncodedTransaction;
 use super::tail::Position;
-use crate::error::Result;
+use crate::error::{Cause, Error, Result};
 use crate::store::{FinishedTransaction, Versionstamp};
 
 pub struct Submission {
     pub transaction: FinishedTransaction,
     pub encoded: EncodedTransaction,
-    /// What it was last sent on.
+    /// The commit after which PostgreSQL checks it for conflicts.
     pub base: Position,
+    /// How often PostgreSQL has answered that it conflicts.
     pub rejections: usize,
     pub send_state: Arc<Mutex<SendState>>,
     pub reply: oneshot::Sender<Result<Versionstamp>>,
@@ -63,14 +64,41 @@ impl Submission {
     }
 }
 
+pub enum Reply {
+    Answered(Result<Versionstamp>),
+    /// No answer came in time, and the transaction may be committed all the same.
+    InDoubt,
+    /// No answer came in time, and the transaction will not be committed.
+    NotWritten,
+}
+
 impl Receipt {
-    /// The answer or, if none comes in time, whether the transaction may be committed all the same.
-    pub async fn answer(self, deadline: Instant) -> Result<Result<Versionstamp>, bool> {
+    pub async fn wait(self, deadline: Instant) -> Reply {
         if let Ok(Ok(answer)) = timeout_at(deadline.into(), self.reply).await {
-            return Ok(answer);
+            return Reply::Answered(answer);
         }
         let mut send_state = self.send_state.lock();
         send_state.is_abandoned = true;
-        Err(send_state.in_doubt > 0)
+        if send_state.in_doubt > 0 {
+            Reply::InDoubt
+        } else {
+            Reply::NotWritten
+        }
     }
+}
+
+pub fn unavailable(why: impl std::fmt::Display) -> Error {
+    Error::new(
+        Cause::Unavailable,
+        format_args!("The cluster's log in PostgreSQL cannot be written to ({why}). Nothing was written: try again"),
+    )
+}
+
+pub fn unknown(why: impl std::fmt::Display) -> Error {
+    Error::new(
+        Cause::OutcomeUnknown,
+        format_args!(
+            "The outcome is unknown: this write was sent to PostgreSQL, and may or may not be committed ({why}). Read before you repeat it"
+        ),
+    )
 }

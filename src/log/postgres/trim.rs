@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Settings, schema};
+use super::schema;
+use super::settings::Settings;
 use crate::error::{Cause, Result};
 
 /// Every node tries, on a connection of its own, and one at a time gets to.
@@ -23,7 +24,9 @@ pub async fn keep_trimming(settings: &Settings) {
     loop {
         tokio::time::sleep(pause).await;
         // An absence is reported by the committer.
-        if let Some(error) = trim().await.err().filter(|error| *error.cause() != Cause::Unavailable) {
+        if let Err(error) = trim().await
+            && *error.cause() != Cause::Unavailable
+        {
             tracing::warn!(%error, "could not trim the cluster's log");
         }
     }

@@ -1,0 +1,165 @@
+//! Starts the follower's thread, keeps a session open on it, and lets callers wait for a position.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::context::{Context, Metrics, Progress, Shared};
+use super::mirror;
+use super::monitor::{self, Probe};
+use super::session::Session;
+use super::settings::Settings;
+use crate::catalog::Place;
+use crate::error::{Error, Result};
+use crate::execute::Executor;
+use crate::health::Health;
+use crate::postgres::Lsn;
+use crate::store::Versionstamp;
+
+/// Between one session's failure and the next session.
+const MIN_RETRY_PAUSE: Duration = Duration::from_millis(100);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+pub struct Follower {
+    shared: Arc<Shared>,
+    /// The thread holds the receiver for as long as it runs.
+    stop: watch::Sender<bool>,
+}
+
+impl Follower {
+    /// Returns at once, whether or not PostgreSQL is there. The node is stale until it has caught up.
+    pub async fn start(
+        settings: Option<Settings>,
+        place: Place,
+        executor: Arc<Executor>,
+        health: Arc<Health>,
+    ) -> Result<Option<Self>> {
+        let followed = settings.as_ref().map_or(&[][..], |settings| &settings.tables);
+        executor
+            .transact(|transaction| mirror::claim(transaction, &place, followed))
+            .await?;
+        let Some(settings) = settings else { return Ok(None) };
+        let shared = Arc::<Shared>::default();
+        let (stop, mut stopped) = watch::channel(false);
+        let context = Arc::new(Context {
+            settings,
+            place,
+            executor,
+            health,
+            shared: shared.clone(),
+            started: Instant::now(),
+        });
+        context.update_health();
+        // Apart from the thread, so that the node turns stale even if that is stuck.
+        let watched = Arc::downgrade(&context);
+        tokio::spawn(async move {
+            while let Some(context) = watched.upgrade() {
+                context.update_health();
+                drop(context);
+                sleep(Duration::from_millis(100)).await;
+            }
+        });
+        let runtime = tokio::runtime::Handle::current();
+        let thread = std::thread::Builder::new()
+            .name("follow".into())
+            .stack_size(crate::pool::STACK)
+            .spawn(move || {
+                let _stale = StaleWhenDropped(&context.health);
+                let (probes, probed) = watch::channel(None);
+                runtime.block_on(async {
+                    tokio::select! {
+                        () = monitor::run(&context, &probes) => {}
+                        () = keep_streaming(&context, probed) => {}
+                        _ = stopped.changed() => {}
+                    }
+                });
+            });
+        thread.map_err(Error::invalid)?;
+        Ok(Some(Self { shared, stop }))
+    }
+
+    pub async fn stop(&self) {
+        self.stop.send_replace(true);
+        self.stop.closed().await;
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.shared.metrics
+    }
+
+    /// Waits for a commit that holds everything up to `position`, or up to where PostgreSQL is now.
+    pub async fn reached(&self, position: Option<Lsn>) -> Versionstamp {
+        let mut progress = self.shared.progress.subscribe();
+        if let Some(position) = position {
+            let is_there = |progress: &Progress| progress.position >= position;
+            // An LSN mostly comes by itself. One that does not may need PostgreSQL's log flushed.
+            let is_late = timeout(Duration::from_millis(100), progress.wait_for(is_there))
+                .await
+                .is_err();
+            if is_late {
+                let _waiting = Waiting::on(&self.shared);
+                _ = progress.wait_for(is_there).await;
+            }
+        } else {
+            // Counted before the time is taken, so that every later probe is exact.
+            let _waiting = Waiting::on(&self.shared);
+            let asked = Instant::now();
+            self.shared.poll_now.notify_one();
+            _ = progress.wait_for(|progress| progress.fresh_as_of > Some(asked)).await;
+        }
+        progress.borrow().versionstamp
+    }
+}
+
+async fn keep_streaming(context: &Context, mut probes: watch::Receiver<Option<Probe>>) {
+    let fresh_as_of = || context.shared.progress.borrow().fresh_as_of;
+    let mut pause = MIN_RETRY_PAUSE;
+    loop {
+        let before = fresh_as_of();
+        let error = run_session(context, &mut probes).await.err();
+        context.stop_streaming();
+        context.shared.metrics.failures.inc();
+        context.report(|errors| &mut errors.stream, error);
+        // Back off only while sessions get nowhere.
+        pause = if fresh_as_of() == before {
+            (pause * 2).min(MAX_RETRY_PAUSE)
+        } else {
+            MIN_RETRY_PAUSE
+        };
+        sleep(pause).await;
+    }
+}
+
+async fn run_session(context: &Context, probes: &mut watch::Receiver<Option<Probe>>) -> Result<()> {
+    let mut session = Session::open(context).await?;
+    context.report(|errors| &mut errors.stream, None);
+    session.run(probes).await
+}
+
+struct StaleWhenDropped<'a>(&'a Health);
+
+impl Drop for StaleWhenDropped<'_> {
+    fn drop(&mut self) {
+        self.0.set_stale(true);
+    }
+}
+
+/// Counts a caller among those who wait for PostgreSQL's position, while it lives.
+struct Waiting<'a>(&'a Shared);
+
+impl<'a> Waiting<'a> {
+    fn on(shared: &'a Shared) -> Self {
+        shared.waiting.fetch_add(1, Ordering::SeqCst);
+        shared.poll_now.notify_one();
+        Self(shared)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Ordering::SeqCst);
+    }
+}

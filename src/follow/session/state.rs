@@ -1,0 +1,92 @@
+//! What a session knows: its position in the stream, and the state of each table.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::catalog::Catalog;
+use crate::follow::context::Context;
+use crate::follow::mirror::Edit;
+use crate::follow::slot::{Checkpoint, Replay};
+use crate::follow::stage::StagingTable;
+use crate::follow::table_sync::{SyncState, TableSync};
+use crate::follow::types::Mapper;
+use crate::postgres::{Connection, Lsn};
+
+pub struct Session<'a> {
+    pub(super) context: &'a Context,
+    /// Takes replication commands only, and no query: see `PgCatalog::read`.
+    pub(super) stream: Connection,
+    /// In the order of the settings.
+    pub(super) tables: Vec<TableSync>,
+    /// The columns that the stream sends, by table.
+    pub(super) relations: HashMap<u32, Vec<(String, u32)>>,
+    /// The table that the last message described, if it described one.
+    pub(super) described: Option<u32>,
+    /// Each with its table's place in `tables`.
+    pub(super) edits: Vec<(usize, Edit)>,
+    pub(super) mapper: Mapper,
+    pub(super) transaction: Option<SourceTransaction>,
+    /// Every commit up to here has been received.
+    pub(super) received: Lsn,
+    /// Every commit up to here is in the store, though it may not be durable yet.
+    pub(super) applied: Lsn,
+    /// Every commit up to its position is durable.
+    pub(super) checkpoint: Checkpoint,
+    /// What the slot was last told that it may forget.
+    pub(super) confirmed: Lsn,
+    /// Where the last transaction that the stream sent ends.
+    pub(super) last_sent: Lsn,
+    pub(super) replay: Option<Replay>,
+    /// `applied` has moved, and those who wait are yet to be woken: in a backlog, once for each read is enough.
+    pub(super) has_unreported_progress: bool,
+    /// The position and time of each probe that the stream has yet to reach.
+    pub(super) probes: VecDeque<(Lsn, Instant)>,
+    /// Our catalog, when the mirrors' definitions were last checked.
+    pub(super) checked: Arc<Catalog>,
+}
+
+/// The transaction of PostgreSQL's whose changes are arriving.
+#[derive(Clone, Copy)]
+pub struct SourceTransaction {
+    /// Where its commit record starts.
+    pub commit: Lsn,
+    pub xid: u32,
+}
+
+impl Session<'_> {
+    /// The place in `tables` of the table with this OID, if it needs the changes of the transaction at hand.
+    pub(super) fn table_needing(&self, oid: u32) -> Option<usize> {
+        let commit = self.transaction?.commit;
+        if commit < self.applied {
+            return None;
+        }
+        self.tables
+            .iter()
+            .position(|sync| sync.mapping.oid == oid && sync.needs(commit))
+    }
+
+    pub(super) fn staging_tables(&self) -> impl Iterator<Item = &StagingTable> {
+        self.tables.iter().filter_map(TableSync::staged)
+    }
+
+    /// The position that the stream must reach before the staging tables can be committed.
+    pub(super) fn latest_stage(&self) -> Option<Lsn> {
+        self.staging_tables().map(|staged| staged.position).max()
+    }
+
+    pub(super) fn take_edits(&mut self, at: usize) -> Vec<Edit> {
+        self.tables[at].weight = 0;
+        self.edits
+            .extract_if(.., |(table, _)| *table == at)
+            .map(|(_, edit)| edit)
+            .collect()
+    }
+
+    pub(super) fn mark_outdated(&mut self, at: usize, reason: &str) {
+        tracing::info!(table = %self.context.settings.tables[at], reason, "the table will be copied afresh");
+        self.take_edits(at);
+        self.tables[at].state = SyncState::Outdated;
+        self.tables[at].possible_rewrite = None;
+    }
+}
