@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use strum::{EnumString, IntoStaticStr, VariantArray};
+
 use crate::error::{Cause, Error, Result};
 use crate::query::syntax::Level;
 use crate::value::{Object, RecordId, Text, Value};
@@ -101,7 +103,7 @@ impl fmt::Display for Place {
 }
 
 /// The kinds of definition that have a row each. Fields and indexes are in their table's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr, VariantArray)]
 pub enum Class {
     Namespace,
     Database,
@@ -113,19 +115,9 @@ pub enum Class {
 }
 
 impl Class {
-    pub const ALL: [Self; 7] = [
-        Self::Namespace,
-        Self::Database,
-        Self::Table,
-        Self::Function,
-        Self::Param,
-        Self::User,
-        Self::Access,
-    ];
-
-    /// Part of the stored id, and of errors on the wire.
+    /// The variant's name, which is part of the stored id and of errors on the wire.
     pub fn name(self) -> &'static str {
-        ["Namespace", "Database", "Table", "Function", "Param", "User", "Access"][self as usize]
+        self.into()
     }
 }
 
@@ -152,7 +144,7 @@ impl Address {
             .id()
             .and_then(|id| id.key().elements().iter().map(Value::as_text).collect());
         if let Some([namespace, database, class, name]) = parts.as_deref()
-            && let Some(class) = Class::ALL.into_iter().find(|known| known.name() == *class)
+            && let Ok(class) = class.parse()
         {
             return Ok(Place::new(namespace, database).address(class, name));
         }

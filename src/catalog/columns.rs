@@ -35,7 +35,11 @@ impl ColumnTypes for Table {
     }
 
     fn mirrored(&self, path: &[Text]) -> Option<&Kind> {
-        self.mirror.as_ref().and_then(|_| self.kind_at(path))
+        if self.mirror.is_some() {
+            self.kind_at(path)
+        } else {
+            None
+        }
     }
 }
 

@@ -23,29 +23,37 @@ impl Footprint {
     /// `query` is the inputs of a query on `table`. `filtered` says whether rules apply.
     pub fn of(catalog: &Catalog, place: &Place, table: &str, query: Inputs, filtered: bool) -> Self {
         let add = |inputs: &mut Inputs, table: &Table| {
-            let rules = table
-                .restricted()
-                .map(|field| field.permissions.rule(Action::Select))
-                .chain([table.rule(Action::Select)]);
-            let conditions = rules.filter(|_| filtered).filter_map(Rule::condition);
-            conditions
-                .chain(table.computed().flat_map(|field| &field.computed))
-                .for_each(|expr| inputs.add(expr, &|name| catalog.function(place, name)));
+            let functions = |name: &str| catalog.function(place, name);
+            if filtered {
+                let field_rules = table.restricted().map(|field| field.permissions.rule(Action::Select));
+                let rules = field_rules.chain([table.rule(Action::Select)]);
+                for condition in rules.filter_map(Rule::condition) {
+                    inputs.add(condition, &functions);
+                }
+            }
+            for expr in table.computed().flat_map(|field| &field.computed) {
+                inputs.add(expr, &functions);
+            }
         };
         let mut inputs = query;
         let mut visited = BTreeSet::new();
         inputs.tables.insert(table.into());
         while let Some(name) = inputs.tables.difference(&visited).next().cloned() {
-            catalog.table(place, &name).inspect(|table| add(&mut inputs, table));
+            if let Some(table) = catalog.table(place, &name) {
+                add(&mut inputs, table);
+            }
             visited.insert(name);
         }
         let mut everything = inputs.clone();
         if inputs.records {
             // A link may lead to any table.
-            catalog.tables(place).for_each(|table| add(&mut everything, table));
+            for table in catalog.tables(place) {
+                add(&mut everything, table);
+            }
         }
-        for (_, entry) in catalog.entries(place, Class::Param).filter(|_| filtered) {
-            if let Entry::Param(param) = entry
+        for (_, entry) in catalog.entries(place, Class::Param) {
+            if filtered
+                && let Entry::Param(param) = entry
                 && let Some(condition) = param.permission.condition()
             {
                 everything.add(condition, &|name| catalog.function(place, name));
@@ -61,20 +69,16 @@ impl Footprint {
 
 impl IdentityParts {
     pub fn of(inputs: &Inputs) -> Self {
-        let used = inputs
-            .params
-            .iter()
-            .filter(|(name, _)| PROTECTED_PARAMS.contains(&name.as_str()));
-        // A field of `$auth` is data, and data is never part of who someone is.
-        Self(
-            used.map(|(name, field)| {
-                (
-                    name.clone(),
-                    field.clone().filter(|_| matches!(name.as_str(), "token" | "session")),
-                )
-            })
-            .collect(),
-        )
+        let mut parts = BTreeSet::new();
+        for (name, field) in &inputs.params {
+            if matches!(name.as_str(), "token" | "session") {
+                parts.insert((name.clone(), field.clone()));
+            } else if PROTECTED_PARAMS.contains(&name.as_str()) {
+                // A field of `$auth` is data, and data is never part of who someone is.
+                parts.insert((name.clone(), None));
+            }
+        }
+        Self(parts)
     }
 
     pub fn includes(&self, other: &Self) -> bool {

@@ -81,10 +81,8 @@ pub fn sign(name: &str, key: &str, text: &str) -> Result<String> {
 pub fn check_pair(name: &str, verifying: &str, issuing: Option<&str>) -> Result<()> {
     const SAMPLE: &str = "sample";
     let key = Key::new(name, verifying)?;
-    if issuing
-        .map(|issuing| sign(name, issuing, SAMPLE))
-        .transpose()?
-        .is_some_and(|made| !key.verifies(SAMPLE, &made))
+    if let Some(issuing) = issuing
+        && !key.verifies(SAMPLE, &sign(name, issuing, SAMPLE)?)
     {
         bail!("The KEY does not verify what the ISSUER KEY signs. Give the two halves of one pair");
     }

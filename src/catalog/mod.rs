@@ -17,6 +17,8 @@ pub mod visibility;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use strum::VariantArray;
+
 pub use address::{Address, Class, Place, Space};
 pub use entry::{Access, Database, Entry, User};
 pub use footprint::{Footprint, IdentityParts};
@@ -30,7 +32,7 @@ use crate::value::{Object, Text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
-    places: BTreeMap<Place, Arc<[BTreeMap<Text, Entry>; Class::ALL.len()]>>,
+    places: BTreeMap<Place, Arc<[BTreeMap<Text, Entry>; Class::VARIANTS.len()]>>,
 }
 
 impl Catalog {
@@ -51,14 +53,13 @@ impl Catalog {
 
     /// Everything that is defined in `place` or below it.
     pub fn within(&self, place: &Place) -> Vec<Address> {
-        let places = self.places.keys().filter(|inner| place.contains(inner));
-        let classes = places.flat_map(|place| Class::ALL.map(|class| (place, class)));
-        classes
-            .flat_map(|(place, class)| {
-                self.entries(place, class)
-                    .map(move |(name, _)| place.address(class, name))
-            })
-            .collect()
+        let mut addresses = Vec::new();
+        for inner in self.places.keys().filter(|inner| place.contains(inner)) {
+            for &class in Class::VARIANTS {
+                addresses.extend(self.entries(inner, class).map(|(name, _)| inner.address(class, name)));
+            }
+        }
+        addresses
     }
 
     /// The spaces that any definition names.

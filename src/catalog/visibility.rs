@@ -53,8 +53,9 @@ impl<'a> Visibility<'a> {
 
     /// The select rule for rows of which this is known, and the pins that it rests on.
     pub fn fold_select_rule(&self, known: &KnownFields, scope: &Scope) -> Result<(Expr, Vec<Pin>)> {
-        let Some(condition) = self.table.rule(Action::Select).condition().filter(|_| self.filtered) else {
-            return Ok((self.fold_rule(Action::Select, scope)?, Vec::new()));
+        let condition = match self.table.rule(Action::Select).condition() {
+            Some(condition) if self.filtered => condition,
+            _ => return Ok((self.fold_rule(Action::Select, scope)?, Vec::new())),
         };
         let scope = scope.for_rule();
         match known.simplify(condition, &scope, &|term| fold(term, &scope, self.table)) {
@@ -127,9 +128,9 @@ impl<'a> Visibility<'a> {
         };
         let hide = |row: Value, field: &DefineField| {
             let mut check = |value: Value| {
-                Ok((value.is_none()
-                    || self.allows_field(field, Action::Select, &whole, &[("value", &value)], scope)?)
-                .then_some(value))
+                let vars = [("value", &value)];
+                let is_shown = value.is_none() || self.allows_field(field, Action::Select, &whole, &vars, scope)?;
+                Ok(if is_shown { Some(value) } else { None })
             };
             edit::at(row, &field.path, Missing::Skip, scope, &mut check)
         };
@@ -241,6 +242,7 @@ impl<'a> Visibility<'a> {
             .try_fold(row, |row, field| compute(row, field, scope))
     }
 
+    /// Turns a rule's failure into a denial or an error, as `on_error` says.
     fn judge(&self, verdict: Result<bool>) -> Result<bool> {
         match verdict {
             Err(error) if error.is_fatal() => Err(error),

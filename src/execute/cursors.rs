@@ -55,9 +55,8 @@ pub fn claim(
     };
     after.insert("consumer", consumer);
     let position = after.field("position").clone();
-    transaction
-        .put_row(space, id(name), before, Some(after))
-        .map(|()| position)
+    transaction.put_row(space, id(name), before, Some(after))?;
+    Ok(position)
 }
 
 /// Moves the cursor to `position`, unless `is_past` says that its present one is further on.
@@ -103,9 +102,8 @@ pub fn invalidate_all(transaction: &Transaction, void: &str) -> Result<()> {
         };
         for entry in transaction.scan(&KeyRange::space(database.space), false) {
             let before = cbor::load(&entry?.1)?;
-            let (Some(id), mut after) = (before.id().cloned(), before.clone()) else {
-                continue;
-            };
+            let Some(id) = before.id().cloned() else { continue };
+            let mut after = before.clone();
             after.insert("position", void);
             after.remove("consumer");
             transaction.put_row(database.space, id, Some(before), Some(after))?;

@@ -81,20 +81,13 @@ impl Runner<'_> {
         let table = |name: &str| self.ensure_table(name, scope).map(Arc::unwrap_or_clone);
         Ok(match (definition, old) {
             (Definition::Namespace(namespace), _) => Entry::Namespace(namespace.into()),
-            (Definition::Database(definition), Some(Entry::Database(old))) => Entry::Database(
-                Database {
-                    definition,
-                    space: old.space,
-                }
-                .into(),
-            ),
-            (Definition::Database(definition), _) => Entry::Database(
-                Database {
-                    definition,
-                    space: Space::generate(),
-                }
-                .into(),
-            ),
+            (Definition::Database(definition), old) => {
+                let space = match old {
+                    Some(Entry::Database(old)) => old.space,
+                    _ => Space::generate(),
+                };
+                Entry::Database(Arc::new(Database { definition, space }))
+            }
             (Definition::Table(definition), Some(Entry::Table(old))) => {
                 Entry::Table(Arc::new(Arc::unwrap_or_clone(old).redefined(definition)?))
             }
@@ -145,14 +138,13 @@ impl Runner<'_> {
         }
         let transaction = self.transaction(scope)?;
         let index = Index::new(definition, Space::generate());
-        self.scan(
-            &AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default()),
-            |row, _| {
-                row.id()
-                    .map_or(Ok(()), |id| index::update(transaction, &index, id, None, Some(&row)))
-                    .map(|()| Next::Row)
-            },
-        )?;
+        let all_rows = AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default());
+        self.scan(&all_rows, |row, _| {
+            if let Some(id) = row.id() {
+                index::update(transaction, &index, id, None, Some(&row))?;
+            }
+            Ok(Next::Row)
+        })?;
         table.indexes.retain(|old| old.definition.name != index.definition.name);
         table.indexes.push(index);
         Ok(table)

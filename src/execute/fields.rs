@@ -8,6 +8,7 @@ use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText
 use crate::query::{Inputs, Kind, Scope, edit};
 use crate::value::{RecordId, Value};
 
+/// Runs each field's DEFAULT, VALUE, TYPE, ASSERT, READONLY and permission rule, for one write of one row.
 pub struct SchemaEnforcer<'a> {
     pub visibility: Visibility<'a>,
     pub id: &'a RecordId,
@@ -35,11 +36,11 @@ impl SchemaEnforcer<'_> {
             let mut kept = input.clone();
             let row = self.apply_once(input.clone(), &mut refused)?;
             self.find_erased(&row, &mut refused)?;
-            for place in refused
-                .iter()
-                .filter(|place| at(&input, place) != at(self.before, place))
-            {
-                kept = edit::set(kept, place, at(self.before, place), self.scope)?;
+            for place in &refused {
+                let old = at(self.before, place);
+                if at(&input, place) != old {
+                    kept = edit::set(kept, place, old, self.scope)?;
+                }
             }
             if kept.is_identical(&input) {
                 return Ok(row);
@@ -50,13 +51,10 @@ impl SchemaEnforcer<'_> {
 
     /// Refuses the whole of a field whose change takes a protected part of it away.
     fn find_erased(&self, row: &Value, refused: &mut Vec<Path>) -> Result<()> {
-        for field in self
-            .visibility
-            .table
-            .fields
-            .iter()
-            .filter(|field| self.visibility.filtered && field.path.len() > 1)
-        {
+        if !self.visibility.filtered {
+            return Ok(());
+        }
+        for field in self.visibility.table.fields.iter().filter(|field| field.path.len() > 1) {
             for place in places(self.before, &field.path) {
                 let old = at(self.before, &place);
                 let none = &Value::None;
@@ -151,6 +149,8 @@ impl SchemaEnforcer<'_> {
         !at(written, &in_each).is_none() || !at(written, place).is_none()
     }
 
+    /// The value that one place in the row ends up with. If the field's rule refuses the change, that is the old
+    /// value, and the place is added to `refused`.
     fn field_value(
         &self,
         field: &DefineField,
@@ -214,19 +214,22 @@ impl SchemaEnforcer<'_> {
             }
             bail!("it is READONLY");
         }
-        if let Some(default) = field
-            .default
-            .as_ref()
-            .filter(|_| value.is_none() && (is_new || field.default_always))
+        if let Some(default) = &field.default
+            && value.is_none()
+            && (is_new || field.default_always)
         {
             value = eval(default, &value)?;
         }
         if let Some(expr) = &field.value {
-            value = eval(expr, &if value.is_none() { value } else { coerce(value)? })?;
+            if !value.is_none() {
+                value = coerce(value)?;
+            }
+            value = eval(expr, &value)?;
         }
         let value = coerce(value)?;
         let is_left_out = value.is_none() && field.kind.is_some();
-        if let Some(assert) = field.assert.as_ref().filter(|_| !is_left_out)
+        if let Some(assert) = &field.assert
+            && !is_left_out
             && !eval(assert, &value)?.is_truthy()
         {
             // The clause may hold a secret, such as an invitation code.
@@ -310,6 +313,7 @@ fn at<'a>(value: &'a Value, place: &[Part]) -> &'a Value {
 }
 
 /// The places in `row` that a definition's path stands for, with each `*` filled in.
+/// If `tags` has two elements, `tags.*` stands for `tags[0]` and `tags[1]`.
 fn places(row: &Value, path: &[Part]) -> Vec<Path> {
     fn collect(value: &Value, path: &[Part], here: &mut Path, out: &mut Vec<Path>) {
         let Some((first, rest)) = path.split_first() else {
@@ -323,11 +327,18 @@ fn places(row: &Value, path: &[Part]) -> Vec<Path> {
         };
         let index = |at: usize| Part::Index(Expr::Value(at.into()));
         match (value, first) {
-            (Value::Array(items), Part::All) => (0..items.len()).for_each(|at| enter(index(at), rest)),
-            (Value::Array(items), Part::Field(_)) => (0..items.len()).for_each(|at| enter(index(at), path)),
-            (Value::Object(object), Part::All) => object
-                .iter()
-                .for_each(|(name, _)| enter(Part::Field(name.clone()), rest)),
+            (Value::Array(items), Part::All | Part::Field(_)) => {
+                // `items.price` means `items.*.price`.
+                let rest = if *first == Part::All { rest } else { path };
+                for at in 0..items.len() {
+                    enter(index(at), rest);
+                }
+            }
+            (Value::Object(object), Part::All) => {
+                for (name, _) in object.iter() {
+                    enter(Part::Field(name.clone()), rest);
+                }
+            }
             (_, Part::All) => {}
             _ => enter(first.clone(), rest),
         }

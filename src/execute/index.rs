@@ -181,9 +181,8 @@ pub fn put_row(
         (Some(before), Some(after)) if before.is_identical(after) => return Ok(()),
         _ => {}
     }
-    table
-        .indexes
-        .iter()
-        .try_for_each(|index| update(transaction, index, id, before.as_ref(), after.as_ref()))?;
+    for index in &table.indexes {
+        update(transaction, index, id, before.as_ref(), after.as_ref())?;
+    }
     transaction.put_row(table.space, id.clone(), before, after)
 }

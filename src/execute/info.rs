@@ -1,7 +1,7 @@
 //! INFO: definitions as text, with every secret left out.
 
 use super::{Runner, cursors};
-use crate::catalog::{Class, Entry, Table};
+use crate::catalog::{Class, Entry, Table, key};
 use crate::error::Result;
 use crate::object;
 use crate::query::Scope;
@@ -81,13 +81,12 @@ fn shown(entry: &Entry) -> Value {
         Definition::Access(access) => {
             let shared = match &mut access.verifier {
                 Some(Verifier::Key { algorithm, key }) if algorithm.starts_with("HS") => Some(key),
-                Some(Verifier::Jwks { url }) if url.to_string().contains(['@', '?']) => Some(url),
+                Some(Verifier::Jwks { url }) if key::text(url).contains(['@', '?']) => Some(url),
                 _ => None,
             };
-            shared
-                .into_iter()
-                .chain(&mut access.issuer_key)
-                .for_each(|key| *key = Expr::Value(REDACTED.into()));
+            for key in shared.into_iter().chain(&mut access.issuer_key) {
+                *key = Expr::Value(REDACTED.into());
+            }
         }
         _ => {}
     }

@@ -47,11 +47,9 @@ impl Runner<'_> {
         if let Some(inside) = inside {
             // Read as a range, so that a definition made meanwhile is a conflict and not an orphan.
             drop(transaction.scan(&KeyRange::space(Space::CATALOG), false));
-            transaction
-                .catalog()
-                .within(&inside)
-                .iter()
-                .try_for_each(|child| transaction.put_entry(child, None))?;
+            for child in transaction.catalog().within(&inside) {
+                transaction.put_entry(&child, None)?;
+            }
         }
         transaction.put_entry(&address, remains.as_ref())
     }

@@ -89,9 +89,10 @@ pub(super) fn delete_stamps(transaction: &Transaction, store: &Store) -> Result<
     }
     redefined.sort();
     redefined.dedup();
-    redefined
-        .iter()
-        .try_for_each(|address| delete_for_table(transaction, store, address))
+    for address in &redefined {
+        delete_for_table(transaction, store, address)?;
+    }
+    Ok(())
 }
 
 fn delete_for_rows(transaction: &Transaction, space: Space, table: &str, users: &[RecordId]) -> Result<()> {

@@ -90,9 +90,8 @@ impl<'a> RowEditor<'a> {
             // These three read nothing, so they can be applied to a hidden field as it is stored.
             let is_blind = matches!(kind, "add" | "replace" | "remove") && self.hides_field_of(&target);
             let alone = Value::from(vec![operation.clone()]);
-            self.change(if is_blind { &target[..1] } else { &[] }, true, scope, |row| {
-                edit::patch(row, &alone, scope)
-            })?;
+            let path = if is_blind { &target[..1] } else { &[] };
+            self.change(path, true, scope, |row| edit::patch(row, &alone, scope))?;
             if kind != "test" {
                 self.note_written(&target, operation.field("value"), scope)?;
             }
@@ -139,7 +138,8 @@ impl<'a> RowEditor<'a> {
         };
         let stored = std::mem::take(&mut self.stored);
         let Some(visible) = &mut self.visible else {
-            return change(stored).map(|changed| self.stored = changed);
+            self.stored = change(stored)?;
+            return Ok(());
         };
         // Through an array a path names a part of each element, so there it stands for the whole array.
         let step = |value: Value, name: &Text| {

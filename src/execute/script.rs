@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::statement::{Context, DataSource, Execution};
 use super::{Caller, Effect, Executor, Settings};
-use crate::error::{Cause, Error, Result, bail};
+use crate::error::{Cause, Error, Result};
 use crate::query::syntax::{Command, Expr, Statement};
 use crate::store::{Transaction, Versionstamp};
 use crate::value::{Object, Value};
@@ -46,7 +46,11 @@ impl Outcome {
     fn of(execution: Execution, time: Duration, at: Option<Versionstamp>) -> Self {
         match execution.output {
             Ok(output) => Self {
-                versionstamp: at.filter(|_| execution.tried_to_write || output.effect.is_some()),
+                versionstamp: if execution.tried_to_write || output.effect.is_some() {
+                    at
+                } else {
+                    None
+                },
                 result: Ok(output.value),
                 time,
                 effect: output.effect,
@@ -62,6 +66,14 @@ impl Outcome {
             versionstamp: None,
             effect: None,
         }
+    }
+
+    fn cancelled(why: &str) -> Self {
+        let error = Error::new(
+            Cause::Cancelled,
+            format_args!("The query was not executed due to {why}"),
+        );
+        Self::failed(error, Duration::ZERO)
     }
 
     /// Whether it costs next to nothing to keep, and leaves nothing to be done.
@@ -125,20 +137,19 @@ pub fn run_within(
     settings: &Settings,
 ) -> Result<()> {
     let mut context = Context::new(caller.clone(), Object::default());
-    (1..)
-        .zip(statements)
-        .filter(|(_, statement)| !matches!(statement, Statement::Begin | Statement::Commit))
-        .try_for_each(|(number, statement)| {
-            let output = context
-                .run(statement, DataSource::Transaction(transaction), settings)
-                .output;
-            let output = output.and_then(|output| {
-                output
-                    .effect
-                    .map_or(Ok(()), |_| bail!("a live query needs a connection"))
-            });
-            output.map_err(|error| error.context(format_args!("statement {number}")))
-        })
+    for (number, statement) in (1..).zip(statements) {
+        if matches!(statement, Statement::Begin | Statement::Commit) {
+            continue;
+        }
+        let execution = context.run(statement, DataSource::Transaction(transaction), settings);
+        let error = match execution.output {
+            Ok(output) if output.effect.is_none() => continue,
+            Ok(_) => Error::invalid("a live query needs a connection"),
+            Err(error) => error,
+        };
+        return Err(error.context(format_args!("statement {number}")));
+    }
+    Ok(())
 }
 
 impl<'a> Script<'a> {
@@ -181,30 +192,17 @@ impl<'a> Script<'a> {
             .position(|statement| matches!(statement, Statement::Commit | Statement::Cancel))
             .unwrap_or(rest.len());
         self.statements = rest.get(length + 1..).unwrap_or_default();
-        let inside = match rest.get(length) {
-            Some(Statement::Commit) => self.transaction(&rest[..length]).await,
-            end => {
-                let why = if end.is_some() {
-                    "a cancelled transaction"
-                } else {
-                    "a BEGIN with no COMMIT"
-                };
-                let cancelled = || {
-                    Outcome::failed(
-                        Error::new(
-                            Cause::Cancelled,
-                            format_args!("The query was not executed due to {why}"),
-                        ),
-                        Duration::ZERO,
-                    )
-                };
-                std::iter::repeat_with(cancelled)
-                    .take(length)
-                    .chain(end.map(|_| Outcome::none()))
-                    .collect()
+        // The first outcome is the BEGIN's.
+        let mut outcomes = vec![Outcome::none()];
+        match rest.get(length) {
+            Some(Statement::Commit) => outcomes.extend(self.transaction(&rest[..length]).await),
+            Some(_) => {
+                outcomes.resize_with(1 + length, || Outcome::cancelled("a cancelled transaction"));
+                outcomes.push(Outcome::none());
             }
-        };
-        Some([Outcome::none()].into_iter().chain(inside).collect())
+            None => outcomes.resize_with(1 + length, || Outcome::cancelled("a BEGIN with no COMMIT")),
+        }
+        Some(outcomes)
     }
 
     /// Runs all of `statements` as one transaction. The last outcome is the COMMIT's.
@@ -220,15 +218,16 @@ impl<'a> Script<'a> {
             for statement in statements {
                 let started = Instant::now();
                 let mut execution = context.run(statement, DataSource::Transaction(transaction), &executor.settings);
-                held += execution.output.as_ref().map_or(0, |output| output.value.weight());
-                execution.output = execution
-                    .output
-                    .and_then(|output| executor.settings.check_transaction(begun, held).map(|()| output));
-                let returned = execution
-                    .output
-                    .as_ref()
-                    .map(|output| output.returned)
-                    .map_err(Error::clone);
+                if let Ok(output) = &execution.output {
+                    held += output.value.weight();
+                    if let Err(error) = executor.settings.check_transaction(begun, held) {
+                        execution.output = Err(error);
+                    }
+                }
+                let returned = match &execution.output {
+                    Ok(output) => Ok(output.returned),
+                    Err(error) => Err(error.clone()),
+                };
                 all.push((execution, started.elapsed()));
                 if returned? {
                     break;
@@ -274,62 +273,78 @@ impl<'a> Script<'a> {
     }
 
     async fn single(&mut self, statement: &Statement) -> Outcome {
-        let executor = self.executor;
         let started = Instant::now();
-        let run = |context: &mut Context, transaction: &Transaction| {
-            let execution = context.run(statement, DataSource::Transaction(transaction), &executor.settings);
-            execution.output.map(|output| Execution {
-                output: Ok(output),
-                ..execution
-            })
-        };
-        let mut must_be_durable = None;
-        let execution = if let Some(InteractiveTransaction(transaction)) = &mut self.interactive {
-            transaction
-                .attempt(|| run(&mut self.context, transaction))
-                .map(|execution| (execution, None, None))
-        } else if let Some((execution, at)) = self.try_reading(statement) {
-            Ok((execution, at, None))
-        } else {
-            let start = &self.context;
-            let committed = executor.transact_unsynced(None, |transaction| {
-                let mut context = start.clone();
-                run(&mut context, transaction).map(|execution| (execution, context))
-            });
-            committed.await.and_then(|(result, at)| {
-                must_be_durable = Some(at);
-                result.map(|(execution, context)| (execution, Some(at), Some(context)))
-            })
-        };
-        let time = started.elapsed();
-        let (outcome, context) = match execution {
-            Ok((execution, at, context)) => (Outcome::of(execution, time, at), context),
-            Err(error) => (Outcome::failed(error, time), None),
-        };
-        // Even an error may tell of a commit that a crash could still take back.
-        if let Some(at) = must_be_durable {
-            match &mut self.unsynced {
-                Some(unsynced) if outcome.is_light() && executor.store.is_unsynced(at) => **unsynced = Some(at),
-                _ => {
-                    if let Err(error) = executor.store.wait_durable(at).await {
-                        return Outcome::failed(error, time);
-                    }
-                }
+        let settings = &self.executor.settings;
+        if let Some(InteractiveTransaction(transaction)) = &self.interactive {
+            return match transaction.attempt(|| run_on(transaction, statement, &mut self.context, settings)) {
+                Ok(execution) => Outcome::of(execution, started.elapsed(), None),
+                Err(error) => Outcome::failed(error, started.elapsed()),
+            };
+        }
+
+        // Most statements that do not plainly write only read, and those need not wait for the disk.
+        if !plainly_writes(statement) {
+            let view = self.executor.store.durable();
+            let execution = self.context.run(statement, DataSource::View(&view), settings);
+            if !execution.tried_to_write {
+                return Outcome::of(execution, started.elapsed(), Some(view.versionstamp()));
             }
         }
-        context.into_iter().for_each(|context| self.context = context);
-        outcome
+        self.autocommit(statement, started).await
     }
 
-    /// Most statements that do not plainly write only read, and those need not wait for the disk.
-    fn try_reading(&mut self, statement: &Statement) -> Option<(Execution, Option<Versionstamp>)> {
-        if matches!(statement, Statement::Expr(Expr::Command(command)) if !matches!(**command, Command::Info(_))) {
-            return None;
+    /// Runs a statement as a transaction of its own.
+    async fn autocommit(&mut self, statement: &Statement, started: Instant) -> Outcome {
+        let executor = self.executor;
+        let start = &self.context;
+        let committed = executor.transact_unsynced(None, |transaction| {
+            let mut context = start.clone();
+            let execution = run_on(transaction, statement, &mut context, &executor.settings)?;
+            Ok((execution, context))
+        });
+        let (result, at) = match committed.await {
+            Ok(committed) => committed,
+            Err(error) => return Outcome::failed(error, started.elapsed()),
+        };
+        let time = started.elapsed();
+        let (outcome, context) = match result {
+            Ok((execution, context)) => (Outcome::of(execution, time, Some(at)), Some(context)),
+            Err(error) => (Outcome::failed(error, time), None),
+        };
+
+        // Even an error may tell of a commit that a crash could still take back.
+        if let Some(unsynced) = &mut self.unsynced
+            && outcome.is_light()
+            && executor.store.is_unsynced(at)
+        {
+            **unsynced = Some(at);
+        } else if let Err(error) = executor.store.wait_durable(at).await {
+            return Outcome::failed(error, time);
         }
-        let view = self.executor.store.durable();
-        let execution = self
-            .context
-            .run(statement, DataSource::View(&view), &self.executor.settings);
-        (!execution.tried_to_write).then(|| (execution, Some(view.versionstamp())))
+        if let Some(context) = context {
+            self.context = context;
+        }
+        outcome
+    }
+}
+
+/// Gives a statement's failure as an error, which is what rolls its transaction back.
+fn run_on(
+    transaction: &Transaction,
+    statement: &Statement,
+    context: &mut Context,
+    settings: &Settings,
+) -> Result<Execution> {
+    let execution = context.run(statement, DataSource::Transaction(transaction), settings);
+    match execution.output {
+        Ok(_) => Ok(execution),
+        Err(error) => Err(error),
+    }
+}
+
+fn plainly_writes(statement: &Statement) -> bool {
+    match statement {
+        Statement::Expr(Expr::Command(command)) => !matches!(**command, Command::Info(_)),
+        _ => false,
     }
 }

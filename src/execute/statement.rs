@@ -35,8 +35,10 @@ pub enum DataSource<'a> {
     Transaction(&'a Transaction),
 }
 
+/// One run of a statement.
 pub struct Execution {
     pub output: Result<StatementOutput>,
+    /// Evaluation came to a write. On a view it stopped there, and must be run again on a transaction.
     pub tried_to_write: bool,
 }
 
@@ -159,26 +161,24 @@ fn evaluate(statement: &Statement, runner: &Runner, vars: &Object) -> Result<Sta
             (value, None)
         }
         Statement::Expr(expr) => {
-            return scope.eval_statement(expr).map(|(value, returned)| StatementOutput {
+            let (value, returned) = scope.eval_statement(expr)?;
+            return Ok(StatementOutput {
                 value,
                 returned,
                 effect: None,
             });
         }
         Statement::Use { .. } => (select_place(runner, &scope)?, None),
-        Statement::Import(_) => caller
-            .identity
-            .require_role(Role::Editor, &caller.place, "Option")
-            .map(|()| (Value::None, None))?,
+        Statement::Import(_) => {
+            caller.identity.require_role(Role::Editor, &caller.place, "Option")?;
+            (Value::None, None)
+        }
         Statement::Live(live, since) => {
-            let request = request(
-                live,
-                since
-                    .as_ref()
-                    .map(|since| scope.eval(since))
-                    .transpose()?
-                    .unwrap_or_default(),
-            );
+            let since = match since {
+                Some(since) => scope.eval(since)?,
+                None => Value::None,
+            };
+            let request = request(live, since);
             (request.id.into(), Some(Effect::Subscribe(request)))
         }
         Statement::ExplainLive(live) => (Value::None, Some(Effect::Explain(request(live, Value::None)))),

@@ -87,7 +87,10 @@ impl WriteFilter {
             return Ok(None);
         };
         let passes = scope.on(&visible).test(filter)?;
-        Ok(passes.then_some(TargetRow {
+        if !passes {
+            return Ok(None);
+        }
+        Ok(Some(TargetRow {
             stored,
             visible,
             is_hidden,

@@ -1,0 +1,49 @@
+//! The last step of every write: the rule for the new row, then the row with its index entries.
+
+use super::conform::without_id;
+use super::writer::Writer;
+use crate::catalog::Table;
+use crate::error::Result;
+use crate::execute::index;
+use crate::execute::write_filter::TargetRow;
+use crate::query::syntax::{Action, Output, Projection};
+use crate::value::{Object, RecordId};
+
+impl Writer<'_> {
+    /// Checks the caller's right to the new row, stores it and reports it. With no new row it deletes.
+    pub fn write(
+        &mut self,
+        table: &Table,
+        id: &RecordId,
+        existing: Option<TargetRow>,
+        after: Option<Object>,
+    ) -> Result<()> {
+        let action = if existing.is_some() {
+            Action::Update
+        } else {
+            Action::Create
+        };
+        if let Some(after) = &after
+            && !self.allows(table, action, after)?
+        {
+            return Ok(());
+        }
+        let is_hidden = existing.as_ref().is_some_and(|existing| existing.is_hidden);
+        let (before, visible) = existing.map(|existing| (existing.stored, existing.visible)).unzip();
+        // `1.0` over `1` is no change.
+        if before.as_deref() != after.as_deref() {
+            let stored = index::put_row(self.transaction, table, id, before, after.clone());
+            stored.map_err(|error| if is_hidden { without_id(error, id) } else { error })?;
+        }
+        let whole_row = Output::Projected(Projection::default());
+        let output = match &self.statement.output {
+            Some(Output::None) => return Ok(()),
+            Some(output) => output,
+            // With no RETURN clause, a DELETE gives nothing and other writes give the row.
+            None if after.is_none() => return Ok(()),
+            None => &whole_row,
+        };
+        let before = if is_hidden { None } else { visible };
+        self.report(table, output, before, after)
+    }
+}
