@@ -1,11 +1,10 @@
 //! What an expression may depend on, found without evaluating it.
 
 use std::collections::BTreeSet;
-use std::ops::Bound;
 use std::sync::Arc;
 
 use super::functions::{self, Purity};
-use super::syntax::{Command, Data, DefineFunction, Expr, Output, Part, Rows, Rule, Select, Verb};
+use super::syntax::{self, Command, Data, DefineFunction, Expr, Nesting, Output, Part, Rows, Rule, Select, Verb};
 use super::{PROTECTED_PARAMS, Source};
 use crate::value::text::is_word_byte;
 use crate::value::{Text, Value};
@@ -61,14 +60,12 @@ impl Inputs {
     /// The clauses of a subscription's own SELECT.
     pub fn add_clauses(&mut self, select: &Select, functions: Functions) {
         self.records |= !select.fetch.is_empty();
-        select
-            .group
-            .iter()
-            .flatten()
-            .for_each(|path| self.visit_path(path, true, 0));
-        outer_clauses(select)
-            .chain(row_clauses(select))
-            .for_each(|expr| self.visit(expr, 0));
+        for path in select.group.iter().flatten() {
+            self.visit_path(path, true, 0);
+        }
+        for expr in outer_clauses(select).chain(row_clauses(select)) {
+            self.visit(expr, 0);
+        }
         self.visit_named_paths(select, 0);
         self.visit_called(functions);
     }
@@ -110,7 +107,6 @@ impl Inputs {
     /// `depth` counts the subqueries and filters around `expr`, each of which has a row of its own.
     fn visit(&mut self, expr: &Expr, depth: usize) {
         match expr {
-            Expr::Value(_) | Expr::Break | Expr::Continue => {}
             Expr::Param(name) => self.param(name, None, depth),
             Expr::Path(path) => {
                 self.row |= depth == 0;
@@ -129,64 +125,60 @@ impl Inputs {
                 self.visit_path(path, is_row, depth);
             }
             Expr::Call(function, args) if function.purity == Purity::Row => {
-                args.iter().for_each(|arg| self.visit_text_paths(arg, depth));
+                for arg in args {
+                    self.visit_text_paths(arg, depth);
+                }
             }
-            Expr::Call(function, args) => {
+            Expr::Call(function, _) => {
                 self.note(function);
-                args.iter().for_each(|arg| self.visit(arg, depth));
+                self.visit_children(expr, depth);
             }
-            Expr::Custom(name, args) => {
+            Expr::Custom(name, _) => {
                 self.functions.insert(name.clone());
-                args.iter().for_each(|arg| self.visit(arg, depth));
-            }
-            Expr::Array(items) | Expr::And(items) | Expr::Or(items) | Expr::Block(items) => {
-                items.iter().for_each(|item| self.visit(item, depth))
-            }
-            Expr::Object(entries) => entries.iter().for_each(|(_, value)| self.visit(value, depth)),
-            Expr::Record(_, inner) | Expr::Not(inner) | Expr::Negate(inner) | Expr::Return(inner) => {
-                self.visit(inner, depth)
+                self.visit_children(expr, depth);
             }
             Expr::Throw(message) => {
                 self.throws_values |= message.constant().is_none();
-                self.visit(message, depth);
+                self.visit_children(expr, depth);
             }
-            Expr::Cast(cast) | Expr::Coerce(cast) => self.visit(&cast.1, depth),
-            Expr::Let(_, binding) => self.visit(&binding.1, depth),
-            Expr::Binary(_, pair) | Expr::For(_, pair) => pair.iter().for_each(|item| self.visit(item, depth)),
-            Expr::Range(range) => {
-                for bound in [&range.0, &range.1] {
-                    if let Bound::Included(inner) | Bound::Excluded(inner) = bound {
-                        self.visit(inner, depth);
-                    }
-                }
-            }
-            Expr::If(branches, otherwise) => {
-                branches
-                    .iter()
-                    .flat_map(|(condition, body)| [condition, body])
-                    .chain(otherwise.as_deref())
-                    .for_each(|item| self.visit(item, depth));
-            }
-            Expr::Select(select) => {
-                self.records = true;
-                self.targets(&select.from, depth);
-                outer_clauses(select).for_each(|item| self.visit_outer(item, depth));
-                row_clauses(select).for_each(|item| self.visit(item, depth + 1));
-                self.visit_named_paths(select, depth + 1);
-                select
-                    .group
-                    .iter()
-                    .flatten()
-                    .chain(&select.split)
-                    .for_each(|path| self.visit_path(path, true, depth + 1));
-            }
+            Expr::Select(select) => self.subquery(select, depth),
             Expr::Command(command) => self.command(command, depth),
+            _ => self.visit_children(expr, depth),
+        }
+    }
+
+    fn visit_children(&mut self, expr: &Expr, depth: usize) {
+        expr.for_each_child(&mut |child, nesting| self.visit_child(child, nesting, depth));
+    }
+
+    fn visit_child(&mut self, child: &Expr, nesting: Nesting, depth: usize) {
+        match nesting {
+            Nesting::Same => self.visit(child, depth),
+            Nesting::Inner => self.visit(child, depth + 1),
+            Nesting::Outer => self.visit_outer(child, depth),
+        }
+    }
+
+    /// A statement is taken clause by clause, since it matters here which clause a child is: FROM names tables,
+    /// FETCH takes paths as text, and the paths of GROUP BY can follow links.
+    fn subquery(&mut self, select: &Select, depth: usize) {
+        self.records = true;
+        self.targets(&select.from, depth);
+        for clause in outer_clauses(select) {
+            self.visit_outer(clause, depth);
+        }
+        for clause in row_clauses(select) {
+            self.visit(clause, depth + 1);
+        }
+        self.visit_named_paths(select, depth + 1);
+        for path in select.row_paths() {
+            self.visit_path(path, true, depth + 1);
         }
     }
 
     /// The paths of `AS`, `OMIT` and `FETCH`. The last two also take paths as text.
     fn visit_named_paths(&mut self, select: &Select, depth: usize) {
-        for alias in select.projection.fields().iter().flat_map(|field| &field.alias) {
+        for alias in select.aliases() {
             self.visit_place(alias, depth);
         }
         for listed in select.omit.iter().chain(&select.fetch) {
@@ -201,7 +193,7 @@ impl Inputs {
     /// A path that is written to. It follows no link, but its indexes and filters are evaluated.
     fn visit_place(&mut self, path: &[Part], depth: usize) {
         for part in path {
-            self.visit_path(std::slice::from_ref(part), true, depth);
+            self.visit_part(part, depth);
         }
     }
 
@@ -210,7 +202,10 @@ impl Inputs {
         if let Expr::Value(texts) = texts
             && let Some(paths) = texts.elements().iter().map(plain_path).collect::<Option<Vec<_>>>()
         {
-            return paths.iter().for_each(|path| self.visit(path, depth));
+            for path in &paths {
+                self.visit(path, depth);
+            }
+            return;
         }
         self.visit(texts, depth);
         self.is_opaque = true;
@@ -236,9 +231,15 @@ impl Inputs {
     fn visit_outer(&mut self, expr: &Expr, depth: usize) {
         let mut own = Self::default();
         own.visit(expr, depth);
-        for (_, field) in own.params.iter().filter(|(name, _)| depth == 0 && name == "parent") {
-            self.read_row(field.as_ref());
+        for (name, field) in &own.params {
+            if depth == 0 && name == "parent" {
+                self.read_row(field.as_ref());
+            }
         }
+        self.merge(own);
+    }
+
+    fn merge(&mut self, mut own: Self) {
         self.row |= own.row;
         self.needs_row |= own.needs_row;
         self.whole_row |= own.whole_row;
@@ -270,18 +271,21 @@ impl Inputs {
         let Command::Write(write) = command else { return };
         self.targets(&write.targets, depth);
         let mut clauses: Vec<&Expr> = write.filter.iter().collect();
-        write
-            .timeout
-            .iter()
-            .for_each(|timeout| self.visit_outer(timeout, depth));
+        if let Some(timeout) = &write.timeout {
+            self.visit_outer(timeout, depth);
+        }
         match &write.data {
             Data::Set(assignments) => {
-                assignments
-                    .iter()
-                    .for_each(|(path, ..)| self.visit_place(path, depth + 1));
-                clauses.extend(assignments.iter().map(|(_, _, value)| value));
+                for (path, _, value) in assignments {
+                    self.visit_place(path, depth + 1);
+                    clauses.push(value);
+                }
             }
-            Data::Unset(paths) => paths.iter().for_each(|path| self.visit_place(path, depth + 1)),
+            Data::Unset(paths) => {
+                for path in paths {
+                    self.visit_place(path, depth + 1);
+                }
+            }
             Data::Content(value) | Data::Replace(value) | Data::Merge(value) | Data::Patch(value) => {
                 clauses.push(value)
             }
@@ -301,7 +305,9 @@ impl Inputs {
         if let Some(Output::Projected(projection)) = &write.output {
             clauses.extend(projection.fields().iter().map(|field| &field.expr));
         }
-        clauses.into_iter().for_each(|clause| self.visit(clause, depth + 1));
+        for clause in clauses {
+            self.visit(clause, depth + 1);
+        }
     }
 
     fn param(&mut self, name: &Text, field: Option<&Text>, depth: usize) {
@@ -315,19 +321,22 @@ impl Inputs {
     /// `from_object` says that the path starts at an object, whose own fields take no link to reach.
     fn visit_path(&mut self, path: &[Part], from_object: bool, depth: usize) {
         for (at, part) in path.iter().enumerate() {
-            match part {
-                Part::Method(name, args) => {
-                    functions::methods_named(name).for_each(|function| self.note(function));
-                    args.iter().for_each(|arg| self.visit(arg, depth));
-                    continue;
-                }
-                Part::Index(index) => self.visit(index, depth),
-                Part::Where(condition) => self.visit(condition, depth + 1),
-                Part::Pick(picks) => picks.iter().for_each(|(_, pick)| self.visit(pick, depth + 1)),
-                Part::Field(_) | Part::All | Part::Last | Part::Optional => {}
-            }
-            self.records |= at > 0 || !from_object;
+            self.visit_part(part, depth);
+            // In `author.name`, `author` may be a link, and then `name` is read from another row.
+            let may_start_at_link = at > 0 || !from_object;
+            self.records |= may_start_at_link && !matches!(part, Part::Method(..));
         }
+    }
+
+    fn visit_part(&mut self, part: &Part, depth: usize) {
+        if let Part::Method(name, _) = part {
+            for function in functions::methods_named(name) {
+                self.note(function);
+            }
+        }
+        syntax::visit_path(std::slice::from_ref(part), &mut |child, nesting| {
+            self.visit_child(child, nesting, depth)
+        });
     }
 
     fn note(&mut self, function: &'static functions::Function) {

@@ -19,4 +19,4 @@ pub use print::PathText;
 pub use redact::without_text;
 pub use statement::*;
 pub use summary::{Columns, FieldPath, RowPaths, Summary, SummaryCell};
-pub use walk::Nesting;
+pub use walk::{Nesting, visit_path};
