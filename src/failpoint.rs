@@ -1,7 +1,7 @@
 //! Named places, each just before a risky step, where a test can have the process die.
 //!
 //! With `LQROUTER_FAILPOINT=sync:3`, it dies when it comes to the place `sync` for the third time.
-//! With `flow.item:1`, each flow on the table `item` panics when it runs.
+//! With `flow.item:1`, each live query on the table `item` panics when it runs.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};

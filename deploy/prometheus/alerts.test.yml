@@ -88,7 +88,7 @@ tests:
         eval_time: 25m
         exp_alerts:
           - exp_labels: { instance: sick, severity: warning }
-            exp_annotations: { summary: "Each change on sick is tested against 2k flows, mostly in vain" }
+            exp_annotations: { summary: "Each change on sick is tested against 2k live queries, mostly in vain" }
 
   - interval: 1m
     input_series:

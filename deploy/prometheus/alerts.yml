@@ -53,7 +53,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "Each change on {{ $labels.instance }} is tested against {{ $value | humanize }} flows, mostly in vain"
+          summary: "Each change on {{ $labels.instance }} is tested against {{ $value | humanize }} live queries, mostly in vain"
 
       - alert: LqrouterParkedConnections
         expr: lqrouter_parked_connections > 10 and lqrouter_parked_connections > 0.05 * lqrouter_connections

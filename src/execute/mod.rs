@@ -10,6 +10,7 @@ mod fields;
 mod import;
 pub mod index;
 mod info;
+mod join;
 mod remove;
 pub mod revocation;
 mod row_editor;

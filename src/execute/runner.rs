@@ -15,7 +15,7 @@ use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
 use crate::query::{Budget, ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::store::{Rows, Transaction, View};
-use crate::value::{Object, RecordId, Text, Value};
+use crate::value::{Object, RecordId, Value};
 
 /// The most reads that one evaluation for a subscription may depend on.
 const MAX_DEPENDENCIES: usize = 250_000;
@@ -259,11 +259,7 @@ impl<'a> Runner<'a> {
         id: &RecordId,
         columns: impl FnOnce() -> Columns,
     ) -> Result<Option<Object>> {
-        self.depend_on(|| Dependency::Rows {
-            space: table.space,
-            key_ranges: KeyRanges::equals("id", id.clone().into()),
-            columns: columns(),
-        })?;
+        self.depend_on(|| Dependency::rows(table.space, KeyRanges::equals("id", id.clone().into()), columns()))?;
         self.count_read()?;
         self.rows.row(table.space, id)
     }
@@ -342,9 +338,8 @@ impl Source for Runner<'_> {
         self.follow_link(id, &Columns::All, scope)
     }
 
-    fn field(&self, id: &RecordId, name: &Text, scope: &Scope) -> Result<Value> {
-        let row = self.follow_link(id, &Columns::Only([name.clone()].into()), scope)?;
-        Ok(row.field(name).clone())
+    fn part_of_record(&self, id: &RecordId, columns: &Columns, scope: &Scope) -> Result<Value> {
+        self.follow_link(id, columns, scope)
     }
 
     fn set_search(&self, search: Option<Search>) {

@@ -4,17 +4,13 @@ use std::collections::VecDeque;
 
 use ahash::AHashSet;
 
-use super::{Dependency, Runner};
+use super::Runner;
 use crate::catalog::Table;
 use crate::error::{Error, Result};
-use crate::plan::Limit;
-use crate::plan::access::{AccessPath, Keys, RangeScan, ScanHints, needs_full_scan};
-use crate::plan::links::{LinkTest, choose_link_test, most_linked_rows};
+use crate::plan::access::{AccessPath, Keys, RangeScan};
 use crate::plan::order::{Found, Next};
-use crate::query::KeyRanges;
-use crate::query::syntax::Columns;
 use crate::store::{Entries, Key, KeyRange, Rows, layout};
-use crate::value::{Object, Value, cbor, key};
+use crate::value::{Object, cbor, key};
 
 /// A run of equal values up to this long is turned round in memory; a longer one is read again, forwards.
 const SHORT_RUN: usize = 8;
@@ -81,74 +77,6 @@ impl Runner<'_> {
             position.range += 1;
         }
         Ok(false)
-    }
-
-    /// How to read the rows inside `key_ranges`, for a statement that runs once.
-    pub(super) fn access_path<'t>(
-        &self,
-        table: &'t Table,
-        key_ranges: &KeyRanges,
-        hints: ScanHints,
-        limit: Limit,
-    ) -> Result<AccessPath<'t>> {
-        if hints.indexes.is_some() || !key_ranges.has_nested_path() {
-            return Ok(AccessPath::new(table, key_ranges, hints));
-        }
-        let joined = self.join_from_links(table, key_ranges, most_linked_rows(limit), usize::MAX)?;
-        Ok(AccessPath::new(table, &joined, hints))
-    }
-
-    /// Turns tests through a link into tests of the link itself, where that spares reading the whole
-    /// table: `project.owner = $x` becomes `project IN [the projects of $x]`. At most `most` rows are
-    /// taken from a linked table, and at most `hops` links are followed in a row.
-    pub fn join_from_links(
-        &self,
-        table: &Table,
-        key_ranges: &KeyRanges,
-        most: usize,
-        hops: usize,
-    ) -> Result<KeyRanges> {
-        if hops == 0 || !key_ranges.has_nested_path() || !needs_full_scan(table, key_ranges) {
-            return Ok(key_ranges.clone());
-        }
-        let mut alternatives = Vec::new();
-        for terms in key_ranges.alternatives() {
-            let mut alternative = KeyRanges::all_of(terms.clone());
-            if needs_full_scan(table, &alternative) {
-                let test = choose_link_test(self, table, terms).filter(|test| table.has_index_on(&test.term.path[..1]));
-                let Some(test) = test else {
-                    return Ok(key_ranges.clone());
-                };
-                let Some(ids) = self.linked_ids(&test, most, hops)? else {
-                    return Ok(key_ranges.clone());
-                };
-                alternative = alternative.and(test.linking_to(ids));
-            }
-            alternatives.push(alternative);
-        }
-        Ok(KeyRanges::any(alternatives))
-    }
-
-    /// The rows of the linked table that may pass the test, unless finding them would cost too much.
-    /// No rule applies: the ids only narrow a scan, which then follows each link as the caller.
-    fn linked_ids(&self, test: &LinkTest, most: usize, hops: usize) -> Result<Option<Vec<Value>>> {
-        let key_ranges = self.join_from_links(&test.target, &test.on_target(), most, hops - 1)?;
-        let path = AccessPath::new(&test.target, &key_ranges, ScanHints::default());
-        if path.reads_all() {
-            return Ok(None);
-        }
-        let columns = Columns::named([test.term.path[1].clone()]);
-        self.depend_on(|| Dependency::Rows {
-            space: test.target.space,
-            key_ranges: test.on_target(),
-            columns,
-        })?;
-        let mut ids = Vec::new();
-        let is_too_many = self.scan(&path, |row, _| {
-            ids.push(row.field("id").clone());
-            Ok(if ids.len() > most { Next::Stop } else { Next::Row })
-        })?;
-        Ok((!is_too_many).then_some(ids))
     }
 }
 

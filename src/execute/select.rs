@@ -170,11 +170,7 @@ impl Runner<'_> {
         let key_ranges = ids.clone().unwrap_or_else(|| selection.key_ranges(visibility));
         let order = plan.early_stop().map(|ordering| ordering.columns(visibility));
         let path = self.access_path(&selection.table, &key_ranges, plan.hints(order.as_deref()), plan.limit)?;
-        self.depend_on(|| Dependency::Rows {
-            space: selection.table.space,
-            key_ranges,
-            columns: selection.stored_columns(visibility),
-        })?;
+        self.depend_on(|| Dependency::rows(selection.table.space, key_ranges, selection.stored_columns(visibility)))?;
         self.scan(&path, |stored, found| match selection.admit(self, &stored, scope)? {
             Some(row) if order.is_some() => each(row, found),
             Some(row) => each(

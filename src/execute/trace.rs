@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::plan::Output;
+use crate::plan::links::Links;
 use crate::query::syntax::{Columns, Select};
 use crate::query::{KeyRanges, Scope};
 use crate::value::Value;
@@ -19,6 +20,8 @@ pub enum Dependency {
         space: Space,
         key_ranges: KeyRanges,
         columns: Columns,
+        /// Those that the paths of `key_ranges` go through.
+        links: Links,
     },
     /// The result of a subquery that is kept elsewhere, under this id.
     Subquery {
@@ -27,6 +30,17 @@ pub enum Dependency {
         searched_for: Option<Value>,
     },
     Clock,
+}
+
+impl Dependency {
+    pub fn rows(space: Space, key_ranges: KeyRanges, columns: Columns) -> Self {
+        Self::Rows {
+            space,
+            key_ranges,
+            columns,
+            links: Links::None,
+        }
+    }
 }
 
 /// Keeps the results of subqueries, so that they need not be run each time that they are met.

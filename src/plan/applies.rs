@@ -13,7 +13,7 @@ use crate::query::{ColumnTypes, Pin, Scope};
 use crate::value::Text;
 
 /// The most sub-plans that are listed for one query.
-const MOST_APPLIES: usize = 64;
+const MAX_APPLIES: usize = 64;
 
 pub struct Apply {
     pub table: Arc<Table>,
@@ -81,7 +81,7 @@ impl Finder<'_> {
 
     fn has_room(&mut self) -> bool {
         self.found += 1;
-        self.found <= MOST_APPLIES
+        self.found <= MAX_APPLIES
     }
 
     /// `is_fetched` says that the link at the end of the path is followed too.

@@ -132,7 +132,7 @@ pub fn full_reread(
     let (old, changeable_parts) = instance(None);
     (0..changeable_parts).find_map(|part| {
         let (new, _) = instance(Some(part));
-        let between = Selection::difference(&old, &new, visibility);
+        let between = rows_between(&old, &new, visibility);
         if !needs_full_scan(&symbolic.table, &between) {
             return None;
         }
@@ -143,6 +143,19 @@ pub fn full_reread(
         let field = unserved.and_then(|terms| terms.iter().find(|term| term.path.len() == 1));
         Some(field.map_or(Reread::Everything, |term| Reread::NeedsIndex(term.path.join("."))))
     })
+}
+
+/// What is read when one plan takes the place of the other. A made-up value may be one that WHERE rules
+/// out, as in `room IN [room:1, room:2]`, where a real one would not be.
+fn rows_between(old: &Selection, new: &Selection, visibility: Visibility) -> KeyRanges {
+    let between = Selection::difference(old, new, visibility);
+    let of_rule = KeyRanges::of_difference(&old.rule.residual, &new.rule.residual, &|term| {
+        visibility.serves_rule(term)
+    });
+    if between.is_nothing() && needs_full_scan(&old.table, &of_rule) {
+        return visibility.key_ranges(&Expr::TRUE, &old.filter);
+    }
+    between
 }
 
 type Fill<'a> = &'a dyn Fn(&Expr, Option<Operator>) -> Option<Expr>;

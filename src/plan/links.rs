@@ -7,43 +7,81 @@ use std::sync::Arc;
 use super::access::needs_full_scan;
 use super::lower::Limit;
 use super::selection::Tables;
-use crate::catalog::Table;
-use crate::error::Result;
-use crate::query::syntax::{Expr, Field, Operator, Order, Projection, Select};
+use crate::catalog::{Place, Table};
 use crate::query::{KeyRanges, Kind, Term, Test};
 use crate::value::{Range, RecordId, Text, Value};
 
 /// A join starts from the linked table only if at most this many of its rows match.
-const MOST_LINKED_ROWS: usize = 4096;
+pub(super) const MAX_LINKED_ROWS: usize = 4096;
 /// The same under a LIMIT, with which reading the table itself may end early.
-const MOST_LINKED_ROWS_IF_LIMITED: usize = 256;
+const MAX_LINKED_ROWS_IF_LIMITED: usize = 256;
 
 pub fn most_linked_rows(limit: Limit) -> usize {
     if limit == Limit::NONE {
-        MOST_LINKED_ROWS
+        MAX_LINKED_ROWS
     } else {
-        MOST_LINKED_ROWS_IF_LIMITED
+        MAX_LINKED_ROWS_IF_LIMITED
     }
 }
 
+/// Which links on a path the predicate index follows. Past any other, the value is unknown and every test may pass.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Links {
+    #[default]
+    None,
+    /// Any, within this database.
+    All(Box<Place>),
+    /// Only from a top-level field, and only to these tables in turn: those whose changes are listened for.
+    To(Box<(Place, Vec<Text>)>),
+}
+
+/// One step of a path through links: `project` in `project.org.owner`, and the table that it leads to.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Link {
+    pub field: Text,
+    pub table: Text,
+}
+
 /// One test of an alternative, to be made on the linked table.
-pub struct LinkTest<'a> {
+#[derive(Clone)]
+pub struct LinkTest {
     /// Its path starts with the link.
-    pub term: &'a Term,
+    pub term: Term,
     pub target: Arc<Table>,
 }
 
-impl LinkTest<'_> {
+impl LinkTest {
     pub fn field(&self) -> &Text {
         &self.term.path[0]
     }
 
-    /// The test as it reads on a row of the linked table.
-    pub fn on_target(&self) -> KeyRanges {
-        KeyRanges::all_of(vec![Term {
+    pub fn link(&self) -> Link {
+        Link {
+            field: self.field().clone(),
+            table: self.target.name().clone(),
+        }
+    }
+
+    fn target_term(&self) -> Term {
+        Term {
             path: self.term.path[1..].into(),
             test: self.term.test.clone(),
-        }])
+        }
+    }
+
+    /// The test as it reads on a row of the linked table.
+    pub fn on_target(&self) -> KeyRanges {
+        KeyRanges::all_of(vec![self.target_term()])
+    }
+
+    /// This test, and the same on each further table of its path, as far as an index leads back.
+    pub fn chain(self, tables: &dyn Tables) -> Vec<Self> {
+        let next = |test: &Self| {
+            let further = choose_link_test(tables, &test.target, &[test.target_term()])?;
+            let leads_back = test.target.has_index_on(&further.term.path[..1]);
+            leads_back.then_some(further)
+        };
+        std::iter::successors(Some(self), next).collect()
     }
 
     /// Covers the rows that link to one of `ids`, and those whose field holds something else that a
@@ -61,8 +99,9 @@ impl LinkTest<'_> {
     }
 }
 
-/// The arrays, objects and links to other tables.
-fn other_containers(table: &Text) -> [Range; 2] {
+/// The arrays, objects and links to other tables: in the order of values, all from the empty array on,
+/// but for the links to this table. `"{table}\0"` is the first name that sorts after it.
+pub(super) fn other_containers(table: &Text) -> [Range; 2] {
     let first_link = RecordId::new(table.clone(), Value::None);
     let after_links = RecordId::new(format!("{table}\0"), Value::None);
     [
@@ -119,14 +158,16 @@ fn tests_link_itself(terms: &[Term], through: &Term) -> bool {
 }
 
 /// The test of an alternative that is best made on the linked table, if any is.
-pub fn choose_link_test<'a>(tables: &dyn Tables, table: &Table, terms: &'a [Term]) -> Option<LinkTest<'a>> {
+pub fn choose_link_test(tables: &dyn Tables, table: &Table, terms: &[Term]) -> Option<LinkTest> {
     // A row whose link leads nowhere reads NONE there, and no row of the linked table would find it.
     let candidates = terms
         .iter()
         .filter(|term| term.path.len() > 1 && !term.test.passes(&Value::None));
     for term in candidates.filter(|term| !tests_link_itself(terms, term)) {
         let is_indexed = table.has_index_on(&term.path[..1]);
-        if has_own_key(terms) && !(is_indexed && needs_full_scan(table, &KeyRanges::all_of(terms.to_vec()))) {
+        // An equality on the row itself is the better start, unless only the link has an index.
+        let spares_scan = is_indexed && needs_full_scan(table, &KeyRanges::all_of(terms.to_vec()));
+        if has_own_key(terms) && !spares_scan {
             continue;
         }
         let target = if is_indexed {
@@ -135,7 +176,10 @@ pub fn choose_link_test<'a>(tables: &dyn Tables, table: &Table, terms: &'a [Term
             declared_target(tables, table, &term.path[0])
         };
         if let Some(target) = target.filter(|target| !target.is_computed(&term.path[1])) {
-            return Some(LinkTest { term, target });
+            return Some(LinkTest {
+                term: term.clone(),
+                target,
+            });
         }
     }
     None
@@ -151,63 +195,4 @@ pub fn own_terms(table: &Table, terms: &[Term]) -> Vec<Term> {
         _ => !has_own_key(terms) && !tests_link_itself(terms, term),
     };
     terms.iter().filter(is_own).cloned().collect()
-}
-
-/// Rewrites `room.members CONTAINS x` as `room IN (the rooms whose members contain x)`.
-///
-/// A result that is kept then depends on that short list of rooms. Without it, each of its rows would
-/// depend on its room's whole list of members. `run` is given the subquery, and says what stands for it.
-pub fn rewrite_membership(
-    tables: &dyn Tables,
-    table: &Table,
-    condition: &Expr,
-    run: &dyn Fn(Expr) -> Result<Option<Expr>>,
-) -> Result<Expr> {
-    let each = |terms: &[Expr]| -> Result<Vec<Expr>> {
-        terms
-            .iter()
-            .map(|term| rewrite_membership(tables, table, term, run))
-            .collect()
-    };
-    let (path, member) = match condition {
-        Expr::And(terms) => return each(terms).map(Expr::And),
-        Expr::Or(terms) => return each(terms).map(Expr::Or),
-        Expr::Binary(Operator::Contains, pair)
-            if let [list @ Expr::Path(_), member @ Expr::Value(_)] = &**pair
-                && let Some(path) = list.field_names()
-                && path.len() > 1
-                && !table.is_computed(&path[0]) =>
-        {
-            (path, member)
-        }
-        _ => return Ok(condition.clone()),
-    };
-    let Some(target) = likely_target(tables, table, &path) else {
-        return Ok(condition.clone());
-    };
-    let subquery = Select {
-        projection: Projection::Value(Field {
-            expr: Expr::field("id"),
-            alias: None,
-        }),
-        from: vec![Expr::Value(Value::Table(target.name().clone()))],
-        filter: Some(Expr::binary(Expr::path(&path[1..]), Operator::Contains, member.clone())),
-        order: vec![Order {
-            by: Expr::field("id"),
-            descending: false,
-        }],
-        limit: Some(Expr::Value((MOST_LINKED_ROWS + 1).into())),
-        ..Select::default()
-    };
-    let is_short = |ids: &Expr| !matches!(ids, Expr::Value(ids) if ids.elements().len() > MOST_LINKED_ROWS);
-    let Some(ids) = run(Expr::Select(subquery.into()))?.filter(is_short) else {
-        return Ok(condition.clone());
-    };
-
-    let link_in = |values: Expr| Expr::binary(Expr::field(path[0].clone()), Operator::In, values);
-    let others = other_containers(target.name()).map(|range| link_in(Expr::Value(range.into())));
-    Ok(Expr::Or(vec![
-        link_in(ids),
-        Expr::And(vec![Expr::Or(others.into()), condition.clone()]),
-    ]))
 }

@@ -4,6 +4,8 @@
 //! all else that does not depend on the row worked out. One plan has three uses: `execute` runs it
 //! once, `router` keeps its result, and [`explain`] describes it.
 //!
+//! A [`Plan`] has a field for each of these operators, which always stand in this order:
+//!
 //! ```text
 //! Project      fields and FETCH; each link and subquery in them is an Apply
 //!  TopK        ORDER BY, START, LIMIT
@@ -21,6 +23,7 @@ pub mod links;
 mod lower;
 pub mod order;
 mod selection;
+pub mod semi_join;
 
 pub use lower::{Input, Limit, Output, Plan, id_ranges, targets};
 pub use selection::{RowRule, Selection, Tables, known_from_row};

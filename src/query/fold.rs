@@ -6,6 +6,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use super::correlate::{Argument, correlated};
 use super::syntax::{DefineFunction, Expr, Operator, Part, Rule, field_names};
 use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, functions, is_change_param, operators};
 use crate::error::{Result, unless_row_fails};
@@ -55,6 +56,14 @@ impl Folder<'_> {
             .map(|(_, argument)| argument)
     }
 
+    /// A variable of the function that is being inlined.
+    fn variable(&self, name: &str) -> Option<Argument<'_>> {
+        match self.argument(name) {
+            Some(field) => Some(Argument::Field(field)),
+            None => self.scope.vars.get(name).map(Argument::Constant),
+        }
+    }
+
     fn is_constant(&self, expr: &Expr) -> bool {
         let inputs = self.inputs(expr);
         !inputs.row
@@ -92,6 +101,7 @@ impl Folder<'_> {
             Expr::Array(items) => Expr::Array(each(items)?),
             Expr::Call(function, args) => Expr::Call(function, each(args)?),
             Expr::Custom(name, args) => self.inline(name, each(args)?)?,
+            Expr::Select(select) if self.arguments.is_some() => correlated(select, &|name| self.variable(name)),
             _ => expr.clone(),
         };
         match &folded {
@@ -325,12 +335,8 @@ impl Folder<'_> {
         .fold(last)?;
         // Whatever is left runs in the caller's scope, so it may name nothing of the function's.
         let left = Inputs::of(&body, &|_| None);
-        if has_return(&body)
-            || left
-                .params
-                .iter()
-                .any(|(name, _)| !PROTECTED_PARAMS.contains(&name.as_str()))
-        {
+        let is_callers = |name: &str| PROTECTED_PARAMS.contains(&name) || (name == "parent" && !inputs.uses("parent"));
+        if has_return(&body) || !left.params.iter().all(|(name, _)| is_callers(name)) {
             return Ok(None);
         }
         let body = match &function.returns {
@@ -360,6 +366,8 @@ fn is_boolean(expr: &Expr) -> bool {
     match expr {
         Expr::Value(Value::Bool(_)) | Expr::Not(_) => true,
         Expr::Binary(operator, _) => operator.mirrored().is_some(),
+        // The checks of an inlined call's arguments are an array that is never empty, so never the result.
+        Expr::And(terms) if let [Expr::Array(checks), body] = &terms[..] => !checks.is_empty() && is_boolean(body),
         Expr::And(terms) | Expr::Or(terms) => terms.iter().all(is_boolean),
         _ => false,
     }

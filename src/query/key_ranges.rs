@@ -16,11 +16,11 @@ use crate::value::text::{Joined, Name};
 use crate::value::{Object, Range, Text, Value};
 
 /// An AND of ORs is multiplied out only up to this many alternatives; past it, one side is dropped.
-const MOST_PRODUCTS: usize = 256;
-const MOST_TERMS: usize = 8;
-const MOST_ALTERNATIVES: usize = 50_000;
+const MAX_PRODUCTS: usize = 256;
+const MAX_TERMS: usize = 8;
+const MAX_ALTERNATIVES: usize = 50_000;
 /// Multiplying out copies constants, up to this many bytes.
-const MOST_COPIED: usize = 32 << 20;
+const MAX_COPIED: usize = 32 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Test {
@@ -84,7 +84,7 @@ impl KeyRanges {
                     key_ranges = key_ranges.and(Self::of(term, usable));
                     work += key_ranges.0.len();
                     // Leaving the rest out only covers more.
-                    if work > MOST_TERMS * MOST_ALTERNATIVES {
+                    if work > MAX_TERMS * MAX_ALTERNATIVES {
                         break;
                     }
                 }
@@ -132,8 +132,8 @@ impl KeyRanges {
         for key_ranges in all {
             weight += key_ranges.weight();
             if key_ranges.is_everything()
-                || alternatives.len() + key_ranges.0.len() > MOST_ALTERNATIVES
-                || weight > 4 * MOST_COPIED
+                || alternatives.len() + key_ranges.0.len() > MAX_ALTERNATIVES
+                || weight > 4 * MAX_COPIED
             {
                 return Self::everything();
             }
@@ -152,13 +152,13 @@ impl KeyRanges {
         if few.is_everything() {
             return many;
         }
-        if few.0.len() > 1 && few.0.len() * many.0.len() > MOST_PRODUCTS {
+        if few.0.len() > 1 && few.0.len() * many.0.len() > MAX_PRODUCTS {
             return few;
         }
-        if few.0.len() == 1 && many.0.len() > MOST_PRODUCTS && many.0[0].len() >= MOST_TERMS {
+        if few.0.len() == 1 && many.0.len() > MAX_PRODUCTS && many.0[0].len() >= MAX_TERMS {
             return many;
         }
-        if many.0.len() > 1 && few.weight() * many.0.len() + many.weight() * few.0.len() > MOST_COPIED {
+        if many.0.len() > 1 && few.weight() * many.0.len() + many.weight() * few.0.len() > MAX_COPIED {
             return many;
         }
         Self(
@@ -299,7 +299,7 @@ fn starting_with(prefix: &str) -> Range {
 fn joined(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
     let mut terms = left.to_vec();
     for term in right {
-        let has_room = terms.len() < MOST_TERMS;
+        let has_room = terms.len() < MAX_TERMS;
         let same = terms
             .iter_mut()
             .find(|other| other.path == term.path && !matches!(other.test, Test::Holds(_)));

@@ -3,6 +3,7 @@
 
 mod analysis;
 mod budget;
+mod correlate;
 mod eval;
 mod fold;
 pub mod functions;

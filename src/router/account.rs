@@ -16,9 +16,9 @@ use crate::metrics::Gauge;
 pub const SLICE_BUDGET: Duration = Duration::from_millis(100);
 const JOBS_PER_ACCOUNT: usize = 2;
 /// What is shared is charged to at most this many of its users, so that charging takes bounded time.
-const MOST_PAYERS: usize = 8;
+const MAX_PAYERS: usize = 8;
 /// Finding those looks at no more holders than this.
-const MOST_EXAMINED: usize = 64;
+const MAX_EXAMINED: usize = 64;
 
 pub struct Account {
     pub id: u64,
@@ -67,11 +67,11 @@ pub type Payers = Arc<[Arc<Account>]>;
 /// The accounts that pay for something, out of those of all who hold it.
 pub fn choose_payers<'a>(holders: impl Iterator<Item = &'a Arc<Account>>) -> Payers {
     let mut payers: Vec<Arc<Account>> = Vec::new();
-    for account in holders.take(MOST_EXAMINED) {
+    for account in holders.take(MAX_EXAMINED) {
         if !payers.iter().any(|payer| payer.id == account.id) {
             payers.push(account.clone());
         }
-        if payers.len() == MOST_PAYERS {
+        if payers.len() == MAX_PAYERS {
             break;
         }
     }

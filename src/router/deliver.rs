@@ -9,7 +9,7 @@ use ahash::AHashMap;
 
 use super::account::SLICE_BUDGET;
 use super::cursor::Cursor;
-use super::graph::{Graph, Outcome};
+use super::graph::{Graph, Member, Outcome};
 use super::pace::Verdict;
 use super::reason::Reason;
 use super::services::Services;
@@ -102,7 +102,11 @@ impl<'a> Delivery<'a> {
             .iter()
             .filter(|job| !job.frames.is_empty() || job.verdict.is_some())
         {
-            for member in watchers.get(job.id).into_iter().flat_map(|watcher| &watcher.members) {
+            let ids = std::iter::once(&job.id).chain(&job.alike);
+            for member in ids
+                .filter_map(|id| watchers.get(*id))
+                .flat_map(|watcher| &watcher.members)
+            {
                 // What was reported before its end still counts.
                 if matches!(job.verdict, None | Some(Verdict::End(..))) {
                     self.add_frames(member, &job.frames, false);
@@ -114,16 +118,23 @@ impl<'a> Delivery<'a> {
         }
     }
 
+    /// With no frames, there were too many to keep.
+    fn add_rows(&mut self, members: impl Iterator<Item = &'a Member>, frames: Option<&'a [Notice]>) {
+        for member in members.filter(|member| member.is_live) {
+            match frames {
+                Some(frames) => self.add_frames(&member.subscription, frames, true),
+                None => self.batch(&member.subscription).must_park = true,
+            }
+        }
+    }
+
     pub fn add_results(&mut self, graph: &'a Graph, outcomes: &'a [Outcome]) {
         for outcome in outcomes {
             match outcome {
-                Outcome::Changed { node, frames } => {
-                    for member in graph.members_of(*node).filter(|member| member.is_live) {
-                        match frames {
-                            Some(frames) => self.add_frames(&member.subscription, frames, true),
-                            None => self.batch(&member.subscription).must_park = true,
-                        }
-                    }
+                Outcome::Changed { node, frames } => self.add_rows(graph.members_of(*node), frames.as_deref()),
+                Outcome::Moved { bindings, frames } => {
+                    let members = bindings.iter().flat_map(|binding| graph.members_of_binding(*binding));
+                    self.add_rows(members, frames.as_deref());
                 }
                 Outcome::Dropped { members, verdict, rows } => {
                     for member in members {

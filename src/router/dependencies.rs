@@ -5,9 +5,10 @@ use std::sync::Arc;
 use ahash::{AHashMap, AHashSet};
 use slab::Slab;
 
-use super::index::{IndexEntry, Links};
+use super::index::IndexEntry;
 use crate::execute::{Dependency, Trace};
-use crate::value::{Object, RecordId, Text, Value};
+use crate::plan::links::Link;
+use crate::value::{Object, RecordId, Value};
 
 /// The slot of a query's own table. Each other dependency has a number of its own.
 pub const OWN_TABLE: u32 = u32::MAX;
@@ -16,13 +17,16 @@ pub const OWN_TABLE: u32 = u32::MAX;
 const LINK_WEIGHT: usize = 200;
 const SLOT_WEIGHT: usize = 400;
 
+/// Links from a query's own table, each from the table that the one before leads to.
+pub type LinkPath = Arc<[Link]>;
+
 /// The evaluation that made a read, and has to be done again if that changes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Reader {
     /// Of the parts of the rule and of WHERE that do not depend on the row.
     Plan,
-    /// Of the tests that the index makes through this field's link.
-    Link(Text),
+    /// Of the tests that the index makes on the row that these links lead to.
+    Links(LinkPath),
     /// Of whether a row is in the result, and where.
     Row(RecordId),
     /// Of a row or a group that the client is shown.
@@ -71,10 +75,15 @@ pub enum Source {
 impl Source {
     fn of(dependency: &Dependency) -> Self {
         match dependency {
-            Dependency::Rows { space, key_ranges, .. } => Self::Index(IndexEntry {
+            Dependency::Rows {
+                space,
+                key_ranges,
+                links,
+                ..
+            } => Self::Index(IndexEntry {
                 space: *space,
                 key_ranges: key_ranges.clone(),
-                links: Links::None,
+                links: links.clone(),
             }),
             Dependency::Subquery { id, searched_for } => Self::Subquery {
                 id: *id,

@@ -5,27 +5,28 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::bind::{Binder, BoundPlan, rewrite_memberships};
-use super::graph::index_entries;
-use super::index::{IndexEntry, Links};
+use super::bind::{Binder, Sharing, with_semi_joins};
+use super::graph::Listening;
+use super::index::IndexEntry;
 use super::prepared::Prepared;
 use super::profile::Indexing;
 use super::query::Query;
-use super::result::{Evaluator, Shape};
+use super::result::{Evaluator, ResultKind};
 use super::services::Services;
 use super::slice::Moment;
 use super::watchers::{Watcher, Work};
 use crate::catalog::{Space, Table};
 use crate::error::Result;
-use crate::execute::{Dependency, Runner};
+use crate::execute::{Caller, Dependency, Runner};
 use crate::object;
 use crate::plan::access::{SortColumn, needs_full_scan};
 use crate::plan::applies::{Apply, applies};
 use crate::plan::explain::{Reread, full_reread, operators};
+use crate::plan::links::{Links, likely_target};
 use crate::plan::{Limit, Output, Plan, Selection, Tables};
 use crate::query::syntax::{Action, Expr};
 use crate::query::{Budget, Inputs, KeyRanges, Kind, Source, Term};
-use crate::value::{Object, Value};
+use crate::value::{Object, Text, Value};
 
 pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Value> {
     let budget = services.settings.budget();
@@ -77,14 +78,17 @@ fn explain_watcher(
     budget: &Budget,
     explained: &mut Object,
 ) -> Result<(Indexing, BTreeSet<Space>)> {
-    let watcher = Watcher::unseated(query.clone(), Uuid::nil(), &Arc::default(), &at.view, services, budget)?;
+    let watcher = Watcher::without_members(query.clone(), Uuid::nil(), &Arc::default(), &at.view, services, budget)?;
+    if watcher.shared_plan().is_some() {
+        explained.insert(
+            "shared",
+            !watcher
+                .narrowing()
+                .is_some_and(|selection| names_user(selection, &query.caller)),
+        );
+    }
     if let Some(select) = query.select() {
-        let runner = Work {
-            services,
-            query,
-            budget,
-        }
-        .runner(&at.view, &at.view);
+        let runner = Work::new(query, services, budget).runner(&at.view, &at.view);
         let scope = runner.scope(&query.vars);
         let plan = Plan::lower(
             select,
@@ -124,9 +128,10 @@ fn explain_result(
     explained: &mut Object,
 ) -> Result<(Indexing, BTreeSet<Space>)> {
     let binder = Binder::new(at, services, budget);
-    let (bound, reads) = binder.bind(&prepared.call, &prepared.viewer, false)?;
-    explained.insert("shared", is_shared(&bound, prepared));
-    let (own, _) = binder.bind(&prepared.call, &prepared.viewer, true)?;
+    let (bound, reads) = binder.bind(&prepared.call, &prepared.viewer, Sharing::BetweenUsers)?;
+    let is_shared = bound.viewer.is_shared() && !names_user(&bound.selection, &prepared.query.caller);
+    explained.insert("shared", is_shared);
+    let (own, _) = binder.bind(&prepared.call, &prepared.viewer, Sharing::OneUser)?;
     binder.evaluate(&own, None, |evaluator| {
         let Evaluator {
             plan,
@@ -135,7 +140,10 @@ fn explain_result(
             scope,
             ..
         } = *evaluator;
-        let (entries, links) = index_entries(evaluator);
+        let Listening {
+            own_table: entries,
+            linked: links,
+        } = Listening::of(evaluator);
         let order = (plan.grouping.is_none() && plan.limit.count < usize::MAX)
             .then(|| plan.ordering.columns(evaluator.visibility()));
         let path = evaluator.access_path(&evaluator.key_ranges()?, order.as_deref());
@@ -150,7 +158,7 @@ fn explain_result(
             &scope,
         );
 
-        let shape: &str = Shape::of(plan).into();
+        let shape: &str = ResultKind::of(plan).into();
         explained.insert("shape", shape);
         explained.insert("read", read.clone());
         explained.insert(
@@ -159,7 +167,7 @@ fn explain_result(
         );
         let symbolic = prepared.viewer.runner(at, services, budget).without_reads();
         let rerun = rerun_after_rebinding(evaluator, &symbolic, prepared)?
-            .or_else(|| rerun_after_link_change(&selection.table, links.keys().map(|field| field.as_str())))
+            .or_else(|| rerun_after_link_change(&selection.table, links.keys().map(|path| path[0].field.as_str())))
             .or_else(|| rerun_to_refill(evaluator, order.as_deref()));
         explained.insert("incremental", rerun.is_none());
         if let Some(rerun) = rerun {
@@ -179,15 +187,17 @@ fn explain_result(
     })
 }
 
-/// Whether other users can hold the same node: nothing in its key is this user's alone.
-fn is_shared(bound: &BoundPlan, prepared: &Prepared) -> bool {
-    let caller = &prepared.query.caller;
-    let user = caller.identity.param("auth", &caller.place).unwrap_or_default();
-    let is_user = |part: &Expr| matches!(part, Expr::Value(value) if value.any_part(&mut |part| !user.is_none() && *part == user));
-    let names_user = [&*bound.selection.rule.residual, &bound.selection.filter]
-        .iter()
-        .any(|condition| condition.contains(is_user));
-    bound.viewer.is_anonymous() && !names_user
+/// Whether the rule or WHERE has this user's id in it, so that no other user gets the same plan.
+fn names_user(selection: &Selection, caller: &Caller) -> bool {
+    let Some(user) = caller
+        .identity
+        .param("auth", &caller.place)
+        .filter(|user| !user.is_none())
+    else {
+        return false;
+    };
+    let is_user = |part: &Expr| matches!(part, Expr::Value(value) if value.any_part(&mut |part| *part == user));
+    selection.rule.residual.contains(is_user) || selection.filter.contains(is_user)
 }
 
 /// When what a plan was bound with changes, the rows between the old plan and the new are read.
@@ -198,7 +208,7 @@ fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, prepared: &Pr
         let scope = outer.inner();
         let rule = symbolic.visibility(table, &scope).fold_rule(Action::Select, &scope)?;
         let selection = Selection::under(rule, table.clone(), evaluator.plan.select.filter.as_ref(), &scope)?;
-        let selection = rewrite_memberships(&selection, symbolic, &scope, &|subquery, _| Ok(Some(subquery)))?;
+        let selection = with_semi_joins(&selection, symbolic, &scope, &|subquery, _| Ok(Some(subquery)))?;
         let can_change = |expr: &Expr| {
             let inputs = Inputs::of(expr, &|name| symbolic.function(name, &scope.for_rule()).ok());
             !inputs.row && (inputs.records || inputs.clock)
@@ -225,6 +235,14 @@ fn rerun_to_refill(evaluator: &Evaluator, order: Option<&[SortColumn]>) -> Optio
     let is_read_in_order = evaluator.access_path(&key_ranges, Some(order?)).is_presorted();
     if is_read_in_order || evaluator.plan.limit == Limit::NONE {
         return None;
+    }
+    let is_linked = |path: &Vec<Text>| {
+        path.len() > 1 && likely_target(evaluator.runner, &evaluator.selection.table, path).is_some()
+    };
+    if order?.iter().any(|column| column.path.as_ref().is_none_or(is_linked)) {
+        return Some(
+            "When the window runs short: no index serves this order. Order by fields of the row itself that are stored, and that no rule hides".into(),
+        );
     }
     Some("When the window runs short: define an index on the fields that WHERE fixes, then those of ORDER BY".into())
 }

@@ -80,6 +80,7 @@ impl Router {
             inbox,
             position: watch::Sender::new(start),
             earlier: EarlierResults::default(),
+            states: Arc::default(),
             // More than one account can take, so that a costly user leaves some for the others.
             pool: thread_pool("catch-up", (2 * threads).max(4))?,
             runtime: tokio::runtime::Handle::current(),

@@ -25,23 +25,23 @@ const WORTH_SHARING: usize = 512;
 const LONG_SLICE: Duration = Duration::from_millis(400);
 const HURRIED: Duration = Duration::from_millis(2);
 /// The most bytes of frames that one slice holds before they are delivered.
-const MOST_BUFFERED: usize = 128 << 20;
+const MAX_BUFFERED: usize = 128 << 20;
 /// Finding a query for so many changes takes about this much time.
 const CHANGES_PER_CHARGE: usize = 32;
 const DISPATCH_TIME: Duration = Duration::from_micros(2);
 /// A slice holds one pair of a change and a query for each so many bytes of `limits.state_per_identity`.
 const CANDIDATE_MEMORY: usize = 64;
 
-/// Why a query did not get through a slice.
+/// Why a query did not get through a slice. Unless they end, its subscriptions catch up from before it.
 #[derive(Clone, Debug)]
 pub enum Verdict {
-    /// Its subscriptions should join again from before the slice.
+    /// It has to be made anew, such as after a change of definitions.
     Rejoin,
-    /// The same, because a shared result turned out to depend on who is asking.
+    /// A shared result turned out to depend on who is asking.
     NeedsIdentity,
-    /// The same, because it ran out of time.
+    /// It ran out of time.
     Costly,
-    /// The same, because its users' other queries, or the slice, left it too little.
+    /// Its users' other queries, or the slice, left it too little time.
     Starved,
     End(Reason, String),
 }
@@ -121,7 +121,7 @@ impl Pace {
             return true;
         };
         // With more than any outbox takes, its subscribers are parked, and the rest would be wasted.
-        own + size <= services.options.outbox && buffered.fetch_add(size, Ordering::Relaxed) <= MOST_BUFFERED
+        own + size <= services.options.outbox && buffered.fetch_add(size, Ordering::Relaxed) <= MAX_BUFFERED
     }
 
     /// Runs `work` at the expense of `payers`. Off the tail, `cancelled` calls it off.

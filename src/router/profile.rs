@@ -11,21 +11,22 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::graph::{Graph, Node};
-use super::index::{IndexEntry, Links};
+use super::index::IndexEntry;
 use super::query::Query;
 use super::services::Services;
 use super::watchers::{Watcher, Watchers};
 use crate::catalog::Place;
 use crate::object;
 use crate::plan::Selection;
+use crate::plan::links::Links;
 use crate::query::syntax::without_text;
 use crate::query::{Inputs, KeyRanges};
 use crate::value::text::Joined;
 use crate::value::{Object, Value};
 
 /// `INFO FOR LIVE` lists this many subscriptions, and as many connections.
-const MOST_LISTED: usize = 1000;
-const MOST_BRANCHES_SHOWN: usize = 64;
+const MAX_LISTED: usize = 1000;
+const MAX_BRANCHES_SHOWN: usize = 64;
 /// Many users hold the same query, and theirs turn costly together.
 const BETWEEN_WARNINGS: Duration = Duration::from_secs(10);
 
@@ -57,7 +58,7 @@ impl Indexing {
 fn shapes(entries: &[IndexEntry]) -> Option<Value> {
     let mut shapes = BTreeSet::new();
     for entry in entries {
-        for terms in entry.key_ranges.alternatives().iter().take(MOST_BRANCHES_SHOWN) {
+        for terms in entry.key_ranges.alternatives().iter().take(MAX_BRANCHES_SHOWN) {
             if terms.is_empty() {
                 return None;
             }
@@ -193,16 +194,16 @@ impl Costliest {
                 .into_iter()
                 .map(move |member| (member, described.clone()))
         });
-        Self(members.take(MOST_LISTED).collect())
+        Self(members.take(MAX_LISTED).collect())
     }
 }
 
 /// The items with the least keys, in order. The rest are not sorted, since the tail waits for this.
 pub fn first_listed<K: Ord + Copy, T>(keyed: impl Iterator<Item = (K, T)>) -> impl Iterator<Item = T> {
     let mut keyed: Vec<_> = keyed.collect();
-    if keyed.len() > MOST_LISTED {
-        keyed.select_nth_unstable_by_key(MOST_LISTED, |(key, _)| *key);
-        keyed.truncate(MOST_LISTED);
+    if keyed.len() > MAX_LISTED {
+        keyed.select_nth_unstable_by_key(MAX_LISTED, |(key, _)| *key);
+        keyed.truncate(MAX_LISTED);
     }
     keyed.sort_by_key(|(key, _)| *key);
     keyed.into_iter().map(|(_, item)| item)

@@ -9,9 +9,11 @@
 //!            a subscription joins              its nodes are there
 //!    Live ─────────────────────────▶ Loading ◀────────────────────▶ CatchingUp ───▶ Live
 //!     │                                 │                              │   all are attached
-//!     └── its outbox is full, or ───────┴────────────▶ Parked ─────────┘
-//!         its queries take too long
+//!     └─────────────────────────────────┴────────────▶ Parked ─────────┘
 //! ```
+//!
+//! A connection is parked when its outbox is full, when its queries take too long, or when a change of
+//! definitions or a new token calls for other nodes. Any state can end in `Closed`.
 //!
 //! `handle_*` takes in what others did to the connection. [`Progress::next`] takes what the last action
 //! found, and gives the next. It is called in a loop from [`Event::Started`] until [`Action::Stop`].
@@ -21,7 +23,7 @@ use std::time::{Duration, Instant};
 /// A connection that runs out of time on the tail again stays off it for this long, and twice as long
 /// each further time, up to 64 times. The first time may just have been a large commit.
 const PENALTY: Duration = Duration::from_millis(500);
-const MOST_DOUBLINGS: u32 = 6;
+const MAX_DOUBLINGS: u32 = 6;
 /// Strikes are forgotten after this long without one.
 const FORGIVEN_AFTER: Duration = Duration::from_secs(120);
 /// A connection that has not caught up in so many rounds is parked. It then gets checkpoints of its
@@ -133,7 +135,7 @@ impl Progress {
         let Some(doublings) = self.strikes.checked_sub(2) else {
             return false;
         };
-        let penalty = PENALTY * (1 << doublings.min(MOST_DOUBLINGS));
+        let penalty = PENALTY * (1 << doublings.min(MAX_DOUBLINGS));
         self.state == State::Parked && self.last_strike.is_some_and(|last| now < last + penalty)
     }
 

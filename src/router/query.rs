@@ -1,4 +1,4 @@
-//! A subscription's query, and the two digests of it: the key under which it may share a flow, and the
+//! A subscription's query, and the two digests of it: the key under which it may share a watcher, and the
 //! handle under which a client may resume it.
 
 use std::sync::Arc;

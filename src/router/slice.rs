@@ -25,8 +25,8 @@ impl Moment {
 
     /// Whether the tail may itself take what stands here to `goal`.
     pub fn is_near(&self, goal: &Self) -> bool {
-        const MOST_COMMITS: Versionstamp = 1024;
-        goal.versionstamp().saturating_sub(self.versionstamp()) <= MOST_COMMITS
+        const MAX_COMMITS: Versionstamp = 1024;
+        goal.versionstamp().saturating_sub(self.versionstamp()) <= MAX_COMMITS
     }
 
     pub fn is_before(&self, other: &Self) -> bool {

@@ -7,8 +7,9 @@ use crate::metrics::{Counter, Gauge, Histogram, Labelled, seconds};
 
 pub struct Stats {
     pub subscriptions: Gauge,
+    /// Watchers, and the nodes of SYNC results. The metrics call both a flow.
     pub flows: Gauge,
-    /// Flows that no term narrows, so that each change of their table is tested against them.
+    /// Those that no term narrows, so that each change of their table is tested against them.
     pub scanned_flows: Gauge,
     /// Those of them whose evaluation has added up to `Options::costly_scan`.
     pub costly_scans: Counter,
@@ -24,7 +25,7 @@ pub struct Stats {
     pub parked: Gauge,
     pub parkings: Counter,
     pub changes: Counter,
-    /// Pairs of a change and a flow that the index could not rule out.
+    /// Pairs of a change and a live query that the index could not rule out.
     pub candidates: Counter,
     pub refolds: Counter,
     pub notifications: Counter,

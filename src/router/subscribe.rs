@@ -109,14 +109,7 @@ impl Router {
             Opening::Result(self.resumption(&request.since, prepared.into())?)
         } else {
             let watcher = Watcher::new(&subscription, &view, services, &budget)?;
-            check_filter(
-                Work {
-                    services,
-                    query: &query,
-                    budget: &budget,
-                },
-                &view,
-            )?;
+            check_filter(Work::new(&query, services, &budget), &view)?;
             Opening::Watcher(watcher, view)
         };
         let mut pending = Pending {

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use tokio::sync::{oneshot, watch};
 
 use super::catch_up::{Backlog, EarlierResults};
+use super::graph::SharedStates;
 use super::inbox::{Command, Inbox};
 use super::progress::{Action, Event, State, Visit};
 use super::services::Services;
 use super::slice::Moment;
 use super::subscriber::{Joiner, Subscriber};
 use super::subscriptions::Subscriptions;
-use super::watchers::Flow;
+use super::watchers::Backpressure;
 
 /// How long a connection that must stay off the tail waits for a commit, before it looks whether it may go back.
 const REST: Duration = Duration::from_millis(125);
@@ -26,6 +27,7 @@ pub struct Tasks {
     /// Where the tail stands.
     pub position: watch::Sender<Moment>,
     pub earlier: EarlierResults,
+    pub states: Arc<SharedStates>,
     /// Its threads are all that catching up ever uses, however many connections are behind.
     pub pool: rayon::ThreadPool,
     pub runtime: tokio::runtime::Handle,
@@ -148,7 +150,7 @@ impl Tasks {
                 } else {
                     Some(&latest as &dyn Fn() -> Moment)
                 };
-                backlog.load(latest, &tasks.subscriptions, &tasks.services);
+                backlog.load(latest, &tasks.states, &tasks.subscriptions, &tasks.services);
             })
             .await?;
         for load in backlog.take_waits() {
@@ -158,15 +160,15 @@ impl Tasks {
     }
 
     async fn send(self: &Arc<Self>, mut backlog: Box<Backlog>) -> Option<(Box<Backlog>, Event)> {
-        let mut flow = Flow::Pause;
-        while flow == Flow::Pause {
+        let mut backpressure = Backpressure::Pause;
+        while backpressure == Backpressure::Pause {
             if !backlog.subscriber.outlet.drained().await {
                 return None;
             }
             let job = |backlog: &mut Backlog, tasks: &Self| {
                 backlog.send(&tasks.earlier, &tasks.subscriptions, &tasks.services)
             };
-            (backlog, flow) = self.on_pool(backlog, job).await?;
+            (backlog, backpressure) = self.on_pool(backlog, job).await?;
         }
         backlog.finish_round(&self.services);
         Some((backlog, Event::Sent))

@@ -34,6 +34,7 @@ mod ready;
 mod revocation;
 mod rules;
 mod scripts;
+mod sharing;
 mod smoke;
 mod soak;
 mod storage;

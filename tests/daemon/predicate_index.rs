@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use lqrouter::catalog::{Place, Space};
 use lqrouter::object;
+use lqrouter::plan::links::Links;
 use lqrouter::query::{KeyRanges, Term, Test};
-use lqrouter::router::index::{Index, IndexEntry, Links, Listener, Resolver};
+use lqrouter::router::index::{Index, IndexEntry, Listener, Resolver};
 use lqrouter::store::{Options, Store};
 use lqrouter::value::{Range, RecordId, Text, Value};
 use rand::prelude::*;
@@ -75,7 +76,8 @@ fn entry(rng: &mut StdRng) -> IndexEntry {
     let links = [
         Links::None,
         Links::All(place.clone().into()),
-        Links::To((place, "user".into()).into()),
+        Links::To((place.clone(), vec!["user".into()]).into()),
+        Links::To((place, vec!["user".into(), "user".into()]).into()),
     ];
     IndexEntry {
         space: Space(7),

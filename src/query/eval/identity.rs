@@ -42,6 +42,7 @@ impl Scope<'_> {
         match expr {
             Expr::Param(name) if PROTECTED_PARAMS.contains(&name.as_str()) => true,
             Expr::Param(name) => self.vars.get(name).is_some_and(|value| value.is_of_identity()),
+            Expr::Value(value) => value.is_of_identity(),
             Expr::Access(start, _) => self.names_identity(start),
             _ => false,
         }

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 
 use super::Budget;
 use super::functions;
-use super::syntax::{Command, DefineFunction, Expr, Operator, Select};
+use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Select};
 use crate::error::{Cause, Error, Result};
 use crate::value::{Object, Range, RecordId, Text, Value};
 
@@ -36,9 +36,9 @@ pub trait Source {
     }
     /// The row that the scope may see there, or NONE.
     fn record(&self, id: &RecordId, scope: &Scope) -> Result<Value>;
-    /// One field of that row. A source that keeps track of what is read then knows that the others were not.
-    fn field(&self, id: &RecordId, name: &Text, scope: &Scope) -> Result<Value> {
-        Ok(self.record(id, scope)?.field(name).clone())
+    /// That row with at least these columns. A source that keeps track of what is read then knows that the others were not.
+    fn part_of_record(&self, id: &RecordId, _: &Columns, scope: &Scope) -> Result<Value> {
+        self.record(id, scope)
     }
     /// Says what the next result of a subquery will be used for, or that this is no longer known.
     fn set_search(&self, _search: Option<Search>) {}

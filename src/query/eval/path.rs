@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Scope;
 use crate::error::Result;
-use crate::query::syntax::{Part, Path};
+use crate::query::syntax::{Columns, Part, Path, RowPaths};
 use crate::query::{functions, parse_path};
 use crate::value::{Object, Range, Regex, Value};
 
@@ -59,8 +59,18 @@ impl Scope<'_> {
                 )?
             }
             (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
-            (Part::Pick(_), Value::Record(id, _)) => self.step(&part_of(value, self.source.record(id, self)?), part)?,
-            (Part::Field(name), Value::Record(id, _)) => self.source.field(id, name, self)?,
+            (Part::Pick(picks), Value::Record(id, _)) => {
+                let mut read = RowPaths::default();
+                picks.iter().for_each(|(_, expr)| read.add(expr));
+                let row = self.source.part_of_record(id, &read.columns(), self)?;
+                self.step(&part_of(value, row), part)?
+            }
+            (Part::Field(name), Value::Record(id, _)) => {
+                let row = self
+                    .source
+                    .part_of_record(id, &Columns::Only([name.clone()].into()), self)?;
+                row.field(name).clone()
+            }
             (_, Value::Record(id, _)) => self.step(&self.source.record(id, self)?, part)?,
             (Part::Field(name), Value::Object(object)) => object.field(name).clone(),
             (Part::All, Value::Object(_)) => value.clone(),

@@ -222,11 +222,19 @@ impl Select {
         self.summary.0.get_or_init(|| Box::new(Summary::of(self)))
     }
 
-    /// Equal for SELECTs with the same text.
+    /// Equal for SELECTs that say the same.
     pub fn digest(&self) -> u128 {
         *self.summary().digest.get_or_init(|| {
             let mut digest = Digest::default();
             digest.text(&self.to_string());
+            // Planning puts constants into WHERE that the text does not tell apart.
+            if let Some(filter) = &self.filter {
+                filter.walk(&mut |part| {
+                    if let Expr::Value(constant) = part {
+                        digest.value(constant);
+                    }
+                });
+            }
             digest.finish()
         })
     }

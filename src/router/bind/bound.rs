@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::call::Call;
-use super::sharing;
-use super::viewer::{Viewer, add_expr, add_rule};
+use super::sharing::answers;
+use super::viewer::{Viewer, add_selection};
 use crate::error::{Error, Result, bail, unless_row_fails};
 use crate::execute::{Runner, Subqueries, Trace, needs_identity};
 use crate::plan::access::{AccessPath, ScanHints};
-use crate::plan::links::rewrite_membership;
 use crate::plan::order::Ordering;
+use crate::plan::semi_join::SemiJoins;
 use crate::plan::{Input, Output, Plan, Selection, Tables};
 use crate::query::syntax::{Expr, Order};
 use crate::query::{Budget, Scope};
@@ -27,6 +27,14 @@ pub struct BoundPlan {
     pub viewer: Arc<Viewer>,
     /// Equal for plans that give the same result.
     pub key: u128,
+}
+
+/// Whom a plan may serve.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    /// Every user whose rules come to the same, if it needs no more of them than that.
+    BetweenUsers,
+    OneUser,
 }
 
 /// Binds and evaluates plans at one position.
@@ -55,24 +63,24 @@ impl<'a> Binder<'a> {
             .with_subqueries(self.subqueries)
     }
 
-    /// Gives the plan, and what was read to make it. With `keeps_identity`, it is not shared between users.
-    pub fn bind(&self, call: &Arc<Call>, viewer: &'a Arc<Viewer>, keeps_identity: bool) -> Result<(BoundPlan, Trace)> {
+    /// Gives the plan, and what was read to make it.
+    pub fn bind(&self, call: &Arc<Call>, viewer: &'a Arc<Viewer>, sharing: Sharing) -> Result<(BoundPlan, Trace)> {
         let runner = self.runner(viewer);
         call.in_scope(&runner, |outer| {
             let (plan, mut reads) = runner.traced(|| lower(call, &runner, outer));
             let (plan, selection) = plan?;
             let mut shared = None;
-            if !keeps_identity {
+            if sharing == Sharing::BetweenUsers {
                 let (answers, more_reads) =
-                    runner.traced(|| sharing::answers(&plan, &selection, &runner, &outer.inner()));
+                    runner.traced(|| answers(&plan.select, &selection, &runner, &outer.inner()));
                 if let Some(answers) = answers? {
-                    shared = Some(Arc::new(viewer.anyone_like(answers)));
+                    shared = Some(Arc::new(Viewer::anyone_like(&viewer.caller, answers)));
                     reads.extend(more_reads);
                 }
             }
             let viewer = match shared {
                 Some(anyone) => anyone,
-                None if viewer.is_anonymous() => return Err(needs_identity()),
+                None if viewer.is_shared() => return Err(needs_identity()),
                 None => viewer.clone(),
             };
             let key = key(call, &plan, &selection, &viewer);
@@ -159,9 +167,10 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
                 .collect(),
         );
     }
-    if key_ranges.has_nested_path() {
+    let has_subquery = |condition: &Expr| condition.contains(|part| matches!(part, Expr::Select(_)));
+    if key_ranges.has_nested_path() || has_subquery(&selection.rule.residual) || has_subquery(&selection.filter) {
         let run = |subquery: Expr, scope: &Scope| Ok(unless_row_fails(scope.eval(&subquery))?.map(Expr::Value));
-        selection = rewrite_memberships(&selection, runner, &scope, &run)?.into();
+        selection = with_semi_joins(&selection, runner, &scope, &run)?.into();
         plan.inputs = vec![Input::Scan {
             selection: selection.clone(),
             ids: None,
@@ -170,20 +179,21 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
     Ok((plan, selection))
 }
 
-/// Applies [`rewrite_membership`] to the rule and to WHERE. `run` gets each subquery with the scope that it is for.
-pub fn rewrite_memberships(
+/// Applies [`SemiJoins`] to the rule and to WHERE. `run` gets each subquery with the scope that it is for.
+pub fn with_semi_joins(
     selection: &Selection,
     tables: &dyn Tables,
     scope: &Scope,
     run: &dyn Fn(Expr, &Scope) -> Result<Option<Expr>>,
 ) -> Result<Selection> {
     let table = &selection.table;
+    let rewrite = |condition: &Expr, scope: &Scope| {
+        let run = &|subquery| run(subquery, scope);
+        SemiJoins { tables, table, run }.rewrite(condition)
+    };
     let mut rule = selection.rule.clone();
-    rule.residual = rewrite_membership(tables, table, &rule.residual, &|subquery| {
-        run(subquery, &scope.for_rule())
-    })?
-    .into();
-    let filter = rewrite_membership(tables, table, &selection.filter, &|subquery| run(subquery, scope))?;
+    rule.residual = rewrite(&rule.residual, &scope.for_rule())?.into();
+    let filter = rewrite(&selection.filter, scope)?;
     Ok(Selection {
         table: table.clone(),
         rule,
@@ -198,8 +208,7 @@ fn key(call: &Call, plan: &Plan, selection: &Selection, viewer: &Viewer) -> u128
     key.number(viewer.key);
     key.number(plan.limit.start as u128);
     key.number(plan.limit.count as u128);
-    add_rule(&mut key, &selection.rule);
-    add_expr(&mut key, &selection.filter);
+    add_selection(&mut key, selection);
     key.finish()
 }
 

@@ -10,9 +10,11 @@ use crate::query::{Scope, Vars};
 use crate::value::digest::Digest;
 use crate::value::{Object, Text, Value};
 
-/// The subqueries of a query are kept as nodes down to this depth, and those of a rule as far again.
-/// Deeper ones are run each time.
-const DEEPEST: u8 = 7;
+/// Depth is the order in which a slice brings nodes up to date: the deepest first. A query's own
+/// subqueries have the depths 1 to 7, and those of rules 8 to 14. So "my channels" has depth 8 whether
+/// the query or one of its subqueries meets the rule, and is one node for both. What is nested deeper
+/// is run each time.
+const MAX_DEPTH: u8 = 7;
 
 pub struct Call {
     pub select: Arc<Select>,
@@ -69,11 +71,10 @@ impl Call {
         if has_other_clauses || scope.on_identity || scope.selects_identity(select) {
             return None;
         }
-        // All of a user's queries meet a rule's subquery at one depth, and so share it.
         let (first, last) = if scope.in_rule {
-            (DEEPEST + 1, 2 * DEEPEST)
+            (MAX_DEPTH + 1, 2 * MAX_DEPTH)
         } else {
-            (1, DEEPEST)
+            (1, MAX_DEPTH)
         };
         let depth = first.max(outer_depth + 1);
         if depth > last {

@@ -13,6 +13,7 @@ mod call;
 mod sharing;
 mod viewer;
 
-pub use bound::{Binder, BoundPlan, check, rewrite_memberships};
+pub use bound::{Binder, BoundPlan, Sharing, check, with_semi_joins};
 pub use call::Call;
-pub use viewer::Viewer;
+pub use sharing::answers;
+pub use viewer::{Viewer, add_selection};

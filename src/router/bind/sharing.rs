@@ -9,14 +9,15 @@ use crate::catalog::Table;
 use crate::error::Result;
 use crate::execute::{AnsweredRule, Runner};
 use crate::plan::applies::{Apply, applies};
-use crate::plan::{Plan, Selection, Tables};
-use crate::query::syntax::{Action, Columns, Expr};
+use crate::plan::{Selection, Tables};
+use crate::query::syntax::{Action, Columns, Expr, Select};
 use crate::query::{Inputs, Scope, Source};
 use crate::value::Value;
 
-/// The user's answers to the rules that the plan is expected to meet, or `None` if it needs their identity.
+/// The user's answers to the rules that the plan is expected to meet, or `None` if it cannot be shared
+/// between users. A plan that meets no further rule is shared with no answers at all.
 pub fn answers(
-    plan: &Plan,
+    select: &Select,
     selection: &Selection,
     runner: &Runner,
     scope: &Scope,
@@ -30,19 +31,12 @@ pub fn answers(
     }
     let mut own_parts = [&*selection.rule.residual, &selection.filter]
         .into_iter()
-        .chain(plan.select.output_clauses());
+        .chain(select.output_clauses());
     if own_parts.any(|part| check.is_read_by(part)) || check.is_read_by_fields(&selection.table, &selection.columns) {
         return Ok(None);
     }
     let pins = selection.pins(runner, scope)?;
-    let found = applies(
-        runner,
-        &plan.select,
-        Some(&selection.filter),
-        &selection.table,
-        &pins,
-        scope,
-    );
+    let found = applies(runner, select, Some(&selection.filter), &selection.table, &pins, scope);
     let mut all = Vec::new();
     found.iter().for_each(|apply| apply.walk(&mut |apply| all.push(apply)));
 
@@ -59,8 +53,8 @@ pub fn answers(
             continue;
         }
         let rule = runner.select_rule(table, pins.clone(), scope)?;
-        // A list such as "my channels" is one user's anyway. In the key, each change of it would
-        // make every row be evaluated again.
+        // A rule that still holds a list, such as `channel IN [my channels]`, would differ for each user
+        // anyway. And as a part of the key, each change of the list would make every row be evaluated again.
         let has_list = table.select_rule_has_subquery()
             && rule
                 .residual

@@ -4,11 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use crate::catalog::{Identity, IdentityParts, Place};
 use crate::execute::{AnsweredRule, Caller, Clock, Runner};
-use crate::plan::RowRule;
+use crate::plan::{RowRule, Selection};
 use crate::query::Budget;
 use crate::query::syntax::{Expr, Role};
 use crate::router::services::Services;
 use crate::router::slice::Moment;
+use crate::store::View;
 use crate::value::digest::Digest;
 
 static ANY_USER: LazyLock<Arc<Identity>> = LazyLock::new(Arc::default);
@@ -35,10 +36,10 @@ impl Viewer {
         }
     }
 
-    /// Everyone in this one's database who is as subject to rules, and gives these answers to them.
-    pub fn anyone_like(&self, answers: Vec<AnsweredRule>) -> Self {
-        let is_system = self.caller.identity.is_system();
-        let mut key = place_digest(&self.caller.place);
+    /// Everyone in this caller's database who is as subject to rules, and gives these answers to them.
+    pub fn anyone_like(caller: &Caller, answers: Vec<AnsweredRule>) -> Self {
+        let is_system = caller.identity.is_system();
+        let mut key = place_digest(&caller.place);
         key.text("anyone");
         key.flag(is_system);
         for answered in &answers {
@@ -46,7 +47,7 @@ impl Viewer {
             add_rule(&mut key, &answered.rule);
         }
         let identity = if is_system { &ANY_SYSTEM_USER } else { &ANY_USER };
-        let caller = Caller::new(Arc::clone(identity), self.caller.place.clone());
+        let caller = Caller::new(Arc::clone(identity), caller.place.clone());
         Self {
             caller,
             answers: Some(answers),
@@ -54,18 +55,23 @@ impl Viewer {
         }
     }
 
-    pub fn is_anonymous(&self) -> bool {
+    /// Whether it stands for many users, and so has no identity.
+    pub fn is_shared(&self) -> bool {
         self.answers.is_some()
     }
 
     pub fn runner<'a>(&'a self, at: &'a Moment, services: &'a Services, budget: &'a Budget) -> Runner<'a> {
-        let runner = Runner::watching(
-            &at.view,
-            &self.caller,
-            &services.settings,
-            budget,
-            Clock::Fixed(at.time),
-        );
+        self.runner_on(&at.view, Clock::Fixed(at.time), services, budget)
+    }
+
+    pub fn runner_on<'a>(
+        &'a self,
+        view: &'a View,
+        clock: Clock,
+        services: &'a Services,
+        budget: &'a Budget,
+    ) -> Runner<'a> {
+        let runner = Runner::watching(view, &self.caller, &services.settings, budget, clock);
         match &self.answers {
             Some(answers) => runner.without_identity(answers),
             None => runner,
@@ -80,7 +86,12 @@ fn place_digest(place: &Place) -> Digest {
     digest
 }
 
-pub(super) fn add_rule(digest: &mut Digest, rule: &RowRule) {
+pub fn add_selection(digest: &mut Digest, selection: &Selection) {
+    add_rule(digest, &selection.rule);
+    add_expr(digest, &selection.filter);
+}
+
+fn add_rule(digest: &mut Digest, rule: &RowRule) {
     add_expr(digest, &rule.residual);
     digest.number(rule.pins.len() as u128);
     for pin in &rule.pins {
@@ -89,7 +100,7 @@ pub(super) fn add_rule(digest: &mut Digest, rule: &RowRule) {
     }
 }
 
-pub(super) fn add_expr(digest: &mut Digest, expr: &Expr) {
+fn add_expr(digest: &mut Digest, expr: &Expr) {
     digest.text(&expr.to_string());
     // The text does not tell all constants apart.
     expr.walk(&mut |part| {

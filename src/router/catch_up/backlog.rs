@@ -7,22 +7,18 @@ use std::time::{Duration, Instant};
 
 use super::earlier::EarlierResults;
 use super::replay::{Replay, Restart};
+use super::result::{BehindResult, NextStep, attempt};
 use super::shared_load::{LoadGuard, SharedLoad, Turn};
-use super::transfer::Transfer;
-use crate::error::Result;
 use crate::protocol::Notice;
-use crate::query::Budget;
 use crate::router::account::Account;
 use crate::router::deliver::Checkpoint;
-use crate::router::graph::{Graph, Member, Outcome};
+use crate::router::graph::{Graph, Member, Outcome, SharedStates};
 use crate::router::pace::{Pace, Verdict};
-use crate::router::reason::{Reason, Reset, ResetReason};
 use crate::router::services::Services;
 use crate::router::slice::{Moment, Slice};
-use crate::router::snapshot::Snapshot;
 use crate::router::subscriber::{Joiner, Start, Subscriber, Subscription};
 use crate::router::subscriptions::Subscriptions;
-use crate::router::watchers::{Flow, Watcher, Watchers};
+use crate::router::watchers::{Backpressure, Watcher, Watchers};
 
 /// After this long a job gives its thread to the next connection.
 const JOB_TIME: Duration = Duration::from_millis(100);
@@ -40,34 +36,6 @@ pub struct Backlog {
     pub guards: Vec<LoadGuard>,
     pub restarts: Vec<Restart>,
     pub replays: Vec<Replay>,
-}
-
-/// A SYNC subscription that is behind.
-pub struct BehindResult {
-    pub member: Member,
-    /// What its client has.
-    pub held: Option<Snapshot>,
-    /// What its client must be told before any row.
-    pub reset: Option<Reset>,
-    pub next: Next,
-    /// How often it has waited for another connection's load.
-    pub waits: u8,
-}
-
-/// What the last visit decided for a result.
-pub enum Next {
-    /// Nothing until the next visit.
-    Visit,
-    Load(Arc<SharedLoad>),
-    /// Another connection is loading it.
-    Wait(Arc<SharedLoad>),
-    /// Its node is in the main graph. The same visit goes on to make its transfer.
-    FromMainGraph,
-    /// Its node is in the connection's own graph.
-    FromOwnGraph,
-    Send(Box<Transfer>),
-    /// Its client holds it as of the round's target.
-    Sent,
 }
 
 impl Backlog {
@@ -104,7 +72,7 @@ impl Backlog {
             member,
             held,
             reset,
-            next: Next::Visit,
+            next: NextStep::Visit,
             waits: 0,
         });
     }
@@ -131,7 +99,7 @@ impl Backlog {
             .extract_if(.., |result| result.member.subscription.has_ended())
         {
             if let Some(graph) = &mut self.own_graph {
-                graph.unseat(&ended.member.subscription);
+                graph.remove_member(&ended.member.subscription);
             }
         }
         if let Some(graph) = &mut self.own_graph {
@@ -147,24 +115,30 @@ impl Backlog {
 
     /// Loads missing nodes into its own graph, at the round's target. It then follows the tail, which
     /// `latest` gives the position of, so that the graph can be merged.
-    pub fn load(&mut self, latest: Option<&dyn Fn() -> Moment>, subscriptions: &Subscriptions, services: &Services) {
+    pub fn load(
+        &mut self,
+        latest: Option<&dyn Fn() -> Moment>,
+        states: &SharedStates,
+        subscriptions: &Subscriptions,
+        services: &Services,
+    ) {
         let started = Instant::now();
         let target = self.target.clone();
         while self.step_own_graph(&target, subscriptions, services) {}
         for result in &mut self.results {
-            let Next::Load(shared) = &result.next else { continue };
+            let NextStep::Load(shared) = &result.next else { continue };
             let guard = match shared.begin() {
                 Turn::Ours(guard) => guard,
                 Turn::Theirs => {
-                    result.next = Next::Wait(shared.clone());
+                    result.next = NextStep::Wait(shared.clone());
                     continue;
                 }
             };
-            result.next = Next::Visit;
+            result.next = NextStep::Visit;
             let graph = self.own_graph.get_or_insert_with(|| Graph::new(target.clone()).into());
             let subscription = &result.member.subscription;
             if let Err((reason, message)) = attempt(subscription, services, |budget| {
-                graph.load(&result.member, services, budget)
+                graph.load(&result.member, states, services, budget)
             }) {
                 subscriptions.end(subscription, Some((reason, &message)));
             }
@@ -206,7 +180,7 @@ impl Backlog {
     pub fn take_waits(&mut self) -> Vec<Arc<SharedLoad>> {
         let mut waits = Vec::new();
         for result in &mut self.results {
-            if let Next::Wait(shared) = &result.next
+            if let NextStep::Wait(shared) = &result.next
                 && self.guards.is_empty()
             {
                 waits.push(shared.clone());
@@ -217,7 +191,12 @@ impl Backlog {
     }
 
     /// Sends what the client lacks of the round's target, until its outbox is full or the job's time is up.
-    pub fn send(&mut self, earlier: &EarlierResults, subscriptions: &Subscriptions, services: &Services) -> Flow {
+    pub fn send(
+        &mut self,
+        earlier: &EarlierResults,
+        subscriptions: &Subscriptions,
+        services: &Services,
+    ) -> Backpressure {
         let started = Instant::now();
         let subscriber = self.subscriber.clone();
         let mut send = |to: &Subscription, frame: Notice| {
@@ -225,39 +204,39 @@ impl Backlog {
             services.stats.notifications.inc();
             let has_room = subscriber.outlet.has_room(frame.size(subscriber.format));
             if has_room && started.elapsed() < JOB_TIME {
-                Flow::Continue
+                Backpressure::Continue
             } else {
-                Flow::Pause
+                Backpressure::Pause
             }
         };
         let target = self.target.clone();
         while self.step_own_graph(&target, subscriptions, services) {
             if started.elapsed() > JOB_TIME {
-                return Flow::Pause;
+                return Backpressure::Pause;
             }
         }
         for result in &mut self.results {
-            let flow = result.send(
+            let backpressure = result.send(
                 self.own_graph.as_deref_mut(),
                 earlier,
                 subscriptions,
                 services,
                 &mut send,
             );
-            if flow == Flow::Pause {
-                return Flow::Pause;
+            if backpressure == Backpressure::Pause {
+                return Backpressure::Pause;
             }
         }
         loop {
             self.start_replays(subscriptions, services);
             for replay in &mut self.replays {
-                if replay.run(&target, subscriptions, services, &mut self.restarts, &mut send) == Flow::Pause {
-                    return Flow::Pause;
+                if replay.run(&target, subscriptions, services, &mut self.restarts, &mut send) == Backpressure::Pause {
+                    return Backpressure::Pause;
                 }
             }
             if self.restarts.is_empty() {
                 self.merge_replays();
-                return Flow::Continue;
+                return Backpressure::Continue;
             }
         }
     }
@@ -305,13 +284,17 @@ impl Backlog {
     pub fn finish_round(&mut self, services: &Services) {
         let is_lagging = |result: &BehindResult| {
             let subscription = &result.member.subscription;
-            !matches!(result.next, Next::Sent) && subscription.is_ready() && !subscription.has_ended()
+            !matches!(result.next, NextStep::Sent) && subscription.is_ready() && !subscription.has_ended()
         };
         if !self.is_parked || self.results.iter().any(is_lagging) || self.subscriber.is_held_back() {
             return;
         }
         let mut checkpoint = Checkpoint::default();
-        for result in self.results.iter().filter(|result| matches!(result.next, Next::Sent)) {
+        for result in self
+            .results
+            .iter()
+            .filter(|result| matches!(result.next, NextStep::Sent))
+        {
             checkpoint
                 .arrivals
                 .push((result.member.subscription.clone(), result.member.prepared.handle));
@@ -326,94 +309,6 @@ impl Backlog {
         drop(catching_up);
         checkpoint.send(&self.subscriber, &self.target, services);
         self.subscriber.answer_waits(&self.target);
-    }
-}
-
-impl BehindResult {
-    /// Sends `RESET` if the client is due one.
-    pub fn send_reset(&mut self, services: &Services) {
-        if let Some(reset) = self.reset.take() {
-            let subscription = &self.member.subscription;
-            services.stats.resets.inc();
-            subscription
-                .subscriber
-                .send([(Some(&**subscription), &subscription.reset(reset))]);
-        }
-    }
-
-    /// The transfer from what its client holds to its result in this graph.
-    pub fn transfer_to(&self, graph: &mut Graph, services: &Services) -> Option<Box<Transfer>> {
-        let (target, changed) = graph.snapshot(&self.member, self.held.as_ref(), services)?;
-        Some(Transfer::new(self.held.clone(), target, changed).into())
-    }
-
-    fn send(
-        &mut self,
-        own_graph: Option<&mut Graph>,
-        earlier: &EarlierResults,
-        subscriptions: &Subscriptions,
-        services: &Services,
-        send: &mut dyn FnMut(&Subscription, Notice) -> Flow,
-    ) -> Flow {
-        if matches!(self.next, Next::FromOwnGraph) {
-            self.next = own_graph
-                .and_then(|graph| self.transfer_to(graph, services))
-                .map_or(Next::Visit, Next::Send);
-        }
-        if !matches!(self.next, Next::Send(_)) || self.member.subscription.has_ended() {
-            return Flow::Continue;
-        }
-        self.send_reset(services);
-        let Next::Send(mut transfer) = std::mem::replace(&mut self.next, Next::Visit) else {
-            return Flow::Continue;
-        };
-        let subscription = &self.member.subscription;
-        let mut last_flow = Flow::Continue;
-        let mut send_frame = |frame| {
-            last_flow = send(subscription, frame);
-            last_flow
-        };
-        match attempt(subscription, services, |budget| {
-            transfer.run(earlier, services, budget, &mut send_frame)
-        }) {
-            Ok(Flow::Pause) => {
-                self.next = Next::Send(transfer);
-                return Flow::Pause;
-            }
-            Ok(Flow::Continue) => {
-                self.held = Some(transfer.into_target());
-                self.next = Next::Sent;
-            }
-            // Whatever kept the earlier result from being read, the present one may still be.
-            Err((reason, message)) if self.held.is_some() && reason != Reason::TooCostly => {
-                let reason = if reason == Reason::Lagged {
-                    ResetReason::Truncated
-                } else {
-                    ResetReason::Failed
-                };
-                self.held = None;
-                self.reset = Some(Reset { reason, message });
-                self.send_reset(services);
-            }
-            Err((reason, message)) => _ = subscriptions.end(subscription, Some((reason, &message))),
-        }
-        last_flow
-    }
-}
-
-/// Runs work for one subscription off the tail, where any failure is a reason to end it.
-fn attempt<T>(
-    subscription: &Subscription,
-    services: &Services,
-    work: impl FnOnce(&Budget) -> Result<T>,
-) -> Result<T, (Reason, String)> {
-    match Pace::Own
-        .attempt(&[], Some(subscription.ended.clone()), services, work)
-        .result
-    {
-        Ok(done) => Ok(done),
-        Err(Verdict::End(reason, message)) => Err((reason, message)),
-        Err(other) => Err((Reason::Failed, format!("The query could not be evaluated ({other:?})"))),
     }
 }
 

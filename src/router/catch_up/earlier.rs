@@ -7,7 +7,7 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use crate::error::{Cause, Error, Result};
-use crate::router::bind::Binder;
+use crate::router::bind::{Binder, Sharing};
 use crate::router::result::ResultState;
 use crate::router::snapshot::{Rows, Snapshot};
 use crate::store::Versionstamp;
@@ -51,14 +51,14 @@ impl Default for EarlierResults {
 impl EarlierResults {
     /// The rows of a snapshot, unless it is a filter that is too large to keep. `binder` stands at its position.
     pub fn read(&self, held: &Snapshot, binder: &Binder) -> Result<Option<Arc<Rows>>> {
-        match self.read_as(held, false, binder) {
-            Err(error) if *error.cause() == Cause::NeedsIdentity => self.read_as(held, true, binder),
+        match self.read_as(held, Sharing::BetweenUsers, binder) {
+            Err(error) if *error.cause() == Cause::NeedsIdentity => self.read_as(held, Sharing::OneUser, binder),
             rows => rows,
         }
     }
 
-    fn read_as(&self, held: &Snapshot, keeps_identity: bool, binder: &Binder) -> Result<Option<Arc<Rows>>> {
-        let (bound, _) = binder.bind(&held.prepared.call, &held.prepared.viewer, keeps_identity)?;
+    fn read_as(&self, held: &Snapshot, sharing: Sharing, binder: &Binder) -> Result<Option<Arc<Rows>>> {
+        let (bound, _) = binder.bind(&held.prepared.call, &held.prepared.viewer, sharing)?;
         let read = self.0.get_or_insert_with(&(bound.key, held.at.versionstamp()), || {
             binder.evaluate(&bound, None, |evaluator| {
                 let state = ResultState::load(evaluator).map_err(Uncached::Error)?;

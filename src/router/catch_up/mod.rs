@@ -6,10 +6,13 @@
 mod backlog;
 mod earlier;
 mod replay;
+mod result;
 mod shared_load;
+mod stage;
 mod transfer;
 
-pub use backlog::{Backlog, BehindResult, Next, end_failed};
+pub use backlog::{Backlog, end_failed};
 pub use earlier::EarlierResults;
 pub use replay::Replay;
+pub use result::{BehindResult, NextStep};
 pub use shared_load::{SharedLoad, SharedLoads};

@@ -12,7 +12,7 @@ use crate::router::services::Services;
 use crate::router::slice::{Moment, Slice};
 use crate::router::subscriber::Subscription;
 use crate::router::subscriptions::Subscriptions;
-use crate::router::watchers::{Flow, Job, Watchers};
+use crate::router::watchers::{Backpressure, Job, Watchers};
 use crate::store::View;
 
 /// Watchers that stand at one commit. Each has one member.
@@ -25,7 +25,7 @@ pub struct Replay {
 /// A subscription that has had everything up to a commit, and needs a watcher.
 pub type Restart = (Arc<Subscription>, View);
 
-pub type SendFrame<'a> = &'a mut dyn FnMut(&Subscription, Notice) -> Flow;
+pub type SendFrame<'a> = &'a mut dyn FnMut(&Subscription, Notice) -> Backpressure;
 
 impl Replay {
     pub fn new(watchers: Watchers) -> Self {
@@ -47,13 +47,13 @@ impl Replay {
         services: &Services,
         restarts: &mut Vec<Restart>,
         send: SendFrame,
-    ) -> Flow {
+    ) -> Backpressure {
         loop {
-            if self.finish_slice(subscriptions, services, restarts, send) == Flow::Pause {
-                return Flow::Pause;
+            if self.finish_slice(subscriptions, services, restarts, send) == Backpressure::Pause {
+                return Backpressure::Pause;
             }
             if self.watchers.is_empty() || self.watchers.at.versionstamp() >= goal.versionstamp() {
-                return Flow::Continue;
+                return Backpressure::Continue;
             }
             if let Err(error) = self.begin_slice(goal, subscriptions, services) {
                 self.fail(&error, subscriptions);
@@ -61,7 +61,7 @@ impl Replay {
             // One that sends nothing must also give up its thread now and then.
             if self.unfinished.as_ref().is_some_and(|(_, jobs)| jobs.is_empty()) {
                 self.unfinished = None;
-                return Flow::Pause;
+                return Backpressure::Pause;
             }
         }
     }
@@ -82,9 +82,9 @@ impl Replay {
         services: &Services,
         restarts: &mut Vec<Restart>,
         send: SendFrame,
-    ) -> Flow {
+    ) -> Backpressure {
         let Some((slice, jobs)) = &mut self.unfinished else {
-            return Flow::Continue;
+            return Backpressure::Continue;
         };
         while let Some(mut job) = jobs.pop_front() {
             let Some(member) = self
@@ -94,10 +94,10 @@ impl Replay {
             else {
                 continue;
             };
-            let mut last_flow = Flow::Continue;
-            let flow = self.watchers.run_job(&mut job, slice, services, &mut |frame| {
-                last_flow = send(&member, frame);
-                Ok(last_flow)
+            let mut last_answer = Backpressure::Continue;
+            let backpressure = self.watchers.run_job(&mut job, slice, services, &mut |frame| {
+                last_answer = send(&member, frame);
+                Ok(last_answer)
             });
             if std::mem::take(&mut job.has_turned_costly)
                 && let Some(watcher) = self.watchers.get(job.id)
@@ -111,15 +111,15 @@ impl Replay {
             }
             if job.verdict.is_some() {
                 self.watchers.remove(job.id);
-            } else if flow == Flow::Pause {
+            } else if backpressure == Backpressure::Pause {
                 jobs.push_front(job);
             }
-            if flow == Flow::Pause || last_flow == Flow::Pause {
-                return Flow::Pause;
+            if backpressure == Backpressure::Pause || last_answer == Backpressure::Pause {
+                return Backpressure::Pause;
             }
         }
         self.unfinished = None;
-        Flow::Continue
+        Backpressure::Continue
     }
 
     /// The commits cannot be read, most likely because they are past retention.
@@ -153,7 +153,7 @@ impl Replay {
             .cloned()
             .collect();
         for member in outdated {
-            self.watchers.unseat(&member);
+            self.watchers.remove_member(&member);
             restarts.push((member, self.watchers.at.view.clone()));
         }
     }

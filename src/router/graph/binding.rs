@@ -8,7 +8,7 @@ use ahash::AHashMap;
 use uuid::Uuid;
 
 use crate::router::account::Charge;
-use crate::router::bind::{Call, Viewer};
+use crate::router::bind::{Call, Sharing, Viewer};
 use crate::router::dependencies::Dependencies;
 use crate::router::index::Listener;
 use crate::router::prepared::Prepared;
@@ -29,8 +29,7 @@ pub fn new_id() -> Id {
 pub struct Request {
     pub call: Arc<Call>,
     pub viewer: Arc<Viewer>,
-    /// Sharing its result between users has been tried, and failed.
-    pub keeps_identity: bool,
+    pub sharing: Sharing,
 }
 
 impl Request {
@@ -38,7 +37,11 @@ impl Request {
         Self {
             call: member.prepared.call.clone(),
             viewer: member.prepared.viewer.clone(),
-            keeps_identity: member.subscription.needs_identity(),
+            sharing: if member.subscription.needs_identity() {
+                Sharing::OneUser
+            } else {
+                Sharing::BetweenUsers
+            },
         }
     }
 
@@ -46,7 +49,7 @@ impl Request {
         let mut key = Digest::default();
         key.number(self.call.key);
         key.number(self.viewer.key);
-        key.flag(self.keeps_identity);
+        key.flag(self.sharing == Sharing::OneUser);
         key.finish()
     }
 }

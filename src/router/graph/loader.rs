@@ -11,21 +11,21 @@ use parking_lot::Mutex;
 use super::binding::{Binding, Id, Request, new_id};
 use super::node::Node;
 use super::registry::{Additions, Graph};
+use super::states::SharedStates;
 use crate::error::{Cause, Result};
 use crate::execute::{Subqueries, Trace};
 use crate::plan::Output;
 use crate::query::syntax::Select;
 use crate::query::{Budget, Scope};
 use crate::router::account::{Account, Charge};
-use crate::router::bind::{Binder, BoundPlan, Call, Viewer};
+use crate::router::bind::{Binder, BoundPlan, Call, Sharing, Viewer};
 use crate::router::dependencies::{Dependencies, Reader};
 use crate::router::services::Services;
-use crate::router::slice::Moment;
 use crate::value::Value;
 
 /// What has been made so far, and how to find it.
 #[derive(Default)]
-pub struct Pending {
+pub struct NewlyMade {
     pub additions: Additions,
     bindings_by_key: AHashMap<u128, Found>,
     nodes_by_key: AHashMap<u128, Found>,
@@ -40,14 +40,14 @@ pub struct Found {
 
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
-    pub graph: &'a Graph,
-    pub pending: &'a Mutex<Pending>,
-    /// What the graph has of the depths that are asked for stands here.
-    pub at: &'a Moment,
-    pub services: &'a Services,
-    pub budget: &'a Budget,
+    /// What it has of the depths that are asked for stands at its position.
+    graph: &'a Graph,
+    pending: &'a Mutex<NewlyMade>,
     /// They pay for what is made, until the graph knows who holds it.
-    pub payers: &'a [Arc<Account>],
+    payers: &'a [Arc<Account>],
+    services: &'a Services,
+    budget: &'a Budget,
+    states: Option<&'a SharedStates>,
 }
 
 /// The subqueries of one binding or node.
@@ -57,7 +57,32 @@ struct SubqueriesOf<'a> {
     depth: u8,
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    pub fn new(
+        graph: &'a Graph,
+        pending: &'a Mutex<NewlyMade>,
+        payers: &'a [Arc<Account>],
+        services: &'a Services,
+        budget: &'a Budget,
+    ) -> Self {
+        Self {
+            graph,
+            pending,
+            payers,
+            services,
+            budget,
+            states: None,
+        }
+    }
+
+    /// Takes the states of subqueries that others have read. It may wait for them, so it is not for the tail.
+    pub fn with_states(self, states: &'a SharedStates) -> Self {
+        Self {
+            states: Some(states),
+            ..self
+        }
+    }
+
     /// Calls `work` with a binder that keeps the subqueries of this call as nodes.
     pub fn with_binder<T>(&self, call: &Call, viewer: &Arc<Viewer>, work: impl FnOnce(&Binder) -> T) -> T {
         let subqueries = SubqueriesOf {
@@ -67,17 +92,13 @@ impl Loader<'_> {
         };
         work(&Binder {
             subqueries: Some(&subqueries),
-            ..Binder::new(self.at, self.services, self.budget)
+            ..Binder::new(&self.graph.at, self.services, self.budget)
         })
     }
 
     pub fn bind(&self, request: &Request) -> Result<(BoundPlan, Trace)> {
-        let Request {
-            call,
-            viewer,
-            keeps_identity,
-        } = request;
-        self.with_binder(call, viewer, |binder| binder.bind(call, viewer, *keeps_identity))
+        let Request { call, viewer, sharing } = request;
+        self.with_binder(call, viewer, |binder| binder.bind(call, viewer, *sharing))
     }
 
     pub fn find_binding(&self, key: u128) -> Option<Found> {
@@ -105,7 +126,7 @@ impl Loader<'_> {
     pub fn load_node(&self, bound: BoundPlan) -> Result<Found> {
         let bound = Arc::new(bound);
         let node = self.with_binder(&bound.call, &bound.viewer, |binder| {
-            Node::load(bound.clone(), self.payers, binder)
+            Node::load(bound.clone(), self.payers, binder, self.states)
         })?;
         let found = Found {
             id: node.id,
@@ -159,7 +180,7 @@ impl Loader<'_> {
 
 impl Subqueries for SubqueriesOf<'_> {
     fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>> {
-        let catalog = self.loader.at.view.definitions();
+        let catalog = self.loader.graph.at.view.definitions();
         let Some(call) = Call::of_subquery(select, output, scope, self.depth, catalog, &self.viewer.caller.place)
         else {
             return Ok(None);
@@ -167,7 +188,7 @@ impl Subqueries for SubqueriesOf<'_> {
         let request = Request {
             call: call.into(),
             viewer: self.viewer.clone(),
-            keeps_identity: false,
+            sharing: Sharing::BetweenUsers,
         };
         match self.loader.find_or_load(request) {
             Ok(Found { id, value }) => Ok(Some((id, value))),

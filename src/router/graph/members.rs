@@ -1,4 +1,4 @@
-//! Subscriptions in a graph: seating them at a binding, and telling them where their result stands.
+//! Subscriptions in a graph: making them members of a binding, and telling them where their result stands.
 
 use std::sync::Arc;
 
@@ -6,8 +6,9 @@ use ahash::AHashSet;
 use parking_lot::Mutex;
 
 use super::binding::{Binding, Id, Member, Request};
-use super::loader::{Loader, Pending};
+use super::loader::{Loader, NewlyMade};
 use super::registry::Graph;
+use super::states::SharedStates;
 use crate::catalog::Space;
 use crate::error::{Cause, Result};
 use crate::execute::Dependency;
@@ -18,18 +19,18 @@ use crate::router::snapshot::{Changed, Snapshot, Version};
 use crate::router::subscriber::Subscription;
 
 /// Finding out whether a resume has anything to send looks at no more of the graph than this.
-const MOST_VISITED: usize = 2048;
+const MAX_VISITED: usize = 2048;
 
-pub enum Seating {
-    Seated,
+pub enum Lookup {
+    Found,
     /// The node with this key has to be loaded first.
     Missing(u128),
 }
 
 impl Graph {
-    /// Seats a subscription at the node for its query, if there is one. Only the subqueries that
+    /// Makes a subscription a member, if the node for its query is there. Only the subqueries that
     /// binding it needs are loaded.
-    pub fn try_seat(&mut self, member: &Member, services: &Services, budget: &Budget) -> Result<Seating> {
+    pub fn try_add_member(&mut self, member: &Member, services: &Services, budget: &Budget) -> Result<Lookup> {
         let request = Request::of(member);
         let mut missing = None;
         let binding = self.with_loader(member, services, budget, |loader| {
@@ -46,12 +47,12 @@ impl Graph {
         if let Some(binding) = binding {
             self.add_member(binding, member);
         }
-        Ok(missing.map_or(Seating::Seated, Seating::Missing))
+        Ok(missing.map_or(Lookup::Found, Lookup::Missing))
     }
 
-    /// Seats a subscription, and loads whatever that takes.
-    pub fn load(&mut self, member: &Member, services: &Services, budget: &Budget) -> Result<()> {
-        let load = |loader: &Loader| loader.find_or_load(Request::of(member));
+    /// Makes a subscription a member, and loads whatever that takes.
+    pub fn load(&mut self, member: &Member, states: &SharedStates, services: &Services, budget: &Budget) -> Result<()> {
+        let load = |loader: &Loader| loader.with_states(states).find_or_load(Request::of(member));
         let found = match self.with_loader(member, services, budget, load) {
             Err(error) if *error.cause() == Cause::NeedsIdentity => {
                 member.subscription.set_needs_identity();
@@ -70,31 +71,24 @@ impl Graph {
         budget: &Budget,
         work: impl FnOnce(&Loader) -> Result<T>,
     ) -> Result<T> {
-        let pending = Mutex::new(Pending::default());
+        let pending = Mutex::new(NewlyMade::default());
         let payers = std::slice::from_ref(&member.subscription.account);
-        let result = work(&Loader {
-            graph: self,
-            pending: &pending,
-            at: &self.at,
-            services,
-            budget,
-            payers,
-        })?;
+        let result = work(&Loader::new(self, &pending, payers, services, budget))?;
         self.adopt(pending.into_inner().additions);
         Ok(result)
     }
 
     fn add_member(&mut self, binding: Id, member: &Member) {
-        self.unseat(&member.subscription);
+        self.remove_member(&member.subscription);
         if let Some(binding) = self.bindings.get_mut(&binding) {
             binding.members.insert(member.subscription.id, member.clone());
-            self.seats.insert(member.subscription.id, binding.id);
+            self.memberships.insert(member.subscription.id, binding.id);
         }
         self.holders_changed(binding);
     }
 
-    pub fn unseat(&mut self, subscription: &Subscription) {
-        let Some(id) = self.seats.remove(&subscription.id) else {
+    pub fn remove_member(&mut self, subscription: &Subscription) {
+        let Some(id) = self.memberships.remove(&subscription.id) else {
             return;
         };
         if let Some(binding) = self.bindings.get_mut(&id) {
@@ -105,7 +99,7 @@ impl Graph {
 
     fn binding_of(&self, subscription: &Subscription) -> Option<&Binding> {
         self.bindings
-            .get(self.seats.get(&subscription.id)?)
+            .get(self.memberships.get(&subscription.id)?)
             .map(|binding| &**binding)
     }
 
@@ -120,13 +114,18 @@ impl Graph {
     /// The subscriptions whose result a node keeps.
     pub fn members_of(&self, node: Id) -> impl Iterator<Item = &Member> {
         let bindings = self.nodes.get(&node).into_iter().flat_map(|node| &node.bindings);
-        bindings
-            .filter_map(|binding| self.bindings.get(binding))
+        bindings.flat_map(|binding| self.members_of_binding(*binding))
+    }
+
+    pub fn members_of_binding(&self, binding: Id) -> impl Iterator<Item = &Member> {
+        self.bindings
+            .get(&binding)
+            .into_iter()
             .flat_map(|binding| binding.members.values())
     }
 
-    /// Whether a subscription is seated where this member, with its present identity, belongs.
-    pub fn is_seated_as(&self, member: &Member) -> bool {
+    /// Whether a subscription is a member of the binding that its present query and identity call for.
+    pub fn has_member(&self, member: &Member) -> bool {
         self.binding_of(&member.subscription)
             .is_some_and(|binding| binding.key == Request::of(member).key())
     }
@@ -134,7 +133,7 @@ impl Graph {
     /// From now on it gets each slice's changes. It must hold the present result.
     pub fn make_live(&mut self, member: &Member) {
         let binding = self
-            .seats
+            .memberships
             .get(&member.subscription.id)
             .and_then(|id| self.bindings.get_mut(id));
         if let Some(binding) = binding {
@@ -151,7 +150,7 @@ impl Graph {
     /// Stops sending changes to a live subscription, and gives what it holds. `unsent` is the last
     /// slice, if it did not get that.
     pub fn suspend(&mut self, subscription: &Subscription, unsent: Option<&Slice>) -> Option<Snapshot> {
-        let binding = self.bindings.get_mut(self.seats.get(&subscription.id)?)?;
+        let binding = self.bindings.get_mut(self.memberships.get(&subscription.id)?)?;
         let member = binding
             .members
             .get_mut(&subscription.id)
@@ -173,7 +172,7 @@ impl Graph {
         })
     }
 
-    /// A seated subscription's present result, and what is known of how that differs from `held`.
+    /// A member's present result, and what is known of how that differs from `held`.
     pub fn snapshot(
         &mut self,
         member: &Member,
@@ -233,7 +232,7 @@ impl Graph {
             let of_node = node.dependencies.lock();
             for (count, dependency) in binding.dependencies.traced().chain(of_node.traced()).enumerate() {
                 match dependency {
-                    _ if visited.len() + count > MOST_VISITED => return false,
+                    _ if visited.len() + count > MAX_VISITED => return false,
                     Dependency::Rows { space, .. } if is_written(*space) => return false,
                     Dependency::Clock if held.at.time != self.at.time => return false,
                     Dependency::Subquery { id, .. } => to_visit.push(*id),

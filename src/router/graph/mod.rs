@@ -21,11 +21,14 @@ mod members;
 mod node;
 mod own_table;
 mod registry;
+mod settle;
+mod states;
 mod step;
 
 pub use binding::Member;
-pub use members::Seating;
+pub use members::Lookup;
 pub use node::Node;
-pub use own_table::index_entries;
+pub use own_table::Listening;
 pub use registry::Graph;
+pub use states::SharedStates;
 pub use step::Outcome;

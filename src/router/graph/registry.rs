@@ -1,24 +1,19 @@
-//! A graph's bindings and nodes: finding them by key, wiring up what they listen for, and dropping
-//! those that nobody holds.
+//! A graph's bindings and nodes: finding them by key, and wiring up what they listen for.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use ahash::{AHashMap, AHashSet};
 use uuid::Uuid;
 
 use super::binding::{Binding, Id};
 use super::node::Node;
-use crate::router::account::{Account, Charge, choose_payers};
+use super::states::SharedStates;
+use crate::router::account::Account;
 use crate::router::dependencies::{Edit, OWN_TABLE, Source};
 use crate::router::index::{Index, Listener};
-use crate::router::services::Services;
 use crate::router::slice::Moment;
-
-/// How long a result outlives its last subscription, so that a client that reconnects finds it.
-const LINGER: Duration = Duration::from_secs(2);
-const MOST_LINGERING: usize = 4096;
 
 pub struct Graph {
     pub at: Moment,
@@ -30,16 +25,20 @@ pub struct Graph {
     pub(super) binding_ids: AHashMap<u128, Id>,
     pub(super) node_ids: AHashMap<u128, Id>,
     /// Each subscription's binding.
-    pub(super) seats: AHashMap<Uuid, Id>,
+    pub(super) memberships: AHashMap<Uuid, Id>,
     pub(super) index: Index,
     pub(super) clock_listeners: AHashSet<Listener>,
     /// Nodes that were given a key that another has. They are merged once their changes have been delivered.
     pub(super) duplicates: Vec<Id>,
+    /// Bindings that are switching nodes, each with its new one. They hold it once its changes have been delivered.
+    pub(super) arrivals: Vec<(Id, Id)>,
+    /// Where the main graph offers the states of its subqueries.
+    offers: Option<Arc<SharedStates>>,
     /// Bindings and nodes whose holders have changed, outermost first.
-    unsettled: BTreeSet<(u8, Kind, Id)>,
-    lingering: VecDeque<(Instant, Id)>,
+    pub(super) unsettled: BTreeSet<(u8, Kind, Id)>,
+    pub(super) lingering: VecDeque<(Instant, Id)>,
     /// Pays for what lingers.
-    nobody: Arc<Account>,
+    pub(super) nobody: Arc<Account>,
     /// The nodes of subscriptions' queries, and those of them that every change of their table concerns.
     results: usize,
     unindexed: AHashSet<Id>,
@@ -47,7 +46,7 @@ pub struct Graph {
 
 /// A binding holds a node of its own depth.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+pub(super) enum Kind {
     Binding,
     Node,
 }
@@ -76,15 +75,26 @@ impl Graph {
             nodes: AHashMap::new(),
             binding_ids: AHashMap::new(),
             node_ids: AHashMap::new(),
-            seats: AHashMap::new(),
+            memberships: AHashMap::new(),
             index: Index::default(),
             clock_listeners: AHashSet::new(),
             duplicates: Vec::new(),
+            arrivals: Vec::new(),
+            offers: None,
             unsettled: BTreeSet::new(),
             lingering: VecDeque::new(),
             nobody: Arc::default(),
             results: 0,
             unindexed: AHashSet::new(),
+        }
+    }
+
+    /// The graph that the tail steps.
+    pub fn main(at: Moment, states: Arc<SharedStates>) -> Self {
+        states.withdraw_all();
+        Self {
+            offers: Some(states),
+            ..Self::new(at)
         }
     }
 
@@ -137,7 +147,7 @@ impl Graph {
             self.binding_ids.entry(binding.key).or_insert(binding.id);
             self.unsettled
                 .insert((binding.request.call.depth, Kind::Binding, binding.id));
-            self.seats
+            self.memberships
                 .extend(binding.members.keys().map(|subscription| (*subscription, binding.id)));
             adopted.push(binding.id);
             self.bindings.insert(binding.id, binding);
@@ -204,6 +214,12 @@ impl Graph {
     /// Brings what a binding or a node listens for up to date with what it has read.
     pub(super) fn register(&mut self, owner: Id) {
         let (edits, account) = if let Some(node) = self.nodes.get_mut(&owner) {
+            if let Some(states) = &self.offers
+                && node.bound.call.is_subquery()
+                && self.node_ids.get(&node.bound.key) == Some(&owner)
+            {
+                node.offer_state(states, self.at.versionstamp());
+            }
             let dependencies = node.dependencies.get_mut();
             let edits = dependencies.register();
             if edits.iter().any(|edit| edit.slot == OWN_TABLE) {
@@ -251,7 +267,7 @@ impl Graph {
             self.binding_ids.remove(&binding.key);
         }
         for subscription in binding.members.keys() {
-            self.seats.remove(subscription);
+            self.memberships.remove(subscription);
         }
         self.release_node(binding.node, id);
         self.apply(id, binding.dependencies.unregister(), 0);
@@ -260,127 +276,22 @@ impl Graph {
 
     /// Its bindings must go too, or move.
     pub(super) fn remove_node(&mut self, id: Id) -> Option<Box<Node>> {
+        self.forget_key(id);
         let mut node = self.nodes.remove(&id)?;
-        self.forget_key(node.bound.key, id);
         self.results -= usize::from(!node.bound.call.is_subquery());
         self.unindexed.remove(&id);
         self.apply(id, node.dependencies.get_mut().unregister(), 0);
         Some(node)
     }
 
-    pub(super) fn forget_key(&mut self, key: u128, node: Id) {
-        if self.node_ids.get(&key) == Some(&node) {
-            self.node_ids.remove(&key);
-        }
-    }
-
-    /// When [`Self::settle`] next has something to drop.
-    pub fn next_expiry(&self) -> Option<Instant> {
-        self.lingering.front().map(|(until, _)| *until)
-    }
-
-    /// Merges equal nodes, drops what nobody holds, and has the rest paid for by those who do.
-    /// With `now`, a result that was costly to load lingers first.
-    pub fn settle(&mut self, now: Option<Instant>, services: &Services) {
-        for id in std::mem::take(&mut self.duplicates) {
-            self.merge_duplicate(id);
-        }
-        while let Some((until, id)) = self.lingering.front().copied()
-            && (now.is_none_or(|now| until <= now) || self.lingering.len() > MOST_LINGERING)
-        {
-            self.lingering.pop_front();
-            if self
-                .bindings
-                .get(&id)
-                .is_some_and(|binding| binding.lingers_until == Some(until))
-            {
-                self.remove_binding(id);
-            }
-        }
-        while let Some((_, kind, id)) = self.unsettled.pop_first() {
-            match kind {
-                Kind::Binding => self.settle_binding(id, now, services),
-                Kind::Node => self.settle_node(id),
-            }
-        }
-    }
-
-    fn merge_duplicate(&mut self, id: Id) {
-        let Some(node) = self.nodes.get(&id) else { return };
-        let original = *self.node_ids.entry(node.bound.key).or_insert(id);
-        if original != id {
-            for binding in node.bindings.clone() {
-                self.move_binding(binding, original);
-            }
-        }
-    }
-
-    fn settle_binding(&mut self, id: Id, now: Option<Instant>, services: &Services) {
-        let Some(binding) = self.bindings.get(&id) else { return };
-        let of_members = binding.members.values().map(|member| &member.subscription.account);
-        let of_readers = binding
-            .readers
-            .keys()
-            .filter_map(|reader| self.charge_of(reader.owner))
-            .flat_map(Charge::payers);
-        let mut payers = choose_payers(of_members.chain(of_readers));
-        let mut lingers_until = None;
-        if payers.is_empty() {
-            let Some(now) = now.filter(|_| self.should_linger(binding, services)) else {
-                self.remove_binding(id);
-                return;
-            };
-            lingers_until = binding.lingers_until.or(Some(now + LINGER));
-            if binding.lingers_until.is_none() {
-                self.lingering.push_back((now + LINGER, id));
-            }
-            payers = [self.nobody.clone()].into();
-        }
-        let Some(binding) = self.bindings.get_mut(&id) else {
-            return;
-        };
-        binding.lingers_until = lingers_until;
-        if binding.charge.set_payers(payers) {
-            self.unsettled
-                .insert((binding.request.call.depth, Kind::Node, binding.node));
-            let subqueries: Vec<Id> = binding.dependencies.subqueries().collect();
-            subqueries
-                .into_iter()
-                .for_each(|subquery| self.holders_changed(subquery));
-        }
-    }
-
-    fn should_linger(&self, binding: &Binding, services: &Services) -> bool {
-        let Some(node) = self.nodes.get(&binding.node) else {
-            return false;
-        };
-        let is_last_holder = node.bindings.len() == 1;
-        let has_room = Charge::new(std::slice::from_ref(&self.nobody), services)
-            .has_spare_room(node.charge.bytes(), &services.options);
-        !binding.request.call.is_subquery() && node.is_worth_keeping && is_last_holder && has_room
-    }
-
-    fn settle_node(&mut self, id: Id) {
-        let Some(node) = self.nodes.get(&id) else { return };
-        if node.bindings.is_empty() {
-            self.remove_node(id);
-            return;
-        }
-        let charges = node.bindings.iter().filter_map(|binding| self.charge_of(*binding));
-        let payers = choose_payers(charges.flat_map(Charge::payers));
+    /// Nobody finds the node by its key any more.
+    pub(super) fn forget_key(&mut self, id: Id) {
         let Some(node) = self.nodes.get_mut(&id) else { return };
-        if node.charge.set_payers(payers) {
-            let subqueries: Vec<Id> = node.dependencies.get_mut().subqueries().collect();
-            subqueries
-                .into_iter()
-                .for_each(|subquery| self.holders_changed(subquery));
+        if self.node_ids.get(&node.bound.key) == Some(&id) {
+            self.node_ids.remove(&node.bound.key);
         }
-    }
-
-    pub(super) fn charge_of(&self, owner: Id) -> Option<&Charge> {
-        match self.nodes.get(&owner) {
-            Some(node) => Some(&node.charge),
-            None => self.bindings.get(&owner).map(|binding| &binding.charge),
+        if let Some(states) = &self.offers {
+            node.withdraw_state(states);
         }
     }
 }

@@ -16,10 +16,11 @@ use std::ops::Bound;
 use ahash::{AHashMap, RandomState};
 use intervals::Intervals;
 pub use listener::Listener;
-pub use resolve::{Links, Resolver};
+pub use resolve::Resolver;
 
 use crate::catalog::Space;
 use crate::error::Result;
+use crate::plan::links::Links;
 use crate::query::syntax::FieldPath;
 use crate::query::{KeyRanges, Term, Test};
 use crate::value::{Object, Value};

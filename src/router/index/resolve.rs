@@ -5,22 +5,12 @@ use std::cell::RefCell;
 
 use crate::catalog::Place;
 use crate::error::Result;
+use crate::plan::links::Links;
 use crate::store::{Rows, View};
 use crate::value::{Object, RecordId, Text, Value};
 
 /// A path through an array of links is given up after this many.
-const MOST_LINKS: usize = 64;
-
-/// Which links on a path are followed. Where one is not, the value is unknown and every test may pass.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum Links {
-    #[default]
-    None,
-    /// Any, within this database.
-    All(Box<Place>),
-    /// Only the row's own field, and only to this table: the one whose changes are listened for.
-    To(Box<(Place, Text)>),
-}
+const MAX_LINKS: usize = 64;
 
 /// Resolves the paths of one change, reading each linked row once.
 pub struct Resolver<'a> {
@@ -40,31 +30,45 @@ impl<'a> Resolver<'a> {
     pub fn value<'r>(&self, row: &'r Object, path: &[Text], links: &Links) -> Result<Option<Cow<'r, Value>>> {
         match path {
             [name] => Ok(Some(Cow::Borrowed(row.field(name)))),
-            _ => Ok(self.walk(row.field(&path[0]), &path[1..], links, true)?.map(Cow::Owned)),
+            _ => Ok(self
+                .walk(row.field(&path[0]), &path[1..], links, Some(0))?
+                .map(Cow::Owned)),
         }
     }
 
-    fn walk(&self, value: &Value, path: &[Text], links: &Links, is_own: bool) -> Result<Option<Value>> {
+    /// `hops` is how many links led to the row that has `value` as a top-level field, if one has.
+    fn walk(&self, value: &Value, path: &[Text], links: &Links, hops: Option<usize>) -> Result<Option<Value>> {
         let Some((name, rest)) = path.split_first() else {
             return Ok(Some(value.clone()));
         };
         match (value, links) {
-            (Value::Object(object), _) => self.walk(object.field(name), rest, links, false),
-            (Value::Array(items), _) => items.iter().map(|item| self.walk(item, path, links, false)).collect(),
-            (Value::Record(id, _), Links::All(place)) => self.follow(place, id, path, links),
-            (Value::Record(id, _), Links::To(target)) if is_own && *id.table() == target.1 => {
-                self.follow(&target.0, id, path, links)
+            (Value::Object(object), _) => self.walk(object.field(name), rest, links, None),
+            (Value::Array(items), _) => items.iter().map(|item| self.walk(item, path, links, None)).collect(),
+            (Value::Record(id, _), Links::All(place)) => self.follow(place, id, path, links, hops),
+            (Value::Record(id, _), Links::To(targets)) => {
+                let (place, tables) = &**targets;
+                if hops.and_then(|hops| tables.get(hops)) != Some(id.table()) {
+                    return Ok(None);
+                }
+                self.follow(place, id, path, links, hops)
             }
-            (Value::Record(..), _) => Ok(None),
+            (Value::Record(..), Links::None) => Ok(None),
             _ => Ok(Some(Value::None)),
         }
     }
 
-    fn follow(&self, place: &Place, id: &RecordId, path: &[Text], links: &Links) -> Result<Option<Value>> {
+    fn follow(
+        &self,
+        place: &Place,
+        id: &RecordId,
+        path: &[Text],
+        links: &Links,
+        hops: Option<usize>,
+    ) -> Result<Option<Value>> {
         let Some(table) = self.view.definitions().table(place, id.table()) else {
             return Ok(Some(Value::None));
         };
-        if table.is_computed(&path[0]) || self.read.borrow().len() >= MOST_LINKS {
+        if table.is_computed(&path[0]) || self.read.borrow().len() >= MAX_LINKS {
             return Ok(None);
         }
         let known = self
@@ -81,6 +85,6 @@ impl<'a> Resolver<'a> {
                 row
             }
         };
-        self.walk(&row, path, links, false)
+        self.walk(row.field(&path[0]), &path[1..], links, hops.map(|hops| hops + 1))
     }
 }

@@ -19,9 +19,9 @@ use crate::store::View;
 use crate::value::{Object, RecordId, Value};
 
 /// The results of a subscription are kept up to this weight. Past it, they are evaluated when they are needed.
-const MOST_KEPT: usize = 12 << 20;
+const MAX_KEPT: usize = 12 << 20;
 /// With more alternatives than this, testing a row against them costs more than it saves.
-const MOST_SIFTED: usize = 8;
+const MAX_SIFTED: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
@@ -157,8 +157,8 @@ impl<'a> Evaluator<'a> {
                 self.scope.budget().limits.check_size(weight / 4)?;
                 self.check_weight(weight).map(|()| true)
             }
-            Some(Recorder { charge, options, .. }) => Ok(weight <= MOST_KEPT && charge.has_spare_room(weight, options)),
-            None => Ok(weight <= MOST_KEPT),
+            Some(Recorder { charge, options, .. }) => Ok(weight <= MAX_KEPT && charge.has_spare_room(weight, options)),
+            None => Ok(weight <= MAX_KEPT),
         }
     }
 
@@ -195,9 +195,8 @@ impl<'a> Evaluator<'a> {
     /// Covers the rows of the result, for reading all of them.
     pub fn key_ranges(&self) -> Result<KeyRanges> {
         let key_ranges = self.selection.key_ranges(self.visibility());
-        // The predicate index follows one link. Rows that a second one leaves out must be read, to note that.
         self.runner
-            .join_from_links(&self.selection.table, &key_ranges, most_linked_rows(self.plan.limit), 1)
+            .join_from_links(&self.selection.table, &key_ranges, most_linked_rows(self.plan.limit))
     }
 
     pub fn access_path(&self, key_ranges: &KeyRanges, order: Option<&[SortColumn]>) -> AccessPath<'a> {
@@ -226,7 +225,7 @@ impl<'a> Evaluator<'a> {
             return Ok(());
         }
         let path = self.access_path(key_ranges, order);
-        let sifts = path.reads_all() || key_ranges.alternatives().len() <= MOST_SIFTED;
+        let sifts = path.reads_all() || key_ranges.alternatives().len() <= MAX_SIFTED;
         self.runner.scan(&path, |stored, found| match stored.id() {
             _ if is_past_end(&stored, found) => Ok(Next::Range),
             Some(id) if !sifts || key_ranges.may_pass(&stored) => each(id, &stored, found),

@@ -5,6 +5,7 @@
 //! What a row gave before is either kept, or found by evaluating it at the old position.
 
 mod change;
+mod compare;
 mod count;
 mod evaluator;
 mod filter;
@@ -14,12 +15,13 @@ mod ranking;
 mod window;
 
 pub use change::{AffectedRows, Emit, Images, RowChange, Transition};
+pub use compare::{Lists, steps_between};
 use count::Count;
 pub use evaluator::{Evaluator, Recorder};
 use filter::Filter;
 pub use filter::compare_row;
 use groups::Groups;
-pub use ranking::{Placement, Row, placements};
+pub use ranking::{Placement, Row};
 use window::Window;
 
 use crate::error::Result;
@@ -38,14 +40,14 @@ pub enum ResultState {
 /// Which kind of state a plan needs.
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
-pub enum Shape {
+pub enum ResultKind {
     Filter,
     Window,
     Groups,
     Count,
 }
 
-impl Shape {
+impl ResultKind {
     pub fn of(plan: &Plan) -> Self {
         if plan.output == Output::Count {
             Self::Count
@@ -61,11 +63,11 @@ impl Shape {
 
 impl ResultState {
     pub fn load(evaluator: &Evaluator) -> Result<Self> {
-        Ok(match Shape::of(evaluator.plan) {
-            Shape::Filter => Self::Filter(Filter::load(evaluator)?),
-            Shape::Window => Self::Window(Window::load(evaluator)?.into()),
-            Shape::Groups => Self::Groups(Groups::load(evaluator)?.into()),
-            Shape::Count => Self::Count(Count::load(evaluator)?),
+        Ok(match ResultKind::of(evaluator.plan) {
+            ResultKind::Filter => Self::Filter(Filter::load(evaluator)?),
+            ResultKind::Window => Self::Window(Window::load(evaluator)?.into()),
+            ResultKind::Groups => Self::Groups(Groups::load(evaluator)?.into()),
+            ResultKind::Count => Self::Count(Count::load(evaluator)?),
         })
     }
 
@@ -94,6 +96,16 @@ impl ResultState {
             Self::Window(window) => Some(window.rows()),
             Self::Groups(groups) => Some(groups.rows()),
             Self::Count(_) => None,
+        }
+    }
+
+    /// Whether [`Self::rows`] gives every row with its result.
+    pub fn keeps_results(&self) -> bool {
+        match self {
+            Self::Filter(filter) => !filter.is_unkept(),
+            Self::Window(window) => window.keeps_results(),
+            Self::Groups(_) => true,
+            Self::Count(_) => false,
         }
     }
 

@@ -18,7 +18,7 @@ use crate::router::dependencies::Reader;
 use crate::value::{Object, Range, RecordId, Text, Value};
 
 /// Rows kept beyond the window, so that not every row that leaves costs a read. A short window keeps fewer.
-const MOST_IN_RESERVE: usize = 8;
+const MAX_IN_RESERVE: usize = 8;
 
 #[derive(Clone)]
 pub struct Window {
@@ -84,7 +84,7 @@ impl Window {
             ranking: Ranking::new(limit),
             keys: AHashMap::new(),
             horizon: None,
-            capacity: limit.end().saturating_add(limit.count.clamp(1, MOST_IN_RESERVE)),
+            capacity: limit.end().saturating_add(limit.count.clamp(1, MAX_IN_RESERVE)),
             has_stored_keys,
             first_field,
             kept: KeptResults::new(),
@@ -100,6 +100,10 @@ impl Window {
 
     pub fn weight(&self) -> usize {
         self.ranking.weight() + self.kept.weight()
+    }
+
+    pub fn keeps_results(&self) -> bool {
+        self.kept.all().is_some()
     }
 
     pub fn rows(&self) -> Vec<Row> {
@@ -134,7 +138,7 @@ impl Window {
     /// Reads rows that come after those in the ranking, until it is full or there are no more.
     /// Gives them as they are stored, unless they are too many to hold.
     fn fill(&mut self, evaluator: &Evaluator) -> Result<AHashMap<RecordId, Object>> {
-        const MOST_HELD_ROWS: usize = 1024;
+        const MAX_HELD_ROWS: usize = 1024;
         let last = self.ranking.entries().last().cloned();
         let mut key_ranges = evaluator.key_ranges()?;
         if let Some(last) = &last {
@@ -154,7 +158,7 @@ impl Window {
                 return Ok(Next::Row);
             }
             let key_weight = ranking::weight(&key.bytes);
-            let held = (self.capacity <= MOST_HELD_ROWS).then(|| stored.clone());
+            let held = (self.capacity <= MAX_HELD_ROWS).then(|| stored.clone());
             let (next, dropped) = top.offer(key, (id.clone(), held), found);
             match dropped {
                 Some((id, _)) => self.drop_past_horizon(id, evaluator),

@@ -31,7 +31,7 @@ impl Engine {
     pub fn new(tasks: Arc<Tasks>) -> Self {
         let at = tasks.position.borrow().clone();
         Self {
-            graph: Graph::new(at.clone()),
+            graph: Graph::main(at.clone(), tasks.states.clone()),
             watchers: Watchers::new(at),
             loads: SharedLoads::default(),
             tasks,
@@ -60,7 +60,7 @@ impl Engine {
             members
                 .iter()
                 .for_each(|member| tasks.subscriptions.fail(member, &error));
-            self.graph = Graph::new(goal.clone());
+            self.graph = Graph::main(goal.clone(), tasks.states.clone());
             self.watchers = Watchers::new(goal.clone());
         }
         tasks.services.store.retain_after(self.at().versionstamp());
@@ -161,7 +161,7 @@ impl Engine {
         let view = unsent.map_or(self.at(), |slice| &slice.from).view.clone();
         let mut joiners = Vec::new();
         for subscription in subscriber.all() {
-            if self.watchers.unseat(&subscription) {
+            if self.watchers.remove_member(&subscription) {
                 joiners.push(Joiner::left_behind(subscription, Start::After(view.clone())));
             } else if let Some(held) = self.graph.suspend(&subscription, unsent) {
                 joiners.push(Joiner::left_behind(subscription, Start::Holding(held)));
@@ -241,8 +241,8 @@ impl Engine {
     }
 
     pub fn remove(&mut self, subscription: &Subscription) {
-        if !self.watchers.unseat(subscription) {
-            self.graph.unseat(subscription);
+        if !self.watchers.remove_member(subscription) {
+            self.graph.remove_member(subscription);
         }
     }
 
@@ -256,7 +256,7 @@ impl Engine {
                 return false;
             };
             match Prepared::new(subscription.query(), self.at().view.definitions()) {
-                Ok(prepared) => !self.graph.is_seated_as(&Member {
+                Ok(prepared) => !self.graph.has_member(&Member {
                     prepared: prepared.into(),
                     ..member.clone()
                 }),

@@ -7,24 +7,24 @@ use std::time::{Duration, Instant};
 use super::engine::Engine;
 use crate::error::Result;
 use crate::protocol::Notice;
-use crate::router::catch_up::{Backlog, BehindResult, Next, Replay, SharedLoad, end_failed};
+use crate::router::catch_up::{Backlog, BehindResult, NextStep, Replay, SharedLoad, end_failed};
 use crate::router::deliver::Checkpoint;
-use crate::router::graph::{Outcome, Seating};
+use crate::router::graph::{Lookup, Outcome};
 use crate::router::pace::{Pace, Verdict};
 use crate::router::prepared::Prepared;
 use crate::router::progress::{Need, Visit};
 use crate::router::slice::{Slice, next_number};
 use crate::router::subscriber::Joiner;
-use crate::router::watchers::Flow;
+use crate::router::watchers::Backpressure;
 
 /// After this long, further results wait for the next visit to be bound.
 const BINDING_TIME: Duration = Duration::from_millis(10);
 /// Binding a query on the tail may read this many rows. One that needs more is bound on the pool.
-const MOST_ROWS_TO_BIND: u64 = 1000;
+const MAX_ROWS_TO_BIND: u64 = 1000;
 /// One visit hands out no more loads than a job is likely to get through.
-const MOST_LOADS: usize = 512;
+const MAX_LOADS: usize = 512;
 /// A result that has waited this often for others' loads in vain loads its node itself.
-const MOST_WAITS: u8 = 2;
+const MAX_WAITS: u8 = 2;
 
 pub fn visit(engine: &mut Engine, backlog: &mut Backlog, visit: Visit) -> Need {
     let subscriber = backlog.subscriber.clone();
@@ -51,11 +51,11 @@ pub fn visit(engine: &mut Engine, backlog: &mut Backlog, visit: Visit) -> Need {
     for result in backlog
         .results
         .iter_mut()
-        .filter(|result| matches!(result.next, Next::FromMainGraph))
+        .filter(|result| matches!(result.next, NextStep::FromMainGraph))
     {
         result.next = result
             .transfer_to(&mut engine.graph, &tasks.services)
-            .map_or(Next::Visit, Next::Send);
+            .map_or(NextStep::Visit, NextStep::Send);
     }
     if !visit.is_penalised || backlog.is_empty() {
         attach(engine, backlog, &pace);
@@ -132,7 +132,7 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
     let mut loads = 0;
     let mut are_all_bound = true;
     for result in &mut backlog.results {
-        let has_time = loads < MOST_LOADS && started.elapsed() < BINDING_TIME;
+        let has_time = loads < MAX_LOADS && started.elapsed() < BINDING_TIME;
         let subscription = result.member.subscription.clone();
         let is_prepared = result
             .member
@@ -147,24 +147,27 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
         result.next = if subscription.has_ended() {
             continue;
         } else if !is_prepared && !has_time {
-            Next::Visit
-        } else if engine.graph.is_seated_as(&result.member) {
-            Next::FromMainGraph
+            NextStep::Visit
+        } else if engine.graph.has_member(&result.member) {
+            NextStep::FromMainGraph
         } else if backlog
             .own_graph
             .as_ref()
-            .is_some_and(|own| own.is_seated_as(&result.member))
+            .is_some_and(|own| own.has_member(&result.member))
         {
-            Next::FromOwnGraph
+            NextStep::FromOwnGraph
         } else if has_time {
-            engine.graph.unseat(&subscription);
-            backlog.own_graph.iter_mut().for_each(|own| own.unseat(&subscription));
-            seat(engine, result, visit, pace)
+            engine.graph.remove_member(&subscription);
+            backlog
+                .own_graph
+                .iter_mut()
+                .for_each(|own| own.remove_member(&subscription));
+            find_node(engine, result, visit, pace)
         } else {
-            Next::Visit
+            NextStep::Visit
         };
         // The tail ends its members at a revocation. This one has not been among them all along.
-        if matches!(result.next, Next::FromMainGraph | Next::FromOwnGraph)
+        if matches!(result.next, NextStep::FromMainGraph | NextStep::FromOwnGraph)
             && let Err(error) = engine
                 .tasks
                 .subscriptions
@@ -172,8 +175,9 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
         {
             engine.tasks.subscriptions.fail(&subscription, &error);
         }
-        loads += usize::from(matches!(result.next, Next::Load(_)));
-        are_all_bound &= subscription.has_ended() || matches!(result.next, Next::FromMainGraph | Next::FromOwnGraph);
+        loads += usize::from(matches!(result.next, NextStep::Load(_)));
+        are_all_bound &=
+            subscription.has_ended() || matches!(result.next, NextStep::FromMainGraph | NextStep::FromOwnGraph);
     }
     are_all_bound
 }
@@ -185,10 +189,10 @@ fn prepare_again(engine: &Engine, result: &mut BehindResult) -> Result<()> {
     Ok(())
 }
 
-/// Seats a result in the main graph if its node is there, or else says who is to load that.
-fn seat(engine: &mut Engine, result: &BehindResult, visit: Visit, pace: &Pace) -> Next {
+/// Adds a result to the main graph if its node is there, or else says who is to load that.
+fn find_node(engine: &mut Engine, result: &BehindResult, visit: Visit, pace: &Pace) -> NextStep {
     if visit.is_penalised {
-        return Next::Load(SharedLoad::unshared());
+        return NextStep::Load(SharedLoad::unshared());
     }
     let tasks = engine.tasks.clone();
     let subscription = &result.member.subscription;
@@ -197,17 +201,17 @@ fn seat(engine: &mut Engine, result: &BehindResult, visit: Visit, pace: &Pace) -
         None,
         &tasks.services,
         |budget| {
-            budget.read_at_most(MOST_ROWS_TO_BIND);
-            engine.graph.try_seat(&result.member, &tasks.services, budget)
+            budget.read_at_most(MAX_ROWS_TO_BIND);
+            engine.graph.try_add_member(&result.member, &tasks.services, budget)
         },
     );
     let key = match attempt.result {
-        Ok(Seating::Seated) => return Next::FromMainGraph,
-        Ok(Seating::Missing(key)) => key,
+        Ok(Lookup::Found) => return NextStep::FromMainGraph,
+        Ok(Lookup::Missing(key)) => key,
         // The subqueries that were too much for the tail may well be the same for others with this query.
         Err(_) => result.member.prepared.call.key,
     };
-    Next::Load(if result.waits < MOST_WAITS {
+    NextStep::Load(if result.waits < MAX_WAITS {
         engine.loads.of(key)
     } else {
         SharedLoad::unshared()
@@ -222,7 +226,7 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
     let position = engine.at().versionstamp();
     let arrived = |replay: &Replay| replay.is_between_slices() && replay.watchers.at.versionstamp() == position;
     if backlog.is_parked {
-        let is_small = |result: &BehindResult| matches!(&result.next, Next::Send(transfer) if transfer.is_small());
+        let is_small = |result: &BehindResult| matches!(&result.next, NextStep::Send(transfer) if transfer.is_small());
         let are_watchers_here = backlog.restarts.is_empty() && backlog.replays.iter().all(arrived);
         if !are_watchers_here || !backlog.results.iter().all(is_small) || subscriber.is_held_back() {
             return;
@@ -269,7 +273,7 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
 
 /// All the frames that a result's client lacks, if they are few and can be made quickly.
 fn small_transfer(result: &BehindResult, engine: &Engine, pace: &Pace) -> Option<Vec<Notice>> {
-    let Next::Send(transfer) = &result.next else {
+    let NextStep::Send(transfer) = &result.next else {
         return None;
     };
     if !transfer.is_small() {
@@ -290,12 +294,12 @@ fn small_transfer(result: &BehindResult, engine: &Engine, pace: &Pace) -> Option
                     bytes += frame.size(format);
                     frames.push(frame);
                     if bytes < tasks.services.options.outbox {
-                        Flow::Continue
+                        Backpressure::Continue
                     } else {
-                        Flow::Pause
+                        Backpressure::Pause
                     }
                 })
         },
     );
-    matches!(attempt.result, Ok(Flow::Continue)).then_some(frames)
+    matches!(attempt.result, Ok(Backpressure::Continue)).then_some(frames)
 }

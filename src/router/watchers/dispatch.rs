@@ -1,12 +1,12 @@
-//! Takes a set of watchers through one slice: finds those that each write concerns, and has them run.
+//! Finds the watchers that each write of a slice concerns.
 
 use ahash::AHashMap;
 
 use super::set::{WatcherId, Watchers};
 use super::watcher::{Kind, Watcher};
-use super::work::{Candidate, Flow, Out, Work};
+use super::work::{Candidate, Work};
 use crate::catalog::Space;
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, Result};
 use crate::protocol::Notice;
 use crate::router::dependencies::OWN_TABLE;
 use crate::router::index::{Index, Listener, Resolver};
@@ -20,6 +20,8 @@ use crate::value::Object;
 /// A watcher that a slice has touched.
 pub struct Job {
     pub id: WatcherId,
+    /// Other users' watchers that the frames are for as well.
+    pub alike: Vec<WatcherId>,
     pub frames: Vec<Notice>,
     /// Set if it goes no further.
     pub verdict: Option<Verdict>,
@@ -59,6 +61,7 @@ impl Watchers {
         services.stats.candidates.inc_by(dispatch.held as u64);
         let job = |(id, verdict)| Job {
             id,
+            alike: Vec::new(),
             frames: Vec::new(),
             verdict,
             has_turned_costly: false,
@@ -67,82 +70,6 @@ impl Watchers {
         self.at = slice.to.clone();
         Ok(jobs)
     }
-
-    /// Takes the set through a slice on the tail. Each job comes back with its frames, or a verdict.
-    pub fn step(&mut self, slice: &Slice, services: &Services, pace: &Pace) -> Result<Vec<Job>> {
-        let jobs = self.dispatch(slice, services, pace)?;
-        let mut lent: Vec<(Box<Watcher>, Job)> = jobs
-            .into_iter()
-            .filter_map(|job| Some((self.lend(job.id)?, job)))
-            .collect();
-        let candidates = lent.iter().map(|(watcher, _)| watcher.candidates.len()).sum();
-        pace.run_all(&mut lent, candidates, services, |(watcher, job)| {
-            let Some(format) = watcher.members.first().map(|member| member.subscriber.format) else {
-                return;
-            };
-            let mut frames = Vec::new();
-            let mut bytes = 0;
-            run(watcher, job, slice, services, pace, &mut |frame| {
-                // This encodes it, on the worker and not on the tail.
-                let size = frame.size(format);
-                frames.push(frame);
-                if !pace.may_buffer(size, bytes, services) {
-                    return Err(Error::new(Cause::Interrupted, "Too many frames for one slice"));
-                }
-                bytes += size;
-                Ok(Flow::Continue)
-            });
-            job.frames = frames;
-        });
-        let mut jobs = Vec::with_capacity(lent.len());
-        let mut encodings = 0;
-        for (watcher, job) in lent {
-            encodings += job.frames.len() as u64;
-            // One that was unregistered stays so.
-            if job.verdict.is_some() {
-                self.put_back(job.id, watcher);
-            } else {
-                self.give_back(job.id, watcher);
-            }
-            jobs.push(job);
-        }
-        services.stats.encodings.inc_by(encodings);
-        Ok(jobs)
-    }
-
-    /// Runs one job off the tail, until `out` asks for a pause.
-    pub fn run_job(&mut self, job: &mut Job, slice: &Slice, services: &Services, out: Out) -> Flow {
-        match self.get_mut(job.id) {
-            Some(watcher) => run(watcher, job, slice, services, &Pace::Own, out),
-            None => Flow::Continue,
-        }
-    }
-}
-
-fn run(watcher: &mut Watcher, job: &mut Job, slice: &Slice, services: &Services, pace: &Pace, out: Out) -> Flow {
-    if job.verdict.is_some() {
-        return Flow::Continue;
-    }
-    let payers = watcher.charge.shared_payers();
-    let cancelled = watcher
-        .members
-        .first()
-        .filter(|_| !pace.is_shared())
-        .map(|member| member.ended.clone());
-    let attempt = pace.attempt(&payers, cancelled, services, |budget| {
-        watcher.run(slice, services, budget, &mut |frame| {
-            // The time limit is on work that yields nothing, not on the number of frames.
-            if !pace.is_shared() {
-                budget.renew();
-            }
-            out(frame)
-        })
-    });
-    job.has_turned_costly |= watcher.cost.add(attempt.time, services);
-    attempt.result.unwrap_or_else(|verdict| {
-        job.verdict = Some(verdict);
-        Flow::Continue
-    })
 }
 
 impl Dispatch<'_> {
@@ -256,14 +183,7 @@ impl Dispatch<'_> {
         let payers = watcher.charge.shared_payers();
         let cancelled = watcher.members.first().map(|member| member.ended.clone());
         let attempt = self.pace.attempt(&payers, cancelled, services, |budget| {
-            change(
-                &mut watcher,
-                Work {
-                    services,
-                    query: &query,
-                    budget,
-                },
-            )?;
+            change(&mut watcher, Work::new(&query, services, budget))?;
             watcher.charge_for_state(services)
         });
         watcher.cost.add(attempt.time, services);

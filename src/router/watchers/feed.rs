@@ -3,18 +3,19 @@
 use ahash::AHashMap;
 use uuid::Uuid;
 
-use super::work::{Candidate, Flow, Out, Work};
+use super::work::{Backpressure, Candidate, Out, Work};
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result, bail, unless_row_fails};
 use crate::execute::{Runner, cursors};
 use crate::object;
+use crate::plan::links::Links;
 use crate::plan::{Selection, Tables};
 use crate::protocol::{Action, Notice};
 use crate::query::KeyRanges;
 use crate::query::syntax::{Changes, Columns, Expr, Live, Path, Role};
 use crate::router::cursor::Cursor;
 use crate::router::dependencies::Dependencies;
-use crate::router::index::{IndexEntry, Links};
+use crate::router::index::IndexEntry;
 use crate::router::slice::{Moment, Slice, commit_time};
 use crate::store::{Event, Rows, Store, View};
 use crate::value::digest::sha256;
@@ -158,7 +159,7 @@ impl Feed {
                     // Only now is it known that the full piece is not the last. After a pause, this change comes again.
                     if weight >= PIECE {
                         weight = 0;
-                        if out(commit_notice(store, after, std::mem::take(&mut piece), false))? == Flow::Pause {
+                        if out(commit_notice(store, after, std::mem::take(&mut piece), false))? == Backpressure::Pause {
                             return Ok(done);
                         }
                     }
@@ -167,7 +168,7 @@ impl Feed {
                 }
                 done += 1;
             }
-            if !piece.is_empty() && out(commit_notice(store, after, piece, true))? == Flow::Pause {
+            if !piece.is_empty() && out(commit_notice(store, after, piece, true))? == Backpressure::Pause {
                 break;
             }
         }

@@ -7,6 +7,7 @@
 mod dispatch;
 mod feed;
 mod plain;
+mod run;
 mod set;
 mod watcher;
 mod work;
@@ -16,4 +17,4 @@ pub use feed::commit_notice;
 pub use plain::check_filter;
 pub use set::Watchers;
 pub use watcher::Watcher;
-pub use work::{Flow, Work};
+pub use work::{Backpressure, Work};

@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use super::work::{Candidate, Flow, Out, Work};
-use crate::catalog::{Footprint, Space};
+use super::work::{Backpressure, Candidate, Out, Work};
+use crate::catalog::{Footprint, IdentityParts, Space};
 use crate::error::{Result, unless_row_fails};
 use crate::execute::{Clock, Runner};
+use crate::plan::links::Links;
 use crate::plan::{Selection, Tables};
 use crate::protocol::{Action, Notice};
 use crate::query::projection::render;
 use crate::query::syntax::{Columns, Projection, Select};
 use crate::query::{Inputs, Scope, is_change_param};
+use crate::router::bind::{Viewer, add_selection, answers};
 use crate::router::dependencies::{Dependencies, Reader};
-use crate::router::index::{IndexEntry, Links};
+use crate::router::index::IndexEntry;
+use crate::router::query::Query;
 use crate::router::slice::Slice;
 use crate::store::{Event, RowVersion, View};
+use crate::value::digest::Digest;
 use crate::value::{Object, Value, surrealdb_diff};
 
 pub struct Plain {
@@ -22,7 +26,15 @@ pub struct Plain {
     selection: Arc<Selection>,
     /// Later ones, each with the commit of the slice that changed what it was planned from.
     replanned: Vec<(u32, Arc<Selection>)>,
+    /// For the latest selection.
+    shared: Option<Box<SharedPlan>>,
     reads_before: bool,
+}
+
+/// Says which other users' queries give the same notifications, because their rules came to the same.
+pub struct SharedPlan {
+    pub key: u128,
+    pub anyone: Viewer,
 }
 
 /// A WHERE that names no field and fails would fail for every row, so it is refused.
@@ -52,8 +64,10 @@ impl Plain {
             .query
             .select()
             .is_some_and(|select| select.projection == Projection::Diff);
+        let (selection, shared) = plan(work, view, dependencies)?;
         Ok(Self {
-            selection: plan(work, view, dependencies)?,
+            selection,
+            shared,
             replanned: Vec::new(),
             reads_before: is_diff || footprint.inputs.uses("before"),
         })
@@ -69,8 +83,22 @@ impl Plain {
 
     /// `view` is the state after that commit of the slice.
     pub fn replan(&mut self, work: Work, commit: u32, view: &View, dependencies: &mut Dependencies) -> Result<()> {
-        self.replanned.push((commit, plan(work, view, dependencies)?));
+        let (selection, shared) = plan(work, view, dependencies)?;
+        self.replanned.push((commit, selection));
+        self.shared = shared;
         Ok(())
+    }
+
+    /// `None` if it is this user's alone, or if it changes within the slice at hand.
+    pub fn shared_plan(&self) -> Option<&SharedPlan> {
+        self.shared.as_deref().filter(|_| self.replanned.is_empty())
+    }
+
+    /// For when all candidates of a slice have been dealt with.
+    pub fn finish_slice(&mut self) {
+        if let Some((_, latest)) = std::mem::take(&mut self.replanned).pop() {
+            self.selection = latest;
+        }
     }
 
     /// The selection in force after so many commits of the slice.
@@ -80,7 +108,7 @@ impl Plain {
     }
 
     /// Gives how many of the candidates it has dealt with.
-    pub fn run(&mut self, work: Work, slice: &Slice, candidates: &[Candidate], out: Out) -> Result<usize> {
+    pub fn run(&self, work: Work, slice: &Slice, candidates: &[Candidate], out: Out) -> Result<usize> {
         let Some(select) = work.query.select() else {
             return Ok(candidates.len());
         };
@@ -115,13 +143,10 @@ impl Plain {
                     ("result", result),
                     ("versionstamp", commit.versionstamp.into()),
                 ];
-                if out(Notice::new(action, fields))? == Flow::Pause && done < candidates.len() {
+                if out(Notice::new(action, fields))? == Backpressure::Pause && done < candidates.len() {
                     return Ok(done);
                 }
             }
-        }
-        if let Some((_, latest)) = std::mem::take(&mut self.replanned).pop() {
-            self.selection = latest;
         }
         Ok(done)
     }
@@ -206,13 +231,13 @@ impl Side<'_> {
 }
 
 /// Plans the query as of `view`, and notes what it then listens for.
-fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<Arc<Selection>> {
+fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<(Arc<Selection>, Option<Box<SharedPlan>>)> {
     let query = work.query;
     let runner = work.runner(view, view);
     let scope = runner.scope(&query.vars);
     let table = runner.table(&query.table)?;
     // `$after` and `$before` are whole rows.
-    let (selection, reads) = runner.traced(|| Selection::new(&runner, table, query.filter(), Columns::All, &scope));
+    let (selection, mut reads) = runner.traced(|| Selection::new(&runner, table, query.filter(), Columns::All, &scope));
     let selection = selection?;
     let key_ranges = selection.key_ranges(runner.visibility(&selection.table, &scope));
     let links = if key_ranges.has_nested_path() {
@@ -225,6 +250,36 @@ fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<Arc<
         key_ranges,
         links,
     }]);
+    // A rule that asked nothing of other rows is one user's, as `owner = $auth` is, or everyone's already.
+    let mut shared = None;
+    if !reads.is_empty() {
+        let (plan, more_reads) = runner.traced(|| shared_plan(query, &selection, &runner, &scope));
+        shared = plan?;
+        if shared.is_some() {
+            reads.extend(more_reads);
+        }
+    }
     dependencies.record(Reader::Plan, reads);
-    Ok(selection.into())
+    Ok((selection.into(), shared))
+}
+
+fn shared_plan(
+    query: &Query,
+    selection: &Selection,
+    runner: &Runner,
+    scope: &Scope,
+) -> Result<Option<Box<SharedPlan>>> {
+    let Some(select) = query.select() else { return Ok(None) };
+    let Some(answers) = answers(select, selection, runner, scope)? else {
+        return Ok(None);
+    };
+    let anyone = Viewer::anyone_like(&query.caller, answers);
+    let mut key = Digest::default();
+    key.number(query.key(&IdentityParts::default()));
+    key.number(anyone.key);
+    add_selection(&mut key, selection);
+    Ok(Some(Box::new(SharedPlan {
+        key: key.finish(),
+        anyone,
+    })))
 }

@@ -27,7 +27,7 @@ pub struct Watchers {
     slots: Slab<Slot>,
     /// The watchers that others may join.
     by_key: AHashMap<u128, WatcherId>,
-    seats: AHashMap<Uuid, Seat>,
+    memberships: AHashMap<Uuid, Membership>,
     /// How many every change of their table concerns.
     unindexed: usize,
 }
@@ -41,7 +41,7 @@ struct Slot {
 
 /// A subscription's watcher, and its place among the members.
 #[derive(Clone, Copy)]
-struct Seat {
+struct Membership {
     watcher: u32,
     place: u32,
 }
@@ -54,7 +54,7 @@ impl Watchers {
             each_commit: Index::default(),
             slots: Slab::new(),
             by_key: AHashMap::new(),
-            seats: AHashMap::new(),
+            memberships: AHashMap::new(),
             unindexed: 0,
         }
     }
@@ -94,7 +94,7 @@ impl Watchers {
     }
 
     pub fn watcher_of(&self, subscription: &Subscription) -> Option<&Watcher> {
-        self.get(self.seats.get(&subscription.id)?.watcher as usize)
+        self.get(self.memberships.get(&subscription.id)?.watcher as usize)
     }
 
     pub(super) fn is_shared(&self, id: WatcherId) -> bool {
@@ -137,9 +137,9 @@ impl Watchers {
             return;
         };
         for member in members {
-            self.seats.insert(
+            self.memberships.insert(
                 member.id,
-                Seat {
+                Membership {
                     watcher: id as u32,
                     place: watcher.members.len() as u32,
                 },
@@ -212,23 +212,23 @@ impl Watchers {
         }
         let watcher = slot.watcher?;
         for member in &watcher.members {
-            self.seats.remove(&member.id);
+            self.memberships.remove(&member.id);
         }
         Some(watcher)
     }
 
     /// Takes a subscription out, and its watcher if it was the last. Says whether it was here.
-    pub fn unseat(&mut self, subscription: &Subscription) -> bool {
-        let Some(seat) = self.seats.remove(&subscription.id) else {
+    pub fn remove_member(&mut self, subscription: &Subscription) -> bool {
+        let Some(membership) = self.memberships.remove(&subscription.id) else {
             return false;
         };
-        let id = seat.watcher as usize;
+        let id = membership.watcher as usize;
         let Some(watcher) = &mut self.slots[id].watcher else {
             return false;
         };
-        watcher.members.swap_remove(seat.place as usize);
-        if let Some(moved) = watcher.members.get(seat.place as usize) {
-            self.seats.insert(moved.id, seat);
+        watcher.members.swap_remove(membership.place as usize);
+        if let Some(moved) = watcher.members.get(membership.place as usize) {
+            self.memberships.insert(moved.id, membership);
         }
         if watcher.members.is_empty() {
             self.remove(id);

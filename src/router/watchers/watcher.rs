@@ -5,10 +5,11 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::feed::Feed;
-use super::plain::Plain;
-use super::work::{Candidate, Flow, Out, Work};
+use super::plain::{Plain, SharedPlan};
+use super::work::{Backpressure, Candidate, Out, Work};
 use crate::catalog::IdentityParts;
 use crate::error::{Result, bail};
+use crate::execute::needs_identity;
 use crate::plan::Selection;
 use crate::query::Budget;
 use crate::query::syntax::Live;
@@ -44,13 +45,13 @@ pub enum Kind {
 impl Watcher {
     /// A watcher for one subscription, that starts after the commit of `view`.
     pub fn new(member: &Arc<Subscription>, view: &View, services: &Services, budget: &Budget) -> Result<Box<Self>> {
-        let mut watcher = Self::unseated(member.query(), member.id, &member.account, view, services, budget)?;
+        let mut watcher = Self::without_members(member.query(), member.id, &member.account, view, services, budget)?;
         watcher.members = vec![member.clone()];
         Ok(watcher)
     }
 
     /// `id` is the subscription that it is for.
-    pub fn unseated(
+    pub fn without_members(
         query: Arc<Query>,
         id: Uuid,
         account: &Arc<Account>,
@@ -59,11 +60,7 @@ impl Watcher {
         budget: &Budget,
     ) -> Result<Box<Self>> {
         let footprint = query.footprint(view.definitions());
-        let work = Work {
-            services,
-            query: &query,
-            budget,
-        };
+        let work = Work::new(&query, services, budget);
         let mut dependencies = Dependencies::default();
         let kind = match &*query.live {
             Live::Plain(_) => Kind::Plain(Plain::new(work, view, &footprint, &mut dependencies)?),
@@ -86,28 +83,44 @@ impl Watcher {
     }
 
     /// Evaluates its candidates until `out` asks for a pause. It can then be called again.
-    pub fn run(&mut self, slice: &Slice, services: &Services, budget: &Budget, out: Out) -> Result<Flow> {
+    pub fn run(&mut self, slice: &Slice, services: &Services, budget: &Budget, out: Out) -> Result<Backpressure> {
         crate::failpoint::reach_for_table(&self.query.table);
-        let work = Work {
-            services,
-            query: &self.query,
-            budget,
-        };
+        let work = Work::new(&self.query, services, budget);
+        sort(&mut self.candidates);
         let mut candidates = std::mem::take(&mut self.candidates);
-        if !candidates.is_sorted_by(|a, b| a < b) {
-            candidates.sort_unstable();
-            candidates.dedup();
-        }
         let done = match &mut self.kind {
             Kind::Plain(plain) => plain.run(work, slice, &candidates, out)?,
             Kind::Feed(feed) => feed.run(work, slice, &candidates, out)?,
         };
         if done == candidates.len() {
-            return Ok(Flow::Continue);
+            if let Kind::Plain(plain) = &mut self.kind {
+                plain.finish_slice();
+            }
+            return Ok(Backpressure::Continue);
         }
         candidates.drain(..done);
         self.candidates = candidates;
-        Ok(Flow::Pause)
+        Ok(Backpressure::Pause)
+    }
+
+    pub fn shared_plan(&self) -> Option<&SharedPlan> {
+        match &self.kind {
+            Kind::Plain(plain) => plain.shared_plan(),
+            Kind::Feed(_) => None,
+        }
+    }
+
+    /// Evaluates its candidates for all watchers with the same shared plan, and keeps them in case that fails.
+    pub fn run_for_anyone(&mut self, slice: &Slice, services: &Services, budget: &Budget, out: Out) -> Result<()> {
+        sort(&mut self.candidates);
+        let (Kind::Plain(plain), Some(shared)) = (&self.kind, self.shared_plan()) else {
+            return Err(needs_identity());
+        };
+        let work = Work {
+            anyone: Some(&shared.anyone),
+            ..Work::new(&self.query, services, budget)
+        };
+        plain.run(work, slice, &self.candidates, out).map(drop)
     }
 
     pub fn charge_for_state(&mut self, services: &Services) -> Result<()> {
@@ -135,5 +148,12 @@ impl Watcher {
     pub fn serves(&self, member: &Subscription) -> bool {
         let own = member.query();
         Arc::ptr_eq(&own, &self.query) || own.key(&self.identity_parts) == self.query.key(&self.identity_parts)
+    }
+}
+
+fn sort(candidates: &mut Vec<Candidate>) {
+    if !candidates.is_sorted_by(|a, b| a < b) {
+        candidates.sort_unstable();
+        candidates.dedup();
     }
 }

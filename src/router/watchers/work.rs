@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::execute::{Clock, Runner};
 use crate::protocol::Notice;
 use crate::query::Budget;
+use crate::router::bind::Viewer;
 use crate::router::query::Query;
 use crate::router::services::Services;
 use crate::router::slice::commit_time;
@@ -18,25 +19,39 @@ pub struct Candidate {
 
 /// Whether more frames are welcome now.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Flow {
+pub enum Backpressure {
     Continue,
     Pause,
 }
 
 /// Takes a watcher's frames. It fails when the watcher should stop for good.
-pub type Out<'a> = &'a mut dyn FnMut(Notice) -> Result<Flow>;
+pub type Out<'a> = &'a mut dyn FnMut(Notice) -> Result<Backpressure>;
 
 #[derive(Clone, Copy)]
 pub struct Work<'a> {
     pub services: &'a Services,
     pub query: &'a Query,
     pub budget: &'a Budget,
+    /// Set if the query is evaluated for many users at once, and not for its own caller.
+    pub anyone: Option<&'a Viewer>,
 }
 
 impl<'a> Work<'a> {
+    pub fn new(query: &'a Query, services: &'a Services, budget: &'a Budget) -> Self {
+        Self {
+            services,
+            query,
+            budget,
+            anyone: None,
+        }
+    }
+
     /// Reads `view`. `time::now()` is the time of the commit that led to `at`.
     pub fn runner(&self, view: &'a View, at: &View) -> Runner<'a> {
         let clock = Clock::PerChange(commit_time(at));
-        Runner::watching(view, &self.query.caller, &self.services.settings, self.budget, clock)
+        match self.anyone {
+            Some(anyone) => anyone.runner_on(view, clock, self.services, self.budget),
+            None => Runner::watching(view, &self.query.caller, &self.services.settings, self.budget, clock),
+        }
     }
 }

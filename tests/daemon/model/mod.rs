@@ -8,6 +8,7 @@
 //! often a large transaction may write every item. The seed fixes what is written and asked, not the timing.
 
 mod checker;
+mod templates;
 mod world;
 
 use std::collections::BTreeMap;
@@ -45,10 +46,11 @@ fn stopped(text: &str) -> String {
 /// The last user is root.
 async fn sign_in(daemon: &Daemon, user: usize) -> Client {
     if user == SIGNED_IN {
-        daemon.root().await
-    } else {
-        daemon.user(&format!("user:{user}")).await
+        return daemon.root().await;
     }
+    daemon
+        .with_claims(json!({ "id": format!("user:{user}"), "level": user / 2 }))
+        .await
 }
 
 #[derive(Default)]
@@ -70,6 +72,8 @@ struct Totals {
     resumes: u64,
     claims: u64,
     claims_on_the_clock: u64,
+    /// Times that a result was seen to be shared with another user.
+    shared: u64,
 }
 
 struct Model {
@@ -208,6 +212,7 @@ impl Model {
                 self.read(at).await;
             }
         }
+        self.count_shared().await;
         self.claims.entry((self.last_commit, Timestamp::now())).or_default();
         let mut latest = String::new();
         for ((versionstamp, time), claims) in std::mem::take(&mut self.claims) {
@@ -225,7 +230,11 @@ impl Model {
                     selected.insert(key.clone(), self.judges[user].run(&key.1).await);
                 }
                 if let Err(fault) = held.check(&selected[&key]) {
-                    let definitions = self.writers[0].run("[(INFO FOR DB), (INFO FOR TABLE item)]").await;
+                    let tables =
+                        ["item", "note", "room", "member", "user"].map(|name| format!("(INFO FOR TABLE {name})"));
+                    let definitions = self.writers[0]
+                        .run(&format!("[(INFO FOR DB), {}]", tables.join(", ")))
+                        .await;
                     panic!(
                         "seed {}, user {user}: {fault}\nafter {latest}\nlatest definitions: {definitions}",
                         self.seed
@@ -234,6 +243,16 @@ impl Model {
                 self.totals.claims += 1;
                 self.totals.claims_on_the_clock += u64::from(held.query.contains("time::now()"));
             }
+        }
+    }
+
+    async fn count_shared(&mut self) {
+        let info = self.writers[0].run("INFO FOR LIVE").await;
+        let all = info["subscriptions"].as_array().unwrap();
+        for one in all {
+            let is_twin = |other: &&Value| other["connection"] == one["connection"] && other["query"] == one["query"];
+            let own = all.iter().filter(is_twin).count() as u64;
+            self.totals.shared += u64::from(one["shared_by"].as_u64().is_some_and(|count| count > own));
         }
     }
 
@@ -261,16 +280,22 @@ impl Model {
 
 #[tokio::test]
 async fn every_result_equals_its_select_at_every_checkpoint() {
-    let (seed, changes, sweeps) = (
-        setting("MODEL_SEED", 1),
-        setting("MODEL_CHANGES", 1000),
-        setting("MODEL_SWEEPS", 2),
-    );
-    let (daemon, second, mut world) = (
-        Daemon::start().await,
-        Daemon::with_config("storage.sync = false").await,
-        World::new(seed),
-    );
+    run(World::new).await;
+}
+
+#[tokio::test]
+async fn users_who_share_results_each_get_their_own_select() {
+    let totals = run(World::crowded).await;
+    assert!(totals.shared > 0, "nothing was shared: {totals:?}");
+}
+
+async fn run(world: fn(u64) -> World) -> Totals {
+    let seed = setting("MODEL_SEED", 1);
+    let changes = setting("MODEL_CHANGES", 1000);
+    let sweeps = setting("MODEL_SWEEPS", 2);
+    let daemon = Daemon::start().await;
+    let second = Daemon::with_config("storage.sync = false").await;
+    let mut world = world(seed);
     let user = |_| User {
         away: (0..QUERIES_EACH).map(|_| Held::new(&world.query())).collect(),
         ..User::default()
@@ -296,7 +321,7 @@ async fn every_result_equals_its_select_at_every_checkpoint() {
     };
     let beginning = model.world.beginning();
     model.commit(vec![beginning], 0).await;
-    for _ in 0..6 {
+    for _ in 0..9 {
         let index = model.world.index_change();
         model.commit(vec![index], 0).await;
     }
@@ -328,4 +353,5 @@ async fn every_result_equals_its_select_at_every_checkpoint() {
         is_varied && totals.claims > totals.commits,
         "too tame a run: {totals:?}"
     );
+    model.totals
 }

@@ -1,163 +1,43 @@
-//! The model's random transactions, definitions and queries, over users, rooms, memberships and items.
+//! The model's random transactions, definitions and queries, over users, rooms, memberships, items and their notes.
 
 use jiff::{SignedDuration, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+use super::templates::{
+    ACCESS, CONDITIONS, DEFINITIONS, FILTERS, INDEXES, OF_ITEM, OF_ROOM, ORDERS, OTHER_QUERIES, PINNED_QUERIES,
+    PROJECTIONS,
+};
+
 /// Those who sign in are never deleted. Two more users are only linked to.
 pub const SIGNED_IN: usize = 4;
 const ITEMS: usize = 48;
-
-/// Each is the alternatives for one definition.
-const DEFINITIONS: &[&[&str]] = &[
-    &[
-        "TABLE OVERWRITE item PERMISSIONS FOR select FULL",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE author = $auth OR n > 2",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room IN (SELECT VALUE room FROM member WHERE user = $auth)",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE $auth.role = 'admin' OR author = $auth OR room.open = true",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room.owner = $auth OR author.team = $auth.team",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE count(SELECT id FROM member WHERE room = $parent.room AND user = $auth) > 0",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE fn::may_enter(room) AND n != $floor",
-        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE ends > time::now() OR author = $auth",
-    ],
-    &[
-        "TABLE OVERWRITE room PERMISSIONS FOR select FULL",
-        "TABLE OVERWRITE room PERMISSIONS FOR select WHERE open = true OR owner = $auth",
-        "TABLE OVERWRITE room PERMISSIONS FOR select WHERE id IN (SELECT VALUE room FROM member WHERE user = $auth)",
-    ],
-    &[
-        "TABLE OVERWRITE member PERMISSIONS FOR select FULL",
-        "TABLE OVERWRITE member PERMISSIONS FOR select WHERE user = $auth",
-    ],
-    &[
-        "TABLE OVERWRITE user PERMISSIONS FOR select FULL",
-        "TABLE OVERWRITE user PERMISSIONS FOR select WHERE id = $auth OR team = $auth.team",
-    ],
-    &[
-        "FIELD OVERWRITE room ON item TYPE record<room>",
-        "FIELD OVERWRITE room ON item TYPE any",
-    ],
-    &[
-        "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE author = $auth",
-        "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE $auth.role = 'admin'",
-        "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE room.open = true",
-        "FIELD OVERWRITE secret ON item PERMISSIONS FOR select WHERE ends < time::now()",
-        "FIELD OVERWRITE secret ON item PERMISSIONS FULL",
-    ],
-    &[
-        "FIELD OVERWRITE name ON user PERMISSIONS FULL",
-        "FIELD OVERWRITE name ON user PERMISSIONS FOR select WHERE role != 'admin'",
-    ],
-    &[
-        "FIELD OVERWRITE rank ON room COMPUTED size * 2",
-        "FIELD OVERWRITE rank ON room COMPUTED owner.team ?? 0",
-    ],
-    &[
-        "FUNCTION OVERWRITE fn::may_enter($room: any) { RETURN $room IN (SELECT VALUE room FROM member WHERE user = $auth) }",
-        "FUNCTION OVERWRITE fn::may_enter($room: any) { RETURN $room.size > 1 }",
-    ],
-    &["PARAM OVERWRITE $floor VALUE 1", "PARAM OVERWRITE $floor VALUE 3"],
-];
-
-const INDEXES: &[(&str, &str)] = &[
-    ("item", "n"),
-    ("item", "room"),
-    ("item", "room, n"),
-    ("item", "author, score"),
-    ("item", "score, n"),
-    ("item", "tags"),
-    ("item", "secret"),
-    ("item", "ends"),
-    ("member", "user"),
-    ("member", "room, user"),
-];
-
-const FILTERS: &[&str] = &[
-    "n > {n}",
-    "n <= {n}",
-    "n = {n}",
-    "n IN [{n}, {n}, {n}]",
-    "score >= {score}",
-    "room = {room}",
-    "room != {room}",
-    "author = $auth",
-    "tags CONTAINS {tag}",
-    "string::starts_with(title, {tag})",
-    "secret > {n}",
-    "secret = NONE",
-    "room.open = true",
-    "room.owner = $auth",
-    "room.size > {n}",
-    "room.rank >= {n}",
-    "room.owner.team = {team}",
-    "author.team = {team}",
-    "author.team = $auth.team",
-    "n >= {room}.size",
-    "n > $floor",
-    "room IN (SELECT VALUE room FROM member WHERE user = $auth)",
-    "room NOT IN (SELECT VALUE id FROM room WHERE open = true)",
-    "count(SELECT id FROM member WHERE room = $parent.room) > 1",
-    "fn::may_enter(room)",
-    "ends > time::now()",
-    "ends <= time::now() - 500ms",
-    "ends + 1s > time::now()",
-];
-
-/// Each holds every field of `ORDERS`, since the SELECT that judges it orders only by what it selects.
-const PROJECTIONS: &[&str] = &[
-    "*",
-    "DIFF",
-    "id, n, score, title, secret, room",
-    "*, ends > time::now() AS running",
-    "*, author.name AS by, room.rank AS rank",
-    "*, count(SELECT id FROM member WHERE room = $parent.room) AS readers",
-    "*, (SELECT VALUE id FROM member WHERE room = $parent.room ORDER BY id LIMIT 2) AS first",
-];
-
-const ORDERS: &[&str] = &[
-    "n",
-    "n DESC",
-    "score DESC, n",
-    "score, n",
-    "score DESC",
-    "title, n DESC",
-    "secret DESC",
-    "id DESC",
-    "room, n",
-];
-
-/// `{where}` and `{window}` may come to nothing.
-const OTHER_QUERIES: &[&str] = &[
-    "count() FROM item {where} GROUP ALL",
-    "count(), math::sum(score) AS sum, math::min(score) AS least, math::max(score) AS most FROM item {where} GROUP ALL",
-    "room, count() AS rows, math::mean(score) AS mean, math::max(score) AS most FROM item {where} GROUP BY room",
-    "author, n, count() AS rows FROM item {where} GROUP BY author, n ORDER BY rows DESC, author, n {window}",
-    "room, math::sum(score) AS sum FROM item {where} GROUP BY room ORDER BY sum, room {window} FETCH room",
-    "secret, math::min(score) AS least FROM item {where} GROUP BY secret",
-    "author.team AS team, count() AS rows FROM item {where} GROUP BY team",
-    "ends > time::now() AS running, count() AS rows FROM item {where} GROUP BY running",
-    "id, ends FROM item WHERE ends > time::now() ORDER BY ends {window}",
-    "id, room.size AS size FROM item {where} ORDER BY size DESC {window}",
-    "id, author.name AS name FROM item {where} ORDER BY name {window}",
-    "id, n FROM item {where} LIMIT 5",
-    "room, count(SELECT id FROM item WHERE room = $parent.room AND n > $parent.last_read) AS unread FROM member WHERE user = $auth",
-    "id, count(SELECT id FROM item WHERE room = $parent.id) AS items FROM room ORDER BY items DESC {window}",
-    "* FROM room WHERE rank > {n} FETCH owner",
-    "DIFF FROM room ORDER BY rank DESC {window}",
-    "* FROM member WHERE room.open = true FETCH room, room.owner, user",
-    "* FROM user",
-];
+const POPULAR: usize = 6;
 
 pub struct World {
     random: StdRng,
+    /// If there are any, users mostly ask these.
+    popular: Vec<String>,
 }
 
 impl World {
     pub fn new(seed: u64) -> Self {
         Self {
             random: StdRng::seed_from_u64(seed),
+            popular: Vec::new(),
         }
+    }
+
+    /// A world in which users hold the same few queries, and their rights change often.
+    pub fn crowded(seed: u64) -> Self {
+        let mut world = Self::new(seed);
+        world.popular = (0..POPULAR).map(|_| world.popular_query()).collect();
+        world
+    }
+
+    fn is_crowded(&self) -> bool {
+        !self.popular.is_empty()
     }
 
     fn chance(&mut self, probability: f64) -> bool {
@@ -199,6 +79,14 @@ impl World {
             "room" => format!("room:{}", self.below(5)),
             "member" => format!("member:{}", self.below(14)),
             "item" => format!("item:{}", self.below(ITEMS)),
+            "note" => format!("note:{}", self.below(60)),
+            "members" => self.any(&["[]", "[{user}, {user}]", "[{user}, {user}, {user}, {user}, {user}]"]),
+            "access" => self.any(ACCESS),
+            "condition" => self.any(CONDITIONS),
+            "of_item" => self.any(OF_ITEM),
+            "of_room" => self.any(OF_ROOM).replace("ROOM", "id"),
+            "of_membership" => self.any(OF_ROOM).replace("ROOM", "room"),
+            "pinned" => self.any(&["WHERE room = {room}", "WHERE room = {room}", "WHERE room = {room} AND {test}"]),
             "maybe" => self.any(&["{n}", "{n}", "{n}", "{n}", "{n}", "NONE"]),
             "fields" => self.any(&["SET room = {room}, author = {user}, n = {maybe}, score = {score}, secret = {maybe}, tags = [{tag}, {tag}], title = {tag}, ends = {soon}"]),
             "test" => self.any(FILTERS),
@@ -224,6 +112,9 @@ impl World {
             ));
         }
         statements.extend((0..ITEMS).map(|_| self.any(&["UPSERT {item} {fields}"])));
+        statements
+            .extend((0..ITEMS).map(|_| self.any(&["UPSERT {note} SET item = {item}, author = {user}, stars = {n}"])));
+        statements.extend((0..30).map(|_| self.change_of_rights()));
         statements.extend((0..60).map(|_| self.write()));
         statements.join("; ")
     }
@@ -264,18 +155,43 @@ impl World {
             "UPSERT {member} SET user = {user}, room = {room}, last_read = {n}",
             "UPDATE {member} SET last_read = {n}",
             "DELETE {member}",
-            "UPSERT {room} SET owner = {user}, open = {bool}, size = {n}",
-            "UPSERT {room} SET owner = {user}, open = {bool}, size = {n}",
+            "UPSERT {room} SET owner = {user}, open = {bool}, size = {n}, members = {members}",
+            "UPSERT {room} SET owner = {user}, open = {bool}, size = {n}, members = {members}",
             "UPDATE {room} SET open = {bool}",
             "IF {bool} { DELETE {room} } ELSE { DELETE {other} }",
             "UPSERT {user} SET role = {role}, team = {team}, name = {tag}",
             "UPDATE {user} SET name = {tag}",
+            "UPSERT {note} SET item = {item}, author = {user}, stars = {n}",
+            "UPSERT {note} SET item = {item}, author = {user}, stars = {n}",
+            "UPDATE {note} SET stars = {n}",
+            "DELETE {note}",
+            "UPDATE {room} SET members = {members}",
+            "UPDATE {room}, {user}, {item} SET last_seen = {n}",
+        ])
+    }
+
+    /// A write that may move a user from one shared result to another.
+    fn change_of_rights(&mut self) -> String {
+        self.any(&[
+            "UPSERT {member} SET user = {user}, room = {room}, last_read = {n}",
+            "UPSERT {member} SET user = {user}, room = {room}, last_read = {n}",
+            "UPSERT {member} SET user = {user}, room = {room}, last_read = {n}",
+            "DELETE {member}",
+            "UPSERT {room} SET owner = {user}, open = {bool}, size = {n}, members = {members}",
+            "UPDATE {room} SET members += {user}",
+            "UPDATE {room} SET members -= {user}",
+            "UPDATE {room} SET open = {bool}",
+            "UPDATE {user} SET role = {role}",
+            "UPDATE {user} SET team = {team}",
         ])
     }
 
     /// A large one also writes every item, up to `sweeps` times.
     pub fn transaction(&mut self, sweeps: usize) -> String {
         let mut statements: Vec<_> = (0..=self.below(4)).map(|_| self.write()).collect();
+        if self.is_crowded() && self.chance(0.6) {
+            statements.push(self.change_of_rights());
+        }
         let sweep = [
             "UPDATE item SET score = (score + {n}) % 8 RETURN NONE",
             "UPDATE item SET n = ((n ?? 0) + {n}) % 6 RETURN NONE",
@@ -288,9 +204,29 @@ impl World {
 
     /// What stands between `LIVE SELECT` and `SYNC`.
     pub fn query(&mut self) -> String {
-        match self.below(5) {
+        if !self.is_crowded() {
+            return self.new_query();
+        }
+        let at = self.below(POPULAR);
+        if self.chance(0.1) {
+            self.popular[at] = self.popular_query();
+        }
+        self.popular[at].clone()
+    }
+
+    fn popular_query(&mut self) -> String {
+        if self.chance(0.5) {
+            self.any(PINNED_QUERIES)
+        } else {
+            self.new_query()
+        }
+    }
+
+    fn new_query(&mut self) -> String {
+        match self.below(6) {
             0 => self.any(&["{projection} FROM item {where} {fetch}"]),
             1 | 2 => self.any(&["{projection} FROM item {where} ORDER BY {order} {window} {fetch}"]),
+            3 => self.any(PINNED_QUERIES),
             _ => self.any(OTHER_QUERIES),
         }
     }

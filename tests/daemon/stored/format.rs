@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lqrouter::catalog::Space;
 use lqrouter::object;
-use lqrouter::store::{Options, Store, Transaction};
+use lqrouter::store::{Options, SourceCommit, Store, Transaction};
 use lqrouter::value::RecordId;
 
 use super::{copy_of, fixture};
@@ -42,7 +42,14 @@ fn the_bytes_of_rows_events_and_history_are_pinned() {
     let row = |n: i64| Some(object! { "id" => id.clone(), "n" => n });
     // A followed commit that creates the row, and a local one that writes it twice.
     for (time, source, images) in [
-        (0x11, Some((0x77, true)), vec![None, row(1)]),
+        (
+            0x11,
+            Some(SourceCommit {
+                sequence: 0x77,
+                suspect: true,
+            }),
+            vec![None, row(1)],
+        ),
         (0x22, None, vec![row(1), row(2), row(3)]),
     ] {
         let transaction = Transaction::new(store.tip(), usize::MAX);
