@@ -134,7 +134,7 @@ impl<'a> Visibility<'a> {
             };
             edit::at(row, &field.path, Missing::Skip, scope, &mut check)
         };
-        let restricted = || self.table.restricted().filter(|_| self.filtered);
+        let restricted = || self.hideable_fields();
         for field in restricted().filter(|field| !self.table.is_computed(top_field(field))) {
             row = hide(row, field)?;
         }
@@ -157,6 +157,16 @@ impl<'a> Visibility<'a> {
             };
         }
         Ok(row)
+    }
+
+    /// The fields that a rule may hide from this identity.
+    fn hideable_fields(&self) -> impl Iterator<Item = &'a DefineField> {
+        let restricted = if self.filtered {
+            Some(self.table.restricted())
+        } else {
+            None
+        };
+        restricted.into_iter().flatten()
     }
 
     /// A row with at least these of its visible fields, and its id. Field rules and computed fields are

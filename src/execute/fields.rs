@@ -24,13 +24,13 @@ pub struct SchemaEnforcer<'a> {
 
 impl SchemaEnforcer<'_> {
     pub fn apply(&self, input: Value) -> Result<Value> {
-        // A parent is fitted before its parts, so its READONLY or ASSERT would tell whether a guess at one is right.
+        // A parent is checked before its parts, so its READONLY or ASSERT would tell whether a guess at one is right.
         let mut input = if self.before.is_none() {
             input
         } else {
             restore_hidden(self.visibility, input, self.before, 2, self.scope)?
         };
-        // A value that was refused must not have swayed the rule of another field, so the row is fitted again without it.
+        // A value that was refused must not have swayed the rule of another field, so all is done again without it.
         loop {
             let mut refused = Vec::new();
             let mut kept = input.clone();

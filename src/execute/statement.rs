@@ -78,7 +78,8 @@ impl Context {
         }
     }
 
-    /// Fails if the caller was revoked by a commit that `source` has. A transaction then conflicts with one that comes later.
+    /// Fails if the caller was revoked by a commit that `source` has.
+    /// A transaction then conflicts with one that comes later.
     fn refuse_revoked(&self, source: &DataSource) -> Result<()> {
         let identity = &self.caller.identity;
         let (rows, committed): (&dyn Rows, &View) = match *source {

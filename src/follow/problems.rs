@@ -1,7 +1,8 @@
 //! What stands in the way of following, with the SQL that fixes it.
 //!
 //! PostgreSQL lets you publish a table whose replica identity does not fit the publication, and then fails each
-//! UPDATE and DELETE on it. No SQL from here may lead to that, so a table with an obstacle is never offered for publishing.
+//! UPDATE and DELETE on it. No SQL from here may lead to that,
+//! so a table with an obstacle is never offered for publishing.
 
 use std::fmt;
 

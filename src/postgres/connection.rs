@@ -11,9 +11,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::cancel::{self, BackendKey};
+use super::errors::{connection_failed, unavailable};
 use super::socket::{Route, Stream};
 use super::{Reader, malformed};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, Result};
 
 /// Long, because making a slot waits for every open write transaction.
 const MAX_SILENCE: Duration = Duration::from_secs(600);
@@ -22,7 +23,7 @@ const MAX_MESSAGE: usize = 1 << 30;
 const MAX_NOTIFICATIONS: usize = 256;
 /// The classes of SQLSTATE that pass with time: connection, transaction state, rollback, resources,
 /// object state, operator intervention and system error.
-const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
+const TRANSIENT: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
 
 pub struct Connection {
     socket: Box<dyn Stream>,
@@ -48,15 +49,6 @@ pub struct Connection {
     pub notifications: VecDeque<String>,
 }
 
-pub fn broken(error: io::Error) -> Error {
-    away(format_args!("The connection to PostgreSQL failed: {error}"))
-}
-
-/// A failure that a later attempt may not meet.
-pub fn away(message: impl std::fmt::Display) -> Error {
-    Error::new(Cause::Unavailable, message)
-}
-
 impl Connection {
     pub(super) fn new(socket: Box<dyn Stream>, route: Route) -> Self {
         Self {
@@ -78,14 +70,14 @@ impl Connection {
 
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut out = BytesMut::new();
-        write(&mut out).map_err(broken)?;
+        write(&mut out).map_err(connection_failed)?;
         let sent = timeout(self.read_timeout, async {
             self.socket.write_all(&out).await?;
             self.socket.flush().await
         });
         sent.await
             .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
-            .map_err(broken)
+            .map_err(connection_failed)
     }
 
     /// The next message's tag and body. Nothing is lost if this is cancelled.
@@ -105,9 +97,9 @@ impl Connection {
             }
             self.input.reserve(64 << 10);
             match timeout(self.read_timeout, self.socket.read_buf(&mut self.input)).await {
-                Ok(Ok(0)) => return Err(away("PostgreSQL closed the connection")),
-                Ok(read) => drop(read.map_err(broken)?),
-                Err(_) => return Err(broken(io::ErrorKind::TimedOut.into())),
+                Ok(Ok(0)) => return Err(unavailable("PostgreSQL closed the connection")),
+                Ok(read) => drop(read.map_err(connection_failed)?),
+                Err(_) => return Err(connection_failed(io::ErrorKind::TimedOut.into())),
             }
         }
     }
@@ -117,19 +109,25 @@ impl Connection {
         match tag {
             b'E' => {
                 let Report { state, message, .. } = Report::read(body)?;
-                let passes = PASSING.iter().any(|class| state.starts_with(class));
+                let is_transient = TRANSIENT.iter().any(|class| state.starts_with(class));
                 self.sqlstate = Some(state);
-                return Err(if passes { away(message) } else { Error::invalid(message) });
+                return Err(if is_transient {
+                    unavailable(message)
+                } else {
+                    Error::invalid(message)
+                });
             }
             // A commit whose wait for the standby is cancelled succeeds, with only a warning.
             b'N' => {
                 let Report { routine, message, .. } = Report::read(body)?;
                 if routine == "SyncRepWaitForLSN" {
-                    return Err(away(message));
+                    return Err(unavailable(message));
                 }
             }
             b'A' => {
-                let (_process, _channel, payload) = (body.number()?, body.name()?, body.name()?);
+                let _process = body.number()?;
+                let _channel = body.name()?;
+                let payload = body.name()?;
                 if self.notifications.len() == MAX_NOTIFICATIONS {
                     self.notifications.pop_front();
                 }

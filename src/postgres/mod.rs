@@ -7,6 +7,7 @@
 mod cancel;
 mod certificate;
 mod connection;
+mod errors;
 mod lsn;
 mod open;
 mod parameters;

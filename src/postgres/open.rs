@@ -4,7 +4,7 @@ use std::io;
 
 use tokio::time::timeout;
 
-use super::connection::{away, broken};
+use super::errors::{connection_failed, unavailable};
 use super::socket::{self, Address, Failure, Route};
 use super::target::{Host, ServerKind, SslMode};
 use super::{Connection, Mode, Target, tls};
@@ -15,7 +15,7 @@ use crate::error::{Cause, Error, Result};
 const REFUSED_BY_RULE: [&str; 2] = ["28000", "08P01"];
 
 /// Why an attempt gave no connection.
-struct Miss {
+struct ConnectError {
     error: Error,
     /// It may go better if TLS is turned on, or off.
     depends_on_tls: bool,
@@ -23,7 +23,7 @@ struct Miss {
     is_final: bool,
 }
 
-impl From<Error> for Miss {
+impl From<Error> for ConnectError {
     fn from(error: Error) -> Self {
         Self {
             error,
@@ -44,9 +44,9 @@ impl Connection {
                     standby.get_or_insert(connection);
                 }
                 Ok(connection) => return Ok(connection),
-                Err(miss) => {
-                    errors.push(miss.error.context(format_args!("Cannot connect to {host}")));
-                    if miss.is_final {
+                Err(failure) => {
+                    errors.push(failure.error.context(format_args!("Cannot connect to {host}")));
+                    if failure.is_final {
                         return Err(combine(errors));
                     }
                 }
@@ -56,19 +56,23 @@ impl Connection {
     }
 }
 
-/// A later attempt is worth making if any of them may pass.
+/// A later attempt is worth making if any of them is transient.
 fn combine(errors: Vec<Error>) -> Error {
-    let may_pass = errors.iter().any(|error| *error.cause() == Cause::Unavailable);
+    let is_transient = errors.iter().any(|error| *error.cause() == Cause::Unavailable);
     let mut messages: Vec<_> = errors.iter().map(Error::message).collect();
     messages.dedup();
     Error::new(
-        if may_pass { Cause::Unavailable } else { Cause::Invalid },
+        if is_transient {
+            Cause::Unavailable
+        } else {
+            Cause::Invalid
+        },
         messages.join(". "),
     )
 }
 
-async fn open_host(target: &Target, host: &Host, mode: Mode) -> Result<Connection, Miss> {
-    let timed_out = |_| broken(io::ErrorKind::TimedOut.into());
+async fn open_host(target: &Target, host: &Host, mode: Mode) -> Result<Connection, ConnectError> {
+    let timed_out = |_| connection_failed(io::ErrorKind::TimedOut.into());
     let mut errors = Vec::new();
     for address in timeout(target.timeout, socket::addresses(host))
         .await
@@ -76,8 +80,8 @@ async fn open_host(target: &Target, host: &Host, mode: Mode) -> Result<Connectio
     {
         match timeout(target.timeout, open_address(target, host, address, mode)).await {
             Ok(Ok(connection)) => return Ok(connection),
-            Ok(Err(miss)) if miss.is_final => return Err(miss),
-            Ok(Err(miss)) => errors.push(miss.error),
+            Ok(Err(failure)) if failure.is_final => return Err(failure),
+            Ok(Err(failure)) => errors.push(failure.error),
             Err(elapsed) => errors.push(timed_out(elapsed)),
         }
     }
@@ -88,7 +92,7 @@ async fn open_host(target: &Target, host: &Host, mode: Mode) -> Result<Connectio
     }
 }
 
-async fn open_address(target: &Target, host: &Host, address: Address, mode: Mode) -> Result<Connection, Miss> {
+async fn open_address(target: &Target, host: &Host, address: Address, mode: Mode) -> Result<Connection, ConnectError> {
     let plain = Route {
         target: target.clone(),
         host_name: host.name.clone(),
@@ -114,21 +118,21 @@ async fn open_address(target: &Target, host: &Host, address: Address, mode: Mode
     match attempt(first, mode).await {
         Err(earlier) if earlier.depends_on_tls => {
             let later = attempt(second, mode).await;
-            later.map_err(|miss| Miss {
-                error: combine(vec![earlier.error, miss.error]),
-                ..miss
+            later.map_err(|failure| ConnectError {
+                error: combine(vec![earlier.error, failure.error]),
+                ..failure
             })
         }
         outcome => outcome,
     }
 }
 
-async fn attempt(route: Route, mode: Mode) -> Result<Connection, Miss> {
+async fn attempt(route: Route, mode: Mode) -> Result<Connection, ConnectError> {
     let socket = match route.dial().await {
         Ok(socket) => socket,
         Err(Failure::Reaching(error)) => return Err(error.into()),
         Err(Failure::Handshake(error)) => {
-            return Err(Miss {
+            return Err(ConnectError {
                 error,
                 depends_on_tls: true,
                 is_final: false,
@@ -144,7 +148,7 @@ async fn attempt(route: Route, mode: Mode) -> Result<Connection, Miss> {
             .as_deref()
             .is_some_and(|state| REFUSED_BY_RULE.contains(&state));
         let is_final = *error.cause() != Cause::Unavailable;
-        return Err(Miss {
+        return Err(ConnectError {
             error,
             depends_on_tls: is_by_rule && went_as_asked,
             is_final,
@@ -155,7 +159,7 @@ async fn attempt(route: Route, mode: Mode) -> Result<Connection, Miss> {
     Ok(connection)
 }
 
-/// A failover may change the answer, so a mismatch is an error that passes.
+/// A failover may change the answer, so a mismatch is a transient error.
 async fn check_kind(connection: &mut Connection, target: &Target) -> Result<()> {
     if target.server_kind == ServerKind::Any && target.hosts.len() == 1 {
         return Ok(());
@@ -169,7 +173,7 @@ async fn check_kind(connection: &mut Connection, target: &Target) -> Result<()> 
         ServerKind::ReadOnly if !is_read_only => "not read-only",
         _ => return Ok(()),
     };
-    Err(away(format_args!(
+    Err(unavailable(format_args!(
         "The server is {mismatch}, which `target_session_attrs` rules out"
     )))
 }

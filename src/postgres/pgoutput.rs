@@ -43,17 +43,27 @@ pub fn decode(bytes: &[u8]) -> Result<Message<'_>> {
     let mut input = Reader(bytes);
     Ok(match input.byte()? {
         b'B' => {
-            let (commit, _time, id) = (input.lsn()?, input.lsn()?, input.number()?);
+            let commit = input.lsn()?;
+            let _time = input.lsn()?;
+            let id = input.number()?;
             Message::Begin(commit, id)
         }
         b'C' => {
-            let (_flags, _start, end) = (input.byte()?, input.lsn()?, input.lsn()?);
+            let _flags = input.byte()?;
+            let _start = input.lsn()?;
+            let end = input.lsn()?;
             Message::Commit(end)
         }
         b'R' => {
-            let (table, _schema, _name, _identity) = (input.number()?, input.name()?, input.name()?, input.byte()?);
+            let table = input.number()?;
+            let _schema = input.name()?;
+            let _name = input.name()?;
+            let _identity = input.byte()?;
             let columns = (0..input.count()?).map(|_| {
-                let (_flags, name, oid, _modifier) = (input.byte()?, input.name()?, input.number()?, input.number()?);
+                let _flags = input.byte()?;
+                let name = input.name()?;
+                let oid = input.number()?;
+                let _modifier = input.number()?;
                 Ok((name.into_owned(), oid))
             });
             Message::Relation(table, columns.collect::<Result<_>>()?)
@@ -76,7 +86,8 @@ pub fn decode(bytes: &[u8]) -> Result<Message<'_>> {
             Message::Change(change)
         }
         b'T' => {
-            let (count, _options) = (input.number()?, input.byte()?);
+            let count = input.number()?;
+            let _options = input.byte()?;
             Message::Truncate((0..count).map(|_| input.number()).collect::<Result<_>>()?)
         }
         b'O' | b'Y' | b'M' => Message::Other,

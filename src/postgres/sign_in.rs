@@ -5,7 +5,7 @@ use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, SCR
 use postgres_protocol::message::frontend;
 
 use super::cancel::BackendKey;
-use super::connection::broken;
+use super::errors::connection_failed;
 use super::target::Binding;
 use super::{Connection, Mode, Reader, Target, malformed};
 use crate::error::{Result, bail};
@@ -104,9 +104,11 @@ impl Connection {
             .await?;
         scram
             .update(&self.scram_message(SASL_CONTINUE).await?)
-            .map_err(broken)?;
+            .map_err(connection_failed)?;
         self.send(|out| frontend::sasl_response(scram.message(), out)).await?;
-        scram.finish(&self.scram_message(SASL_FINAL).await?).map_err(broken)
+        scram
+            .finish(&self.scram_message(SASL_FINAL).await?)
+            .map_err(connection_failed)
     }
 
     async fn scram_message(&mut self, expected: u32) -> Result<Vec<u8>> {

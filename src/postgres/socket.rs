@@ -9,7 +9,7 @@ use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream, lookup_host};
 
-use super::connection::{away, broken};
+use super::errors::{connection_failed, unavailable};
 use super::target::{Host, SslMode};
 use super::{Target, certificate, malformed, tls};
 use crate::error::{Error, Result, bail};
@@ -47,7 +47,9 @@ pub async fn addresses(host: &Host) -> Result<Vec<Address>> {
     if let Some(address) = host.address {
         return Ok(vec![Address::Tcp((address, host.port).into())]);
     }
-    let found = lookup_host((host.name.as_str(), host.port)).await.map_err(away)?;
+    let found = lookup_host((host.name.as_str(), host.port))
+        .await
+        .map_err(unavailable)?;
     Ok(found.map(Address::Tcp).collect())
 }
 
@@ -65,7 +67,7 @@ impl Route {
             Address::Unix(path) => {
                 let stream = UnixStream::connect(path)
                     .await
-                    .map_err(|error| Failure::Reaching(away(error)))?;
+                    .map_err(|error| Failure::Reaching(unavailable(error)))?;
                 return Ok(Socket::plain(stream));
             }
         };
@@ -90,16 +92,18 @@ impl Route {
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<TcpStream> {
-        let stream = TcpStream::connect(address).await.map_err(away)?;
-        stream.set_nodelay(true).map_err(broken)?;
+        let stream = TcpStream::connect(address).await.map_err(unavailable)?;
+        stream.set_nodelay(true).map_err(connection_failed)?;
         if let Some(keepalive) = &self.target.keepalive {
-            SockRef::from(&stream).set_tcp_keepalive(keepalive).map_err(broken)?;
+            SockRef::from(&stream)
+                .set_tcp_keepalive(keepalive)
+                .map_err(connection_failed)?;
         }
         #[cfg(target_os = "linux")]
         if let Some(timeout) = self.target.tcp_user_timeout {
             SockRef::from(&stream)
                 .set_tcp_user_timeout(Some(timeout))
-                .map_err(broken)?;
+                .map_err(connection_failed)?;
         }
         Ok(stream)
     }
@@ -111,12 +115,12 @@ impl Route {
         }
         let mut request = BytesMut::new();
         frontend::ssl_request(&mut request);
-        stream.write_all(&request).await.map_err(broken)?;
-        match stream.read_u8().await.map_err(broken)? {
+        stream.write_all(&request).await.map_err(connection_failed)?;
+        match stream.read_u8().await.map_err(connection_failed)? {
             b'S' => Ok(true),
             b'N' if self.target.tls.mode < SslMode::Require => Ok(false),
             b'N' => bail!("The server has no TLS, which `{}` requires", self.target.setting),
-            b'E' => Err(away("The server cannot take a connection now")),
+            b'E' => Err(unavailable("The server cannot take a connection now")),
             _ => Err(malformed()),
         }
     }

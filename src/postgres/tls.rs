@@ -113,7 +113,7 @@ pub async fn handshake(context: &SslContext, tls: &Tls, host: &str, socket: TcpS
         if tls.roots != Roots::Unchecked && verdict != X509VerifyResult::OK {
             bail!("TLS failed: the server's certificate is not trusted ({verdict}). Check `sslrootcert`");
         }
-        return Err(super::connection::away(format_args!("TLS failed: {error}")));
+        return Err(super::errors::unavailable(format_args!("TLS failed: {error}")));
     }
     let is_for_host = stream
         .ssl()

@@ -66,7 +66,10 @@ impl Kind {
     pub fn required(&self) -> &Self {
         let Self::Either(kinds) = self else { return self };
         let mut rest = kinds.iter().filter(|kind| !matches!(kind, Self::None | Self::Null));
-        rest.next().filter(|_| rest.next().is_none()).unwrap_or(self)
+        match (rest.next(), rest.next()) {
+            (Some(only), None) => only,
+            _ => self,
+        }
     }
 
     /// Whether the value is of this type as it stands.
@@ -165,17 +168,29 @@ impl Kind {
             (Self::Float, _) if value.is_number() => value.as_f64().map(Value::Float),
             (Self::Decimal, _) if value.is_number() => value.as_decimal().map(Value::Decimal),
             (Self::String, _) if value.as_text().is_some() => value.as_text().map(Value::from),
-            (Self::Literal(literal), _) => (literal == value
-                || literal.as_text().is_some_and(|text| Some(text) == value.as_text()))
-            .then(|| literal.clone()),
+            (Self::Literal(literal), _) => {
+                let has_same_text = literal.as_text().is_some_and(|text| Some(text) == value.as_text());
+                if literal == value || has_same_text {
+                    Some(literal.clone())
+                } else {
+                    None
+                }
+            }
             (Self::Either(kinds), _) => kinds.iter().find_map(|kind| kind.convert(value, cast)),
             (Self::Array(kind, length), Value::Array(items)) if length.is_none_or(|length| length == items.len()) => {
                 // Elements can grow by far. Once the array is too large the rest is left, for `cast` to refuse.
-                let (most, mut weight) = (cast.map_or(usize::MAX, |limits| limits.size), 0usize);
-                let converted = items.iter().map_while(|item| {
-                    (weight <= most).then(|| kind.convert(item, cast).inspect(|item| weight += item.weight()))
-                });
-                converted.collect()
+                let most = cast.map_or(usize::MAX, |limits| limits.size);
+                let mut weight = 0usize;
+                let mut converted = Vec::new();
+                for item in items.iter() {
+                    if weight > most {
+                        break;
+                    }
+                    let item = kind.convert(item, cast)?;
+                    weight += item.weight();
+                    converted.push(item);
+                }
+                Some(converted.into())
             }
             (Self::Tuple(kinds), Value::Array(items)) if kinds.len() == items.len() => kinds
                 .iter()

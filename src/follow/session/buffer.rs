@@ -62,7 +62,7 @@ impl Session<'_> {
         }
     }
 
-    /// Moves the edits that take the most memory to their table's stage.
+    /// Moves the edits that take the most memory to a staging table.
     pub(super) async fn spill(&mut self) -> Result<()> {
         let heaviest = (0..self.tables.len())
             .max_by_key(|at| self.tables[*at].weight)

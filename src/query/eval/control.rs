@@ -61,7 +61,8 @@ impl Scope<'_> {
     }
 
     pub(super) fn block(&self, statements: &[Expr]) -> Result<Value, Stop> {
-        let (mut locals, mut last) = (Object::default(), Value::None);
+        let mut locals = Object::default();
+        let mut last = Value::None;
         for statement in statements {
             let scope = Scope {
                 vars: Vars::Map(&locals, &self.vars),

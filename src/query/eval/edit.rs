@@ -40,7 +40,8 @@ fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change:
         (Value::Object(object), Some(name), _) => field(object, name, rest, missing, scope, change)?.into(),
         (Value::Array(items), Some(_), _) => elements(items.into_vec(), |_, _| Ok(true), path, missing, scope, change)?,
         (Value::Array(items), _, Part::All | Part::Last | Part::Index(_) | Part::Where(_)) => {
-            let (last, inner) = (items.len().wrapping_sub(1), scope.inner());
+            let last = items.len().wrapping_sub(1);
+            let inner = scope.inner();
             let chosen = |at: usize, item: &Value| match part {
                 Part::Last => Ok(at == last),
                 Part::Index(_) => Ok(index == Value::from(at)),
@@ -98,7 +99,8 @@ fn elements(
     scope: &Scope,
     change: Change,
 ) -> Result<Value> {
-    let (mut kept, mut weight) = (Vec::with_capacity(items.len()), 0);
+    let mut kept = Vec::with_capacity(items.len());
+    let mut weight = 0;
     for (at, item) in items.iter_mut().enumerate() {
         let new = if chosen(at, item)? {
             descend(take(item), path, missing, scope, change)?

@@ -104,11 +104,15 @@ impl<'a> Vars<'a> {
             vars = match vars {
                 Self::Empty => return (own, inherited),
                 Self::Map(map, outer) => {
-                    map.iter().for_each(|(name, value)| copy(name.clone(), value));
+                    for (name, value) in map.iter() {
+                        copy(name.clone(), value);
+                    }
                     outer
                 }
                 Self::List(list, outer) => {
-                    list.iter().for_each(|(name, value)| copy((*name).into(), value));
+                    for (name, value) in list.iter() {
+                        copy((*name).into(), value);
+                    }
                     outer
                 }
                 Self::Caller(caller) => {

@@ -77,14 +77,13 @@ impl Scope<'_> {
             (Part::Last, Value::Array(items)) => items.last().cloned().unwrap_or_default(),
             (Part::Where(condition), Value::Array(items)) => {
                 let inner = self.inner();
-                let kept = items.iter().filter_map(|item| {
-                    inner
-                        .on(item)
-                        .test(condition)
-                        .map(|keep| keep.then(|| item.clone()))
-                        .transpose()
-                });
-                kept.collect::<Result<_>>()?
+                let mut kept = Vec::new();
+                for item in items.iter() {
+                    if inner.on(item).test(condition)? {
+                        kept.push(item.clone());
+                    }
+                }
+                kept.into()
             }
             (Part::Pick(picks), Value::Object(_)) => {
                 let inner = self.inner();
@@ -101,7 +100,8 @@ impl Scope<'_> {
 
     /// Maps an array. Links can make the result far larger than the array, so it is weighed as it grows.
     pub(crate) fn map(&self, items: &[Value], each: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
-        let (limits, mut weight) = (self.budget().limits, 0);
+        let limits = self.budget().limits;
+        let mut weight = 0;
         let mapped = items.iter().map(|item| {
             let value = each(item)?;
             weight += value.weight();

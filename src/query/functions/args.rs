@@ -110,7 +110,8 @@ impl Args<'_> {
 
     /// Refuses a result of `count` parts of `weight` each before it is built.
     pub fn reserve(&self, count: usize, weight: usize) -> Result<()> {
-        let (budget, size) = (self.scope.budget(), count.saturating_mul(weight));
+        let budget = self.scope.budget();
+        let size = count.saturating_mul(weight);
         budget.limits.check_size(size).and_then(|()| budget.admit(size))
     }
 

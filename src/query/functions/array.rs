@@ -39,7 +39,8 @@ pub const FUNCTIONS: &[Function] = &[
         args.collect(pieces.map(list))
     }),
     pure("array::combine", 2..=2, |args| {
-        let (left, right) = (args.array(0)?, args.array(1)?);
+        let left = args.array(0)?;
+        let right = args.array(1)?;
         let pairs = left.len().saturating_mul(right.len()).saturating_mul(Value::SLOT);
         let copies = left
             .weight()
@@ -52,7 +53,8 @@ pub const FUNCTIONS: &[Function] = &[
         )
     }),
     pure("array::complement", 2..=2, |args| {
-        let (items, others) = (args.array(0)?, AHashSet::from_iter(known(args.array(1)?)));
+        let items = args.array(0)?;
+        let others = AHashSet::from_iter(known(args.array(1)?));
         Ok(items
             .iter()
             .filter(|item| !others.contains(item) || item.holds_unknown())
@@ -75,7 +77,8 @@ pub const FUNCTIONS: &[Function] = &[
         ok(arrays.concat())
     }),
     pure("array::difference", 2..=2, |args| {
-        let (left, right) = (args.array(0)?, args.array(1)?);
+        let left = args.array(0)?;
+        let right = args.array(1)?;
         args.copy_all(pair_off(left, right, false).chain(pair_off(right, left, false)))
     }),
     pure("array::distinct", 1..=1, |args| distinct(args, args.array(0)?.iter())),
@@ -186,7 +189,8 @@ pub const FUNCTIONS: &[Function] = &[
             place if place < length => Ok(place),
             _ => Err(args.wants(at, format_args!("an index into an array of {length}"))),
         };
-        let (a, b) = (inside(1)?, inside(2)?);
+        let a = inside(1)?;
+        let b = inside(2)?;
         edited(args, |items| items.swap(a, b))
     }),
     pure("array::transpose", 1..=1, |args| {
@@ -261,7 +265,8 @@ fn edited(args: &Args, edit: impl FnOnce(&mut Vec<Value>)) -> Result<Value> {
 
 /// An index into the first argument. A negative one counts from the end; one before the start is past any end.
 fn place(args: &Args, at: usize) -> Result<usize> {
-    let (length, index) = (args.array(0)?.len(), args.int(at)?);
+    let length = args.array(0)?.len();
+    let index = args.int(at)?;
     Ok(usize::try_from(if index < 0 { index + length as i64 } else { index }).unwrap_or(usize::MAX))
 }
 
@@ -278,7 +283,9 @@ fn distinct<'a>(args: &Args, items: impl Iterator<Item = &'a Value>) -> Result<V
 /// The items that do, or do not, find a partner among `others`, each of which can be taken once.
 fn pair_off<'a>(items: &'a [Value], others: &'a [Value], paired: bool) -> impl Iterator<Item = &'a Value> {
     let mut free = AHashMap::<&Value, isize>::new();
-    known(others).for_each(|other| *free.entry(other).or_default() += 1);
+    for other in known(others) {
+        *free.entry(other).or_default() += 1;
+    }
     items.iter().filter(move |item| {
         if item.holds_unknown() {
             return !paired;

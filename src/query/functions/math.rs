@@ -62,7 +62,8 @@ pub const FUNCTIONS: &[Function] = &[
         same_kind(args, Some, f64::floor, Decimal::floor)
     }),
     pure("math::lerp", 3..=3, |args| {
-        let (from, to) = (args.float(0)?, args.float(1)?);
+        let from = args.float(0)?;
+        let to = args.float(1)?;
         ok(from + (to - from) * args.float(2)?)
     }),
     pure("math::lerpangle", 3..=3, |args| {
@@ -124,14 +125,14 @@ pub const FUNCTIONS: &[Function] = &[
             .map_or(Float(f64::NAN), |run| run[0].clone()))
     }),
     pure("math::nearestrank", 2..=2, |args| {
-        let (sorted, percent) = (sorted(args)?, args.float(1)?);
+        let sorted = sorted(args)?;
+        let percent = args.float(1)?;
+        if !(0.0..=100.0).contains(&percent) {
+            return ok(Float(f64::NAN));
+        }
         let rank = (percent / 100.0 * sorted.len() as f64) as usize;
-        ok(sorted
-            .get(rank)
-            .or(sorted.last())
-            .filter(|_| (0.0..=100.0).contains(&percent))
-            .cloned()
-            .unwrap_or(Float(f64::NAN)))
+        let nearest = sorted.get(rank).or(sorted.last());
+        ok(nearest.cloned().unwrap_or(Float(f64::NAN)))
     }),
     pure("math::percentile", 2..=2, |args| {
         ok(percentile(&sorted(args)?, args.float(1)?))
@@ -180,7 +181,9 @@ fn same_kind(
 }
 
 fn clamp(args: &Args) -> Result<Value> {
-    let (number, least, most) = (args.number(0)?, args.number(1)?, args.number(2)?);
+    let number = args.number(0)?;
+    let least = args.number(1)?;
+    let most = args.number(2)?;
     if least > most {
         return Err(args.wants(2, "no less than the lower bound"));
     }
@@ -195,7 +198,8 @@ fn clamp(args: &Args) -> Result<Value> {
 
 fn fixed(args: &Args) -> Result<Value> {
     // No float has a digit past this place.
-    let (number, places) = (args.number(0)?, args.count(1, 1)?.min(1100));
+    let number = args.number(0)?;
+    let places = args.count(1, 1)?.min(1100);
     match number {
         Float(n) => ok(format!("{n:.places$}").parse().unwrap_or(*n)),
         Value::Decimal(n) => ok(n.round_dp_with_strategy(places as u32, RoundingStrategy::MidpointNearestEven)),
@@ -249,7 +253,8 @@ fn variance(args: &Args) -> Result<Value> {
     if numbers.len() < 2 {
         return ok(if numbers.is_empty() { f64::NAN } else { 0.0 });
     }
-    let (mean, mut squares) = (Sum::from_iter(numbers).mean()?, Value::Int(0));
+    let mean = Sum::from_iter(numbers).mean()?;
+    let mut squares = Value::Int(0);
     for number in numbers {
         let distance = compute(args, number, Subtract, &mean)?;
         squares = compute(args, &squares, Add, &compute(args, &distance, Multiply, &distance)?)?;

@@ -95,7 +95,11 @@ pub fn all() -> impl Iterator<Item = &'static Function> {
 /// The call that stands in for a missing argument: `time::year()` is read as `time::year(time::now())`,
 /// so that `time::year(created)` does not count as reading the clock.
 pub fn implied_argument(function: &Function) -> Option<&'static Function> {
-    find("time::now").filter(|_| time::PARTS.contains(function))
+    if time::PARTS.contains(function) {
+        find("time::now")
+    } else {
+        None
+    }
 }
 
 pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Value> {
@@ -111,7 +115,9 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
             args.len()
         );
     }
-    args.iter().try_for_each(|arg| scope.budget().weigh(arg.weight()))?;
+    for arg in &args {
+        scope.budget().weigh(arg.weight())?;
+    }
     let mut result = body(&Args {
         name,
         values: &args,

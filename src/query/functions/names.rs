@@ -85,10 +85,12 @@ pub fn why_unknown(name: &str) -> String {
     let known = all()
         .map(|function| function.name)
         .chain(constants().map(|(name, _)| *name));
-    let scored = known
-        .filter(|_| name.len() < 64)
-        .map(|known| (strsim::levenshtein(name, known), known));
-    match scored.min().filter(|(distance, _)| *distance <= name.len() / 2) {
+    let nearest = if name.len() < 64 {
+        known.map(|known| (strsim::levenshtein(name, known), known)).min()
+    } else {
+        None
+    };
+    match nearest.filter(|(distance, _)| *distance <= name.len() / 2) {
         Some((_, nearest)) => format!("There is no function {name}(). Did you mean {nearest}?"),
         None => format!("There is no function {name}(). A function made with DEFINE FUNCTION is called as fn::name()"),
     }

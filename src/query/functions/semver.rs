@@ -35,7 +35,9 @@ fn increment(args: &Args, place: usize) -> Result<Value> {
     *numbers[place] = numbers[place]
         .checked_add(1)
         .ok_or_else(|| args.error("the result is out of range"))?;
-    numbers[place + 1..].iter_mut().for_each(|lower| **lower = 0);
+    for lower in &mut numbers[place + 1..] {
+        **lower = 0;
+    }
     ok(version.to_string())
 }
 

@@ -40,7 +40,8 @@ pub const FUNCTIONS: &[Function] = &[
 /// These measures fill a table with a cell for each pair of characters, and cannot be interrupted.
 /// The table counts as a value, which bounds both their memory and their time.
 fn compare<T: Into<Value>>(args: &Args, measure: fn(&str, &str) -> T) -> Result<Value> {
-    let (a, b) = (args.text(0)?, args.text(1)?);
+    let a = args.text(0)?;
+    let b = args.text(1)?;
     let cells = (a.chars().count() + 1).saturating_mul(b.chars().count() + 1);
     args.reserve(cells, size_of::<usize>())?;
     args.scope.budget().weigh(cells)?;

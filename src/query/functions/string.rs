@@ -29,7 +29,8 @@ pub const FUNCTIONS: &[Function] = &[
     pure("string::len", 1..=1, |args| ok(args.text(0)?.chars().count())),
     pure("string::lowercase", 1..=1, |args| ok(args.text(0)?.to_lowercase())),
     pure("string::matches", 2..=2, |args| {
-        let (text, budget) = (args.text(0)?, args.scope.budget());
+        let text = args.text(0)?;
+        let budget = args.scope.budget();
         let compiled = |pattern: &str| {
             budget.afford(pattern.len() * Regex::COMPILE_NANOS_PER_BYTE)?;
             Value::regex(pattern, budget.limits).and_then(|regex| budget.check().map(|()| regex))
@@ -40,7 +41,8 @@ pub const FUNCTIONS: &[Function] = &[
         }
     }),
     pure("string::repeat", 2..=2, |args| {
-        let (text, count) = (args.text(0)?, args.count(1, 0)?);
+        let text = args.text(0)?;
+        let count = args.count(1, 0)?;
         args.reserve(count, text.len()).map(|()| text.repeat(count).into())
     }),
     pure("string::replace", 3..=3, replace),
@@ -73,7 +75,8 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn replace(args: &Args) -> Result<Value> {
-    let (text, with) = (args.text(0)?, args.text(2)?);
+    let text = args.text(0)?;
+    let with = args.text(2)?;
     let Value::Regex(regex) = &args[1] else {
         let old = args.text(1).map_err(|_| args.wants(1, "a string or a regex"))?;
         let count = text.matches(old).count();
@@ -83,7 +86,9 @@ fn replace(args: &Args) -> Result<Value> {
         )?;
         return ok(text.replace(old, with));
     };
-    let (mut result, mut done, references) = (String::new(), 0, with.matches('$').count());
+    let mut result = String::new();
+    let mut done = 0;
+    let references = with.matches('$').count();
     for groups in regex
         .searcher(text.len(), |nanos| args.scope.budget().afford(nanos))?
         .captures_iter(text)

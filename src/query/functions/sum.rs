@@ -112,14 +112,19 @@ impl Sum {
         } else {
             total.zip(floats).and_then(|(a, b)| a.checked_add(b))
         };
-        total.filter(|_| finite).ok_or_else(|| out_of_range("a decimal"))
+        match total {
+            Some(total) if finite => Ok(total),
+            _ => Err(out_of_range("a decimal")),
+        }
     }
 }
 
 impl<'a> FromIterator<&'a Value> for Sum {
     fn from_iter<I: IntoIterator<Item = &'a Value>>(values: I) -> Self {
         let mut sum = Self::default();
-        values.into_iter().for_each(|value| sum.add(value));
+        for value in values {
+            sum.add(value);
+        }
         sum
     }
 }
@@ -131,10 +136,8 @@ fn out_of_range(kind: &str) -> Error {
 }
 
 fn in_smallest_units(finite: f64) -> BigInt {
-    let (exponent, fraction) = (
-        finite.abs().to_bits() >> 52,
-        (finite.to_bits() & ((1 << 52) - 1)) as i64,
-    );
+    let exponent = finite.abs().to_bits() >> 52;
+    let fraction = (finite.to_bits() & ((1 << 52) - 1)) as i64;
     let mantissa = if exponent == 0 { fraction } else { fraction | 1 << 52 };
     BigInt::from(if finite < 0.0 { -mantissa } else { mantissa }) << exponent.saturating_sub(1)
 }

@@ -98,16 +98,15 @@ fn datetimes<'a>(args: &'a Args) -> Result<&'a [Value]> {
 
 /// Rounds down to a multiple of the duration, after adding `lead` of it.
 fn rounded(args: &Args, lead: fn(i128) -> i128) -> Result<Value> {
-    let (nanos, step) = (
-        args.datetime(0)?.as_nanosecond(),
-        (args.duration(1)?.as_nanos() as i128).max(1),
-    );
+    let nanos = args.datetime(0)?.as_nanosecond();
+    let step = (args.duration(1)?.as_nanos() as i128).max(1);
     args.in_range(Timestamp::from_nanosecond((nanos + lead(step)).div_euclid(step) * step).ok())
 }
 
 fn group(args: &Args) -> Result<Value> {
     const UNITS: [&str; 6] = ["year", "month", "day", "hour", "minute", "second"];
-    let (time, unit) = (civil(args)?, args.text(1)?);
+    let time = civil(args)?;
+    let unit = args.text(1)?;
     let kept = UNITS.iter().position(|known| *known == unit);
     let kept = kept.ok_or_else(|| args.wants(1, format_args!("one of {}", UNITS.join(", "))))?;
     let mut parts = [time.month(), time.day(), time.hour(), time.minute(), time.second()];
@@ -127,7 +126,8 @@ fn set<T: TryFrom<i64>>(args: &Args, set: fn(DateTimeWith, T) -> DateTimeWith) -
 }
 
 fn format(args: &Args) -> Result<Value> {
-    let (time, format) = (args.datetime(0)?.to_zoned_datetime(TimeZone::UTC), args.text(1)?);
+    let time = args.datetime(0)?.to_zoned_datetime(TimeZone::UTC);
+    let format = args.text(1)?;
     // A directive can ask for up to this much padding.
     args.reserve(format.matches('%').count(), 255)?;
     // SurrealDB's directives that jiff lacks, or reads in another way.

@@ -11,9 +11,12 @@ use crate::value::Value;
 
 impl Parser<'_> {
     pub fn user(&mut self) -> Result<Definition> {
-        let (name, level) = (self.name()?, self.on_level()?);
-        let (mut secret, mut roles, mut lifetimes, mut comment) =
-            (None, vec![Role::Viewer], Lifetimes::default(), None);
+        let name = self.name()?;
+        let level = self.on_level()?;
+        let mut secret = None;
+        let mut roles = vec![Role::Viewer];
+        let mut lifetimes = Lifetimes::default();
+        let mut comment = None;
         loop {
             if self.eat("PASSWORD") {
                 secret = Some(Secret::Password(self.string()?));
@@ -44,7 +47,8 @@ impl Parser<'_> {
     }
 
     pub fn access(&mut self) -> Result<Definition> {
-        let (name, level) = (self.name()?, self.on_level()?);
+        let name = self.name()?;
+        let level = self.on_level()?;
         self.refuse(&[("TYPE BEARER", "bearer access")])?;
         let Some(record) = self.eat_one_of(&[("TYPE RECORD", true), ("TYPE JWT", false)]) else {
             return self.expected("TYPE RECORD or TYPE JWT");
@@ -122,7 +126,7 @@ impl Parser<'_> {
             if self.eat("FOR TOKEN") {
                 lifetimes.token = self.duration()?;
             } else if self.eat("FOR SESSION") {
-                lifetimes.session = (!self.eat("NONE")).then(|| self.duration()).transpose()?;
+                lifetimes.session = if self.eat("NONE") { None } else { Some(self.duration()?) };
             } else {
                 return self.expected("FOR TOKEN or FOR SESSION");
             }

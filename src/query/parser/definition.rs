@@ -68,10 +68,9 @@ impl<'a> Parser<'a> {
             }),
             ("INDEX", |parser| Ok(Removal::Index(parser.name()?, parser.on_table()?))),
             ("FUNCTION", |parser| {
-                parser
-                    .custom_name()
-                    .inspect(|_| _ = parser.eat("( )"))
-                    .map(Removal::Function)
+                let name = parser.custom_name()?;
+                parser.eat("( )");
+                Ok(Removal::Function(name))
             }),
             ("PARAM", |parser| parser.param_name().map(Removal::Param)),
             ("USER", |parser| Ok(Removal::User(parser.name()?, parser.on_level()?))),
@@ -209,7 +208,8 @@ impl<'a> Parser<'a> {
     /// A path that names places in a row without evaluating anything.
     fn field_path(&mut self) -> Result<Path> {
         self.peek();
-        let (start, path) = (self.at, self.path()?);
+        let start = self.at;
+        let path = self.path()?;
         if path.iter().all(|part| {
             matches!(
                 part,
@@ -230,7 +230,8 @@ impl<'a> Parser<'a> {
             } else if self.eat_any(&["FLEXIBLE", "FLEXI", "FLEX"]) {
                 field.flexible = true;
             } else if self.eat("DEFAULT") {
-                (field.default_always, field.default) = (self.eat("ALWAYS"), Some(self.expr()?));
+                field.default_always = self.eat("ALWAYS");
+                field.default = Some(self.expr()?);
             } else if self.eat("READONLY") {
                 field.readonly = true;
             } else if self.eat("VALUE") {
@@ -286,7 +287,8 @@ impl<'a> Parser<'a> {
             parser.expect(":")?;
             Ok((name, parser.kind()?))
         })?;
-        let (returns, body) = (self.clause("->", Self::kind)?, self.block()?);
+        let returns = self.clause("->", Self::kind)?;
+        let body = self.block()?;
         let mut function = DefineFunction {
             name,
             params,
@@ -329,7 +331,9 @@ impl<'a> Parser<'a> {
             None if self.in_rule => self.fail("Nothing can be defined inside a permission rule"),
             None if self.eat("WHERE") => {
                 self.in_rule = true;
-                self.expr().map(Rule::Where).inspect(|_| self.in_rule = false)
+                let condition = self.expr()?;
+                self.in_rule = false;
+                Ok(Rule::Where(condition))
             }
             None => self.expected("NONE, FULL or WHERE"),
         }
@@ -339,9 +343,9 @@ impl<'a> Parser<'a> {
     fn permissions(&mut self, permissions: &mut Permissions, actions: &[(&str, Action)]) -> Result<()> {
         if self.sees("NONE") || self.sees("FULL") {
             let rule = self.rule()?;
-            actions
-                .iter()
-                .for_each(|(_, action)| permissions.0[*action as usize] = rule.clone());
+            for (_, action) in actions {
+                permissions.0[*action as usize] = rule.clone();
+            }
             return Ok(());
         }
         self.expect("FOR")?;

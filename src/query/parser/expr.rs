@@ -38,7 +38,8 @@ impl Parser<'_> {
 
     fn tighter_than(&mut self, floor: Precedence) -> Result<Expr> {
         self.nested(|parser| {
-            let (mut left, mut last) = (parser.prefix()?, None);
+            let mut left = parser.prefix()?;
+            let mut last = None;
             loop {
                 if parser.peek().starts_with([',', ')', ']', '}', ';']) || parser.rest().starts_with("/*") {
                     return Ok(left);
@@ -181,7 +182,8 @@ impl Parser<'_> {
         if let Some(value) = self.prefixed_string()? {
             return Ok(Expr::Value(value));
         }
-        let (start, word) = (self.at, self.word_here());
+        let start = self.at;
+        let word = self.word_here();
         if !self.rest()[word.len()..].starts_with(':') {
             if let Some(constant) = self.eat_one_of(&CONSTANTS) {
                 return Ok(Expr::Value(constant));
@@ -351,7 +353,8 @@ impl Parser<'_> {
         } else if self.eat("THROW") {
             Expr::Throw(Box::new(self.expr()?))
         } else if self.eat("LET") {
-            let (name, kind) = (self.param_name()?, self.clause(":", Self::kind)?);
+            let name = self.param_name()?;
+            let kind = self.clause(":", Self::kind)?;
             self.expect("=")?;
             Expr::Let(name, Box::new((kind, self.expr()?)))
         } else if self.sees("FOR $") && self.eat("FOR") {
@@ -369,10 +372,13 @@ impl Parser<'_> {
 
     /// After `IF`, with braces or with `THEN … END`.
     fn conditional(&mut self) -> Result<Expr> {
-        let (mut branches, mut worded) = (Vec::new(), false);
+        let mut branches = Vec::new();
+        let mut worded = false;
         let body = |parser: &mut Self, worded: bool| {
             if worded {
-                parser.expr().inspect(|_| _ = parser.eat(";"))
+                let body = parser.expr()?;
+                parser.eat(";");
+                Ok(body)
             } else {
                 parser.block()
             }

@@ -22,7 +22,8 @@ impl Parser<'_> {
 
     /// The text up to `close`; the opening mark has been taken.
     pub fn quoted(&mut self, close: char) -> Result<Text> {
-        let (start, mut text) = (self.at, Text::default());
+        let start = self.at;
+        let mut text = Text::default();
         loop {
             let Some(end) = self.rest().find([close, '\\']) else {
                 return self.fail_at(start, format_args!("This text has no closing {close}"));
@@ -38,7 +39,8 @@ impl Parser<'_> {
     }
 
     fn escape(&mut self) -> Result<char> {
-        let (start, letter) = (self.at, self.rest().chars().next());
+        let start = self.at;
+        let letter = self.rest().chars().next();
         self.at += letter.map_or(0, char::len_utf8);
         let escaped = match letter {
             Some('n') => Some('\n'),
@@ -57,11 +59,15 @@ impl Parser<'_> {
     fn code_point(&mut self) -> Option<char> {
         if self.eat_here("{") {
             let code = self.hex(self.word_here().len())?;
-            return char::from_u32(code).filter(|_| self.eat_here("}"));
+            let character = char::from_u32(code)?;
+            return if self.eat_here("}") { Some(character) } else { None };
         }
         let first = self.hex(4)?;
         char::from_u32(first).or_else(|| {
-            let second = self.eat_here("\\u").then(|| self.hex(4))??;
+            if !self.eat_here("\\u") {
+                return None;
+            }
+            let second = self.hex(4)?;
             char::decode_utf16([first as u16, second as u16]).next()?.ok()
         })
     }
@@ -114,7 +120,8 @@ impl Parser<'_> {
 
     /// A number or a duration, with its sign.
     pub fn number(&mut self) -> Result<Value> {
-        let (start, rest) = (self.at, self.rest());
+        let start = self.at;
+        let rest = self.rest();
         let digits = |from: usize| {
             from + rest[from..]
                 .bytes()
@@ -155,7 +162,9 @@ impl Parser<'_> {
     }
 
     pub fn regex(&mut self) -> Result<Value> {
-        let (start, rest, mut escaped) = (self.at, &self.rest()[1..], false);
+        let start = self.at;
+        let rest = &self.rest()[1..];
+        let mut escaped = false;
         let is_close = |c: char| {
             let closes = c == '/' && !escaped;
             escaped = c == '\\' && !escaped;
@@ -273,9 +282,9 @@ impl Parser<'_> {
         let generator = [("rand", "rand::id"), ("ulid", "rand::ulid"), ("uuid", "rand::uuid")]
             .into_iter()
             .find(|(name, _)| name.eq_ignore_ascii_case(word));
-        if let Some(function) = generator
-            .and_then(|(_, name)| functions::find(name))
-            .filter(|_| self.eat_here("()"))
+        if let Some((_, name)) = generator
+            && let Some(function) = functions::find(name)
+            && self.eat_here("()")
         {
             return Ok(Expr::Call(function, Vec::new()));
         }

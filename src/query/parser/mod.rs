@@ -73,7 +73,9 @@ pub fn guess_value(text: &str) -> Value {
     if let Some(at) = parse_instant(text) {
         return Value::Datetime(at, spelling());
     }
-    if let Some(uuid) = (text.len() == 36).then(|| Uuid::try_parse(text).ok()).flatten() {
+    if text.len() == 36
+        && let Ok(uuid) = Uuid::try_parse(text)
+    {
         return Value::Uuid(uuid, spelling());
     }
     if let Some(id) = RecordId::from_plain_text(text) {

@@ -70,7 +70,8 @@ impl<'a> Parser<'a> {
             ..*self
         };
         let parsed = inner.finish(rule).ok();
-        (self.deepest, self.compiled) = (inner.deepest, inner.compiled);
+        self.deepest = inner.deepest;
+        self.compiled = inner.compiled;
         parsed
     }
 
@@ -175,7 +176,11 @@ impl<'a> Parser<'a> {
 
     /// `rule`, if `keyword` comes first.
     pub fn clause<T>(&mut self, keyword: &str, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
-        self.eat(keyword).then(|| rule(self)).transpose()
+        if self.eat(keyword) {
+            rule(self).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     /// One or more, with commas between.
@@ -230,7 +235,8 @@ impl<'a> Parser<'a> {
         self.deepen()?;
         self.depth += 1;
         let parsed = rule(self);
-        (self.depth, self.deepest) = (self.depth - 1, self.deepest.max(outer));
+        self.depth -= 1;
+        self.deepest = self.deepest.max(outer);
         parsed
     }
 
@@ -262,7 +268,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn expected<T>(&mut self, what: impl Display) -> Result<T> {
-        let (rest, word) = (self.peek(), self.word_here());
+        let rest = self.peek();
+        let word = self.word_here();
         match rest.chars().next() {
             None => self.fail(format_args!("Expected {what}, but the query ends")),
             _ if rest.starts_with("/*") => self.fail("This comment is not closed"),
@@ -293,10 +300,8 @@ impl<'a> Parser<'a> {
             return Err(Error::new(Cause::Syntax, ""));
         }
         let (before, after) = self.text.split_at(at);
-        let (line, left) = (
-            1 + before.matches('\n').count(),
-            before.rsplit('\n').next().unwrap_or(before),
-        );
+        let line = 1 + before.matches('\n').count();
+        let left = before.rsplit('\n').next().unwrap_or(before);
         let column = 1 + left.chars().count();
         let left: String = left.chars().skip(column.saturating_sub(CONTEXT + 1)).collect();
         let right: String = after

@@ -130,7 +130,14 @@ impl Parser<'_> {
         if !named_value && self.eat("VALUE") {
             return field(self).map(Projection::Value);
         }
-        let fields = self.list(|parser| (!parser.eat("*")).then(|| field(parser)).transpose())?;
+        // `None` stands for `*`.
+        let fields = self.list(|parser| {
+            if parser.eat("*") {
+                Ok(None)
+            } else {
+                field(parser).map(Some)
+            }
+        })?;
         Ok(Projection::Fields {
             all: fields.contains(&None),
             fields: fields.into_iter().flatten().collect(),
@@ -138,9 +145,9 @@ impl Parser<'_> {
     }
 
     fn order(&mut self) -> Result<Order> {
-        let by = match functions::find("rand").filter(|_| self.eat("RAND ( )")) {
-            Some(rand) => Expr::Call(rand, Vec::new()),
-            None => Expr::Path(self.path()?),
+        let by = match functions::find("rand") {
+            Some(rand) if self.eat("RAND ( )") => Expr::Call(rand, Vec::new()),
+            _ => Expr::Path(self.path()?),
         };
         self.refuse(&[("COLLATE", "ORDER BY … COLLATE"), ("NUMERIC", "ORDER BY … NUMERIC")])?;
         let directions = [

@@ -23,7 +23,8 @@ impl Parser<'_> {
             if self.peek().is_empty() {
                 return Ok(statements);
             }
-            let (start, word) = (self.at, self.word_here());
+            let start = self.at;
+            let word = self.word_here();
             let is_bracketed = self.sees("(");
             let statement = self.statement()?;
             let ended = self.sees(";") || self.peek().is_empty();
@@ -86,8 +87,15 @@ impl Parser<'_> {
             return Ok(statement);
         }
         Ok(if self.eat("USE") {
-            let namespace = self.eat_any(&["NS", "NAMESPACE"]).then(|| self.name()).transpose()?;
-            let database = self.eat_any(&["DB", "DATABASE"]).then(|| self.name()).transpose()?;
+            let mut name_after = |keywords| {
+                if self.eat_any(keywords) {
+                    self.name().map(Some)
+                } else {
+                    Ok(None)
+                }
+            };
+            let namespace = name_after(&["NS", "NAMESPACE"])?;
+            let database = name_after(&["DB", "DATABASE"])?;
             if namespace.is_none() && database.is_none() {
                 return self.expected("NS or DB");
             }
@@ -106,7 +114,8 @@ impl Parser<'_> {
             Statement::ExplainLive(self.live()?.0.into())
         } else if self.eat("EXPLAIN") {
             self.refuse(&[("ANALYZE", "EXPLAIN ANALYZE"), ("FORMAT", "EXPLAIN FORMAT")])?;
-            let (start, mut explained) = (self.at, self.expr()?);
+            let start = self.at;
+            let mut explained = self.expr()?;
             match &mut explained {
                 Expr::Select(select) => Arc::make_mut(select).explain = true,
                 Expr::Command(command) if matches!(&**command, Command::Write(write) if can_explain(&write.verb)) => {

@@ -95,7 +95,8 @@ impl Parser<'_> {
             self.expect("VALUES")?;
             let rows = self.list(|parser| {
                 parser.expect("(")?;
-                let (start, row) = (parser.at, parser.list_until(")", Self::expr)?);
+                let start = parser.at;
+                let row = parser.list_until(")", Self::expr)?;
                 if row.len() == columns.len() {
                     Ok(row)
                 } else {

@@ -138,8 +138,14 @@ impl Operator {
             (Operator::AllIn, Operator::ContainsAll),
             (Operator::NoneIn, Operator::ContainsNone),
         ];
-        PAIRS
-            .iter()
-            .find_map(|(a, b)| (self == *a).then_some(*b).or((self == *b).then_some(*a)))
+        for (left, right) in PAIRS {
+            if self == left {
+                return Some(right);
+            }
+            if self == right {
+                return Some(left);
+            }
+        }
+        None
     }
 }

@@ -7,7 +7,8 @@ const MOST_SHOWN: usize = 300;
 /// Prints the start of a syntax tree, with `?` for quoted text, numbers and record keys: each may be a password or a hidden value.
 /// It takes the tree, since an apostrophe in a comment would turn the quotes inside out.
 pub fn without_text(tree: &impl Display) -> String {
-    let (printed, mut shown) = (tree.to_string(), String::new());
+    let printed = tree.to_string();
+    let mut shown = String::new();
     let mut chars = printed.chars();
     while let Some(c) = chars.next() {
         // After a slash a quote may be part of a regular expression, so nothing further can be told apart.
