@@ -21,11 +21,11 @@ pub const STACK: usize = 64 << 20;
 
 const MOST_THREADS: usize = 128;
 /// How long a task waits before it is given a thread of its own.
-const PATIENCE: Duration = Duration::from_millis(2);
+const LONGEST_WAIT: Duration = Duration::from_millis(2);
 /// How many waiting tasks each running thread is trusted with, while cores are free.
 const BACKLOG: usize = 32;
-/// How many places in the queue each core has for tasks that come in crowds.
-const CROWD: usize = 8;
+/// How many places in the queue each core has for tasks that come in bursts.
+const BURST: usize = 8;
 /// How many wakers are held back at most.
 const MOST_HELD: usize = 32;
 
@@ -36,7 +36,8 @@ struct Shared {
     state: Mutex<State>,
     /// Wakes the watching thread.
     queued: Condvar,
-    crowd: Arc<Semaphore>,
+    /// See [`Pool::burst_permit`].
+    burst: Arc<Semaphore>,
     cores: usize,
     runtime: tokio::runtime::Handle,
 }
@@ -44,6 +45,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     queue: Queue<Runnable>,
+    /// See [`Pool::wake_soon`].
     held: Vec<Waker>,
     /// Threads that are running, or have been told to.
     awake: usize,
@@ -55,22 +57,29 @@ struct State {
 }
 
 impl State {
-    /// Says whether there was a thread asleep.
-    fn rouse(&mut self) -> bool {
-        let is_woken = self.asleep.pop().is_some_and(|bell| bell.notify_one());
-        self.awake += usize::from(is_woken);
+    /// Wakes a thread, and says whether there was one asleep.
+    fn wake_sleeper(&mut self) -> bool {
+        let Some(sleeper) = self.asleep.pop() else { return false };
+        let is_woken = sleeper.notify_one();
+        if is_woken {
+            self.awake += 1;
+        }
         is_woken
     }
 }
 
 /// Bounded by the tasks in flight, which each connection bounds.
+///
+/// It is not a channel, because choosing the next task and starting a thread both need the age of the task in front.
 struct Queue<T> {
-    fresh: Line<T>,
-    resumed: Line<T>,
+    /// Tasks that have not run yet.
+    fresh: Fifo<T>,
+    /// Tasks that waited for something, such as a sync, and can now go on.
+    resumed: Fifo<T>,
 }
 
 /// Tasks with the times at which they were queued.
-type Line<T> = VecDeque<(T, Instant)>;
+type Fifo<T> = VecDeque<(T, Instant)>;
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
@@ -95,12 +104,14 @@ impl<T> Queue<T> {
             .min()
     }
 
-    /// A resumed task overtakes only those that came within `PATIENCE` before it, so none starves.
+    /// A resumed task overtakes only those that came within `LONGEST_WAIT` before it, so none starves.
     fn is_resumed_next(&self) -> bool {
         let Some((_, resumed)) = self.resumed.front() else {
             return false;
         };
-        self.fresh.front().is_none_or(|(_, fresh)| *resumed < *fresh + PATIENCE)
+        self.fresh
+            .front()
+            .is_none_or(|(_, fresh)| *resumed < *fresh + LONGEST_WAIT)
     }
 
     fn pop(&mut self) -> Option<T> {
@@ -120,7 +131,7 @@ impl Pool {
         let shared = Arc::new(Shared {
             state: Mutex::default(),
             queued: Condvar::new(),
-            crowd: Semaphore::new(CROWD * cores).into(),
+            burst: Semaphore::new(BURST * cores).into(),
             cores,
             runtime: tokio::runtime::Handle::current(),
         });
@@ -142,30 +153,30 @@ impl Pool {
         task
     }
 
-    /// For a task of this pool: wakes `waker` once the tasks that were resumed with it have run, or after `PATIENCE`.
+    /// For a task of this pool: wakes `waker` once the tasks that were resumed with it have run, or after `LONGEST_WAIT`.
     pub fn wake_soon(&self, waker: Waker) {
         self.0.state.lock().held.push(waker);
     }
 
     /// Waits for a place in the queue for a task that may come with thousands like it, so that other tasks
     /// wait behind only a few of those. The task drops this as soon as it runs.
-    pub async fn place_in_crowd(&self) -> Option<OwnedSemaphorePermit> {
-        self.0.crowd.clone().acquire_owned().await.ok()
+    pub async fn burst_permit(&self) -> Option<OwnedSemaphorePermit> {
+        self.0.burst.clone().acquire_owned().await.ok()
     }
 
     /// Lets the threads end once the queue is empty.
     pub fn stop(&self) {
         let mut state = self.0.state.lock();
         state.stopped = true;
-        while state.rouse() {}
+        while state.wake_sleeper() {}
         self.0.queued.notify_all();
     }
 }
 
 impl Shared {
-    fn push(self: &Arc<Self>, runnable: Runnable, line: fn(&mut Queue<Runnable>) -> &mut Line<Runnable>) {
+    fn push(self: &Arc<Self>, runnable: Runnable, fifo: fn(&mut Queue<Runnable>) -> &mut Fifo<Runnable>) {
         let mut state = self.state.lock();
-        line(&mut state.queue).push_back((runnable, Instant::now()));
+        fifo(&mut state.queue).push_back((runnable, Instant::now()));
         if state.awake == 0 || (state.awake < self.cores && state.queue.len() > state.awake * BACKLOG) {
             self.wake(&mut state);
         }
@@ -175,16 +186,14 @@ impl Shared {
         }
     }
 
+    /// Puts one more thread to work: a sleeping one, or else a new one.
     fn wake(self: &Arc<Self>, state: &mut State) {
-        if !state.rouse() && state.threads < MOST_THREADS {
+        if !state.wake_sleeper() && state.threads < MOST_THREADS {
             let own = self.clone();
-            if std::thread::Builder::new()
-                .name("pool".into())
-                .stack_size(STACK)
-                .spawn(move || own.serve())
-                .is_ok()
-            {
-                (state.threads, state.awake) = (state.threads + 1, state.awake + 1);
+            let builder = std::thread::Builder::new().name("pool".into()).stack_size(STACK);
+            if builder.spawn(move || own.serve()).is_ok() {
+                state.threads += 1;
+                state.awake += 1;
             }
         }
     }
@@ -201,9 +210,11 @@ impl Shared {
         }
     }
 
+    /// The loop of each thread that runs tasks.
     fn serve(&self) {
         let _runtime = self.runtime.enter();
-        let (mut state, bell) = (self.state.lock(), Arc::new(Condvar::new()));
+        let mut state = self.state.lock();
+        let wakeup = Arc::new(Condvar::new());
         loop {
             while let Some(runnable) = state.queue.pop() {
                 MutexGuard::unlocked(&mut state, || runnable.run());
@@ -216,20 +227,25 @@ impl Shared {
                 state.threads -= 1;
                 return;
             }
-            state.asleep.push(bell.clone());
-            bell.wait(&mut state);
+            state.asleep.push(wakeup.clone());
+            wakeup.wait(&mut state);
         }
     }
 
+    /// The loop of the thread that adds another when a task has waited for `LONGEST_WAIT`.
     fn watch(self: &Arc<Self>) {
         let mut state = self.state.lock();
         while !state.stopped {
             if !state.watching {
                 self.queued.wait(&mut state);
             }
-            self.queued.wait_for(&mut state, PATIENCE);
+            self.queued.wait_for(&mut state, LONGEST_WAIT);
             state.watching = state.awake > 0;
-            if state.queue.oldest().is_some_and(|since| since.elapsed() >= PATIENCE) {
+            if state
+                .queue
+                .oldest()
+                .is_some_and(|since| since.elapsed() >= LONGEST_WAIT)
+            {
                 self.wake(&mut state);
             }
             self.wake_held(&mut state);
@@ -246,11 +262,15 @@ mod tests {
 
     #[test]
     fn a_resumed_task_overtakes_only_recent_ones() {
-        let (start, mut queue) = (Instant::now(), Queue::default());
-        queue.fresh.extend([("old", start), ("recent", start + PATIENCE * 2)]);
+        let start = Instant::now();
+        let mut queue = Queue::default();
         queue
-            .resumed
-            .extend([("resumed", start + PATIENCE * 2), ("late", start + PATIENCE * 4)]);
+            .fresh
+            .extend([("old", start), ("recent", start + LONGEST_WAIT * 2)]);
+        queue.resumed.extend([
+            ("resumed", start + LONGEST_WAIT * 2),
+            ("late", start + LONGEST_WAIT * 4),
+        ]);
         assert_eq!(queue.oldest(), Some(start));
         assert_eq!(
             Vec::from_iter(std::iter::from_fn(|| queue.pop())),
@@ -268,11 +288,13 @@ mod tests {
 
     #[tokio::test]
     async fn a_task_that_ends_wakes_without_the_watcher() {
-        let (pool, (signal, signals)) = (Pool::start().unwrap(), mpsc::channel());
+        let pool = Pool::start().unwrap();
+        let (signal, signals) = mpsc::channel();
         // The watcher ends, and each task gets a thread for as long as it needs one.
         pool.stop();
         for _ in 0..3 {
-            let (own, waker) = (pool.clone(), Arc::new(Signal(signal.clone())));
+            let own = pool.clone();
+            let waker = Arc::new(Signal(signal.clone()));
             pool.spawn(async move { own.wake_soon(waker.into()) }).await;
             signals.recv_timeout(Duration::from_secs(30)).unwrap();
         }

@@ -5,6 +5,9 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use lqrouter::bench::Connection;
+use lqrouter::protocol::json::Notification;
+use lqrouter::protocol::{Action, FRAMES_VERSION, Method, RowOp};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use crate::servers::{Kind, Server};
@@ -39,9 +42,9 @@ async fn prepare(server: &Server, clients: usize) -> Result<Vec<String>> {
             SET owner = type::record('user', $user), n = $n, text = string::repeat('x', 150) RETURN NONE }}"
     );
     let fills: Vec<_> = (0..clients).map(|user| json!([fill, { "user": user }])).collect();
-    root.call_each("query", &fills, drop).await?;
+    root.call_each(Method::Query, &fills, drop).await?;
     let users: Vec<_> = (0..clients).map(|user| json!([format!("user:{user}")])).collect();
-    let tokens = root.call_each("token", &users, drop).await?;
+    let tokens = root.call_each(Method::Token, &users, drop).await?;
     Ok(tokens
         .iter()
         .map(|token| token.as_str().unwrap_or_default().into())
@@ -114,19 +117,25 @@ async fn come_back(server: &Server, wave: &str, tokens: &[String], positions: &[
 /// Subscribes and reads up to the first checkpoint of its result. Gives what to resume with.
 async fn join(url: String, token: String, since: Value) -> Result<(Connection, Value)> {
     let mut connection = Connection::with_token(&url, &token, "deploy").await?;
-    connection.call("hello", json!([1])).await?;
+    connection.call(Method::Hello, json!([FRAMES_VERSION])).await?;
     connection.query(QUERY, json!({ "since": since })).await?;
     let (mut handle, mut entered) = (Value::Null, 0);
     loop {
-        let frame = serde_json::from_str::<Value>(&connection.frame().await?)?["result"].take();
-        match (frame["action"].as_str(), frame["changes"].as_array()) {
-            (Some("ROWS"), Some(changes)) => entered += changes.iter().filter(|change| change["op"] == "enter").count(),
-            (Some("CHECKPOINT"), _) if handle.is_null() => {}
-            (Some("CHECKPOINT"), _) => return Ok((connection, json!({ "handle": handle, "cursor": frame["cursor"] }))),
-            (Some("READY"), _) if entered == if since.is_null() { ROWS_EACH } else { 0 } => {
-                handle = frame["handle"].clone()
+        let text = connection.frame().await?;
+        let notification = Notification::<IgnoredAny>::decode(&text)?;
+        let expected = if since.is_null() { ROWS_EACH } else { 0 };
+        match notification.action {
+            Action::Rows => {
+                entered += notification
+                    .changes
+                    .iter()
+                    .filter(|change| change.op == RowOp::Enter)
+                    .count()
             }
-            _ => return Err(format!("after {entered} rows came {frame:.200}").into()),
+            Action::Checkpoint if handle.is_null() => {}
+            Action::Checkpoint => return Ok((connection, json!({ "handle": handle, "cursor": notification.cursor }))),
+            Action::Ready if entered == expected => handle = notification.handle.into(),
+            _ => return Err(format!("after {entered} rows came {text:.200}").into()),
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::time::Instant;
 
 use lqrouter::bench::{Connection, fill};
+use lqrouter::protocol::json::Notification;
+use lqrouter::protocol::{Action, FRAMES_VERSION, Method};
 use serde_json::{Value, json};
 
 use crate::servers::{Kind, Server};
@@ -46,22 +48,19 @@ pub fn run() -> Result<()> {
 /// The seconds until `READY`, and the size of each `ROWS` frame.
 async fn stream(server: &Server) -> Result<(f64, Vec<usize>)> {
     let (mut reader, _) = Connection::root(&server.target, "initial").await?;
-    reader.call("hello", json!([1])).await?;
+    reader.call(Method::Hello, json!([FRAMES_VERSION])).await?;
     let (started, mut sizes, mut rows) = (Instant::now(), Vec::new(), 0);
     reader.query("LIVE SELECT * FROM item SYNC", json!({})).await?;
     loop {
         let text = reader.frame().await?;
-        let frame: Value = serde_json::from_str(&text)?;
-        match (
-            frame["result"]["action"].as_str(),
-            frame["result"]["changes"].as_array(),
-        ) {
-            (Some("ROWS"), Some(changes)) => {
+        let notification = Notification::<Value>::decode(&text)?;
+        match notification.action {
+            Action::Rows => {
                 sizes.push(text.len());
-                rows += changes.len();
+                rows += notification.changes.len();
             }
-            (Some("CHECKPOINT"), _) => {}
-            (Some("READY"), _) if rows == ROWS as usize => return Ok((started.elapsed().as_secs_f64(), sizes)),
+            Action::Checkpoint => {}
+            Action::Ready if rows == ROWS as usize => return Ok((started.elapsed().as_secs_f64(), sizes)),
             _ => return Err(format!("after {rows} rows came {text:.200}").into()),
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use lqrouter::bench::{Connection, fill};
+use lqrouter::protocol::{self, Method};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::time::sleep;
@@ -93,7 +94,7 @@ impl Scene {
     }
 
     async fn user(&mut self) -> Result<Connection> {
-        let token = self.root.call("token", json!(["user:1"])).await?;
+        let token = self.root.call(Method::Token, json!(["user:1"])).await?;
         Ok(Connection::with_token(&self.url, token.as_str().ok_or("no token")?, NAMESPACE).await?)
     }
 
@@ -102,7 +103,7 @@ impl Scene {
         let mut user = self.user().await?;
         for_a_spell(async {
             for id in 0..count {
-                user.send(json!({ "id": id, "method": "query", "params": [query] }).to_string())
+                user.send(protocol::json::request(id as usize, &Method::Query, [query]))
                     .await?;
             }
             std::future::pending().await
@@ -179,8 +180,9 @@ async fn bad_passwords(scene: &mut Scene) -> Result<()> {
     let guess = async |_| -> Result<()> {
         let mut guesser = Connection::open(&scene.url).await?;
         loop {
+            let params = json!([{ "user": "root", "pass": "guess" }]);
             guesser
-                .send(r#"{"id":1,"method":"signin","params":[{"user":"root","pass":"guess"}]}"#.into())
+                .send(protocol::json::request(1, &Method::Signin, params))
                 .await?;
             guesser.frame().await?;
         }

@@ -1,6 +1,7 @@
 //! How much the server's resident memory grows with each subscription and each idle connection.
 
 use lqrouter::bench::{Connection, Workload};
+use lqrouter::protocol::Method;
 use serde_json::json;
 
 use crate::servers::{Kind, Server};
@@ -30,7 +31,7 @@ pub fn run() -> Result<()> {
                 .step_by(100)
                 .map(|number| Workload::Keyed.subscription(number))
                 .collect();
-            connection.call_each("query", &queries, drop).await?;
+            connection.call_each(Method::Query, &queries, drop).await?;
         }
         let subscribed = server.resident()?;
         if root.query("INFO FOR LIVE", json!({})).await?["total_subscriptions"] != SUBSCRIPTIONS {

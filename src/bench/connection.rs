@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{SinkExt, StreamExt};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -12,10 +13,12 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_conf
 
 use super::Target;
 use crate::error::{Cause, Error, Result, bail};
+use crate::protocol::json::{self, StatementResult};
+use crate::protocol::{Action, Format, Method, Status};
 
 /// Requests sent ahead of their replies while setting up.
 const PIPELINE: usize = 50;
-const PATIENCE: Duration = Duration::from_secs(300);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Connection(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
@@ -29,9 +32,10 @@ fn lost(error: impl std::fmt::Display) -> Error {
 impl Connection {
     pub async fn open(url: &str) -> Result<Self> {
         let mut request = url.into_client_request().map_err(lost)?;
-        request
-            .headers_mut()
-            .insert("sec-websocket-protocol", axum::http::HeaderValue::from_static("json"));
+        request.headers_mut().insert(
+            "sec-websocket-protocol",
+            axum::http::HeaderValue::from_static(Format::Json.subprotocol()),
+        );
         let config = WebSocketConfig::default().read_buffer_size(8192).max_frame_size(None);
         Ok(Self(
             connect_async_with_config(request, Some(config), true)
@@ -45,18 +49,21 @@ impl Connection {
     pub async fn root(target: &Target, namespace: &str) -> Result<(Self, String)> {
         let mut connection = Self::open(&target.url).await?;
         let token = connection
-            .call("signin", json!([{ "user": target.user, "pass": target.password }]))
+            .call(
+                Method::Signin,
+                json!([{ "user": target.user, "pass": target.password }]),
+            )
             .await;
         let token = token.map_err(|error| Error::new(Cause::InvalidAuth, error))?;
-        connection.call("use", json!([namespace, "bench"])).await?;
+        connection.call(Method::Use, json!([namespace, "bench"])).await?;
         Ok((connection, token.as_str().unwrap_or_default().into()))
     }
 
     pub async fn with_token(url: &str, token: &str, namespace: &str) -> Result<Self> {
         let mut connection = Self::open(url).await?;
-        connection.call("authenticate", json!([token])).await?;
+        connection.call(Method::Authenticate, json!([token])).await?;
         connection
-            .call("use", json!([namespace, "bench"]))
+            .call(Method::Use, json!([namespace, "bench"]))
             .await
             .map(|_| connection)
     }
@@ -75,45 +82,44 @@ impl Connection {
         }
     }
 
-    pub async fn call(&mut self, method: &str, params: Value) -> Result<Value> {
+    pub async fn call(&mut self, method: Method, params: Value) -> Result<Value> {
         Ok(self.call_each(method, &[params], |_| {}).await?.remove(0))
     }
 
     /// The last result of a query whose statements all succeed.
     pub async fn query(&mut self, text: &str, vars: Value) -> Result<Value> {
-        last_result(self.call("query", json!([text, vars])).await?)
+        last_result(&self.call(Method::Query, json!([text, vars])).await?)
     }
 
-    /// Calls one method many times, and gives the results in order. Notifications go to `other`.
+    /// Calls one method many times, and gives the results in order. `notified` is told of each notification meanwhile.
     pub async fn call_each(
         &mut self,
-        method: &str,
+        method: Method,
         params: &[Value],
-        mut other: impl FnMut(Value),
+        mut notified: impl FnMut(Action),
     ) -> Result<Vec<Value>> {
         let mut results = vec![Value::Null; params.len()];
         for (first, chunk) in (0..).step_by(PIPELINE).zip(params.chunks(PIPELINE)) {
             for (id, params) in (first..).zip(chunk) {
-                self.0
-                    .feed(Message::text(
-                        json!({ "id": id, "method": method, "params": params }).to_string(),
-                    ))
-                    .await
-                    .map_err(lost)?;
+                let request = json::request(id, &method, params);
+                self.0.feed(Message::text(request)).await.map_err(lost)?;
             }
             self.0.flush().await.map_err(lost)?;
             let mut awaited = chunk.len();
             while awaited > 0 {
-                let frame = tokio::time::timeout(PATIENCE, self.frame())
+                let frame = tokio::time::timeout(REPLY_TIMEOUT, self.frame())
                     .await
                     .map_err(|_| lost(format_args!("no reply to `{method}`")))??;
-                let mut frame: Value = serde_json::from_str(&frame).map_err(lost)?;
-                if let Some(error) = frame.get("error") {
-                    bail!("The server refused `{method}`: {}", error["message"]);
+                let message: json::Message<Value> = serde_json::from_str(&frame).map_err(lost)?;
+                if let Some(error) = message.error {
+                    bail!("The server refused `{method}`: {}", Value::from(error.message));
                 }
-                match frame["id"].as_u64().and_then(|id| results.get_mut(id as usize)) {
-                    Some(result) => (*result, awaited) = (frame["result"].take(), awaited - 1),
-                    None => other(frame["result"].take()),
+                let result = message.result.unwrap_or_default();
+                if let Some(slot) = message.id.and_then(|id| results.get_mut(id)) {
+                    *slot = result;
+                    awaited -= 1;
+                } else if let Ok(action) = Action::deserialize(&result["action"]) {
+                    notified(action);
                 }
             }
         }
@@ -121,12 +127,17 @@ impl Connection {
     }
 }
 
-pub fn last_result(entries: Value) -> Result<Value> {
-    let Value::Array(mut entries) = entries else {
-        bail!("The reply to a query is not a list: {entries}")
+/// The result of a query's last statement, if all of them succeeded.
+pub fn last_result(reply: &Value) -> Result<Value> {
+    let Ok(entries) = Vec::<StatementResult<Value>>::deserialize(reply) else {
+        bail!("The reply to a query is not a list: {reply}")
     };
-    if let Some(failed) = entries.iter().find(|entry| entry["status"] != "OK") {
-        bail!("A statement failed: {}", failed["result"]);
+    let mut last = Value::Null;
+    for entry in entries {
+        if entry.status != Status::Ok {
+            bail!("A statement failed: {}", entry.result);
+        }
+        last = entry.result;
     }
-    Ok(entries.pop().map_or(Value::Null, |mut entry| entry["result"].take()))
+    Ok(last)
 }

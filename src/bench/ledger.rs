@@ -99,8 +99,9 @@ impl Ledger {
         let is_unwatched = self.load.workload == Workload::None;
         if let Some(write) = self.write(seq) {
             write.is_acknowledged = true;
-            let due = write.due;
-            self.settle(is_unwatched.then_some(due));
+            // With no subscribers, a write counts as delivered once it is acknowledged.
+            let delivered = if is_unwatched { Some(write.due) } else { None };
+            self.settle(delivered);
         }
     }
 
@@ -122,7 +123,7 @@ impl Ledger {
             None => {}
         }
         write.awaited -= 1;
-        let delivered = (write.awaited == 0).then_some(write.due);
+        let delivered = if write.awaited == 0 { Some(write.due) } else { None };
         self.settle(delivered);
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! a run in which one is missing, repeated or misrouted is an error, and has no figures.
 
 mod connection;
+mod drive;
 mod ledger;
 mod run;
 mod workload;

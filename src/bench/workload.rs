@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Connection;
 use crate::error::Result;
+use crate::protocol::{self, Method};
 
 /// Brings a row to about 200 bytes as JSON.
 pub const TEXT: &str =
@@ -75,7 +76,8 @@ impl Workload {
 
     /// The params of `query` for one subscription.
     pub fn subscription(self, number: u32) -> Value {
-        let (room, low) = (format!("room{number}"), u64::from(number) * 10);
+        let room = format!("room{number}");
+        let low = u64::from(number) * 10;
         match self {
             Self::Keyed => json!(["LIVE SELECT * FROM item WHERE room = $r", { "r": room }]),
             Self::Range => {
@@ -92,14 +94,30 @@ impl Workload {
 
 /// The request for a write that is meant for one subscription. Every workload writes the same rows.
 pub fn write(seq: usize, target: u32) -> String {
-    let price = u64::from(target) * 10 + seq as u64 % 10;
-    format!(
-        r#"{{"id":{seq},"method":"query","params":["CREATE item CONTENT $row",{{"row":{{"owner":"user:{target}","price":{price},"room":"room{target}","seq":{seq},"text":"{TEXT}"}}}}]}}"#
-    )
+    #[derive(Serialize)]
+    struct Variables<'a> {
+        row: Row<'a>,
+    }
+    #[derive(Serialize)]
+    struct Row<'a> {
+        owner: std::fmt::Arguments<'a>,
+        price: u64,
+        room: std::fmt::Arguments<'a>,
+        seq: usize,
+        text: &'a str,
+    }
+    let row = Row {
+        owner: format_args!("user:{target}"),
+        price: u64::from(target) * 10 + seq as u64 % 10,
+        room: format_args!("room{target}"),
+        seq,
+        text: TEXT,
+    };
+    protocol::json::request(seq, &Method::Query, ("CREATE item CONTENT $row", Variables { row }))
 }
 
 /// A row that no subscription matches.
-pub fn bystander(number: u32) -> Value {
+pub fn unmatched_row(number: u32) -> Value {
     json!({ "owner": "user:nobody", "price": -1, "room": format!("empty{}", number % 1000), "seq": number, "text": TEXT })
 }
 

@@ -8,6 +8,7 @@ use super::failure::{Exit, Outcome, interruptible};
 use super::output;
 use super::target::Target;
 use crate::config::{Config, Memory};
+use crate::protocol::Method;
 use crate::store::backup::{self, Manifest, Writer};
 use crate::value::Value;
 
@@ -38,10 +39,12 @@ pub struct Restore {
 
 pub async fn take(Backup { folder, target }: Backup, config: &Config) -> Outcome {
     let (mut connection, _) = target.signed_in(config).await?;
-    let (mut writer, bar, mut offset) = (Writer::create(&folder)?, output::counter("bytes"), 0);
+    let mut writer = Writer::create(&folder)?;
+    let bar = output::counter("bytes");
+    let mut offset = 0;
     let received = interruptible(async {
         loop {
-            let reply = connection.call("backup", [Value::from(offset)]).await?;
+            let reply = connection.call(Method::Backup, [Value::from(offset)]).await?;
             let Value::Bytes(piece) = reply.field("piece") else {
                 return serde_json::from_str::<Manifest>(reply.field("manifest").as_text().unwrap_or_default())
                     .map_err(|error| Exit::Failed.because(format_args!("The daemon sent no manifest: {error}")));
@@ -75,7 +78,8 @@ pub fn restore(Restore { folder, check }: Restore, config: &Config) -> Outcome {
         ));
         return Ok(());
     }
-    let (path, bar) = (&config.storage.path, output::counter("bytes"));
+    let path = &config.storage.path;
+    let bar = output::counter("bytes");
     let restored = backup::restore(&folder, path, Memory::of(config).cache, |bytes| bar.inc(bytes));
     drop(bar);
     output::note(format_args!(

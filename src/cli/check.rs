@@ -5,8 +5,10 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use super::failure::{Exit, Outcome};
-use super::output::{self, counted};
+use super::output;
 use super::script::Step;
+use super::setup::block_on;
+use super::text::counted;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::follow;
@@ -44,7 +46,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
         let count = counted(migrations::read(folder, limits)?.len(), "migration");
         output::print(format_args!("Parsed {count} in {}.", folder.display()))?;
     }
-    super::block_on(async {
+    block_on(async {
         match node {
             Some(node) => report(
                 cluster::check(&node, &config.storage.path).await?,
@@ -86,21 +88,22 @@ fn report(
 fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {
     let name = file.display();
     let input = File::open(file).map_err(|error| Error::invalid(format_args!("Cannot read {name}: {error}")))?;
-    let (mut statements, mut problems) = (0, 0);
+    let mut statements = 0;
+    let mut problems = 0;
     for step in Step::all(BufReader::new(input)) {
         let step = step.map_err(|error| error.context(&name))?;
         let size: usize = step.0.iter().map(|piece| piece.text.len()).sum();
-        let too_large = (size as u64 >= config.limits.message_size.0).then(|| {
-            (
-                step.line(),
-                Error::limit(format_args!("This takes {size} bytes"), "limits.message_size"),
-            )
-        });
-        let refused = step
-            .0
-            .iter()
-            .filter_map(|piece| Some((piece.line, piece.parse_within(limits).and_then(refuse_redacted).err()?)));
-        for (line, error) in too_large.into_iter().chain(refused) {
+        let mut errors = Vec::new();
+        if size as u64 >= config.limits.message_size.0 {
+            let error = Error::limit(format_args!("This takes {size} bytes"), "limits.message_size");
+            errors.push((step.line(), error));
+        }
+        for piece in &step.0 {
+            if let Err(error) = piece.parse_within(limits).and_then(refuse_redacted) {
+                errors.push((piece.line, error));
+            }
+        }
+        for (line, error) in errors {
             problems += 1;
             // The exit code gives the verdict, also if nobody reads this far.
             _ = output::print(format_args!("{name}:{line}: {error}\n\n"));

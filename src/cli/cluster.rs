@@ -1,7 +1,8 @@
 //! `lqrouter cluster`: moving into a cluster.
 
 use super::failure::{Exit, Outcome};
-use super::output::{self, counted};
+use super::output;
+use super::text::counted;
 use crate::config::Config;
 use crate::log::postgres;
 

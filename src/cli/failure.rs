@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::output;
 use crate::error::Error;
+use crate::protocol::{ErrorClass, RemoteError};
 
 pub const EXIT_CODES: &str = "Exit codes:
   0    Done
@@ -44,14 +44,9 @@ impl Exit {
             message: message.to_string(),
         }
     }
-}
 
-impl Failure {
-    pub fn report(self) -> ExitCode {
-        if self.exit != Exit::ClosedPipe {
-            output::note(format_args!("lqrouter: {}", self.message));
-        }
-        ExitCode::from(match self.exit {
+    pub fn code(self) -> ExitCode {
+        ExitCode::from(match self {
             Exit::ClosedPipe => 0,
             Exit::Failed => 1,
             Exit::Usage => 2,
@@ -74,5 +69,21 @@ pub async fn interruptible<T>(work: impl Future<Output = Outcome<T>>) -> Outcome
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Exit::Failed.because(error)
+    }
+}
+
+impl From<RemoteError> for Failure {
+    fn from(error: RemoteError) -> Self {
+        let exit = match error.class {
+            ErrorClass::Unavailable => Exit::Unavailable,
+            // As with a lost connection, the write may have been applied.
+            ErrorClass::OutcomeUnknown => Exit::Unreachable,
+            ErrorClass::Unauthenticated => Exit::Refused,
+            ErrorClass::Other => Exit::Failed,
+        };
+        if error.message.starts_with("Anonymous") {
+            return exit.because(format_args!("{}. Give --user and --pass, or --token", error.message));
+        }
+        exit.because(error.message)
     }
 }

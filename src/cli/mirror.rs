@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::LIMITS;
+use super::limits::LIMITS;
 use crate::error::Result;
+use crate::protocol::RowOp;
 use crate::value::{Value, patch};
 
 #[derive(Default)]
@@ -16,14 +17,16 @@ pub struct Mirror {
 impl Mirror {
     /// `change` is one of a `ROWS` frame's. With `is_diff`, an update holds a patch.
     pub fn apply(&mut self, change: &Value, is_diff: bool) -> Result<()> {
-        let (record, result) = (change.field("record"), change.field("result"));
+        let record = change.field("record");
+        let result = change.field("result");
         let before = self.rows.remove(record);
         if before.is_some() {
             self.order.retain(|other| other != record);
         }
-        let row = match change.field("op").as_text() {
-            Some("update") if is_diff => patch(before.unwrap_or_default(), result, LIMITS)?,
-            Some("enter" | "update") => result.clone(),
+        let op = change.field("op").as_text().and_then(|name| name.parse().ok());
+        let row = match op {
+            Some(RowOp::Update) if is_diff => patch(before.unwrap_or_default(), result, LIMITS)?,
+            Some(RowOp::Enter | RowOp::Update) => result.clone(),
             _ => return Ok(()),
         };
         self.rows.insert(record.clone(), row);

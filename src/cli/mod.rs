@@ -8,35 +8,30 @@ mod check;
 mod cluster;
 mod connection;
 mod failure;
+mod lexer;
+mod limits;
 mod mirror;
 mod output;
 mod script;
 mod serve;
+mod setup;
 mod shell;
 mod slot;
 mod sql;
 mod statements;
 mod table;
 mod target;
+mod text;
 mod token;
 mod transfer;
 mod watch;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use failure::{Failure, Outcome};
-
-use crate::config::{self, Config};
-use crate::error::{Error, Result};
-use crate::value::Limits;
-
-/// The most that a daemon can be configured to allow. Holding clients to less is the daemon's job.
-const LIMITS: Limits = Limits {
-    size: usize::MAX,
-    nesting: 510,
-};
+use failure::{Exit, Outcome};
+use setup::{block_on, load};
 
 /// A live-query router: clients say LIVE SELECT and get exactly the rows they may see, as they change.
 #[derive(Parser)]
@@ -94,7 +89,11 @@ pub fn main() -> ExitCode {
         .join()
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     crate::postgres::finish_cancelling();
-    done.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let Err(failure) = done else { return ExitCode::SUCCESS };
+    if failure.exit != Exit::ClosedPipe {
+        output::note(format_args!("lqrouter: {}", failure.message));
+    }
+    failure.exit.code()
 }
 
 fn run(arguments: Arguments) -> Outcome {
@@ -122,19 +121,4 @@ fn run(arguments: Arguments) -> Outcome {
         }
     }
     Ok(())
-}
-
-fn load(file: Option<&Path>) -> Result<Config> {
-    config::load(
-        file,
-        std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into())),
-    )
-}
-
-fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(Error::invalid)?
-        .block_on(command)
 }

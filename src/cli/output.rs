@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::failure::{Exit, Failure, Outcome};
 use super::table;
+use super::text::{counted, escape_controls};
 use crate::value::{Value, json};
 
 pub fn is_terminal() -> bool {
@@ -47,16 +48,16 @@ fn bar(length: Option<u64>, template: &str) -> ProgressBar {
 }
 
 pub fn print(text: impl Display) -> Outcome {
-    write(&harmless_lines(&text.to_string()))
+    write(&escaped_lines(&text.to_string()))
 }
 
 /// Says something on standard error.
 pub fn note(text: impl Display) {
-    _ = stderr().write_all(harmless_lines(&text.to_string()).as_bytes());
+    _ = stderr().write_all(escaped_lines(&text.to_string()).as_bytes());
 }
 
 pub fn json_line(value: &Value) -> String {
-    harmless(&json::to_string(value)) + "\n"
+    escape_controls(&json::to_string(value)) + "\n"
 }
 
 /// A statement's result: for a person on a terminal, and one line of JSON otherwise.
@@ -83,26 +84,6 @@ pub fn result(value: &Value) -> Outcome {
     }
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Spells out control characters and those that reorder text, the way JSON does, so that JSON stays JSON.
-pub fn harmless(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\n' => safe.push_str("\\n"),
-            '\t' => safe.push_str("\\t"),
-            _ if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => {
-                safe.push_str(&format!("\\u{:04x}", u32::from(c)))
-            }
-            _ => safe.push(c),
-        }
-    }
-    safe
-}
-
-fn harmless_lines(text: &str) -> String {
-    text.lines().map(|line| harmless(line) + "\n").collect()
+fn escaped_lines(text: &str) -> String {
+    text.lines().map(|line| escape_controls(line) + "\n").collect()
 }

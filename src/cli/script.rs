@@ -7,6 +7,7 @@ use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome};
 use super::statements::{LARGEST, Piece, Statements};
 use crate::error::{Result, bail};
+use crate::protocol::Method;
 use crate::query::syntax::{Expr, Statement};
 use crate::value::text::Name;
 use crate::value::{Object, Value};
@@ -30,15 +31,16 @@ impl Step {
         let Some(first) = pieces.next().transpose()? else {
             return Ok(None);
         };
-        let (line, mut is_open, mut size, mut step) = (first.line, first.is(&["BEGIN"]), 0, vec![first]);
+        let line = first.line;
+        let mut is_open = first.is(&["BEGIN"]);
+        let mut size = 0;
+        let mut step = vec![first];
         while is_open {
             let Some(piece) = pieces.next().transpose()? else {
                 bail!("The BEGIN at line {line} has no COMMIT")
             };
-            (is_open, size) = (
-                !piece.is(&["COMMIT", "CANCEL"]),
-                size + piece.text.len() + size_of::<Piece>(),
-            );
+            is_open = !piece.is(&["COMMIT", "CANCEL"]);
+            size += piece.text.len() + size_of::<Piece>();
             if size > LARGEST {
                 bail!("The transaction at line {line} is longer than 256 MiB. Split it");
             }
@@ -117,7 +119,9 @@ impl Script {
         // A RETURN skips the rest of its transaction, and the last result is then still the COMMIT's.
         let ran = results.len().saturating_sub((pieces.len() > 1).into());
         for (name, value) in names.iter().zip(values?.elements()) {
-            self.connection.call("let", [(*name).into(), value.clone()]).await?;
+            self.connection
+                .call(Method::Let, [(*name).into(), value.clone()])
+                .await?;
         }
         for (_, statement) in settings.iter().filter(|(at, _)| *at < ran) {
             match statement {
@@ -125,7 +129,7 @@ impl Script {
                 Statement::Use { namespace, database } => {
                     _ = self
                         .connection
-                        .call("use", [namespace.clone().into(), database.clone().into()])
+                        .call(Method::Use, [namespace.clone().into(), database.clone().into()])
                         .await?
                 }
                 _ => {}

@@ -7,7 +7,7 @@ use std::path::Path;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use super::load;
+use super::setup::load;
 use crate::config::{self, Config, LogFormat};
 use crate::error::{Error, Result};
 use crate::server::Daemon;
@@ -37,11 +37,9 @@ pub fn run(file: Option<&Path>) -> Result<()> {
 /// Says whether the node must start again, to rebuild its store.
 async fn until_stopped(config: Config, file: Option<&Path>) -> Result<bool> {
     let listen = |kind| signal(kind).map_err(Error::invalid);
-    let (mut terminate, mut interrupt, mut hangup) = (
-        listen(SignalKind::terminate())?,
-        listen(SignalKind::interrupt())?,
-        listen(SignalKind::hangup())?,
-    );
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut hangup = listen(SignalKind::hangup())?;
     let daemon = tokio::select! {
         daemon = Daemon::start(config) => daemon?,
         _ = terminate.recv() => return Ok(false),

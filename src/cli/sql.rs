@@ -7,11 +7,12 @@ use std::os::fd::AsFd;
 use indicatif::ProgressBar;
 use tokio::sync::mpsc;
 
-use super::LIMITS;
 use super::failure::{Exit, Failure, Outcome, interruptible};
-use super::output::{self, counted};
+use super::limits::LIMITS;
+use super::output;
 use super::script::{Script, Step, refuse_live};
 use super::target::{Target, no_such_database};
+use super::text::counted;
 use crate::config::Config;
 use crate::error::Result;
 use crate::query::parse;

@@ -1,11 +1,9 @@
 //! Cuts a script into statements as it is read, so that a file of any size takes little memory.
-//!
-//! It knows only what can hide a `;`: quotes, comments, brackets and regular expressions. So it gets past a
-//! statement that the parser refuses.
 
 use std::io::{BufRead, Read};
 
-use super::LIMITS;
+use super::lexer::{Lexer, Token, is_word};
+use super::limits::LIMITS;
 use crate::error::{Error, Result, bail};
 use crate::query::parse;
 use crate::query::syntax::Statement;
@@ -13,10 +11,6 @@ use crate::value::Limits;
 
 /// For a line, a statement or a transaction.
 pub const LARGEST: usize = 256 << 20;
-
-/// After one of these words, `/` opens a regular expression; after any other it divides.
-const BEFORE_OPERAND: &str = "ALLINSIDE ALWAYS AND ANYINSIDE ASSERT COMPUTED CONTAINS CONTAINSALL CONTAINSANY CONTAINSNONE \
-    CONTAINSNOT DEFAULT ELSE FROM IF IN INSIDE IS NONEINSIDE NOT NOTINSIDE OR RETURN SELECT THEN THROW VALUE WHERE";
 
 /// One statement's text, without the comments before it or the `;` after it.
 #[derive(Default)]
@@ -61,24 +55,6 @@ pub struct Statements<R> {
     is_crlf: bool,
 }
 
-/// Where the reading of one statement stands.
-#[derive(Default)]
-struct Lexer {
-    /// What closes the quote or comment that is open.
-    until: Option<&'static str>,
-    depth: usize,
-    /// What came last: a value, or a word that an operand may follow but that may also name a field.
-    after_value: bool,
-    after_keyword: bool,
-}
-
-#[derive(PartialEq)]
-enum Token {
-    Blank,
-    Code,
-    End,
-}
-
 impl<R: BufRead> Statements<R> {
     pub fn new(input: R) -> Self {
         Self {
@@ -94,7 +70,9 @@ impl<R: BufRead> Statements<R> {
     /// False at the end of the input.
     fn next_line(&mut self) -> Result<bool> {
         self.line.clear();
-        (self.number, self.at, self.column) = (self.number + 1, 0, 0);
+        self.number += 1;
+        self.at = 0;
+        self.column = 0;
         let number = self.number;
         let length = (&mut self.input)
             .take(LARGEST as u64 + 1)
@@ -116,15 +94,21 @@ impl<R: BufRead> Statements<R> {
     }
 
     fn next_piece(&mut self) -> Result<Option<Piece>> {
-        let (mut piece, mut lexer, mut opened) = (Piece::default(), Lexer::default(), 0);
+        let mut piece = Piece::default();
+        let mut lexer = Lexer::default();
+        let mut opened = 0;
         while self.at < self.line.len() || self.next_line()? {
-            opened = if lexer.until.is_some() { opened } else { self.number };
+            if !lexer.is_open() {
+                opened = self.number;
+            }
             let (token, length) = lexer.next(&self.line[self.at..]);
             let text = &self.line[self.at..self.at + length];
             if piece.text.is_empty() {
-                (piece.line, piece.indent) = (self.number, self.column);
+                piece.line = self.number;
+                piece.indent = self.column;
             }
-            (self.at, self.column) = (self.at + length, self.column + text.chars().count());
+            self.at += length;
+            self.column += text.chars().count();
             match token {
                 Token::Blank | Token::End if piece.text.is_empty() => {}
                 Token::End => {
@@ -142,7 +126,7 @@ impl<R: BufRead> Statements<R> {
                 );
             }
         }
-        if piece.text.is_empty() && lexer.until.is_some() {
+        if piece.text.is_empty() && lexer.is_open() {
             bail!("The comment at line {opened} is not closed");
         }
         piece.text.truncate(piece.text.trim_end().len());
@@ -156,70 +140,6 @@ impl<R: BufRead> Iterator for Statements<R> {
     fn next(&mut self) -> Option<Self::Item> {
         self.next_piece().transpose()
     }
-}
-
-impl Lexer {
-    /// The token that `rest` of a line starts with, and its length.
-    fn next(&mut self, rest: &str) -> (Token, usize) {
-        if let Some(close) = self.until {
-            let end = if close == "*/" {
-                rest.find(close)
-            } else {
-                unescaped(rest, close)
-            };
-            self.until = self.until.filter(|_| end.is_none());
-            return (
-                if close == "*/" { Token::Blank } else { Token::Code },
-                end.map_or(rest.len(), |end| end + close.len()),
-            );
-        }
-        let first = rest.chars().next().unwrap_or(' ');
-        let mut length = first.len_utf8();
-        match rest.as_bytes() {
-            [b'-', b'-', ..] | [b'/', b'/', ..] | [b'#', ..] => {
-                return (Token::Blank, rest.find(['\n', '\r']).unwrap_or(rest.len()));
-            }
-            [b'/', b'*', ..] => {
-                self.until = Some("*/");
-                return (Token::Blank, 2);
-            }
-            [b';', ..] if self.depth == 0 => return (Token::End, 1),
-            _ if first.is_whitespace() => return (Token::Blank, length),
-            _ => {}
-        }
-        let opens_regex = first == '/' && !self.after_value && !(self.after_keyword && rest.starts_with("/ "));
-        (self.after_value, self.after_keyword) = (true, false);
-        match first {
-            '\'' => self.until = Some("'"),
-            '"' => self.until = Some("\""),
-            '`' => self.until = Some("`"),
-            '⟨' => self.until = Some("⟩"),
-            '/' if opens_regex => length += unescaped(&rest[1..], "/").map_or(0, |end| end + 1),
-            '(' | '[' | '{' => (self.depth, self.after_value) = (self.depth + 1, false),
-            ')' | ']' | '}' => self.depth = self.depth.saturating_sub(1),
-            _ if is_word(first) || matches!(first, '$' | '.') => {
-                length += rest[1..].find(|c| !is_word(c)).unwrap_or(rest.len() - 1);
-                self.after_keyword = rest[length..].trim_start().starts_with('/')
-                    && BEFORE_OPERAND
-                        .split(' ')
-                        .any(|word| word.eq_ignore_ascii_case(&rest[..length]));
-                self.after_value = !self.after_keyword;
-            }
-            _ => self.after_value = false,
-        }
-        (Token::Code, length)
-    }
-}
-
-fn is_word(c: char) -> bool {
-    u8::try_from(c).is_ok_and(crate::value::text::is_word_byte)
-}
-
-/// Where the first `close` stands that no backslash escapes.
-fn unescaped(text: &str, close: &str) -> Option<usize> {
-    text.match_indices(close)
-        .map(|(at, _)| at)
-        .find(|at| (at - text[..*at].trim_end_matches('\\').len()).is_multiple_of(2))
 }
 
 #[cfg(test)]

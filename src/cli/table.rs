@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 
-use super::output::harmless;
+use super::text::escape_controls;
 use crate::value::Value;
 
 const GAP: &str = "  ";
@@ -27,7 +27,7 @@ pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
     // No more than could ever fit: rows of a schemaless table may each have fields of their own.
     let columns: Vec<Vec<String>> = (names.iter().take(width))
         .map(|(_, name)| {
-            [harmless(name)]
+            [escape_controls(name)]
                 .into_iter()
                 .chain(rows.iter().map(|row| cell(row, name)))
                 .collect()
@@ -59,7 +59,7 @@ fn cell(row: &Value, name: &str) -> String {
     if value.is_none() {
         String::new()
     } else {
-        harmless(&value.to_text())
+        escape_controls(&value.to_text())
     }
 }
 

@@ -8,6 +8,7 @@ use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome};
 use crate::config::Config;
 use crate::object;
+use crate::protocol::Method;
 use crate::value::Value;
 
 #[derive(clap::Args)]
@@ -37,7 +38,7 @@ impl Target {
     /// For a command that may write. If the database is missing, only a write defines it.
     pub async fn connect(&self, config: &Config) -> Outcome<Connection> {
         let (mut connection, place) = self.signed_in(config).await?;
-        connection.call("use", place).await?;
+        connection.call(Method::Use, place).await?;
         Ok(connection)
     }
 
@@ -60,10 +61,10 @@ impl Target {
         })?;
         let mut selected = Value::None;
         if let Some(token) = &self.token {
-            let accepted = connection.call("authenticate", [token.trim().into()]).await;
+            let accepted = connection.call(Method::Authenticate, [token.trim().into()]).await;
             accepted
                 .map_err(|failure| advised(failure, "Get a fresh token, for example from `lqrouter token RECORD`"))?;
-            selected = connection.call("use", []).await?;
+            selected = connection.call(Method::Use, []).await?;
         }
         let name = |stated: &Option<String>, level: &str, default: &str| {
             Value::from(stated.as_deref().or(selected.field(level).as_text()).unwrap_or(default))
@@ -92,12 +93,14 @@ impl Target {
 
     /// For the load generator, which makes its own connections and its own namespace.
     pub fn as_root(&self, config: &Config) -> Outcome<crate::bench::Target> {
-        let credentials = self
-            .credentials(config)?
-            .filter(|_| self.token.is_none() && self.ns.is_none() && self.db.is_none());
-        let (user, password) = credentials.ok_or_else(|| {
-            Exit::Usage.because("This needs a root user's --user and --pass, and takes no --token, --ns or --db")
-        })?;
+        let is_for_root = self.token.is_none() && self.ns.is_none() && self.db.is_none();
+        let (user, password) = match self.credentials(config)? {
+            Some(credentials) if is_for_root => credentials,
+            _ => {
+                let usage = "This needs a root user's --user and --pass, and takes no --token, --ns or --db";
+                return Err(Exit::Usage.because(usage));
+            }
+        };
         Ok(crate::bench::Target {
             url: self.url(config)?.into(),
             user: user.into(),
@@ -128,7 +131,7 @@ impl Target {
         for mut credentials in levels {
             credentials.insert("user", user);
             credentials.insert("pass", pass.as_str());
-            match connection.call("signin", [credentials.into()]).await {
+            match connection.call(Method::Signin, [credentials.into()]).await {
                 Err(failure) if failure.exit == Exit::Refused => {}
                 answer => return answer.map(drop),
             }

@@ -1,10 +1,12 @@
 //! `lqrouter token`: a short-lived token for a record user.
 
 use super::failure::{Exit, Outcome};
+use super::limits::LIMITS;
+use super::output;
 use super::target::Target;
-use super::{LIMITS, output};
 use crate::config::Config;
 use crate::object;
+use crate::protocol::Method;
 use crate::query::parse_record_id;
 use crate::value::{Value, json};
 
@@ -49,7 +51,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         target
             .connect_to_existing(config)
             .await?
-            .call("token", [record.into(), options.into()])
+            .call(Method::Token, [record.into(), options.into()])
             .await?
             .to_text(),
     )

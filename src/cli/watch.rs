@@ -7,14 +7,17 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, lost};
 use super::failure::{Exit, Outcome};
+use super::limits::LIMITS;
 use super::mirror::Mirror;
-use super::output::{self, counted, harmless, json_line};
+use super::output::{self, json_line};
 use super::statements::{Piece, Statements};
+use super::table;
 use super::target::Target;
-use super::{LIMITS, table};
+use super::text::{counted, escape_controls};
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object;
+use crate::protocol::{Action, Method, Notification};
 use crate::query::parse;
 use crate::query::syntax::{Changes, Live, Projection, Statement};
 use crate::value::{Object, Value};
@@ -55,18 +58,21 @@ struct Unconfirmed {
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let (live, since) = subscription(&arguments.query)?;
-    let mirror = (output::is_terminal() && matches!(live, Live::Sync(_))).then(Mirror::default);
+    let draws_table = output::is_terminal() && matches!(live, Live::Sync(_));
+    let mirror = if draws_table { Some(Mirror::default()) } else { None };
     let mut watch = Watch {
         live,
         since,
         mirror,
         status: "",
     };
-    let (mut is_first, mut pause) = (true, FIRST_PAUSE);
+    let mut is_first = true;
+    let mut pause = FIRST_PAUSE;
     loop {
         let Err(failure) = async {
             let connection = arguments.target.connect_to_existing(config).await?;
-            (is_first, pause) = (false, FIRST_PAUSE);
+            is_first = false;
+            pause = FIRST_PAUSE;
             watch.follow(connection).await
         }
         .await;
@@ -114,8 +120,9 @@ impl Watch {
         let patience = connection.heartbeat * 2 + GRACE;
         if self.since.is_none() && matches!(self.live, Live::Changes(Changes { cursor: None, .. })) {
             // A feed's own first cursor comes with its first commit, and the connection may be lost before that.
-            connection.call("wait", []).await?;
-            self.since = Some(connection.notification().await?.field("cursor").to_string());
+            connection.call(Method::Wait, []).await?;
+            let checkpoint = connection.notification().await?;
+            self.since = Some(checkpoint.body.field("cursor").to_string());
         }
         let since = self
             .since
@@ -128,16 +135,14 @@ impl Watch {
         if matches!(self.live, Live::Changes(_)) {
             output::note("Following commits.");
         }
-        let (mut unconfirmed, mut resized) = (
-            Unconfirmed::default(),
-            signal(SignalKind::window_change()).map_err(Error::invalid)?,
-        );
+        let mut unconfirmed = Unconfirmed::default();
+        let mut resized = signal(SignalKind::window_change()).map_err(Error::invalid)?;
         loop {
             tokio::select! {
-                frame = tokio::time::timeout(patience, connection.notification()) => {
-                    let frame = frame.map_err(|_| lost("the daemon has gone silent"))??;
-                    if let Some(cursor) = self.receive(frame, &mut unconfirmed)? {
-                        connection.call("ack", [id.clone(), cursor]).await?;
+                notification = tokio::time::timeout(patience, connection.notification()) => {
+                    let notification = notification.map_err(|_| lost("the daemon has gone silent"))??;
+                    if let Some(cursor) = self.receive(notification, &mut unconfirmed)? {
+                        connection.call(Method::Ack, [id.clone(), cursor]).await?;
                     }
                 }
                 _ = resized.recv() => self.draw()?,
@@ -146,11 +151,15 @@ impl Watch {
     }
 
     /// Gives the cursor to acknowledge, if a named one has moved.
-    fn receive(&mut self, frame: Value, unconfirmed: &mut Unconfirmed) -> Outcome<Option<Value>> {
+    fn receive(&mut self, notification: Notification, unconfirmed: &mut Unconfirmed) -> Outcome<Option<Value>> {
         let Unconfirmed { lines, handle } = unconfirmed;
+        let Some(action) = notification.action else {
+            return Ok(None);
+        };
+        let frame = notification.body;
         let cursor = frame.field("cursor").clone();
-        match (frame.field("action").as_text().unwrap_or_default(), &self.live) {
-            ("KILLED", _) => {
+        match (action, &self.live) {
+            (Action::Killed, _) => {
                 let [reason, message] = ["reason", "message"].map(|name| frame.field(name).to_text());
                 let exit = if matches!(&*reason, "EXPIRED" | "REVOKED") {
                     Exit::Refused
@@ -159,7 +168,7 @@ impl Watch {
                 };
                 return Err(exit.because(format_args!("The daemon ended the query ({reason}): {message}")));
             }
-            ("COMMIT" | "RESET", Live::Changes(changes)) => {
+            (Action::Commit | Action::Reset, Live::Changes(changes)) => {
                 let is_named = changes.cursor.is_some();
                 if frame.field("changes").is_truthy() || frame.field("table").is_truthy() {
                     lines.push(frame);
@@ -172,18 +181,18 @@ impl Watch {
                     self.since = Some(cursor.to_string());
                 }
             }
-            ("ROWS", _) => lines.extend_from_slice(frame.field("changes").elements()),
-            ("RESET", _) => {
-                (*lines, *handle) = (
-                    vec![object! { "op" => "reset", "reason" => frame.field("reason").clone() }.into()],
-                    None,
-                )
+            (Action::Rows, _) => lines.extend_from_slice(frame.field("changes").elements()),
+            (Action::Reset, _) => {
+                *lines = vec![object! { "op" => "reset", "reason" => frame.field("reason").clone() }.into()];
+                *handle = None;
             }
-            ("READY", _) => {
+            (Action::Ready, _) => {
                 let was_ready = handle.replace(frame.field("handle").clone()).is_some();
-                lines.extend((!was_ready).then(|| object! { "op" => "ready" }.into()));
+                if !was_ready {
+                    lines.push(object! { "op" => "ready" }.into());
+                }
             }
-            ("CHECKPOINT", _) if let Some(handle) = handle => {
+            (Action::Checkpoint, _) if let Some(handle) = handle => {
                 self.since = Some(Value::from(object! { "handle" => handle.clone(), "cursor" => cursor }).to_string());
                 let status = if frame.field("stale").is_truthy() {
                     "stale: the daemon is behind its source"
@@ -234,7 +243,7 @@ impl Watch {
             self.status
         );
         let aside = |text: &str| {
-            style(truncate_str(&harmless(text), width.into(), "…"))
+            style(truncate_str(&escape_controls(text), width.into(), "…"))
                 .dim()
                 .to_string()
         };

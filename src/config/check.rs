@@ -32,7 +32,8 @@ impl Config {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let (server, limits) = (&self.server, &self.limits);
+        let server = &self.server;
+        let limits = &self.limits;
         let times = [
             ("server.heartbeat", server.heartbeat),
             ("server.stall_timeout", server.stall_timeout),

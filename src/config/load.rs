@@ -14,10 +14,12 @@ const PREFIX: &str = "LQROUTER_";
 pub fn load(file: Option<&Path>, environment: impl IntoIterator<Item = (String, String)>) -> Result<Config> {
     let file = file.or(Some(Path::new(DEFAULT_FILE)).filter(|file| file.exists()));
     let mut table = file.map_or(Ok(Table::new()), read)?;
-    let (mut overridden, mut misspelt) = (Vec::new(), Vec::new());
+    let mut overridden = Vec::new();
+    let mut misspelt = Vec::new();
     for (variable, text) in environment {
         if let Some((section, key)) = variable.strip_prefix(PREFIX).and_then(|name| name.split_once("__")) {
-            let (section, key) = (section.to_lowercase(), key.to_lowercase());
+            let section = section.to_lowercase();
+            let key = key.to_lowercase();
             table = overlay(&table, &section, &key, &text).map_err(|error| error.context(&variable))?;
             overridden.push(format!("{section}.{key}"));
         } else if let Some((section, key)) = variable.strip_prefix(PREFIX).and_then(|name| name.split_once('_'))
@@ -32,11 +34,11 @@ pub fn load(file: Option<&Path>, environment: impl IntoIterator<Item = (String, 
     config.misspelt = misspelt;
     // A path in the file is relative to the file, and one in the environment to the working directory.
     let folder = file.and_then(Path::parent).unwrap_or(Path::new(""));
-    config
-        .paths()
-        .into_iter()
-        .filter(|(key, _)| !overridden.iter().any(|other| other == key))
-        .for_each(|(_, path)| *path = folder.join(&path));
+    for (key, path) in config.paths() {
+        if !overridden.iter().any(|other| other == key) {
+            *path = folder.join(&path);
+        }
+    }
     config.read_secrets()?;
     config.check().map(|()| config)
 }

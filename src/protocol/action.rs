@@ -1,11 +1,13 @@
-//! The kinds of notification.
+//! The kinds of notification, and of change to a row of a SYNC result.
 
+use serde::Deserialize;
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::value::Value;
 
 /// The `action` field of a notification.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, IntoStaticStr, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
 #[strum(serialize_all = "UPPERCASE")]
 pub enum Action {
     /// A row that a plain live query matches was created.
@@ -32,4 +34,16 @@ impl From<Action> for Value {
     fn from(action: Action) -> Self {
         <&str>::from(action).into()
     }
+}
+
+/// The `op` field of each change in a `ROWS` notification.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RowOp {
+    Enter,
+    Update,
+    /// The row still exists, but is no longer in the result.
+    Leave,
+    Delete,
 }

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{Action, Format};
 use crate::value::{Value, cbor};
 
-/// What goes in `{"result": …}`, but for the id.
+/// The fields of a notification that are the same for every subscriber: all but the ids.
 pub struct Notice {
     /// Fewer than 20, with names that need no escaping.
     fields: Vec<(&'static str, Value)>,
@@ -45,7 +45,7 @@ impl Notice {
 /// A notice on its way to one subscriber.
 pub struct Frame<'a> {
     pub notice: &'a Notice,
-    /// The subscription's.
+    /// The subscription's id.
     pub id: Option<Uuid>,
     /// The attached session that started it.
     pub session: Option<Uuid>,
@@ -73,7 +73,11 @@ impl Frame<'_> {
                 CBOR_MAP + fields as u8
             })
         };
-        let close = |out: &mut Vec<u8>| out.extend((format == Format::Json).then_some(b'}'));
+        let close = |out: &mut Vec<u8>| {
+            if format == Format::Json {
+                out.push(b'}');
+            }
+        };
         let uuid = |out: &mut Vec<u8>, name, uuid: Option<Uuid>| {
             let Some(uuid) = uuid else { return };
             write_name(format, name, true, out);
@@ -92,6 +96,7 @@ impl Frame<'_> {
         );
         out.extend_from_slice(notice.body(format));
         uuid(out, "id", id);
+        // The session is named twice: in the notification, and beside it as in a reply.
         uuid(out, "session", session);
         close(out);
         uuid(out, "session", session);
@@ -99,6 +104,7 @@ impl Frame<'_> {
     }
 }
 
+/// Writes a field's name. `follows` says whether another field came before it.
 fn write_name(format: Format, name: &str, follows: bool, out: &mut Vec<u8>) {
     const CBOR_TEXT: u8 = 0x60;
     match format {
@@ -120,21 +126,20 @@ mod tests {
     #[test]
     fn a_spliced_frame_is_the_whole_envelope_at_its_stated_length() {
         let notice = Notice::new(Action::Create, [("result", object! { "n" => 1i64 }.into())]);
-        let (id, session) = (Uuid::new_v4(), Uuid::new_v4());
+        let id = Uuid::new_v4();
+        let session = Uuid::new_v4();
         for (id, session) in [(None, None), (Some(id), None), (Some(id), Some(session))] {
             let inner =
                 object! { "action" => "CREATE", "result" => object! { "n" => 1i64 }, "id" => id, "session" => session };
             let expected =
                 crate::query::edit::drop_none_fields(object! { "result" => inner, "session" => session }.into());
             for format in [Format::Json, Format::Cbor] {
-                let (frame, mut bytes) = (
-                    Frame {
-                        notice: &notice,
-                        id,
-                        session,
-                    },
-                    Vec::new(),
-                );
+                let frame = Frame {
+                    notice: &notice,
+                    id,
+                    session,
+                };
+                let mut bytes = Vec::new();
                 frame.write(format, &mut bytes);
                 assert_eq!(bytes.len(), frame.length(format));
                 let read = match format {

@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-use super::listener::Transport;
+use super::transport::Transport;
 
 pub struct HeadTimeout {
     pub transport: Box<dyn Transport>,
-    patience: Duration,
+    timeout: Duration,
     progress: Progress,
 }
 
@@ -53,12 +53,12 @@ impl Progress {
 }
 
 impl HeadTimeout {
-    pub fn new(transport: Box<dyn Transport>, patience: Duration) -> (Self, Progress) {
-        let progress = Progress(Arc::new(Mutex::new(Phase::Head(Box::pin(sleep(patience))))));
+    pub fn new(transport: Box<dyn Transport>, timeout: Duration) -> (Self, Progress) {
+        let progress = Progress(Arc::new(Mutex::new(Phase::Head(Box::pin(sleep(timeout))))));
         (
             Self {
                 transport,
-                patience,
+                timeout,
                 progress: progress.clone(),
             },
             progress,
@@ -71,7 +71,7 @@ impl AsyncRead for HeadTimeout {
         let read = Pin::new(&mut self.transport).poll_read(context, buffer);
         let mut phase = self.progress.0.lock();
         if matches!(*phase, Phase::Idle) && read.is_ready() {
-            *phase = Phase::Head(Box::pin(sleep(self.patience)));
+            *phase = Phase::Head(Box::pin(sleep(self.timeout)));
         }
         if let Phase::Head(deadline) = &mut *phase
             && deadline.as_mut().poll(context).is_ready()

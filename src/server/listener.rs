@@ -1,6 +1,5 @@
 //! Accepts connections, up to the limit, and serves HTTP on each until it closes or becomes a WebSocket.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,19 +8,22 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::RwLock;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::head_timeout::HeadTimeout;
-use super::{Server, http, tls};
+use super::peer::Peer;
+use super::tls;
+use super::transport::Transport;
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::metrics::Counter;
 
 /// How long a client may take over the TLS handshake, and over a request's headers.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a connection may wait for its next request. A load balancer keeps one for 60 s, and answers 502 if
 /// we close it just as it is used again.
 const KEEP_ALIVE: Duration = Duration::from_secs(120);
@@ -30,26 +32,18 @@ const RESERVED_FILES: u64 = 640;
 /// How many connections a listener tells at once that it is full. More are closed without a word.
 const MOST_REFUSALS: usize = 32;
 
-pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
-
-/// Who is on the other end, and through which listener.
-#[derive(Clone)]
-pub struct Peer {
-    pub address: SocketAddr,
-    /// May be a system user, and see the metrics and the console.
-    pub is_admin: bool,
-    /// Its place among `limits.connections`, which a WebSocket keeps.
-    _place: Arc<OwnedSemaphorePermit>,
-}
-
 pub struct Listeners {
     tls: Arc<RwLock<Option<TlsAcceptor>>>,
 }
 
 impl Listeners {
-    pub async fn open(server: &Arc<Server>) -> Result<Self> {
-        let config = &server.config;
+    /// `routes` is told whether its listener serves administrators. `refused` counts the connections past the limit.
+    pub async fn open(
+        config: &Config,
+        routes: impl Fn(bool) -> axum::Router,
+        draining: &watch::Sender<bool>,
+        refused: &Counter,
+    ) -> Result<Self> {
         let tls = Arc::new(RwLock::new(tls::acceptor(config)?));
         let mut listeners = vec![(
             bind("server.listen", &config.server.listen).await?,
@@ -75,14 +69,16 @@ impl Listeners {
                 file.display()
             ))
         })?;
-        for ((listener, is_admin), places) in listeners.into_iter().zip(most_connections(config)) {
-            tokio::spawn(accept(
-                server.clone(),
-                listener,
+        for ((socket, is_admin), most) in listeners.into_iter().zip(most_connections(config)) {
+            let listener = Listener {
                 is_admin,
-                Semaphore::new(places).into(),
-                tls.clone(),
-            ));
+                routes: routes(is_admin),
+                connections: Semaphore::new(most).into(),
+                tls: tls.clone(),
+                stall_timeout: config.server.stall_timeout,
+                refused: refused.clone(),
+            };
+            tokio::spawn(listener.accept(socket, draining.subscribe()));
         }
         tracing::info!(url = urls[0], admin_url = urls.get(1), "listening");
         Ok(Self { tls })
@@ -90,7 +86,11 @@ impl Listeners {
 
     pub fn renew(&self, tls: Option<TlsAcceptor>) {
         // Whether there is TLS at all is settled at the start.
-        self.tls.write().iter_mut().zip(tls).for_each(|(old, new)| *old = new);
+        if let Some(old) = &mut *self.tls.write()
+            && let Some(new) = tls
+        {
+            *old = new;
+        }
     }
 }
 
@@ -139,44 +139,59 @@ async fn bind(key: &str, address: &str) -> Result<TcpListener> {
     })
 }
 
-async fn accept(
-    server: Arc<Server>,
-    listener: TcpListener,
+struct Listener {
     is_admin: bool,
-    places: Arc<Semaphore>,
+    routes: axum::Router,
+    /// A permit for each connection that it may have open.
+    connections: Arc<Semaphore>,
     tls: Arc<RwLock<Option<TlsAcceptor>>>,
-) {
-    let (routes, mut draining) = (http::routes(&server, is_admin), server.draining.subscribe());
-    let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
-    loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
-            _ = draining.changed() => return,
-        };
-        match (accepted, places.clone().try_acquire_owned()) {
-            (Ok((stream, address)), Ok(place)) => {
-                let peer = Peer {
-                    address,
-                    is_admin,
-                    _place: place.into(),
-                };
-                tokio::spawn(serve(server.clone(), stream, peer, routes.clone(), tls.read().clone()));
-            }
-            (Ok((stream, _)), Err(_)) => {
-                server.metrics.refused_connections.inc();
-                if let Ok(turn) = refusals.clone().try_acquire_owned() {
-                    tokio::spawn(refuse(stream, tls.read().clone(), turn));
+    stall_timeout: Duration,
+    refused: Counter,
+}
+
+impl Listener {
+    /// Runs until the daemon begins to shut down.
+    async fn accept(self, socket: TcpListener, mut draining: watch::Receiver<bool>) {
+        let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
+        loop {
+            let accepted = tokio::select! {
+                accepted = socket.accept() => accepted,
+                _ = draining.changed() => return,
+            };
+            let (stream, address) = match accepted {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!(%error, "could not accept a connection");
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
                 }
-            }
-            (Err(error), _) => {
-                tracing::warn!(%error, "could not accept a connection");
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
+            };
+            let tls = self.tls.read().clone();
+            let Ok(permit) = self.connections.clone().try_acquire_owned() else {
+                self.refused.inc();
+                if let Ok(permit) = refusals.clone().try_acquire_owned() {
+                    tokio::spawn(refuse(stream, tls, permit));
+                }
+                continue;
+            };
+            let peer = Peer {
+                address,
+                is_admin: self.is_admin,
+                _permit: permit.into(),
+            };
+            tokio::spawn(serve(
+                stream,
+                peer,
+                self.routes.clone(),
+                tls,
+                self.stall_timeout,
+                draining.clone(),
+            ));
         }
     }
 }
 
-async fn refuse(stream: TcpStream, tls: Option<TlsAcceptor>, _turn: OwnedSemaphorePermit) {
+async fn refuse(stream: TcpStream, tls: Option<TlsAcceptor>, _permit: OwnedSemaphorePermit) {
     const BODY: &str = "Too many connections: this is past the limit set by `limits.connections`. Try again later.\n";
     let response = format!(
         "HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{BODY}",
@@ -199,16 +214,22 @@ async fn secured(stream: impl Transport + 'static, tls: Option<TlsAcceptor>) -> 
     })
 }
 
-async fn serve(server: Arc<Server>, stream: TcpStream, peer: Peer, routes: axum::Router, tls: Option<TlsAcceptor>) {
-    let mut draining = server.draining.subscribe();
+async fn serve(
+    stream: TcpStream,
+    peer: Peer,
+    routes: axum::Router,
+    tls: Option<TlsAcceptor>,
+    stall_timeout: Duration,
+    mut draining: watch::Receiver<bool>,
+) {
     _ = stream.set_nodelay(true);
     // Without this, a response that nobody reads would be held for ever.
     let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(server.config.server.stall_timeout));
-    let Ok(Ok(transport)) = tokio::time::timeout(PATIENCE, secured(Box::pin(stream), tls)).await else {
+    stream.set_timeout(Some(stall_timeout));
+    let Ok(Ok(transport)) = tokio::time::timeout(HEAD_TIMEOUT, secured(Box::pin(stream), tls)).await else {
         return;
     };
-    let (transport, progress) = HeadTimeout::new(transport, PATIENCE);
+    let (transport, progress) = HeadTimeout::new(transport, HEAD_TIMEOUT);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(peer.clone());

@@ -4,12 +4,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use prometheus_client::registry::{Metric, Registry};
 
-use super::Server;
+use super::unsent::OutboxBudget;
 use crate::execute::Executor;
 use crate::follow::Follower;
 use crate::log::postgres::PostgresLog;
 use crate::metrics::{Counter, Gauge};
 use crate::router::Router;
+use crate::store::Store;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -26,9 +27,9 @@ pub struct Metrics {
     lag_commits: Gauge,
     lag_seconds: Seconds,
     events_bytes: Gauge,
-    events_max_bytes: Gauge,
+    pub events_max_bytes: Gauge,
     outbox_bytes: Gauge,
-    ready: Gauge,
+    pub ready: Gauge,
 }
 
 impl Metrics {
@@ -38,7 +39,8 @@ impl Metrics {
         follower: Option<&Follower>,
         cluster: Option<&PostgresLog>,
     ) -> Self {
-        let (mut own, stats) = (Self::default(), router.stats());
+        let mut own = Self::default();
+        let stats = router.stats();
         let mut registry = Registry::with_prefix("lqrouter");
         fn add(registry: &mut Registry, name: &str, help: &str, metric: &(impl Metric + Clone)) {
             registry.register(name, help, metric.clone());
@@ -237,29 +239,18 @@ impl Metrics {
         own.registry = registry;
         own
     }
-}
 
-impl Server {
-    /// Reads the store, so it belongs on the pool.
-    pub(super) fn render_metrics(&self) -> String {
-        let (metrics, store, routed) = (
-            &self.metrics,
-            &self.executor.store,
-            self.router.position().versionstamp(),
-        );
+    /// Brings the gauges that are sampled up to date, and writes all the metrics.
+    pub fn render(&self, store: &Store, router: &Router, outboxes: &OutboxBudget) -> String {
+        let routed = router.position().versionstamp();
         let watermark = store.durable().versionstamp();
-        metrics.commits.inner().fetch_max(watermark, Ordering::Relaxed);
-        metrics.lag_commits.set(watermark.saturating_sub(routed) as i64);
-        metrics.lag_seconds.set(self.router.time_behind(routed).as_secs_f64());
-        metrics.events_bytes.set(store.retained_bytes() as i64);
-        metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
-        metrics
-            .outbox_bytes
-            .set(self.outboxes.bytes.load(Ordering::Relaxed) as i64);
-        self.cluster.iter().for_each(|log| log.measure_lag());
-        metrics.ready.set(self.problem().is_none().into());
+        self.commits.inner().fetch_max(watermark, Ordering::Relaxed);
+        self.lag_commits.set(watermark.saturating_sub(routed) as i64);
+        self.lag_seconds.set(router.time_behind(routed).as_secs_f64());
+        self.events_bytes.set(store.retained_bytes() as i64);
+        self.outbox_bytes.set(outboxes.bytes.load(Ordering::Relaxed) as i64);
         let mut text = String::new();
-        _ = prometheus_client::encoding::text::encode(&mut text, &metrics.registry);
+        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
     }
 }

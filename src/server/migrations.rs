@@ -86,6 +86,13 @@ fn without_secret(error: Error) -> Error {
     }
 }
 
+enum Status {
+    Applied,
+    AppliedBefore,
+    /// It was applied before, but its file is no longer the same.
+    EditedSince,
+}
+
 pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]) -> Result<()> {
     // Nobody is waiting yet, and an index over a large table takes what it takes.
     let settings = Settings {
@@ -100,29 +107,29 @@ pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]
             let database = crate::execute::cursors::space(transaction, &owner.place)?;
             let id = RecordId::new("migration", vec![database.0.into(), migration.number.into()]);
             if let Some(row) = transaction.row(Space::MIGRATIONS, &id)? {
-                return Ok(Some(*row.field("digest") == migration.digest));
+                let is_same = *row.field("digest") == migration.digest;
+                return Ok(if is_same {
+                    Status::AppliedBefore
+                } else {
+                    Status::EditedSince
+                });
             }
             run_within(transaction, &migration.statements, owner, &settings)?;
             crate::failpoint::reach("migrate");
-            transaction
-                .put_row(
-                    Space::MIGRATIONS,
-                    id.clone(),
-                    None,
-                    Some(object! { "id" => id, "digest" => migration.digest.clone() }),
-                )
-                .map(|()| None)
+            let row = object! { "id" => id.clone(), "digest" => migration.digest.clone() };
+            transaction.put_row(Space::MIGRATIONS, id, None, Some(row))?;
+            Ok(Status::Applied)
         });
-        match applied
-            .await
-            .map_err(|error| error.context(format_args!("The migration {file} failed, and none of it was applied")))?
-            .0
-        {
-            None => tracing::info!(%file, "applied a migration"),
-            Some(false) => {
-                tracing::warn!(%file, "this migration was edited after it was applied, and is not applied again; put the change in a new file")
-            }
-            Some(true) => {}
+        let failed =
+            |error: Error| error.context(format_args!("The migration {file} failed, and none of it was applied"));
+        let (status, _) = applied.await.map_err(failed)?;
+        match status {
+            Status::Applied => tracing::info!(%file, "applied a migration"),
+            Status::AppliedBefore => {}
+            Status::EditedSince => tracing::warn!(
+                %file,
+                "this migration was edited after it was applied, and is not applied again; put the change in a new file"
+            ),
         }
     }
     Ok(())

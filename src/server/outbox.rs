@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Control, Data, OpCode};
 
-use super::unsent::{ALWAYS, Total};
+use super::unsent::{GUARANTEED, OutboxBudget};
 use crate::protocol::{Format, Frame};
 use crate::router::Outlet;
 
@@ -29,7 +29,7 @@ pub struct Outbox {
     format: Format,
     bytes: AtomicUsize,
     limit: usize,
-    total: Arc<Total>,
+    total: Arc<OutboxBudget>,
     emptied: Notify,
 }
 
@@ -43,9 +43,9 @@ struct State {
 }
 
 impl State {
-    fn append(&mut self, about: usize, write: impl FnOnce(&mut Vec<u8>)) {
+    fn append(&mut self, expected_length: usize, write: impl FnOnce(&mut Vec<u8>)) {
         if self.chunks.back().is_none_or(|chunk| chunk.len() >= CHUNK) {
-            self.chunks.push_back(Vec::with_capacity(about));
+            self.chunks.push_back(Vec::with_capacity(expected_length));
         }
         if let Some(chunk) = self.chunks.back_mut() {
             let before = chunk.len();
@@ -68,7 +68,7 @@ impl State {
 }
 
 impl Outbox {
-    pub fn new(format: Format, limit: usize, total: Arc<Total>) -> Self {
+    pub fn new(format: Format, limit: usize, total: Arc<OutboxBudget>) -> Self {
         Self {
             state: Mutex::default(),
             format,
@@ -79,16 +79,17 @@ impl Outbox {
         }
     }
 
-    fn data(&self) -> OpCode {
-        OpCode::Data(if self.format == Format::Json {
-            Data::Text
-        } else {
-            Data::Binary
-        })
+    fn data_opcode(&self) -> OpCode {
+        match self.format {
+            Format::Json => OpCode::Data(Data::Text),
+            Format::Cbor => OpCode::Data(Data::Binary),
+        }
     }
 
     fn add(&self, add: impl FnOnce(&mut State)) {
-        self.add_quietly(add).into_iter().for_each(Waker::wake);
+        if let Some(writer) = self.add_quietly(add) {
+            writer.wake();
+        }
     }
 
     fn add_quietly(&self, add: impl FnOnce(&mut State)) -> Option<Waker> {
@@ -104,14 +105,16 @@ impl Outbox {
     }
 
     pub fn reply(&self, message: &[u8]) {
-        self.reply_quietly(message).into_iter().for_each(Waker::wake);
+        if let Some(writer) = self.reply_quietly(message) {
+            writer.wake();
+        }
     }
 
     /// Gives the writer, if it is asleep, for the caller to wake.
     #[must_use]
     pub fn reply_quietly(&self, message: &[u8]) -> Option<Waker> {
         self.add_quietly(|state| {
-            state.frame(self.data(), message.len(), |_| {});
+            state.frame(self.data_opcode(), message.len(), |_| {});
             // In pieces, so that the memory goes with the count when a client reads only a part.
             for piece in message.chunks(CHUNK) {
                 state.append(piece.len(), |chunk| chunk.extend_from_slice(piece));
@@ -172,7 +175,7 @@ impl Outbox {
     }
 
     fn fits_total(&self, bytes: usize) -> bool {
-        self.queued() + bytes <= ALWAYS || self.total.bytes.load(Ordering::Relaxed) + bytes <= self.total.most
+        self.queued() + bytes <= GUARANTEED || self.total.bytes.load(Ordering::Relaxed) + bytes <= self.total.most
     }
 }
 
@@ -188,11 +191,10 @@ impl Outlet for Outbox {
 
     fn send(&self, frames: &mut dyn Iterator<Item = Frame>) {
         self.add(|state| {
-            frames.for_each(|frame| {
-                state.frame(self.data(), frame.length(self.format), |chunk| {
-                    frame.write(self.format, chunk)
-                })
-            })
+            for frame in frames {
+                let length = frame.length(self.format);
+                state.frame(self.data_opcode(), length, |chunk| frame.write(self.format, chunk));
+            }
         });
     }
 

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use ahash::AHashMap;
-use parking_lot::RwLock;
+use quick_cache::Weighter;
 
 use crate::error::Result;
 use crate::query::parse_weighed;
@@ -12,31 +11,43 @@ use crate::value::Limits;
 
 /// Longer text is mostly data, and seldom comes twice.
 const LONGEST: usize = 4096;
-/// When this much text is cached, the cache starts again: what is in use is back at once.
-const MOST_TEXT: usize = 1 << 20;
+/// The bytes of text that are cached.
+const CAPACITY: u64 = 1 << 20;
+/// The cache takes its number of shards from this. There must be few enough for each to hold the longest text.
+const EXPECTED_QUERIES: usize = 1024;
 
-#[derive(Default)]
-pub struct Cache(RwLock<(Queries, usize)>);
+pub struct Cache(quick_cache::sync::Cache<Box<str>, Arc<[Statement]>, TextLength>);
 
-type Queries = AHashMap<Box<str>, Arc<[Statement]>>;
+#[derive(Clone)]
+struct TextLength;
+
+impl Weighter<Box<str>, Arc<[Statement]>> for TextLength {
+    fn weight(&self, text: &Box<str>, _: &Arc<[Statement]>) -> u64 {
+        64 + text.len() as u64
+    }
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self(quick_cache::sync::Cache::with_weighter(
+            EXPECTED_QUERIES,
+            CAPACITY,
+            TextLength,
+        ))
+    }
+}
 
 impl Cache {
     pub fn parse(&self, text: &str, limits: Limits) -> Result<Arc<[Statement]>> {
-        if let Some(statements) = (text.len() <= LONGEST)
-            .then(|| self.0.read().0.get(text).cloned())
-            .flatten()
-        {
+        let is_short = text.len() <= LONGEST;
+        if is_short && let Some(statements) = self.0.get(text) {
             return Ok(statements);
         }
         let (statements, regexes) = parse_weighed(text, limits)?;
         let statements: Arc<[Statement]> = statements.into();
-        if text.len() <= LONGEST && regexes == 0 {
-            let (queries, bytes) = &mut *self.0.write();
-            if *bytes > MOST_TEXT {
-                (*queries, *bytes) = Default::default();
-            }
-            *bytes += 64 + text.len();
-            queries.insert(text.into(), statements.clone());
+        // A compiled regular expression can take far more memory than its text.
+        if is_short && regexes == 0 {
+            self.0.insert(text.into(), statements.clone());
         }
         Ok(statements)
     }
@@ -48,7 +59,8 @@ mod tests {
 
     #[test]
     fn a_query_is_parsed_once_unless_it_is_heavy() {
-        let (cache, long) = (Cache::default(), format!("'{}'", "x".repeat(LONGEST)));
+        let cache = Cache::default();
+        let long = format!("'{}'", "x".repeat(LONGEST));
         for (text, is_kept) in [
             ("'https://a/b' + <string> (4 / 2)", true),
             ("'a' = /a/", false),

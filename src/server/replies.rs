@@ -18,15 +18,15 @@ impl Replies {
         let (sender, mut held) = mpsc::unbounded_channel();
         let replies = Self(sender);
         tokio::spawn(async move {
-            while let Some((reply, outbox, place)) = held.recv().await {
+            while let Some((reply, outbox, permit)) = held.recv().await {
                 outbox.reply(&reply.once_durable(&store).await);
-                drop(place);
+                drop(permit);
             }
         });
         replies
     }
 
-    pub fn hold(&self, reply: EarlyReply, outbox: Arc<Outbox>, place: OwnedSemaphorePermit) {
-        _ = self.0.send((reply, outbox, place));
+    pub fn hold(&self, reply: EarlyReply, outbox: Arc<Outbox>, permit: OwnedSemaphorePermit) {
+        _ = self.0.send((reply, outbox, permit));
     }
 }

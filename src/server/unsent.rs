@@ -8,35 +8,35 @@ use std::time::Duration;
 
 /// When the total is used up, an outbox or a request may still take this much, so that a client that keeps
 /// up does not wait for those that do not.
-pub const ALWAYS: usize = 16 << 10;
+pub const GUARANTEED: usize = 16 << 10;
 /// Freed room is not announced, as that would cost every write to a socket.
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub struct Total {
+pub struct OutboxBudget {
     pub bytes: AtomicUsize,
     pub most: usize,
     /// Requests wait for room in the order that they came.
-    line: tokio::sync::Mutex<()>,
+    queue: tokio::sync::Mutex<()>,
 }
 
 /// Bytes that count for as long as this lives.
 pub struct Reservation {
-    total: Arc<Total>,
+    total: Arc<OutboxBudget>,
     bytes: usize,
 }
 
 /// An encoded reply that counts for as long as it lives.
-pub struct Counted {
+pub struct ReservedReply {
     reply: Vec<u8>,
     reservation: Reservation,
 }
 
-impl Total {
+impl OutboxBudget {
     pub fn new(most: usize) -> Self {
         Self {
             bytes: 0.into(),
             most,
-            line: Default::default(),
+            queue: Default::default(),
         }
     }
 
@@ -51,13 +51,17 @@ impl Total {
 impl Reservation {
     /// False if others have used up the total. So one reply may pass it, and none is too large ever to be sent.
     pub fn try_grow_to(&mut self, bytes: usize) -> bool {
-        if bytes <= ALWAYS.max(self.bytes) {
+        if bytes <= GUARANTEED.max(self.bytes) {
             self.grow_to(bytes);
             return true;
         }
         let grown = |total: usize| {
             let others = total - self.bytes;
-            (others < self.total.most).then_some(others + bytes)
+            if others < self.total.most {
+                Some(others + bytes)
+            } else {
+                None
+            }
         };
         let has_room = self
             .total
@@ -79,20 +83,20 @@ impl Reservation {
     pub async fn wait_for(&mut self, bytes: usize) {
         self.resize(0);
         let total = self.total.clone();
-        let _first_in_line = total.line.lock().await;
+        let _first_in_queue = total.queue.lock().await;
         while !self.try_grow_to(bytes) {
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
     /// Counts a reply in place of the results that it encodes.
-    pub fn exchange(&mut self, reply: Vec<u8>) -> Counted {
+    pub fn exchange(&mut self, reply: Vec<u8>) -> ReservedReply {
         self.resize(reply.len());
         let reservation = Reservation {
             total: self.total.clone(),
             bytes: std::mem::take(&mut self.bytes),
         };
-        Counted { reply, reservation }
+        ReservedReply { reply, reservation }
     }
 
     fn resize(&mut self, bytes: usize) {
@@ -111,13 +115,13 @@ impl Drop for Reservation {
     }
 }
 
-impl Counted {
+impl ReservedReply {
     pub fn replaced(mut self, reply: Vec<u8>) -> Self {
         self.reservation.exchange(reply)
     }
 }
 
-impl Deref for Counted {
+impl Deref for ReservedReply {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
@@ -125,7 +129,7 @@ impl Deref for Counted {
     }
 }
 
-impl AsRef<[u8]> for Counted {
+impl AsRef<[u8]> for ReservedReply {
     fn as_ref(&self) -> &[u8] {
         &self.reply
     }

@@ -9,8 +9,8 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf, ReadHalf, WriteHalf};
 
-use super::listener::Transport;
 use super::outbox::Outbox;
+use super::transport::Transport;
 
 pub struct Inbound {
     pub transport: ReadHalf<Box<dyn Transport>>,

@@ -1,5 +1,6 @@
-//! The manual's examples run, its links lead somewhere, and the code is layered as its map says.
+//! The manual's examples run, its links lead somewhere, and the code is layered as its map says, with no import circles.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -187,4 +188,114 @@ fn each_folder_imports_only_from_those_above_it_and_each_module_says_what_it_is_
             );
         }
     }
+}
+
+/// A module's names for other items, and the paths that its code mentions. Comments and tests are left out.
+#[derive(Default)]
+struct Module {
+    imports: BTreeMap<String, String>,
+    mentions: BTreeSet<String>,
+}
+
+impl Module {
+    fn read(file: &Path) -> Self {
+        let regex = |pattern| Regex::new(pattern).unwrap();
+        let text = fs::read_to_string(file).unwrap();
+        let code = regex(r"//.*|#\[cfg\(test\)\]\s*mod \w+ \{(?s:.*)").replace_all(&text, "");
+        let use_item = regex(r"(?m)^ *(pub\S* )?use ([^;]*);");
+        let mut module = Self::default();
+        for groups in use_item.captures_iter(&code) {
+            for path in expand(&groups[2]) {
+                let path = path.trim_end_matches("::self");
+                let (path, alias) = path.split_once(" as ").unwrap_or((path, path));
+                let name = alias.rsplit("::").next().unwrap();
+                module.imports.insert(name.into(), path.into());
+                // To re-export an item is not to use it.
+                if groups.get(1).is_none() {
+                    module.mentions.insert(path.into());
+                }
+            }
+        }
+        let body = use_item.replace_all(&code, "");
+        for path in regex(r"[a-zA-Z0-9_]+(::[a-zA-Z0-9_]+)*").find_iter(&body) {
+            module.mentions.insert(path.as_str().into());
+        }
+        module
+    }
+}
+
+/// Turns `a::{b, c::{d}}` into `a::b` and `a::c::d`.
+fn expand(tree: &str) -> Vec<String> {
+    let Some((before, rest)) = tree.rsplit_once('{') else {
+        return tree
+            .split(',')
+            .map(str::trim)
+            .filter(|path| !path.is_empty())
+            .map(String::from)
+            .collect();
+    };
+    let (inner, after) = rest.split_once('}').unwrap();
+    let (before, prefix) = before.split_at(before.rfind([',', '{']).map_or(0, |at| at + 1));
+    let paths: Vec<_> = expand(inner).iter().map(|path| format!("{prefix}{path}")).collect();
+    expand(&format!("{before}{}{after}", paths.join(",")))
+}
+
+/// Follows a path through imports and re-exports. Gives the module that it leads to, and whether it names an item there.
+fn resolve(modules: &BTreeMap<PathBuf, Module>, from: &Path, path: &str) -> (PathBuf, bool) {
+    let mut at = from.to_path_buf();
+    for name in path.split("::") {
+        let import = modules.get(&at).and_then(|module| module.imports.get(name));
+        match (name, import) {
+            ("crate", _) => at.clear(),
+            ("super", _) => _ = at.pop(),
+            ("self", _) => {}
+            _ if modules.contains_key(&at.join(name)) => at.push(name),
+            // `use uuid::{self, Uuid}` names another crate, and would lead back to itself.
+            (_, Some(import)) if import.split("::").next() != Some(name) => match resolve(modules, &at, import) {
+                (module, false) => at = module,
+                item => return item,
+            },
+            _ => return (at, true),
+        }
+    }
+    (at, false)
+}
+
+#[test]
+fn the_files_of_a_folder_import_each_other_in_one_direction() {
+    const FOLDERS: [&str; 4] = ["router", "server", "store", "cli"];
+    let mut modules = BTreeMap::new();
+    for file in FOLDERS
+        .iter()
+        .flat_map(|folder| files(&Path::new("src").join(folder), "rs"))
+    {
+        let mut name = file
+            .strip_prefix(Path::new(TOP).join("src"))
+            .unwrap()
+            .with_extension("");
+        if name.ends_with("mod") {
+            name.pop();
+        }
+        modules.insert(name, Module::read(&file));
+    }
+    let mut edges = BTreeSet::new();
+    for (from, module) in &modules {
+        for path in &module.mentions {
+            let (to, is_item) = resolve(&modules, from, path);
+            if is_item && to != *from {
+                edges.insert((from.clone(), to));
+            }
+        }
+    }
+    assert!(edges.contains(&("server/socket".into(), "server/rpc/client".into())));
+    // An import is in a circle only if another leads to its start, and another on from its end.
+    loop {
+        let (starts, ends): (BTreeSet<_>, BTreeSet<_>) = edges.iter().cloned().unzip();
+        let before = edges.len();
+        edges.retain(|(from, to)| ends.contains(from) && starts.contains(to));
+        if edges.len() == before {
+            break;
+        }
+    }
+    assert!(edges.is_empty(), "these imports form circles: {edges:?}");
 }

@@ -91,7 +91,12 @@ impl Hinter for Assistant {
     type Hint = Reminder;
 
     fn hint(&self, input: &str, at: usize, _: &Context) -> Option<Reminder> {
-        (at == input.len() && input.ends_with('\n') && !is_whole(input)).then_some(Reminder)
+        let is_on_new_line = at == input.len() && input.ends_with('\n');
+        if is_on_new_line && !is_whole(input) {
+            Some(Reminder)
+        } else {
+            None
+        }
     }
 }
 

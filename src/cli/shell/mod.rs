@@ -6,12 +6,14 @@ mod prompt;
 
 use prompt::Prompt;
 
-use super::LIMITS;
 use super::failure::{Exit, Outcome, interruptible};
+use super::limits::LIMITS;
 use super::output;
 use super::script::{Script, Step};
 use super::target::Target;
+use super::text::escape_controls;
 use crate::config::Config;
+use crate::protocol::Method;
 use crate::query::parse;
 use crate::value::text::Name;
 use crate::value::{Object, Value};
@@ -40,22 +42,19 @@ pub async fn run(target: &Target, config: &Config) -> Outcome {
         place: Vec::new(),
         tables: Vec::new(),
     };
-    shell.look_around().await?;
+    shell.refresh().await?;
     output::note("End a statement with ; to run it. `help` says more.");
     let mut prompt = Prompt::start()?;
     loop {
         let place: Vec<_> = shell.place.iter().filter_map(Value::as_text).collect();
-        prompt.ask(
-            format!("{}> ", output::harmless(&place.join("/"))),
-            shell.tables.clone(),
-        );
+        prompt.ask(format!("{}> ", escape_controls(&place.join("/"))), shell.tables.clone());
         let Some(input) = shell.await_input(&mut prompt).await? else {
             return Ok(());
         };
         match assistant::command(&input) {
             Some("help") => output::print(HELP)?,
             Some(_) => return Ok(()),
-            None => shell.obey(&input).await?,
+            None => shell.run_input(&input).await?,
         }
     }
 }
@@ -67,7 +66,7 @@ impl Shell<'_> {
             lost => {
                 let mut connection = self.target.connect(self.config).await?;
                 if !self.place.is_empty() {
-                    connection.call("use", self.place.clone()).await?;
+                    connection.call(Method::Use, self.place.clone()).await?;
                 }
                 Ok(lost.insert(Script::new(connection)))
             }
@@ -75,9 +74,9 @@ impl Shell<'_> {
     }
 
     /// Learns what the prompt shows and what Tab completes.
-    async fn look_around(&mut self) -> Outcome {
+    async fn refresh(&mut self) -> Outcome {
         let connection = &mut self.connected().await?.connection;
-        let selected = connection.call("use", []).await;
+        let selected = connection.call(Method::Use, []).await;
         // Only system users may list the tables. If the connection has just gone, the prompt says so.
         let tables = connection
             .run("object::keys((INFO FOR DB).tables)", Object::default())
@@ -108,12 +107,14 @@ impl Shell<'_> {
                 biased;
                 input = prompt.inputs.recv() => return input.transpose(),
                 // A frame is read only when it can be shown, so a slow terminal is a slow reader to the daemon.
-                heard = async { (prompt.notices.reserve().await, script.connection.notification().await) } => heard,
+                next = async { (prompt.notices.reserve().await, script.connection.notification().await) } => next,
             };
             let text = frame.map_or_else(|failure| self.lose(&failure.message), |frame| notice::lines(&frame));
-            room.into_iter()
-                .filter(|_| !text.is_empty())
-                .for_each(|room| room.send(text.clone()));
+            if let Ok(room) = room
+                && !text.is_empty()
+            {
+                room.send(text);
+            }
         }
         prompt.inputs.recv().await.transpose()
     }
@@ -122,12 +123,12 @@ impl Shell<'_> {
         self.script = None;
         format!(
             "{}. The next statement connects again, without variables or live queries.\n",
-            output::harmless(why)
+            escape_controls(why)
         )
     }
 
     /// Only a closed output ends the shell.
-    async fn obey(&mut self, input: &str) -> Outcome {
+    async fn run_input(&mut self, input: &str) -> Outcome {
         match interruptible(self.run_all(input)).await {
             Ok(()) => {}
             Err(failure) if failure.exit == Exit::ClosedPipe => return Err(failure),
@@ -137,7 +138,7 @@ impl Shell<'_> {
             Err(failure) => output::note(failure.message),
         }
         if self.script.is_some() {
-            self.look_around().await
+            self.refresh().await
         } else {
             Ok(())
         }

@@ -63,7 +63,9 @@ fn edit(
 ) {
     // A shell with no home, or a read-only one, works without a history file.
     let history = std::env::home_dir().map(|home| home.join(HISTORY));
-    history.iter().for_each(|file| _ = editor.load_history(file));
+    if let Some(file) = &history {
+        _ = editor.load_history(file);
+    }
     while let Some((text, tables)) = asked.blocking_recv() {
         editor.set_helper(Some(Assistant { tables }));
         let input = loop {
@@ -78,7 +80,9 @@ fn edit(
             && !SECRET.is_match(input)
         {
             _ = editor.add_history_entry(input.trim());
-            history.iter().for_each(|file| _ = editor.append_history(file));
+            if let Some(file) = &history {
+                _ = editor.append_history(file);
+            }
         }
         _ = typed.blocking_send(input);
     }

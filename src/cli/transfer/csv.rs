@@ -6,7 +6,7 @@ use csv::StringRecord;
 
 use super::formula::{guarded, unguarded};
 use super::{Fields, LARGEST_ROW, Row, json, separator};
-use crate::cli::LIMITS;
+use crate::cli::limits::LIMITS;
 use crate::error::{Error, Result, bail};
 use crate::query::{Kind, parse_record_id};
 use crate::value::{Object, Text, Value};

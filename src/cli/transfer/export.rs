@@ -14,8 +14,9 @@ use super::pages::Pages;
 use super::{Format, csv::cell, json};
 use crate::cli::connection::Connection;
 use crate::cli::failure::{Exit, Outcome, interruptible};
-use crate::cli::output::{self, counted, harmless, unwritable};
+use crate::cli::output::{self, unwritable};
 use crate::cli::target::Target;
+use crate::cli::text::{counted, escape_controls};
 use crate::config::Config;
 use crate::error::Error;
 use crate::value::{Object, Text};
@@ -79,7 +80,10 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     let out = File::create_new(&partial).map_err(uncreatable)?;
     let written = interruptible(table.write(format, out.into(), false)).await;
     let named = written.and_then(|count| Ok(std::fs::rename(&partial, &file).map(|()| count).map_err(uncreatable)?));
-    let count = named.inspect_err(|_| _ = std::fs::remove_file(&partial))?;
+    if named.is_err() {
+        _ = std::fs::remove_file(&partial);
+    }
+    let count = named?;
     output::note(format_args!(
         "Exported {} to {}.",
         counted(count, "row"),
@@ -119,7 +123,7 @@ impl Table {
             let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
             let cells = cells
                 .into_iter()
-                .map(|cell| if is_terminal { harmless(&cell) } else { cell });
+                .map(|cell| if is_terminal { escape_controls(&cell) } else { cell });
             writer.write_record(cells).map_err(Error::invalid)?;
             Ok(writer.into_inner().map_err(Error::invalid)?)
         };
@@ -180,5 +184,5 @@ impl Table {
 }
 
 fn json_text(row: &Object) -> String {
-    harmless(&json::to_string(&row.clone().into()))
+    escape_controls(&json::to_string(&row.clone().into()))
 }

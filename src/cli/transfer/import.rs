@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use super::{BATCH, Fields, Format, Row, csv, json, separator};
 use crate::cli::connection::Connection;
 use crate::cli::failure::{Exit, Outcome, interruptible};
-use crate::cli::output::{self, counted};
+use crate::cli::output;
 use crate::cli::target::Target;
+use crate::cli::text::counted;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object;
@@ -53,7 +54,8 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         target,
     } = arguments;
     let file = if file == *"-" { "/dev/stdin".into() } else { file };
-    let (format, name) = (format.map_or_else(|| Format::of(&file), Ok)?, file.display());
+    let format = format.map_or_else(|| Format::of(&file), Ok)?;
+    let name = file.display();
     let unreadable = |error| Error::invalid(format_args!("Cannot read {name}: {error}"));
     let input = File::open(&file).map_err(unreadable)?;
     let progress = output::progress(input.metadata());
@@ -72,7 +74,11 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     };
     let done = interruptible(async {
         if matches!(format, Format::Csv | Format::Tsv) {
-            let mut reader = csv::Reader::new(input, &fields, separator.or((format == Format::Tsv).then_some(b'\t')))?;
+            let separator = match separator {
+                None if format == Format::Tsv => Some(b'\t'),
+                stated => stated,
+            };
+            let mut reader = csv::Reader::new(input, &fields, separator)?;
             import.all(|| reader.row()).await
         } else {
             let mut reader = json::Reader::new(input, fields);
@@ -100,7 +106,8 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
 
 impl Import {
     async fn all(&mut self, mut next: impl FnMut() -> Result<Option<Row>>) -> Outcome {
-        let (mut rows, mut weight) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut weight = 0;
         loop {
             match next() {
                 Ok(Some(row)) => {
@@ -111,7 +118,8 @@ impl Import {
             }
             if rows.len() == BATCH || weight >= BATCH_WEIGHT {
                 self.insert(&rows).await?;
-                (rows, weight) = (Vec::new(), 0);
+                rows = Vec::new();
+                weight = 0;
             }
         }
     }
@@ -125,9 +133,10 @@ impl Import {
             let variables =
                 object! { "rows" => rows.iter().map(|row| Value::from(row.fields.clone())).collect::<Value>() };
             let result = self.connection.run(&self.statement, variables).await;
-            self.sent = self
-                .sent
-                .filter(|_| result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable));
+            let may_be_written = result.as_ref().is_err_and(|failure| failure.exit == Exit::Unreachable);
+            if !may_be_written {
+                self.sent = None;
+            }
             match result {
                 Ok(written) if written.elements().len() == rows.len() => self.written += rows.len(),
                 Ok(_) => {

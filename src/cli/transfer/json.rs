@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Fields, LARGEST_ROW, Row};
-use crate::cli::LIMITS;
+use crate::cli::limits::LIMITS;
 use crate::error::{Error, Result, bail};
 use crate::object;
 use crate::query::syntax::Part;
@@ -67,8 +67,9 @@ fn wrapped(value: &Value) -> Value {
 }
 
 fn tagged(object: &Object) -> Option<(&str, &Value)> {
-    let (tag, value) = object.iter().next().filter(|_| object.len() == 1)?;
-    (tag == CBOR || TAGS.iter().any(|(known, _)| known == tag)).then_some((tag, value))
+    let [(tag, value)] = &object[..] else { return None };
+    let is_known = tag == CBOR || TAGS.iter().any(|(known, _)| known == tag);
+    if is_known { Some((tag, value)) } else { None }
 }
 
 fn unwrapped(value: &Value) -> Result<Value> {
@@ -153,7 +154,8 @@ impl<R: BufRead> Reader<R> {
                 _ => bail!("a row must be a JSON object, in a file saved as UTF-8"),
             }
         }
-        let (line, mut limited) = (self.input.line, (&mut self.input).take(LARGEST_ROW));
+        let line = self.input.line;
+        let mut limited = (&mut self.input).take(LARGEST_ROW);
         let text = match Box::<RawValue>::deserialize(&mut serde_json::Deserializer::from_reader(&mut limited)) {
             Ok(text) => text,
             Err(_) if limited.limit() == 0 => bail!("the row from line {line} is larger than 64 MiB"),
@@ -166,7 +168,12 @@ impl<R: BufRead> Reader<R> {
             let is_whole_id = matches!(&path[..], [Part::Field(name)] if name == "id")
                 && matches!(row.field("id"), Value::Record(id, _) if *id.table() == self.fields.table);
             if !is_whole_id {
-                row = typed(row, path, kind, (*kind.required() == Kind::Decimal).then_some(&text));
+                let raw = if *kind.required() == Kind::Decimal {
+                    Some(&*text)
+                } else {
+                    None
+                };
+                row = typed(row, path, kind, raw);
             }
         }
         let Value::Object(fields) = row else {
@@ -182,7 +189,10 @@ fn typed(value: Value, path: &[Part], kind: &Kind, raw: Option<&RawValue>) -> Va
     match (path, value) {
         ([], value) => {
             let cast = |text: &str| kind.cast(&text.into(), LIMITS).ok();
-            let exact = raw.filter(|_| value.is_number()).and_then(|raw| cast(raw.get()));
+            let exact = match raw {
+                Some(raw) if value.is_number() => cast(raw.get()),
+                _ => None,
+            };
             exact
                 .or_else(|| kind.coerce(value.clone()).ok())
                 .or_else(|| cast(value.as_text()?))

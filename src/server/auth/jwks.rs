@@ -1,15 +1,16 @@
 //! Key sets fetched from a URL. The last good set is kept, and no token can make us fetch often.
 
+use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use ahash::AHashMap;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{Algorithm, DecodingKey};
 use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 
-use super::refused;
+use super::granted::refused;
 use super::token::Token;
 use crate::catalog::key::Key;
 use crate::error::{Cause, Error, Result};
@@ -25,9 +26,9 @@ const MOST_TRIED: usize = 8;
 /// Firewalls in front of providers refuse a request that has none.
 const USER_AGENT: &str = concat!("lqrouter/", env!("CARGO_PKG_VERSION"));
 
-#[derive(Default)]
 pub struct KeySets {
-    sets: Mutex<AHashMap<String, Arc<KeySet>>>,
+    /// By URL.
+    sets: Cache<String, Arc<KeySet>>,
     client: OnceLock<reqwest::Result<reqwest::Client>>,
 }
 
@@ -103,15 +104,23 @@ fn choose(candidates: &[Jwk], algorithm: Algorithm, token: &Token) -> Result<Key
     Ok(keys.into_iter().find(|key| token.is_signed_with(key)).unwrap_or(last))
 }
 
+impl Default for KeySets {
+    fn default() -> Self {
+        Self {
+            sets: Cache::new(MOST_URLS),
+            client: OnceLock::new(),
+        }
+    }
+}
+
 impl KeySets {
     /// Has every set fetched again when it is next used.
     pub fn expire(&self) {
-        self.sets.lock().values().for_each(|set| {
-            set.keys
-                .lock()
-                .iter_mut()
-                .for_each(|(_, stale_at)| *stale_at = Instant::now())
-        });
+        for (_, set) in self.sets.iter() {
+            if let Some((_, stale_at)) = &mut *set.keys.lock() {
+                *stale_at = Instant::now();
+            }
+        }
     }
 
     pub async fn key_for(&self, url: &str, token: &Token<'_>) -> Result<Key> {
@@ -126,13 +135,9 @@ impl KeySets {
                 "a key set holds public keys, and the token is signed with a shared secret",
             ));
         }
-        let set = {
-            let mut sets = self.sets.lock();
-            if sets.len() >= MOST_URLS {
-                sets.clear();
-            }
-            sets.entry(url.into()).or_default().clone()
-        };
+        let Ok(set) = self
+            .sets
+            .get_or_insert_with(url, || Ok::<_, Infallible>(Arc::default()));
         let is_current = match set.find(token) {
             Some((_, true)) => true,
             // A stale key still serves, so nobody queues behind a provider that hangs.
@@ -178,9 +183,10 @@ impl KeySets {
         let host = url::Url::parse(url)
             .ok()
             .and_then(|url| url.host_str().map(String::from));
-        fetched
-            .inspect_err(|error| tracing::warn!(%error, host, "could not fetch a key set"))
-            .is_ok()
+        if let Err(error) = &fetched {
+            tracing::warn!(%error, host, "could not fetch a key set");
+        }
+        fetched.is_ok()
     }
 
     async fn fetch(&self, url: &str) -> Result<Vec<Jwk>, Box<dyn std::error::Error + Send + Sync>> {

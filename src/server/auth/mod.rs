@@ -1,7 +1,9 @@
 //! Turns credentials and tokens into identities.
 
 mod access;
+mod granted;
 mod jwks;
+mod passwords;
 mod provider;
 mod row;
 mod token;
@@ -9,43 +11,23 @@ mod user;
 
 use std::sync::Arc;
 
-use ahash::AHashSet;
-use parking_lot::{Mutex, RwLock};
+pub use granted::Granted;
+use granted::refused;
+use parking_lot::RwLock;
+use passwords::Passwords;
 use token::Token;
-use tokio::sync::{Semaphore, SemaphorePermit};
+pub use user::mint;
 
-use crate::catalog::{Actor, Identity, Place};
+use crate::catalog::{Actor, Place};
 use crate::config::Config;
-use crate::error::{Cause, Error, Result};
+use crate::error::Result;
 use crate::execute::Executor;
 use crate::value::{Object, Value};
-
-/// Sign-ins that may wait for a turn at hashing. More are refused at once.
-const MOST_WAITING: usize = 512;
 
 pub struct Authenticator {
     providers: RwLock<Vec<Arc<provider::Provider>>>,
     key_sets: jwks::KeySets,
-    /// Hashing a password takes a core for tens of milliseconds, so few run at once and the rest wait off the pool.
-    hashing: Semaphore,
-    waiting: Semaphore,
-    /// Digests of passwords that were right, each with its user's key, so that Basic does not hash on every request.
-    verified: Mutex<AHashSet<Vec<u8>>>,
-}
-
-pub struct Granted {
-    pub identity: Identity,
-    /// The namespace and database that the session now selects.
-    pub place: Place,
-    /// Issued by a sign-in.
-    pub token: Option<String>,
-}
-
-fn refused(why: impl std::fmt::Display) -> Error {
-    Error::new(
-        Cause::InvalidAuth,
-        format_args!("There was a problem with authentication: {why}"),
-    )
+    passwords: Passwords,
 }
 
 /// The text under the first of `names` that is there.
@@ -60,15 +42,13 @@ pub fn access_named(credentials: &Object) -> Option<&str> {
 
 impl Authenticator {
     pub fn new(config: &Config) -> Result<Self> {
-        let turns = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
         let own = Self {
             providers: RwLock::default(),
             key_sets: jwks::KeySets::default(),
-            hashing: Semaphore::new(turns),
-            waiting: Semaphore::new(MOST_WAITING),
-            verified: Mutex::default(),
+            passwords: Passwords::default(),
         };
-        own.reload(config).map(|()| own)
+        own.reload(config)?;
+        Ok(own)
     }
 
     pub fn reload(&self, config: &Config) -> Result<()> {
@@ -102,11 +82,10 @@ impl Authenticator {
             field(&["pass", "password"]),
         ) {
             (Some(access), ..) => {
-                self.sign_in_record(executor, &place, access, credentials, is_new, peer)
-                    .await?
+                access::sign_in(executor, &self.passwords, &place, access, credentials, is_new, peer).await?
             }
             (None, Some(user), Some(password)) if !is_new => {
-                self.sign_in_user(executor, &place, user, password).await?
+                user::sign_in(executor, &self.passwords, &place, user, password).await?
             }
             _ => {
                 return Err(refused(
@@ -120,15 +99,16 @@ impl Authenticator {
 
     pub async fn authenticate(&self, executor: &Executor, text: &str, peer: &Object) -> Result<Granted> {
         let token = Token::read(text, executor.settings.limits)?;
-        let (issuer, providers) = (token.claims.field("iss"), self.providers.read().clone());
+        let issuer = token.claims.field("iss");
+        let providers = self.providers.read().clone();
         let mut granted = if !token.claims.field(user::MINTER).is_none() {
             user::authenticate_minted(executor, &token)?
         } else if let Some(access) = token.claims.field("AC").as_text() {
-            self.authenticate_access(executor, &token, access, peer).await?
+            access::authenticate(executor, &self.key_sets, &token, access, peer).await?
         } else if *issuer == Value::from(token::ISSUER) || providers.is_empty() {
             user::authenticate(executor, &token)?
         } else {
-            let mut granted = self.authenticate_provided(executor, &token, &providers).await?;
+            let mut granted = provider::authenticate(executor, &self.key_sets, &token, &providers).await?;
             if let Actor::Record { place, id } = &granted.identity.actor {
                 granted.identity.row_stamp = Some(row::stamp_for_session(executor, place, id, true).await?);
             }
@@ -136,11 +116,5 @@ impl Authenticator {
         };
         granted.identity.peer = peer.clone();
         Ok(granted)
-    }
-
-    async fn turn_to_hash(&self) -> Result<SemaphorePermit<'_>> {
-        let busy = || Error::new(Cause::Unavailable, "Too many sign-ins are waiting. Try again");
-        let _place = self.waiting.try_acquire().map_err(|_| busy())?;
-        self.hashing.acquire().await.map_err(|_| busy())
     }
 }

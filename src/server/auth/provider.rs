@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::granted::{Granted, refused};
+use super::jwks::KeySets;
 use super::token::Token;
-use super::{Authenticator, Granted, refused};
 use crate::catalog::key::{Key, check_url};
 use crate::catalog::{Actor, Identity, Place};
 use crate::config;
@@ -80,16 +81,16 @@ impl Provider {
 
     /// The one row that the claim names. A key or a field may hold it as text, a uuid or an integer.
     fn record(&self, executor: &Executor, claimed: &Value) -> Result<RecordId> {
-        let (
-            config::Provider {
-                record: table,
-                field,
-                claim,
-                ..
-            },
-            settings,
-        ) = (&self.config, &executor.settings);
-        let (view, budget, vars) = (executor.store.durable(), settings.budget(), Object::default());
+        let config::Provider {
+            record: table,
+            field,
+            claim,
+            ..
+        } = &self.config;
+        let settings = &executor.settings;
+        let view = executor.store.durable();
+        let budget = settings.budget();
+        let vars = Object::default();
         let caller = Caller::new(Identity::system(self.place.clone(), Role::Viewer), self.place.clone());
         let runner = Runner::reading(&view, &caller, settings, &budget);
         // `007` is not the user `7`.
@@ -133,86 +134,89 @@ impl Provider {
     }
 }
 
-impl Authenticator {
-    /// Tries each provider that could have issued the token.
-    pub(super) async fn authenticate_provided(
-        &self,
-        executor: &Executor,
-        token: &Token<'_>,
-        providers: &[Arc<Provider>],
-    ) -> Result<Granted> {
-        let mut granted = Err(refused("the token's issuer is not that of any of `auth.providers`"));
-        for provider in providers.iter().filter(|provider| provider.issued(token)) {
-            // Any other error came after the signature was found good, and so says more.
-            if granted
-                .as_ref()
-                .is_err_and(|error| *error.cause() == Cause::InvalidAuth)
-            {
-                granted = self.authenticate_with(executor, token, provider).await;
-            }
-        }
-        granted
-    }
-
-    async fn authenticate_with(&self, executor: &Executor, token: &Token<'_>, provider: &Provider) -> Result<Granted> {
-        let config = &provider.config;
-        if config.algorithm.as_ref().is_some_and(|algorithm| {
-            !token
-                .header
-                .field("alg")
-                .as_text()
-                .is_some_and(|stated| stated.eq_ignore_ascii_case(algorithm))
-        }) {
-            return Err(refused("the token's algorithm is not the provider's"));
-        }
-        let expires = match &provider.key {
-            Some(key) => token.verify(key)?,
-            None => token.verify(
-                &self
-                    .key_sets
-                    .key_for(config.jwks_url.as_deref().unwrap_or_default(), token)
-                    .await?,
-            )?,
-        };
-        let claims = &token.raw_claims;
-        if let Some((name, _)) = provider
-            .required
-            .iter()
-            .find(|(name, wanted)| claim(claims, name) != wanted && !claim(claims, name).elements().contains(wanted))
-        {
-            return Err(refused(format_args!(
-                "the token's `{name}` is not what the provider's settings require"
-            )));
-        }
-        // RFC 7519, 4.1.3. One key pair signs for all of a provider's apps, while a shared secret is this app's own.
-        let is_key_shared = config
-            .algorithm
+/// Tries each provider that could have issued the token.
+pub async fn authenticate(
+    executor: &Executor,
+    key_sets: &KeySets,
+    token: &Token<'_>,
+    providers: &[Arc<Provider>],
+) -> Result<Granted> {
+    let mut granted = Err(refused("the token's issuer is not that of any of `auth.providers`"));
+    for provider in providers.iter().filter(|provider| provider.issued(token)) {
+        // Any other error came after the signature was found good, and so says more.
+        if granted
             .as_ref()
-            .is_some_and(|name| name.to_uppercase().starts_with("HS"));
-        if !config.names_app() && !is_key_shared && !claims.field("aud").is_nullish() {
-            return Err(refused(
-                "the token has an `aud`, and the provider's settings have no `audience`",
-            ));
+            .is_err_and(|error| *error.cause() == Cause::InvalidAuth)
+        {
+            granted = authenticate_with(executor, key_sets, token, provider).await;
         }
-        let claimed = claim(claims, &config.claim);
-        if !matches!(claimed, Value::Int(_)) && claimed.as_text().is_none_or(str::is_empty) {
-            return Err(refused(format_args!("the token has no `{}` claim", config.claim)));
-        }
-        let (place, id) = (provider.place.clone(), provider.record(executor, claimed)?);
-        let identity = Identity {
-            actor: Actor::Record {
-                place: place.clone(),
-                id,
-            },
-            access: Some(config.name.as_str().into()),
-            token: claims.clone().into(),
-            expires: Some(expires),
-            ..Identity::default()
-        };
-        Ok(Granted {
-            identity,
-            place,
-            token: None,
-        })
     }
+    granted
+}
+
+async fn authenticate_with(
+    executor: &Executor,
+    key_sets: &KeySets,
+    token: &Token<'_>,
+    provider: &Provider,
+) -> Result<Granted> {
+    let config = &provider.config;
+    if config.algorithm.as_ref().is_some_and(|algorithm| {
+        !token
+            .header
+            .field("alg")
+            .as_text()
+            .is_some_and(|stated| stated.eq_ignore_ascii_case(algorithm))
+    }) {
+        return Err(refused("the token's algorithm is not the provider's"));
+    }
+    let expires = match &provider.key {
+        Some(key) => token.verify(key)?,
+        None => token.verify(
+            &key_sets
+                .key_for(config.jwks_url.as_deref().unwrap_or_default(), token)
+                .await?,
+        )?,
+    };
+    let claims = &token.raw_claims;
+    if let Some((name, _)) = provider
+        .required
+        .iter()
+        .find(|(name, wanted)| claim(claims, name) != wanted && !claim(claims, name).elements().contains(wanted))
+    {
+        return Err(refused(format_args!(
+            "the token's `{name}` is not what the provider's settings require"
+        )));
+    }
+    // RFC 7519, 4.1.3. One key pair signs for all of a provider's apps, while a shared secret is this app's own.
+    let is_key_shared = config
+        .algorithm
+        .as_ref()
+        .is_some_and(|name| name.to_uppercase().starts_with("HS"));
+    if !config.names_app() && !is_key_shared && !claims.field("aud").is_nullish() {
+        return Err(refused(
+            "the token has an `aud`, and the provider's settings have no `audience`",
+        ));
+    }
+    let claimed = claim(claims, &config.claim);
+    if !matches!(claimed, Value::Int(_)) && claimed.as_text().is_none_or(str::is_empty) {
+        return Err(refused(format_args!("the token has no `{}` claim", config.claim)));
+    }
+    let place = provider.place.clone();
+    let id = provider.record(executor, claimed)?;
+    let identity = Identity {
+        actor: Actor::Record {
+            place: place.clone(),
+            id,
+        },
+        access: Some(config.name.as_str().into()),
+        token: claims.clone().into(),
+        expires: Some(expires),
+        ..Identity::default()
+    };
+    Ok(Granted {
+        identity,
+        place,
+        token: None,
+    })
 }

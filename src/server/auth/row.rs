@@ -1,6 +1,6 @@
 //! Ties a record user's sessions, and the tokens that we issue, to the user's row. `execute::revocation` has the idea.
 
-use super::refused;
+use super::granted::refused;
 use super::token::Token;
 use crate::catalog::Place;
 use crate::error::{Error, Result};

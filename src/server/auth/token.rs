@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use jiff::Timestamp;
 use jsonwebtoken::Algorithm;
 
-use super::refused;
+use super::granted::refused;
 use crate::catalog::Place;
 use crate::catalog::key::{self, Key};
 use crate::clock;
@@ -60,7 +60,10 @@ impl<'a> Token<'a> {
     pub fn read(text: &'a str, limits: Limits) -> Result<Self> {
         let part = |part: &str| json::read_plain(&BASE64.decode(part).ok()?, limits).ok();
         let read = || {
-            let (signed, signature) = text.rsplit_once('.').filter(|_| text.len() <= LONGEST)?;
+            if text.len() > LONGEST {
+                return None;
+            }
+            let (signed, signature) = text.rsplit_once('.')?;
             let (header, Value::Object(raw_claims)) = signed
                 .split_once('.')
                 .and_then(|(header, claims)| Some((part(header)?, part(claims)?)))?
@@ -115,10 +118,8 @@ impl<'a> Token<'a> {
                 })
             })
         };
-        let (expires, now) = (
-            time("exp").ok_or_else(|| refused("the token has no `exp`"))?,
-            clock::now(),
-        );
+        let expires = time("exp").ok_or_else(|| refused("the token has no `exp`"))?;
+        let now = clock::now();
         if expires <= now {
             return Err(Error::new(Cause::TokenExpired, "The token has expired"));
         }
@@ -142,15 +143,16 @@ impl<'a> Token<'a> {
 /// Adds the usual claims and the place's to `claims`, and signs them. `key` is the shared secret, or a private key as PEM.
 pub fn issue(mut claims: Object, place: &Place, lifetime: Duration, name: &str, key: &str) -> Result<(String, Object)> {
     let now = clock::now().as_second();
-    let usual = object! { "iss" => ISSUER, "iat" => now, "nbf" => now, "exp" => now.saturating_add_unsigned(lifetime.as_secs().max(1)), "jti" => uuid::Uuid::new_v4().to_string() };
-    let selected = [("NS", &place.namespace), ("DB", &place.database)]
-        .into_iter()
-        .filter(|(_, name)| !name.is_empty());
-    usual
-        .into_vec()
-        .into_iter()
-        .chain(selected.map(|(claim, name)| (claim.into(), name.clone().into())))
-        .for_each(|(claim, value)| claims.insert(claim, value));
+    claims.insert("iss", ISSUER);
+    claims.insert("iat", now);
+    claims.insert("nbf", now);
+    claims.insert("exp", now.saturating_add_unsigned(lifetime.as_secs().max(1)));
+    claims.insert("jti", uuid::Uuid::new_v4().to_string());
+    for (claim, selected) in [("NS", &place.namespace), ("DB", &place.database)] {
+        if !selected.is_empty() {
+            claims.insert(claim, selected.clone());
+        }
+    }
     let part = |fields: Object| BASE64.encode(json::to_string(&fields.into()));
     let signed = format!(
         "{}.{}",

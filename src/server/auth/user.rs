@@ -3,11 +3,11 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use jiff::Timestamp;
 
+use super::granted::{Granted, refused};
+use super::passwords::Passwords;
 use super::token::{self, Token};
-use super::{Authenticator, Granted, refused};
 use crate::catalog::key::Key;
 use crate::catalog::{Actor, Catalog, Class, Entry, Identity, Origin, Place, User};
 use crate::clock;
@@ -21,7 +21,7 @@ use crate::{object, password};
 /// The claim that names the user who minted a token: namespace, database and name.
 pub const MINTER: &str = "minted_by";
 const ALGORITHM: &str = "HS512";
-const MOST_VERIFIED: usize = 4096;
+
 const MINTED_LIFETIME: Duration = Duration::from_mins(15);
 const LONGEST_MINTED: Duration = Duration::from_hours(24);
 
@@ -50,94 +50,83 @@ fn identity(user: &User, place: &Place, claims: Object, token_expires: Option<Ti
     }
 }
 
-impl Authenticator {
-    pub(super) async fn sign_in_user(
-        &self,
-        executor: &Executor,
-        place: &Place,
-        name: &str,
-        password: &str,
-    ) -> Result<Granted> {
-        /// Checked when there is no such user, so that the time taken does not tell.
-        static DECOY: LazyLock<String> = LazyLock::new(|| password::hash("").unwrap_or_default());
-        let user = find(executor.store.durable().definitions(), place, name).cloned();
-        let keyed = [user.as_ref().map_or("", |user| &user.key), password].concat();
-        let proof = digest(&SHA256, keyed.as_bytes()).as_ref().to_vec();
-        if !self.verified.lock().contains(&proof) {
-            let _turn = self.turn_to_hash().await?;
-            let hash = user
-                .as_ref()
-                .map_or(DECOY.as_str(), |user| match &user.definition.secret {
-                    Secret::Hash(hash) | Secret::Password(hash) => hash,
-                });
-            if !password::verify(hash, password) || user.is_none() {
-                return Err(refused("wrong user name or password"));
-            }
-            let mut verified = self.verified.lock();
-            if verified.len() >= MOST_VERIFIED {
-                verified.clear();
-            }
-            verified.insert(proof);
+pub async fn sign_in(
+    executor: &Executor,
+    passwords: &Passwords,
+    place: &Place,
+    name: &str,
+    password: &str,
+) -> Result<Granted> {
+    /// Checked when there is no such user, so that the time taken does not tell.
+    static DECOY: LazyLock<String> = LazyLock::new(|| password::hash("").unwrap_or_default());
+    let user = find(executor.store.durable().definitions(), place, name).cloned();
+    let key = user.as_ref().map_or("", |user| &user.key);
+    if !passwords.is_verified(key, password) {
+        let _turn = passwords.turn_to_hash().await?;
+        let hash = user
+            .as_ref()
+            .map_or(DECOY.as_str(), |user| match &user.definition.secret {
+                Secret::Hash(hash) | Secret::Password(hash) => hash,
+            });
+        if !password::verify(hash, password) || user.is_none() {
+            return Err(refused("wrong user name or password"));
         }
-        let user = user.ok_or_else(|| refused("wrong user name or password"))?;
-        let (token, claims) = token::issue(
-            object! { "ID" => name },
-            place,
-            user.definition.lifetimes.token,
-            ALGORITHM,
-            &user.key,
-        )?;
-        Ok(Granted {
-            identity: identity(&user, place, claims, None),
-            place: place.clone(),
-            token: Some(token),
-        })
+        passwords.set_verified(key, password);
     }
+    let user = user.ok_or_else(|| refused("wrong user name or password"))?;
+    let (token, claims) = token::issue(
+        object! { "ID" => name },
+        place,
+        user.definition.lifetimes.token,
+        ALGORITHM,
+        &user.key,
+    )?;
+    Ok(Granted {
+        identity: identity(&user, place, claims, None),
+        place: place.clone(),
+        token: Some(token),
+    })
+}
 
-    /// A short-lived token for a record user, signed with the key of the system user who asks.
-    pub fn mint(&self, executor: &Executor, caller: &Caller, record: &RecordId, options: &Object) -> Result<String> {
-        let (place, view) = (caller.place.up_to(Level::Database)?, executor.store.durable());
-        caller.identity.require_role(Role::Editor, &place, "Token")?;
-        let (catalog, origin) = (
-            view.definitions(),
-            caller.identity.origin.as_ref().map(|origin| &origin.address),
-        );
-        let minter = origin
-            .filter(|origin| origin.class == Class::User)
-            .and_then(|origin| Some((origin, find(catalog, &origin.place, &origin.name)?)));
-        let (origin, user) =
-            minter.ok_or_else(|| Error::invalid("Only a user that DEFINE USER made can mint a token"))?;
-        let lifetime = match options.field("duration") {
-            Value::None | Value::Null => MINTED_LIFETIME,
-            stated => match Kind::Duration.cast(stated, executor.settings.limits)? {
-                Value::Duration(lifetime) if lifetime <= LONGEST_MINTED => lifetime,
-                _ => return Err(Error::invalid("A minted token may last up to 24h")),
-            },
-        };
-        let first_access = catalog
-            .entries(&place, Class::Access)
-            .find(|(_, entry)| matches!(entry, Entry::Access(access) if access.definition.record));
-        // Renamed now, so that no other spelling of a claim overrides the record or its database.
-        let mut claims = if let Value::Object(claims) = options.field("claims") {
-            token::renamed(claims)
-        } else {
-            Object::default()
-        };
-        claims.insert("ID", record.to_string());
-        claims.insert(
-            MINTER,
-            Value::from_iter(
-                [&origin.place.namespace, &origin.place.database, &origin.name].map(|name| name.clone().into()),
-            ),
-        );
-        options
-            .field("access")
-            .as_text()
-            .or(first_access.map(|(name, _)| name.as_str()))
-            .into_iter()
-            .for_each(|access| claims.insert("AC", access));
-        token::issue(claims, &place, lifetime, ALGORITHM, &user.key).map(|(token, _)| token)
+/// A short-lived token for a record user, signed with the key of the system user who asks.
+pub fn mint(executor: &Executor, caller: &Caller, record: &RecordId, options: &Object) -> Result<String> {
+    let place = caller.place.up_to(Level::Database)?;
+    let view = executor.store.durable();
+    caller.identity.require_role(Role::Editor, &place, "Token")?;
+    let catalog = view.definitions();
+    let origin = caller.identity.origin.as_ref().map(|origin| &origin.address);
+    let minter = origin
+        .filter(|origin| origin.class == Class::User)
+        .and_then(|origin| Some((origin, find(catalog, &origin.place, &origin.name)?)));
+    let (origin, user) = minter.ok_or_else(|| Error::invalid("Only a user that DEFINE USER made can mint a token"))?;
+    let lifetime = match options.field("duration") {
+        Value::None | Value::Null => MINTED_LIFETIME,
+        stated => match Kind::Duration.cast(stated, executor.settings.limits)? {
+            Value::Duration(lifetime) if lifetime <= LONGEST_MINTED => lifetime,
+            _ => return Err(Error::invalid("A minted token may last up to 24h")),
+        },
+    };
+    let first_access = catalog
+        .entries(&place, Class::Access)
+        .find(|(_, entry)| matches!(entry, Entry::Access(access) if access.definition.record));
+    // Renamed now, so that no other spelling of a claim overrides the record or its database.
+    let mut claims = if let Value::Object(claims) = options.field("claims") {
+        token::renamed(claims)
+    } else {
+        Object::default()
+    };
+    claims.insert("ID", record.to_string());
+    claims.insert(
+        MINTER,
+        Value::from_iter(
+            [&origin.place.namespace, &origin.place.database, &origin.name].map(|name| name.clone().into()),
+        ),
+    );
+    let default_access = first_access.map(|(name, _)| name.as_str());
+    if let Some(access) = options.field("access").as_text().or(default_access) {
+        claims.insert("AC", access);
     }
+    token::issue(claims, &place, lifetime, ALGORITHM, &user.key).map(|(token, _)| token)
 }
 
 /// The user that signed a token, as an identity.
@@ -168,16 +157,14 @@ pub fn authenticate(executor: &Executor, token: &Token) -> Result<Granted> {
 }
 
 pub fn authenticate_minted(executor: &Executor, token: &Token) -> Result<Granted> {
-    let (place, minter) = (
-        token.place(),
-        token
-            .claims
-            .field(MINTER)
-            .elements()
-            .iter()
-            .filter_map(Value::as_text)
-            .collect::<Vec<_>>(),
-    );
+    let place = token.place();
+    let minter = token
+        .claims
+        .field(MINTER)
+        .elements()
+        .iter()
+        .filter_map(Value::as_text)
+        .collect::<Vec<_>>();
     let [namespace, database, name] = minter[..] else {
         return Err(refused("the token is malformed"));
     };

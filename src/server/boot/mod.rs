@@ -8,7 +8,8 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::listener::Listeners;
-use super::{Server, auth, metrics, migrations, parsed};
+use super::shared::Server;
+use super::{auth, http, metrics, migrations, parsed};
 use crate::catalog::{Identity, Place};
 use crate::config::{Config, Memory};
 use crate::error::{Error, Result};
@@ -33,7 +34,15 @@ impl Daemon {
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let pool = Pool::start().map_err(Error::invalid)?;
         let server = pool.spawn(open(config, pool.clone())).await?;
-        match Listeners::open(&server).await {
+        let routes = |is_admin| http::routes(&server, is_admin);
+        let opened = Listeners::open(
+            &server.config,
+            routes,
+            &server.draining,
+            &server.metrics.refused_connections,
+        )
+        .await;
+        match opened {
             Ok(listeners) => Ok(Self { server, listeners }),
             Err(error) => close(&server).await.and(Err(error)),
         }
@@ -43,7 +52,9 @@ impl Daemon {
     pub fn reload(&self, config: &Config) -> Result<()> {
         // Neither changes unless both can.
         let renewed = super::tls::acceptor(config)?;
-        self.server.auth.reload(config).map(|()| self.listeners.renew(renewed))
+        self.server.auth.reload(config)?;
+        self.listeners.renew(renewed);
+        Ok(())
     }
 
     /// Returns if the node can go on only by starting again, which rebuilds its store from the cluster's log.
@@ -60,8 +71,11 @@ impl Daemon {
         server.draining.send_replace(true);
         _ = std::fs::remove_file(server.config.storage.url_file());
         // Each connection holds a receiver for as long as it is open.
-        let patience = server.config.server.drain_timeout + Duration::from_secs(1);
-        if tokio::time::timeout(patience, server.draining.closed()).await.is_err() {
+        let time_limit = server.config.server.drain_timeout + Duration::from_secs(1);
+        if tokio::time::timeout(time_limit, server.draining.closed())
+            .await
+            .is_err()
+        {
             tracing::warn!(
                 connections = server.draining.receiver_count(),
                 "some connections did not close within `server.drain_timeout`"
@@ -87,7 +101,8 @@ async fn close(server: &Server) -> Result<()> {
 
 async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     config.warnings().for_each(|warning| tracing::warn!("{warning}"));
-    let (memory, limits) = (Memory::of(&config), &config.limits);
+    let memory = Memory::of(&config);
+    let limits = &config.limits;
     let settings = Settings {
         limits: config.value_limits(),
         transaction_size: limits.transaction_size.0 as usize,
@@ -96,13 +111,10 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         transaction_timeout: limits.transaction_timeout,
         rows_read: Default::default(),
     };
-    let steps = config
-        .schema
-        .migrations
-        .as_deref()
-        .map(|folder| migrations::read(folder, settings.limits))
-        .transpose()?
-        .unwrap_or_default();
+    let steps = match &config.schema.migrations {
+        Some(folder) => migrations::read(folder, settings.limits)?,
+        None => Vec::new(),
+    };
     let auth = auth::Authenticator::new(&config)?;
     let followed = follow::Settings::of(&config.follow)?;
     let health = Arc::new(Health::default());
@@ -145,19 +157,26 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             costly_scan: config.log.slow_query,
         };
         let router = Router::start(store.clone(), executor.settings.clone(), health.clone(), options)?;
-        let follower = Follower::start(followed, owner.place, executor.clone(), health.clone()).await;
-        follower
-            .inspect_err(|_| router.stop())
-            .map(|follower| (router, follower))
+        match Follower::start(followed, owner.place, executor.clone(), health.clone()).await {
+            Ok(follower) => Ok((router, follower)),
+            Err(error) => {
+                router.stop();
+                Err(error)
+            }
+        }
     };
-    let (router, follower) = prepared.await.inspect_err(|_| _ = store.close())?;
+    let prepared = prepared.await;
+    if prepared.is_err() {
+        _ = store.close();
+    }
+    let (router, follower) = prepared?;
     Ok(Arc::new(Server {
         metrics: metrics::Metrics::new(&executor, &router, follower.as_ref(), cluster.as_deref()),
         parsed: parsed::Cache::default(),
-        seats: Default::default(),
+        slots: Default::default(),
         roster: Default::default(),
         replies: super::replies::Replies::start(store),
-        outboxes: super::unsent::Total::new(memory.outbox_total).into(),
+        outboxes: super::unsent::OutboxBudget::new(memory.outbox_total).into(),
         draining: watch::Sender::new(false),
         config,
         executor,

@@ -54,7 +54,9 @@ pub fn password(config: &Config, cluster: Option<&PostgresLog>) -> Result<String
 /// Makes the catalog agree with the config on the root user, and defines the schema's database.
 pub async fn define(executor: &Executor, owner: &Caller, name: &str, password: &str) -> Result<()> {
     let defined = executor.transact(|transaction| {
-        let (budget, vars, catalog) = (executor.settings.budget(), Object::default(), transaction.catalog());
+        let budget = executor.settings.budget();
+        let vars = Object::default();
+        let catalog = transaction.catalog();
         let runner = Runner::writing(transaction, owner, &executor.settings, &budget);
         let scope = runner.scope(&vars);
         let mut is_current = false;
@@ -70,7 +72,8 @@ pub async fn define(executor: &Executor, owner: &Caller, name: &str, password: &
             }
         }
         if !is_current {
-            let (secret, comment) = (Secret::Password(password.into()), Some(ROOT_COMMENT.into()));
+            let secret = Secret::Password(password.into());
+            let comment = Some(ROOT_COMMENT.into());
             let user = DefineUser {
                 name: name.into(),
                 level: Level::Root,

@@ -10,14 +10,15 @@ use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::LengthLimitError;
 
-use super::{failure, media_type, text};
+use super::origin;
+use super::response::{failure, text};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::object;
-use crate::protocol::Format;
-use crate::server::Server;
-use crate::server::listener::Peer;
+use crate::protocol::{self, Format};
+use crate::server::peer::Peer;
 use crate::server::rpc::{self, Client};
+use crate::server::shared::Server;
 use crate::value::Object;
 
 /// The first of `formats` that a header's list of media types names. No header names them all.
@@ -27,14 +28,15 @@ fn negotiate(header: Option<&str>, formats: &[Format]) -> Option<Format> {
         .split(',')
         .map(|item| item.split(';').next().unwrap_or_default().trim().to_lowercase())
         .collect();
-    let exact = formats
-        .iter()
-        .find(|format| named.iter().any(|name| name == media_type(**format)));
-    exact
-        .or(formats
-            .first()
-            .filter(|_| named.iter().any(|name| name == "*/*" || name == "application/*")))
-        .copied()
+    let is_named = |media_type: &str| named.iter().any(|name| name == media_type);
+    if let Some(format) = formats.iter().find(|format| is_named(format.media_type())) {
+        return Some(*format);
+    }
+    if is_named("*/*") || is_named("application/*") {
+        formats.first().copied()
+    } else {
+        None
+    }
 }
 
 pub struct Call {
@@ -60,10 +62,11 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     call: fn(Call) -> F,
 ) -> Response {
     let (head, body) = request.into_parts();
-    if let Some(refusal) = server.check_origin(&head.headers) {
+    if let Some(refusal) = origin::refusal(&head.headers, server.config.server.allowed_origins.as_deref()) {
         return refusal;
     }
-    let (most, patience) = (server.config.limits.message_size, server.config.server.stall_timeout);
+    let most = server.config.limits.message_size;
+    let time_limit = server.config.server.stall_timeout;
     let is_declared_too_long = text(&head.headers, "content-length")
         .and_then(|length| length.parse().ok())
         .is_some_and(|length: u64| length > most.0);
@@ -76,7 +79,7 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     if is_declared_too_long {
         return too_long();
     }
-    let body = match tokio::time::timeout(patience, to_bytes(body, most.0 as usize)).await {
+    let body = match tokio::time::timeout(time_limit, to_bytes(body, most.0 as usize)).await {
         Ok(Ok(body)) => body,
         Ok(Err(error)) if error.source().is_some_and(|source| source.is::<LengthLimitError>()) => return too_long(),
         Ok(Err(_)) => return failure(StatusCode::BAD_REQUEST, "The request's body is malformed or cut short"),
@@ -154,7 +157,8 @@ async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
                 .and_then(|bytes| String::from_utf8(bytes).ok())
                 .ok_or_else(malformed)?;
             let (user, pass) = decoded.split_once(':').ok_or_else(malformed)?;
-            let (namespace, database) = (header("surreal-auth-ns"), header("surreal-auth-db"));
+            let namespace = header("surreal-auth-ns");
+            let database = header("surreal-auth-db");
             let credentials = object! { "user" => user, "pass" => pass, "ns" => namespace, "db" => database };
             client.sign_in(None, &credentials, false).await?;
         }
@@ -174,17 +178,16 @@ pub async fn rpc_call(
         client, headers, body, ..
     }: Call,
 ) -> Response {
-    let format =
-        text(&headers, "content-type").and_then(|stated| negotiate(Some(stated), &[Format::Json, Format::Cbor]));
+    let format = text(&headers, "content-type").and_then(|stated| negotiate(Some(stated), &Format::ALL));
     let Some(format) = format.and_then(|format| negotiate(text(&headers, "accept"), &[format])) else {
         return failure(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "Content-Type must be application/json or application/cbor, and Accept must allow the same",
         );
     };
-    match rpc::Request::decode(&body, format, client.limits()) {
+    match protocol::Request::decode(&body, format, client.limits()) {
         Ok(request) => (
-            [(header::CONTENT_TYPE, media_type(format))],
+            [(header::CONTENT_TYPE, format.media_type())],
             client.respond(request, format).await,
         )
             .into_response(),
@@ -200,7 +203,7 @@ pub async fn sql_call(
         body,
     }: Call,
 ) -> Response {
-    let Some(format) = negotiate(text(&headers, "accept"), &[Format::Json, Format::Cbor]) else {
+    let Some(format) = negotiate(text(&headers, "accept"), &Format::ALL) else {
         return failure(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "Accept must allow application/json or application/cbor",
@@ -214,7 +217,7 @@ pub async fn sql_call(
         .map(|(name, value)| (name.into(), value.into()))
         .collect();
     match client.sql(sql, vars, format).await {
-        Ok(body) => ([(header::CONTENT_TYPE, media_type(format))], body).into_response(),
+        Ok(body) => ([(header::CONTENT_TYPE, format.media_type())], body).into_response(),
         Err(error) => match error.cause() {
             Cause::NotAllowed(..) => failure(StatusCode::FORBIDDEN, error),
             Cause::Unavailable => failure(StatusCode::SERVICE_UNAVAILABLE, error),

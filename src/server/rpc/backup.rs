@@ -1,8 +1,8 @@
 //! The method `backup`, which hands out all that the store holds at one commit, a piece to a call.
 
-use super::Client;
-use super::methods::{invalid_params, take};
-use super::query::Context;
+use super::client::Client;
+use super::context::Context;
+use super::params::{invalid_params, take};
 use crate::catalog::Place;
 use crate::error::{Error, Result};
 use crate::object;
@@ -16,12 +16,13 @@ impl Client {
     /// Gives `{piece}`, or at the end `{manifest}`. A connection has one backup under way, and its snapshot.
     pub(super) fn backup(&self, params: Vec<Value>, context: &Context) -> Result<Value> {
         let caller = &context.session.caller;
-        self.check_standing(caller)?;
+        self.check_authorized(caller)?;
         caller.identity.require_role(Role::Owner, &Place::ROOT, "Backup")?;
         if self.subscriber.is_none() {
             return Err(Error::invalid("`backup` needs a WebSocket. Use `lqrouter backup`"));
         }
-        let ([offset], begun) = (take(params, 1, USAGE)?, self.state.lock().backup.take());
+        let [offset] = take(params, 1, USAGE)?;
+        let begun = self.state.lock().backup.take();
         let mut dump = match (offset.as_int(), begun) {
             (Some(0), _) => Box::new(Dump::of(self.server.executor.store.durable())?),
             (Some(offset), Some(dump)) if offset as u64 == dump.offset() => dump,

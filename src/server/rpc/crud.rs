@@ -1,108 +1,108 @@
-//! The methods that are each a single statement.
+//! The methods that are each a single statement: `["item:1", {…}]` to `merge` is `UPDATE ONLY item:1 MERGE {…}`.
 
 use std::sync::Arc;
 
-use super::methods::{invalid_params, take};
+use super::params::{invalid_params, take};
 use crate::error::{Cause, Error, Result};
-use crate::query::syntax::{Command, Data, Expr, Live, Output, Projection, Rows, Select, Statement, Verb, Write};
+use crate::protocol::Method;
+use crate::query::syntax::{Command, Data, Expr, Live, Output, Part, Projection, Rows, Select, Statement, Verb, Write};
 use crate::value::Value;
 
-pub fn statement(method: &str, params: Vec<Value>) -> Result<Statement> {
-    let data = |value: Value, whole: fn(Expr) -> Data| {
-        if value.is_nullish() {
-            Data::Empty
-        } else {
-            whole(Expr::Value(value))
-        }
-    };
-    let write = |verb, what: Value, data, output| {
-        let only = is_one(&what) || (verb == Verb::Create && matches!(what, Value::String(_)));
-        Statement::Expr(Expr::Command(Box::new(Command::Write(Write {
-            only,
-            output,
-            ..Write::new(verb, targets(what), data)
-        }))))
-    };
-    let select = |projection, what: Value| Select {
-        projection,
-        only: is_one(&what),
-        from: targets(what),
-        ..Select::default()
-    };
-    let diff_if = |wanted: Value| {
-        if wanted == Value::Bool(true) {
-            Projection::Diff
-        } else {
-            Projection::default()
-        }
-    };
-    Ok(match method {
-        "info" => {
-            let rows = Expr::Select(Arc::new(Select {
+pub fn statement(method: &Method, params: Vec<Value>) -> Result<Statement> {
+    match method {
+        // (SELECT * FROM $auth)[0]
+        Method::Info => {
+            let select = Select {
                 from: vec![Expr::Param("auth".into())],
                 ..Select::default()
-            }));
-            Statement::Expr(Expr::Access(
-                Box::new(rows),
-                vec![crate::query::syntax::Part::Index(Expr::Value(Value::Int(0)))],
-            ))
+            };
+            let rows = Expr::Select(Arc::new(select));
+            let first = Part::Index(Expr::Value(Value::Int(0)));
+            Ok(Statement::Expr(Expr::Access(Box::new(rows), vec![first])))
         }
-        "select" => take(params, 1, "[what]")
-            .map(|[what]| Statement::Expr(Expr::Select(Arc::new(select(Projection::default(), what)))))?,
-        "live" => take(params, 1, "[table, diff?]").map(|[table, diff]| {
-            Statement::Live(
-                Live::Plain(
-                    Select {
-                        only: false,
-                        ..select(diff_if(diff), table)
-                    }
-                    .into(),
-                )
-                .into(),
-                None,
-            )
-        })?,
-        "create" => take(params, 1, "[what, data?]")
-            .map(|[what, value]| write(Verb::Create, what, data(value, Data::Content), None))?,
-        "update" => take(params, 1, "[what, data?]")
-            .map(|[what, value]| write(Verb::Update, what, data(value, Data::Content), None))?,
-        "upsert" => take(params, 1, "[what, data?]")
-            .map(|[what, value]| write(Verb::Upsert, what, data(value, Data::Content), None))?,
-        "merge" => take(params, 1, "[what, data?]")
-            .map(|[what, value]| write(Verb::Update, what, data(value, Data::Merge), None))?,
-        "patch" => take(params, 2, "[what, patch, diff?]").map(|[what, patch, diff]| {
-            write(
-                Verb::Update,
-                what,
-                data(patch, Data::Patch),
-                Some(Output::Projected(diff_if(diff))),
-            )
-        })?,
-        "delete" => {
-            take(params, 1, "[what]").map(|[what]| write(Verb::Delete, what, Data::Empty, Some(Output::Before)))?
+        Method::Select => {
+            let [what] = take(params, 1, "[what]")?;
+            let select = Select {
+                only: is_one(&what),
+                from: targets(what),
+                ..Select::default()
+            };
+            Ok(Statement::Expr(Expr::Select(Arc::new(select))))
         }
-        "insert" => match take(params, 2, "[table or null, rows]")? {
-            [Value::Record(..), _] => return Err(invalid_params("[table or null, rows]")),
-            [table, rows] => write(
-                Verb::Insert {
-                    rows: Rows::Objects(Expr::Value(rows)),
-                    ignore: false,
-                },
-                table,
-                Data::Empty,
-                None,
-            ),
-        },
-        "relate" | "insert_relation" => {
-            return Err(Error::new(Cause::UnknownMethod, "Unsupported feature: graph edges"));
+        Method::Live => {
+            let [table, diff] = take(params, 1, "[table, diff?]")?;
+            let select = Select {
+                projection: projection(&diff),
+                from: targets(table),
+                ..Select::default()
+            };
+            Ok(Statement::Live(Live::Plain(select.into()).into(), None))
         }
-        _ => {
-            return Err(Error::new(
-                Cause::UnknownMethod,
-                format_args!("Method not found: {method:.40}"),
-            ));
+        Method::Create => write_data(Verb::Create, Data::Content, params),
+        Method::Update => write_data(Verb::Update, Data::Content, params),
+        Method::Upsert => write_data(Verb::Upsert, Data::Content, params),
+        Method::Merge => write_data(Verb::Update, Data::Merge, params),
+        Method::Patch => {
+            let [what, patch, diff] = take(params, 2, "[what, patch, diff?]")?;
+            let output = Output::Projected(projection(&diff));
+            Ok(write(Verb::Update, what, data(Data::Patch, patch), Some(output)))
         }
-    })
+        Method::Delete => {
+            let [what] = take(params, 1, "[what]")?;
+            Ok(write(Verb::Delete, what, Data::Empty, Some(Output::Before)))
+        }
+        Method::Insert => {
+            const USAGE: &str = "[table or null, rows]";
+            let [table, rows] = take(params, 2, USAGE)?;
+            if matches!(table, Value::Record(..)) {
+                return Err(invalid_params(USAGE));
+            }
+            let verb = Verb::Insert {
+                rows: Rows::Objects(Expr::Value(rows)),
+                ignore: false,
+            };
+            Ok(write(verb, table, Data::Empty, None))
+        }
+        Method::Relate | Method::InsertRelation => {
+            Err(Error::new(Cause::UnknownMethod, "Unsupported feature: graph edges"))
+        }
+        _ => Err(Error::new(
+            Cause::UnknownMethod,
+            format_args!("Method not found: {method:.40}"),
+        )),
+    }
+}
+
+fn write_data(verb: Verb, clause: fn(Expr) -> Data, params: Vec<Value>) -> Result<Statement> {
+    let [what, value] = take(params, 1, "[what, data?]")?;
+    Ok(write(verb, what, data(clause, value), None))
+}
+
+fn write(verb: Verb, what: Value, data: Data, output: Option<Output>) -> Statement {
+    // Creating in a table makes one record, so that too gives a row and not a list.
+    let only = is_one(&what) || (verb == Verb::Create && matches!(what, Value::String(_)));
+    let write = Write {
+        only,
+        output,
+        ..Write::new(verb, targets(what), data)
+    };
+    Statement::Expr(Expr::Command(Box::new(Command::Write(write))))
+}
+
+fn data(clause: fn(Expr) -> Data, value: Value) -> Data {
+    if value.is_nullish() {
+        Data::Empty
+    } else {
+        clause(Expr::Value(value))
+    }
+}
+
+fn projection(diff: &Value) -> Projection {
+    if *diff == Value::Bool(true) {
+        Projection::Diff
+    } else {
+        Projection::default()
+    }
 }
 
 fn is_one(what: &Value) -> bool {

@@ -1,60 +1,50 @@
 //! What a connection asks of the router: subscribe, kill, explain, wait and acknowledge.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use uuid::Uuid;
 
-use super::Client;
-use super::methods::invalid_params;
-use super::query::Context;
+use super::client::{CATCH_UP_TIMEOUT, Client};
+use super::context::Context;
+use super::params::invalid_params;
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Effect, Request, cursors};
 use crate::follow::Lsn;
+use crate::protocol::Method;
 use crate::query::syntax::Role;
 use crate::router::{Cursor, Pending, Reason, Subscriber};
 use crate::store::Versionstamp;
 use crate::value::Value;
 
-/// How long a request waits for this node to have what another already has.
-const CATCHING_UP: Duration = Duration::from_secs(5);
-
 impl Client {
-    pub(super) fn socket(&self) -> Result<&Arc<Subscriber>> {
-        self.subscriber.as_ref().ok_or_else(|| {
-            Error::new(
-                Cause::NeedsSocket,
-                "Live queries are not supported over HTTP: use the WebSocket at /rpc",
-            )
-        })
-    }
-
-    /// `at` is where the statement stands in the order. A subscription moves it, if events are kept only from later.
-    pub(super) async fn take_effect(
+    /// `at` is where the statement position in the order. A subscription moves it, if events are kept only from later.
+    pub(super) async fn apply_effect(
         &self,
         effect: Effect,
         at: &mut Option<Versionstamp>,
         context: &mut Context<'_>,
     ) -> Result<Value> {
-        let (router, store) = (&self.server.router, &self.server.executor.store);
-        let stands = at.take().unwrap_or_else(|| store.durable().versionstamp());
+        let router = &self.server.router;
+        let store = &self.server.executor.store;
+        let position = at.take().unwrap_or_else(|| store.durable().versionstamp());
         match effect {
             Effect::Subscribe(request) => {
                 let subscriber = self.socket()?;
                 self.catch_up_with(&request.since).await?;
-                let start = stands.max(store.capture()?);
+                let start = position.max(store.capture()?);
                 store.wait_durable(start).await?;
                 let mut pending = router.prepare(&request, start, subscriber, context.id)?;
-                self.claim_cursor(&request, &mut pending)
-                    .await
-                    .inspect_err(|_| _ = router.end(&pending.subscription, None))?;
+                if let Err(error) = self.claim_cursor(&request, &mut pending).await {
+                    router.end(&pending.subscription, None);
+                    return Err(error);
+                }
                 context.subscriptions.push(pending);
                 *at = Some(start);
                 Ok(request.id.into())
             }
-            Effect::Kill(id) => self.kill(id, stands, context).await.map(|()| Value::None),
-            Effect::Explain(request) => router.explain(&request, stands),
+            Effect::Kill(id) => self.kill(id, position, context).await.map(|()| Value::None),
+            Effect::Explain(request) => router.explain(&request, position),
             Effect::DescribeSubscriptions => {
                 router
                     .describe(&context.session.caller.identity, || self.server.roster.all())
@@ -63,20 +53,10 @@ impl Client {
         }
     }
 
-    /// In a cluster, waits briefly for what the other nodes have acknowledged, so that a client that moves
-    /// here finds its user and its own writes.
-    pub(super) async fn catch_up_with_cluster(&self) {
-        if self.server.cluster.is_some() && self.server.health.problem().is_none() {
-            _ = tokio::time::timeout(CATCHING_UP, self.server.executor.catch_up()).await;
-        }
-    }
-
     /// A cursor from another sidecar or node may be a little ahead of this one.
     async fn catch_up_with(&self, since: &Value) -> Result<()> {
-        let (cursor, store) = (
-            since.as_text().or(since.field("cursor").as_text()),
-            &self.server.executor.store,
-        );
+        let cursor = since.as_text().or(since.field("cursor").as_text());
+        let store = &self.server.executor.store;
         let Some(Ok(cursor)) = cursor.map(Cursor::parse) else {
             return Ok(());
         };
@@ -84,7 +64,7 @@ impl Client {
         // Only the log can tell whether it is from a history that was rewound.
         if self.server.cluster.is_some()
             && is_ahead()
-            && tokio::time::timeout(CATCHING_UP, self.server.executor.catch_up())
+            && tokio::time::timeout(CATCH_UP_TIMEOUT, self.server.executor.catch_up())
                 .await
                 .is_err()
             && is_ahead()
@@ -98,19 +78,20 @@ impl Client {
             && cursor.sequence > store.durable().header().sequence
         {
             let reached = async {
-                store
-                    .wait_durable(follower.reached(Some(Lsn(cursor.sequence))).await)
-                    .await
+                let versionstamp = follower.reached(Some(Lsn(cursor.sequence))).await;
+                store.wait_durable(versionstamp).await
             };
-            _ = tokio::time::timeout(CATCHING_UP, reached).await;
+            _ = tokio::time::timeout(CATCH_UP_TIMEOUT, reached).await;
         }
         Ok(())
     }
 
     async fn claim_cursor(&self, request: &Request, pending: &mut Pending) -> Result<()> {
-        let (server, query) = (&self.server, pending.subscription.query());
+        let server = &self.server;
+        let query = pending.subscription.query();
         let Some(name) = query.cursor() else { return Ok(()) };
-        let ((digest, now), text) = (server.router.cursor_terms(pending)?, query.live.to_string());
+        let (digest, now) = server.router.cursor_terms(pending)?;
+        let text = query.live.to_string();
         let mut claim = |transaction: &_| {
             let position = cursors::claim(
                 transaction,
@@ -131,7 +112,8 @@ impl Client {
     }
 
     async fn kill(&self, id: Uuid, at: Versionstamp, context: &mut Context<'_>) -> Result<()> {
-        let (router, killer) = (&self.server.router, &context.session.caller.identity);
+        let router = &self.server.router;
+        let killer = &context.session.caller.identity;
         let may_kill = |subscription: &Arc<crate::router::Subscription>| {
             let owner = &subscription.query().caller;
             let is_own_socket = self
@@ -155,48 +137,53 @@ impl Client {
             .subscriptions
             .iter()
             .any(|pending| pending.subscription.id == id);
-        router
-            .end(
-                &subscription,
-                (!is_unannounced).then_some((Reason::Killed, "The live query was killed")),
-            )
-            .then_some(())
-            .ok_or_else(unknown)
+        // The client does not yet have the id of a subscription that this same request started, so it gets no `KILLED`.
+        let ending = if is_unannounced {
+            None
+        } else {
+            Some((Reason::Killed, "The live query was killed"))
+        };
+        if router.end(&subscription, ending) {
+            Ok(())
+        } else {
+            Err(unknown())
+        }
     }
 
     /// Starts subscriptions whose reply is in the outbox, unless their session changed while they were checked.
     pub fn activate(&self, subscriptions: Vec<Pending>) {
         let router = &self.server.router;
         for pending in subscriptions {
-            let (subscription, mut state) = (pending.subscription.clone(), self.state.lock());
-            let (asked, is_closed) = (subscription.query().caller.identity.clone(), state.closed_at.is_some());
-            match state
-                .session(subscription.session)
-                .map(|session| &session.caller.identity)
-            {
-                Ok(now)
-                    if !is_closed
-                        && now.actor == asked.actor
-                        && now.expires.is_some_and(|expires| expires <= clock::now()) =>
-                {
-                    router.end(
-                        &subscription,
-                        Some((Reason::Expired, "The session's token has expired")),
-                    );
+            let subscription = pending.subscription.clone();
+            let subscribed_as = subscription.query().caller.identity.clone();
+            // Held to the end, so that the session cannot change before the subscription is active.
+            let mut state = self.state.lock();
+            let is_closed = state.closed_at.is_some();
+            let identity = match state.session(subscription.session) {
+                Ok(session) if !is_closed && session.caller.identity.actor == subscribed_as.actor => {
+                    &session.caller.identity
                 }
-                Ok(now) if !is_closed && now.actor == asked.actor => {
-                    if !Arc::ptr_eq(now, &asked) {
-                        subscription.set_identity(now);
-                    }
-                    router.activate(pending);
+                _ => {
+                    router.end(&subscription, None);
+                    continue;
                 }
-                _ => drop(router.end(&subscription, None)),
+            };
+            if identity.expires.is_some_and(|expires| expires <= clock::now()) {
+                router.end(
+                    &subscription,
+                    Some((Reason::Expired, "The session's token has expired")),
+                );
+                continue;
             }
+            if !Arc::ptr_eq(identity, &subscribed_as) {
+                subscription.set_identity(identity);
+            }
+            router.activate(pending);
         }
     }
 
     pub fn heartbeat(self: &Arc<Self>) {
-        if self.is_tied_to_rows() {
+        if self.has_record_sessions() {
             let client = self.clone();
             self.server.pool.spawn(async move { client.send_heartbeat() }).detach();
         } else {
@@ -205,14 +192,17 @@ impl Client {
     }
 
     fn send_heartbeat(&self) {
-        self.subscriber
-            .iter()
-            // A checkpoint tells how many commits there have been.
-            .filter(|subscriber| subscriber.is_greeted() && !self.is_shut_out())
-            .for_each(|subscriber| self.server.router.heartbeat(subscriber));
+        // A checkpoint tells how many commits there have been, which is not for everyone to know.
+        if let Some(subscriber) = &self.subscriber
+            && subscriber.is_greeted()
+            && !self.has_no_valid_session()
+        {
+            self.server.router.heartbeat(subscriber);
+        }
     }
 
-    fn greeted(&self, method: &str) -> Result<&Arc<Subscriber>> {
+    /// The WebSocket, for a method that needs `hello` first.
+    fn greeted(&self, method: Method) -> Result<&Arc<Subscriber>> {
         self.socket()
             .ok()
             .filter(|subscriber| subscriber.is_greeted())
@@ -224,9 +214,10 @@ impl Client {
     }
 
     /// Sends a checkpoint at or past a position, and returns after it.
-    pub(super) async fn wait(&self, [position]: [Value; 1], context: &Context<'_>) -> Result<()> {
-        let (subscriber, store) = (self.greeted("wait")?, &self.server.executor.store);
-        self.check_standing(&context.session.caller)?;
+    pub(super) async fn wait(&self, position: Value, context: &Context<'_>) -> Result<()> {
+        let subscriber = self.greeted(Method::Wait)?;
+        let store = &self.server.executor.store;
+        self.check_authorized(&context.session.caller)?;
         let waited = async {
             let versionstamp = match (&position, &self.server.follower) {
                 (Value::None | Value::Null, None) => self.server.executor.catch_up().await?,
@@ -246,28 +237,28 @@ impl Client {
             self.server.router.checkpoint(subscriber, versionstamp).await;
             Ok(())
         };
-        let patience = self.server.config.limits.query_timeout;
+        let time_limit = self.server.config.limits.query_timeout;
         let late = |_| {
             Error::new(
-                Cause::TimedOut(patience),
+                Cause::TimedOut(time_limit),
                 format_args!("The position {position} was not reached within `limits.query_timeout`"),
             )
         };
-        tokio::time::timeout(patience, waited).await.map_err(late)?
+        tokio::time::timeout(time_limit, waited).await.map_err(late)?
     }
 
     /// Moves a named cursor, durably.
     pub(super) async fn acknowledge(&self, id: Uuid, cursor: &str, context: &Context<'_>) -> Result<()> {
-        let (subscriber, executor) = (self.greeted("ack")?, &self.server.executor);
-        self.check_standing(&context.session.caller)?;
+        let subscriber = self.greeted(Method::Ack)?;
+        let executor = &self.server.executor;
+        self.check_authorized(&context.session.caller)?;
         let subscription =
             self.server.router.find(id).filter(|subscription| {
                 subscription.subscriber.id == subscriber.id && subscription.session == context.id
             });
-        let Some((query, name)) = subscription
-            .map(|subscription| subscription.query())
-            .and_then(|query| Some((query.clone(), query.cursor()?.clone())))
-        else {
+        let query = subscription.map(|subscription| subscription.query());
+        let name = query.as_ref().and_then(|query| query.cursor().cloned());
+        let (Some(query), Some(name)) = (query, name) else {
             bail!(
                 "`ack` takes the id of this session's LIVE CHANGES … CURSOR subscription. This one has ended, or has no named cursor"
             );

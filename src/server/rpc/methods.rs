@@ -6,22 +6,22 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use uuid::Uuid;
 
-use super::query::Context;
-use super::reply::{Answer, EarlyReply, Reply};
+use super::answer::{Answer, EarlyReply, ReadyReply, bug};
+use super::client::Client;
+use super::context::Context;
+use super::crud;
+use super::params::{invalid_params, object, take, text, uuid};
+use super::query::weight_of;
 use super::session::Session;
-use super::{Client, Request, bug, crud};
 use crate::catalog::Place;
-use crate::error::{Cause, Error, Result};
+use crate::error::{Error, Result};
 use crate::object;
-use crate::protocol::Format;
-use crate::protocol::envelope;
+use crate::protocol::{FRAMES_VERSION, Format, Method, Reply, Request, SERVER_VERSION};
 use crate::query::Scope;
 use crate::query::syntax::{Expr, Statement};
-use crate::server::VERSION;
+use crate::server::auth;
 use crate::value::{Object, Text, Value};
 
-/// The version of the frames that `hello` agrees on.
-const PROTOCOL: i64 = 1;
 /// A heavier reply is encoded only once there is room in the outbox.
 const LARGE_REPLY: usize = 64 << 10;
 /// No namespace or database can have a longer name.
@@ -35,71 +35,45 @@ pub struct Admitted {
 
 impl Admitted {
     /// Whether it is one of those that every client sends when it comes back after a restart.
-    pub fn is_arrival(&self) -> bool {
+    pub fn is_reconnecting(&self) -> bool {
         let Request { method, params, .. } = &self.request;
         let is_live = |text: &str| {
             text.trim_start()
                 .get(..4)
                 .is_some_and(|word| word.eq_ignore_ascii_case("live"))
         };
-        match method.as_str() {
-            "query" => params.first().and_then(Value::as_text).is_some_and(is_live),
-            method => matches!(method, "version" | "hello" | "use" | "signin" | "authenticate" | "live"),
+        match method {
+            Method::Query => params.first().and_then(Value::as_text).is_some_and(is_live),
+            Method::Version | Method::Hello | Method::Use | Method::Signin | Method::Authenticate | Method::Live => {
+                true
+            }
+            _ => false,
         }
     }
 
     /// Whether later requests must wait for this one, since they may rely on it.
     pub fn is_in_order(&self) -> bool {
-        let method = self.request.method.as_str();
-        self.request.transaction.is_some()
-            || matches!(
-                method,
-                "use"
-                    | "signin"
-                    | "signup"
-                    | "authenticate"
-                    | "invalidate"
-                    | "reset"
-                    | "let"
-                    | "set"
-                    | "unset"
-                    | "attach"
-                    | "detach"
-                    | "hello"
-            )
+        let changes_session = matches!(
+            self.request.method,
+            Method::Use
+                | Method::Signin
+                | Method::Signup
+                | Method::Authenticate
+                | Method::Invalidate
+                | Method::Reset
+                | Method::Let
+                | Method::Set
+                | Method::Unset
+                | Method::Attach
+                | Method::Detach
+                | Method::Hello
+        );
+        changes_session || self.request.transaction.is_some()
     }
-}
-
-pub(super) fn invalid_params(usage: &str) -> Error {
-    Error::new(Cause::InvalidParams, format_args!("Invalid params: expected {usage}"))
-}
-
-/// Between `least` and `N` params, filled up with NONE.
-pub(super) fn take<const N: usize>(mut params: Vec<Value>, least: usize, usage: &str) -> Result<[Value; N]> {
-    if params.len() < least || params.len() > N {
-        return Err(invalid_params(usage));
-    }
-    params.resize(N, Value::None);
-    params.try_into().map_err(|_| invalid_params(usage))
-}
-
-fn text<'a>(param: &'a Value, usage: &str) -> Result<&'a str> {
-    param.as_text().ok_or_else(|| invalid_params(usage))
-}
-
-fn object(param: Value, usage: &str) -> Result<Object> {
-    match param {
-        Value::Object(object) => Ok(object),
-        Value::None | Value::Null => Ok(Object::default()),
-        _ => Err(invalid_params(usage)),
-    }
-}
-
-fn uuid(param: &Value, usage: &str) -> Result<Uuid> {
-    param.as_uuid().ok_or_else(|| invalid_params(usage))
 }
 
 impl Client {
+    /// Notes the request's session, in the order that requests are read.
     pub fn admit(&self, request: Request) -> Admitted {
         self.server.metrics.requests.inc();
         let mut state = self.state.lock();
@@ -112,14 +86,14 @@ impl Client {
 
     /// It blocks, so it belongs on the pool. A panic fails this request alone.
     pub async fn answer(&self, Admitted { mut request, session }: Admitted, format: Format) -> Answer {
-        let (id, session_id, mut subscriptions) = (request.id.take(), request.session, Vec::new());
-        let (mut turn, mut unsynced) = (self.turn(session.as_ref().ok()), None);
+        let id = request.id.take();
+        let session_id = request.session;
+        let mut subscriptions = Vec::new();
+        let mut turn = self.turn(session.as_ref().ok());
+        let mut unsynced = None;
         let result = match session {
-            _ if request.method == "attach" => self
-                .socket()
-                .and(session_id.ok_or_else(|| invalid_params("a `session` field")))
-                .and_then(|id| self.attach(id))
-                .map(|()| Value::None),
+            // It names a session that does not exist yet.
+            _ if request.method == Method::Attach => self.attach(session_id),
             Ok(session) => {
                 let context = Context {
                     session,
@@ -136,25 +110,29 @@ impl Client {
             }
             Err(error) => Err(error),
         };
-        if result
-            .as_ref()
-            .map_or_else(|error| error.message().len(), Value::weight)
-            > LARGE_REPLY
-        {
+        if weight_of(&result) > LARGE_REPLY {
             turn.take().await;
         }
         let tags_regex = format == Format::Cbor && self.state.lock().tags_regex;
-        let frame = turn
-            .results
-            .exchange(envelope::reply(id.clone(), session_id, result, format, tags_regex));
+        let reply = Reply {
+            id: id.clone(),
+            session: session_id,
+            result,
+        };
+        let encoded = if tags_regex {
+            reply.encode_exact(format)
+        } else {
+            reply.encode(format)
+        };
+        let frame = turn.results.exchange(encoded);
         let Some(unsynced) = unsynced else {
-            return Answer::Now(Reply {
+            return Answer::Now(ReadyReply {
                 frame,
                 subscriptions,
                 _turn: turn,
             });
         };
-        let is_query = request.method == "query";
+        let is_query = request.method == Method::Query;
         Answer::Early(EarlyReply {
             frame,
             unsynced,
@@ -165,11 +143,18 @@ impl Client {
         })
     }
 
+    /// `POST /rpc`. It blocks, so it belongs on the pool.
+    pub async fn respond(&self, request: Request, format: Format) -> Bytes {
+        let answer = self.answer(self.admit(request), format).await;
+        Bytes::from_owner(answer.frame(&self.server.executor.store).await)
+    }
+
     /// `POST /sql`
     pub async fn sql(&self, text: &str, vars: Object, format: Format) -> Result<Bytes> {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
-        let (turn, subscriptions) = (&mut self.turn(Some(&session)), &mut Vec::new());
+        let turn = &mut self.turn(Some(&session));
+        let subscriptions = &mut Vec::new();
         let context = Context {
             session,
             id: None,
@@ -184,8 +169,8 @@ impl Client {
         Ok(Bytes::from_owner(turn.results.exchange(body)))
     }
 
-    async fn call(&self, method: &str, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
-        if method == "query" {
+    async fn call(&self, method: &Method, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
+        if *method == Method::Query {
             const USAGE: &str = "[text, variables?]";
             let [query, vars] = take(params, 1, USAGE)?;
             return self.query(text(&query, USAGE)?, object(vars, USAGE)?, context).await;
@@ -194,93 +179,98 @@ impl Client {
         Box::pin(self.call_other(method, params, context)).await
     }
 
-    async fn call_other(&self, method: &str, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
-        let (session, none) = (context.id, |()| Value::None);
+    async fn call_other(&self, method: &Method, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
+        let session = context.id;
         match method {
-            "ping" => Ok(Value::None),
-            "version" => Ok(VERSION.into()),
-            "hello" => self.hello(&params),
-            "use" => self.use_place(params, context).await,
-            "signin" | "signup" => {
+            Method::Ping => Ok(Value::None),
+            Method::Version => Ok(SERVER_VERSION.into()),
+            Method::Hello => self.hello(&params),
+            Method::Use => self.use_place(params, context).await,
+            Method::Signin | Method::Signup => {
                 const USAGE: &str = "[{user, pass}], or [{ns, db, ac, …}]";
                 let [credentials] = take(params, 1, USAGE)?;
-                self.sign_in(session, &object(credentials, USAGE)?, method == "signup")
-                    .await
+                let credentials = object(credentials, USAGE)?;
+                self.sign_in(session, &credentials, *method == Method::Signup).await
             }
-            "authenticate" => {
-                let [token] = take(params, 1, "[token]")?;
-                self.authenticate(
-                    session,
-                    text(
-                        if token.depth() > 0 {
-                            token.field("access")
-                        } else {
-                            &token
-                        },
-                        "[token]",
-                    )?,
-                )
-                .await
-                .map(none)
+            Method::Authenticate => {
+                const USAGE: &str = "[token]";
+                let [token] = take(params, 1, USAGE)?;
+                // The token may also come as `{access: token}`.
+                let token = if token.depth() > 0 {
+                    token.field("access")
+                } else {
+                    &token
+                };
+                self.authenticate(session, text(token, USAGE)?).await?;
+                Ok(Value::None)
             }
-            "token" => {
+            Method::Token => {
                 const USAGE: &str = "[record id, {access?, duration?, claims?}?]";
                 let [Value::Record(record, _), options] = take(params, 1, USAGE)? else {
                     return Err(invalid_params(USAGE));
                 };
-                self.check_standing(&context.session.caller)?;
-                self.server
-                    .auth
-                    .mint(
-                        &self.server.executor,
-                        &context.session.caller,
-                        &record,
-                        &object(options, USAGE)?,
-                    )
-                    .map(Value::from)
+                let caller = &context.session.caller;
+                self.check_authorized(caller)?;
+                let token = auth::mint(&self.server.executor, caller, &record, &object(options, USAGE)?)?;
+                Ok(token.into())
             }
-            "invalidate" | "reset" => self.invalidate(session, method == "invalidate").map(none),
-            "let" | "set" | "unset" => self.set_variable(session, params, method == "unset"),
-            "sessions" => Ok(self.state.lock().attached.keys().map(|id| Value::from(*id)).collect()),
-            "detach" => {
-                self.state
-                    .lock()
-                    .attached
-                    .remove(&session.ok_or_else(|| invalid_params("a `session` field"))?);
-                self.end_session(session, None);
+            Method::Invalidate | Method::Reset => {
+                self.invalidate(session, *method == Method::Invalidate)?;
                 Ok(Value::None)
             }
-            "backup" => self.backup(params, &context),
-            "begin" => self.begin(&context),
-            "snapshot" => self.snapshot(&context),
-            "commit" | "cancel" => {
+            Method::Let | Method::Set | Method::Unset => self.set_variable(session, params, *method == Method::Unset),
+            Method::Sessions => Ok(self.state.lock().attached.keys().map(|id| Value::from(*id)).collect()),
+            Method::Detach => self.detach(session),
+            Method::Backup => self.backup(params, &context),
+            Method::Begin => self.begin(&context),
+            Method::Snapshot => self.snapshot(&context),
+            Method::Commit | Method::Cancel => {
                 const USAGE: &str = "[the id from begin]";
                 let [id] = take(params, 1, USAGE)?;
-                self.finish(uuid(&id, USAGE)?, method == "commit", context)
-                    .await
-                    .map(none)
+                let id = uuid(&id, USAGE)?;
+                if *method == Method::Commit {
+                    self.commit(id, context).await?;
+                } else {
+                    self.cancel(id, session).await?;
+                }
+                Ok(Value::None)
             }
-            "kill" => {
+            Method::Kill => {
                 let [id] = take(params, 1, "[live query id]")?;
                 self.single(Statement::Kill(Expr::Value(id)), context).await
             }
-            "wait" => self
-                .wait(take::<1>(params, 0, "[position?]")?, &context)
-                .await
-                .map(none),
-            "ack" => {
+            Method::Wait => {
+                let [position] = take(params, 0, "[position?]")?;
+                self.wait(position, &context).await?;
+                Ok(Value::None)
+            }
+            Method::Ack => {
                 const USAGE: &str = "[subscription id, cursor]";
                 let [id, cursor] = take(params, 2, USAGE)?;
                 self.acknowledge(uuid(&id, USAGE)?, text(&cursor, USAGE)?, &context)
-                    .await
-                    .map(none)
+                    .await?;
+                Ok(Value::None)
             }
             _ => self.single(crud::statement(method, params)?, context).await,
         }
     }
 
+    fn attach(&self, session: Option<Uuid>) -> Result<Value> {
+        self.socket()?;
+        let id = session.ok_or_else(|| invalid_params("a `session` field"))?;
+        self.state.lock().attach(id, Session::new(&self.peer))?;
+        Ok(Value::None)
+    }
+
+    fn detach(&self, session: Option<Uuid>) -> Result<Value> {
+        let id = session.ok_or_else(|| invalid_params("a `session` field"))?;
+        self.state.lock().attached.remove(&id);
+        self.end_session(session, None);
+        Ok(Value::None)
+    }
+
     fn hello(&self, params: &[Value]) -> Result<Value> {
-        if !params.contains(&Value::Int(PROTOCOL)) {
+        if !params.contains(&Value::Int(FRAMES_VERSION)) {
             return Err(invalid_params(
                 "[1]: this server speaks version 1 of the SYNC and CHANGES frames",
             ));
@@ -288,16 +278,15 @@ impl Client {
         self.socket()?.greeted.store(true, std::sync::atomic::Ordering::Relaxed);
         self.state.lock().tags_regex = params.contains(&"regex".into());
         let heartbeat = self.server.config.server.heartbeat.as_millis() as u64;
-        Ok(
-            object! { "protocol" => PROTOCOL, "version" => env!("CARGO_PKG_VERSION"), "heartbeat_ms" => heartbeat }
-                .into(),
-        )
+        let version = env!("CARGO_PKG_VERSION");
+        Ok(object! { "protocol" => FRAMES_VERSION, "version" => version, "heartbeat_ms" => heartbeat }.into())
     }
 
     /// NONE keeps what is selected, and null clears it.
     async fn use_place(&self, params: Vec<Value>, mut context: Context<'_>) -> Result<Value> {
         const USAGE: &str = "[namespace, database]";
-        let ([namespace, database], selected) = (take(params, 0, USAGE)?, &context.session.caller.place);
+        let [namespace, database] = take(params, 0, USAGE)?;
+        let selected = &context.session.caller.place;
         let name = |param: &Value, selected: &Text| match param {
             Value::None => Ok(selected.clone()),
             Value::Null => Ok(Text::default()),
@@ -315,32 +304,20 @@ impl Client {
             namespace: name(&namespace, &selected.namespace)?,
         };
         // Selecting needs no sign-in, and defines nothing for a session that has ended.
-        if self.check_standing(&context.session.caller).is_err() {
+        if self.check_authorized(&context.session.caller).is_err() {
             context.session.caller.identity = Default::default();
         }
-        let (session, statement) = (
-            context.id,
-            Statement::Use {
-                namespace: Some(place.namespace.clone()),
-                database: Some(place.database.clone()),
-            },
-        );
-        let selection = self
-            .run(
-                &[statement],
-                Object::default(),
-                Context {
-                    transaction: None,
-                    unsynced: None,
-                    ..context
-                },
-            )
-            .await?
-            .remove(0)
-            .0
-            .result?;
-        self.change(session, |session| session.caller.place = place)
-            .map(|()| selection)
+        let session = context.id;
+        let statement = Statement::Use {
+            namespace: Some(place.namespace.clone()),
+            database: Some(place.database.clone()),
+        };
+        context.transaction = None;
+        context.unsynced = None;
+        let mut results = self.run(&[statement], Object::default(), context).await?;
+        let selection = results.remove(0).result?;
+        self.change(session, |session| session.caller.place = place)?;
+        Ok(selection)
     }
 
     fn set_variable(&self, session: Option<Uuid>, params: Vec<Value>, unsets: bool) -> Result<Value> {
@@ -349,13 +326,14 @@ impl Client {
         let name = text(&name, usage)?;
         Scope::check_variables(&object! { name => true })?;
         // Anyone can set variables, so those of all sessions together are held to the size of one message.
-        let (most, held) = (self.server.config.limits.message_size, self.state.lock().variables());
+        let most = self.server.config.limits.message_size;
+        let held = self.state.lock().variables_weight();
         self.change(session, |session| {
             let mut vars = session.vars.clone();
             if unsets || value.is_none() {
-                drop(vars.remove(name))
+                vars.remove(name);
             } else {
-                vars.insert(name, value)
+                vars.insert(name, value);
             }
             if !unsets && (held + vars.weight()).saturating_sub(session.vars.weight()) as u64 > most.0 {
                 return Err(Error::limit(

@@ -2,39 +2,50 @@
 
 use std::sync::Arc;
 
-use ahash::AHashMap;
 use parking_lot::Mutex;
+use slab::Slab;
 
-use super::Client;
-use crate::router::Connected;
+use super::state::State;
+use crate::router::{Connected, Subscriber};
 
+/// Bounded by `limits.connections`.
 #[derive(Default)]
-pub struct Roster(Mutex<AHashMap<u64, Arc<Client>>>);
+pub struct Roster(Mutex<Slab<Entry>>);
+
+#[derive(Clone)]
+struct Entry {
+    subscriber: Arc<Subscriber>,
+    state: Arc<Mutex<State>>,
+}
 
 /// Takes a connection off the roster when it is dropped.
-pub struct Listed<'a>(&'a Roster, u64);
+pub struct Listed<'a> {
+    roster: &'a Roster,
+    key: usize,
+}
 
 impl Roster {
-    pub fn enter(&self, client: &Arc<Client>) -> Option<Listed<'_>> {
-        let id = client.subscriber.as_ref()?.id;
-        self.0.lock().insert(id, client.clone());
-        Some(Listed(self, id))
+    pub(super) fn add(&self, subscriber: Arc<Subscriber>, state: Arc<Mutex<State>>) -> Listed<'_> {
+        let key = self.0.lock().insert(Entry { subscriber, state });
+        Listed { roster: self, key }
     }
 
     pub(super) fn all(&self) -> Vec<Connected> {
-        let clients: Vec<_> = self.0.lock().values().cloned().collect();
-        let connected = |client: &Arc<Client>| {
-            Some(Connected {
-                subscriber: client.subscriber.clone()?,
-                caller: client.state.lock().own.caller.clone(),
-            })
+        // Copied out, so that the roster is not locked while this waits for a connection's lock.
+        let entries: Vec<Entry> = self.0.lock().iter().map(|(_, entry)| entry.clone()).collect();
+        let connected = |entry: Entry| {
+            let caller = entry.state.lock().own.caller.clone();
+            Connected {
+                subscriber: entry.subscriber,
+                caller,
+            }
         };
-        clients.iter().filter_map(connected).collect()
+        entries.into_iter().map(connected).collect()
     }
 }
 
 impl Drop for Listed<'_> {
     fn drop(&mut self) {
-        self.0.0.lock().remove(&self.1);
+        self.roster.0.lock().remove(self.key);
     }
 }

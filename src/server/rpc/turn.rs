@@ -11,51 +11,54 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::router::Outlet;
 use crate::server::unsent::Reservation;
 
-/// Work that took less than this has built nothing large, so it may wait for the disk without a seat.
+/// Work that took less than this has built nothing large, so it may wait for the disk without a slot.
 const QUICK: Duration = Duration::from_millis(2);
 
+/// A semaphore with a permit for each statement that may run at once.
+///
 /// A record user has one of these for all connections; a guest or a system user has one for each.
-pub struct Seats(Arc<Semaphore>);
+pub struct Slots(Arc<Semaphore>);
 
-impl Default for Seats {
+impl Default for Slots {
     fn default() -> Self {
-        static SEATS: LazyLock<usize> =
+        static SLOTS: LazyLock<usize> =
             LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).clamp(4, 32));
-        Self(Semaphore::new(*SEATS).into())
+        Self(Semaphore::new(*SLOTS).into())
     }
 }
 
-/// One request's claim on a seat, and on room for its reply.
+/// One request's claim on a slot, and on room for its reply.
 pub struct Turn {
-    seats: Arc<Seats>,
+    slots: Arc<Slots>,
     outlet: Option<Arc<dyn Outlet>>,
-    seat: Option<OwnedSemaphorePermit>,
+    slot: Option<OwnedSemaphorePermit>,
     /// For its results, until they are encoded.
     pub results: Reservation,
 }
 
 impl Turn {
-    pub fn new(seats: Arc<Seats>, outlet: Option<Arc<dyn Outlet>>, results: Reservation) -> Self {
+    pub fn new(slots: Arc<Slots>, outlet: Option<Arc<dyn Outlet>>, results: Reservation) -> Self {
         Self {
-            seats,
+            slots,
             outlet,
-            seat: None,
+            slot: None,
             results,
         }
     }
 
-    /// Leaves its seat, and waits for room for results of this size.
+    /// Leaves its slot, and waits for room for results of this size.
     pub async fn wait_for_room(&mut self, bytes: usize) {
-        self.seat = None;
+        self.slot = None;
         self.results.wait_for(bytes).await;
     }
 
+    /// Waits for a slot, unless it has one, and until the connection's outbox has room.
     pub async fn take(&mut self) {
-        while self.seat.is_none() {
-            self.seat = self.seats.0.clone().acquire_owned().await.ok();
+        while self.slot.is_none() {
+            self.slot = self.slots.0.clone().acquire_owned().await.ok();
             if let Some(outlet) = self.outlet.as_ref().filter(|outlet| !outlet.has_room(0)) {
                 // The user's other connections must not wait for this one's reader.
-                self.seat = None;
+                self.slot = None;
                 if !outlet.drained().await {
                     self.outlet = None;
                 }
@@ -63,14 +66,15 @@ impl Turn {
         }
     }
 
-    /// Runs `work` in the seat that was taken, and gives that up if `work` soon has to wait.
+    /// Runs `work` in the slot that was taken, and gives that up if `work` soon has to wait.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let (mut work, started) = (pin!(work), Instant::now());
+        let mut work = pin!(work);
+        let started = Instant::now();
         if let Some(done) = poll_immediate(&mut work).await {
             return done;
         }
         if started.elapsed() < QUICK {
-            self.seat = None;
+            self.slot = None;
         }
         work.await
     }
