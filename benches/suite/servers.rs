@@ -11,6 +11,8 @@ use tempfile::TempDir;
 use crate::Result;
 
 const LQROUTER: &str = env!("CARGO_BIN_EXE_lqrouter");
+/// Names another lqrouter to measure, such as an earlier release. The load still comes from this one.
+const OTHER_BUILD: &str = "TEST_BINARY";
 /// The exit code of `timeout`.
 const TIMED_OUT: i32 = 124;
 /// Names a `surreal` binary, version 3.2.3.
@@ -57,7 +59,9 @@ impl Server {
     fn start_in(kind: Kind, folder: Arc<TempDir>, environment: &[(&str, &str)]) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let mut command = match kind {
-            Kind::Lqrouter => Command::new(LQROUTER),
+            Kind::Lqrouter => Command::new(std::path::absolute(
+                std::env::var(OTHER_BUILD).unwrap_or(LQROUTER.into()),
+            )?),
             Kind::Bare => Command::new(std::env::current_exe()?),
             Kind::Surreal(_) => Command::new(std::path::absolute(std::env::var(PEER)?)?),
         };

@@ -37,7 +37,7 @@ impl From<Action> for Value {
 }
 
 /// The `op` field of each change in a `ROWS` notification.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum RowOp {

@@ -2,7 +2,7 @@
 
 use super::result::RowChange;
 use crate::object;
-use crate::protocol::{Action, Notice};
+use crate::protocol::{Action, Notice, RowOp};
 use crate::query::syntax::{Projection, Select};
 use crate::value::{Object, RecordId, Value, diff};
 
@@ -29,15 +29,15 @@ impl RowFrames {
     /// Gives a frame, if this change fills one.
     pub fn push(&mut self, change: RowChange) -> Option<Notice> {
         let (op, id, placed) = match change {
-            RowChange::Enter { id, result, index } => ("enter", id, Some((result, index))),
+            RowChange::Enter { id, result, index } => (RowOp::Enter, id, Some((result, index))),
             RowChange::Update { id, old, new, index } if self.as_patches => {
-                ("update", id, Some((diff(old, &new), index)))
+                (RowOp::Update, id, Some((diff(old, &new), index)))
             }
-            RowChange::Update { id, new, index, .. } => ("update", id, Some((new, index))),
-            RowChange::Leave { id, is_deleted: true } => ("delete", id, None),
-            RowChange::Leave { id, is_deleted: false } => ("leave", id, None),
+            RowChange::Update { id, new, index, .. } => (RowOp::Update, id, Some((new, index))),
+            RowChange::Leave { id, is_deleted: true } => (RowOp::Delete, id, None),
+            RowChange::Leave { id, is_deleted: false } => (RowOp::Leave, id, None),
         };
-        let mut change = object! { "op" => op, "record" => record(id) };
+        let mut change = object! { "op" => <&str>::from(op), "record" => record(id) };
         if let Some((result, index)) = placed {
             change.insert("result", result);
             if self.is_ordered {

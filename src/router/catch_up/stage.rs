@@ -185,10 +185,10 @@ impl Evaluators<'_> {
     fn target_result(&self, stored: Option<&Object>) -> Result<Option<Value>> {
         let target = self.target;
         let Some(stored) = stored else { return Ok(None) };
-        let could_match = || target.selection.key_ranges(target.visibility()).may_pass(stored);
+        let may_fail_query = || target.is_local() && target.selection.key_ranges(target.visibility()).may_pass(stored);
         match target.evaluate(stored, |scope| target.render(scope)) {
             // The node has evaluated every row that may fail the query, unless it keeps nothing of them.
-            Err(error) if !error.is_fatal() && !(target.is_local() && could_match()) => Ok(None),
+            Err(error) if !error.is_fatal() && !may_fail_query() => Ok(None),
             result => result,
         }
     }

@@ -53,6 +53,7 @@ pub(super) enum Kind {
 
 /// What was made during an evaluation, and is not in the graph yet.
 #[derive(Default)]
+#[expect(clippy::vec_box, reason = "the graph keeps them in these boxes")]
 pub struct Additions {
     pub bindings: Vec<Box<Binding>>,
     pub nodes: Vec<Box<Node>>,

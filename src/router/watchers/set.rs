@@ -244,6 +244,7 @@ impl Watchers {
     }
 
     /// Empties the set. The watchers can be added to another at the same position.
+    #[expect(clippy::vec_box, reason = "a set keeps them in these boxes")]
     pub fn drain(&mut self) -> Vec<Box<Watcher>> {
         let ids: Vec<WatcherId> = self.slots.iter().map(|(id, _)| id).collect();
         ids.into_iter().filter_map(|id| self.remove(id)).collect()

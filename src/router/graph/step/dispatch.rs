@@ -15,7 +15,7 @@ impl Step<'_> {
         if redefined.is_empty() {
             return Ok(());
         }
-        let is_concerned = |node: &&Box<Node>| {
+        let is_concerned = |node: &Node| {
             let BoundPlan { call, viewer, .. } = &*node.bound;
             redefined.concern(&viewer.caller.place, &call.table, call.reads_other_tables)
         };
@@ -23,7 +23,7 @@ impl Step<'_> {
             .graph
             .nodes
             .values()
-            .filter(is_concerned)
+            .filter(|node| is_concerned(node))
             .map(|node| node.id)
             .collect();
         for id in concerned {
