@@ -24,6 +24,7 @@ mod lower;
 pub mod order;
 mod selection;
 pub mod semi_join;
+pub mod subquery_fields;
 
 pub use lower::{Input, Limit, Output, Plan, id_ranges, targets};
 pub use selection::{RowRule, Selection, Tables, known_from_row};

@@ -31,6 +31,8 @@ pub enum Reader {
     Row(RecordId),
     /// Of a row or a group that the client is shown.
     Shown(RecordId),
+    /// Of one field of such a row that holds a subquery, by its place in the SELECT.
+    Field(RecordId, usize),
 }
 
 #[derive(Clone, Default)]
@@ -47,6 +49,8 @@ struct Traced {
     slots: Slab<Slot>,
     by_dependency: AHashMap<Arc<Dependency>, u32>,
     by_reader: AHashMap<Reader, Vec<u32>>,
+    /// What each row's [`Reader::Field`]s need of it.
+    field_inputs: AHashMap<RecordId, Value>,
     weight: usize,
 }
 
@@ -150,6 +154,21 @@ impl Dependencies {
 
     pub fn forget(&mut self, reader: Reader) {
         self.record(reader, Trace::new());
+    }
+
+    pub fn field_input(&self, id: &RecordId) -> Option<&Value> {
+        self.traced.as_ref()?.field_inputs.get(id)
+    }
+
+    pub fn set_field_input(&mut self, id: &RecordId, input: Option<Value>) {
+        let traced = self.traced.get_or_insert_default();
+        let weight = |input: &Value| LINK_WEIGHT + input.weight();
+        traced.weight += input.as_ref().map_or(0, weight);
+        let old = match input {
+            Some(input) => traced.field_inputs.insert(id.clone(), input),
+            None => traced.field_inputs.remove(id),
+        };
+        traced.weight -= old.as_ref().map_or(0, weight);
     }
 
     pub fn slot(&self, slot: u32) -> Option<&Slot> {

@@ -23,6 +23,15 @@ pub fn finish(select: &Select, mut result: Value, scope: &Scope) -> Result<Value
 
 /// `DIFF` gives the whole row: the caller compares two of them.
 pub fn project(projection: &Projection, scope: &Scope) -> Result<Value> {
+    project_by(projection, scope, |_, field| scope.eval(&field.expr))
+}
+
+/// The same, with `evaluate` to work out each field of a list. It is given the field's place there.
+pub fn project_by(
+    projection: &Projection,
+    scope: &Scope,
+    evaluate: impl Fn(usize, &Field) -> Result<Value>,
+) -> Result<Value> {
     let (all, fields) = match projection {
         Projection::Diff => return Ok(scope.row.clone()),
         Projection::Value(field) => return scope.eval(&field.expr),
@@ -34,13 +43,13 @@ pub fn project(projection: &Projection, scope: &Scope) -> Result<Value> {
     } else {
         Object::default().into()
     };
-    for field in fields {
+    for (at, field) in fields.iter().enumerate() {
         if field.alias.is_none() && names_fields(&field.expr) {
             for path in paths(std::slice::from_ref(&field.expr), scope)? {
                 result = place(result, &path_name(&path), &scope.walk(scope.row, &path)?, scope)?;
             }
         } else {
-            result = place(result, &output_name(field), &scope.eval(&field.expr)?, scope)?;
+            result = place(result, &output_name(field), &evaluate(at, field)?, scope)?;
         }
     }
     scope.budget().limits.check(&result).map(|()| result)
@@ -98,7 +107,7 @@ fn path_name(path: &[Part]) -> Path {
         .collect()
 }
 
-fn names_fields(expr: &Expr) -> bool {
+pub fn names_fields(expr: &Expr) -> bool {
     matches!(expr, Expr::Call(function, args) if matches!(function.name, "type::field" | "type::fields") && args.len() == 1)
 }
 

@@ -10,6 +10,7 @@ use crate::execute::{Runner, Subqueries, Trace, needs_identity};
 use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::order::Ordering;
 use crate::plan::semi_join::SemiJoins;
+use crate::plan::subquery_fields::SubqueryFields;
 use crate::plan::{Input, Output, Plan, Selection, Tables};
 use crate::query::syntax::{Expr, Order};
 use crate::query::{Budget, Scope};
@@ -24,6 +25,7 @@ pub struct BoundPlan {
     pub plan: Plan,
     /// The one that `plan` reads.
     pub selection: Arc<Selection>,
+    pub subquery_fields: SubqueryFields,
     pub viewer: Arc<Viewer>,
     /// Equal for plans that give the same result.
     pub key: u128,
@@ -87,6 +89,7 @@ impl<'a> Binder<'a> {
             Ok((
                 BoundPlan {
                     call: call.clone(),
+                    subquery_fields: SubqueryFields::of(&call.select),
                     plan,
                     selection,
                     viewer,
@@ -109,6 +112,7 @@ impl<'a> Binder<'a> {
                 runner: &runner,
                 plan: &bound.plan,
                 selection: &bound.selection,
+                subquery_fields: &bound.subquery_fields,
                 scope: outer.inner(),
                 view: &self.at.view,
                 recorder,

@@ -168,12 +168,12 @@ fn is_deleted(id: &RecordId, target: &Snapshot, services: &Services) -> Result<b
 impl Evaluators<'_> {
     /// Sends what has become of one row of a filter. `stored` is the row at the target.
     fn compare(&self, id: &RecordId, stored: Option<&Object>, reports_leaving: bool, sink: &mut Sink) -> Result<()> {
-        let new = self.target_result(stored)?;
+        let new = self.target_result(id, stored)?;
         if new.is_none() && !reports_leaving {
             return Ok(());
         }
         let old = match self.held {
-            Some(held) => held.matching(id, held.stored(id)?.as_ref(), |scope| held.render(scope))?,
+            Some(held) => held.matching(id, held.stored(id)?.as_ref(), |scope| held.render(id, scope))?,
             None => None,
         };
         if let Some(change) = compare_row(id, old.as_ref(), new, stored.is_none()) {
@@ -182,11 +182,11 @@ impl Evaluators<'_> {
         Ok(())
     }
 
-    fn target_result(&self, stored: Option<&Object>) -> Result<Option<Value>> {
+    fn target_result(&self, id: &RecordId, stored: Option<&Object>) -> Result<Option<Value>> {
         let target = self.target;
         let Some(stored) = stored else { return Ok(None) };
         let may_fail_query = || target.is_local() && target.selection.key_ranges(target.visibility()).may_pass(stored);
-        match target.evaluate(stored, |scope| target.render(scope)) {
+        match target.evaluate(stored, |scope| target.render(id, scope)) {
             // The node has evaluated every row that may fail the query, unless it keeps nothing of them.
             Err(error) if !error.is_fatal() && !may_fail_query() => Ok(None),
             result => result,

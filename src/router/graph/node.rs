@@ -280,9 +280,14 @@ impl Node {
                 match reader {
                     Reader::Shown(id) if has_groups => groups.push(id.clone()),
                     Reader::Row(id) | Reader::Shown(id) => outdated.readers.push(id.clone()),
+                    Reader::Field(id, place) => outdated.affected.fields.entry(id.clone()).or_default().push(*place),
                     Reader::Plan | Reader::Links(_) => {}
                 }
             }
+        }
+        for places in outdated.affected.fields.values_mut() {
+            places.sort_unstable();
+            places.dedup();
         }
         outdated.affected.groups = Some(groups);
         outdated

@@ -29,6 +29,8 @@ pub struct Transition<'a> {
 #[derive(Default)]
 pub struct AffectedRows {
     pub rows: BTreeMap<RecordId, Images>,
+    /// Rows of which only these subquery fields read something that changed.
+    pub fields: BTreeMap<RecordId, Vec<usize>>,
     /// Groups whose result read something that changed, or `None` for all.
     pub groups: Option<Vec<RecordId>>,
 }

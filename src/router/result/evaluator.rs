@@ -8,8 +8,10 @@ use crate::execute::{Runner, Trace};
 use crate::plan::access::{AccessPath, ScanHints, SortColumn};
 use crate::plan::links::most_linked_rows;
 use crate::plan::order::{Found, Next};
+use crate::plan::subquery_fields::SubqueryFields;
 use crate::plan::{Plan, Selection, Tables};
-use crate::query::projection::render;
+use crate::query::projection::{project_by, render};
+use crate::query::syntax::Expr;
 use crate::query::{Inputs, KeyRanges, Scope, Source};
 use crate::router::account::Charge;
 use crate::router::dependencies::{Dependencies, Reader};
@@ -28,6 +30,7 @@ pub struct Evaluator<'a> {
     pub runner: &'a Runner<'a>,
     pub plan: &'a Plan,
     pub selection: &'a Selection,
+    pub subquery_fields: &'a SubqueryFields,
     pub scope: Scope<'a>,
     pub view: &'a View,
     /// Given for the position that a node will stand at.
@@ -42,6 +45,12 @@ pub struct Recorder<'a> {
     pub options: &'a Options,
     /// Its result is a value in another query, so all of it must be kept.
     pub is_subquery: bool,
+}
+
+/// A row's result before and after some of its fields were worked out again.
+pub struct Refreshed {
+    pub old: Value,
+    pub new: Value,
 }
 
 impl<'a> Evaluator<'a> {
@@ -95,8 +104,62 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    pub fn render(&self, scope: &Scope) -> Result<Value> {
-        render(&self.plan.select, scope)
+    /// The result for the scope's row.
+    pub fn render(&self, id: &RecordId, scope: &Scope) -> Result<Value> {
+        let Some(recorder) = self.recorder.filter(|_| !self.subquery_fields.fields.is_empty()) else {
+            return render(&self.plan.select, scope);
+        };
+        let input = self.subquery_fields.columns.pick(scope.row);
+        recorder.dependencies.lock().set_field_input(id, Some(input));
+        project_by(&self.plan.select.projection, scope, |place, field| {
+            match self.subquery_fields.at(place) {
+                Some(_) => self.subquery_field(id, place, &field.expr, scope),
+                None => scope.eval(&field.expr),
+            }
+        })
+    }
+
+    fn subquery_field(&self, id: &RecordId, place: usize, expr: &Expr, scope: &Scope) -> Result<Value> {
+        let (value, reads) = self.traced(|| scope.eval(expr));
+        self.record(Reader::Field(id.clone(), place), reads)?;
+        value
+    }
+
+    /// A row's result with the subquery fields at these places worked out again. `None` if the row has left.
+    pub fn refresh_fields(
+        &self,
+        id: &RecordId,
+        places: &[usize],
+        old: impl FnOnce() -> Result<Value>,
+    ) -> Result<Option<Refreshed>> {
+        let input = self
+            .recorder
+            .and_then(|recorder| recorder.dependencies.lock().field_input(id).cloned());
+        let Some(input) = input else { return Ok(None) };
+        let old = old()?;
+        let Value::Object(mut new) = old.clone() else {
+            return Ok(None);
+        };
+        let fields = self.plan.select.projection.fields();
+        for field in places.iter().filter_map(|place| self.subquery_fields.at(*place)) {
+            let value = self.subquery_field(id, field.place, &fields[field.place].expr, &self.scope.on(&input))?;
+            new.insert(field.name.clone(), value);
+        }
+        let new = new.into();
+        self.scope.budget().limits.check(&new)?;
+        Ok(Some(Refreshed { old, new }))
+    }
+
+    /// For a row that has left the result.
+    pub fn forget_fields(&self, id: &RecordId) {
+        let Some(recorder) = self.recorder.filter(|_| !self.subquery_fields.fields.is_empty()) else {
+            return;
+        };
+        let mut dependencies = recorder.dependencies.lock();
+        dependencies.set_field_input(id, None);
+        for field in &self.subquery_fields.fields {
+            dependencies.forget(Reader::Field(id.clone(), field.place));
+        }
     }
 
     /// The result for a row that is known to be in the window.
@@ -109,7 +172,7 @@ impl<'a> Evaluator<'a> {
             stored.ok_or_else(|| Error::invalid(format_args!("The window of this query lost track of {id}")))?;
         let (result, reads) = self.traced(|| {
             let row = self.selection.visible_part(self.runner, &stored, &self.scope)?;
-            self.render(&self.scope.on(&row))
+            self.render(id, &self.scope.on(&row))
         });
         self.record(Reader::Shown(id.clone()), reads)?;
         result

@@ -19,7 +19,11 @@ pub struct Filter {
 }
 
 fn result(evaluator: &Evaluator, id: &RecordId, stored: Option<&Object>) -> Result<Option<Value>> {
-    evaluator.matching(id, stored, |scope| evaluator.render(scope))
+    let result = evaluator.matching(id, stored, |scope| evaluator.render(id, scope))?;
+    if result.is_none() {
+        evaluator.forget_fields(id);
+    }
+    Ok(result)
 }
 
 /// What a client must do that holds `old` for a row whose result is now `new`.
@@ -77,7 +81,7 @@ impl Filter {
                 emit(change)?;
             }
         }
-        Ok(())
+        self.kept.refresh_fields(step, affected, |_| 0, emit)
     }
 
     /// By id.

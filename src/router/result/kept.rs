@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::evaluator::Evaluator;
+use super::change::{AffectedRows, Emit, RowChange, Transition};
+use super::evaluator::{Evaluator, Refreshed};
 use crate::error::Result;
 use crate::value::{RecordId, Value};
 
@@ -48,6 +49,33 @@ impl KeptResults {
         }
         if self.weight > before && !evaluator.may_keep(self.weight)? {
             *self = Self { by_id: None, weight: 0 };
+        }
+        Ok(())
+    }
+
+    /// Brings the rows up to date of which only subquery fields are affected. It comes after all other changes of
+    /// a step, so that no row that has left is evaluated. `index` gives a row's place in the result.
+    pub fn refresh_fields(
+        &mut self,
+        step: &Transition,
+        affected: &AffectedRows,
+        index: impl Fn(&RecordId) -> usize,
+        emit: Emit,
+    ) -> Result<()> {
+        for (id, places) in affected.fields.iter().filter(|(id, _)| !affected.rows.contains_key(id)) {
+            let old_result = || self.get(id).cloned().map_or_else(|| step.old.show(id, None), Ok);
+            let Some(Refreshed { old, new }) = step.new.refresh_fields(id, places, old_result)? else {
+                continue;
+            };
+            if !old.is_identical(&new) {
+                self.insert(id, &new, step.new)?;
+                emit(RowChange::Update {
+                    id,
+                    old: &old,
+                    new,
+                    index: index(id),
+                })?;
+            }
         }
         Ok(())
     }

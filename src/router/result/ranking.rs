@@ -86,6 +86,11 @@ impl Ranking {
         &self.entries[self.limit.start.min(length)..self.limit.end().min(length)]
     }
 
+    /// Where the entry with this key stands in the stretch that is shown.
+    pub fn shown_place(&self, key: &[u8]) -> usize {
+        self.shown().partition_point(|entry| *entry.key < *key)
+    }
+
     /// Adds an entry that comes after all that are there.
     pub fn push(&mut self, entry: Entry) {
         self.weight += weight(&entry.key);

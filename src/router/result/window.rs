@@ -224,6 +224,14 @@ impl Window {
     }
 
     pub fn advance(&mut self, step: &Transition, affected: &AffectedRows, emit: Emit) -> Result<()> {
+        if !affected.rows.is_empty() {
+            self.rank_again(step, affected, emit)?;
+        }
+        let index = |id: &RecordId| self.keys.get(id).map_or(0, |key| self.ranking.shown_place(key));
+        self.kept.refresh_fields(step, affected, index, emit)
+    }
+
+    fn rank_again(&mut self, step: &Transition, affected: &AffectedRows, emit: Emit) -> Result<()> {
         let mut edits = self.ranking.begin();
         let mut removed = Vec::new();
         let mut added = Vec::new();
@@ -267,6 +275,7 @@ impl Window {
                 Placement::Leave { old } => {
                     let id = &difference.gone[old].id;
                     step.new.forget(Reader::Shown(id.clone()));
+                    step.new.forget_fields(id);
                     self.kept.remove(id);
                     let is_deleted = affected.rows.get(id).is_some_and(|images| images.after.is_none());
                     emit(RowChange::Leave { id, is_deleted })?;

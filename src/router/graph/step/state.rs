@@ -18,7 +18,7 @@ use crate::router::slice::{NetChanges, Slice};
 use crate::router::snapshot::Rows;
 
 /// Evaluating a node or a binding costs about as much as this many changes of a plain query.
-pub const JOB_WEIGHT: usize = 16;
+pub const JOB_WEIGHT: usize = 4;
 
 /// What a slice did to a subscription's result.
 pub enum Outcome {
