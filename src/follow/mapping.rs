@@ -212,7 +212,7 @@ impl TableMapping {
             return None;
         }
         Some(CompositeLink {
-            field: reference.name.as_str().into(),
+            field: if reference.name == "id" { "id_" } else { &reference.name }.into(),
             table: target.table.clone(),
             columns,
         })

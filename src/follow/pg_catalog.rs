@@ -64,8 +64,12 @@ pub struct Table {
     pub stamp: String,
     /// Since this transaction's snapshot, under which it would then read as empty.
     pub is_rewritten: bool,
-    /// The transaction that last altered it, unless that could have changed rows unseen: by altering a column, in a
-    /// partition, or while the table was unlogged, which only a publication that names it forbids.
+    /// The transaction that last changed the table's entry in `pg_class`. If a TRUNCATE in the stream has the same
+    /// one, that explains the new stamp, and no copy is needed.
+    ///
+    /// It is `None` where that transaction may also have changed rows that the stream does not show: if a column
+    /// was altered in it or since, if the table is partitioned, or if the table could have been unlogged for a
+    /// while. Only a publication that names a table keeps it from being made unlogged.
     pub last_altered_by: Option<u32>,
     /// The columns of the record id, in their index's order.
     pub key: Option<Vec<i16>>,
@@ -129,7 +133,7 @@ pub async fn connect(settings: &Settings, mode: Mode) -> Result<Connection> {
     let mut connection = Connection::open(&settings.target, mode).await?;
     // Such a database takes any bytes, and would then fail to send those that are not UTF-8.
     if connection.value("SHOW server_encoding", 0).await? == "SQL_ASCII" {
-        connection.query("SET client_encoding = 'SQL_ASCII'").await?;
+        connection.pin("client_encoding = 'SQL_ASCII'").await?;
     }
     Ok(connection)
 }

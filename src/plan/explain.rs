@@ -104,13 +104,15 @@ pub enum Reread {
 /// whole table. In `symbolic`, those parts have been left unevaluated, and `can_change` knows them.
 ///
 /// Each in turn is given two made-up values, and the rows between the two plans are planned as the
-/// router would plan them.
+/// router would plan them. So `due < time::now()` becomes `due < a` and `due < b`, and the question is
+/// whether an index finds the rows from `a` to `b`.
 pub fn full_reread(
     symbolic: &Selection,
     pins: &[Pin],
     visibility: Visibility,
     can_change: &dyn Fn(&Expr) -> bool,
 ) -> Option<Reread> {
+    // The parts that can change are numbered as they are met, through the rule and then the filter.
     let instance = |changed: Option<usize>| {
         let seen = Cell::new(0);
         let fill = |operand: &Expr, operator: Option<Operator>| {
@@ -167,6 +169,7 @@ fn gated(rule: &Expr, pins: &[Pin], fill: Fill) -> Expr {
         Expr::And(terms) => Expr::And(each(terms)),
         Expr::Or(terms) => Expr::Or(each(terms)),
         _ if KnownFields::new(pins.to_vec()).decides(rule) => {
+            // It can change as a subquery can, so an empty one stands for it.
             fill(&Expr::Select(Default::default()), None).unwrap_or(Expr::TRUE)
         }
         _ => rule.clone(),

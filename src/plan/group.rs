@@ -228,7 +228,7 @@ impl Grouping {
         })
     }
 
-    /// Adds a row, and gives about how many bytes the group grew by. A missing value counts for nothing.
+    /// Adds a row, and gives about how many bytes the group grew by. A missing value counts only as a distinct value.
     pub fn add(&self, group: &mut Group, inputs: &[Value], reversible: bool) -> usize {
         group.rows += 1;
         let mut grown = 0;

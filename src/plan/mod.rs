@@ -4,13 +4,13 @@
 //! all else that does not depend on the row worked out. One plan has three uses: `execute` runs it
 //! once, `router` keeps its result, and [`explain`] describes it.
 //!
-//! A [`Plan`] has a field for each of these operators, which always stand in this order:
+//! A [`Plan`] has these operators, which always stand in this order:
 //!
 //! ```text
 //! Project      fields and FETCH; each link and subquery in them is an Apply
-//!  TopK        ORDER BY, START, LIMIT
+//!  TopK, Sort  ORDER BY, with or without START and LIMIT
 //!   Aggregate  GROUP
-//!    Unnest    SPLIT
+//!    (SPLIT)   only in a SELECT that runs once
 //!     Filter   WHERE, on what the rule lets through
 //!      Scan    a table, behind its rule
 //! ```

@@ -85,6 +85,16 @@ impl Connection {
         Ok(())
     }
 
+    /// Adds a setting to those that we depend on.
+    pub async fn pin(&mut self, setting: &'static str) -> Result<()> {
+        if self.has_own_session() {
+            self.query(&format!("SET {setting}")).await?;
+        } else {
+            self.settings.push(setting);
+        }
+        Ok(())
+    }
+
     /// Sets the settings for the whole session, as prepared statements and `LISTEN` need.
     /// Behind a pooler, that is safe only after [`Self::refuse_shared_session`].
     pub async fn own_session(&mut self) -> Result<()> {

@@ -14,6 +14,8 @@ use crate::postgres::pgoutput::{self, Message};
 
 const MAX_SILENCE: Duration = Duration::from_secs(120);
 const MAX_PROBES: usize = 256;
+/// The stream describes every published table once, and never says that one is gone.
+const MAX_RELATIONS: usize = 100_000;
 
 impl Session<'_> {
     /// Ends only with an error.
@@ -98,6 +100,9 @@ impl Session<'_> {
                 self.last_sent = end;
                 self.finish_replay(end)?;
                 self.commit_received().await?;
+                if self.relations.len() > MAX_RELATIONS {
+                    bail!("The stream has described over {MAX_RELATIONS} tables, so it starts again to forget them");
+                }
             }
             Message::Relation(oid, columns) => {
                 self.relations.insert(oid, columns);

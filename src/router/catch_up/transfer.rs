@@ -52,6 +52,7 @@ impl Transfer {
                 next: 0,
             },
             (_, _, None) if held.is_none() => Stage::FindingOthers(ScanPosition::default()),
+            // Windows and groups always keep their rows, so from here on it is a filter.
             (Changed::AtMost(ids), ..) => Stage::Candidates(BTreeSet::from_iter(ids).into_iter().collect()),
             (Changed::Unknown, ..) => Stage::Undecided,
         };

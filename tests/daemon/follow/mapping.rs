@@ -187,6 +187,18 @@ async fn keys_follow_the_replica_identity_in_its_own_order() {
 }
 
 #[tokio::test]
+async fn a_foreign_key_named_id_leaves_the_rows_id_alone() {
+    let database = Database::new(
+        "CREATE TABLE pair (a int, b int, PRIMARY KEY (a, b));
+        CREATE TABLE item (n int PRIMARY KEY, a int, b int, CONSTRAINT id FOREIGN KEY (a, b) REFERENCES pair);
+        INSERT INTO pair VALUES (1, 2); INSERT INTO item VALUES (7, 1, 2)",
+    );
+    let mut sidecar = Sidecar::of(&database, &["pair", "item"]).await;
+    let found = sidecar.read("SELECT VALUE [id, id_.b] FROM item").await;
+    assert_eq!(found, json!([["item:7", 2]]));
+}
+
+#[tokio::test]
 async fn unchanged_large_values_survive_updates_and_key_changes() {
     let database = Database::new(
         "CREATE TABLE t (id int PRIMARY KEY, n int, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
