@@ -4,13 +4,15 @@ use std::cell::Cell;
 
 use super::access::{AccessPath, ScanHints, needs_full_scan};
 use super::applies::{Apply, ApplyKind};
+use super::links::is_served;
 use super::lower::{Limit, Output, Plan};
+use super::selection::Tables;
 use super::selection::{RowRule, Selection};
 use crate::catalog::visibility::Visibility;
 use crate::object;
 use crate::query::syntax::{Columns, Expr, Operator};
 use crate::query::{Inputs, KeyRanges, KnownFields, Pin};
-use crate::value::{Object, Value};
+use crate::value::{Object, Text, Value};
 
 /// The operators of a plan that reads one table, from the top down. Each has the next as its `input`.
 /// `read` is how the scan finds its rows.
@@ -94,8 +96,8 @@ fn with_placeholders(condition: &Expr) -> Expr {
 
 /// What a change of a value that a condition was folded from makes the plan read.
 pub enum Reread {
-    /// The whole table, unless this field gets an index.
-    NeedsIndex(String),
+    /// The whole table, unless each step of this path gets an index.
+    NeedsIndex(Vec<Text>),
     /// The whole table, whatever the indexes.
     Everything,
 }
@@ -107,6 +109,7 @@ pub enum Reread {
 /// router would plan them. So `due < time::now()` becomes `due < a` and `due < b`, and the question is
 /// whether an index finds the rows from `a` to `b`.
 pub fn full_reread(
+    tables: &dyn Tables,
     symbolic: &Selection,
     pins: &[Pin],
     visibility: Visibility,
@@ -138,12 +141,10 @@ pub fn full_reread(
         if !needs_full_scan(&symbolic.table, &between) {
             return None;
         }
-        let unserved = between
-            .alternatives()
-            .iter()
-            .find(|terms| needs_full_scan(&symbolic.table, &KeyRanges::all_of(terms.to_vec())));
-        let field = unserved.and_then(|terms| terms.iter().find(|term| term.path.len() == 1));
-        Some(field.map_or(Reread::Everything, |term| Reread::NeedsIndex(term.path.join("."))))
+        let mut alternatives = between.alternatives().iter();
+        let unserved = alternatives.find(|terms| !is_served(tables, &symbolic.table, terms))?;
+        let shortest = unserved.iter().min_by_key(|term| term.path.len());
+        Some(shortest.map_or(Reread::Everything, |term| Reread::NeedsIndex(term.path.to_vec())))
     })
 }
 

@@ -185,6 +185,16 @@ pub fn choose_link_test(tables: &dyn Tables, table: &Table, terms: &[Term]) -> O
     None
 }
 
+/// Whether indexes find the rows of an alternative: the table's own, or those of a join that starts from a linked table.
+pub fn is_served(tables: &dyn Tables, table: &Table, terms: &[Term]) -> bool {
+    if !needs_full_scan(table, &KeyRanges::all_of(terms.to_vec())) {
+        return true;
+    }
+    choose_link_test(tables, table, terms).is_some_and(|test| {
+        table.has_index_on(&test.term.path[..1]) && is_served(tables, &test.target, &[test.target_term()])
+    })
+}
+
 /// The tests of an alternative that can be made on the row alone. A nested path stays if it may well
 /// lead into an object, or if nothing else narrows the rows.
 pub fn own_terms(table: &Table, terms: &[Term]) -> Vec<Term> {

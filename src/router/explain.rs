@@ -213,11 +213,18 @@ fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, prepared: &Pr
             let inputs = Inputs::of(expr, &|name| symbolic.function(name, &scope.for_rule()).ok());
             !inputs.row && (inputs.records || inputs.clock)
         };
-        Result::<_>::Ok(full_reread(&selection, &pins, evaluator.visibility(), &can_change))
+        Result::<_>::Ok(full_reread(
+            evaluator.runner,
+            &selection,
+            &pins,
+            evaluator.visibility(),
+            &can_change,
+        ))
     })?;
     let when = "When the clock, a subquery or a record that a condition reads changes";
     Ok(reread.map(|reread| match reread {
-        Reread::NeedsIndex(field) => format!("{when}: define an index on {field}"),
+        Reread::NeedsIndex(path) if path.len() == 1 => format!("{when}: define an index on {}", path[0]),
+        Reread::NeedsIndex(path) => format!("{when}: define an index on each step of {}, in its own table", path.join(".")),
         Reread::Everything => format!(
             "{when}: that part is not a comparison of a field with a value. Make it one, or read the value from a param or $token"
         ),

@@ -238,10 +238,15 @@ impl Client {
             Ok(())
         };
         let time_limit = self.server.config.limits.query_timeout;
+        let goal = if position.is_nullish() {
+            "The latest commit".into()
+        } else {
+            format!("The position {position}")
+        };
         let late = |_| {
             Error::new(
                 Cause::TimedOut(time_limit),
-                format_args!("The position {position} was not reached within `limits.query_timeout`"),
+                format_args!("{goal} was not reached within `limits.query_timeout`"),
             )
         };
         tokio::time::timeout(time_limit, waited).await.map_err(late)?

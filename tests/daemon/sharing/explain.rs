@@ -206,3 +206,24 @@ async fn what_it_says_is_what_is_counted() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_rule_through_a_link_is_incremental_if_each_step_has_an_index() {
+    let rule = "{room}.name IN (SELECT VALUE room.name FROM member WHERE user = $auth)";
+    let case = Case {
+        query: "* FROM message",
+        schema: Schema::declared(rule),
+        has_index: true,
+    };
+    let mut app = chat(&case).await;
+    let mut user = app.daemon.user("user:0").await;
+    let explain = format!("EXPLAIN LIVE SELECT {} SYNC", case.query);
+    let reruns = user.run(&explain).await["reruns"].to_string();
+    assert!(reruns.contains("an index on each step of room.name"), "{reruns}");
+
+    app.root.run("DEFINE INDEX by_name ON room FIELDS name").await;
+    let explained = user.run(&explain).await;
+    assert_eq!(explained["incremental"], true, "{explained}");
+    app.open(0, &[case.query]).await;
+    check_incremental(&mut app, &explained).await;
+}

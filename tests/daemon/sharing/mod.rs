@@ -10,6 +10,7 @@ mod memberships;
 mod messages;
 mod opening;
 mod parked;
+mod reshuffles;
 mod unread;
 mod work;
 

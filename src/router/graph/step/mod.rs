@@ -14,6 +14,7 @@ mod state;
 
 use std::collections::BTreeMap;
 
+use ahash::AHashSet;
 pub use state::Outcome;
 use state::{Phase, Step};
 
@@ -46,6 +47,7 @@ impl Graph {
             pace,
             due: BTreeMap::new(),
             switches: Vec::new(),
+            switch_targets: AHashSet::new(),
             outcomes: Vec::new(),
         };
         step.drop_redefined()?;

@@ -37,11 +37,11 @@ impl Step<'_> {
         }
     }
 
-    /// Gives the bindings' node the new plan, or a copy of it if others hold it too.
+    /// Gives the bindings' node the new plan, or a copy of it if others hold it too, or are about to.
     fn replan(&mut self, from: Id, bound: BoundPlan, bindings: &[Id]) {
         let Some(node) = self.graph.node(from) else { return };
         let mut id = from;
-        if bindings.len() == node.bindings.len() {
+        if bindings.len() == node.bindings.len() && !self.switch_targets.contains(&from) {
             self.graph.forget_key(from);
         } else {
             let payers = self
@@ -90,6 +90,7 @@ impl Step<'_> {
         for id in &bindings {
             self.graph.release_node(from, *id);
         }
+        self.switch_targets.insert(to);
         self.switches.push(Switch { bindings, old_rows, to });
     }
 

@@ -57,6 +57,8 @@ pub struct Step<'a> {
     /// The bindings and nodes that have something to do.
     pub due: BTreeMap<Stage, AHashSet<Id>>,
     pub switches: Vec<Switch>,
+    /// The nodes that those lead to. Each must keep its plan, even if all who hold it now leave it.
+    pub switch_targets: AHashSet<Id>,
     pub outcomes: Vec<Outcome>,
 }
 
