@@ -8,7 +8,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked && strip -o /usr/local/bin/lqrouter target/release/lqrouter
 
 FROM debian:bookworm-slim
-RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl libssl3 && rm -rf /var/lib/apt/lists/* \
+# Text is ordered by the locale that its column has in PostgreSQL.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl libssl3 locales-all && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --no-create-home lqrouter \
     && install -d -o lqrouter -g lqrouter -m 0700 /var/lib/lqrouter
 COPY --from=build /usr/local/bin/lqrouter /usr/local/bin/lqrouter

@@ -22,6 +22,8 @@ pub const STACK: usize = 64 << 20;
 const MOST_THREADS: usize = 128;
 /// How long a task waits before it is given a thread of its own.
 const LONGEST_WAIT: Duration = Duration::from_millis(2);
+/// A thread that has had nothing to do for this long ends.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// How many waiting tasks each running thread is trusted with, while cores are free.
 const BACKLOG: usize = 32;
 /// How many places in the queue each core has for tasks that come in bursts.
@@ -228,7 +230,11 @@ impl Shared {
                 return;
             }
             state.asleep.push(wakeup.clone());
-            wakeup.wait(&mut state);
+            if wakeup.wait_for(&mut state, LONGEST_SLEEP).timed_out() {
+                state.asleep.retain(|sleeper| !Arc::ptr_eq(sleeper, &wakeup));
+                state.threads -= 1;
+                return;
+            }
         }
     }
 

@@ -10,6 +10,7 @@ mod entry;
 mod footprint;
 mod identity;
 pub mod key;
+mod mirror_types;
 mod per_user;
 mod table;
 pub mod visibility;

@@ -1,12 +1,14 @@
 //! A table with its fields and indexes.
 
 use super::Space;
+use super::mirror_types::MirrorTypes;
 use crate::error::{Result, bail};
 use crate::query::syntax::{
     Action, Columns, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, RowPaths, Rule,
     field_names,
 };
-use crate::query::{Inputs, Kind};
+use crate::query::{ColumnTypes, Inputs, Kind};
+use crate::value::postgres::Type;
 use crate::value::{Text, Value};
 
 #[derive(Clone, Debug)]
@@ -18,6 +20,7 @@ pub struct Table {
     pub indexes: Vec<Index>,
     /// Set if the rows are a copy of another database's, with what the follower knows of the original.
     pub mirror: Option<Value>,
+    pub mirror_types: MirrorTypes,
     /// Places in `fields`, each after those that it reads.
     computed: Vec<usize>,
     /// Places in `fields` of those that some identity may not select.
@@ -33,6 +36,8 @@ pub struct Index {
     pub space: Space,
     /// The field that each column holds, if a query can name it as a plain path.
     pub paths: Vec<Option<FieldPath>>,
+    /// In a mirror, the type that each column is ordered by, if not as its plain values are.
+    types: Vec<Option<Type>>,
 }
 
 impl Index {
@@ -40,8 +45,32 @@ impl Index {
         let named = |column: &[Part]| field_names(column.strip_suffix(&[Part::All]).unwrap_or(column)).map(Into::into);
         Self {
             paths: definition.columns.iter().map(|column| named(column)).collect(),
+            types: Vec::new(),
             definition,
             space,
+        }
+    }
+
+    /// The same index, as one of this table's.
+    #[must_use]
+    pub fn of_table(mut self, table: &Table) -> Self {
+        self.types = self
+            .paths
+            .iter()
+            .map(|path| table.type_at(path.as_ref()?).cloned())
+            .collect();
+        self
+    }
+
+    pub fn type_of(&self, column: usize) -> Option<&Type> {
+        self.types.get(column)?.as_ref()
+    }
+
+    /// A value as this column's entries have it: text is in its collation.
+    pub fn entry_value(&self, column: usize, value: Value) -> Value {
+        match self.type_of(column) {
+            Some(column_type) if column_type.is_only_order() => column_type.apply(&value),
+            _ => value,
         }
     }
 }
@@ -66,6 +95,7 @@ impl Table {
             fields: Vec::new(),
             indexes: Vec::new(),
             mirror: None,
+            mirror_types: MirrorTypes::default(),
             computed: Vec::new(),
             restricted: Vec::new(),
             rules_read_computed: false,
@@ -81,6 +111,16 @@ impl Table {
         self.restricted =
             self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
         self.computed = self.computing_order()?;
+        self.mirror_types = self
+            .mirror
+            .as_ref()
+            .map(MirrorTypes::of)
+            .transpose()?
+            .unwrap_or_default();
+        self.indexes = std::mem::take(&mut self.indexes)
+            .into_iter()
+            .map(|index| index.of_table(&self))
+            .collect();
         let rules_read_computed = self.conditions().any(|condition| self.reads_computed(condition));
         let select_rule = self.rule(Action::Select).condition().unwrap_or(&Expr::TRUE);
         let select_rule_columns = if rules_read_computed {
@@ -197,6 +237,12 @@ impl Table {
 
     /// The declared type at a path, without NONE and NULL.
     pub fn kind_at(&self, path: &[Text]) -> Option<&Kind> {
+        if let [column] = path
+            && let Some(kind) = self.mirror_types.kinds.get(column)
+            && !self.is_computed(column)
+        {
+            return Some(kind.required());
+        }
         let is_there = |field: &&DefineField| {
             field.path.len() == path.len()
                 && field

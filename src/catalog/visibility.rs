@@ -9,7 +9,7 @@ use super::{Identity, Table};
 use crate::error::{Cause, Error, Result, unless_row_fails};
 use crate::query::edit::{self, Missing};
 use crate::query::syntax::{Action, Columns, DefineField, Expr, Rule};
-use crate::query::{Inputs, KeyRanges, KnownFields, Pin, Scope, Term, fold};
+use crate::query::{ColumnTypes, Inputs, KeyRanges, KnownFields, Pin, Scope, Term, fold};
 use crate::value::{Object, Text, Value};
 
 /// What to make of a rule that fails. Its message never gets out: it may quote hidden values.
@@ -44,6 +44,7 @@ impl<'a> Visibility<'a> {
             _ if !self.filtered => Ok(Expr::TRUE),
             Rule::Full => Ok(Expr::TRUE),
             Rule::None => Ok(Expr::Value(false.into())),
+            Rule::Where(_) if let Err(error) = self.check_rule() => Err(error),
             Rule::Where(condition) => match fold(condition, &scope.for_rule(), self.table) {
                 Err(error) => self.judge(Err(error)).map(|allowed| Expr::Value(allowed.into())),
                 folded => folded,
@@ -58,10 +59,23 @@ impl<'a> Visibility<'a> {
             _ => return Ok((self.fold_rule(Action::Select, scope)?, Vec::new())),
         };
         let scope = scope.for_rule();
+        self.check_rule()?;
         match known.simplify(condition, &scope, &|term| fold(term, &scope, self.table)) {
             Err(error) => Ok((Expr::Value(self.judge(Err(error))?.into()), Vec::new())),
             simplified => simplified,
         }
+    }
+
+    /// A mirror's rule that names a column which is not there is an error that says so. It quotes no value.
+    fn check_rule(&self) -> Result<()> {
+        if let (Some(_), Columns::Only(names)) = (&self.table.mirror, self.table.select_rule_columns()) {
+            for name in names.iter() {
+                self.table
+                    .check_column(name)
+                    .map_err(|error| error.context("In the table's PERMISSIONS"))?;
+            }
+        }
+        Ok(())
     }
 
     /// The same, from a rule that has been folded for all rows.
@@ -128,6 +142,11 @@ impl<'a> Visibility<'a> {
         };
         let hide = |row: Value, field: &DefineField| {
             let mut check = |value: Value| {
+                let value = if self.table.is_mirror() {
+                    value.of_mirror()
+                } else {
+                    value
+                };
                 let vars = [("value", &value)];
                 let is_shown = value.is_none() || self.allows_field(field, Action::Select, &whole, &vars, scope)?;
                 Ok(if is_shown { Some(value) } else { None })
@@ -301,7 +320,7 @@ fn compute(row: Value, field: &DefineField, scope: &Scope) -> Result<Value> {
     let Some(expr) = &field.computed else { return Ok(row) };
     let value = scope.called().on(&row).eval(expr)?;
     let value = match &field.kind {
-        Some(kind) => kind.coerce(value)?,
+        Some(kind) => kind.coerce_or_null(value)?,
         None => value,
     };
     edit::set(row, &field.path, &value, scope)

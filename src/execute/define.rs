@@ -137,7 +137,7 @@ impl Runner<'_> {
             }
         }
         let transaction = self.transaction(scope)?;
-        let index = Index::new(definition, Space::generate());
+        let index = Index::new(definition, Space::generate()).of_table(&table);
         let all_rows = AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default());
         self.scan(&all_rows, |row, _| {
             if let Some(id) = row.id() {

@@ -61,11 +61,18 @@ pub fn entries(index: &Index, id: &RecordId, row: &Object) -> Result<Vec<(Key, V
 fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
     let row = Value::Object(row.clone());
     let name = &index.definition.name;
-    let read = |path: &Vec<Part>| {
+    let read = |(at, path): (usize, &Vec<Part>)| {
         column(&row, path)
+            .map(|value| index.entry_value(at, value))
             .map_err(|error| error.context(format_args!("Index '{name}' cannot hold `{}`", PathText(path))))
     };
-    let whole: Vec<Value> = index.definition.columns.iter().map(read).collect::<Result<_>>()?;
+    let whole: Vec<Value> = index
+        .definition
+        .columns
+        .iter()
+        .enumerate()
+        .map(read)
+        .collect::<Result<_>>()?;
     if whole
         .iter()
         .flat_map(Value::elements)
@@ -176,6 +183,8 @@ pub fn put_row(
     before: Option<Object>,
     after: Option<Object>,
 ) -> Result<()> {
+    // A field's own clauses may have read a mirror.
+    let after = after.map(Object::to_local);
     match (&before, &after) {
         (None, None) => return Ok(()),
         (Some(before), Some(after)) if before.is_identical(after) => return Ok(()),

@@ -36,7 +36,8 @@ pub(super) fn has_lost_row(identity: &Identity, rows: &dyn Rows) -> Result<bool>
 
 /// A user's stamp, if they have signed in since their row was made.
 pub fn stamp(rows: &dyn Rows, place: &Place, user: &RecordId) -> Result<Option<i64>> {
-    let row = rows.row(Space::STAMPS, &stamp_id(place, user))?;
+    let user = stored_id(&rows.catalog(), place, user);
+    let row = rows.row(Space::STAMPS, &stamp_id(place, &user))?;
     Ok(row.and_then(|row| row.field("stamp").as_int()))
 }
 
@@ -46,6 +47,7 @@ pub fn ensure_stamp(transaction: &Transaction, place: &Place, user: &RecordId) -
         return Ok(stamp);
     }
     transaction.depend_on(place.address(Class::Table, user.table()));
+    let user = &stored_id(&transaction.catalog(), place, user);
     let id = stamp_id(place, user);
     let stamp: i64 = rand::random();
     let row = object! { "id" => id.clone(), "user" => user.clone(), "stamp" => stamp };
@@ -55,9 +57,18 @@ pub fn ensure_stamp(transaction: &Transaction, place: &Place, user: &RecordId) -
 
 pub fn has_row(rows: &dyn Rows, place: &Place, user: &RecordId) -> Result<bool> {
     match rows.catalog().table(place, user.table()) {
-        Some(table) => Ok(rows.get(&layout::row_key(table.space, user))?.is_some()),
+        Some(table) => Ok(rows
+            .get(&layout::row_key(table.space, &table.stored_id(user)))?
+            .is_some()),
         None => Ok(false),
     }
+}
+
+/// A user's id as their row has it. A token has only its text.
+pub fn stored_id(catalog: &Catalog, place: &Place, user: &RecordId) -> RecordId {
+    catalog
+        .table(place, user.table())
+        .map_or_else(|| user.clone(), |table| table.stored_id(user))
 }
 
 /// The user whose sessions this event ends, if it ends any.

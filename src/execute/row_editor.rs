@@ -50,7 +50,7 @@ impl<'a> RowEditor<'a> {
             Data::Empty => {}
             Data::Set(assignments) => {
                 for (path, how, value) in assignments {
-                    let value = scope.eval(value)?.unmarked();
+                    let value = scope.eval(value)?.to_local();
                     let assign = |row| edit::assign(row, path, *how, &value, scope);
                     self.change(path, *how != Assign::Set, scope, assign)?;
                     self.note_written(path, &value, scope)?;
@@ -63,7 +63,7 @@ impl<'a> RowEditor<'a> {
                 }
             }
             Data::Content(object) | Data::Replace(object) | Data::Merge(object) => {
-                let object = scope.eval(object)?.unmarked();
+                let object = scope.eval(object)?.to_local();
                 if !matches!(object, Value::Object(_)) {
                     bail!("CONTENT, MERGE and REPLACE take an object, not {}", object.brief());
                 }
@@ -75,7 +75,7 @@ impl<'a> RowEditor<'a> {
                     object
                 };
             }
-            Data::Patch(operations) => self.patch(&scope.eval(operations)?.unmarked(), scope)?,
+            Data::Patch(operations) => self.patch(&scope.eval(operations)?.to_local(), scope)?,
         }
         Ok(())
     }

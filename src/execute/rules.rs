@@ -75,7 +75,7 @@ impl Tables for Runner<'_> {
                     pins: vec![pin.clone()],
                 })
             }
-            _ => self.rule_for(visibility, &KnownFields::new(pins), scope),
+            _ => self.rule_for(visibility, &KnownFields::new(pins).in_table(table.name()), scope),
         }
     }
 }

@@ -15,6 +15,7 @@ use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
 use crate::query::{Budget, ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::store::{Rows, Transaction, View};
+use crate::value::postgres::Type;
 use crate::value::{Object, RecordId, Value};
 
 /// The most reads that one evaluation for a subscription may depend on.
@@ -259,6 +260,7 @@ impl<'a> Runner<'a> {
         id: &RecordId,
         columns: impl FnOnce() -> Columns,
     ) -> Result<Option<Object>> {
+        let id = &table.stored_id(id);
         self.depend_on(|| Dependency::rows(table.space, KeyRanges::equals("id", id.clone().into()), columns()))?;
         self.count_read()?;
         self.rows.row(table.space, id)
@@ -365,7 +367,25 @@ impl Source for Runner<'_> {
     }
 
     fn columns(&self, table: &str) -> Option<Arc<dyn ColumnTypes>> {
-        Some(self.find_table(table).ok()??)
+        Some(self.rows.catalog().table(&self.caller.place, table)?.clone())
+    }
+
+    fn has_mirrors(&self) -> bool {
+        self.rows
+            .catalog()
+            .tables(&self.caller.place)
+            .any(|table| table.mirror.is_some())
+    }
+
+    fn with_labels(&self, column_type: &Type) -> Type {
+        if !column_type.has_labels() {
+            return column_type.clone();
+        }
+        let catalog = self.rows.catalog();
+        let mut known = catalog
+            .tables(&self.caller.place)
+            .flat_map(|table| table.mirror_types.columns.values().flatten());
+        known.find(|known| *known == column_type).unwrap_or(column_type).clone()
     }
 
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>> {

@@ -80,7 +80,8 @@ impl Snapshot {
             let old = mirror::declared_mapping(&defined);
             let mut staged = StagingTable::empty(defined, position);
             staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_tables[*at]));
-            staged.table = mirror::with_link_indexes(staged.table, &mapping);
+            // Its indexes must know the columns' collations before they are filled.
+            staged.table = mirror::declared(mirror::with_link_indexes(staged.table, &mapping), &mapping, "")?;
             let filter = row_filter(&mut connection, pg_tables[*at]).await?;
             fill(
                 &mut staged,

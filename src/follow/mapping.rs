@@ -4,16 +4,23 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::column_type;
 use super::pg_catalog::{self, PgCatalog};
 use super::problems;
 use super::settings::{FollowedTable, Settings};
-use super::types::{Mapper, Scalar, only_element};
+use super::types::{Form, Mapper, Scalar, only_element};
 use crate::error::{Result, bail};
+use crate::value::postgres::{Collation, Type};
 use crate::value::{Object, RecordId, Text, Value};
+
+const VERSION: u32 = 2;
 
 /// Stored as JSON with the table's definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableMapping {
+    /// Rises when values are mapped otherwise than before, so that every mirror is copied again.
+    #[serde(default)]
+    version: u32,
     pub table: Text,
     pub oid: u32,
     pub is_partitioned: bool,
@@ -26,6 +33,9 @@ pub struct TableMapping {
     /// The number and name of each column that the stream has and that we must not store.
     #[serde(default)]
     withheld: Vec<(i16, String)>,
+    /// The generated columns that the stream lacks.
+    #[serde(default)]
+    pub generated: Vec<String>,
     /// Places in `columns`, in the key's own order.
     pub key: Vec<usize>,
     #[serde(rename = "wide_links")]
@@ -38,10 +48,17 @@ pub struct Column {
     /// `id` if it is only the record's key.
     pub field: Text,
     pub oid: u32,
-    pub scalar: Scalar,
+    #[serde(flatten)]
+    pub form: Form,
+    /// Index entries hold only while this stays the same.
+    #[serde(default)]
+    collation_version: String,
     pub is_array: bool,
     /// The mirrored table whose id it holds.
     pub link: Option<Text>,
+    /// That of the other table's key, which decides which values are the same.
+    #[serde(default)]
+    pub link_form: Option<Form>,
     number: i16,
     labels: BTreeMap<String, String>,
     #[serde(default)]
@@ -56,23 +73,36 @@ pub struct CompositeLink {
     pub table: Text,
     /// Places in `columns`, in the order of the target's key.
     columns: Vec<usize>,
+    /// Those of the parts of the target's key.
+    #[serde(default)]
+    pub forms: Vec<Form>,
 }
 
 impl Column {
-    pub fn in_key(&self) -> Scalar {
+    /// How it stands in a record id.
+    pub fn in_key(&self) -> Form {
         if self.is_array {
-            Scalar::Text
-        } else {
-            self.scalar.in_key()
+            return Form::TEXT;
+        }
+        let Form { scalar, column_type } = &self.form;
+        Form {
+            scalar: scalar.in_key(),
+            column_type: column_type.as_ref().and_then(Type::in_key).or_else(|| scalar.as_type()),
         }
     }
 
+    /// Whether its text can be read as a part of that key. An integer's can as a numeric's.
+    fn can_refer_to(&self, part: &Self) -> bool {
+        let target = part.in_key();
+        self.in_key().scalar == target.scalar || target.column_type == Some(Type::Number)
+    }
+
     pub fn value(&self, text: Option<&str>, mapper: &mut Mapper) -> Value {
-        match (text, &self.link) {
+        match (text, self.link.as_ref().zip(self.link_form.as_ref())) {
             (None, _) => Value::Null,
-            (Some(text), Some(table)) => RecordId::new(table.clone(), mapper.scalar(self.in_key(), text)).into(),
-            (Some(text), None) if self.is_array => mapper.array(self.scalar, text),
-            (Some(text), None) => mapper.scalar(self.scalar, text),
+            (Some(text), Some((table, form))) => RecordId::new(table.clone(), mapper.scalar(form, text)).into(),
+            (Some(text), None) if self.is_array => mapper.array(&self.form, text),
+            (Some(text), None) => mapper.scalar(&self.form, text),
         }
     }
 
@@ -82,7 +112,7 @@ impl Column {
             return true;
         }
         let value = if self.is_array {
-            Mapper::new(Default::default()).array(Scalar::Text, text)
+            Mapper::new(Default::default()).array(&Form::TEXT, text)
         } else {
             text.into()
         };
@@ -113,7 +143,7 @@ impl TableMapping {
         }
         let tables = || settings.tables.iter().zip(pg_catalog.tables.iter().flatten());
         let mut mappings: Vec<Self> = tables()
-            .map(|(followed, table)| Self::unlinked(followed, table))
+            .map(|(followed, table)| Self::unlinked(followed, table, pg_catalog))
             .collect();
         for (at, (followed, table)) in tables().enumerate() {
             for reference in &table.references {
@@ -121,7 +151,12 @@ impl TableMapping {
                     continue;
                 };
                 match link.columns[..] {
-                    [column] => drop(mappings[at].columns[column].link.get_or_insert(link.table)),
+                    [column] if mappings[at].columns[column].link.is_some() => {}
+                    [column] => {
+                        let column = &mut mappings[at].columns[column];
+                        column.link = Some(link.table);
+                        column.link_form = link.forms.into_iter().next();
+                    }
                     _ => mappings[at].composite_links.push(link),
                 }
             }
@@ -146,26 +181,44 @@ impl TableMapping {
         Ok(mappings)
     }
 
-    fn unlinked(followed: &FollowedTable, table: &pg_catalog::Table) -> Self {
+    fn unlinked(followed: &FollowedTable, table: &pg_catalog::Table, catalog: &PgCatalog) -> Self {
         let key = table.key.as_deref().unwrap_or_default();
-        let column = |column: &pg_catalog::Column| Column {
-            name: column.name.clone(),
-            field: if column.name == "id" && key != [column.number] {
-                "id_".into()
-            } else {
-                column.name.as_str().into()
-            },
-            oid: column.oid,
-            scalar: Scalar::of(column.base),
-            is_array: column.is_array,
-            link: None,
-            number: column.number,
-            labels: column.labels.clone(),
-            structure: column.structure.clone(),
-            missing: column.missing.clone(),
+        let column = |column: &pg_catalog::Column| {
+            let column_type = column_type::of(column, catalog);
+            Column {
+                name: column.name.clone(),
+                field: if column.name == "id" && key != [column.number] {
+                    "id_".into()
+                } else {
+                    column.name.as_str().into()
+                },
+                oid: column.oid,
+                collation_version: column_type
+                    .as_ref()
+                    .and_then(Type::collation)
+                    .map(Collation::version)
+                    .unwrap_or_default(),
+                form: Form {
+                    scalar: Scalar::of(column.base),
+                    column_type,
+                },
+                is_array: column.is_array,
+                link: None,
+                link_form: None,
+                number: column.number,
+                labels: column.labels.clone(),
+                structure: column.structure.clone(),
+                missing: column.missing.clone(),
+            }
         };
         let columns: Vec<Column> = table.mirrored(followed).map(column).collect();
+        let unsent = table
+            .columns
+            .iter()
+            .filter(|column| column.generation.is_some() && !column.is_sent);
         Self {
+            version: VERSION,
+            generated: unsent.map(|column| column.name.clone()).collect(),
             table: followed.local.clone(),
             oid: table.oid,
             is_partitioned: table.is_partitioned,
@@ -198,22 +251,25 @@ impl TableMapping {
                 .find(|(_, to)| **to == part.number)?;
             self.columns
                 .iter()
-                .position(|own| own.number == *number && own.in_key() == part.in_key())
+                .position(|own| own.number == *number && own.can_refer_to(part))
         };
         let columns: Vec<usize> = target
             .key
             .iter()
             .map(|at| own(&target.columns[*at]))
             .collect::<Option<_>>()?;
-        // The parts of a composite link are read back from the row, where they must stand as they do in a key.
-        let is_kept =
-            |at: &usize| self.columns[*at].in_key() == self.columns[*at].scalar && !self.columns[*at].is_array;
+        // The parts of a composite link are read back from the row, where they must still have their text.
+        let is_kept = |at: &usize| {
+            let Column { form, is_array, .. } = &self.columns[*at];
+            form.scalar.in_key() == form.scalar && !is_array
+        };
         if columns.len() != 1 && !columns.iter().all(is_kept) {
             return None;
         }
         Some(CompositeLink {
             field: if reference.name == "id" { "id_" } else { &reference.name }.into(),
             table: target.table.clone(),
+            forms: target.key.iter().map(|at| target.columns[*at].in_key()).collect(),
             columns,
         })
     }
@@ -234,6 +290,7 @@ impl TableMapping {
             last_column: self.last_column,
             columns: self.columns.clone(),
             withheld: self.withheld.clone(),
+            generated: self.generated.clone(),
             composite_links: new.composite_links.iter().filter(is_old).cloned().collect(),
             ..new.clone()
         };
@@ -305,7 +362,7 @@ impl TableMapping {
 
     /// `text` gives a column by its place.
     pub fn id<'a>(&self, text: impl Fn(usize) -> Option<&'a str>, mapper: &mut Mapper) -> Option<RecordId> {
-        let mut part = |at: &usize| Some(mapper.scalar(self.columns[*at].in_key(), text(*at)?));
+        let mut part = |at: &usize| Some(mapper.scalar(&self.columns[*at].in_key(), text(*at)?));
         let key = match &self.key[..] {
             [only] => part(only)?,
             parts => parts.iter().map(part).collect::<Option<_>>()?,
@@ -318,11 +375,17 @@ impl TableMapping {
         fields.push(("id".into(), id.clone().into()));
         let mut row = Object::from(fields);
         for link in &self.composite_links {
-            let parts = link.columns.iter().map(|at| match row.field(&self.columns[*at].field) {
-                Value::Record(id, _) => Some(id.key().clone()),
-                value if value.is_nullish() => None,
-                value => Some(value.clone()),
-            });
+            let part = |(at, form): (&usize, &Form)| {
+                let value = match row.field(&self.columns[*at].field) {
+                    Value::Record(id, _) => id.key(),
+                    value if value.is_nullish() => return None,
+                    value => value,
+                };
+                form.column_type
+                    .as_ref()
+                    .map_or_else(|| Some(value.untyped()), |column_type| column_type.convert(value))
+            };
+            let parts = link.columns.iter().zip(&link.forms).map(part);
             let id = parts
                 .collect::<Option<Value>>()
                 .map(|key| RecordId::new(link.table.clone(), key));

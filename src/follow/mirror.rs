@@ -1,13 +1,14 @@
 //! A mirrored table on our side: its definition, and writes to its rows.
 //!
-//! `Table::mirror` is `{shape, lineage, keys, is_widening?}`, or empty until the first copy. `shape` holds
-//! the [`TableMapping`] as JSON, and `is_widening` is set during a backfill. `lineage` is equal on sidecars
-//! whose rows are equal at the same LSN.
+//! `Table::mirror` is empty until the first copy. It then has what `catalog::mirror_types` reads, and these:
+//! `shape` holds the [`TableMapping`] as JSON, and `is_widening` is set during a backfill. `lineage` is equal
+//! on sidecars whose rows are equal at the same LSN.
 
 use std::sync::Arc;
 
 use super::mapping::TableMapping;
 use super::settings::FollowedTable;
+use super::types::Form;
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Result, bail};
 use crate::execute::index;
@@ -114,11 +115,7 @@ fn carry_renamed(table: &mut Table, mapping: &TableMapping) {
 /// Gives each column's field its type, and keeps all else that migrations defined.
 pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Result<Table> {
     let record = |table: &Text| Kind::Record(vec![table.clone()]);
-    let mut keys = Object::default();
-    if let [only] = mapping.key[..] {
-        keys.insert("id", mapping.columns[only].in_key().kind().to_string());
-    }
-    let mut kinds = vec![("id".into(), record(&mapping.table))];
+    let mut kinds: Vec<(Text, Kind)> = vec![("id".into(), record(&mapping.table))];
     let nullable = |kind| {
         if kind == Kind::Any {
             kind
@@ -128,12 +125,9 @@ pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Resul
     };
     for column in mapping.columns.iter().filter(|column| column.field != "id") {
         let kind = match &column.link {
-            Some(target) => {
-                keys.insert(column.field.clone(), column.in_key().kind().to_string());
-                record(target)
-            }
-            None if column.is_array => Kind::Array(nullable(column.scalar.kind()).into(), None),
-            None => column.scalar.kind(),
+            Some(target) => record(target),
+            None if column.is_array => Kind::Array(nullable(column.form.scalar.kind()).into(), None),
+            None => column.form.scalar.kind(),
         };
         kinds.push((column.field.clone(), nullable(kind)));
     }
@@ -145,6 +139,10 @@ pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Resul
     );
     table.fields.retain(|field| field.comment.as_deref() != Some(COMMENT));
     carry_renamed(&mut table, mapping);
+    let kinds_as_text: Object = kinds
+        .iter()
+        .map(|(name, kind)| (name.clone(), kind.to_string().into()))
+        .collect();
     for (name, kind) in kinds {
         match table
             .fields
@@ -166,8 +164,38 @@ pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Resul
         .as_ref()
         .first_chunk()
         .map_or(0, |bytes| i64::from_be_bytes(*bytes));
-    table.mirror = Some(object! { "shape" => text, "lineage" => lineage, "keys" => keys }.into());
+    let mut mirror = column_types(mapping);
+    mirror.insert("kinds", kinds_as_text);
+    mirror.insert("shape", text);
+    mirror.insert("lineage", lineage);
+    table.mirror = Some(mirror.into());
     table.analyzed()
+}
+
+fn column_types(mapping: &TableMapping) -> Object {
+    let key_part = |form: &Form| match &form.column_type {
+        Some(column_type) => Value::from(column_type.to_string()),
+        None => form.scalar.kind().to_string().into(),
+    };
+    let own_key = mapping.key.iter().map(|at| key_part(&mapping.columns[*at].in_key()));
+    let mut keys = object! { "id" => own_key.collect::<Value>() };
+    let mut types = object! { "id" => Value::Null };
+    for column in mapping.columns.iter().filter(|column| column.field != "id") {
+        let column_type = column.form.column_type.as_ref().filter(|_| column.link.is_none());
+        types.insert(
+            column.field.clone(),
+            column_type.map_or(Value::Null, |column_type| column_type.to_string().into()),
+        );
+        if let Some(form) = &column.link_form {
+            keys.insert(column.field.clone(), vec![key_part(form)]);
+        }
+    }
+    for link in &mapping.composite_links {
+        types.insert(link.field.clone(), Value::Null);
+        keys.insert(link.field.clone(), link.forms.iter().map(key_part).collect::<Value>());
+    }
+    let generated: Value = mapping.generated.iter().map(|name| name.as_str().into()).collect();
+    object! { "types" => types, "keys" => keys, "generated" => generated }
 }
 
 /// With an index on each link that has none. The table must be empty.
@@ -290,7 +318,11 @@ impl Edit {
                 return Ok(false);
             }
         }
-        let keeps_id = self.from.as_ref() == self.to.as_ref().map(|(id, _)| id);
+        let keeps_id = self
+            .from
+            .as_ref()
+            .zip(self.to.as_ref())
+            .is_some_and(|(from, (to, _))| from.is_identical(to));
         if let Some(id) = &self.from
             && !keeps_id
         {

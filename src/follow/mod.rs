@@ -8,6 +8,7 @@
 
 mod backfill;
 mod check;
+mod column_type;
 mod context;
 mod copy;
 mod follower;
@@ -27,6 +28,6 @@ pub use check::check;
 pub use context::Metrics;
 pub use follower::Follower;
 pub use settings::Settings;
-pub use types::{Mapper, Scalar};
+pub use types::{Form, Mapper, Scalar};
 
 pub use crate::postgres::{Lsn, pgoutput};

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::settings::{FollowedTable, Settings};
 use crate::error::Result;
 use crate::postgres::{Connection, Mode, literal};
+use crate::value::postgres::Labels;
 
 #[derive(Deserialize)]
 pub struct PgCatalog {
@@ -15,6 +16,11 @@ pub struct PgCatalog {
     pub version: u32,
     /// Amazon RDS or Aurora, where nobody is a superuser.
     pub is_rds: bool,
+    /// The database's own.
+    pub collation: Collation,
+    /// Its `lower` knows only ASCII.
+    pub has_ascii_case: bool,
+    pub money_places: u8,
     pub is_logical: bool,
     pub bounds_wal: bool,
     /// `synchronous_standby_names` matches our connection.
@@ -110,9 +116,11 @@ pub struct Column {
     /// The type within its domains and its array.
     pub base: u32,
     pub is_array: bool,
+    pub base_type: BaseType,
     /// If that is an enum: by OID, the transaction that wrote each label, a space, and the label.
     pub labels: BTreeMap<String, String>,
-    /// Changes with the attributes and enums within a composite type or a range, which alter how old values print.
+    /// Changes with what alters how old values print: the attributes and enums within a composite type or a range,
+    /// and the locale of `money`.
     pub structure: String,
     pub generation: Option<Generation>,
     /// The stream has it.
@@ -120,6 +128,31 @@ pub struct Column {
     pub may_select: bool,
     /// What rows older than the column hold, as an array of one. Partitions may differ.
     pub missing: Vec<Option<String>>,
+}
+
+/// What decides the order of a column's values, besides the OID of a built-in type.
+#[derive(Deserialize)]
+pub struct BaseType {
+    pub is_citext: bool,
+    /// The type of a range's or a multirange's elements.
+    pub range_of: Option<u32>,
+    /// Each element of such a range has a next one.
+    pub is_discrete: bool,
+    /// Of an enum, or of a range of one.
+    #[serde(rename = "enum")]
+    pub labels: Option<Labels>,
+    /// Unless it is the database's own.
+    pub collation: Option<Collation>,
+}
+
+#[derive(Deserialize)]
+pub struct Collation {
+    /// `c` for libc, `i` for ICU, and `b` for PostgreSQL's own, which go by code point.
+    pub provider: char,
+    pub libc: Option<String>,
+    pub icu: Option<String>,
+    pub has_rules: bool,
+    pub is_deterministic: bool,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -177,7 +210,7 @@ impl Table {
     pub fn eligible<'a>(&'a self, followed: &'a FollowedTable) -> impl Iterator<Item = &'a Column> {
         self.columns
             .iter()
-            .filter(|column| column.is_sent && column.generation.is_none() && followed.lists(&column.name))
+            .filter(|column| column.is_sent && followed.lists(&column.name))
     }
 
     pub fn mirrored<'a>(&'a self, followed: &'a FollowedTable) -> impl Iterator<Item = &'a Column> {
@@ -191,7 +224,7 @@ impl Table {
             .columns
             .iter()
             .filter(|column| column.is_sent && followed.lists(&column.name));
-        sent.filter(|column| column.generation.is_some() || !column.may_select)
+        sent.filter(|column| !column.may_select)
     }
 
     /// Whether a column that was added after number `last` has been dropped again.

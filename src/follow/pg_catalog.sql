@@ -8,10 +8,21 @@ publication AS (
     -- The column is new in PostgreSQL 18.
     coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false) AS has_generated,
     ARRAY(SELECT pnnspid FROM pg_publication_namespace WHERE pnpubid = p.oid) AS schemas
-  FROM pg_publication p, given WHERE pubname = given.publication)
+  FROM pg_publication p, given WHERE pubname = given.publication),
+-- The columns that name an ICU locale and its rules differ between versions.
+db AS (SELECT to_jsonb(d) AS d FROM pg_database d WHERE datname = current_database())
 SELECT json_build_object(
   'role', current_user,
   'version', current_setting('server_version_num')::int,
+  'collation', (
+    SELECT json_build_object(
+      'provider', d ->> 'datlocprovider', 'libc', d ->> 'datcollate', 'icu', coalesce(d ->> 'datlocale', d ->> 'daticulocale'),
+      'has_rules', d ->> 'daticurules' IS NOT NULL, 'is_deterministic', true)
+    FROM db),
+  'has_ascii_case', (
+    SELECT CASE d ->> 'datlocprovider' WHEN 'c' THEN d ->> 'datctype' IN ('C', 'POSIX') WHEN 'b' THEN d ->> 'datlocale' = 'C' ELSE false END
+    FROM db),
+  'money_places', scale(1::money::numeric),
   'is_rds', EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication'),
   'is_logical', current_setting('wal_level') = 'logical',
   'bounds_wal', current_setting('max_slot_wal_keep_size') <> '-1',
@@ -76,6 +87,26 @@ SELECT json_build_object(
           SELECT json_build_object(
             'number', a.attnum, 'name', a.attname, 'oid', a.atttypid::int8, 'base', base.oid::int8, 'is_array', base.is_array,
             'labels', (SELECT coalesce(json_object_agg(oid, xmin || ' ' || enumlabel), '{}') FROM pg_enum WHERE enumtypid = base.oid),
+            'base_type', (
+              SELECT json_build_object(
+                'is_citext', t.typname = 'citext' AND t.typtype = 'b',
+                'range_of', rngsubtype::int8,
+                'is_discrete', coalesce(rngcanonical::oid <> 0, false),
+                'enum', CASE WHEN t.typtype = 'e' OR element.typtype = 'e' THEN json_build_object(
+                  'oid', coalesce(rngsubtype, t.oid)::int8,
+                  'order', ARRAY(
+                    SELECT json_build_array(enumlabel, enumsortorder) FROM pg_enum
+                    WHERE enumtypid = coalesce(rngsubtype, t.oid) ORDER BY enumsortorder)) END,
+                -- 100 is the database's own collation.
+                'collation', (
+                  SELECT json_build_object(
+                    'provider', collprovider, 'libc', collcollate, 'icu', coalesce(named ->> 'colllocale', named ->> 'colliculocale'),
+                    'has_rules', named ->> 'collicurules' IS NOT NULL, 'is_deterministic', collisdeterministic)
+                  FROM pg_collation co, to_jsonb(co) named WHERE co.oid = coalesce(rngcollation, a.attcollation) AND co.oid <> 100))
+              FROM pg_type t
+              LEFT JOIN pg_range ON t.typtype IN ('r', 'm') AND t.oid IN (rngtypid, rngmultitypid)
+              LEFT JOIN pg_type element ON element.oid = rngsubtype
+              WHERE t.oid = base.oid),
             'structure', (
               -- Types below 16384 are built in, and never change.
               WITH RECURSIVE part (oid) AS (
@@ -90,7 +121,8 @@ SELECT json_build_object(
                 SELECT concat_ws(':', attrelid, attnum, atttypid) FROM pg_attribute
                 WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = part.oid) AND attnum > 0
                 UNION ALL
-                SELECT concat_ws(':', oid, xmin) FROM pg_enum WHERE enumtypid = part.oid AND part.oid <> base.oid) found (item)),
+                SELECT concat_ws(':', oid, xmin) FROM pg_enum WHERE enumtypid = part.oid AND part.oid <> base.oid) found (item))
+              || CASE WHEN base.oid = 'money'::regtype THEN current_setting('lc_monetary') ELSE '' END,
             'generation', CASE a.attgenerated WHEN 's' THEN 'Stored' WHEN 'v' THEN 'Virtual' END,
             'is_sent', coalesce(a.attnum = ANY (own.prattrs), a.attgenerated = '' OR (a.attgenerated = 's' AND p.has_generated), false),
             'may_select', coalesce(has_column_privilege(c.oid, a.attnum, 'SELECT'), false),

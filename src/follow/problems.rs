@@ -130,7 +130,7 @@ fn obstacle(pg_catalog: &PgCatalog, followed: &FollowedTable, table: &Table) -> 
     let is_eligible = |name: &str| table.eligible(followed).any(|column| column.name == name);
     if let Some(name) = followed.columns.iter().flatten().find(|name| !is_eligible(name)) {
         return Some(format!(
-            "has no column '{name}' that can be mirrored: it is misspelt, generated, or not in the publication's column list. Take it out of `follow.columns`"
+            "has no column '{name}' that can be mirrored: it is misspelt, or is not published. PostgreSQL publishes a generated column only if it is stored, and only from version 18 on. Take it out of `follow.columns`"
         ));
     }
     let column = table

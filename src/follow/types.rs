@@ -1,10 +1,10 @@
 //! Turns PostgreSQL's text for a value into ours. The copy and the stream both come through here.
 
-use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use crate::query::Kind;
-use crate::value::{Limits, Value, json};
+use crate::value::postgres::{Numeric, Type, parse_document, parse_timestamp};
+use crate::value::{Limits, Value};
 
 /// PostgreSQL's own bound.
 const MAX_DIMENSIONS: usize = 6;
@@ -66,34 +66,30 @@ impl Scalar {
         }
     }
 
+    /// How it is ordered where it has to stay text: in a record id, or in a range.
+    pub fn as_type(self) -> Option<Type> {
+        match self {
+            Self::Float | Self::Numeric => Some(Type::Number),
+            Self::Instant | Self::Timestamp | Self::Date => Some(Type::Timestamp),
+            _ => None,
+        }
+    }
+
     fn read(self, text: &str, limits: Limits) -> Option<Value> {
-        let instant = |text: &str| text.parse::<jiff::Timestamp>().ok().map(Value::from);
         match self {
             Self::Bool => Some((text == "t").into()),
             Self::Int => text.parse().ok().map(Value::Int),
-            Self::Float => text
-                .parse()
-                .ok()
-                .filter(|float: &f64| float.is_finite())
-                .map(Value::Float),
-            Self::Numeric => {
-                // Prisma's `decimal(65,30)` pads every value with more zeros than a decimal holds.
-                let unpadded = if text.contains('.') {
-                    text.trim_end_matches('0').trim_end_matches('.')
+            // JSON has no number for NaN and the infinities. A numeric's are sent as text.
+            Self::Float => text.parse().ok().map(|float: f64| {
+                if float.is_finite() {
+                    float.into()
                 } else {
-                    text
-                };
-                Decimal::from_str_exact(text)
-                    .or_else(|_| Decimal::from_str_exact(unpadded))
-                    .ok()
-                    .map(Value::Decimal)
-            }
-            Self::Instant => instant(text),
-            Self::Timestamp => instant(&format!("{text}Z")),
-            Self::Date => instant(&format!("{text}T00:00:00Z")),
-            Self::Json => json::read_plain(text.as_bytes(), limits)
-                .ok()
-                .filter(|value| !has_lost_digits(value)),
+                    Numeric::Special(float).into()
+                }
+            }),
+            Self::Numeric => Numeric::parse(text).map(Value::from),
+            Self::Instant | Self::Timestamp | Self::Date => Value::from_nanos(parse_timestamp(text)?),
+            Self::Json => parse_document(text, limits),
             Self::Uuid => uuid::Uuid::try_parse(text).ok().map(Value::from),
             Self::Bytes => {
                 let bytes = data_encoding::HEXLOWER.decode(text.strip_prefix("\\x")?.as_bytes());
@@ -101,16 +97,6 @@ impl Scalar {
             }
             Self::Text => Some(text.into()),
         }
-    }
-}
-
-/// An integer that 64 bits cannot hold has been rounded to a float.
-fn has_lost_digits(value: &Value) -> bool {
-    match value {
-        Value::Float(float) => float.abs() >= -(i64::MIN as f64),
-        Value::Array(items) => items.iter().any(has_lost_digits),
-        Value::Object(fields) => fields.iter().any(|(_, value)| has_lost_digits(value)),
-        _ => false,
     }
 }
 
@@ -136,6 +122,22 @@ fn unquote(quoted: &str) -> Option<(String, &str)> {
     }
 }
 
+/// How to read one value, or each element of an array.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Form {
+    pub scalar: Scalar,
+    /// If its plain value would not be ordered as PostgreSQL orders it.
+    #[serde(default)]
+    pub column_type: Option<Type>,
+}
+
+impl Form {
+    pub const TEXT: Self = Self {
+        scalar: Scalar::Text,
+        column_type: None,
+    };
+}
+
 /// Maps values, and remembers whether one had to stay text.
 pub struct Mapper {
     limits: Limits,
@@ -154,14 +156,18 @@ impl Mapper {
         }
     }
 
-    pub fn scalar(&mut self, scalar: Scalar, text: &str) -> Value {
-        scalar.read(text, self.limits).unwrap_or_else(|| self.unmapped(text))
+    pub fn scalar(&mut self, form: &Form, text: &str) -> Value {
+        let value = match &form.column_type {
+            Some(column_type) if !column_type.is_only_order() => column_type.value(text),
+            _ => form.scalar.read(text, self.limits),
+        };
+        value.unwrap_or_else(|| self.unmapped(text))
     }
 
     /// Bounds, as in `[0:1]={1,2}`, are dropped.
-    pub fn array(&mut self, scalar: Scalar, text: &str) -> Value {
+    pub fn array(&mut self, form: &Form, text: &str) -> Value {
         let mut rest = &text[text.find('{').unwrap_or_default()..];
-        match self.element(scalar, &mut rest, 0) {
+        match self.element(form, &mut rest, 0) {
             Some(array) if rest.is_empty() => array,
             _ => self.unmapped(text),
         }
@@ -172,7 +178,7 @@ impl Mapper {
         text.into()
     }
 
-    fn element(&mut self, scalar: Scalar, rest: &mut &str, depth: usize) -> Option<Value> {
+    fn element(&mut self, form: &Form, rest: &mut &str, depth: usize) -> Option<Value> {
         if let Some(inner) = rest.strip_prefix('{')
             && depth < MAX_DIMENSIONS
         {
@@ -182,7 +188,7 @@ impl Mapper {
                 if !items.is_empty() {
                     *rest = rest.strip_prefix(',')?;
                 }
-                items.push(self.element(scalar, rest, depth + 1)?);
+                items.push(self.element(form, rest, depth + 1)?);
             }
             *rest = &rest[1..];
             return Some(items.into());
@@ -190,14 +196,14 @@ impl Mapper {
         if let Some(quoted) = rest.strip_prefix('"') {
             let (text, after) = unquote(quoted)?;
             *rest = after;
-            return Some(self.scalar(scalar, &text));
+            return Some(self.scalar(form, &text));
         }
         let (text, after) = rest.split_at(rest.find([',', '}'])?);
         *rest = after;
         Some(if text == "NULL" {
             Value::Null
         } else {
-            self.scalar(scalar, text)
+            self.scalar(form, text)
         })
     }
 }

@@ -7,6 +7,7 @@ use crate::object;
 use crate::query::syntax::FieldPath;
 use crate::query::{KeyRanges, Term, Test};
 use crate::store::{KeyRange, layout};
+use crate::value::postgres::Interval;
 use crate::value::{Object, Range, Text, Value};
 
 /// The ranges of keys to read, in the order of their keys.
@@ -49,6 +50,7 @@ pub struct SortColumn {
     /// `None` if no index can give it, because it is computed or may be hidden.
     pub path: Option<Vec<Text>>,
     pub descending: bool,
+    pub nulls_are_greatest: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -184,7 +186,7 @@ fn best_ranges<'t>(table: &'t Table, terms: &[Term], hints: ScanHints) -> Vec<Ra
     let mut choices = Vec::new();
     for index in &table.indexes {
         if hints.indexes.is_none_or(|names| names.contains(&index.definition.name)) {
-            choices.push(vec![by_index(index, terms, order)]);
+            choices.push(by_index(index, terms, order));
             choices.push(by_element(index, terms));
         }
     }
@@ -235,29 +237,55 @@ fn by_id<'t>(table: &'t Table, terms: &[Term], order: &[SortColumn]) -> RangeSca
     scan
 }
 
-fn by_index<'t>(index: &'t Index, terms: &[Term], order: &[SortColumn]) -> RangeScan<'t> {
+fn by_index<'t>(index: &'t Index, terms: &[Term], order: &[SortColumn]) -> Vec<RangeScan<'t>> {
     let test = |column: usize| test_of(terms, index.paths.get(column)?.as_deref()?);
     let mut prefix = layout::index_prefix(index.space, layout::WHOLE_VALUES);
     let mut equal_columns = 0;
     while let Some(Test::Equals(value)) = test(equal_columns) {
-        prefix = layout::extended(prefix, value);
+        prefix = layout::extended(prefix, &index.entry_value(equal_columns, value.clone()));
         equal_columns += 1;
     }
+    // Under a collation, the texts that start alike do not stand together.
+    let is_by_code_points = |range: &Range| range.bounds().any(|bound| matches!(bound, Value::String(_)));
     let (range, is_bounded) = match test(equal_columns) {
-        Some(Test::Within(range)) => (
+        Some(Test::Within(range)) if index.type_of(equal_columns).is_none() || !is_by_code_points(range) => (
             KeyRange::between(&prefix, range.start.as_ref(), range.end.as_ref()),
             true,
         ),
-        _ => (KeyRange::prefixed(prefix), false),
+        _ => (KeyRange::prefixed(prefix.clone()), false),
     };
     let (equal, rest) = index.paths.split_at(equal_columns);
-    RangeScan {
+    let scan = |range| RangeScan {
         index: Some(index),
         keys: Keys::Range(range),
         presorted: presorted(equal, rest, order),
         equal_columns,
         is_bounded,
+    };
+
+    // NULLs come first in an index. For an order that has them last, they are a range of their own.
+    let is_next_column = |column: &&SortColumn| {
+        column.path.is_some() && column.path.as_deref() == rest.first().and_then(Option::as_deref)
+    };
+    if !order
+        .iter()
+        .find(is_next_column)
+        .is_some_and(|column| column.nulls_are_greatest)
+    {
+        return vec![scan(range)];
     }
+    let after_nulls = KeyRange::between(&prefix, Bound::Excluded(&Value::Null), Bound::Unbounded).start;
+    let cut = after_nulls.max(range.start.clone()).min(range.end.clone());
+    vec![
+        scan(KeyRange {
+            start: range.start,
+            end: cut.clone(),
+        }),
+        scan(KeyRange {
+            start: cut,
+            end: range.end,
+        }),
+    ]
 }
 
 /// `CONTAINS` on the first column: the arrays with that element, and every value that holds things in another way.
@@ -276,9 +304,10 @@ fn by_element<'t>(index: &'t Index, terms: &[Term]) -> Vec<RangeScan<'t>> {
     let ranges = [
         KeyRange::prefixed(layout::extended(
             layout::index_prefix(index.space, layout::ELEMENTS),
-            element,
+            &index.entry_value(0, element.clone()),
         )),
         all_of_kind("".into()),
+        all_of_kind(Interval::default().into()),
         all_of_kind(Object::default().into()),
         all_of_kind(
             Range {
@@ -304,15 +333,20 @@ fn presorted(equal: &[Option<FieldPath>], mut columns: &[Option<FieldPath>], ord
     // Whether the index is read backwards. The first column that is used decides.
     let mut backwards = None;
     let mut ids_descend = false;
-    for SortColumn { path, descending } in order {
+    for SortColumn {
+        path,
+        descending,
+        nulls_are_greatest,
+    } in order
+    {
+        // Only the first column that varies can have its NULLs read apart.
+        let fits = backwards.is_none_or(|backwards| backwards == *descending && !nulls_are_greatest);
         match (path.as_deref(), columns.split_first()) {
             (Some([id]), None) if id == "id" => {
                 ids_descend = *descending;
                 break;
             }
-            (Some(path), Some((Some(column), rest)))
-                if **column == *path && backwards.is_none_or(|backwards| backwards == *descending) =>
-            {
+            (Some(path), Some((Some(column), rest))) if **column == *path && fits => {
                 backwards = Some(*descending);
                 columns = rest;
             }

@@ -158,7 +158,7 @@ impl Finder<'_> {
             _ => None,
         };
         let Some(constant) = constant else { return Vec::new() };
-        let conformed = table.conform(&path, constant).ok().flatten();
+        let conformed = table.conform(&path, Operator::Equal, constant).ok().flatten();
         let value = conformed.unwrap_or_else(|| constant.clone()).unmarked();
         if can_pin(&value) {
             vec![Pin {

@@ -9,7 +9,7 @@ use crate::error::{Result, bail};
 use crate::query::functions::Sum;
 use crate::query::projection::{finish, output_name, project};
 use crate::query::syntax::{Expr, Field, Order, Part, Projection, Select};
-use crate::query::{Inputs, Scope, Vars};
+use crate::query::{GroupSlots, Inputs, Scope, Vars};
 use crate::value::{Object, Text, Value};
 
 /// About what a value costs in a `BTreeMap`, besides its own weight.
@@ -18,6 +18,8 @@ const ENTRY_WEIGHT: usize = 48;
 /// A grouped SELECT, with its keys and aggregates replaced by params.
 #[derive(Debug)]
 pub struct Grouping {
+    /// The table that it reads, if it names one.
+    table: Option<Text>,
     keys: Vec<Expr>,
     aggregates: Vec<(Aggregate, Expr)>,
     projection: Projection,
@@ -71,6 +73,7 @@ impl Grouping {
             .map(|path| resolve_alias(select, &Expr::Path(path.clone())))
             .collect();
         let mut grouping = Self {
+            table: select.table().cloned(),
             keys,
             aggregates: Vec::new(),
             projection: Projection::default(),
@@ -219,11 +222,18 @@ impl Grouping {
     /// Of the scope's row.
     pub fn contribution(&self, scope: &Scope) -> Result<Contribution> {
         Ok(Contribution {
-            key: self.keys.iter().map(|key| scope.eval(key)).collect::<Result<_>>()?,
+            key: self
+                .keys
+                .iter()
+                .map(|key| Ok(scope.for_grouping(key, scope.eval(key)?)))
+                .collect::<Result<_>>()?,
             inputs: self
                 .aggregates
                 .iter()
-                .map(|(_, input)| scope.eval(input))
+                .map(|(aggregate, input)| match aggregate {
+                    Aggregate::Min | Aggregate::Max => scope.for_extremes(input, scope.eval(input)?),
+                    _ => scope.eval(input),
+                })
                 .collect::<Result<_>>()?,
         })
     }
@@ -235,7 +245,7 @@ impl Grouping {
         for ((state, input), (aggregate, _)) in group.states.iter_mut().zip(inputs).zip(&self.aggregates) {
             match state {
                 State::Count(count) => *count += usize::from(input.is_truthy()),
-                State::Sum(sum) if input.is_number() => sum.add(input),
+                State::Sum(sum) => sum.add(input),
                 State::Values(values) if *aggregate == Aggregate::CountDistinct => {
                     let count = values.entry(input.clone()).or_default();
                     if *count == 0 {
@@ -243,7 +253,9 @@ impl Grouping {
                     }
                     *count += 1;
                 }
-                State::Values(values) if input.is_number() || matches!(input, Value::Datetime(..)) => {
+                State::Values(values)
+                    if input.is_number() || input.as_nanos().is_some() || input.as_typed().is_some() =>
+                {
                     let count = values.entry(input.clone()).or_default();
                     grown += if *count == 0 && reversible {
                         ENTRY_WEIGHT + input.weight()
@@ -263,7 +275,7 @@ impl Grouping {
                     grown += input.weight();
                     values.push(input.clone());
                 }
-                State::Sum(_) | State::Values(_) => {}
+                State::Values(_) => {}
             }
         }
         grown
@@ -276,13 +288,13 @@ impl Grouping {
         for (state, input) in group.states.iter_mut().zip(inputs) {
             match state {
                 State::Count(count) => *count -= usize::from(input.is_truthy()),
-                State::Sum(sum) if input.is_number() => sum.remove(input),
+                State::Sum(sum) => sum.remove(input),
                 State::Values(values) => match values.get_mut(input) {
                     Some(1) => shrunk += values.remove(input).map_or(0, |_| ENTRY_WEIGHT + input.weight()),
                     Some(count) => *count -= 1,
                     None => {}
                 },
-                State::Sum(_) | State::Collected(_) => {}
+                State::Collected(_) => {}
             }
         }
         shrunk
@@ -296,9 +308,14 @@ impl Grouping {
             .enumerate()
             .map(|(at, value)| (slot("key", at), value.clone()))
             .collect();
+        let columns = self.table.as_ref().and_then(|table| scope.source.columns(table));
+        let is_of_mirror = columns.is_some_and(|columns| columns.is_mirror());
         for (at, (state, (aggregate, _))) in group.states.iter().zip(&self.aggregates).enumerate() {
-            let value = match (state, aggregate) {
+            let value: Value = match (state, aggregate) {
                 (State::Count(count), _) => (*count).into(),
+                // As in PostgreSQL, NULLs alone have no sum and no mean.
+                (State::Sum(sum), _) if is_of_mirror && sum.is_empty() && group.rows > 0 => Value::Null,
+                (State::Sum(sum), Aggregate::Sum) if is_of_mirror => sum.total_of_mirror()?,
                 (State::Sum(sum), Aggregate::Sum) => sum.total()?,
                 (State::Sum(sum), _) => sum.mean()?,
                 (State::Values(values), Aggregate::CountDistinct) => values.len().into(),
@@ -306,16 +323,34 @@ impl Grouping {
                 (State::Values(values), _) => values.keys().next_back().cloned().into(),
                 (State::Collected(values), _) => values.clone().into(),
             };
-            slots.push((slot("aggregate", at), value));
+            slots.push((
+                slot("aggregate", at),
+                if is_of_mirror { value.of_mirror() } else { value },
+            ));
         }
         let slots = Object::from(slots);
         let scope = Scope {
+            group_slots: is_of_mirror.then_some(self),
             vars: Vars::Map(&slots, &scope.vars),
             ..*scope
         };
         let sort_key = self.ordering.key(&scope, key, Presorted::default())?;
         let result = finish(select, project(&self.projection, &scope)?, &scope)?;
         Ok((sort_key.bytes, result))
+    }
+}
+
+impl GroupSlots for Grouping {
+    fn table(&self) -> Option<&Text> {
+        self.table.as_ref()
+    }
+
+    fn expr_of(&self, slot: &str) -> Option<&Expr> {
+        if let Some(at) = slot.strip_prefix("#key") {
+            return self.keys.get(at.parse::<usize>().ok()?);
+        }
+        let at: usize = slot.strip_prefix("#aggregate")?.parse().ok()?;
+        self.aggregates.get(at).map(|(_, input)| input)
     }
 }
 

@@ -144,6 +144,12 @@ pub fn likely_target(tables: &dyn Tables, table: &Table, path: &[Text]) -> Optio
     named.or_else(indexed)
 }
 
+/// Whether a table's links are equal to the ids of the rows that they lead to. A local link to a `citext` key
+/// is plain text in any spelling, so it cannot be found from the row.
+pub fn has_links_as_ids(table: &Table, target: &Table) -> bool {
+    table.mirror.is_some() || !target.mirror_types.has_typed_key("id")
+}
+
 /// Whether an alternative compares one of the row's own fields with a value that few rows are likely to have.
 fn has_own_key(terms: &[Term]) -> bool {
     terms.iter().any(|term| match &term.test {
@@ -175,7 +181,9 @@ pub fn choose_link_test(tables: &dyn Tables, table: &Table, terms: &[Term]) -> O
         } else {
             declared_target(tables, table, &term.path[0])
         };
-        if let Some(target) = target.filter(|target| !target.is_computed(&term.path[1])) {
+        if let Some(target) =
+            target.filter(|target| !target.is_computed(&term.path[1]) && has_links_as_ids(table, target))
+        {
             return Some(LinkTest {
                 term: term.clone(),
                 target,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::access::{ScanHints, SortColumn};
 use super::group::Grouping;
+use super::names::{check_columns, check_from};
 use super::order::Ordering;
 use super::selection::{Selection, Tables};
 use crate::error::{Error, Result, bail};
@@ -117,6 +118,14 @@ impl Plan {
         outer: &Scope,
     ) -> Result<Self> {
         let scope = outer.inside(select);
+        // Inside another query, `FROM a.b` may be a path from its row.
+        if outer.row.is_none()
+            && !targets
+                .iter()
+                .any(|target| matches!(target, Value::Table(_) | Value::Record(..)))
+        {
+            check_from(select, tables)?;
+        }
         let limit = Limit::of(
             select,
             &Scope {
@@ -133,13 +142,11 @@ impl Plan {
             (Output::Results, _) => select.summary().columns.clone(),
         };
         let inputs = lower_inputs(targets, |name| {
-            Selection::new(
-                tables,
-                tables.table(name)?,
-                select.filter.as_ref(),
-                columns.clone(),
-                &scope,
-            )
+            let table = tables.table(name)?;
+            if table.mirror.is_some() {
+                check_columns(select, &table, &scope)?;
+            }
+            Selection::new(tables, table, select.filter.as_ref(), columns.clone(), &scope)
         })?;
         let ordering = if grouping.is_some() {
             Ordering::default()
@@ -196,10 +203,10 @@ fn lower_inputs(targets: &[Value], selection: impl Fn(&str) -> Result<Selection>
     // A list of records is mostly of one table, which is then planned once.
     let mut selections: Vec<Arc<Selection>> = Vec::new();
     for target in targets {
-        let (name, ids) = match target {
+        let (name, id) = match target {
             _ if target.is_nullish() => continue,
             Value::Table(name) => (name, None),
-            Value::Record(id, _) => (id.table(), Some(id_ranges(id))),
+            Value::Record(id, _) => (id.table(), Some(id)),
             other => {
                 inputs.push(Input::Value(other.clone()));
                 continue;
@@ -213,6 +220,7 @@ fn lower_inputs(targets: &[Value], selection: impl Fn(&str) -> Result<Selection>
                 planned
             }
         };
+        let ids = id.map(|id| id_ranges(&selection.table.stored_id(id)));
         inputs.push(Input::Scan { selection, ids });
     }
     Ok(inputs)

@@ -21,6 +21,7 @@ pub mod explain;
 pub mod group;
 pub mod links;
 mod lower;
+pub mod names;
 pub mod order;
 mod selection;
 pub mod semi_join;

@@ -55,10 +55,15 @@ pub fn resolve_alias(select: &Select, named: &Expr) -> Expr {
 }
 
 /// Appends the part of a sort key that stands for one field.
-pub fn write_sort_field(value: &Value, descending: bool, bytes: &mut Vec<u8>) {
+pub fn write_sort_field(value: &Value, order: &Order, bytes: &mut Vec<u8>) {
+    /// No value's key starts as high.
+    const AFTER_ALL: u8 = 0xfe;
     let start = bytes.len();
+    if order.nulls_are_greatest && value.is_nullish() {
+        bytes.push(AFTER_ALL);
+    }
     key::write(value, bytes);
-    if descending {
+    if order.descending {
         bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
     }
 }
@@ -67,7 +72,7 @@ impl Ordering {
     pub fn of(select: &Select) -> Self {
         let resolved = |order: &Order| Order {
             by: resolve_alias(select, &order.by),
-            descending: order.descending,
+            ..*order
         };
         Self(select.order.iter().map(resolved).collect())
     }
@@ -77,6 +82,7 @@ impl Ordering {
         let column = |order: &Order| SortColumn {
             path: order.by.field_names().filter(|path| visibility.shows_stored(path)),
             descending: order.descending,
+            nulls_are_greatest: order.nulls_are_greatest,
         };
         self.0.iter().map(column).collect()
     }
@@ -86,7 +92,8 @@ impl Ordering {
         let mut bytes = Vec::with_capacity(48);
         let mut presorted_length = 0;
         for (at, order) in self.0.iter().enumerate() {
-            write_sort_field(&scope.eval(&order.by)?, order.descending, &mut bytes);
+            let value = scope.for_ordering(&order.by, scope.eval(&order.by)?)?;
+            write_sort_field(&value, order, &mut bytes);
             if at < presorted.fields {
                 presorted_length = bytes.len();
             }

@@ -221,7 +221,7 @@ fn passes_all(condition: &Expr) -> bool {
 pub(super) fn can_pin(value: &Value) -> bool {
     matches!(
         value,
-        Value::Bool(_) | Value::Int(_) | Value::String(_) | Value::Uuid(..) | Value::Record(..)
+        Value::Bool(_) | Value::Int(_) | Value::String(_) | Value::Typed(_) | Value::Uuid(..) | Value::Record(..)
     )
 }
 

@@ -3,12 +3,12 @@
 //! "Is there a membership of mine for this row's room?" becomes "is this row's room one of my rooms?".
 //! The predicate index can serve the second, so a kept result hears only of rows in those rooms.
 
-use super::links::{MAX_LINKED_ROWS, declared_target, likely_target, other_containers};
+use super::links::{MAX_LINKED_ROWS, declared_target, has_links_as_ids, likely_target, other_containers};
 use super::selection::Tables;
 use crate::catalog::Table;
 use crate::error::Result;
+use crate::query::Kind;
 use crate::query::syntax::{Expr, Field, Operator, Order, Projection, RowPaths, Select, field_names};
-use crate::query::{ColumnTypes, Kind};
 use crate::value::{Text, Value};
 
 pub struct SemiJoins<'a> {
@@ -53,7 +53,9 @@ impl SemiJoins<'_> {
         if self.table.is_computed(&path[0]) {
             return Ok(None);
         }
-        let Some(target) = likely_target(self.tables, self.table, &path) else {
+        let Some(target) =
+            likely_target(self.tables, self.table, &path).filter(|target| has_links_as_ids(self.table, target))
+        else {
             return Ok(None);
         };
         let has_member = Expr::binary(Expr::path(&path[1..]), Operator::Contains, member.clone());
@@ -85,8 +87,14 @@ impl SemiJoins<'_> {
             .filter_map(fixed_field)
             .any(|path| inner.has_index_on(&path));
         // A mirror converts what it is compared with, so the two sides must be of one type already.
-        let are_alike =
-            inner.mirror.is_none() || inner.mirrored(&key) == self.kind_at(self.table, &outer_path).as_ref();
+        let outer_kind = self.kind_at(self.table, &outer_path);
+        let are_alike = match &outer_kind {
+            _ if inner.mirror.is_some() => inner.kind_at(&key) == outer_kind.as_ref(),
+            Some(Kind::Record(targets)) => targets.iter().all(
+                |name| matches!(self.tables.find_table(name), Ok(Some(target)) if has_links_as_ids(&inner, &target)),
+            ),
+            _ => true,
+        };
         if !is_indexed || !are_alike {
             return Ok(None);
         }
@@ -107,7 +115,7 @@ impl SemiJoins<'_> {
         match path {
             [id] if id == "id" => Some(Kind::Record([table.name().clone()].into())),
             [link, rest @ ..] if !rest.is_empty() => self.kind_at(&*declared_target(self.tables, table, link)?, rest),
-            _ => table.mirrored(path).cloned(),
+            _ => table.kind_at(path).filter(|_| table.mirror.is_some()).cloned(),
         }
     }
 
@@ -120,10 +128,7 @@ impl SemiJoins<'_> {
             }),
             from: vec![Expr::Value(Value::Table(table.clone()))],
             filter: Some(filter),
-            order: vec![Order {
-                by: Expr::field("id"),
-                descending: false,
-            }],
+            order: vec![Order::ascending(Expr::field("id"))],
             limit: Some(Expr::Value((MAX_LINKED_ROWS + 1).into())),
             ..Select::default()
         };

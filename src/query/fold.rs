@@ -4,24 +4,20 @@
 //! is left as it was, so that it fails for just the rows that reach it.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
+use super::columns::{ColumnTypes, check_paths, follow_links};
 use super::correlate::{Argument, correlated};
-use super::syntax::{DefineFunction, Expr, Operator, Part, Rule, field_names};
-use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, functions, is_change_param, operators};
+use super::eval::{first_typed, may_need_conversion};
+use super::syntax::{DefineFunction, Expr, Operator, Part, RowPaths, Rule, field_names};
+use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, is_change_param, operators};
 use crate::error::{Result, unless_row_fails};
 use crate::value::{Object, Text, Value};
 
-/// What a table knows of its fields' types.
-pub trait ColumnTypes {
-    /// What a constant stands for when it is compared with the field at `path`, if not for itself.
-    fn conform(&self, path: &[Text], constant: &Value) -> Result<Option<Value>>;
-    /// The type of a column that mirrors PostgreSQL's.
-    fn mirrored(&self, path: &[Text]) -> Option<&Kind>;
-}
-
 /// The result is true for the same rows as `condition`, with its comparisons made in the columns' types.
 pub fn fold(condition: &Expr, scope: &Scope, columns: &dyn ColumnTypes) -> Result<Expr> {
+    if columns.is_mirror() {
+        check_paths(scope.source, columns, &RowPaths::of(condition))?;
+    }
     Folder {
         scope,
         columns,
@@ -105,7 +101,11 @@ impl Folder<'_> {
             _ => expr.clone(),
         };
         match &folded {
-            Expr::Binary(_, pair) if pair.iter().all(|operand| operand.constant().is_some()) => self.evaluated(folded),
+            Expr::Binary(operator, pair) if let [Some(left), Some(right)] = pair.each_ref().map(Expr::constant) => {
+                // As it was written, it still says which column `$auth.level` is.
+                let needs_columns = may_need_conversion(*operator, left, right) && self.is_constant(expr);
+                self.evaluated(if needs_columns { expr.clone() } else { folded })
+            }
             _ => Ok(folded),
         }
     }
@@ -154,6 +154,8 @@ impl Folder<'_> {
         let mut kept = Vec::new();
         for (at, term) in terms.iter().enumerate() {
             match self.fold(term)? {
+                // Under a `!`, it is not the same as false.
+                Expr::Value(value) if value.is_undetermined() => kept.push(Expr::Value(value)),
                 Expr::Value(value) if value.is_truthy() == deciding => {
                     kept.push(Expr::Value(value));
                     break;
@@ -194,50 +196,28 @@ impl Folder<'_> {
             (None, Some(_)) if left.constant().is_some() => (right, mirrored, left),
             _ => (left, operator, right),
         };
-        // No row need be read, and no index asked, for a comparison with a missing part of the identity.
-        if let (Expr::Path(_), Some(_), Expr::Value(constant)) = (&field, field.field_names(), &other)
-            && operators::is_decided_by_unknown(operator, constant)
-        {
-            return Ok(Expr::Value(operator.is_negation().into()));
-        }
-        let conformed = match (&other, field.field_names()) {
-            (Expr::Value(constant), Some(path)) => self.ask(&path, |columns, path| columns.conform(path, constant))?,
-            _ => None,
+        let (Some(path), Expr::Value(constant)) = (field.field_names(), &other) else {
+            return Ok(Expr::binary(field, operator, other));
         };
-        let guards: Vec<_> = [(&field, Some(operator)), (&other, operator.mirrored())]
-            .into_iter()
-            .filter_map(|(side, operator)| self.not_text(side, operator?))
-            .collect();
-        let comparison = Expr::binary(field, operator, conformed.map_or(other, Expr::Value));
-        Ok(collapse([comparison].into_iter().chain(guards).collect(), Expr::And))
-    }
+        let (linked, column) = follow_links(self.scope.source, self.columns, &path, |_, _| {});
+        let columns = linked.as_deref().unwrap_or(self.columns);
 
-    /// A mirrored value that stayed text sorts below every datetime and above every number. Without this
-    /// test, `banned_until < time::now()` would hold for PostgreSQL's `infinity`.
-    fn not_text(&self, field: &Expr, operator: Operator) -> Option<Expr> {
-        let kinds: &[Kind] = match operator {
-            Operator::Less | Operator::LessOrEqual => &[Kind::Datetime],
-            Operator::Greater | Operator::GreaterOrEqual => &[Kind::Float, Kind::Decimal],
-            _ => return None,
-        };
-        let is_one =
-            |columns: &dyn ColumnTypes, path: &[Text]| columns.mirrored(path).is_some_and(|kind| kinds.contains(kind));
-        let is_string = self
-            .ask(&field.field_names()?, is_one)
-            .then(|| functions::find("type::is_string"))??;
-        Some(Expr::Not(Expr::Call(is_string, vec![field.clone()]).into()))
-    }
-
-    /// Asks the table that `path` ends in, after the links between mirrors that it starts with.
-    fn ask<T>(&self, mut path: &[Text], question: impl FnOnce(&dyn ColumnTypes, &[Text]) -> T) -> T {
-        let mut linked: Option<Arc<dyn ColumnTypes>> = None;
-        while path.len() > 1
-            && let Some(Kind::Record(tables)) = linked.as_deref().unwrap_or(self.columns).mirrored(&path[..1])
-            && let Some(target) = tables.first().and_then(|table| self.scope.source.columns(table))
-        {
-            (linked, path) = (Some(target), &path[1..]);
+        // No row need be read, and no index asked, for a comparison that a missing constant decides.
+        if matches!(field, Expr::Path(_)) {
+            if operator.orders() && (constant.is_mirrored_null() || (constant.is_unknown() && columns.is_mirror())) {
+                return Ok(Expr::Value(constant.undetermined()));
+            }
+            if operators::is_decided_by_unknown(operator, constant) {
+                return Ok(Expr::Value(operator.is_negation().into()));
+            }
         }
-        question(linked.as_deref().unwrap_or(self.columns), path)
+        if !columns.is_mirror() && is_compared_by_type(operator, constant) {
+            // `min_level <= $auth.level` goes by the enum's order. No index of this table has that order, so
+            // the constant is wrapped, and each row's value is converted to its type.
+            return Ok(Expr::binary(field, operator, Expr::Coerce((Kind::Any, other).into())));
+        }
+        let conformed = columns.conform(column, operator, constant)?;
+        Ok(Expr::binary(field, operator, conformed.map_or(other, Expr::Value)))
     }
 
     /// Replaces a call by the function's folded body, where that is exact.
@@ -376,4 +356,13 @@ fn is_boolean(expr: &Expr) -> bool {
 /// Whether a RETURN could leave this expression. Errs towards yes.
 fn has_return(expr: &Expr) -> bool {
     expr.contains(|part| matches!(part, Expr::Return(_)))
+}
+
+/// Whether a constant from a mirror gives another result than its plain text would.
+fn is_compared_by_type(operator: Operator, constant: &Value) -> bool {
+    let is_ordered = operator.orders() || matches!(constant, Value::Range(_));
+    let is_label = first_typed(constant)
+        .and_then(Value::as_typed)
+        .is_some_and(|typed| typed.column_type.is_equal_as_text());
+    constant.has_type() && (is_ordered || !is_label)
 }

@@ -11,7 +11,9 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::eval::first_typed;
 use super::syntax::{Expr, FieldPath, Operator, Part, field_names};
+use crate::value::postgres::Type;
 use crate::value::text::{Joined, Name};
 use crate::value::{Object, Range, Text, Value};
 
@@ -310,12 +312,18 @@ fn joined(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
             (Some(test @ Test::Within(_)), Test::Equals(value)) => {
                 *test = test.passes(value).then(|| term.test.clone())?
             }
-            (Some(Test::Within(range)), Test::Within(other)) => *range = intersection(range, other).into(),
+            (Some(Test::Within(range)), Test::Within(other)) if has_typed_bound(range) == has_typed_bound(other) => {
+                *range = intersection(range, other).into()
+            }
             _ if has_room => terms.push(term.clone()),
             _ => {}
         }
     }
     Some(terms)
+}
+
+fn has_typed_bound(range: &Range) -> bool {
+    range.bounds().any(Value::has_type)
 }
 
 fn intersection(a: &Range, b: &Range) -> Range {
@@ -345,12 +353,33 @@ impl Test {
         }
     }
 
+    /// Whether its constant has been converted to a mirrored column's type.
+    pub fn has_type(&self) -> bool {
+        match self {
+            Self::Equals(value) | Self::Holds(value) => value.has_type(),
+            Self::Within(range) => has_typed_bound(range),
+        }
+    }
+
+    /// The collation that a row's plain text has to be put in, to be compared with its bounds.
+    pub fn collation(&self) -> Option<&Type> {
+        let Self::Within(range) = self else { return None };
+        let typed = range.bounds().find_map(first_typed)?.as_typed()?;
+        Some(&typed.column_type).filter(|column_type| column_type.is_only_order())
+    }
+
     /// Whether a field with this value may pass. Text, objects and ranges hold things in other ways
     /// than arrays do, and a regular expression equals what it matches: those always may.
     pub fn passes(&self, value: &Value) -> bool {
         match (self, value) {
+            (Self::Equals(constant), _) if constant.is_nullish() => constant == value,
+            // Only evaluation converts a constant for a column that the query was not known to reach.
+            _ if value.has_type() && !self.has_type() => true,
+            (Self::Within(range), _) if let Some(collation) = self.collation() => {
+                range.contains(&collation.apply(value))
+            }
             (Self::Equals(_), Value::Regex(_))
-            | (Self::Holds(_), Value::String(_) | Value::Object(_) | Value::Range(_)) => true,
+            | (Self::Holds(_), Value::String(_) | Value::Typed(_) | Value::Object(_) | Value::Range(_)) => true,
             (Self::Equals(constant), _) => constant == value,
             (Self::Holds(constant), Value::Array(items)) => items.contains(constant),
             (Self::Holds(_), _) => false,

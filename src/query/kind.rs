@@ -3,13 +3,13 @@
 use std::fmt;
 use std::ops::Bound;
 
-use rust_decimal::Decimal;
 use uuid::Uuid;
 
-use super::parser::parse_record_id;
+use super::parser::{parse_any_datetime, parse_decimal, parse_record_id};
 use crate::error::{Error, Result};
+use crate::value::postgres::Numeric;
 use crate::value::text::{Joined, Name, write_object};
-use crate::value::time::{parse_datetime, parse_duration};
+use crate::value::time::parse_duration;
 use crate::value::{Limits, Object, Range, Regex, Text, Value};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,15 +91,16 @@ impl Kind {
             (Self::Shape(fields), Value::Object(object)) => {
                 fits(fields, object) && fields.iter().all(|(name, kind)| kind.holds(object.field(name)))
             }
-            (Self::None, Value::None | Value::Unknown { is_null: false })
-            | (Self::Null, Value::Null | Value::Unknown { is_null: true })
+            (Self::None, Value::None | Value::Missing { is_null: false, .. })
+            | (Self::Null, Value::Null | Value::Missing { is_null: true, .. })
             | (Self::Bool, Value::Bool(_))
             | (Self::Int, Value::Int(_))
             | (Self::Float, Value::Float(_))
-            | (Self::Decimal, Value::Decimal(_))
-            | (Self::String, Value::String(_))
+            | (Self::Float, Value::Numeric(Numeric::Special(_)))
+            | (Self::Decimal, Value::Decimal(_) | Value::Numeric(_))
+            | (Self::String, Value::String(_) | Value::Typed(_))
             | (Self::Bytes, Value::Bytes(_))
-            | (Self::Datetime, Value::Datetime(..))
+            | (Self::Datetime, Value::Datetime(..) | Value::FarDate(_))
             | (Self::Duration, Value::Duration(_))
             | (Self::Uuid, Value::Uuid(..))
             | (Self::Regex, Value::Regex(_))
@@ -140,6 +141,14 @@ impl Kind {
         }
         self.convert(&value, None)
             .ok_or_else(|| Error::invalid(format_args!("Expected `{self}` but found `{}`", value.brief())))
+    }
+
+    /// The same, but a mirror's NULL passes through as it does through any function.
+    pub fn coerce_or_null(&self, value: Value) -> Result<Value> {
+        if value.is_mirrored_null() && !self.holds(&value) {
+            return Ok(value.undetermined());
+        }
+        self.coerce(value)
     }
 
     pub fn cast(&self, value: &Value, limits: Limits) -> Result<Value> {
@@ -219,20 +228,16 @@ impl Kind {
         let converted = match (self, value) {
             (Self::String, Value::Bytes(bytes)) => std::str::from_utf8(bytes).ok()?.into(),
             (Self::String, Value::Decimal(n)) => n.to_string().into(),
+            (Self::String, Value::Numeric(n)) => n.to_string().into(),
             (Self::String, _) => value.to_text().into(),
             (Self::Bool, Value::String(text)) => Value::Bool(text.parse().ok()?),
             (Self::Int, Value::String(text)) => Value::Int(text.parse().ok()?),
             (Self::Float, Value::String(text)) => Value::Float(text.parse().ok()?),
-            (Self::Decimal, Value::String(text)) => text
-                .parse()
-                .or_else(|_| Decimal::from_scientific(text))
-                .ok()?
-                .normalize()
-                .into(),
+            (Self::Decimal, Value::String(text)) => parse_decimal(text)?,
             (Self::Number, Value::String(_)) => Self::Int
                 .reinterpret(value, limits)
                 .or_else(|| Self::Float.reinterpret(value, limits))?,
-            (Self::Datetime, Value::String(text)) => parse_datetime(text)?.into(),
+            (Self::Datetime, Value::String(text)) => parse_any_datetime(text)?,
             (Self::Duration, Value::String(text)) => parse_duration(text)?.into(),
             (Self::Uuid, Value::String(text)) => Uuid::parse_str(text).ok()?.into(),
             (Self::Uuid, Value::Bytes(bytes)) => Uuid::from_slice(bytes).ok()?.into(),

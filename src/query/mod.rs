@@ -3,6 +3,7 @@
 
 mod analysis;
 mod budget;
+mod columns;
 mod correlate;
 mod eval;
 mod fold;
@@ -15,9 +16,13 @@ pub mod syntax;
 
 pub use analysis::{Inputs, is_change_param};
 pub use budget::Budget;
-pub use eval::{PROTECTED_PARAMS, Scope, Search, Source, Vars, edit, operators, projection};
-pub use fold::{ColumnTypes, fold};
+pub use columns::{ColumnTypes, check_path, check_paths};
+pub use eval::{
+    GroupSlots, PROTECTED_PARAMS, Scope, Search, Source, Vars, as_written, edit, map_items, operators, parse_like,
+    projection,
+};
+pub use fold::fold;
 pub use key_ranges::{KeyRanges, Term, Test};
 pub use kind::Kind;
-pub use parser::{guess_value, parse, parse_definition, parse_path, parse_record_id, parse_weighed};
+pub use parser::{guess_value, parse, parse_definition, parse_kind, parse_path, parse_record_id, parse_weighed};
 pub use pins::{KnownFields, Pin};

@@ -6,7 +6,7 @@
 use super::syntax::{Expr, FieldPath, Operator, RowPaths};
 use super::{Inputs, Scope, Search};
 use crate::error::{Result, unless_row_fails};
-use crate::value::{Object, Text, Value};
+use crate::value::{Object, RecordId, Text, Value};
 
 /// A field that has the same value in every row in question.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +31,15 @@ impl KnownFields {
             .iter()
             .fold(Value::None, |row, pin| with_value(row, &pin.path, &pin.value));
         Self { pins, row }
+    }
+
+    /// Says whose row it is, so that a mirror's values are compared as its own.
+    #[must_use]
+    pub fn in_table(mut self, table: &Text) -> Self {
+        if self.row.field("id").is_none() {
+            self.row = with_value(self.row, &["id".into()], &RecordId::unknown_in(table).into());
+        }
+        self
     }
 
     pub fn is_empty(&self) -> bool {

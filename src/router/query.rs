@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::catalog::{Catalog, Class, Footprint, IdentityParts};
 use crate::error::{Result, bail};
 use crate::execute::{Caller, Request, Runner};
+use crate::plan::names::{check_columns, check_from};
 use crate::query::syntax::{Definition, Expr, Live, Select};
 use crate::query::{Inputs, Kind, PROTECTED_PARAMS, is_change_param};
 use crate::value::digest::sha256;
@@ -43,6 +44,7 @@ impl Query {
         let table = match &*request.live {
             Live::Plain(select) | Live::Sync(select) => match runner.scope(&request.vars).eval(&select.from[0])? {
                 Value::Table(name) => name,
+                _ if let Err(error) = check_from(select, runner) => return Err(error),
                 other => bail!(
                     "A live query runs on a table, not on {}. To follow one record, add WHERE id = …",
                     other.brief()
@@ -50,6 +52,13 @@ impl Query {
             },
             Live::Changes(_) => Text::default(),
         };
+        if let Live::Plain(select) = &*request.live
+            && let Some(mirror) = catalog
+                .table(&request.caller.place, &table)
+                .filter(|table| table.mirror.is_some())
+        {
+            check_columns(select, mirror, &runner.scope(&request.vars))?;
+        }
         let inputs = inputs(&request.live, catalog, &request.caller);
         if inputs.writes {
             bail!("A live query cannot write");
@@ -197,13 +206,16 @@ impl Query {
     }
 }
 
-/// Which parts of the variables came from an identity, by their places. Those compare differently, but encode alike.
+/// Which parts of the variables came from an identity or are a mirror's NULL, by their places. Those compare differently, but encode alike.
 fn identity_marks(vars: &Object) -> Vec<Value> {
     let mut marks = Vec::new();
     let mut place = 0usize;
     Value::from(vars.clone()).any_part(&mut |part| {
         if part.is_of_identity() {
             marks.push(place.into());
+        }
+        if part.is_mirrored_null() {
+            marks.push(vec![place.into(), i64::from(part.marks().bits()).into()].into());
         }
         place += 1;
         false

@@ -4,6 +4,7 @@ use super::result::RowChange;
 use crate::object;
 use crate::protocol::{Action, Notice, RowOp};
 use crate::query::syntax::{Projection, Select};
+use crate::value::postgres::Numeric;
 use crate::value::{Object, RecordId, Value, diff};
 
 /// A frame ends with the row that takes it past this weight.
@@ -29,10 +30,17 @@ impl RowFrames {
     /// Gives a frame, if this change fills one.
     pub fn push(&mut self, change: RowChange) -> Option<Notice> {
         let (op, id, placed) = match change {
-            RowChange::Enter { id, result, index } => (RowOp::Enter, id, Some((result, index))),
-            RowChange::Update { id, old, new, index } if self.as_patches => {
-                (RowOp::Update, id, Some((diff(old, &new), index)))
+            RowChange::Update {
+                id, old_id, new, index, ..
+            } if !old_id.is_identical(id) && !record(old_id).is_identical(&record(id)) => {
+                self.changes
+                    .push(object! { "op" => <&str>::from(RowOp::Leave), "record" => record(old_id) }.into());
+                (RowOp::Enter, id, Some((new, index)))
             }
+            RowChange::Enter { id, result, index } => (RowOp::Enter, id, Some((result, index))),
+            RowChange::Update {
+                id, old, new, index, ..
+            } if self.as_patches => (RowOp::Update, id, Some((diff(old, &new), index))),
             RowChange::Update { id, new, index, .. } => (RowOp::Update, id, Some((new, index))),
             RowChange::Leave { id, is_deleted: true } => (RowOp::Delete, id, None),
             RowChange::Leave { id, is_deleted: false } => (RowOp::Leave, id, None),
@@ -70,6 +78,7 @@ fn record(id: &RecordId) -> Value {
 fn spelled(value: &Value) -> Value {
     match value {
         Value::Float(_) | Value::Decimal(_) if let Some(whole) = value.as_int() => whole.into(),
+        Value::Numeric(Numeric::Short(number)) => spelled(&Value::Decimal(*number)),
         Value::Decimal(number) => {
             let float = number.to_string().parse().map(Value::Float);
             float

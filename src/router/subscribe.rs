@@ -18,7 +18,7 @@ use super::slice::Moment;
 use super::snapshot::Snapshot;
 use super::subscriber::{Joiner, Start, Subscriber, Subscription};
 use super::watchers::{Watcher, Work, check_filter};
-use crate::catalog::IdentityParts;
+use crate::catalog::{Actor, IdentityParts};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Clock, Request, Runner, revocation};
@@ -85,10 +85,15 @@ impl Router {
         // Each subscription keeps its own query, also where the result is shared or has yet to be loaded.
         let mut charge = Charge::new(&[account], services);
         charge.set(query.weight(), &services.options)?;
+        let user = match &request.caller.identity.actor {
+            Actor::Record { place, id } => Some(revocation::stored_id(view.definitions(), place, id)),
+            _ => None,
+        };
         let subscription = Arc::new(Subscription::new(
             request.id,
             session,
             subscriber.clone(),
+            user,
             query.clone(),
             charge,
         ));

@@ -21,7 +21,7 @@ use crate::catalog::Identity;
 use crate::error::Error;
 use crate::protocol::{Action, Format, Frame, Notice};
 use crate::store::{Versionstamp, View};
-use crate::value::{Text, Value};
+use crate::value::{RecordId, Text, Value};
 
 /// Where a connection's frames go.
 #[async_trait]
@@ -109,6 +109,8 @@ pub struct Subscription {
     pub session: Option<Uuid>,
     pub subscriber: Arc<Subscriber>,
     pub(super) account: Arc<Account>,
+    /// The id of its record user's row. A fresh token never changes it.
+    pub(super) user: Option<RecordId>,
     /// Shared with the budget of its first read, which it cancels.
     pub(super) ended: Arc<AtomicBool>,
     query: Mutex<Arc<Query>>,
@@ -232,6 +234,7 @@ impl Subscription {
         id: Uuid,
         session: Option<Uuid>,
         subscriber: Arc<Subscriber>,
+        user: Option<RecordId>,
         query: Arc<Query>,
         charge: Charge,
     ) -> Self {
@@ -240,6 +243,7 @@ impl Subscription {
             session,
             subscriber,
             account: charge.payers()[0].clone(),
+            user,
             ended: Arc::default(),
             query: query.into(),
             announced: Mutex::default(),

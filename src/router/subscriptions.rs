@@ -10,7 +10,6 @@ use super::reason::Reason;
 use super::services::Services;
 use super::slice::Slice;
 use super::subscriber::Subscription;
-use crate::catalog::Actor;
 use crate::error::{Error, Result};
 use crate::execute::revocation::{REVOKED, is_revoked, revoked_user};
 use crate::store::View;
@@ -24,14 +23,6 @@ pub struct Subscriptions {
     /// Those of each record user, so that deleting one costs nothing for the others.
     by_user: Mutex<AHashMap<RecordId, AHashSet<Uuid>>>,
     on_end: OnEnd,
-}
-
-/// A fresh token never changes it.
-fn user_of(subscription: &Subscription) -> Option<RecordId> {
-    match &subscription.query().caller.identity.actor {
-        Actor::Record { id, .. } => Some(id.clone()),
-        _ => None,
-    }
 }
 
 impl Subscriptions {
@@ -59,7 +50,7 @@ impl Subscriptions {
         }
         of_connection.insert(subscription.id, subscription.clone());
         self.by_id.lock().insert(subscription.id, subscription.clone());
-        if let Some(user) = user_of(subscription) {
+        if let Some(user) = subscription.user.clone() {
             self.by_user.lock().entry(user).or_default().insert(subscription.id);
         }
         self.services.stats.subscriptions.inc();
@@ -73,7 +64,7 @@ impl Subscriptions {
             return false;
         }
         self.by_id.lock().remove(&subscription.id);
-        if let Some(user) = user_of(subscription) {
+        if let Some(user) = subscription.user.clone() {
             let mut by_user = self.by_user.lock();
             let ids = by_user.entry(user.clone()).or_default();
             ids.remove(&subscription.id);

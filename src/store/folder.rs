@@ -52,9 +52,19 @@ pub fn claim(path: &Path) -> Result<(File, bool)> {
     let version = text.trim().strip_prefix("lqrouter ");
     match version.and_then(|version| version.parse().ok()) {
         Some(FORMAT) => Ok((lock, false)),
+        Some(1) => upgrade(path).map(|()| (lock, false)),
         Some(version) if version > FORMAT => Err(newer(format_args!("The data folder {}", path.display()), version)),
         _ => Err(damaged(path, format_args!("its {FORMAT_FILE} file names no format"))),
     }
+}
+
+/// Comes before any write, so that an earlier release never meets what it cannot read.
+fn upgrade(path: &Path) -> Result<()> {
+    let failed = |error| unusable(path, error);
+    let next = path.join("FORMAT.next");
+    write_synced(&next, format_args!("lqrouter {FORMAT}")).map_err(failed)?;
+    fs::rename(next, path.join(FORMAT_FILE)).map_err(failed)?;
+    sync(path).map_err(failed)
 }
 
 pub fn lock(path: &Path) -> Result<File> {

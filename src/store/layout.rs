@@ -1,4 +1,4 @@
-//! The stored format, version 1. Integers are big-endian, rows are stored CBOR, and values in keys
+//! The stored format, version 2. Integers are big-endian, rows are stored CBOR, and values in keys
 //! are written by `value::key`.
 //!
 //! | Column family | Key | Value |
@@ -11,6 +11,9 @@
 //! | `events` | versionstamp, piece (4 bytes) | the header (piece 0 only), then events |
 //! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none |
 //!
+//! Version 1 lacks only the values and keys of `value::postgres`. Its folders open as they are, and the follower
+//! copies their mirrors again.
+//!
 //! No key of a space is a prefix of another, so a key's history is contiguous and in order.
 
 use std::ops::Bound;
@@ -18,7 +21,7 @@ use std::ops::Bound;
 use crate::catalog::Space;
 use crate::value::{RecordId, Value, key};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// A commit's place in the order. They count up from 1 with no gaps.
 pub type Versionstamp = u64;

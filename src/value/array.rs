@@ -14,6 +14,7 @@ struct Items {
     weight: usize,
     depth: u32,
     is_of_identity: bool,
+    has_type: bool,
 }
 
 impl Array {
@@ -31,6 +32,10 @@ impl Array {
         self
     }
 
+    pub(super) fn has_type(&self) -> bool {
+        self.0.has_type
+    }
+
     pub fn weight(&self) -> usize {
         self.0.weight
     }
@@ -45,6 +50,7 @@ impl From<Vec<Value>> for Array {
         let weight = values.iter().map(Value::weight).fold(0, usize::saturating_add);
         let depth = 1 + values.iter().map(Value::depth).max().unwrap_or(0);
         Self(Arc::new(Items {
+            has_type: values.iter().any(Value::has_type),
             values,
             weight,
             depth: depth as u32,

@@ -1,17 +1,17 @@
 //! Values as CBOR with SurrealDB's tags, for the wire and for the disk.
 //!
-//! The stored form is pinned by byte fixtures. It differs from the wire only in having a tag for
-//! regular expressions, which no SDK knows: a client must ask for it.
+//! The stored form is pinned by byte fixtures. It differs from the wire in having tags that no SDK knows:
+//! one for regular expressions, which a client can ask for, and those for PostgreSQL's values.
 
 use std::convert::Infallible;
 use std::ops::Bound;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use minicbor::data::{Tag, Type};
 use minicbor::{Decoder, Encoder};
 use uuid::Uuid;
 
+use super::postgres::{Numeric, Typed};
 use super::time::{duration_from_nanos, parse_datetime, parse_duration};
 use super::{Limits, Object, Range, RecordId, Regex, Text, Value};
 use crate::error::{Cause, Error, Result, bail};
@@ -30,6 +30,13 @@ const UUID: u64 = 37;
 const RANGE: u64 = 49;
 const INCLUDED: u64 = 50;
 const EXCLUDED: u64 = 51;
+// Only stored.
+const NUMERIC: u64 = 200;
+const JSON_NUMBER: u64 = 201;
+/// Around the type's name, the text, and perhaps the key.
+const TYPED: u64 = 202;
+
+const YEAR_10000: i128 = 253_402_300_800_000_000_000;
 
 type Written = Result<(), minicbor::encode::Error<Infallible>>;
 
@@ -37,7 +44,7 @@ type Written = Result<(), minicbor::encode::Error<Infallible>>;
 pub fn write(value: &Value, out: &mut Vec<u8>) {
     Writer {
         out: Encoder::new(out),
-        tags_regex: false,
+        form: Form::Wire,
     }
     .value(value)
     .expect("a vector takes any bytes");
@@ -47,7 +54,7 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
 pub fn write_exact(value: &Value, out: &mut Vec<u8>) {
     Writer {
         out: Encoder::new(out),
-        tags_regex: true,
+        form: Form::Exact,
     }
     .value(value)
     .expect("a vector takes any bytes");
@@ -56,7 +63,7 @@ pub fn write_exact(value: &Value, out: &mut Vec<u8>) {
 pub fn store(row: &Object, out: &mut Vec<u8>) {
     Writer {
         out: Encoder::new(out),
-        tags_regex: true,
+        form: Form::Stored,
     }
     .object(row)
     .expect("a vector takes any bytes");
@@ -64,20 +71,35 @@ pub fn store(row: &Object, out: &mut Vec<u8>) {
 
 struct Writer<'a> {
     out: Encoder<&'a mut Vec<u8>>,
-    tags_regex: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Wire,
+    Exact,
+    Stored,
 }
 
 impl Writer<'_> {
     fn value(&mut self, value: &Value) -> Written {
         let (out, tag) = (&mut self.out, Tag::new);
         match value {
-            Value::None | Value::Unknown { is_null: false } => out.tag(tag(NONE))?.null()?.ok(),
-            Value::Null | Value::Unknown { is_null: true } => out.null()?.ok(),
+            Value::None | Value::Missing { is_null: false, .. } => out.tag(tag(NONE))?.null()?.ok(),
+            Value::Null | Value::Missing { is_null: true, .. } => out.null()?.ok(),
             Value::Bool(b) => out.bool(*b)?.ok(),
             Value::Int(n) => out.i64(*n)?.ok(),
             Value::Float(n) => out.f64(*n)?.ok(),
             Value::Decimal(n) => out.tag(tag(DECIMAL))?.str(&n.to_string())?.ok(),
+            Value::Numeric(n) => self.numeric(n),
             Value::String(text) => out.str(text)?.ok(),
+            Value::Typed(typed) if self.form == Form::Stored => self.typed(typed),
+            Value::Typed(typed) => out.str(&typed.text)?.ok(),
+            // No SDK has a datetime for these.
+            Value::FarDate(at) if self.form != Form::Stored && !(0..YEAR_10000).contains(&at.as_nanos()) => {
+                out.str(&at.to_string())?.ok()
+            }
+            Value::FarDate(at) => self.instant(at.as_nanos()),
             // Zero is `[0]`: the Python SDK cannot read `[]`.
             Value::Duration(d) if d.subsec_nanos() == 0 => out.tag(tag(DURATION))?.array(1)?.u64(d.as_secs())?.ok(),
             Value::Duration(d) => out
@@ -86,14 +108,7 @@ impl Writer<'_> {
                 .u64(d.as_secs())?
                 .u32(d.subsec_nanos())?
                 .ok(),
-            Value::Datetime(at, _) => {
-                let (nanos, second) = (at.as_nanosecond(), 1_000_000_000);
-                out.tag(tag(DATETIME))?
-                    .array(2)?
-                    .i64(nanos.div_euclid(second) as i64)?
-                    .u32(nanos.rem_euclid(second) as u32)?
-                    .ok()
-            }
+            Value::Datetime(at, _) => self.instant(at.as_nanosecond()),
             Value::Uuid(uuid, _) => out.tag(tag(UUID))?.bytes(uuid.as_bytes())?.ok(),
             Value::Array(array) => {
                 out.array(array.len() as u64)?;
@@ -106,7 +121,7 @@ impl Writer<'_> {
                 out.tag(tag(RECORD))?.array(2)?.str(id.table())?;
                 self.value(id.key())
             }
-            Value::Regex(regex) if self.tags_regex => out.tag(tag(REGEX))?.str(regex.as_str())?.ok(),
+            Value::Regex(regex) if self.form != Form::Wire => out.tag(tag(REGEX))?.str(regex.as_str())?.ok(),
             Value::Regex(_) => out.str(&value.to_string())?.ok(),
             Value::Range(range) => {
                 out.tag(tag(RANGE))?.array(2)?;
@@ -114,6 +129,34 @@ impl Writer<'_> {
                 self.bound(&range.end)
             }
         }
+    }
+
+    fn instant(&mut self, nanos: i128) -> Written {
+        let seconds = nanos.div_euclid(1_000_000_000) as i64;
+        let fraction = nanos.rem_euclid(1_000_000_000) as u32;
+        self.out
+            .tag(Tag::new(DATETIME))?
+            .array(2)?
+            .i64(seconds)?
+            .u32(fraction)?
+            .ok()
+    }
+
+    fn numeric(&mut self, number: &Numeric) -> Written {
+        let tag = match number {
+            Numeric::Short(_) | Numeric::Special(_) if self.form == Form::Stored => NUMERIC,
+            Numeric::InJson(_) if self.form == Form::Stored => JSON_NUMBER,
+            Numeric::Special(float) => return self.out.f64(*float)?.ok(),
+            _ => DECIMAL,
+        };
+        self.out.tag(Tag::new(tag))?.str(&number.to_string())?.ok()
+    }
+
+    fn typed(&mut self, typed: &Typed) -> Written {
+        let key = typed.key_to_store();
+        self.out.tag(Tag::new(TYPED))?.array(2 + u64::from(key.is_some()))?;
+        self.out.str(&typed.column_type.without_labels())?.str(&typed.text)?;
+        key.map_or(Ok(()), |key| self.out.bytes(key)?.ok())
     }
 
     fn object(&mut self, object: &Object) -> Written {
@@ -264,6 +307,9 @@ impl Reader<'_> {
             let deeper = usize::from(self.input.datatype()? == Type::Tag);
             return Ok(RecordId::checked(table, self.value(depth + deeper)?)?.into());
         }
+        if tag == TYPED && self.stored {
+            return self.typed();
+        }
         if tag == RANGE {
             self.limits.check_depth(depth + 1)?;
             if self.input.array()? != Some(2) {
@@ -282,11 +328,11 @@ impl Reader<'_> {
             (RECORD, Value::String(text)) => (self.record)(text).map(Into::into),
             (UUID, Value::Bytes(bytes)) => Uuid::from_slice(bytes).ok().map(Into::into),
             (UUID_TEXT, Value::String(text)) => Uuid::parse_str(text).ok().map(Into::into),
-            (DECIMAL, Value::String(text)) => text.parse().ok().map(Value::Decimal),
+            (DECIMAL, Value::String(text)) => Value::parse_decimal(text),
+            (NUMERIC, Value::String(text)) if self.stored => Numeric::parse(text).map(Into::into),
+            (JSON_NUMBER, Value::String(text)) if self.stored => Numeric::parse_json(text).map(Into::into),
             (DATETIME_TEXT, Value::String(text)) => parse_datetime(text).map(Into::into),
-            (DATETIME, Value::Array(parts)) => nanos(parts)
-                .and_then(|nanos| Timestamp::from_nanosecond(nanos).ok())
-                .map(Into::into),
+            (DATETIME, Value::Array(parts)) => nanos(parts).and_then(Value::from_nanos),
             (DURATION_TEXT, Value::String(text)) => parse_duration(text).map(Into::into),
             (DURATION | DURATION_TEXT, Value::Array(parts)) => duration(parts).map(Into::into),
             (REGEX, Value::String(pattern)) if self.stored => Some(Value::Regex(Regex::stored(pattern).into())),
@@ -302,6 +348,14 @@ impl Reader<'_> {
                 content.type_name()
             ))
         })
+    }
+
+    fn typed(&mut self) -> Result<Value> {
+        let has_key = self.input.array()? == Some(3);
+        let column_type = self.input.str()?.parse()?;
+        let text = self.text()?;
+        let key = if has_key { Some(self.input.bytes()?) } else { None };
+        Ok(Value::Typed(Typed::stored(column_type, text, key).into()))
     }
 
     fn bound(&mut self, depth: usize) -> Result<Bound<Value>> {

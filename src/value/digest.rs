@@ -26,7 +26,7 @@ impl Digest {
     /// Tells apart values that are equal but behave differently, such as `1` and `1.0`.
     pub fn value(&mut self, value: &Value) {
         self.text(value.type_name());
-        self.flag(value.is_of_identity());
+        self.0.push(value.marks().bits());
         match value {
             Value::Array(items) => {
                 self.number(items.len() as u128);
@@ -41,7 +41,17 @@ impl Digest {
             }
             Value::Float(number) => self.number(number.to_bits().into()),
             Value::Decimal(number) => self.0.extend(number.serialize()),
+            Value::Numeric(number) => self.text(&format!("exact {number}")),
             Value::String(text) => self.text(text),
+            Value::Typed(typed) => {
+                self.0.push(value.rank());
+                self.text(&typed.column_type.without_labels());
+                self.text(&typed.text);
+            }
+            Value::Record(id, _) if value.has_type() => {
+                self.text(id.table());
+                self.value(id.key());
+            }
             _ => {
                 key::write(value, &mut self.0);
                 // A value that was guessed from JSON text acts as that text against a string field.

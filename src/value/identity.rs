@@ -1,14 +1,15 @@
 //! Marks the values that come from an identity: `$auth`, `$token`, `$session`, `$access` and their parts.
 //!
 //! `tenant = $token.tenant` must not match a row with no tenant when the token has no such claim. So a NONE or
-//! NULL that is read from an identity becomes [`Value::Unknown`], which no comparison matches. Arrays, objects and
+//! NULL that is read from an identity becomes [`Value::Missing`], which no comparison matches. Arrays, objects and
 //! record ids carry a mark too, so that `$user.org` is still known to be part of an identity after `LET $user = $auth`.
 //!
 //! The marks last only while a statement runs. They are taken off whatever is stored, and no codec writes them.
 
 use std::ops::Bound;
 
-use super::{Array, Object, Range, RecordId, Value};
+use super::postgres::Numeric;
+use super::{Array, Marks, Object, Range, RecordId, Value};
 
 impl RecordId {
     #[must_use]
@@ -17,11 +18,22 @@ impl RecordId {
     }
 }
 
+impl Object {
+    /// See [`Value::to_local`].
+    #[must_use]
+    pub fn to_local(self) -> Self {
+        match Value::from(self).to_local() {
+            Value::Object(fields) => fields,
+            _ => Self::default(),
+        }
+    }
+}
+
 impl Value {
     /// Whether the value itself is marked.
     pub fn is_of_identity(&self) -> bool {
         match self {
-            Self::Unknown { .. } => true,
+            Self::Missing { marks, .. } => marks.of_identity,
             Self::Array(items) => items.is_of_identity(),
             Self::Object(fields) => fields.is_of_identity(),
             Self::Record(id, _) => id.is_of_identity(),
@@ -34,8 +46,13 @@ impl Value {
     pub fn of_identity(self) -> Self {
         match self {
             _ if self.is_of_identity() => self,
-            Self::None => Self::Unknown { is_null: false },
-            Self::Null => Self::Unknown { is_null: true },
+            _ if self.is_nullish() => Self::Missing {
+                is_null: !self.is_none(),
+                marks: Marks {
+                    of_identity: true,
+                    ..self.marks()
+                },
+            },
             Self::Array(items) => {
                 let items: Vec<_> = items.into_vec().into_iter().map(Self::of_identity).collect();
                 Array::from(items).of_identity().into()
@@ -55,12 +72,12 @@ impl Value {
     /// The same value as ordinary data, with no mark at any depth.
     #[must_use]
     pub fn unmarked(self) -> Self {
-        if !self.any_part(&mut Self::is_of_identity) {
+        if !self.any_part(&mut |part| part.marks() != Marks::default()) {
             return self;
         }
         match self {
-            Self::Unknown { is_null: false } => Self::None,
-            Self::Unknown { is_null: true } => Self::Null,
+            Self::Missing { is_null: false, .. } => Self::None,
+            Self::Missing { is_null: true, .. } => Self::Null,
             Self::Array(items) => items.into_vec().into_iter().map(Self::unmarked).collect(),
             Self::Object(fields) => {
                 let fields = fields
@@ -82,8 +99,31 @@ impl Value {
         }
     }
 
+    /// The same value as a local table stores it: with no mark, and with the language's own meaning.
+    #[must_use]
+    pub fn to_local(self) -> Self {
+        let is_foreign =
+            |part: &Self| matches!(part, Self::Typed(_) | Self::Numeric(_)) || part.marks() != Marks::default();
+        if !self.any_part(&mut |part| is_foreign(part)) {
+            return self;
+        }
+        match self {
+            Self::Numeric(Numeric::Short(number)) => number.into(),
+            Self::Numeric(Numeric::Special(float)) => float.into(),
+            Self::Array(items) => items.into_vec().into_iter().map(Self::to_local).collect(),
+            Self::Object(fields) => {
+                let fields = fields
+                    .into_vec()
+                    .into_iter()
+                    .map(|(name, value)| (name, value.to_local()));
+                fields.collect::<Object>().into()
+            }
+            other => other.unmarked().untyped(),
+        }
+    }
+
     pub fn is_unknown(&self) -> bool {
-        matches!(self, Self::Unknown { .. })
+        matches!(self, Self::Missing { marks, .. } if marks.of_identity)
     }
 
     /// Whether a missing part of an identity stands anywhere in the value.

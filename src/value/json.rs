@@ -3,8 +3,10 @@
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde::ser::{Serialize, Serializer};
+use serde::ser::{self, Serialize, Serializer};
+use serde_json::value::RawValue;
 
+use super::postgres::Numeric;
 use super::time::{DatetimeText, DurationText};
 use super::{Limits, Object, Text, Value};
 use crate::error::{Cause, Error, Result};
@@ -23,12 +25,18 @@ pub struct Json<'a>(pub &'a Value);
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match self.0 {
-            Value::None | Value::Null | Value::Unknown { .. } => out.serialize_unit(),
+            Value::None | Value::Null | Value::Missing { .. } => out.serialize_unit(),
             Value::Bool(b) => out.serialize_bool(*b),
             Value::Int(n) => out.serialize_i64(*n),
             Value::Float(n) => out.serialize_f64(*n),
             Value::Decimal(n) => out.collect_str(n),
+            Value::Numeric(n @ Numeric::InJson(_)) => RawValue::from_string(n.to_string())
+                .map_err(ser::Error::custom)?
+                .serialize(out),
+            Value::Numeric(n) => out.collect_str(n),
             Value::String(text) | Value::Table(text) => out.serialize_str(text),
+            Value::Typed(typed) => out.serialize_str(&typed.text),
+            Value::FarDate(at) => out.collect_str(at),
             Value::Duration(duration) => out.collect_str(&DurationText(*duration)),
             Value::Datetime(at, _) => out.collect_str(&DatetimeText(*at)),
             Value::Uuid(uuid, _) => out.serialize_str(uuid.hyphenated().encode_lower(&mut [0; 36])),

@@ -10,12 +10,14 @@ use super::{Value, number};
 pub fn write(value: &Value, out: &mut Vec<u8>) {
     out.push(value.rank());
     match value {
-        Value::None | Value::Null | Value::Unknown { .. } => {}
+        Value::None | Value::Null | Value::Missing { .. } => {}
         Value::Bool(b) => out.push((*b).into()),
-        Value::Int(_) | Value::Float(_) | Value::Decimal(_) => number::write_ordered(value, out),
+        Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Numeric(_) => number::write_ordered(value, out),
         Value::String(text) | Value::Table(text) => write_bytes(text.as_bytes(), out),
         Value::Duration(duration) => out.extend(&duration.as_nanos().to_be_bytes()[4..]),
-        Value::Datetime(at, _) => out.extend(&(at.as_nanosecond() + (1 << 79)).to_be_bytes()[6..]),
+        Value::Typed(typed) => write_bytes(typed.key(), out),
+        Value::Datetime(at, _) => write_instant(at.as_nanosecond(), out),
+        Value::FarDate(at) => write_instant(at.as_nanos(), out),
         Value::Uuid(uuid, _) => out.extend(uuid.as_bytes()),
         Value::Array(array) => {
             array.iter().for_each(|item| write(item, out));
@@ -44,6 +46,10 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
             }
         }
     }
+}
+
+fn write_instant(nanos: i128, out: &mut Vec<u8>) {
+    out.extend(&(nanos + (1 << 79)).to_be_bytes()[6..]);
 }
 
 /// A zero byte is written `00 01`, and the end is `00 00`.

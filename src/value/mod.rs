@@ -11,10 +11,12 @@ mod identity;
 pub mod json;
 pub mod key;
 mod limits;
+mod missing;
 mod number;
 mod object;
 mod order;
 mod patch;
+pub mod postgres;
 mod range;
 mod record;
 mod regex;
@@ -29,8 +31,10 @@ pub use array::Array;
 pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use limits::Limits;
+pub use missing::Marks;
 pub use object::Object;
 pub use patch::{patch, patch_cost, patch_target};
+use postgres::{FarDate, Numeric, Typed};
 pub use range::Range;
 pub use record::RecordId;
 pub use regex::Regex;
@@ -46,17 +50,21 @@ pub enum Value {
     #[default]
     None,
     Null,
-    /// A NONE or NULL that was read from an identity. It acts as that value, but no comparison matches it.
-    Unknown {
+    /// A NONE or NULL that was read from an identity or a mirror. It acts as that value, but compares otherwise.
+    Missing {
         is_null: bool,
+        marks: Marks,
     },
     Bool(bool),
     Int(i64),
     Float(f64),
     Decimal(Decimal),
+    Numeric(Numeric),
     String(Text),
+    Typed(Arc<Typed>),
     Duration(Duration),
     Datetime(Timestamp, Spelling),
+    FarDate(FarDate),
     Uuid(Uuid, Spelling),
     Array(Array),
     Object(Object),
@@ -77,15 +85,15 @@ impl Value {
     /// What `type::of` says.
     pub fn type_name(&self) -> &'static str {
         match self {
-            Self::None | Self::Unknown { is_null: false } => "none",
-            Self::Null | Self::Unknown { is_null: true } => "null",
+            Self::None | Self::Missing { is_null: false, .. } => "none",
+            Self::Null | Self::Missing { is_null: true, .. } => "null",
             Self::Bool(_) => "bool",
             Self::Int(_) => "int",
             Self::Float(_) => "float",
-            Self::Decimal(_) => "decimal",
-            Self::String(_) => "string",
+            Self::Decimal(_) | Self::Numeric(_) => "decimal",
+            Self::String(_) | Self::Typed(_) => "string",
             Self::Duration(_) => "duration",
-            Self::Datetime(..) => "datetime",
+            Self::Datetime(..) | Self::FarDate(_) => "datetime",
             Self::Uuid(..) => "uuid",
             Self::Array(_) => "array",
             Self::Object(_) => "object",
@@ -98,15 +106,18 @@ impl Value {
     }
 
     pub fn is_none(&self) -> bool {
-        matches!(self, Self::None | Self::Unknown { is_null: false })
+        matches!(self, Self::None | Self::Missing { is_null: false, .. })
     }
 
     pub fn is_nullish(&self) -> bool {
-        matches!(self, Self::None | Self::Null | Self::Unknown { .. })
+        matches!(self, Self::None | Self::Null | Self::Missing { .. })
     }
 
     pub fn is_number(&self) -> bool {
-        matches!(self, Self::Int(_) | Self::Float(_) | Self::Decimal(_))
+        matches!(
+            self,
+            Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_)
+        )
     }
 
     pub fn is_truthy(&self) -> bool {
@@ -115,12 +126,14 @@ impl Value {
             Self::Int(n) => *n != 0,
             Self::Float(n) => *n != 0.0,
             Self::Decimal(n) => !n.is_zero(),
+            Self::Numeric(n) => !n.is_zero(),
             Self::String(s) => !s.is_empty(),
+            Self::Typed(typed) => !typed.text.is_empty(),
             Self::Duration(d) => !d.is_zero(),
             Self::Array(a) => !a.is_empty(),
             Self::Object(o) => !o.is_empty(),
-            Self::Datetime(..) | Self::Uuid(..) | Self::Record(..) => true,
-            Self::None | Self::Null | Self::Unknown { .. } => false,
+            Self::Datetime(..) | Self::FarDate(_) | Self::Uuid(..) | Self::Record(..) => true,
+            Self::None | Self::Null | Self::Missing { .. } => false,
             Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
             Self::Bytes(bytes) => !bytes.is_empty(),
         }
@@ -130,6 +143,7 @@ impl Value {
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::String(text) => Some(text),
+            Self::Typed(typed) => Some(&typed.text),
             Self::Datetime(_, Some(text)) | Self::Uuid(_, Some(text)) | Self::Record(_, Some(text)) => Some(text),
             _ => None,
         }
@@ -148,6 +162,7 @@ impl Value {
             Self::Int(n) => Some(*n as f64),
             Self::Float(n) => Some(*n),
             Self::Decimal(n) => f64::try_from(*n).ok(),
+            Self::Numeric(n) => Some(n.as_f64()),
             _ => None,
         }
     }
@@ -156,8 +171,70 @@ impl Value {
         match self {
             Self::Int(n) => Some((*n).into()),
             Self::Float(n) => Decimal::try_from(*n).ok(),
-            Self::Decimal(n) => Some(*n),
+            Self::Decimal(n) | Self::Numeric(Numeric::Short(n)) => Some(*n),
+            Self::Numeric(n) => n.to_string().parse().ok(),
             _ => None,
+        }
+    }
+
+    /// A number of any kind, exactly. A float counts as the shortest text that reads back as it.
+    pub fn as_numeric(&self) -> Option<Numeric> {
+        match self {
+            Self::Int(n) => Some(Numeric::Short((*n).into())),
+            Self::Float(n) => Numeric::parse(&n.to_string()),
+            Self::Decimal(n) => Some(Numeric::Short(*n)),
+            Self::Numeric(n) => Some(n.clone()),
+            _ => None,
+        }
+    }
+
+    /// A datetime's nanoseconds since 1970.
+    pub fn as_nanos(&self) -> Option<i128> {
+        match self {
+            Self::Datetime(at, _) => Some(at.as_nanosecond()),
+            Self::FarDate(at) => Some(at.as_nanos()),
+            _ => None,
+        }
+    }
+
+    pub fn from_nanos(nanos: i128) -> Option<Self> {
+        let near = Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond();
+        if near.contains(&nanos) {
+            Timestamp::from_nanosecond(nanos).ok().map(Self::from)
+        } else {
+            FarDate::from_nanos(nanos).map(Self::FarDate)
+        }
+    }
+
+    /// Reads a decimal with all its digits, however many they are.
+    pub fn parse_decimal(text: &str) -> Option<Self> {
+        match Numeric::parse(text)? {
+            Numeric::Short(number) => Some(number.into()),
+            Numeric::Special(_) => None,
+            long => Some(long.into()),
+        }
+    }
+
+    /// Whether it was guessed from a JSON string.
+    pub fn is_guessed(&self) -> bool {
+        matches!(
+            self,
+            Self::Datetime(_, Some(_)) | Self::Uuid(_, Some(_)) | Self::Record(_, Some(_))
+        )
+    }
+
+    /// The text that a JSON request gave, in place of whatever was guessed from it, at any depth.
+    #[must_use]
+    pub fn unguessed(&self) -> Self {
+        match self {
+            _ if !self.any_part(&mut Self::is_guessed) => self.clone(),
+            Self::Array(items) => items.iter().map(Self::unguessed).collect(),
+            Self::Object(fields) => fields
+                .iter()
+                .map(|(name, field)| (name.clone(), field.unguessed()))
+                .collect::<Object>()
+                .into(),
+            _ => self.as_text().map_or_else(|| self.clone(), Self::from),
         }
     }
 
@@ -168,6 +245,7 @@ impl Value {
             Self::Int(n) => Some(*n),
             Self::Float(n) if n.fract() == 0.0 && (-BOUND..BOUND).contains(n) => Some(*n as i64),
             Self::Decimal(n) if n.is_integer() => i64::try_from(*n).ok(),
+            Self::Numeric(n) => n.as_int(),
             _ => None,
         }
     }
@@ -192,6 +270,8 @@ impl Value {
     pub fn weight(&self) -> usize {
         Self::SLOT.saturating_add(match self {
             Self::String(text) | Self::Table(text) => text.len(),
+            Self::Typed(typed) => typed.text.len(),
+            Self::Numeric(number) => number.weight(),
             Self::Bytes(bytes) => bytes.len(),
             Self::Array(array) => array.weight(),
             Self::Object(object) => object.weight(),
@@ -219,10 +299,13 @@ impl Value {
                 a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.is_identical(b))
             }
             (Self::Object(a), Self::Object(b)) => a.is_identical(b),
-            (Self::Record(a, _), Self::Record(b, _)) => a.table() == b.table() && a.key().is_identical(b.key()),
+            (Self::Record(a, _), Self::Record(b, _)) => a.is_identical(b),
             (Self::Range(a), Self::Range(b)) => a == b && a.bounds().zip(b.bounds()).all(|(a, b)| a.is_identical(b)),
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
             (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
+            (Self::Numeric(Numeric::Short(a)), Self::Numeric(Numeric::Short(b))) => a == b && a.scale() == b.scale(),
+            (Self::Numeric(a), Self::Numeric(b)) => a.to_string() == b.to_string(),
+            (Self::Typed(a), Self::Typed(b)) => a.text == b.text && a.column_type == b.column_type,
             _ if self.is_nullish() => self == other,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
         }
@@ -250,6 +333,7 @@ conversions! {
     usize => |v| (v as u64).into(),
     f64 => |v| Self::Float(v),
     Decimal => |v| Self::Decimal(v),
+    Numeric => |v| Self::Numeric(v),
     &str => |v| Self::String(v.into()),
     String => |v| Self::String(v.into()),
     Text => |v| Self::String(v),

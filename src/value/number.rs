@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use compact_str::format_compact;
 
 use super::Value;
+use super::postgres::Numeric;
 
 pub fn compare(a: &Value, b: &Value) -> Ordering {
     const EXACT: u64 = 1 << 53;
@@ -15,7 +16,11 @@ pub fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::Int(a), Value::Int(b)) => a.cmp(b),
         (Value::Float(a), Value::Float(b)) => floats(*a, *b),
-        (Value::Decimal(a), Value::Decimal(b)) => a.cmp(b),
+        (
+            Value::Decimal(a) | Value::Numeric(Numeric::Short(a)),
+            Value::Decimal(b) | Value::Numeric(Numeric::Short(b)),
+        ) => a.cmp(b),
+        (Value::Numeric(Numeric::Short(a)), Value::Int(b)) => a.cmp(&(*b).into()),
         (Value::Int(a), Value::Float(b)) if a.unsigned_abs() < EXACT => floats(*a as f64, *b),
         (Value::Float(a), Value::Int(b)) if b.unsigned_abs() < EXACT => floats(*a, *b as f64),
         _ => ordered_bytes(a).cmp(&ordered_bytes(b)),
@@ -36,28 +41,44 @@ const INFINITY: u8 = 5;
 const NAN: u8 = 6;
 
 /// Writes a class byte and, for other finite numbers than zero, the exponent (2 bytes, biased), the
-/// digits in pairs (each plus 1) and a 0. These are inverted for a negative number.
+/// digits in pairs (each plus 1) and a 0. These are inverted for a negative number. An exponent that is too
+/// large for that is written `ff ff` and 4 more bytes.
 pub fn write_ordered(number: &Value, out: &mut Vec<u8>) {
     let (mantissa, exponent): (i128, i32) = match *number {
         Value::Int(n) => (n.into(), 0),
-        Value::Decimal(n) => (n.mantissa(), -(n.scale() as i32)),
+        Value::Decimal(n) | Value::Numeric(Numeric::Short(n)) => (n.mantissa(), -(n.scale() as i32)),
+        Value::Numeric(Numeric::Special(n)) => return write_ordered(&n.into(), out),
+        Value::Numeric(Numeric::Long(ref n) | Numeric::InJson(ref n)) => {
+            let (mantissa, scale) = n.as_bigint_and_scale();
+            return write_digits(&mantissa.to_string(), -scale as i32, out);
+        }
         Value::Float(n) if n.is_nan() => return out.push(NAN),
         Value::Float(n) if n.is_infinite() => return out.push(if n < 0.0 { NEGATIVE_INFINITY } else { INFINITY }),
         Value::Float(n) if n.fract() == 0.0 && n.abs() < 1e30 => (n as i128, 0),
         Value::Float(n) => shortest(n),
         _ => (0, 0),
     };
-    if mantissa == 0 {
+    write_digits(&format_compact!("{mantissa}"), exponent, out);
+}
+
+/// Writes `mantissa` times 10 to the `exponent`.
+fn write_digits(mantissa: &str, exponent: i32, out: &mut Vec<u8>) {
+    if mantissa == "0" {
         return out.push(ZERO);
     }
-    out.push(if mantissa < 0 { NEGATIVE } else { POSITIVE });
+    let is_negative = mantissa.starts_with('-');
+    let digits = mantissa.trim_start_matches('-');
+    out.push(if is_negative { NEGATIVE } else { POSITIVE });
     let start = out.len();
-    let digits = format_compact!("{}", mantissa.unsigned_abs());
-    out.extend(((exponent + digits.len() as i32 + 0x8000) as u16).to_be_bytes());
+    let biased = exponent + digits.len() as i32 + 0x8000;
+    out.extend((biased.min(0xffff) as u16).to_be_bytes());
+    if biased >= 0xffff {
+        out.extend(biased.to_be_bytes());
+    }
     let pairs = digits.trim_end_matches('0').as_bytes().chunks(2);
     out.extend(pairs.map(|pair| (pair[0] - b'0') * 10 + pair.get(1).map_or(0, |low| low - b'0') + 1));
     out.push(0);
-    if mantissa < 0 {
+    if is_negative {
         out[start..].iter_mut().for_each(|byte| *byte = !*byte);
     }
 }

@@ -6,17 +6,20 @@ use std::ops::Bound;
 
 use super::{Value, number};
 
+const STRING_RANK: u8 = 0x30;
+
 impl Value {
     /// Where this kind of value sorts among the others. Keys start with it, so it is a stored format.
-    pub(super) fn rank(&self) -> u8 {
+    pub fn rank(&self) -> u8 {
         match self {
-            Self::None | Self::Unknown { is_null: false } => 0x10,
-            Self::Null | Self::Unknown { is_null: true } => 0x18,
+            Self::None | Self::Missing { is_null: false, .. } => 0x10,
+            Self::Null | Self::Missing { is_null: true, .. } => 0x18,
             Self::Bool(_) => 0x20,
-            Self::Int(_) | Self::Float(_) | Self::Decimal(_) => 0x28,
-            Self::String(_) => 0x30,
+            Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_) => 0x28,
+            Self::String(_) => STRING_RANK,
+            Self::Typed(_) => 0x34,
             Self::Duration(_) => 0x38,
-            Self::Datetime(..) => 0x40,
+            Self::Datetime(..) | Self::FarDate(_) => 0x40,
             Self::Uuid(..) => 0x48,
             Self::Array(_) => 0x50,
             Self::Object(_) => 0x58,
@@ -55,6 +58,11 @@ impl Ord for Value {
             (Self::Range(a), Self::Range(b)) => [&a.start, &a.end]
                 .map(bound_order)
                 .cmp(&[&b.start, &b.end].map(bound_order)),
+            (Self::Typed(a), Self::Typed(b)) if a.text == b.text && a.column_type == b.column_type => Ordering::Equal,
+            (Self::Typed(a), Self::Typed(b)) => a.key().cmp(b.key()),
+            (Self::FarDate(_), Self::FarDate(_) | Self::Datetime(..)) | (Self::Datetime(..), Self::FarDate(_)) => {
+                self.as_nanos().cmp(&other.as_nanos())
+            }
             (a, b) if a.is_number() && b.is_number() => number::compare(a, b),
             (a, b) => a.rank().cmp(&b.rank()),
         }
@@ -77,11 +85,20 @@ impl Eq for Value {}
 
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
+        // The predicate index then finds a label by its plain text too.
+        if let Self::Typed(typed) = self
+            && typed.column_type.is_equal_as_text()
+        {
+            state.write_u8(STRING_RANK);
+            return typed.text.hash(state);
+        }
         state.write_u8(self.rank());
         match self {
-            Self::None | Self::Null | Self::Unknown { .. } => {}
+            Self::Typed(typed) => typed.key().hash(state),
+            Self::FarDate(at) => at.as_nanos().hash(state),
+            Self::None | Self::Null | Self::Missing { .. } => {}
             Self::Bool(b) => b.hash(state),
-            Self::Int(_) | Self::Float(_) | Self::Decimal(_) => match self.as_int() {
+            Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_) => match self.as_int() {
                 Some(n) => n.hash(state),
                 None => number::ordered_bytes(self).hash(state),
             },

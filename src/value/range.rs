@@ -33,6 +33,18 @@ impl Range {
         end(&self.start).zip(end(&self.end))
     }
 
+    pub fn try_map<E>(&self, convert: impl Fn(&Value) -> Result<Value, E>) -> Result<Self, E> {
+        let end = |bound: &Bound<Value>| match bound {
+            Bound::Included(value) => convert(value).map(Bound::Included),
+            Bound::Excluded(value) => convert(value).map(Bound::Excluded),
+            Bound::Unbounded => Ok(Bound::Unbounded),
+        };
+        Ok(Self {
+            start: end(&self.start)?,
+            end: end(&self.end)?,
+        })
+    }
+
     /// The integers in the range, if both ends are integers.
     pub fn integers(&self) -> Option<std::ops::Range<i128>> {
         let edge = |bound: &Bound<Value>, included: i128| match bound {

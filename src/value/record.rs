@@ -32,10 +32,16 @@ impl RecordId {
         }))
     }
 
+    /// Stands for the id of a row of which only the table matters. No row has it.
+    pub fn unknown_in(table: &Text) -> Self {
+        Self::new(table.clone(), Value::None)
+    }
+
     pub fn checked(table: impl Into<Text>, key: Value) -> Result<Self> {
         match key {
             Value::Int(_)
             | Value::String(_)
+            | Value::Typed(_)
             | Value::Uuid(..)
             | Value::Array(_)
             | Value::Object(_)
@@ -78,6 +84,11 @@ impl RecordId {
     pub(super) fn of_identity(mut self) -> Self {
         Arc::make_mut(&mut self.0).is_of_identity = true;
         self
+    }
+
+    /// Equal, and spelled alike. Equal `citext` keys may differ in their case.
+    pub fn is_identical(&self, other: &Self) -> bool {
+        self.table() == other.table() && self.key().is_identical(other.key())
     }
 
     pub fn table(&self) -> &Text {

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter, Write};
 use std::ops::Bound;
 
+use super::postgres::Numeric;
 use super::time::{DatetimeText, DurationText};
 use super::{Range, RecordId, Value};
 
@@ -10,15 +11,19 @@ use super::{Range, RecordId, Value};
 impl Display for Value {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
-            Self::None | Self::Unknown { is_null: false } => f.write_str("NONE"),
-            Self::Null | Self::Unknown { is_null: true } => f.write_str("NULL"),
+            Self::None | Self::Missing { is_null: false, .. } => f.write_str("NONE"),
+            Self::Null | Self::Missing { is_null: true, .. } => f.write_str("NULL"),
             Self::Bool(b) => write!(f, "{b}"),
             Self::Int(n) => write!(f, "{n}"),
             Self::Float(n) if n.is_nan() => f.write_str("NaN"),
             Self::Float(n) if n.is_infinite() => f.write_str(if *n < 0.0 { "-Infinity" } else { "Infinity" }),
             Self::Float(n) => write!(f, "{n}f"),
             Self::Decimal(n) => write!(f, "{n}dec"),
+            Self::Numeric(special @ Numeric::Special(_)) => special.fmt(f),
+            Self::Numeric(n) => write!(f, "{n}dec"),
             Self::String(text) => Quoted(text).fmt(f),
+            Self::Typed(typed) => Quoted(&typed.text).fmt(f),
+            Self::FarDate(at) => write!(f, "d'{at}'"),
             Self::Duration(duration) => DurationText(*duration).fmt(f),
             Self::Datetime(at, _) => write!(f, "d'{}'", DatetimeText(*at)),
             Self::Uuid(uuid, _) => write!(f, "u'{uuid}'"),
@@ -47,6 +52,8 @@ impl Value {
         match self {
             Self::String(text) | Self::Table(text) => text.to_string(),
             Self::Datetime(at, _) => DatetimeText(*at).to_string(),
+            Self::FarDate(at) => at.to_string(),
+            Self::Typed(typed) => typed.text.to_string(),
             Self::Uuid(uuid, _) => uuid.to_string(),
             other => other.to_string(),
         }
@@ -109,6 +116,7 @@ fn write_key(f: &mut Formatter, key: &Value) -> fmt::Result {
             f.write_str(text)
         }
         Value::String(text) => write_quoted(f, text, '`'),
+        Value::Typed(_) => write_key(f, &key.untyped()),
         Value::Range(range) => write_range(f, range, write_key),
         other => other.fmt(f),
     }

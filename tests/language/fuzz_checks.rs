@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use lqrouter::follow::{Lsn, Mapper, Scalar, pgoutput};
+use lqrouter::follow::{Form, Lsn, Mapper, Scalar, pgoutput};
 use lqrouter::query::syntax::{Expr, Statement};
 use lqrouter::query::{Budget, guess_value, parse, parse_record_id};
 use lqrouter::router::Cursor;
@@ -121,24 +121,45 @@ pub fn cursor(bytes: &[u8]) {
 /// The first byte picks a column type. Its text is mapped, or is kept as it is and flagged.
 pub fn postgres(bytes: &[u8]) {
     const OIDS: [u32; 11] = [16, 17, 20, 25, 114, 701, 1082, 1114, 1184, 1700, 2950];
+    const TYPES: [&str; 11] = [
+        "interval",
+        "time",
+        "timetz",
+        "money 2",
+        "inet",
+        "char C",
+        "citext icu:de",
+        "range integer",
+        "range number",
+        "range date",
+        "range timestamp",
+    ];
     _ = pgoutput::decode(bytes);
     let Some((pick, rest)) = bytes.split_first() else {
         return;
     };
-    let (scalar, text) = (
-        Scalar::of(OIDS[usize::from(*pick) % OIDS.len()]),
-        String::from_utf8_lossy(rest),
-    );
+    let pick = usize::from(*pick) % (OIDS.len() + TYPES.len());
+    let form = match OIDS.get(pick) {
+        Some(oid) => Form {
+            scalar: Scalar::of(*oid),
+            column_type: None,
+        },
+        None => Form {
+            column_type: Some(TYPES[pick - OIDS.len()].parse().unwrap()),
+            ..Form::TEXT
+        },
+    };
+    let text = String::from_utf8_lossy(rest);
     if let Ok(lsn) = text.parse::<Lsn>() {
         assert_eq!(lsn.to_string().parse(), Ok(lsn));
     }
     let mut mapper = Mapper::new(LIMITS);
-    let value = mapper.scalar(scalar, &text);
+    let value = mapper.scalar(&form, &text);
     if mapper.suspect {
         assert_eq!(value.as_text(), Some(&*text));
     } else {
-        scalar.kind().coerce(value.clone()).unwrap();
+        form.scalar.kind().coerce(value.clone()).unwrap();
     }
     survives(&value);
-    survives(&mapper.array(scalar, &text));
+    survives(&mapper.array(&form, &text));
 }

@@ -20,6 +20,7 @@ pub fn cell(value: &Value) -> String {
         Value::Int(number) => return number.to_string(),
         Value::Float(number) if number.is_finite() => return format!("{number:?}"),
         Value::Decimal(number) => return number.to_string(),
+        Value::Numeric(number) => return number.to_string(),
         Value::Array(_) | Value::Object(_) | Value::Bytes(_) => json::to_string(value),
         _ => value.to_text(),
     };

@@ -33,12 +33,10 @@ pub fn from_str(text: &str) -> Result<Value> {
 }
 
 fn wrapped(value: &Value) -> Value {
-    let text = || {
-        if let Value::Decimal(number) = value {
-            number.to_string()
-        } else {
-            value.to_text()
-        }
+    let text = || match value {
+        Value::Decimal(number) => number.to_string(),
+        Value::Numeric(number) => number.to_string(),
+        _ => value.to_text(),
     };
     match value {
         Value::Array(items) => return items.iter().map(wrapped).collect(),

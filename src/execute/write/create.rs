@@ -19,7 +19,7 @@ impl Writer<'_> {
     pub fn create(&mut self, table: &Arc<Table>, id: Option<&RecordId>, given: Option<Value>) -> Result<()> {
         let is_insert = given.is_some();
         let mut row = match given {
-            Some(row) => row.unmarked(),
+            Some(row) => row.to_local(),
             None => self.row_from_data(table, id)?,
         };
         let id = match id {
@@ -105,7 +105,7 @@ impl Writer<'_> {
         };
         if let Some(default) = &field.default {
             let key = self.scope.called().on(row).eval(default)?;
-            stated_id(table, &key.unmarked())
+            stated_id(table, &key.to_local())
         } else if field.kind == Some(Kind::Uuid) {
             Ok(Some(RecordId::new(table.name().clone(), uuid::Uuid::now_v7())))
         } else {

@@ -53,7 +53,7 @@ impl Scope<'_> {
         match kind {
             Some(kind) => {
                 self.budget().afford(kind.effort(&value))?;
-                kind.coerce(value)
+                kind.coerce_or_null(value)
                     .map_err(|error| error.context(format_args!("Could not set ${name}")))
             }
             None => Ok(value),
@@ -114,6 +114,10 @@ impl Scope<'_> {
         if args.len() > function.params.len() {
             bail!("fn::{name}() takes at most {} arguments", function.params.len());
         }
+        let mut given = function.params.iter().zip(&args);
+        if let Some((_, null)) = given.find(|((_, kind), arg)| arg.is_mirrored_null() && !kind.holds(arg)) {
+            return Ok(null.undetermined());
+        }
         let mut args = args.into_iter();
         let bound = function
             .params
@@ -131,7 +135,7 @@ impl Scope<'_> {
         .eval(&function.body)?;
         match &function.returns {
             Some(kind) => kind
-                .coerce(result)
+                .coerce_or_null(result)
                 .map_err(|error| error.context(format_args!("Incorrect result of fn::{name}()"))),
             None => Ok(result),
         }

@@ -1,9 +1,12 @@
 //! Evaluates expressions in a [`Scope`]: a row, variables, and a [`Source`] for all the rest.
 
 mod control;
+mod convert;
 pub mod edit;
 mod identity;
+mod mirrored;
 pub mod operators;
+mod origin;
 mod path;
 pub mod projection;
 
@@ -11,12 +14,15 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use control::Stop;
+pub use convert::{as_written, first_typed, map_items, may_need_conversion, parse_like};
 use jiff::Timestamp;
+pub use origin::GroupSlots;
 
 use super::Budget;
 use super::functions;
 use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Select};
 use crate::error::{Cause, Error, Result};
+use crate::value::postgres::Type;
 use crate::value::{Object, Range, RecordId, Text, Value};
 
 /// Names that describe the session. Nothing can set or shadow them.
@@ -49,6 +55,13 @@ pub trait Source {
     /// A table, if it is defined.
     fn columns(&self, _table: &str) -> Option<Arc<dyn super::ColumnTypes>> {
         None
+    }
+    fn has_mirrors(&self) -> bool {
+        false
+    }
+    /// The type of a stored value as the catalog has it: an enum with its labels.
+    fn with_labels(&self, column_type: &Type) -> Type {
+        column_type.clone()
     }
     fn select(&self, select: &Arc<Select>, scope: &Scope) -> Result<Value>;
     /// How many rows a SELECT gives, if that can be found without building them.
@@ -146,6 +159,8 @@ pub struct Scope<'a> {
     pub in_schema: bool,
     /// The row is the user's own, so its fields are parts of an identity.
     pub on_identity: bool,
+    /// While a group's result is worked out.
+    pub group_slots: Option<&'a dyn GroupSlots>,
 }
 
 impl<'a> Scope<'a> {
@@ -160,6 +175,7 @@ impl<'a> Scope<'a> {
             in_rule: false,
             in_schema: false,
             on_identity: false,
+            group_slots: None,
         }
     }
 
@@ -271,8 +287,8 @@ impl<'a> Scope<'a> {
             Expr::Param(name) => self.param(name)?,
             Expr::Path(path) if self.on_identity => self.walk(self.row, path)?.of_identity(),
             Expr::Path(path) => self.walk(self.row, path)?,
-            Expr::Access(start, path) => self.walk(&self.run(start)?, path)?,
-            Expr::Array(items) => checked(self.each(items)?.into())?,
+            Expr::Access(start, path) => self.of_subquery(start, self.walk(&self.run(start)?, path)?),
+            Expr::Array(items) => checked(self.array(items)?)?,
             Expr::Object(entries) => {
                 let values = self.each(entries.iter().map(|(_, value)| value))?;
                 checked(
@@ -292,17 +308,21 @@ impl<'a> Scope<'a> {
                 }
                 .into(),
             )?,
-            Expr::Not(operand) => (!self.run(operand)?.is_truthy()).into(),
+            Expr::Not(operand) => operators::not(self.run(operand)?),
             Expr::Negate(operand) => operators::negate(&self.run(operand)?)?,
             Expr::Cast(cast) => {
                 let value = self.weighed(&cast.1)?;
+                if value.is_mirrored_null() {
+                    return Ok(value.undetermined());
+                }
+                let value = if value.has_type() { value.untyped() } else { value };
                 if self.keeps_unknown(&value) {
                     return Ok(value);
                 }
                 self.budget().afford(cast.0.effort(&value))?;
                 cast.0.cast(&value, self.budget().limits)?
             }
-            Expr::Coerce(coercion) => coercion.0.coerce(self.weighed(&coercion.1)?)?,
+            Expr::Coerce(coercion) => coercion.0.coerce_or_null(self.weighed(&coercion.1)?)?,
             Expr::And(terms) => self.first_with(terms, false)?,
             Expr::Or(terms) => self.first_with(terms, true)?,
             // Only the keywords can tell that a part of an identity is missing: `$auth != NONE`.
@@ -315,7 +335,10 @@ impl<'a> Scope<'a> {
             Expr::Binary(operator, operands) => match (operator, self.weighed(&operands[0])?) {
                 (Operator::IfNullish, left) if !left.is_nullish() => left,
                 (Operator::IfFalsy, left) if left.is_truthy() => left,
-                (_, left) => operators::apply(*operator, &left, &self.weighed(&operands[1])?, self.budget())?,
+                (_, left) => {
+                    let right = self.weighed(&operands[1])?;
+                    self.apply(*operator, operands, left, right)?
+                }
             },
             Expr::Call(function, args)
                 if let ("count" | "array::len", [Expr::Select(select)]) = (function.name, &args[..])
@@ -323,7 +346,14 @@ impl<'a> Scope<'a> {
             {
                 count
             }
-            Expr::Call(function, args) => functions::call(function, self.each(args)?, self)?,
+            Expr::Call(function, args) => {
+                let values = self.searched_in_one_type(function.name, args, self.each(args)?)?;
+                let result = functions::call(function, values, self)?;
+                match args.first() {
+                    Some(first) => self.of_subquery(first, result),
+                    None => result,
+                }
+            }
             Expr::Custom(name, args) => self.call(&*self.source.function(name, self)?, self.each(args)?)?,
             Expr::If(branches, otherwise) => self.branch(branches, otherwise.as_deref())?,
             Expr::Block(statements) => self.block(statements)?,
@@ -339,9 +369,34 @@ impl<'a> Scope<'a> {
             }
             Expr::Break => return Err(Stop::Break),
             Expr::Continue => return Err(Stop::Continue),
-            Expr::Select(select) => self.source.select(select, self)?,
+            Expr::Select(select) => self.of_subquery(expr, self.source.select(select, self)?),
             Expr::Command(command) => self.source.command(command, self)?,
         })
+    }
+
+    /// Folding turns `fn::f(x)` into an array of its arguments' type checks, and its body. The call gives NULL
+    /// if an argument is a mirror's NULL that its type refuses, so the array must too.
+    fn array(&self, items: &[Expr]) -> Result<Value, Stop> {
+        let values = self.each(items)?;
+        for (item, value) in items.iter().zip(&values) {
+            if let Expr::Coerce(check) = item
+                && value.is_mirrored_null()
+                && !check.0.holds(value)
+            {
+                return Ok(value.undetermined());
+            }
+        }
+        Ok(values.into())
+    }
+
+    fn apply(&self, operator: Operator, operands: &[Expr; 2], mut left: Value, mut right: Value) -> Result<Value> {
+        if let Some(result) = self.of_mirrored_operands(operator, operands, &left, &right) {
+            return Ok(result);
+        }
+        if may_need_conversion(operator, &left, &right) {
+            (left, right) = self.in_one_type(operator, operands, left, right)?;
+        }
+        operators::apply(operator, &left, &right, self.budget())
     }
 
     /// Whether a conversion must leave this value as it is. In a rule, a missing claim must not become the text 'NONE'.
@@ -375,15 +430,20 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// The first value whose truth is `truth`, or else the last.
+    /// The first value whose truth is `truth`, or else the last. As in SQL, a term that is neither true nor false
+    /// decides nothing, and is the result if no other does. But `a * b OR 0` still gives its fallback.
     fn first_with(&self, terms: &[Expr], truth: bool) -> Result<Value, Stop> {
         let mut value = Value::Bool(!truth);
+        let mut undetermined = None;
         for term in terms {
             value = self.run(term)?;
-            if value.is_truthy() == truth {
-                break;
+            if value.is_undetermined() {
+                undetermined = Some(value.clone());
+            } else if value.is_truthy() == truth {
+                return Ok(value);
             }
         }
-        Ok(value)
+        let is_fallback = truth && !value.is_nullish() && !matches!(value, Value::Bool(_));
+        Ok(undetermined.filter(|_| !is_fallback).unwrap_or(value))
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rust_decimal::{Decimal, MathematicalOps};
 
+use super::mirrored;
 use crate::error::{Error, Result, bail};
 use crate::query::Budget;
 use crate::query::syntax::Operator;
@@ -14,6 +15,7 @@ use crate::value::{Object, Value};
 pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
     use Operator::*;
     Ok(Value::Bool(match operator {
+        _ if let Some(null) = deciding_null(operator, left, right) => return Ok(null.undetermined()),
         _ if is_decided_by_unknown(operator, left) || is_decided_by_unknown(operator, right) => operator.is_negation(),
         IfNullish | IfFalsy => return Ok(right.clone()),
         // As in SurrealDB, a quotient that does not exist is NaN and not an error.
@@ -41,6 +43,28 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
     }))
 }
 
+pub fn not(value: Value) -> Value {
+    if value.is_undetermined() {
+        value
+    } else {
+        (!value.is_truthy()).into()
+    }
+}
+
+/// A mirror's NULL that makes the result NULL: in arithmetic, in an ordering, or in a test of a range.
+fn deciding_null<'a>(operator: Operator, left: &'a Value, right: &'a Value) -> Option<&'a Value> {
+    use Operator::*;
+    let of_operands = || [left, right].into_iter().find(|operand| operand.is_mirrored_null());
+    match (operator, left, right) {
+        (Add | Subtract | Multiply | Divide | Remainder | Power, ..) => of_operands(),
+        _ if operator.orders() => of_operands(),
+        (In | NotIn, _, Value::Range(range)) | (Contains | ContainsNot, Value::Range(range), _) => {
+            of_operands().or_else(|| range.bounds().find(|bound| bound.is_mirrored_null()))
+        }
+        _ => None,
+    }
+}
+
 /// Whether this operand is, or holds, a missing part of an identity, such that the other operand does not matter.
 /// The comparison is then false, and its negation true.
 pub fn is_decided_by_unknown(operator: Operator, operand: &Value) -> bool {
@@ -57,6 +81,9 @@ fn equal(left: &Value, right: &Value, budget: &Budget) -> Result<bool> {
     match (left, right) {
         (Value::String(text), Value::Regex(regex)) | (Value::Regex(regex), Value::String(text)) => {
             Ok(regex.searcher(text.len(), |nanos| budget.afford(nanos))?.is_match(text))
+        }
+        (Value::Typed(_), Value::Regex(_)) | (Value::Regex(_), Value::Typed(_)) => {
+            equal(&left.untyped(), &right.untyped(), budget)
         }
         _ => Ok(left.equals(right)),
     }
@@ -77,14 +104,18 @@ fn contains(whole: &Value, part: &Value) -> bool {
         (Value::Array(items), _) => items.iter().any(|item| item.equals(part)),
         (Value::String(text), Value::String(part)) => text.contains(part.as_str()),
         (Value::Object(object), Value::String(name)) => object.get(name).is_some(),
-        (Value::Range(range), _) => range.contains(part) && !part.holds_unknown(),
+        (Value::Typed(typed), _) => !part.is_nullish() && typed.contains(part),
+        (Value::String(_) | Value::Object(_), Value::Typed(_)) => contains(whole, &part.untyped()),
+        (Value::Range(range), _) => range.contains(part) && !part.holds_unknown() && !part.is_mirrored_null(),
         _ => false,
     }
 }
 
 /// How many of an array's elements are in `whole`, and how many there are.
 fn count_contained(whole: &Value, parts: &Value, budget: &Budget) -> Result<Option<(usize, usize)>> {
-    let ((parts @ Value::Array(_), _) | (parts @ Value::String(_), Value::String(_))) = (parts, whole) else {
+    let ((parts @ Value::Array(_), _) | (parts @ Value::String(_), Value::String(_) | Value::Typed(_))) =
+        (parts, whole)
+    else {
         return Ok(None);
     };
     let parts = parts.elements();
@@ -101,6 +132,10 @@ pub fn negate(value: &Value) -> Result<Value> {
         Value::Int(n) if let Some(n) = n.checked_neg() => Ok(n.into()),
         Value::Float(n) => Ok((-n).into()),
         Value::Decimal(n) => Ok((-n).into()),
+        Value::Numeric(n) => Ok(n.negated().into()),
+        Value::Typed(typed) if let Some(interval) = typed.as_interval() => Ok(interval.negated().into()),
+        Value::Typed(typed) if let Some(amount) = typed.as_amount() => negate(&amount),
+        _ if value.is_mirrored_null() => Ok(value.undetermined()),
         _ => bail!("Cannot negate {}", value.brief()),
     }
 }
@@ -112,6 +147,13 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
     }
     let result = match (operator, left, right) {
         (_, Value::Int(a), Value::Int(b)) => integers(operator, *a, *b).map(Value::Int),
+        _ if let Some(result) = mirrored::arithmetic(operator, left, right) => result,
+        (_, Value::Typed(_), _) | (_, _, Value::Typed(_)) => {
+            return arithmetic(operator, &mirrored::operand(left), &mirrored::operand(right), budget);
+        }
+        (Add | Subtract, Value::Array(_), Value::Array(_)) if left.has_type() != right.has_type() => {
+            return arithmetic(operator, &left.untyped(), &right.untyped(), budget);
+        }
         (_, Value::Decimal(_), other) | (_, other, Value::Decimal(_)) if other.is_number() => left
             .as_decimal()
             .zip(right.as_decimal())

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::Scope;
+use super::origin::table_of;
 use crate::error::Result;
 use crate::query::syntax::{Columns, Part, Path, RowPaths};
 use crate::query::{functions, parse_path};
@@ -12,7 +13,14 @@ impl Scope<'_> {
     /// From a field, `*` or pick on an array, all the rest of the path applies to each element.
     pub fn walk(&self, start: &Value, path: &[Part]) -> Result<Value> {
         let mut value = Cow::Borrowed(start);
+        let mut last_link = None;
+        let is_of_computed_field = self.in_schema && std::ptr::eq(start, self.row) && self.parent.is_none();
         for (at, part) in path.iter().enumerate() {
+            if let Value::Record(id, _) = &*value {
+                last_link = Some(id.clone());
+            }
+            // Outside a rule, an object with an id may be a subquery's result, which has names of its own.
+            let is_row = matches!(*value, Value::Record(..)) || (at == 0 && (self.in_rule || is_of_computed_field));
             value = match (part, value) {
                 (Part::Field(name), Cow::Borrowed(whole @ Value::Object(_))) if !whole.is_of_identity() => {
                     Cow::Borrowed(whole.field(name))
@@ -31,6 +39,18 @@ impl Scope<'_> {
                 }
                 (part, value) => Cow::Owned(part_of(&value, self.step(&value, part)?)),
             };
+            if value.is_nullish() && !value.is_mirrored_null() {
+                let table = last_link
+                    .as_ref()
+                    .map_or_else(|| table_of(start), |id| Some(id.table()));
+                if is_row
+                    && value.is_none()
+                    && let Part::Field(name) = part
+                {
+                    self.check_column(table, name)?;
+                }
+                value = Cow::Owned(self.missing_in(table, value.into_owned()));
+            }
         }
         Ok(value.into_owned())
     }
@@ -50,6 +70,9 @@ impl Scope<'_> {
         self.budget().step()?;
         Ok(match (part, value) {
             (Part::Optional, _) => value.clone(),
+            (Part::Method(name, _), _) if value.is_mirrored_null() && functions::method(value, name).is_err() => {
+                value.undetermined()
+            }
             (Part::Method(name, args), _) => {
                 let args = args.iter().map(|arg| self.eval(arg));
                 functions::call(
@@ -58,6 +81,10 @@ impl Scope<'_> {
                     self,
                 )?
             }
+            _ if value.is_mirrored_null() => Value::Missing {
+                is_null: false,
+                marks: value.marks(),
+            },
             (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
             (Part::Pick(picks), Value::Record(id, _)) => {
                 let mut read = RowPaths::default();

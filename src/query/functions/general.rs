@@ -3,6 +3,7 @@
 use super::{Args, Function, Purity, impure, ok, pure};
 use crate::error::Result;
 use crate::password;
+use crate::query::operators;
 use crate::value::Value;
 
 pub const FUNCTIONS: &[Function] = &[
@@ -10,7 +11,7 @@ pub const FUNCTIONS: &[Function] = &[
         [value] => ok(value.elements().iter().filter(|item| item.is_truthy()).count()),
         _ => ok(1i64),
     }),
-    pure("not", 1..=1, |args| ok(!args[0].is_truthy())),
+    pure("not", 1..=1, |args| Ok(operators::not(args[0].clone()))),
     impure(Purity::Slow, "crypto::argon2::compare", 2..=2, |args| {
         timed(args, || ok(password::verify(args.text(0)?, args.text(1)?)))
     }),

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::query::operators;
 use crate::query::syntax::Operator::{self, Add, Divide, Multiply, Power, Subtract};
 use crate::value::Value::{self, Float};
+use crate::value::postgres::Numeric;
 
 pub const CONSTANTS: &[(&str, Value)] = &[
     ("math::e", Float(consts::E)),
@@ -40,7 +41,7 @@ pub const CONSTANTS: &[(&str, Value)] = &[
 
 pub const FUNCTIONS: &[Function] = &[
     pure("math::abs", 1..=1, |args| {
-        same_kind(args, i64::checked_abs, f64::abs, Decimal::abs)
+        same_kind(args, i64::checked_abs, f64::abs, Decimal::abs, Numeric::abs)
     }),
     pure("math::acos", 1..=1, |args| ok(args.float(0)?.acos())),
     pure(
@@ -51,7 +52,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("math::asin", 1..=1, |args| ok(args.float(0)?.asin())),
     pure("math::atan", 1..=1, |args| ok(args.float(0)?.atan())),
     pure("math::ceil", 1..=1, |args| {
-        same_kind(args, Some, f64::ceil, Decimal::ceil)
+        same_kind(args, Some, f64::ceil, Decimal::ceil, Numeric::ceil)
     }),
     pure("math::clamp", 3..=3, clamp),
     pure("math::cos", 1..=1, |args| ok(args.float(0)?.cos())),
@@ -59,7 +60,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("math::deg2rad", 1..=1, |args| ok(args.float(0)?.to_radians())),
     pure("math::fixed", 2..=2, fixed),
     pure("math::floor", 1..=1, |args| {
-        same_kind(args, Some, f64::floor, Decimal::floor)
+        same_kind(args, Some, f64::floor, Decimal::floor, Numeric::floor)
     }),
     pure("math::lerp", 3..=3, |args| {
         let from = args.float(0)?;
@@ -80,7 +81,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     pure("math::rad2deg", 1..=1, |args| ok(args.float(0)?.to_degrees())),
     pure("math::round", 1..=1, |args| {
-        same_kind(args, Some, f64::round, Decimal::round)
+        same_kind(args, Some, f64::round, Decimal::round, |n| n.round(0))
     }),
     pure("math::sign", 1..=1, |args| {
         same_kind(
@@ -88,11 +89,12 @@ pub const FUNCTIONS: &[Function] = &[
             |n| Some(n.signum()),
             f64::signum,
             |n| (n.cmp(&Decimal::ZERO) as i8).into(),
+            Numeric::sign,
         )
     }),
     pure("math::sin", 1..=1, |args| ok(args.float(0)?.sin())),
     pure("math::sqrt", 1..=1, |args| match args.number(0)? {
-        Value::Decimal(n) if let Some(root) = n.sqrt() => ok(root),
+        Value::Decimal(n) | Value::Numeric(Numeric::Short(n)) if let Some(root) = n.sqrt() => ok(root),
         _ => ok(args.float(0)?.sqrt()),
     }),
     pure("math::tan", 1..=1, |args| ok(args.float(0)?.tan())),
@@ -104,9 +106,9 @@ pub const FUNCTIONS: &[Function] = &[
         quartiles(args).map(|[low, _, high]| (high - low).into())
     }),
     pure("math::max", 1..=1, |args| {
-        ok(numbers(args)?.iter().max().cloned().unwrap_or(Float(f64::NEG_INFINITY)))
+        ok(ordered(args)?.iter().max().cloned().unwrap_or(Float(f64::NEG_INFINITY)))
     }),
-    pure("math::mean", 1..=1, |args| Sum::from_iter(numbers(args)?).mean()),
+    pure("math::mean", 1..=1, |args| Sum::from_iter(summable(args)?).mean()),
     pure("math::median", 1..=1, |args| {
         let sorted = sorted(args)?;
         ok((!sorted.is_empty()).then(|| percentile(&sorted, 50.0)))
@@ -115,7 +117,7 @@ pub const FUNCTIONS: &[Function] = &[
         quartiles(args).map(|[low, _, high]| ((low + high) / 2.0).into())
     }),
     pure("math::min", 1..=1, |args| {
-        ok(numbers(args)?.iter().min().cloned().unwrap_or(Float(f64::INFINITY)))
+        ok(ordered(args)?.iter().min().cloned().unwrap_or(Float(f64::INFINITY)))
     }),
     pure("math::mode", 1..=1, |args| {
         let sorted = sorted(args)?;
@@ -151,7 +153,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("math::stddev", 1..=1, |args| {
         ok(variance(args)?.as_f64().map(f64::sqrt))
     }),
-    pure("math::sum", 1..=1, |args| Sum::from_iter(numbers(args)?).total()),
+    pure("math::sum", 1..=1, |args| Sum::from_iter(summable(args)?).total()),
     pure("math::top", 2..=2, |args| {
         Ok(least(numbers(args)?.iter().map(Reverse), args.count(1, 1)?)
             .map(|n| n.0.clone())
@@ -172,10 +174,12 @@ fn same_kind(
     int: fn(i64) -> Option<i64>,
     float: fn(f64) -> f64,
     decimal: fn(&Decimal) -> Decimal,
+    numeric: fn(&Numeric) -> Numeric,
 ) -> Result<Value> {
     match &args[0] {
         Value::Int(n) => args.in_range(int(*n)),
         Value::Decimal(n) => ok(decimal(n)),
+        Value::Numeric(n) => ok(numeric(n)),
         _ => ok(float(args.float(0)?)),
     }
 }
@@ -192,6 +196,7 @@ fn clamp(args: &Args) -> Result<Value> {
         [Value::Int(_), Value::Int(_), Value::Int(_)] | [Value::Decimal(_), Value::Decimal(_), Value::Decimal(_)] => {
             ok(clamped.clone())
         }
+        [Value::Numeric(_), ..] => ok(clamped.as_numeric()),
         _ => ok(clamped.as_f64()),
     }
 }
@@ -203,12 +208,22 @@ fn fixed(args: &Args) -> Result<Value> {
     match number {
         Float(n) => ok(format!("{n:.places$}").parse().unwrap_or(*n)),
         Value::Decimal(n) => ok(n.round_dp_with_strategy(places as u32, RoundingStrategy::MidpointNearestEven)),
+        Value::Numeric(n) => ok(n.round(places as u16)),
         _ => ok(number.clone()),
     }
 }
 
 fn numbers<'a>(args: &'a Args) -> Result<&'a [Value]> {
     args.array_of(0, "numbers", Value::is_number)
+}
+
+/// Numbers, or a mirror's labels, intervals and the like.
+fn ordered<'a>(args: &'a Args) -> Result<&'a [Value]> {
+    args.array_of(0, "numbers", |item| item.is_number() || item.as_typed().is_some())
+}
+
+fn summable<'a>(args: &'a Args) -> Result<&'a [Value]> {
+    args.array_of(0, "numbers", Sum::takes)
 }
 
 /// The `count` least items, in a heap's order, which is the one that SurrealDB gives.

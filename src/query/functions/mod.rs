@@ -5,6 +5,7 @@ mod array;
 mod duration;
 mod general;
 mod math;
+mod mirrored;
 mod names;
 mod object;
 mod random;
@@ -118,11 +119,15 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
     for arg in &args {
         scope.budget().weigh(arg.weight())?;
     }
-    let mut result = body(&Args {
-        name,
-        values: &args,
-        scope,
-    })?;
+    let mut result = if mirrored::needs_care(function, &args) {
+        mirrored::call(function, &args, scope)?
+    } else {
+        body(&Args {
+            name,
+            values: &args,
+            scope,
+        })?
+    };
     // `array::first($token.groups)` is as much a part of the identity as `$token.groups[0]`.
     if args.first().is_some_and(Value::is_of_identity) {
         result = result.of_identity();

@@ -112,7 +112,7 @@ fn why_unsupported(name: &str) -> Option<String> {
 fn family(receiver: &Value) -> &'static str {
     match receiver {
         _ if receiver.is_number() => "math",
-        Value::Datetime(..) => "time",
+        Value::Datetime(..) | Value::FarDate(_) => "time",
         _ => receiver.type_name(),
     }
 }

@@ -3,11 +3,13 @@
 
 use std::collections::BTreeMap;
 
+use bigdecimal::BigDecimal;
 use num_bigint::{BigInt, Sign};
 use rust_decimal::Decimal;
 
 use crate::error::{Error, Result};
 use crate::value::Value;
+use crate::value::postgres::{Interval, Numeric, Type};
 
 /// Every finite float is a whole multiple of 2 to the minus this.
 const FLOAT_SCALE: u64 = 1074;
@@ -23,10 +25,22 @@ pub struct Sum {
     infinities: [i64; 2],
     /// By scale: how many decimals there are, and the sum of their mantissas.
     decimals: BTreeMap<u32, (i64, BigInt)>,
+    /// How many of the numbers are a mirror's numerics, whose sum has all its digits.
+    numerics: i64,
+    /// How many are a mirror's intervals, and their sum.
+    intervals: Option<Box<(i64, Interval)>>,
 }
 
 impl Sum {
-    /// A value that is not a number is left out: the caller decides whether that is an error.
+    /// Whether a value is a number, an amount of money or an interval.
+    pub fn takes(value: &Value) -> bool {
+        value.is_number()
+            || value
+                .as_typed()
+                .is_some_and(|typed| matches!(typed.column_type, Type::Money(_) | Type::Interval))
+    }
+
+    /// Any other value is left out: the caller decides whether that is an error.
     pub fn add(&mut self, value: &Value) {
         self.change(value, 1);
     }
@@ -47,21 +61,56 @@ impl Sum {
                     _ => self.floats.1 += in_smallest_units(n * times as f64),
                 }
             }
-            Value::Decimal(n) => {
-                let (count, mantissas) = self.decimals.entry(n.scale()).or_default();
-                *mantissas += n.mantissa() * i128::from(times);
-                *count += times;
-                if *count == 0 {
-                    self.decimals.remove(&n.scale());
+            Value::Decimal(n) => self.change_decimals(n.mantissa().into(), n.scale(), times),
+            Value::Numeric(ref n) => {
+                self.numerics += times;
+                let Some((mantissa, scale)) = n.digits().map(BigDecimal::into_bigint_and_scale) else {
+                    return self.change(&n.as_f64().into(), times);
+                };
+                self.change_decimals(mantissa, scale as u32, times);
+            }
+            Value::Typed(ref typed) if let Some(amount) = typed.as_amount() => return self.change(&amount, times),
+            Value::Typed(ref typed) if let Some(interval) = typed.as_interval() => {
+                let (count, total) = self.intervals.take().map(|intervals| *intervals).unwrap_or_default();
+                if count + times > 0 {
+                    self.intervals = Some(Box::new((count + times, total.plus(interval, times))));
                 }
+                return;
             }
             _ => return,
         }
         self.count += times;
     }
 
+    fn change_decimals(&mut self, mantissa: BigInt, scale: u32, times: i64) {
+        let (count, mantissas) = self.decimals.entry(scale).or_default();
+        *mantissas += mantissa * times;
+        *count += times;
+        if *count == 0 {
+            self.decimals.remove(&scale);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0 && self.intervals.is_none()
+    }
+
+    /// As in PostgreSQL, a sum that no integer holds is a numeric.
+    pub fn total_of_mirror(&self) -> Result<Value> {
+        self.total().or_else(|_| self.numeric_total().map(Value::from))
+    }
+
     /// A decimal if any number is one, else a float if any is one, else an integer.
     pub fn total(&self) -> Result<Value> {
+        if let Some((_, total)) = self.intervals.as_deref() {
+            return total
+                .in_range()
+                .map(Value::from)
+                .ok_or_else(|| out_of_range("an interval"));
+        }
+        if self.numerics > 0 {
+            return self.numeric_total().map(Value::from);
+        }
         match (self.decimals.is_empty(), self.floats.0) {
             (false, _) => self.decimal_total().map(Value::from),
             (true, 0) => i64::try_from(self.ints)
@@ -73,6 +122,12 @@ impl Sum {
 
     /// A decimal if any number is one, else a float: NaN if there are none.
     pub fn mean(&self) -> Result<Value> {
+        if let Some((count, total)) = self.intervals.as_deref() {
+            return Ok(total.divided(*count).into());
+        }
+        if self.numerics > 0 {
+            return Ok(self.numeric_total()?.divide(&Numeric::Short(self.count.into())).into());
+        }
         if self.decimals.is_empty() {
             return Ok((self.float_total() / self.count as f64).into());
         }
@@ -92,14 +147,32 @@ impl Sum {
         }
     }
 
-    fn decimal_total(&self) -> Result<Decimal> {
+    fn numeric_total(&self) -> Result<Numeric> {
+        if self.nans > 0 || self.infinities != [0, 0] {
+            return Ok(Numeric::Special(self.float_total()));
+        }
+        let (exact, scale) = self.exact_part();
+        let total = Numeric::exact(BigDecimal::new(exact, scale.into()));
+        let floats = Value::from(nearest_float(&self.floats.1)).as_numeric();
+        total
+            .zip(floats)
+            .and_then(|(total, floats)| total.add(&floats))
+            .ok_or_else(|| out_of_range("a numeric"))
+    }
+
+    /// The sum of the integers and the decimals, and its scale.
+    fn exact_part(&self) -> (BigInt, u32) {
         let finest = self.decimals.keys().next_back().copied().unwrap_or(0);
         let unit = |scale: u32| BigInt::from(10).pow(finest - scale);
         let parts = self
             .decimals
             .iter()
             .map(|(scale, (_, mantissas))| mantissas * unit(*scale));
-        let exact = parts.sum::<BigInt>() + self.ints * unit(0);
+        (parts.sum::<BigInt>() + self.ints * unit(0), finest)
+    }
+
+    fn decimal_total(&self) -> Result<Decimal> {
+        let (exact, finest) = self.exact_part();
         // Reading the digits rounds away those that a decimal has no room for.
         let digits = format!("{:0>1$}", exact.magnitude(), finest as usize + 1);
         let (whole, fraction) = digits.split_at(digits.len() - finest as usize);

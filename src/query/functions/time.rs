@@ -93,7 +93,7 @@ fn from_epoch(args: &Args, unit: u128) -> Result<Value> {
 }
 
 fn datetimes<'a>(args: &'a Args) -> Result<&'a [Value]> {
-    args.array_of(0, "datetimes", |item| matches!(item, Value::Datetime(..)))
+    args.array_of(0, "datetimes", |item| item.as_nanos().is_some())
 }
 
 /// Rounds down to a multiple of the duration, after adding `lead` of it.

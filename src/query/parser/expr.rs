@@ -153,7 +153,16 @@ impl Parser<'_> {
 
     fn atom(&mut self) -> Result<Expr> {
         match self.peek().chars().next() {
-            Some('\'' | '"') => Ok(Expr::Value(self.string()?.into())),
+            Some('\'') => Ok(Expr::Value(self.string()?.into())),
+            Some('"') => {
+                /// PostgreSQL's longest name.
+                const MAX_NAME: usize = 63;
+                let text = self.string()?;
+                if text.len() <= MAX_NAME {
+                    self.double_quoted.push(text.clone());
+                }
+                Ok(Expr::Value(text.into()))
+            }
             Some('0'..='9' | '-' | '+') => self.number().map(Expr::Value),
             Some('/') => self.regex().map(Expr::Value),
             Some('$') => self.param_name().map(Expr::Param),

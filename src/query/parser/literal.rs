@@ -2,15 +2,29 @@
 
 use std::ops::Bound;
 
-use rust_decimal::Decimal;
 use uuid::Uuid;
 
 use super::Parser;
 use crate::error::Result;
 use crate::query::functions;
 use crate::query::syntax::Expr;
+use crate::value::postgres::parse_timestamp;
 use crate::value::time::{parse_datetime, parse_duration};
 use crate::value::{Object, Range, RecordId, Regex, Text, Value};
+
+/// Reads a decimal, and drops its trailing zeros.
+pub fn parse_decimal(text: &str) -> Option<Value> {
+    match Value::parse_decimal(text)? {
+        Value::Decimal(number) => Some(number.normalize().into()),
+        long => Some(long),
+    }
+}
+
+/// Reads a datetime, also one of those that only PostgreSQL has: from 9999-12-31 on, or infinite.
+pub fn parse_any_datetime(text: &str) -> Option<Value> {
+    let far = || Value::from_nanos(parse_timestamp(text)?).filter(|at| matches!(at, Value::FarDate(_)));
+    parse_datetime(text).map(Value::from).or_else(far)
+}
 
 impl Parser<'_> {
     pub fn string(&mut self) -> Result<Text> {
@@ -92,10 +106,7 @@ impl Parser<'_> {
         let pair =
             |pair: &[u8]| u8::from_str_radix(std::str::from_utf8(pair).ok().filter(|pair| pair.len() == 2)?, 16).ok();
         let (value, wanted) = match prefix {
-            b'd' => (
-                parse_datetime(&text).map(Value::from),
-                "a datetime from the year 0 to 9999-12-30, such as d'2024-02-29T12:30:00Z'",
-            ),
+            b'd' => (parse_any_datetime(&text), "a datetime, such as d'2024-02-29T12:30:00Z'"),
             b'u' => (Uuid::try_parse(&text).ok().map(Value::from), "a uuid"),
             b'r' => (
                 self.nested(|parser| Ok(parser.within(&text, Parser::record_literal)))?
@@ -147,18 +158,17 @@ impl Parser<'_> {
         let value = match suffix {
             "" if end == whole => number.parse().ok().map(Value::Int),
             "" | "f" => number.parse().ok().map(Value::Float),
-            "dec" => number
-                .parse()
-                .or_else(|_| Decimal::from_scientific(&number))
-                .ok()
-                .map(|n| n.normalize().into()),
+            "dec" => parse_decimal(&number),
             _ => parse_duration(&(number + suffix)).map(Value::from),
         };
         self.at += end + suffix.len();
-        value.map_or_else(
-            || self.fail_at(start, "This is not a number or a duration, or it is too large"),
-            Ok,
-        )
+        match value {
+            Some(value) => Ok(value),
+            None if suffix.is_empty() => {
+                self.fail_at(start, "This is too large for an integer. Add dec to make it a decimal")
+            }
+            None => self.fail_at(start, "This is not a number or a duration, or it is too large"),
+        }
     }
 
     pub fn regex(&mut self) -> Result<Value> {

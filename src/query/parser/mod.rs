@@ -14,9 +14,11 @@ mod write;
 
 use std::sync::Arc;
 
+pub use literal::{parse_any_datetime, parse_decimal};
 use scanner::Parser;
 use uuid::Uuid;
 
+use super::Kind;
 use super::syntax::{Command, Definition, Expr, Path, Statement};
 use crate::error::{Result, bail};
 use crate::value::text::is_word_byte;
@@ -57,6 +59,10 @@ pub fn parse_definition(text: &str) -> Result<Definition> {
 
 pub fn parse_path(text: &str, limits: Limits) -> Result<Path> {
     Parser::whole(text, limits, Parser::path)
+}
+
+pub fn parse_kind(text: &str) -> Result<Kind> {
+    Parser::whole(text, Limits::default(), Parser::kind)
 }
 
 pub fn parse_record_id(text: &str) -> Option<RecordId> {

@@ -24,6 +24,8 @@ pub struct Parser<'a> {
     pub is_stored: bool,
     /// What the regular expressions so far weigh, which is far more than their text.
     pub compiled: usize,
+    /// The strings in double quotes that no SELECT has claimed yet.
+    pub double_quoted: Vec<Text>,
     /// The tree can be hundreds of times the size of its text.
     heap: HeapMark,
 }
@@ -41,6 +43,7 @@ impl<'a> Parser<'a> {
             in_rule: false,
             is_stored: false,
             compiled: 0,
+            double_quoted: Vec::new(),
             heap,
         }
     }
@@ -67,6 +70,7 @@ impl<'a> Parser<'a> {
             text,
             at: 0,
             quiet: true,
+            double_quoted: Vec::new(),
             ..*self
         };
         let parsed = inner.finish(rule).ok();
@@ -152,7 +156,11 @@ impl<'a> Parser<'a> {
 
     /// Tries `rule` and comes back.
     pub fn looking<T>(&self, rule: impl FnOnce(&mut Self) -> T) -> T {
-        rule(&mut Self { quiet: true, ..*self })
+        rule(&mut Self {
+            quiet: true,
+            double_quoted: Vec::new(),
+            ..*self
+        })
     }
 
     pub fn eat_any(&mut self, spellings: &[&str]) -> bool {

@@ -5,7 +5,7 @@ use super::literal::object;
 use crate::error::Result;
 use crate::query::functions;
 use crate::query::projection::output_name;
-use crate::query::syntax::{Expr, Field, Order, Part, Path, PathText, Projection, Select};
+use crate::query::syntax::{DoubleQuoted, Expr, Field, Order, Part, Path, PathText, Projection, Select};
 use crate::value::{Text, Value};
 
 const UNSUPPORTED_CLAUSES: &[(&str, &str)] = &[
@@ -18,6 +18,7 @@ impl Parser<'_> {
     /// After `SELECT`.
     pub fn select(&mut self, live: bool) -> Result<Select> {
         let start = self.at;
+        let quoted_before = self.double_quoted.len();
         let projection = if live && self.sees("DIFF FROM") && self.eat("DIFF") {
             Projection::Diff
         } else {
@@ -68,6 +69,7 @@ impl Parser<'_> {
             .clause("FETCH", |parser| parser.list(Self::expr))?
             .unwrap_or_default();
         (select.timeout, select.explain) = self.last_clauses()?;
+        select.double_quoted = DoubleQuoted(self.double_quoted.drain(quoted_before..).collect());
         if !live {
             self.check_selected(&select)?;
         }
@@ -156,9 +158,12 @@ impl Parser<'_> {
             ("DESC", true),
             ("DESCENDING", true),
         ];
+        let descending = self.eat_one_of(&directions).unwrap_or(false);
+        let nulls_first = self.eat_one_of(&[("NULLS FIRST", true), ("NULLS LAST", false)]);
         Ok(Order {
             by,
-            descending: self.eat_one_of(&directions).unwrap_or(false),
+            descending,
+            nulls_are_greatest: nulls_first == Some(descending),
         })
     }
 

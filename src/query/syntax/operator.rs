@@ -116,6 +116,22 @@ impl Operator {
         matches!(self, Self::Equal | Self::Exact | Self::NotEqual)
     }
 
+    /// `<`, `<=`, `>` and `>=`.
+    pub fn orders(self) -> bool {
+        matches!(
+            self,
+            Self::Less | Self::LessOrEqual | Self::Greater | Self::GreaterOrEqual
+        )
+    }
+
+    /// `CONTAINS` and its like, which look into their left operand.
+    pub fn searches_left(self) -> bool {
+        matches!(
+            self,
+            Self::Contains | Self::ContainsNot | Self::ContainsAny | Self::ContainsAll | Self::ContainsNone
+        )
+    }
+
     /// Whether it is true exactly where another comparison is false, as `!=` and `NOT IN` are.
     pub fn is_negation(self) -> bool {
         matches!(

@@ -123,7 +123,12 @@ impl Display for Field {
 impl Display for Order {
     fn fmt(&self, f: &mut Formatter) -> Result {
         self.by.fmt(f)?;
-        flag(f, "DESC", self.descending)
+        flag(f, "DESC", self.descending)?;
+        flag(
+            f,
+            if self.descending { "NULLS FIRST" } else { "NULLS LAST" },
+            self.nulls_are_greatest,
+        )
     }
 }
 

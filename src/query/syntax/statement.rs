@@ -69,6 +69,7 @@ pub struct Select {
     pub fetch: Vec<Expr>,
     pub timeout: Option<Expr>,
     pub explain: bool,
+    pub double_quoted: DoubleQuoted,
     pub summary: SummaryCell,
 }
 
@@ -119,6 +120,35 @@ pub struct Order {
     /// A path, or `rand()`.
     pub by: Expr,
     pub descending: bool,
+    /// NULL is the least value, unless `NULLS LAST` of an ascending order or `NULLS FIRST` of a descending one makes it the greatest.
+    pub nulls_are_greatest: bool,
+}
+
+impl Order {
+    pub fn ascending(by: Expr) -> Self {
+        Self {
+            by,
+            descending: false,
+            nulls_are_greatest: false,
+        }
+    }
+}
+
+/// The texts that a SELECT has in double quotes. They are strings, but in SQL they would be names, so one
+/// that is a mirror's column is likely a mistake. How a string was quoted is no part of the statement.
+#[derive(Clone, Default)]
+pub struct DoubleQuoted(pub Box<[Text]>);
+
+impl std::fmt::Debug for DoubleQuoted {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl PartialEq for DoubleQuoted {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 /// A statement that changes or describes the database.

@@ -161,15 +161,7 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
         else {
             bail!("This subquery's rows come in no order that can be kept");
         };
-        plan.ordering = Ordering(
-            paths
-                .iter()
-                .map(|path| Order {
-                    by: Expr::path(path),
-                    descending: false,
-                })
-                .collect(),
-        );
+        plan.ordering = Ordering(paths.iter().map(|path| Order::ascending(Expr::path(path))).collect());
     }
     let has_subquery = |condition: &Expr| condition.contains(|part| matches!(part, Expr::Select(_)));
     if key_ranges.has_nested_path() || has_subquery(&selection.rule.residual) || has_subquery(&selection.filter) {

@@ -8,7 +8,7 @@ use crate::plan::Output;
 use crate::query::syntax::Select;
 use crate::query::{Scope, Vars};
 use crate::value::digest::Digest;
-use crate::value::{Object, Text, Value};
+use crate::value::{Object, RecordId, Text, Value};
 
 /// Depth is the order in which a slice brings nodes up to date: the deepest first. A query's own
 /// subqueries have the depths 1 to 7, and those of rules 8 to 14. So "my channels" has depth 8 whether
@@ -86,7 +86,13 @@ impl Call {
         let (vars, inherited_vars) = scope
             .vars
             .capture(&|name| may_read_any || summary.params.contains(name));
-        let outer_row = summary.outer_columns.pick(scope.row);
+        let mut outer_row = summary.outer_columns.pick(scope.row);
+        // How a field compares depends on whether its row is a mirror's.
+        if let (Value::Object(picked), Value::Record(id, _)) = (&mut outer_row, scope.row.field("id"))
+            && picked.id().is_none()
+        {
+            picked.insert("id", RecordId::unknown_in(id.table()));
+        }
         let inputs = Inputs {
             vars,
             inherited_vars,

@@ -8,7 +8,7 @@ use crate::execute::ScanPosition;
 use crate::plan::order::Next;
 use crate::protocol::Notice;
 use crate::query::Budget;
-use crate::router::result::{Evaluator, Lists, Placement, Row, RowChange, compare_row, steps_between};
+use crate::router::result::{Evaluator, Images, Lists, Placement, Row, RowChange, compare_row, steps_between};
 use crate::router::row_frames::RowFrames;
 use crate::router::services::Services;
 use crate::router::snapshot::{Rows, Snapshot};
@@ -172,11 +172,16 @@ impl Evaluators<'_> {
         if new.is_none() && !reports_leaving {
             return Ok(());
         }
-        let old = match self.held {
-            Some(held) => held.matching(id, held.stored(id)?.as_ref(), |scope| held.render(id, scope))?,
-            None => None,
+        let mut images = Images {
+            before: None,
+            after: stored.cloned(),
         };
-        if let Some(change) = compare_row(id, old.as_ref(), new, stored.is_none()) {
+        let mut old = None;
+        if let Some(held) = self.held {
+            images.before = held.stored(id)?;
+            old = held.matching(id, images.before.as_ref(), |scope| held.render(id, scope))?;
+        }
+        if let Some(change) = compare_row(id, &images, old.as_ref(), new) {
             sink.push(change);
         }
         Ok(())

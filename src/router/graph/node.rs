@@ -217,7 +217,8 @@ impl Node {
             };
             if !Arc::ptr_eq(&old_bound, &new_bound) {
                 self.followed_links = listen_to_own_table(new, &self.dependencies, &self.followed_links);
-                step.replanned = replanned_rows(&old_bound, &new_bound, new);
+                // A linked row that passed at the start of the slice, and no longer does, has woken the node itself.
+                step.replanned = new.joined(&replanned_rows(&old_bound, &new_bound, new))?;
             }
             let mut affected = outdated.find_rows(&step)?;
             if old_bound.viewer.key != new_bound.viewer.key {

@@ -23,6 +23,7 @@ use crate::error::Result;
 use crate::plan::links::Links;
 use crate::query::syntax::FieldPath;
 use crate::query::{KeyRanges, Term, Test};
+use crate::value::postgres::Type;
 use crate::value::{Object, Value};
 
 /// A probe visits every shape of its table, at nobody's expense, so one account may add only so many.
@@ -53,6 +54,10 @@ struct Shape {
     equal: Vec<FieldPath>,
     holds: Option<FieldPath>,
     within: Option<FieldPath>,
+    /// The collation that the ranges of `within` are in.
+    collation: Option<Type>,
+    /// The paths whose constants have been converted to a mirrored column's type.
+    typed: Vec<FieldPath>,
     links: Links,
 }
 
@@ -231,6 +236,13 @@ impl<'a> Branch<'a> {
             Some(Term { path, .. }) => shape.within = Some(path.clone()),
             None => {}
         }
+        shape.collation = extra.and_then(|term| term.test.collation()).cloned();
+        let is_used = |term: &&Term| matches!(term.test, Test::Equals(_));
+        let used = terms.iter().filter(is_used).chain(extra);
+        let (typed, plain): (Vec<&Term>, Vec<&Term>) = used.partition(|term| term.test.has_type());
+        shape.typed = typed.iter().map(|term| term.path.clone()).collect();
+        shape.typed.retain(|path| plain.iter().all(|term| term.path != *path));
+        shape.typed.sort();
         if terms.iter().any(|term| term.path.len() > 1) {
             shape.links = links.clone();
         }
@@ -260,7 +272,19 @@ impl Group {
     }
 
     fn probe(&self, row: &Object, resolver: &Resolver, hasher: &RandomState, found: &mut Vec<Listener>) -> Result<()> {
-        let value = |path: &FieldPath| resolver.value(row, path, &self.shape.links);
+        // A typed value can be looked up only among constants of its type or, if it equals its text, among texts.
+        let can_look_up = |path: &FieldPath, value: &Value| {
+            let is_text = value
+                .as_typed()
+                .is_some_and(|typed| typed.column_type.is_equal_as_text());
+            !value.has_type()
+                || self.shape.typed.contains(path)
+                || (is_text && self.shape.within.as_ref() != Some(path))
+        };
+        let value = |path: &FieldPath| -> Result<_> {
+            let value = resolver.value(row, path, &self.shape.links)?;
+            Ok(value.filter(|value| can_look_up(path, value)))
+        };
         let mut hash = hasher.build_hasher();
         for path in &self.shape.equal {
             match value(path)? {
@@ -278,7 +302,10 @@ impl Group {
         let hash = hash.finish();
         if let Some(path) = &self.shape.within {
             if let Some(intervals) = self.ranges.get(&hash) {
-                intervals.containing(value(path)?.as_deref(), found);
+                match (value(path)?, &self.shape.collation) {
+                    (Some(value), Some(collation)) => intervals.containing(Some(&collation.apply(&value)), found),
+                    (value, _) => intervals.containing(value.as_deref(), found),
+                }
             }
             return Ok(());
         }
@@ -297,7 +324,9 @@ impl Group {
                 hashes.into_iter().for_each(|held| find_held(held, held));
             }
             // Text, objects and ranges hold things in other ways than by equality.
-            None | Some(Value::String(_) | Value::Object(_) | Value::Range(_)) => find_held(0, u32::MAX),
+            None | Some(Value::String(_) | Value::Typed(_) | Value::Object(_) | Value::Range(_)) => {
+                find_held(0, u32::MAX)
+            }
             Some(_) => {}
         }
         Ok(())

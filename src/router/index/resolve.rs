@@ -80,7 +80,7 @@ impl<'a> Resolver<'a> {
         let row = match known {
             Some(row) => row,
             None => {
-                let row = Value::from(self.view.row(table.space, id)?);
+                let row = Value::from(self.view.row(table.space, &table.stored_id(id))?);
                 self.read.borrow_mut().push((id.clone(), row.clone()));
                 row
             }

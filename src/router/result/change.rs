@@ -15,6 +15,17 @@ pub struct Images {
     pub after: Option<Object>,
 }
 
+impl Images {
+    /// How the row with this id spelled it before.
+    pub fn id_before<'a>(&'a self, id: &'a RecordId) -> &'a RecordId {
+        self.before.as_ref().and_then(Object::id).unwrap_or(id)
+    }
+
+    pub fn id_after<'a>(&'a self, id: &'a RecordId) -> &'a RecordId {
+        self.after.as_ref().and_then(Object::id).unwrap_or(id)
+    }
+}
+
 /// From one position, and perhaps one plan, to the next.
 pub struct Transition<'a> {
     pub old: &'a Evaluator<'a>,
@@ -83,6 +94,8 @@ pub enum RowChange<'a> {
     },
     Update {
         id: &'a RecordId,
+        /// Equal to `id`, but perhaps spelled otherwise. To a client, that is another row.
+        old_id: &'a RecordId,
         old: &'a Value,
         new: Value,
         index: usize,

@@ -19,7 +19,7 @@ pub fn steps_between(old: &[Row], new: &[Row]) -> VecDeque<Placement> {
             gone.push(old_place);
         }
         match old_rows.next_if(|(_, old)| old.entry == row.entry) {
-            Some((_, old)) if is_same(old, row) => continue,
+            Some((_, old)) if is_same(old, row) && old.entry.id.is_identical(&row.entry.id) => continue,
             Some((old_place, _)) => gone.push(old_place),
             None => {}
         }
@@ -71,13 +71,20 @@ impl Lists<'_> {
             }
             Placement::Stay { old, new, index } => {
                 let id = &self.new[new].entry.id;
+                let old_id = &self.old[old].entry.id;
                 let has_moved = self.old[old].entry.key != self.new[new].entry.key;
                 let old = &(self.old_result)(&self.old[old])?;
                 let new = (self.new_result)(&self.new[new])?;
-                if !has_moved && old.is_identical(&new) {
+                if !has_moved && old.is_identical(&new) && old_id.is_identical(id) {
                     return Ok(());
                 }
-                emit(RowChange::Update { id, old, new, index })
+                emit(RowChange::Update {
+                    id,
+                    old_id,
+                    old,
+                    new,
+                    index,
+                })
             }
         }
     }

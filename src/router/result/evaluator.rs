@@ -49,6 +49,8 @@ pub struct Recorder<'a> {
 
 /// A row's result before and after some of its fields were worked out again.
 pub struct Refreshed {
+    /// As the row spells it now.
+    pub id: RecordId,
     pub old: Value,
     pub new: Value,
 }
@@ -147,7 +149,11 @@ impl<'a> Evaluator<'a> {
         }
         let new = new.into();
         self.scope.budget().limits.check(&new)?;
-        Ok(Some(Refreshed { old, new }))
+        let id = match input.field("id") {
+            Value::Record(spelled, _) => spelled.clone(),
+            _ => id.clone(),
+        };
+        Ok(Some(Refreshed { id, old, new }))
     }
 
     /// For a row that has left the result.
@@ -257,9 +263,13 @@ impl<'a> Evaluator<'a> {
 
     /// Covers the rows of the result, for reading all of them.
     pub fn key_ranges(&self) -> Result<KeyRanges> {
-        let key_ranges = self.selection.key_ranges(self.visibility());
+        self.joined(&self.selection.key_ranges(self.visibility()))
+    }
+
+    /// With each test through a link made on the linked table, where that spares a scan.
+    pub fn joined(&self, key_ranges: &KeyRanges) -> Result<KeyRanges> {
         self.runner
-            .join_from_links(&self.selection.table, &key_ranges, most_linked_rows(self.plan.limit))
+            .join_from_links(&self.selection.table, key_ranges, most_linked_rows(self.plan.limit))
     }
 
     pub fn access_path(&self, key_ranges: &KeyRanges, order: Option<&[SortColumn]>) -> AccessPath<'a> {

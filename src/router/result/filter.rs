@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::change::{AffectedRows, Emit, RowChange, Transition};
+use super::change::{AffectedRows, Emit, Images, RowChange, Transition};
 use super::evaluator::Evaluator;
 use super::kept::KeptResults;
 use super::ranking::{Entry, Row};
@@ -29,16 +29,27 @@ fn result(evaluator: &Evaluator, id: &RecordId, stored: Option<&Object>) -> Resu
 /// What a client must do that holds `old` for a row whose result is now `new`.
 pub fn compare_row<'a>(
     id: &'a RecordId,
+    images: &'a Images,
     old: Option<&'a Value>,
     new: Option<Value>,
-    is_deleted: bool,
 ) -> Option<RowChange<'a>> {
+    let old_id = images.id_before(id);
+    let id = images.id_after(id);
     match (old, new) {
         (None, None) => None,
         (None, Some(result)) => Some(RowChange::Enter { id, result, index: 0 }),
-        (Some(old), Some(new)) if old.is_identical(&new) => None,
-        (Some(old), Some(new)) => Some(RowChange::Update { id, old, new, index: 0 }),
-        (Some(_), None) => Some(RowChange::Leave { id, is_deleted }),
+        (Some(old), Some(new)) if old.is_identical(&new) && old_id.is_identical(id) => None,
+        (Some(old), Some(new)) => Some(RowChange::Update {
+            id,
+            old_id,
+            old,
+            new,
+            index: 0,
+        }),
+        (Some(_), None) => Some(RowChange::Leave {
+            id: old_id,
+            is_deleted: images.after.is_none(),
+        }),
     }
 }
 
@@ -73,11 +84,13 @@ impl Filter {
                 None => result(step.old, id, images.before.as_ref())?,
             };
             let new = result(step.new, id, images.after.as_ref())?;
-            match &new {
-                Some(new) => self.kept.insert(id, new, step.new)?,
-                None => self.kept.remove(id),
+            if new.is_none() || !images.id_before(id).is_identical(images.id_after(id)) {
+                self.kept.remove(id);
             }
-            if let Some(change) = compare_row(id, old.as_ref(), new, images.after.is_none()) {
+            if let Some(new) = &new {
+                self.kept.insert(images.id_after(id), new, step.new)?;
+            }
+            if let Some(change) = compare_row(id, images, old.as_ref(), new) {
                 emit(change)?;
             }
         }

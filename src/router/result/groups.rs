@@ -202,7 +202,13 @@ impl Groups {
                     let old = old_results.get(id.key()).unwrap_or(&Value::None);
                     let new = self.result(id);
                     if has_moved || !old.is_identical(&new) {
-                        emit(RowChange::Update { id, old, new, index })?;
+                        emit(RowChange::Update {
+                            id,
+                            old_id: id,
+                            old,
+                            new,
+                            index,
+                        })?;
                     }
                 }
             }

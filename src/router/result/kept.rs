@@ -64,13 +64,15 @@ impl KeptResults {
     ) -> Result<()> {
         for (id, places) in affected.fields.iter().filter(|(id, _)| !affected.rows.contains_key(id)) {
             let old_result = || self.get(id).cloned().map_or_else(|| step.old.show(id, None), Ok);
-            let Some(Refreshed { old, new }) = step.new.refresh_fields(id, places, old_result)? else {
+            let Some(Refreshed { id, old, new }) = step.new.refresh_fields(id, places, old_result)? else {
                 continue;
             };
+            let id = &id;
             if !old.is_identical(&new) {
                 self.insert(id, &new, step.new)?;
                 emit(RowChange::Update {
                     id,
+                    old_id: id,
                     old: &old,
                     new,
                     index: index(id),

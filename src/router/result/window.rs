@@ -12,9 +12,10 @@ use super::ranking::{self, Edits, Entry, Placement, Ranking, Row};
 use crate::error::Result;
 use crate::plan::access::{Presorted, SortColumn};
 use crate::plan::order::{Found, Next, SortKey, TopK, write_sort_field};
-use crate::query::syntax::{Expr, Order, RowPaths};
-use crate::query::{Inputs, KeyRanges, Source, Term, Test};
+use crate::query::syntax::{Expr, FieldPath, Order, RowPaths};
+use crate::query::{ColumnTypes, Inputs, KeyRanges, Source, Term, Test};
 use crate::router::dependencies::Reader;
+use crate::value::postgres::Type;
 use crate::value::{Object, Range, RecordId, Text, Value};
 
 /// Rows kept beyond the window, so that not every row that leaves costs a read. A short window keeps fewer.
@@ -32,17 +33,21 @@ pub struct Window {
     /// A row's place depends on the stored row alone, so what a row past the horizon read is of no account.
     has_stored_keys: bool,
     /// The order's first field, if `has_stored_keys` and it is a top-level one.
-    first_field: Option<(Text, bool)>,
+    first_field: Option<FirstField>,
     /// Of the rows that are shown.
     kept: KeptResults,
 }
 
+#[derive(Clone)]
+struct FirstField {
+    name: Text,
+    order: Order,
+    collation: Option<Type>,
+}
+
 /// Rows with no ORDER BY go by id.
 fn first_order(evaluator: &Evaluator) -> Order {
-    let by_id = || Order {
-        by: Expr::field("id"),
-        descending: false,
-    };
+    let by_id = || Order::ascending(Expr::field("id"));
     evaluator.plan.ordering.0.first().cloned().unwrap_or_else(by_id)
 }
 
@@ -77,7 +82,11 @@ impl Window {
             .all(|order| is_stored_order(order, evaluator));
         let first = first_order(evaluator);
         let first_field = match first.by.field_names().as_deref() {
-            Some([name]) if has_stored_keys => Some((name.clone(), first.descending)),
+            Some(path @ [name]) if has_stored_keys => Some(FirstField {
+                name: name.clone(),
+                order: first.clone(),
+                collation: evaluator.selection.table.type_at(path).cloned(),
+            }),
             _ => None,
         };
         let mut window = Self {
@@ -116,11 +125,15 @@ impl Window {
 
     /// Whether the order's first field alone puts a row past the horizon.
     pub fn is_past_horizon(&self, stored: &Object) -> bool {
-        let (Some(horizon), Some((name, descending))) = (&self.horizon, &self.first_field) else {
+        let (Some(horizon), Some(first)) = (&self.horizon, &self.first_field) else {
             return false;
         };
         let mut key = Vec::with_capacity(32);
-        write_sort_field(stored.field(name), *descending, &mut key);
+        let value = stored.field(&first.name);
+        match &first.collation {
+            Some(collation) => write_sort_field(&collation.apply(value), &first.order, &mut key),
+            None => write_sort_field(value, &first.order, &mut key),
+        }
         key[..] > horizon[..key.len().min(horizon.len())]
     }
 
@@ -246,7 +259,7 @@ impl Window {
             }
             let entry = Entry {
                 key: key.bytes.into(),
-                id: id.clone(),
+                id: images.id_after(id).clone(),
             };
             self.keys.insert(id.clone(), entry.key.clone());
             added.push(entry);
@@ -288,6 +301,7 @@ impl Window {
                 }
                 Placement::Stay { old, new, index } => {
                     let Entry { id, key } = &difference.come[new].1;
+                    let old_id = &difference.gone[old].id;
                     let has_moved = difference.gone[old].key != *key;
                     let old = match self.kept.get(id) {
                         Some(kept) => kept.clone(),
@@ -295,9 +309,10 @@ impl Window {
                     };
                     let new = step.new.show(id, after(id))?;
                     self.kept.insert(id, &new, step.new)?;
-                    if has_moved || !old.is_identical(&new) {
+                    if has_moved || !old.is_identical(&new) || !old_id.is_identical(id) {
                         emit(RowChange::Update {
                             id,
+                            old_id,
                             old: &old,
                             new,
                             index,
@@ -323,20 +338,23 @@ fn ranges_from(id: &RecordId, evaluator: &Evaluator) -> Result<KeyRanges> {
     let Some(row) = evaluator.stored(id)? else {
         return Ok(KeyRanges::everything());
     };
-    let edge = Bound::Included(evaluator.scope.on(&Value::from(row)).eval(&first.by)?);
-    let range = if first.descending {
-        Range {
-            start: Bound::Unbounded,
-            end: edge,
-        }
-    } else {
-        Range {
-            start: edge,
-            end: Bound::Unbounded,
-        }
+    let row = Value::from(row);
+    let scope = evaluator.scope.on(&row);
+    let edge = scope.for_ordering(&first.by, scope.eval(&first.by)?)?;
+    let path: FieldPath = path.into();
+    let within = |start, end| {
+        KeyRanges::all_of(vec![Term {
+            path: path.clone(),
+            test: Test::Within(Range { start, end }.into()),
+        }])
     };
-    Ok(KeyRanges::all_of(vec![Term {
-        path: path.into(),
-        test: Test::Within(range.into()),
-    }]))
+    let nulls = || within(Bound::Unbounded, Bound::Included(Value::Null));
+    Ok(match (first.descending, first.nulls_are_greatest, edge.is_nullish()) {
+        (false, false, _) => within(Bound::Included(edge), Bound::Unbounded),
+        (true, false, _) => within(Bound::Unbounded, Bound::Included(edge)),
+        (false, true, false) => KeyRanges::any([within(Bound::Included(edge), Bound::Unbounded), nulls()]),
+        (false, true, true) => nulls(),
+        (true, true, false) => within(Bound::Excluded(Value::Null), Bound::Included(edge)),
+        (true, true, true) => KeyRanges::everything(),
+    })
 }

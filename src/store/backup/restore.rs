@@ -39,7 +39,10 @@ pub fn restore(backup: &Path, path: &Path, memory: usize, progress: impl Fn(u64)
         }
         disk.end_run().map_err(unusable)?;
         drop(disk);
-        if backup_of(path, memory).map_err(|error| files::damaged(backup, error))? != manifest {
+        let mut restored = backup_of(path, memory).map_err(|error| files::damaged(backup, error))?;
+        // The entries of an earlier format are valid in this one.
+        restored.format = manifest.format;
+        if restored != manifest {
             return Err(files::damaged(
                 backup,
                 "what was restored is not what its manifest describes",

@@ -88,10 +88,9 @@ async fn an_added_foreign_key_column_is_an_indexed_link_with_no_copy() {
 async fn a_default_that_its_own_transaction_replaces_is_never_seen() {
     let database = Database::new(TWO);
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
-    sidecar
-        .root
-        .run("DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE visibility = 'public'")
-        .await;
+    // The rule is deployed before its column. It cannot name one that is not there yet.
+    let rule = "DEFINE TABLE OVERWRITE t PERMISSIONS FOR select WHERE (<string> $this) CONTAINS 'public'";
+    sidecar.root.run(rule).await;
     let mut user = sidecar.daemon.user("u:1").await;
     user.run("LIVE SELECT * FROM t").await;
     database

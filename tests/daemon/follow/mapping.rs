@@ -75,22 +75,33 @@ async fn values_keep_their_types() {
 }
 
 #[tokio::test]
-async fn what_cannot_be_mapped_stays_text_and_is_suspect() {
+async fn values_at_the_edges_keep_their_types_too() {
     let cases = [
         ("numeric", "'NaN'", "'NaN'"),
         ("numeric", "1e40", "'10000000000000000000000000000000000000000'"),
-        ("float8[]", "'{-Infinity,NaN,1}'", "['-Infinity', 'NaN', 1f]"),
+        ("float8", "'-Infinity'", "'-Infinity'"),
         ("timestamptz", "'infinity'", "'infinity'"),
-        ("timestamptz", "'0044-03-15 12:00+00 BC'", "'0044-03-15 12:00:00+00 BC'"),
-        ("date", "'12345-01-01'", "'12345-01-01'"),
-        ("json", "'[1e999]'", "'[1e999]'"),
-        (
-            "jsonb",
-            "'[123456789012345678901234567890]'",
-            "'[123456789012345678901234567890]'",
-        ),
+        ("date", "'12345-01-01'", "'+012345-01-01T00:00:00Z'"),
     ];
-    assert_mapped(&cases, true).await;
+    for (kind, literal, sent) in cases {
+        let database = Database::new(&format!("CREATE TABLE t (id int PRIMARY KEY, v {kind})"));
+        let mut sidecar = Sidecar::of(&database, &["t"]).await;
+        sidecar.root.run("LIVE CHANGES FOR TABLE t").await;
+        database.run(&format!("INSERT INTO t VALUES (1, {literal})"));
+        assert_eq!(sidecar.root.settle().await[0]["suspect"], false, "{literal}");
+        let found = sidecar.read("SELECT VALUE [v, type::is_string(v)] FROM ONLY t:1").await;
+        assert_eq!(found, json!([sent.trim_matches('\''), false]));
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_stays_text_and_is_suspect() {
+    let too_deep = format!("'{}{}'", "[".repeat(300), "]".repeat(300));
+    assert_mapped(
+        &[("jsonb", &too_deep, &too_deep), ("json", "'[1e99999]'", "'[1e99999]'")],
+        true,
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -255,7 +266,7 @@ async fn the_copy_obeys_the_publications_filter_and_column_list() {
 }
 
 #[tokio::test]
-async fn comparisons_are_in_the_columns_types_through_links_and_never_hold_for_unmapped_text() {
+async fn comparisons_are_in_the_columns_types_through_links() {
     let database = Database::new(
         "CREATE TABLE u (id int PRIMARY KEY, banned_until timestamp, credit numeric);
         CREATE TABLE t (id int PRIMARY KEY, u int REFERENCES u);

@@ -30,7 +30,7 @@ fn reshuffle(random: &mut StdRng, round: usize) -> String {
     let room = random.random_range(0..ROOMS);
     statements
         + &format!(
-            "CREATE message SET room = room:{room}, body = 'new', at = {}",
+            "CREATE message SET room = room:{room}, author = user:author, body = 'new', at = {}",
             1000 + round
         )
 }

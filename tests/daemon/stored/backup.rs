@@ -155,7 +155,7 @@ async fn neither_command_overwrites_and_a_damaged_backup_is_refused() {
     run(&daemon, &["restore", "copy"]).await.failed(1, &["is not empty"]);
     assert!(contents(&daemon.path("data")) == data);
 
-    let newer = |file: &Path| fs::write(file, r#"{"format": 2}"#).unwrap();
+    let newer = |file: &Path| fs::write(file, r#"{"format": 3}"#).unwrap();
     let damages: &[Damage] = &[
         ("entries", flip_a_bit, "does not match its SHA-256"),
         ("entries", cut_in_half, "bytes, not"),
@@ -163,7 +163,7 @@ async fn neither_command_overwrites_and_a_damaged_backup_is_refused() {
         ("entries", remove, "entries is missing"),
         ("backup.json", cut_in_half, "is damaged: backup.json"),
         ("backup.json", remove, "is not a backup"),
-        ("backup.json", newer, "has format 2"),
+        ("backup.json", newer, "has format 3"),
     ];
     for (name, damage, why) in damages {
         let (damaged, target) = (copy_of(&daemon.path("copy")), folder(&[]));

@@ -60,8 +60,8 @@ async fn each_kind_of_damage_is_refused_and_changes_nothing() {
     let damages: &[Damage] = &[
         (
             "FORMAT",
-            |file| fs::write(file, "lqrouter 2\n").unwrap(),
-            "has format 2, and this lqrouter reads up to 1",
+            |file| fs::write(file, "lqrouter 3\n").unwrap(),
+            "has format 3, and this lqrouter reads up to 2",
         ),
         (
             "FORMAT",

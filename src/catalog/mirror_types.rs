@@ -1,0 +1,81 @@
+//! What a mirror's definition says of its columns.
+
+use std::collections::BTreeMap;
+
+use crate::error::Result;
+use crate::query::{Kind, parse_kind};
+use crate::value::postgres::Type;
+use crate::value::{Text, Value};
+
+/// It is read from [`super::Table::mirror`], where the follower writes:
+///
+/// | Field | Holds |
+/// |---|---|
+/// | `types` | For each column, its [`Type`] as text, or NULL if its plain values mean what they should |
+/// | `kinds` | For each column, the type of its field, which holds whatever a migration says of that field |
+/// | `keys` | For `id` and each link, the parts of its key: `int`, `uuid`, `string` or a [`Type`] |
+/// | `generated` | The names of the generated columns that PostgreSQL does not send |
+#[derive(Clone, Debug, Default)]
+pub struct MirrorTypes {
+    /// Empty until the table has been copied.
+    pub columns: BTreeMap<Text, Option<Type>>,
+    pub kinds: BTreeMap<Text, Kind>,
+    pub keys: BTreeMap<Text, Vec<KeyPart>>,
+    pub generated: Vec<Text>,
+}
+
+#[derive(Clone, Debug)]
+pub enum KeyPart {
+    Plain(Kind),
+    Typed(Type),
+}
+
+impl MirrorTypes {
+    pub fn of(mirror: &Value) -> Result<Self> {
+        let fields = |name: &str| match mirror.field(name) {
+            Value::Object(fields) => &fields[..],
+            _ => &[],
+        };
+        let mut types = Self::default();
+        for (column, column_type) in fields("types") {
+            types
+                .columns
+                .insert(column.clone(), column_type.as_text().map(str::parse).transpose()?);
+        }
+        for (column, kind) in fields("kinds") {
+            types
+                .kinds
+                .insert(column.clone(), parse_kind(kind.as_text().unwrap_or("any"))?);
+        }
+        for (link, parts) in fields("keys") {
+            let parts = parts.elements().iter().filter_map(Value::as_text).map(KeyPart::named);
+            types.keys.insert(link.clone(), parts.collect::<Result<_>>()?);
+        }
+        types.generated = mirror
+            .field("generated")
+            .elements()
+            .iter()
+            .filter_map(Value::as_text)
+            .map(Text::from)
+            .collect();
+        Ok(types)
+    }
+
+    /// Whether the key of `id`, or of a link, has a part that is not compared as plain text is.
+    pub fn has_typed_key(&self, field: &str) -> bool {
+        self.keys
+            .get(field)
+            .is_some_and(|parts| parts.iter().any(|part| matches!(part, KeyPart::Typed(_))))
+    }
+}
+
+impl KeyPart {
+    fn named(name: &str) -> Result<Self> {
+        Ok(match name {
+            "int" => Self::Plain(Kind::Int),
+            "uuid" => Self::Plain(Kind::Uuid),
+            "string" => Self::Plain(Kind::String),
+            _ => Self::Typed(name.parse()?),
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! Values that mean what they mean in PostgreSQL, where the language has nothing like them.
+//!
+//! | In PostgreSQL | Here |
+//! |---|---|
+//! | `numeric`, and a float's NaN and infinities | [`Numeric`]: a number among the others, with all its digits |
+//! | A date past 9999-12-30, or infinite | [`FarDate`]: a datetime among the others |
+//! | An enum, `citext`, `char(n)`, `interval`, `time`, `money`, `inet`, a range | [`Typed`]: PostgreSQL's text, ordered by its [`Type`] |
+//! | Text under a collation | A plain string. It becomes [`Typed`] only to be ordered, since its equality is the plain one |
+//!
+//! NULL is in `value::missing`.
+
+mod collation;
+mod datetime;
+mod document;
+mod icu;
+mod interval;
+mod locale;
+mod money;
+mod network;
+mod numeric;
+mod range;
+mod typed;
+mod types;
+
+pub use collation::Collation;
+pub use datetime::{FarDate, parse_timestamp};
+pub use document::parse_document;
+pub use interval::Interval;
+pub use numeric::Numeric;
+pub use typed::Typed;
+pub use types::{Labels, Type};

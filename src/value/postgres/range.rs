@@ -1,0 +1,102 @@
+//! PostgreSQL's ranges and multiranges, as text: `empty`, `[1,5)`, `("2031-03-04 09:00:00",)`, `{[1,2),[4,6)}`.
+
+use std::ops::Bound;
+
+use crate::value::{Range, Value, key};
+
+/// How the ends of one type of range are read.
+pub struct Ends<'a> {
+    pub read: &'a dyn Fn(&str) -> Option<Value>,
+    /// The value after this one, in a type that has one. `[1,3]` is then `[1,4)`.
+    pub next: &'a dyn Fn(&Value) -> Option<Value>,
+}
+
+/// Reads a range as none or one, and a multirange as any number.
+pub fn parse(text: &str, ends: &Ends) -> Option<Vec<Range>> {
+    let text = text.trim();
+    if text.eq_ignore_ascii_case("empty") {
+        return Some(Vec::new());
+    }
+    let mut rest = text
+        .strip_prefix('{')
+        .and_then(|inner| inner.strip_suffix('}'))
+        .unwrap_or(text);
+    let mut ranges = Vec::new();
+    while !rest.is_empty() {
+        let is_start_included = rest.starts_with('[');
+        let (start, after_start) = bound_text(rest.strip_prefix(['[', '('])?)?;
+        let (end, after_end) = bound_text(after_start.strip_prefix(',')?)?;
+        let is_end_included = after_end.starts_with(']');
+        rest = after_end.strip_prefix([']', ')'])?.trim_start_matches([',', ' ']);
+
+        let bound = |text: &str, is_included: bool| match text.trim() {
+            "" => Some(Bound::Unbounded),
+            text if is_included => (ends.read)(text).map(Bound::Included),
+            text => (ends.read)(text).map(Bound::Excluded),
+        };
+        let range = canonical(bound(&start, is_start_included)?, bound(&end, is_end_included)?, ends);
+        if !is_empty(&range) {
+            ranges.push(range);
+        }
+    }
+    Some(ranges)
+}
+
+/// A bound with its quotes taken off, and what follows it.
+fn bound_text(text: &str) -> Option<(String, &str)> {
+    let mut bound = String::new();
+    let mut is_quoted = false;
+    let mut characters = text.char_indices().peekable();
+    loop {
+        match characters.next()? {
+            (at, ',' | ')' | ']') if !is_quoted => return Some((bound, &text[at..])),
+            (_, '"') if is_quoted && characters.next_if(|(_, next)| *next == '"').is_some() => bound.push('"'),
+            (_, '"') => is_quoted = !is_quoted,
+            (_, '\\') => bound.push(characters.next()?.1),
+            (_, character) => bound.push(character),
+        }
+    }
+}
+
+fn canonical(start: Bound<Value>, end: Bound<Value>, ends: &Ends) -> Range {
+    let start = match &start {
+        Bound::Excluded(value) if let Some(next) = (ends.next)(value) => Bound::Included(next),
+        _ => start,
+    };
+    let end = match &end {
+        Bound::Included(value) if let Some(next) = (ends.next)(value) => Bound::Excluded(next),
+        _ => end,
+    };
+    Range { start, end }
+}
+
+fn is_empty(range: &Range) -> bool {
+    match (&range.start, &range.end) {
+        (Bound::Included(start), Bound::Included(end)) => start > end,
+        (Bound::Included(start) | Bound::Excluded(start), Bound::Included(end) | Bound::Excluded(end)) => start >= end,
+        _ => false,
+    }
+}
+
+/// Bytes that sort as PostgreSQL does: an empty range first, then by where each starts, then by where it ends.
+pub fn write_key(ranges: &[Range], out: &mut Vec<u8>) {
+    const BELOW_ALL: u8 = 1;
+    const ABOVE_ALL: u8 = 0xff;
+    for range in ranges {
+        match &range.start {
+            Bound::Unbounded => out.push(BELOW_ALL),
+            Bound::Included(value) => write_bound(value, false, out),
+            Bound::Excluded(value) => write_bound(value, true, out),
+        }
+        match &range.end {
+            Bound::Excluded(value) => write_bound(value, false, out),
+            Bound::Included(value) => write_bound(value, true, out),
+            Bound::Unbounded => out.push(ABOVE_ALL),
+        }
+    }
+}
+
+fn write_bound(value: &Value, is_after_value: bool, out: &mut Vec<u8>) {
+    key::write(value, out);
+    out.push(is_after_value.into());
+}
