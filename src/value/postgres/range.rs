@@ -23,6 +23,10 @@ pub fn parse(text: &str, ends: &Ends) -> Option<Vec<Range>> {
         .unwrap_or(text);
     let mut ranges = Vec::new();
     while !rest.is_empty() {
+        if let Some(after) = rest.strip_prefix("empty") {
+            rest = after.trim_start_matches([',', ' ']);
+            continue;
+        }
         let is_start_included = rest.starts_with('[');
         let (start, after_start) = bound_text(rest.strip_prefix(['[', '('])?)?;
         let (end, after_end) = bound_text(after_start.strip_prefix(',')?)?;
@@ -39,7 +43,24 @@ pub fn parse(text: &str, ends: &Ends) -> Option<Vec<Range>> {
             ranges.push(range);
         }
     }
-    Some(ranges)
+    Some(merged(ranges))
+}
+
+/// In order, with those that overlap or touch made one, as PostgreSQL stores a multirange.
+fn merged(mut ranges: Vec<Range>) -> Vec<Range> {
+    ranges.sort_by_cached_key(start_key);
+    let mut merged: Vec<Range> = Vec::new();
+    for range in ranges {
+        match merged.last_mut() {
+            Some(last) if start_key(&range) <= end_key(last) => {
+                if end_key(&range) > end_key(last) {
+                    last.end = range.end;
+                }
+            }
+            _ => merged.push(range),
+        }
+    }
+    merged
 }
 
 /// A bound with its quotes taken off, and what follows it.
@@ -80,23 +101,33 @@ fn is_empty(range: &Range) -> bool {
 
 /// Bytes that sort as PostgreSQL does: an empty range first, then by where each starts, then by where it ends.
 pub fn write_key(ranges: &[Range], out: &mut Vec<u8>) {
-    const BELOW_ALL: u8 = 1;
-    const ABOVE_ALL: u8 = 0xff;
     for range in ranges {
-        match &range.start {
-            Bound::Unbounded => out.push(BELOW_ALL),
-            Bound::Included(value) => write_bound(value, false, out),
-            Bound::Excluded(value) => write_bound(value, true, out),
-        }
-        match &range.end {
-            Bound::Excluded(value) => write_bound(value, false, out),
-            Bound::Included(value) => write_bound(value, true, out),
-            Bound::Unbounded => out.push(ABOVE_ALL),
-        }
+        out.extend(start_key(range));
+        out.extend(end_key(range));
     }
 }
 
-fn write_bound(value: &Value, is_after_value: bool, out: &mut Vec<u8>) {
-    key::write(value, out);
+fn start_key(range: &Range) -> Vec<u8> {
+    const BELOW_ALL: u8 = 1;
+    match &range.start {
+        Bound::Unbounded => vec![BELOW_ALL],
+        Bound::Included(value) => bound_key(value, false),
+        Bound::Excluded(value) => bound_key(value, true),
+    }
+}
+
+fn end_key(range: &Range) -> Vec<u8> {
+    const ABOVE_ALL: u8 = 0xff;
+    match &range.end {
+        Bound::Excluded(value) => bound_key(value, false),
+        Bound::Included(value) => bound_key(value, true),
+        Bound::Unbounded => vec![ABOVE_ALL],
+    }
+}
+
+fn bound_key(value: &Value, is_after_value: bool) -> Vec<u8> {
+    let mut out = Vec::new();
+    key::write(value, &mut out);
     out.push(is_after_value.into());
+    out
 }

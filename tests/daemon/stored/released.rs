@@ -222,6 +222,15 @@ async fn a_sidecar_has_its_mirrors_and_goes_on_from_its_position() {
         bo.run("SELECT VALUE id FROM issues ORDER BY id").await,
         json!(["issues:2", "issues:4"])
     );
+    // The mirrors have been copied again, so the enum has its declared order, in its index too.
+    let closed = root
+        .run("SELECT VALUE id FROM issues WITH INDEX by_state WHERE state > 'open'")
+        .await;
+    assert_eq!(closed, json!(["issues:1"]));
+    assert_eq!(
+        fs::read_to_string(sidecar.path("data/FORMAT")).unwrap().trim(),
+        "lqrouter 2"
+    );
     let resumed = format!("position={}", held["position"].as_str().unwrap());
     assert!(sidecar.log().contains(&resumed) && !sidecar.log().contains("does not continue"));
 }
