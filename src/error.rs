@@ -56,6 +56,11 @@ pub enum Cause {
     Truncated,
     /// The disk failed, or holds something that we did not write.
     Storage,
+    /// SQL fails, as it would in PostgreSQL. `position` counts the query's characters from 1.
+    Sql {
+        sqlstate: Box<str>,
+        position: Option<u32>,
+    },
 }
 
 impl Error {

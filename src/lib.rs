@@ -3,6 +3,7 @@
 #![doc(hidden)]
 
 pub mod bench;
+pub mod budget;
 pub mod catalog;
 pub mod cli;
 mod clock;
@@ -23,5 +24,6 @@ pub mod protocol;
 pub mod query;
 pub mod router;
 pub mod server;
+pub mod sql;
 pub mod store;
 pub mod value;

@@ -112,6 +112,8 @@ pub enum Class {
     Param,
     User,
     Access,
+    /// What is known of the followed PostgreSQL database. There is one, with an empty name.
+    Schema,
 }
 
 impl Class {

@@ -1,10 +1,12 @@
 //! One definition, and the row that stores it.
 //!
 //! The row is `{id, definitions, spaces}`: statements as text, and a space (or a stamp, or 0) for
-//! each. A user's row also has `key`, and a mirrored table's has `mirror`.
+//! each. A user's row also has `key`, and a mirrored table's has `mirror`. The row of PostgreSQL's
+//! schema has only `schema`, as JSON.
 
 use std::sync::Arc;
 
+use super::postgres::Schema;
 use super::{Address, Index, Space, Table};
 use crate::error::{Error, Result};
 use crate::object;
@@ -23,6 +25,7 @@ pub enum Entry {
     Param(Arc<DefineParam>),
     User(Arc<User>),
     Access(Arc<Access>),
+    Schema(Arc<Schema>),
 }
 
 #[derive(Debug)]
@@ -87,6 +90,7 @@ impl Entry {
             Self::Param(param) => vec![(Definition::Param((**param).clone()), 0)],
             Self::User(user) => vec![(Definition::User(user.definition.clone()), user.stamp)],
             Self::Access(access) => vec![(Definition::Access(access.definition.clone()), access.stamp)],
+            Self::Schema(_) => Vec::new(),
             Self::Table(table) => {
                 let fields = table.fields.iter().map(|field| (Definition::Field(field.clone()), 0));
                 let indexes = table
@@ -112,6 +116,7 @@ impl Entry {
         match self {
             Self::User(user) => row.insert("key", user.key.clone()),
             Self::Table(table) if let Some(mirror) = &table.mirror => row.insert("mirror", mirror.clone()),
+            Self::Schema(schema) => row.insert("schema", schema.to_json()),
             _ => {}
         }
         row
@@ -119,6 +124,9 @@ impl Entry {
 
     pub fn from_row(row: &Object) -> Result<Self> {
         let damaged = || Error::storage(format_args!("The stored definition {} cannot be read", row.field("id")));
+        if let Some(json) = row.field("schema").as_text() {
+            return Ok(Self::Schema(Schema::from_json(json).ok_or_else(damaged)?.into()));
+        }
         let parsed = row
             .field("definitions")
             .elements()

@@ -1,6 +1,8 @@
 //! Who is asking, and what their role allows.
 
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -25,6 +27,16 @@ pub struct Identity {
     pub expires: Option<Timestamp>,
     /// `id`, `ip` and `or` of `$session`.
     pub peer: Object,
+    /// Who this is to PostgreSQL's grants and policies.
+    pub postgres: Option<Arc<PostgresUser>>,
+}
+
+/// What PostgREST would set for a token, before it runs a query.
+#[derive(Debug, Default, PartialEq)]
+pub struct PostgresUser {
+    pub role: Text,
+    /// What `current_setting` gives, by names in lower case.
+    pub settings: BTreeMap<Text, Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -12,6 +12,7 @@ mod identity;
 pub mod key;
 mod mirror_types;
 mod per_user;
+pub mod postgres;
 mod table;
 pub mod visibility;
 
@@ -23,7 +24,7 @@ use strum::VariantArray;
 pub use address::{Address, Class, Place, Space};
 pub use entry::{Access, Database, Entry, User};
 pub use footprint::{Footprint, IdentityParts};
-pub use identity::{Actor, Identity, Origin};
+pub use identity::{Actor, Identity, Origin, PostgresUser};
 pub use per_user::PerUser;
 pub use table::{Index, Table, top_field};
 
@@ -89,6 +90,14 @@ impl Catalog {
     pub fn database(&self, place: &Place) -> Option<&Arc<Database>> {
         match self.at(&place.own_address()?)? {
             Entry::Database(database) => Some(database),
+            _ => None,
+        }
+    }
+
+    /// That of the PostgreSQL database which this one mirrors.
+    pub fn schema(&self, place: &Place) -> Option<&Arc<postgres::Schema>> {
+        match self.get(place, Class::Schema, "")? {
+            Entry::Schema(schema) => Some(schema),
             _ => None,
         }
     }

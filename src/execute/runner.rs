@@ -7,13 +7,14 @@ use jiff::Timestamp;
 
 use super::rules::{AnsweredRule, FoldedRule};
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
+use crate::budget::Budget;
 use crate::catalog::visibility::{OnError, allows_use};
 use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
-use crate::query::{Budget, ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
+use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::store::{Rows, Transaction, View};
 use crate::value::postgres::Type;
 use crate::value::{Object, RecordId, Value};

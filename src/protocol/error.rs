@@ -97,8 +97,15 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
         Cause::Unavailable => (-32000, "Internal", plain("Unavailable")),
         Cause::OutcomeUnknown => (-32000, "Internal", plain("OutcomeUnknown")),
         Cause::Invalid | Cause::Storage => (-32000, "Internal", None),
+        Cause::Sql { .. } => (-32000, "Query", plain("Sql")),
     };
     let mut described = object! { "kind" => kind };
+    if let Cause::Sql { sqlstate, position } = error.cause() {
+        described.insert("sqlstate", &**sqlstate);
+        if let Some(position) = position {
+            described.insert("position", i64::from(*position));
+        }
+    }
     if let Some(details) = details {
         described.insert("details", details);
     }

@@ -2,7 +2,6 @@
 //! time of day come through [`Source`]. Only a [`Budget`] reads a clock, to know when time is up.
 
 mod analysis;
-mod budget;
 mod columns;
 mod correlate;
 mod eval;
@@ -15,7 +14,6 @@ mod pins;
 pub mod syntax;
 
 pub use analysis::{Inputs, is_change_param};
-pub use budget::Budget;
 pub use columns::{ColumnTypes, check_path, check_paths};
 pub use eval::{
     GroupSlots, PROTECTED_PARAMS, Scope, Search, Source, Vars, as_written, edit, map_items, operators, parse_like,

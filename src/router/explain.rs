@@ -15,6 +15,7 @@ use super::result::{Evaluator, ResultKind};
 use super::services::Services;
 use super::slice::Moment;
 use super::watchers::{Watcher, Work};
+use crate::budget::Budget;
 use crate::catalog::{Space, Table};
 use crate::error::Result;
 use crate::execute::{Caller, Dependency, Runner};
@@ -25,7 +26,7 @@ use crate::plan::explain::{Reread, full_reread, operators};
 use crate::plan::links::{Links, likely_target};
 use crate::plan::{Limit, Output, Plan, Selection, Tables};
 use crate::query::syntax::{Action, Expr};
-use crate::query::{Budget, Inputs, KeyRanges, Kind, Source, Term};
+use crate::query::{Inputs, KeyRanges, Kind, Source, Term};
 use crate::value::{Object, Text, Value};
 
 pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Value> {

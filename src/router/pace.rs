@@ -13,9 +13,9 @@ use rayon::prelude::*;
 use super::account::{Account, SLICE_BUDGET, spend};
 use super::reason::Reason;
 use super::services::Services;
+use crate::budget::Budget;
 use crate::error::{Cause, Error, Result};
 use crate::meter::Stopwatch;
-use crate::query::Budget;
 
 /// Jobs are handed to the workers in about this many parts, which they pull as they come free.
 const PARTITIONS: usize = 256;

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use super::stats::Stats;
+use crate::budget::Budget;
 use crate::execute::Settings;
 use crate::health::Health;
-use crate::query::Budget;
 use crate::store::Store;
 
 pub struct Services {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use lqrouter::budget::Budget;
 use lqrouter::error::{Error, Result};
 use lqrouter::query::syntax::{Command, DefineFunction, Expr, Select, Statement};
-use lqrouter::query::{Budget, Scope, Source, parse};
+use lqrouter::query::{Scope, Source, parse};
 use lqrouter::value::{Limits, Object, RecordId, Value};
 
 pub fn evaluate(text: &str) -> Result<Value> {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use lqrouter::budget::Budget;
 use lqrouter::follow::{Form, Lsn, Mapper, Scalar, pgoutput};
 use lqrouter::query::syntax::{Expr, Statement};
-use lqrouter::query::{Budget, guess_value, parse, parse_record_id};
+use lqrouter::query::{guess_value, parse, parse_record_id};
 use lqrouter::router::Cursor;
 use lqrouter::value::{self, Limits, Value};
 

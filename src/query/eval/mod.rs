@@ -18,9 +18,9 @@ pub use convert::{as_written, first_typed, map_items, may_need_conversion, parse
 use jiff::Timestamp;
 pub use origin::GroupSlots;
 
-use super::Budget;
 use super::functions;
 use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Select};
+use crate::budget::Budget;
 use crate::error::{Cause, Error, Result};
 use crate::value::postgres::Type;
 use crate::value::{Object, Range, RecordId, Text, Value};

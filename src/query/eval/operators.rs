@@ -6,8 +6,8 @@ use std::time::Duration;
 use rust_decimal::{Decimal, MathematicalOps};
 
 use super::mirrored;
+use crate::budget::Budget;
 use crate::error::{Error, Result, bail};
-use crate::query::Budget;
 use crate::query::syntax::Operator;
 use crate::value::time::duration_from_nanos;
 use crate::value::{Object, Value};

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
+use crate::budget::Budget;
 use crate::catalog::{Identity, IdentityParts, Place};
 use crate::execute::{AnsweredRule, Caller, Clock, Runner};
 use crate::plan::{RowRule, Selection};
-use crate::query::Budget;
 use crate::query::syntax::{Expr, Role};
 use crate::router::services::Services;
 use crate::router::slice::Moment;

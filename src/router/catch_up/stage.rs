@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::execute::ScanPosition;
 use crate::plan::order::Next;
 use crate::protocol::Notice;
-use crate::query::Budget;
 use crate::router::result::{Evaluator, Images, Lists, Placement, Row, RowChange, compare_row, steps_between};
 use crate::router::row_frames::RowFrames;
 use crate::router::services::Services;

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 
 use super::earlier::EarlierResults;
 use super::stage::{Evaluators, Sink, Stage, lost, stage_between};
+use crate::budget::Budget;
 use crate::error::Result;
 use crate::execute::ScanPosition;
 use crate::protocol::Notice;
-use crate::query::Budget;
 use crate::router::bind::{Binder, BoundPlan, Sharing};
 use crate::router::result::{Evaluator, ResultKind};
 use crate::router::row_frames::RowFrames;

@@ -1,9 +1,9 @@
 //! What a watcher is given to evaluate, and where its frames go.
 
+use crate::budget::Budget;
 use crate::error::Result;
 use crate::execute::{Clock, Runner};
 use crate::protocol::Notice;
-use crate::query::Budget;
 use crate::router::bind::Viewer;
 use crate::router::query::Query;
 use crate::router::services::Services;

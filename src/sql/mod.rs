@@ -1,0 +1,5 @@
+//! PostgreSQL's SQL.
+
+pub mod builtins;
+pub mod error;
+pub mod scalar;

@@ -1,0 +1,16 @@
+//! SQL's types and values: their text, their order, their JSON, and the casts between them.
+//!
+//! A [`Datum`] does not say which [`Type`] it has. The binder knows that, and passes it along.
+
+pub mod casts;
+mod collation;
+mod datum;
+pub mod json;
+mod order;
+mod text;
+mod types;
+
+pub use collation::Collation;
+pub use datum::{Array, Bound, Datum, Dimension, Inet, Interval, Range, TimeTz};
+pub use json::Json;
+pub use types::{EnumType, Field, RangeType, RecordType, Type};
