@@ -131,12 +131,23 @@ section!(Follow {
     url_file: Option<PathBuf> = None,
     tables: Vec<String> = Vec::new(),
     columns: BTreeMap<String, Vec<String>> = BTreeMap::new(),
+    permissions: Permissions = Permissions::Rules,
     publication: String = "lqrouter".into(),
     slot: Option<String> = None,
     temporary_slot: bool = false,
     #[serde(with = "duration")]
     max_lag: Duration = Duration::from_secs(60),
 });
+
+/// What decides which mirrored rows a user sees.
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Permissions {
+    /// `PERMISSIONS` in migrations.
+    Rules,
+    /// PostgreSQL's own grants and row security.
+    Postgres,
+}
 
 section!(Cluster {
     url: Option<Secret> = None,

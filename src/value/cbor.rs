@@ -2,6 +2,7 @@
 //!
 //! The stored form is pinned by byte fixtures. It differs from the wire in having tags that no SDK knows:
 //! one for regular expressions, which a client can ask for, and those for PostgreSQL's values.
+//! A stored row is a map of its fields and then, if it has any, a map of its [originals](Object::original).
 
 use std::convert::Infallible;
 use std::ops::Bound;
@@ -65,7 +66,7 @@ pub fn store(row: &Object, out: &mut Vec<u8>) {
         out: Encoder::new(out),
         form: Form::Stored,
     }
-    .object(row)
+    .row(row)
     .expect("a vector takes any bytes");
 }
 
@@ -167,6 +168,18 @@ impl Writer<'_> {
         })
     }
 
+    fn row(&mut self, row: &Object) -> Written {
+        self.object(row)?;
+        let originals = row.originals();
+        if !originals.is_empty() {
+            self.out.map(originals.len() as u64)?;
+        }
+        for (field, text) in originals {
+            self.out.str(field)?.str(text)?;
+        }
+        Ok(())
+    }
+
     fn bound(&mut self, bound: &Bound<Value>) -> Written {
         let (tag, value) = match bound {
             Bound::Included(value) => (INCLUDED, value),
@@ -189,8 +202,14 @@ pub fn read(bytes: &[u8], limits: Limits, record: fn(&str) -> Option<RecordId>) 
 }
 
 fn whole(mut reader: Reader) -> Result<Value> {
-    let value = reader.value(0).and_then(|value| {
-        if reader.input.position() < reader.input.input().len() {
+    let value = reader.value(0).and_then(|mut value| {
+        if let Value::Object(row) = &mut value
+            && reader.stored
+            && reader.has_more()
+        {
+            reader.originals(row)?;
+        }
+        if reader.has_more() {
             bail!("there are bytes after the value");
         }
         Ok(value)
@@ -233,6 +252,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    fn has_more(&self) -> bool {
+        self.input.position() < self.input.input().len()
+    }
+
+    fn originals(&mut self, row: &mut Object) -> Result<()> {
+        for _ in 0..self.input.map()?.unwrap_or(0) {
+            row.set_original(self.text()?, self.text()?);
+        }
+        Ok(())
+    }
+
     fn value(&mut self, depth: usize) -> Result<Value> {
         let input = &mut self.input;
         Ok(match input.datatype()? {

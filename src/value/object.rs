@@ -14,10 +14,16 @@ struct Fields {
     weight: usize,
     depth: u32,
     is_of_identity: bool,
+    /// See [`Object::original`]. It is never empty, and is sorted by field.
+    originals: Option<Arc<Vec<(Text, Text)>>>,
 }
 
 fn entry_weight(name: &str, value: &Value) -> usize {
     (Value::SLOT + name.len()).saturating_add(value.weight())
+}
+
+fn original_weight(name: &str, text: &str) -> usize {
+    2 * Value::SLOT + name.len() + text.len()
 }
 
 impl Object {
@@ -50,7 +56,11 @@ impl Object {
             // A plain copy would have no room, and be copied again at once.
             let mut entries = Vec::with_capacity(self.len() + 1);
             entries.extend_from_slice(self);
-            self.0 = Arc::new(Fields { entries, ..*self.0 });
+            self.0 = Arc::new(Fields {
+                entries,
+                originals: self.0.originals.clone(),
+                ..*self.0
+            });
         }
         let fields = Arc::make_mut(&mut self.0);
         fields.weight = fields.weight.saturating_add(entry_weight(&name, &value));
@@ -66,7 +76,34 @@ impl Object {
         if value.depth() > 0 {
             fields.depth = depth_of(&fields.entries);
         }
+        if let Some(originals) = &mut fields.originals
+            && let Some(at) = originals.iter().position(|(field, _)| *field == name)
+        {
+            let (_, text) = Arc::make_mut(originals).remove(at);
+            fields.weight = fields.weight.saturating_sub(original_weight(&name, &text));
+            fields.originals.take_if(|originals| originals.is_empty());
+        }
         Some(value)
+    }
+
+    /// PostgreSQL's text for a field of a mirrored row, if the field's value has lost a part of it, such as the zero
+    /// of `1.10` in JSON. Only SQL reads it. It goes when the field is removed or replaced.
+    pub fn original(&self, field: &str) -> Option<&str> {
+        let (_, text) = self.originals().iter().find(|(name, _)| name == field)?;
+        Some(text)
+    }
+
+    pub fn originals(&self) -> &[(Text, Text)] {
+        self.0.originals.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    /// The field must be there, and have no original yet.
+    pub fn set_original(&mut self, field: Text, text: Text) {
+        let fields = Arc::make_mut(&mut self.0);
+        fields.weight = fields.weight.saturating_add(original_weight(&field, &text));
+        let originals = Arc::make_mut(fields.originals.get_or_insert_default());
+        let at = originals.partition_point(|(name, _)| *name < field);
+        originals.insert(at, (field, text));
     }
 
     /// Copies the entries only if the object is shared.
@@ -93,7 +130,10 @@ impl Object {
 
     pub fn is_identical(&self, other: &Self) -> bool {
         let same = |(a, b): (&(Text, Value), &(Text, Value))| a.0 == b.0 && a.1.is_identical(&b.1);
-        Arc::ptr_eq(&self.0, &other.0) || (self.len() == other.len() && self.iter().zip(other.iter()).all(same))
+        if Arc::ptr_eq(&self.0, &other.0) {
+            return true;
+        }
+        self.len() == other.len() && self.iter().zip(other.iter()).all(same) && self.originals() == other.originals()
     }
 }
 
@@ -118,6 +158,7 @@ impl From<Vec<(Text, Value)>> for Object {
             depth: depth_of(&entries),
             entries,
             is_of_identity: false,
+            originals: None,
         }))
     }
 }

@@ -167,7 +167,7 @@ impl Columns {
         };
         let Self::Only(names) = self else { return true };
         names.iter().any(|name| match (before.get(name), after.get(name)) {
-            (Some(before), Some(after)) => !before.is_identical(after),
+            (Some(old), Some(new)) => !old.is_identical(new) || before.original(name) != after.original(name),
             (before, after) => before.is_some() != after.is_some(),
         })
     }
