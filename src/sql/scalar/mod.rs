@@ -5,7 +5,10 @@
 pub mod casts;
 mod collation;
 mod datum;
+pub mod float;
+pub mod integer;
 pub mod json;
+pub mod numeric;
 mod order;
 mod text;
 mod types;

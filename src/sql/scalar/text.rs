@@ -14,3 +14,14 @@ impl Type {
         todo!()
     }
 }
+
+pub fn invalid_text(data_type: &Type, text: &str) -> crate::error::Error {
+    crate::sql::error::error(
+        crate::sql::error::INVALID_TEXT_REPRESENTATION,
+        format_args!("invalid input syntax for type {data_type}: \"{text}\""),
+    )
+}
+
+pub fn trim_spaces(text: &str) -> &str {
+    text.trim_matches([' ', '\t', '\n', '\r', '\x0b', '\x0c'])
+}
