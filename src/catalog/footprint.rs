@@ -104,8 +104,15 @@ impl IdentityParts {
         };
         let class = match identity.actor {
             Actor::System { .. } => "system",
-            Actor::Guest | Actor::Record { .. } => "filtered",
+            Actor::Guest | Actor::Record { .. } | Actor::Role { .. } => "filtered",
         };
-        [class.into()].into_iter().chain(self.0.iter().map(part)).collect()
+        // The same claims give another role or other settings at another provider, and a guest has them with no token.
+        let reads_whole_token = self.0.contains(&("token".into(), None));
+        let postgres = identity.postgres.as_ref().filter(|_| reads_whole_token);
+        [class.into()]
+            .into_iter()
+            .chain(self.0.iter().map(part))
+            .chain(postgres.map(|user| user.describe()))
+            .collect()
     }
 }

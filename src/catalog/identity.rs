@@ -39,6 +39,25 @@ pub struct PostgresUser {
     pub settings: BTreeMap<Text, Text>,
 }
 
+impl PostgresUser {
+    /// Whether PostgreSQL lets an application make a setting of this name: two or more plain names, with dots between.
+    pub fn is_setting_name(name: &str) -> bool {
+        let may_start = |letter: char| letter.is_ascii_alphabetic() || letter == '_' || !letter.is_ascii();
+        let may_follow = |letter: char| may_start(letter) || letter.is_ascii_digit() || letter == '$';
+        let is_plain = |part: &str| part.starts_with(may_start) && part.chars().all(may_follow);
+        name.contains('.') && name.split('.').all(is_plain)
+    }
+
+    /// `{role, settings}`
+    pub fn describe(&self) -> Value {
+        let settings = self.settings.iter();
+        let settings: Object = settings
+            .map(|(name, value)| (name.clone(), value.clone().into()))
+            .collect();
+        object! { "role" => self.role.clone(), "settings" => settings }.into()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Actor {
     /// Not signed in. Where guests are let in, the rules decide what they get.
@@ -48,12 +67,49 @@ pub enum Actor {
         place: Place,
         id: RecordId,
     },
+    /// Has a PostgreSQL role and no row. Subject to rules, and confined to the mirrors' database.
+    Role {
+        place: Place,
+        role: Text,
+        /// The token's `sub`. One subject is one user, whatever the role.
+        subject: Option<Text>,
+    },
     /// Not subject to rules, within its place.
     System {
         place: Place,
         role: Role,
         name: Text,
     },
+}
+
+/// Equal for all sessions of one of the application's users.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum UserKey {
+    Record(Place, RecordId),
+    Subject(Place, Text),
+}
+
+impl Actor {
+    /// Whether a session that changes from one to the other has only got a fresh token.
+    pub fn is_same_user(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Role { .. }, Self::Role { .. }) => self.user_key() == other.user_key(),
+            _ => self == other,
+        }
+    }
+
+    /// Whether nothing tells it from others of its kind, so that only its connection says what is its own.
+    pub fn is_anonymous(&self) -> bool {
+        matches!(self, Self::Guest | Self::Role { subject: None, .. })
+    }
+
+    pub(super) fn user_key(&self) -> Option<UserKey> {
+        match self {
+            Self::Record { place, id } => Some(UserKey::Record(place.clone(), id.clone())),
+            Self::Role { place, subject, .. } => Some(UserKey::Subject(place.clone(), subject.clone()?)),
+            Self::Guest | Self::System { .. } => None,
+        }
+    }
 }
 
 /// The user or access method that a session rests on. The session ends when that goes.
@@ -101,7 +157,9 @@ impl Identity {
     /// Whether this identity has any business in that database.
     pub fn require_access(&self, at: &Place) -> Result<()> {
         match &self.actor {
-            Actor::Record { place, .. } | Actor::System { place, .. } if !place.contains(at) => {
+            Actor::Record { place, .. } | Actor::Role { place, .. } | Actor::System { place, .. }
+                if !place.contains(at) =>
+            {
                 Err(self.refusal("View", "Database"))
             }
             _ => Ok(()),
@@ -125,17 +183,23 @@ impl Identity {
             "auth" => auth(),
             "access" => self.access.clone().into(),
             "token" => self.token.clone(),
-            "session" => Value::Object(object! {
-                "ac" => self.access.clone(),
-                "db" => place.selected_database(),
-                "exp" => self.expires.map(Timestamp::as_second),
-                "id" => self.peer.field("id").clone(),
-                "ip" => self.peer.field("ip").clone(),
-                "ns" => place.selected_namespace(),
-                "or" => self.peer.field("or").clone(),
-                "rd" => auth(),
-                "tk" => self.token.clone(),
-            }),
+            "session" => {
+                let mut session = object! {
+                    "ac" => self.access.clone(),
+                    "db" => place.selected_database(),
+                    "exp" => self.expires.map(Timestamp::as_second),
+                    "id" => self.peer.field("id").clone(),
+                    "ip" => self.peer.field("ip").clone(),
+                    "ns" => place.selected_namespace(),
+                    "or" => self.peer.field("or").clone(),
+                    "rd" => auth(),
+                    "tk" => self.token.clone(),
+                };
+                if let Some(user) = &self.postgres {
+                    session.insert("postgres", user.describe());
+                }
+                session.into()
+            }
             _ => return None,
         })
     }
@@ -146,6 +210,7 @@ impl fmt::Display for Actor {
         match self {
             Self::Guest => f.write_str("anonymous"),
             Self::Record { id, .. } => id.fmt(f),
+            Self::Role { role, subject, .. } => write!(f, "{} as {role}", subject.as_deref().unwrap_or("anonymous")),
             Self::System { name, .. } => f.write_str(name),
         }
     }

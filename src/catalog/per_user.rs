@@ -6,19 +6,20 @@ use ahash::AHashMap;
 use parking_lot::Mutex;
 
 use super::Actor;
+use super::identity::UserKey;
 
-/// A `T` for each record user, shared by all of their connections for as long as one holds it.
+/// A `T` for each record user and each subject, shared by all of their connections for as long as one holds it.
 #[derive(Default)]
-pub struct PerUser<T>(Mutex<AHashMap<Actor, Weak<T>>>);
+pub struct PerUser<T>(Mutex<AHashMap<UserKey, Weak<T>>>);
 
 impl<T: Default> PerUser<T> {
-    /// Guests cannot be told apart, and a system user stands for many callers. They get the connection's own.
+    /// Anonymous users cannot be told apart, and a system user stands for many callers. They get the connection's own.
     pub fn of(&self, actor: &Actor, of_connection: &Arc<T>) -> Arc<T> {
-        if !matches!(actor, Actor::Record { .. }) {
+        let Some(user) = actor.user_key() else {
             return of_connection.clone();
-        }
+        };
         let mut all = self.0.lock();
-        if let Some(own) = all.get(actor).and_then(Weak::upgrade) {
+        if let Some(own) = all.get(&user).and_then(Weak::upgrade) {
             return own;
         }
         if all.len() == all.capacity() {
@@ -27,7 +28,7 @@ impl<T: Default> PerUser<T> {
             all.reserve(room);
         }
         let own = Arc::<T>::default();
-        all.insert(actor.clone(), Arc::downgrade(&own));
+        all.insert(user, Arc::downgrade(&own));
         own
     }
 }

@@ -2,21 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Config, Provider};
-use crate::catalog::key;
+use super::Config;
 use crate::error::{Result, bail};
-use crate::query::syntax::ALGORITHMS;
 
 /// Ten years: far from where adding it to an instant would overflow.
 pub(super) const LONGEST_TIME: Duration = Duration::from_hours(87_600);
-
-impl Provider {
-    /// Whether it can tell this app's tokens from the others that its issuer signs.
-    pub fn names_app(&self) -> bool {
-        self.audience.as_ref().is_some_and(|audience| !audience.is_empty())
-            || self.require.keys().any(|claim| claim != "iss")
-    }
-}
 
 impl Config {
     /// Settings that are taken, but can have no effect.
@@ -28,7 +18,7 @@ impl Config {
         let origins = self.server.allowed_origins.iter().flatten().filter(move |origin| !is_origin(origin)).map(|origin| {
             format!("{origin:?} in `server.allowed_origins` matches no page. Write a scheme and a host, such as \"https://app.example\", with no path or wildcard")
         });
-        origins.chain(self.misspelt.iter().cloned())
+        origins.chain(self.misspelt.iter().cloned()).chain(self.auth_warnings())
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -103,19 +93,6 @@ impl Config {
         if let Some((_, problem)) = problems.iter().find(|(found, _)| *found) {
             bail!("{problem}");
         }
-        for provider in &self.auth.providers {
-            match (&provider.jwks_url, &provider.key, &provider.algorithm) {
-                (_, _, Some(algorithm)) if key::algorithm(algorithm).is_err() => {
-                    bail!("`auth.providers.algorithm` must be one of {}", ALGORITHMS.join(", "))
-                }
-                (Some(_), None, _) if !provider.names_app() => bail!(
-                    "The provider '{}' in `auth.providers` would accept tokens that were made for any other app. Add `audience = \"…\"` with the `aud` claim of your app's tokens or, if they have none, a claim that only they have, such as `require = {{ azp = \"https://app.example\" }}`",
-                    provider.name
-                ),
-                (Some(_), None, _) | (None, Some(_), Some(_)) => {}
-                _ => bail!("Each of `auth.providers` needs either `jwks_url`, or `algorithm` and `key`"),
-            }
-        }
-        Ok(())
+        self.check_auth()
     }
 }

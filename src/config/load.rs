@@ -89,6 +89,12 @@ fn explained(message: &str, key: &str) -> String {
             }
         }
         _ if key.is_empty() => message.into(),
+        // TOML reads `app.tenant_id = …` as a table within a table.
+        _ if key.contains("].settings.") && message.starts_with("invalid type: map") => {
+            format!(
+                "`{key}`: put the setting's name in quotes, as in `settings = {{ \"app.tenant_id\" = \"tenant\" }}`"
+            )
+        }
         // The text that was found may be a password.
         _ if let Some((_, expected)) = message
             .strip_prefix("invalid type: string")

@@ -1,5 +1,6 @@
 //! The settings, with their defaults. `config.toml` at the top of the repository explains each.
 
+mod auth;
 mod check;
 mod load;
 mod memory;
@@ -109,6 +110,7 @@ section!(Auth {
     root_password: Option<Secret> = None,
     root_password_file: Option<PathBuf> = None,
     guests: bool = false,
+    guest_role: Option<String> = None,
     providers: Vec<Provider> = Vec::new(),
 });
 
@@ -121,9 +123,12 @@ section!(Provider {
     issuer: Option<String> = None,
     audience: Option<String> = None,
     require: BTreeMap<String, serde_json::Value> = BTreeMap::new(),
-    record: String = "users".into(),
+    record: Option<String> = None,
     claim: String = "sub".into(),
     field: Option<String> = None,
+    roles: Option<Vec<String>> = None,
+    role_claim: Option<String> = None,
+    settings: BTreeMap<String, String> = BTreeMap::new(),
 });
 
 section!(Follow {

@@ -32,6 +32,7 @@ mod predicate_index;
 mod protocol;
 mod ready;
 mod revocation;
+mod roles;
 mod rules;
 mod scripts;
 mod sharing;

@@ -3,8 +3,10 @@
 mod access;
 mod granted;
 mod jwks;
+mod minted;
 mod passwords;
 mod provider;
+mod roles;
 mod row;
 mod token;
 mod user;
@@ -16,15 +18,17 @@ use granted::refused;
 use parking_lot::RwLock;
 use passwords::Passwords;
 use token::Token;
-pub use user::mint;
 
-use crate::catalog::{Actor, Place};
+use crate::catalog::{Actor, Identity, Place, PostgresUser};
 use crate::config::Config;
 use crate::error::Result;
 use crate::execute::Executor;
 use crate::value::{Object, Value};
 
 pub struct Authenticator {
+    /// `[schema]`'s database, which holds the mirrors.
+    place: Place,
+    guest: Option<Arc<PostgresUser>>,
     providers: RwLock<Vec<Arc<provider::Provider>>>,
     key_sets: jwks::KeySets,
     passwords: Passwords,
@@ -42,7 +46,10 @@ pub fn access_named(credentials: &Object) -> Option<&str> {
 
 impl Authenticator {
     pub fn new(config: &Config) -> Result<Self> {
+        let guest = config.auth.guest_role.as_deref().map(roles::guest).transpose()?;
         let own = Self {
+            place: Place::new(&config.schema.namespace, &config.schema.database),
+            guest: guest.map(Arc::new),
             providers: RwLock::default(),
             key_sets: jwks::KeySets::default(),
             passwords: Passwords::default(),
@@ -61,6 +68,15 @@ impl Authenticator {
             .collect::<Result<_>>()?;
         self.key_sets.expire();
         Ok(())
+    }
+
+    /// Who a client is before it signs in.
+    pub fn guest(&self, peer: &Object) -> Identity {
+        Identity {
+            peer: peer.clone(),
+            postgres: self.guest.clone(),
+            ..Identity::default()
+        }
     }
 
     /// `is_new` is for `signup`.
@@ -101,8 +117,8 @@ impl Authenticator {
         let token = Token::read(text, executor.settings.limits)?;
         let issuer = token.claims.field("iss");
         let providers = self.providers.read().clone();
-        let mut granted = if !token.claims.field(user::MINTER).is_none() {
-            user::authenticate_minted(executor, &token)?
+        let mut granted = if !token.claims.field(minted::MINTER).is_none() {
+            self.authenticate_minted(executor, &token)?
         } else if let Some(access) = token.claims.field("AC").as_text() {
             access::authenticate(executor, &self.key_sets, &token, access, peer).await?
         } else if *issuer == Value::from(token::ISSUER) || providers.is_empty() {

@@ -1,9 +1,10 @@
-//! `[[auth.providers]]`: an identity provider's tokens, taken as they are and tied to a row.
+//! `[[auth.providers]]`: an identity provider's tokens, taken as they are and tied to a row, a PostgreSQL role, or both.
 
 use std::sync::Arc;
 
 use super::granted::{Granted, refused};
 use super::jwks::KeySets;
+use super::roles::WrittenClaims;
 use super::token::Token;
 use crate::catalog::key::{Key, check_url};
 use crate::catalog::{Actor, Identity, Place};
@@ -15,7 +16,7 @@ use crate::query::{Kind, Source};
 use crate::value::{Limits, Object, RecordId, Value, json};
 
 pub struct Provider {
-    config: config::Provider,
+    pub config: config::Provider,
     key: Option<Key>,
     required: Vec<(String, Value)>,
     place: Place,
@@ -80,13 +81,12 @@ impl Provider {
     }
 
     /// The one row that the claim names. A key or a field may hold it as text, a uuid or an integer.
-    fn record(&self, executor: &Executor, claimed: &Value) -> Result<RecordId> {
-        let config::Provider {
-            record: table,
-            field,
-            claim,
-            ..
-        } = &self.config;
+    fn record(&self, executor: &Executor, table: &str, claims: &Object) -> Result<RecordId> {
+        let claimed = claim(claims, &self.config.claim);
+        let config::Provider { field, claim, .. } = &self.config;
+        if !matches!(claimed, Value::Int(_)) && claimed.as_text().is_none_or(str::is_empty) {
+            return Err(refused(format_args!("the token has no `{claim}` claim")));
+        }
         let settings = &executor.settings;
         let view = executor.store.durable();
         let budget = settings.budget();
@@ -99,7 +99,7 @@ impl Provider {
             .filter_map(|kind| kind.cast(claimed, settings.limits).ok());
         for form in forms.filter(|form| form.to_text().eq_ignore_ascii_case(&claimed.to_text())) {
             let (field, wanted) = field.as_ref().map_or_else(
-                || ("id", RecordId::new(table.as_str(), form.clone()).into()),
+                || ("id", RecordId::new(table, form.clone()).into()),
                 |field| (field, form.clone()),
             );
             let select = Select {
@@ -198,22 +198,21 @@ async fn authenticate_with(
             "the token has an `aud`, and the provider's settings have no `audience`",
         ));
     }
-    let claimed = claim(claims, &config.claim);
-    if !matches!(claimed, Value::Int(_)) && claimed.as_text().is_none_or(str::is_empty) {
-        return Err(refused(format_args!("the token has no `{}` claim", config.claim)));
-    }
     let place = provider.place.clone();
-    let id = provider.record(executor, claimed)?;
-    let identity = Identity {
-        actor: Actor::Record {
+    let mut identity = Identity::default();
+    if config.roles.is_some() {
+        let written = WrittenClaims::read(&token.claims_text)?;
+        identity = written.identity(written.role(config)?, Some(config), &place)?;
+    }
+    if let Some(table) = config.record_table() {
+        identity.actor = Actor::Record {
             place: place.clone(),
-            id,
-        },
-        access: Some(config.name.as_str().into()),
-        token: claims.clone().into(),
-        expires: Some(expires),
-        ..Identity::default()
-    };
+            id: provider.record(executor, table, claims)?,
+        };
+    }
+    identity.access = Some(config.name.as_str().into());
+    identity.token = claims.clone().into();
+    identity.expires = Some(expires);
     Ok(Granted {
         identity,
         place,

@@ -15,7 +15,7 @@ use crate::object;
 use crate::value::{Limits, Object, Value, json};
 
 pub const ISSUER: &str = "lqrouter";
-const LONGEST: usize = 64 << 10;
+pub const LONGEST: usize = 64 << 10;
 /// How far the issuer's clock may be ahead of ours.
 const SKEW: Duration = Duration::from_secs(30);
 
@@ -35,6 +35,8 @@ pub struct Token<'a> {
     pub claims: Object,
     /// The claims under their own names.
     pub raw_claims: Object,
+    /// The claims as the issuer wrote them.
+    pub claims_text: String,
     signed: &'a str,
     signature: &'a str,
 }
@@ -58,22 +60,22 @@ pub fn renamed(claims: &Object) -> Object {
 
 impl<'a> Token<'a> {
     pub fn read(text: &'a str, limits: Limits) -> Result<Self> {
-        let part = |part: &str| json::read_plain(&BASE64.decode(part).ok()?, limits).ok();
         let read = || {
             if text.len() > LONGEST {
                 return None;
             }
             let (signed, signature) = text.rsplit_once('.')?;
-            let (header, Value::Object(raw_claims)) = signed
-                .split_once('.')
-                .and_then(|(header, claims)| Some((part(header)?, part(claims)?)))?
-            else {
+            let (header, claims) = signed.split_once('.')?;
+            let header = json::read_plain(&BASE64.decode(header).ok()?, limits).ok()?;
+            let claims_text = String::from_utf8(BASE64.decode(claims).ok()?).ok()?;
+            let Ok(Value::Object(raw_claims)) = json::read_plain(claims_text.as_bytes(), limits) else {
                 return None;
             };
             Some(Self {
                 header,
                 claims: renamed(&raw_claims),
                 raw_claims,
+                claims_text,
                 signed,
                 signature,
             })

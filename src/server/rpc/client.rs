@@ -35,7 +35,7 @@ pub struct Client {
     pub(super) state: Arc<Mutex<State>>,
     /// Notified when a session or a transaction gets a new deadline.
     pub(super) deadlines: Notify,
-    /// For its sessions that are not a record user's.
+    /// For its sessions that are not those of a record user or a subject.
     pub(super) slots: Arc<Slots>,
 }
 
@@ -43,7 +43,7 @@ impl Client {
     pub fn new(server: Arc<Server>, peer: &Peer, origin: Option<&str>, subscriber: Option<Arc<Subscriber>>) -> Self {
         let described = object! { "id" => Uuid::new_v4(), "ip" => peer.address.ip().to_string(), "or" => origin };
         let state = State {
-            own: Session::new(&described),
+            own: Session::new(server.auth.guest(&described)),
             ..State::default()
         };
         Self {

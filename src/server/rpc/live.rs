@@ -120,8 +120,8 @@ impl Client {
                 .subscriber
                 .as_ref()
                 .is_some_and(|own| own.id == subscription.subscriber.id);
-            // Guests cannot be told apart, so each has only its own connection's.
-            (owner.identity.actor == killer.actor && (is_own_socket || killer.actor != Default::default()))
+            // Anonymous users cannot be told apart, so each has only its own connection's.
+            (owner.identity.actor.is_same_user(&killer.actor) && (is_own_socket || !killer.actor.is_anonymous()))
                 || killer.has_role(Role::Owner, &owner.place)
         };
         // Another's id gets the same answer as an unknown one.
@@ -160,7 +160,7 @@ impl Client {
             let mut state = self.state.lock();
             let is_closed = state.closed_at.is_some();
             let identity = match state.session(subscription.session) {
-                Ok(session) if !is_closed && session.caller.identity.actor == subscribed_as.actor => {
+                Ok(session) if !is_closed && session.caller.identity.actor.is_same_user(&subscribed_as.actor) => {
                     &session.caller.identity
                 }
                 _ => {

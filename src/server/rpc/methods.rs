@@ -14,12 +14,12 @@ use super::params::{invalid_params, object, take, text, uuid};
 use super::query::weight_of;
 use super::session::Session;
 use crate::catalog::Place;
+use crate::config::Permissions;
 use crate::error::{Error, Result};
 use crate::object;
 use crate::protocol::{FRAMES_VERSION, Format, Method, Reply, Request, SERVER_VERSION};
 use crate::query::Scope;
 use crate::query::syntax::{Expr, Statement};
-use crate::server::auth;
 use crate::value::{Object, Text, Value};
 
 /// A heavier reply is encoded only once there is room in the outbox.
@@ -205,13 +205,18 @@ impl Client {
                 Ok(Value::None)
             }
             Method::Token => {
-                const USAGE: &str = "[record id, {access?, duration?, claims?}?]";
-                let [Value::Record(record, _), options] = take(params, 1, USAGE)? else {
-                    return Err(invalid_params(USAGE));
+                const USAGE: &str =
+                    "[record id, {access?, duration?, claims?}?], or [null, {role, duration?, claims?}]";
+                let [record, options] = take(params, 1, USAGE)?;
+                let record = match &record {
+                    Value::Record(record, _) => Some(record),
+                    Value::None | Value::Null => None,
+                    _ => return Err(invalid_params(USAGE)),
                 };
+                let options = object(options, USAGE)?;
                 let caller = &context.session.caller;
                 self.check_authorized(caller)?;
-                let token = auth::mint(&self.server.executor, caller, &record, &object(options, USAGE)?)?;
+                let token = self.server.auth.mint(&self.server.executor, caller, record, &options)?;
                 Ok(token.into())
             }
             Method::Invalidate | Method::Reset => {
@@ -258,7 +263,8 @@ impl Client {
     fn attach(&self, session: Option<Uuid>) -> Result<Value> {
         self.socket()?;
         let id = session.ok_or_else(|| invalid_params("a `session` field"))?;
-        self.state.lock().attach(id, Session::new(&self.peer))?;
+        let guest = Session::new(self.server.auth.guest(&self.peer));
+        self.state.lock().attach(id, guest)?;
         Ok(Value::None)
     }
 
@@ -278,8 +284,16 @@ impl Client {
         self.socket()?.greeted.store(true, std::sync::atomic::Ordering::Relaxed);
         self.state.lock().tags_regex = params.contains(&"regex".into());
         let heartbeat = self.server.config.server.heartbeat.as_millis() as u64;
-        let version = env!("CARGO_PKG_VERSION");
-        Ok(object! { "protocol" => FRAMES_VERSION, "version" => version, "heartbeat_ms" => heartbeat }.into())
+        let language = match self.server.config.follow.permissions {
+            Permissions::Postgres => "sql",
+            Permissions::Rules => "surrealql",
+        };
+        Ok(Value::Object(object! {
+            "protocol" => FRAMES_VERSION,
+            "version" => env!("CARGO_PKG_VERSION"),
+            "heartbeat_ms" => heartbeat,
+            "language" => language,
+        }))
     }
 
     /// NONE keeps what is selected, and null clears it.

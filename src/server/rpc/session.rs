@@ -19,11 +19,7 @@ pub struct Session {
 
 impl Session {
     /// A guest's session, with nothing selected.
-    pub fn new(peer: &Object) -> Self {
-        let guest = Identity {
-            peer: peer.clone(),
-            ..Identity::default()
-        };
+    pub fn new(guest: Identity) -> Self {
         Self {
             caller: Caller::new(guest, Place::ROOT),
             ..Self::default()

@@ -65,10 +65,10 @@ impl Client {
         self.deadlines.notify_one();
         match &self.subscriber {
             // Subscriptions that are behind have yet to meet the revocation, and must not go past it.
-            Some(_) if was.actor == identity.actor && self.is_revoked(&was).unwrap_or(true) => {
+            Some(_) if was.actor.is_same_user(&identity.actor) && self.is_revoked(&was).unwrap_or(true) => {
                 self.end_session(session, Some((Reason::Revoked, revocation::REVOKED)))
             }
-            Some(subscriber) if was.actor == identity.actor => {
+            Some(subscriber) if was.actor.is_same_user(&identity.actor) => {
                 self.server.router.refresh(subscriber, session, &identity).await
             }
             _ => self.end_session(session, None),
@@ -85,8 +85,9 @@ impl Client {
     }
 
     pub(super) fn invalidate(&self, session: Option<Uuid>, keeps_selection: bool) -> Result<()> {
+        let guest = Session::new(self.server.auth.guest(&self.peer));
         self.change(session, |session| {
-            let Session { caller, vars, .. } = std::mem::replace(session, Session::new(&self.peer));
+            let Session { caller, vars, .. } = std::mem::replace(session, guest);
             if keeps_selection {
                 session.caller.place = caller.place;
                 session.vars = vars;

@@ -72,7 +72,7 @@ async fn hello_and_wait() {
     let greeting = client.must("hello", json!([1])).await;
     assert_eq!(
         greeting,
-        json!({ "protocol": 1, "version": env!("CARGO_PKG_VERSION"), "heartbeat_ms": 200 })
+        json!({ "protocol": 1, "version": env!("CARGO_PKG_VERSION"), "heartbeat_ms": 200, "language": "surrealql" })
     );
     let beat = client.notification().await;
     assert_eq!(
