@@ -10,6 +10,7 @@ pub mod integer;
 pub mod json;
 pub mod numeric;
 mod order;
+pub mod temporal;
 mod text;
 mod types;
 
