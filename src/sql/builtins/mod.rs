@@ -3,16 +3,38 @@
 //! An operator is a function that is named by its symbol. The binder picks among those of one name as
 //! PostgreSQL does, so a name has all of PostgreSQL's signatures for the types that we know.
 
+mod aggregates;
+mod arithmetic;
+mod arrays;
+mod call;
+mod comparisons;
+mod mathematics;
+mod network;
+mod patterns;
+mod ranges;
 mod registry;
 mod signature;
+mod text;
 
 use std::sync::LazyLock;
 
+pub use aggregates::RunningSum;
+pub use arrays::{slice, stack, subscript};
+use call::bytes_of;
 pub use registry::{Body, Builtin, Call, Comparison, Emit, Registry};
 pub use signature::{Parameter, Pattern, Returns, Signature};
 
 static ALL: LazyLock<Registry> = LazyLock::new(|| {
-    let registry = Registry::default();
+    let mut registry = Registry::default();
+    aggregates::register(&mut registry);
+    arithmetic::register(&mut registry);
+    arrays::register(&mut registry);
+    comparisons::register(&mut registry);
+    mathematics::register(&mut registry);
+    network::register(&mut registry);
+    patterns::register(&mut registry);
+    ranges::register(&mut registry);
+    text::register(&mut registry);
     registry
 });
 

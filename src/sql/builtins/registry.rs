@@ -21,6 +21,8 @@ pub struct Builtin {
     /// Some value makes it fail. An error may quote that value, so it must not meet a row before the row's policy has.
     pub can_fail: bool,
     pub body: Body,
+    /// The `server_version_num` with which its answers changed, and what it was until then.
+    earlier: Option<(u32, Box<Builtin>)>,
 }
 
 pub type ScalarBody = fn(&Call, &[Datum]) -> Result<Datum>;
@@ -68,6 +70,11 @@ impl Registry {
         self.add(signature, Body::Scalar(body))
     }
 
+    /// A total function: one that has a result for all values, and so [cannot fail](Builtin::cannot_fail).
+    pub fn total(&mut self, signature: &str, body: ScalarBody) -> &mut Builtin {
+        self.scalar(signature, body).cannot_fail()
+    }
+
     pub fn rows(&mut self, signature: &str, body: RowsBody) -> &mut Builtin {
         self.add(signature, Body::Rows(body))
     }
@@ -93,6 +100,7 @@ impl Registry {
             is_strict: true,
             can_fail: true,
             body,
+            earlier: None,
         })
     }
 
@@ -115,6 +123,26 @@ impl Builtin {
     pub fn cannot_fail(&mut self) -> &mut Self {
         self.can_fail = false;
         self
+    }
+
+    /// Gives it another body for servers before this `server_version_num`.
+    pub fn before_version(&mut self, version: u32, body: ScalarBody) {
+        let earlier = Self {
+            text: format!("{} before {version}", self.text),
+            signature: self.signature.clone(),
+            body: Body::Scalar(body),
+            earlier: None,
+            ..*self
+        };
+        self.earlier = Some((version, earlier.into()));
+    }
+
+    /// As a server with this `server_version_num` has it.
+    pub fn for_version(&self, version: u32) -> &Self {
+        match &self.earlier {
+            Some((changed, earlier)) if version < *changed => earlier,
+            _ => self,
+        }
     }
 }
 

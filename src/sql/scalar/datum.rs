@@ -243,6 +243,8 @@ macro_rules! conversions {
 conversions! {
     bool => |v| Self::Bool(v),
     i64 => |v| Self::Int(v),
+    usize => |v| Self::Int(v as i64),
+    Vec<u8> => |v| Self::Bytes(v.into()),
     f64 => |v| Self::Float(v),
     Numeric => |v| Self::Numeric(v),
     &str => |v| Self::Text(v.into()),

@@ -111,6 +111,14 @@ pub fn sort_number(number: f64) -> i64 {
     if number < 0.0 { -size } else { size }
 }
 
+/// The nearest integer, or the even one of two. `None` if an `int8` cannot hold it.
+pub fn to_int(number: f64) -> Option<i64> {
+    let whole = number.round_ties_even();
+    (i64::MIN as f64..-(i64::MIN as f64))
+        .contains(&whole)
+        .then_some(whole as i64)
+}
+
 pub fn overflow() -> Error {
     error(NUMERIC_VALUE_OUT_OF_RANGE, "value out of range: overflow")
 }

@@ -25,6 +25,21 @@ pub fn fit(number: Option<i64>, data_type: &Type) -> Result<Datum> {
         .ok_or_else(|| out_of_range(data_type))
 }
 
+/// How many bits the type has.
+pub fn width(data_type: &Type) -> u32 {
+    match data_type {
+        Type::Int2 => 16,
+        Type::Int4 => 32,
+        _ => 64,
+    }
+}
+
+/// Drops the bits that the type has no room for.
+pub fn wrap(number: i64, data_type: &Type) -> i64 {
+    let spare = 64 - width(data_type);
+    number << spare >> spare
+}
+
 pub fn parse(written: &str, data_type: &Type) -> Result<Datum> {
     let (sign, text) = split_sign(trim_spaces(written));
     let (radix, text) = split_radix(text);

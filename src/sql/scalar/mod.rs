@@ -2,16 +2,20 @@
 //!
 //! A [`Datum`] does not say which [`Type`] it has. The binder knows that, and passes it along.
 
+mod array;
 pub mod casts;
 mod collation;
 mod datum;
 pub mod float;
 pub mod integer;
 pub mod json;
+pub mod letters;
+mod network;
 pub mod numeric;
-mod order;
+pub mod order;
+pub mod range;
 pub mod temporal;
-mod text;
+pub mod text;
 mod types;
 
 pub use collation::Collation;

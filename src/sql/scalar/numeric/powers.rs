@@ -229,7 +229,16 @@ fn is_odd(number: &BigDecimal) -> bool {
     fixed(number, 0).bit(0)
 }
 
-pub fn power(base: &Numeric, exponent: &Numeric, budget: &Budget) -> Result<Numeric> {
+/// How many places a power with a whole exponent is given.
+#[derive(Clone, Copy)]
+pub enum WholePowerScale {
+    /// Enough for 16 significant digits, from PostgreSQL 16 on.
+    BySize,
+    /// 16, or as many as the base has.
+    Fixed,
+}
+
+pub fn power(base: &Numeric, exponent: &Numeric, rule: WholePowerScale, budget: &Budget) -> Result<Numeric> {
     if !is_nan(base) && !is_nan(exponent) {
         let is_whole = exponent.digits().is_none_or(|digits| digits.is_integer());
         check_power(sign(base), sign(exponent), is_whole)?;
@@ -240,7 +249,12 @@ pub fn power(base: &Numeric, exponent: &Numeric, budget: &Budget) -> Result<Nume
     if exponent.is_integer()
         && let Some(whole) = exponent.to_i32()
     {
-        return whole_power(&base, whole, &exponent, budget);
+        let estimate = power_magnitude(&base, whole);
+        let scale = match rule {
+            WholePowerScale::BySize => result_scale(estimate.max(-2000.0) as i64, &[&base, &exponent]),
+            WholePowerScale::Fixed => result_scale(0, &[&base]),
+        };
+        return whole_power(&base, whole, estimate, scale, budget);
     }
     if base.is_zero() {
         return rounded(&base, 16);
@@ -266,22 +280,24 @@ pub fn power(base: &Numeric, exponent: &Numeric, budget: &Budget) -> Result<Nume
     })
 }
 
-/// `written` is the exponent with its scale.
-fn whole_power(base: &BigDecimal, exponent: i32, written: &BigDecimal, budget: &Budget) -> Result<Numeric> {
-    let mut estimate = 0.0;
-    if !base.is_zero() {
-        let tens = 4 * leading_group(base).0;
-        let (mantissa, scale) = base.abs().into_bigint_and_scale();
-        let leading = to_float(&BigDecimal::new(mantissa, scale + tens).with_scale(12));
-        estimate = f64::from(exponent) * (leading.log10() + tens as f64);
+/// About the exponent of ten of a power.
+fn power_magnitude(base: &BigDecimal, exponent: i32) -> f64 {
+    if base.is_zero() {
+        return 0.0;
     }
+    let tens = 4 * leading_group(base).0;
+    let (mantissa, scale) = base.abs().into_bigint_and_scale();
+    let leading = to_float(&BigDecimal::new(mantissa, scale + tens).with_scale(12));
+    f64::from(exponent) * (leading.log10() + tens as f64)
+}
+
+fn whole_power(base: &BigDecimal, exponent: i32, estimate: f64, scale: i64, budget: &Budget) -> Result<Numeric> {
     if estimate > MAX_WHOLE_DIGITS as f64 {
         return Err(overflow());
     }
-    if estimate + 1.0 < -MAX_PLACES as f64 {
-        return rounded(&BigDecimal::zero(), MAX_PLACES);
+    if estimate + 1.0 < -scale as f64 {
+        return rounded(&BigDecimal::zero(), scale);
     }
-    let scale = result_scale(estimate as i64, &[base, written]);
     let precision = (scale + estimate as i64).max(0) + SPARE_PLACES;
     let product = |a: &BigDecimal, b: &BigDecimal| {
         budget.afford((precision * precision / 100) as usize)?;
