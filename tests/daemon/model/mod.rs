@@ -8,6 +8,7 @@
 //! often a large transaction may write every item. The seed fixes what is written and asked, not the timing.
 
 mod checker;
+mod rights;
 mod templates;
 mod world;
 

@@ -5,6 +5,7 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
+use super::rights;
 use super::templates::{
     ACCESS, CONDITIONS, DEFINITIONS, FILTERS, INDEXES, OF_ITEM, OF_ROOM, ORDERS, OTHER_QUERIES, PINNED_QUERIES,
     PROJECTIONS,
@@ -12,6 +13,7 @@ use super::templates::{
 
 /// Those who sign in are never deleted. Two more users are only linked to.
 pub const SIGNED_IN: usize = 4;
+pub const ROOMS: usize = 5;
 const ITEMS: usize = 48;
 const POPULAR: usize = 6;
 
@@ -76,7 +78,7 @@ impl World {
             "role" => self.any(&["'admin'", "'guest'", "'guest'"]),
             "user" => format!("user:{}", self.below(SIGNED_IN + 2)),
             "other" => format!("user:{}", SIGNED_IN + self.below(2)),
-            "room" => format!("room:{}", self.below(5)),
+            "room" => format!("room:{}", self.below(ROOMS)),
             "member" => format!("member:{}", self.below(14)),
             "item" => format!("item:{}", self.below(ITEMS)),
             "note" => format!("note:{}", self.below(60)),
@@ -186,11 +188,26 @@ impl World {
         ])
     }
 
+    fn change_of_many_rights(&mut self) -> String {
+        let mut users: Vec<usize> = (0..SIGNED_IN).collect();
+        match self.below(10) {
+            0 | 1 => users.swap(0, 1 + self.below(SIGNED_IN - 1)),
+            2..5 => users.rotate_left(1 + self.below(SIGNED_IN - 1)),
+            5..8 => return rights::dealt(&[(); SIGNED_IN].map(|()| self.below(ROOMS))),
+            8 => return rights::granted_all(self.below(ROOMS)),
+            _ => return rights::revoked_all(),
+        }
+        rights::handed_on(&users)
+    }
+
     /// A large one also writes every item, up to `sweeps` times.
     pub fn transaction(&mut self, sweeps: usize) -> String {
         let mut statements: Vec<_> = (0..=self.below(4)).map(|_| self.write()).collect();
         if self.is_crowded() && self.chance(0.6) {
             statements.push(self.change_of_rights());
+        }
+        if self.chance(if self.is_crowded() { 0.3 } else { 0.05 }) {
+            statements.push(self.change_of_many_rights());
         }
         let sweep = [
             "UPDATE item SET score = (score + {n}) % 8 RETURN NONE",
