@@ -83,6 +83,11 @@ fn float(random: &mut StdRng) -> String {
     edge_or(random, &edges, |random| decimal(random, 20, 20))
 }
 
+/// Floats that add up with no rounding.
+fn eighths(random: &mut StdRng) -> String {
+    (f64::from(random.random_range(-800..800)) / 8.0).to_string()
+}
+
 fn integer(random: &mut StdRng) -> String {
     let edges = ["9223372036854775807", "-9223372036854775808", "0", "9007199254740993"];
     edge_or(random, &edges, |random| random.random_range(-5..5).to_string())
@@ -387,6 +392,19 @@ async fn assert_sum(database: &Database, sidecar: &mut Sidecar, table: &str, as_
     assert_eq!(ours, json!([{ "sum": theirs }]), "{table}");
 }
 
+/// For a sum that we send as a number, unless JSON has none for it. `normalized` gives one spelling of a number.
+async fn assert_number_sum(database: &Database, sidecar: &mut Sidecar, table: &str, normalized: fn(&str) -> String) {
+    let theirs = database.run(&format!("SELECT sum(v) FROM {table}"));
+    let ours = sidecar
+        .read(&format!("(SELECT math::sum(v) AS sum FROM {table} GROUP ALL)[0].sum"))
+        .await;
+    assert_eq!(
+        normalized(ours.to_string().trim_matches('"')),
+        normalized(&theirs),
+        "{table}"
+    );
+}
+
 #[tokio::test]
 async fn numbers_agree_with_postgresql() {
     let (database, mut sidecar) = assert_agree(&[
@@ -397,8 +415,26 @@ async fn numbers_agree_with_postgresql() {
         ("money", money),
         ("float8", float),
         ("int8", integer),
+        ("int8", |random| (i64::MAX - random.random_range(0..9)).to_string()),
+        ("int4", |random| random.random::<i32>().to_string()),
+        ("float8", eighths),
+        ("float4", eighths),
     ])
     .await;
+    for table in ["t6", "t7", "t8"] {
+        assert_number_sum(&database, &mut sidecar, table, |text| {
+            text.parse::<i128>().unwrap().to_string()
+        })
+        .await;
+    }
+    // PostgreSQL's sum of floats depends on the order of its rows, unless no step rounds or one row decides it.
+    database.run("DELETE FROM t5 WHERE v NOT IN ('NaN', 'Infinity', '-Infinity', 0)");
+    for table in ["t5", "t9", "t10"] {
+        assert_number_sum(&database, &mut sidecar, table, |text| {
+            text.parse::<f64>().unwrap().to_string()
+        })
+        .await;
+    }
     for table in ["t0", "t1", "t2", "t3", "t4"] {
         assert_sum(&database, &mut sidecar, table, "sum(v)::numeric").await;
     }
