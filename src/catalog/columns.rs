@@ -4,9 +4,9 @@ use super::mirror_types::KeyPart;
 use super::{Table, top_field};
 use crate::error::{Error, Result, bail};
 use crate::query::syntax::{Expr, Operator};
-use crate::query::{ColumnTypes, Kind, as_written, map_items, parse_like};
-use crate::value::postgres::Type;
-use crate::value::{Limits, RecordId, Text, Value};
+use crate::query::{ColumnTypes, Kind, as_in_document, is_ordered, map_items, searches_within, to_kind};
+use crate::value::postgres::{Collation, Type};
+use crate::value::{KeyOrder, Marks, RecordId, Text, Value};
 
 impl ColumnTypes for Table {
     fn table_name(&self) -> &Text {
@@ -30,6 +30,36 @@ impl ColumnTypes for Table {
             .filter(|_| !self.is_computed(column))
     }
 
+    fn key_order(&self, path: &[Text]) -> Option<&KeyOrder> {
+        let [column] = path else { return None };
+        let order = self.mirror_types.key_orders.get(column);
+        order.filter(|_| !self.is_computed(column))
+    }
+
+    fn mark(&self, column: &Text, is_entered: bool, value: Value) -> Value {
+        // A computed field has the marks of what it read.
+        let Some(column_type) = self.mirror_types.columns.get(column) else {
+            return value;
+        };
+        let collation = column_type.as_ref().and_then(Type::collation);
+        match value {
+            _ if self.is_computed(column) => value,
+            _ if value.is_nullish() => Value::Missing {
+                is_null: !value.is_none(),
+                marks: Marks {
+                    of_mirror: true,
+                    is_range: matches!(column_type, Some(Type::Range(_))),
+                    collation,
+                    ..value.marks()
+                },
+            },
+            _ if self.is_document(column) => value.with_origin(None),
+            _ if is_entered => value,
+            Value::Record(..) => value.with_key_order(self.mirror_types.key_orders.get(column)),
+            _ => value.with_origin(collation.or(Some(Collation::CODE_POINTS))),
+        }
+    }
+
     fn computed_as(&self, name: &str) -> Option<&Expr> {
         self.computed()
             .find(|field| top_field(field) == name)?
@@ -42,31 +72,28 @@ impl ColumnTypes for Table {
         if self.mirror.is_none() {
             return Ok(for_local_field(kind, value));
         }
-        // A document has only text, numbers and the like. Nothing in it is a link or a date.
-        let is_document = |kind: &Kind| *element_kind(kind) == Kind::Any;
-        if self.mirror_types.columns.contains_key(&path[0]) && self.kind_at(&path[..1]).is_some_and(is_document) {
-            let as_json = |item: &Value| {
-                Ok(if let Value::Uuid(..) = item {
-                    item.to_text().into()
-                } else {
-                    as_written(item)
-                })
-            };
-            return map_items(&value.unguessed().untyped(), &as_json).map(Some);
+        if self.is_document(&path[0]) {
+            return as_in_document(value).map(Some);
         }
         let Some(kind) = kind else { return Ok(None) };
         let column_type = self.type_at(path);
-        let is_list = matches!(value, Value::Array(_) | Value::Range(_));
-        let searches_text =
-            operator.searches_left() || (operator.mirrored().is_some_and(Operator::searches_left) && !is_list);
-        if searches_text && !matches!(kind, Kind::Array(..)) && column_type.is_some() {
-            // It is a part of the column's text, or an element of its range, and no value of its type.
+        if column_type.is_some() && !matches!(kind, Kind::Array(..)) && searches_within(operator, value) {
             return Ok(Some(value.unguessed()));
         }
-        let is_ordered = operator.orders() || matches!(value, Value::Range(_));
+        let is_ordered = is_ordered(operator, value);
+        let key_order = self.key_order(path).filter(|_| is_ordered);
         let convert = |item: &Value| {
             let converted = match (element_kind(kind), column_type) {
-                (Kind::Record(tables), _) if let [table] = &tables[..] => self.to_link(&path[0], table, item),
+                (Kind::Record(tables), _) if let [table] = &tables[..] => {
+                    let link = self.to_link(&path[0], table, item);
+                    link.map(|link| {
+                        if key_order.is_some() {
+                            link.with_key_order(key_order)
+                        } else {
+                            link
+                        }
+                    })
+                }
                 (_, Some(column_type)) if is_ordered || !column_type.is_only_order() => {
                     to_type(column_type, item, is_ordered)
                 }
@@ -112,6 +139,11 @@ impl ColumnTypes for Table {
 }
 
 impl Table {
+    fn is_document(&self, column: &Text) -> bool {
+        let kind = self.kind_at(std::slice::from_ref(column));
+        self.mirror_types.columns.contains_key(column) && kind.is_some_and(|kind| *element_kind(kind) == Kind::Any)
+    }
+
     /// The id under which the row is stored that `id` names. In a `citext` key, any spelling names the same row.
     pub fn stored_id(&self, id: &RecordId) -> RecordId {
         if !self.mirror_types.has_typed_key("id") {
@@ -194,22 +226,4 @@ fn to_type(column_type: &Type, value: &Value, is_ordered: bool) -> Result<Value>
     }
     let converted = column_type.convert(value);
     converted.ok_or_else(|| Error::invalid(format_args!("it takes {}", column_type.describe())))
-}
-
-fn to_kind(kind: &Kind, value: &Value) -> Result<Value> {
-    let parsed = |example: Value| parse_like(&example, value.as_text()?);
-    let converted = match (kind, value) {
-        (Kind::Int | Kind::Float | Kind::Decimal, Value::Typed(typed)) => typed.as_amount(),
-        (_, Value::Typed(_)) => return to_kind(kind, &value.untyped()),
-        (Kind::Decimal, Value::Float(_)) => Some(as_written(value)),
-        _ if kind.holds(value) => Some(value.clone()),
-        (Kind::Int | Kind::Float | Kind::Decimal, _) if value.is_number() => Some(value.clone()),
-        (Kind::String, _) if let Some(text) = value.as_text() => Some(text.into()),
-        // A column with no foreign key may still hold the key of `$auth`.
-        (_, Value::Record(id, _)) => return to_kind(kind, id.key()),
-        (Kind::Float | Kind::Decimal, _) => parsed(0.0.into()),
-        (Kind::Datetime, _) => parsed(jiff::Timestamp::UNIX_EPOCH.into()),
-        _ => None,
-    };
-    converted.map_or_else(|| kind.cast(&value.unguessed().untyped(), Limits::default()), Ok)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::error::Result;
 use crate::query::{Kind, parse_kind};
 use crate::value::postgres::Type;
-use crate::value::{Text, Value};
+use crate::value::{KeyOrder, Text, Value};
 
 /// It is read from [`super::Table::mirror`], where the follower writes:
 ///
@@ -14,6 +14,7 @@ use crate::value::{Text, Value};
 /// | `types` | For each column, its [`Type`] as text, or NULL if its plain values mean what they should |
 /// | `kinds` | For each column, the type of its field, which holds whatever a migration says of that field |
 /// | `keys` | For `id` and each link, the parts of its key: `int`, `uuid`, `string` or a [`Type`] |
+/// | `key_orders` | For those that are not stored in PostgreSQL's order, the [`Type`] that orders each part, or NULL |
 /// | `generated` | The names of the generated columns that PostgreSQL does not send |
 #[derive(Clone, Debug, Default)]
 pub struct MirrorTypes {
@@ -21,6 +22,7 @@ pub struct MirrorTypes {
     pub columns: BTreeMap<Text, Option<Type>>,
     pub kinds: BTreeMap<Text, Kind>,
     pub keys: BTreeMap<Text, Vec<KeyPart>>,
+    pub key_orders: BTreeMap<Text, KeyOrder>,
     pub generated: Vec<Text>,
 }
 
@@ -50,6 +52,11 @@ impl MirrorTypes {
         for (link, parts) in fields("keys") {
             let parts = parts.elements().iter().filter_map(Value::as_text).map(KeyPart::named);
             types.keys.insert(link.clone(), parts.collect::<Result<_>>()?);
+        }
+        for (link, parts) in fields("key_orders") {
+            let parts = parts.elements().iter();
+            let order = parts.map(|part| part.as_text().map(str::parse).transpose());
+            types.key_orders.insert(link.clone(), order.collect::<Result<_>>()?);
         }
         types.generated = mirror
             .field("generated")

@@ -35,6 +35,7 @@ use crate::value::{Object, Text};
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     places: BTreeMap<Place, Arc<[BTreeMap<Text, Entry>; Class::VARIANTS.len()]>>,
+    may_have_mirrors: bool,
 }
 
 impl Catalog {
@@ -79,6 +80,11 @@ impl Catalog {
             .filter_map(|(_, entry)| entry.as_table())
     }
 
+    /// If not, evaluation need never ask where a value is from.
+    pub fn may_have_mirrors(&self) -> bool {
+        self.may_have_mirrors
+    }
+
     /// Equal on sidecars whose mirrored tables hold the same rows at the same position of their source.
     pub fn lineage(&self) -> u64 {
         let tables = self.places.keys().flat_map(|place| self.tables(place));
@@ -112,6 +118,8 @@ impl Catalog {
     /// Takes in one change to the catalog's rows.
     pub fn apply(&mut self, address: &Address, row: Option<&Object>) -> Result<()> {
         let entry = row.map(Entry::from_row).transpose()?;
+        let table = entry.as_ref().and_then(Entry::as_table);
+        self.may_have_mirrors |= table.is_some_and(|table| table.mirror.is_some());
         let classes = Arc::make_mut(self.places.entry(address.place.clone()).or_default());
         match entry {
             Some(entry) => classes[address.class as usize].insert(address.name.clone(), entry),

@@ -372,10 +372,15 @@ impl Source for Runner<'_> {
     }
 
     fn has_mirrors(&self) -> bool {
-        self.rows
-            .catalog()
+        self.rows.catalog().may_have_mirrors()
+    }
+
+    fn mirrors(&self) -> Vec<Arc<dyn ColumnTypes>> {
+        let catalog = self.rows.catalog();
+        let mirrors = catalog
             .tables(&self.caller.place)
-            .any(|table| table.mirror.is_some())
+            .filter(|table| table.mirror.is_some());
+        mirrors.map(|table| table.clone() as _).collect()
     }
 
     fn with_labels(&self, column_type: &Type) -> Type {

@@ -7,7 +7,7 @@ use super::{Dependency, Runner};
 use crate::error::{Error, Result, bail};
 use crate::object;
 use crate::plan::group::{Group, Grouping};
-use crate::plan::order::{Found, Next, TopK};
+use crate::plan::order::{Found, Next, Texts, TopK};
 use crate::plan::{Input, Output, Plan, Selection, Tables, targets};
 use crate::query::projection::render;
 use crate::query::syntax::{Path, Select};
@@ -31,7 +31,10 @@ impl Runner<'_> {
     pub(super) fn run_select(&self, select: &Arc<Select>, output: Output, outer: &Scope) -> Result<Value> {
         let targets = targets(&select.from, outer)?;
         let plan = Plan::lower(select, &targets, output, self, outer)?;
-        let scope = outer.inside(select);
+        let scope = Scope {
+            on_result: plan.inputs.iter().any(|input| matches!(input, Input::Value(_))),
+            ..outer.inside(select)
+        };
         if select.explain {
             return self.explain(&plan, &scope);
         }
@@ -86,8 +89,10 @@ impl Runner<'_> {
         let mut top = TopK::new(plan.limit.end());
         let mut held = 0;
         let mut arrivals = 0u64;
+        let mut texts = Texts::default();
         self.each_row(plan, scope, &mut |row, found| {
             let mut key = plan.ordering.key(&scope.on(&row), row.field("id"), found.presorted)?;
+            texts.add(key.texts)?;
             // Rows that are not records, or that are listed twice, keep the order that they came in.
             arrivals += 1;
             key.bytes.extend(arrivals.to_be_bytes());

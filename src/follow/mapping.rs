@@ -72,7 +72,7 @@ pub struct CompositeLink {
     pub field: Text,
     pub table: Text,
     /// Places in `columns`, in the order of the target's key.
-    columns: Vec<usize>,
+    pub columns: Vec<usize>,
     /// Those of the parts of the target's key.
     #[serde(default)]
     pub forms: Vec<Form>,

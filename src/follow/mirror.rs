@@ -195,7 +195,30 @@ fn column_types(mapping: &TableMapping) -> Object {
         keys.insert(link.field.clone(), link.forms.iter().map(key_part).collect::<Value>());
     }
     let generated: Value = mapping.generated.iter().map(|name| name.as_str().into()).collect();
-    object! { "types" => types, "keys" => keys, "generated" => generated }
+    object! { "types" => types, "keys" => keys, "key_orders" => key_orders(mapping), "generated" => generated }
+}
+
+/// The ids and links that have a part whose column is ordered otherwise than it is stored there.
+fn key_orders(mapping: &TableMapping) -> Object {
+    let order = |at: &usize| {
+        let column = &mapping.columns[*at];
+        let column_type = column.form.column_type.as_ref();
+        column_type
+            .filter(|own| !column.is_array && column.in_key().column_type.as_ref() != Some(own))
+            .map_or(Value::Null, |own| own.to_string().into())
+    };
+    let mut orders: Vec<(Text, Value)> = Vec::new();
+    for (at, column) in mapping.columns.iter().enumerate() {
+        if column.link.is_some() {
+            orders.push((column.field.clone(), vec![order(&at)].into()));
+        }
+    }
+    for link in &mapping.composite_links {
+        orders.push((link.field.clone(), link.columns.iter().map(order).collect()));
+    }
+    orders.push(("id".into(), mapping.key.iter().map(order).collect()));
+    orders.retain(|(_, parts)| !parts.elements().iter().all(Value::is_nullish));
+    orders.into()
 }
 
 /// With an index on each link that has none. The table must be empty.

@@ -47,7 +47,7 @@ pub struct Presorted {
 
 /// One field of an ORDER BY.
 pub struct SortColumn {
-    /// `None` if no index can give it, because it is computed or may be hidden.
+    /// `None` if no index can give it, because it is computed, may be hidden, or is a link with a collation.
     pub path: Option<Vec<Text>>,
     pub descending: bool,
     pub nulls_are_greatest: bool,

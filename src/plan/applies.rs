@@ -158,6 +158,7 @@ impl Finder<'_> {
             _ => None,
         };
         let Some(constant) = constant else { return Vec::new() };
+        let constant = &constant.without_origin();
         let conformed = table.conform(&path, Operator::Equal, constant).ok().flatten();
         let value = conformed.unwrap_or_else(|| constant.clone()).unmarked();
         if can_pin(&value) {

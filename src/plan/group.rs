@@ -225,13 +225,13 @@ impl Grouping {
             key: self
                 .keys
                 .iter()
-                .map(|key| Ok(scope.for_grouping(key, scope.eval(key)?)))
+                .map(|key| scope.for_grouping(key))
                 .collect::<Result<_>>()?,
             inputs: self
                 .aggregates
                 .iter()
                 .map(|(aggregate, input)| match aggregate {
-                    Aggregate::Min | Aggregate::Max => scope.for_extremes(input, scope.eval(input)?),
+                    Aggregate::Min | Aggregate::Max => scope.for_extremes(input),
                     _ => scope.eval(input),
                 })
                 .collect::<Result<_>>()?,

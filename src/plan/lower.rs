@@ -8,10 +8,11 @@ use super::group::Grouping;
 use super::names::{check_columns, check_from};
 use super::order::Ordering;
 use super::selection::{Selection, Tables};
+use crate::catalog::Table;
 use crate::error::{Error, Result, bail};
 use crate::query::syntax::{Expr, Operator, Projection, RowPaths, Select};
-use crate::query::{KeyRanges, Scope};
-use crate::value::{Range, RecordId, Value};
+use crate::query::{ColumnTypes, KeyRanges, Kind, Scope};
+use crate::value::{Range, RecordId, Text, Value};
 
 #[derive(Debug)]
 pub struct Plan {
@@ -220,10 +221,42 @@ fn lower_inputs(targets: &[Value], selection: impl Fn(&str) -> Result<Selection>
                 planned
             }
         };
-        let ids = id.map(|id| id_ranges(&selection.table.stored_id(id)));
-        inputs.push(Input::Scan { selection, ids });
+        let id = id.map(|id| selection.table.stored_id(id));
+        inputs.push(match id {
+            Some(id) if let Some(test) = test_of_collated_range(&selection.table, &id) => Input::Scan {
+                selection: Arc::new(Selection {
+                    table: selection.table.clone(),
+                    rule: selection.rule.clone(),
+                    filter: Expr::And(vec![test, selection.filter.clone()]),
+                    columns: selection.columns.clone(),
+                }),
+                ids: Some(KeyRanges::everything()),
+            },
+            _ => Input::Scan {
+                selection,
+                ids: id.as_ref().map(id_ranges),
+            },
+        });
     }
     Ok(inputs)
+}
+
+/// What each row must pass to be in a range of ids, if the range's rows are not stored side by side.
+fn test_of_collated_range(table: &Table, id: &RecordId) -> Option<Expr> {
+    let Value::Range(keys) = id.key() else { return None };
+    let order = table.key_order(&["id".into()])?;
+    // The parts that both ends start with are only tested for equality.
+    let ends: Vec<&[Value]> = keys.bounds().map(Value::elements).collect();
+    let shared = match ends[..] {
+        [start, end] => start.iter().zip(end).take_while(|(a, b)| a == b).count(),
+        _ => 0,
+    };
+    let is_collated = |(part, column_type): (&Value, &Option<_>)| column_type.is_some() && part.as_text().is_some();
+    let has_collated_part = |end: &&[Value]| end.iter().zip(order.iter()).skip(shared).any(is_collated);
+    ends.iter().any(has_collated_part).then(|| {
+        let ids = Expr::Coerce((Kind::Any, Expr::Value(ids_in(id.table(), keys))).into());
+        Expr::binary(Expr::field("id"), Operator::In, ids)
+    })
 }
 
 /// What a statement acts on, with arrays spread out.
@@ -244,17 +277,19 @@ pub fn id_ranges(id: &RecordId) -> KeyRanges {
     let Value::Range(keys) = id.key() else {
         return KeyRanges::equals("id", id.clone().into());
     };
+    let ids = Expr::Value(ids_in(id.table(), keys));
+    KeyRanges::of(&Expr::binary(Expr::field("id"), Operator::In, ids), &|_| true)
+}
+
+fn ids_in(table: &Text, keys: &Range) -> Value {
     let bound = |bound: &Bound<Value>| {
         bound
             .as_ref()
-            .map(|key| RecordId::new(id.table().clone(), key.clone()).into())
+            .map(|key| RecordId::new(table.clone(), key.without_origin()).into())
     };
     let ids = Range {
         start: bound(&keys.start),
         end: bound(&keys.end),
     };
-    KeyRanges::of(
-        &Expr::binary(Expr::field("id"), Operator::In, Expr::Value(ids.into())),
-        &|_| true,
-    )
+    ids.into()
 }

@@ -4,17 +4,48 @@ use std::collections::BTreeMap;
 
 use super::access::{Presorted, SortColumn};
 use crate::catalog::visibility::Visibility;
-use crate::error::Result;
-use crate::query::Scope;
+use crate::error::{Result, bail};
 use crate::query::projection::output_name;
 use crate::query::syntax::{Expr, Field, Order, Select};
-use crate::value::{Value, key};
+use crate::query::{ColumnTypes, Scope};
+use crate::value::{Text, Value, key};
 
 /// Bytes that sort as the rows should.
 pub struct SortKey {
     pub bytes: Vec<u8>,
     /// How many of them stand for the fields that the scan already gives in order.
     presorted_length: usize,
+    pub texts: Texts,
+}
+
+/// The fields of an order that have held plain text, and those that have held collated text, as bits.
+#[derive(Clone, Copy, Default)]
+pub struct Texts {
+    plain: u64,
+    collated: u64,
+}
+
+impl Texts {
+    fn note(&mut self, field: usize, value: &Value) {
+        let bit = 1u64.unbounded_shl(field as u32);
+        match value {
+            Value::String(_) => self.plain |= bit,
+            Value::Typed(typed) if typed.column_type.is_text() => self.collated |= bit,
+            _ => {}
+        }
+    }
+
+    /// Adds those of one more row. Fails if a field then has both, since they have no order in common.
+    pub fn add(&mut self, other: Self) -> Result<()> {
+        self.plain |= other.plain;
+        self.collated |= other.collated;
+        if self.plain & self.collated != 0 {
+            bail!(
+                "ORDER BY cannot mix a mirror's collated text with other text. Order them apart, or select `<bytes> field` and order by that"
+            );
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -79,8 +110,10 @@ impl Ordering {
 
     /// The order, for the choice of an index.
     pub fn columns(&self, visibility: Visibility) -> Vec<SortColumn> {
+        let is_stored_in_order =
+            |path: &[Text]| visibility.shows_stored(path) && visibility.table.key_order(path).is_none();
         let column = |order: &Order| SortColumn {
-            path: order.by.field_names().filter(|path| visibility.shows_stored(path)),
+            path: order.by.field_names().filter(|path| is_stored_in_order(path)),
             descending: order.descending,
             nulls_are_greatest: order.nulls_are_greatest,
         };
@@ -91,8 +124,10 @@ impl Ordering {
     pub fn key(&self, scope: &Scope, id: &Value, presorted: Presorted) -> Result<SortKey> {
         let mut bytes = Vec::with_capacity(48);
         let mut presorted_length = 0;
+        let mut texts = Texts::default();
         for (at, order) in self.0.iter().enumerate() {
-            let value = scope.for_ordering(&order.by, scope.eval(&order.by)?)?;
+            let value = scope.for_ordering(&order.by)?;
+            texts.note(at, &value);
             write_sort_field(&value, order, &mut bytes);
             if at < presorted.fields {
                 presorted_length = bytes.len();
@@ -102,6 +137,7 @@ impl Ordering {
         Ok(SortKey {
             bytes,
             presorted_length,
+            texts,
         })
     }
 }

@@ -133,7 +133,14 @@ impl SemiJoins<'_> {
             ..Select::default()
         };
         let is_short = |list: &Expr| !matches!(list, Expr::Value(list) if list.elements().len() > MAX_LINKED_ROWS);
-        Ok((self.run)(Expr::Select(subquery.into()))?.filter(is_short))
+        // It is put into a condition that is already folded, whose constants convert nothing.
+        let unmarked = |list| match list {
+            Expr::Value(list) => Expr::Value(list.without_origin()),
+            subquery => subquery,
+        };
+        Ok((self.run)(Expr::Select(subquery.into()))?
+            .filter(is_short)
+            .map(unmarked))
     }
 }
 

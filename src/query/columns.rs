@@ -6,7 +6,7 @@ use super::syntax::{Expr, Operator, RowPaths};
 use super::{Kind, Source};
 use crate::error::Result;
 use crate::value::postgres::Type;
-use crate::value::{Text, Value};
+use crate::value::{KeyOrder, Text, Value};
 
 pub trait ColumnTypes {
     fn table_name(&self) -> &Text;
@@ -16,6 +16,10 @@ pub trait ColumnTypes {
     fn kind_at(&self, path: &[Text]) -> Option<&Kind>;
     /// How a mirrored column is ordered, if not as its plain values are.
     fn type_at(&self, path: &[Text]) -> Option<&Type>;
+    /// How a mirror's id or link is ordered, if not as it is stored. No range of keys has that order.
+    fn key_order(&self, path: &[Text]) -> Option<&KeyOrder>;
+    /// Marks a value as read from this column of a mirror or, with `is_entered`, from an object in it.
+    fn mark(&self, column: &Text, is_entered: bool, value: Value) -> Value;
     /// The expression of a COMPUTED field.
     fn computed_as(&self, name: &str) -> Option<&Expr>;
     /// What a value stands for in `path operator value`, if not for itself.

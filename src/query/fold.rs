@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use super::columns::{ColumnTypes, check_paths, follow_links};
 use super::correlate::{Argument, correlated};
-use super::eval::{first_typed, may_need_conversion};
+use super::eval::{first_typed, is_ordered, may_need_conversion};
 use super::syntax::{DefineFunction, Expr, Operator, Part, RowPaths, Rule, field_names};
 use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, is_change_param, operators};
 use crate::error::{Result, unless_row_fails};
@@ -202,22 +202,48 @@ impl Folder<'_> {
         let (linked, column) = follow_links(self.scope.source, self.columns, &path, |_, _| {});
         let columns = linked.as_deref().unwrap_or(self.columns);
 
+        // A constant in this wrapping is no key range. Each row's value is compared with it in the mirror's way.
+        let for_each_row = |constant: Value| Expr::Coerce((Kind::Any, Expr::Value(constant)).into());
+        if !columns.is_mirror() && self.may_convert_beyond(column, operator, constant) {
+            return Ok(Expr::binary(field, operator, for_each_row(constant.clone())));
+        }
         // No row need be read, and no index asked, for a comparison that a missing constant decides.
         if matches!(field, Expr::Path(_)) {
-            if operator.orders() && (constant.is_mirrored_null() || (constant.is_unknown() && columns.is_mirror())) {
+            if operator.orders() && (constant.is_mirrored_null() || (constant.is_nullish() && columns.is_mirror())) {
                 return Ok(Expr::Value(constant.undetermined()));
             }
             if operators::is_decided_by_unknown(operator, constant) {
                 return Ok(Expr::Value(operator.is_negation().into()));
             }
         }
-        if !columns.is_mirror() && is_compared_by_type(operator, constant) {
-            // `min_level <= $auth.level` goes by the enum's order. No index of this table has that order, so
-            // the constant is wrapped, and each row's value is converted to its type.
-            return Ok(Expr::binary(field, operator, Expr::Coerce((Kind::Any, other).into())));
+        // `min_level <= $auth.level` goes by the enum's order, which no index of a local table has.
+        if !columns.is_mirror() && is_compared_by_type(operator, constant, columns.kind_at(column)) {
+            return Ok(Expr::binary(field, operator, for_each_row(constant.clone())));
         }
-        let conformed = columns.conform(column, operator, constant)?;
-        Ok(Expr::binary(field, operator, conformed.map_or(other, Expr::Value)))
+        let plain = constant.without_origin();
+        let conformed = columns.conform(column, operator, &plain)?.unwrap_or(plain);
+        if holds_own_order(&conformed) {
+            return Ok(Expr::binary(field, operator, for_each_row(conformed)));
+        }
+        Ok(Expr::binary(field, operator, Expr::Value(conformed)))
+    }
+
+    /// Whether a path may go through an undeclared link to a mirror, whose column would convert the constant.
+    fn may_convert_beyond(&self, path: &[Text], operator: Operator, constant: &Value) -> bool {
+        if path.len() < 2 || !self.scope.source.has_mirrors() {
+            return false;
+        }
+        let plain = constant.without_origin();
+        let converts = |mirror: &dyn ColumnTypes, rest: &[Text]| match mirror.conform(rest, operator, &plain) {
+            _ if plain.is_nullish() => operator.orders(),
+            Ok(Some(converted)) => !converted.is_identical(&plain) || holds_own_order(&converted),
+            Ok(None) => false,
+            Err(_) => true,
+        };
+        self.scope.source.mirrors().iter().any(|mirror| {
+            let mut rests = (1..path.len()).map(|at| &path[at..]);
+            rests.any(|rest| mirror.kind_at(&rest[..1]).is_some() && converts(&**mirror, rest))
+        })
     }
 
     /// Replaces a call by the function's folded body, where that is exact.
@@ -358,11 +384,18 @@ fn has_return(expr: &Expr) -> bool {
     expr.contains(|part| matches!(part, Expr::Return(_)))
 }
 
-/// Whether a constant from a mirror gives another result than its plain text would.
-fn is_compared_by_type(operator: Operator, constant: &Value) -> bool {
-    let is_ordered = operator.orders() || matches!(constant, Value::Range(_));
+fn holds_own_order(value: &Value) -> bool {
+    value.any_part(&mut Value::has_own_order)
+}
+
+/// Whether a constant from a mirror gives another result on a local field of this kind than its plain value would.
+fn is_compared_by_type(operator: Operator, constant: &Value, kind: Option<&Kind>) -> bool {
+    let is_ordered = is_ordered(operator, constant);
     let is_label = first_typed(constant)
         .and_then(Value::as_typed)
         .is_some_and(|typed| typed.column_type.is_equal_as_text());
-    constant.has_type() && (is_ordered || !is_label)
+    let reads_text = |part: &Value| matches!(part, Value::Mirrored(_)) && part.as_text().is_none();
+    (constant.has_type() && (is_ordered || !is_label))
+        || (is_ordered && holds_own_order(constant))
+        || (kind == Some(&Kind::String) && constant.any_part(&mut |part| reads_text(part)))
 }

@@ -265,7 +265,9 @@ impl KeyRanges {
 /// A field, an operator and a constant, if that is what `condition` is.
 fn comparison(condition: &Expr) -> Option<(FieldPath, Operator, Value)> {
     let prefixed = |field: Option<Vec<Text>>, prefix: &Expr| match prefix {
-        Expr::Value(Value::String(prefix)) => Some((field?.into(), Operator::In, starting_with(prefix).into())),
+        Expr::Value(prefix) if let Value::String(prefix) = prefix.plain() => {
+            Some((field?.into(), Operator::In, starting_with(prefix).into()))
+        }
         _ => None,
     };
     match condition {
@@ -371,7 +373,7 @@ impl Test {
     /// Whether a field with this value may pass. Text, objects and ranges hold things in other ways
     /// than arrays do, and a regular expression equals what it matches: those always may.
     pub fn passes(&self, value: &Value) -> bool {
-        match (self, value) {
+        match (self, value.plain()) {
             (Self::Equals(constant), _) if constant.is_nullish() => constant == value,
             // Only evaluation converts a constant for a column that the query was not known to reach.
             _ if value.has_type() && !self.has_type() => true,

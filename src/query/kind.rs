@@ -75,7 +75,7 @@ impl Kind {
     /// Whether the value is of this type as it stands.
     pub fn holds(&self, value: &Value) -> bool {
         let allowed = |names: &[Text], name: &Text| names.is_empty() || names.contains(name);
-        match (self, value) {
+        match (self, value.plain()) {
             (Self::Any, _) => true,
             (Self::Number, _) => value.is_number(),
             (Self::Table(names), Value::Table(name)) => allowed(names, name),
@@ -225,7 +225,7 @@ impl Kind {
 
     /// What only a cast does.
     fn reinterpret(&self, value: &Value, limits: Limits) -> Option<Value> {
-        let converted = match (self, value) {
+        let converted = match (self, value.plain()) {
             (Self::String, Value::Bytes(bytes)) => std::str::from_utf8(bytes).ok()?.into(),
             (Self::String, Value::Decimal(n)) => n.to_string().into(),
             (Self::String, Value::Numeric(n)) => n.to_string().into(),

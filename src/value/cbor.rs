@@ -94,6 +94,7 @@ impl Writer<'_> {
             Value::Decimal(n) => out.tag(tag(DECIMAL))?.str(&n.to_string())?.ok(),
             Value::Numeric(n) => self.numeric(n),
             Value::String(text) => out.str(text)?.ok(),
+            Value::Mirrored(mirrored) => self.value(&mirrored.value),
             Value::Typed(typed) if self.form == Form::Stored => self.typed(typed),
             Value::Typed(typed) => out.str(&typed.text)?.ok(),
             // No SDK has a datetime for these.

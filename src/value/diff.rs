@@ -56,7 +56,7 @@ fn collect(before: &Value, after: &Value, path: &str, dialect: Dialect, out: &mu
     let remove = |path: String| Value::from(object! { "op" => "remove", "path" => path });
     let set =
         |op: &str, path: &str, value: Value| Value::from(object! { "op" => op, "path" => path, "value" => value });
-    match (before, after) {
+    match (before.plain(), after.plain()) {
         (Value::Object(before), Value::Object(after)) => {
             out.extend(
                 before

@@ -26,8 +26,12 @@ impl Digest {
     /// Tells apart values that are equal but behave differently, such as `1` and `1.0`.
     pub fn value(&mut self, value: &Value) {
         self.text(value.type_name());
-        self.0.push(value.marks().bits());
-        match value {
+        let marks = value.marks();
+        self.0.push(marks.bits());
+        if let Some(collation) = marks.collation {
+            self.text(&collation.to_string());
+        }
+        match value.plain() {
             Value::Array(items) => {
                 self.number(items.len() as u128);
                 items.iter().for_each(|item| self.value(item));

@@ -78,6 +78,7 @@ impl Value {
         match self {
             Self::Missing { is_null: false, .. } => Self::None,
             Self::Missing { is_null: true, .. } => Self::Null,
+            Self::Mirrored(mirrored) => mirrored.value.clone(),
             Self::Array(items) => items.into_vec().into_iter().map(Self::unmarked).collect(),
             Self::Object(fields) => {
                 let fields = fields

@@ -35,6 +35,7 @@ impl Serialize for Json<'_> {
                 .serialize(out),
             Value::Numeric(n) => out.collect_str(n),
             Value::String(text) | Value::Table(text) => out.serialize_str(text),
+            Value::Mirrored(mirrored) => Json(&mirrored.value).serialize(out),
             Value::Typed(typed) => out.serialize_str(&typed.text),
             Value::FarDate(at) => out.collect_str(at),
             Value::Duration(duration) => out.collect_str(&DurationText(*duration)),

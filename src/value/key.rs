@@ -9,8 +9,8 @@ use super::{Value, number};
 
 pub fn write(value: &Value, out: &mut Vec<u8>) {
     out.push(value.rank());
-    match value {
-        Value::None | Value::Null | Value::Missing { .. } => {}
+    match value.plain() {
+        Value::None | Value::Null | Value::Missing { .. } | Value::Mirrored(_) => {}
         Value::Bool(b) => out.push((*b).into()),
         Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Numeric(_) => number::write_ordered(value, out),
         Value::String(text) | Value::Table(text) => write_bytes(text.as_bytes(), out),

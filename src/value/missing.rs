@@ -11,6 +11,7 @@
 //! statement runs, and no codec writes it.
 
 use super::Value;
+use super::postgres::Collation;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Marks {
@@ -18,11 +19,22 @@ pub struct Marks {
     pub of_mirror: bool,
     /// It is SQL's *unknown*: the result of an operation on a mirror's NULL.
     pub is_computed: bool,
+    /// Its column holds ranges, so whether it contains something is unknown too.
+    pub is_range: bool,
+    /// That of its column, which text in its place takes on.
+    pub collation: Option<Collation>,
 }
 
 impl Marks {
     pub fn bits(self) -> u8 {
-        u8::from(self.of_identity) | u8::from(self.of_mirror) << 1 | u8::from(self.is_computed) << 2
+        let flags = [
+            self.collation.is_some(),
+            self.is_range,
+            self.is_computed,
+            self.of_mirror,
+            self.of_identity,
+        ];
+        flags.into_iter().fold(0, |bits, flag| bits << 1 | u8::from(flag))
     }
 }
 
@@ -32,6 +44,8 @@ impl Value {
             Self::Missing { marks, .. } => *marks,
             _ => Marks {
                 of_identity: self.is_of_identity(),
+                of_mirror: self.origin().is_some(),
+                collation: self.origin().and_then(|origin| origin.collation),
                 ..Marks::default()
             },
         }

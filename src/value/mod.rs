@@ -15,6 +15,7 @@ mod missing;
 mod number;
 mod object;
 mod order;
+mod origin;
 mod patch;
 pub mod postgres;
 mod range;
@@ -33,6 +34,7 @@ use jiff::Timestamp;
 pub use limits::Limits;
 pub use missing::Marks;
 pub use object::Object;
+pub use origin::{KeyOrder, Mirrored};
 pub use patch::{patch, patch_cost, patch_target};
 use postgres::{FarDate, Numeric, Typed};
 pub use range::Range;
@@ -73,6 +75,8 @@ pub enum Value {
     Record(RecordId, Spelling),
     Regex(Arc<Regex>),
     Range(Arc<Range>),
+    /// Text, a datetime or a uuid that was read from a mirror. It acts as that value, but compares otherwise.
+    Mirrored(Arc<Mirrored>),
 }
 
 /// The JSON string that a value was guessed from, so that a string field can have it back as typed.
@@ -102,6 +106,7 @@ impl Value {
             Self::Record(..) => "record",
             Self::Regex(_) => "regex",
             Self::Range(_) => "range",
+            Self::Mirrored(mirrored) => mirrored.value.type_name(),
         }
     }
 
@@ -136,12 +141,13 @@ impl Value {
             Self::None | Self::Null | Self::Missing { .. } => false,
             Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
             Self::Bytes(bytes) => !bytes.is_empty(),
+            Self::Mirrored(mirrored) => mirrored.value.is_truthy(),
         }
     }
 
     /// The text of a string, or of a value that was guessed from a JSON string.
     pub fn as_text(&self) -> Option<&str> {
-        match self {
+        match self.plain() {
             Self::String(text) => Some(text),
             Self::Typed(typed) => Some(&typed.text),
             Self::Datetime(_, Some(text)) | Self::Uuid(_, Some(text)) | Self::Record(_, Some(text)) => Some(text),
@@ -151,7 +157,7 @@ impl Value {
 
     /// A uuid, or text that spells one.
     pub fn as_uuid(&self) -> Option<Uuid> {
-        match self {
+        match self.plain() {
             Self::Uuid(id, _) => Some(*id),
             _ => self.as_text()?.parse().ok(),
         }
@@ -190,7 +196,7 @@ impl Value {
 
     /// A datetime's nanoseconds since 1970.
     pub fn as_nanos(&self) -> Option<i128> {
-        match self {
+        match self.plain() {
             Self::Datetime(at, _) => Some(at.as_nanosecond()),
             Self::FarDate(at) => Some(at.as_nanos()),
             _ => None,
@@ -268,7 +274,7 @@ impl Value {
 
     /// About how many bytes this takes, with shared parts counted each time. Constant time.
     pub fn weight(&self) -> usize {
-        Self::SLOT.saturating_add(match self {
+        Self::SLOT.saturating_add(match self.plain() {
             Self::String(text) | Self::Table(text) => text.len(),
             Self::Typed(typed) => typed.text.len(),
             Self::Numeric(number) => number.weight(),
@@ -306,6 +312,7 @@ impl Value {
             (Self::Numeric(Numeric::Short(a)), Self::Numeric(Numeric::Short(b))) => a == b && a.scale() == b.scale(),
             (Self::Numeric(a), Self::Numeric(b)) => a.to_string() == b.to_string(),
             (Self::Typed(a), Self::Typed(b)) => a.text == b.text && a.column_type == b.column_type,
+            (Self::Mirrored(_), _) | (_, Self::Mirrored(_)) => self.plain().is_identical(other.plain()),
             _ if self.is_nullish() => self == other,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other) && self == other,
         }

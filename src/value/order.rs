@@ -28,6 +28,7 @@ impl Value {
             Self::Record(..) => 0x70,
             Self::Regex(_) => 0x78,
             Self::Range(_) => 0x80,
+            Self::Mirrored(mirrored) => mirrored.value.rank(),
         }
     }
 }
@@ -64,6 +65,7 @@ impl Ord for Value {
                 self.as_nanos().cmp(&other.as_nanos())
             }
             (a, b) if a.is_number() && b.is_number() => number::compare(a, b),
+            (Self::Mirrored(_), _) | (_, Self::Mirrored(_)) => self.plain().cmp(other.plain()),
             (a, b) => a.rank().cmp(&b.rank()),
         }
     }
@@ -92,11 +94,14 @@ impl Hash for Value {
             state.write_u8(STRING_RANK);
             return typed.text.hash(state);
         }
+        if let Self::Mirrored(mirrored) = self {
+            return mirrored.value.hash(state);
+        }
         state.write_u8(self.rank());
         match self {
             Self::Typed(typed) => typed.key().hash(state),
             Self::FarDate(at) => at.as_nanos().hash(state),
-            Self::None | Self::Null | Self::Missing { .. } => {}
+            Self::None | Self::Null | Self::Missing { .. } | Self::Mirrored(_) => {}
             Self::Bool(b) => b.hash(state),
             Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_) => match self.as_int() {
                 Some(n) => n.hash(state),

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Text, Value};
+use super::{Mirrored, Text, Value};
 use crate::error::{Result, bail};
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub struct RecordId(Arc<Parts>);
 #[derive(Clone, Debug)]
 struct Parts {
     table: Text,
+    /// In a link that was read from a mirror, it has a mark.
     key: Value,
     /// It has no part in comparing ids.
     is_of_identity: bool,
@@ -39,6 +40,7 @@ impl RecordId {
 
     pub fn checked(table: impl Into<Text>, key: Value) -> Result<Self> {
         match key {
+            Value::Mirrored(mirrored) => Self::checked(table, mirrored.value.clone()),
             Value::Int(_)
             | Value::String(_)
             | Value::Typed(_)
@@ -96,7 +98,14 @@ impl RecordId {
     }
 
     pub fn key(&self) -> &Value {
-        &self.0.key
+        self.0.key.plain()
+    }
+
+    pub(super) fn origin(&self) -> Option<&Mirrored> {
+        match &self.0.key {
+            Value::Mirrored(mirrored) => Some(mirrored),
+            _ => None,
+        }
     }
 }
 

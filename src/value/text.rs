@@ -22,6 +22,7 @@ impl Display for Value {
             Self::Numeric(special @ Numeric::Special(_)) => special.fmt(f),
             Self::Numeric(n) => write!(f, "{n}dec"),
             Self::String(text) => Quoted(text).fmt(f),
+            Self::Mirrored(mirrored) => mirrored.value.fmt(f),
             Self::Typed(typed) => Quoted(&typed.text).fmt(f),
             Self::FarDate(at) => write!(f, "d'{at}'"),
             Self::Duration(duration) => DurationText(*duration).fmt(f),
@@ -49,7 +50,7 @@ impl Display for Value {
 impl Value {
     /// What a cast to string gives: text, datetimes and uuids have no quotes.
     pub fn to_text(&self) -> String {
-        match self {
+        match self.plain() {
             Self::String(text) | Self::Table(text) => text.to_string(),
             Self::Datetime(at, _) => DatetimeText(*at).to_string(),
             Self::FarDate(at) => at.to_string(),
@@ -109,7 +110,7 @@ fn enclose(f: &mut Formatter, before: &str, inner: impl Display, after: &str) ->
 }
 
 fn write_key(f: &mut Formatter, key: &Value) -> fmt::Result {
-    match key {
+    match key.plain() {
         Value::String(text)
             if text.bytes().all(is_word_byte) && text.bytes().any(|byte| byte.is_ascii_alphabetic()) =>
         {

@@ -110,7 +110,7 @@ impl Writer<'_> {
             }
         };
         for row in rows.elements() {
-            let name = match (target, row) {
+            let name = match (target.map(Value::plain), row) {
                 (Some(Value::Table(name) | Value::String(name)), Value::Object(_)) => name,
                 (None, Value::Object(row)) if let Some(id) = row.id() => id.table(),
                 (Some(Value::Table(_) | Value::String(_)), _) => bail!("INSERT takes objects, not {}", row.brief()),

@@ -1,44 +1,12 @@
 //! Arithmetic on PostgreSQL's numerics, intervals and far dates, with its results.
 
-use super::Scope;
-use crate::query::syntax::Expr;
-use crate::query::syntax::Operator::{
-    self, Add, Contains, ContainsNot, Divide, In, Multiply, NotIn, Power, Remainder, Subtract,
-};
+use crate::query::syntax::Operator::{self, Add, Divide, Multiply, Power, Remainder, Subtract};
 use crate::value::Value;
 use crate::value::postgres::{FarDate, Interval, Numeric, Type};
 use crate::value::time::duration_from_nanos;
 
-impl Scope<'_> {
-    /// The results that take knowing which column an operand came from, since its value does not say.
-    pub(super) fn of_mirrored_operands(
-        &self,
-        operator: Operator,
-        operands: &[Expr; 2],
-        left: &Value,
-        right: &Value,
-    ) -> Option<Value> {
-        let is_range = |expr| {
-            self.origin(expr)
-                .is_some_and(|origin| matches!(origin.column_type(), Some(Type::Range(_))))
-        };
-        match (operator, left, right) {
-            (In | NotIn, ..) if right.is_mirrored_null() && is_range(&operands[1]) => Some(right.undetermined()),
-            (Contains | ContainsNot, ..) if left.is_mirrored_null() && is_range(&operands[0]) => {
-                Some(left.undetermined())
-            }
-            // A duration is never negative, but an interval can be.
-            (Subtract, Value::Datetime(a, _), Value::Datetime(b, _)) if a < b => {
-                operands.iter().find_map(|operand| self.origin(operand))?;
-                difference(a.as_nanosecond(), b.as_nanosecond())
-            }
-            _ => None,
-        }
-    }
-}
-
 /// The time from one instant back to another, both in nanoseconds.
-fn difference(later: i128, earlier: i128) -> Option<Value> {
+pub fn difference(later: i128, earlier: i128) -> Option<Value> {
     let nanos = later - earlier;
     if later.abs().max(earlier.abs()) >= FarDate::INFINITY {
         let sign = if nanos < 0 { "-" } else { "" };

@@ -1,5 +1,7 @@
 //! Evaluates expressions in a [`Scope`]: a row, variables, and a [`Source`] for all the rest.
 
+mod column_of;
+mod compare;
 mod control;
 mod convert;
 pub mod edit;
@@ -13,10 +15,12 @@ pub mod projection;
 use std::ops::Bound;
 use std::sync::Arc;
 
+pub use column_of::GroupSlots;
+pub use compare::{is_ordered, may_need_conversion};
 use control::Stop;
-pub use convert::{as_written, first_typed, map_items, may_need_conversion, parse_like};
+pub use convert::{as_in_document, first_typed, map_items, searches_within, to_kind};
 use jiff::Timestamp;
-pub use origin::GroupSlots;
+use origin::Read;
 
 use super::functions;
 use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Select};
@@ -56,8 +60,12 @@ pub trait Source {
     fn columns(&self, _table: &str) -> Option<Arc<dyn super::ColumnTypes>> {
         None
     }
+    /// False if there are none. It is asked all the time, so it must be quick.
     fn has_mirrors(&self) -> bool {
         false
+    }
+    fn mirrors(&self) -> Vec<Arc<dyn super::ColumnTypes>> {
+        Vec::new()
     }
     /// The type of a stored value as the catalog has it: an enum with its labels.
     fn with_labels(&self, column_type: &Type) -> Type {
@@ -159,6 +167,8 @@ pub struct Scope<'a> {
     pub in_schema: bool,
     /// The row is the user's own, so its fields are parts of an identity.
     pub on_identity: bool,
+    /// The row is not a stored one, so an object in it that has an id is that table's row, and no copy of it.
+    pub on_result: bool,
     /// While a group's result is worked out.
     pub group_slots: Option<&'a dyn GroupSlots>,
 }
@@ -175,6 +185,7 @@ impl<'a> Scope<'a> {
             in_rule: false,
             in_schema: false,
             on_identity: false,
+            on_result: false,
             group_slots: None,
         }
     }
@@ -190,6 +201,7 @@ impl<'a> Scope<'a> {
             parent: self.row,
             row: &Value::None,
             on_identity: false,
+            on_result: false,
             ..*self
         }
     }
@@ -226,6 +238,7 @@ impl<'a> Scope<'a> {
             parent: none,
             in_schema: true,
             on_identity: false,
+            on_result: false,
             ..*self
         }
     }
@@ -315,30 +328,47 @@ impl<'a> Scope<'a> {
                 if value.is_mirrored_null() {
                     return Ok(value.undetermined());
                 }
-                let value = if value.has_type() { value.untyped() } else { value };
                 if self.keeps_unknown(&value) {
                     return Ok(value);
                 }
                 self.budget().afford(cast.0.effort(&value))?;
-                cast.0.cast(&value, self.budget().limits)?
+                let limits = self.budget().limits;
+                if value.has_type() || self.source.has_mirrors() {
+                    cast.0.cast(&value.untyped(), limits)?.derived_from([&value])
+                } else {
+                    cast.0.cast(&value, limits)?
+                }
             }
             Expr::Coerce(coercion) => coercion.0.coerce_or_null(self.weighed(&coercion.1)?)?,
             Expr::And(terms) => self.first_with(terms, false)?,
-            Expr::Or(terms) => self.first_with(terms, true)?,
+            Expr::Or(terms) => self.standing_in(expr, self.first_with(terms, true)?),
             // Only the keywords can tell that a part of an identity is missing: `$auth != NONE`.
             Expr::Binary(operator, operands)
                 if operator.tests_equality() && operands.iter().any(Expr::is_none_or_null) =>
             {
-                let is_equal = self.run(&operands[0])? == self.run(&operands[1])?;
+                let is_equal = self.operand(&operands[0])?.value == self.operand(&operands[1])?.value;
                 (is_equal != operator.is_negation()).into()
+            }
+            Expr::Binary(operator, operands) if operator.compares() => {
+                let left = self.operand(&operands[0])?;
+                let right = self.operand(&operands[1])?;
+                self.budget().weigh(left.value.weight())?;
+                self.budget().weigh(right.value.weight())?;
+                self.compare(*operator, operands, left, right)?
             }
             Expr::Binary(operator, operands) => match (operator, self.weighed(&operands[0])?) {
                 (Operator::IfNullish, left) if !left.is_nullish() => left,
                 (Operator::IfFalsy, left) if left.is_truthy() => left,
-                (_, left) => {
-                    let right = self.weighed(&operands[1])?;
-                    self.apply(*operator, operands, left, right)?
+                (Operator::IfNullish | Operator::IfFalsy, left) => {
+                    let fallback = self.standing_in(expr, self.weighed(&operands[1])?);
+                    let marks = left.marks();
+                    if marks.of_mirror {
+                        fallback.with_origin(marks.collation)
+                    } else {
+                        fallback
+                    }
                 }
+                (_, left) => operators::apply(*operator, &left, &self.weighed(&operands[1])?, self.budget())?,
             },
             Expr::Call(function, args)
                 if let ("count" | "array::len", [Expr::Select(select)]) = (function.name, &args[..])
@@ -347,15 +377,14 @@ impl<'a> Scope<'a> {
                 count
             }
             Expr::Call(function, args) => {
-                let values = self.searched_in_one_type(function.name, args, self.each(args)?)?;
-                let result = functions::call(function, values, self)?;
+                let result = functions::call(function, self.each(args)?, self)?;
                 match args.first() {
                     Some(first) => self.of_subquery(first, result),
                     None => result,
                 }
             }
             Expr::Custom(name, args) => self.call(&*self.source.function(name, self)?, self.each(args)?)?,
-            Expr::If(branches, otherwise) => self.branch(branches, otherwise.as_deref())?,
+            Expr::If(branches, otherwise) => self.standing_in(expr, self.branch(branches, otherwise.as_deref())?),
             Expr::Block(statements) => self.block(statements)?,
             Expr::Let(name, binding) => self.binding(name, binding).map(|_| Value::None)?,
             Expr::For(name, parts) => self.repeat(name, &parts[0], &parts[1])?,
@@ -389,14 +418,12 @@ impl<'a> Scope<'a> {
         Ok(values.into())
     }
 
-    fn apply(&self, operator: Operator, operands: &[Expr; 2], mut left: Value, mut right: Value) -> Result<Value> {
-        if let Some(result) = self.of_mirrored_operands(operator, operands, &left, &right) {
-            return Ok(result);
+    /// One side of a comparison.
+    fn operand<'e>(&self, expr: &'e Expr) -> Result<Read<'e>, Stop> {
+        match expr {
+            Expr::Path(path) if !self.on_identity => self.budget().descend(|| Ok(self.read(self.row, path)?)),
+            _ => self.run(expr).map(|value| Read { value, field: None }),
         }
-        if may_need_conversion(operator, &left, &right) {
-            (left, right) = self.in_one_type(operator, operands, left, right)?;
-        }
-        operators::apply(operator, &left, &right, self.budget())
     }
 
     /// Whether a conversion must leave this value as it is. In a rule, a missing claim must not become the text 'NONE'.

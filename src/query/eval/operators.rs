@@ -20,6 +20,9 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
         IfNullish | IfFalsy => return Ok(right.clone()),
         // As in SurrealDB, a quotient that does not exist is NaN and not an error.
         Divide => return Ok(arithmetic(operator, left, right, budget).unwrap_or(f64::NAN.into())),
+        Add | Subtract if left.origin().is_some() || right.origin().is_some() => {
+            return marked_arithmetic(operator, left, right, budget);
+        }
         Add | Subtract | Multiply | Remainder | Power => return arithmetic(operator, left, right, budget),
         Equal => equal(left, right, budget)?,
         Exact => left == right,
@@ -61,6 +64,12 @@ fn deciding_null<'a>(operator: Operator, left: &'a Value, right: &'a Value) -> O
         (In | NotIn, _, Value::Range(range)) | (Contains | ContainsNot, Value::Range(range), _) => {
             of_operands().or_else(|| range.bounds().find(|bound| bound.is_mirrored_null()))
         }
+        (In | NotIn, _, null @ Value::Missing { marks, .. })
+        | (Contains | ContainsNot, null @ Value::Missing { marks, .. }, _)
+            if marks.is_range =>
+        {
+            Some(null)
+        }
         _ => None,
     }
 }
@@ -78,7 +87,7 @@ pub fn is_decided_by_unknown(operator: Operator, operand: &Value) -> bool {
 
 /// `=`, under which text equals a regular expression that matches it.
 fn equal(left: &Value, right: &Value, budget: &Budget) -> Result<bool> {
-    match (left, right) {
+    match (left.plain(), right.plain()) {
         (Value::String(text), Value::Regex(regex)) | (Value::Regex(regex), Value::String(text)) => {
             Ok(regex.searcher(text.len(), |nanos| budget.afford(nanos))?.is_match(text))
         }
@@ -100,7 +109,7 @@ fn has_element(items: &Value, other: &Value, wanted: bool, budget: &Budget) -> R
 }
 
 fn contains(whole: &Value, part: &Value) -> bool {
-    match (whole, part) {
+    match (whole.plain(), part.plain()) {
         (Value::Array(items), _) => items.iter().any(|item| item.equals(part)),
         (Value::String(text), Value::String(part)) => text.contains(part.as_str()),
         (Value::Object(object), Value::String(name)) => object.get(name).is_some(),
@@ -114,7 +123,7 @@ fn contains(whole: &Value, part: &Value) -> bool {
 /// How many of an array's elements are in `whole`, and how many there are.
 fn count_contained(whole: &Value, parts: &Value, budget: &Budget) -> Result<Option<(usize, usize)>> {
     let ((parts @ Value::Array(_), _) | (parts @ Value::String(_), Value::String(_) | Value::Typed(_))) =
-        (parts, whole)
+        (parts.plain(), whole.plain())
     else {
         return Ok(None);
     };
@@ -140,6 +149,17 @@ pub fn negate(value: &Value) -> Result<Value> {
     }
 }
 
+/// The result has the mark of its operands.
+fn marked_arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
+    // A duration is never negative, but an interval can be.
+    if let (Operator::Subtract, Some(a), Some(b)) = (operator, left.as_nanos(), right.as_nanos())
+        && let Some(difference) = mirrored::difference(a, b)
+    {
+        return Ok(difference);
+    }
+    Ok(arithmetic(operator, left.plain(), right.plain(), budget)?.derived_from([left, right]))
+}
+
 fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
     use Operator::*;
     if matches!(left, Value::String(_) | Value::Array(_) | Value::Object(_)) && operator == Add {
@@ -149,7 +169,8 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
         (_, Value::Int(a), Value::Int(b)) => integers(operator, *a, *b).map(Value::Int),
         _ if let Some(result) = mirrored::arithmetic(operator, left, right) => result,
         (_, Value::Typed(_), _) | (_, _, Value::Typed(_)) => {
-            return arithmetic(operator, &mirrored::operand(left), &mirrored::operand(right), budget);
+            let result = arithmetic(operator, &mirrored::operand(left), &mirrored::operand(right), budget)?;
+            return Ok(result.derived_from([left, right]));
         }
         (Add | Subtract, Value::Array(_), Value::Array(_)) if left.has_type() != right.has_type() => {
             return arithmetic(operator, &left.untyped(), &right.untyped(), budget);

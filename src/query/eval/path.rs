@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Scope;
-use super::origin::table_of;
+use super::origin::{Read, RowField, table_of};
 use crate::error::Result;
 use crate::query::syntax::{Columns, Part, Path, RowPaths};
 use crate::query::{functions, parse_path};
@@ -12,6 +12,13 @@ use crate::value::{Object, Range, Regex, Value};
 impl Scope<'_> {
     /// From a field, `*` or pick on an array, all the rest of the path applies to each element.
     pub fn walk(&self, start: &Value, path: &[Part]) -> Result<Value> {
+        self.read(start, path).map(|read| self.marked(read))
+    }
+
+    /// The same, but it is left to the caller to mark a mirror's value.
+    pub(super) fn read<'p>(&self, start: &Value, path: &'p [Part]) -> Result<Read<'p>> {
+        let has_mirrors = self.source.has_mirrors();
+        let mut field: Option<RowField> = None;
         let mut value = Cow::Borrowed(start);
         let mut last_link = None;
         let is_of_computed_field = self.in_schema && std::ptr::eq(start, self.row) && self.parent.is_none();
@@ -19,13 +26,40 @@ impl Scope<'_> {
             if let Value::Record(id, _) = &*value {
                 last_link = Some(id.clone());
             }
+            if has_mirrors {
+                // An object within a stored row is plain data, even if it is a copy of a mirror's row.
+                let is_stored = last_link.is_some() || (std::ptr::eq(start, self.row) && !self.on_result);
+                let is_copy = |field: &RowField| is_stored && matches!(*value, Value::Object(_)) && self.stores(field);
+                match (part, table_of(&value)) {
+                    (Part::Field(name), Some(table)) if !field.as_ref().is_some_and(is_copy) => {
+                        field = Some(RowField {
+                            table: table.clone(),
+                            name,
+                            is_entered: false,
+                        });
+                    }
+                    (Part::Field(_), _) => field.iter_mut().for_each(|field| field.is_entered = true),
+                    (Part::Optional, _) => {}
+                    (Part::Index(_) | Part::Last, _) if matches!(*value, Value::Array(_)) => {}
+                    _ if field.is_some() => {
+                        value = Cow::Owned(self.marked(Read {
+                            value: value.into_owned(),
+                            field: field.take(),
+                        }));
+                    }
+                    _ => {}
+                }
+            }
             // Outside a rule, an object with an id may be a subquery's result, which has names of its own.
             let is_row = matches!(*value, Value::Record(..)) || (at == 0 && (self.in_rule || is_of_computed_field));
             value = match (part, value) {
                 (Part::Field(name), Cow::Borrowed(whole @ Value::Object(_))) if !whole.is_of_identity() => {
                     Cow::Borrowed(whole.field(name))
                 }
-                (Part::Optional, value) if value.is_nullish() => return Ok(value.into_owned()),
+                (Part::Optional, value) if value.is_nullish() => {
+                    let value = value.into_owned();
+                    return Ok(Read { value, field });
+                }
                 (Part::Field(_) | Part::Pick(_) | Part::All, value) if matches!(*value, Value::Array(_)) => {
                     let each = self.budget().descend(|| {
                         self.map(value.elements(), |item| match (part, item) {
@@ -35,7 +69,8 @@ impl Scope<'_> {
                             _ => self.walk(item, &path[at + 1..]),
                         })
                     })?;
-                    return Ok(part_of(&value, each));
+                    let value = part_of(&value, each);
+                    return Ok(Read { value, field });
                 }
                 (part, value) => Cow::Owned(part_of(&value, self.step(&value, part)?)),
             };
@@ -52,7 +87,13 @@ impl Scope<'_> {
                 value = Cow::Owned(self.missing_in(table, value.into_owned()));
             }
         }
-        Ok(value.into_owned())
+        let value = value.into_owned();
+        Ok(Read { value, field })
+    }
+
+    fn stores(&self, field: &RowField) -> bool {
+        let columns = self.source.columns(&field.table);
+        columns.is_some_and(|columns| columns.computed_as(field.name).is_none())
     }
 
     /// A path that is given as text.
@@ -103,7 +144,10 @@ impl Scope<'_> {
             (Part::All, Value::Object(_)) => value.clone(),
             (Part::Last, Value::Array(items)) => items.last().cloned().unwrap_or_default(),
             (Part::Where(condition), Value::Array(items)) => {
-                let inner = self.inner();
+                let inner = Scope {
+                    on_result: true,
+                    ..self.inner()
+                };
                 let mut kept = Vec::new();
                 for item in items.iter() {
                     if inner.on(item).test(condition)? {
@@ -113,7 +157,10 @@ impl Scope<'_> {
                 kept.into()
             }
             (Part::Pick(picks), Value::Object(_)) => {
-                let inner = self.inner();
+                let inner = Scope {
+                    on_result: true,
+                    ..self.inner()
+                };
                 let picked: Object = picks
                     .iter()
                     .map(|(name, expr)| Ok((name.clone(), inner.on(value).eval(expr)?)))
@@ -149,7 +196,7 @@ impl Scope<'_> {
                 .cloned()
                 .into(),
             (Value::Object(object), Value::Int(n)) => object.field(&n.to_string()).clone(),
-            (Value::Record(id, _), Value::Int(_)) => self.index(id.key(), index)?,
+            (Value::Record(id, _), Value::Int(_)) => self.index(id.key(), index)?.derived_from([value]),
             (_, _) if let Some(name) = index.as_text() => self.step(value, &Part::Field(name.into()))?,
             _ => Value::None,
         })

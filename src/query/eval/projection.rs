@@ -13,6 +13,9 @@ pub fn render(select: &Select, scope: &Scope) -> Result<Value> {
 
 pub fn finish(select: &Select, mut result: Value, scope: &Scope) -> Result<Value> {
     for path in paths(&select.omit, scope)? {
+        if is_id(&path) {
+            result = scope.marked_row(result);
+        }
         result = edit::remove(result, &path, scope)?;
     }
     for path in paths(&select.fetch, scope)? {
@@ -44,6 +47,9 @@ pub fn project_by(
         Object::default().into()
     };
     for (at, field) in fields.iter().enumerate() {
+        if all && field.alias.as_deref().is_some_and(is_id) {
+            result = scope.marked_row(result);
+        }
         if field.alias.is_none() && names_fields(&field.expr) {
             for path in paths(std::slice::from_ref(&field.expr), scope)? {
                 result = place(result, &path_name(&path), &scope.walk(scope.row, &path)?, scope)?;
@@ -53,6 +59,11 @@ pub fn project_by(
         }
     }
     scope.budget().limits.check(&result).map(|()| result)
+}
+
+/// A row's id is all that says which table its other fields are from.
+fn is_id(path: &[Part]) -> bool {
+    matches!(path, [Part::Field(name)] if name == "id")
 }
 
 /// Sets a field of the result, over whatever stands in its way.

@@ -29,7 +29,7 @@ impl Index<usize> for Args<'_> {
 macro_rules! readers {
     ($($name:ident -> $result:ty, $wanted:literal, $pattern:pat => $value:expr;)*) => {$(
         pub fn $name(&self, at: usize) -> Result<$result> {
-            match &self[at] {
+            match self[at].plain() {
                 $pattern => Ok($value),
                 _ => Err(self.wants(at, $wanted)),
             }

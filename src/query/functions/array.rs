@@ -1,5 +1,6 @@
 //! `array::` functions.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Bound;
 
@@ -133,8 +134,18 @@ pub const FUNCTIONS: &[Function] = &[
     pure("array::matches", 2..=2, |args| {
         Ok(args.array(0)?.iter().map(|item| item.equals(&args[1]).into()).collect())
     }),
-    pure("array::max", 1..=1, |args| ok(args.array(0)?.iter().max().cloned())),
-    pure("array::min", 1..=1, |args| ok(args.array(0)?.iter().min().cloned())),
+    pure("array::max", 1..=1, |args| {
+        ok(with_sort_keys(args)?
+            .into_iter()
+            .max_by(|a, b| a.0.cmp(&b.0))
+            .map(|(_, item)| item.clone()))
+    }),
+    pure("array::min", 1..=1, |args| {
+        ok(with_sort_keys(args)?
+            .into_iter()
+            .min_by(|a, b| a.0.cmp(&b.0))
+            .map(|(_, item)| item.clone()))
+    }),
     pure("array::pop", 1..=1, last),
     pure("array::prepend", 2..=2, |args| inserted(args, 0)),
     pure("array::push", 2..=2, append),
@@ -326,14 +337,27 @@ fn is_descending(args: &Args) -> bool {
 
 fn sorted(args: &Args, order: fn(&Value, &Value) -> Ordering) -> Result<Value> {
     let descending = is_descending(args);
-    edited(args, |items| {
-        items.sort_by(|a, b| if descending { order(b, a) } else { order(a, b) })
-    })
+    let mut items = with_sort_keys(args)?;
+    items.sort_by(|(a, _), (b, _)| if descending { order(b, a) } else { order(a, b) });
+    Ok(items.into_iter().map(|(_, item)| item.clone()).collect())
+}
+
+/// Each element after what it sorts by. If one is a mirror's text, all text goes by its collation.
+fn with_sort_keys<'a>(args: &'a Args) -> Result<Vec<(Cow<'a, Value>, &'a Value)>> {
+    let items = args.array(0)?;
+    let has_mirrors = args.scope.source.has_mirrors();
+    let example = items.iter().find(|item| item.has_own_order());
+    let key = |item: &'a Value| match example {
+        Some(example) => item.in_order_of(example).map(Cow::Owned),
+        None if has_mirrors => item.in_order().map(Cow::Owned),
+        None => Ok(Cow::Borrowed(item)),
+    };
+    items.iter().map(|item| Ok((key(item)?, item))).collect()
 }
 
 /// Sorts strings without regard to case and accents (`lexical`), and with digits as numbers (`natural`).
 fn sorted_as_text(args: &Args, lexical: bool, natural: bool) -> Result<Value> {
-    let key = |item: &Value| match item {
+    let key = |item: &Value| match item.plain() {
         Value::String(text) => {
             let folded = if lexical {
                 deunicode::deunicode(text).to_lowercase()

@@ -6,6 +6,7 @@ use super::{Args, Function};
 use crate::error::Result;
 use crate::query::Scope;
 use crate::query::eval::{first_typed, map_items};
+use crate::query::syntax::{Expr, Operator};
 use crate::value::Value;
 use crate::value::postgres::FarDate;
 
@@ -15,14 +16,65 @@ fn is_aggregate(name: &str, args: &[Value]) -> bool {
 }
 
 /// Whether a function's body cannot be given these arguments as they are.
-pub fn needs_care(function: &Function, args: &[Value]) -> bool {
+fn needs_care(function: &Function, args: &[Value]) -> bool {
     let is_mirrored = |arg: &Value| arg.is_mirrored_null() || arg.has_type() || matches!(arg, Value::FarDate(_));
     args.iter().any(is_mirrored) || (is_aggregate(function.name, args) && args[0].elements().iter().any(is_mirrored))
+}
+
+/// The functions that compare their second argument, or its elements, with the elements of their first.
+fn searches_array(name: &str) -> bool {
+    const SEARCHES: [&str; 16] = [
+        "add",
+        "all",
+        "any",
+        "complement",
+        "difference",
+        "every",
+        "filter",
+        "filter_index",
+        "find",
+        "find_index",
+        "includes",
+        "index_of",
+        "intersect",
+        "matches",
+        "some",
+        "union",
+    ];
+    name.strip_prefix("array::")
+        .is_some_and(|name| SEARCHES.contains(&name))
+}
+
+/// Functions of arrays and objects pass marked values on. The others get plain ones, and their result is marked.
+pub fn call_with_marks(function: &Function, mut args: Vec<Value>, scope: &Scope) -> Result<Value> {
+    let name = function.name;
+    if name.starts_with("object::") {
+        args = args.into_iter().map(|arg| scope.marked_row(arg)).collect();
+    }
+    if let [array, wanted] = &mut args[..]
+        && searches_array(name)
+        && array
+            .elements()
+            .iter()
+            .chain(wanted.elements())
+            .any(|item| item.origin().is_some())
+    {
+        let unknown = Expr::TRUE;
+        (*array, *wanted) = scope.in_one_type(Operator::Contains, [&unknown; 2], array.clone(), wanted.clone())?;
+    }
+    if name == "count" || name.starts_with("object::") || (name.starts_with("array::") && name != "array::join") {
+        return call(function, &args, scope);
+    }
+    let plain: Vec<Value> = args.iter().map(Value::without_origin).collect();
+    Ok(call(function, &plain, scope)?.derived_from(&args))
 }
 
 pub fn call(function: &Function, args: &[Value], scope: &Scope) -> Result<Value> {
     let name = function.name;
     let run = |values: &[Value]| (function.body)(&Args { name, values, scope });
+    if !needs_care(function, args) {
+        return run(args);
+    }
     let tells_null = matches!(name, "count" | "not" | "type::of") || name.starts_with("type::is_");
     let is_of_array = name.starts_with("array::");
     if let Some(null) = args.iter().find(|arg| arg.is_mirrored_null())
@@ -67,7 +119,7 @@ fn in_one_type(args: &mut [Value], scope: &Scope) {
     let Some(example) = args.iter().find_map(first_typed).cloned() else {
         return;
     };
-    let convert = |item: &Value| match item {
+    let convert = |item: &Value| match item.plain() {
         Value::String(_) | Value::Record(..) => scope.convert_like(&example, item).or_else(|_| Ok(item.clone())),
         _ => Ok(item.clone()),
     };

@@ -104,7 +104,7 @@ pub fn implied_argument(function: &Function) -> Option<&'static Function> {
 }
 
 pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Value> {
-    let Function { name, arity, body, .. } = function;
+    let Function { name, arity, .. } = function;
     if !arity.contains(&args.len()) {
         let wanted = match (*arity.start(), *arity.end()) {
             (least, MANY) => format!("at least {least}"),
@@ -119,17 +119,14 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
     for arg in &args {
         scope.budget().weigh(arg.weight())?;
     }
-    let mut result = if mirrored::needs_care(function, &args) {
-        mirrored::call(function, &args, scope)?
+    let is_of_identity = args.first().is_some_and(Value::is_of_identity);
+    let mut result = if scope.source.has_mirrors() {
+        mirrored::call_with_marks(function, args, scope)?
     } else {
-        body(&Args {
-            name,
-            values: &args,
-            scope,
-        })?
+        mirrored::call(function, &args, scope)?
     };
     // `array::first($token.groups)` is as much a part of the identity as `$token.groups[0]`.
-    if args.first().is_some_and(Value::is_of_identity) {
+    if is_of_identity {
         result = result.of_identity();
     }
     scope.budget().weigh(result.weight())?;

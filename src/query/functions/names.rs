@@ -110,7 +110,7 @@ fn why_unsupported(name: &str) -> Option<String> {
 
 /// The family whose functions are a value's own methods.
 fn family(receiver: &Value) -> &'static str {
-    match receiver {
+    match receiver.plain() {
         _ if receiver.is_number() => "math",
         Value::Datetime(..) | Value::FarDate(_) => "time",
         _ => receiver.type_name(),

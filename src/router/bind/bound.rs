@@ -13,8 +13,8 @@ use crate::plan::order::Ordering;
 use crate::plan::semi_join::SemiJoins;
 use crate::plan::subquery_fields::SubqueryFields;
 use crate::plan::{Input, Output, Plan, Selection, Tables};
-use crate::query::Scope;
-use crate::query::syntax::{Expr, Order};
+use crate::query::syntax::{Expr, FieldPath, Order};
+use crate::query::{ColumnTypes, Scope};
 use crate::router::result::{Evaluator, Recorder};
 use crate::router::services::Services;
 use crate::router::slice::Moment;
@@ -157,8 +157,9 @@ fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selec
         // The subquery gives an array, which must be in the order that running it would give.
         let natural = AccessPath::new(&selection.table, &key_ranges, ScanHints::default()).natural_order();
         let visibility = runner.visibility(&selection.table, &scope);
-        let Some(paths) = natural
-            .filter(|paths| !key_ranges.has_nested_path() && paths.iter().all(|path| visibility.shows_stored(path)))
+        let is_stored_in_order =
+            |path: &FieldPath| visibility.shows_stored(path) && selection.table.key_order(path).is_none();
+        let Some(paths) = natural.filter(|paths| !key_ranges.has_nested_path() && paths.iter().all(is_stored_in_order))
         else {
             bail!("This subquery's rows come in no order that can be kept");
         };

@@ -81,8 +81,12 @@ impl Window {
             .iter()
             .all(|order| is_stored_order(order, evaluator));
         let first = first_order(evaluator);
+        // With no ORDER BY, ids go as they are stored.
+        let is_ordered_link = |path: &[Text]| {
+            !evaluator.plan.ordering.0.is_empty() && evaluator.selection.table.key_order(path).is_some()
+        };
         let first_field = match first.by.field_names().as_deref() {
-            Some(path @ [name]) if has_stored_keys => Some(FirstField {
+            Some(path @ [name]) if has_stored_keys && !is_ordered_link(path) => Some(FirstField {
                 name: name.clone(),
                 order: first.clone(),
                 collation: evaluator.selection.table.type_at(path).cloned(),
@@ -340,7 +344,13 @@ fn ranges_from(id: &RecordId, evaluator: &Evaluator) -> Result<KeyRanges> {
     };
     let row = Value::from(row);
     let scope = evaluator.scope.on(&row);
-    let edge = scope.for_ordering(&first.by, scope.eval(&first.by)?)?;
+    let edge = scope.eval(&first.by)?;
+    let edge = match edge {
+        _ if evaluator.plan.ordering.0.is_empty() => edge.without_origin(),
+        // No range of keys has the order of a link's collation.
+        Value::Record(..) if edge.has_own_order() => return Ok(KeyRanges::everything()),
+        _ => edge.in_order()?,
+    };
     let path: FieldPath = path.into();
     let within = |start, end| {
         KeyRanges::all_of(vec![Term {

@@ -5,7 +5,7 @@
 //! | `numeric`, and a float's NaN and infinities | [`Numeric`]: a number among the others, with all its digits |
 //! | A date past 9999-12-30, or infinite | [`FarDate`]: a datetime among the others |
 //! | An enum, `citext`, `char(n)`, `interval`, `time`, `money`, `inet`, a range | [`Typed`]: PostgreSQL's text, ordered by its [`Type`] |
-//! | Text under a collation | A plain string. It becomes [`Typed`] only to be ordered, since its equality is the plain one |
+//! | Text under a collation | A plain string. It is marked as it is read (`value::origin`), and becomes [`Typed`] only to be ordered |
 //!
 //! NULL is in `value::missing`.
 

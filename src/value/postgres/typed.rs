@@ -74,7 +74,7 @@ impl Type {
     /// The value of this type that another value stands for, if any.
     pub fn convert(&self, value: &Value) -> Option<Value> {
         let is_numeric = matches!(self, Self::Money(_) | Self::Integer | Self::Number);
-        match (self, value) {
+        match (self, value.plain()) {
             (_, Value::Typed(typed)) if typed.column_type == *self => Some(value.clone()),
             (_, Value::Record(id, None)) => self.convert(id.key()),
             _ if let Some(text) = value.as_text() => self.value(text),
@@ -95,7 +95,7 @@ impl Type {
 
     /// The value with its plain strings in this type, also within an array or a range. What does not fit is left as it is.
     pub fn apply(&self, value: &Value) -> Value {
-        match value {
+        match value.plain() {
             Value::String(text) => self.value(text).unwrap_or_else(|| value.clone()),
             Value::Array(items) => items.iter().map(|item| self.apply(item)).collect(),
             Value::Range(range) => Range {

@@ -98,8 +98,8 @@ impl Type {
         self.is_only_order() || matches!(self, Self::Enum(_))
     }
 
-    /// The type that its values have in a record id, unless plain text serves. Ids are not ordered by a
-    /// collation, so that finding a row needs no locale.
+    /// The type that its values have in a record id, unless plain text serves. Ids are not stored in the
+    /// order of a collation, so that finding a row needs no locale.
     pub fn in_key(&self) -> Option<Self> {
         match self {
             _ if self.is_equal_as_text() => None,

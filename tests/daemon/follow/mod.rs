@@ -7,6 +7,7 @@ mod grants;
 mod harm;
 mod mapping;
 mod operation;
+mod origins;
 mod random_schema;
 mod random_values;
 mod unseen;

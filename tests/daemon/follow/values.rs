@@ -10,7 +10,7 @@ use crate::support::replica::{Held, Replica};
 const ADA: &str = "0190a0b0-0000-7000-8000-000000000001";
 
 /// Requires the keys of the rows that each ending of a SELECT finds.
-async fn assert_finds(client: &mut Client, table: &str, cases: &[(&str, Value)]) {
+pub async fn assert_finds(client: &mut Client, table: &str, cases: &[(&str, Value)]) {
     client.must("wait", json!([])).await;
     for (clauses, expected) in cases {
         let found = client
@@ -20,19 +20,19 @@ async fn assert_finds(client: &mut Client, table: &str, cases: &[(&str, Value)])
     }
 }
 
-async fn assert_refuses(client: &mut Client, query: &str, says: &str) {
+pub async fn assert_refuses(client: &mut Client, query: &str, says: &str) {
     let error = client.error(query).await;
     assert!(error.contains(says), "{query}: {error}");
 }
 
 /// SYNC results on one connection.
-struct Listener {
+pub struct Listener {
     client: Client,
     replica: Replica,
 }
 
 impl Listener {
-    async fn new(mut client: Client, queries: &[&str]) -> Self {
+    pub async fn new(mut client: Client, queries: &[&str]) -> Self {
         client.hello().await;
         let mut replica = Replica::default();
         for query in queries {
@@ -43,7 +43,7 @@ impl Listener {
     }
 
     /// What it holds of a query, once every result has been compared with its SELECT.
-    async fn rows(&mut self, query: &str) -> Value {
+    pub async fn rows(&mut self, query: &str) -> Value {
         self.replica.verify(&mut self.client).await;
         let held = self.replica.results.values().find(|held| held.query == query);
         held.unwrap().values().into()

@@ -1,0 +1,127 @@
+//! Gives a value the mark of the mirrored column that it is read from. `value/origin.rs` says what the marks are.
+
+use super::Scope;
+use crate::error::Result;
+use crate::query::syntax::Expr;
+use crate::value::postgres::{Collation, Type};
+use crate::value::{Object, Text, Value};
+
+/// A value that has been read, but not yet marked. Most comparisons never need the mark.
+pub(super) struct Read<'p> {
+    pub value: Value,
+    pub field: Option<RowField<'p>>,
+}
+
+/// A field of a table's row.
+pub(super) struct RowField<'p> {
+    pub table: Text,
+    pub name: &'p Text,
+    /// The path went on into an object there.
+    pub is_entered: bool,
+}
+
+/// The table of a link, or of a row.
+pub fn table_of(value: &Value) -> Option<&Text> {
+    match value {
+        Value::Record(id, _) => Some(id.table()),
+        Value::Object(row) => row.id().map(|id| id.table()),
+        _ => None,
+    }
+}
+
+impl Scope<'_> {
+    pub(super) fn marked(&self, Read { value, field }: Read) -> Value {
+        let takes_mark = !value.is_number() && !matches!(value, Value::Bool(_) | Value::Object(_) | Value::Typed(_));
+        match field {
+            Some(field) if takes_mark && let Some(columns) = self.source.columns(&field.table) => {
+                columns.mark(field.name, field.is_entered, value)
+            }
+            _ => value,
+        }
+    }
+
+    /// A mirror's row with each field marked, for when they are about to be parted from its id.
+    pub fn marked_row(&self, row: Value) -> Value {
+        let columns = table_of(&row).and_then(|table| self.source.columns(table));
+        match (&row, columns) {
+            (Value::Object(fields), Some(columns)) if columns.is_mirror() => {
+                let marked = |(name, value): &(Text, Value)| (name.clone(), columns.mark(name, false, value.clone()));
+                let marked = Value::from(fields.iter().map(marked).collect::<Object>());
+                if row.is_of_identity() {
+                    marked.of_identity()
+                } else {
+                    marked
+                }
+            }
+            _ => row,
+        }
+    }
+
+    /// A NONE or NULL that was read from a row of this table.
+    pub fn missing_in(&self, table: Option<&Text>, value: Value) -> Value {
+        let columns = table.and_then(|table| self.source.columns(table));
+        if columns.is_some_and(|columns| columns.is_mirror()) {
+            value.of_mirror()
+        } else {
+            value
+        }
+    }
+
+    /// What a subquery gave, or a part of that. If it found no row of a mirror, that is SQL's NULL.
+    pub(super) fn of_subquery(&self, source: &Expr, value: Value) -> Value {
+        match source {
+            Expr::Select(select) if value.is_nullish() => self.missing_in(select.table(), value),
+            _ => value,
+        }
+    }
+
+    /// Fails if the table is a mirror without this column. Otherwise `!banned` would be true of every row once the
+    /// column is renamed or revoked.
+    pub(super) fn check_column(&self, table: Option<&Text>, name: &str) -> Result<()> {
+        let columns = table.and_then(|table| self.source.columns(table));
+        columns.map_or(Ok(()), |columns| columns.check_column(name))
+    }
+
+    /// Text that stands in for a column takes its type: `level ?? 'low'` is the label, also where it gave the text.
+    pub(super) fn standing_in(&self, expr: &Expr, value: Value) -> Value {
+        if !matches!(value, Value::String(_)) || matches!(expr, Expr::Path(_)) || !self.source.has_mirrors() {
+            return value;
+        }
+        let Some(column) = self.column_of(expr) else {
+            return value;
+        };
+        match column.table.type_at(&column.path) {
+            Some(column_type) if column.is_own_value && !column_type.is_only_order() => column_type.apply(&value),
+            column_type => value.with_origin(column_type.and_then(Type::collation)),
+        }
+    }
+
+    /// The value of `expr` as rows are grouped by it.
+    pub fn for_grouping(&self, expr: &Expr) -> Result<Value> {
+        let value = self.eval(expr)?;
+        // A NULL link gives NONE, and a NULL beyond it NULL. They are one group.
+        if (value.is_mirrored_null() && value.is_none()) || value.is_undetermined() {
+            return Ok(Value::Null.of_mirror());
+        }
+        Ok(self.standing_in(expr, value))
+    }
+
+    /// The value of `expr` as its least and greatest are found. Only a mirror's text has those.
+    pub fn for_extremes(&self, expr: &Expr) -> Result<Value> {
+        let value = self.standing_in(expr, self.eval(expr)?);
+        if value.origin().is_none() || value.as_text().is_none() {
+            return Ok(value);
+        }
+        Ok(Type::Text(Collation::CODE_POINTS).apply(&value.in_order()?))
+    }
+
+    /// The value of `expr` as rows are ordered by it.
+    pub fn for_ordering(&self, expr: &Expr) -> Result<Value> {
+        let value = self.eval(expr)?;
+        if self.source.has_mirrors() {
+            self.standing_in(expr, value).in_order()
+        } else {
+            Ok(value)
+        }
+    }
+}
