@@ -1,13 +1,15 @@
 // What an application calls.
 import { copy } from "./codec.js";
-import type { ConnectionState, Options } from "./connection.js";
+import type { ConnectionState, Language, Options } from "./connection.js";
 import { LqrouterError, tell } from "./errors.js";
 import { type Changes, type ChangesOptions, Feed } from "./feed.js";
 import { type Notification, Plain } from "./plain.js";
-import { type Entry, failureOf, Subscriptions } from "./subscriptions.js";
+import { type SqlQuery, type SqlResult, SqlStatement } from "./sql-statement.js";
+import { SqlSync } from "./sql-sync.js";
+import { Subscriptions } from "./subscriptions.js";
 import { LOADING, type Result, Sync } from "./sync.js";
-import { LiveText } from "./text.js";
-import { format, type Row, type Variables } from "./values.js";
+import { type Entry, failureOf, LiveText } from "./text.js";
+import type { Row, Variables } from "./values.js";
 
 /** What became of one statement. */
 export interface Outcome {
@@ -21,10 +23,14 @@ export interface Outcome {
 
 /** A query's result, in the shape of a Svelte store. Nothing is opened until someone subscribes. */
 export interface Store<T = Row> {
+  /** Equal for equal queries, so that a component can keep its store while it builds its query afresh. */
+  key: string;
   get: () => Result<T>;
   /** Calls the listener now, and after each change. Returns a function that stops that. */
-  subscribe: (listener: (result: Result<T>) => void) => () => void;
+  subscribe: (listener: Listener<T>) => () => void;
 }
+
+type Listener<T> = (result: Result<T>) => void;
 
 const CHANGES_USER_OR_DATABASE = /^(signin|signup|authenticate|invalidate|reset|use)$/;
 const CHANGES_VARIABLE = /^(let|set|unset)$/;
@@ -34,7 +40,7 @@ export const createClient = (options: Options): Client => new Client(options);
 
 export class Client {
   #subscriptions: Subscriptions;
-  #shared = new Map<string, Sync>();
+  #shared = new Map<unknown, Sync>();
   #stateListeners = new Set<{ listener: (state: ConnectionState) => void }>();
 
   constructor(options: Options) {
@@ -50,6 +56,11 @@ export class Client {
   /** The token of the present session. After `signin`, it can be kept in place of the password. */
   get token(): string | undefined {
     return this.#subscriptions.connection.session?.token;
+  }
+
+  /** What a tool should offer first, once connected: `sql` where PostgreSQL's permissions apply. */
+  get language(): Language | undefined {
+    return this.#subscriptions.connection.language;
   }
 
   /** Calls the listener now, and whenever `state` changes. Returns a function that stops that. */
@@ -95,11 +106,36 @@ export class Client {
     });
   }
 
-  /** Runs statements, and gives each one's result. If any failed, it throws the first cause. */
-  async query<T extends unknown[] = unknown[]>(text: string, variables?: Variables): Promise<T> {
+  /** Runs a SQL query once. */
+  query<T = Row>(query: SqlQuery<T>): Promise<SqlResult<T>>;
+  /** Runs SurrealQL statements, and gives each one's result. If any failed, it throws the first cause. */
+  query<T extends unknown[] = unknown[]>(text: string, variables?: Variables): Promise<T>;
+  query(query: SqlQuery<unknown> | string, variables?: Variables): Promise<unknown> {
+    return typeof query === "string" ? this.#runStatements(query, variables) : this.#runSql(query);
+  }
+
+  async #runSql(query: SqlQuery<unknown>): Promise<SqlResult<unknown>> {
+    const statement = new SqlStatement(query);
+    const reply = await this.call<Partial<SqlResult> & { id?: unknown }>("sql", ...statement.params()).catch(
+      (error: LqrouterError) => {
+        throw statement.locate(error);
+      },
+    );
+    const { id, rows = [], columns = [], ...rest } = reply;
+    if (id) throw this.#refuseSubscription(id);
+    return { rows: await statement.read(rows, columns), columns, ...rest };
+  }
+
+  /** Nothing would read the frames of a subscription that `query` has opened. */
+  #refuseSubscription(id: unknown): LqrouterError {
+    this.#subscriptions.connection.kill(id);
+    return new LqrouterError("invalid", "To subscribe, use sync, live or changes");
+  }
+
+  async #runStatements(text: string, variables?: Variables): Promise<unknown[]> {
     const outcomes = await this.queryRaw(text, variables);
     const errors = outcomes.flatMap(({ error }) => error ?? []);
-    if (!errors[0]) return outcomes.map(({ result }) => result) as T;
+    if (!errors[0]) return outcomes.map(({ result }) => result);
     const error =
       errors.find(({ kind }) => kind === "outcome-unknown") ??
       errors.find(({ kind }) => kind !== "cancelled") ??
@@ -112,32 +148,46 @@ export class Client {
   async queryRaw(text: string, variables?: Variables): Promise<Outcome[]> {
     return (await this.call<Entry[]>("query", text, variables)).map((entry) => {
       const { result, time, versionstamp } = entry;
-      let error = failureOf(entry);
-      if (entry.type === "live") {
-        this.#subscriptions.connection.kill(result);
-        error = new LqrouterError("invalid", "To subscribe, use sync, live or changes");
-      }
+      const error = entry.type === "live" ? this.#refuseSubscription(result) : failureOf(entry);
       return error ? { error, time } : { result, time, versionstamp };
     });
   }
 
-  /** Keeps a SELECT's result. Calls the listener now, and after each change. Returns a function that stops that. */
-  sync<T = Row>(query: string, variables: Variables | undefined, listener: (result: Result<T>) => void): () => void {
-    return this.store<T>(query, variables).subscribe(listener);
+  /** Keeps a query's result. Calls the listener now, and after each change. Returns a function that stops that. */
+  sync<T = Row>(query: SqlQuery<T>, listener: Listener<T>): () => void;
+  sync<T = Row>(query: string, variables: Variables | undefined, listener: Listener<T>): () => void;
+  sync<T>(query: SqlQuery<T> | string, second?: Variables | Listener<T>, third?: Listener<T>): () => void {
+    const listener = third ?? second;
+    if (typeof listener !== "function" || (typeof query === "string") !== Boolean(third)) {
+      throw new TypeError("Call sync(sql`…`, listener), or for SurrealQL sync(text, variables, listener)");
+    }
+    const store = typeof query === "string" ? this.store<T>(query, second as Variables) : this.store(query);
+    return store.subscribe(listener);
   }
 
   /** `sync` in two steps, as UI frameworks want it. Equal queries share one subscription. */
-  store<T = Row>(query: string, variables: Variables = {}): Store<T> {
-    const text = new LiveText(query, true);
-    const key = format([text.statement, variables]);
-    const values = copy(variables);
+  store<T = Row>(query: SqlQuery<T>): Store<T>;
+  store<T = Row>(query: string, variables?: Variables): Store<T>;
+  store<T>(query: SqlQuery<T> | string, variables?: Variables): Store<T> {
+    if (typeof query === "string") {
+      const text = new LiveText(query, variables, true);
+      const { key } = text;
+      return { key, ...this.#share<T>(key, () => new Sync(text)) };
+    }
+    const statement = new SqlStatement(query);
+    const { key, isShareable } = statement;
+    return { key, ...this.#share<T>(isShareable ? key : statement, () => new SqlSync(statement)) };
+  }
+
+  /** Those who subscribe under one key get one subscription. */
+  #share<T>(key: unknown, create: () => Sync): Omit<Store<T>, "key"> {
     const running = () => (this.#shared.get(key)?.hasEnded ? undefined : this.#shared.get(key));
     let own: Sync | undefined;
     return {
       get: () => ((own ?? running())?.result ?? LOADING) as Result<T>,
       subscribe: (listener) => {
         const shared = running();
-        const sync = (own = shared ?? new Sync(text, values));
+        const sync = (own = shared ?? create());
         const entry = { listener: listener as (result: Result<unknown>) => void };
         this.#shared.set(key, sync);
         sync.listeners.add(entry);
@@ -188,7 +238,7 @@ export class Client {
     variables: Variables | undefined,
     listener: (news: Notification<T>) => void,
   ): () => void {
-    const plain = new Plain(new LiveText(query), copy(variables), listener);
+    const plain = new Plain(new LiveText(query, variables), listener);
     this.#subscriptions.add(plain);
     return () => {
       plain.listener = undefined;

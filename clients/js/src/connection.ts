@@ -1,7 +1,7 @@
 // Keeps one signed-in socket open: reconnects, refreshes the token, and holds requests back meanwhile.
 import { type Credentials, type Session, type Setup, signIn } from "./credentials.js";
 import { LqrouterError, offline } from "./errors.js";
-import { type Frame, Socket } from "./socket.js";
+import { Socket, type SocketEvents } from "./socket.js";
 import type { Variables } from "./values.js";
 
 export interface Options extends Credentials {
@@ -19,9 +19,11 @@ export interface ConnectionState {
   error?: LqrouterError;
 }
 
+export type Language = "sql" | "surrealql";
+
 export interface ConnectionEvents {
   state(state: ConnectionState): void;
-  frame(frame: Frame, size: number): void;
+  frame: SocketEvents["frame"];
 }
 
 const FIRST_RETRY_DELAY = 200;
@@ -36,6 +38,7 @@ const asError = (error: unknown) =>
 export class Connection {
   state: ConnectionState = { status: "idle" };
   session?: Session;
+  language?: Language;
   #options: Options & Setup;
   /** Those that `let` has given the session. */
   #variables = new Map<unknown, unknown>();
@@ -184,15 +187,16 @@ export class Connection {
     try {
       const socket: Socket = (this.#socket = new Socket(this.#url, {
         open: () =>
-          socket.send<{ heartbeat_ms: number }>("hello", [1], (error, hello) => {
+          socket.send<{ heartbeat_ms: number; language?: Language }>("hello", [1], (error, hello) => {
             if (error) return socket.close(error);
+            this.language = hello!.language ?? "surrealql";
             socket.expectHeartbeats(hello!.heartbeat_ms);
             void this.#signIn();
           }),
         frame: (frame, size) => {
           // Hidden tabs delay timers, but not frames.
           if (frame.action === "CHECKPOINT") this.#refreshIfDue();
-          this.#events.frame(frame, size);
+          return this.#events.frame(frame, size);
         },
         close: (error) => {
           if (this.session && Date.now() - began > SOUND_AFTER) this.#failures = 0;

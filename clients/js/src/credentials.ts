@@ -28,6 +28,8 @@ export interface Session {
 
 const LONGEST_LEAD = 60_000;
 const SHORTEST_WAIT = 250;
+/** These differ between two tokens of one user. */
+const RENEWED_CLAIMS = ["exp", "iat", "nbf", "jti"];
 
 /** `token` is what `source` gave. If the server refuses it, the socket stays open and its session is as it was. */
 export async function signIn(socket: Socket, setup: Setup, token?: string) {
@@ -43,15 +45,23 @@ export async function signIn(socket: Socket, setup: Setup, token?: string) {
   if (selection) await socket.callAhead("use", ...selection).catch(abandon);
   else if (namespace || database) await socket.callAhead("use", namespace, database).catch(abandon);
   if (typeof source === "function") {
-    const who = "RETURN [$auth, $access, $token.NS, $token.DB, $token.ID, $token.RL]";
-    const [entry] = await socket.callAhead<[{ result: unknown }]>("query", who).catch(abandon);
-    session.user = format(entry.result);
+    session.user = await identify(socket).catch(abandon);
     const left = expiry(token!) - Date.now();
     // If the server took a token that has expired by our clock, our clock is wrong.
     const wait = left > 0 ? Math.max(left / 2, left - LONGEST_LEAD, SHORTEST_WAIT) : LONGEST_LEAD;
     session.refreshAt = Date.now() + wait;
   }
   return session;
+}
+
+async function identify(socket: Socket): Promise<string> {
+  const who = "RETURN [$auth, $token, $session.postgres.role, $access, $token.NS, $token.DB, $token.ID, $token.RL]";
+  const [{ result }] = await socket.callAhead<[{ result: unknown }]>("query", who);
+  if (!Array.isArray(result)) return format(result);
+  const [record, claims, role, ...rest] = result as [unknown, Variables | undefined, ...unknown[]];
+  // A user with a PostgreSQL role has no record, and the provider may name any claim as the one that identifies them.
+  const lasting = Object.entries(claims ?? {}).filter(([name]) => role && !RENEWED_CLAIMS.includes(name));
+  return format([record, rest, Object.fromEntries(lasting)]);
 }
 
 /** The server gives some refusals no kind, such as that of a token for an access method that is gone. */

@@ -30,8 +30,12 @@ export class LqrouterError extends Error {
   override readonly name = "LqrouterError";
   /** Nothing was written, and the same request may succeed later. */
   readonly retryable: boolean;
-  /** Of a syntax error. */
+  /** Of a syntax error, or of any SQL error that has one. */
   declare position?: Position;
+  /** The same place in SQL as PostgreSQL gives it: in characters from the start of the text, from 1. */
+  declare offset?: number;
+  /** PostgreSQL's code for a SQL error, such as `42703`. */
+  declare sqlstate?: string;
   /** Why the server ended a subscription, such as `REMOVED` or `TOO_COSTLY`. */
   declare reason?: string;
 
@@ -51,6 +55,8 @@ export const offline = (message: string, cause?: unknown) => new LqrouterError("
 export interface Failure {
   kind?: string;
   details?: Failure;
+  sqlstate?: string;
+  position?: number;
 }
 
 const KINDS: Record<string, ErrorKind> = {
@@ -71,10 +77,17 @@ const KINDS: Record<string, ErrorKind> = {
   OutcomeUnknown: "outcome-unknown",
 };
 
+const SQLSTATE_KINDS: Record<string, ErrorKind> = { "42601": "syntax", "42501": "forbidden" };
+
 export function serverError(failure: Failure, message: string): LqrouterError {
   let kind: ErrorKind = "invalid";
   // The innermost detail is the most exact.
   for (let level: Failure | undefined = failure; level; level = level.details) kind = KINDS[level.kind!] ?? kind;
+  const { sqlstate, position } = failure;
+  if (sqlstate) {
+    if (kind === "invalid") kind = SQLSTATE_KINDS[sqlstate] ?? kind;
+    return Object.assign(new LqrouterError(kind, message), { sqlstate }, position && { offset: position });
+  }
   const place = failure.kind === "Validation" && /^Parse error: line (\d+), column (\d+)/.exec(message);
   const error = new LqrouterError(place ? "syntax" : kind, message);
   if (place) error.position = { line: +place[1]!, column: +place[2]! };

@@ -1,5 +1,4 @@
 // LIVE CHANGES as an async iterator of whole commits.
-import { copy } from "./codec.js";
 import { LqrouterError } from "./errors.js";
 import { Signal } from "./signal.js";
 import type { Frame, Socket } from "./socket.js";
@@ -68,7 +67,7 @@ function statement({ tables, where, partition, cursor }: ChangesOptions): string
     .join("\n");
 }
 
-export class Feed<T> extends Subscription implements Changes<T> {
+export class Feed<T> extends Subscription<LiveText> implements Changes<T> {
   #subscriptions: Subscriptions;
   #isNamed: boolean;
   /** Of the last commit that was queued. */
@@ -85,11 +84,11 @@ export class Feed<T> extends Subscription implements Changes<T> {
 
   constructor(subscriptions: Subscriptions, what: string | ChangesOptions, variables?: Variables) {
     const [text, options] = typeof what === "string" ? [what, { variables }] : [statement(what), what];
-    super(new LiveText(text), copy(options.variables));
+    super(new LiveText(text, options.variables));
     this.#subscriptions = subscriptions;
     this.#cursor = options.since;
     // Given both, the server says what is wrong.
-    this.#isNamed = !this.#cursor && /\sCURSOR\s+(\w+|`([^`\\]|\\.)*`)$/i.test(this.text.statement);
+    this.#isNamed = !this.#cursor && /\sCURSOR\s+(\w+|`([^`\\]|\\.)*`)$/i.test(this.query.statement);
   }
 
   /** A feed's own first cursor comes with its first commit, and the connection may be lost before that. */

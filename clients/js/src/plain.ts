@@ -3,7 +3,7 @@ import { type LqrouterError, tell } from "./errors.js";
 import type { Frame } from "./socket.js";
 import { Subscription } from "./subscriptions.js";
 import type { LiveText } from "./text.js";
-import type { RecordId, Row, Variables } from "./values.js";
+import type { RecordId, Row } from "./values.js";
 
 export type Notification<T = Row> =
   | { action: "CREATE" | "UPDATE" | "DELETE"; record: RecordId; result: T; versionstamp: number }
@@ -19,8 +19,8 @@ export class Plain<T> extends Subscription {
   #news: Notification<T>[] = [];
   #isInterrupted = false;
 
-  constructor(text: LiveText, variables: Variables | undefined, listener: (notification: Notification<T>) => void) {
-    super(text, variables);
+  constructor(text: LiveText, listener: (notification: Notification<T>) => void) {
+    super(text);
     this.listener = listener;
   }
 

@@ -10,6 +10,7 @@ export interface Frame {
   id?: Uuid;
   reason?: string;
   message?: string;
+  sqlstate?: string;
 }
 
 interface Message {
@@ -19,11 +20,12 @@ interface Message {
 }
 
 /** Called as the reply is read. A promise would settle only after the frames behind it had been handled. */
-type Reply<T> = (error?: LqrouterError, result?: T) => void;
+export type Reply<T> = (error?: LqrouterError, result?: T) => void;
 
 export interface SocketEvents {
   open(): void;
-  frame(frame: Frame, size: number): void;
+  /** If it gives a promise, nothing more is read until that has settled. */
+  frame(frame: Frame, size: number): Promise<void> | void;
   close(error: LqrouterError): void;
 }
 
@@ -35,6 +37,9 @@ export class Socket {
   #lastId = 0;
   #held?: ArrayBuffer[];
   #aheadId = 0;
+  /** What has arrived during a pause. That does not count as a sign of life, so the watchdog bounds it. */
+  #backlog: ArrayBuffer[] = [];
+  #isPaused = false;
   #silentBeats = 0;
   #watchdog?: ReturnType<typeof setInterval>;
 
@@ -54,6 +59,7 @@ export class Socket {
 
   #receive(data: ArrayBuffer): void {
     if (this.isClosed) return;
+    if (this.#isPaused) return void this.#backlog.push(data);
     this.#silentBeats = 0;
     try {
       const message = decode(new Uint8Array(data)) as Message;
@@ -65,8 +71,18 @@ export class Socket {
     }
   }
 
+  #pauseFor(work: Promise<void> | void): void {
+    if (!work) return;
+    this.#isPaused = true;
+    const resume = () => {
+      this.#isPaused = false;
+      while (!this.#isPaused && this.#backlog.length) this.#receive(this.#backlog.shift()!);
+    };
+    work.then(resume, (error) => this.#lose(String(error)));
+  }
+
   #read({ id, result, error }: Message, size: number): void {
-    if (!id && !error) return this.#events.frame(result as Frame, size);
+    if (!id && !error) return this.#pauseFor(this.#events.frame(result as Frame, size));
     // The server cannot read the id of a message that is too large, and closes the socket after saying so.
     const answered = id ?? [...this.#pending].sort(([, a], [, b]) => b.size - a.size)[0]?.[0];
     const request = this.#pending.get(answered);

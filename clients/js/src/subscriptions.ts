@@ -1,45 +1,42 @@
 // Keeps subscriptions of every kind open on whatever socket there is, and hands each its frames.
 import { Connection, type ConnectionState, type Options } from "./connection.js";
-import { type Failure, LqrouterError, serverError } from "./errors.js";
+import { LqrouterError } from "./errors.js";
 import { Signal } from "./signal.js";
-import type { Frame, Socket } from "./socket.js";
-import type { LiveText } from "./text.js";
-import type { Uuid, Variables } from "./values.js";
+import type { Frame, Reply, Socket } from "./socket.js";
+import type { Uuid } from "./values.js";
 
 export interface Checkpoint extends Frame {
   cursor: string;
   stale: boolean;
 }
 
-/** One statement's part of the reply to `query`. */
-export interface Entry extends Failure {
-  status: "OK" | "ERR";
-  result: unknown;
-  time: string;
-  type?: "live" | "kill";
-  versionstamp?: number;
+/** A query in either language, with its values. */
+export interface LiveQuery {
+  /** Whether an update is a patch. */
+  readonly isDiff?: boolean;
+  /** Asks the server to open it, and replies with the subscription's id. */
+  subscribe(socket: Socket, since: unknown, reply: Reply<Uuid>): void;
 }
 
-export const failureOf = (entry: Entry): LqrouterError | undefined =>
-  entry.status === "OK" ? undefined : serverError(entry, entry.result as string);
-
 /** Its methods only change its state, and `publish` tells the application: so results change together. */
-export abstract class Subscription {
+export abstract class Subscription<Query extends LiveQuery = LiveQuery> {
   /** The server's id, while it is open. */
   id?: Uuid;
   /** Stands for the request that is opening it, so that the reply to an earlier one is not taken for it. */
   attempt?: object;
 
-  constructor(
-    readonly text: LiveText,
-    readonly variables?: Variables,
-  ) {}
+  /** It can be revoked by itself, while the session goes on. */
+  readonly needsGrants: boolean = false;
+
+  constructor(readonly query: Query) {}
 
   /** The operand of SINCE that leads on from what it has. */
   resumesFrom?(): unknown;
   /** Work to do on the socket before it is opened. */
   prepare?(socket: Socket): Promise<void> | undefined;
   opened?(): void;
+  /** Work that must be done before a checkpoint can be applied. If it fails, the subscription ends. */
+  beforeCheckpoint?(): Promise<void> | undefined;
   checkpoint?(checkpoint: Checkpoint): void;
   abstract receive(frame: Frame, size: number): void;
   /** Frames have stopped, and it will be opened again. */
@@ -118,7 +115,7 @@ export class Subscriptions {
     const refused = (error: LqrouterError) => {
       if (!isWanted()) return;
       if (error.kind === "expired") return this.connection.expired(error);
-      if (!error.retryable) return this.#end(subscription, subscription.text.locate(error));
+      if (!error.retryable) return this.#end(subscription, error);
       setTimeout(
         () => isWanted() && void this.#attach(subscription, failures + 1),
         this.connection.retryDelay(failures),
@@ -133,19 +130,10 @@ export class Subscriptions {
       return refused(error as LqrouterError);
     }
     if (!isWanted()) return;
-    const since = subscription.resumesFrom?.();
-    const text = subscription.text.statement + (since ? "\nSINCE $lqrouter_since" : "");
-    const variables = since ? { ...subscription.variables, lqrouter_since: since } : subscription.variables;
-    socket.send<Entry[]>("query", [text, variables], (error, entries = []) => {
+    subscription.query.subscribe(socket, subscription.resumesFrom?.(), (error, id) => {
       if (error) return refused(error);
-      const [entry] = entries;
-      if (!isWanted() || entries.length > 1 || entry?.type !== "live") {
-        for (const { type, result } of entries) if (type === "live") socket.kill(result);
-        return refused(
-          (entry && failureOf(entry)) ?? new LqrouterError("invalid", "Subscribe to one statement at a time"),
-        );
-      }
-      subscription.id = entry.result as Uuid;
+      if (!isWanted()) return socket.kill(id);
+      subscription.id = id!;
       this.#open.set(subscription.id.text, subscription);
       subscription.opened?.();
       subscription.publish();
@@ -158,13 +146,26 @@ export class Subscriptions {
     subscription.publish();
   }
 
-  #route(frame: Frame, size: number): void {
-    if (frame.action === "CHECKPOINT") {
-      const open = [...this.#open.values()];
-      this.cursor = (frame as Checkpoint).cursor;
-      open.forEach((subscription) => subscription.checkpoint?.(frame as Checkpoint));
-      return this.#publish(open);
-    }
+  /** All results move together, so those that are ready wait for those that are not. */
+  #checkpoint(checkpoint: Checkpoint): Promise<void> | void {
+    const open = [...this.#open];
+    const isOpen = ([id]: [string | undefined, Subscription]) => this.#open.has(id);
+    const apply = () => {
+      const subscriptions = open.filter(isOpen).map(([, subscription]) => subscription);
+      subscriptions.forEach((subscription) => subscription.checkpoint?.(checkpoint));
+      this.#publish(subscriptions);
+    };
+    this.cursor = checkpoint.cursor;
+    const pending = open.flatMap((entry) => {
+      const [, subscription] = entry;
+      const fail = (error: LqrouterError) => isOpen(entry) && this.#end(subscription, error);
+      return subscription.beforeCheckpoint?.()?.catch(fail) ?? [];
+    });
+    return pending.length ? Promise.all(pending).then(apply) : apply();
+  }
+
+  #route(frame: Frame, size: number): Promise<void> | void {
+    if (frame.action === "CHECKPOINT") return this.#checkpoint(frame as Checkpoint);
     const subscription = this.#open.get(frame.id?.text);
     if (!subscription) return;
     if (frame.action !== "KILLED") {
@@ -172,8 +173,15 @@ export class Subscriptions {
       return subscription.publish();
     }
     this.#open.delete(frame.id?.text);
-    const { reason, message = "" } = frame;
+    const { reason, sqlstate, message = "" } = frame;
     const error = Object.assign(new LqrouterError(reason === "TRUNCATED" ? "truncated" : "ended", message), { reason });
+    if (sqlstate) error.sqlstate = sqlstate;
+    if (reason === "REVOKED" && subscription.needsGrants) {
+      // Asking again tells a lost grant, which ends this result alone, from a lost session.
+      subscription.fail(error, false);
+      subscription.publish();
+      return this.reopen(subscription);
+    }
     if (reason === "EXPIRED" || reason === "REVOKED") return this.connection.expired(error);
     // What can resume is ended only when it cannot. A plain query can but start again, and say so.
     if (subscription.resumesFrom || (reason !== "LAGGED" && reason !== "TRUNCATED"))

@@ -57,9 +57,10 @@ export async function setUp(t, daemon, schema = "DEFINE TABLE item") {
 /** Subscribes, and keeps every result that the listener is given. */
 export function watch(client, query, variables) {
   const seen = [];
+  const keep = (result) => seen.push(result);
   return {
     seen,
-    stop: client.sync(query, variables, (result) => seen.push(result)),
+    stop: typeof query === "string" ? client.sync(query, variables, keep) : client.sync(query, keep),
     get now() {
       return seen.at(-1);
     },
