@@ -1,4 +1,5 @@
-// As much of the query language as colouring and splitting need. The daemon does the parsing.
+// As much of the two query languages as colouring and splitting need. The daemon does the parsing.
+import type { Language } from "lqrouter";
 
 export type TokenKind = "space" | "comment" | "string" | "param" | "number" | "record" | "keyword" | "call" | "plain";
 
@@ -18,6 +19,13 @@ const KEYWORDS = new Set(
   UNIQUE UNSET UPDATE UPSERT USE VALUE VALUES WHERE`.split(/\s+/),
 );
 
+const SQL_KEYWORDS = new Set(
+  `ALL AND ANY ARRAY AS ASC AT BETWEEN BY CASE CAST COLLATE CROSS DESC DISTINCT ELSE END EXCEPT EXISTS EXPLAIN FALSE FETCH
+  FILTER FIRST FROM FULL GROUP HAVING ILIKE IN INNER INTERSECT IS JOIN LAST LATERAL LEFT LIKE LIMIT LIVE NOT NULL NULLS
+  OFFSET ON ONLY OR ORDER OUTER OVER PARTITION RECURSIVE RIGHT ROWS SELECT THEN TRUE UNION USING VALUES WHEN WHERE WINDOW
+  WITH`.split(/\s+/),
+);
+
 const quoted = (mark: string) => String.raw`${mark}(?:[^${mark}\\]|\\[^])*${mark}?`;
 const NAME = `${quoted("`")}|⟨[^⟩]*⟩?`;
 const PATTERNS: [TokenKind, string][] = [
@@ -30,14 +38,28 @@ const PATTERNS: [TokenKind, string][] = [
   ["number", String.raw`\d(?:[\wµ]|\.\d)*`],
   ["plain", String.raw`\w+|${NAME}|[^]`],
 ];
-const TOKEN = new RegExp(PATTERNS.map(([, pattern]) => `(${pattern})`).join("|"), "gu");
+const SQL_PATTERNS: [TokenKind, string][] = [
+  ["space", String.raw`\s+`],
+  ["comment", String.raw`--.*|/\*[^]*?(?:\*/|$)`],
+  ["string", String.raw`[eE]${quoted("'")}|'(?:[^']|'')*'?|\$\$[^]*?(?:\$\$|$)`],
+  ["param", String.raw`\$\d+`],
+  ["number", String.raw`\d(?:\w|\.\d)*`],
+  ["plain", String.raw`\w+|"(?:[^"]|"")*"?|[^]`],
+];
+
+function grammar(patterns: [TokenKind, string][], keywords: Set<string>) {
+  return { patterns, keywords, token: new RegExp(patterns.map(([, pattern]) => `(${pattern})`).join("|"), "gu") };
+}
+
+const GRAMMARS = { surrealql: grammar(PATTERNS, KEYWORDS), sql: grammar(SQL_PATTERNS, SQL_KEYWORDS) };
 
 /** The tokens' texts add up to the whole text, whatever it is. */
-export function tokenize(source: string): Token[] {
+export function tokenize(source: string, language: Language = "surrealql"): Token[] {
+  const { patterns, keywords, token } = GRAMMARS[language];
   let depth = 0;
-  return Array.from(source.matchAll(TOKEN), ({ 0: text, index: start, ...groups }) => {
-    const kind = PATTERNS.find((_, at) => groups[at + 1] !== undefined)?.[0] ?? "plain";
-    const isKeyword = kind === "plain" && KEYWORDS.has(text.toUpperCase()) && source[start - 1] !== ".";
+  return Array.from(source.matchAll(token), ({ 0: text, index: start, ...groups }) => {
+    const kind = patterns.find((_, at) => groups[at + 1] !== undefined)?.[0] ?? "plain";
+    const isKeyword = kind === "plain" && keywords.has(text.toUpperCase()) && source[start - 1] !== ".";
     if (/^[)\]}]$/.test(text)) depth--;
     return { kind: isKeyword ? "keyword" : kind, text, start, depth: /^[([{]$/.test(text) ? depth++ : depth };
   });

@@ -1,4 +1,5 @@
 // The small pieces that every view is made of.
+import type { Language } from "lqrouter";
 import type { ComponentChildren } from "preact";
 import { tokenize } from "./language.js";
 
@@ -105,9 +106,9 @@ export const Listing = ({ columns, children }: Parent & { columns: string[] }) =
 const LONGEST_CODE = 2000;
 
 /** Query text, coloured. */
-export const Code = ({ text }: { text: string }) => (
+export const Code = ({ text, language }: { text: string; language?: Language }) => (
   <code>
-    {tokenize(text.slice(0, LONGEST_CODE)).map(({ kind, text }) => (
+    {tokenize(text.slice(0, LONGEST_CODE), language).map(({ kind, text }) => (
       <span class={kind}>{text}</span>
     ))}
     {text.length > LONGEST_CODE && "…"}

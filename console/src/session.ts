@@ -1,5 +1,5 @@
 // Signing in, and the clients that the views use. A tab keeps its token across reloads, never the password.
-import { type Client, createClient, type LqrouterError, type Options, type RecordId } from "lqrouter";
+import { type Client, createClient, type Language, type LqrouterError, type Options, type RecordId } from "lqrouter";
 import { quoteName } from "./language.js";
 
 export interface Place {
@@ -18,11 +18,14 @@ export interface Session {
   login: Login;
   credentials: Pick<Options, "signin" | "token">;
   places: Place[];
+  /** `sql` where PostgreSQL's permissions apply to the mirrors. Users there have roles. */
+  language: Language;
 }
 
-/** A record user to try permissions as, with more claims for `$token` as JSON. Both are as they were typed. */
+/** A user to try permissions as, with the claims of their token as JSON. Both are as they were typed. */
 export interface Persona {
-  record: string;
+  /** A record id, or a PostgreSQL role. */
+  name: string;
   claims: string;
 }
 
@@ -41,7 +44,7 @@ async function open(login: Login, credentials: Session["credentials"]): Promise<
   try {
     await db.connect();
     sessionStorage.setItem(KEY, JSON.stringify({ login, token: db.token }));
-    return { login, credentials, places: await listPlaces(db, login) };
+    return { login, credentials, places: await listPlaces(db, login), language: db.language! };
   } finally {
     db.close();
   }
@@ -71,19 +74,27 @@ export async function listPlaces(db: Client, login: Login): Promise<Place[]> {
   return (await Promise.all(namespaces.map(inside))).flat();
 }
 
-/** A client of its own that is signed in as a record user, by tokens that `db` mints. */
-export async function impersonate(db: Client, persona: Persona): Promise<Client> {
+/** A client of its own that is signed in as that user, by tokens that `db` mints. */
+export async function impersonate(db: Client, persona: Persona, isRole: boolean): Promise<Client> {
   const claims = parseClaims(persona.claims);
-  const [record] = await db.query<[RecordId]>("RETURN <record> $text", { text: persona.record }).catch((error) => {
-    if ((error as LqrouterError).kind !== "invalid") throw error;
-    throw new Error(`“${persona.record}” is not a record id. Write it as table:key, such as users:member`);
-  });
-  const token = () => db.call<string>("token", record, { claims });
+  // A role's claims are sent as text, which keeps every digit.
+  const params = isRole
+    ? [null, { role: persona.name, claims: persona.claims.trim() || "{}" }]
+    : [await parseRecord(db, persona.name), { claims }];
+  const token = () => db.call<string>("token", ...params);
   // The client would take a refusal for an outage, and keep trying.
   await token().catch((error: LqrouterError) => {
     throw error.kind === "forbidden" ? new Error("Running as a user needs the role EDITOR or OWNER") : error;
   });
   return createClient({ url, token });
+}
+
+async function parseRecord(db: Client, text: string): Promise<RecordId> {
+  const [record] = await db.query<[RecordId]>("RETURN <record> $text", { text }).catch((error) => {
+    if ((error as LqrouterError).kind !== "invalid") throw error;
+    throw new Error(`“${text}” is not a record id. Write it as table:key, such as users:member`);
+  });
+  return record;
 }
 
 function parseClaims(text: string): object {
@@ -93,5 +104,5 @@ function parseClaims(text: string): object {
   } catch {
     // The message below says more than the parser's.
   }
-  throw new Error('The claims must be a JSON object, such as {"role": "admin"}');
+  throw new Error('The claims must be a JSON object, such as {"sub": "42"}');
 }

@@ -55,6 +55,7 @@ export function Shell({ session, onSignOut }: { session: Session; onSignOut: (re
     document.title = `${VIEWS[view]} · lqrouter`;
   }, [view]);
 
+  const hasRoles = session.language === "sql";
   const known = places.value ?? session.places;
   const isMissing = (tables.error as LqrouterError | undefined)?.kind === "not-found";
   const choose = (key: string) => {
@@ -111,12 +112,14 @@ export function Shell({ session, onSignOut }: { session: Session; onSignOut: (re
             key={keyOf(place)}
             db={db}
             user={session.login.user}
+            firstLanguage={session.language}
+            hasRoles={hasRoles}
             tables={isMissing ? undefined : tables.value?.map(({ name }) => name)}
             suggestion={suggestion}
             onRan={onRan}
           />
         </div>
-        {view === "tables" && <Tables db={db} tables={tables} chosen={item} onWatch={watch} />}
+        {view === "tables" && <Tables db={db} tables={tables} chosen={item} hasRoles={hasRoles} onWatch={watch} />}
         {view === "subscriptions" && <Subscriptions db={db} place={place} />}
         {view === "activity" && <Activity history={history} />}
       </main>

@@ -5,7 +5,7 @@ import { launchBrowser, openPage } from "@lqrouter/dev/browser";
 import { DEMO, ROOT, startDaemon } from "@lqrouter/dev/daemon";
 import { eventually } from "@lqrouter/dev/wait";
 import { createClient, RecordId } from "lqrouter";
-import { card, editor, goTo, openConsole, run, signIn } from "./support.js";
+import { card, cells, editor, goTo, openConsole, run, says, shows, signIn } from "./support.js";
 
 const MARKUP = `<img src=x onerror=alert(1)><script>alert(2)</script><b>bold</b>&amp;`;
 let browser, daemon;
@@ -25,14 +25,6 @@ const inConsole = (steps, options, login) => async (t) => {
   assert.deepEqual(page.problems, []);
 };
 
-const cells = (scope) =>
-  scope
-    .locator("tbody tr:not(.left)")
-    .evaluateAll((rows) =>
-      rows.map((row) => [...row.querySelectorAll(":scope > :not(.sign)")].map((cell) => cell.textContent)),
-    );
-const shows = (page, name, rows) => eventually(async () => assert.deepEqual(await cells(card(page, name)), rows));
-const says = (page, pattern) => page.getByRole("alert").filter({ hasText: pattern }).waitFor();
 const hasFocus = (locator) => locator.and(locator.page().locator(":focus")).waitFor();
 const heading = (page, name) => page.getByRole("heading", { name, level: 1 });
 

@@ -1,6 +1,8 @@
 // Steps through the console as a user takes them.
+import assert from "node:assert/strict";
 import { openPage } from "@lqrouter/dev/browser";
 import { ROOT } from "@lqrouter/dev/daemon";
+import { eventually } from "@lqrouter/dev/wait";
 
 export async function signIn(page, { user, pass, ns, db } = ROOT) {
   await page.getByLabel("User", { exact: true }).fill(user);
@@ -30,3 +32,13 @@ export async function run(page, text, as = "") {
   await editor(page).fill(text);
   await page.keyboard.press("Control+Enter");
 }
+
+export const cells = (scope) =>
+  scope
+    .locator("tbody tr:not(.left)")
+    .evaluateAll((rows) =>
+      rows.map((row) => [...row.querySelectorAll(":scope > :not(.sign)")].map((cell) => cell.textContent)),
+    );
+export const shows = (page, name, rows) =>
+  eventually(async () => assert.deepEqual(await cells(card(page, name)), rows));
+export const says = (page, pattern) => page.getByRole("alert").filter({ hasText: pattern }).waitFor();

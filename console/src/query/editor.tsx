@@ -1,4 +1,5 @@
 // A text area with see-through text, over a coloured copy of it. So typing, undo and screen readers are the browser's.
+import type { Language } from "lqrouter";
 import type { ComponentChild, Ref } from "preact";
 import { useMemo } from "preact/hooks";
 import { isBlank, tokenize } from "../language.js";
@@ -6,10 +7,10 @@ import { isBlank, tokenize } from "../language.js";
 /** A longer text is not coloured, since that is done at each key. */
 const LONGEST_COLOURED = 20_000;
 
-function colour(text: string, faultAt = -1): ComponentChild[][] {
+function colour(text: string, language: Language, faultAt = -1): ComponentChild[][] {
   if (text.length > LONGEST_COLOURED) return text.split("\n").map((line) => [line]);
   const lines: ComponentChild[][] = [[]];
-  const tokens = tokenize(text);
+  const tokens = tokenize(text, language);
   // What is missing at the end is marked on the last thing that is there.
   const faulty = tokens.findLast((token) => token.start <= faultAt && !isBlank(token));
   for (const token of tokens) {
@@ -24,12 +25,16 @@ function colour(text: string, faultAt = -1): ComponentChild[][] {
 interface Props {
   area: Ref<HTMLTextAreaElement>;
   text: string;
+  language: Language;
   faultAt?: number;
   onEdit: (text: string) => void;
 }
 
-export function Editor({ area, text, faultAt, onEdit }: Props) {
-  const lines = useMemo(() => colour(text, faultAt).map((line) => <div>{line}</div>), [text, faultAt]);
+export function Editor({ area, text, language, faultAt, onEdit }: Props) {
+  const lines = useMemo(
+    () => colour(text, language, faultAt).map((line) => <div>{line}</div>),
+    [text, language, faultAt],
+  );
   return (
     <div class="editor">
       <div class="layers">

@@ -1,4 +1,5 @@
 // Rows as a table, with the marks of what has just changed.
+import type { Column } from "lqrouter";
 import { splitAt, tokenize } from "../language.js";
 import { whole } from "../units.js";
 import { fieldsOf, type Marked } from "./marks.js";
@@ -16,9 +17,26 @@ function inOrder(names: Iterable<string>, query: string): string[] {
   return [...names].sort((a, b) => rank(a) - rank(b));
 }
 
-export function Grid({ rows, total, query }: { rows: Marked[]; total: number; query: string }) {
+interface Props {
+  rows: Marked[];
+  total: number;
+  query: string;
+  /** Of a SQL result. */
+  columns?: readonly Column[];
+}
+
+/** The columns, each with the field of a row that holds its value. */
+function headingsOf({ rows, query, columns }: Props): { field: string; name: string; type?: string }[] {
+  if (columns) return columns.map((column, at) => ({ ...column, field: String(at) }));
   const names = new Set(rows.flatMap(({ row }) => Object.keys(fieldsOf(row))));
-  const columns = inOrder(names, query).slice(0, MOST_COLUMNS);
+  return inOrder(names, query).map((name) => ({ field: name, name }));
+}
+
+export function Grid(props: Props) {
+  const { rows, total } = props;
+  const isSql = props.columns !== undefined;
+  const headings = headingsOf(props);
+  const columns = headings.slice(0, MOST_COLUMNS);
   return (
     <>
       <div class="grid" tabIndex={0} role="group" aria-label="Rows">
@@ -26,22 +44,24 @@ export function Grid({ rows, total, query }: { rows: Marked[]; total: number; qu
           <thead>
             <tr>
               <td class="sign" />
-              {columns.map((name) => (
-                <th scope="col">{name}</th>
+              {columns.map(({ name, type }) => (
+                <th scope="col" title={type}>
+                  {name}
+                </th>
               ))}
             </tr>
           </thead>
           <tbody>
             {rows.map(({ key, row, mark }) => {
-              const fields = fieldsOf(row);
+              const fields = fieldsOf(row, isSql);
               return (
                 <tr key={key} class={mark?.kind}>
                   <td class="sign" aria-label={mark?.kind}>
                     {mark && SIGNS[mark.kind]}
                   </td>
-                  {columns.map((name) => (
-                    <td key={name} class={mark?.fields.includes(name) ? "changed" : undefined}>
-                      {Object.hasOwn(fields, name) && <Value value={fields[name]} />}
+                  {columns.map(({ field }) => (
+                    <td key={field} class={mark?.fields.includes(field) ? "changed" : undefined}>
+                      {Object.hasOwn(fields, field) && <Value value={fields[field]} isSql={isSql} />}
                     </td>
                   ))}
                 </tr>
@@ -52,13 +72,13 @@ export function Grid({ rows, total, query }: { rows: Marked[]; total: number; qu
       </div>
       {total > MOST_ROWS && (
         <footer>
-          These are the first {MOST_ROWS} of {whole(total)} rows. Narrow the query with WHERE, or page with LIMIT and
-          START.
+          These are the first {MOST_ROWS} of {whole(total)} rows. Narrow the query with WHERE, or page with LIMIT and{" "}
+          {isSql ? "OFFSET" : "START"}.
         </footer>
       )}
-      {names.size > MOST_COLUMNS && (
+      {headings.length > MOST_COLUMNS && (
         <footer>
-          These are {MOST_COLUMNS} of {whole(names.size)} fields. Name the others after SELECT.
+          These are {MOST_COLUMNS} of {whole(headings.length)} fields. Name the others after SELECT.
         </footer>
       )}
     </>

@@ -15,10 +15,14 @@ const MOST_LEFT = 10;
 export const isRow = (value: unknown): value is Row =>
   value instanceof Object && Object.getPrototypeOf(value) === Object.prototype;
 
-export const fieldsOf = (row: unknown): Row => (isRow(row) ? row : { value: row });
+/** A SQL row is a list, and its fields go by their positions. */
+export function fieldsOf(row: unknown, isSql = false): Row {
+  if (isSql) return { ...(row as Row) };
+  return isRow(row) ? row : { value: row };
+}
 
-function changedFields(before: unknown, after: unknown): string[] {
-  const [old, fresh] = [before, after].map((row) => new Map(Object.entries(fieldsOf(row))));
+function changedFields(before: unknown, after: unknown, isSql: boolean): string[] {
+  const [old, fresh] = [before, after].map((row) => new Map(Object.entries(fieldsOf(row, isSql))));
   const names = new Set([...old!.keys(), ...fresh!.keys()]);
   return [...names].filter((name) => format(old!.get(name)) !== format(fresh!.get(name)));
 }
@@ -30,10 +34,11 @@ export interface Change {
   /** The keys of the whole result, before and after. */
   had: ReadonlySet<string>;
   has: ReadonlySet<string>;
+  isSql: boolean;
 }
 
 /** The next rows with their marks, and among them those that have left, each after the row that it followed. */
-export function mark({ shown, next, had, has }: Change, now: number): Marked[] {
+export function mark({ shown, next, had, has, isSql }: Change, now: number): Marked[] {
   const until = now + MARK_TIME;
   const old = new Map(shown.map((entry) => [entry.key, entry]));
   const marked = next.map((entry): Marked => {
@@ -41,7 +46,7 @@ export function mark({ shown, next, had, has }: Change, now: number): Marked[] {
     if (!had.has(entry.key)) return { ...entry, mark: { kind: "entered", fields: [], until } };
     // The client keeps an unchanged row the same object.
     if (!before || before.row === entry.row) return before ?? entry;
-    return { ...entry, mark: { kind: "changed", fields: changedFields(before.row, entry.row), until } };
+    return { ...entry, mark: { kind: "changed", fields: changedFields(before.row, entry.row, isSql), until } };
   });
   const gone = shown.filter(({ key }) => !has.has(key));
   const left = gone.map((entry): Marked => ({

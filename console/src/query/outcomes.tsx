@@ -62,7 +62,7 @@ export function Outcomes({ ran, onClose }: { ran: Ran; onClose: () => void }) {
   const failures = outcomes.filter(({ error }) => error).length;
   const aside = (
     <>
-      <PersonaBadge record={persona} />
+      <PersonaBadge name={persona} />
       <span class="aside" role="status">
         {counted(outcomes.length, "statement")}
         {failures > 0 && `, ${failures} failed`}

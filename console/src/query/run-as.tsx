@@ -10,14 +10,15 @@ interface Props {
   db: Client;
   user: string;
   tables?: string[];
+  hasRoles: boolean;
   persona: Persona;
   onChange: (persona: Persona) => void;
 }
 
-export function RunAs({ db, user, tables, persona, onChange }: Props) {
+export function RunAs({ db, user, tables, hasRoles, persona, onChange }: Props) {
   const [records, setRecords] = useState<string[]>([]);
   const suggest = () => {
-    const table = tables?.find((name) => USER_TABLE.test(name));
+    const table = hasRoles ? undefined : tables?.find((name) => USER_TABLE.test(name));
     const found = table ? db.query<[unknown[]]>(`SELECT VALUE id FROM ${quoteName(table)} LIMIT 20`) : undefined;
     // Suggestions are a convenience, and the field works without them.
     found?.then(
@@ -32,18 +33,19 @@ export function RunAs({ db, user, tables, persona, onChange }: Props) {
     autocapitalize: "off" as const,
     autocomplete: "off",
   });
+  const who = hasRoles ? "A PostgreSQL role, such as authenticated" : "A record user, such as users:member";
   return (
     <>
-      <label title="A record user, such as users:member, to try permissions">
-        Run as <input {...field("record")} list="personas" placeholder={user} onFocus={suggest} />
+      <label title={`${who}, to try permissions`}>
+        Run as <input {...field("name")} list="personas" placeholder={user} onFocus={suggest} />
       </label>
       <datalist id="personas">
         {records.map((record) => (
           <option value={record} />
         ))}
       </datalist>
-      {persona.record.trim() && (
-        <label title="More claims for $token, as JSON">
+      {persona.name.trim() && (
+        <label title="The token’s claims, as JSON">
           Claims <input {...field("claims")} placeholder="{}" />
         </label>
       )}

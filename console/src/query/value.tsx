@@ -28,14 +28,28 @@ export function pretty(value: unknown, indent = ""): string {
 export const clipped = (text: string, most = LONGEST_OPENED): string =>
   text.length > most ? `${text.slice(0, most)}…` : text;
 
-export function Value({ value }: { value: unknown }) {
-  const isText = typeof value === "string" && value !== "";
-  const text = isText ? value : value instanceof Date ? value.toJSON() : format(value);
+/** As JSON, with each number digit for digit. */
+export function jsonText(value: unknown): string {
+  if (typeof value === "bigint" || value instanceof Decimal) return String(value);
+  if (Array.isArray(value)) return `[${value.map(jsonText).join(", ")}]`;
+  if (!isRow(value)) return JSON.stringify(value ?? null);
+  const fields = Object.entries(value).map(([name, field]) => `${JSON.stringify(name)}: ${jsonText(field)}`);
+  return `{${fields.join(", ")}}`;
+}
+
+function textOf(value: unknown, isSql: boolean): string {
+  if (typeof value === "string" && value !== "") return value;
+  if (value instanceof Date) return value.toJSON();
+  return isSql && value !== null && value !== "" ? jsonText(value) : format(value);
+}
+
+export function Value({ value, isSql = false }: { value: unknown; isSql?: boolean }) {
+  const text = textOf(value, isSql);
   if (text.length <= LONGEST_SHOWN) return <span class={`value ${kindOf(value)}`}>{text}</span>;
   return (
     <details class={`value long ${kindOf(value)}`}>
       <summary>{clipped(text, LONGEST_SHOWN / 2)}</summary>
-      <pre>{clipped(isText ? value : pretty(value))}</pre>
+      <pre>{clipped(isSql || typeof value === "string" ? text : pretty(value))}</pre>
     </details>
   );
 }

@@ -1,5 +1,5 @@
 // The editor and its two results. A live one stays while other statements run, so that their effect can be seen.
-import type { Client } from "lqrouter";
+import type { Client, Language } from "lqrouter";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { Code, Empty, Heading, Icon, Problem } from "../parts.js";
 import { impersonate, type Persona } from "../session.js";
@@ -7,15 +7,19 @@ import { Editor } from "./editor.js";
 import { Feed } from "./feed.js";
 import { Outcomes, type Ran } from "./outcomes.js";
 import { LiveResult } from "./result.js";
-import { describePosition, type Fault, faultOf, plan, type Run, saysLive, watchTable } from "./run.js";
+import { asSql, describePosition, type Fault, faultOf, plan, type Run, saysLive, watchTable } from "./run.js";
 import { RunAs } from "./run-as.js";
+import { type RanSql, SqlOutcome } from "./sql-outcome.js";
 import type { Watch } from "./watching.js";
 
 interface Props {
   db: Client;
   user: string;
+  firstLanguage: Language;
+  /** Users have PostgreSQL roles, and no records. */
+  hasRoles: boolean;
   tables?: string[];
-  /** A query that another view wants run. */
+  /** A query in SurrealQL that another view wants run. */
   suggestion?: { text: string };
   /** Statements have run, which may have changed definitions. */
   onRan: () => void;
@@ -24,36 +28,42 @@ interface Props {
 const RUN_KEYS = /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘ ↵" : "Ctrl ↵";
 const FIRST_WRITE = "CREATE notes SET text = 'Hello'";
 
-export function Query({ db, user, tables, suggestion, onRan }: Props) {
+async function ask(db: Client, run: Run) {
+  return run.language === "sql" ? { result: await db.query(asSql(run)) } : { outcomes: await db.queryRaw(run.text) };
+}
+
+export function Query({ db, user, firstLanguage, hasRoles, tables, suggestion, onRan }: Props) {
   const area = useRef<HTMLTextAreaElement>(null);
   const runs = useRef(0);
   const [text, setText] = useState("");
-  const [persona, setPersona] = useState<Persona>({ record: "", claims: "" });
+  const [language, setLanguage] = useState(firstLanguage);
+  const [persona, setPersona] = useState<Persona>({ name: "", claims: "" });
   const [keepsLive, setKeepsLive] = useState(true);
   const [isBusy, setBusy] = useState(false);
   const [fault, setFault] = useState<Fault>();
   const [watch, setWatch] = useState<Watch & { number: number }>();
-  const [ran, setRan] = useState<Ran>();
+  const [ran, setRan] = useState<Ran | RanSql>();
 
   const execute = async (run: Run | undefined) => {
     if (!run) return setFault({ message: "Write a statement first." });
     if (isBusy) return;
-    const record = persona.record.trim() || undefined;
+    const name = persona.name.trim() || undefined;
     const fail = (error: Error) => setFault(faultOf(run, error));
     setFault(undefined);
     setBusy(true);
     try {
-      const client = record ? await impersonate(db, { ...persona, record }) : db;
+      const client = name ? await impersonate(db, { ...persona, name }, hasRoles) : db;
       if (run.mode === "once") {
-        const outcomes = await client.queryRaw(run.text).finally(() => record && client.close());
-        setRan({ run, persona: record, outcomes });
+        const answer = await ask(client, run).finally(() => name && client.close());
+        setRan({ run, persona: name, ...answer });
         return onRan();
       }
       const stop = () => setWatch(undefined);
       const reject = (error: Error) => (stop(), fail(error));
-      const runOnce = saysLive(run) ? undefined : () => (stop(), void execute({ ...run, mode: "once" }));
+      const mayRunOnce = run.language === "surrealql" && !saysLive(run);
+      const runOnce = mayRunOnce ? () => (stop(), void execute({ ...run, mode: "once" })) : undefined;
       setRan(undefined);
-      setWatch({ db: client, run, persona: record, stop, reject, runOnce, number: ++runs.current });
+      setWatch({ db: client, run, persona: name, stop, reject, runOnce, number: ++runs.current });
     } catch (error) {
       fail(error as Error);
     } finally {
@@ -63,11 +73,17 @@ export function Query({ db, user, tables, suggestion, onRan }: Props) {
   const submit = (event: Event) => {
     event.preventDefault();
     const { value, selectionStart: start, selectionEnd: end } = area.current!;
-    void execute(start < end ? plan(value.slice(start, end), start, keepsLive) : plan(value, 0, keepsLive));
+    const [from, to] = start < end ? [start, end] : [0, value.length];
+    void execute(plan(language, value.slice(from, to), from, keepsLive));
   };
   const start = (text: string) => {
     setText(text);
-    void execute(plan(text, 0, true));
+    setLanguage("surrealql");
+    void execute(plan("surrealql", text, 0, true));
+  };
+  const choose = (language: Language) => {
+    setLanguage(language);
+    setFault(undefined);
   };
   const edit = (text: string) => {
     setText(text);
@@ -89,7 +105,7 @@ export function Query({ db, user, tables, suggestion, onRan }: Props) {
         onSubmit={submit}
         onKeyDown={(event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && submit(event)}
       >
-        <Editor area={area} text={text} faultAt={at} onEdit={edit} />
+        <Editor area={area} text={text} language={language} faultAt={at} onEdit={edit} />
         {fault && (
           <Problem>
             {at !== undefined && (
@@ -101,7 +117,15 @@ export function Query({ db, user, tables, suggestion, onRan }: Props) {
           </Problem>
         )}
         <div class="toolbar">
-          <RunAs db={db} user={user} tables={tables} persona={persona} onChange={setPersona} />
+          <select
+            aria-label="Language"
+            value={language}
+            onChange={(event) => choose(event.currentTarget.value as Language)}
+          >
+            <option value="sql">SQL</option>
+            <option value="surrealql">SurrealQL</option>
+          </select>
+          <RunAs db={db} user={user} tables={tables} hasRoles={hasRoles} persona={persona} onChange={setPersona} />
           <label class="switch">
             <input type="checkbox" checked={keepsLive} onChange={() => setKeepsLive(!keepsLive)} /> Keep live
           </label>
@@ -110,14 +134,23 @@ export function Query({ db, user, tables, suggestion, onRan }: Props) {
           </button>
         </div>
       </form>
-      {ran && <Outcomes ran={ran} onClose={() => setRan(undefined)} />}
+      {ran && "outcomes" in ran && <Outcomes ran={ran} onClose={() => setRan(undefined)} />}
+      {ran && "result" in ran && <SqlOutcome ran={ran} onClose={() => setRan(undefined)} />}
       {watch &&
         (watch.run.mode === "sync" ? (
           <LiveResult key={watch.number} watch={watch} />
         ) : (
           <Feed key={watch.number} watch={watch} />
         ))}
-      {!watch && !ran && tables && (
+      {!watch && !ran && language === "sql" && (
+        <Empty icon="subscriptions" title="Watch a query">
+          <p>
+            Write a SELECT as you would for PostgreSQL, and its rows update in place. Put <code>EXPLAIN LIVE</code>{" "}
+            before it to see how they are kept.
+          </p>
+        </Empty>
+      )}
+      {!watch && !ran && language === "surrealql" && tables && (
         <Empty icon="subscriptions" title={tables.length ? "Watch a table" : "This database has no tables yet"}>
           <p>{tables.length ? "Its rows update in place as anyone writes to it." : "A first write makes one."}</p>
           <div class="suggestions">

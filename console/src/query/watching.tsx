@@ -8,10 +8,10 @@ import { oneLine, type Run, saysLive } from "./run.js";
 export interface Watch {
   db: Client;
   run: Run;
-  /** The record user that `db` is signed in as. */
+  /** The user that `db` is signed in as. */
   persona?: string;
   stop: () => void;
-  /** The text does not parse, so the editor should show where. */
+  /** The text has a fault, so the editor should show where. */
   reject: (error: Error) => void;
   runOnce?: () => void;
 }
@@ -32,10 +32,10 @@ const STATES: Record<State, [string, Tone | undefined]> = {
   error: ["Ended", "bad"],
 };
 
-export const PersonaBadge = ({ record }: { record?: string }) =>
-  record ? (
+export const PersonaBadge = ({ name }: { name?: string }) =>
+  name ? (
     <Badge tone="accent">
-      <Icon name="user" /> {record}
+      <Icon name="user" /> {name}
     </Badge>
   ) : null;
 
@@ -52,6 +52,8 @@ export function Watching({ title, watch, status, error, tally, children }: Props
   const { db, run, persona, stop, reject, runOnce } = watch;
   const [plan, setPlan] = useState<Plan>();
   useEffect(() => {
+    // A plan for SQL does not fit in a line. EXPLAIN LIVE shows it.
+    if (run.language === "sql") return;
     const live = saysLive(run) ? run.text : `LIVE ${run.text} SYNC`;
     // What cannot be explained cannot be subscribed to either, and that error is shown.
     db.query<[Plan]>(`EXPLAIN ${live}`).then(
@@ -66,7 +68,7 @@ export function Watching({ title, watch, status, error, tally, children }: Props
   const aside = (
     <>
       <Status tone={tone}>{label}</Status>
-      <PersonaBadge record={persona} />
+      <PersonaBadge name={persona} />
       <span class="aside">{tally}</span>
       <IconButton name="close" label="Stop watching" onClick={stop} />
     </>
@@ -85,7 +87,7 @@ export function Watching({ title, watch, status, error, tally, children }: Props
       )}
       {children}
       <footer class="source">
-        <Code text={oneLine(run.text)} />
+        <Code text={oneLine(run.text)} language={run.language} />
         {plan && status !== "error" && (
           <span title={plan.reason}>
             <IndexBadge index={plan.index} /> {plan.index?.join(" OR ")}

@@ -10,10 +10,12 @@ interface Props {
   db: Client;
   tables: Polled<Definition[]>;
   chosen?: string;
+  /** PostgreSQL's permissions apply to the mirrors. */
+  hasRoles: boolean;
   onWatch: (query: string) => void;
 }
 
-export function Tables({ db, tables: { value: tables, error, reload }, chosen, onWatch }: Props) {
+export function Tables({ db, tables: { value: tables, error, reload }, chosen, hasRoles, onWatch }: Props) {
   useEffect(reload, []);
   const table = tables?.find(({ name }) => name === chosen) ?? tables?.[0];
   return (
@@ -36,7 +38,7 @@ export function Tables({ db, tables: { value: tables, error, reload }, chosen, o
               </a>
             ))}
           </nav>
-          <Table db={db} table={table} onWatch={() => onWatch(watchTable(table.name))} />
+          <Table db={db} table={table} hasRoles={hasRoles} onWatch={() => onWatch(watchTable(table.name))} />
         </div>
       )}
     </div>
@@ -77,13 +79,22 @@ function Field({ field: { name, clauses, rules } }: { field: Definition }) {
   );
 }
 
-function Table({ db, table, onWatch }: { db: Client; table: Definition; onWatch: () => void }) {
+interface TableProps {
+  db: Client;
+  table: Definition;
+  hasRoles: boolean;
+  onWatch: () => void;
+}
+
+function Table({ db, table, hasRoles, onWatch }: TableProps) {
   const { name, clauses, rules } = table;
   const { value: parts, error } = usePolled(
     useCallback(() => describeTable(db, name), [db, name]),
     5000,
   );
   const isSchemafull = clauses.has("SCHEMAFULL");
+  // INFO does not say which tables are mirrors, but here none of them can have a rule.
+  const mayBeMirror = hasRoles && rules.every(({ rule }) => rule === "NONE");
   const comment = clauses.get("COMMENT");
   return (
     <div class="view">
@@ -97,7 +108,14 @@ function Table({ db, table, onWatch }: { db: Client; table: Definition; onWatch:
       {comment && <Code text={`COMMENT ${comment}`} />}
       {error && <Problem>{error.message}</Problem>}
       <Card title="Rules">
-        <Rules rules={rules} />
+        {mayBeMirror ? (
+          <p class="none">
+            PostgreSQL’s grants and row security decide who may read a mirror. To see what they allow, use “Run as”
+            under <a href="#/query">Query</a>. A table that is not a mirror needs PERMISSIONS.
+          </p>
+        ) : (
+          <Rules rules={rules} />
+        )}
       </Card>
       {parts && (
         <>
