@@ -38,6 +38,7 @@ mod scripts;
 mod sharing;
 mod smoke;
 mod soak;
+mod sql;
 mod storage;
 mod stored;
 mod support;

@@ -1,4 +1,4 @@
-//! The pairs of types that can be compared, and the functions that take any type.
+//! The pairs of types that can be compared, the counts of NULLs, and the functions of enums.
 
 use super::Registry;
 use crate::error::Result;

@@ -43,6 +43,10 @@ pub fn wrap(number: i64, data_type: &Type) -> i64 {
 pub fn parse(written: &str, data_type: &Type) -> Result<Datum> {
     let (sign, text) = split_sign(trim_spaces(written));
     let (radix, text) = split_radix(text);
+    let (text, junk) = text.split_at(
+        text.find(|c: char| !c.is_digit(radix) && c != '_')
+            .unwrap_or(text.len()),
+    );
     let digits = without_separators(text, radix).filter(|digits| !digits.is_empty());
     let digits = digits.ok_or_else(|| invalid_text(data_type, written))?;
     let number = i128::from_str_radix(&digits, radix).ok();
@@ -54,7 +58,8 @@ pub fn parse(written: &str, data_type: &Type) -> Result<Datum> {
         number = Some(signed.cast_unsigned().into());
     }
     match fit(number, data_type) {
-        Ok(datum) => Ok(datum),
+        Ok(datum) if junk.is_empty() => Ok(datum),
+        Ok(_) => Err(invalid_text(data_type, written)),
         Err(_) => fail!(
             NUMERIC_VALUE_OUT_OF_RANGE,
             "value \"{written}\" is out of range for type {data_type}"

@@ -155,7 +155,11 @@ impl RangeType {
         for range in ranges {
             let Range::Between(lower, upper) = range else { continue };
             match merged.last_mut() {
-                Some(Range::Between(_, end)) if !self.ends_before(end, &lower)? || self.meets(end, &lower)? => {
+                Some(Range::Between(start, end)) if !self.ends_before(end, &lower)? || self.meets(end, &lower)? => {
+                    // Of two equal bounds, such as `1` and `1.0`, PostgreSQL keeps the later one.
+                    if self.compare_lowers(&lower, start)?.is_eq() {
+                        *start = lower;
+                    }
                     if self.compare_uppers(&upper, end)?.is_ge() {
                         *end = upper;
                     }

@@ -10,6 +10,9 @@ use crate::sql::scalar::{Datum, Type, float, integer};
 /// PostgreSQL's results are the C library's, to the last bit. Rust has formulas of its own for these, or none.
 pub mod c {
     unsafe extern "C" {
+        /// Under its plain name, the linker would find Rust's.
+        #[cfg_attr(target_env = "gnu", link_name = "cbrtf64")]
+        pub safe fn cbrt(x: f64) -> f64;
         pub safe fn asinh(x: f64) -> f64;
         pub safe fn acosh(x: f64) -> f64;
         pub safe fn atanh(x: f64) -> f64;
@@ -45,7 +48,7 @@ pub fn register(registry: &mut Registry) {
     }
     for name in ["||/", "cbrt"] {
         registry.total(&format!("{name}(float8) -> float8"), |_, args| {
-            Ok(args[0].float()?.cbrt().into())
+            Ok(c::cbrt(args[0].float()?).into())
         });
     }
     for name in ["^", "pow", "power"] {

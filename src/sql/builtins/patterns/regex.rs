@@ -11,7 +11,6 @@ use crate::budget::Budget;
 use crate::catalog::postgres::LetterCase;
 use crate::error::Result;
 use crate::sql::error::unsupported;
-use crate::sql::scalar::letters;
 
 const CACHED_PATTERNS: usize = 128;
 /// With the size of one program, this bounds the cache's memory.
@@ -48,17 +47,9 @@ impl Regex {
     }
 
     fn new(pattern: &str, options: Options, budget: &Budget) -> Result<Self> {
-        if options.ignores_case || pattern.contains("(?") {
-            letters::check(options.case)?;
-        }
         budget.afford(pattern.len() * COMPILE_NANOS_PER_BYTE)?;
         let (tree, groups) = syntax::parse(pattern, options, budget)?;
         let translated = tree.to_library().to_string();
-        if translated.len() > MAX_PROGRAM_BYTES {
-            return Err(unsupported(
-                "A regular expression with so many large classes of characters",
-            ));
-        }
         let searcher = regex::RegexBuilder::new(&translated)
             .size_limit(MAX_PROGRAM_BYTES)
             .dfa_size_limit(MAX_PROGRAM_BYTES)

@@ -8,11 +8,14 @@ use crate::budget::Budget;
 use crate::catalog::postgres::LetterCase;
 use crate::error::{Error, Result};
 use crate::sql::error::{INVALID_REGULAR_EXPRESSION, error, unsupported};
+use crate::sql::scalar::letters;
 use crate::sql::scalar::text::is_space;
 
 const MAX_COUNT: u32 = 255;
 /// Groups are read, and matched, by recursion.
 const MAX_DEPTH: usize = 40;
+/// A class such as `\w` is about 800 ranges of characters. This bounds a tree's memory.
+const MAX_RANGES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
@@ -64,9 +67,13 @@ pub fn parse(pattern: &str, options: Options, budget: &Budget) -> Result<(Node, 
         budget,
         captures: 0,
         depth: 0,
+        ranges: 0,
         is_in_constraint: false,
     };
     parser.embedded_options()?;
+    if parser.options.ignores_case {
+        letters::check(options.case)?;
+    }
     if parser.options.is_literal {
         let characters = parser.rest.chars().map(|c| Node::Class(parser.characters(c, c)));
         return Ok((Node::Sequence(characters.collect()), 0));
@@ -84,6 +91,7 @@ struct Parser<'a> {
     budget: &'a Budget,
     captures: usize,
     depth: usize,
+    ranges: usize,
     /// No group captures inside a lookahead or a lookbehind.
     is_in_constraint: bool,
 }
@@ -182,6 +190,14 @@ impl Parser<'_> {
                 return Err(invalid("quantifier operand invalid"));
             }
             let atom = self.atom()?;
+            if let Node::Class(class) = &atom {
+                self.ranges += class.ranges().len();
+            }
+            if self.ranges > MAX_RANGES {
+                return Err(unsupported(
+                    "A regular expression with so many large classes of characters",
+                ));
+            }
             self.skip_comments();
             let quantifier = if matches!(atom, Node::Constraint(_)) {
                 None

@@ -96,9 +96,7 @@ pub fn register(registry: &mut Registry) {
     registry.total("range_merge(anymultirange) -> anyrange", |_, args| {
         Ok(hull(ranges(&args[0])?))
     });
-    registry.total("range_merge(anyrange, anyrange) -> anyrange", |call, args| {
-        Ok(hull(&combine(call, &args[0], &args[1], sets::union)?))
-    });
+    registry.total("range_merge(anyrange, anyrange) -> anyrange", enclose);
     registry
         .rows("unnest(anymultirange) -> setof anyrange", |_, args, emit| {
             ranges(&args[0])?
@@ -123,9 +121,7 @@ fn register_kind(registry: &mut Registry, kind: &str) {
     registry.total(&format!("<@(anyelement, {kind}) -> bool"), |call, args| {
         has_element(&call.types[1], &args[1], &args[0])
     });
-    registry.scalar(&format!("+({kind}, {kind}) -> {kind}"), |call, args| {
-        result(call, combine(call, &args[0], &args[1], sets::union)?)
-    });
+    registry.scalar(&format!("+({kind}, {kind}) -> {kind}"), union);
     registry.scalar(&format!("-({kind}, {kind}) -> {kind}"), |call, args| {
         result(call, combine(call, &args[0], &args[1], sets::difference)?)
     });
@@ -171,6 +167,27 @@ fn hull(ranges: &[Range]) -> Datum {
     match sets::span(ranges) {
         Some((lower, upper)) => Range::Between(lower.clone(), upper.clone()).into(),
         None => Range::Empty.into(),
+    }
+}
+
+/// The least range that holds both. Of two equal bounds, such as `1` and `1.0`, it has the second.
+fn enclose(call: &Call, args: &[Datum]) -> Result<Datum> {
+    let of = range_type(call.result)?;
+    let (a, b) = match (span(&args[0])?, span(&args[1])?) {
+        (Some(a), Some(b)) => (a, b),
+        (None, _) => return Ok(args[1].clone()),
+        (_, None) => return Ok(args[0].clone()),
+    };
+    let lower = if of.compare_lowers(a.0, b.0)?.is_lt() { a.0 } else { b.0 };
+    let upper = if of.compare_uppers(a.1, b.1)?.is_gt() { a.1 } else { b.1 };
+    Ok(Range::Between(lower.clone(), upper.clone()).into())
+}
+
+fn union(call: &Call, args: &[Datum]) -> Result<Datum> {
+    let ranges = combine(call, &args[0], &args[1], sets::union)?;
+    match call.result {
+        Type::Range(_) if ranges.len() == 1 => enclose(call, args),
+        _ => result(call, ranges),
     }
 }
 

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::sql::builtins::registry::ScalarBody;
 use crate::sql::builtins::{Call, Emit, Registry};
 use crate::sql::error::{INVALID_PARAMETER_VALUE, fail, unsupported};
-use crate::sql::scalar::Datum;
+use crate::sql::scalar::{Collation, Datum};
 
 /// These order text by its bytes, whatever its collation.
 const BYTEWISE: [(&str, ScalarBody); 4] = [
@@ -52,8 +52,8 @@ pub fn register(registry: &mut Registry) {
 }
 
 fn compare_bytes(call: &Call, args: &[Datum]) -> Result<std::cmp::Ordering> {
-    let collation = crate::sql::scalar::Collation {
-        order: crate::value::postgres::Collation::CODE_POINTS,
+    let collation = Collation {
+        order: Collation::C.order,
         ..call.collation
     };
     call.types[0].compare(&args[0], &args[1], collation)

@@ -4,6 +4,7 @@ use super::Context;
 use crate::error::Result;
 use crate::sql::error::{INVALID_PARAMETER_VALUE, STRING_DATA_RIGHT_TRUNCATION, SYNTAX_ERROR, fail};
 use crate::sql::scalar::{Datum, Type, numeric, temporal};
+use crate::value::Limits;
 
 /// PostgreSQL adds the size of a value's header to these modifiers.
 const HEADER: i32 = 4;
@@ -48,7 +49,7 @@ pub fn apply_modifier(datum: &Datum, data_type: &Type, modifier: i32, context: C
             let array = datum.array()?.map(|datum| {
                 let fitted = apply_modifier(datum, element, modifier, context)?;
                 size += fitted.weight();
-                crate::value::Limits::default().check_size(size)?;
+                Limits::default().check_size(size)?;
                 Ok(fitted)
             });
             Ok(array?.into())

@@ -4,7 +4,7 @@
 //! The digits are worked out with spare places, and then rounded.
 
 use std::cmp::Ordering;
-use std::f64::consts::{LN_10, LOG10_E};
+use std::f64::consts::LN_10;
 
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{BigDecimal, One, RoundingMode, Signed, ToPrimitive, Zero};
@@ -19,6 +19,9 @@ use crate::value::postgres::Numeric;
 const INVALID_ARGUMENT_FOR_LOGARITHM: &str = "2201E";
 const INVALID_ARGUMENT_FOR_POWER: &str = "2201F";
 const INFINITY: Numeric = Numeric::Special(f64::INFINITY);
+/// PostgreSQL rounds it up like this, which decides the scale of a result such as `1e10 ^ 0.5`.
+#[expect(clippy::approx_constant)]
+const LOG10_E: f64 = 0.434294481903252;
 /// The most places that a result is given.
 const MAX_PLACES: i64 = 1000;
 const SPARE_PLACES: i64 = 30;
@@ -261,8 +264,9 @@ pub fn power(base: &Numeric, exponent: &Numeric, rule: WholePowerScale, budget: 
     }
 
     let size = base.abs();
-    let rough = logarithm(&size, 8 - logarithm_magnitude(&size), budget)?;
-    let estimate = to_float(&rescale(&(rough * &exponent), 12, RoundingMode::HalfUp));
+    let rough_scale = (8 - logarithm_magnitude(&size)).max(0);
+    let roughly = |number: BigDecimal| rescale(&number, rough_scale, RoundingMode::HalfUp);
+    let estimate = to_float(&roughly(roughly(logarithm(&size, rough_scale, budget)?) * &exponent));
     if estimate > MAX_EXPONENT * 1.01 {
         return Err(overflow());
     }

@@ -5,6 +5,7 @@ use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::sql::error::{ARRAY_SUBSCRIPT_ERROR, INVALID_TEXT_REPRESENTATION, PROGRAM_LIMIT_EXCEEDED, error, fail};
 use crate::sql::scalar::{Array, Datum, Dimension, Type};
+use crate::value::Limits;
 
 pub fn parse(text: &str, element: &Type, budget: &Budget) -> Result<Array> {
     let mut reader = Reader {
@@ -208,5 +209,6 @@ fn write_element(datum: &Datum, element: &Type, out: &mut String) -> Result<()> 
     } else {
         *out += &text;
     }
-    Ok(())
+    // A number such as `1e-16000` is far longer as text than in memory.
+    Limits::default().check_size(out.len())
 }

@@ -1,0 +1,3 @@
+//! SQL, with PostgreSQL as the referee.
+
+mod builtins;
