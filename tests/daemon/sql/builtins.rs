@@ -6,6 +6,7 @@ mod calls;
 mod catalog;
 mod edge_values;
 mod generated;
+mod limits;
 mod referee;
 mod types;
 mod versions;
