@@ -85,12 +85,16 @@ impl Catalog {
         self.may_have_mirrors
     }
 
-    /// Equal on sidecars whose mirrored tables hold the same rows at the same position of their source.
+    /// Equal on sidecars whose mirrored tables hold the same rows at the same position of their source, under the
+    /// same views and policies.
     pub fn lineage(&self) -> u64 {
         let tables = self.places.keys().flat_map(|place| self.tables(place));
-        tables
-            .filter_map(|table| table.mirror.as_ref()?.field("lineage").as_int())
-            .fold(0, |all, one| all ^ one as u64)
+        let of_tables = tables.filter_map(|table| table.mirror.as_ref()?.field("lineage").as_int());
+        let of_schemas = self.places.keys().filter_map(|place| Some(self.schema(place)?.lineage));
+        of_tables
+            .map(i64::cast_unsigned)
+            .chain(of_schemas)
+            .fold(0, |all, one| all ^ one)
     }
 
     pub fn database(&self, place: &Place) -> Option<&Arc<Database>> {

@@ -19,6 +19,8 @@ pub struct Schema {
     pub applies_permissions: bool,
     /// Row keys are hashed with it, so that they tell nothing of a hidden column. Sidecars of one database agree on it.
     pub salt: Text,
+    /// A hash of all the rest.
+    pub lineage: u64,
     pub database: Text,
     /// `server_version_num`
     pub version: u32,
@@ -27,12 +29,15 @@ pub struct Schema {
     /// What `ALTER DATABASE … SET` has given the settings whose names have a dot. The names are in lower case.
     pub settings: BTreeMap<Text, Text>,
     pub namespaces: BTreeMap<Text, Grantees>,
+    /// Empty unless it applies permissions, as the relations' policies are.
     pub roles: BTreeMap<Oid, Role>,
     /// The database's own types, and those built-in ones that a column or a function here has.
     pub types: BTreeMap<Oid, DataType>,
-    /// The database's default has the OID 100.
+    /// The database's default has the OID 100. Built-in ones that are named after their locale, as `de_DE`, `de_DE.utf8`
+    /// and `de-x-icu` are, are here only if a column or a type has them.
     pub collations: BTreeMap<Oid, Collation>,
-    /// All tables and views outside `pg_catalog` and `information_schema`, followed or not.
+    /// All tables and views outside `pg_catalog` and `information_schema`, followed or not. A partition is here only if
+    /// it is followed by its own name.
     pub relations: BTreeMap<Oid, Relation>,
     /// All functions outside those two.
     pub functions: BTreeMap<Oid, Function>,
@@ -113,7 +118,7 @@ pub enum LetterCase {
     Simple,
     /// ICU may change the length, as from ß to SS.
     Full,
-    /// Turkish, Azerbaijani and Lithuanian have rules of their own, which are not supported.
+    /// Turkish, Azerbaijani, Lithuanian and Greek have rules of their own, which are not supported.
     Tailored,
 }
 
@@ -128,6 +133,9 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// The primary key, by places in `columns`.
     pub primary_key: Vec<usize>,
+    /// If it is followed: the columns of its B-tree and hash indexes and of its foreign keys, by their numbers.
+    /// An expression has the number 0.
+    pub indexes: Vec<Vec<i16>>,
     /// Set if it is followed.
     pub mirror: Option<Mirror>,
     /// Set if it is a plain view.
@@ -152,6 +160,8 @@ pub struct Mirror {
 #[serde(default)]
 pub struct Column {
     pub name: Text,
+    /// `attnum`
+    pub number: i16,
     pub data_type: Oid,
     /// `atttypmod`
     pub modifier: i32,
@@ -164,7 +174,7 @@ pub struct Column {
     pub field: Option<Text>,
     /// PostgreSQL's text for the value of rows that are yet to be given a new column.
     pub missing: Option<String>,
-    /// The expression of a generated column.
+    /// The expression of a generated column of a followed table.
     pub generated: Option<String>,
 }
 
@@ -234,6 +244,20 @@ impl Schema {
         serde_json::from_str(json).ok()
     }
 
+    /// The schemas of a `search_path` setting, such as `"$user", public`.
+    pub fn parse_search_path(text: &str) -> Vec<Text> {
+        let mut is_quoted = false;
+        let parts = text.split(|character| {
+            is_quoted ^= character == '"';
+            character == ',' && !is_quoted
+        });
+        let name = |part: &str| match part.strip_prefix('"').and_then(|part| part.strip_suffix('"')) {
+            Some(quoted) => Text::from(quoted.replace("\"\"", "\"")),
+            None => Text::from(part.to_ascii_lowercase()),
+        };
+        parts.map(str::trim).map(name).filter(|name| !name.is_empty()).collect()
+    }
+
     pub fn role_named(&self, name: &str) -> Option<(Oid, &Role)> {
         let (oid, role) = self.roles.iter().find(|(_, role)| role.name == name)?;
         Some((*oid, role))
@@ -244,6 +268,13 @@ impl Schema {
         let is_it = |relation: &Relation| relation.mirror.as_ref().is_some_and(|mirror| mirror.table == table);
         let (oid, relation) = self.relations.iter().find(|(_, relation)| is_it(relation))?;
         Some((*oid, relation))
+    }
+}
+
+impl Relation {
+    /// The place in `columns` of the one with this number.
+    pub fn place_of(&self, number: i16) -> Option<usize> {
+        self.columns.iter().position(|column| column.number == number)
     }
 }
 

@@ -4,8 +4,8 @@ use super::Space;
 use super::mirror_types::MirrorTypes;
 use crate::error::{Result, bail};
 use crate::query::syntax::{
-    Action, Columns, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, RowPaths, Rule,
-    field_names,
+    Action, Columns, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, Permissions, RowPaths,
+    Rule, field_names,
 };
 use crate::query::{ColumnTypes, Inputs, Kind};
 use crate::value::postgres::Type;
@@ -41,6 +41,13 @@ pub struct Index {
 }
 
 impl Index {
+    /// The comment of the indexes and fields that the follower defines.
+    pub const AUTOMATIC: &str = "Mirrors a PostgreSQL column";
+
+    pub fn is_automatic(&self) -> bool {
+        self.definition.comment.as_deref() == Some(Self::AUTOMATIC)
+    }
+
     pub fn new(definition: DefineIndex, space: Space) -> Self {
         let named = |column: &[Part]| field_names(column.strip_suffix(&[Part::All]).unwrap_or(column)).map(Into::into);
         Self {
@@ -197,6 +204,19 @@ impl Table {
 
     pub fn rule(&self, action: Action) -> &Rule {
         self.definition.permissions.rule(action)
+    }
+
+    /// Names the table, or else one of its fields, if it has other `PERMISSIONS` than the default.
+    pub fn first_with_permissions(&self) -> Option<String> {
+        let table = self.name();
+        if self.definition.permissions != Permissions::default() {
+            return Some(format!("the table '{table}'"));
+        }
+        let field = self
+            .fields
+            .iter()
+            .find(|field| field.permissions != Permissions::FULL)?;
+        Some(format!("the field `{}` of '{table}'", PathText(&field.path)))
     }
 
     pub fn computed(&self) -> impl Iterator<Item = &DefineField> {

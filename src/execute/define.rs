@@ -10,7 +10,7 @@ use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::order::Next;
 use crate::query::syntax::{
     DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level,
-    OnConflict, Part, PathText, Role,
+    OnConflict, Part, PathText, Permissions, Role,
 };
 use crate::query::{Inputs, KeyRanges, PROTECTED_PARAMS, Scope, parse};
 use crate::value::Limits;
@@ -50,6 +50,7 @@ impl Runner<'_> {
             Definition::Access(access) => self.address(access.level, Class::Access, &access.name, scope),
         }?;
         self.ensure_place(&address.place, scope)?;
+        self.refuse_rules_on_mirror(definition, &address)?;
         let old = self.entry(address.clone());
         let (kind, name, exists) = match (definition, old.as_ref().and_then(Entry::as_table)) {
             (Definition::Field(new), old) => (
@@ -75,6 +76,28 @@ impl Runner<'_> {
             }
             _ => transaction.put_entry(&address, Some(&self.new_entry(definition.clone(), old, scope)?)),
         }
+    }
+
+    /// Where PostgreSQL's permissions apply, they are the only ones.
+    fn refuse_rules_on_mirror(&self, definition: &Definition, address: &Address) -> Result<()> {
+        let has_rules = match definition {
+            Definition::Table(table) => table.permissions != Permissions::default(),
+            Definition::Field(field) => field.permissions != Permissions::FULL,
+            _ => false,
+        };
+        let catalog = self.rows.catalog();
+        let Address { place, name, .. } = address;
+        if let Some(schema) = catalog
+            .schema(place)
+            .filter(|schema| has_rules && schema.applies_permissions)
+            && (schema.mirrored_as(name).is_some()
+                || catalog.table(place, name).is_some_and(|table| table.mirror.is_some()))
+        {
+            bail!(
+                "The mirror '{name}' and its fields take no PERMISSIONS, since `follow.permissions` is \"postgres\". Use GRANT and CREATE POLICY in PostgreSQL"
+            );
+        }
+        Ok(())
     }
 
     fn new_entry(&self, definition: Definition, old: Option<Entry>, scope: &Scope) -> Result<Entry> {
@@ -203,10 +226,11 @@ fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
         bail!("The `id` field takes no VALUE or READONLY. Use DEFAULT to choose ids");
     }
     if let Some(computed) = &field.computed {
-        let indexed = table
+        let has_field = |index: &Index| index.definition.columns.iter().any(|column| column[0] == field.path[0]);
+        table
             .indexes
-            .iter()
-            .any(|index| index.definition.columns.iter().any(|column| column[0] == field.path[0]));
+            .retain(|index| !(index.is_automatic() && has_field(index)));
+        let indexed = table.indexes.iter().any(has_field);
         let problems = [
             (
                 field.path.len() > 1 || top_field(&field) == "id",

@@ -73,11 +73,9 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
         .enumerate()
         .map(read)
         .collect::<Result<_>>()?;
-    if whole
-        .iter()
-        .flat_map(Value::elements)
-        .any(|value| value.weight() > MAX_VALUE)
-    {
+    // Nobody chose an automatic index, and it must hold whatever PostgreSQL has accepted.
+    let is_too_long = |value: &Value| value.weight() > MAX_VALUE && !index.is_automatic();
+    if whole.iter().flat_map(Value::elements).any(is_too_long) {
         bail!("Index '{name}' cannot hold a value of more than {MAX_VALUE} bytes. Index a prefix of it instead");
     }
     let mut tuples = BTreeSet::new();

@@ -3,23 +3,25 @@
 use std::sync::Arc;
 
 use super::context::Context;
+use super::field::{self, Field};
 use super::mapping::TableMapping;
-use super::{mirror, stage};
-use crate::catalog::{Index, Place, Table};
+use super::mirror;
+use crate::catalog::{Place, Table};
 use crate::error::Result;
 use crate::postgres::Lsn;
 use crate::store::{KeyRange, Rows, Transaction};
-use crate::value::{Text, Value, cbor, key};
+use crate::value::{Value, cbor, key};
 
 const ROWS_PER_COMMIT: usize = 1000;
 
 /// Old rows get the new columns only when the stream is past the ALTER TABLE. Sooner, a row would show
 /// a default that its own transaction went on to replace, and a rule could let the wrong user see it.
-#[derive(Default)]
 pub struct Backfill {
     pub position: Lsn,
+    /// The highest column number from before.
+    pub last_old_column: i16,
     /// The new fields, as rows from before them have them.
-    pub additions: Vec<(Text, Value)>,
+    pub additions: Vec<Field>,
 }
 
 /// Until the rows are filled they fit no mapping, so a crash leads to a copy, and they are like no other sidecar's.
@@ -35,14 +37,8 @@ fn unfinished(mut table: Table) -> Table {
     table
 }
 
-pub async fn finish(
-    context: &Context,
-    mapping: &TableMapping,
-    additions: &[(Text, Value)],
-    source: &str,
-) -> Result<()> {
+pub async fn finish(context: &Context, mapping: &TableMapping, additions: &[Field], source: &str) -> Result<()> {
     let executor = &context.executor;
-    let store = context.store();
     let place = &context.place;
     // The types come first, so that conditions treat the values rightly as they appear.
     let typed = |table| mirror::declared(table, mapping, source).map(unfinished);
@@ -55,22 +51,10 @@ pub async fn finish(
         (next, _) = executor.transact(fill_some).await?;
         tokio::task::yield_now().await;
     }
-    let filled = mirror::find(store.tip().definitions(), place, &mapping.table);
-    let indexes = mirror::missing_link_indexes(&filled, mapping);
-    for index in &indexes {
-        stage::fill_index(store, &filled, index).await?;
-    }
-    let finished = |mut table: Table| {
-        // A migration may have defined one meanwhile.
-        let missing = mirror::missing_link_indexes(&table, mapping);
-        let is_missing = |index: &&Index| missing.iter().any(|other| other.definition == index.definition);
-        table.indexes.extend(indexes.iter().filter(is_missing).cloned());
-        mirror::declared(table, mapping, source)
-    };
     executor
-        .transact(|transaction| alter(transaction, place, mapping, finished))
-        .await?;
-    stage::drop_unused(store)
+        .transact(|transaction| redeclare(transaction, place, mapping, source))
+        .await
+        .map(drop)
 }
 
 /// Fills some rows from `start` on, and gives the key to go on from.
@@ -78,7 +62,7 @@ fn fill(
     transaction: &Transaction,
     place: &Place,
     mapping: &TableMapping,
-    additions: &[(Text, Value)],
+    additions: &[Field],
     start: &[u8],
 ) -> Result<Option<Vec<u8>>> {
     let Some(table) = mirror::open(transaction, place, &mapping.table) else {
@@ -91,7 +75,7 @@ fn fill(
         let (key, bytes) = entry?;
         let before = cbor::load(&bytes)?;
         if let Some(id) = before.id().cloned() {
-            let after = mapping.row(&id, [additions, &before].concat());
+            let after = mapping.row(&id, additions.iter().cloned().chain(field::all_of(&before)));
             weight += after.weight();
             mirror::write(transaction, place, &table, &id, Some(before), Some(after))?;
         }

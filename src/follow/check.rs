@@ -26,9 +26,12 @@ const REPLICATION: &str = "SELECT json_build_object(
 
 /// `None` if nothing is followed.
 pub async fn check(follow: &config::Follow) -> Result<Option<Findings>> {
-    let Some(settings) = Settings::of(follow)? else {
+    let Some(mut settings) = Settings::of(follow)? else {
         return Ok(None);
     };
+    if settings.tables.is_empty() {
+        settings.follow(&super::publication::tables(&settings).await?)?;
+    }
     let mut connection = pg_catalog::connect(&settings, Mode::Queries).await?;
     let pg_catalog = PgCatalog::read(&mut connection, &settings).await?;
     let replication: Replication = connection.json(REPLICATION).await?;

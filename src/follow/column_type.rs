@@ -48,7 +48,7 @@ pub fn of(column: &pg_catalog::Column, catalog: &PgCatalog) -> Option<Type> {
     Some(Type::Range(element.into()))
 }
 
-fn collation(of_catalog: &pg_catalog::Collation) -> Collation {
+pub fn collation(of_catalog: &pg_catalog::Collation) -> Collation {
     let libc = of_catalog.libc.as_deref().unwrap_or("C");
     let icu = of_catalog.icu.as_deref().unwrap_or_default();
     // No locale has this name, so text under such a collation is not ordered wrongly, but refused.

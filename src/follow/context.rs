@@ -41,6 +41,8 @@ pub struct Progress {
     /// Every source commit up to here is in the commits up to `versionstamp`, which may not be durable yet.
     pub position: Lsn,
     pub versionstamp: Versionstamp,
+    /// Every change of permissions up to here is in those commits too.
+    pub permissions_as_of: Lsn,
     /// So is everything that PostgreSQL had committed by this time.
     pub fresh_as_of: Option<Instant>,
     pub is_streaming: bool,
@@ -78,12 +80,13 @@ impl Context {
             .send_modify(|progress| progress.is_streaming = false);
     }
 
-    pub fn advance(&self, position: Lsn, fresh_as_of: Option<Instant>) {
+    pub fn advance(&self, position: Lsn, permissions_as_of: Lsn, fresh_as_of: Option<Instant>) {
         let versionstamp = self.store().tip().versionstamp();
         self.shared.progress.send_modify(|progress| {
             *progress = Progress {
                 position,
                 versionstamp,
+                permissions_as_of,
                 fresh_as_of: fresh_as_of.max(progress.fresh_as_of),
                 is_streaming: true,
             };

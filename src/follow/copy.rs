@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::context::Context;
 use super::mapping::TableMapping;
-use super::mirror;
-use super::pg_catalog::{self, PgCatalog};
+use super::pg_catalog::{self, LOCK_NOT_AVAILABLE};
 use super::settings::{FollowedTable, Settings};
 use super::stage::{self, BATCH, StagingTable, spaces};
+use super::survey::Survey;
 use super::types::Mapper;
+use super::{indexes, mirror};
 use crate::error::{Error, Result, bail};
 use crate::execute::index;
 use crate::postgres::{Connection, Lsn, Mode, Reader, identifier, literal};
@@ -17,7 +18,12 @@ use crate::store::layout;
 use crate::value::{Object, RecordId, cbor};
 
 const BETWEEN_REPORTS: Duration = Duration::from_secs(5);
-const LOCK_NOT_AVAILABLE: &str = "55P03";
+
+pub struct Copies {
+    /// The catalog as of the copies.
+    pub survey: Survey,
+    pub tables: Vec<(TableMapping, StagingTable)>,
+}
 
 /// A transaction that sees every commit before `position`, and none after.
 pub struct Snapshot {
@@ -26,7 +32,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Makes a slot on the replication connection. The snapshot is read on another, for the reason at [`PgCatalog::read`].
+    /// Makes a slot on the replication connection. The snapshot is read on another, for the reason at [`pg_catalog::PgCatalog::read`].
     pub async fn of_new_slot(
         settings: &Settings,
         replication: &mut Connection,
@@ -59,7 +65,7 @@ impl Snapshot {
     }
 
     /// Copies the tables at these places in the settings.
-    pub async fn copy(self, context: &Context, table_indexes: &[usize]) -> Result<Vec<(TableMapping, StagingTable)>> {
+    pub async fn copy(self, context: &Context, table_indexes: &[usize]) -> Result<Copies> {
         let Self {
             mut connection,
             position,
@@ -67,21 +73,23 @@ impl Snapshot {
         let settings = &context.settings;
         let tables: Vec<&FollowedTable> = table_indexes.iter().map(|at| &settings.tables[*at]).collect();
         lock(&mut connection, &tables).await?;
-        let pg_catalog = PgCatalog::read(&mut connection, settings).await?;
-        let mappings = TableMapping::all(&pg_catalog, settings)?;
-        let pg_tables: Vec<&pg_catalog::Table> = pg_catalog.tables.iter().flatten().collect();
+        let Some(survey) = Survey::in_snapshot(&mut connection, position, settings, context.store()).await? else {
+            bail!("A policy, a view or a function changed as a copy began, so the copy starts over");
+        };
+        let pg_tables: Vec<&pg_catalog::Table> = survey.pg_catalog.tables.iter().flatten().collect();
         if table_indexes.iter().any(|at| pg_tables[*at].is_rewritten) {
             bail!("A table was rewritten as its copy began, so the copy starts over");
         }
         let mut copies = Vec::new();
         for at in table_indexes {
-            let mapping = mappings[*at].clone();
+            let mapping = survey.mappings[*at].clone();
             let defined = mirror::find(context.store().tip().definitions(), &context.place, &mapping.table);
             let old = mirror::declared_mapping(&defined);
             let mut staged = StagingTable::empty(defined, position);
             staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_tables[*at]));
             // Its indexes must know the columns' collations before they are filled.
-            staged.table = mirror::declared(mirror::with_link_indexes(staged.table, &mapping), &mapping, "")?;
+            staged.table = mirror::declared(staged.table, &mapping, "")?;
+            staged.table.indexes = indexes::planned(&staged.table, &mapping, &survey.schema);
             let filter = row_filter(&mut connection, pg_tables[*at]).await?;
             fill(
                 &mut staged,
@@ -97,7 +105,7 @@ impl Snapshot {
         }
         connection.query("COMMIT").await?;
         connection.close().await;
-        Ok(copies)
+        Ok(Copies { survey, tables: copies })
     }
 }
 
@@ -213,7 +221,7 @@ fn mapped(mapping: &TableMapping, texts: &[Option<Cow<str>>], mapper: &mut Mappe
         .iter()
         .zip(texts)
         .filter(|(column, _)| column.field != "id");
-    let fields = columns.map(|(column, text)| (column.field.clone(), column.value(text.as_deref(), mapper)));
-    let row = mapping.row(&id, fields.collect());
+    let fields = columns.map(|(column, text)| column.read(text.as_deref(), mapper));
+    let row = mapping.row(&id, fields);
     Ok((id, row))
 }

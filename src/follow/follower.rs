@@ -7,17 +7,18 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use super::claim::claim;
 use super::context::{Context, Metrics, Progress, Shared};
-use super::mirror;
 use super::monitor::{self, Probe};
 use super::session::Session;
 use super::settings::Settings;
+use super::{publication, survey};
 use crate::catalog::Place;
 use crate::error::{Error, Result};
 use crate::execute::Executor;
 use crate::health::Health;
 use crate::postgres::Lsn;
-use crate::store::Versionstamp;
+use crate::store::{Transaction, Versionstamp};
 
 /// Between one session's failure and the next session.
 const MIN_RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -37,42 +38,35 @@ impl Follower {
         executor: Arc<Executor>,
         health: Arc<Health>,
     ) -> Result<Option<Self>> {
-        let followed = settings.as_ref().map_or(&[][..], |settings| &settings.tables);
-        executor
-            .transact(|transaction| mirror::claim(transaction, &place, followed))
-            .await?;
-        let Some(settings) = settings else { return Ok(None) };
+        // With no list of tables, this waits for the publication's.
+        if settings.as_ref().is_none_or(|settings| !settings.tables.is_empty()) {
+            executor
+                .transact(|transaction| claim(transaction, &place, settings.as_ref()))
+                .await?;
+        }
+        let Some(settings) = settings else {
+            return survey::forget_printed(&executor.store).map(|()| None);
+        };
         let shared = Arc::<Shared>::default();
         let (stop, mut stopped) = watch::channel(false);
-        let context = Arc::new(Context {
+        let context = Context {
             settings,
             place,
             executor,
-            health,
+            health: health.clone(),
             shared: shared.clone(),
             started: Instant::now(),
-        });
+        };
         context.update_health();
-        // Apart from the thread, so that the node turns stale even if that is stuck.
-        let watched = Arc::downgrade(&context);
-        tokio::spawn(async move {
-            while let Some(context) = watched.upgrade() {
-                context.update_health();
-                drop(context);
-                sleep(Duration::from_millis(100)).await;
-            }
-        });
         let runtime = tokio::runtime::Handle::current();
         let thread = std::thread::Builder::new()
             .name("follow".into())
             .stack_size(crate::pool::STACK)
             .spawn(move || {
-                let _stale = StaleWhenDropped(&context.health);
-                let (probes, probed) = watch::channel(None);
+                let _stale = StaleWhenDropped(&health);
                 runtime.block_on(async {
                     tokio::select! {
-                        () = monitor::run(&context, &probes) => {}
-                        () = keep_streaming(&context, probed) => {}
+                        () = follow(context) => {}
                         _ = stopped.changed() => {}
                     }
                 });
@@ -103,7 +97,9 @@ impl Follower {
                 let _waiting = Waiting::on(&self.shared);
                 _ = progress.wait_for(is_there).await;
             }
-        } else {
+        }
+        // Past the last commit that the stream sent there may be a REVOKE, which only a probe finds.
+        if position.is_none_or(|position| progress.borrow().permissions_as_of < position) {
             // Counted before the time is taken, so that every later probe is exact.
             let _waiting = Waiting::on(&self.shared);
             let asked = Instant::now();
@@ -112,6 +108,39 @@ impl Follower {
         }
         progress.borrow().versionstamp
     }
+}
+
+async fn follow(mut context: Context) {
+    while context.settings.tables.is_empty() {
+        let error = claim_published(&mut context).await.err();
+        let has_failed = error.is_some();
+        context.report(|errors| &mut errors.stream, error);
+        context.update_health();
+        if has_failed {
+            context.settings.tables.clear();
+            context.shared.metrics.failures.inc();
+            sleep(context.settings.poll).await;
+        }
+    }
+    let context = Arc::new(context);
+    // Apart from the thread, so that the node turns stale even if that is stuck.
+    let watched = Arc::downgrade(&context);
+    tokio::spawn(async move {
+        while let Some(context) = watched.upgrade() {
+            context.update_health();
+            drop(context);
+            sleep(Duration::from_millis(100)).await;
+        }
+    });
+    let (probes, probed) = watch::channel(None);
+    tokio::join!(monitor::run(&context, &probes), keep_streaming(&context, probed));
+}
+
+async fn claim_published(context: &mut Context) -> Result<()> {
+    let names = publication::tables(&context.settings).await?;
+    context.settings.follow(&names)?;
+    let work = |transaction: &Transaction| claim(transaction, &context.place, Some(&context.settings));
+    context.executor.transact(work).await.map(drop)
 }
 
 async fn keep_streaming(context: &Context, mut probes: watch::Receiver<Option<Probe>>) {

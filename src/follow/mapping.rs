@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::column_type;
+use super::field::{self, Field};
 use super::pg_catalog::{self, PgCatalog};
 use super::problems;
 use super::settings::{FollowedTable, Settings};
@@ -13,7 +14,9 @@ use crate::error::{Result, bail};
 use crate::value::postgres::{Collation, Type};
 use crate::value::{Object, RecordId, Text, Value};
 
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
+/// The OID of `json`, which keeps its text as it was written.
+const JSON: u32 = 114;
 
 /// Stored as JSON with the table's definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +62,9 @@ pub struct Column {
     /// That of the other table's key, which decides which values are the same.
     #[serde(default)]
     pub link_form: Option<Form>,
-    number: i16,
+    #[serde(default)]
+    keeps_text: bool,
+    pub number: i16,
     labels: BTreeMap<String, String>,
     #[serde(default)]
     structure: String,
@@ -97,7 +102,26 @@ impl Column {
         self.in_key().scalar == target.scalar || target.column_type == Some(Type::Number)
     }
 
-    pub fn value(&self, text: Option<&str>, mapper: &mut Mapper) -> Value {
+    pub fn read(&self, text: Option<&str>, mapper: &mut Mapper) -> Field {
+        mapper.is_lossy = self.keeps_text;
+        let value = self.value(text, mapper);
+        Field {
+            name: self.field.clone(),
+            value,
+            original: text.filter(|_| mapper.is_lossy).map(Text::from),
+        }
+    }
+
+    /// What rows older than the column hold. `None` if partitions differ in that.
+    pub fn missing_text(&self) -> Option<Option<String>> {
+        match &self.missing[..] {
+            [] | [None] => Some(None),
+            [Some(array)] => only_element(array).map(Some),
+            _ => None,
+        }
+    }
+
+    fn value(&self, text: Option<&str>, mapper: &mut Mapper) -> Value {
         match (text, self.link.as_ref().zip(self.link_form.as_ref())) {
             (None, _) => Value::Null,
             (Some(text), Some((table, form))) => RecordId::new(table.clone(), mapper.scalar(form, text)).into(),
@@ -205,6 +229,7 @@ impl TableMapping {
                 is_array: column.is_array,
                 link: None,
                 link_form: None,
+                keeps_text: column.base == JSON,
                 number: column.number,
                 labels: column.labels.clone(),
                 structure: column.structure.clone(),
@@ -275,7 +300,7 @@ impl TableMapping {
     }
 
     /// If `new` only adds columns, their links or enum labels, the fields that the rows of this mapping lack.
-    pub fn additions(&self, new: &Self, mapper: &mut Mapper) -> Option<Vec<(Text, Value)>> {
+    pub fn additions(&self, new: &Self, mapper: &mut Mapper) -> Option<Vec<Field>> {
         let (kept, added) = new.columns.split_at_checked(self.columns.len())?;
         let is_kept = |(old, new): (&Column, &Column)| {
             old.labels.iter().all(|(oid, label)| new.labels.get(oid) == Some(label))
@@ -302,13 +327,10 @@ impl TableMapping {
             return None;
         }
         let field = |column: &Column| {
-            let value = match &column.missing[..] {
-                _ if column.number <= self.last_column => return None,
-                [] | [None] => Value::Null,
-                [Some(array)] => column.value(Some(&only_element(array)?), mapper),
-                _ => return None,
-            };
-            Some((column.field.clone(), value))
+            if column.number <= self.last_column {
+                return None;
+            }
+            Some(column.read(column.missing_text()?.as_deref(), mapper))
         };
         added.iter().map(field).collect()
     }
@@ -371,9 +393,13 @@ impl TableMapping {
     }
 
     /// Of fields with the same name, the last one stays.
-    pub fn row(&self, id: &RecordId, mut fields: Vec<(Text, Value)>) -> Object {
-        fields.push(("id".into(), id.clone().into()));
-        let mut row = Object::from(fields);
+    pub fn row(&self, id: &RecordId, fields: impl IntoIterator<Item = Field>) -> Object {
+        let id = Field {
+            name: "id".into(),
+            value: id.clone().into(),
+            original: None,
+        };
+        let mut row = field::object(fields.into_iter().chain([id]));
         for link in &self.composite_links {
             let part = |(at, form): (&usize, &Form)| {
                 let value = match row.field(&self.columns[*at].field) {

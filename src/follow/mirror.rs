@@ -6,8 +6,8 @@
 
 use std::sync::Arc;
 
+use super::field::{self, Field};
 use super::mapping::TableMapping;
-use super::settings::FollowedTable;
 use super::types::Form;
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Result, bail};
@@ -15,43 +15,11 @@ use crate::execute::index;
 use crate::object;
 use crate::query::Kind;
 use crate::query::syntax::{DefineField, DefineIndex, DefineTable, Part};
-use crate::store::{KeyRange, Rows, Transaction};
+use crate::store::{Rows, Transaction};
 use crate::value::{Object, RecordId, Text, Value};
 
-/// Marks the fields and indexes that go when their column does.
-const COMMENT: &str = "Mirrors a PostgreSQL column";
-
-/// Makes the followed tables read-only, and empties those that are followed no more: nothing would
-/// take a deleted row or a revoked right out of them.
-pub fn claim(transaction: &Transaction, place: &Place, followed: &[FollowedTable]) -> Result<()> {
-    let catalog = transaction.catalog();
-    for address in catalog.within(&Place::ROOT) {
-        let Some(table) = catalog.at(&address).and_then(Entry::as_table) else {
-            continue;
-        };
-        let is_followed = address.place == *place && followed.iter().any(|followed| followed.local == address.name);
-        if table.mirror.is_some() && !is_followed {
-            tracing::warn!(table = %address.name, "no longer in `follow.tables`, so its mirrored rows are dropped");
-            let mut table = emptied(Table::clone(table));
-            table.mirror = None;
-            save(transaction, &address.place, table)?;
-        }
-    }
-    for followed in followed {
-        let mut table = find(&catalog, place, &followed.local);
-        if table.mirror.is_none() {
-            if transaction.scan(&KeyRange::space(table.space), false).next().is_some() {
-                bail!(
-                    "The table '{}' has rows of its own, which mirroring {followed} would replace. Delete them and any migration that writes them, or take it out of `follow.tables`",
-                    followed.local
-                );
-            }
-            table.mirror = Some(Object::default().into());
-            save(transaction, place, table)?;
-        }
-    }
-    Ok(())
-}
+/// Marks the fields that go when their column does.
+const COMMENT: &str = Index::AUTOMATIC;
 
 /// The table as it is defined, or else a new one that is closed to users.
 pub fn find(catalog: &Catalog, place: &Place, name: &Text) -> Table {
@@ -159,17 +127,20 @@ pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Resul
         }
     }
     let text = serde_json::to_string(mapping).map_err(crate::error::Error::invalid)?;
-    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, format!("{source} {text}").as_bytes());
-    let lineage = digest
-        .as_ref()
-        .first_chunk()
-        .map_or(0, |bytes| i64::from_be_bytes(*bytes));
+    let lineage = lineage(&format!("{source} {text}"));
     let mut mirror = column_types(mapping);
     mirror.insert("kinds", kinds_as_text);
     mirror.insert("shape", text);
     mirror.insert("lineage", lineage);
     table.mirror = Some(mirror.into());
     table.analyzed()
+}
+
+/// A hash that sidecars agree on.
+pub fn lineage(text: &str) -> i64 {
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
+    let first = digest.as_ref().first_chunk();
+    first.map_or(0, |bytes| i64::from_be_bytes(*bytes))
 }
 
 fn column_types(mapping: &TableMapping) -> Object {
@@ -221,47 +192,10 @@ fn key_orders(mapping: &TableMapping) -> Object {
     orders.into()
 }
 
-/// With an index on each link that has none. The table must be empty.
-pub fn with_link_indexes(mut table: Table, mapping: &TableMapping) -> Table {
-    table
-        .indexes
-        .retain(|index| index.definition.comment.as_deref() != Some(COMMENT));
-    table.indexes.extend(missing_link_indexes(&table, mapping));
-    table
-}
-
-/// An empty index for each link that has none.
-pub fn missing_link_indexes(table: &Table, mapping: &TableMapping) -> Vec<Index> {
-    let single = mapping
-        .columns
-        .iter()
-        .filter(|column| column.link.is_some() && column.field != "id")
-        .map(|column| &column.field);
-    let composite = mapping.composite_links.iter().map(|link| &link.field);
-    let mut missing = Vec::new();
-    for field in single.chain(composite) {
-        let name = Text::from(format!("{field}_link"));
-        let path = vec![Part::Field(field.clone())];
-        let serves = |index: &Index| index.definition.name == name || index.definition.columns.first() == Some(&path);
-        if table.is_computed(field) || table.indexes.iter().any(serves) {
-            continue;
-        }
-        let definition = DefineIndex {
-            name,
-            table: mapping.table.clone(),
-            columns: vec![path],
-            unique: false,
-            comment: Some(COMMENT.into()),
-        };
-        missing.push(Index::new(definition, Space::generate()));
-    }
-    missing
-}
-
 /// The indexes that migrations defined.
 pub fn own_indexes(table: &Table) -> Vec<DefineIndex> {
-    let all = table.indexes.iter().map(|index| index.definition.clone());
-    all.filter(|index| index.comment.as_deref() != Some(COMMENT)).collect()
+    let own = table.indexes.iter().filter(|index| !index.is_automatic());
+    own.map(|index| index.definition.clone()).collect()
 }
 
 /// The mirror as it is in the transaction, if it is still defined.
@@ -320,13 +254,13 @@ pub struct Edit {
     /// The row that must be there already.
     pub from: Option<RecordId>,
     /// What takes its place. Fields that were not sent keep their values.
-    pub to: Option<(RecordId, Vec<(Text, Value)>)>,
+    pub to: Option<(RecordId, Vec<Field>)>,
 }
 
 impl Edit {
     pub fn weight(&self) -> usize {
         let fields = self.to.iter().flat_map(|(_, fields)| fields);
-        128 + fields.map(|(name, value)| name.len() + value.weight()).sum::<usize>()
+        128 + fields.map(Field::weight).sum::<usize>()
     }
 
     /// False if the mirror lacks the row to change.
@@ -353,11 +287,8 @@ impl Edit {
         }
         if let Some((id, fields)) = &self.to {
             // PostgreSQL leaves out large values that did not change.
-            let kept = match &old {
-                Some(old) if fields.len() < mapping.columns.len() => &old[..],
-                _ => &[],
-            };
-            let row = mapping.row(id, [kept, fields].concat());
+            let kept = old.iter().filter(|_| fields.len() < mapping.columns.len());
+            let row = mapping.row(id, kept.flat_map(field::all_of).chain(fields.iter().cloned()));
             let before = if keeps_id {
                 old
             } else {

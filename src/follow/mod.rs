@@ -1,30 +1,36 @@
 //! Mirrors tables of a PostgreSQL database, by logical replication. It knows nothing of subscribers.
 //!
 //! `pg_catalog` reads PostgreSQL's catalog. From that, `problems` says what is in the way, and `mapping` says how
-//! columns become fields. A `session` streams changes from a `slot`. What the stream cannot bring, `copy` reads
-//! into a staging table (`stage`). `monitor` polls for what the stream never says.
+//! columns become fields. A `survey` has those, and the schema that SQL reads. A `session` streams changes from a `slot`.
+//! What the stream cannot bring, `copy` reads into a staging table (`stage`). `monitor` polls for what the stream never says.
 //!
 //! All of it runs on one thread of its own, which `follower` starts and which may block.
 
 mod backfill;
 mod check;
+mod claim;
 mod column_type;
 mod context;
 mod copy;
+mod field;
 mod follower;
+mod indexes;
 mod mapping;
 mod mirror;
 mod monitor;
 mod pg_catalog;
 mod problems;
+mod publication;
 mod session;
 mod settings;
 pub mod slot;
 mod stage;
+mod survey;
 mod table_sync;
 mod types;
 
 pub use check::check;
+pub use claim::choose_permissions;
 pub use context::Metrics;
 pub use follower::Follower;
 pub use settings::Settings;

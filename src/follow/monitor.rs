@@ -11,6 +11,7 @@ use super::context::Context;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::Settings;
+use super::survey::{Digest, DigestReader, EXACT_END};
 use crate::error::{Error, Result};
 use crate::postgres::{Connection, Lsn, Mode};
 
@@ -25,12 +26,8 @@ pub struct Probe {
     pub position: Lsn,
     /// Or what stands in the way of following.
     pub mappings: Result<Vec<TableMapping>>,
+    pub digest: Digest,
 }
-
-/// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
-/// with `synchronous_commit = off`, an empty message of our own flushes it.
-pub const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inserted THEN inserted
-    ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
 
 pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
     let shared = &context.shared;
@@ -62,17 +59,18 @@ pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
     }
 }
 
-/// A connection, and the statement that reads the catalog on it.
-type CatalogReader = (Connection, String);
+/// A connection, and the statements that read the catalog and its digest on it.
+type CatalogReader = (Connection, String, DigestReader);
 
 async fn connect(settings: &Settings) -> Result<CatalogReader> {
     let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
     let statement = PgCatalog::prepare(&mut connection, settings).await?;
-    Ok((connection, statement))
+    let digests = DigestReader::prepare(&mut connection, settings).await?;
+    Ok((connection, statement, digests))
 }
 
 async fn probe(context: &Context, kept: &mut Option<CatalogReader>, is_stuck: bool) -> Result<Probe> {
-    let (mut connection, statement) = match kept.take() {
+    let (mut connection, statement, digests) = match kept.take() {
         Some(reader) => reader,
         None => connect(&context.settings).await?,
     };
@@ -85,10 +83,12 @@ async fn probe(context: &Context, kept: &mut Option<CatalogReader>, is_stuck: bo
     };
     let position = connection.value(end, 0).await?.parse()?;
     let pg_catalog: PgCatalog = connection.json(&statement).await?;
-    *kept = Some((connection, statement));
+    let digest = digests.read(&mut connection).await?;
+    *kept = Some((connection, statement, digests));
     Ok(Probe {
         asked,
         position,
+        digest,
         mappings: TableMapping::all(&pg_catalog, &context.settings),
     })
 }

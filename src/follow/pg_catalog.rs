@@ -9,6 +9,9 @@ use crate::error::Result;
 use crate::postgres::{Connection, Mode, literal};
 use crate::value::postgres::Labels;
 
+/// The SQLSTATE of a `lock_timeout`.
+pub const LOCK_NOT_AVAILABLE: &str = "55P03";
+
 #[derive(Deserialize)]
 pub struct PgCatalog {
     pub role: String,
@@ -178,16 +181,9 @@ impl PgCatalog {
         connection.json(&sql(settings)).await
     }
 
-    /// Gives the statement that reads the catalog on this connection, for one that reads it often. Planning costs more than
-    /// running, so it is prepared, except behind a pooler, where the app would be left with it.
+    /// Gives the statement that reads the catalog on this connection, for one that reads it often.
     pub async fn prepare(connection: &mut Connection, settings: &Settings) -> Result<String> {
-        if !connection.has_own_session() {
-            return Ok(sql(settings));
-        }
-        connection
-            .query(&format!("PREPARE survey AS {}", sql(settings)))
-            .await?;
-        Ok("EXECUTE survey".into())
+        connection.prepare_if_own("survey", sql(settings)).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `[follow]` section, checked and with its names taken apart.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -10,7 +11,11 @@ use crate::value::Text;
 
 pub struct Settings {
     pub target: Target,
+    /// If the config lists none, it is empty until the publication has been read.
     pub tables: Vec<FollowedTable>,
+    columns: BTreeMap<String, Vec<String>>,
+    /// `follow.permissions` is `postgres`.
+    pub applies_permissions: bool,
     pub publication: String,
     pub slot: Option<String>,
     pub temporary_slot: bool,
@@ -31,35 +36,11 @@ pub struct FollowedTable {
 impl Settings {
     /// `None` if nothing is followed.
     pub fn of(follow: &config::Follow) -> Result<Option<Self>> {
-        let url = match (&follow.url, follow.tables.is_empty()) {
-            (None, true) => return Ok(None),
-            (Some(url), false) => url,
-            _ => bail!("Set both `follow.url` and `follow.tables`, or neither"),
+        let url = match &follow.url {
+            Some(url) => url,
+            None if follow.tables.is_empty() => return Ok(None),
+            None => bail!("`follow.tables` needs `follow.url`"),
         };
-        let mut tables: Vec<FollowedTable> = Vec::new();
-        for text in &follow.tables {
-            let table = FollowedTable::parse(text)?;
-            if let Some(other) = tables.iter().find(|other| other.local == table.local) {
-                bail!(
-                    "`follow.tables`: {other} and {table} would both be the table '{}'. Leave one out",
-                    table.local
-                );
-            }
-            tables.push(table);
-        }
-        for (text, columns) in &follow.columns {
-            let named = FollowedTable::parse(text)?;
-            match tables
-                .iter_mut()
-                .find(|table| (&table.schema, &table.name) == (&named.schema, &named.name))
-            {
-                Some(table) if table.columns.is_none() => {
-                    table.columns = Some(columns.iter().map(|column| unquoted(column).into()).collect())
-                }
-                Some(_) => bail!("`follow.columns` names {named} twice"),
-                None => bail!("`follow.columns` names {named}, which is not in `follow.tables`"),
-            }
-        }
         let is_slot_name = |name: &String| {
             (1..64).contains(&name.len())
                 && name
@@ -72,20 +53,64 @@ impl Settings {
         if follow.max_lag < Duration::from_secs(1) {
             bail!("`follow.max_lag` must be at least 1s");
         }
-        Ok(Some(Self {
+        let mut settings = Self {
             target: Target::parse(&url.0, "follow.url")?,
-            tables,
+            tables: Vec::new(),
+            columns: follow.columns.clone(),
+            applies_permissions: follow.permissions == config::Permissions::Postgres,
             publication: follow.publication.clone(),
             slot: follow.slot.clone(),
             temporary_slot: follow.temporary_slot,
             max_lag: follow.max_lag,
             poll: (follow.max_lag / 4).min(Duration::from_secs(1)),
-        }))
+        };
+        if !follow.tables.is_empty() {
+            let tables = follow.tables.iter().map(|text| FollowedTable::parse(text));
+            settings.set_tables(tables.collect::<Result<_>>()?)?;
+        }
+        Ok(Some(settings))
+    }
+
+    /// Takes the tables, each by its schema and name, that stand for a missing `follow.tables`.
+    pub fn follow(&mut self, names: &[(String, String)]) -> Result<()> {
+        if names.is_empty() {
+            bail!(
+                "The publication '{}' does not exist or has no tables, and `follow.tables` lists none. Run `lqrouter check`",
+                self.publication
+            );
+        }
+        let tables = names.iter().map(|(schema, name)| FollowedTable::new(schema, name));
+        self.set_tables(tables.collect())
+    }
+
+    fn set_tables(&mut self, mut tables: Vec<FollowedTable>) -> Result<()> {
+        for (at, table) in tables.iter().enumerate() {
+            if let Some(other) = tables[..at].iter().find(|other| other.local == table.local) {
+                bail!(
+                    "`follow.tables`: {other} and {table} would both be the table '{}'. Leave one out",
+                    table.local
+                );
+            }
+        }
+        for (text, columns) in &self.columns {
+            let named = FollowedTable::parse(text)?;
+            match tables
+                .iter_mut()
+                .find(|table| (&table.schema, &table.name) == (&named.schema, &named.name))
+            {
+                Some(table) if table.columns.is_none() => {
+                    table.columns = Some(columns.iter().map(|column| unquoted(column).into()).collect())
+                }
+                Some(_) => bail!("`follow.columns` names {named} twice"),
+                None => bail!("`follow.columns` names {named}, which is not in `follow.tables`"),
+            }
+        }
+        self.tables = tables;
+        Ok(())
     }
 
     pub fn required(follow: &config::Follow) -> Result<Self> {
-        Self::of(follow)?
-            .ok_or_else(|| Error::invalid("No PostgreSQL is followed: set `follow.url` and `follow.tables`"))
+        Self::of(follow)?.ok_or_else(|| Error::invalid("No PostgreSQL is followed: set `follow.url`"))
     }
 }
 
@@ -109,17 +134,21 @@ impl FollowedTable {
             [schema, name] if !schema.is_empty() && !name.is_empty() => (schema, name),
             _ => bail!("`follow`: '{text}' is not a table's name. Write it as schema.table"),
         };
+        Ok(Self::new(schema, name))
+    }
+
+    fn new(schema: &str, name: &str) -> Self {
         let local = if schema == "public" {
             name.into()
         } else {
             format!("{schema}_{name}").into()
         };
-        Ok(Self {
+        Self {
             schema: schema.into(),
             name: name.into(),
             columns: None,
             local,
-        })
+        }
     }
 
     pub fn sql(&self) -> String {

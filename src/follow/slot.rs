@@ -35,6 +35,9 @@ pub struct Checkpoint {
     /// Where the last transaction up to there ends.
     #[serde(default)]
     pub last_sent: Lsn,
+    /// The digest of the catalog that the stored schema was read from.
+    #[serde(default)]
+    pub digest: Option<i64>,
 }
 
 /// The part of the stream that is applied, though the slot does not know it. That is usual after a crash
@@ -44,6 +47,7 @@ pub struct Replay {
     pub from: Lsn,
     pub until: Lsn,
     pub last_sent: Lsn,
+    pub digest: Option<i64>,
 }
 
 impl Replay {
@@ -169,6 +173,7 @@ pub async fn choose(
                 from,
                 until: checkpoint.position,
                 last_sent: checkpoint.last_sent,
+                digest: checkpoint.digest,
             };
             return Ok((name, Some(replay)));
         }

@@ -105,7 +105,7 @@ impl TableSync {
             let place = sent.iter().position(|(name, _)| *name == column.name);
             let fits = match place {
                 Some(place) => sent[place].1 == column.oid,
-                None => additions.iter().any(|(field, _)| *field == column.field),
+                None => additions.iter().any(|field| field.name == column.field),
             };
             if !fits {
                 return None;
@@ -137,7 +137,7 @@ impl TableSync {
                     Some(cell) => {
                         // Only text that was not UTF-8 is owned.
                         mapper.suspect |= matches!(cell, Cell::Text(Cow::Owned(_)));
-                        fields.push((column.field.clone(), column.value(cell.text(), mapper)));
+                        fields.push(column.read(cell.text(), mapper));
                     }
                 }
             }

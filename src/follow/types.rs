@@ -8,6 +8,8 @@ use crate::value::{Limits, Value};
 
 /// PostgreSQL's own bound.
 const MAX_DIMENSIONS: usize = 6;
+/// A numeric of this many characters keeps them all.
+const SHORT_DIGITS: usize = 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Scalar {
@@ -75,6 +77,18 @@ impl Scalar {
         }
     }
 
+    /// Whether the value that `text` was read as does not tell all of it.
+    fn loses(self, text: &str, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Json, _) => value.is_nullish() || has_unusual_number(text),
+            // Zeros at the end are dropped if that makes it short.
+            (Self::Numeric, Value::Numeric(number)) => text.len() > SHORT_DIGITS && number.to_string() != text,
+            // A `float4` is then rounded twice, which once in billions gives another number.
+            (Self::Float, Value::Float(float)) => text.parse() != Ok(*float as f32),
+            _ => false,
+        }
+    }
+
     fn read(self, text: &str, limits: Limits) -> Option<Value> {
         match self {
             Self::Bool => Some((text == "t").into()),
@@ -98,6 +112,39 @@ impl Scalar {
             Self::Text => Some(text.into()),
         }
     }
+}
+
+/// Whether some number in a document is not written as the integer or the float that holds it would be.
+fn has_unusual_number(document: &str) -> bool {
+    let is_usual = |number: &str| {
+        number.parse::<i64>().is_ok()
+            || (number.contains('.') && number.parse::<f64>().is_ok_and(|float| float.to_string() == number))
+    };
+    let mut rest = document;
+    while let Some(at) = rest.find(|character: char| character == '"' || character.is_ascii_digit()) {
+        rest = &rest[at..];
+        if let Some(quoted) = rest.strip_prefix('"') {
+            rest = after_string(quoted);
+            continue;
+        }
+        let (number, after) = rest.split_at(rest.find([',', ']', '}', ' ']).unwrap_or(rest.len()));
+        if !is_usual(number) {
+            return true;
+        }
+        rest = after;
+    }
+    false
+}
+
+/// What follows a JSON string, given what follows its opening quote.
+fn after_string(quoted: &str) -> &str {
+    let mut is_escaped = false;
+    let end = quoted.bytes().position(|byte| {
+        let is_end = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        is_end
+    });
+    end.map_or("", |end| &quoted[end + 1..])
 }
 
 /// The text of the one element of an array. Unless it is quoted it may have commas, since `box` has another delimiter.
@@ -142,6 +189,8 @@ impl Form {
 pub struct Mapper {
     limits: Limits,
     pub suspect: bool,
+    /// A value has lost something that SQL needs of its text.
+    pub is_lossy: bool,
 }
 
 impl Mapper {
@@ -153,6 +202,7 @@ impl Mapper {
                 ..limits
             },
             suspect: false,
+            is_lossy: false,
         }
     }
 
@@ -161,11 +211,15 @@ impl Mapper {
             Some(column_type) if !column_type.is_only_order() => column_type.value(text),
             _ => form.scalar.read(text, self.limits),
         };
-        value.unwrap_or_else(|| self.unmapped(text))
+        let Some(value) = value else { return self.unmapped(text) };
+        self.is_lossy |= form.scalar.loses(text, &value);
+        value
     }
 
     /// Bounds, as in `[0:1]={1,2}`, are dropped.
     pub fn array(&mut self, form: &Form, text: &str) -> Value {
+        // An array within a document looks like one more dimension.
+        self.is_lossy |= text.starts_with('[') || form.scalar == Scalar::Json;
         let mut rest = &text[text.find('{').unwrap_or_default()..];
         match self.element(form, &mut rest, 0) {
             Some(array) if rest.is_empty() => array,
@@ -175,6 +229,7 @@ impl Mapper {
 
     fn unmapped(&mut self, text: &str) -> Value {
         self.suspect = true;
+        self.is_lossy = true;
         text.into()
     }
 

@@ -23,6 +23,16 @@ impl Connection {
         self.finish().await
     }
 
+    /// Gives the statement that runs a query on this connection, for one that runs often and takes long to plan.
+    /// Behind a pooler it is not prepared, since the app would be left with it.
+    pub async fn prepare_if_own(&mut self, name: &str, sql: String) -> Result<String> {
+        if !self.has_own_session() {
+            return Ok(sql);
+        }
+        self.query(&format!("PREPARE {name} AS {sql}")).await?;
+        Ok(format!("EXECUTE {name}"))
+    }
+
     /// Sends prepared statements with their parameters, each as a transaction of its own unless one is
     /// open. [`Self::row`] then gives the rows of each in turn.
     pub async fn call(&mut self, calls: &[(&str, &[&[u8]])]) -> Result<()> {

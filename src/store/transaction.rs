@@ -206,6 +206,27 @@ impl Transaction {
         result
     }
 
+    /// Leaves one event for each row that differs from what it was at the start, and none for the states between.
+    pub fn keep_net_changes(&self) {
+        let events = &mut self.state.borrow_mut().events;
+        mark_versions(events);
+        let net = |event: &Event| {
+            let (before, after) = match event.space {
+                // Each definition that was replaced may have spaces to retire.
+                Space::CATALOG => (event.before.as_ref(), event.after.as_ref()),
+                _ => event.net_change()?,
+            };
+            Some(Event {
+                space: event.space,
+                id: event.id.clone(),
+                before: before.cloned(),
+                after: after.cloned(),
+                version: RowVersion::Only,
+            })
+        };
+        *events = events.iter().filter_map(net).collect();
+    }
+
     pub fn finish(self) -> FinishedTransaction {
         let State { writes, mut events, .. } = self.state.into_inner();
         if events.len() > 1 {

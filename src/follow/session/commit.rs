@@ -1,12 +1,14 @@
 //! Turns what has been received into commits, copying the outdated tables first.
 
+use std::time::Instant;
+
 use super::buffer::MISMATCH;
 use super::feedback::with_keepalives;
 use super::state::Session;
 use crate::error::{Cause, Error, Result};
 use crate::follow::copy::Snapshot;
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{backfill, pg_catalog, slot, stage};
+use crate::follow::{backfill, claim, pg_catalog, slot, stage};
 use crate::postgres::Mode;
 use crate::store::{SourceCommit, Transaction};
 
@@ -20,9 +22,10 @@ impl Session<'_> {
                 .collect();
             if !outdated.is_empty() {
                 self.recopy(&outdated).await?;
+                continue;
             }
-            let is_behind_a_copy = self.latest_stage().is_some_and(|position| position > self.received);
-            if is_behind_a_copy || self.commit().await? {
+            let is_behind = self.awaited().is_some_and(|position| position > self.received);
+            if is_behind || self.commit().await? {
                 break;
             }
         }
@@ -41,14 +44,14 @@ impl Session<'_> {
             snapshot.copy(context, table_indexes).await
         };
         let copies = with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
-        for (at, copy) in table_indexes.iter().zip(copies) {
+        for (at, copy) in table_indexes.iter().zip(copies.tables) {
             self.tables[*at] = TableSync::copied(copy);
         }
-        Ok(())
+        self.adopt(copies.survey).await
     }
 
     /// Makes the staging tables and the edits one commit. False if a table had to be outdated or staged instead.
-    pub(super) async fn commit(&mut self) -> Result<bool> {
+    async fn commit(&mut self) -> Result<bool> {
         // The commit's own transaction cannot read a staging table, so its edits go into it first.
         for at in 0..self.tables.len() {
             let sync = &self.tables[at];
@@ -59,20 +62,34 @@ impl Session<'_> {
         }
         let has_stages = self.latest_stage().is_some();
         let has_changes = has_stages || !self.edits.is_empty();
-        if has_changes && !self.commit_changes().await? {
+        let is_backfill_due = |sync: &TableSync| {
+            sync.backfill
+                .as_ref()
+                .is_some_and(|backfill| backfill.position <= self.received)
+        };
+        self.is_schema_due |= self.tables.iter().any(is_backfill_due);
+        if (has_changes || self.is_schema_due) && !self.commit_changes(has_changes).await? {
             return Ok(false);
         }
         self.applied = self.received;
+        self.permissions_applied = self.permissions_applied.max(self.last_sent);
+        self.checkpoint.digest = Some(self.survey.digest.hash);
+        self.is_schema_due = false;
+        let was_closed = self.gate.closed_until.take().is_some();
         if has_stages {
             stage::drop_unused(self.context.store())?;
+        }
+        // Such a commit may not be at the end of a transaction, which a restart would take it for.
+        if has_stages || was_closed {
             self.save_checkpoint()?;
         }
         self.finish_backfills().await?;
+        self.check_indexes().await?;
         self.publish_progress();
         Ok(true)
     }
 
-    async fn commit_changes(&mut self) -> Result<bool> {
+    async fn commit_changes(&mut self, has_rows: bool) -> Result<bool> {
         let context = self.context;
         let drops_revoked = self.staging_tables().any(|staged| staged.drops_revoked);
         let source = SourceCommit {
@@ -88,7 +105,10 @@ impl Session<'_> {
                 None => Ok(()),
             }
         };
-        let (written, _) = context.executor.transact_unsynced(Some(source), work).await?;
+        let (written, _) = context
+            .executor
+            .transact_unsynced(has_rows.then_some(source), work)
+            .await?;
         if let Err(error) = written {
             if let Some(at) = mismatched {
                 self.mark_outdated(at, MISMATCH);
@@ -132,14 +152,24 @@ impl Session<'_> {
     fn publish_progress(&mut self) {
         let mut fresh_as_of = None;
         if self.tables.iter().all(TableSync::matches_mapping) {
-            while let Some((_, asked)) = self.probes.pop_front_if(|(position, _)| *position <= self.applied) {
+            while let Some((position, asked)) = self.probes.pop_front_if(|(position, _)| *position <= self.applied) {
+                self.permissions_applied = self.permissions_applied.max(position);
                 fresh_as_of = Some(asked);
             }
         }
         self.has_unreported_progress = fresh_as_of.is_none() && self.stream.has_streamed();
         if !self.has_unreported_progress {
-            self.context.advance(self.applied, fresh_as_of);
+            self.advance(fresh_as_of);
         }
+    }
+
+    pub(super) fn advance(&self, fresh_as_of: Option<Instant>) {
+        let permissions_as_of = if self.context.settings.applies_permissions {
+            self.permissions_applied
+        } else {
+            self.applied
+        };
+        self.context.advance(self.applied, permissions_as_of, fresh_as_of);
     }
 
     /// Stops at the first table that cannot be written, and gives its place in `tables`.
@@ -156,6 +186,13 @@ impl Session<'_> {
             if !edit.apply(transaction, place, &self.tables[*at].mapping)? {
                 return Ok(Some(*at));
             }
+        }
+        if self.gate.closed_until.is_some() {
+            // We do not know which policies the states within this commit were under.
+            transaction.keep_net_changes();
+        }
+        if self.is_schema_due {
+            claim::save_schema(transaction, place, self.schema_to_store())?;
         }
         Ok(None)
     }

@@ -6,11 +6,13 @@
 //! So every commit is a state that PostgreSQL had, and a crash loses only work.
 //!
 //! `open` starts a session and `stream` reads its messages. `buffer` holds a transaction's changes until `commit`
-//! applies them. `schema` follows changes to the tables, and `feedback` tells PostgreSQL how far we are.
+//! applies them. `schema` follows changes to the catalog, and `gate` puts those of permissions in order with the
+//! commits. `feedback` tells PostgreSQL how far we are.
 
 mod buffer;
 mod commit;
 mod feedback;
+mod gate;
 mod open;
 mod schema;
 mod state;

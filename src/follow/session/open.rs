@@ -3,15 +3,18 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use super::gate::Gate;
+use super::schema::wait_for_survey;
 use super::state::Session;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::follow::context::Context;
 use crate::follow::copy::Snapshot;
 use crate::follow::mapping::TableMapping;
 use crate::follow::pg_catalog::{self, PgCatalog};
 use crate::follow::slot::{self, Checkpoint, Replay};
+use crate::follow::survey::Survey;
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{check, mirror, stage};
+use crate::follow::{check, claim, mirror, stage};
 use crate::postgres::{Connection, Lsn, Mode, identifier};
 use crate::store::Rows;
 
@@ -21,42 +24,35 @@ impl<'a> Session<'a> {
         let store = context.store();
         stage::drop_unused(store)?;
 
-        let mut queries = pg_catalog::connect(settings, Mode::Queries).await?;
-        let pg_catalog = PgCatalog::read(&mut queries, settings).await?;
-        let mappings = match TableMapping::all(&pg_catalog, settings) {
-            Ok(mappings) => mappings,
-            Err(problems) => {
-                queries.close().await;
-                return Err(problems);
-            }
-        };
+        let survey = wait_for_survey(context).await?;
         let mut stream = pg_catalog::connect(settings, Mode::Replication).await?;
-        let source = identify_source(&mut stream, &pg_catalog).await?;
+        let source = identify_source(&mut stream, &survey.pg_catalog).await?;
+        let mut queries = pg_catalog::connect(settings, Mode::Queries).await?;
         let (slot, replay) = slot::choose(&mut queries, settings, store, &source).await?;
         queries.close().await;
 
-        let mut session = Self::new(context, stream, source, replay);
+        let mut session = Self::new(context, stream, survey, source, replay);
         if let Some(replay) = replay {
-            session.tables = stored_tables(context, mappings);
-            session.start_streaming(&slot, replay.from).await?;
-            session.apply_catalog(&pg_catalog).await?;
+            session.resume(&slot, replay).await?;
         } else {
-            for warning in check::warnings(&pg_catalog, settings) {
+            for warning in check::warnings(&session.survey.pg_catalog, settings) {
                 tracing::warn!("{warning}");
             }
             session.copy_all(&slot).await?;
-            session.start_streaming(&slot, session.applied).await?;
         }
         session.commit_received().await?;
         Ok(session)
     }
 
-    fn new(context: &'a Context, stream: Connection, source: String, replay: Option<Replay>) -> Self {
+    fn new(context: &'a Context, stream: Connection, survey: Survey, source: String, replay: Option<Replay>) -> Self {
         let position = replay.map(|replay| replay.until).unwrap_or_default();
         Self {
             context,
             stream,
             tables: Vec::new(),
+            gate: Gate::new(survey.digest.visible.clone()),
+            survey,
+            is_schema_due: true,
             relations: HashMap::new(),
             described: None,
             edits: Vec::new(),
@@ -64,10 +60,12 @@ impl<'a> Session<'a> {
             transaction: None,
             received: position,
             applied: position,
+            permissions_applied: Lsn::default(),
             checkpoint: Checkpoint {
                 source,
                 position: Lsn::default(),
                 last_sent: Lsn::default(),
+                digest: replay.and_then(|replay| replay.digest),
             },
             confirmed: Lsn::default(),
             last_sent: Lsn::default(),
@@ -75,21 +73,31 @@ impl<'a> Session<'a> {
             has_unreported_progress: false,
             probes: VecDeque::new(),
             checked: Arc::default(),
+            indexed: Arc::default(),
         }
     }
 
-    /// Makes the slot, and commits a copy of every table as of its start.
+    async fn resume(&mut self, slot: &str, replay: Replay) -> Result<()> {
+        self.tables = stored_tables(self.context, &self.survey.mappings);
+        self.start_streaming(slot, replay.from).await?;
+        // After a crash, the stored schema can be later than the checkpoint's digest.
+        let catalog = self.context.store().tip().catalog();
+        let stored = catalog.schema(&self.context.place).map(|schema| schema.lineage);
+        let is_stored = stored == Some(claim::lineage(&self.schema_to_store()));
+        let is_unchanged = is_stored && replay.digest == Some(self.survey.digest.hash);
+        self.apply_survey(!is_unchanged).await
+    }
+
+    /// Makes the slot, and stages a copy of every table as of its start.
     async fn copy_all(&mut self, slot: &str) -> Result<()> {
         let settings = &self.context.settings;
         let all: Vec<usize> = (0..settings.tables.len()).collect();
         let snapshot = Snapshot::of_new_slot(settings, &mut self.stream, slot, settings.temporary_slot).await?;
         let copies = snapshot.copy(self.context, &all).await?;
-        self.received = copies.first().map(|(_, staged)| staged.position).unwrap_or_default();
-        self.tables = copies.into_iter().map(TableSync::copied).collect();
-        if !self.commit().await? {
-            bail!("An index was defined during the copy, so the copy starts over");
-        }
-        Ok(())
+        self.received = copies.survey.position;
+        self.tables = copies.tables.into_iter().map(TableSync::copied).collect();
+        self.adopt(copies.survey).await?;
+        self.start_streaming(slot, self.received).await
     }
 
     async fn start_streaming(&mut self, slot: &str, from: Lsn) -> Result<()> {
@@ -100,7 +108,7 @@ impl<'a> Session<'a> {
             identifier(slot),
         );
         self.stream.query(&start).await?;
-        tracing::info!(slot, position = %self.applied, "following PostgreSQL");
+        tracing::info!(slot, position = %self.received, "following PostgreSQL");
         Ok(())
     }
 }
@@ -116,14 +124,14 @@ async fn identify_source(stream: &mut Connection, pg_catalog: &PgCatalog) -> Res
 }
 
 /// Each table with the mapping that its rows were stored under. One that has none must be copied.
-fn stored_tables(context: &Context, mappings: Vec<TableMapping>) -> Vec<TableSync> {
+fn stored_tables(context: &Context, mappings: &[TableMapping]) -> Vec<TableSync> {
     let catalog = context.store().tip().catalog();
     let mut tables = Vec::new();
     for mapping in mappings {
         let table = mirror::find(&catalog, &context.place, &mapping.table);
         tables.push(match mirror::mapping_of(&table) {
             Some(stored) => TableSync::new(stored, SyncState::Current),
-            None => TableSync::new(mapping, SyncState::Outdated),
+            None => TableSync::new(mapping.clone(), SyncState::Outdated),
         });
     }
     tables

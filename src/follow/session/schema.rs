@@ -1,43 +1,103 @@
 //! Keeps the mirrors' mappings and definitions in step with PostgreSQL's catalog.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use super::feedback::with_keepalives;
 use super::state::Session;
+use crate::catalog::postgres::Schema;
 use crate::error::Result;
-use crate::follow::backfill;
+use crate::follow::backfill::Backfill;
 use crate::follow::context::Context;
-use crate::follow::mapping::TableMapping;
-use crate::follow::monitor::EXACT_END;
-use crate::follow::pg_catalog::{self, PgCatalog};
+use crate::follow::survey::{Digest, Survey};
 use crate::follow::table_sync::{PossibleRewrite, SyncState, TableSync};
-use crate::postgres::{Connection, Lsn, Mode};
+use crate::follow::{backfill, indexes, mirror};
 use crate::store::{Rows, Transaction};
 
+/// Between two attempts to read a definition whose table is locked.
+const LOCKED_PAUSE: Duration = Duration::from_millis(200);
 const CHANGED: &str = "its columns, storage, partitions or publication changed";
 
 impl Session<'_> {
     pub(super) async fn reload_catalog(&mut self) -> Result<()> {
-        let settings = &self.context.settings;
-        let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
-        let pg_catalog = PgCatalog::read(&mut connection, settings).await?;
-        connection.close().await;
-        self.apply_catalog(&pg_catalog).await
+        let reading = wait_for_survey(self.context);
+        let survey = with_keepalives(&mut self.stream, self.checkpoint.position, reading).await?;
+        self.adopt(survey).await
     }
 
-    pub(super) async fn apply_catalog(&mut self, pg_catalog: &PgCatalog) -> Result<()> {
-        let mappings = TableMapping::all(pg_catalog, &self.context.settings)?;
-        let pg_tables = pg_catalog.tables.iter().flatten();
-        for (at, (mapping, pg_table)) in mappings.into_iter().zip(pg_tables).enumerate() {
-            if self.tables[at].mapping != mapping {
-                self.change_mapping(at, mapping, pg_table).await?;
+    /// Reads the catalog again if a probe has found another digest.
+    pub(super) async fn check_digest(&mut self, digest: Digest) -> Result<()> {
+        let context = self.context;
+        if digest.hash == self.survey.digest.hash {
+            self.gate.visible = digest.visible;
+            return Ok(());
+        }
+        if context.settings.applies_permissions {
+            return self.reload_catalog().await;
+        }
+        // No commit has to wait for a view, so one that is locked is left to the next probe.
+        let reading = Survey::take(&context.settings, context.store());
+        match with_keepalives(&mut self.stream, self.checkpoint.position, reading).await? {
+            Some(survey) => self.adopt(survey).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Goes on with a later catalog.
+    pub(super) async fn adopt(&mut self, survey: Survey) -> Result<()> {
+        let has_changed = survey.digest.hash != self.survey.digest.hash || survey.schema != self.survey.schema;
+        self.survey = survey;
+        self.apply_survey(has_changed).await
+    }
+
+    /// `has_changed` says that the commits so far were made under another catalog than the survey's.
+    pub(super) async fn apply_survey(&mut self, has_changed: bool) -> Result<()> {
+        if has_changed && self.context.settings.applies_permissions {
+            self.gate.closed_until = self.gate.closed_until.max(Some(self.survey.position));
+        }
+        self.gate.visible = self.survey.digest.visible.clone();
+        self.is_schema_due = true;
+        for at in 0..self.tables.len() {
+            if self.tables[at].mapping != self.survey.mappings[at] {
+                self.change_mapping(at).await?;
             }
         }
         Ok(())
     }
 
+    /// The schema for a commit of all that has been received.
+    pub(super) fn schema_to_store(&self) -> Schema {
+        let mut schema = self.survey.schema.clone();
+        // The source is the cluster, its timeline and the publication. A row keeps its key on a new timeline.
+        let lasting: Vec<&str> = self.checkpoint.source.split('/').step_by(2).collect();
+        schema.salt = format!("{:016x}", mirror::lineage(&lasting.join("/"))).into();
+        // A new column shows only when the stream is past its ALTER TABLE, for the reason at `Backfill`.
+        for sync in &self.tables {
+            if let Some(backfill) = sync
+                .backfill
+                .as_ref()
+                .filter(|backfill| backfill.position > self.received)
+                && let Some(relation) = schema.relations.get_mut(&sync.mapping.oid)
+            {
+                relation
+                    .columns
+                    .retain(|column| column.number <= backfill.last_old_column);
+                if relation.primary_key.iter().any(|at| *at >= relation.columns.len()) {
+                    relation.primary_key.clear();
+                }
+            }
+        }
+        schema
+    }
+
     /// A table has changed in PostgreSQL. It is copied again, unless it was only truncated or has only gained columns.
-    async fn change_mapping(&mut self, at: usize, mapping: TableMapping, pg_table: &pg_catalog::Table) -> Result<()> {
+    async fn change_mapping(&mut self, at: usize) -> Result<()> {
         let context = self.context;
+        let position = self.survey.position;
+        let mapping = self.survey.mappings[at].clone();
+        let Some(pg_table) = &self.survey.pg_catalog.tables[at] else {
+            return Ok(());
+        };
         let sync = &mut self.tables[at];
         let old = std::mem::replace(&mut sync.mapping, mapping);
         sync.layout = None;
@@ -49,7 +109,6 @@ impl Session<'_> {
             && old.differs_only_in_files(&sync.mapping)
             && sync.backfill.is_none()
         {
-            let position = end_of_log(context).await?;
             sync.possible_rewrite = Some(PossibleRewrite { xid, position });
             return Ok(());
         }
@@ -69,8 +128,12 @@ impl Session<'_> {
         if !additions.is_empty() {
             let begin = |transaction: &Transaction| backfill::begin(transaction, &context.place, &sync.mapping);
             context.executor.transact(begin).await?;
-            let backfill = sync.backfill.get_or_insert_default();
-            backfill.position = end_of_log(context).await?;
+            let backfill = sync.backfill.get_or_insert(Backfill {
+                position,
+                last_old_column: old.last_column,
+                additions: Vec::new(),
+            });
+            backfill.position = position;
             backfill.additions.extend(additions);
         } else if sync.backfill.is_none() {
             // The mapping is stored before any change that is read with it. A backfill stores it when it ends.
@@ -142,11 +205,31 @@ impl Session<'_> {
         self.checked = catalog;
         Ok(())
     }
+
+    /// After a commit, which leaves no table staged: builds and drops indexes, if any definition has changed.
+    pub(super) async fn check_indexes(&mut self) -> Result<()> {
+        let catalog = self.context.store().tip().catalog();
+        if Arc::ptr_eq(&catalog, &self.indexed) {
+            return Ok(());
+        }
+        for sync in self.tables.iter().filter(|sync| sync.backfill.is_none()) {
+            let work = indexes::bring_in_step(self.context, &sync.mapping, &self.survey.schema);
+            with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
+        }
+        self.indexed = catalog;
+        Ok(())
+    }
 }
 
-async fn end_of_log(context: &Context) -> Result<Lsn> {
-    let mut connection = Connection::open(&context.settings.target, Mode::Queries).await?;
-    let position = connection.value(EXACT_END, 0).await?.parse();
-    connection.close().await;
-    position
+pub async fn wait_for_survey(context: &Context) -> Result<Survey> {
+    let mut has_logged = false;
+    loop {
+        if let Some(survey) = Survey::take(&context.settings, context.store()).await? {
+            return Ok(survey);
+        }
+        if !std::mem::replace(&mut has_logged, true) {
+            tracing::info!("a policy, a view or a function has changed, and reading it waits for a lock on a table");
+        }
+        tokio::time::sleep(LOCKED_PAUSE).await;
+    }
 }

@@ -4,11 +4,13 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::gate::Gate;
 use crate::catalog::Catalog;
 use crate::follow::context::Context;
 use crate::follow::mirror::Edit;
 use crate::follow::slot::{Checkpoint, Replay};
 use crate::follow::stage::StagingTable;
+use crate::follow::survey::Survey;
 use crate::follow::table_sync::{SyncState, TableSync};
 use crate::follow::types::Mapper;
 use crate::postgres::{Connection, Lsn};
@@ -19,6 +21,11 @@ pub struct Session<'a> {
     pub(super) stream: Connection,
     /// In the order of the settings.
     pub(super) tables: Vec<TableSync>,
+    /// PostgreSQL's catalog, as it was last read. The tables have its mappings.
+    pub(super) survey: Survey,
+    /// The stored schema may not be the survey's.
+    pub(super) is_schema_due: bool,
+    pub(super) gate: Gate,
     /// The columns that the stream sends, by table.
     pub(super) relations: HashMap<u32, Vec<(String, u32)>>,
     /// The table that the last message described, if it described one.
@@ -31,6 +38,8 @@ pub struct Session<'a> {
     pub(super) received: Lsn,
     /// Every commit up to here is in the store, though it may not be durable yet.
     pub(super) applied: Lsn,
+    /// So is every change of permissions up to here.
+    pub(super) permissions_applied: Lsn,
     /// Every commit up to its position is durable.
     pub(super) checkpoint: Checkpoint,
     /// What the slot was last told that it may forget.
@@ -44,6 +53,8 @@ pub struct Session<'a> {
     pub(super) probes: VecDeque<(Lsn, Instant)>,
     /// Our catalog, when the mirrors' definitions were last checked.
     pub(super) checked: Arc<Catalog>,
+    /// The same for their indexes.
+    pub(super) indexed: Arc<Catalog>,
 }
 
 /// The transaction of PostgreSQL's whose changes are arriving.
@@ -73,6 +84,11 @@ impl Session<'_> {
     /// The position that the stream must reach before the staging tables can be committed.
     pub(super) fn latest_stage(&self) -> Option<Lsn> {
         self.staging_tables().map(|staged| staged.position).max()
+    }
+
+    /// The position that the stream must reach before the next commit, for a copy or for a new catalog.
+    pub(super) fn awaited(&self) -> Option<Lsn> {
+        self.latest_stage().max(self.gate.closed_until)
     }
 
     pub(super) fn take_edits(&mut self, at: usize) -> Vec<Edit> {

@@ -35,7 +35,7 @@ impl Session<'_> {
                         self.handle_message(streamed).await?;
                     }
                     if std::mem::take(&mut self.has_unreported_progress) {
-                        self.context.advance(self.applied, None);
+                        self.advance(None);
                     }
                 }
                 Ok(()) = probes.changed() => {
@@ -85,13 +85,14 @@ impl Session<'_> {
         match pgoutput::decode(&data)? {
             Message::Begin(commit, xid) => {
                 self.finish_replay(commit)?;
-                // A copy that stands before this transaction goes in first, so that it stays a commit of its own.
-                if let Some(position) = self.latest_stage()
+                // A copy or a catalog that stands before this transaction goes in first, so that it stays a commit of its own.
+                if let Some(position) = self.awaited()
                     && position <= commit
                 {
                     self.received = self.received.max(position);
                     self.commit_received().await?;
                 }
+                self.admit(xid).await?;
                 self.transaction = Some(SourceTransaction { commit, xid });
             }
             Message::Commit(end) => {
@@ -136,6 +137,7 @@ impl Session<'_> {
         let is_unchanged = probe.mappings.is_ok_and(|mappings| own_mappings.eq(&mappings));
         if is_unchanged {
             self.confirm(probe.position).await?;
+            self.check_digest(probe.digest).await?;
             if self.probes.len() == MAX_PROBES {
                 self.probes.pop_back();
             }

@@ -147,6 +147,9 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
                 .transact(|transaction| cursors::invalidate_all(transaction, &router::Cursor::default().to_string()))
                 .await?;
         }
+        executor
+            .transact(|transaction| follow::choose_permissions(transaction, &owner.place, followed.as_ref()))
+            .await?;
         migrations::apply(&executor, &owner, &steps).await?;
         let options = router::Options {
             workers: config.router.workers,

@@ -1,0 +1,125 @@
+//! Reads all that we need of PostgreSQL's catalog, as of one snapshot.
+//!
+//! `schema` reads names, types, grants and functions, and `printed` adds the SQL of policies and views. That takes too
+//! long to do often, so `digest` tells cheaply whether any of it has changed.
+
+mod digest;
+mod printed;
+mod schema;
+
+pub use digest::{Digest, DigestReader, Visible};
+pub use printed::forget as forget_printed;
+
+use super::mapping::TableMapping;
+use super::pg_catalog::{self, PgCatalog};
+use super::settings::Settings;
+use crate::catalog::postgres::{Mirror, Relation, Schema};
+use crate::error::Result;
+use crate::postgres::{Connection, Lsn, Mode, literal};
+use crate::store::Store;
+
+/// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
+/// with `synchronous_commit = off`, an empty message of our own flushes it.
+pub const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inserted THEN inserted
+    ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
+
+pub struct Survey {
+    pub pg_catalog: PgCatalog,
+    /// In the order of the settings.
+    pub mappings: Vec<TableMapping>,
+    /// It describes mirrors that have those mappings.
+    pub schema: Schema,
+    pub digest: Digest,
+    /// Every commit that the snapshot saw is before this.
+    pub position: Lsn,
+}
+
+impl Survey {
+    /// As of now. `None` if a definition that has changed cannot be printed yet, since its table is locked.
+    pub async fn take(settings: &Settings, store: &Store) -> Result<Option<Self>> {
+        let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
+        let work = async {
+            connection
+                .query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
+                .await?;
+            // The first query takes the snapshot, and then runs.
+            let position = connection.value("SELECT pg_current_wal_insert_lsn()", 0).await?;
+            let survey = Self::in_snapshot(&mut connection, position.parse()?, settings, store).await?;
+            connection.query("COMMIT").await?;
+            connection.query(EXACT_END).await?;
+            Ok(survey)
+        };
+        let survey = work.await;
+        connection.close().await;
+        survey
+    }
+
+    /// As of the transaction that is open on the connection.
+    pub async fn in_snapshot(
+        connection: &mut Connection,
+        position: Lsn,
+        settings: &Settings,
+        store: &Store,
+    ) -> Result<Option<Self>> {
+        let digest = Digest::read(connection, settings).await?;
+        let pg_catalog = PgCatalog::read(connection, settings).await?;
+        let mappings = TableMapping::all(&pg_catalog, settings)?;
+        let Some(mut schema) = read_schema(connection, settings, Some(store)).await? else {
+            return Ok(None);
+        };
+        describe_mirrors(&mut schema, &mappings, &pg_catalog);
+        Ok(Some(Self {
+            pg_catalog,
+            mappings,
+            schema,
+            digest,
+            position,
+        }))
+    }
+}
+
+/// As of the open transaction, and with no mirrors. `store` keeps what was printed for the next time.
+pub async fn read_schema(
+    connection: &mut Connection,
+    settings: &Settings,
+    store: Option<&Store>,
+) -> Result<Option<Schema>> {
+    let mut schema = schema::read(connection, settings).await?;
+    let is_whole = printed::fill_in(&mut schema, connection, settings, store).await?;
+    Ok(is_whole.then_some(schema))
+}
+
+pub fn describe_mirrors(schema: &mut Schema, mappings: &[TableMapping], pg_catalog: &PgCatalog) {
+    for (mapping, table) in mappings.iter().zip(pg_catalog.tables.iter().flatten()) {
+        if let Some(relation) = schema.relations.get_mut(&mapping.oid) {
+            describe_mirror(relation, mapping, table.filter.is_some());
+        }
+    }
+}
+
+fn describe_mirror(relation: &mut Relation, mapping: &TableMapping, is_filtered: bool) {
+    for column in &mut relation.columns {
+        if let Some(mapped) = mapping.columns.iter().find(|mapped| mapped.number == column.number) {
+            column.field = Some(mapped.field.clone());
+            column.missing = mapped.missing_text().flatten();
+        }
+    }
+    let place = |at: &usize| relation.place_of(mapping.columns[*at].number);
+    let key = mapping.key.iter().filter_map(place).collect();
+    relation.mirror = Some(Mirror {
+        table: mapping.table.clone(),
+        key,
+        is_filtered,
+    });
+}
+
+/// Gives one of the queries here its `given`: the names of the followed tables, and whether permissions count.
+fn with_given(query: &str, settings: &Settings) -> String {
+    let names: Vec<String> = settings.tables.iter().map(|table| literal(&table.name)).collect();
+    format!(
+        "WITH RECURSIVE given (tables, has_permissions) AS NOT MATERIALIZED (SELECT ARRAY[{}]::name[], {}),\n{}{query}",
+        names.join(", "),
+        settings.applies_permissions,
+        include_str!("scope.sql"),
+    )
+}
