@@ -33,7 +33,7 @@ SELECT hash_array_extended(ARRAY[
     hash_array_extended(ARRAY(SELECT xmin FROM pg_policy WHERE polrelid IN (SELECT oid FROM relation) ORDER BY oid), 0),
     hash_array_extended(ARRAY(SELECT xmin FROM pg_auth_members ORDER BY roleid, member, grantor), 0),
     -- Only a superuser may read the `xmin` of a role.
-    hash_array_extended(ARRAY(SELECT (oid, rolname, rolsuper, rolinherit, rolbypassrls) FROM pg_roles ORDER BY oid), 0),
+    hashtextextended(ARRAY(SELECT (oid, rolname, rolsuper, rolinherit, rolbypassrls) FROM pg_roles ORDER BY oid)::text, 0),
     -- A policy that came and went leaves no row, and a role that was altered and altered back leaves the same one.
     -- These counts tell of them, though some seconds late.
     pg_stat_get_tuples_deleted('pg_policy'::regclass),

@@ -3,13 +3,17 @@
 mod changes;
 mod deploy;
 mod exact;
+mod gate;
 mod grants;
 mod harm;
+mod history;
+mod indexes;
 mod mapping;
 mod operation;
 mod origins;
 mod random_schema;
 mod random_values;
+mod schema;
 mod unseen;
 mod users;
 mod values;
