@@ -68,6 +68,8 @@ fn fill(
     let Some(table) = mirror::open(transaction, place, &mapping.table) else {
         return Ok(None);
     };
+    // It keeps to a size of its own, and a row may be larger than the limit.
+    transaction.lift_limit();
     let mut range = KeyRange::space(table.space);
     range.start = range.start.max(start.to_vec());
     let mut weight = 0;

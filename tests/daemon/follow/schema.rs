@@ -21,7 +21,7 @@ const APP: &str = r#"
     CREATE TABLE private.other (a pair, b int, PRIMARY KEY (b, a));
     ALTER TABLE private.other OWNER TO alice;
     GRANT SELECT (name) ON t TO bob; GRANT SELECT ON t TO staff;
-    CREATE FUNCTION private.twice(n int, OUT doubled int, by int DEFAULT 2) STRICT SECURITY DEFINER SET search_path = '' RETURN n * by;
+    CREATE FUNCTION private.twice(n int, OUT doubled int, factor int DEFAULT 2) STRICT SECURITY DEFINER SET search_path = '' RETURN n * factor;
     REVOKE EXECUTE ON FUNCTION private.twice FROM PUBLIC; GRANT EXECUTE ON FUNCTION private.twice TO staff;
     CREATE FUNCTION names(VARIADIC int[]) RETURNS TABLE (name text) LANGUAGE plpgsql AS 'BEGIN RETURN; END';
     CREATE POLICY mine ON t AS RESTRICTIVE TO staff USING (private.twice(id) > 2);
@@ -110,9 +110,9 @@ async fn the_schema_has_what_postgresql_says_of_names_types_and_rights() {
     let (twice, names) = (function("twice"), function("names"));
     assert_eq!(
         (&*twice.body, twice.defaults.as_deref()),
-        ("RETURN (n * by)", Some("2"))
+        ("RETURN (n * factor)", Some("2"))
     );
-    assert_eq!((&*twice.inputs[1].name, &*twice.outputs[0].name), ("by", "doubled"));
+    assert_eq!((&*twice.inputs[1].name, &*twice.outputs[0].name), ("factor", "doubled"));
     assert!(twice.is_strict && twice.is_security_definer && twice.settings["search_path"] == "\"\"");
     assert!(names.is_variadic && names.returns_set && names.body == "BEGIN RETURN; END");
     assert_eq!(type_name(&schema, names.inputs[0].data_type), "_int4");
