@@ -8,12 +8,15 @@ mod arithmetic;
 mod arrays;
 mod call;
 mod comparisons;
+mod formatting;
+mod json;
 mod mathematics;
 mod network;
 mod patterns;
 mod ranges;
 mod registry;
 mod signature;
+mod temporal;
 mod text;
 
 use std::sync::LazyLock;
@@ -21,6 +24,7 @@ use std::sync::LazyLock;
 pub use aggregates::RunningSum;
 pub use arrays::{slice, stack, subscript};
 use call::bytes_of;
+pub use json::{json_to_record, json_to_records};
 pub use registry::{Body, Builtin, Call, Comparison, Emit, Registry};
 pub use signature::{Parameter, Pattern, Returns, Signature};
 
@@ -30,10 +34,13 @@ static ALL: LazyLock<Registry> = LazyLock::new(|| {
     arithmetic::register(&mut registry);
     arrays::register(&mut registry);
     comparisons::register(&mut registry);
+    formatting::register(&mut registry);
+    json::register(&mut registry);
     mathematics::register(&mut registry);
     network::register(&mut registry);
     patterns::register(&mut registry);
     ranges::register(&mut registry);
+    temporal::register(&mut registry);
     text::register(&mut registry);
     registry
 });

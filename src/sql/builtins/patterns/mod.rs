@@ -152,7 +152,7 @@ fn start_offset(args: &[Datum], at: usize) -> Result<usize> {
     Ok(offsets.nth(at_least(args, at, "start", 1)? - 1).unwrap_or(usize::MAX))
 }
 
-fn is_match(call: &Call, args: &[Datum], flags: &str) -> Result<bool> {
+pub fn is_match(call: &Call, args: &[Datum], flags: &str) -> Result<bool> {
     compile(call, args[1].text()?, flags)?.is_match(args[0].text()?, call.budget)
 }
 

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::abbreviations;
 use super::calendar::{CYCLE_DAYS, DAY, SECOND, UNIX_DAYS, checked_timestamp, is_infinite};
+use super::{abbreviations, tokens};
 use crate::error::Result;
 use crate::sql::error::{INVALID_PARAMETER_VALUE, fail, unsupported};
 
@@ -29,6 +29,16 @@ impl Zone {
         match Self::named(&name)? {
             Some(zone) => Ok(zone),
             None => fail!(INVALID_PARAMETER_VALUE, "time zone \"{text}\" not recognized"),
+        }
+    }
+
+    /// As `make_timestamptz` reads it: a bare offset such as `+02` counts to the east.
+    pub fn parse_with_iso_offset(text: &str) -> Result<Self> {
+        let digits = text.strip_prefix(['+', '-']);
+        match digits.map(|digits| tokens::offset(text.starts_with('-'), digits)) {
+            Some(Ok(seconds)) => Ok(Self::Fixed(seconds)),
+            None if !text.starts_with(|c: char| c.is_ascii_digit()) => Self::parse(text),
+            _ => fail!(INVALID_PARAMETER_VALUE, "invalid numeric time zone: \"{text}\""),
         }
     }
 
