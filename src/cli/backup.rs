@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 
 use super::failure::{Exit, Outcome, interruptible};
+use super::language::Language;
 use super::output;
 use super::target::Target;
 use crate::config::{Config, Memory};
@@ -38,7 +39,7 @@ pub struct Restore {
 }
 
 pub async fn take(Backup { folder, target }: Backup, config: &Config) -> Outcome {
-    let (mut connection, _) = target.signed_in(config).await?;
+    let (mut connection, _) = target.signed_in(Language::SurrealQl, config).await?;
     let mut writer = Writer::create(&folder)?;
     let bar = output::counter("bytes");
     let mut offset = 0;

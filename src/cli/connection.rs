@@ -1,4 +1,4 @@
-//! A WebSocket to the daemon. It speaks CBOR, so that values keep their types.
+//! A WebSocket to the daemon, in the format that suits its language.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -14,13 +14,14 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_conf
 use url::Url;
 use uuid::Uuid;
 
+use super::exact_json;
 use super::failure::{Exit, Failure, Outcome};
+use super::language::Language;
 use super::limits::LIMITS;
 use crate::error::Error;
-use crate::protocol::{FRAMES_VERSION, Format, Message, Method, Notification, Request, StatementResult};
+use crate::protocol::{FRAMES_VERSION, Format, Message, Method, Notification, RemoteError, Request, StatementResult};
 use crate::value::{Object, Value};
 
-const FORMAT: Format = Format::Cbor;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const LARGEST_REPLY: usize = 1 << 30;
 const MOST_UNREAD: usize = 100_000;
@@ -34,17 +35,22 @@ pub struct Connection {
     snapshot: Option<Uuid>,
     /// The time between the daemon's heartbeats, as its reply to `hello` gave it.
     pub heartbeat: Duration,
+    /// The language that it was opened for.
+    pub language: Language,
+    /// The daemon's default, as its reply to `hello` gave it.
+    pub offered: Language,
 }
 
 impl Connection {
-    pub async fn open(url: &Url) -> Result<Self, Error> {
+    pub async fn open(url: &Url, language: Language) -> Result<Self, Error> {
         // A mistyped name must not make a database.
         let mut url = url.clone();
         url.query_pairs_mut().append_key_only("no-define");
         let mut request = url.as_str().into_client_request().map_err(Error::invalid)?;
-        request
-            .headers_mut()
-            .insert("sec-websocket-protocol", HeaderValue::from_static(FORMAT.subprotocol()));
+        request.headers_mut().insert(
+            "sec-websocket-protocol",
+            HeaderValue::from_static(language.format().subprotocol()),
+        );
         let config = WebSocketConfig::default()
             .max_frame_size(Some(LARGEST_REPLY))
             .max_message_size(Some(LARGEST_REPLY));
@@ -59,10 +65,21 @@ impl Connection {
             last_id: 0,
             snapshot: None,
             heartbeat: Duration::ZERO,
+            language,
+            offered: Language::SurrealQl,
         })
     }
 
     pub async fn call(&mut self, method: Method, params: impl IntoIterator<Item = Value>) -> Outcome<Value> {
+        Ok(self.request(method, params).await??)
+    }
+
+    /// The inner error is the daemon's refusal, and the outer one the connection's failure.
+    pub async fn request(
+        &mut self,
+        method: Method,
+        params: impl IntoIterator<Item = Value>,
+    ) -> Outcome<Result<Value, RemoteError>> {
         self.last_id += 1;
         let own_id = Value::Int(self.last_id);
         let request = Request {
@@ -73,12 +90,15 @@ impl Connection {
             transaction: self.snapshot,
         };
         // If this fails, what the daemon sent before it closed says why.
-        _ = self.socket.send(SocketMessage::binary(request.encode(FORMAT))).await;
+        _ = self
+            .socket
+            .send(SocketMessage::binary(request.encode(self.language.format())))
+            .await;
         loop {
             match self.receive().await? {
                 // The reply to a call that was cancelled.
                 Message::Reply { id: Some(id), .. } if id != own_id => {}
-                Message::Reply { result, .. } => return Ok(result?),
+                Message::Reply { result, .. } => return Ok(result),
                 Message::Notification(_) if self.unread.len() == MOST_UNREAD => {
                     return Err(lost("too many notifications came before the reply"));
                 }
@@ -124,7 +144,16 @@ impl Connection {
             .call(Method::Hello, [Value::Int(FRAMES_VERSION), "regex".into()])
             .await?;
         self.heartbeat = Duration::from_millis(reply.field("heartbeat_ms").as_int().unwrap_or_default().unsigned_abs());
+        if reply.field("language").as_text() == Some("sql") {
+            self.offered = Language::Sql;
+        }
         Ok(())
+    }
+
+    /// The notifications up to a checkpoint that has all that is committed now.
+    pub async fn wait(&mut self) -> Outcome<VecDeque<Notification>> {
+        self.call(Method::Wait, []).await?;
+        Ok(std::mem::take(&mut self.unread))
     }
 
     /// Safe to cancel. Pings are answered only while this or a reply is awaited.
@@ -142,7 +171,8 @@ impl Connection {
     async fn receive(&mut self) -> Outcome<Message> {
         loop {
             match self.socket.next().await.transpose().map_err(lost)? {
-                Some(SocketMessage::Binary(bytes)) => return Ok(Message::decode(&bytes, FORMAT, LIMITS)?),
+                Some(SocketMessage::Binary(bytes)) => return Ok(Message::decode(&bytes, Format::Cbor, LIMITS)?),
+                Some(SocketMessage::Text(text)) => return Ok(Message::of(&exact_json::read(&text)?)),
                 Some(SocketMessage::Close(Some(close))) => return Err(lost(close.reason)),
                 Some(SocketMessage::Close(None)) | None => return Err(lost("the daemon closed it")),
                 Some(_) => {}

@@ -10,9 +10,9 @@ use crate::protocol::{ErrorClass, RemoteError};
 
 pub const EXIT_CODES: &str = "Exit codes:
   0    Done
-  1    A statement failed, or a file or the config is wrong
+  1    A statement failed, `verify` found a difference, or a file or the config is wrong
   2    The command line is wrong
-  3    No daemon answers, it cannot write for now, or the connection was lost
+  3    No daemon answers, it cannot write for now, the connection was lost, or `verify` has no verdict
   4    The password or the token was refused
   130  Interrupted";
 
@@ -31,7 +31,7 @@ pub enum Exit {
     Failed,
     Usage,
     Unreachable,
-    /// The daemon cannot write for now, and has written nothing.
+    /// The daemon cannot write for now, and has written nothing. Or `verify` could not be at one position.
     Unavailable,
     Refused,
     Interrupted,

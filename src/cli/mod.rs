@@ -7,11 +7,14 @@ mod bench;
 mod check;
 mod cluster;
 mod connection;
+mod exact_json;
 mod failure;
+mod language;
 mod lexer;
 mod limits;
 mod mirror;
 mod output;
+mod postgres_sql;
 mod script;
 mod serve;
 mod setup;
@@ -24,6 +27,7 @@ mod target;
 mod text;
 mod token;
 mod transfer;
+mod verify;
 mod watch;
 
 use std::path::PathBuf;
@@ -53,8 +57,10 @@ enum Command {
     Sql(sql::Arguments),
     /// Follow a query: a table that redraws on a terminal, JSON Lines in a pipe
     Watch(watch::Arguments),
-    /// Print a short-lived token for a record user, to try permissions
+    /// Print a short-lived token for a record user or a PostgreSQL role, to try permissions
     Token(token::Arguments),
+    /// Run a SQL query here and in PostgreSQL as one user, and show any difference
+    Verify(verify::Arguments),
     /// Validate the config and the migrations, or list the unsupported lines of a script. Changes nothing
     Check(check::Arguments),
     /// Insert the rows of a JSON, JSON Lines or CSV file
@@ -106,6 +112,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Sql(arguments) => block_on(sql::run(arguments, &load(file)?))?,
         Command::Watch(arguments) => block_on(watch::run(arguments, &load(file)?))?,
         Command::Token(arguments) => block_on(token::run(arguments, &load(file)?))?,
+        Command::Verify(arguments) => block_on(verify::run(arguments, &load(file)?))?,
         Command::Slot(command) => block_on(slot::run(command, &load(file)?))?,
         Command::Cluster(command) => block_on(cluster::run(command, &load(file)?))?,
         Command::Check(arguments) => check::run(arguments, &load(file)?)?,

@@ -1,20 +1,23 @@
 //! `lqrouter sql`: runs a query or a script, stops at the first failure, and says how far it came.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Cursor, IsTerminal, stdin};
+use std::io::{BufRead, BufReader, Cursor, IsTerminal, Read, stdin};
 use std::os::fd::AsFd;
 
 use indicatif::ProgressBar;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
+use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome, interruptible};
+use super::language::{Language, LanguageOptions};
 use super::limits::LIMITS;
-use super::output;
 use super::script::{Script, Step, refuse_live};
+use super::statements::LARGEST;
 use super::target::{Target, no_such_database};
 use super::text::counted;
+use super::{output, postgres_sql};
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result, bail};
 use crate::query::parse;
 
 #[derive(clap::Args)]
@@ -22,25 +25,74 @@ use crate::query::parse;
   lqrouter sql
   lqrouter sql "CREATE issues SET title = 'Try lqrouter'"
   lqrouter sql 'SELECT * FROM issues' | jq '.[].title'
-  lqrouter sql --ns shop --db shop < export.surql"#)]
+  lqrouter sql --ns shop --db shop < export.surql
+  lqrouter sql --language sql 'SELECT * FROM issues WHERE id = $1' -p 7"#)]
 pub struct Arguments {
     /// One or more statements [default: standard input, which on a terminal is a shell]
     query: Option<String>,
+    #[command(flatten)]
+    options: LanguageOptions,
     #[command(flatten)]
     target: Target,
 }
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let (input, progress): (Box<dyn BufRead + Send>, _) = match arguments.query {
-        Some(query) if query.ends_with(".surql") && !query.contains(' ') => {
-            return Err(Exit::Usage.because(format_args!("To run a file, give it as input: lqrouter sql < {query}")));
+    let Arguments { query, options, target } = arguments;
+    match &query {
+        Some(file) if (file.ends_with(".surql") || file.ends_with(".sql")) && !file.contains(char::is_whitespace) => {
+            return Err(Exit::Usage.because(format_args!("To run a file, give it as input: lqrouter sql < {file}")));
         }
+        None if stdin().is_terminal() => return super::shell::run(&target, &options, config).await,
+        _ => {}
+    }
+    let mut connection = options.connect(&target, config).await?;
+    if connection.language == Language::SurrealQl {
+        return run_surrealql(connection, query).await;
+    }
+    let script = match query {
+        Some(query) => query,
+        None => read_whole_input(&mut connection).await?,
+    };
+    interruptible(postgres_sql::run_script(
+        &mut connection,
+        &script,
+        &options.params.values(),
+    ))
+    .await
+}
+
+/// Reads on a thread, so that pings are answered while the input pauses.
+async fn read_whole_input(connection: &mut Connection) -> Outcome<String> {
+    let read = || {
+        let text = std::io::read_to_string(stdin().take(LARGEST as u64 + 1)).map_err(|error| {
+            Error::invalid(format_args!(
+                "Cannot read the input: {error}. A script must be text, saved as UTF-8"
+            ))
+        })?;
+        if text.len() > LARGEST {
+            bail!("The script is longer than 256 MiB. Split it");
+        }
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    };
+    let (sender, mut text) = oneshot::channel::<Result<String>>();
+    std::thread::spawn(move || _ = sender.send(read()));
+    loop {
+        tokio::select! {
+            text = &mut text => return Ok(text.map_err(Error::invalid)??),
+            notification = connection.notification() => {
+                notification?;
+            }
+        }
+    }
+}
+
+async fn run_surrealql(connection: Connection, query: Option<String>) -> Outcome {
+    let (input, progress): (Box<dyn BufRead + Send>, _) = match query {
         Some(query) => {
             // All of it is at hand, so a slip in a later statement need not leave the earlier ones applied.
             parse(&query, LIMITS)?;
             (Box::new(Cursor::new(query)), ProgressBar::hidden())
         }
-        None if stdin().is_terminal() => return super::shell::run(&arguments.target, config).await,
         None => {
             let progress = output::progress(
                 stdin()
@@ -51,7 +103,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
             (Box::new(BufReader::new(progress.wrap_read(stdin()))), progress)
         }
     };
-    let mut script = Script::new(arguments.target.connect(config).await?);
+    let mut script = Script::new(connection);
     let was_missing = script.connection.missing_database().await?.is_some();
     let mut running = None;
     let done = interruptible(run_steps(&mut script, read_ahead(input), &progress, &mut running)).await;

@@ -12,6 +12,13 @@ const NARROWEST: usize = 6;
 /// The column for rows that are not objects.
 const VALUE: &str = "value";
 
+pub struct Column {
+    /// The header first.
+    pub cells: Vec<String>,
+    /// It is not narrowed to make room for others.
+    pub is_whole: bool,
+}
+
 /// The header and a line for each row, or nothing if there are no rows.
 pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
     if rows.is_empty() {
@@ -25,19 +32,26 @@ pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
         }
     }
     // No more than could ever fit: rows of a schemaless table may each have fields of their own.
-    let columns: Vec<Vec<String>> = (names.iter().take(width))
-        .map(|(_, name)| {
-            [escape_controls(name)]
-                .into_iter()
-                .chain(rows.iter().map(|row| cell(row, name)))
-                .collect()
-        })
-        .collect();
-    let widest = |cells: &Vec<String>| cells.iter().map(|cell| measure_text_width(cell)).max().unwrap_or(0);
-    let widths = fit(columns.iter().map(widest).collect(), width);
+    let column = |(_, name): &(bool, &str)| {
+        let cells = rows.iter().map(|row| cell(row, name));
+        Column {
+            cells: [escape_controls(name)].into_iter().chain(cells).collect(),
+            is_whole: false,
+        }
+    };
+    lay_out(
+        &names.iter().take(width).map(column).collect::<Vec<_>>(),
+        width,
+        rows.len(),
+    )
+}
+
+/// The header, and a line for each of `rows` rows.
+pub fn lay_out(columns: &[Column], width: usize, rows: usize) -> Vec<String> {
+    let widths = fit(columns, width);
     let line = |at: usize| {
-        let cells = columns.iter().zip(&widths).map(|(cells, width)| {
-            let cell = &cells[at];
+        let cells = columns.iter().zip(&widths).map(|(column, width)| {
+            let cell = &column.cells[at];
             if measure_text_width(cell) > *width {
                 truncate_str(cell, *width, "…")
             } else {
@@ -47,7 +61,7 @@ pub fn lines(rows: &[&Value], width: usize) -> Vec<String> {
         let line = truncate_str(cells.collect::<Vec<_>>().join(GAP).trim_end(), width, "…").into_owned();
         if at == 0 { style(line).bold().to_string() } else { line }
     };
-    (0..=rows.len()).map(line).collect()
+    (0..=rows).map(line).collect()
 }
 
 fn cell(row: &Value, name: &str) -> String {
@@ -64,11 +78,24 @@ fn cell(row: &Value, name: &str) -> String {
 }
 
 /// Narrows the widest columns until all fit in `room`, as far as they stay readable.
-fn fit(widths: Vec<usize>, room: usize) -> Vec<usize> {
-    let total = |most: usize| widths.iter().map(|width| most.min(*width) + GAP.len()).sum::<usize>();
+fn fit(columns: &[Column], room: usize) -> Vec<usize> {
+    let widest = |column: &Column| {
+        column
+            .cells
+            .iter()
+            .map(|cell| measure_text_width(cell))
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<usize> = columns.iter().map(widest).collect();
+    let narrowed = |most: usize| {
+        let each = columns.iter().zip(&widths);
+        each.map(move |(column, width)| if column.is_whole { *width } else { most.min(*width) })
+    };
+    let total = |most: usize| narrowed(most).map(|width| width + GAP.len()).sum::<usize>();
     let most = (NARROWEST..=room)
         .rev()
         .find(|most| total(*most) <= room + GAP.len())
         .unwrap_or(NARROWEST);
-    widths.iter().map(|width| most.min(*width)).collect()
+    narrowed(most).collect()
 }

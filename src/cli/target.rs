@@ -6,6 +6,7 @@ use url::Url;
 
 use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome};
+use super::language::Language;
 use crate::config::Config;
 use crate::object;
 use crate::protocol::Method;
@@ -37,7 +38,11 @@ pub struct Target {
 impl Target {
     /// For a command that may write. If the database is missing, only a write defines it.
     pub async fn connect(&self, config: &Config) -> Outcome<Connection> {
-        let (mut connection, place) = self.signed_in(config).await?;
+        self.connect_for(Language::SurrealQl, config).await
+    }
+
+    pub async fn connect_for(&self, language: Language, config: &Config) -> Outcome<Connection> {
+        let (mut connection, place) = self.signed_in(language, config).await?;
         connection.call(Method::Use, place).await?;
         Ok(connection)
     }
@@ -45,16 +50,18 @@ impl Target {
     /// For a command that only reads.
     pub async fn connect_to_existing(&self, config: &Config) -> Outcome<Connection> {
         let mut connection = self.connect(config).await?;
-        match connection.missing_database().await? {
-            Some(missing) => Err(no_such_database(&missing)),
-            None => Ok(connection),
-        }
+        require_database(&mut connection).await?;
+        Ok(connection)
+    }
+
+    pub fn has_token(&self) -> bool {
+        self.token.is_some()
     }
 
     /// Also gives the namespace and the database to select. The daemon is looked up each time: a restart may move it.
-    pub async fn signed_in(&self, config: &Config) -> Outcome<(Connection, [Value; 2])> {
+    pub async fn signed_in(&self, language: Language, config: &Config) -> Outcome<(Connection, [Value; 2])> {
         let url = self.url(config)?;
-        let mut connection = Connection::open(&url).await.map_err(|error| {
+        let mut connection = Connection::open(&url, language).await.map_err(|error| {
             Exit::Unreachable.because(format_args!(
                 "No daemon answers at {url} ({error}). Start one with `lqrouter serve`, or name another with --url"
             ))
@@ -164,6 +171,13 @@ pub fn endpoint(text: &str, option: &str) -> Outcome<Url> {
         url.path().trim_end_matches('/').trim_end_matches("/rpc")
     ));
     Ok(url)
+}
+
+pub async fn require_database(connection: &mut Connection) -> Outcome {
+    match connection.missing_database().await? {
+        Some(missing) => Err(no_such_database(&missing)),
+        None => Ok(()),
+    }
 }
 
 /// `missing` says which name does not exist.

@@ -7,12 +7,14 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, lost};
 use super::failure::{Exit, Outcome};
+use super::language::{Language, LanguageOptions};
 use super::limits::LIMITS;
 use super::mirror::Mirror;
 use super::output::{self, json_line};
+use super::postgres_sql::{self, Columns};
 use super::statements::{Piece, Statements};
 use super::table;
-use super::target::Target;
+use super::target::{Target, require_database};
 use super::text::{counted, escape_controls};
 use crate::config::Config;
 use crate::error::{Error, Result};
@@ -31,18 +33,30 @@ const GRACE: Duration = Duration::from_secs(30);
 #[command(after_help = "Examples:
   lqrouter watch 'SELECT * FROM issues WHERE done = false ORDER BY priority DESC LIMIT 10'
   lqrouter watch 'SELECT done, count() FROM issues GROUP BY done'
-  lqrouter watch 'LIVE CHANGES FOR TABLE issues' | jq '.changes[]'")]
+  lqrouter watch 'LIVE CHANGES FOR TABLE issues' | jq '.changes[]'
+  lqrouter watch --language sql 'SELECT * FROM issues WHERE owner = $1' -p ann")]
 pub struct Arguments {
-    /// A SELECT, with or without LIVE and SYNC, or LIVE CHANGES
+    /// A query, with or without LIVE. In SurrealQL: a SELECT, with or without SYNC, or LIVE CHANGES
     query: String,
+    #[command(flatten)]
+    options: LanguageOptions,
     #[command(flatten)]
     target: Target,
 }
 
-struct Watch {
-    live: Live,
-    /// The operand of SINCE that leads on from what has been shown.
-    since: Option<String>,
+enum Query<'a> {
+    /// With the operand of its own SINCE.
+    SurrealQl(Live, Option<String>),
+    /// With the values of its parameters.
+    Sql(&'a str, Vec<Option<&'a str>>),
+}
+
+struct Watch<'a> {
+    query: Query<'a>,
+    /// Those of a SQL result.
+    columns: Option<Columns>,
+    /// What leads on from what has been shown.
+    since: Option<Value>,
     /// Kept only for the table on a terminal.
     mirror: Option<Mirror>,
     status: &'static str,
@@ -57,26 +71,35 @@ struct Unconfirmed {
 }
 
 pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
-    let (live, since) = subscription(&arguments.query)?;
-    let draws_table = output::is_terminal() && matches!(live, Live::Sync(_));
-    let mirror = if draws_table { Some(Mirror::default()) } else { None };
+    let Arguments { query, options, target } = &arguments;
+    let connection = options.connect(target, config).await?;
+    let language = connection.language;
+    let query = match language {
+        Language::Sql => Query::Sql(query, options.params.values()),
+        Language::SurrealQl => subscription(query)?,
+    };
+    let draws_table = output::is_terminal() && !matches!(query, Query::SurrealQl(Live::Changes(_), _));
     let mut watch = Watch {
-        live,
-        since,
-        mirror,
+        query,
+        columns: None,
+        since: None,
+        mirror: draws_table.then(Mirror::default),
         status: "",
     };
-    let mut is_first = true;
+    let mut first = Some(connection);
     let mut pause = FIRST_PAUSE;
     loop {
         let Err(failure) = async {
-            let connection = arguments.target.connect_to_existing(config).await?;
-            is_first = false;
+            let mut connection = match first.take() {
+                Some(connection) => connection,
+                None => target.connect_for(language, config).await?,
+            };
+            require_database(&mut connection).await?;
             pause = FIRST_PAUSE;
             watch.follow(connection).await
         }
         .await;
-        if is_first || !matches!(failure.exit, Exit::Unreachable | Exit::Unavailable) {
+        if !matches!(failure.exit, Exit::Unreachable | Exit::Unavailable) {
             return Err(failure);
         }
         if pause == FIRST_PAUSE && watch.mirror.is_none() {
@@ -89,8 +112,8 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     }
 }
 
-/// Adds the LIVE and the SYNC that were left out. Gives the query, and the operand of its SINCE.
-fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
+/// Adds the LIVE and the SYNC that were left out.
+fn subscription(query: &str) -> Outcome<Query<'static>> {
     let wrong =
         || Exit::Usage.because("`watch` takes one SELECT or LIVE CHANGES statement, such as 'SELECT * FROM issues'");
     let pieces: Vec<Piece> = Statements::new(query.as_bytes()).collect::<Result<_>>()?;
@@ -104,7 +127,10 @@ fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
         if let [Statement::Live(live, since)] = &attempt[..]
             && !matches!(**live, Live::Plain(_))
         {
-            return Ok(((**live).clone(), since.as_ref().map(ToString::to_string)));
+            return Ok(Query::SurrealQl(
+                (**live).clone(),
+                since.as_ref().map(ToString::to_string),
+            ));
         }
     }
     // Adding SYNC is not the user's job here; as a plain SELECT, the text shows what is really wrong.
@@ -115,26 +141,41 @@ fn subscription(query: &str) -> Outcome<(Live, Option<String>)> {
     Err(error.map_or_else(wrong, Into::into))
 }
 
-impl Watch {
-    async fn follow(&mut self, mut connection: Connection) -> Outcome<std::convert::Infallible> {
-        let patience = connection.heartbeat * 2 + GRACE;
-        if self.since.is_none() && matches!(self.live, Live::Changes(Changes { cursor: None, .. })) {
+impl Watch<'_> {
+    /// Gives the subscription's id.
+    async fn subscribe(&mut self, connection: &mut Connection) -> Outcome<Value> {
+        let (live, own_since) = match &self.query {
+            Query::SurrealQl(live, own_since) => (live, own_since),
+            Query::Sql(text, values) => {
+                let options =
+                    object! { "live" => true, "since" => self.since.clone(), "arrays" => self.mirror.is_some() };
+                let reply = postgres_sql::Statement::whole(text)
+                    .run(connection, values, options)
+                    .await?;
+                self.columns = Some(Columns::of(&reply));
+                return Ok(reply.field("id").clone());
+            }
+        };
+        if self.since.is_none() && own_since.is_none() && matches!(live, Live::Changes(Changes { cursor: None, .. })) {
             // A feed's own first cursor comes with its first commit, and the connection may be lost before that.
             connection.call(Method::Wait, []).await?;
             let checkpoint = connection.notification().await?;
-            self.since = Some(checkpoint.body.field("cursor").to_string());
+            self.since = Some(checkpoint.body.field("cursor").clone());
         }
-        let since = self
-            .since
-            .as_ref()
-            .map(|since| format!(" SINCE {since}"))
-            .unwrap_or_default();
-        let id = connection
-            .run(&format!("{}{since}", self.live), Object::default())
-            .await?;
-        if matches!(self.live, Live::Changes(_)) {
+        let text = match self.since.as_ref().map(Value::to_string).or(own_since.clone()) {
+            Some(since) => format!("{live} SINCE {since}"),
+            None => live.to_string(),
+        };
+        let id = connection.run(&text, Object::default()).await?;
+        if matches!(live, Live::Changes(_)) {
             output::note("Following commits.");
         }
+        Ok(id)
+    }
+
+    async fn follow(&mut self, mut connection: Connection) -> Outcome<std::convert::Infallible> {
+        let patience = connection.heartbeat * 2 + GRACE;
+        let id = self.subscribe(&mut connection).await?;
         let mut unconfirmed = Unconfirmed::default();
         let mut resized = signal(SignalKind::window_change()).map_err(Error::invalid)?;
         loop {
@@ -158,7 +199,7 @@ impl Watch {
         };
         let frame = notification.body;
         let cursor = frame.field("cursor").clone();
-        match (action, &self.live) {
+        match (action, &self.query) {
             (Action::Killed, _) => {
                 let [reason, message] = ["reason", "message"].map(|name| frame.field(name).to_text());
                 let exit = if matches!(&*reason, "EXPIRED" | "REVOKED") {
@@ -168,7 +209,7 @@ impl Watch {
                 };
                 return Err(exit.because(format_args!("The daemon ended the query ({reason}): {message}")));
             }
-            (Action::Commit | Action::Reset, Live::Changes(changes)) => {
+            (Action::Commit | Action::Reset, Query::SurrealQl(Live::Changes(changes), _)) => {
                 let is_named = changes.cursor.is_some();
                 if frame.field("changes").is_truthy() || frame.field("table").is_truthy() {
                     lines.push(frame);
@@ -178,7 +219,7 @@ impl Watch {
                     if is_named {
                         return Ok(Some(cursor));
                     }
-                    self.since = Some(cursor.to_string());
+                    self.since = Some(cursor);
                 }
             }
             (Action::Rows, _) => lines.extend_from_slice(frame.field("changes").elements()),
@@ -187,13 +228,17 @@ impl Watch {
                 *handle = None;
             }
             (Action::Ready, _) => {
+                // A change of the schema can change what `*` stands for.
+                if !frame.field("columns").is_none() {
+                    self.columns = Some(Columns::of(&frame));
+                }
                 let was_ready = handle.replace(frame.field("handle").clone()).is_some();
                 if !was_ready {
                     lines.push(object! { "op" => "ready" }.into());
                 }
             }
             (Action::Checkpoint, _) if let Some(handle) = handle => {
-                self.since = Some(Value::from(object! { "handle" => handle.clone(), "cursor" => cursor }).to_string());
+                self.since = Some(object! { "handle" => handle.clone(), "cursor" => cursor }.into());
                 let status = if frame.field("stale").is_truthy() {
                     "stale: the daemon is behind its source"
                 } else {
@@ -210,9 +255,14 @@ impl Watch {
 
     fn show(&mut self, lines: Vec<Value>) -> Outcome {
         let Some(mirror) = &mut self.mirror else {
-            return output::write(&lines.iter().map(json_line).collect::<String>());
+            let text = |line| match &self.columns {
+                Some(columns) => columns.change_line(line),
+                None => json_line(line),
+            };
+            return output::write(&lines.iter().map(text).collect::<String>());
         };
-        let is_diff = matches!(&self.live, Live::Sync(select) if select.projection == Projection::Diff);
+        let is_diff =
+            matches!(&self.query, Query::SurrealQl(Live::Sync(select), _) if select.projection == Projection::Diff);
         for line in &lines {
             match line.field("op").as_text() {
                 Some("reset") => *mirror = Mirror::default(),
@@ -247,10 +297,15 @@ impl Watch {
                 .dim()
                 .to_string()
         };
-        let lines = [aside(&self.live.to_string())]
-            .into_iter()
-            .chain(table::lines(&rows, width.into()))
-            .chain([aside(&status)]);
+        let title = match &self.query {
+            Query::SurrealQl(live, _) => live.to_string(),
+            Query::Sql(text, _) => text.split_whitespace().collect::<Vec<_>>().join(" "),
+        };
+        let table = match &self.columns {
+            Some(columns) => columns.table(&rows, width.into()),
+            None => table::lines(&rows, width.into()),
+        };
+        let lines = [aside(&title)].into_iter().chain(table).chain([aside(&status)]);
         let screen: String = lines.map(|line| format!("{CLEAR_LINE}{line}\n")).collect();
         output::write(&format!("{HOME}{screen}{CLEAR_BELOW}"))
     }

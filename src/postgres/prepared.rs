@@ -51,6 +51,22 @@ impl Connection {
         .await
     }
 
+    /// Sends one statement with parameters as text. [`Self::row`] then gives its rows as text.
+    pub async fn start_with(&mut self, sql: &str, parameters: &[Option<&str>]) -> Result<()> {
+        self.in_flight += 1;
+        let write = |text: &Option<&str>, out: &mut bytes::BytesMut| {
+            out.extend_from_slice(text.unwrap_or_default().as_bytes());
+            Ok(if text.is_some() { IsNull::No } else { IsNull::Yes })
+        };
+        self.send(|out| {
+            frontend::parse("", sql, [], out)?;
+            frontend::bind("", "", [0], parameters, write, [0], out)
+                .map_err(|_| std::io::Error::other("a parameter is too large"))?;
+            frontend::execute("", 0, out).map(|()| frontend::sync(out))
+        })
+        .await
+    }
+
     /// Reads to the end of a statement's answer. After the server refused one, success here proves that
     /// it was rolled back, and makes the connection usable again.
     pub async fn finish(&mut self) -> Result<()> {

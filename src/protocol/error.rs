@@ -9,6 +9,9 @@ use crate::value::{Object, Value};
 pub struct RemoteError {
     pub class: ErrorClass,
     pub message: String,
+    pub sqlstate: Option<String>,
+    /// In a SQL query's text, in characters from 1.
+    pub position: Option<usize>,
 }
 
 /// What an error means for the client's next step.
@@ -38,6 +41,8 @@ impl RemoteError {
         Self {
             class,
             message: message.to_text(),
+            sqlstate: error.field("sqlstate").as_text().map(String::from),
+            position: error.field("position").as_int().and_then(|at| at.try_into().ok()),
         }
     }
 }

@@ -23,7 +23,10 @@ pub struct Notification {
 
 impl Message {
     pub fn decode(bytes: &[u8], format: Format, limits: Limits) -> Result<Self> {
-        let message = format.read(bytes, limits)?;
+        format.read(bytes, limits).map(|message| Self::of(&message))
+    }
+
+    pub fn of(message: &Value) -> Self {
         let id = match message.field("id") {
             Value::None | Value::Null => None,
             id => Some(id.clone()),
@@ -31,15 +34,15 @@ impl Message {
         let error = message.field("error");
         if !error.is_none() {
             let error = RemoteError::read(error, error.field("message"));
-            return Ok(Self::Reply { id, result: Err(error) });
+            return Self::Reply { id, result: Err(error) };
         }
         let body = message.field("result").clone();
         if id.is_some() {
-            return Ok(Self::Reply { id, result: Ok(body) });
+            return Self::Reply { id, result: Ok(body) };
         }
         // A notification is written as a reply with no id.
         let action = body.field("action").as_text().and_then(|name| name.parse().ok());
-        Ok(Self::Notification(Notification { action, body }))
+        Self::Notification(Notification { action, body })
     }
 }
 

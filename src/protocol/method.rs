@@ -28,6 +28,7 @@ pub enum Method {
 
     // Statements.
     Query,
+    Sql,
     Info,
     Select,
     Create,

@@ -6,6 +6,7 @@ mod bad_input;
 mod bench;
 mod cli;
 mod cli_shell;
+mod cli_sql;
 mod cli_support;
 mod cli_transfer;
 mod cli_watch;

@@ -8,6 +8,8 @@ use rustyline::hint::{Hint, Hinter};
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
+use crate::cli::language::Language;
+use crate::cli::postgres_sql;
 use crate::cli::script::Step;
 use crate::query::functions;
 
@@ -18,8 +20,23 @@ const KEYWORDS: &str = "ACCESS AFTER ALGORITHM ALL ALWAYS AND AS ASC ASSERT AUTH
     PASSWORD PATCH PERMISSIONS READONLY RECORD REMOVE REPLACE RETURN ROLES ROOT SCHEMAFULL SCHEMALESS SELECT SET \
     SIGNIN SIGNUP SINCE START SYNC TABLE THROW TYPE UNIQUE UNSET UPDATE UPSERT USE USER VALUE VALUES WHERE WITH";
 
+const SQL_KEYWORDS: &str = "ALL AND ANY ARRAY AS ASC BETWEEN BY CASE CAST COALESCE COLLATE CROSS DESC DISTINCT ELSE END \
+    EXCEPT EXISTS EXPLAIN FALSE FETCH FILTER FIRST FROM FULL GROUP HAVING ILIKE IN INNER INTERSECT INTERVAL IS JOIN KILL \
+    LAST LATERAL LEFT LIKE LIMIT LIVE NOT NULL NULLS OFFSET ON OR ORDER OVER PARTITION RECURSIVE RIGHT SELECT THEN TRUE \
+    UNION USING VALUES WHEN WHERE WINDOW WITH";
+
 pub struct Assistant {
+    pub language: Language,
     pub tables: Vec<String>,
+}
+
+impl Assistant {
+    fn is_whole(&self, input: &str) -> bool {
+        match self.language {
+            Language::Sql => postgres_sql::is_whole(input),
+            Language::SurrealQl => is_whole(input),
+        }
+    }
 }
 
 /// A word to the shell itself.
@@ -36,7 +53,7 @@ fn is_whole(input: &str) -> bool {
 
 impl Validator for Assistant {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
-        let is_done = command(context.input()).is_some() || is_whole(context.input());
+        let is_done = command(context.input()).is_some() || self.is_whole(context.input());
         Ok(if is_done {
             ValidationResult::Valid(None)
         } else {
@@ -55,7 +72,9 @@ impl Completer for Assistant {
         let typed = &input[start..end];
         // Keywords follow the case that they were begun in.
         let is_lower = typed.starts_with(char::is_lowercase);
-        let keywords = KEYWORDS
+        let is_sql = self.language == Language::Sql;
+        let keywords = if is_sql { SQL_KEYWORDS } else { KEYWORDS };
+        let keywords = keywords
             .split(' ')
             .map(|word| if is_lower { word.to_lowercase() } else { word.into() });
         let mut words = self.tables.clone();
@@ -64,10 +83,13 @@ impl Completer for Assistant {
             .next_back()
             .unwrap_or_default()
             .to_uppercase();
-        if !["FROM", "INTO", "CREATE", "UPDATE", "UPSERT"].contains(&before.as_str())
+        if !["FROM", "JOIN", "INTO", "CREATE", "UPDATE", "UPSERT"].contains(&before.as_str())
             || !words.iter().any(|table| table.starts_with(typed))
         {
-            words.extend(keywords.chain(functions::all().map(|function| function.name.into())));
+            words.extend(keywords);
+            if !is_sql {
+                words.extend(functions::all().map(|function| function.name.into()));
+            }
         }
         words.retain(|word| word.starts_with(typed));
         Ok((start, words))
@@ -92,7 +114,7 @@ impl Hinter for Assistant {
 
     fn hint(&self, input: &str, at: usize, _: &Context) -> Option<Reminder> {
         let is_on_new_line = at == input.len() && input.ends_with('\n');
-        if is_on_new_line && !is_whole(input) {
+        if is_on_new_line && !self.is_whole(input) {
             Some(Reminder)
         } else {
             None

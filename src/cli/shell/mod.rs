@@ -4,29 +4,41 @@ mod assistant;
 mod notice;
 mod prompt;
 
+use assistant::Assistant;
 use prompt::Prompt;
 
 use super::failure::{Exit, Outcome, interruptible};
+use super::language::{Language, LanguageOptions};
 use super::limits::LIMITS;
 use super::output;
+use super::postgres_sql;
 use super::script::{Script, Step};
 use super::target::Target;
 use super::text::escape_controls;
 use crate::config::Config;
-use crate::protocol::Method;
+use crate::protocol::{Action, Method, Notification};
 use crate::query::parse;
 use crate::value::text::Name;
 use crate::value::{Object, Value};
 
 const HELP: &str =
-    "End a statement with ; to run it. Tab completes, Ctrl-C clears the input, and Ctrl-D or `exit` leaves.
-  INFO FOR DB;                      lists the tables
+    "End a statement with ; to run it. Tab completes, Ctrl-C clears the input, and Ctrl-D or `exit` leaves.";
+const SURREALQL_HELP: &str = "  INFO FOR DB;                      lists the tables
   SELECT * FROM issues LIMIT 10;    reads one
   LIVE SELECT * FROM issues;        shows its changes above the prompt, until KILL";
+const SQL_HELP: &str = "  SELECT * FROM issues LIMIT 10;        reads a mirrored table
+  LIVE SELECT * FROM issues;            shows its rows and their changes above the prompt
+  KILL;                                 ends all live queries, or those whose id starts with what follows
+  EXPLAIN LIVE SELECT * FROM issues;    shows the plan
+For SurrealQL, start with --language surrealql.";
 
 struct Shell<'a> {
     target: &'a Target,
     config: &'a Config,
+    language: Language,
+    /// The values of SQL's parameters.
+    values: Vec<Option<&'a str>>,
+    sql: postgres_sql::Session,
     /// `None` once the connection is lost.
     script: Option<Script>,
     /// The namespace and the database, which outlast a connection.
@@ -34,11 +46,16 @@ struct Shell<'a> {
     tables: Vec<String>,
 }
 
-pub async fn run(target: &Target, config: &Config) -> Outcome {
+pub async fn run(target: &Target, options: &LanguageOptions, config: &Config) -> Outcome {
+    let connection = options.connect(target, config).await?;
+    let language = connection.language;
     let mut shell = Shell {
         target,
         config,
-        script: None,
+        language,
+        values: options.params.values(),
+        sql: postgres_sql::Session::default(),
+        script: Some(Script::new(connection)),
         place: Vec::new(),
         tables: Vec::new(),
     };
@@ -47,12 +64,17 @@ pub async fn run(target: &Target, config: &Config) -> Outcome {
     let mut prompt = Prompt::start()?;
     loop {
         let place: Vec<_> = shell.place.iter().filter_map(Value::as_text).collect();
-        prompt.ask(format!("{}> ", escape_controls(&place.join("/"))), shell.tables.clone());
+        let (text, examples) = match language {
+            Language::Sql => ("sql".into(), SQL_HELP),
+            Language::SurrealQl => (escape_controls(&place.join("/")), SURREALQL_HELP),
+        };
+        let tables = shell.tables.clone();
+        prompt.ask(format!("{text}> "), Assistant { language, tables });
         let Some(input) = shell.await_input(&mut prompt).await? else {
             return Ok(());
         };
         match assistant::command(&input) {
-            Some("help") => output::print(HELP)?,
+            Some("help") => output::print(format_args!("{HELP}\n{examples}"))?,
             Some(_) => return Ok(()),
             None => shell.run_input(&input).await?,
         }
@@ -64,7 +86,7 @@ impl Shell<'_> {
         match &mut self.script {
             Some(script) => Ok(script),
             lost => {
-                let mut connection = self.target.connect(self.config).await?;
+                let mut connection = self.target.connect_for(self.language, self.config).await?;
                 if !self.place.is_empty() {
                     connection.call(Method::Use, self.place.clone()).await?;
                 }
@@ -95,7 +117,11 @@ impl Shell<'_> {
         self.tables = tables
             .elements()
             .iter()
-            .filter_map(|name| Some(Name(name.as_text()?).to_string()))
+            .filter_map(Value::as_text)
+            .map(|name| match self.language {
+                Language::Sql => name.into(),
+                Language::SurrealQl => Name(name).to_string(),
+            })
             .collect();
         Ok(())
     }
@@ -109,7 +135,10 @@ impl Shell<'_> {
                 // A frame is read only when it can be shown, so a slow terminal is a slow reader to the daemon.
                 next = async { (prompt.notices.reserve().await, script.connection.notification().await) } => next,
             };
-            let text = frame.map_or_else(|failure| self.lose(&failure.message), |frame| notice::lines(&frame));
+            let text = match frame {
+                Ok(frame) => self.notice(&frame),
+                Err(failure) => self.lose(&failure.message),
+            };
             if let Ok(room) = room
                 && !text.is_empty()
             {
@@ -119,7 +148,16 @@ impl Shell<'_> {
         prompt.inputs.recv().await.transpose()
     }
 
+    fn notice(&mut self, frame: &Notification) -> String {
+        let id = frame.body.field("id").to_text();
+        if frame.action == Some(Action::Killed) {
+            self.sql.forget(&id);
+        }
+        notice::lines(frame, self.sql.columns(&id))
+    }
+
     fn lose(&mut self, why: &str) -> String {
+        self.sql = postgres_sql::Session::default();
         self.script = None;
         format!(
             "{}. The next statement connects again, without variables or live queries.\n",
@@ -145,6 +183,11 @@ impl Shell<'_> {
     }
 
     async fn run_all(&mut self, input: &str) -> Outcome {
+        if self.language == Language::Sql {
+            self.connected().await?;
+            let Some(script) = &mut self.script else { return Ok(()) };
+            return self.sql.run(&mut script.connection, input, &self.values).await;
+        }
         // A slip in a later statement must not leave the earlier ones applied.
         parse(input, LIMITS)?;
         let script = self.connected().await?;

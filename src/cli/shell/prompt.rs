@@ -21,8 +21,8 @@ static SECRET: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub struct Prompt {
-    /// The prompt's text, and the tables to complete.
-    asks: mpsc::Sender<(String, Vec<String>)>,
+    /// The prompt's text, and what helps with the input.
+    asks: mpsc::Sender<(String, Assistant)>,
     /// One for each ask. It closes when the user leaves.
     pub inputs: mpsc::Receiver<Outcome<String>>,
     /// Lines to show above the prompt.
@@ -51,14 +51,14 @@ impl Prompt {
         Ok(Self { asks, inputs, notices })
     }
 
-    pub fn ask(&self, text: String, tables: Vec<String>) {
-        _ = self.asks.try_send((text, tables));
+    pub fn ask(&self, text: String, assistant: Assistant) {
+        _ = self.asks.try_send((text, assistant));
     }
 }
 
 fn edit(
     mut editor: Editor<Assistant, FileHistory>,
-    mut asked: mpsc::Receiver<(String, Vec<String>)>,
+    mut asked: mpsc::Receiver<(String, Assistant)>,
     typed: mpsc::Sender<Outcome<String>>,
 ) {
     // A shell with no home, or a read-only one, works without a history file.
@@ -66,8 +66,8 @@ fn edit(
     if let Some(file) = &history {
         _ = editor.load_history(file);
     }
-    while let Some((text, tables)) = asked.blocking_recv() {
-        editor.set_helper(Some(Assistant { tables }));
+    while let Some((text, assistant)) = asked.blocking_recv() {
+        editor.set_helper(Some(assistant));
         let input = loop {
             match editor.readline(&text) {
                 Ok(input) if input.trim().is_empty() => {}
