@@ -2,6 +2,10 @@
 //! promises nothing. `docs/architecture.md` is the map.
 #![doc(hidden)]
 
+// RocksDB's lz4 and pg_query each bundle xxHash, and the linker refuses to take both. A crate that is named
+// earlier is linked later, so with this line it finds pg_query's first, which has all that the two need.
+extern crate rocksdb as _;
+
 pub mod bench;
 pub mod budget;
 pub mod catalog;
