@@ -4,6 +4,7 @@
 
 mod calls;
 mod catalog;
+mod dates_and_json;
 mod edge_values;
 mod generated;
 mod limits;

@@ -1,9 +1,9 @@
 //! Adding to dates, times and timestamps, and the distances between them.
 
-use super::{TIMESTAMPS, intervals};
+use super::{INFINITE_INTERVALS, TIMESTAMPS, intervals};
 use crate::error::Result;
 use crate::sql::builtins::{Call, Emit, Registry};
-use crate::sql::error::{DATETIME_FIELD_OVERFLOW, INVALID_PARAMETER_VALUE, fail, unexpected_type};
+use crate::sql::error::{DATETIME_FIELD_OVERFLOW, INVALID_PARAMETER_VALUE, fail, unexpected_type, unsupported};
 use crate::sql::scalar::temporal::calendar::{self, DAY, SECOND, checked_date, checked_timestamp};
 use crate::sql::scalar::temporal::calendar::{is_infinite, is_infinite_date};
 use crate::sql::scalar::temporal::{Zone, date_to_timestamp, out_of_range};
@@ -41,11 +41,27 @@ pub fn register(registry: &mut Registry) {
         Ok((!is_infinite_date(args[0].date()?)).into())
     });
     for name in TIMESTAMPS {
-        registry.scalar(&format!("-({name}, {name}) -> interval"), |_, args| {
-            Ok(difference(args[0].timestamp()?, args[1].timestamp()?)?.into())
+        let minus = registry.scalar(&format!("-({name}, {name}) -> interval"), |_, args| {
+            between(args, difference)
         });
-        registry.scalar(&format!("age({name}, {name}) -> interval"), |_, args| {
-            Ok(age(args[0].timestamp()?, args[1].timestamp()?)?.into())
+        minus.before_version(INFINITE_INTERVALS, |_, args| match between(args, difference)? {
+            Datum::Interval(interval) if interval.is_infinite() => {
+                fail!(DATETIME_FIELD_OVERFLOW, "cannot subtract infinite timestamps")
+            }
+            finite => Ok(finite),
+        });
+        let age_between = registry.scalar(&format!("age({name}, {name}) -> interval"), |_, args| {
+            between(args, age)
+        });
+        age_between.before_version(INFINITE_INTERVALS, |_, args| {
+            if is_infinite(args[0].timestamp()?) || is_infinite(args[1].timestamp()?) {
+                return Err(unsupported("The age of an infinity, before PostgreSQL 17,"));
+            }
+            between(args, age)
+        });
+        // This needs the clock, so the binder makes a call with two arguments of it.
+        registry.scalar(&format!("age({name}) -> interval"), |_, _| {
+            Err(unsupported("age with one argument"))
         });
         registry.total(&format!("isfinite({name}) -> bool"), |_, args| {
             Ok((!is_infinite(args[0].timestamp()?)).into())
@@ -156,6 +172,10 @@ fn days_between(_: &Call, args: &[Datum]) -> Result<Datum> {
         fail!(DATETIME_FIELD_OVERFLOW, "cannot subtract infinite dates");
     }
     Ok(Datum::Int(i64::from(end) - i64::from(start)))
+}
+
+fn between(args: &[Datum], distance: fn(i64, i64) -> Result<Interval>) -> Result<Datum> {
+    distance(args[0].timestamp()?, args[1].timestamp()?).map(Datum::from)
 }
 
 fn difference(end: i64, start: i64) -> Result<Interval> {

@@ -11,13 +11,32 @@ use crate::sql::scalar::{Datum, Interval, TimeTz, Type, numeric};
 use crate::value::Text;
 use crate::value::postgres::Numeric;
 
+/// The first version of PostgreSQL that gives an interval's weeks.
+const INTERVAL_WEEKS: u32 = 180_000;
+
 pub fn register(registry: &mut Registry) {
-    for name in ["date", "time", "timetz", "timestamp", "timestamptz", "interval"] {
-        registry.scalar(&format!("extract(text, {name}) -> numeric"), |call, args| {
-            part(&args[0], &args[1], &call.types[1])?.to_numeric()
-        });
+    for name in ["date", "time", "timetz", "timestamp", "timestamptz"] {
+        registry.scalar(&format!("extract(text, {name}) -> numeric"), extract);
         registry.scalar(&format!("date_part(text, {name}) -> float8"), date_part);
     }
+    registry
+        .scalar("extract(text, interval) -> numeric", extract)
+        .before_version(INTERVAL_WEEKS, |call, args| extract(call, without_weeks(args)?));
+    registry
+        .scalar("date_part(text, interval) -> float8", date_part)
+        .before_version(INTERVAL_WEEKS, |call, args| date_part(call, without_weeks(args)?));
+}
+
+fn without_weeks(args: &[Datum]) -> Result<&[Datum]> {
+    let name = args[0].text()?;
+    match Field::named(name, &Type::Interval)? {
+        Field::Unit(Unit::Week) => Err(wrong_unit(name, &Type::Interval)),
+        _ => Ok(args),
+    }
+}
+
+fn extract(call: &Call, args: &[Datum]) -> Result<Datum> {
+    part(&args[0], &args[1], &call.types[1])?.to_numeric()
 }
 
 fn date_part(call: &Call, args: &[Datum]) -> Result<Datum> {

@@ -1,5 +1,6 @@
 //! Arithmetic among intervals.
 
+use super::INFINITE_INTERVALS;
 use crate::error::Result;
 use crate::sql::builtins::{Call, Registry};
 use crate::sql::scalar::temporal::calendar::{DAY, SECOND};
@@ -19,12 +20,15 @@ pub fn register(registry: &mut Registry) {
     registry.scalar("-(interval, interval) -> interval", |_, args| {
         Ok(add(args[0].interval()?, args[1].interval()?, -1)?.into())
     });
-    registry.scalar("*(interval, float8) -> interval", |_, args| {
-        Ok(multiply(args[0].interval()?, args[1].float()?)?.into())
-    });
-    registry.scalar("*(float8, interval) -> interval", |_, args| {
-        Ok(multiply(args[1].interval()?, args[0].float()?)?.into())
-    });
+    for operands in ["interval, float8", "float8, interval"] {
+        let times = registry.scalar(&format!("*({operands}) -> interval"), |_, args| {
+            Ok(product(args)?.into())
+        });
+        times.before_version(INFINITE_INTERVALS, |_, args| match product(args)? {
+            interval if interval.is_infinite() => Err(out_of_range("interval")),
+            interval => Ok(interval.into()),
+        });
+    }
     registry.scalar("/(interval, float8) -> interval", |_, args| {
         Ok(divide(args[0].interval()?, args[1].float()?)?.into())
     });
@@ -77,7 +81,11 @@ fn add(left: Interval, right: Interval, sign: i128) -> Result<Interval> {
     )
 }
 
-fn multiply(interval: Interval, factor: f64) -> Result<Interval> {
+fn product(args: &[Datum]) -> Result<Interval> {
+    let (interval, factor) = match args[0] {
+        Datum::Float(factor) => (args[1].interval()?, factor),
+        _ => (args[0].interval()?, args[1].float()?),
+    };
     if interval.is_infinite() || factor.is_infinite() {
         return infinity_of_sign(interval.length().signum() as f64 * factor);
     }

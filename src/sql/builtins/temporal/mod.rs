@@ -11,6 +11,8 @@ mod zones;
 use super::Registry;
 
 const TIMESTAMPS: [&str; 2] = ["timestamp", "timestamptz"];
+/// The first version of PostgreSQL in which an interval can be infinite.
+const INFINITE_INTERVALS: u32 = 170_000;
 
 pub fn register(registry: &mut Registry) {
     let dates = ["date", "timestamp", "timestamptz"];

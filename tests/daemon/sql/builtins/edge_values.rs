@@ -1,4 +1,4 @@
-//! The values that everything is called on. They are listed in `edge_values.toml`.
+//! The values that everything is called on. They are listed in the files `edge_*.toml`.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,12 @@ use serde::Deserialize;
 
 use super::referee::budget;
 
-static LISTS: LazyLock<Lists> = LazyLock::new(|| toml::from_str(include_str!("edge_values.toml")).unwrap());
+const FILES: &str = concat!(
+    include_str!("edge_values.toml"),
+    include_str!("edge_dates.toml"),
+    include_str!("edge_json.toml")
+);
+static LISTS: LazyLock<Lists> = LazyLock::new(|| toml::from_str(FILES).unwrap());
 
 #[derive(Deserialize)]
 struct Lists {

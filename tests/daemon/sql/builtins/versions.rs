@@ -15,6 +15,17 @@ const CHANGED_SINCE_15: &[(&str, &str)] = &[
     ("'{{}", "error 22P02"),
     // It does not cast JSON's null to NULL.
     ("'null'::jsonb::", "error 22023"),
+    // It has another SQLSTATE for a NULL key.
+    ("json_build_object", "error 22023"),
+    ("json_object_agg", "error 22023"),
+    // It reads no infinite interval, and does not check the unit that an infinity is truncated to.
+    ("infinity'::interval", "error 22007"),
+    ("\"date_trunc\"", "'infinity'"),
+    ("\"date_trunc\"", "'-infinity'"),
+    // The difference of two very distant timestamps wraps around.
+    ("'294276-11-30 12:00:00.123456'::timestamp - ", "'-"),
+    ("'294276-11-30 12:00:00.123456'::timestamptz - ", "'-"),
+    (" - '294276-11-30 12:00:00.123456'", "'1"),
     // The least amount of money divided by -1 traps.
     ("::money /", "error 22P01"),
     // It rounds a value near the last bound up and out of its bucket, and overflows between distant bounds.

@@ -7,7 +7,7 @@ use evaluate::{Scope, Stop};
 
 use crate::error::Result;
 use crate::sql::builtins::{Call, Registry};
-use crate::sql::error::{INVALID_PARAMETER_VALUE, fail};
+use crate::sql::error::{INVALID_PARAMETER_VALUE, fail, unsupported};
 use crate::sql::scalar::json::path::Path;
 use crate::sql::scalar::{Datum, Json};
 
@@ -23,6 +23,7 @@ const OBJECT_NOT_FOUND: &str = "2203C";
 pub fn register(registry: &mut Registry) {
     registry.scalar("@?(jsonb, jsonpath) -> bool", exists);
     registry.scalar("@@(jsonb, jsonpath) -> bool", is_match);
+    registry.scalar("@@(text, text) -> bool", |_, _| Err(unsupported("Full-text search")));
     let parameters = "target jsonb, path jsonpath, vars jsonb = {}, silent bool = false";
     // Those with `_tz` differ only in methods for dates, which are not supported.
     for suffix in ["", "_tz"] {
