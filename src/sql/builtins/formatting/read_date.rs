@@ -10,14 +10,15 @@ use crate::sql::scalar::{Datum, Type, temporal};
 
 pub fn to_date(call: &Call, args: &[Datum]) -> Result<Datum> {
     let fields = read(call, args)?;
+    let date = fields.date()?;
+    // The time is not used, but must be valid.
     fields.time()?;
-    calendar::checked_date(fields.date()?.to_days()).map(Datum::Date)
+    calendar::checked_date(date.to_days()).map(Datum::Date)
 }
 
 pub fn to_timestamp(call: &Call, args: &[Datum]) -> Result<Datum> {
     let fields = read(call, args)?;
-    let time = fields.time()?;
-    let timestamp = Datum::Timestamp(calendar::join(fields.date()?, time)?);
+    let timestamp = Datum::Timestamp(calendar::join(fields.date()?, fields.time()?)?);
     temporal::apply_modifier(&timestamp, &Type::TimestampTz, fields.precision.unwrap_or(-1))
 }
 
@@ -69,10 +70,10 @@ fn read(call: &Call, args: &[Datum]) -> Result<Fields> {
             surplus += input.skip_spaces();
         }
         match part {
-            Part::Separator(_) if input.rest.starts_with(is_separator) => input.skip(1),
+            Part::Separator(_) if input.rest.starts_with(is_separator) => input.skip_character(),
             Part::Separator(_) => surplus -= 1,
             Part::Literal(_) if surplus > 0 => surplus -= 1,
-            Part::Literal(_) => input.skip(1),
+            Part::Literal(_) => input.skip_character(),
             Part::Field(field) => {
                 input.keyword = field.keyword;
                 input.is_open_ended = field.is_unpadded || field.ordinal.is_some() || !is_digits(parts.get(index + 1));
@@ -92,16 +93,16 @@ fn is_digits(part: Option<&Part>) -> bool {
         "TZ",
     ];
     match part {
-        Some(Part::Field(field)) => !WORDS.contains(&field.keyword) && !field.keyword.starts_with("FF"),
+        Some(Part::Field(field)) => !WORDS.contains(&field.keyword),
         Some(Part::Literal(character)) => character.is_ascii_digit(),
         _ => false,
     }
 }
 
 impl Input<'_> {
-    fn skip(&mut self, count: usize) {
+    fn skip_character(&mut self) {
         let mut characters = self.rest.chars();
-        characters.nth(count - 1);
+        characters.next();
         self.rest = characters.as_str();
     }
 
@@ -193,7 +194,7 @@ impl Fields {
                 input.rest = unsigned.unwrap_or(input.rest);
                 let hours = input.number(2)?.0;
                 if keyword == "OF" && input.rest.starts_with(':') {
-                    input.skip(1);
+                    input.skip_character();
                     self.zone_minutes = input.number(2)?.0;
                 }
                 (&mut self.zone_hours, hours)
@@ -209,7 +210,8 @@ impl Fields {
         }
         *target = value;
         if field.ordinal.is_some() && is_digits(Some(&Part::Field(field))) {
-            input.skip(2);
+            input.skip_character();
+            input.skip_character();
         }
         Ok(())
     }

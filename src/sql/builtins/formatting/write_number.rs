@@ -113,6 +113,9 @@ impl<'a> Writer<'a> {
                 Part::Comma | Part::Minus | Part::Plus => self.pad(),
                 Part::Sign => self.write_sign(),
                 Part::Currency => return Err(unsupported("L in a number's pattern, which depends on the locale,")),
+                Part::Ordinal { .. } if pattern.whole_digits == 0 => {
+                    return Err(unsupported("TH in a pattern without digits"));
+                }
                 Part::Ordinal { .. } if self.is_negative || pattern.has_point || self.digits.contains(&b'.') => {}
                 Part::Ordinal { is_upper } => self
                     .out

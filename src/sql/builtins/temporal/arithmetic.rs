@@ -93,9 +93,13 @@ pub fn register(registry: &mut Registry) {
     }
 }
 
+/// The zone on whose calendar a function counts. There `MSK` stands for all of Moscow's times.
 pub fn zone_or_utc(argument: Option<&Datum>) -> Result<Zone> {
     match argument {
-        Some(name) => Zone::parse(name.text()?),
+        Some(name) => match Zone::parse(name.text()?)? {
+            Zone::MoscowStandard(zone) => Ok(Zone::Named(zone)),
+            zone => Ok(zone),
+        },
         None => Ok(Zone::UTC),
     }
 }

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::sql::builtins::{Call, Registry};
 use crate::sql::error::{INVALID_PARAMETER_VALUE, fail, unsupported};
 use crate::sql::scalar::temporal::Zone;
-use crate::sql::scalar::temporal::calendar::{DAY, SECOND, is_infinite};
+use crate::sql::scalar::temporal::calendar::{DAY, SECOND, checked_timestamp, is_infinite};
 use crate::sql::scalar::{Datum, TimeTz, Type};
 
 pub fn register(registry: &mut Registry) {
@@ -17,8 +17,10 @@ pub fn register(registry: &mut Registry) {
 
 fn at_time_zone(call: &Call, args: &[Datum]) -> Result<Datum> {
     let value = &args[args.len() - 1];
+    if value.timestamp().is_ok_and(is_infinite) {
+        return Ok(value.clone());
+    }
     let zone = match args {
-        [_, Datum::Timestamp(micros)] if is_infinite(*micros) => Zone::UTC,
         [Datum::Interval(offset), _] if offset.months != 0 || offset.days != 0 => {
             fail!(
                 INVALID_PARAMETER_VALUE,
@@ -33,7 +35,7 @@ fn at_time_zone(call: &Call, args: &[Datum]) -> Result<Datum> {
         _ => Zone::UTC,
     };
     match (call.result, &zone) {
-        (Type::Timestamp, _) => zone.to_local(value.timestamp()?).map(Datum::Timestamp),
+        (Type::Timestamp, _) => checked_timestamp(zone.to_local(value.timestamp()?)?.into()).map(Datum::Timestamp),
         (Type::TimestampTz, _) => zone.to_instant(value.timestamp()?).map(Datum::Timestamp),
         (_, &Zone::Fixed(seconds_east)) => {
             let time = value.time_tz()?;

@@ -116,6 +116,13 @@ fn read_words(text: &str, modifier: i32) -> Result<Interval, Problem> {
         [ref before @ .., Token::Word("ago")] => (before, true),
         ref all => (all, false),
     };
+    if is_ago
+        && let Some(Token::Number(digits) | Token::Signed { digits, .. }) = tokens.last()
+        && !digits.contains([':', '-'])
+    {
+        // Before `ago`, a number needs its unit.
+        return Err(Problem::Syntax);
+    }
     let starts_with_minutes = interval_fields(modifier).eq([Unit::Second, Unit::Minute]);
     let mut sum = Sum::default();
     // A unit comes after its number, so the tokens are read from the last.
@@ -124,6 +131,7 @@ fn read_words(text: &str, modifier: i32) -> Result<Interval, Problem> {
     for token in tokens.iter().rev() {
         let (sign, digits) = match *token {
             Token::Word(word) if !needs_number => {
+                let word = if word == "mm" { "minute" } else { word };
                 unit = Unit::named(word).ok_or(Problem::Syntax)?;
                 needs_number = true;
                 continue;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::calendar::{CYCLE_DAYS, DAY, SECOND, UNIX_DAYS, checked_timestamp, is_infinite};
-use super::{abbreviations, tokens};
+use super::{abbreviations, out_of_range, tokens};
 use crate::error::Result;
 use crate::sql::error::{INVALID_PARAMETER_VALUE, fail, unsupported};
 
@@ -87,12 +87,13 @@ impl Zone {
         })))
     }
 
-    /// The time on the zone's clocks at an instant.
+    /// The time on the zone's clocks at an instant. It may be some hours outside the range of timestamps.
     pub fn to_local(&self, instant: i64) -> Result<i64> {
         if is_infinite(instant) {
             return Ok(instant);
         }
-        checked_timestamp(i128::from(instant) + i128::from(self.offset_at(nearby(instant.into()))) * i128::from(SECOND))
+        let offset = i64::from(self.offset_at(nearby(instant.into()))) * SECOND;
+        instant.checked_add(offset).ok_or_else(|| out_of_range("timestamp"))
     }
 
     /// The instant at which the zone's clocks show a time.

@@ -91,6 +91,9 @@ fn each_name_has_all_of_postgresqls_signatures() {
     // Only those of types that we know can be read as a signature.
     theirs.retain(|signature, _| Signature::parse(signature).is_some());
 
+    // PostgreSQL 18 gave these a second parameter, which has a default.
+    theirs.retain(|signature, _| version() >= 18 || !signature.contains("_strip_nulls("));
+
     let mut faults = Vec::new();
     for (signature, traits) in &theirs {
         if ours.get(signature) != Some(traits) {
