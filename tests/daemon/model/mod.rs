@@ -27,6 +27,8 @@ const QUERIES_EACH: usize = 6;
 const WRITERS: usize = 3;
 /// Bursts of writes between two times that all claims are judged.
 const BURSTS: usize = 8;
+/// How often one reshuffle moves every user.
+const DEALS: usize = 6;
 
 /// What `time::now()` was taken to be at a checkpoint.
 fn time_of(checkpoint: &Value) -> Timestamp {
@@ -140,6 +142,18 @@ impl Model {
         self.commit(transactions, 3).await;
     }
 
+    /// Moves all users between rooms while their connections are live, so that they take one another's results.
+    async fn reshuffle(&mut self) {
+        let rule = self.world.rule_by_room();
+        self.commit(vec![rule], 0).await;
+        for _ in 0..DEALS {
+            self.catch_up().await;
+            let deal = self.world.deal();
+            self.commit(vec![deal], 0).await;
+        }
+        self.catch_up().await;
+    }
+
     /// One user does one thing.
     async fn act(&mut self) {
         let (at, choice, frames, query) = (
@@ -197,7 +211,7 @@ impl Model {
     }
 
     /// Brings every connection to the last commit, so that no later claim is about an earlier one.
-    async fn judge(&mut self) {
+    async fn catch_up(&mut self) {
         for at in 0..self.users.len() {
             let Some(client) = &mut self.users[at].client else {
                 continue;
@@ -213,6 +227,10 @@ impl Model {
                 self.read(at).await;
             }
         }
+    }
+
+    async fn judge(&mut self) {
+        self.catch_up().await;
         self.count_shared().await;
         self.claims.entry((self.last_commit, Timestamp::now())).or_default();
         let mut latest = String::new();
@@ -334,6 +352,9 @@ async fn run(world: fn(u64) -> World) -> Totals {
         }
         for at in 0..model.users.len() {
             model.connect(at).await;
+        }
+        if model.world.is_crowded() {
+            model.reshuffle().await;
         }
         for _ in 0..(changes / 2000).clamp(3, 30) {
             model.judge().await;

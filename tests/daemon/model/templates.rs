@@ -105,6 +105,12 @@ pub const DEFINITIONS: &[&[&str]] = &[
     &["PARAM OVERWRITE $floor VALUE 1", "PARAM OVERWRITE $floor VALUE 3"],
 ];
 
+/// Rules under which users in the same rooms share a result, whatever the query.
+pub const RULES_BY_ROOM: &[&str] = &[
+    "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room IN (SELECT VALUE room FROM member WHERE user = $auth)",
+    "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room.open = true OR room IN (SELECT VALUE room FROM member WHERE user = $auth)",
+];
+
 /// Parts of random rules for items: what a user may do in the item's room.
 pub const ACCESS: &[&str] = &[
     "room IN (SELECT VALUE room FROM member WHERE user = $auth)",

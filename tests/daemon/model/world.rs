@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng};
 use super::rights;
 use super::templates::{
     ACCESS, CONDITIONS, DEFINITIONS, FILTERS, INDEXES, OF_ITEM, OF_ROOM, ORDERS, OTHER_QUERIES, PINNED_QUERIES,
-    PROJECTIONS,
+    PROJECTIONS, RULES_BY_ROOM,
 };
 
 /// Those who sign in are never deleted. Two more users are only linked to.
@@ -38,7 +38,7 @@ impl World {
         world
     }
 
-    fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self) -> bool {
         !self.popular.is_empty()
     }
 
@@ -188,12 +188,21 @@ impl World {
         ])
     }
 
+    /// Puts each user in one room.
+    pub fn deal(&mut self) -> String {
+        rights::dealt(&[(); SIGNED_IN].map(|()| self.below(ROOMS)))
+    }
+
+    pub fn rule_by_room(&mut self) -> String {
+        format!("DEFINE {}", self.any(RULES_BY_ROOM))
+    }
+
     fn change_of_many_rights(&mut self) -> String {
         let mut users: Vec<usize> = (0..SIGNED_IN).collect();
         match self.below(10) {
             0 | 1 => users.swap(0, 1 + self.below(SIGNED_IN - 1)),
             2..5 => users.rotate_left(1 + self.below(SIGNED_IN - 1)),
-            5..8 => return rights::dealt(&[(); SIGNED_IN].map(|()| self.below(ROOMS))),
+            5..8 => return self.deal(),
             8 => return rights::granted_all(self.below(ROOMS)),
             _ => return rights::revoked_all(),
         }
@@ -223,6 +232,9 @@ impl World {
     pub fn query(&mut self) -> String {
         if !self.is_crowded() {
             return self.new_query();
+        }
+        if self.chance(0.3) {
+            return "id, n FROM item".into();
         }
         let at = self.below(POPULAR);
         if self.chance(0.1) {
