@@ -21,7 +21,7 @@ const APP: &str = r#"
     CREATE TABLE private.other (a pair, b int, PRIMARY KEY (b, a));
     ALTER TABLE private.other OWNER TO alice;
     GRANT SELECT (name) ON t TO bob; GRANT SELECT ON t TO staff;
-    CREATE FUNCTION private.twice(n int, OUT doubled int, factor int DEFAULT 2) STRICT SECURITY DEFINER SET search_path = '' RETURN n * factor;
+    CREATE FUNCTION private.twice(n int, factor int DEFAULT 2, OUT doubled int) STRICT SECURITY DEFINER SET search_path = '' RETURN n * factor;
     REVOKE EXECUTE ON FUNCTION private.twice FROM PUBLIC; GRANT EXECUTE ON FUNCTION private.twice TO staff;
     CREATE FUNCTION names(VARIADIC int[]) RETURNS TABLE (name text) LANGUAGE plpgsql AS 'BEGIN RETURN; END';
     CREATE POLICY mine ON t AS RESTRICTIVE TO staff USING (private.twice(id) > 2);
