@@ -25,6 +25,7 @@ pub use address::{Address, Class, Place, Space};
 pub use entry::{Access, Database, Entry, User};
 pub use footprint::{Footprint, IdentityParts};
 pub use identity::{Actor, Identity, Origin, PostgresUser};
+pub use mirror_types::KeyPart;
 pub use per_user::PerUser;
 pub use table::{Index, Table, top_field};
 

@@ -279,6 +279,15 @@ impl Relation {
 }
 
 impl Role {
+    /// One with no privileges of its own.
+    pub const NOBODY: &Self = &Self {
+        name: Text::const_new(""),
+        is_superuser: false,
+        bypasses_row_security: false,
+        inherits: Vec::new(),
+        member_of: Vec::new(),
+    };
+
     /// Whether it is PUBLIC or one of these roles, or inherits from one.
     pub fn is_among(&self, grantees: &Grantees) -> bool {
         grantees.0.iter().any(|oid| *oid == 0 || self.inherits.contains(oid))

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::error::{Cause, Error};
 
+pub const PROTOCOL_VIOLATION: &str = "08P01";
 pub const FEATURE_NOT_SUPPORTED: &str = "0A000";
 pub const CARDINALITY_VIOLATION: &str = "21000";
 pub const DATA_EXCEPTION: &str = "22000";
@@ -38,6 +39,7 @@ pub const UNDEFINED_PARAMETER: &str = "42P02";
 pub const INVALID_COLUMN_REFERENCE: &str = "42P10";
 pub const INVALID_OBJECT_DEFINITION: &str = "42P17";
 pub const INVALID_RECURSION: &str = "42P19";
+pub const INDETERMINATE_DATATYPE: &str = "42P18";
 pub const WINDOWING_ERROR: &str = "42P20";
 pub const COLLATION_MISMATCH: &str = "42P21";
 pub const INDETERMINATE_COLLATION: &str = "42P22";
@@ -69,6 +71,14 @@ pub fn sqlstate(error: &Error) -> Option<&str> {
         Cause::Sql { sqlstate, .. } => Some(sqlstate),
         _ => None,
     }
+}
+
+/// The same error at another position, or at none.
+pub fn at_position(error: &Error, position: Option<u32>) -> Error {
+    let Some(sqlstate) = sqlstate(error).map(Box::from) else {
+        return error.clone();
+    };
+    Error::new(Cause::Sql { sqlstate, position }, error)
 }
 
 /// Returns an error with this SQLSTATE and a formatted message.

@@ -93,6 +93,15 @@ impl RecordId {
         self.table() == other.table() && self.key().is_identical(other.key())
     }
 
+    /// The key of a row of a SQL result, which is of no table.
+    pub fn opaque(key: String) -> Self {
+        Self::new("", key)
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        self.table().is_empty()
+    }
+
     pub fn table(&self) -> &Text {
         &self.0.table
     }

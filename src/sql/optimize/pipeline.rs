@@ -1,0 +1,231 @@
+//! The steps of one list that are yet to be put in order, and which of them may come next.
+
+use std::collections::BTreeMap;
+
+use super::known::Known;
+use crate::sql::builtins::Comparison;
+use crate::sql::plan::{Column, Columns, Compare, Expr, Step, Steps, Tree};
+
+/// A computed column is put in the place of its name in conditions, if it is no larger than this.
+const MAX_COPIED: usize = 64;
+/// Equalities are followed from column to column for at most this many new conditions.
+const MAX_DERIVED: usize = 64;
+
+pub struct Pipeline {
+    /// `None` once it has been placed.
+    items: Vec<Option<Item>>,
+    /// The columns of those that have not.
+    pub unplaced: Columns,
+    /// The columns of all.
+    own: Columns,
+}
+
+pub struct Item {
+    pub step: Step,
+    /// It is a condition that something else will test. It is never placed, and only narrows scans.
+    pub is_hint: bool,
+    pub needs: Columns,
+    pub can_fail: bool,
+    /// How many items stand before the last barrier ahead of it.
+    behind: usize,
+}
+
+impl Item {
+    pub fn condition(&self) -> Option<&Expr> {
+        match &self.step {
+            Step::Filter(condition) => Some(condition),
+            _ => None,
+        }
+    }
+
+    pub fn is_source(&self) -> bool {
+        !matches!(self.step, Step::Filter(_) | Step::Compute(..))
+    }
+}
+
+impl Pipeline {
+    pub fn new(steps: Steps, hints: &[Expr]) -> Self {
+        let mut pipeline = Self {
+            items: Vec::new(),
+            unplaced: Columns::new(),
+            own: Columns::new(),
+        };
+        let mut computed: BTreeMap<Column, Expr> = BTreeMap::new();
+        let mut behind = 0;
+        for step in with_inner_joins(steps) {
+            pipeline.unplaced.extend(step.outputs());
+            match step {
+                Step::Barrier => behind = pipeline.items.len(),
+                Step::Filter(mut condition) => {
+                    condition.substitute(&|column| computed.get(&column));
+                    for term in condition.into_conjuncts() {
+                        pipeline.add(Step::Filter(term), false, behind);
+                    }
+                }
+                Step::Compute(column, ref value) if !value.has_subquery() => {
+                    let mut value = value.clone();
+                    value.substitute(&|column| computed.get(&column));
+                    if value.size() <= MAX_COPIED {
+                        computed.insert(column, value);
+                    }
+                    pipeline.add(step, false, behind);
+                }
+                _ => pipeline.add(step, false, behind),
+            }
+        }
+        for hint in hints {
+            let mut hint = hint.clone();
+            hint.substitute(&|column| computed.get(&column));
+            pipeline.add(Step::Filter(hint), true, 0);
+        }
+        pipeline.own = pipeline.unplaced.clone();
+        pipeline.follow_equalities();
+        pipeline
+    }
+
+    fn add(&mut self, step: Step, is_hint: bool, behind: usize) {
+        self.items.push(Some(Item {
+            needs: step.free(),
+            // A scan's policy reads only its own row, so it is as safe in one place as in another.
+            can_fail: !matches!(step, Step::Scan(_)) && step.can_fail(),
+            step,
+            is_hint,
+            behind,
+        }));
+    }
+
+    /// From `a.x = b.x` and `a.x = $1`, it follows that `b.x = $1`.
+    fn follow_equalities(&mut self) {
+        for _ in 0..MAX_DERIVED {
+            let equalities: Vec<_> = self.conditions().filter_map(|(_, condition)| exact_equality(condition)).collect();
+            let ways: Vec<(&Expr, &Expr, _)> = (equalities.iter())
+                .flat_map(|compare| compare.both_ways().map(|(near, _, far)| (near, far, &compare.comparator)))
+                .collect();
+            let is_own = |expr: &Expr| expr.as_column().is_some_and(|column| self.unplaced.contains(&column));
+            let is_outer = |expr: &Expr| !expr.has_subquery() && expr.free().is_disjoint(&self.unplaced);
+            let has_value = |column: &Expr| ways.iter().any(|(near, far, _)| *near == column && is_outer(far));
+            let mut links = ways.iter().filter(|(near, far, _)| is_own(near) && is_own(far) && !has_value(near));
+            let derived = links.find_map(|(near, far, comparator)| {
+                let (_, value, _) = ways.iter().find(|(column, value, _)| column == far && is_outer(value))?;
+                Some(Expr::compare((*near).clone(), Comparison::Equal, (*value).clone(), (*comparator).clone()))
+            });
+            match derived {
+                Some(hint) => self.add(Step::Filter(hint), true, 0),
+                None => return,
+            }
+        }
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = (usize, &Item)> {
+        let items = self.items.iter().enumerate();
+        items.filter_map(|(place, item)| Some((place, item.as_ref()?)))
+    }
+
+    /// Filters and hints.
+    pub fn conditions(&self) -> impl Iterator<Item = (usize, &Expr)> {
+        self.pending().filter_map(|(place, item)| Some((place, item.condition()?)))
+    }
+
+    pub fn item(&self, place: usize) -> Option<&Item> {
+        self.items[place].as_ref()
+    }
+
+    pub fn take(&mut self, place: usize) -> Option<Item> {
+        self.items[place].take()
+    }
+
+    /// Whether it reads what another of the steps gives.
+    pub fn is_lateral(&self, step: &Step) -> bool {
+        !step.free().is_disjoint(&self.own)
+    }
+
+    /// Notes that a step has been placed.
+    pub fn provide(&mut self, step: &Step) {
+        for column in step.outputs() {
+            self.unplaced.remove(&column);
+        }
+    }
+
+    /// Gives a condition another form that holds for the same rows.
+    pub fn replace(&mut self, place: usize, condition: Expr) {
+        if let Some(item) = &mut self.items[place] {
+            item.needs = condition.free();
+            item.can_fail = condition.can_fail();
+            item.step = Step::Filter(condition);
+        }
+    }
+
+    /// Puts the values of pinned columns into the conditions, and drops those that then say nothing.
+    pub fn apply(&mut self, known: &Known) {
+        let conditions: Vec<(usize, Expr)> = self.conditions().map(|(place, own)| (place, own.clone())).collect();
+        for (place, mut condition) in conditions {
+            known.apply(&mut condition);
+            let is_of_known_key = exact_equality(&condition)
+                .is_some_and(|compare| compare.left == compare.right && known.is_key(&compare.left));
+            self.replace(place, if is_of_known_key { Expr::TRUE } else { condition });
+        }
+    }
+
+    /// Whether it can be evaluated now without meeting a row that a view has yet to leave out.
+    pub fn is_safe(&self, item: &Item) -> bool {
+        let mut ahead = self.items[..item.behind].iter().flatten();
+        !item.can_fail || ahead.all(|other| matches!(other.step, Step::Compute(..)))
+    }
+
+    /// The computed columns that an item needs first, in their order. `None` if it cannot come next.
+    pub fn prerequisites(&self, place: usize) -> Option<Vec<usize>> {
+        let item = self.item(place).filter(|item| self.is_safe(item))?;
+        let mut missing: Columns = item.needs.intersection(&self.unplaced).copied().collect();
+        let mut computes = Vec::new();
+        for earlier in (0..place).rev() {
+            if missing.is_empty() {
+                break;
+            }
+            if let Some(other) = self.item(earlier)
+                && let Step::Compute(column, _) = other.step
+                && self.is_safe(other)
+                && missing.remove(&column)
+            {
+                missing.extend(other.needs.intersection(&self.unplaced));
+                computes.insert(0, earlier);
+            }
+        }
+        missing.is_empty().then_some(computes)
+    }
+}
+
+pub fn exact_equality(condition: &Expr) -> Option<&Compare> {
+    match condition {
+        Expr::Compare(compare) if compare.comparison == Comparison::Equal && compare.comparator.is_exact() => {
+            Some(compare)
+        }
+        _ => None,
+    }
+}
+
+/// A left join is an inner one if a later condition is never true of its NULLs.
+fn with_inner_joins(mut steps: Steps) -> Steps {
+    let mut never_null = Columns::new();
+    let mut reversed = Vec::with_capacity(steps.len());
+    while let Some(step) = steps.pop() {
+        if let Step::Filter(condition) = &step {
+            never_null.extend(condition.conjuncts().iter().flat_map(tested_columns));
+        }
+        match step {
+            Step::Optional(inner, nulls) if nulls.iter().any(|column| never_null.contains(column)) => steps.extend(inner),
+            other => reversed.push(other),
+        }
+    }
+    reversed.reverse();
+    reversed
+}
+
+fn tested_columns(condition: &Expr) -> Vec<Column> {
+    let tested: Vec<&Expr> = match condition {
+        Expr::Compare(compare) => vec![&compare.left, &compare.right],
+        Expr::In(test) => vec![&test.value],
+        Expr::Not(inner) if let Expr::IsNull(value) = &**inner => vec![value],
+        _ => vec![condition],
+    };
+    tested.into_iter().filter_map(Expr::as_column).collect()
+}

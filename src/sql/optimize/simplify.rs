@@ -1,0 +1,167 @@
+//! Rewrites that make a plan plainer, so that the later passes see what is there.
+
+use std::collections::BTreeMap;
+
+use crate::sql::builtins::Comparison;
+use crate::sql::plan::{Expr, PartMut, Step, Steps, Subquery, Tree};
+use crate::sql::scalar::Datum;
+
+/// A subquery that reads no table is not put in place if that would make an expression larger than this.
+const MAX_INLINED: usize = 4096;
+
+/// Whether the parts of an AND will be tested in the order that they stand in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Order {
+    Kept,
+    Free,
+}
+
+pub fn steps(steps: &mut Steps) {
+    for step in steps {
+        parts(step);
+        match step {
+            Step::Filter(filter) => *filter = condition(filter.take(), Order::Free),
+            Step::Scan(scan) => scan.condition = condition(scan.condition.take(), Order::Kept),
+            _ => {}
+        }
+    }
+}
+
+fn parts(tree: &mut impl Tree) {
+    tree.parts_mut(&mut |part| match part {
+        PartMut::Expr(inner) => {
+            parts(inner);
+            *inner = outermost(inner.take());
+        }
+        PartMut::Steps(inner) => steps(inner),
+        _ => {}
+    });
+}
+
+/// Simplifies an expression whose parts are simple already.
+pub fn outermost(expr: Expr) -> Expr {
+    match expr {
+        Expr::And(terms) => junction(terms, false),
+        Expr::Or(terms) => junction(terms, true),
+        Expr::Not(inner) => negation(*inner),
+        Expr::IsNull(inner) if let Expr::Constant(datum) = &*inner => Expr::Constant(datum.is_null().into()),
+        Expr::Subquery(subquery) => without_tables(&subquery).unwrap_or(Expr::Subquery(subquery)),
+        Expr::Case(mut branches, mut otherwise) => {
+            branches.retain(|(when, _)| !is_never_true(when));
+            if let Some(place) = branches.iter().position(|(when, _)| *when == Expr::TRUE) {
+                *otherwise = branches.swap_remove(place).1;
+                branches.truncate(place);
+            }
+            if branches.is_empty() { *otherwise } else { Expr::Case(branches, otherwise) }
+        }
+        other => other,
+    }
+}
+
+/// An OR if `decisive` is true, and else an AND.
+fn junction(terms: Vec<Expr>, decisive: bool) -> Expr {
+    let mut flat = Vec::new();
+    for term in terms {
+        match (term, decisive) {
+            (Expr::Constant(Datum::Bool(value)), _) if value == decisive => return Expr::Constant(decisive.into()),
+            (Expr::Constant(Datum::Bool(_)), _) => {}
+            (Expr::Or(inner), true) | (Expr::And(inner), false) => flat.extend(inner),
+            (other, _) => flat.push(other),
+        }
+    }
+    if decisive { Expr::any(flat) } else { Expr::all(flat) }
+}
+
+fn negation(inner: Expr) -> Expr {
+    match inner {
+        Expr::Constant(Datum::Bool(value)) => Expr::Constant((!value).into()),
+        Expr::Constant(Datum::Null) => Expr::NULL,
+        Expr::Case(branches, otherwise) => {
+            let branches = branches.into_iter().map(|(when, then)| (when, negation(then)));
+            Expr::Case(branches.collect(), negation(*otherwise).into())
+        }
+        other => other.negated(),
+    }
+}
+
+fn is_never_true(expr: &Expr) -> bool {
+    matches!(expr, Expr::Constant(Datum::Null | Datum::Bool(false)))
+}
+
+fn is_never_null(expr: &Expr) -> bool {
+    match expr {
+        Expr::IsNull(_) => true,
+        Expr::Subquery(subquery) => subquery.result.is_none(),
+        Expr::Not(inner) => is_never_null(inner),
+        Expr::And(terms) | Expr::Or(terms) => terms.iter().all(is_never_null),
+        _ => false,
+    }
+}
+
+/// `(SELECT auth.uid())` is just `auth.uid()`.
+fn without_tables(subquery: &Subquery) -> Option<Expr> {
+    if !(subquery.steps.iter()).all(|step| matches!(step, Step::Filter(_) | Step::Compute(..) | Step::Barrier)) {
+        return None;
+    }
+    let mut values = BTreeMap::new();
+    let mut conditions = Vec::new();
+    for step in &subquery.steps {
+        let (Step::Filter(expr) | Step::Compute(_, expr)) = step else {
+            continue;
+        };
+        let mut expr = expr.clone();
+        expr.substitute(&|column| values.get(&column));
+        if expr.size() > MAX_INLINED {
+            return None;
+        }
+        match step {
+            Step::Compute(column, _) => _ = values.insert(*column, expr),
+            _ => conditions.push(expr),
+        }
+    }
+    let has_row = junction(conditions, false);
+    Some(match subquery.result {
+        Some(column) => outermost(Expr::Case(vec![(has_row, values.remove(&column)?)], Expr::NULL.into())),
+        None if is_never_null(&has_row) || has_row == Expr::TRUE => has_row,
+        None => has_row.truth_test(),
+    })
+}
+
+/// Simplifies an expression of which all that matters is whether it is true.
+pub fn condition(expr: Expr, order: Order) -> Expr {
+    let each = |terms: Vec<Expr>| terms.into_iter().map(|term| condition(term, order)).collect();
+    match expr {
+        Expr::Constant(Datum::Null) => Expr::FALSE,
+        Expr::And(terms) => junction(each(terms), false),
+        Expr::Or(terms) => junction(each(terms), true),
+        Expr::Coalesce(mut choices) if choices.len() == 2 && is_never_true(&choices[1]) => {
+            condition(choices.remove(0), order)
+        }
+        Expr::Compare(compare) if compare.comparison == Comparison::Equal && compare.right == Expr::TRUE => {
+            condition(compare.left, order)
+        }
+        Expr::Case(branches, otherwise) => {
+            let mut rest = condition(*otherwise, order);
+            for (when, then) in branches.into_iter().rev() {
+                rest = choice(condition(when, order), condition(then, order), rest, order);
+            }
+            rest
+        }
+        other => other,
+    }
+}
+
+fn choice(when: Expr, then: Expr, otherwise: Expr, order: Order) -> Expr {
+    // A CASE may be there to keep an expression from failing.
+    let may_follow = |later: &Expr| order == Order::Kept || !later.can_fail();
+    if then == Expr::TRUE {
+        junction(vec![when, otherwise], true)
+    } else if otherwise == Expr::FALSE && may_follow(&then) {
+        junction(vec![when, then], false)
+    } else if then == Expr::FALSE && may_follow(&otherwise) {
+        let is_true = if is_never_null(&when) { when } else { when.truth_test() };
+        junction(vec![is_true.negated(), otherwise], false)
+    } else {
+        Expr::Case(vec![(when, then)], otherwise.into())
+    }
+}
