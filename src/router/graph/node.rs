@@ -1,27 +1,27 @@
 //! A node: the result of one bound plan, kept once for all who hold it.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use ahash::AHashSet;
 use parking_lot::Mutex;
 
 use super::binding::{Id, new_id};
-use super::own_table::listen_to_own_table;
-use super::states::{Loaded, SharedStates};
+use super::select_state::SelectState;
+use super::states::SharedStates;
 use crate::catalog::Space;
 use crate::error::Result;
-use crate::plan::Selection;
+use crate::execute::sql::RowSet;
 use crate::query::KeyRanges;
-use crate::query::syntax::Columns;
 use crate::router::account::{Account, Charge};
-use crate::router::bind::{Binder, BoundPlan};
-use crate::router::dependencies::{Dependencies, LinkPath, OWN_TABLE, Reader};
+use crate::router::bind::{Binder, Bound, BoundPlan};
+use crate::router::dependencies::{Dependencies, OWN_TABLE, Reader};
 use crate::router::pace::Cost;
-use crate::router::result::{AffectedRows, Emit, Evaluator, Images, Recorder, ResultState, RowChange, Transition};
+use crate::router::result::{Emit, Recorder, RowChange};
 use crate::router::services::Services;
 use crate::router::slice::{NetChange, NetChanges, Slice};
 use crate::router::snapshot::{Changed, Rows};
+use crate::router::stages::{BlockResult, Difference, StageReader};
+use crate::sql::error::unexpected_type;
 use crate::store::Versionstamp;
 use crate::value::{RecordId, Value};
 
@@ -29,6 +29,8 @@ use crate::value::{RecordId, Value};
 const MAX_LOG_LENGTH: usize = 1 << 16;
 const LOG_ENTRY_WEIGHT: usize = 64;
 const SNAPSHOT_ROW_WEIGHT: usize = 64;
+/// About what a load has to read to cost more than keeping its result for others does.
+pub const COSTLY_ROWS: u64 = 64;
 
 pub struct Node {
     pub id: Id,
@@ -40,25 +42,44 @@ pub struct Node {
     pub dependencies: Mutex<Dependencies>,
     /// What it has to look at in the slice at hand.
     pub invalidations: Vec<Invalidation>,
-    /// For a subquery: its result.
-    pub value: Value,
     pub charge: Charge,
     pub cost: Cost,
     /// Loading it read so much that it is worth keeping for a while after its last user has left.
     pub is_worth_keeping: bool,
     /// Its state is among the [`SharedStates`].
     is_offered: bool,
-    state: ResultState,
-    /// The stored columns of its table that it depends on.
-    columns: Columns,
-    /// The links that its entries in the predicate index follow.
-    followed_links: Vec<LinkPath>,
+    state: State,
     /// The number of the last slice that changed its result.
     changed_in: u64,
     /// Kept while clients catch up with a result that is too large to copy.
     log: Option<Box<ChangeLog>>,
     /// Its present rows, for as long as someone who is catching up holds them.
     rows: Weak<Rows>,
+}
+
+/// By the language of its plan.
+#[derive(Clone)]
+enum State {
+    Select(SelectState),
+    Block(BlockResult),
+}
+
+/// A subquery's result, for those who read it.
+#[derive(Clone)]
+pub enum Output {
+    Value(Value),
+    Rows(Arc<RowSet>),
+}
+
+/// What a slice has done to a node's result.
+pub enum Change {
+    None,
+    /// A subscription's rows have changed.
+    Rows,
+    /// A subquery's value has, and was this.
+    Value(Value),
+    /// A block's rows with these keys have.
+    Keys(AHashSet<Vec<u8>>),
 }
 
 /// A dependency that the slice has touched.
@@ -84,46 +105,41 @@ impl Node {
         binder: &Binder,
         states: Option<&SharedStates>,
     ) -> Result<Box<Self>> {
-        let services = binder.services;
-        let charge = Charge::new(payers, services);
-        let dependencies = Mutex::default();
-        let mut columns = Columns::All;
-        let mut followed_links = Vec::new();
-        let recorder = recorder(&bound, &dependencies, &charge, services);
-        let loaded = binder.evaluate(&bound, Some(recorder), |evaluator| {
-            columns = bound.selection.stored_columns(evaluator.visibility());
-            followed_links = listen_to_own_table(evaluator, &dependencies, &[]);
-            let read = || read_state(evaluator, binder);
-            match states {
-                Some(states) if bound.call.is_subquery() && evaluator.is_local() => {
-                    states.get_or_load(bound.key, binder.at.versionstamp(), read)
-                }
-                _ => read(),
+        let charge = Charge::new(payers, binder.services);
+        let mut dependencies = Mutex::default();
+        let (state, is_worth_keeping) = match &bound.form {
+            Bound::Select(select) => {
+                let recorder = recorder(&bound, &dependencies, &charge, binder.services);
+                let (state, was_costly) = SelectState::load(bound.key, select, binder, recorder, states)?;
+                (State::Select(state), was_costly)
             }
-        })?;
+            Bound::Block(block) => {
+                let rows_before = binder.budget.rows_read();
+                let mut result = BlockResult::new(block);
+                binder.run(&bound.viewer, |machine| {
+                    result.advance(block, None, machine, dependencies.get_mut(), &mut |_| Ok(()))
+                })?;
+                binder.services.stats.node_loads.inc();
+                (State::Block(result), binder.budget.rows_read() - rows_before >= COSTLY_ROWS)
+            }
+        };
         let mut node = Box::new(Self {
             id: new_id(),
             next_bound: None,
             bindings: AHashSet::new(),
             dependencies,
             invalidations: Vec::new(),
-            value: Value::None,
             charge,
             cost: Cost::default(),
-            is_worth_keeping: loaded.was_costly,
+            is_worth_keeping,
             is_offered: false,
-            state: loaded.state,
-            columns,
-            followed_links,
+            state,
             changed_in: 0,
             log: None,
             rows: Weak::new(),
             bound,
         });
-        if node.bound.call.is_subquery() {
-            node.value = node.state.value(&node.bound.plan)?;
-        }
-        node.charge_for_state(services)?;
+        node.charge_for_state(binder.services)?;
         Ok(node)
     }
 
@@ -138,34 +154,51 @@ impl Node {
             bindings: AHashSet::new(),
             dependencies: dependencies.into(),
             invalidations: self.invalidations.clone(),
-            value: self.value.clone(),
             charge: Charge::new(payers, services),
             cost: Cost::default(),
             is_worth_keeping: self.is_worth_keeping,
             is_offered: false,
             state: self.state.clone(),
-            columns: self.columns.clone(),
-            followed_links: self.followed_links.clone(),
             changed_in: self.changed_in,
             log: None,
             rows: Weak::new(),
         })
     }
 
-    pub fn space(&self) -> Space {
-        self.bound.selection.table.space
+    /// That of the table which a SurrealQL query is on.
+    pub fn space(&self) -> Option<Space> {
+        self.bound.select().map(|select| select.selection.table.space)
+    }
+
+    pub fn output(&self) -> Output {
+        match &self.state {
+            State::Select(state) => Output::Value(state.value.clone()),
+            State::Block(result) => Output::Rows(result.row_set()),
+        }
+    }
+
+    /// The rows that a SQL query's first scan listens for.
+    pub fn first_ranges(&self) -> Option<&KeyRanges> {
+        match &self.state {
+            State::Select(_) => None,
+            State::Block(result) => result.first_ranges(),
+        }
     }
 
     /// Whether it has the result of each of its rows in memory.
     pub fn keeps_results(&self) -> bool {
-        self.state.keeps_results()
+        match &self.state {
+            State::Select(state) => state.result.keeps_results(),
+            State::Block(_) => true,
+        }
     }
 
     /// Offers its present state to connections that are loading, if that can spare them many reads.
     pub fn offer_state(&mut self, states: &SharedStates, at: Versionstamp) {
+        let State::Select(state) = &self.state else { return };
         let is_wanted = self.is_worth_keeping && self.bound.call.is_subquery();
         let is_complete = self.dependencies.get_mut().traced().next().is_none();
-        if is_wanted && is_complete && states.offer(self.bound.key, at, &self.state) {
+        if is_wanted && is_complete && states.offer(self.bound.key, at, &state.result) {
             self.is_offered = true;
         } else {
             self.withdraw_state(states);
@@ -180,124 +213,68 @@ impl Node {
 
     /// Whether a change that the index found for one of its slots can matter.
     pub fn is_concerned(&mut self, slot: u32, change: &NetChange) -> bool {
-        let before = change.before.as_ref();
-        let after = change.after.as_ref();
-        if slot != OWN_TABLE {
-            return self.dependencies.get_mut().is_concerned(slot, before, after);
+        match &self.state {
+            State::Select(state) if slot == OWN_TABLE => state.is_concerned(change),
+            _ => (self.dependencies.get_mut()).is_concerned(slot, change.before.as_ref(), change.after.as_ref()),
         }
-        let mut images = before.into_iter().chain(after);
-        self.columns.differ(before, after) && !images.all(|row| self.state.is_out_of_reach(row))
     }
 
-    /// Takes the node through a slice. `binder` stands at its end. Says whether the result changed.
-    pub fn advance(&mut self, slice: &Slice, changes: &NetChanges, binder: &Binder, emit: Emit) -> Result<bool> {
-        crate::failpoint::reach_for_table(&self.bound.call.table);
-        let services = binder.services;
+    /// Takes the node through a slice. `binder` stands at its end.
+    pub fn advance(&mut self, slice: &Slice, changes: &NetChanges, binder: &Binder, emit: Emit) -> Result<Change> {
         let old_bound = self.bound.clone();
         let new_bound = self.next_bound.take().unwrap_or_else(|| old_bound.clone());
         self.bound = new_bound.clone();
-        let outdated = self.take_outdated(changes);
+        let invalidations = std::mem::take(&mut self.invalidations);
 
-        let space = self.space();
-        let written = |id: &RecordId| changes.get(space, id).map(images);
-        let mut has_changed = false;
+        let mut has_emitted = false;
         let mut emit = |change: RowChange| {
-            has_changed = true;
+            has_emitted = true;
             if let Some(log) = &mut self.log {
                 log.rows.push((slice.number, change.id().clone()));
             }
             emit(change)
         };
-        let advance_state = |old: &Evaluator, new: &Evaluator| {
-            let mut step = Transition {
-                old,
-                new,
-                replanned: KeyRanges::nothing(),
-                written: &written,
-            };
-            if !Arc::ptr_eq(&old_bound, &new_bound) {
-                self.followed_links = listen_to_own_table(new, &self.dependencies, &self.followed_links);
-                // A linked row that passed at the start of the slice, and no longer does, has woken the node itself.
-                step.replanned = new.joined(&replanned_rows(&old_bound, &new_bound, new))?;
+        let mut change = match (&mut self.state, &old_bound.form, &new_bound.form) {
+            (State::Select(state), Bound::Select(old), Bound::Select(new)) => {
+                let recorder = recorder(&new_bound, &self.dependencies, &self.charge, binder.services);
+                let outdated = state.outdated(new, &invalidations, changes, &self.dependencies.lock());
+                state.advance([old, new], outdated, (slice, changes), binder, recorder, &mut emit)?
             }
-            let mut affected = outdated.find_rows(&step)?;
-            if old_bound.viewer.key != new_bound.viewer.key {
-                affected.groups = None;
+            (State::Block(result), Bound::Block(old), Bound::Block(new)) => {
+                let dependencies = self.dependencies.get_mut();
+                let difference = Difference {
+                    old,
+                    changes,
+                    readers: stage_readers(&invalidations, changes, dependencies),
+                };
+                let keys = binder.run(&new_bound.viewer, |machine| {
+                    result.advance(new, Some(difference), machine, dependencies, &mut emit)
+                })?;
+                if keys.is_empty() { Change::None } else { Change::Keys(keys) }
             }
-            self.state.advance(&step, affected, &mut emit)
+            _ => return Err(unexpected_type()),
         };
-        let recorder = recorder(&new_bound, &self.dependencies, &self.charge, services);
-        let old_binder = Binder::new(&slice.from, services, binder.budget);
-        old_binder.evaluate(&old_bound, None, |old| {
-            binder.evaluate(&new_bound, Some(recorder), |new| advance_state(old, new))
-        })?;
+        if has_emitted && !new_bound.call.is_subquery() {
+            change = Change::Rows;
+        }
 
         self.log.take_if(|log| log.rows.len() > MAX_LOG_LENGTH);
-        if new_bound.call.is_subquery() && (has_changed || matches!(self.state, ResultState::Count(_))) {
-            let value = self.state.value(&new_bound.plan)?;
-            has_changed = !value.is_identical(&self.value);
-            self.value = value;
-        }
-        if has_changed {
+        if !matches!(change, Change::None) {
             self.changed_in = slice.number;
             self.rows = Weak::new();
         }
-        self.charge_for_state(services)?;
-        Ok(has_changed)
-    }
-
-    /// Turns its invalidations into what must be evaluated again.
-    fn take_outdated(&mut self, changes: &NetChanges) -> Outdated {
-        let has_groups = self.bound.plan.grouping.is_some();
-        let dependencies = self.dependencies.get_mut();
-        let mut outdated = Outdated::default();
-        let mut groups = Vec::new();
-        let mut seen_slots = AHashSet::new();
-        for invalidation in std::mem::take(&mut self.invalidations) {
-            let change = invalidation.change.map(|at| &changes.all[at as usize]);
-            if let (OWN_TABLE, Some(change)) = (invalidation.slot, change) {
-                outdated.affected.rows.insert(change.id.clone(), images(change));
-                continue;
-            }
-            let Some(slot) = dependencies.slot(invalidation.slot) else {
-                continue;
-            };
-            let is_new_slot = seen_slots.insert(invalidation.slot);
-            if let Some(change) = change {
-                for path in &self.followed_links {
-                    if slot.readers.contains(&Reader::Links(path.clone())) {
-                        outdated
-                            .linked_rows
-                            .entry(path.clone())
-                            .or_default()
-                            .push(change.id.clone().into());
-                    }
-                }
-            }
-            if !is_new_slot {
-                continue;
-            }
-            for reader in &slot.readers {
-                match reader {
-                    Reader::Shown(id) if has_groups => groups.push(id.clone()),
-                    Reader::Row(id) | Reader::Shown(id) => outdated.readers.push(id.clone()),
-                    Reader::Field(id, place) => outdated.affected.fields.entry(id.clone()).or_default().push(*place),
-                    Reader::Plan | Reader::Links(_) => {}
-                }
-            }
-        }
-        for places in outdated.affected.fields.values_mut() {
-            places.sort_unstable();
-            places.dedup();
-        }
-        outdated.affected.groups = Some(groups);
-        outdated
+        self.charge_for_state(binder.services)?;
+        Ok(change)
     }
 
     fn charge_for_state(&mut self, services: &Services) -> Result<()> {
         let log = self.log.as_ref().map_or(0, |log| log.rows.len() * LOG_ENTRY_WEIGHT);
         let dependencies = self.dependencies.get_mut().weight();
-        let weight = size_of::<Self>() + self.bound.weight() + self.state.weight() + dependencies + log;
+        let state = match &self.state {
+            State::Select(state) => state.result.weight(),
+            State::Block(result) => result.weight(),
+        };
+        let weight = size_of::<Self>() + self.bound.weight() + state + dependencies + log;
         self.charge.set(weight, &services.options)
     }
 
@@ -307,7 +284,11 @@ impl Node {
         if let Some(rows) = self.rows.upgrade() {
             return Some(rows);
         }
-        let Some(rows) = self.state.rows() else {
+        let rows = match &self.state {
+            State::Select(state) => state.result.rows(),
+            State::Block(result) => result.rows(),
+        };
+        let Some(rows) = rows else {
             self.log.get_or_insert_with(|| {
                 ChangeLog {
                     since: slice,
@@ -341,7 +322,8 @@ impl Node {
 
     /// Whether it keeps neither rows nor dependencies. A step then only makes frames, and can be broken off.
     pub fn has_nothing_to_maintain(&mut self) -> bool {
-        self.state.is_unkept() && self.next_bound.is_none() && self.dependencies.get_mut().traced().next().is_none()
+        let is_unkept = matches!(&self.state, State::Select(state) if state.result.is_unkept());
+        is_unkept && self.next_bound.is_none() && self.dependencies.get_mut().traced().next().is_none()
     }
 
     /// Notes that a step was broken off, after [`Self::has_nothing_to_maintain`].
@@ -351,49 +333,22 @@ impl Node {
     }
 }
 
-/// The parts of a node's result that a slice may have changed.
-#[derive(Default)]
-struct Outdated {
-    affected: AffectedRows,
-    /// The ids of rows in other tables that changed, by the links that lead to them.
-    linked_rows: BTreeMap<LinkPath, Vec<Value>>,
-    /// Rows that read something that changed.
-    readers: Vec<RecordId>,
-}
-
-impl Outdated {
-    /// Reads the rows that were not written themselves.
-    fn find_rows(self, step: &Transition) -> Result<AffectedRows> {
-        let mut affected = self.affected;
-        let mut linking = Vec::new();
-        for (path, ids) in self.linked_rows {
-            linking.push(step.new.runner.linking_through(&path, ids)?);
+/// The evaluations within a block's stages that have read what the slice has touched.
+fn stage_readers<'a>(
+    invalidations: &[Invalidation],
+    changes: &'a NetChanges,
+    dependencies: &Dependencies,
+) -> Vec<(StageReader, Option<&'a NetChange>)> {
+    let mut readers = Vec::new();
+    for invalidation in invalidations {
+        let change = invalidation.change.map(|at| &changes.all[at as usize]);
+        for reader in dependencies.slot(invalidation.slot).into_iter().flat_map(|slot| &slot.readers) {
+            if let Reader::Stage(reader) = reader {
+                readers.push((reader.clone(), change));
+            }
         }
-        affected.add_matching(&KeyRanges::any(linking), step)?;
-        for id in &self.readers {
-            affected.add_by_id(id, step)?;
-        }
-        Ok(affected)
     }
-}
-
-fn images(change: &NetChange) -> Images {
-    Images {
-        before: change.before.clone(),
-        after: change.after.clone(),
-    }
-}
-
-fn read_state(evaluator: &Evaluator, binder: &Binder) -> Result<Loaded> {
-    /// About what a load has to read to cost more than keeping its result for others does.
-    const COSTLY_ROWS: u64 = 64;
-    let rows_before = binder.budget.rows_read();
-    let state = ResultState::load(evaluator)?;
-    binder.services.stats.node_loads.inc();
-    Ok(Loaded {
-        state,
-        was_costly: binder.budget.rows_read() - rows_before >= COSTLY_ROWS,
-    })
+    readers
 }
 
 fn recorder<'a>(
@@ -408,18 +363,4 @@ fn recorder<'a>(
         options: &services.options,
         is_subquery: bound.call.is_subquery(),
     }
-}
-
-/// Covers the rows that may give something else under the new plan.
-fn replanned_rows(old: &BoundPlan, new: &BoundPlan, evaluator: &Evaluator) -> KeyRanges {
-    let visibility = evaluator.visibility();
-    // Constants can be equal and still act differently, as `1` and `1.0` do.
-    let look_alike = old.selection.rule == new.selection.rule && old.selection.filter == new.selection.filter;
-    if old.viewer.key != new.viewer.key || look_alike {
-        return KeyRanges::any([
-            old.selection.key_ranges(visibility),
-            new.selection.key_ranges(visibility),
-        ]);
-    }
-    Selection::difference(&old.selection, &new.selection, visibility)
 }

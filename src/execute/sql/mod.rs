@@ -1,0 +1,21 @@
+//! Runs the steps of a SQL plan on a view of the store.
+//!
+//! A query that is run once needs nothing else. A live one is kept by `router::stages`, which runs the same steps
+//! on the rows that have changed, and keeps the same [`Groups`] and [`Partition`]s from one change to the next.
+
+mod aggregate;
+mod bag;
+mod limit;
+mod machine;
+mod policies;
+mod recursive;
+mod row_set;
+mod scan;
+mod window;
+
+pub use aggregate::Groups;
+pub use limit::{GROWTH, Horizon};
+pub use machine::{Flow, Machine, extract, load, weight_of};
+pub use row_set::RowSet;
+pub use scan::OpenScan;
+pub use window::Partition;

@@ -1,0 +1,1 @@
+//! Applies PostgreSQL's grants and policies to SurrealQL.

@@ -1,0 +1,153 @@
+//! One pass through a block's stages: what is outdated, and what the stages work with.
+
+use ahash::{AHashMap, AHashSet};
+
+use crate::error::Result;
+use crate::execute::sql::{Flow, Machine, extract, load, weight_of};
+use crate::execute::{Dependency, Trace};
+use crate::router::dependencies::{Dependencies, Reader};
+use crate::router::slice::{NetChange, NetChanges};
+use crate::sql::plan::{Column, Row, Stage, Step};
+use crate::sql::scalar::Datum;
+use crate::value::RecordId;
+
+/// Takes a row that has come, or with a number below zero one that has gone. The frame has its columns.
+pub type Sink<'a> = &'a mut dyn FnMut(&[Datum], i64) -> Result<()>;
+
+/// The evaluation within a stage that made a read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StageReader {
+    pub stage: u32,
+    /// The row of the stage's input that it was for.
+    pub input: u32,
+    pub part: StagePart,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StagePart {
+    /// All that the input's row gives rests on it.
+    Whole,
+    /// The stage's own scan.
+    Scan,
+    /// What one row of that scan gives.
+    Row(RecordId),
+}
+
+/// What a stage has to do again. Each is for a row of its input.
+#[derive(Default)]
+pub struct Outdated<'a> {
+    /// An answer that it reads has changed.
+    pub is_replanned: bool,
+    pub whole: AHashSet<u32>,
+    /// Rows of its scan, each with its change if it was written.
+    pub rows: AHashMap<(u32, RecordId), Option<&'a NetChange>>,
+}
+
+/// A block's answers before they changed.
+pub struct Replanned {
+    pub old_frame: Vec<Datum>,
+    pub changed: Vec<Column>,
+}
+
+pub struct Pass<'a> {
+    pub machine: &'a Machine<'a>,
+    pub frame: Vec<Datum>,
+    pub dependencies: &'a mut Dependencies,
+    /// The slice's, unless the block is being loaded.
+    pub changes: Option<&'a NetChanges>,
+    pub replanned: Option<Replanned>,
+    /// By stage.
+    pub outdated: AHashMap<u32, Outdated<'a>>,
+    /// What the stages keep.
+    pub weight: usize,
+}
+
+/// Rows with how many copies of each have come or gone.
+#[derive(Default)]
+pub struct Changes(AHashMap<Row, i64>);
+
+impl Changes {
+    pub fn add(&mut self, row: Row, times: i64) {
+        *self.0.entry(row).or_default() += times;
+    }
+
+    pub fn add_all<'r>(&mut self, rows: impl IntoIterator<Item = &'r Row>, times: i64) {
+        rows.into_iter().for_each(|row| self.add(row.clone(), times));
+    }
+
+    pub fn gone(&self) -> impl Iterator<Item = (&Row, i64)> {
+        self.0.iter().map(|(row, times)| (row, *times)).filter(|(_, times)| *times < 0)
+    }
+
+    pub fn come(&self) -> impl Iterator<Item = (&Row, i64)> {
+        self.0.iter().map(|(row, times)| (row, *times)).filter(|(_, times)| *times > 0)
+    }
+
+    /// Those that have gone are first, so that a row that takes another's place finds it free.
+    pub fn all(&self) -> impl Iterator<Item = (&Row, i64)> {
+        self.gone().chain(self.come())
+    }
+}
+
+impl<'a> Pass<'a> {
+    /// Notes that what a reader has read is outdated, by this change of a row if that is known.
+    pub fn outdate(&mut self, reader: &StageReader, change: Option<&'a NetChange>) {
+        let outdated = self.outdated.entry(reader.stage).or_default();
+        match (&reader.part, change) {
+            (StagePart::Scan, Some(change)) => _ = outdated.rows.insert((reader.input, change.id.clone()), Some(change)),
+            (StagePart::Row(id), _) => _ = outdated.rows.entry((reader.input, id.clone())).or_default(),
+            (StagePart::Whole | StagePart::Scan, _) => _ = outdated.whole.insert(reader.input),
+        }
+    }
+
+    /// Tells the stages that read an answer which has changed.
+    pub fn replan(&mut self, stage: &Stage, changed: &[Column]) {
+        if stage.changing.iter().any(|column| changed.contains(column)) {
+            self.outdated.entry(stage.number).or_default().is_replanned = true;
+        }
+        stage.inputs().iter().for_each(|input| self.replan(input, changed));
+    }
+
+    pub fn take_outdated(&mut self, stage: &Stage) -> Outdated<'a> {
+        self.outdated.remove(&stage.number).unwrap_or_default()
+    }
+
+    /// Runs `work`, and gives what it read.
+    pub fn traced<T>(&mut self, work: impl FnOnce(&Machine, &mut [Datum]) -> Result<T>) -> Result<(T, Trace)> {
+        let (result, reads) = self.machine.runner.traced(|| work(self.machine, &mut self.frame));
+        Ok((result?, reads))
+    }
+
+    /// Replaces what a reader is known to have read.
+    pub fn record(&mut self, stage: &Stage, input: u32, part: StagePart, reads: Vec<Dependency>) {
+        let stage = stage.number;
+        self.dependencies.record(Reader::Stage(StageReader { stage, input, part }), reads);
+    }
+
+    pub fn keep(&mut self, rows: &[Row]) {
+        self.weight += rows.iter().map(|row| weight_of(row)).sum::<usize>();
+    }
+
+    pub fn release(&mut self, rows: &[Row]) {
+        self.weight = self.weight.saturating_sub(rows.iter().map(|row| weight_of(row)).sum());
+    }
+
+    /// Passes on a stage's changes.
+    pub fn emit(&mut self, stage: &Stage, changes: &Changes, sink: Sink) -> Result<()> {
+        for (row, times) in changes.all() {
+            load(&stage.outputs, row, &mut self.frame);
+            sink(&self.frame, times)?;
+        }
+        Ok(())
+    }
+}
+
+/// The stage's rows that these steps give for a frame.
+pub fn rows_of(stage: &Stage, steps: &[Step], machine: &Machine, frame: &mut [Datum]) -> Result<Vec<Row>> {
+    let mut rows = Vec::with_capacity(1);
+    machine.run(steps, frame, &mut |frame| {
+        rows.push(extract(&stage.outputs, frame));
+        Ok(Flow::Next)
+    })?;
+    Ok(rows)
+}
