@@ -19,6 +19,7 @@ mod runner;
 mod scan;
 mod script;
 mod select;
+pub mod sql;
 mod statement;
 mod trace;
 mod write;

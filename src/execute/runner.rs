@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::rules::{AnsweredRule, FoldedRule};
+use super::sql::RowSet;
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
 use crate::budget::Budget;
 use crate::catalog::visibility::{OnError, allows_use};
@@ -15,6 +16,7 @@ use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
 use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
+use crate::sql::plan::{Block, Row};
 use crate::store::{Rows, Transaction, View};
 use crate::value::postgres::Type;
 use crate::value::{Object, RecordId, Value};
@@ -291,6 +293,14 @@ impl<'a> Runner<'a> {
         self.timed(select.timeout.as_ref(), scope, || {
             self.run_select(select, output, scope)
         })
+    }
+
+    /// The id and the rows of a block, if they are kept.
+    pub(super) fn kept_rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>> {
+        match self.subqueries {
+            Some(subqueries) if self.is_tracing() => subqueries.rows(block, args),
+            _ => Ok(None),
+        }
     }
 
     fn timed(&self, timeout: Option<&Expr>, scope: &Scope, work: impl FnOnce() -> Result<Value>) -> Result<Value> {

@@ -62,7 +62,7 @@ impl Effect {
     pub fn weight(&self) -> usize {
         match self {
             Self::Subscribe(request) | Self::Explain(request) => {
-                request.vars.weight() + 32 * request.live.to_string().len()
+                request.vars.weight() + request.live.weight()
             }
             _ => 0,
         }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::sql::RowSet;
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::plan::Output;
 use crate::plan::links::Links;
 use crate::query::syntax::{Columns, Select};
 use crate::query::{KeyRanges, Scope};
+use crate::sql::plan::{Block, Row};
 use crate::value::Value;
 
 pub type Trace = Vec<Dependency>;
@@ -47,4 +49,6 @@ impl Dependency {
 pub trait Subqueries {
     /// The id and the result of a subquery in this scope, or `None` if it has to be run.
     fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>>;
+    /// The same for a block of SQL.
+    fn rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>>;
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use ahash::AHashMap;
 
+use super::prepared::Prepared;
 use super::account::SLICE_BUDGET;
 use super::cursor::Cursor;
 use super::graph::{Graph, Member, Outcome};
@@ -211,8 +212,8 @@ fn checkpoint_notice(at: &Moment, services: &Services) -> Notice {
 /// A checkpoint, and what goes just before it.
 #[derive(Default)]
 pub struct Checkpoint {
-    /// SYNC results that have just been brought here, each with its handle. They get `READY` if they need it.
-    pub arrivals: Vec<(Arc<Subscription>, u128)>,
+    /// SYNC results that have just been brought here, each with its query. They get `READY` if they need it.
+    pub arrivals: Vec<(Arc<Subscription>, Arc<Prepared>)>,
     /// Commit feeds that stand here, and are told so because this is a heartbeat.
     pub idle_feeds: Vec<Arc<Subscription>>,
 }
@@ -228,8 +229,8 @@ impl Checkpoint {
             return;
         }
         let mut notices = Vec::new();
-        for (member, handle) in &self.arrivals {
-            notices.extend(member.announce(*handle).map(|ready| (Some(&**member), ready)));
+        for (member, prepared) in &self.arrivals {
+            notices.extend(member.announce(prepared).map(|ready| (Some(&**member), ready)));
         }
         for feed in &self.idle_feeds {
             notices.push((

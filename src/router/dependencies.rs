@@ -6,6 +6,7 @@ use ahash::{AHashMap, AHashSet};
 use slab::Slab;
 
 use super::index::IndexEntry;
+use super::stages::StageReader;
 use crate::execute::{Dependency, Trace};
 use crate::plan::links::Link;
 use crate::value::{Object, RecordId, Value};
@@ -33,6 +34,8 @@ pub enum Reader {
     Shown(RecordId),
     /// Of one field of such a row that holds a subquery, by its place in the SELECT.
     Field(RecordId, usize),
+    /// Of a part of a plan in SQL.
+    Stage(StageReader),
 }
 
 #[derive(Clone, Default)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::bind::{Binder, Sharing, with_semi_joins};
+use super::bind::{Binder, Bound, CallForm, SelectCall, Sharing, with_semi_joins};
 use super::graph::Listening;
 use super::index::IndexEntry;
 use super::prepared::Prepared;
@@ -25,13 +25,17 @@ use crate::plan::applies::{Apply, applies};
 use crate::plan::explain::{Reread, full_reread, operators};
 use crate::plan::links::{Links, likely_target};
 use crate::plan::{Limit, Output, Plan, Selection, Tables};
-use crate::query::syntax::{Action, Expr};
+use crate::query::syntax::{Action, Expr, Live};
 use crate::query::{Inputs, KeyRanges, Kind, Source, Term};
+use crate::sql::error::unexpected_type;
 use crate::value::{Object, Text, Value};
 
 pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Value> {
     let budget = services.settings.budget();
     let catalog = at.view.definitions();
+    if matches!(*query.live, Live::Sql(_)) {
+        return explain_sql(&Prepared::new(query, catalog, services)?);
+    }
     let footprint = query.footprint(catalog);
     let mut explained = object! {
         "kind" => query.kind_name(),
@@ -41,7 +45,7 @@ pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Va
     };
     let (indexing, spaces) = if query.is_sync() {
         explain_result(
-            &Prepared::new(query.clone(), catalog)?,
+            &Prepared::new(query.clone(), catalog, services)?,
             at,
             services,
             &budget,
@@ -61,6 +65,18 @@ pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Va
         Some(shapes) => explained.insert("index", shapes),
         None => explained.insert("reason", indexing.reason),
     }
+    Ok(explained.into())
+}
+
+fn explain_sql(prepared: &Prepared) -> Result<Value> {
+    let CallForm::Block(call) = &prepared.call.form else {
+        return Err(unexpected_type());
+    };
+    let explained = object! {
+        "kind" => prepared.query.kind_name(),
+        "shared" => prepared.viewer.is_shared(),
+        "plan" => call.block.explain(),
+    };
     Ok(explained.into())
 }
 
@@ -129,10 +145,17 @@ fn explain_result(
     explained: &mut Object,
 ) -> Result<(Indexing, BTreeSet<Space>)> {
     let binder = Binder::new(at, services, budget);
-    let (bound, reads) = binder.bind(&prepared.call, &prepared.viewer, Sharing::BetweenUsers)?;
+    let bind = |sharing| {
+        let (bound, reads) = binder.bind(&prepared.call, &prepared.viewer, sharing)?;
+        match bound.form {
+            Bound::Select(select) => Ok((select, reads)),
+            Bound::Block(_) => Err(unexpected_type()),
+        }
+    };
+    let (bound, reads) = bind(Sharing::BetweenUsers)?;
     let is_shared = bound.viewer.is_shared() && !names_user(&bound.selection, &prepared.query.caller);
     explained.insert("shared", is_shared);
-    let (own, _) = binder.bind(&prepared.call, &prepared.viewer, Sharing::OneUser)?;
+    let (own, _) = bind(Sharing::OneUser)?;
     binder.evaluate(&own, None, |evaluator| {
         let Evaluator {
             plan,
@@ -167,7 +190,7 @@ fn explain_result(
             operators(plan, selection, evaluator.visibility(), read, &applies),
         );
         let symbolic = prepared.viewer.runner(at, services, budget).without_reads();
-        let rerun = rerun_after_rebinding(evaluator, &symbolic, prepared)?
+        let rerun = rerun_after_rebinding(evaluator, &symbolic, &own.call)?
             .or_else(|| rerun_after_link_change(&selection.table, links.keys().map(|path| path[0].field.as_str())))
             .or_else(|| rerun_to_refill(evaluator, order.as_deref()));
         explained.insert("incremental", rerun.is_none());
@@ -202,10 +225,10 @@ fn names_user(selection: &Selection, caller: &Caller) -> bool {
 }
 
 /// When what a plan was bound with changes, the rows between the old plan and the new are read.
-fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, prepared: &Prepared) -> Result<Option<String>> {
+fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, call: &SelectCall) -> Result<Option<String>> {
     let table = &evaluator.selection.table;
     let pins = evaluator.selection.pins(evaluator.runner, &evaluator.scope)?;
-    let reread = prepared.call.in_scope(symbolic, |outer| {
+    let reread = call.in_scope(symbolic, |outer| {
         let scope = outer.inner();
         let rule = symbolic.visibility(table, &scope).fold_rule(Action::Select, &scope)?;
         let selection = Selection::under(rule, table.clone(), evaluator.plan.select.filter.as_ref(), &scope)?;

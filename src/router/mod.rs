@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `bind` | Turns a query and a user into a plan that other users can share |
 //! | `result` | What one plan keeps of its result, and how a change moves that |
+//! | `stages` | The same for a plan in SQL |
 //! | `graph` | The SYNC results and their subqueries, as shared nodes |
 //! | `watchers` | Plain live queries and commit feeds |
 //! | `index` | The predicate index, which finds the few of those that a change concerns |
@@ -35,6 +36,7 @@ mod row_frames;
 mod services;
 mod slice;
 mod snapshot;
+mod stages;
 mod stats;
 mod subscribe;
 mod subscriber;

@@ -10,6 +10,7 @@ use ahash::AHashMap;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use super::bind::BoundSelect;
 use super::graph::{Graph, Node};
 use super::index::IndexEntry;
 use super::query::Query;
@@ -19,7 +20,6 @@ use crate::catalog::Place;
 use crate::object;
 use crate::plan::Selection;
 use crate::plan::links::Links;
-use crate::query::syntax::without_text;
 use crate::query::{Inputs, KeyRanges};
 use crate::value::text::Joined;
 use crate::value::{Object, Value};
@@ -44,10 +44,22 @@ impl Indexing {
     /// `narrowing` is its selection, unless that passes every row.
     pub fn of(entries: &[IndexEntry], narrowing: Option<&Selection>, is_sync: bool) -> Self {
         Self {
-            shapes: shapes(entries),
+            shapes: shapes(entries.iter().map(|entry| (&entry.key_ranges, &entry.links))),
             reason: why_unindexed(narrowing, is_sync),
             narrows: narrowing.is_some(),
         }
+    }
+
+    fn of_node(node: &Node) -> Self {
+        let Some(BoundSelect { selection, .. }) = node.bound.select() else {
+            return Self {
+                shapes: shapes(node.first_ranges().map(|ranges| (ranges, &Links::None))),
+                reason: "Nothing narrows its first table: every change of that concerns it",
+                narrows: false,
+            };
+        };
+        let narrowing = selection.narrows().then_some(&**selection);
+        Self::of(node.dependencies.lock().own_table(), narrowing, true)
     }
 
     pub fn of_watcher(watcher: &Watcher) -> Self {
@@ -55,14 +67,14 @@ impl Indexing {
     }
 }
 
-fn shapes(entries: &[IndexEntry]) -> Option<Value> {
+fn shapes<'a>(entries: impl IntoIterator<Item = (&'a KeyRanges, &'a Links)>) -> Option<Value> {
     let mut shapes = BTreeSet::new();
-    for entry in entries {
-        for terms in entry.key_ranges.alternatives().iter().take(MAX_BRANCHES_SHOWN) {
+    for (key_ranges, links) in entries {
+        for terms in key_ranges.alternatives().iter().take(MAX_BRANCHES_SHOWN) {
             if terms.is_empty() {
                 return None;
             }
-            let follows_links = entry.links != Links::None && terms.iter().any(|term| term.path.len() > 1);
+            let follows_links = *links != Links::None && terms.iter().any(|term| term.path.len() > 1);
             shapes.insert(format!(
                 "{}{}",
                 Joined(terms, " AND "),
@@ -116,11 +128,9 @@ impl Profile {
 
     /// `None` if nobody holds it.
     pub fn of_node(graph: &Graph, node: &Node) -> Option<Self> {
-        let selection = &*node.bound.selection;
-        let narrowing = selection.narrows().then_some(selection);
         Some(Self {
             query: graph.members_of(node.id).next()?.prepared.query.clone(),
-            indexing: Indexing::of(node.dependencies.lock().own_table(), narrowing, true),
+            indexing: Indexing::of_node(node),
             cost: node.cost.0,
             state_bytes: node.charge.bytes(),
             members: graph.members_of(node.id).map(|member| member.subscription.id).collect(),
@@ -155,7 +165,7 @@ pub fn report_if_unindexed(profile: &Profile, services: &Services) {
     tracing::warn!(
         time = ?profile.cost,
         identity = ?profile.query.caller.identity.actor.to_string(),
-        query = ?without_text(&profile.query.live),
+        query = ?profile.query.redacted(),
         reason = profile.indexing.reason,
         "a costly subscription is not indexed"
     );

@@ -7,8 +7,9 @@ use crate::catalog::{Catalog, Class, Footprint, IdentityParts};
 use crate::error::{Result, bail};
 use crate::execute::{Caller, Request, Runner};
 use crate::plan::names::{check_columns, check_from};
-use crate::query::syntax::{Definition, Expr, Live, Select};
+use crate::query::syntax::{Definition, Expr, Live, Select, without_text};
 use crate::query::{Inputs, Kind, PROTECTED_PARAMS, is_change_param};
+use crate::sql::parse::without_constants;
 use crate::value::digest::sha256;
 use crate::value::{Object, Text, Value, cbor};
 
@@ -18,7 +19,7 @@ pub struct Query {
     /// Only those that the query, or a function or computed field that it uses, may read.
     pub vars: Object,
     pub caller: Caller,
-    /// Empty for a commit feed.
+    /// Empty for a commit feed, and for SQL.
     pub table: Text,
 }
 
@@ -35,6 +36,12 @@ fn inputs(live: &Live, catalog: &Catalog, caller: &Caller) -> Inputs {
                 .chain(&changes.filter)
                 .for_each(|expr| inputs.add(expr, &functions));
         }
+        Live::Sql(_) if catalog.schema(&caller.place).is_some_and(|schema| schema.applies_permissions) => {}
+        // It is under the rules of whichever mirrors it reads.
+        Live::Sql(_) => {
+            let mirrors = catalog.tables(&caller.place).filter(|table| table.mirror.is_some());
+            inputs.tables.extend(mirrors.map(|table| table.name().clone()));
+        }
     }
     inputs
 }
@@ -50,7 +57,7 @@ impl Query {
                     other.brief()
                 ),
             },
-            Live::Changes(_) => Text::default(),
+            Live::Changes(_) | Live::Sql(_) => Text::default(),
         };
         if let Live::Plain(select) = &*request.live
             && let Some(mirror) = catalog
@@ -85,7 +92,7 @@ impl Query {
     pub fn select(&self) -> Option<&Arc<Select>> {
         match &*self.live {
             Live::Plain(select) | Live::Sync(select) => Some(select),
-            Live::Changes(_) => None,
+            Live::Changes(_) | Live::Sql(_) => None,
         }
     }
 
@@ -93,13 +100,21 @@ impl Query {
         self.select()?.filter.as_ref()
     }
 
-    /// About how many bytes it takes. A syntax tree is many times the size of its text.
+    /// Its text for a log, without the constants in it.
+    pub fn redacted(&self) -> String {
+        match &*self.live {
+            Live::Sql(sql) => format!("LIVE {}", without_constants(&sql.text)),
+            live => without_text(live),
+        }
+    }
+
+    /// About how many bytes it takes.
     pub fn weight(&self) -> usize {
-        self.vars.weight() + 32 * self.live.to_string().len()
+        self.vars.weight() + self.live.weight()
     }
 
     pub fn is_sync(&self) -> bool {
-        matches!(*self.live, Live::Sync(_))
+        matches!(*self.live, Live::Sync(_) | Live::Sql(_))
     }
 
     /// The name of its durable cursor.
@@ -133,7 +148,7 @@ impl Query {
     pub fn kind_name(&self) -> &'static str {
         match *self.live {
             Live::Plain(_) => "plain",
-            Live::Sync(_) => "sync",
+            Live::Sync(_) | Live::Sql(_) => "sync",
             Live::Changes(_) => "changes",
         }
     }

@@ -3,6 +3,7 @@
 use strum::{IntoStaticStr, VariantArray};
 
 use crate::error::{Cause, Error};
+use crate::sql::error as sql_error;
 
 /// The `reason` of a `KILLED` frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
@@ -22,6 +23,8 @@ impl Reason {
     pub fn of(error: &Error) -> Self {
         match error.cause() {
             Cause::NotFound("Namespace" | "Database" | "Table" | "Cursor", _) => Self::Removed,
+            Cause::Sql { sqlstate, .. } if **sqlstate == * sql_error::INSUFFICIENT_PRIVILEGE => Self::Revoked,
+            Cause::Sql { sqlstate, .. } if **sqlstate == * sql_error::UNDEFINED_TABLE => Self::Removed,
             Cause::Cancelled => Self::Killed,
             Cause::Truncated => Self::Lagged,
             Cause::TimedOut(_) | Cause::Interrupted | Cause::Limit | Cause::Exhausted => Self::TooCostly,

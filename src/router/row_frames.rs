@@ -1,9 +1,10 @@
 //! Gathers a result's changes into `ROWS` frames of bounded size.
 
+use super::bind::Call;
 use super::result::RowChange;
 use crate::object;
 use crate::protocol::{Action, Notice, RowOp};
-use crate::query::syntax::{Projection, Select};
+use crate::query::syntax::Projection;
 use crate::value::postgres::Numeric;
 use crate::value::{Object, RecordId, Value, diff};
 
@@ -18,10 +19,12 @@ pub struct RowFrames {
 }
 
 impl RowFrames {
-    pub fn new(select: &Select) -> Self {
+    pub fn new(call: &Call) -> Self {
+        let select = call.select().map(|call| &call.select);
         Self {
-            as_patches: select.projection == Projection::Diff,
-            is_ordered: !select.order.is_empty(),
+            as_patches: select.is_some_and(|select| select.projection == Projection::Diff),
+            is_ordered: select.is_some_and(|select| !select.order.is_empty())
+                || call.shape().is_some_and(|shape| shape.is_ordered),
             changes: Vec::new(),
             weight: 0,
         }
@@ -71,7 +74,7 @@ impl RowFrames {
 }
 
 fn record(id: &RecordId) -> Value {
-    spelled(&id.clone().into())
+    if id.is_opaque() { id.key().clone() } else { spelled(&id.clone().into()) }
 }
 
 /// Equal numbers in one spelling. `t:[2]` and `t:[2f]` are one row or group, but a client tells rows apart by their text.

@@ -29,6 +29,8 @@ use crate::value::Value;
 /// A subscription that has been checked and counted, but has sent nothing.
 pub struct Pending {
     pub subscription: Arc<Subscription>,
+    /// Those of a query in SQL.
+    pub columns: Option<Value>,
     at: Versionstamp,
     opening: Opening,
 }
@@ -71,7 +73,7 @@ impl Router {
     ) -> Result<Pending> {
         if !matches!(*request.live, Live::Plain(_)) && !subscriber.is_greeted() {
             bail!(
-                "SYNC and LIVE CHANGES send frames that the official SurrealDB SDKs drop. Call the RPC method `hello` with [1] first, as the lqrouter client does"
+                "SYNC, live SQL and LIVE CHANGES send frames that the official SurrealDB SDKs drop. Call the RPC method `hello` with [1] first, as the lqrouter client does"
             );
         }
         let services = &*self.services;
@@ -99,18 +101,14 @@ impl Router {
         ));
 
         let budget = services.settings.budget();
+        let mut columns = None;
         let opening = if query.is_sync() {
-            let prepared = Prepared::new(query.clone(), view.definitions())?;
-            check(
-                &prepared.call,
-                &prepared.viewer,
-                &Moment {
-                    view,
-                    time: clock::now(),
-                },
-                services,
-                &budget,
-            )?;
+            let prepared = Prepared::new(query.clone(), view.definitions(), services)?;
+            if let Some(call) = prepared.call.select() {
+                let time = clock::now();
+                check(call, &prepared.viewer, &Moment { view, time }, services, &budget)?;
+            }
+            columns = prepared.call.shape().map(|shape| shape.describe());
             Opening::Result(self.resumption(&request.since, prepared.into())?)
         } else {
             let watcher = Watcher::new(&subscription, &view, services, &budget)?;
@@ -119,6 +117,7 @@ impl Router {
         };
         let mut pending = Pending {
             subscription,
+            columns,
             at,
             opening,
         };
@@ -155,7 +154,11 @@ impl Router {
                 rows: None,
             }));
         }
-        match Prepared::new(prepared.query.clone(), at.view.definitions()) {
+        match Prepared::new(prepared.query.clone(), at.view.definitions(), &self.services) {
+            // No client had this handle at that cursor, and the policies of then may have shown more.
+            Ok(earlier) if earlier.call.shape().is_some() && earlier.handle != prepared.handle => {
+                afresh(ResetReason::Changed, "The definitions have changed since that cursor".into())
+            }
             Ok(earlier) => Ok(Start::Holding(Snapshot {
                 prepared: earlier.into(),
                 at,
@@ -225,6 +228,7 @@ impl Router {
             subscription,
             at,
             opening,
+            ..
         }: Pending,
     ) {
         match opening {

@@ -282,14 +282,16 @@ impl Subscription {
     }
 
     /// The `READY` to send, unless the client already has this handle.
-    pub(super) fn announce(&self, handle: u128) -> Option<Notice> {
+    pub(super) fn announce(&self, prepared: &Prepared) -> Option<Notice> {
+        let handle = prepared.handle;
         if self.announced.lock().replace(handle) == Some(handle) {
             return None;
         }
-        Some(Notice::new(
-            Action::Ready,
-            [("handle", format!("{handle:032x}").into())],
-        ))
+        let handle = ("handle", format!("{handle:032x}").into());
+        Some(match prepared.call.shape() {
+            Some(shape) => Notice::new(Action::Ready, [handle, ("columns", shape.describe())]),
+            None => Notice::new(Action::Ready, [handle]),
+        })
     }
 
     /// The `RESET` to send.

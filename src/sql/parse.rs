@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 
 use pg_query::NodeEnum;
-use pg_query::protobuf::{Node, SelectStmt};
+use pg_query::protobuf::{Node, SelectStmt, Token};
 
 use super::error::{self, fail, unsupported};
 use crate::error::{Cause, Error, Result};
@@ -41,6 +41,19 @@ pub fn split_prefix(text: &str) -> (Prefix, String) {
         (false, false) => Prefix::None,
     };
     (prefix, query)
+}
+
+/// The start of a query for a log, with `?` for each constant and without comments: those may hold secrets.
+pub fn without_constants(text: &str) -> String {
+    const MOST_TOKENS: usize = 64;
+    let tokens = pg_query::scan(text).map(|scanned| scanned.tokens).unwrap_or_default();
+    let shown = tokens.iter().take(MOST_TOKENS).filter_map(|token| match token.token() {
+        Token::SqlComment | Token::CComment => None,
+        Token::Iconst | Token::Fconst | Token::Sconst | Token::Usconst | Token::Bconst | Token::Xconst => Some("?"),
+        _ => text.get(token.start as usize..token.end as usize),
+    });
+    let more = (tokens.len() > MOST_TOKENS).then_some("…");
+    shown.chain(more).collect::<Vec<_>>().join(" ")
 }
 
 fn after_comments(mut text: &str) -> &str {

@@ -12,7 +12,7 @@ use super::optimize::{Optimized, Optimizer, renumber};
 use super::parse::parse_query;
 use super::plan::{Block, Column, Expr, Row, Step, Steps, Tree};
 use super::scalar::{Datum, Field, Json, Type};
-use super::wire;
+use super::wire::{self, Shape};
 use crate::budget::Budget;
 use crate::catalog::postgres::Schema;
 use crate::catalog::{Catalog, Identity, Place};
@@ -118,6 +118,17 @@ impl<'a> Viewpoint<'a> {
             let select = parse_query(text, budget.limits)?;
             bind_query(binder, &select).map_err(|error| with_character_position(error, text))
         })
+    }
+
+    pub fn shape(&self, statement: &Statement, as_arrays: bool) -> Result<Shape> {
+        let shape = Shape {
+            columns: statement.columns.clone(),
+            as_arrays,
+            is_ordered: statement.is_ordered,
+            salt: self.schema.salt.clone(),
+        };
+        shape.check()?;
+        Ok(shape)
     }
 
     /// The policies of the table that a mirror copies. It fails unless the role may select some column of it.

@@ -48,6 +48,7 @@ impl Display for Live {
         match self {
             Self::Plain(select) => write!(f, "LIVE {select}"),
             Self::Sync(select) => write!(f, "LIVE {select} SYNC"),
+            Self::Sql(sql) => write!(f, "LIVE {}", sql.text.trim()),
             Self::Changes(Changes {
                 tables,
                 filter,

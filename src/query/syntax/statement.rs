@@ -32,6 +32,28 @@ pub enum Live {
     Plain(Arc<Select>),
     Sync(Arc<Select>),
     Changes(Changes),
+    Sql(Sql),
+}
+
+impl Live {
+    /// About how many bytes it takes. A syntax tree is many times the size of its text.
+    pub fn weight(&self) -> usize {
+        let values = match self {
+            Self::Sql(sql) => sql.values.iter().map(Value::weight).sum(),
+            _ => 0,
+        };
+        values + 32 * self.to_string().len()
+    }
+}
+
+/// A query in PostgreSQL's SQL. It stays text here, since its meaning depends on the schema of the moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sql {
+    pub text: Arc<str>,
+    /// Those of `$1`, `$2` and so on.
+    pub values: Vec<Value>,
+    /// Each row is a list, and not an object.
+    pub as_arrays: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -2,34 +2,54 @@
 
 use std::sync::Arc;
 
-use super::call::Call;
+use super::call::{BlockCall, Call, CallForm};
+use super::lower::lower;
+use super::select_call::SelectCall;
 use super::sharing::answers;
 use super::viewer::{Viewer, add_selection};
 use crate::budget::Budget;
-use crate::error::{Error, Result, bail, unless_row_fails};
+use crate::error::Result;
+use crate::execute::sql::{Machine, weight_of};
 use crate::execute::{Runner, Subqueries, Trace, needs_identity};
-use crate::plan::access::{AccessPath, ScanHints};
-use crate::plan::order::Ordering;
-use crate::plan::semi_join::SemiJoins;
 use crate::plan::subquery_fields::SubqueryFields;
-use crate::plan::{Input, Output, Plan, Selection, Tables};
-use crate::query::syntax::{Expr, FieldPath, Order};
-use crate::query::{ColumnTypes, Scope};
+use crate::plan::{Plan, Selection};
 use crate::router::result::{Evaluator, Recorder};
 use crate::router::services::Services;
 use crate::router::slice::Moment;
-use crate::value::Value;
+use crate::sql::Shape;
+use crate::sql::plan::{Block, Row, digest_of};
 use crate::value::digest::Digest;
 
 pub struct BoundPlan {
     pub call: Arc<Call>,
+    pub viewer: Arc<Viewer>,
+    /// Equal for plans that give the same result.
+    pub key: u128,
+    pub form: Bound,
+}
+
+/// By its language.
+#[expect(clippy::large_enum_variant, reason = "it is always behind an `Arc`")]
+pub enum Bound {
+    Select(BoundSelect),
+    Block(BoundBlock),
+}
+
+pub struct BoundSelect {
+    pub call: Arc<SelectCall>,
+    pub viewer: Arc<Viewer>,
     pub plan: Plan,
     /// The one that `plan` reads.
     pub selection: Arc<Selection>,
     pub subquery_fields: SubqueryFields,
-    pub viewer: Arc<Viewer>,
-    /// Equal for plans that give the same result.
-    pub key: u128,
+}
+
+pub struct BoundBlock {
+    pub block: Arc<Block>,
+    /// To its questions.
+    pub answers: Row,
+    /// Set for a subscription's query.
+    pub shape: Option<Arc<Shape>>,
 }
 
 /// Whom a plan may serve.
@@ -68,6 +88,36 @@ impl<'a> Binder<'a> {
 
     /// Gives the plan, and what was read to make it.
     pub fn bind(&self, call: &Arc<Call>, viewer: &'a Arc<Viewer>, sharing: Sharing) -> Result<(BoundPlan, Trace)> {
+        match &call.form {
+            CallForm::Select(select) => self.bind_select(call, select, viewer, sharing),
+            CallForm::Block(block) => self.bind_block(call, block, viewer),
+        }
+    }
+
+    fn bind_block(&self, call: &Arc<Call>, own: &BlockCall, viewer: &'a Arc<Viewer>) -> Result<(BoundPlan, Trace)> {
+        let BlockCall { block, args, shape } = own;
+        let (answers, reads) = self.run(viewer, |machine| machine.runner.traced(|| machine.answers(block, args)));
+        let answers = answers?;
+        let bound = BoundPlan {
+            call: call.clone(),
+            viewer: viewer.clone(),
+            key: digest_of(&(block.body.digest, &answers, shape, viewer.key)),
+            form: Bound::Block(BoundBlock {
+                block: block.clone(),
+                answers,
+                shape: shape.clone(),
+            }),
+        };
+        Ok((bound, reads))
+    }
+
+    fn bind_select(
+        &self,
+        whole: &Arc<Call>,
+        call: &Arc<SelectCall>,
+        viewer: &'a Arc<Viewer>,
+        sharing: Sharing,
+    ) -> Result<(BoundPlan, Trace)> {
         let runner = self.runner(viewer);
         call.in_scope(&runner, |outer| {
             let (plan, mut reads) = runner.traced(|| lower(call, &runner, outer));
@@ -86,24 +136,30 @@ impl<'a> Binder<'a> {
                 None if viewer.is_shared() => return Err(needs_identity()),
                 None => viewer.clone(),
             };
-            let key = key(call, &plan, &selection, &viewer);
-            Ok((
-                BoundPlan {
+            let bound = BoundPlan {
+                call: whole.clone(),
+                viewer: viewer.clone(),
+                key: select_key(call, &plan, &selection, &viewer),
+                form: Bound::Select(BoundSelect {
                     call: call.clone(),
                     subquery_fields: SubqueryFields::of(&call.select),
+                    viewer,
                     plan,
                     selection,
-                    viewer,
-                    key,
-                },
-                reads,
-            ))
+                }),
+            };
+            Ok((bound, reads))
         })
+    }
+
+    /// Calls `work` with what runs the steps of SQL.
+    pub fn run<T>(&self, viewer: &'a Viewer, work: impl FnOnce(&Machine) -> T) -> T {
+        work(&Machine::new(&self.runner(viewer)))
     }
 
     pub fn evaluate<T>(
         &self,
-        bound: &'a BoundPlan,
+        bound: &'a BoundSelect,
         recorder: Option<Recorder>,
         work: impl FnOnce(&Evaluator) -> T,
     ) -> T {
@@ -122,85 +178,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Finds the mistakes in a query that show without reading a row.
-pub fn check(call: &Call, viewer: &Viewer, at: &Moment, services: &Services, budget: &Budget) -> Result<()> {
-    let runner = viewer.runner(at, services, budget).without_reads();
-    call.in_scope(&runner, |outer| lower_checked(call, &runner, outer).map(drop))
-}
-
-/// Lowers a call, unless no node could keep its result.
-fn lower_checked(call: &Call, runner: &Runner, outer: &Scope) -> Result<Plan> {
-    let plan = Plan::lower(
-        &call.select,
-        &[Value::Table(call.table.clone())],
-        call.output,
-        runner,
-        outer,
-    )?;
-    if let Some(expr) = plan.grouping.as_ref().and_then(|grouping| grouping.collected()) {
-        bail!(
-            "SYNC cannot keep `{expr}` up to date for a group, since that takes every value of it. Name it in GROUP BY, or use count, math::sum, math::mean, math::min, math::max or array::len(array::distinct(…))"
-        );
-    }
-    Ok(plan)
-}
-
-fn lower(call: &Call, runner: &Runner, outer: &Scope) -> Result<(Plan, Arc<Selection>)> {
-    let mut plan = lower_checked(call, runner, outer)?;
-    let mut selection = plan
-        .selection()
-        .cloned()
-        .ok_or_else(|| Error::invalid("A live query runs on one table"))?;
-    let scope = outer.inner();
-    let key_ranges = selection.key_ranges(runner.visibility(&selection.table, &scope));
-    if call.is_subquery() && call.output == Output::Results && plan.grouping.is_none() && plan.ordering.0.is_empty() {
-        // The subquery gives an array, which must be in the order that running it would give.
-        let natural = AccessPath::new(&selection.table, &key_ranges, ScanHints::default()).natural_order();
-        let visibility = runner.visibility(&selection.table, &scope);
-        let is_stored_in_order =
-            |path: &FieldPath| visibility.shows_stored(path) && selection.table.key_order(path).is_none();
-        let Some(paths) = natural.filter(|paths| !key_ranges.has_nested_path() && paths.iter().all(is_stored_in_order))
-        else {
-            bail!("This subquery's rows come in no order that can be kept");
-        };
-        plan.ordering = Ordering(paths.iter().map(|path| Order::ascending(Expr::path(path))).collect());
-    }
-    let has_subquery = |condition: &Expr| condition.contains(|part| matches!(part, Expr::Select(_)));
-    if key_ranges.has_nested_path() || has_subquery(&selection.rule.residual) || has_subquery(&selection.filter) {
-        let run = |subquery: Expr, scope: &Scope| Ok(unless_row_fails(scope.eval(&subquery))?.map(Expr::Value));
-        selection = with_semi_joins(&selection, runner, &scope, &run)?.into();
-        plan.inputs = vec![Input::Scan {
-            selection: selection.clone(),
-            ids: None,
-        }];
-    }
-    Ok((plan, selection))
-}
-
-/// Applies [`SemiJoins`] to the rule and to WHERE. `run` gets each subquery with the scope that it is for.
-pub fn with_semi_joins(
-    selection: &Selection,
-    tables: &dyn Tables,
-    scope: &Scope,
-    run: &dyn Fn(Expr, &Scope) -> Result<Option<Expr>>,
-) -> Result<Selection> {
-    let table = &selection.table;
-    let rewrite = |condition: &Expr, scope: &Scope| {
-        let run = &|subquery| run(subquery, scope);
-        SemiJoins { tables, table, run }.rewrite(condition)
-    };
-    let mut rule = selection.rule.clone();
-    rule.residual = rewrite(&rule.residual, &scope.for_rule())?.into();
-    let filter = rewrite(&selection.filter, scope)?;
-    Ok(Selection {
-        table: table.clone(),
-        rule,
-        filter,
-        columns: selection.columns.clone(),
-    })
-}
-
-fn key(call: &Call, plan: &Plan, selection: &Selection, viewer: &Viewer) -> u128 {
+fn select_key(call: &SelectCall, plan: &Plan, selection: &Selection, viewer: &Viewer) -> u128 {
     let mut key = Digest::default();
     key.number(call.key);
     key.number(viewer.key);
@@ -211,12 +189,31 @@ fn key(call: &Call, plan: &Plan, selection: &Selection, viewer: &Viewer) -> u128
 }
 
 impl BoundPlan {
+    pub fn select(&self) -> Option<&BoundSelect> {
+        match &self.form {
+            Bound::Select(select) => Some(select),
+            Bound::Block(_) => None,
+        }
+    }
+
     /// Whether a node of this plan can be turned into one of the other, by evaluating the rows between them.
     pub fn can_become(&self, other: &Self) -> bool {
-        self.plan.limit == other.plan.limit && self.plan.ordering == other.plan.ordering
+        match (&self.form, &other.form) {
+            (Bound::Select(own), Bound::Select(other)) => {
+                own.plan.limit == other.plan.limit && own.plan.ordering == other.plan.ordering
+            }
+            (Bound::Block(own), Bound::Block(other)) => own.block.body.digest == other.block.body.digest,
+            _ => false,
+        }
     }
 
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.selection.filter.constants() + self.selection.rule.residual.constants()
+        let constants = match &self.form {
+            Bound::Select(BoundSelect { selection, .. }) => {
+                selection.filter.constants() + selection.rule.residual.constants()
+            }
+            Bound::Block(block) => weight_of(&block.answers),
+        };
+        size_of::<Self>() + constants
     }
 }

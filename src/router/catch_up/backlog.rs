@@ -297,7 +297,7 @@ impl Backlog {
         {
             checkpoint
                 .arrivals
-                .push((result.member.subscription.clone(), result.member.prepared.handle));
+                .push((result.member.subscription.clone(), result.member.prepared.clone()));
         }
         let mut catching_up = self.subscriber.catching_up.lock();
         catching_up.position = self.target.versionstamp();

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+use super::stage::lost;
 use crate::error::{Cause, Error, Result};
-use crate::router::bind::{Binder, Sharing};
-use crate::router::result::ResultState;
+use crate::router::bind::{Binder, Bound, BoundPlan, Sharing};
+use crate::router::result::{ResultState, Row};
 use crate::router::snapshot::{Rows, Snapshot};
+use crate::router::stages::Shown;
 use crate::store::Versionstamp;
 
 const CAPACITY: u64 = 64 << 20;
@@ -60,19 +62,35 @@ impl EarlierResults {
     fn read_as(&self, held: &Snapshot, sharing: Sharing, binder: &Binder) -> Result<Option<Arc<Rows>>> {
         let (bound, _) = binder.bind(&held.prepared.call, &held.prepared.viewer, sharing)?;
         let read = self.0.get_or_insert_with(&(bound.key, held.at.versionstamp()), || {
-            binder.evaluate(&bound, None, |evaluator| {
-                let state = ResultState::load(evaluator).map_err(Uncached::Error)?;
-                let rows = state.rows().map(|rows| Arc::new(Rows { rows, _charge: None }));
-                match rows {
-                    Some(rows) if !evaluator.runner.has_read_clock() => Ok(rows),
-                    rows => Err(Uncached::Rows(rows)),
-                }
-            })
+            let (rows, has_read_clock) = rows_of(&bound, binder).map_err(Uncached::Error)?;
+            match rows.map(|rows| Arc::new(Rows { rows, _charge: None })) {
+                Some(rows) if !has_read_clock => Ok(rows),
+                rows => Err(Uncached::Rows(rows)),
+            }
         });
         match read {
             Ok(rows) => Ok(Some(rows)),
             Err(Uncached::Rows(rows)) => Ok(rows),
             Err(Uncached::Error(error)) => Err(error),
         }
+    }
+}
+
+/// Says also whether they depend on the time.
+fn rows_of(bound: &BoundPlan, binder: &Binder) -> Result<(Option<Vec<Row>>, bool)> {
+    match &bound.form {
+        Bound::Select(select) => binder.evaluate(select, None, |evaluator| {
+            Ok((ResultState::load(evaluator)?.rows(), evaluator.runner.has_read_clock()))
+        }),
+        Bound::Block(own) => binder.run(&bound.viewer, |machine| {
+            let shape = own.shape.as_ref().ok_or_else(lost)?;
+            let mut rows = Vec::new();
+            machine.rows(&own.block.body, &own.answers, &mut |row| {
+                rows.push(Shown::row_of(shape, &row, binder.budget)?);
+                Ok(())
+            })?;
+            rows.sort_unstable_by(|a, b| a.entry.key.cmp(&b.entry.key));
+            Ok((Some(rows), machine.runner.has_read_clock()))
+        }),
     }
 }

@@ -150,9 +150,11 @@ fn result_of(row: &Row, evaluator: Option<&Evaluator>) -> Result<Value> {
     }
 }
 
-/// Whether a row that has left no longer exists. A group is never said to be deleted.
+/// Whether a row that has left no longer exists. A group, or a row of a result in SQL, is never said to be deleted.
 fn is_deleted(id: &RecordId, target: &Snapshot, services: &Services) -> Result<bool> {
-    let call = &target.prepared.call;
+    let Some(call) = target.prepared.call.select() else {
+        return Ok(false);
+    };
     let table = target
         .at
         .view

@@ -12,7 +12,7 @@ use crate::budget::Budget;
 use crate::error::Result;
 use crate::execute::ScanPosition;
 use crate::protocol::Notice;
-use crate::router::bind::{Binder, BoundPlan, Sharing};
+use crate::router::bind::{Binder, Bound, BoundSelect, Sharing};
 use crate::router::result::{Evaluator, ResultKind};
 use crate::router::row_frames::RowFrames;
 use crate::router::services::Services;
@@ -36,8 +36,9 @@ pub struct Transfer {
 }
 
 struct Plans {
-    held: Option<BoundPlan>,
-    target: BoundPlan,
+    held: Option<BoundSelect>,
+    target: BoundSelect,
+    are_same: bool,
 }
 
 impl Transfer {
@@ -116,7 +117,7 @@ impl Transfer {
             self.stage = self.choose_way(earlier, services, budget)?;
         }
         let mut sink = Sink {
-            frames: RowFrames::new(&self.target.prepared.call.select),
+            frames: RowFrames::new(&self.target.prepared.call),
             send,
             budget,
             is_paused: false,
@@ -145,12 +146,11 @@ impl Transfer {
         let Some(held) = self.held.clone() else {
             return Ok(Stage::FindingOthers(ScanPosition::default()));
         };
-        self.bind(services, budget)?;
-        let is_same_plan = self.plans.as_ref().is_some_and(|plans| {
-            plans.held.as_ref().is_some_and(|held| {
-                held.key == plans.target.key && held.selection.table.space == plans.target.selection.table.space
-            })
-        });
+        let is_select = held.prepared.call.select().is_some();
+        if is_select {
+            self.bind(services, budget)?;
+        }
+        let is_same_plan = self.plans.as_ref().is_some_and(|plans| plans.are_same);
         if is_same_plan && held.prepared.handle == self.target.prepared.handle {
             let written = self.evaluate(services, budget, |evaluators| {
                 written_rows(&held, evaluators.target, services)
@@ -169,22 +169,21 @@ impl Transfer {
         })
     }
 
+    /// Only SurrealQL has rows that are evaluated one by one. A result in SQL keeps all of its own.
     fn bind(&mut self, services: &Services, budget: &Budget) -> Result<()> {
         let bind = |snapshot: &Snapshot| {
             let binder = Binder::new(&snapshot.at, services, budget);
-            binder
-                .bind(&snapshot.prepared.call, &snapshot.prepared.viewer, Sharing::OneUser)
-                .map(|(bound, _)| bound)
+            let (bound, _) = binder.bind(&snapshot.prepared.call, &snapshot.prepared.viewer, Sharing::OneUser)?;
+            match bound.form {
+                Bound::Select(select) => Ok(((bound.key, select.selection.table.space), select)),
+                Bound::Block(_) => Err(lost()),
+            }
         };
         if self.plans.is_none() {
-            let held = self.held.as_ref().map(bind).transpose()?;
-            self.plans = Some(
-                Plans {
-                    held,
-                    target: bind(&self.target)?,
-                }
-                .into(),
-            );
+            let (held_key, held) = self.held.as_ref().map(bind).transpose()?.unzip();
+            let (target_key, target) = bind(&self.target)?;
+            let are_same = held_key == Some(target_key);
+            self.plans = Some(Plans { held, target, are_same }.into());
         }
         Ok(())
     }

@@ -9,19 +9,21 @@ use ahash::AHashMap;
 use parking_lot::Mutex;
 
 use super::binding::{Binding, Id, Request, new_id};
-use super::node::Node;
+use super::node::{self, Node};
 use super::registry::{Additions, Graph};
 use super::states::SharedStates;
 use crate::budget::Budget;
 use crate::error::{Cause, Result};
+use crate::execute::sql::RowSet;
 use crate::execute::{Subqueries, Trace};
 use crate::plan::Output;
 use crate::query::Scope;
 use crate::query::syntax::Select;
 use crate::router::account::{Account, Charge};
-use crate::router::bind::{Binder, BoundPlan, Call, Sharing, Viewer};
+use crate::router::bind::{Binder, BlockCall, BoundPlan, Call, SelectCall, Sharing, Viewer};
 use crate::router::dependencies::{Dependencies, Reader};
 use crate::router::services::Services;
+use crate::sql::plan::{Block, Row};
 use crate::value::Value;
 
 /// What has been made so far, and how to find it.
@@ -36,7 +38,7 @@ pub struct NewlyMade {
 #[derive(Clone)]
 pub struct Found {
     pub id: Id,
-    value: Value,
+    output: node::Output,
 }
 
 #[derive(Clone, Copy)]
@@ -107,7 +109,7 @@ impl<'a> Loader<'a> {
             let binding = self.graph.bindings.get(self.graph.binding_ids.get(&key)?)?;
             Some(Found {
                 id: binding.id,
-                value: self.graph.nodes.get(&binding.node)?.value.clone(),
+                output: self.graph.nodes.get(&binding.node)?.output(),
             })
         };
         in_graph().or_else(|| self.pending.lock().bindings_by_key.get(&key).cloned())
@@ -118,7 +120,7 @@ impl<'a> Loader<'a> {
             let node = self.graph.nodes.get(self.graph.node_ids.get(&key)?)?;
             Some(Found {
                 id: node.id,
-                value: node.value.clone(),
+                output: node.output(),
             })
         };
         in_graph().or_else(|| self.pending.lock().nodes_by_key.get(&key).cloned())
@@ -131,7 +133,7 @@ impl<'a> Loader<'a> {
         })?;
         let found = Found {
             id: node.id,
-            value: node.value.clone(),
+            output: node.output(),
         };
         let mut pending = self.pending.lock();
         pending.nodes_by_key.insert(bound.key, found.clone());
@@ -158,7 +160,7 @@ impl<'a> Loader<'a> {
         binding.charge.set(weight, &self.services.options)?;
         let found = Found {
             id: binding.id,
-            value: node.value,
+            output: node.output,
         };
         let mut pending = self.pending.lock();
         pending.bindings_by_key.insert(binding.key, found.clone());
@@ -179,23 +181,46 @@ impl<'a> Loader<'a> {
     }
 }
 
-impl Subqueries for SubqueriesOf<'_> {
-    fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>> {
-        let catalog = self.loader.graph.at.view.definitions();
-        let Some(call) = Call::of_subquery(select, output, scope, self.depth, catalog, &self.viewer.caller.place)
-        else {
-            return Ok(None);
-        };
+impl SubqueriesOf<'_> {
+    /// `None` if the subquery has to be run where it is met.
+    fn find_or_load(&self, call: Call) -> Result<Option<(Id, node::Output)>> {
         let request = Request {
             call: call.into(),
             viewer: self.viewer.clone(),
             sharing: Sharing::BetweenUsers,
         };
         match self.loader.find_or_load(request) {
-            Ok(Found { id, value }) => Ok(Some((id, value))),
+            Ok(Found { id, output }) => Ok(Some((id, output))),
             Err(error) if error.is_fatal() && *error.cause() != Cause::NeedsIdentity => Err(error),
             // Running it gives the very result, or error, that a SELECT would, and notes what that rests on.
             Err(_) => Ok(None),
         }
+    }
+}
+
+impl Subqueries for SubqueriesOf<'_> {
+    fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>> {
+        let catalog = self.loader.graph.at.view.definitions();
+        let place = &self.viewer.caller.place;
+        // The depths of SurrealQL's subqueries lie above those of SQL's, so a rule that a block meets is run there.
+        let Some(call) = SelectCall::of_subquery(select, output, scope, self.depth, catalog, place) else {
+            return Ok(None);
+        };
+        Ok(match self.find_or_load(call.into())? {
+            Some((id, node::Output::Value(value))) => Some((id, value)),
+            _ => None,
+        })
+    }
+
+    fn rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>> {
+        let call = BlockCall {
+            block: block.clone(),
+            args: args.clone(),
+            shape: None,
+        };
+        Ok(match self.find_or_load(call.into())? {
+            Some((id, node::Output::Rows(rows))) => Some((id, rows)),
+            _ => None,
+        })
     }
 }

@@ -21,6 +21,7 @@ mod members;
 mod node;
 mod own_table;
 mod registry;
+mod select_state;
 mod settle;
 mod states;
 mod step;

@@ -21,7 +21,7 @@ pub use evaluator::{Evaluator, Recorder};
 use filter::Filter;
 pub use filter::compare_row;
 use groups::Groups;
-pub use ranking::{Placement, Row};
+pub use ranking::{Entry, Placement, Ranking, Row};
 use window::Window;
 
 use crate::error::Result;

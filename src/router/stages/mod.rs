@@ -20,13 +20,13 @@ mod result;
 mod shown;
 mod table;
 
-pub use pass::{Outdated, Pass, StagePart, StageReader};
+pub use pass::StageReader;
 pub use result::{BlockResult, Difference};
 pub use shown::Shown;
 
 use self::blocking::{AggregateState, LimitState, WindowState};
 use self::join::{JoinState, MapState};
-use self::pass::{Changes, Sink};
+use self::pass::{Changes, Pass, Sink};
 use self::table::TableState;
 use crate::error::Result;
 use crate::execute::sql::extract;

@@ -255,7 +255,7 @@ impl Engine {
             let Some(member) = self.graph.member(subscription).filter(|member| member.is_live) else {
                 return false;
             };
-            match Prepared::new(subscription.query(), self.at().view.definitions()) {
+            match Prepared::new(subscription.query(), self.at().view.definitions(), &self.tasks.services) {
                 Ok(prepared) => !self.graph.has_member(&Member {
                     prepared: prepared.into(),
                     ..member.clone()

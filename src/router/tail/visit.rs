@@ -185,7 +185,7 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
 /// For after a change of definitions, or of its identity.
 fn prepare_again(engine: &Engine, result: &mut BehindResult) -> Result<()> {
     let query = result.member.subscription.query();
-    result.member.prepared = Prepared::new(query, engine.at().view.definitions())?.into();
+    result.member.prepared = Prepared::new(query, engine.at().view.definitions(), &engine.tasks.services)?.into();
     Ok(())
 }
 
@@ -262,7 +262,7 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
         engine.graph.make_live(&result.member);
         checkpoint
             .arrivals
-            .push((Arc::clone(subscription), result.member.prepared.handle));
+            .push((Arc::clone(subscription), result.member.prepared.clone()));
     }
     if backlog.is_parked || !checkpoint.arrivals.is_empty() {
         tasks.unpark(&subscriber);

@@ -65,7 +65,7 @@ impl Watcher {
         let kind = match &*query.live {
             Live::Plain(_) => Kind::Plain(Plain::new(work, view, &footprint, &mut dependencies)?),
             Live::Changes(changes) => Kind::Feed(Feed::new(work, changes, id, view, &mut dependencies)?.into()),
-            Live::Sync(_) => bail!("A SYNC query is kept as a node"),
+            Live::Sync(_) | Live::Sql(_) => bail!("A SYNC query is kept as a node"),
         };
         let mut watcher = Box::new(Self {
             reads_other_tables: query.reads_other_tables(&footprint),

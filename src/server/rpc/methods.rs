@@ -44,6 +44,10 @@ impl Admitted {
         };
         match method {
             Method::Query => params.first().and_then(Value::as_text).is_some_and(is_live),
+            Method::Sql => {
+                let has_option = params.get(2).is_some_and(|options| options.field("live").is_truthy());
+                has_option || params.first().and_then(Value::as_text).is_some_and(is_live)
+            }
             Method::Version | Method::Hello | Method::Use | Method::Signin | Method::Authenticate | Method::Live => {
                 true
             }
@@ -226,6 +230,7 @@ impl Client {
             Method::Let | Method::Set | Method::Unset => self.set_variable(session, params, *method == Method::Unset),
             Method::Sessions => Ok(self.state.lock().attached.keys().map(|id| Value::from(*id)).collect()),
             Method::Detach => self.detach(session),
+            Method::Sql => self.run_sql(params, context).await,
             Method::Backup => self.backup(params, &context),
             Method::Begin => self.begin(&context),
             Method::Snapshot => self.snapshot(&context),

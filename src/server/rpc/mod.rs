@@ -9,6 +9,7 @@
 //! | `live` | Starts and ends subscriptions |
 //! | `interactive` | Begins and ends the transactions that span requests |
 //! | `query` | Runs statements |
+//! | `sql` | Runs a query in SQL |
 //! | `backup` | Hands out a backup |
 //! | `methods` | Checks each method's params, and calls the above |
 
@@ -25,6 +26,7 @@ mod query;
 mod roster;
 mod session;
 mod sign_in;
+mod sql;
 mod state;
 mod transaction;
 mod turn;

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::session::Session;
 use super::transaction::{Transaction, unknown_transaction};
 use crate::error::{Cause, Error, Result};
-use crate::execute::{Effect, Outcome, Script};
+use crate::execute::{Caller, Effect, Outcome, Script};
 use crate::protocol::{StatementKind, StatementResult};
 use crate::query::Scope;
 use crate::query::syntax::{Statement, without_text};
@@ -124,19 +124,24 @@ impl Client {
                 Attempt::Done(results) => return Ok(results),
                 Attempt::NoRoom(weight) => weight,
             };
-            // By then, those who read nothing have been dropped.
-            let time_limit = 2 * self.server.config.server.stall_timeout;
-            if tokio::time::timeout(time_limit, context.turn.wait_for_room(weight))
-                .await
-                .is_err()
-            {
-                return Err(Error::new(
-                    Cause::Unavailable,
-                    "Replies that other clients have yet to read take all of `limits.outbox_total`. Try again",
-                ));
-            }
-            self.check_authorized(&context.session.caller)?;
+            self.wait_for_room(weight, &mut context).await?;
         }
+    }
+
+    /// Waits until a reply of this weight fits into `limits.outbox_total`.
+    pub(super) async fn wait_for_room(&self, weight: usize, context: &mut Context<'_>) -> Result<()> {
+        // By then, those who read nothing have been dropped.
+        let time_limit = 2 * self.server.config.server.stall_timeout;
+        if tokio::time::timeout(time_limit, context.turn.wait_for_room(weight))
+            .await
+            .is_err()
+        {
+            return Err(Error::new(
+                Cause::Unavailable,
+                "Replies that other clients have yet to read take all of `limits.outbox_total`. Try again",
+            ));
+        }
+        self.check_authorized(&context.session.caller)
     }
 
     /// Runs the statements once, in the request's open transaction if it names one.
@@ -245,6 +250,11 @@ impl Client {
             Statement::Live(live, _) => without_text(live),
             _ => return,
         };
+        self.report_slow(query, time, caller);
+    }
+
+    /// `query` has no constants left in it.
+    pub(super) fn report_slow(&self, query: String, time: Duration, caller: &Caller) {
         self.server.metrics.slow_queries.inc();
         tracing::warn!(?time, identity = ?caller.identity.actor.to_string(), ?query, "slow query");
     }

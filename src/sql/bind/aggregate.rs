@@ -78,7 +78,7 @@ impl Binder<'_> {
         let filter = call.agg_filter.as_deref().map(|filter| self.condition(filter, scope, "FILTER"));
         let filter = filter.transpose()?;
         // A row that FILTER leaves out must not make an argument fail.
-        let mut column_of = |binder: &mut Self, value: Expr| match &filter {
+        let column_of = |binder: &mut Self, value: Expr| match &filter {
             Some(filter) if value.can_fail() => {
                 let guarded = Expr::Case(vec![(filter.clone(), value)], Expr::NULL.into());
                 binder.input(guarded, collected, inputs)

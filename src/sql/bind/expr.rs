@@ -316,7 +316,7 @@ impl Binder<'_> {
         for subscript in subscripts {
             // Beside a slice, `[3]` means `[1:3]`.
             if is_slice && !subscript.is_slice {
-                args.push(Typed::constant(1, Type::Int4));
+                args.push(Typed::constant(1_i64, Type::Int4));
             }
             are_written.extend([subscript.lidx.is_some() || !subscript.is_slice, subscript.uidx.is_some()]);
             for index in subscript.lidx.iter().chain(&subscript.uidx) {

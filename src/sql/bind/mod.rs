@@ -30,6 +30,5 @@ mod typed;
 mod types;
 mod window;
 
-pub use binder::{Binder, Mirrors, Reader, SETTINGS, parameter_column};
-pub use relation::Relation;
+pub use binder::{Binder, Reader, SETTINGS, parameter_column};
 pub use table::unfollowed_column;

@@ -108,7 +108,7 @@ impl Relation {
 
     pub fn keep_first_row(&mut self) {
         if !self.is_single() {
-            self.limit(Expr::NULL, Expr::Constant(1.into()));
+            self.limit(Expr::NULL, Expr::Constant(1_i64.into()));
         }
     }
 }

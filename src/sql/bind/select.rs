@@ -357,7 +357,7 @@ impl Binder<'_> {
         };
         let mut offset = number(&select.limit_offset, "OFFSET")?;
         let count = number(&select.limit_count, "LIMIT")?;
-        if offset == Expr::Constant(0.into()) {
+        if offset == Expr::Constant(0_i64.into()) {
             offset = Expr::NULL;
         }
         if select.limit_option() == LimitOption::WithTies {
@@ -382,10 +382,10 @@ impl Binder<'_> {
             },
         };
         let number = |expr| Typed::new(expr, Type::Int8);
-        let skipped = Expr::Coalesce(vec![offset.clone(), Expr::Constant(0.into())]);
+        let skipped = Expr::Coalesce(vec![offset.clone(), Expr::Constant(0_i64.into())]);
         let place = self.binary("-", number(Expr::Column(rank.output)), number(skipped))?;
         let is_within = self.binary("<=", place, number(count.clone()))?.expr;
-        let is_any_wanted = self.binary(">", number(count), number(Expr::Constant(0.into())))?.expr;
+        let is_any_wanted = self.binary(">", number(count), number(Expr::Constant(0_i64.into())))?.expr;
         let order = relation.order.clone();
         relation.window(Vec::new(), order, vec![rank]);
         relation.steps.push(Step::Filter(Expr::And(vec![is_within, is_any_wanted])));

@@ -206,6 +206,7 @@ impl<'a> Binder<'a> {
             hints: Vec::new(),
             is_unique: false,
             cover: Cover::EVERYTHING,
+            fields: Default::default(),
         };
         Ok((scan, item))
     }

@@ -146,7 +146,7 @@ impl Binder<'_> {
                 (WindowFunction::NthValue, vec![value.clone(), number], value)
             }
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
-                let offset = rest.first().cloned().unwrap_or(Typed::constant(1, Type::Int4));
+                let offset = rest.first().cloned().unwrap_or(Typed::constant(1_i64, Type::Int4));
                 let default = rest.get(1).cloned().unwrap_or(Typed::constant(Datum::Null, Type::Unknown));
                 let (mut args, result) = self.unify(vec![value.clone(), default], name.name)?;
                 args.insert(1, self.implicitly(offset, &Type::Int4)?);

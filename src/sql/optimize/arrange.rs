@@ -262,8 +262,8 @@ fn without_limit(limit: &mut Limit) -> Option<Steps> {
         return None;
     }
     let mut steps = std::mem::take(&mut limit.input);
-    if limit.count != Expr::Constant(1.into()) {
-        let zero = Expr::Constant(0.into());
+    if limit.count != Expr::Constant(1_i64.into()) {
+        let zero = Expr::Constant(0_i64.into());
         let is_zero = Expr::compare(limit.count.take(), Comparison::Equal, zero, Comparator::of(Type::Int8));
         steps.push(Step::Filter(is_zero.truth_test().negated()));
     }

@@ -46,9 +46,11 @@ impl Optimizer<'_> {
 
         let can_change = |place: &usize| questions[*place].has_subquery() || questions[*place].reads_clock();
         let changing: Columns = (0..questions.len()).filter(can_change).map(|place| Column(place as u32)).collect();
+        let of_key = key.iter().map(|part| part.column);
+        let kept: Vec<Column> = outputs.iter().copied().chain(of_key).collect();
         let body = Body {
             width: body_width,
-            stage: Stage::of(&steps, &outputs, answers.len(), &changing),
+            stage: Stage::of(&steps, &kept, answers.len(), &changing),
             digest: digest_of(&(&steps, &outputs, &key, answers.len(), &changing, height)),
             steps,
             outputs,

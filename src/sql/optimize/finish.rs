@@ -4,6 +4,7 @@ use ahash::AHashMap;
 
 use super::Optimizer;
 use crate::error::Result;
+use crate::query::syntax::Columns;
 use crate::sql::bind::unfollowed_column;
 use crate::sql::error::unexpected_type;
 use crate::sql::plan::{Bound, Column, Cover, Expr, Limit, PartMut, Scan, Source, Step, Tree};
@@ -38,6 +39,7 @@ impl Optimizer<'_> {
             Step::Scan(scan) => {
                 self.check_followed(scan)?;
                 scan.cover = Cover::of(scan);
+                scan.fields = fields_of(scan);
             }
             Step::Limit(limit) => limit.bound = bound_of(limit),
             _ => {}
@@ -52,6 +54,13 @@ impl Optimizer<'_> {
         let relation = self.schema.relations.get(&scan.relation).ok_or_else(unexpected_type)?;
         Err(unfollowed_column(relation, &missing.name))
     }
+}
+
+fn fields_of(scan: &Scan) -> Columns {
+    Columns::named(scan.columns.iter().filter_map(|own| match &own.source {
+        Source::Field(name, _) => Some(name.clone()),
+        Source::RowKey | Source::Unfollowed => None,
+    }))
 }
 
 fn bound_of(limit: &Limit) -> Option<Bound> {

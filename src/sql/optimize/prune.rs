@@ -79,7 +79,13 @@ fn trim(step: &mut Step, needed: &Columns, scans: ScanColumns) -> bool {
             aggregate.carried.retain(|column| needed.contains(column));
         }
         Step::Limit(limit) => limit.carried = wanted_of(&limit.input, needed),
-        Step::Window(window) => window.carried = wanted_of(&window.input, needed),
+        Step::Window(window) => {
+            window.carried.clear();
+            let wanted = step.own_reads().union(needed).copied().collect();
+            if let Step::Window(window) = step {
+                window.carried = wanted_of(&window.input, &wanted);
+            }
+        }
         _ => {}
     }
     let read = step.own_reads();

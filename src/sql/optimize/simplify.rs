@@ -44,7 +44,7 @@ pub fn outermost(expr: Expr) -> Expr {
         Expr::And(terms) => junction(terms, false),
         Expr::Or(terms) => junction(terms, true),
         Expr::Not(inner) => negation(*inner),
-        Expr::IsNull(inner) if let Expr::Constant(datum) = &*inner => Expr::Constant(datum.is_null().into()),
+        Expr::IsNull(ref inner) if let Expr::Constant(datum) = &**inner => Expr::Constant(datum.is_null().into()),
         Expr::Subquery(subquery) => without_tables(&subquery).unwrap_or(Expr::Subquery(subquery)),
         Expr::Case(mut branches, mut otherwise) => {
             branches.retain(|(when, _)| !is_never_true(when));

@@ -10,6 +10,7 @@ use super::expr::{Call, Column, Comparator, Expr, SortKey};
 use super::stored::Stored;
 use crate::catalog::Table;
 use crate::catalog::postgres::Oid;
+use crate::query;
 use crate::sql::builtins::Builtin;
 use crate::sql::scalar::{Collation, Type};
 use crate::value::Text;
@@ -54,6 +55,8 @@ pub struct Scan {
     /// The condition gives the whole key one value.
     pub is_unique: bool,
     pub cover: Cover,
+    /// The stored fields that `columns` come from.
+    pub fields: query::syntax::Columns,
 }
 
 /// What decides which rows of a scan the user may see.
@@ -286,7 +289,7 @@ impl Step {
             Self::Scan(scan) => scan.is_unique,
             Self::Optional(steps, _) | Self::Shared(steps, ..) => steps.iter().all(Self::is_single),
             Self::Aggregate(aggregate) => aggregate.keys.is_empty(),
-            Self::Limit(limit) => limit.count == Expr::Constant(1.into()),
+            Self::Limit(limit) => limit.count == Expr::Constant(1_i64.into()),
             Self::Rows(_) | Self::Union(_) | Self::Window(_) | Self::Recursive(_) | Self::Lookup(_) => false,
         }
     }

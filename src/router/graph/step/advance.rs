@@ -13,7 +13,7 @@ use crate::error::{Cause, Error, Result};
 use crate::protocol::{Format, Notice};
 use crate::router::graph::binding::Id;
 use crate::router::graph::loader::{Loader, NewlyMade};
-use crate::router::graph::node::Node;
+use crate::router::graph::node::{Change, Node, Output};
 use crate::router::index::Listener;
 use crate::router::pace::Verdict;
 use crate::value::Value;
@@ -23,10 +23,8 @@ struct Job {
     cancelled: Option<Arc<AtomicBool>>,
     /// The encoding of one of its live members, if it has any.
     format: Option<Format>,
-    old_value: Value,
     frames: Option<Vec<Notice>>,
-    /// Whether its result changed.
-    result: Result<bool, Verdict>,
+    result: Result<Change, Verdict>,
     has_turned_costly: bool,
 }
 
@@ -51,14 +49,12 @@ impl Step<'_> {
         let format = member.map(|member| member.subscription.subscriber.format);
         let cancelled = self.cancelled(id);
         let node = self.graph.nodes.remove(&id)?;
-        let old_value = node.value.clone();
         Some(Job {
             node,
             cancelled,
             format,
-            old_value,
             frames: None,
-            result: Ok(false),
+            result: Ok(Change::None),
             has_turned_costly: false,
         })
     }
@@ -66,7 +62,7 @@ impl Step<'_> {
     fn run(&self, job: &mut Job, pending: &Mutex<NewlyMade>) {
         let node = &mut job.node;
         let payers = node.charge.shared_payers();
-        let mut frames = job.format.map(|format| FrameBuffer::new(&node.bound, format));
+        let mut frames = job.format.map(|format| FrameBuffer::new(&node.bound.call, format));
         let attempt = self
             .pace
             .attempt(&payers, job.cancelled.take(), self.services, |budget| {
@@ -78,8 +74,7 @@ impl Step<'_> {
         job.frames = frames.and_then(|frames| frames.finish(self.pace, self.services));
     }
 
-    /// Says whether the node's result changed.
-    fn evaluate(&self, node: &mut Node, loader: &Loader, frames: &mut Option<FrameBuffer>) -> Result<bool> {
+    fn evaluate(&self, node: &mut Node, loader: &Loader, frames: &mut Option<FrameBuffer>) -> Result<Change> {
         let bound = node.next_bound.clone().unwrap_or_else(|| node.bound.clone());
         let can_skip = node.has_nothing_to_maintain();
         let advanced = loader.with_binder(&bound.call, &bound.viewer, |binder| {
@@ -95,7 +90,7 @@ impl Step<'_> {
         match advanced {
             Err(error) if *error.cause() == Cause::Cancelled && can_skip => {
                 node.skip_step(self.slice.number);
-                Ok(true)
+                Ok(Change::Rows)
             }
             advanced => advanced,
         }
@@ -104,7 +99,6 @@ impl Step<'_> {
     fn take_back(&mut self, job: Job) {
         let Job {
             node,
-            old_value,
             frames,
             result,
             has_turned_costly,
@@ -114,10 +108,10 @@ impl Step<'_> {
         let id = node.id;
         let key = node.bound.key;
         let is_subquery = node.bound.call.is_subquery();
-        let new_value = node.value.clone();
+        let output = node.output();
         self.graph.nodes.insert(id, node);
-        let has_changed = match result {
-            Ok(has_changed) => has_changed,
+        let change = match result {
+            Ok(change) => change,
             Err(verdict) => return self.drop_node(id, &verdict, None),
         };
         if *self.graph.node_ids.entry(key).or_insert(id) != id {
@@ -127,32 +121,35 @@ impl Step<'_> {
         if has_turned_costly && !is_subquery {
             self.outcomes.push(Outcome::TurnedCostly { node: id });
         }
-        if has_changed && is_subquery {
-            self.wake_readers(id, &old_value, &new_value);
-        } else if has_changed && format.is_some() {
-            self.outcomes.push(Outcome::Changed { node: id, frames });
+        match (change, output) {
+            (Change::Value(old), Output::Value(new)) => self.wake_readers_of_value(id, &old, &new),
+            (Change::Keys(keys), _) => {
+                self.wake_readers(id, |key| matches!(key, Value::Bytes(key) if keys.contains(&key[..])));
+            }
+            (Change::Rows, _) if format.is_some() => self.outcomes.push(Outcome::Changed { node: id, frames }),
+            _ => {}
         }
     }
 
-    /// Wakes those who read a subquery whose result has changed, unless they only looked for an element that has not.
-    fn wake_readers(&mut self, node: Id, old: &Value, new: &Value) {
+    fn wake_readers_of_value(&mut self, node: Id, old: &Value, new: &Value) {
         let differing = std::cell::OnceCell::new();
-        let is_concerned = |searched_for: &Option<Value>| {
-            let Some(searched_for) = searched_for else { return true };
-            match differing.get_or_init(|| differing_elements(old, new)) {
-                // An element of another type may be converted before it is compared.
-                Some(elements) => elements
-                    .iter()
-                    .any(|element| element == searched_for || !is_same_type(element, searched_for)),
-                None => true,
-            }
-        };
+        self.wake_readers(node, |searched_for| match differing.get_or_init(|| differing_elements(old, new)) {
+            // An element of another type may be converted before it is compared.
+            Some(elements) => elements
+                .iter()
+                .any(|element| element == searched_for || !is_same_type(element, searched_for)),
+            None => true,
+        });
+    }
+
+    /// Wakes those who read a subquery whose result has changed, unless they only looked for an element that has not.
+    fn wake_readers(&mut self, node: Id, has_changed: impl Fn(&Value) -> bool) {
         let bindings = self.graph.nodes.get(&node).into_iter().flat_map(|node| &node.bindings);
         let readers = bindings
             .filter_map(|id| self.binding(*id))
             .flat_map(|binding| &binding.readers);
         let woken: Vec<Listener> = readers
-            .filter(|(_, searched_for)| is_concerned(searched_for))
+            .filter(|(_, searched_for)| searched_for.as_ref().is_none_or(&has_changed))
             .map(|(reader, _)| *reader)
             .collect();
         woken.into_iter().for_each(|reader| self.wake(reader, None));

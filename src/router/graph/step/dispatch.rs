@@ -17,7 +17,10 @@ impl Step<'_> {
         }
         let is_concerned = |node: &Node| {
             let BoundPlan { call, viewer, .. } = &*node.bound;
-            redefined.concern(&viewer.caller.place, &call.table, call.reads_other_tables)
+            match call.select() {
+                Some(call) => redefined.concern(&viewer.caller.place, &call.table, call.reads_other_tables),
+                None => redefined.concern(&viewer.caller.place, "", true),
+            }
         };
         let concerned: Vec<Id> = self
             .graph
@@ -31,10 +34,14 @@ impl Step<'_> {
                 continue;
             };
             let (call, place) = (&node.bound.call, &node.bound.viewer.caller.place);
-            let verdict = match self.slice.to.view.definitions().table(place, &call.table) {
-                // A mirror gets a new space when it is copied afresh.
-                Some(table) if table.space == node.space() || table.mirror.is_some() => Verdict::Rejoin,
-                _ => Verdict::of(&Error::not_found("Table", &call.table)),
+            // A mirror gets a new space when it is copied afresh.
+            let is_there = |name| {
+                let table = self.slice.to.view.definitions().table(place, name);
+                table.is_some_and(|table| Some(table.space) == node.space() || table.mirror.is_some())
+            };
+            let verdict = match call.select() {
+                Some(call) if !is_there(&call.table) => Verdict::of(&Error::not_found("Table", &call.table)),
+                _ => Verdict::Rejoin,
             };
             let rows = if call.is_subquery() {
                 None

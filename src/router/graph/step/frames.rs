@@ -1,7 +1,7 @@
 //! A result's frames for one slice, for as long as its subscribers can take them all.
 
 use crate::protocol::{Format, Notice};
-use crate::router::bind::BoundPlan;
+use crate::router::bind::Call;
 use crate::router::pace::Pace;
 use crate::router::result::RowChange;
 use crate::router::row_frames::RowFrames;
@@ -16,9 +16,9 @@ pub struct FrameBuffer {
 }
 
 impl FrameBuffer {
-    pub fn new(bound: &BoundPlan, format: Format) -> Self {
+    pub fn new(call: &Call, format: Format) -> Self {
         Self {
-            rows: RowFrames::new(&bound.plan.select),
+            rows: RowFrames::new(call),
             format,
             kept: Some(Vec::new()),
             bytes: 0,

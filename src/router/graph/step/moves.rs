@@ -131,7 +131,7 @@ impl Step<'_> {
         let Some(member) = members.find(|member| member.is_live) else {
             return Ok(None);
         };
-        let mut frames = FrameBuffer::new(&node.bound, member.subscription.subscriber.format);
+        let mut frames = FrameBuffer::new(&node.bound.call, member.subscription.subscriber.format);
         let compare = |_: &_| self.compare(&switch.old_rows, &new_rows, node, &mut frames);
         self.pace
             .attempt(binding.charge.payers(), None, self.services, compare)
@@ -142,8 +142,9 @@ impl Step<'_> {
     fn compare(&self, old: &Rows, new: &Rows, node: &Node, frames: &mut FrameBuffer) -> Result<()> {
         let kept_result = |row: &Row| Ok(row.result.clone().unwrap_or_default());
         let is_deleted = |id: &RecordId| {
-            let change = self.changes.get(node.space(), id);
-            Ok(node.bound.plan.grouping.is_none() && change.is_some_and(|change| change.after.is_none()))
+            let of_rows = node.bound.select().filter(|select| select.plan.grouping.is_none());
+            let change = of_rows.and_then(|select| self.changes.get(select.selection.table.space, id));
+            Ok(change.is_some_and(|change| change.after.is_none()))
         };
         let lists = Lists {
             old: &old.rows,

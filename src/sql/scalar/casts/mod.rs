@@ -10,7 +10,7 @@ use crate::error::Result;
 pub use modifiers::{apply_modifier, modifier};
 
 /// Where a cast may be made without being written. Each allows those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Context {
     Implicit,
     Assignment,

@@ -1,0 +1,41 @@
+//! Answers a query in SQL once.
+
+use super::machine::Machine;
+use crate::clock;
+use crate::error::{Error, Result};
+use crate::execute::{Caller, Clock, Runner, Settings};
+use crate::object;
+use crate::query::syntax::Sql;
+use crate::sql::{Shape, Viewpoint};
+use crate::store::View;
+use crate::value::{Object, Value};
+
+/// `{columns, rows, versionstamp}`
+pub fn query(sql: &Sql, view: &View, caller: &Caller, settings: &Settings) -> Result<Object> {
+    let budget = settings.budget();
+    let viewpoint = Viewpoint::of(view.definitions(), &caller.place, &caller.identity)?;
+    let statement = viewpoint.compile(&sql.text, &budget)?;
+    let shape = viewpoint.shape(&statement, sql.as_arrays)?;
+    let args = statement.arguments(&caller.identity, &sql.values, &budget)?;
+
+    let runner = Runner::watching(view, caller, settings, &budget, Clock::Fixed(clock::now()));
+    let machine = Machine::new(&runner);
+    let answers = machine.answers(&statement.block, &args)?;
+    let mut rows = Vec::new();
+    let mut weight = 0;
+    machine.rows(&statement.block.body, &answers, &mut |row| {
+        let value = shape.value(&row, &budget)?;
+        weight += value.weight();
+        if weight > settings.transaction_size {
+            return Err(Error::limit("The result is too large to send", "limits.transaction_size"));
+        }
+        rows.push((Shape::position(&row)?, value));
+        Ok(())
+    })?;
+    rows.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));
+    Ok(object! {
+        "columns" => shape.describe(),
+        "rows" => rows.into_iter().map(|(_, row)| row).collect::<Value>(),
+        "versionstamp" => view.versionstamp(),
+    })
+}
