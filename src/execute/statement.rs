@@ -61,9 +61,7 @@ pub struct Request {
 impl Effect {
     pub fn weight(&self) -> usize {
         match self {
-            Self::Subscribe(request) | Self::Explain(request) => {
-                request.vars.weight() + request.live.weight()
-            }
+            Self::Subscribe(request) | Self::Explain(request) => request.vars.weight() + request.live.weight(),
             _ => 0,
         }
     }

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering;
 
 use ahash::AHashMap;
 
-use super::prepared::Prepared;
 use super::account::SLICE_BUDGET;
 use super::cursor::Cursor;
 use super::graph::{Graph, Member, Outcome};
 use super::pace::Verdict;
+use super::prepared::Prepared;
 use super::reason::Reason;
 use super::services::Services;
 use super::slice::{Moment, Slice};

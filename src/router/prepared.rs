@@ -64,7 +64,12 @@ fn prepare_select(
         }
     }
     let reads_other_tables = query.reads_other_tables(footprint);
-    let call = SelectCall::of_query(select.clone(), query.table.clone(), query.vars.clone(), reads_other_tables);
+    let call = SelectCall::of_query(
+        select.clone(),
+        query.table.clone(),
+        query.vars.clone(),
+        reads_other_tables,
+    );
     let viewer = Viewer::user(query.caller.clone(), &footprint.identity_parts);
     Ok((call.into(), viewer, query.handle(catalog, footprint)))
 }

@@ -36,7 +36,10 @@ fn inputs(live: &Live, catalog: &Catalog, caller: &Caller) -> Inputs {
                 .chain(&changes.filter)
                 .for_each(|expr| inputs.add(expr, &functions));
         }
-        Live::Sql(_) if catalog.schema(&caller.place).is_some_and(|schema| schema.applies_permissions) => {}
+        Live::Sql(_)
+            if catalog
+                .schema(&caller.place)
+                .is_some_and(|schema| schema.applies_permissions) => {}
         // It is under the rules of whichever mirrors it reads.
         Live::Sql(_) => {
             let mirrors = catalog.tables(&caller.place).filter(|table| table.mirror.is_some());

@@ -23,8 +23,8 @@ impl Reason {
     pub fn of(error: &Error) -> Self {
         match error.cause() {
             Cause::NotFound("Namespace" | "Database" | "Table" | "Cursor", _) => Self::Removed,
-            Cause::Sql { sqlstate, .. } if **sqlstate == * sql_error::INSUFFICIENT_PRIVILEGE => Self::Revoked,
-            Cause::Sql { sqlstate, .. } if **sqlstate == * sql_error::UNDEFINED_TABLE => Self::Removed,
+            Cause::Sql { sqlstate, .. } if **sqlstate == *sql_error::INSUFFICIENT_PRIVILEGE => Self::Revoked,
+            Cause::Sql { sqlstate, .. } if **sqlstate == *sql_error::UNDEFINED_TABLE => Self::Removed,
             Cause::Cancelled => Self::Killed,
             Cause::Truncated => Self::Lagged,
             Cause::TimedOut(_) | Cause::Interrupted | Cause::Limit | Cause::Exhausted => Self::TooCostly,

@@ -74,7 +74,11 @@ impl RowFrames {
 }
 
 fn record(id: &RecordId) -> Value {
-    if id.is_opaque() { id.key().clone() } else { spelled(&id.clone().into()) }
+    if id.is_opaque() {
+        id.key().clone()
+    } else {
+        spelled(&id.clone().into())
+    }
 }
 
 /// Equal numbers in one spelling. `t:[2]` and `t:[2f]` are one row or group, but a client tells rows apart by their text.

@@ -156,9 +156,10 @@ impl Router {
         }
         match Prepared::new(prepared.query.clone(), at.view.definitions(), &self.services) {
             // No client had this handle at that cursor, and the policies of then may have shown more.
-            Ok(earlier) if earlier.call.shape().is_some() && earlier.handle != prepared.handle => {
-                afresh(ResetReason::Changed, "The definitions have changed since that cursor".into())
-            }
+            Ok(earlier) if earlier.call.shape().is_some() && earlier.handle != prepared.handle => afresh(
+                ResetReason::Changed,
+                "The definitions have changed since that cursor".into(),
+            ),
             Ok(earlier) => Ok(Start::Holding(Snapshot {
                 prepared: earlier.into(),
                 at,

@@ -269,13 +269,18 @@ impl Call {
             Function::Slice(are_written) => {
                 let mut written = args[1..].iter();
                 let mut next = |is_written: bool| if is_written { written.next()?.int().ok() } else { None };
-                let bounds: Vec<_> = are_written.chunks(2).map(|pair| (next(pair[0]), next(pair[1]))).collect();
+                let bounds: Vec<_> = are_written
+                    .chunks(2)
+                    .map(|pair| (next(pair[0]), next(pair[1])))
+                    .collect();
                 Ok(builtins::slice(args[0].array()?, &bounds))
             }
             Function::SortedSet => self.sorted_set(&args[0].array()?.elements, budget),
             Function::Setting { may_read_defaults } => setting(&args, *may_read_defaults),
             Function::JsonToRecord => match &self.result {
-                Type::Record(record) => Ok(Datum::Record(builtins::json_to_record(&args[0], record, budget)?.into())),
+                Type::Record(record) => Ok(Datum::Record(
+                    builtins::json_to_record(&args[0], record, budget)?.into(),
+                )),
                 _ => Err(unexpected_type()),
             },
         }
@@ -302,7 +307,9 @@ impl Call {
         }
         keyed.sort_by(|a, b| a.0.cmp(&b.0));
         keyed.dedup_by(|a, b| a.0 == b.0);
-        Ok(Datum::list(keyed.into_iter().map(|(_, element)| element.clone()).collect()))
+        Ok(Datum::list(
+            keyed.into_iter().map(|(_, element)| element.clone()).collect(),
+        ))
     }
 }
 

@@ -28,7 +28,9 @@ pub fn split_prefix(text: &str) -> (Prefix, String) {
     let mut take = |word: &str| {
         let start = query.len() - after_comments(&query).len();
         let rest = &query[start..];
-        let length = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let length = rest
+            .find(|c: char| !c.is_alphanumeric() && c != '_')
+            .unwrap_or(rest.len());
         let is_there = rest[..length].eq_ignore_ascii_case(word);
         if is_there {
             query.replace_range(start..start + length, &" ".repeat(length));
@@ -77,7 +79,10 @@ pub fn parse_query(text: &str, limits: Limits) -> Result<SelectStmt> {
     let parsed = pg_query::parse(text, 0).map_err(|failure| error::error(error::SYNTAX_ERROR, failure))?;
     let mut statements = parsed.protobuf.stmts;
     if statements.len() > 1 {
-        fail!(error::SYNTAX_ERROR, "The text has several statements. Send one query at a time");
+        fail!(
+            error::SYNTAX_ERROR,
+            "The text has several statements. Send one query at a time"
+        );
     }
     match statements.pop().and_then(|statement| statement.stmt?.node) {
         Some(NodeEnum::SelectStmt(select)) => Ok(*select),

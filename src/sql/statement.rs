@@ -94,7 +94,10 @@ impl<'a> Viewpoint<'a> {
             _ if identity.is_system() => Reader::System,
             _ if !schema.applies_permissions => Reader::Rules,
             Some(role) if let Some((oid, _)) = schema.role_named(role) => Reader::Role(oid),
-            Some(role) => fail!(error::INSUFFICIENT_PRIVILEGE, "permission denied: role \"{role}\" does not exist"),
+            Some(role) => fail!(
+                error::INSUFFICIENT_PRIVILEGE,
+                "permission denied: role \"{role}\" does not exist"
+            ),
             None => fail!(
                 error::INSUFFICIENT_PRIVILEGE,
                 "permission denied: this session has no PostgreSQL role. Give its provider `roles`, or set `auth.guest_role`"
@@ -135,7 +138,10 @@ impl<'a> Viewpoint<'a> {
     pub fn policies_of(&self, mirror: &Text, budget: &Budget) -> Result<RowPolicy> {
         let statement = self.cached(Source::PoliciesOf(mirror.clone()), budget, |binder| {
             let Some((oid, _)) = self.schema.mirrored_as(mirror) else {
-                fail!(error::INSUFFICIENT_PRIVILEGE, "permission denied for table {mirror}, which is not yet copied");
+                fail!(
+                    error::INSUFFICIENT_PRIVILEGE,
+                    "permission denied for table {mirror}, which is not yet copied"
+                );
             };
             Ok(Bound {
                 steps: binder.rows_of_table(oid)?.steps,
@@ -147,7 +153,12 @@ impl<'a> Viewpoint<'a> {
         Ok(RowPolicy { statement })
     }
 
-    fn cached(&self, source: Source, budget: &Budget, bind: impl FnOnce(&mut Binder) -> Result<Bound>) -> Result<Arc<Statement>> {
+    fn cached(
+        &self,
+        source: Source,
+        budget: &Budget,
+        bind: impl FnOnce(&mut Binder) -> Result<Bound>,
+    ) -> Result<Arc<Statement>> {
         let key = Key {
             catalog: Arc::as_ptr(self.catalog).addr(),
             place: self.place.clone(),
@@ -183,9 +194,18 @@ impl<'a> Viewpoint<'a> {
             width: binder.width,
         };
         let Optimized { block, mut constants } = optimizer.optimize(bound.steps, &bound.outputs)?;
-        let parameters: Vec<Type> = binder.parameters.into_iter().map(|own| own.unwrap_or(Type::Text)).collect();
-        let inputs: Vec<Column> = [SETTINGS].into_iter().chain((1..=parameters.len()).map(parameter_column)).collect();
-        let width = renumber(&inputs, |new| constants.iter_mut().for_each(|constant| constant.rename(new)));
+        let parameters: Vec<Type> = binder
+            .parameters
+            .into_iter()
+            .map(|own| own.unwrap_or(Type::Text))
+            .collect();
+        let inputs: Vec<Column> = [SETTINGS]
+            .into_iter()
+            .chain((1..=parameters.len()).map(parameter_column))
+            .collect();
+        let width = renumber(&inputs, |new| {
+            constants.iter_mut().for_each(|constant| constant.rename(new))
+        });
         Ok(Statement {
             columns: bound.columns.into(),
             is_ordered: bound.is_ordered,
@@ -230,7 +250,11 @@ fn bind_query(binder: &mut Binder, select: &pg_query::protobuf::SelectStmt) -> R
 
 /// The binder counts bytes.
 fn with_character_position(error: Error, text: &str) -> Error {
-    let Cause::Sql { position: Some(position), .. } = error.cause() else {
+    let Cause::Sql {
+        position: Some(position),
+        ..
+    } = error.cause()
+    else {
         return error;
     };
     let before = text.get(..*position as usize - 1).unwrap_or_default();
@@ -256,7 +280,9 @@ impl Statement {
         frame.resize(self.width, Datum::Null);
         let environment = Plain(budget);
         let constants = self.constants.iter();
-        constants.map(|constant| constant.eval_ahead(&mut frame, &environment)).collect()
+        constants
+            .map(|constant| constant.eval_ahead(&mut frame, &environment))
+            .collect()
     }
 }
 
@@ -264,8 +290,14 @@ fn settings_of(identity: &Identity) -> Datum {
     let mut settings = vec![("timezone", "UTC")];
     if let Some(user) = &identity.postgres {
         settings.push(("role", &user.role));
-        settings.extend(user.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        settings.extend(
+            user.settings
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_str())),
+        );
     }
-    let entries = settings.into_iter().map(|(name, value)| (name.into(), Json::String(value.into())));
+    let entries = settings
+        .into_iter()
+        .map(|(name, value)| (name.into(), Json::String(value.into())));
     Json::Object(entries.collect()).into()
 }

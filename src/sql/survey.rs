@@ -38,8 +38,16 @@ pub struct PolicyNeeds {
 pub fn policy_problems(schema: &Schema, roles: &[&str]) -> Vec<PolicyProblem> {
     let mut problems = Vec::new();
     for (oid, role) in roles.iter().filter_map(|name| schema.role_named(name)) {
-        for (table, relation) in schema.relations.iter().filter(|(_, relation)| relation.mirror.is_some()) {
-            let mut grants = relation.columns.iter().map(|column| &column.readers).chain([&relation.readers]);
+        for (table, relation) in schema
+            .relations
+            .iter()
+            .filter(|(_, relation)| relation.mirror.is_some())
+        {
+            let mut grants = relation
+                .columns
+                .iter()
+                .map(|column| &column.readers)
+                .chain([&relation.readers]);
             if !role.is_under_policies(relation) || !grants.any(|readers| role.has_privilege(readers)) {
                 continue;
             }
@@ -63,8 +71,15 @@ pub fn policy_problems(schema: &Schema, roles: &[&str]) -> Vec<PolicyProblem> {
 /// For the policies of all tables, as if every table and column were followed.
 pub fn policy_needs(schema: &Schema) -> PolicyNeeds {
     let mut whole = schema.clone();
-    for (oid, relation) in whole.relations.iter_mut().filter(|(_, relation)| relation.view.is_none()) {
-        let key = relation.mirror.take().map_or_else(|| relation.primary_key.clone(), |mirror| mirror.key);
+    for (oid, relation) in whole
+        .relations
+        .iter_mut()
+        .filter(|(_, relation)| relation.view.is_none())
+    {
+        let key = relation
+            .mirror
+            .take()
+            .map_or_else(|| relation.primary_key.clone(), |mirror| mirror.key);
         relation.mirror = Some(Mirror {
             table: oid.to_string().into(),
             key,
@@ -85,7 +100,9 @@ pub fn policy_needs(schema: &Schema) -> PolicyNeeds {
                 let mut columns = whole.relations[&scan.relation].columns.iter();
                 let place = columns.position(|own| own.name == column.name);
                 let is_whole_key = column.key_place.is_some() && scan.table.key_length == 1;
-                needs.indexes.extend(place.filter(|_| !is_whole_key).map(|place| (scan.relation, place)));
+                needs
+                    .indexes
+                    .extend(place.filter(|_| !is_whole_key).map(|place| (scan.relation, place)));
             }
         }
     }

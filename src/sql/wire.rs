@@ -41,7 +41,10 @@ impl Shape {
 
     pub fn describe(&self) -> Value {
         let described = |column: &Field| object! { "name" => column.name.clone(), "type" => column.data_type.name() };
-        self.columns.iter().map(|column| Value::from(described(column))).collect()
+        self.columns
+            .iter()
+            .map(|column| Value::from(described(column)))
+            .collect()
     }
 
     /// The bytes that one of a statement's rows sorts by.

@@ -117,13 +117,18 @@ impl Machine<'_> {
         frame: &mut [Datum],
     ) -> Result<Stretch> {
         let is_local_filter = |step: &&Step| matches!(step, Step::Filter(condition) if !condition.reads_rows());
-        let filters = scan.is_local().then(|| &steps[..steps.iter().take_while(is_local_filter).count()]);
+        let filters = scan
+            .is_local()
+            .then(|| &steps[..steps.iter().take_while(is_local_filter).count()]);
         let mut rows: BTreeMap<Vec<u8>, Vec<Object>> = BTreeMap::new();
         let mut length = 0;
         let mut is_cut = false;
         self.read(scan, &open.ranges, Some(&sort_columns(scan, bound)), |stored, found| {
             let (key, presorted) = self.bound_key(scan, bound, &stored, found.presorted.fields, frame)?;
-            if let Some((last, _)) = rows.last_key_value().filter(|(last, _)| length >= count && key > **last) {
+            if let Some((last, _)) = rows
+                .last_key_value()
+                .filter(|(last, _)| length >= count && key > **last)
+            {
                 is_cut = true;
                 let are_all_later = key[..presorted] > last[..presorted.min(last.len())];
                 return Ok(if are_all_later { Next::Range } else { Next::Row });
@@ -131,7 +136,8 @@ impl Machine<'_> {
             let passes = match filters {
                 _ if after.includes(&key) => false,
                 Some(filters) => {
-                    self.admit(scan, open, &stored, frame)? && self.run(filters, frame, &mut |_| Ok(Flow::Stop))? == Flow::Stop
+                    self.admit(scan, open, &stored, frame)?
+                        && self.run(filters, frame, &mut |_| Ok(Flow::Stop))? == Flow::Stop
                 }
                 None => true,
             };

@@ -83,7 +83,9 @@ impl<'a> Machine<'a> {
     pub fn answers(&self, block: &Block, args: &[Datum]) -> Result<Row> {
         let mut frame = frame_with(args, block.width);
         let questions = block.questions.iter();
-        questions.map(|question| question.eval_ahead(&mut frame, self)).collect()
+        questions
+            .map(|question| question.eval_ahead(&mut frame, self))
+            .collect()
     }
 
     /// Gives each row of a block, in no order.
@@ -204,7 +206,11 @@ impl<'a> Machine<'a> {
             return Ok(known.rows.clone());
         }
         let run = || self.row_set(block, &name.1);
-        let (rows, reads) = if runner.is_tracing() { runner.traced(run) } else { (run(), Trace::new()) };
+        let (rows, reads) = if runner.is_tracing() {
+            runner.traced(run)
+        } else {
+            (run(), Trace::new())
+        };
         runner.replay(&reads);
         let rows = Arc::new(rows?);
         let mut remembered = self.remembered.borrow_mut();
@@ -223,15 +229,22 @@ impl<'a> Machine<'a> {
     fn row_set(&self, block: &Block, args: &[Datum]) -> Result<RowSet> {
         let body = &block.body;
         let mut rows = RowSet::default();
-        self.run(&body.steps, &mut body.frame(&self.answers(block, args)?), &mut |frame| {
-            rows.add(SortKey::bytes(&body.key, frame)?, extract(&body.outputs, frame), 1);
-            Ok(Flow::Next)
-        })?;
+        self.run(
+            &body.steps,
+            &mut body.frame(&self.answers(block, args)?),
+            &mut |frame| {
+                rows.add(SortKey::bytes(&body.key, frame)?, extract(&body.outputs, frame), 1);
+                Ok(Flow::Next)
+            },
+        )?;
         Ok(rows)
     }
 }
 
-pub(super) fn until_stop<T>(items: impl IntoIterator<Item = T>, mut each: impl FnMut(T) -> Result<Flow>) -> Result<Flow> {
+pub(super) fn until_stop<T>(
+    items: impl IntoIterator<Item = T>,
+    mut each: impl FnMut(T) -> Result<Flow>,
+) -> Result<Flow> {
     for item in items {
         if each(item)? == Flow::Stop {
             return Ok(Flow::Stop);

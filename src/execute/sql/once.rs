@@ -27,7 +27,10 @@ pub fn query(sql: &Sql, view: &View, caller: &Caller, settings: &Settings) -> Re
         let value = shape.value(&row, &budget)?;
         weight += value.weight();
         if weight > settings.transaction_size {
-            return Err(Error::limit("The result is too large to send", "limits.transaction_size"));
+            return Err(Error::limit(
+                "The result is too large to send",
+                "limits.transaction_size",
+            ));
         }
         rows.push((Shape::position(&row)?, value));
         Ok(())

@@ -39,7 +39,13 @@ impl Machine<'_> {
     }
 
     /// In the order of their values, so that the result does not depend on how the rows were found.
-    fn round(&self, recursive: &Recursive, steps: &[Step], columns: &[Column], frame: &mut [Datum]) -> Result<Vec<(Key, Row)>> {
+    fn round(
+        &self,
+        recursive: &Recursive,
+        steps: &[Step],
+        columns: &[Column],
+        frame: &mut [Datum],
+    ) -> Result<Vec<(Key, Row)>> {
         let mut rows = Vec::new();
         self.run(steps, frame, &mut |frame| {
             let row = extract(columns, frame);

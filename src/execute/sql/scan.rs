@@ -62,7 +62,11 @@ impl Machine<'_> {
             return Ok(Flow::Next);
         }
         let path = AccessPath::new(&scan.table, ranges, ScanHints { order, indexes: None });
-        Ok(if self.runner.scan(&path, each)? { Flow::Stop } else { Flow::Next })
+        Ok(if self.runner.scan(&path, each)? {
+            Flow::Stop
+        } else {
+            Flow::Next
+        })
     }
 
     /// Fills the frame with a stored row, and says whether that passes.

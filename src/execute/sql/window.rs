@@ -123,7 +123,11 @@ impl Sorted<'_> {
             WindowFunction::Lag | WindowFunction::Lead if argument(1)?.is_null() => Ok(Datum::Null),
             WindowFunction::Lag | WindowFunction::Lead => {
                 let distance = argument(1)?.int()? as isize;
-                let distance = if call.function == WindowFunction::Lag { -distance } else { distance };
+                let distance = if call.function == WindowFunction::Lag {
+                    -distance
+                } else {
+                    distance
+                };
                 match place.checked_add_signed(distance).filter(|other| *other < length) {
                     Some(other) => value_at(Some(other)),
                     None => argument(2).cloned(),
@@ -152,7 +156,8 @@ impl Sorted<'_> {
                 Some(last) if extent == held && call.frame.exclusion == Exclusion::None => last.clone(),
                 _ if slides => {
                     let leaving = (held.start..extent.start.min(held.end)).chain(extent.end.max(held.start)..held.end);
-                    let entering = (extent.start..held.start.min(extent.end)).chain(held.end.max(extent.start)..extent.end);
+                    let entering =
+                        (extent.start..held.start.min(extent.end)).chain(held.end.max(extent.start)..extent.end);
                     for (other, times) in entering.map(|other| (other, 1)).chain(leaving.map(|other| (other, -1))) {
                         load(self.columns, self.rows[other], frame);
                         accumulator.add(aggregate, frame, times)?;
@@ -204,7 +209,11 @@ impl Sorted<'_> {
             let Some(offset) = offset.int().ok().and_then(|offset| usize::try_from(offset).ok()) else {
                 fail!("22013", "a frame's offset must not be null or negative");
             };
-            Ok(if is_preceding { from.saturating_sub(offset) } else { from.saturating_add(offset) })
+            Ok(if is_preceding {
+                from.saturating_sub(offset)
+            } else {
+                from.saturating_add(offset)
+            })
         };
         Ok(match edge {
             Edge::Unbounded => past * self.rows.len(),
@@ -242,7 +251,10 @@ fn positive(datum: &Datum, function: &str, sqlstate: &str) -> Result<Option<usiz
     match datum {
         Datum::Null => Ok(None),
         Datum::Int(number @ 1..) => Ok(Some(*number as usize)),
-        _ => Err(error::error(sqlstate, format_args!("argument of {function} must be greater than zero"))),
+        _ => Err(error::error(
+            sqlstate,
+            format_args!("argument of {function} must be greater than zero"),
+        )),
     }
 }
 
@@ -267,6 +279,8 @@ impl Machine<'_> {
             }
             Ok(Flow::Next)
         })?;
-        until_stop(partitions.values(), |partition| partition.run(window, frame, self.budget(), each))
+        until_stop(partitions.values(), |partition| {
+            partition.run(window, frame, self.budget(), each)
+        })
     }
 }

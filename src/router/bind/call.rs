@@ -42,7 +42,11 @@ impl From<BlockCall> for Call {
     fn from(call: BlockCall) -> Self {
         Self {
             // A block's depth does not depend on who reads it, so all queries can share it.
-            depth: if call.shape.is_some() { 0 } else { u8::MAX - call.block.height },
+            depth: if call.shape.is_some() {
+                0
+            } else {
+                u8::MAX - call.block.height
+            },
             key: digest_of(&(call.block.digest, &call.args, &call.shape)),
             form: CallForm::Block(call),
         }

@@ -94,4 +94,3 @@ pub fn with_semi_joins(
         columns: selection.columns.clone(),
     })
 }
-

@@ -226,7 +226,11 @@ impl Graph {
             let Some(binding) = self.bindings.get(&id) else {
                 return false;
             };
-            let Some(node) = self.nodes.get(&binding.node).filter(|node| !node.space().is_some_and(is_written)) else {
+            let Some(node) = self
+                .nodes
+                .get(&binding.node)
+                .filter(|node| !node.space().is_some_and(is_written))
+            else {
                 return false;
             };
             let of_node = node.dependencies.lock();

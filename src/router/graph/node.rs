@@ -120,7 +120,10 @@ impl Node {
                     result.advance(block, None, machine, dependencies.get_mut(), &mut |_| Ok(()))
                 })?;
                 binder.services.stats.node_loads.inc();
-                (State::Block(result), binder.budget.rows_read() - rows_before >= COSTLY_ROWS)
+                (
+                    State::Block(result),
+                    binder.budget.rows_read() - rows_before >= COSTLY_ROWS,
+                )
             }
         };
         let mut node = Box::new(Self {
@@ -250,7 +253,11 @@ impl Node {
                 let keys = binder.run(&new_bound.viewer, |machine| {
                     result.advance(new, Some(difference), machine, dependencies, &mut emit)
                 })?;
-                if keys.is_empty() { Change::None } else { Change::Keys(keys) }
+                if keys.is_empty() {
+                    Change::None
+                } else {
+                    Change::Keys(keys)
+                }
             }
             _ => return Err(unexpected_type()),
         };
@@ -342,7 +349,11 @@ fn stage_readers<'a>(
     let mut readers = Vec::new();
     for invalidation in invalidations {
         let change = invalidation.change.map(|at| &changes.all[at as usize]);
-        for reader in dependencies.slot(invalidation.slot).into_iter().flat_map(|slot| &slot.readers) {
+        for reader in dependencies
+            .slot(invalidation.slot)
+            .into_iter()
+            .flat_map(|slot| &slot.readers)
+        {
             if let Reader::Stage(reader) = reader {
                 readers.push((reader.clone(), change));
             }

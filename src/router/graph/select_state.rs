@@ -58,7 +58,11 @@ impl SelectState {
                 _ => read()?,
             };
             let loaded = Self {
-                value: if recorder.is_subquery { state.value(&bound.plan)? } else { Value::None },
+                value: if recorder.is_subquery {
+                    state.value(&bound.plan)?
+                } else {
+                    Value::None
+                },
                 result: state,
                 columns,
                 followed_links,
@@ -120,7 +124,11 @@ impl SelectState {
             return Ok(Change::None);
         }
         let old_value = std::mem::replace(&mut self.value, self.result.value(&new_bound.plan)?);
-        Ok(if old_value.is_identical(&self.value) { Change::None } else { Change::Value(old_value) })
+        Ok(if old_value.is_identical(&self.value) {
+            Change::None
+        } else {
+            Change::Value(old_value)
+        })
     }
 
     /// Turns a node's invalidations into what must be evaluated again.

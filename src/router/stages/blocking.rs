@@ -31,7 +31,14 @@ impl AggregateState {
         }
     }
 
-    pub fn advance(&mut self, stage: &Stage, aggregate: &Aggregate, input: Input, pass: &mut Pass, sink: Sink) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        stage: &Stage,
+        aggregate: &Aggregate,
+        input: Input,
+        pass: &mut Pass,
+        sink: Sink,
+    ) -> Result<()> {
         let mut touched = AHashSet::new();
         if aggregate.keys.is_empty() && self.given.is_empty() {
             touched.insert(Vec::new());
@@ -49,7 +56,9 @@ impl AggregateState {
         pass.weight = (pass.weight + self.groups.weight()).saturating_sub(old_weight);
 
         for key in touched {
-            let is_there = self.groups.load(aggregate, &key, &mut pass.frame, pass.machine.budget())?;
+            let is_there = self
+                .groups
+                .load(aggregate, &key, &mut pass.frame, pass.machine.budget())?;
             let new = is_there.then(|| extract(&stage.outputs, &pass.frame));
             let old = match &new {
                 Some(new) => self.given.insert(key, new.clone()),
@@ -90,7 +99,13 @@ impl LimitState {
         if !has_changed {
             return Ok(());
         }
-        let shown: Vec<Row> = self.rows.values().take(places.end).skip(places.start).cloned().collect();
+        let shown: Vec<Row> = self
+            .rows
+            .values()
+            .take(places.end)
+            .skip(places.start)
+            .cloned()
+            .collect();
         // Most are the very rows that were given before, which spares comparing their values.
         let old: AHashSet<_> = self.given.iter().map(|row| row.as_ptr()).collect();
         let new: AHashSet<_> = shown.iter().map(|row| row.as_ptr()).collect();
@@ -120,7 +135,13 @@ impl LimitState {
     }
 
     /// Has the table read on until the limit is full, or forget rows that are far beyond it.
-    fn move_horizon(&mut self, limit: &Limit, places: &Range<usize>, input: &mut Input, pass: &mut Pass) -> Result<bool> {
+    fn move_horizon(
+        &mut self,
+        limit: &Limit,
+        places: &Range<usize>,
+        input: &mut Input,
+        pass: &mut Pass,
+    ) -> Result<bool> {
         let reserve = places.len().min(MAX_IN_RESERVE);
         let wanted = places.end.saturating_add(reserve);
         let mut count = wanted.saturating_sub(self.rows.len());
@@ -147,18 +168,29 @@ impl LimitState {
 pub struct WindowState(AHashMap<Vec<u8>, (Partition, Vec<Row>)>);
 
 impl WindowState {
-    pub fn advance(&mut self, stage: &Stage, window: &Window, mut input: Input, pass: &mut Pass, sink: Sink) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        stage: &Stage,
+        window: &Window,
+        mut input: Input,
+        pass: &mut Pass,
+        sink: Sink,
+    ) -> Result<()> {
         let mut touched = AHashSet::new();
         for (row, times) in input.changes(pass)?.all() {
             load(&input.stage.outputs, row, &mut pass.frame);
             let key = SortKey::bytes(&window.partition, &pass.frame)?;
             let (partition, _) = self.0.entry(key.clone()).or_default();
-            pass.weight = pass.weight.saturating_add_signed(partition.add(window, &pass.frame, times > 0)?);
+            pass.weight = pass
+                .weight
+                .saturating_add_signed(partition.add(window, &pass.frame, times > 0)?);
             touched.insert(key);
         }
         let mut changes = Changes::default();
         for key in touched {
-            let Some((partition, given)) = self.0.get_mut(&key) else { continue };
+            let Some((partition, given)) = self.0.get_mut(&key) else {
+                continue;
+            };
             let mut rows = Vec::new();
             partition.run(window, &mut pass.frame, pass.machine.budget(), &mut |frame| {
                 rows.push(extract(&stage.outputs, frame));

@@ -56,7 +56,9 @@ impl<T: Default> Inputs<T> {
             return self.entries.iter().map(|(number, _)| number as u32).collect();
         }
         let numbers = outdated.whole.iter().copied();
-        numbers.filter(|number| self.entries.contains(*number as usize)).collect()
+        numbers
+            .filter(|number| self.entries.contains(*number as usize))
+            .collect()
     }
 }
 
@@ -64,7 +66,9 @@ impl<T: Default> Inputs<T> {
 pub fn map(steps: &[Step], mut input: Input, pass: &mut Pass, sink: Sink) -> Result<()> {
     for (row, times) in input.changes(pass)?.all() {
         load(&input.stage.outputs, row, &mut pass.frame);
-        pass.machine.run(steps, &mut pass.frame, &mut |frame| sink(frame, times).map(|()| Flow::Next))?;
+        pass.machine.run(steps, &mut pass.frame, &mut |frame| {
+            sink(frame, times).map(|()| Flow::Next)
+        })?;
     }
     Ok(())
 }
@@ -74,11 +78,20 @@ pub struct MapState(Inputs<Vec<Row>>);
 
 impl MapState {
     /// Rows that have gone are dealt with first, so that none of them is evaluated again.
-    pub fn advance(&mut self, stage: &Stage, steps: &[Step], mut input: Input, pass: &mut Pass, sink: Sink) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        stage: &Stage,
+        steps: &[Step],
+        mut input: Input,
+        pass: &mut Pass,
+        sink: Sink,
+    ) -> Result<()> {
         let of_input = input.changes(pass)?;
         let mut changes = Changes::default();
         for (row, times) in of_input.gone() {
-            let Some((number, entry)) = self.0.find(row) else { continue };
+            let Some((number, entry)) = self.0.find(row) else {
+                continue;
+            };
             changes.add_all(&entry.given, times);
             entry.times += times;
             if entry.times == 0 {
@@ -127,7 +140,14 @@ struct Joining<'a, 'p> {
 }
 
 impl JoinState {
-    pub fn advance(&mut self, stage: &Stage, join: &JoinStage, mut input: Input, pass: &mut Pass, sink: Sink) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        stage: &Stage,
+        join: &JoinStage,
+        mut input: Input,
+        pass: &mut Pass,
+        sink: Sink,
+    ) -> Result<()> {
         let of_input = input.changes(pass)?;
         let outdated = pass.take_outdated(stage);
         let mut joining = Joining {
@@ -138,7 +158,9 @@ impl JoinState {
             changes: Changes::default(),
         };
         for (row, times) in of_input.gone() {
-            let Some((number, entry)) = self.0.find(row) else { continue };
+            let Some((number, entry)) = self.0.find(row) else {
+                continue;
+            };
             if entry.times + times > 0 {
                 joining.repeat(entry, times);
                 continue;
@@ -159,7 +181,9 @@ impl JoinState {
             joining.fill(number, entry)?;
         }
         for (number, rows) in by_input {
-            let Some(entry) = self.0.entries.get_mut(number as usize) else { continue };
+            let Some(entry) = self.0.entries.get_mut(number as usize) else {
+                continue;
+            };
             let site = joining.site(number, entry);
             joining.add_unmatched(entry, -entry.times);
             load(&joining.input.outputs, &entry.row, &mut joining.pass.frame);
@@ -167,7 +191,9 @@ impl JoinState {
             for (id, change) in rows {
                 entry.given.remove(site, id, joining.pass, &mut joining.changes);
                 if let Some(stored) = site.stored(id, change, joining.pass)? {
-                    entry.given.add(site, &open, (&stored, &[]), joining.pass, &mut joining.changes)?;
+                    entry
+                        .given
+                        .add(site, &open, (&stored, &[]), joining.pass, &mut joining.changes)?;
                 }
             }
             joining.add_unmatched(entry, entry.times);

@@ -88,7 +88,14 @@ impl State {
             (Own::Union, _) => inputs.try_for_each(|input| input.state.advance(input.stage, pass, sink)),
             (Own::Table(state), StageKind::Table(table)) => state.advance(stage, table, pass, sink),
             (Own::Join(state), StageKind::Join(_, join)) => state.advance(stage, join, only()?, pass, sink),
-            (Own::Map(_), StageKind::Map { steps, is_stateless: true, .. }) => join::map(steps, only()?, pass, sink),
+            (
+                Own::Map(_),
+                StageKind::Map {
+                    steps,
+                    is_stateless: true,
+                    ..
+                },
+            ) => join::map(steps, only()?, pass, sink),
             (Own::Map(state), StageKind::Map { steps, .. }) => state.advance(stage, steps, only()?, pass, sink),
             (Own::Aggregate(state), StageKind::Aggregate(_, own)) => state.advance(stage, own, only()?, pass, sink),
             (Own::Limit(state), StageKind::Limit(_, limit)) => state.advance(limit, only()?, pass, sink),

@@ -76,11 +76,17 @@ impl Changes {
     }
 
     pub fn gone(&self) -> impl Iterator<Item = (&Row, i64)> {
-        self.0.iter().map(|(row, times)| (row, *times)).filter(|(_, times)| *times < 0)
+        self.0
+            .iter()
+            .map(|(row, times)| (row, *times))
+            .filter(|(_, times)| *times < 0)
     }
 
     pub fn come(&self) -> impl Iterator<Item = (&Row, i64)> {
-        self.0.iter().map(|(row, times)| (row, *times)).filter(|(_, times)| *times > 0)
+        self.0
+            .iter()
+            .map(|(row, times)| (row, *times))
+            .filter(|(_, times)| *times > 0)
     }
 
     /// Those that have gone are first, so that a row that takes another's place finds it free.
@@ -94,7 +100,9 @@ impl<'a> Pass<'a> {
     pub fn outdate(&mut self, reader: &StageReader, change: Option<&'a NetChange>) {
         let outdated = self.outdated.entry(reader.stage).or_default();
         match (&reader.part, change) {
-            (StagePart::Scan, Some(change)) => _ = outdated.rows.insert((reader.input, change.id.clone()), Some(change)),
+            (StagePart::Scan, Some(change)) => {
+                _ = outdated.rows.insert((reader.input, change.id.clone()), Some(change))
+            }
             (StagePart::Row(id), _) => _ = outdated.rows.entry((reader.input, id.clone())).or_default(),
             (StagePart::Whole | StagePart::Scan, _) => _ = outdated.whole.insert(reader.input),
         }
@@ -121,7 +129,8 @@ impl<'a> Pass<'a> {
     /// Replaces what a reader is known to have read.
     pub fn record(&mut self, stage: &Stage, input: u32, part: StagePart, reads: Vec<Dependency>) {
         let stage = stage.number;
-        self.dependencies.record(Reader::Stage(StageReader { stage, input, part }), reads);
+        self.dependencies
+            .record(Reader::Stage(StageReader { stage, input, part }), reads);
     }
 
     pub fn keep(&mut self, rows: &[Row]) {

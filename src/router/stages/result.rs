@@ -73,7 +73,9 @@ impl BlockResult {
             weight: self.weight,
         };
         if let Some(Difference { old, readers, .. }) = difference {
-            readers.iter().for_each(|(reader, change)| pass.outdate(reader, *change));
+            readers
+                .iter()
+                .for_each(|(reader, change)| pass.outdate(reader, *change));
             if !Arc::ptr_eq(&old.answers, &bound.answers) {
                 let places = (0..old.answers.len()).filter(|place| old.answers[*place] != bound.answers[*place]);
                 let changed: Vec<Column> = places.map(|place| Column(place as u32)).collect();
@@ -99,7 +101,10 @@ impl BlockResult {
                         (Vec::new(), row.clone())
                     } else {
                         load(&body.stage.outputs, row, &mut pass.frame);
-                        (SortKey::bytes(&body.key, &pass.frame)?, extract(&body.outputs, &pass.frame))
+                        (
+                            SortKey::bytes(&body.key, &pass.frame)?,
+                            extract(&body.outputs, &pass.frame),
+                        )
                     };
                     keys.insert(key.clone());
                     Arc::make_mut(rows).add(key, row, times);

@@ -78,7 +78,9 @@ impl Shown {
                 emit(RowChange::Leave { id, is_deleted: false })?;
             }
             come.sort();
-            return come.iter().try_for_each(|entry| self.place(&entry.id, old.get(&entry.id), 0, emit));
+            return come
+                .iter()
+                .try_for_each(|entry| self.place(&entry.id, old.get(&entry.id), 0, emit));
         }
         let removed: Vec<Arc<[u8]>> = old.values().map(|kept| kept.position.clone()).collect();
         let mut edits = self.ranking.begin();

@@ -72,7 +72,11 @@ impl TableState {
         };
         let outdated = pass.take_outdated(stage);
         let is_reopened = self.open.is_none() || outdated.is_replanned || !outdated.whole.is_empty();
-        let old_open = if is_reopened { self.open.replace(site.open(&[], pass)?) } else { None };
+        let old_open = if is_reopened {
+            self.open.replace(site.open(&[], pass)?)
+        } else {
+            None
+        };
         let open = self.open.take().ok_or_else(unexpected_type)?;
 
         // The rows that may give something else, though they have not been written.
@@ -81,7 +85,11 @@ impl TableState {
             None => open.ranges.clone(),
             Some(old) => {
                 let either = KeyRanges::any([old.ranges.clone(), open.ranges.clone()]);
-                if outdated.whole.is_empty() { either.and(replanned_rows(table, pass)?) } else { either }
+                if outdated.whole.is_empty() {
+                    either.and(replanned_rows(table, pass)?)
+                } else {
+                    either
+                }
             }
         };
         let mut touched = AHashMap::with_capacity(outdated.rows.len());
@@ -111,7 +119,9 @@ impl TableState {
             None => for_each_outdated(site, &unwritten, touched, pass, &mut |id, images, pass| {
                 self.matches.remove(site, id, pass, &mut changes);
                 let after = images.after.as_ref();
-                after.map_or(Ok(()), |stored| self.matches.add(site, &open, (stored, &[]), pass, &mut changes))
+                after.map_or(Ok(()), |stored| {
+                    self.matches.add(site, &open, (stored, &[]), pass, &mut changes)
+                })
             })?,
         }
         self.open = Some(open);
@@ -150,7 +160,9 @@ impl TableState {
             None => {}
             Some(Request::Widen(count)) => {
                 let scan = (site.scan, open, site.steps);
-                let stretch = pass.machine.next_stretch(scan, bound, &self.horizon, count, &mut pass.frame)?;
+                let stretch = pass
+                    .machine
+                    .next_stretch(scan, bound, &self.horizon, count, &mut pass.frame)?;
                 for (key, rows) in &stretch.rows {
                     for stored in rows {
                         self.matches.add(site, open, (stored, key), pass, changes)?;
@@ -160,7 +172,8 @@ impl TableState {
             }
             // That key starts with the key here of the row that it came from.
             Some(Request::Narrow(last)) => {
-                let (within, beyond): (Vec<_>, Vec<_>) = self.matches.positions().partition(|(_, key)| *key <= &last[..]);
+                let (within, beyond): (Vec<_>, Vec<_>) =
+                    self.matches.positions().partition(|(_, key)| *key <= &last[..]);
                 if let Some(horizon) = within.into_iter().map(|(_, key)| key).max() {
                     self.horizon = Horizon::Through(horizon.to_vec());
                     for id in beyond.into_iter().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
@@ -178,7 +191,11 @@ fn replanned_rows(table: &TableStage, pass: &mut Pass) -> Result<KeyRanges> {
     let Some(replanned) = &mut pass.replanned else {
         return Ok(KeyRanges::nothing());
     };
-    if table.changing_in_steps.iter().any(|column| replanned.changed.contains(column)) {
+    if table
+        .changing_in_steps
+        .iter()
+        .any(|column| replanned.changed.contains(column))
+    {
         return Ok(KeyRanges::everything());
     }
     table.scan.cover.difference(
@@ -190,7 +207,13 @@ fn replanned_rows(table: &TableStage, pass: &mut Pass) -> Result<KeyRanges> {
 }
 
 fn has_rows(site: Site, ranges: &KeyRanges, pass: &Pass) -> Result<bool> {
-    let stop_at_first = |stored: Object, _| Ok(if ranges.may_pass(&stored) { Next::Stop } else { Next::Row });
+    let stop_at_first = |stored: Object, _| {
+        Ok(if ranges.may_pass(&stored) {
+            Next::Stop
+        } else {
+            Next::Row
+        })
+    };
     Ok(pass.machine.read(site.scan, ranges, None, stop_at_first)? == Flow::Stop)
 }
 
@@ -218,7 +241,14 @@ fn for_each_outdated(
 }
 
 /// Where a row alone decides what it gives, what it gave before is worked out again, and nothing is kept.
-fn pass_on(site: Site, old: Option<&OpenScan>, new: &OpenScan, images: &Images, pass: &mut Pass, sink: Sink) -> Result<()> {
+fn pass_on(
+    site: Site,
+    old: Option<&OpenScan>,
+    new: &OpenScan,
+    images: &Images,
+    pass: &mut Pass,
+    sink: Sink,
+) -> Result<()> {
     let mut give = |machine: &Machine, open: &OpenScan, stored: &Object, frame: &mut [Datum], times: i64| {
         if machine.admit(site.scan, open, stored, frame)? {
             machine.run(site.steps, frame, &mut |frame| sink(frame, times).map(|()| Flow::Next))?;
@@ -226,8 +256,14 @@ fn pass_on(site: Site, old: Option<&OpenScan>, new: &OpenScan, images: &Images, 
         Ok(())
     };
     if let Some((old, before)) = old.zip(images.before.as_ref()) {
-        let frame = pass.replanned.as_mut().map_or(&mut pass.frame, |replanned| &mut replanned.old_frame);
+        let frame = pass
+            .replanned
+            .as_mut()
+            .map_or(&mut pass.frame, |replanned| &mut replanned.old_frame);
         give(pass.machine, old, before, frame, -1)?;
     }
-    images.after.as_ref().map_or(Ok(()), |after| give(pass.machine, new, after, &mut pass.frame, 1))
+    images
+        .after
+        .as_ref()
+        .map_or(Ok(()), |after| give(pass.machine, new, after, &mut pass.frame, 1))
 }

@@ -35,7 +35,10 @@ impl Params {
             _ => return Err(invalid_params(USAGE)),
         };
         let options = object(options, USAGE)?;
-        if options.iter().any(|(name, _)| !matches!(name.as_str(), "live" | "since" | "arrays")) {
+        if options
+            .iter()
+            .any(|(name, _)| !matches!(name.as_str(), "live" | "since" | "arrays"))
+        {
             return Err(invalid_params(USAGE));
         }
         let flag = |name| match options.field(name) {
@@ -83,8 +86,13 @@ impl Client {
         if prefix == Prefix::Explain {
             return self.apply_effect(Effect::Explain(request), &mut at, &mut context).await;
         }
-        let id = self.apply_effect(Effect::Subscribe(request), &mut at, &mut context).await?;
-        let columns = context.subscriptions.last_mut().and_then(|pending| pending.columns.take());
+        let id = self
+            .apply_effect(Effect::Subscribe(request), &mut at, &mut context)
+            .await?;
+        let columns = context
+            .subscriptions
+            .last_mut()
+            .and_then(|pending| pending.columns.take());
         Ok(object! { "id" => id, "columns" => columns, "versionstamp" => at }.into())
     }
 

@@ -18,7 +18,11 @@ use crate::sql::plan::{AggregateCall, AggregateKind, Column, Columns, Expr, Sort
 pub type Inputs = fn(&mut Collected) -> &mut Vec<(Column, Expr)>;
 
 fn kind_of(aggregated: &Aggregated, is_distinct: bool) -> AggregateKind {
-    let can_run = !is_distinct && aggregated.args.first().is_some_and(|arg| RunningSum::serves(&arg.data_type));
+    let can_run = !is_distinct
+        && aggregated
+            .args
+            .first()
+            .is_some_and(|arg| RunningSum::serves(&arg.data_type));
     match aggregated.builtin.signature.name.as_str() {
         "count" => AggregateKind::Count,
         "sum" if can_run => AggregateKind::Sum,
@@ -45,7 +49,11 @@ impl Binder<'_> {
 
     pub(super) fn aggregate_call(&mut self, call: &FuncCall, aggregated: Aggregated, scope: &Scope) -> Result<Typed> {
         let Some(collected) = scope.collected.filter(|_| scope.allowed >= Allowed::Aggregates) else {
-            fail!(error::GROUPING_ERROR, "aggregate functions are not allowed in {}", scope.clause);
+            fail!(
+                error::GROUPING_ERROR,
+                "aggregate functions are not allowed in {}",
+                scope.clause
+            );
         };
         check_arguments(&aggregated.args, &collected.borrow())?;
         let inner = scope.allowing(Allowed::None, "the arguments of an aggregate");
@@ -75,7 +83,10 @@ impl Binder<'_> {
         inputs: Inputs,
     ) -> Result<(AggregateCall, Typed)> {
         let (mut bound, result) = self.plain_aggregate(&aggregated, call.agg_distinct)?;
-        let filter = call.agg_filter.as_deref().map(|filter| self.condition(filter, scope, "FILTER"));
+        let filter = call
+            .agg_filter
+            .as_deref()
+            .map(|filter| self.condition(filter, scope, "FILTER"));
         let filter = filter.transpose()?;
         // A row that FILTER leaves out must not make an argument fail.
         let column_of = |binder: &mut Self, value: Expr| match &filter {
@@ -120,7 +131,11 @@ impl Binder<'_> {
     }
 
     /// The call with no columns yet, and its result.
-    pub(super) fn plain_aggregate(&mut self, aggregated: &Aggregated, is_distinct: bool) -> Result<(AggregateCall, Typed)> {
+    pub(super) fn plain_aggregate(
+        &mut self,
+        aggregated: &Aggregated,
+        is_distinct: bool,
+    ) -> Result<(AggregateCall, Typed)> {
         let derivation = Derivation::of_all(&aggregated.args)?;
         let call = AggregateCall {
             output: self.new_column(),
@@ -129,7 +144,9 @@ impl Binder<'_> {
             args: Vec::new(),
             types: aggregated.args.iter().map(|arg| arg.data_type.clone()).collect(),
             result: aggregated.result.clone(),
-            collation: derivation.collation(self.default_collation).unwrap_or(self.default_collation),
+            collation: derivation
+                .collation(self.default_collation)
+                .unwrap_or(self.default_collation),
             filter: None,
             is_distinct,
             order: Vec::new(),
@@ -143,9 +160,16 @@ impl Binder<'_> {
 fn check_arguments(args: &[Typed], collected: &Collected) -> Result<()> {
     let read: Columns = args.iter().flat_map(|arg| arg.expr.free()).collect();
     let of_aggregates = collected.aggregates.iter().map(|call| call.output);
-    let of_windows = collected.windows.iter().flat_map(|window| &window.calls).map(|call| call.output);
+    let of_windows = collected
+        .windows
+        .iter()
+        .flat_map(|window| &window.calls)
+        .map(|call| call.output);
     let of_sets = collected.set_calls.iter().flat_map(|(_, outputs)| outputs.clone());
-    let of_relations = collected.set_relations.iter().flat_map(|relation| relation.steps.defined());
+    let of_relations = collected
+        .set_relations
+        .iter()
+        .flat_map(|relation| relation.steps.defined());
     let mut later = of_aggregates.chain(of_windows).chain(of_sets).chain(of_relations);
     if later.any(|output| read.contains(&output)) {
         fail!(

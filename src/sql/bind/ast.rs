@@ -131,7 +131,10 @@ fn is_descending(item: &SortBy) -> Result<bool> {
     match (item.sortby_dir(), names(&item.use_op).last()) {
         (SortByDir::SortbyDesc, _) | (_, Some(&">")) => Ok(true),
         (_, None | Some(&"<")) => Ok(false),
-        (_, Some(other)) => fail!(error::WRONG_OBJECT_TYPE, "operator {other} is not a valid ordering operator"),
+        (_, Some(other)) => fail!(
+            error::WRONG_OBJECT_TYPE,
+            "operator {other} is not a valid ordering operator"
+        ),
     }
 }
 
@@ -151,11 +154,12 @@ enum Name {
 fn implied_name(node: &Node) -> Name {
     let last = |nodes: &[Node]| names(nodes).last().map(|name| Text::from(*name));
     let own = |name: &str| Some(Text::from(name));
-    let inner_or = |inner: &Option<Box<Node>>, fallback: Option<Text>| match (inner.as_deref().map(implied_name), fallback) {
-        (Some(Name::Own(name)), _) => Name::Own(name),
-        (_, Some(name)) | (Some(Name::Fallback(name)), None) => Name::Fallback(name),
-        (None, None) => Name::Fallback("?column?".into()),
-    };
+    let inner_or =
+        |inner: &Option<Box<Node>>, fallback: Option<Text>| match (inner.as_deref().map(implied_name), fallback) {
+            (Some(Name::Own(name)), _) => Name::Own(name),
+            (_, Some(name)) | (Some(Name::Fallback(name)), None) => Name::Fallback(name),
+            (None, None) => Name::Fallback("?column?".into()),
+        };
     let name = match &node.node {
         Some(NodeEnum::ColumnRef(reference)) => last(&reference.fields),
         Some(NodeEnum::FuncCall(call)) => last(&call.funcname),

@@ -170,7 +170,10 @@ impl Binder<'_> {
         let found = match overload::resolve(&signatures, &described.collect::<Vec<_>>(), false) {
             Ok(found) => found,
             // `date(x)` is a way to write a cast.
-            Err(Mismatch::None) if args.len() == 1 && let Some(target) = self.find_type(name)? => {
+            Err(Mismatch::None)
+                if args.len() == 1
+                    && let Some(target) = self.find_type(name)? =>
+            {
                 let value = self.convert_to_fit(args.remove(0).1, &target, Context::Explicit)?;
                 return Ok(Called::Value(value));
             }
@@ -198,7 +201,10 @@ impl Binder<'_> {
             return unsupported(format_args!("Full-text search, such as {call},"));
         }
         let hint = match builtins::named(name.name) {
-            [] => suggestion(name.name, builtins::all().map(|builtin| builtin.signature.name.as_str())),
+            [] => suggestion(
+                name.name,
+                builtins::all().map(|builtin| builtin.signature.name.as_str()),
+            ),
             _ => ". You might need to add a cast".into(),
         };
         let message = format_args!("function {call} does not exist, or is not supported by lqrouter{hint}");

@@ -76,7 +76,9 @@ impl Binder<'_> {
             types: args.iter().map(|arg| arg.data_type.clone()).collect(),
             args: args.into_iter().map(|arg| arg.expr).collect(),
             result,
-            collation: derivation.collation(self.default_collation).unwrap_or(self.default_collation),
+            collation: derivation
+                .collation(self.default_collation)
+                .unwrap_or(self.default_collation),
         };
         Ok((call, derivation))
     }
@@ -191,7 +193,10 @@ impl Binder<'_> {
     pub(super) fn require(&mut self, value: Typed, to: &Type, clause: &str) -> Result<Expr> {
         if !can_convert(&value.data_type, to, Context::Assignment) {
             let found = &value.data_type;
-            fail!(error::DATATYPE_MISMATCH, "argument of {clause} must be type {to}, not type {found}");
+            fail!(
+                error::DATATYPE_MISMATCH,
+                "argument of {clause} must be type {to}, not type {found}"
+            );
         }
         Ok(self.convert(value, to, Context::Assignment)?.expr)
     }
@@ -200,10 +205,17 @@ impl Binder<'_> {
     pub(super) fn unify(&mut self, values: Vec<Typed>, construct: &str) -> Result<(Vec<Typed>, Typed)> {
         let types = values.iter().map(|value| &value.data_type);
         let Some(common) = common_type(types.clone()) else {
-            let mut names: Vec<String> = types.filter(|own| **own != Type::Unknown).map(Type::to_string).collect();
+            let mut names: Vec<String> = types
+                .filter(|own| **own != Type::Unknown)
+                .map(Type::to_string)
+                .collect();
             names.dedup();
             names.truncate(2);
-            fail!(error::DATATYPE_MISMATCH, "{construct} types {} cannot be matched", names.join(" and "));
+            fail!(
+                error::DATATYPE_MISMATCH,
+                "{construct} types {} cannot be matched",
+                names.join(" and ")
+            );
         };
         let pattern = Typed::new(Expr::NULL, common.clone()).collated(Derivation::of_all(&values)?);
         let converted = values.into_iter().map(|value| self.implicitly(value, &common));
@@ -217,10 +229,14 @@ impl Binder<'_> {
             return Err(unsupported(format_args!("Comparing values of the type {name}")));
         }
         if !data_type.is_comparable() {
-            fail!(error::UNDEFINED_FUNCTION, "could not identify an equality operator for type {data_type}");
+            fail!(
+                error::UNDEFINED_FUNCTION,
+                "could not identify an equality operator for type {data_type}"
+            );
         }
         // A record or a document may have text inside.
-        let has_text = data_type.has_collation() || matches!(category(&data_type), 'C' | 'A') || data_type == Type::Jsonb;
+        let has_text =
+            data_type.has_collation() || matches!(category(&data_type), 'C' | 'A') || data_type == Type::Jsonb;
         let collation = match has_text {
             _ if data_type == Type::Name && value.derivation == Derivation::Default => Collation::C,
             true => value.derivation.collation(self.default_collation)?,

@@ -60,7 +60,11 @@ impl Binder<'_> {
                 continue;
             };
             let visible = With {
-                tables: if with.is_recursive { with.tables } else { &with.tables[..place] },
+                tables: if with.is_recursive {
+                    with.tables
+                } else {
+                    &with.tables[..place]
+                },
                 own: with.is_recursive.then_some((&table.ctename, None)),
                 ..*with
             };
@@ -85,7 +89,10 @@ impl Binder<'_> {
             );
         };
         working.uses.set(1);
-        let fields = working.outputs.iter().map(|output| (output.name.clone(), output.value.clone()));
+        let fields = working
+            .outputs
+            .iter()
+            .map(|output| (output.name.clone(), output.value.clone()));
         let record_type = Typed::record("record", fields.collect()).data_type;
         let mut relation = self.unnest_records(Typed::column(working.column, record_type.array()))?;
         for (output, own) in relation.outputs.iter_mut().zip(&working.outputs) {

@@ -90,7 +90,10 @@ impl Binder<'_> {
                 let value = self.expr(ast::required(&collate.arg)?, scope)?;
                 let data_type = &value.data_type;
                 if !data_type.has_collation() && *data_type != Type::Unknown {
-                    fail!(error::DATATYPE_MISMATCH, "collations are not supported by type {data_type}");
+                    fail!(
+                        error::DATATYPE_MISMATCH,
+                        "collations are not supported by type {data_type}"
+                    );
                 }
                 let collation = self.collation_named(Qualified::of(&collate.collname)?)?;
                 Ok(value.collated(Derivation::Explicit(collation)))
@@ -232,20 +235,31 @@ impl Binder<'_> {
         let mut values = Vec::new();
         for element in elements {
             values.push(match &element.node {
-                Some(NodeEnum::AArrayExpr(inner)) => self.nested(|binder| binder.array(&inner.elements, cast_to, scope))?,
+                Some(NodeEnum::AArrayExpr(inner)) => {
+                    self.nested(|binder| binder.array(&inner.elements, cast_to, scope))?
+                }
                 _ => self.expr(element, scope)?,
             });
         }
         let Some(element_type) = cast_to else {
             if values.is_empty() {
-                fail!(error::INDETERMINATE_DATATYPE, "cannot determine type of empty array. Add a cast");
+                fail!(
+                    error::INDETERMINATE_DATATYPE,
+                    "cannot determine type of empty array. Add a cast"
+                );
             }
             let (values, common) = self.unify(values, "ARRAY")?;
             return self.array_of(values, &common.data_type);
         };
         let has_arrays = values.iter().any(|value| value.data_type.element().is_some());
-        let wanted = if has_arrays { element_type.array() } else { element_type.clone() };
-        let values = values.into_iter().map(|value| self.convert(value, &wanted, Context::Explicit));
+        let wanted = if has_arrays {
+            element_type.array()
+        } else {
+            element_type.clone()
+        };
+        let values = values
+            .into_iter()
+            .map(|value| self.convert(value, &wanted, Context::Explicit));
         let values = values.collect::<Result<_>>()?;
         self.array_of(values, &wanted)
     }
@@ -318,7 +332,10 @@ impl Binder<'_> {
             if is_slice && !subscript.is_slice {
                 args.push(Typed::constant(1_i64, Type::Int4));
             }
-            are_written.extend([subscript.lidx.is_some() || !subscript.is_slice, subscript.uidx.is_some()]);
+            are_written.extend([
+                subscript.lidx.is_some() || !subscript.is_slice,
+                subscript.uidx.is_some(),
+            ]);
             for index in subscript.lidx.iter().chain(&subscript.uidx) {
                 let index = self.expr(index, scope)?;
                 args.push(Typed::new(self.require(index, &Type::Int4, "a subscript")?, Type::Int4));
@@ -342,11 +359,18 @@ fn subscript(node: &Node) -> Option<&AIndices> {
 fn field_named(record: Typed, name: &str) -> Result<Typed> {
     let Some(fields) = record.fields() else {
         let data_type = &record.data_type;
-        fail!(error::WRONG_OBJECT_TYPE, "column notation .{name} applied to type {data_type}, which is not a composite type");
+        fail!(
+            error::WRONG_OBJECT_TYPE,
+            "column notation .{name} applied to type {data_type}, which is not a composite type"
+        );
     };
     let Some(place) = fields.iter().position(|field| field.name == name) else {
         let hint = suggestion(name, fields.iter().map(|field| field.name.as_str()));
-        fail!(error::UNDEFINED_COLUMN, "column \"{name}\" not found in data type {}{hint}", record.data_type);
+        fail!(
+            error::UNDEFINED_COLUMN,
+            "column \"{name}\" not found in data type {}{hint}",
+            record.data_type
+        );
     };
     Ok(record.field(place))
 }

@@ -39,7 +39,10 @@ impl Item {
         let Some(name) = alias_name(alias) else { return Ok(()) };
         let names = ast::column_aliases(alias);
         if names.len() > self.columns.len() {
-            fail!(error::INVALID_COLUMN_REFERENCE, "table \"{name}\" has fewer columns than its alias names");
+            fail!(
+                error::INVALID_COLUMN_REFERENCE,
+                "table \"{name}\" has fewer columns than its alias names"
+            );
         }
         for (column, name) in self.columns.iter_mut().zip(names) {
             column.name = name.into();
@@ -82,7 +85,10 @@ impl Binder<'_> {
             Some(NodeEnum::RangeFunction(functions)) => {
                 binder.function_item(functions, &outer.inner(earlier, "functions in FROM"))
             }
-            _ => Err(unsupported(format_args!("This item of FROM ({})", ast::kind_name(node)))),
+            _ => Err(unsupported(format_args!(
+                "This item of FROM ({})",
+                ast::kind_name(node)
+            ))),
         })
     }
 
@@ -165,7 +171,11 @@ impl Binder<'_> {
             let name = "ordinality".into();
             outputs.push(Output { name, value });
         }
-        rename_columns(&mut outputs, &ast::column_aliases(&written.alias), alias.as_deref().unwrap_or_default())?;
+        rename_columns(
+            &mut outputs,
+            &ast::column_aliases(&written.alias),
+            alias.as_deref().unwrap_or_default(),
+        )?;
         relation.outputs = outputs;
         let mut bound = self.item_of(relation, alias)?;
         bound.items[0].is_scalar = is_scalar;
@@ -197,7 +207,9 @@ impl Binder<'_> {
         let called = match name.name.split_once('_') {
             _ if name.name == "unnest" && call.args.len() > 1 => {
                 let arrays = self.exprs(&call.args, scope)?;
-                let each = arrays.into_iter().map(|array| self.resolve_builtin("unnest", vec![array]));
+                let each = arrays
+                    .into_iter()
+                    .map(|array| self.resolve_builtin("unnest", vec![array]));
                 return each.collect();
             }
             Some((family @ ("json" | "jsonb"), rest)) if rest.contains("record") && name.may_be_built_in() => {
@@ -229,7 +241,11 @@ impl Binder<'_> {
         let document_type = if family == "json" { Type::Json } else { Type::Jsonb };
         let document = self.implicitly(document.clone(), &document_type)?;
         if !operation.ends_with("set") {
-            return Ok(Called::Value(self.apply(Function::JsonToRecord, vec![document], record_type)?));
+            return Ok(Called::Value(self.apply(
+                Function::JsonToRecord,
+                vec![document],
+                record_type,
+            )?));
         }
         let elements = self.resolve_builtin(&format!("{family}_array_elements"), vec![document])?;
         let Called::Rows(call, columns, mut shape) = elements else {
@@ -254,7 +270,10 @@ impl Binder<'_> {
             fields.push((column.colname.as_str().into(), Typed::constant(Datum::Null, data_type)));
         }
         if fields.is_empty() {
-            fail!(error::SYNTAX_ERROR, "a column definition list is required for functions returning \"record\"");
+            fail!(
+                error::SYNTAX_ERROR,
+                "a column definition list is required for functions returning \"record\""
+            );
         }
         Ok(Typed::record("record", fields).data_type)
     }

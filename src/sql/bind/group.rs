@@ -39,7 +39,12 @@ fn flatten<'n>(nodes: &'n [Node], items: &mut Vec<&'n Node>) -> Result<()> {
 }
 
 impl Binder<'_> {
-    pub(super) fn grouping(&mut self, select: &SelectStmt, targets: &mut Targets, scope: &Scope) -> Result<Option<Grouping>> {
+    pub(super) fn grouping(
+        &mut self,
+        select: &SelectStmt,
+        targets: &mut Targets,
+        scope: &Scope,
+    ) -> Result<Option<Grouping>> {
         if select.group_clause.is_empty() && select.having_clause.is_none() {
             return Ok(None);
         }
@@ -90,7 +95,10 @@ impl Binder<'_> {
             keys.push(SortKey::ascending(column, self.comparator(key)?));
         }
         let mut use_keys = |expr: &mut Expr| {
-            let place = grouping.keys.iter().position(|key| !key.expr.is_trivial() && key.expr.is_same_as(expr));
+            let place = grouping
+                .keys
+                .iter()
+                .position(|key| !key.expr.is_trivial() && key.expr.is_same_as(expr));
             if let Some(place) = place {
                 *expr = Expr::Column(keys[place].column);
             }
@@ -134,12 +142,20 @@ impl Binder<'_> {
 /// A column that is not grouped by can be used if its table's primary key is.
 fn check_follows_from_keys(column: Column, items: &[Item], keys: &[SortKey]) -> Result<()> {
     let name_in = |item: &Item| {
-        let named = item.columns.iter().find(|named| named.value.expr == Expr::Column(column));
-        named.map(|named| named.name.clone()).or((item.presence == Some(column)).then(|| "*".into()))
+        let named = item
+            .columns
+            .iter()
+            .find(|named| named.value.expr == Expr::Column(column));
+        named
+            .map(|named| named.name.clone())
+            .or((item.presence == Some(column)).then(|| "*".into()))
     };
     let is_grouped = |part: &Column| keys.iter().any(|key| key.column == *part);
     let mut owners = items.iter().filter(|item| name_in(item).is_some());
-    if owners.clone().any(|item| !item.primary_key.is_empty() && item.primary_key.iter().all(is_grouped)) {
+    if owners
+        .clone()
+        .any(|item| !item.primary_key.is_empty() && item.primary_key.iter().all(is_grouped))
+    {
         return Ok(());
     }
     let owner = owners.next();
@@ -161,7 +177,9 @@ fn keep_only_extreme(relation: &mut Relation, call: &AggregateCall, of_rows: &Co
         return;
     }
     let descending = call.kind == AggregateKind::Greatest;
-    relation.steps.push(Step::Filter(Expr::Column(key.column).null_test().negated()));
+    relation
+        .steps
+        .push(Step::Filter(Expr::Column(key.column).null_test().negated()));
     relation.order = vec![SortKey {
         descending,
         nulls_first: !descending,

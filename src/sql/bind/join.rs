@@ -29,19 +29,25 @@ fn matches_once(side: &Relation, condition: &Expr) -> bool {
         _ => false,
     };
     let terms = condition.conjuncts();
-    unique.iter().all(|column| terms.iter().any(|term| gives_value(term, *column)))
+    unique
+        .iter()
+        .all(|column| terms.iter().any(|term| gives_value(term, *column)))
 }
 
 fn check_aliases(left: &[Item], right: &[Item]) -> Result<()> {
     for item in right {
         let clashes = |other: &Item| {
-            let are_other_tables = other.namespace.is_some() && item.namespace.is_some() && other.namespace != item.namespace;
+            let are_other_tables =
+                other.namespace.is_some() && item.namespace.is_some() && other.namespace != item.namespace;
             other.alias == item.alias && !are_other_tables
         };
         if let Some(alias) = &item.alias
             && left.iter().any(clashes)
         {
-            fail!(error::DUPLICATE_ALIAS, "table name \"{alias}\" specified more than once");
+            fail!(
+                error::DUPLICATE_ALIAS,
+                "table name \"{alias}\" specified more than once"
+            );
         }
     }
     Ok(())
@@ -71,7 +77,11 @@ impl Binder<'_> {
         let mut using: Vec<Text> = ast::names(&join.using_clause).into_iter().map(Text::from).collect();
         if join.is_natural {
             let is_shared = |named: &&Named| shown_columns(&right.items).any(|other| other.name == named.name);
-            using.extend(shown_columns(&left.items).filter(is_shared).map(|named| named.name.clone()));
+            using.extend(
+                shown_columns(&left.items)
+                    .filter(is_shared)
+                    .map(|named| named.name.clone()),
+            );
         }
         let mut terms = Vec::new();
         for name in &using {
@@ -101,11 +111,20 @@ impl Binder<'_> {
     }
 
     /// Shows each column of USING once, and first.
-    fn merge_columns(&mut self, items: &mut Vec<Item>, left_items: usize, using: &[Text], join: &JoinExpr) -> Result<()> {
+    fn merge_columns(
+        &mut self,
+        items: &mut Vec<Item>,
+        left_items: usize,
+        using: &[Text],
+        join: &JoinExpr,
+    ) -> Result<()> {
         let (left, right) = items.split_at(left_items);
         let mut merged = Vec::new();
         for name in using {
-            let both = vec![using_column(left, name, "left")?.read()?, using_column(right, name, "right")?.read()?];
+            let both = vec![
+                using_column(left, name, "left")?.read()?,
+                using_column(right, name, "right")?.read()?,
+            ];
             let (both, common) = self.unify(both, "JOIN/USING")?;
             let mut both: Vec<Expr> = both.into_iter().map(|value| value.expr).collect();
             let value = common.with(match join.jointype() {
@@ -127,7 +146,13 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(super) fn join(&mut self, mut left: FromItem, mut right: FromItem, kind: JoinType, condition: Expr) -> Result<FromItem> {
+    pub(super) fn join(
+        &mut self,
+        mut left: FromItem,
+        mut right: FromItem,
+        kind: JoinType,
+        condition: Expr,
+    ) -> Result<FromItem> {
         check_aliases(&left.items, &right.items)?;
         if matches!(kind, JoinType::JoinLeft | JoinType::JoinFull) {
             self.make_optional(&mut right);
@@ -169,18 +194,31 @@ impl Binder<'_> {
             presences.extend(item.presence);
             values.extend(item.columns.iter_mut().map(|named| &mut named.value));
         }
-        let read: Columns = values.iter().flat_map(|value| value.expr.free()).chain(presences).collect();
+        let read: Columns = values
+            .iter()
+            .flat_map(|value| value.expr.free())
+            .chain(presences)
+            .collect();
         // The union only passes values on, so any one type will do for all of them.
         let output = |expr| Output {
             name: Text::default(),
             value: Typed::bool(expr),
         };
         matched.outputs = read.iter().map(|column| output(Expr::Column(*column))).collect();
-        let or_null = |column: &Column| if of_left.contains(column) { Expr::NULL } else { Expr::Column(*column) };
+        let or_null = |column: &Column| {
+            if of_left.contains(column) {
+                Expr::NULL
+            } else {
+                Expr::Column(*column)
+            }
+        };
         unmatched.outputs = read.iter().map(|column| output(or_null(column))).collect();
         let mut both = self.union_all(vec![matched, unmatched])?;
 
-        let new_columns = both.outputs.drain(..).filter_map(|output| output.value.expr.as_column());
+        let new_columns = both
+            .outputs
+            .drain(..)
+            .filter_map(|output| output.value.expr.as_column());
         let renamed: BTreeMap<Column, Column> = read.into_iter().zip(new_columns).collect();
         let mut rename = |column: Column| renamed.get(&column).copied().unwrap_or(column);
         values.into_iter().for_each(|value| value.expr.rename(&mut rename));

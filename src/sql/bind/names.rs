@@ -91,13 +91,18 @@ fn unknown_column(scope: &Scope, table: &[&str], name: &str) -> Error {
     }
     let all = scope.levels().flat_map(|level| level.items);
     let searched = all.filter(|other| item.is_none_or(|item| std::ptr::eq(item, *other)));
-    let usable = searched.flat_map(|item| &item.columns).filter(|named| named.denial.is_none());
+    let usable = searched
+        .flat_map(|item| &item.columns)
+        .filter(|named| named.denial.is_none());
     let hint = suggestion(name, usable.map(|named| named.name.as_str()));
     let shown = match table.last() {
         Some(table) => format!("{table}.{name}"),
         None => format!("\"{name}\""),
     };
-    error::error(error::UNDEFINED_COLUMN, format_args!("column {shown} does not exist{hint}"))
+    error::error(
+        error::UNDEFINED_COLUMN,
+        format_args!("column {shown} does not exist{hint}"),
+    )
 }
 
 fn find_column(scope: &Scope, table: &[&str], name: &str) -> Result<Option<Typed>> {
@@ -159,7 +164,9 @@ impl Binder<'_> {
         Ok(match names {
             [_] => Some(value),
             [_, name] => {
-                let place = value.fields().and_then(|fields| fields.iter().position(|field| field.name == name));
+                let place = value
+                    .fields()
+                    .and_then(|fields| fields.iter().position(|field| field.name == name));
                 place.map(|place| value.field(place))
             }
             _ => None,
@@ -178,7 +185,13 @@ impl Binder<'_> {
                 return Ok(Vec::new());
             }
             let path = self.context.search_path.iter();
-            let named = path.map(|entry| if entry == "$user" { &self.context.user_name } else { entry });
+            let named = path.map(|entry| {
+                if entry == "$user" {
+                    &self.context.user_name
+                } else {
+                    entry
+                }
+            });
             let usable = named.filter(|namespace| self.may_use_namespace(namespace) == Some(true));
             return Ok(usable.cloned().collect());
         };

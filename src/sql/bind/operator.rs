@@ -66,21 +66,33 @@ impl Binder<'_> {
     pub(super) fn builtins_named(&self, name: Qualified) -> Result<Vec<&'static Builtin>> {
         let all = builtins::named(name.name);
         let sees_citext = all.iter().any(takes_citext) && self.sees_citext(name)?;
-        let is_seen = |builtin: &&Builtin| if takes_citext(builtin) { sees_citext } else { name.may_be_built_in() };
+        let is_seen = |builtin: &&Builtin| {
+            if takes_citext(builtin) {
+                sees_citext
+            } else {
+                name.may_be_built_in()
+            }
+        };
         Ok(all.iter().filter(is_seen).collect())
     }
 
     fn resolve_operator(&self, name: Qualified, types: &[&Type]) -> Result<Resolved> {
         let candidates = self.builtins_named(name)?;
         let signatures: Vec<_> = candidates.iter().map(|builtin| &builtin.signature).collect();
-        let args: Vec<_> = types.iter().map(|data_type| Argument { name: None, data_type }).collect();
+        let args: Vec<_> = types
+            .iter()
+            .map(|data_type| Argument { name: None, data_type })
+            .collect();
         let written = match types {
             [left, right] => format!("{left} {} {right}", name.name),
             _ => format!("{} {}", name.name, types[0]),
         };
         let found = match overload::resolve(&signatures, &args, true) {
             Ok(found) => found,
-            Err(Mismatch::Several) => fail!(error::AMBIGUOUS_FUNCTION, "operator is not unique: {written}. Add a cast"),
+            Err(Mismatch::Several) => fail!(
+                error::AMBIGUOUS_FUNCTION,
+                "operator is not unique: {written}. Add a cast"
+            ),
             Err(Mismatch::None) if types.iter().any(|own| matches!(own, Type::Other(_))) => {
                 return Err(unsupported(format_args!("The operator {written}")));
             }
@@ -118,7 +130,9 @@ impl Binder<'_> {
         if matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
             comparator = comparator.for_equality();
         }
-        Ok(Typed::bool(Expr::compare(left.expr, comparison, right.expr, comparator)))
+        Ok(Typed::bool(Expr::compare(
+            left.expr, comparison, right.expr, comparator,
+        )))
     }
 
     pub(super) fn binary(&mut self, symbol: &str, left: Typed, right: Typed) -> Result<Typed> {
@@ -172,8 +186,12 @@ impl Binder<'_> {
             Ok(self.operate(Qualified { name: symbol, ..name }, operands)?.expr)
         };
         match name.name {
-            "=" => Ok(Expr::all(pairs.iter().map(|pair| compare("=", pair)).collect::<Result<_>>()?)),
-            "<>" => Ok(Expr::any(pairs.iter().map(|pair| compare("<>", pair)).collect::<Result<_>>()?)),
+            "=" => Ok(Expr::all(
+                pairs.iter().map(|pair| compare("=", pair)).collect::<Result<_>>()?,
+            )),
+            "<>" => Ok(Expr::any(
+                pairs.iter().map(|pair| compare("<>", pair)).collect::<Result<_>>()?,
+            )),
             "<" | "<=" | ">" | ">=" => {
                 // The first field that differs decides.
                 let last = pairs.remove(pairs.len() - 1);
@@ -255,7 +273,10 @@ impl Binder<'_> {
         };
         let mut terms = Vec::new();
         for (left, right) in pairs {
-            let both_null = Expr::And(vec![self.copy(&left)?.expr.null_test(), self.copy(&right)?.expr.null_test()]);
+            let both_null = Expr::And(vec![
+                self.copy(&left)?.expr.null_test(),
+                self.copy(&right)?.expr.null_test(),
+            ]);
             if left.expr == Expr::NULL || right.expr == Expr::NULL {
                 terms.push(both_null);
                 continue;
@@ -278,7 +299,10 @@ impl Binder<'_> {
     /// `name` is `=` for IN, and `<>` for NOT IN.
     fn in_list(&mut self, name: Qualified, left: Operand, items: &[Node], scope: &Scope) -> Result<Expr> {
         let is_all = name.name == "<>";
-        let items: Vec<Operand> = items.iter().map(|item| self.operand(item, scope)).collect::<Result<_>>()?;
+        let items: Vec<Operand> = items
+            .iter()
+            .map(|item| self.operand(item, scope))
+            .collect::<Result<_>>()?;
         let as_value = |operand: &Operand| match operand {
             Operand::Value(value) => Some(value.clone()),
             Operand::Row(_) => None,
@@ -307,7 +331,10 @@ impl Binder<'_> {
         let element_type = match &array.data_type {
             Type::Array(element) => element,
             Type::Unknown => &Type::Unknown,
-            _ => fail!(error::WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires array on right side"),
+            _ => fail!(
+                error::WRONG_OBJECT_TYPE,
+                "op ANY/ALL (array) requires array on right side"
+            ),
         };
         let resolved = self.resolve_operator(name, &[&left.data_type, element_type])?;
         let left = self.implicitly(left, &resolved.types[0])?;

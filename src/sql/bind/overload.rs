@@ -158,12 +158,17 @@ pub fn resolve<'s>(signatures: &[&'s Signature], args: &[Argument], is_operator:
     });
     let known = all.clone().filter(|at| *types[*at] != Type::Unknown);
     keep_best(&mut candidates, |candidate| {
-        known.clone().filter(|at| candidate.exact(*at) == Some(types[*at])).count()
+        known
+            .clone()
+            .filter(|at| candidate.exact(*at) == Some(types[*at]))
+            .count()
     });
     keep_best(&mut candidates, |candidate| {
         let is_good = |at: &usize| {
             let is_fallback = |wanted: &Type| is_preferred(wanted) && category(wanted) == category(types[*at]);
-            candidate.exact(*at).is_some_and(|wanted| wanted == types[*at] || is_fallback(wanted))
+            candidate
+                .exact(*at)
+                .is_some_and(|wanted| wanted == types[*at] || is_fallback(wanted))
         };
         known.clone().filter(is_good).count()
     });
@@ -200,7 +205,9 @@ fn prefer_for_unknowns(candidates: &mut Vec<Match>, types: &[&Type]) {
         if chosen != 'S' && categories.iter().any(|other| *other != chosen) {
             return;
         }
-        let mut of_category = candidates.iter().filter(|candidate| category_at(candidate, at) == chosen);
+        let mut of_category = candidates
+            .iter()
+            .filter(|candidate| category_at(candidate, at) == chosen);
         wanted.push((at, chosen, of_category.any(|candidate| is_preferred_at(candidate, at))));
     }
     keep_best(candidates, |candidate| {

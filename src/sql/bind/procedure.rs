@@ -158,7 +158,9 @@ impl Binder<'_> {
     fn evaluate(&mut self, text: &str) -> Result<Typed> {
         let mut rows = self.statement(&parse_query(&format!("SELECT {text}"), self.budget.limits)?)?;
         match &mut rows.outputs[..] {
-            [only] if only.value.data_type == Type::Unknown && only.value.expr.is_trivial() && rows.steps.len() == 1 => {
+            [only]
+                if only.value.data_type == Type::Unknown && only.value.expr.is_trivial() && rows.steps.len() == 1 =>
+            {
                 Ok(only.value.take())
             }
             _ => self.only_value(rows),
@@ -170,8 +172,14 @@ impl Binder<'_> {
         let column_type = |binder: &Self, table: Qualified, name: &str| {
             let (_, relation) = binder.find_relation(table)?;
             match relation.columns.iter().find(|column| column.name == name) {
-                Some(own) => Ok((binder.schema_type(own.data_type), (own.modifier >= 0).then_some(own.modifier))),
-                None => fail!(error::UNDEFINED_COLUMN, "column \"{name}\" of relation \"{table}\" does not exist"),
+                Some(own) => Ok((
+                    binder.schema_type(own.data_type),
+                    (own.modifier >= 0).then_some(own.modifier),
+                )),
+                None => fail!(
+                    error::UNDEFINED_COLUMN,
+                    "column \"{name}\" of relation \"{table}\" does not exist"
+                ),
             }
         };
         Ok(Some(match written {
@@ -211,7 +219,10 @@ impl Binder<'_> {
     fn assignable(&mut self, mut value: Typed, target: &(Type, Option<i32>)) -> Result<Typed> {
         if !can_convert(&value.data_type, &target.0, Context::Assignment) {
             let text = self.call_builtin("concat", vec![value.clone()])?;
-            let text = text.with(Expr::Case(vec![(value.expr.null_test(), Expr::NULL)], text.expr.clone().into()));
+            let text = text.with(Expr::Case(
+                vec![(value.expr.null_test(), Expr::NULL)],
+                text.expr.clone().into(),
+            ));
             value = self.convert(text, &target.0, Context::Explicit)?;
         }
         self.convert_to_fit(value, target, Context::Assignment)
@@ -220,7 +231,9 @@ impl Binder<'_> {
     /// Gives the variable's new value.
     fn assign(&mut self, name: &str, value: Typed) -> Result<Typed> {
         let Some(place) = self.variables()?.place_of(name) else {
-            return Err(unsupported(format_args!("An assignment to `{name}`, which is no plain variable,")));
+            return Err(unsupported(format_args!(
+                "An assignment to `{name}`, which is no plain variable,"
+            )));
         };
         let variable = &self.variables()?.all[place];
         let target = (variable.value.data_type.clone(), variable.modifier);
@@ -232,7 +245,14 @@ impl Binder<'_> {
         Ok(value)
     }
 
-    fn select_into(&mut self, mut rows: Relation, into: &[Text], is_strict: bool, rest: Rest, body: &Body) -> Result<Outcome> {
+    fn select_into(
+        &mut self,
+        mut rows: Relation,
+        into: &[Text],
+        is_strict: bool,
+        rest: Rest,
+        body: &Body,
+    ) -> Result<Outcome> {
         self.grow(rows.steps.size() * (into.len() + 2))?;
         let is_found = exists(rows.steps.clone());
         if !is_strict {
@@ -243,7 +263,9 @@ impl Binder<'_> {
             let variables = self.variables()?;
             let variable = variables.place_of(name).map(|place| &variables.all[place]);
             if variable.is_some_and(|variable| variable.is_dynamic || variable.value.fields().is_some()) {
-                let fields = outputs.drain(..).map(|output| Ok((output.name, self.known(output.value)?)));
+                let fields = outputs
+                    .drain(..)
+                    .map(|output| Ok((output.name, self.known(output.value)?)));
                 let value = Typed::record("record", fields.collect::<Result<_>>()?);
                 let name = name.clone();
                 outputs.push(Output { name, value });
@@ -268,7 +290,10 @@ impl Binder<'_> {
             return Ok(outcome);
         }
         // Reading the value fails if there are several rows.
-        let is_one = Expr::And(vec![is_found, Expr::call(Function::Evaluated, vec![checked], Type::Bool)]);
+        let is_one = Expr::And(vec![
+            is_found,
+            Expr::call(Function::Evaluated, vec![checked], Type::Bool),
+        ]);
         let failure = body.declared.failing(raise("P0002", message("query returned no rows")));
         Ok(outcome.or_else(is_one, failure))
     }
@@ -303,7 +328,10 @@ impl Binder<'_> {
     fn add_rows(&mut self, mut rows: Relation, rest: Rest, body: &Body) -> Result<Outcome> {
         self.conform(&mut rows, body.declared)?;
         let Outcome::Rows(mut later) = self.run(rest, body)? else {
-            fail!(error::DATATYPE_MISMATCH, "cannot use RETURN NEXT or RETURN QUERY in a non-SETOF function");
+            fail!(
+                error::DATATYPE_MISMATCH,
+                "cannot use RETURN NEXT or RETURN QUERY in a non-SETOF function"
+            );
         };
         later.insert(0, rows);
         Ok(Outcome::Rows(later))

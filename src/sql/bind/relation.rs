@@ -3,7 +3,9 @@
 use super::binder::Binder;
 use super::typed::Typed;
 use crate::error::Result;
-use crate::sql::plan::{Aggregate, AggregateCall, Column, Columns, Comparator, Expr, Limit, SortKey, Step, Steps, Window, WindowCall};
+use crate::sql::plan::{
+    Aggregate, AggregateCall, Column, Columns, Comparator, Expr, Limit, SortKey, Step, Steps, Window, WindowCall,
+};
 use crate::sql::scalar::Type;
 use crate::value::Text;
 
@@ -61,8 +63,11 @@ impl Relation {
     }
 
     pub fn compute_inputs(&mut self, inputs: Vec<(Column, Expr)>) {
-        let needed = inputs.into_iter().filter(|(column, expr)| expr.as_column() != Some(*column));
-        self.steps.extend(needed.map(|(column, expr)| Step::Compute(column, expr)));
+        let needed = inputs
+            .into_iter()
+            .filter(|(column, expr)| expr.as_column() != Some(*column));
+        self.steps
+            .extend(needed.map(|(column, expr)| Step::Compute(column, expr)));
     }
 
     pub fn window(&mut self, partition: Vec<SortKey>, order: Vec<SortKey>, calls: Vec<WindowCall>) {

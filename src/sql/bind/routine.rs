@@ -56,7 +56,9 @@ impl Declared {
         match &self.data_type {
             Type::Record(record) => {
                 let fields = record.fields.iter();
-                fields.map(|field| (field.name.clone(), field.data_type.clone())).collect()
+                fields
+                    .map(|field| (field.name.clone(), field.data_type.clone()))
+                    .collect()
             }
             scalar => vec![(Text::default(), scalar.clone())],
         }
@@ -105,7 +107,9 @@ impl Outcome {
     pub fn or_else(self, condition: Expr, otherwise: Self) -> Self {
         let guarded = |rows: Vec<Relation>, condition: Expr| {
             rows.into_iter().map(move |mut relation| {
-                relation.steps.splice(0..0, [Step::Filter(condition.clone()), Step::Barrier]);
+                relation
+                    .steps
+                    .splice(0..0, [Step::Filter(condition.clone()), Step::Barrier]);
                 relation
             })
         };
@@ -131,7 +135,9 @@ fn body_query(routine: &Routine) -> String {
     let body = routine.body.trim();
     match (body.strip_prefix("RETURN "), body.strip_prefix("BEGIN ATOMIC")) {
         (Some(value), _) if routine.is_body_printed => format!("SELECT {value}"),
-        (_, Some(block)) if routine.is_body_printed => block.trim_end_matches("END").replacen(" RETURN ", " SELECT ", 1),
+        (_, Some(block)) if routine.is_body_printed => {
+            block.trim_end_matches("END").replacen(" RETURN ", " SELECT ", 1)
+        }
         _ => body.into(),
     }
 }
@@ -192,7 +198,9 @@ impl<'a> Binder<'a> {
             return Err(unsupported(format_args!("The function {name} ({})", routine.language)));
         }
         if self.open_functions.contains(&oid) {
-            return Err(unsupported(format_args!("The function {name}, which comes to call itself,")));
+            return Err(unsupported(format_args!(
+                "The function {name}, which comes to call itself,"
+            )));
         }
         self.open_functions.push(oid);
         let called = self.put_in_place(routine, found, given);
@@ -217,7 +225,10 @@ impl<'a> Binder<'a> {
             if routine.is_strict {
                 outcome = outcome.or_else(arg.null_test().negated(), declared.nothing());
             } else if routine.is_security_definer && arg.can_fail() {
-                outcome = outcome.or_else(Expr::call(Function::Evaluated, vec![arg], Type::Bool), declared.nothing());
+                outcome = outcome.or_else(
+                    Expr::call(Function::Evaluated, vec![arg], Type::Bool),
+                    declared.nothing(),
+                );
             }
         }
         let mut rows = match outcome {
@@ -243,12 +254,17 @@ impl<'a> Binder<'a> {
         let mut args = Vec::new();
         for (place, mut values) in given.into_iter().enumerate() {
             args.push(match values.first().map(|first| first.data_type.clone()) {
-                Some(element_type) if routine.is_variadic && place + 1 == count => self.array_of(values, &element_type)?,
+                Some(element_type) if routine.is_variadic && place + 1 == count => {
+                    self.array_of(values, &element_type)?
+                }
                 Some(_) => values.remove(0),
                 None => {
                     let default = &defaults[place - required];
                     let value = self.within(self.printed_context(), |binder| binder.expr(default, &Scope::EMPTY))?;
-                    match found.bindings.resolve(&self.schema_pattern(routine.inputs[place].data_type)) {
+                    match found
+                        .bindings
+                        .resolve(&self.schema_pattern(routine.inputs[place].data_type))
+                    {
                         Some(wanted) => self.convert(value, &wanted, casts::Context::Assignment)?,
                         None => self.known(value)?,
                     }
@@ -269,7 +285,10 @@ impl<'a> Binder<'a> {
         let data_type = if routine.outputs.len() > 1 {
             let mut fields = Vec::new();
             for output in &routine.outputs {
-                fields.push((output.name.clone(), Typed::constant(Datum::Null, resolve(output.data_type)?)));
+                fields.push((
+                    output.name.clone(),
+                    Typed::constant(Datum::Null, resolve(output.data_type)?),
+                ));
             }
             Typed::record("record", fields).data_type
         } else {
@@ -319,7 +338,9 @@ impl<'a> Binder<'a> {
     fn sql_body(&mut self, routine: &Routine, declared: &Declared) -> Result<Outcome> {
         let query = parse_query(&body_query(routine), self.budget.limits);
         let query = query.map_err(|error| match sqlstate(&error) {
-            Some(error::SYNTAX_ERROR | error::READ_ONLY_SQL_TRANSACTION) => unsupported("A body that is not one SELECT"),
+            Some(error::SYNTAX_ERROR | error::READ_ONLY_SQL_TRANSACTION) => {
+                unsupported("A body that is not one SELECT")
+            }
             _ => error,
         })?;
         let mut rows = self.statement(&query)?;
@@ -346,7 +367,10 @@ impl<'a> Binder<'a> {
             rows.outputs = self.fields_of(&only.value.clone())?;
         }
         if rows.outputs.len() != columns.len() {
-            fail!(error::DATATYPE_MISMATCH, "structure of query does not match function result type");
+            fail!(
+                error::DATATYPE_MISMATCH,
+                "structure of query does not match function result type"
+            );
         }
         for (output, (name, data_type)) in rows.outputs.iter_mut().zip(columns) {
             output.value = self.convert(output.value.take(), &data_type, casts::Context::Assignment)?;

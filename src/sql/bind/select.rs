@@ -47,7 +47,10 @@ impl Targets {
         if let Some(number) = ast::integer(node) {
             return match usize::try_from(number) {
                 Ok(number) if (1..=self.names.len()).contains(&number) => Ok(Some(number - 1)),
-                _ => fail!(error::INVALID_COLUMN_REFERENCE, "{clause} position {number} is not in select list"),
+                _ => fail!(
+                    error::INVALID_COLUMN_REFERENCE,
+                    "{clause} position {number} is not in select list"
+                ),
             };
         }
         let Some(name) = ast::bare_column(node) else {
@@ -133,7 +136,13 @@ impl Binder<'_> {
         self.select_from(select, from, first_column, outer)
     }
 
-    fn select_from(&mut self, select: &SelectStmt, from: FromItem, first_column: u32, outer: &Scope) -> Result<Relation> {
+    fn select_from(
+        &mut self,
+        select: &SelectStmt,
+        from: FromItem,
+        first_column: u32,
+        outer: &Scope,
+    ) -> Result<Relation> {
         let FromItem { mut relation, items } = from;
         let named_windows = select.window_clause.iter().filter_map(|node| match &node.node {
             Some(NodeEnum::WindowDef(window)) => Some((**window).clone()),
@@ -150,7 +159,9 @@ impl Binder<'_> {
             ..outer.inner(&items, "WHERE")
         };
         if let Some(filter) = &select.where_clause {
-            relation.steps.push(Step::Filter(self.condition(filter, &scope, "WHERE")?));
+            relation
+                .steps
+                .push(Step::Filter(self.condition(filter, &scope, "WHERE")?));
         }
         self.add_barrier(&mut relation);
 
@@ -180,7 +191,10 @@ impl Binder<'_> {
             keys.push(direction.key(key.column, key.comparator));
         }
         if !distinct_on.is_empty() {
-            let leading = order.iter().take_while(|(place, _)| distinct_on.contains(place)).count();
+            let leading = order
+                .iter()
+                .take_while(|(place, _)| distinct_on.contains(place))
+                .count();
             let is_among_leading = |place: &usize| order[..leading].iter().any(|(own, _)| own == place);
             if leading < order.len() && !distinct_on.iter().all(is_among_leading) {
                 fail!(
@@ -230,7 +244,10 @@ impl Binder<'_> {
                 outputs.push(Output { name, value });
             }
             if outputs.len() > MAX_OUTPUTS {
-                fail!(error::PROGRAM_LIMIT_EXCEEDED, "target lists can have at most {MAX_OUTPUTS} entries");
+                fail!(
+                    error::PROGRAM_LIMIT_EXCEEDED,
+                    "target lists can have at most {MAX_OUTPUTS} entries"
+                );
             }
         }
         let (names, values) = outputs.into_iter().map(|output| (output.name, output.value)).unzip();
@@ -385,10 +402,14 @@ impl Binder<'_> {
         let skipped = Expr::Coalesce(vec![offset.clone(), Expr::Constant(0_i64.into())]);
         let place = self.binary("-", number(Expr::Column(rank.output)), number(skipped))?;
         let is_within = self.binary("<=", place, number(count.clone()))?.expr;
-        let is_any_wanted = self.binary(">", number(count), number(Expr::Constant(0_i64.into())))?.expr;
+        let is_any_wanted = self
+            .binary(">", number(count), number(Expr::Constant(0_i64.into())))?
+            .expr;
         let order = relation.order.clone();
         relation.window(Vec::new(), order, vec![rank]);
-        relation.steps.push(Step::Filter(Expr::And(vec![is_within, is_any_wanted])));
+        relation
+            .steps
+            .push(Step::Filter(Expr::And(vec![is_within, is_any_wanted])));
         Ok(())
     }
 }
@@ -399,4 +420,3 @@ fn add_windows(relation: &mut Relation, collected: &mut Collected) {
         relation.window(window.partition, window.order, window.calls);
     }
 }
-

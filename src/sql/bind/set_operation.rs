@@ -47,7 +47,10 @@ impl Binder<'_> {
     pub(super) fn union_all(&mut self, mut branches: Vec<Relation>) -> Result<Relation> {
         let width = branches[0].outputs.len();
         if branches.iter().any(|branch| branch.outputs.len() != width) {
-            fail!(error::SYNTAX_ERROR, "each query of a set operation must have the same number of columns");
+            fail!(
+                error::SYNTAX_ERROR,
+                "each query of a set operation must have the same number of columns"
+            );
         }
         let mut outputs = Vec::new();
         for place in 0..width {
@@ -148,7 +151,10 @@ impl Binder<'_> {
             if row.len() != columns.len() {
                 fail!(error::SYNTAX_ERROR, "VALUES lists must all be the same length");
             }
-            columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+            columns
+                .iter_mut()
+                .zip(row)
+                .for_each(|(column, value)| column.push(value));
         }
         let mut rows = vec![Vec::new(); lists.len()];
         let mut derivations = Vec::new();

@@ -84,7 +84,10 @@ impl Binder<'_> {
                     _ => Type::TimestampTz,
                 };
                 let today = self.convert(now(), &Type::Date, Context::Explicit)?;
-                let args = vec![self.implicitly(today, &data_type)?, self.implicitly(since.clone(), &data_type)?];
+                let args = vec![
+                    self.implicitly(today, &data_type)?,
+                    self.implicitly(since.clone(), &data_type)?,
+                ];
                 self.call_builtin("age", args)?
             }
             _ => return Ok(None),
@@ -105,6 +108,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn interval_with_fields(&self, text: &str, modifier: i32) -> Result<Typed> {
-        Ok(Typed::constant(temporal::parse_interval(text, modifier)?, Type::Interval))
+        Ok(Typed::constant(
+            temporal::parse_interval(text, modifier)?,
+            Type::Interval,
+        ))
     }
 }

@@ -16,12 +16,20 @@ use crate::sql::scalar::casts;
 use crate::sql::scalar::{Collation, Type};
 
 pub fn unfollowed_column(table: &postgres::Relation, name: &str) -> Error {
-    let is_generated = table.columns.iter().any(|own| own.name == name && own.generated.is_some());
+    let is_generated = table
+        .columns
+        .iter()
+        .any(|own| own.name == name && own.generated.is_some());
     let fix = match is_generated {
         true => "It is generated, so lqrouter must follow the columns that it reads, and support its expression",
-        false => "Grant it to lqrouter's role, and add it to `follow.columns` and the publication if those list columns",
+        false => {
+            "Grant it to lqrouter's role, and add it to `follow.columns` and the publication if those list columns"
+        }
     };
-    let message = format_args!("The column \"{name}\" of {}.{} is not followed. {fix}", table.namespace, table.name);
+    let message = format_args!(
+        "The column \"{name}\" of {}.{} is not followed. {fix}",
+        table.namespace, table.name
+    );
     error::error(error::FEATURE_NOT_SUPPORTED, message)
 }
 
@@ -35,16 +43,20 @@ impl<'a> Binder<'a> {
         let namespaces = self.namespaces_for(name)?;
         for namespace in &namespaces {
             let mut relations = self.schema.relations.iter();
-            if let Some((oid, found)) = relations.find(|(_, own)| own.namespace == *namespace && own.name == name.name) {
+            if let Some((oid, found)) = relations.find(|(_, own)| own.namespace == *namespace && own.name == name.name)
+            {
                 return Ok((*oid, found));
             }
         }
         if name.name.starts_with("pg_") || name.namespace == Some("information_schema") {
-            return Err(unsupported(format_args!("Reading PostgreSQL's catalog, such as {name},")));
+            return Err(unsupported(format_args!(
+                "Reading PostgreSQL's catalog, such as {name},"
+            )));
         }
-        let readable = self.schema.relations.values().filter(|own| {
-            namespaces.contains(&own.namespace) && self.is_granted(self.context.reader, &own.readers)
-        });
+        let readable =
+            self.schema.relations.values().filter(|own| {
+                namespaces.contains(&own.namespace) && self.is_granted(self.context.reader, &own.readers)
+            });
         let hint = suggestion(name.name, readable.map(|own| own.name.as_str()));
         fail!(
             error::UNDEFINED_TABLE,
@@ -108,14 +120,21 @@ impl<'a> Binder<'a> {
             }
             binder.item_of(rows, Some(relation.name.clone()))
         });
-        bound.map_err(|error| inside(&error, format_args!("In the view {}.{}", relation.namespace, relation.name)))
+        bound.map_err(|error| {
+            inside(
+                &error,
+                format_args!("In the view {}.{}", relation.namespace, relation.name),
+            )
+        })
     }
 
     fn table(&mut self, oid: Oid, relation: &postgres::Relation) -> Result<FromItem> {
         self.tables_read.insert(oid);
         let (mut scan, mut item) = self.scan(oid, relation)?;
         if let Reader::Role(role) = self.context.reader
-            && self.role(Reader::Role(role)).is_some_and(|role| role.is_under_policies(relation))
+            && self
+                .role(Reader::Role(role))
+                .is_some_and(|role| role.is_under_policies(relation))
         {
             scan.guard = Guard::Policies(role);
             scan.condition = self.policies(oid, relation, &item)?;
@@ -140,7 +159,10 @@ impl<'a> Binder<'a> {
     /// A scan of all rows and columns. Naming a column that is not followed is an error.
     pub(super) fn scan(&mut self, oid: Oid, relation: &postgres::Relation) -> Result<(Scan, Item)> {
         let name = format!("{}.{}", relation.namespace, relation.name);
-        let followed = relation.mirror.as_ref().and_then(|mirror| Some((mirror, (self.mirrors)(&mirror.table)?)));
+        let followed = relation
+            .mirror
+            .as_ref()
+            .and_then(|mirror| Some((mirror, (self.mirrors)(&mirror.table)?)));
         let Some((mirror, table)) = followed else {
             fail!(
                 error::FEATURE_NOT_SUPPORTED,
@@ -181,7 +203,11 @@ impl<'a> Binder<'a> {
                 denial: own.field.is_none().then(|| unfollowed_column(relation, &own.name)),
             });
         }
-        item.primary_key = relation.primary_key.iter().map(|place| columns[*place].column).collect();
+        item.primary_key = relation
+            .primary_key
+            .iter()
+            .map(|place| columns[*place].column)
+            .collect();
         item.namespace = Some(relation.namespace.clone());
         item.row_type = Some(relation.name.clone());
         columns.push(ScanColumn {
@@ -220,7 +246,10 @@ impl<'a> Binder<'a> {
             return Ok(Expr::FALSE);
         }
         let mut bind_all = |policies: Vec<&Policy>| -> Result<Vec<Expr>> {
-            policies.into_iter().map(|policy| self.policy(oid, relation, policy, row)).collect()
+            policies
+                .into_iter()
+                .map(|policy| self.policy(oid, relation, policy, row))
+                .collect()
         };
         let mut terms = vec![Expr::any(bind_all(permissive)?)];
         terms.extend(bind_all(restrictive)?);
@@ -231,7 +260,10 @@ impl<'a> Binder<'a> {
         // PostgreSQL looks for this only where the policies that apply have a subquery.
         if self.context.open_policies.contains(&oid) && policy.condition.contains("SELECT") {
             let name = &relation.name;
-            fail!(error::INVALID_OBJECT_DEFINITION, "infinite recursion detected in policy for relation \"{name}\"");
+            fail!(
+                error::INVALID_OBJECT_DEFINITION,
+                "infinite recursion detected in policy for relation \"{name}\""
+            );
         }
         let mut context = self.printed_context();
         context.is_in_policy = true;
@@ -242,7 +274,12 @@ impl<'a> Binder<'a> {
             binder.condition(&condition, &scope, "POLICY")
         });
         let Policy { name, .. } = policy;
-        bound.map_err(|error| inside(&error, format_args!("In the policy \"{name}\" on {}.{}", relation.namespace, relation.name)))
+        bound.map_err(|error| {
+            inside(
+                &error,
+                format_args!("In the policy \"{name}\" on {}.{}", relation.namespace, relation.name),
+            )
+        })
     }
 
     /// A scan of a table under just one of its policies.
@@ -259,7 +296,10 @@ impl<'a> Binder<'a> {
         let column = relation.columns.get(place).ok_or_else(error::unexpected_type)?;
         let text = column.generated.as_deref().ok_or_else(error::unexpected_type)?;
         let (scan, item) = self.scan(oid, relation)?;
-        let target = (self.schema_type(column.data_type), (column.modifier >= 0).then_some(column.modifier));
+        let target = (
+            self.schema_type(column.data_type),
+            (column.modifier >= 0).then_some(column.modifier),
+        );
         let value = self.within(self.printed_context(), |binder| {
             let node = parse_expression(text, binder.budget.limits)?;
             let value = binder.expr(&node, &Scope::EMPTY.inner(&[item], "a generated column"))?;

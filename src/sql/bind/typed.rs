@@ -35,7 +35,10 @@ impl Derivation {
         Ok(match (self, other) {
             _ if self == other => self,
             (Self::Explicit(_), Self::Explicit(_)) => {
-                fail!(error::COLLATION_MISMATCH, "collation mismatch between explicit collations")
+                fail!(
+                    error::COLLATION_MISMATCH,
+                    "collation mismatch between explicit collations"
+                )
             }
             (Self::Explicit(_), _) | (_, Self::Default) => self,
             (_, Self::Explicit(_)) | (Self::Default, _) => other,
@@ -135,7 +138,9 @@ impl Typed {
     /// One field of a record.
     #[must_use]
     pub fn field(self, place: usize) -> Self {
-        let data_type = self.fields().map_or(Type::Unknown, |fields| fields[place].data_type.clone());
+        let data_type = self
+            .fields()
+            .map_or(Type::Unknown, |fields| fields[place].data_type.clone());
         let expr = match self.expr {
             Expr::Call(mut call) if call.function == Function::Record => call.args.swap_remove(place),
             record => Expr::call(Function::Field(place), vec![record], data_type.clone()),

@@ -142,7 +142,8 @@ impl Binder<'_> {
         }
         for namespace in self.namespaces_for(name)? {
             let mut types = self.schema.types.iter();
-            if let Some((oid, stored)) = types.find(|(_, stored)| stored.namespace == namespace && stored.name == name.name)
+            if let Some((oid, stored)) =
+                types.find(|(_, stored)| stored.namespace == namespace && stored.name == name.name)
             {
                 let modifier = match stored.kind {
                     TypeKind::Domain { modifier, .. } if modifier >= 0 => Some(modifier),

@@ -61,7 +61,11 @@ struct Site<'a> {
 impl Binder<'_> {
     pub(super) fn window_call(&mut self, call: &FuncCall, window: &WindowDef, scope: &Scope) -> Result<Typed> {
         let Some(collected) = scope.collected.filter(|_| scope.allowed == Allowed::All) else {
-            fail!(error::WINDOWING_ERROR, "window functions are not allowed in {}", scope.clause);
+            fail!(
+                error::WINDOWING_ERROR,
+                "window functions are not allowed in {}",
+                scope.clause
+            );
         };
         let site = Site {
             scope: scope.allowing(Allowed::Aggregates, "a window function"),
@@ -85,14 +89,22 @@ impl Binder<'_> {
 
         let mut collected = collected.borrow_mut();
         let windows = &mut collected.windows;
-        let known = windows.iter().position(|other| other.partition == partition && other.order == order);
+        let known = windows
+            .iter()
+            .position(|other| other.partition == partition && other.order == order);
         let place = known.unwrap_or_else(|| {
             let calls = Vec::new();
-            windows.push(CollectedWindow { partition, order, calls });
+            windows.push(CollectedWindow {
+                partition,
+                order,
+                calls,
+            });
             windows.len() - 1
         });
         let calls = &mut windows[place].calls;
-        let same = calls.iter().find(|other| other.function == function && other.args == args && other.frame == frame);
+        let same = calls
+            .iter()
+            .find(|other| other.function == function && other.args == args && other.frame == frame);
         let output = match same {
             Some(same) => same.output,
             None => {
@@ -147,7 +159,10 @@ impl Binder<'_> {
             }
             ("lag" | "lead", [value, rest @ ..]) if rest.len() <= 2 => {
                 let offset = rest.first().cloned().unwrap_or(Typed::constant(1_i64, Type::Int4));
-                let default = rest.get(1).cloned().unwrap_or(Typed::constant(Datum::Null, Type::Unknown));
+                let default = rest
+                    .get(1)
+                    .cloned()
+                    .unwrap_or(Typed::constant(Datum::Null, Type::Unknown));
                 let (mut args, result) = self.unify(vec![value.clone(), default], name.name)?;
                 args.insert(1, self.implicitly(offset, &Type::Int4)?);
                 let function = match name.name {
@@ -158,7 +173,10 @@ impl Binder<'_> {
             }
             _ => {
                 let Called::Aggregate(aggregated) = self.call_named(name, arguments)? else {
-                    fail!(error::WRONG_OBJECT_TYPE, "OVER specified, but {name} is not a window function nor an aggregate");
+                    fail!(
+                        error::WRONG_OBJECT_TYPE,
+                        "OVER specified, but {name} is not a window function nor an aggregate"
+                    );
                 };
                 if call.agg_distinct || call.agg_within_group || !call.agg_order.is_empty() {
                     return Err(unsupported("DISTINCT or ORDER BY in the call of a window function"));
@@ -205,9 +223,18 @@ impl Binder<'_> {
     }
 
     /// `RANGE 3 PRECEDING`
-    fn value_edge(&mut self, order: &[(SortKey, Typed)], offset: Typed, is_preceding: bool, site: &Site) -> Result<Edge> {
+    fn value_edge(
+        &mut self,
+        order: &[(SortKey, Typed)],
+        offset: Typed,
+        is_preceding: bool,
+        site: &Site,
+    ) -> Result<Edge> {
         let [(key, value)] = order else {
-            fail!(error::WINDOWING_ERROR, "RANGE with an offset requires exactly one ORDER BY column");
+            fail!(
+                error::WINDOWING_ERROR,
+                "RANGE with an offset requires exactly one ORDER BY column"
+            );
         };
         let (value, offset) = match &value.data_type {
             // As a numeric, the sum cannot overflow.

@@ -42,7 +42,9 @@ impl Arranging<'_> {
     }
 
     fn has_source(&self) -> bool {
-        self.placed.iter().any(|step| !matches!(step, Step::Filter(_) | Step::Compute(..)))
+        self.placed
+            .iter()
+            .any(|step| !matches!(step, Step::Filter(_) | Step::Compute(..)))
     }
 
     fn best_source(&self, order: Option<Column>) -> Option<usize> {
@@ -71,7 +73,9 @@ impl Arranging<'_> {
         };
         let ready = self.pipeline.conditions().filter(|(place, _)| is_ready(*place));
         let is_costly = |condition: &Expr| condition.has_subquery() || condition.can_fail();
-        ready.min_by_key(|(_, condition)| is_costly(condition)).map(|(place, _)| place)
+        ready
+            .min_by_key(|(_, condition)| is_costly(condition))
+            .map(|(place, _)| place)
     }
 
     /// Whether an expression can be worked out now, and differs from one run of the next step to another.
@@ -180,7 +184,11 @@ impl Optimizer<'_> {
             // A join's condition goes inside only if an index serves it there. Or else one result serves all rows.
             let mut of_all_rows = list.known.clone();
             of_all_rows.add_constants(outputs.clone());
-            let constant: Vec<Expr> = hints.iter().filter(|hint| of_all_rows.is_constant(*hint)).cloned().collect();
+            let constant: Vec<Expr> = hints
+                .iter()
+                .filter(|hint| of_all_rows.is_constant(*hint))
+                .cloned()
+                .collect();
             let narrowed = narrowing::of_nested(&step, &hints);
             if narrowed < SEVERAL_LOOKUPS || narrowed <= narrowing::of_nested(&step, &constant) {
                 hints = constant;
@@ -241,7 +249,8 @@ impl Optimizer<'_> {
                 if !near.is_trivial() {
                     key.computes.push(Step::Compute(column, near.clone()));
                 }
-                key.parts.push((SortKey::ascending(column, compare.comparator.clone()), far.clone()));
+                key.parts
+                    .push((SortKey::ascending(column, compare.comparator.clone()), far.clone()));
             }
         }
         key

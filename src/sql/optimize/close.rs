@@ -27,25 +27,40 @@ impl Optimizer<'_> {
         let mut height = height_of(&steps[..]);
         for question in &mut questions {
             self.close_within(question)?;
-            let unseen: Vec<Column> = question.free().into_iter().filter(|column| !args.contains(column)).collect();
+            let unseen: Vec<Column> = question
+                .free()
+                .into_iter()
+                .filter(|column| !args.contains(column))
+                .collect();
             args.extend(unseen);
             height = height.max(height_of(question));
         }
         if height > MAX_HEIGHT {
-            return Err(Error::limit("The query's subqueries are nested too deeply", "limits.nesting"));
+            return Err(Error::limit(
+                "The query's subqueries are nested too deeply",
+                "limits.nesting",
+            ));
         }
 
-        let width = renumber(&args, |new| questions.iter_mut().for_each(|question| question.rename(new)));
+        let width = renumber(&args, |new| {
+            questions.iter_mut().for_each(|question| question.rename(new))
+        });
         let body_width = renumber(&answers, |new| {
             steps.rename(new);
             let of_key = key.iter_mut().map(|part| &mut part.column);
-            outputs.iter_mut().chain(of_key).for_each(|column| *column = new(*column));
+            outputs
+                .iter_mut()
+                .chain(of_key)
+                .for_each(|column| *column = new(*column));
         });
         self.finish(&mut steps[..])?;
         questions.iter_mut().try_for_each(|question| self.finish(question))?;
 
         let can_change = |place: &usize| questions[*place].has_subquery() || questions[*place].reads_clock();
-        let changing: Columns = (0..questions.len()).filter(can_change).map(|place| Column(place as u32)).collect();
+        let changing: Columns = (0..questions.len())
+            .filter(can_change)
+            .map(|place| Column(place as u32))
+            .collect();
         let of_key = key.iter().map(|part| part.column);
         let kept: Vec<Column> = outputs.iter().copied().chain(of_key).collect();
         let body = Body {

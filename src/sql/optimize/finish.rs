@@ -76,6 +76,10 @@ fn bound_of(limit: &Limit) -> Option<Bound> {
         let value = computed.unwrap_or(Expr::Column(column));
         (is_of_scan(&value) && !value.can_fail() && !value.has_subquery()).then_some(value)
     };
-    let keys: Vec<_> = limit.order.iter().map_while(|key| Some((key.clone(), value_of(key.column)?))).collect();
+    let keys: Vec<_> = limit
+        .order
+        .iter()
+        .map_while(|key| Some((key.clone(), value_of(key.column)?)))
+        .collect();
     (!keys.is_empty() && limit.count != Expr::NULL).then_some(Bound(keys))
 }

@@ -46,7 +46,8 @@ impl Optimizer<'_> {
         let own: Columns = steps.defined();
         // A result that reads the clock follows it by itself. With the time as an argument, it would be another
         // result at each tick.
-        let is_question = |expr: &Expr, is_in_shared: bool| expr.free().is_disjoint(&own) && !(is_in_shared && expr.reads_clock());
+        let is_question =
+            |expr: &Expr, is_in_shared: bool| expr.free().is_disjoint(&own) && !(is_in_shared && expr.reads_clock());
         self.hoist(steps, &is_question)
     }
 

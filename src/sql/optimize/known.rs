@@ -73,7 +73,10 @@ impl Known {
             expr
         };
         let has_key = |row: &KnownRow| {
-            let mut parts = row.columns.iter().filter_map(|(column, place)| Some((*column, (*place)?)));
+            let mut parts = row
+                .columns
+                .iter()
+                .filter_map(|(column, place)| Some((*column, (*place)?)));
             parts.all(|(column, place)| {
                 key(place).is_some_and(|value| resolved(value.clone()).is_same_as(&resolved(Expr::Column(column))))
             })

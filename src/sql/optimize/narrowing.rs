@@ -48,7 +48,9 @@ pub fn equality<'s, 'e>(scan: &'s Scan, condition: &'e Expr, is_value: IsValue) 
 }
 
 pub fn is_unique(scan: &Scan, conditions: &[&Expr], is_value: IsValue) -> bool {
-    let pinned = conditions.iter().filter_map(|condition| equality(scan, condition, is_value));
+    let pinned = conditions
+        .iter()
+        .filter_map(|condition| equality(scan, condition, is_value));
     let places: Vec<usize> = pinned.filter_map(|(own, _)| own.key_place).collect();
     (0..scan.table.key_length).all(|place| places.contains(&place))
 }
@@ -81,7 +83,9 @@ pub fn of_scan(scan: &Scan, conditions: &[&Expr], is_value: IsValue, order: Opti
         }
         match condition {
             Expr::In(test) if is_value(&test.set) => {
-                let own = scan.column_in(&test.value).filter(|own| own.serves_equality(&test.comparator));
+                let own = scan
+                    .column_in(&test.value)
+                    .filter(|own| own.serves_equality(&test.comparator));
                 listed.extend(own.and_then(field_of));
             }
             Expr::Compare(compare) if compare.comparison != Comparison::NotEqual => {
@@ -125,7 +129,9 @@ pub fn of_scan(scan: &Scan, conditions: &[&Expr], is_value: IsValue, order: Opti
 /// If the condition is `EXISTS (SELECT … WHERE theirs = ours AND …)`, and an index finds that subquery's rows.
 /// "My channels" is then better read once, as a list, than asked about for each row.
 pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue) -> Option<Membership> {
-    let Expr::Subquery(subquery) = condition else { return None };
+    let Expr::Subquery(subquery) = condition else {
+        return None;
+    };
     if subquery.result.is_some() {
         return None;
     }
@@ -161,7 +167,9 @@ pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue) -> Op
 fn of_steps(steps: &[Step], hints: &[Expr]) -> Score {
     let pipeline = Pipeline::new(steps.to_vec(), hints);
     let first = |place: usize| pipeline.prerequisites(place).is_some();
-    let sources = pipeline.pending().filter(|(place, item)| item.is_source() && first(*place));
+    let sources = pipeline
+        .pending()
+        .filter(|(place, item)| item.is_source() && first(*place));
     let scores = sources.map(|(_, item)| of_source(&item.step, &pipeline, None));
     scores.max().unwrap_or(WHOLE_TABLE)
 }
@@ -190,7 +198,11 @@ pub fn pushable(step: &Step, pipeline: &Pipeline) -> Vec<Expr> {
 /// For a step that has steps inside, given these hints.
 pub fn of_nested(step: &Step, hints: &[Expr]) -> Score {
     match step {
-        Step::Union(branches) => branches.iter().map(|branch| of_steps(branch, hints)).min().unwrap_or(WHOLE_TABLE),
+        Step::Union(branches) => branches
+            .iter()
+            .map(|branch| of_steps(branch, hints))
+            .min()
+            .unwrap_or(WHOLE_TABLE),
         _ => step.input().map_or(WHOLE_TABLE, |input| of_steps(input, hints)),
     }
 }
@@ -200,7 +212,12 @@ pub fn of_source(step: &Step, pipeline: &Pipeline, order: Option<Column>) -> Sco
         Step::Scan(scan) => {
             let around = pipeline.conditions().map(|(_, condition)| condition);
             let conditions: Vec<&Expr> = around.chain(scan.condition.conjuncts()).collect();
-            of_scan(scan, &conditions, &|expr| expr.free().is_disjoint(&pipeline.unplaced), order)
+            of_scan(
+                scan,
+                &conditions,
+                &|expr| expr.free().is_disjoint(&pipeline.unplaced),
+                order,
+            )
         }
         Step::Optional(..) => LEFT_JOIN,
         _ if pipeline.is_lateral(step) => LATERAL,
@@ -225,14 +242,21 @@ pub fn lookup_columns(steps: &[Step]) -> Vec<(&Scan, &ScanColumn)> {
             }
             _ => Vec::new(),
         };
-        found.extend(tested.into_iter().filter_map(|expr| Some((scan, scan.column_in(expr)?))));
+        found.extend(
+            tested
+                .into_iter()
+                .filter_map(|expr| Some((scan, scan.column_in(expr)?))),
+        );
     }
 
     let mut found = Vec::new();
     steps.walk(&mut |part| match part {
         Part::Step(Step::Scan(scan)) if !scan.is_unique => add(scan, &scan.condition, &mut found),
         Part::Step(Step::Shared(inner, key, _)) if let [Step::Scan(scan), ..] = &inner[..] => {
-            found.extend(key.iter().filter_map(|(own, _)| Some((&**scan, scan.column(own.column)?))));
+            found.extend(
+                key.iter()
+                    .filter_map(|(own, _)| Some((&**scan, scan.column(own.column)?))),
+            );
         }
         _ => {}
     });

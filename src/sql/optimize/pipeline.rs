@@ -97,17 +97,33 @@ impl Pipeline {
     /// From `a.x = b.x` and `a.x = $1`, it follows that `b.x = $1`.
     fn follow_equalities(&mut self) {
         for _ in 0..MAX_DERIVED {
-            let equalities: Vec<_> = self.conditions().filter_map(|(_, condition)| exact_equality(condition)).collect();
+            let equalities: Vec<_> = self
+                .conditions()
+                .filter_map(|(_, condition)| exact_equality(condition))
+                .collect();
             let ways: Vec<(&Expr, &Expr, _)> = (equalities.iter())
-                .flat_map(|compare| compare.both_ways().map(|(near, _, far)| (near, far, &compare.comparator)))
+                .flat_map(|compare| {
+                    compare
+                        .both_ways()
+                        .map(|(near, _, far)| (near, far, &compare.comparator))
+                })
                 .collect();
             let is_own = |expr: &Expr| expr.as_column().is_some_and(|column| self.unplaced.contains(&column));
             let is_outer = |expr: &Expr| !expr.has_subquery() && expr.free().is_disjoint(&self.unplaced);
             let has_value = |column: &Expr| ways.iter().any(|(near, far, _)| *near == column && is_outer(far));
-            let mut links = ways.iter().filter(|(near, far, _)| is_own(near) && is_own(far) && !has_value(near));
+            let mut links = ways
+                .iter()
+                .filter(|(near, far, _)| is_own(near) && is_own(far) && !has_value(near));
             let derived = links.find_map(|(near, far, comparator)| {
-                let (_, value, _) = ways.iter().find(|(column, value, _)| column == far && is_outer(value))?;
-                Some(Expr::compare((*near).clone(), Comparison::Equal, (*value).clone(), (*comparator).clone()))
+                let (_, value, _) = ways
+                    .iter()
+                    .find(|(column, value, _)| column == far && is_outer(value))?;
+                Some(Expr::compare(
+                    (*near).clone(),
+                    Comparison::Equal,
+                    (*value).clone(),
+                    (*comparator).clone(),
+                ))
             });
             match derived {
                 Some(hint) => self.add(Step::Filter(hint), true, 0),
@@ -123,7 +139,8 @@ impl Pipeline {
 
     /// Filters and hints.
     pub fn conditions(&self) -> impl Iterator<Item = (usize, &Expr)> {
-        self.pending().filter_map(|(place, item)| Some((place, item.condition()?)))
+        self.pending()
+            .filter_map(|(place, item)| Some((place, item.condition()?)))
     }
 
     pub fn item(&self, place: usize) -> Option<&Item> {
@@ -212,7 +229,9 @@ fn with_inner_joins(mut steps: Steps) -> Steps {
             never_null.extend(condition.conjuncts().iter().flat_map(tested_columns));
         }
         match step {
-            Step::Optional(inner, nulls) if nulls.iter().any(|column| never_null.contains(column)) => steps.extend(inner),
+            Step::Optional(inner, nulls) if nulls.iter().any(|column| never_null.contains(column)) => {
+                steps.extend(inner)
+            }
             other => reversed.push(other),
         }
     }

@@ -54,7 +54,12 @@ fn trim(step: &mut Step, needed: &Columns, scans: ScanColumns) -> bool {
     });
     match step {
         Step::Scan(scan) if scans == ScanColumns::Drop => {
-            let tested: Columns = scan.hints.iter().chain([&scan.condition]).flat_map(Tree::free).collect();
+            let tested: Columns = scan
+                .hints
+                .iter()
+                .chain([&scan.condition])
+                .flat_map(Tree::free)
+                .collect();
             let is_read = |column: &Column| needed.contains(column) || tested.contains(column);
             scan.columns.retain(|own| is_read(&own.column));
         }

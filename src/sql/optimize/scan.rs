@@ -14,9 +14,14 @@ impl Arranging<'_> {
     /// The row that has been read already, if that is the only one that the scan can find.
     pub fn known_row(&self, scan: &Scan) -> Option<&KnownRow> {
         let is_value = |expr: &Expr| expr.free().is_disjoint(&self.pipeline.unplaced);
-        let filters = self.pipeline.pending().filter(|(_, item)| !item.is_hint && !item.can_fail);
+        let filters = self
+            .pipeline
+            .pending()
+            .filter(|(_, item)| !item.is_hint && !item.can_fail);
         let exact = filters.filter_map(|(_, item)| item.condition().filter(|term| exact_equality(term).is_some()));
-        let pins: Vec<_> = exact.filter_map(|term| narrowing::equality(scan, term, &is_value)).collect();
+        let pins: Vec<_> = exact
+            .filter_map(|term| narrowing::equality(scan, term, &is_value))
+            .collect();
         let value_at = |place: usize| {
             let pin = pins.iter().find(|(own, _)| own.key_place == Some(place));
             pin.map(|(_, value)| *value)
@@ -67,7 +72,8 @@ impl Optimizer<'_> {
         // With no index for the join, the table is read once and its rows are found by a hash.
         let key = self.hash_key(&own, list);
         let without_join = list.score(&scan, &is_constant);
-        let is_hashed = !key.parts.is_empty() && without_join < ONE_ROW && list.score(&scan, &is_available) <= without_join;
+        let is_hashed =
+            !key.parts.is_empty() && without_join < ONE_ROW && list.score(&scan, &is_available) <= without_join;
         let is_value: IsValue = if is_hashed { &is_constant } else { &is_available };
 
         let wants_lists = list.score(&scan, is_value) < LOOKUP;
@@ -105,7 +111,10 @@ impl Optimizer<'_> {
     }
 
     fn use_lists_around(&mut self, scan: &Scan, list: &mut Arranging, is_value: IsValue) -> Result<()> {
-        let with_subquery = list.pipeline.conditions().filter(|(_, condition)| condition.has_subquery());
+        let with_subquery = list
+            .pipeline
+            .conditions()
+            .filter(|(_, condition)| condition.has_subquery());
         let with_subquery: Vec<(usize, Expr)> = with_subquery.map(|(place, own)| (place, own.clone())).collect();
         for (place, mut condition) in with_subquery {
             self.use_lists(&mut condition, scan, is_value)?;
@@ -117,7 +126,9 @@ impl Optimizer<'_> {
     /// Turns each EXISTS that can be into a test against a list.
     fn use_lists(&mut self, condition: &mut Expr, scan: &Scan, is_value: IsValue) -> Result<()> {
         if let Expr::And(terms) | Expr::Or(terms) = condition {
-            return terms.iter_mut().try_for_each(|term| self.use_lists(term, scan, is_value));
+            return terms
+                .iter_mut()
+                .try_for_each(|term| self.use_lists(term, scan, is_value));
         }
         if let Some(membership) = narrowing::narrow_membership(scan, condition, is_value) {
             *condition = self.list_test(membership)?;
@@ -167,7 +178,8 @@ fn take_conditions(scan: &mut Scan, list: &mut Arranging, is_value: IsValue) -> 
     let mut places = Vec::new();
     for (place, item) in list.pipeline.pending() {
         let Some(condition) = item.condition() else { continue };
-        let (own, other): (Vec<Column>, Vec<Column>) = item.needs.iter().partition(|column| scan.column(**column).is_some());
+        let (own, other): (Vec<Column>, Vec<Column>) =
+            item.needs.iter().partition(|column| scan.column(**column).is_some());
         if !other.into_iter().all(|column| is_value(&Expr::Column(column))) {
             continue;
         }

@@ -52,7 +52,11 @@ pub fn outermost(expr: Expr) -> Expr {
                 *otherwise = branches.swap_remove(place).1;
                 branches.truncate(place);
             }
-            if branches.is_empty() { *otherwise } else { Expr::Case(branches, otherwise) }
+            if branches.is_empty() {
+                *otherwise
+            } else {
+                Expr::Case(branches, otherwise)
+            }
         }
         other => other,
     }

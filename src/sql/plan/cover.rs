@@ -45,7 +45,12 @@ impl Cover {
     pub fn of(scan: &Scan) -> Self {
         let own: Columns = scan.columns.iter().map(|own| own.column).collect();
         let builder = Builder { scan, own };
-        let mut parts: Vec<Self> = scan.condition.conjuncts().iter().map(|term| builder.cover(term)).collect();
+        let mut parts: Vec<Self> = scan
+            .condition
+            .conjuncts()
+            .iter()
+            .map(|term| builder.cover(term))
+            .collect();
         parts.extend(builder.whole_key(&parts));
         parts.extend(scan.hints.iter().map(|hint| Self::Hint(builder.cover(hint).into())));
         Self::All(parts)

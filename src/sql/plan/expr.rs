@@ -94,7 +94,9 @@ pub struct Call {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
     Builtin(&'static Builtin),
-    Cast { can_fail: bool },
+    Cast {
+        can_fail: bool,
+    },
     /// Applies a type's modifier, such as the 10 and 2 of `numeric(10, 2)`.
     Modifier(i32, Context),
     Array,
@@ -112,7 +114,9 @@ pub enum Function {
     /// Bytes that sort as its arguments do under these keys, whose own columns are not used.
     Key(Vec<SortKey>),
     /// `current_setting`, of the user's settings, the database's, a name and `missing_ok`.
-    Setting { may_read_defaults: bool },
+    Setting {
+        may_read_defaults: bool,
+    },
     JsonToRecord,
     /// True, unless its argument fails.
     Evaluated,

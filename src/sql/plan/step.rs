@@ -218,11 +218,20 @@ pub enum Edge {
     CurrentRow,
     Peers,
     /// So many rows ahead, or back.
-    Rows { offset: Column, is_preceding: bool },
+    Rows {
+        offset: Column,
+        is_preceding: bool,
+    },
     /// The same in groups of peers.
-    Groups { offset: Column, is_preceding: bool },
+    Groups {
+        offset: Column,
+        is_preceding: bool,
+    },
     /// Where `key` reaches the value that the current row has in `limit`.
-    Value { key: SortKey, limit: Column },
+    Value {
+        key: SortKey,
+        limit: Column,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

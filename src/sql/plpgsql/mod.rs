@@ -34,7 +34,10 @@ pub enum Statement {
     ReturnNext(Option<String>),
     ReturnQuery(String),
     /// An exception, with the expressions that its message is joined from.
-    Raise { sqlstate: Text, message: Vec<String> },
+    Raise {
+        sqlstate: Text,
+        message: Vec<String>,
+    },
 }
 
 pub enum DeclaredType {

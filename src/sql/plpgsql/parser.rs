@@ -98,7 +98,10 @@ impl Parser<'_> {
         self.depth += 1;
         self.limits.check_depth(self.depth)?;
         let mut statements = Vec::new();
-        while !self.tokens.is_at(&["end", "else", "elsif", "elseif", "when", "exception"]) {
+        while !self
+            .tokens
+            .is_at(&["end", "else", "elsif", "elseif", "when", "exception"])
+        {
             if self.tokens.is_at(&["declare", "begin", "<<"]) {
                 statements.extend(self.block()?);
             } else {
@@ -137,7 +140,11 @@ impl Parser<'_> {
             "return" => {
                 let is_next = tokens.take("next");
                 let value = Some(tokens.rest_of_statement()?).filter(|text| !text.is_empty());
-                if is_next { Statement::ReturnNext(value) } else { Statement::Return(value) }
+                if is_next {
+                    Statement::ReturnNext(value)
+                } else {
+                    Statement::Return(value)
+                }
             }
             "perform" => Statement::Query {
                 text: format!("SELECT {}", tokens.rest_of_statement()?),
@@ -149,7 +156,12 @@ impl Parser<'_> {
                 tokens.expect(";")?;
                 return Ok(None);
             }
-            _ => return Err(unsupported(format_args!("The PL/pgSQL statement {}", word.to_uppercase()))),
+            _ => {
+                return Err(unsupported(format_args!(
+                    "The PL/pgSQL statement {}",
+                    word.to_uppercase()
+                )));
+            }
         }))
     }
 

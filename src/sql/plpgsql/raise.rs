@@ -34,7 +34,9 @@ pub fn literal(text: &str) -> String {
 fn text_of(constant: &str) -> Result<String> {
     match parse_expression(constant, Limits::default())?.node {
         Some(NodeEnum::AConst(ref constant)) if let Some(Val::Sval(text)) = &constant.val => Ok(text.sval.clone()),
-        _ => Err(unsupported(format_args!("RAISE with `{constant}` in place of a constant"))),
+        _ => Err(unsupported(format_args!(
+            "RAISE with `{constant}` in place of a constant"
+        ))),
     }
 }
 

@@ -14,7 +14,10 @@ pub struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     pub fn of(text: &'a str) -> Result<Self> {
         let scanned = pg_query::scan(text).map_err(|failure| error::error(error::SYNTAX_ERROR, failure))?;
-        let spans = scanned.tokens.iter().map(|token| (token.start as usize, token.end as usize));
+        let spans = scanned
+            .tokens
+            .iter()
+            .map(|token| (token.start as usize, token.end as usize));
         let is_code = |(start, end): &(usize, usize)| {
             let token = text.get(*start..*end).unwrap_or("--");
             !token.starts_with("--") && !token.starts_with("/*")
@@ -49,11 +52,18 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn expect(&mut self, word: &str) -> Result<()> {
-        if self.take(word) { Ok(()) } else { Err(self.unexpected()) }
+        if self.take(word) {
+            Ok(())
+        } else {
+            Err(self.unexpected())
+        }
     }
 
     pub fn unexpected(&self) -> Error {
-        unsupported(format_args!("`{}` at this place in PL/pgSQL", self.ahead(0).to_uppercase()))
+        unsupported(format_args!(
+            "`{}` at this place in PL/pgSQL",
+            self.ahead(0).to_uppercase()
+        ))
     }
 
     pub fn name(&mut self) -> Text {

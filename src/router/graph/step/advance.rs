@@ -133,12 +133,14 @@ impl Step<'_> {
 
     fn wake_readers_of_value(&mut self, node: Id, old: &Value, new: &Value) {
         let differing = std::cell::OnceCell::new();
-        self.wake_readers(node, |searched_for| match differing.get_or_init(|| differing_elements(old, new)) {
-            // An element of another type may be converted before it is compared.
-            Some(elements) => elements
-                .iter()
-                .any(|element| element == searched_for || !is_same_type(element, searched_for)),
-            None => true,
+        self.wake_readers(node, |searched_for| {
+            match differing.get_or_init(|| differing_elements(old, new)) {
+                // An element of another type may be converted before it is compared.
+                Some(elements) => elements
+                    .iter()
+                    .any(|element| element == searched_for || !is_same_type(element, searched_for)),
+                None => true,
+            }
         });
     }
 
