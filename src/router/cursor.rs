@@ -1,7 +1,7 @@
 //! A position as clients hold it: opaque text that also names the history it belongs to.
 //!
 //! It is base64url of a version byte and five big-endian numbers of 8 bytes, in the order of the fields.
-//! A sidecar's has a sixth.
+//! A sidecar's has a sixth, and may have a seventh.
 
 use std::fmt;
 use std::time::Duration;
@@ -33,6 +33,8 @@ pub struct Cursor {
     pub sequence: u64,
     /// Names that source and how it is mirrored, or 0.
     pub lineage: u64,
+    /// Names the connection whose checkpoint had it, or 0.
+    pub connection: u64,
 }
 
 impl Cursor {
@@ -49,15 +51,22 @@ impl Cursor {
             } else {
                 moment.view.definitions().lineage()
             },
+            connection: 0,
         }
     }
 
     pub fn parse(text: &str) -> Result<Self> {
         let bytes = BASE64.decode(text).unwrap_or_default();
-        let Some((&VERSION, (&[epoch, versionstamp, commit_time, time, sequence, ref lineage @ ..], []))) =
+        let Some((&VERSION, (&[epoch, versionstamp, commit_time, time, sequence, ref more @ ..], []))) =
             bytes.split_first().map(|(version, rest)| (version, rest.as_chunks()))
         else {
             return Err(truncated("it is malformed"));
+        };
+        let [lineage, connection] = match *more {
+            [] => [[0; 8]; 2],
+            [lineage] => [lineage, [0; 8]],
+            [lineage, connection] => [lineage, connection],
+            _ => return Err(truncated("it is malformed")),
         };
         Ok(Self {
             epoch: u64::from_be_bytes(epoch),
@@ -65,11 +74,8 @@ impl Cursor {
             commit_time: i64::from_be_bytes(commit_time),
             time: i64::from_be_bytes(time),
             sequence: u64::from_be_bytes(sequence),
-            lineage: match lineage {
-                [] => 0,
-                [lineage] => u64::from_be_bytes(*lineage),
-                _ => return Err(truncated("it is malformed")),
-            },
+            lineage: u64::from_be_bytes(lineage),
+            connection: u64::from_be_bytes(connection),
         })
     }
 
@@ -142,9 +148,15 @@ impl fmt::Display for Cursor {
             self.commit_time as u64,
             self.time as u64,
             self.sequence,
+            self.lineage,
+            self.connection,
         ]
         .map(u64::to_be_bytes);
-        let lineage = (self.lineage != 0).then_some(self.lineage.to_be_bytes());
-        f.write_str(&BASE64.encode([&[VERSION], numbers.as_flattened(), lineage.as_slice().as_flattened()].concat()))
+        let count = match (self.lineage, self.connection) {
+            (0, 0) => 5,
+            (_, 0) => 6,
+            _ => 7,
+        };
+        f.write_str(&BASE64.encode([&[VERSION], numbers[..count].as_flattened()].concat()))
     }
 }

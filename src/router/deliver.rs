@@ -179,10 +179,17 @@ impl<'a> Delivery<'a> {
                 continue;
             }
             sent += batch.frames.len() as u64;
+            let own_checkpoint;
             let mut closing = None;
             if batch.has_rows && self.endings.is_empty() {
                 subscriber.checkpointed.store(at.versionstamp(), Ordering::Relaxed);
-                closing = Some((None, checkpoint.get_or_init(|| checkpoint_notice(at, services))));
+                let checkpoint = if subscriber.has_live_sql() {
+                    own_checkpoint = checkpoint_notice(at, Some(subscriber), services);
+                    &own_checkpoint
+                } else {
+                    checkpoint.get_or_init(|| checkpoint_notice(at, None, services))
+                };
+                closing = Some((None, checkpoint));
             } else if batch.has_rows {
                 // A checkpoint speaks for every subscription that has not ended, so it waits for the endings.
                 awaiting_checkpoint.push(subscriber);
@@ -200,10 +207,16 @@ impl<'a> Delivery<'a> {
     }
 }
 
-fn checkpoint_notice(at: &Moment, services: &Services) -> Notice {
+/// Without a subscriber, many connections can be sent the same bytes.
+fn checkpoint_notice(at: &Moment, subscriber: Option<&Subscriber>, services: &Services) -> Notice {
+    let mut cursor = Cursor::at(at, &services.store);
+    // Only a sidecar has results in SQL.
+    if let Some(subscriber) = subscriber.filter(|_| cursor.lineage != 0) {
+        cursor.connection = subscriber.mark;
+    }
     let fields = [
         ("versionstamp", at.versionstamp().into()),
-        ("cursor", Cursor::at(at, &services.store).to_string().into()),
+        ("cursor", cursor.to_string().into()),
         ("stale", services.health.is_stale().into()),
     ];
     Notice::new(Action::Checkpoint, fields)
@@ -238,7 +251,7 @@ impl Checkpoint {
                 commit_notice(&services.store, &at.view, Vec::new(), true),
             ));
         }
-        notices.push((None, checkpoint_notice(at, services)));
+        notices.push((None, checkpoint_notice(at, Some(subscriber), services)));
         subscriber.send(notices.iter().map(|(member, notice)| (*member, notice)));
     }
 }

@@ -109,7 +109,7 @@ impl Router {
                 check(call, &prepared.viewer, &Moment { view, time }, services, &budget)?;
             }
             columns = prepared.call.shape().map(|shape| shape.describe());
-            Opening::Result(self.resumption(&request.since, prepared.into())?)
+            Opening::Result(self.resumption(&request.since, prepared.into(), subscriber)?)
         } else {
             let watcher = Watcher::new(&subscription, &view, services, &budget)?;
             check_filter(Work::new(&query, services, &budget), &view)?;
@@ -129,13 +129,20 @@ impl Router {
     }
 
     /// What a client has that gives `SINCE since`.
-    fn resumption(&self, since: &Value, prepared: Arc<Prepared>) -> Result<Start> {
+    fn resumption(&self, since: &Value, prepared: Arc<Prepared>, subscriber: &Subscriber) -> Result<Start> {
         if since.is_nullish() {
             return Ok(Start::Afresh(prepared, None));
         }
         let afresh = |reason, message: String| Ok(Start::Afresh(prepared.clone(), Some(Reset { reason, message })));
         if since.field("handle").as_text() != Some(&format!("{:032x}", prepared.handle)) {
             let message = "The handle is not that of this query, its parameters, this identity and today's definitions";
+            return afresh(ResetReason::Changed, message.into());
+        }
+        if prepared.call.shape().is_some()
+            && let Ok(cursor) = Cursor::parse(since.field("cursor").as_text().unwrap_or_default())
+            && subscriber.has_mispaired(prepared.handle, &cursor)
+        {
+            let message = "The cursor is from a checkpoint that did not speak for this result. Keep the last one that came after its READY, on the same connection";
             return afresh(ResetReason::Changed, message.into());
         }
         let at = match self.locate_for(&prepared.query, since.field("cursor")) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::account::{Account, Charge};
+use super::cursor::Cursor;
 use super::prepared::Prepared;
 use super::progress::{Progress, State};
 use super::query::Query;
@@ -22,6 +23,8 @@ use crate::error::Error;
 use crate::protocol::{Action, Format, Frame, Notice};
 use crate::store::{Versionstamp, View};
 use crate::value::{RecordId, Text, Value};
+
+const MAX_SQL_HANDLES: usize = 1024;
 
 /// Where a connection's frames go.
 #[async_trait]
@@ -50,6 +53,10 @@ pub struct Subscriber {
     pub(super) catching_up: Mutex<CatchingUp>,
     /// The versionstamp of the last checkpoint.
     pub(super) checkpointed: AtomicU64,
+    /// Random. Its cursors have it, so that it knows them again.
+    pub(super) mark: u64,
+    /// Those of the results in SQL that have had `READY` here.
+    sql_handles: Mutex<AHashSet<u128>>,
 }
 
 /// What others leave for a connection that is catching up.
@@ -134,6 +141,8 @@ impl Subscriber {
             subscriptions: Mutex::default(),
             catching_up: Mutex::default(),
             checkpointed: 0.into(),
+            mark: Uuid::new_v4().as_u64_pair().1,
+            sql_handles: Mutex::default(),
         })
     }
 
@@ -156,6 +165,25 @@ impl Subscriber {
 
     pub fn is_parked(&self) -> bool {
         self.catching_up.lock().progress.state() == State::Parked
+    }
+
+    pub(super) fn has_live_sql(&self) -> bool {
+        !self.sql_handles.lock().is_empty()
+    }
+
+    /// Whether a cursor came from this connection while the result in SQL with this handle was not on it. A client
+    /// that resumes its results one by one can pair them so by mistake. Its rows are then older than the cursor.
+    pub(super) fn has_mispaired(&self, handle: u128, cursor: &Cursor) -> bool {
+        cursor.connection == self.mark && !self.sql_handles.lock().contains(&handle)
+    }
+
+    fn note_sql_handle(&self, handle: u128) {
+        let mut handles = self.sql_handles.lock();
+        // Forgetting a handle only means that its result is sent afresh.
+        if handles.len() >= MAX_SQL_HANDLES {
+            handles.clear();
+        }
+        handles.insert(handle);
     }
 
     /// Whether a subscription that checkpoints must speak for is still waiting to be taken up.
@@ -286,6 +314,9 @@ impl Subscription {
         let handle = prepared.handle;
         if self.announced.lock().replace(handle) == Some(handle) {
             return None;
+        }
+        if prepared.call.shape().is_some() {
+            self.subscriber.note_sql_handle(handle);
         }
         let handle = ("handle", format!("{handle:032x}").into());
         Some(match prepared.call.shape() {
