@@ -5,5 +5,8 @@
 mod evaluate;
 #[path = "../tests/language/fuzz_checks.rs"]
 mod fuzz_checks;
+#[path = "../tests/language/fuzz_sql.rs"]
+mod fuzz_sql;
 
 pub use fuzz_checks::*;
+pub use fuzz_sql::sql;

@@ -23,6 +23,23 @@ pub struct App {
     pub toggle_access: &'static str,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    /// Under PostgreSQL's own policies, with nothing defined in lqrouter.
+    Sql,
+    /// Under the app's `rules`.
+    SurrealQl,
+}
+
+impl Language {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sql => "SQL",
+            Self::SurrealQl => "SurrealQL",
+        }
+    }
+}
+
 /// A user, and what they have open, such as a channel.
 #[derive(Clone, Deserialize)]
 pub struct Screen {

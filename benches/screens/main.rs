@@ -20,7 +20,9 @@ mod user;
 
 use std::path::PathBuf;
 
+use app::Language;
 use postgres::{Postgres, WRITES_PER_SECOND};
+use report::Figures;
 use support::{Daemon, setting};
 
 // One worker reads all the sockets, which leaves the other cores to the daemon.
@@ -31,7 +33,12 @@ async fn main() {
     let rounds = setting("ROUNDS", 1);
     assert!(writes > 0 && rounds > 0, "DURATION and ROUNDS must be at least 1");
     let binary = existing(Daemon::binary());
-    let baseline_binary = std::env::var_os("BASELINE_BINARY").map(|path| existing(path.into()));
+    let in_language = |language: Language| (language.name(), binary.clone(), language);
+    let mut contenders: Vec<_> = languages().into_iter().map(in_language).collect();
+    if let Some(path) = std::env::var_os("BASELINE_BINARY") {
+        let (_, _, language) = contenders[contenders.len() - 1];
+        contenders.push(("Baseline", existing(path.into()), language));
+    }
     // Each user takes a socket.
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
 
@@ -50,23 +57,30 @@ async fn main() {
     report::print_header();
     let mut ratios = Vec::new();
     for users in user_counts {
-        let mut runs = Vec::new();
-        let mut baseline_runs = Vec::new();
+        let mut runs: Vec<Vec<Figures>> = contenders.iter().map(|_| Vec::new()).collect();
         for _ in 0..rounds {
-            let figures = run::measure(&postgres, &binary, &screens[..users], writes).await;
-            report::print_run(users, "Measured", &figures);
-            runs.push(figures);
-            if let Some(baseline_binary) = &baseline_binary {
-                let figures = run::measure(&postgres, baseline_binary, &screens[..users], writes).await;
-                report::print_run(users, "Baseline", &figures);
-                baseline_runs.push(figures);
+            for ((name, binary, language), runs) in contenders.iter().zip(&mut runs) {
+                let figures = run::measure(&postgres, binary, *language, &screens[..users], writes).await;
+                report::print_run(users, name, &figures);
+                runs.push(figures);
             }
         }
-        if baseline_binary.is_some() {
-            ratios.push(report::ratio(users, &runs, &baseline_runs));
+        for next in 1..contenders.len() {
+            let named = |place: usize| (contenders[place].0, &runs[place][..]);
+            ratios.push(report::ratio(users, named(next - 1), named(next)));
         }
     }
     println!("\n{}", ratios.join("\n"));
+}
+
+fn languages() -> Vec<Language> {
+    let list = std::env::var("LANGUAGES").unwrap_or("SQL,SurrealQL".into());
+    let named = |name: &str| {
+        let mut all = [Language::Sql, Language::SurrealQl].into_iter();
+        all.find(|language| language.name().eq_ignore_ascii_case(name.trim()))
+            .expect("LANGUAGES takes SQL, SurrealQL or both, with a comma between")
+    };
+    list.split(',').map(named).collect()
 }
 
 fn user_counts() -> Vec<usize> {

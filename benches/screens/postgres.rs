@@ -31,7 +31,7 @@ impl Postgres {
         database.run(app.schema);
         database.run("VACUUM ANALYZE");
         database.publish(app.tables);
-        // lqrouter mirrors every row, and applies its own rules.
+        // lqrouter mirrors every row, and applies the rules or policies itself.
         database.run(&format!("ALTER ROLE {} BYPASSRLS", database.name));
         database.run(&format!("CREATE DATABASE first_rows TEMPLATE {}", database.name));
         // The tests' settings are for speed. These are PostgreSQL's defaults.

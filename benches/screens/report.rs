@@ -41,16 +41,16 @@ impl Figures {
 
 pub fn print_header() {
     println!(
-        "| Users | Binary | First results, CPU per user | CPU per write | Delay p50 | p99 | Longest | Arrivals \
+        "| Users | Run | First results, CPU per user | CPU per write | Delay p50 | p99 | Longest | Arrivals \
          | Kept up | Memory | Peak | Driver's CPU |"
     );
     println!("{}|", "|---".repeat(12));
 }
 
-pub fn print_run(users: usize, binary: &str, figures: &Figures) {
+pub fn print_run(users: usize, name: &str, figures: &Figures) {
     let cells = [
         users.to_string(),
-        binary.into(),
+        name.into(),
         milliseconds(figures.cpu_per_user),
         milliseconds(figures.cpu_per_write),
         milliseconds(figures.delay(50)),
@@ -65,12 +65,12 @@ pub fn print_run(users: usize, binary: &str, figures: &Figures) {
     println!("| {} |", cells.join(" | "));
 }
 
-/// Compares the medians of two binaries' runs.
-pub fn ratio(users: usize, measured: &[Figures], baseline: &[Figures]) -> String {
-    let measured = median_cpu_per_write(measured);
-    let baseline = median_cpu_per_write(baseline);
+/// Compares the medians of two kinds of run, each with its name.
+pub fn ratio(users: usize, measured: (&str, &[Figures]), baseline: (&str, &[Figures])) -> String {
+    let (name, measured) = (measured.0, median_cpu_per_write(measured.1));
+    let (other_name, baseline) = (baseline.0, median_cpu_per_write(baseline.1));
     format!(
-        "With {users} users, a write takes {} of CPU to the baseline's {}: a ratio of {:.3}, or 1 to {:.1}.",
+        "With {users} users, a write takes {} of CPU ({name}) to {} ({other_name}): a ratio of {:.3}, or 1 to {:.1}.",
         milliseconds(measured),
         milliseconds(baseline),
         measured.div_duration_f64(baseline),

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 
-use crate::app::Screen;
+use crate::app::{Language, Screen};
 use crate::postgres::Postgres;
 use crate::report::Figures;
-use crate::support::Daemon;
+use crate::support::{Daemon, JWT_KEY};
 use crate::user::User;
 use crate::{check, cpu, delay};
 
@@ -17,12 +17,12 @@ const SUBSCRIBING_AT_ONCE: usize = 16;
 /// A debug build on a busy machine needs minutes.
 const LONGEST_COPY: Duration = Duration::from_mins(10);
 
-pub async fn measure(postgres: &Postgres, binary: &Path, screens: &[Screen], writes: u32) -> Figures {
+pub async fn measure(postgres: &Postgres, binary: &Path, language: Language, screens: &[Screen], writes: u32) -> Figures {
     postgres.reset().await;
-    let daemon = start_daemon(postgres, binary).await;
+    let daemon = start_daemon(postgres, binary, language).await;
     let mut users = Vec::new();
     for screen in screens {
-        users.push(User::connect(postgres.app, &daemon, screen).await);
+        users.push(User::connect(postgres.app, language, &daemon, screen).await);
     }
 
     // The copy leaves compactions behind, which are no part of what follows.
@@ -73,11 +73,17 @@ pub async fn measure(postgres: &Postgres, binary: &Path, screens: &[Screen], wri
     }
 }
 
-/// Returns when it has copied the tables and has the app's rules.
-async fn start_daemon(postgres: &Postgres, binary: &Path) -> Daemon {
+/// Returns when it has copied the tables and has the app's rules or policies.
+async fn start_daemon(postgres: &Postgres, binary: &Path, language: Language) -> Daemon {
+    let mut config = postgres.database.section(postgres.app.tables);
     // A daemon that falls behind is to be measured, so it must not give up.
-    let patient = "max_lag = '10m'\n[limits]\nquery_timeout = '80s'";
-    let config = postgres.database.section(postgres.app.tables) + patient;
+    config += "max_lag = '10m'\n";
+    if language == Language::Sql {
+        config += "permissions = 'postgres'\n";
+        config += &format!("[[auth.providers]]\nalgorithm = 'HS256'\nkey = '{JWT_KEY}'\n");
+        config += "audience = 'app'\nroles = ['authenticated']\n";
+    }
+    config += "[limits]\nquery_timeout = '80s'";
     let daemon = Daemon::with_binary(binary, &config).await;
     let started = Instant::now();
     while daemon.http("GET /ready", &[], b"").await.0 != 200 {
@@ -87,6 +93,8 @@ async fn start_daemon(postgres: &Postgres, binary: &Path) -> Daemon {
         );
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
-    daemon.root().await.run(postgres.app.rules).await;
+    if language == Language::SurrealQl {
+        daemon.root().await.run(postgres.app.rules).await;
+    }
     daemon
 }

@@ -14,13 +14,15 @@ use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
-use crate::app::{App, Screen};
+use crate::app::{App, Language, Query, Screen};
 use crate::rows::{Row, normalize};
 use crate::support::replica::{Held, Replica};
-use crate::support::{Daemon, PATIENCE};
+use crate::support::signer::Signer;
+use crate::support::{Daemon, JWT_KEY, PATIENCE};
 
 /// Enough for a user who is sent every write for an hour.
 const MAX_UNPARSED_FRAMES: usize = 1_000_000;
+const FAR_EXPIRY: u64 = 4_102_444_800;
 
 type Socket = WebSocketStream<TcpStream>;
 
@@ -31,6 +33,7 @@ struct Frame {
 
 pub struct User {
     app: &'static App,
+    language: Language,
     pub screen: Screen,
     requests: SplitSink<Socket, Message>,
     frames: mpsc::Receiver<Frame>,
@@ -42,14 +45,24 @@ pub struct User {
 }
 
 impl User {
-    pub async fn connect(app: &'static App, daemon: &Daemon, screen: &Screen) -> Self {
-        let mut client = daemon.user(&format!("{}:u'{}'", app.user_table, screen.user)).await;
+    pub async fn connect(app: &'static App, language: Language, daemon: &Daemon, screen: &Screen) -> Self {
+        let mut client = match language {
+            Language::SurrealQl => daemon.user(&format!("{}:u'{}'", app.user_table, screen.user)).await,
+            Language::Sql => {
+                let claims = json!({ "aud": "app", "exp": FAR_EXPIRY, "role": "authenticated", "sub": screen.user });
+                let token = Signer::Secret(JWT_KEY.into()).sign("HS256", "", &claims);
+                let mut client = daemon.connect().await;
+                client.must("authenticate", json!([token])).await;
+                client
+            }
+        };
         client.hello().await;
         let (requests, incoming) = client.socket.split();
         let (sender, frames) = mpsc::channel(MAX_UNPARSED_FRAMES);
         tokio::spawn(note_frames(incoming, sender));
         Self {
             app,
+            language,
             screen: screen.clone(),
             requests,
             frames,
@@ -62,19 +75,32 @@ impl User {
     /// Returns when the user holds the first result of every query.
     pub async fn subscribe(&mut self) {
         for query in self.app.queries {
-            let text = format!("LIVE SELECT {} SYNC", query.surql);
-            let entries = self
-                .call("query", json!([text, { "open": self.screen.open }]), |_, _| {})
-                .await;
-            assert_eq!(entries[0]["status"], "OK", "{text}: {entries}");
-            let id = entries[0]["result"].as_str().unwrap();
-            self.replica.results.insert(id.into(), Held::new(query.surql));
-            self.subscriptions.insert(query.name, id.into());
+            let (id, held) = match self.language {
+                Language::Sql => self.subscribe_in_sql(query).await,
+                Language::SurrealQl => self.subscribe_in_surrealql(query).await,
+            };
+            self.replica.results.insert(id.clone(), held);
+            self.subscriptions.insert(query.name, id);
         }
         while !self.replica.has_reached(0) {
             let (frame, arrived) = self.next_frame().await;
             self.apply(&frame["result"], arrived);
         }
+    }
+
+    async fn subscribe_in_sql(&mut self, query: &Query) -> (String, Held) {
+        let values: &[i32] = if query.sql.contains("$1") { &[self.screen.open] } else { &[] };
+        let params = json!([query.sql, values, { "live": true }]);
+        let reply = self.call("sql", params, |_, _| {}).await;
+        (reply["id"].as_str().unwrap().into(), Held::in_sql(query.sql, query.is_ordered))
+    }
+
+    async fn subscribe_in_surrealql(&mut self, query: &Query) -> (String, Held) {
+        let text = format!("LIVE SELECT {} SYNC", query.surql);
+        let params = json!([text, { "open": self.screen.open }]);
+        let entries = self.call("query", params, |_, _| {}).await;
+        assert_eq!(entries[0]["status"], "OK", "{text}: {entries}");
+        (entries[0]["result"].as_str().unwrap().into(), Held::new(query.surql))
     }
 
     /// Applies every frame up to PostgreSQL's present. After each checkpoint, `on_checkpoint` is told when it came.

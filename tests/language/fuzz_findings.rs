@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::fuzz_checks::{cbor, cursor, json, postgres, query};
+use crate::fuzz_sql::sql;
 
 #[test]
 fn every_kept_input_passes_its_check() {
@@ -13,6 +14,7 @@ fn every_kept_input_passes_its_check() {
         ("cbor", cbor),
         ("cursor", cursor),
         ("postgres", postgres),
+        ("sql", |bytes| _ = sql(bytes)),
     ];
     for (target, check) in targets {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/inputs").join(target);
@@ -20,5 +22,14 @@ fn every_kept_input_passes_its_check() {
             let bytes = fs::read(&file).unwrap();
             assert!(std::panic::catch_unwind(|| check(&bytes)).is_ok(), "{}", file.display());
         }
+    }
+}
+
+/// Or else the fuzzer would meet nothing but the first error.
+#[test]
+fn the_catalog_of_the_sql_target_serves_its_queries() {
+    for name in ["join", "groups", "window", "recursive", "lateral", "subqueries", "values"] {
+        let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/inputs/sql").join(name);
+        assert!(sql(&fs::read(file).unwrap()), "{name}");
     }
 }

@@ -5,6 +5,7 @@ mod evaluate;
 mod functions;
 mod fuzz_checks;
 mod fuzz_findings;
+mod fuzz_sql;
 mod order;
 mod parser;
 mod printing;

@@ -28,6 +28,8 @@ pub struct Held {
     pub versionstamp: u64,
     /// The reason that a `RESET` may give now.
     pub may_reset: Option<&'static str>,
+    /// For a query in SQL: whether it has an order.
+    sql_order: Option<bool>,
     /// Set while it is ready.
     handle: Option<Value>,
     buffer: Vec<Value>,
@@ -41,16 +43,21 @@ impl Held {
         }
     }
 
+    pub fn in_sql(query: &str, is_ordered: bool) -> Self {
+        Self {
+            sql_order: Some(is_ordered),
+            ..Self::new(query)
+        }
+    }
+
     pub fn is_ready(&self) -> bool {
         self.handle.is_some()
     }
 
     /// Leaves subqueries out of account.
     fn is_ordered(&self) -> bool {
-        self.query
-            .rsplit(')')
-            .next()
-            .is_some_and(|clauses| clauses.contains("ORDER BY"))
+        let clauses = self.query.rsplit(')').next().unwrap_or_default();
+        self.sql_order.unwrap_or(clauses.contains("ORDER BY"))
     }
 
     pub fn values(&self) -> Vec<Value> {
@@ -93,7 +100,7 @@ impl Held {
             (Some("update"), Some(old)) if is_ordered || old != change["result"] => change["result"].clone(),
             _ => return wrong("the change does not fit what is held"),
         };
-        if result.get("id").is_some_and(|id| id != record) {
+        if self.sql_order.is_none() && result.get("id").is_some_and(|id| id != record) {
             return wrong("the result is of another record");
         }
         match change["index"].as_u64().map(|index| index as usize) {
@@ -172,7 +179,10 @@ impl Replica {
             (Some("ROWS"), Some(changes)) => held.buffer.extend_from_slice(changes),
             (Some("READY"), _) => held.handle = Some(frame["handle"].clone()),
             (Some("RESET"), _) if held.may_reset.is_some_and(|reason| frame["reason"] == reason) => {
-                *held = Held::new(&held.query)
+                *held = Held {
+ sql_order: held.sql_order,
+ ..Held::new(&held.query)
+ }
             }
             (Some("KILLED"), _) if frame["reason"] == "KILLED" => drop(self.results.remove(id)),
             _ => return Err(format!("Resumable: needless {frame} under `{}`", held.query)),
