@@ -17,7 +17,13 @@ const SUBSCRIBING_AT_ONCE: usize = 16;
 /// A debug build on a busy machine needs minutes.
 const LONGEST_COPY: Duration = Duration::from_mins(10);
 
-pub async fn measure(postgres: &Postgres, binary: &Path, language: Language, screens: &[Screen], writes: u32) -> Figures {
+pub async fn measure(
+    postgres: &Postgres,
+    binary: &Path,
+    language: Language,
+    screens: &[Screen],
+    writes: u32,
+) -> Figures {
     postgres.reset().await;
     let daemon = start_daemon(postgres, binary, language).await;
     let mut users = Vec::new();

@@ -89,10 +89,17 @@ impl User {
     }
 
     async fn subscribe_in_sql(&mut self, query: &Query) -> (String, Held) {
-        let values: &[i32] = if query.sql.contains("$1") { &[self.screen.open] } else { &[] };
+        let values: &[i32] = if query.sql.contains("$1") {
+            &[self.screen.open]
+        } else {
+            &[]
+        };
         let params = json!([query.sql, values, { "live": true }]);
         let reply = self.call("sql", params, |_, _| {}).await;
-        (reply["id"].as_str().unwrap().into(), Held::in_sql(query.sql, query.is_ordered))
+        (
+            reply["id"].as_str().unwrap().into(),
+            Held::in_sql(query.sql, query.is_ordered),
+        )
     }
 
     async fn subscribe_in_surrealql(&mut self, query: &Query) -> (String, Held) {

@@ -77,6 +77,9 @@ pub enum TypeKind {
         base: Oid,
         modifier: i32,
         collation: Oid,
+        /// Conditions on `VALUE`, with `NOT NULL` among them.
+        #[serde(default)]
+        checks: Vec<String>,
     },
     /// In their order.
     Enum {

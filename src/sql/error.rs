@@ -19,6 +19,7 @@ pub const INVALID_REGULAR_EXPRESSION: &str = "2201B";
 pub const INVALID_PARAMETER_VALUE: &str = "22023";
 pub const ARRAY_SUBSCRIPT_ERROR: &str = "2202E";
 pub const INVALID_TEXT_REPRESENTATION: &str = "22P02";
+pub const CHECK_VIOLATION: &str = "23514";
 pub const READ_ONLY_SQL_TRANSACTION: &str = "25006";
 pub const INVALID_SCHEMA_NAME: &str = "3F000";
 pub const INSUFFICIENT_PRIVILEGE: &str = "42501";

@@ -28,7 +28,15 @@ fn every_kept_input_passes_its_check() {
 /// Or else the fuzzer would meet nothing but the first error.
 #[test]
 fn the_catalog_of_the_sql_target_serves_its_queries() {
-    for name in ["join", "groups", "window", "recursive", "lateral", "subqueries", "values"] {
+    for name in [
+        "join",
+        "groups",
+        "window",
+        "recursive",
+        "lateral",
+        "subqueries",
+        "values",
+    ] {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/inputs/sql").join(name);
         assert!(sql(&fs::read(file).unwrap()), "{name}");
     }

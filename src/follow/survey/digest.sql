@@ -24,6 +24,7 @@ SELECT hash_array_extended(ARRAY[
     SELECT xmin FROM pg_type
     WHERE oid >= 16384 AND typrelid = 0 AND typarray <> 0 AND typnamespace = ANY (ARRAY(SELECT oid FROM namespace))
     ORDER BY oid), 0),
+  hash_array_extended(ARRAY(SELECT xmin FROM pg_constraint WHERE contypid >= 16384 ORDER BY oid), 0),
   hash_array_extended(ARRAY(SELECT xmin FROM pg_enum ORDER BY oid), 0),
   hash_array_extended(ARRAY(SELECT xmin FROM pg_collation WHERE oid >= 16384 ORDER BY oid), 0),
   hash_array_extended(ARRAY(

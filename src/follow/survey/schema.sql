@@ -86,7 +86,10 @@ SELECT json_build_object(
     'types', (
       SELECT coalesce(json_object_agg(t.oid, json_build_object('namespace', nspname, 'name', typname, 'kind', CASE
         WHEN typtype = 'd' THEN json_build_object('Domain', json_build_object(
-          'base', typbasetype::int8, 'modifier', typtypmod, 'collation', typcollation::int8))
+          'base', typbasetype::int8, 'modifier', typtypmod, 'collation', typcollation::int8,
+          'checks', ARRAY(
+            SELECT pg_get_expr(conbin, 0) FROM pg_constraint WHERE contypid = t.oid AND contype = 'c'
+            UNION SELECT 'VALUE IS NOT NULL' WHERE typnotnull ORDER BY 1)))
         WHEN typinput = 'array_in'::regproc THEN json_build_object('Array', json_build_object('element', typelem::int8))
         WHEN typtype = 'e' THEN json_build_object('Enum', json_build_object(
           'labels', ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder)))

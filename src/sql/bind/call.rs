@@ -114,6 +114,11 @@ impl Binder<'_> {
         if call.agg_within_group {
             return Err(unsupported(format_args!("{name} … WITHIN GROUP")));
         }
+        if let Some((family @ ("json" | "jsonb"), operation @ "populate_record")) = name.name.split_once('_')
+            && name.may_be_built_in()
+        {
+            return self.records_from_json(family, operation, call, &[], scope);
+        }
         let args = self.arguments(call, scope)?;
         self.call_named(name, args)
     }
@@ -213,6 +218,7 @@ impl Binder<'_> {
 
     /// `given` has the arguments of each parameter.
     fn apply_builtin(&mut self, builtin: &'static Builtin, found: &Match, given: Vec<Vec<Typed>>) -> Result<Called> {
+        let builtin = builtin.for_version(self.schema.version);
         let mut args = Vec::new();
         for (parameter, values) in builtin.signature.parameters.iter().zip(given) {
             match &parameter.default {

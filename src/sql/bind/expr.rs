@@ -197,7 +197,8 @@ impl Binder<'_> {
         {
             return self.interval_with_fields(text, *modifier);
         }
-        self.convert_to_fit(value, &target, Context::Explicit)
+        let value = self.convert_to_fit(value, &target, Context::Explicit)?;
+        self.within_domain(value, written)
     }
 
     fn case(&mut self, case: &CaseExpr, scope: &Scope) -> Result<Typed> {

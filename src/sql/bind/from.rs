@@ -222,7 +222,7 @@ impl Binder<'_> {
     }
 
     /// `json_to_record`, `jsonb_populate_recordset` and the like.
-    fn records_from_json(
+    pub(super) fn records_from_json(
         &mut self,
         family: &str,
         operation: &str,

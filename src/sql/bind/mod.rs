@@ -10,6 +10,7 @@ mod binder;
 mod call;
 mod coerce;
 mod common_table;
+mod domain;
 mod expr;
 mod from;
 mod group;

@@ -106,7 +106,7 @@ impl Binder<'_> {
         };
         let types = (0..types.len()).map(|at| argument_type(&found, at, types[at]));
         Ok(Resolved {
-            builtin: candidates[found.place],
+            builtin: candidates[found.place].for_version(self.schema.version),
             types: types.collect::<Result<_>>()?,
             result: result_type(&found, result)?,
         })

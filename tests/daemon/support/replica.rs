@@ -180,9 +180,9 @@ impl Replica {
             (Some("READY"), _) => held.handle = Some(frame["handle"].clone()),
             (Some("RESET"), _) if held.may_reset.is_some_and(|reason| frame["reason"] == reason) => {
                 *held = Held {
- sql_order: held.sql_order,
- ..Held::new(&held.query)
- }
+                    sql_order: held.sql_order,
+                    ..Held::new(&held.query)
+                }
             }
             (Some("KILLED"), _) if frame["reason"] == "KILLED" => drop(self.results.remove(id)),
             _ => return Err(format!("Resumable: needless {frame} under `{}`", held.query)),
