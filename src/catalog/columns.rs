@@ -116,9 +116,9 @@ impl ColumnTypes for Table {
             return Ok(());
         }
         let table = self.name();
-        if types.generated.iter().any(|generated| generated == name) {
+        if let Some(reason) = types.uncomputed.get(name) {
             bail!(
-                "`{name}` of '{table}' is a generated column, which PostgreSQL does not send. It sends only stored ones, from version 18 on, if the publication has publish_generated_columns = stored. Define a COMPUTED field with its expression instead"
+                "`{name}` of '{table}' is a generated column, which PostgreSQL does not send, and it is not computed here: {reason}"
             );
         }
         let known = types

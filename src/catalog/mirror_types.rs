@@ -15,7 +15,7 @@ use crate::value::{KeyOrder, Text, Value};
 /// | `kinds` | For each column, the type of its field, which holds whatever a migration says of that field |
 /// | `keys` | For `id` and each link, the parts of its key: `int`, `uuid`, `string` or a [`Type`] |
 /// | `key_orders` | For those that are not stored in PostgreSQL's order, the [`Type`] that orders each part, or NULL |
-/// | `generated` | The names of the generated columns that PostgreSQL does not send |
+/// | `uncomputed` | For each generated column that is neither sent nor computed here, the reason |
 #[derive(Clone, Debug, Default)]
 pub struct MirrorTypes {
     /// Empty until the table has been copied.
@@ -23,7 +23,7 @@ pub struct MirrorTypes {
     pub kinds: BTreeMap<Text, Kind>,
     pub keys: BTreeMap<Text, Vec<KeyPart>>,
     pub key_orders: BTreeMap<Text, KeyOrder>,
-    pub generated: Vec<Text>,
+    pub uncomputed: BTreeMap<Text, Text>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,13 +58,11 @@ impl MirrorTypes {
             let order = parts.map(|part| part.as_text().map(str::parse).transpose());
             types.key_orders.insert(link.clone(), order.collect::<Result<_>>()?);
         }
-        types.generated = mirror
-            .field("generated")
-            .elements()
-            .iter()
-            .filter_map(Value::as_text)
-            .map(Text::from)
-            .collect();
+        for (column, reason) in fields("uncomputed") {
+            types
+                .uncomputed
+                .insert(column.clone(), reason.as_text().unwrap_or_default().into());
+        }
         Ok(types)
     }
 

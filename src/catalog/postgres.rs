@@ -136,8 +136,8 @@ pub struct Relation {
     pub columns: Vec<Column>,
     /// The primary key, by places in `columns`.
     pub primary_key: Vec<usize>,
-    /// If it is followed: the columns of its B-tree and hash indexes and of its foreign keys, by their numbers.
-    /// An expression has the number 0.
+    /// If it is followed: the columns of its B-tree and hash indexes and of its foreign keys, and each that
+    /// a policy looks rows up by. They are given by their numbers, and an expression has the number 0.
     pub indexes: Vec<Vec<i16>>,
     /// Set if it is followed.
     pub mirror: Option<Mirror>,
@@ -179,6 +179,8 @@ pub struct Column {
     pub missing: Option<String>,
     /// The expression of a generated column of a followed table.
     pub generated: Option<String>,
+    /// Why such a column has no field, if the stream lacks it and it is not computed here.
+    pub uncomputed: Option<String>,
 }
 
 /// Like all SQL that PostgreSQL prints here, its query was printed with an empty `search_path`.

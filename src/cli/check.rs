@@ -21,17 +21,24 @@ use crate::value::Limits;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lqrouter check --config /etc/lqrouter/config.toml
+  lqrouter check --url postgres://lqrouter:password@localhost/app
   lqrouter check export.surql")]
 pub struct Arguments {
     /// A script or a SurrealDB export [default: check the config and its migrations]
     #[arg(value_name = "FILE.surql")]
     script: Option<PathBuf>,
+    /// Propose a config for following this PostgreSQL database, and check that one
+    #[arg(long, value_name = "URL", conflicts_with = "script")]
+    url: Option<String>,
 }
 
 pub fn run(arguments: Arguments, config: &Config) -> Outcome {
     let limits = config.value_limits();
     if let Some(file) = arguments.script {
         return script(&file, config, limits);
+    }
+    if let Some(url) = arguments.url {
+        return block_on(propose(&url));
     }
     crate::server::check_keys(config)?;
     let node = config.cluster_settings()?;
@@ -53,7 +60,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
                 "PostgreSQL is ready for this node.",
             ),
             None => {
-                let findings = follow::check(&config.follow).await?;
+                let findings = follow::check(config).await?;
                 findings.map_or(Ok(()), |findings| {
                     report(findings, "PostgreSQL is ready to be followed.")
                 })
@@ -62,18 +69,27 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
     })
 }
 
+async fn propose(url: &str) -> Outcome {
+    let proposal = follow::propose(url).await?;
+    output::print(format_args!("# Save this as config.toml.\n{}\n", proposal.config))?;
+    output::print("-- Under that config:")?;
+    report(proposal.findings, "PostgreSQL is ready to be followed.")
+}
+
 /// Remarks are printed as comments, so that they can be pasted into psql with the missing SQL.
 fn report(
     Findings {
         problems,
         warnings,
+        notes,
         sql,
     }: Findings,
     all_well: &str,
 ) -> Outcome {
-    let remarks = warnings
+    let remarks = notes
         .iter()
-        .map(|text| ("Warning", text))
+        .map(|text| ("Note", text))
+        .chain(warnings.iter().map(|text| ("Warning", text)))
         .chain(problems.iter().map(|text| ("Problem", text)));
     for (kind, text) in remarks {
         output::print(format_args!("-- {kind}: {}", text.replace(['\r', '\n'], " ")))?;

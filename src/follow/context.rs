@@ -7,6 +7,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
+use super::generated::Failures;
 use super::settings::Settings;
 use super::types::Mapper;
 use crate::catalog::Place;
@@ -63,6 +64,7 @@ pub struct Context {
     pub health: Arc<Health>,
     pub shared: Arc<Shared>,
     pub started: Instant,
+    pub failed_columns: Failures,
 }
 
 impl Context {

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
+use super::column::Column;
 use super::context::Context;
+use super::generated::Generator;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, LOCK_NOT_AVAILABLE};
 use super::settings::{FollowedTable, Settings};
@@ -73,7 +75,7 @@ impl Snapshot {
         let settings = &context.settings;
         let tables: Vec<&FollowedTable> = table_indexes.iter().map(|at| &settings.tables[*at]).collect();
         lock(&mut connection, &tables).await?;
-        let Some(survey) = Survey::in_snapshot(&mut connection, position, settings, context.store()).await? else {
+        let Some(survey) = Survey::in_snapshot(&mut connection, position, context).await? else {
             bail!("A policy, a view or a function changed as a copy began, so the copy starts over");
         };
         let pg_tables: Vec<&pg_catalog::Table> = survey.pg_catalog.tables.iter().flatten().collect();
@@ -94,6 +96,7 @@ impl Snapshot {
             fill(
                 &mut staged,
                 &mapping,
+                &survey.generators[*at],
                 &filter,
                 context,
                 &mut connection,
@@ -148,6 +151,7 @@ async fn row_filter(connection: &mut Connection, table: &pg_catalog::Table) -> R
 async fn fill(
     staged: &mut StagingTable,
     mapping: &TableMapping,
+    generator: &Generator,
     filter: &str,
     context: &Context,
     connection: &mut Connection,
@@ -159,12 +163,19 @@ async fn fill(
     let expected: f64 = connection
         .json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", mapping.oid))
         .await?;
-    let columns: Vec<String> = mapping.columns.iter().map(|column| identifier(&column.name)).collect();
+    // PostgreSQL has the stored generated ones at hand. A virtual one might fail on a row, and with it the copy.
+    let generated = mapping.computed.iter().filter(|computed| computed.is_stored);
+    let columns: Vec<&Column> = mapping
+        .columns
+        .iter()
+        .chain(generated.map(|computed| &computed.column))
+        .collect();
+    let names: Vec<String> = columns.iter().map(|column| identifier(&column.name)).collect();
     let only = if mapping.is_partitioned { "" } else { "ONLY" };
     connection
         .start(&format!(
             "SELECT {} FROM {only} {} WHERE {filter}",
-            columns.join(", "),
+            names.join(", "),
             followed.sql()
         ))
         .await?;
@@ -176,8 +187,9 @@ async fn fill(
     let mut rows = 0u64;
     while let Some(values) = connection.row().await? {
         let mut values = Reader(&values);
-        let texts: Vec<Option<Cow<str>>> = mapping.columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
-        let (id, row) = mapped(mapping, &texts, &mut mapper)?;
+        let texts: Vec<Option<Cow<str>>> = columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
+        let (id, row) = mapped(mapping, &columns, &texts, &mut mapper)?;
+        let row = generator.with_virtual(row, context.executor.settings.limits)?;
         let mut encoded = Vec::with_capacity(row.weight());
         cbor::store(&row, &mut encoded);
         rows += 1;
@@ -210,17 +222,18 @@ async fn fill(
     Ok(())
 }
 
-fn mapped(mapping: &TableMapping, texts: &[Option<Cow<str>>], mapper: &mut Mapper) -> Result<(RecordId, Object)> {
+fn mapped(
+    mapping: &TableMapping,
+    columns: &[&Column],
+    texts: &[Option<Cow<str>>],
+    mapper: &mut Mapper,
+) -> Result<(RecordId, Object)> {
     let id = mapping
         .id(|at| texts[at].as_deref(), mapper)
         .ok_or_else(|| Error::invalid(format_args!("A row of '{}' has NULL in its key", mapping.table)))?;
     // Only text that was not UTF-8 is owned.
     mapper.suspect |= texts.iter().flatten().any(|text| matches!(text, Cow::Owned(_)));
-    let columns = mapping
-        .columns
-        .iter()
-        .zip(texts)
-        .filter(|(column, _)| column.field != "id");
+    let columns = columns.iter().zip(texts).filter(|(column, _)| column.field != "id");
     let fields = columns.map(|(column, text)| column.read(text.as_deref(), mapper));
     let row = mapping.row(&id, fields);
     Ok((id, row))

@@ -56,6 +56,7 @@ impl Follower {
             health: health.clone(),
             shared: shared.clone(),
             started: Instant::now(),
+            failed_columns: Default::default(),
         };
         context.update_health();
         let runtime = tokio::runtime::Handle::current();

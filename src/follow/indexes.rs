@@ -1,4 +1,4 @@
-//! The indexes that a mirror gets by itself: PostgreSQL's own, and one for each foreign key.
+//! The indexes that a mirror gets by itself: PostgreSQL's own, and those for its foreign keys and policies.
 
 use super::context::Context;
 use super::mapping::TableMapping;
@@ -74,7 +74,7 @@ fn wanted(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<Fields>
 /// them too, since our index would have an entry for each of its elements.
 fn leading_fields(numbers: &[i16], mapping: &TableMapping) -> Fields {
     let field = |number: &i16| {
-        let column = mapping.columns.iter().find(|column| column.number == *number)?;
+        let column = mapping.stored().find(|column| column.number == *number)?;
         let has_elements = column.link.is_none() && (column.is_array || column.form.scalar == Scalar::Json);
         (!has_elements).then(|| column.field.clone())
     };

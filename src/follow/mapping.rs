@@ -4,19 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::column_type;
+use super::column::Column;
 use super::field::{self, Field};
-use super::pg_catalog::{self, PgCatalog};
+use super::pg_catalog::{self, Generation, PgCatalog};
 use super::problems;
 use super::settings::{FollowedTable, Settings};
-use super::types::{Form, Mapper, Scalar, only_element};
+use super::types::{Form, Mapper};
 use crate::error::{Result, bail};
-use crate::value::postgres::{Collation, Type};
 use crate::value::{Object, RecordId, Text, Value};
 
 const VERSION: u32 = 3;
-/// The OID of `json`, which keeps its text as it was written.
-const JSON: u32 = 114;
 
 /// Stored as JSON with the table's definition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,9 +33,12 @@ pub struct TableMapping {
     /// The number and name of each column that the stream has and that we must not store.
     #[serde(default)]
     withheld: Vec<(i16, String)>,
-    /// The generated columns that the stream lacks.
+    /// The generated columns that the stream lacks, and that we work out.
     #[serde(default)]
-    pub generated: Vec<String>,
+    pub computed: Vec<Computed>,
+    /// The others that it lacks, by name, each with the reason why we do not.
+    #[serde(default)]
+    pub uncomputed: BTreeMap<String, String>,
     /// Places in `columns`, in the key's own order.
     pub key: Vec<usize>,
     #[serde(rename = "wide_links")]
@@ -46,29 +46,11 @@ pub struct TableMapping {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Column {
-    pub name: String,
-    /// `id` if it is only the record's key.
-    pub field: Text,
-    pub oid: u32,
-    #[serde(flatten)]
-    pub form: Form,
-    /// Index entries hold only while this stays the same.
-    #[serde(default)]
-    collation_version: String,
-    pub is_array: bool,
-    /// The mirrored table whose id it holds.
-    pub link: Option<Text>,
-    /// That of the other table's key, which decides which values are the same.
-    #[serde(default)]
-    pub link_form: Option<Form>,
-    #[serde(default)]
-    keeps_text: bool,
-    pub number: i16,
-    labels: BTreeMap<String, String>,
-    #[serde(default)]
-    structure: String,
-    missing: Vec<Option<String>>,
+pub struct Computed {
+    pub column: Column,
+    pub is_stored: bool,
+    /// Set once it has been compiled.
+    pub expression: Option<String>,
 }
 
 /// A foreign key of several columns. Its field has the constraint's name.
@@ -83,78 +65,6 @@ pub struct CompositeLink {
     pub forms: Vec<Form>,
 }
 
-impl Column {
-    /// How it stands in a record id.
-    pub fn in_key(&self) -> Form {
-        if self.is_array {
-            return Form::TEXT;
-        }
-        let Form { scalar, column_type } = &self.form;
-        Form {
-            scalar: scalar.in_key(),
-            column_type: column_type.as_ref().and_then(Type::in_key).or_else(|| scalar.as_type()),
-        }
-    }
-
-    /// Whether its text can be read as a part of that key. An integer's can as a numeric's.
-    fn can_refer_to(&self, part: &Self) -> bool {
-        let target = part.in_key();
-        self.in_key().scalar == target.scalar || target.column_type == Some(Type::Number)
-    }
-
-    pub fn read(&self, text: Option<&str>, mapper: &mut Mapper) -> Field {
-        mapper.is_lossy = self.keeps_text;
-        let value = self.value(text, mapper);
-        Field {
-            name: self.field.clone(),
-            value,
-            original: text.filter(|_| mapper.is_lossy).map(Text::from),
-        }
-    }
-
-    /// What rows older than the column hold. `None` if partitions differ in that.
-    pub fn missing_text(&self) -> Option<Option<String>> {
-        match &self.missing[..] {
-            [] | [None] => Some(None),
-            [Some(array)] => only_element(array).map(Some),
-            _ => None,
-        }
-    }
-
-    fn value(&self, text: Option<&str>, mapper: &mut Mapper) -> Value {
-        match (text, self.link.as_ref().zip(self.link_form.as_ref())) {
-            (None, _) => Value::Null,
-            (Some(text), Some((table, form))) => RecordId::new(table.clone(), mapper.scalar(form, text)).into(),
-            (Some(text), None) if self.is_array => mapper.array(&self.form, text),
-            (Some(text), None) => mapper.scalar(&self.form, text),
-        }
-    }
-
-    /// False if it is of an enum and `text` has a label that we have not seen. That one may have been renamed since.
-    pub fn knows_labels(&self, text: &str) -> bool {
-        if self.labels.is_empty() {
-            return true;
-        }
-        let value = if self.is_array {
-            Mapper::new(Default::default()).array(&Form::TEXT, text)
-        } else {
-            text.into()
-        };
-        self.has_labels(&value)
-    }
-
-    fn has_labels(&self, value: &Value) -> bool {
-        match value.as_text() {
-            Some(text) => self
-                .labels
-                .values()
-                .filter_map(|known| known.split_once(' '))
-                .any(|(_, label)| label == text),
-            None => value.is_nullish() || value.elements().iter().all(|element| self.has_labels(element)),
-        }
-    }
-}
-
 impl TableMapping {
     /// One for each table of the settings, or else all that stands in the way.
     pub fn all(pg_catalog: &PgCatalog, settings: &Settings) -> Result<Vec<Self>> {
@@ -165,6 +75,11 @@ impl TableMapping {
         if !problems.is_empty() {
             bail!("{}", problems.join(" "));
         }
+        Self::despite_problems(pg_catalog, settings)
+    }
+
+    /// Every table must exist.
+    pub fn despite_problems(pg_catalog: &PgCatalog, settings: &Settings) -> Result<Vec<Self>> {
         let tables = || settings.tables.iter().zip(pg_catalog.tables.iter().flatten());
         let mut mappings: Vec<Self> = tables()
             .map(|(followed, table)| Self::unlinked(followed, table, pg_catalog))
@@ -184,16 +99,8 @@ impl TableMapping {
                     _ => mappings[at].composite_links.push(link),
                 }
             }
-            let Self {
-                columns,
-                composite_links,
-                ..
-            } = &mappings[at];
-            let mut fields: Vec<_> = columns
-                .iter()
-                .map(|column| &column.field)
-                .chain(composite_links.iter().map(|link| &link.field))
-                .collect();
+            let links = mappings[at].composite_links.iter().map(|link| &link.field);
+            let mut fields: Vec<_> = mappings[at].stored().map(|column| &column.field).chain(links).collect();
             fields.sort();
             if let Some(pair) = fields.windows(2).find(|pair| pair[0] == pair[1]) {
                 bail!(
@@ -207,43 +114,27 @@ impl TableMapping {
 
     fn unlinked(followed: &FollowedTable, table: &pg_catalog::Table, catalog: &PgCatalog) -> Self {
         let key = table.key.as_deref().unwrap_or_default();
-        let column = |column: &pg_catalog::Column| {
-            let column_type = column_type::of(column, catalog);
-            Column {
-                name: column.name.clone(),
-                field: if column.name == "id" && key != [column.number] {
-                    "id_".into()
-                } else {
-                    column.name.as_str().into()
-                },
-                oid: column.oid,
-                collation_version: column_type
-                    .as_ref()
-                    .and_then(Type::collation)
-                    .map(Collation::version)
-                    .unwrap_or_default(),
-                form: Form {
-                    scalar: Scalar::of(column.base),
-                    column_type,
-                },
-                is_array: column.is_array,
-                link: None,
-                link_form: None,
-                keeps_text: column.base == JSON,
-                number: column.number,
-                labels: column.labels.clone(),
-                structure: column.structure.clone(),
-                missing: column.missing.clone(),
-            }
-        };
+        let column = |column: &pg_catalog::Column| Column::of(column, key, catalog);
         let columns: Vec<Column> = table.mirrored(followed).map(column).collect();
-        let unsent = table
-            .columns
-            .iter()
-            .filter(|column| column.generation.is_some() && !column.is_sent);
+        let mut computed = Vec::new();
+        let mut uncomputed = BTreeMap::new();
+        for unsent in table.unsent() {
+            let mut computable = table.computable(followed, catalog.version);
+            if unsent.may_select && computable.any(|column| column.number == unsent.number) {
+                computed.push(Computed {
+                    column: column(unsent),
+                    is_stored: unsent.generation == Some(Generation::Stored),
+                    expression: None,
+                });
+            } else {
+                let reason = "lqrouter's role may not read it, or `follow.columns` or the publication leaves it out";
+                uncomputed.insert(unsent.name.clone(), reason.into());
+            }
+        }
         Self {
             version: VERSION,
-            generated: unsent.map(|column| column.name.clone()).collect(),
+            computed,
+            uncomputed,
             table: followed.local.clone(),
             oid: table.oid,
             is_partitioned: table.is_partitioned,
@@ -261,6 +152,13 @@ impl TableMapping {
                 .collect(),
             composite_links: Vec::new(),
         }
+    }
+
+    /// The columns that have a field: those that the stream sends, and those that we compute.
+    pub fn stored(&self) -> impl Iterator<Item = &Column> {
+        self.columns
+            .iter()
+            .chain(self.computed.iter().map(|computed| &computed.column))
     }
 
     /// A foreign key is a link only if it names the id of a mirrored table.
@@ -302,20 +200,13 @@ impl TableMapping {
     /// If `new` only adds columns, their links or enum labels, the fields that the rows of this mapping lack.
     pub fn additions(&self, new: &Self, mapper: &mut Mapper) -> Option<Vec<Field>> {
         let (kept, added) = new.columns.split_at_checked(self.columns.len())?;
-        let is_kept = |(old, new): (&Column, &Column)| {
-            old.labels.iter().all(|(oid, label)| new.labels.get(oid) == Some(label))
-                && *old
-                    == Column {
-                        labels: old.labels.clone(),
-                        ..new.clone()
-                    }
-        };
+        let is_kept = |(old, new): (&Column, &Column)| old.is_kept_in(new);
         let is_old = |link: &&CompositeLink| link.columns.iter().all(|at| *at < kept.len());
         let without_additions = Self {
             last_column: self.last_column,
             columns: self.columns.clone(),
             withheld: self.withheld.clone(),
-            generated: self.generated.clone(),
+            uncomputed: self.uncomputed.clone(),
             composite_links: new.composite_links.iter().filter(is_old).cloned().collect(),
             ..new.clone()
         };
@@ -351,8 +242,8 @@ impl TableMapping {
         if self.oid != new.oid {
             return renames;
         }
-        for old in &self.columns {
-            if let Some(same) = new.columns.iter().find(|column| column.number == old.number)
+        for old in self.stored() {
+            if let Some(same) = new.stored().find(|column| column.number == old.number)
                 && same.field != old.field
             {
                 renames.push((&old.field, &same.field));
@@ -374,7 +265,7 @@ impl TableMapping {
 
     /// Whether it stores a column that the role may no longer read.
     pub fn has_revoked(&self, table: &pg_catalog::Table) -> bool {
-        let is_stored = |number: i16| self.columns.iter().any(|column| column.number == number);
+        let is_stored = |number: i16| self.stored().any(|column| column.number == number);
         self.oid == table.oid
             && table
                 .columns

@@ -6,7 +6,9 @@
 
 use std::sync::Arc;
 
+use super::context::Context;
 use super::field::{self, Field};
+use super::generated::Generator;
 use super::mapping::TableMapping;
 use super::types::Form;
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
@@ -91,7 +93,7 @@ pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Resul
             Kind::Either(vec![kind, Kind::Null])
         }
     };
-    for column in mapping.columns.iter().filter(|column| column.field != "id") {
+    for column in mapping.stored().filter(|column| column.field != "id") {
         let kind = match &column.link {
             Some(target) => record(target),
             None if column.is_array => Kind::Array(nullable(column.form.scalar.kind()).into(), None),
@@ -151,7 +153,7 @@ fn column_types(mapping: &TableMapping) -> Object {
     let own_key = mapping.key.iter().map(|at| key_part(&mapping.columns[*at].in_key()));
     let mut keys = object! { "id" => own_key.collect::<Value>() };
     let mut types = object! { "id" => Value::Null };
-    for column in mapping.columns.iter().filter(|column| column.field != "id") {
+    for column in mapping.stored().filter(|column| column.field != "id") {
         let column_type = column.form.column_type.as_ref().filter(|_| column.link.is_none());
         types.insert(
             column.field.clone(),
@@ -165,8 +167,11 @@ fn column_types(mapping: &TableMapping) -> Object {
         types.insert(link.field.clone(), Value::Null);
         keys.insert(link.field.clone(), link.forms.iter().map(key_part).collect::<Value>());
     }
-    let generated: Value = mapping.generated.iter().map(|name| name.as_str().into()).collect();
-    object! { "types" => types, "keys" => keys, "key_orders" => key_orders(mapping), "generated" => generated }
+    let reasons = mapping.uncomputed.iter();
+    let uncomputed: Object = reasons
+        .map(|(name, reason)| (name.into(), reason.as_str().into()))
+        .collect();
+    object! { "types" => types, "keys" => keys, "key_orders" => key_orders(mapping), "uncomputed" => uncomputed }
 }
 
 /// The ids and links that have a part whose column is ordered otherwise than it is stored there.
@@ -264,7 +269,14 @@ impl Edit {
     }
 
     /// False if the mirror lacks the row to change.
-    pub fn apply(&self, transaction: &Transaction, place: &Place, mapping: &TableMapping) -> Result<bool> {
+    pub fn apply(
+        &self,
+        transaction: &Transaction,
+        context: &Context,
+        mapping: &TableMapping,
+        generator: &Generator,
+    ) -> Result<bool> {
+        let place = &context.place;
         let Some(table) = open(transaction, place, &mapping.table) else {
             return Ok(false);
         };
@@ -289,6 +301,7 @@ impl Edit {
             // PostgreSQL leaves out large values that did not change.
             let kept = old.iter().filter(|_| fields.len() < mapping.columns.len());
             let row = mapping.row(id, kept.flat_map(field::all_of).chain(fields.iter().cloned()));
+            let row = generator.with_all(row, context.executor.settings.limits)?;
             let before = if keeps_id {
                 old
             } else {

@@ -9,11 +9,13 @@
 mod backfill;
 mod check;
 mod claim;
+mod column;
 mod column_type;
 mod context;
 mod copy;
 mod field;
 mod follower;
+mod generated;
 mod indexes;
 mod mapping;
 mod mirror;
@@ -29,7 +31,7 @@ mod survey;
 mod table_sync;
 mod types;
 
-pub use check::check;
+pub use check::{check, propose};
 pub use claim::choose_permissions;
 pub use context::Metrics;
 pub use follower::Follower;

@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::postgres::{Connection, Mode, literal};
 use crate::value::postgres::Labels;
 
+pub const VERSION_18: u32 = 180_000;
 /// The SQLSTATE of a `lock_timeout`.
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";
 
@@ -207,6 +208,22 @@ impl Table {
         self.columns
             .iter()
             .filter(|column| column.is_sent && followed.lists(&column.name))
+    }
+
+    /// The generated columns that the stream lacks.
+    pub fn unsent(&self) -> impl Iterator<Item = &Column> {
+        self.columns
+            .iter()
+            .filter(|column| column.generation.is_some() && !column.is_sent)
+    }
+
+    /// Those of them that we compute, given the right to read them. From version 18 on, a publication's column list can
+    /// have a stored one, so there it is left out by choice.
+    pub fn computable<'a>(&'a self, followed: &'a FollowedTable, version: u32) -> impl Iterator<Item = &'a Column> {
+        let may_be_listed = self.has_column_list && version >= VERSION_18;
+        let is_unlisted = move |column: &Column| may_be_listed && column.generation == Some(Generation::Stored);
+        self.unsent()
+            .filter(move |column| followed.lists(&column.name) && !is_unlisted(column))
     }
 
     pub fn mirrored<'a>(&'a self, followed: &'a FollowedTable) -> impl Iterator<Item = &'a Column> {

@@ -6,12 +6,9 @@
 
 use std::fmt;
 
-use super::pg_catalog::{Column, Generation, Identity, PgCatalog, Publication, Table};
+use super::pg_catalog::{Column, Generation, Identity, PgCatalog, Publication, Table, VERSION_18};
 use super::settings::{FollowedTable, Settings};
 use crate::postgres::identifier;
-
-/// From this version on, a replica identity may not have a generated column that is not published.
-const VERSION_18: u32 = 180_000;
 
 pub struct Problem {
     pub what: String,
@@ -52,7 +49,7 @@ pub fn find(pg_catalog: &PgCatalog, settings: &Settings) -> Vec<Problem> {
             continue;
         };
         let Some(obstacle) = obstacle(pg_catalog, followed, table) else {
-            problems.extend(of_rights(&pg_catalog.role, followed, table));
+            problems.extend(of_rights(pg_catalog, settings, followed, table));
             usable.push((followed, table));
             continue;
         };
@@ -96,7 +93,7 @@ fn of_server(pg_catalog: &PgCatalog) -> Vec<Problem> {
 }
 
 /// Why a table cannot be followed, whatever is granted or added to the publication.
-fn obstacle(pg_catalog: &PgCatalog, followed: &FollowedTable, table: &Table) -> Option<String> {
+pub fn obstacle(pg_catalog: &PgCatalog, followed: &FollowedTable, table: &Table) -> Option<String> {
     if !table.is_table {
         return Some("is a view, or it or a partition is foreign or unlogged, so PostgreSQL cannot publish it".into());
     }
@@ -128,9 +125,15 @@ fn obstacle(pg_catalog: &PgCatalog, followed: &FollowedTable, table: &Table) -> 
         return Some(obstacle);
     }
     let is_eligible = |name: &str| table.eligible(followed).any(|column| column.name == name);
-    if let Some(name) = followed.columns.iter().flatten().find(|name| !is_eligible(name)) {
+    let is_computable = |name: &str| {
+        table
+            .computable(followed, pg_catalog.version)
+            .any(|column| column.name == name)
+    };
+    let mut listed = followed.columns.iter().flatten();
+    if let Some(name) = listed.find(|name| !is_eligible(name) && !is_computable(name)) {
         return Some(format!(
-            "has no column '{name}' that can be mirrored: it is misspelt, or is not published. PostgreSQL publishes a generated column only if it is stored, and only from version 18 on. Take it out of `follow.columns`"
+            "has no column '{name}' that can be mirrored: it is misspelt, or is not published. Take it out of `follow.columns`"
         ));
     }
     let column = table
@@ -176,6 +179,7 @@ fn identity_obstacle(pg_catalog: &PgCatalog, table: &Table, identity: &Identity)
                 ));
             }
         } else if column.generation.is_some() && pg_catalog.version >= VERSION_18 {
+            // From this version on, a replica identity may not have a generated column that is not published.
             return Some(format!(
                 "has the generated column '{name}' in the replica identity of {owner}, so publishing it could make your own UPDATEs and DELETEs fail. Use an identity without it"
             ));
@@ -192,16 +196,24 @@ fn is_in_key(table: &Table, column: &Column) -> bool {
     table.key.as_ref().is_some_and(|key| key.contains(&column.number))
 }
 
-fn of_rights(role: &str, followed: &FollowedTable, table: &Table) -> Vec<Problem> {
-    let role = identifier(role);
+fn of_rights(pg_catalog: &PgCatalog, settings: &Settings, followed: &FollowedTable, table: &Table) -> Vec<Problem> {
+    let role = identifier(&pg_catalog.role);
     let mut problems = Vec::new();
     if !table.may_use_schema {
         let sql = format!("GRANT USAGE ON SCHEMA {} TO {role};", identifier(&followed.schema));
         problems.push(Problem::new(format!("The role may not use the schema of {followed}")).fixed_by(sql));
     }
-    let ungranted = ungranted(followed, table).join(", ");
+    let ungranted = ungranted(followed, table, pg_catalog.version);
     if !ungranted.is_empty() {
-        let sql = format!("GRANT SELECT ({ungranted}) ON {} TO {role};", followed.sql());
+        let names: Vec<String> = ungranted.iter().map(|column| identifier(&column.name)).collect();
+        // Under PostgreSQL's permissions, its own grants keep a new column from users.
+        let is_whole = settings.applies_permissions && table.columns.iter().all(|column| !column.may_select);
+        let columns = if is_whole {
+            String::new()
+        } else {
+            format!(" ({})", names.join(", "))
+        };
+        let sql = format!("GRANT SELECT{columns} ON {} TO {role};", followed.sql());
         problems.push(Problem::new(format!("The role may not read {followed}")).fixed_by(sql));
     }
     if table.hides_rows {
@@ -211,23 +223,19 @@ fn of_rights(role: &str, followed: &FollowedTable, table: &Table) -> Vec<Problem
     problems
 }
 
-/// The columns to ask for, quoted. Where the owner has granted some and left others out, that choice stands,
+/// The columns to ask for. Where the owner has granted some and left others out, that choice stands,
 /// and only those that a mirror cannot do without are asked for.
-fn ungranted(followed: &FollowedTable, table: &Table) -> Vec<String> {
+pub fn ungranted<'a>(followed: &FollowedTable, table: &'a Table, version: u32) -> Vec<&'a Column> {
     let needs_all = followed.columns.is_some() || table.mirrored(followed).next().is_none();
-    let is_needed = |column: &Column| {
-        is_in_key(table, column)
-            || table.filtered_by.contains(&column.number)
-            || (needs_all
-                && table
-                    .eligible(followed)
-                    .any(|eligible| eligible.number == column.number))
+    let is_wanted = |column: &Column| {
+        let mut wanted = table.eligible(followed).chain(table.computable(followed, version));
+        wanted.any(|wanted| wanted.number == column.number)
     };
-    let ungranted = table
-        .columns
-        .iter()
-        .filter(|column| !column.may_select && is_needed(column));
-    ungranted.map(|column| identifier(&column.name)).collect()
+    let is_needed = |column: &Column| {
+        is_in_key(table, column) || table.filtered_by.contains(&column.number) || (needs_all && is_wanted(column))
+    };
+    let ungranted = table.columns.iter().filter(|column| !column.may_select);
+    ungranted.filter(|column| is_needed(column)).collect()
 }
 
 fn missing_publication(pg_catalog: &PgCatalog, name: &str, usable: &[(&FollowedTable, &Table)]) -> Problem {

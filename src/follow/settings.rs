@@ -75,7 +75,7 @@ impl Settings {
     pub fn follow(&mut self, names: &[(String, String)]) -> Result<()> {
         if names.is_empty() {
             bail!(
-                "The publication '{}' does not exist or has no tables, and `follow.tables` lists none. Run `lqrouter check`",
+                "The publication '{}' does not exist or has no tables, and `follow.tables` lists none. `lqrouter check --url URL` proposes them",
                 self.publication
             );
         }
@@ -153,6 +153,15 @@ impl FollowedTable {
 
     pub fn sql(&self) -> String {
         format!("{}.{}", identifier(&self.schema), identifier(&self.name))
+    }
+
+    /// As `follow.tables` takes it.
+    pub fn in_config(&self) -> String {
+        if self.schema.contains(['.', ' ']) || self.name.contains(['.', ' ']) {
+            format!("\"{}\".\"{}\"", self.schema, self.name)
+        } else {
+            self.to_string()
+        }
     }
 
     pub fn lists(&self, column: &str) -> bool {

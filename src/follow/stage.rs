@@ -4,6 +4,7 @@
 use tokio::task::yield_now;
 
 use super::context::Context;
+use super::generated::Generator;
 use super::mapping::TableMapping;
 use super::mirror::{self, Edit};
 use crate::catalog::{Index, Place, Space, Table};
@@ -67,7 +68,13 @@ impl StagingTable {
     }
 
     /// False if it lacks a row to change, or the table was redefined here.
-    pub async fn apply(&mut self, context: &Context, mapping: &TableMapping, edits: &[Edit]) -> Result<bool> {
+    pub async fn apply(
+        &mut self,
+        context: &Context,
+        mapping: &TableMapping,
+        generator: &Generator,
+        edits: &[Edit],
+    ) -> Result<bool> {
         let store = context.store();
         let place = &context.place;
         let mut edits = edits.iter().peekable();
@@ -82,7 +89,7 @@ impl StagingTable {
             while transaction.bytes() < full
                 && let Some(edit) = edits.next()
             {
-                if !edit.apply(&transaction, place, mapping)? {
+                if !edit.apply(&transaction, context, mapping, generator)? {
                     return Ok(false);
                 }
             }

@@ -38,6 +38,7 @@ pub use target::Target;
 pub struct Findings {
     pub problems: Vec<String>,
     pub warnings: Vec<String>,
+    pub notes: Vec<String>,
     /// The statements that are missing, for the database's owner to run.
     pub sql: Vec<String>,
 }

@@ -75,6 +75,7 @@ impl Session<'_> {
         let context = self.context;
         let applied = self.applied;
         let edits = self.take_edits(at);
+        let generator = &self.survey.generators[at];
         let TableSync { mapping, state, .. } = &mut self.tables[at];
         let work = async {
             if let SyncState::Current = state {
@@ -82,7 +83,7 @@ impl Session<'_> {
                 *state = SyncState::Staged(StagingTable::of_mirror(context, mapping, applied).await?.into());
             }
             if let SyncState::Staged(staged) = state {
-                staged.apply(context, mapping, &edits).await
+                staged.apply(context, mapping, generator, &edits).await
             } else {
                 Ok(true)
             }

@@ -183,7 +183,12 @@ impl Session<'_> {
             }
         }
         for (at, edit) in &self.edits {
-            if !edit.apply(transaction, place, &self.tables[*at].mapping)? {
+            if !edit.apply(
+                transaction,
+                self.context,
+                &self.tables[*at].mapping,
+                &self.survey.generators[*at],
+            )? {
                 return Ok(Some(*at));
             }
         }

@@ -36,7 +36,7 @@ impl Session<'_> {
             return self.reload_catalog().await;
         }
         // No commit has to wait for a view, so one that is locked is left to the next probe.
-        let reading = Survey::take(&context.settings, context.store());
+        let reading = Survey::take(context);
         match with_keepalives(&mut self.stream, self.checkpoint.position, reading).await? {
             Some(survey) => self.adopt(survey).await,
             None => Ok(()),
@@ -224,7 +224,7 @@ impl Session<'_> {
 pub async fn wait_for_survey(context: &Context) -> Result<Survey> {
     let mut has_logged = false;
     loop {
-        if let Some(survey) = Survey::take(&context.settings, context.store()).await? {
+        if let Some(survey) = Survey::take(context).await? {
             return Ok(survey);
         }
         if !std::mem::replace(&mut has_logged, true) {

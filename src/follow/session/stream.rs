@@ -133,8 +133,7 @@ impl Session<'_> {
     }
 
     async fn handle_probe(&mut self, probe: Probe) -> Result<()> {
-        let own_mappings = self.tables.iter().map(|sync| &sync.mapping);
-        let is_unchanged = probe.mappings.is_ok_and(|mappings| own_mappings.eq(&mappings));
+        let is_unchanged = probe.mappings.is_ok_and(|mappings| mappings == self.survey.probed);
         if is_unchanged {
             self.confirm(probe.position).await?;
             self.check_digest(probe.digest).await?;

@@ -10,12 +10,15 @@ mod schema;
 pub use digest::{Digest, DigestReader, Visible};
 pub use printed::forget as forget_printed;
 
+use super::context::Context;
+use super::generated::{Failures, Generator};
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::Settings;
 use crate::catalog::postgres::{Mirror, Relation, Schema};
 use crate::error::Result;
 use crate::postgres::{Connection, Lsn, Mode, literal};
+use crate::sql;
 use crate::store::Store;
 
 /// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
@@ -27,6 +30,9 @@ pub struct Survey {
     pub pg_catalog: PgCatalog,
     /// In the order of the settings.
     pub mappings: Vec<TableMapping>,
+    /// The same as a probe has them, which compiles no generated column.
+    pub probed: Vec<TableMapping>,
+    pub generators: Vec<Generator>,
     /// It describes mirrors that have those mappings.
     pub schema: Schema,
     pub digest: Digest,
@@ -36,15 +42,15 @@ pub struct Survey {
 
 impl Survey {
     /// As of now. `None` if a definition that has changed cannot be printed yet, since its table is locked.
-    pub async fn take(settings: &Settings, store: &Store) -> Result<Option<Self>> {
-        let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
+    pub async fn take(context: &Context) -> Result<Option<Self>> {
+        let mut connection = pg_catalog::connect(&context.settings, Mode::Queries).await?;
         let work = async {
             connection
                 .query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
                 .await?;
             // The first query takes the snapshot, and then runs.
             let position = connection.value("SELECT pg_current_wal_insert_lsn()", 0).await?;
-            let survey = Self::in_snapshot(&mut connection, position.parse()?, settings, store).await?;
+            let survey = Self::in_snapshot(&mut connection, position.parse()?, context).await?;
             connection.query("COMMIT").await?;
             connection.query(EXACT_END).await?;
             Ok(survey)
@@ -55,22 +61,22 @@ impl Survey {
     }
 
     /// As of the transaction that is open on the connection.
-    pub async fn in_snapshot(
-        connection: &mut Connection,
-        position: Lsn,
-        settings: &Settings,
-        store: &Store,
-    ) -> Result<Option<Self>> {
+    pub async fn in_snapshot(connection: &mut Connection, position: Lsn, context: &Context) -> Result<Option<Self>> {
+        let settings = &context.settings;
         let digest = Digest::read(connection, settings).await?;
         let pg_catalog = PgCatalog::read(connection, settings).await?;
-        let mappings = TableMapping::all(&pg_catalog, settings)?;
-        let Some(mut schema) = read_schema(connection, settings, Some(store)).await? else {
+        let probed = TableMapping::all(&pg_catalog, settings)?;
+        let Some(mut schema) = read_schema(connection, settings, Some(context.store())).await? else {
             return Ok(None);
         };
-        describe_mirrors(&mut schema, &mappings, &pg_catalog);
+        let mut mappings = probed.clone();
+        let generators = describe_mirrors(&mut schema, &mut mappings, &pg_catalog, &context.failed_columns);
+        add_indexes_for_policies(&mut schema);
         Ok(Some(Self {
             pg_catalog,
             mappings,
+            probed,
+            generators,
             schema,
             digest,
             position,
@@ -89,10 +95,31 @@ pub async fn read_schema(
     Ok(is_whole.then_some(schema))
 }
 
-pub fn describe_mirrors(schema: &mut Schema, mappings: &[TableMapping], pg_catalog: &PgCatalog) {
+/// Tells the schema which tables and columns are followed, and the mappings which generated columns can be computed.
+pub fn describe_mirrors(
+    schema: &mut Schema,
+    mappings: &mut [TableMapping],
+    pg_catalog: &PgCatalog,
+    failures: &Failures,
+) -> Vec<Generator> {
     for (mapping, table) in mappings.iter().zip(pg_catalog.tables.iter().flatten()) {
         if let Some(relation) = schema.relations.get_mut(&mapping.oid) {
             describe_mirror(relation, mapping, table.filter.is_some());
+        }
+    }
+    let compile = |mapping: &mut TableMapping| Generator::compile(mapping, schema, failures);
+    mappings.iter_mut().map(compile).collect()
+}
+
+fn add_indexes_for_policies(schema: &mut Schema) {
+    if !schema.applies_permissions {
+        return;
+    }
+    for (oid, place) in sql::policy_needs(schema).indexes {
+        if let Some(relation) = schema.relations.get_mut(&oid)
+            && let Some(column) = relation.columns.get(place)
+        {
+            relation.indexes.push(vec![column.number]);
         }
     }
 }

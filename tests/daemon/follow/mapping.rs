@@ -132,7 +132,7 @@ async fn a_prisma_schema_gets_ids_links_and_our_permissions() {
     let user = json!({ "id": format!("User:u'{ADA}'"), "name": "Ada" });
     assert_eq!(
         ada.run("SELECT * FROM Issue FETCH ownerId").await,
-        json!([{ "id": "Issue:1", "ownerId": user, "title": "mine" }])
+        json!([{ "id": "Issue:1", "ownerId": user, "title": "mine", "shout": "MINE" }])
     );
     let by_key = ada.run_with(
         "SELECT VALUE ownerId.name FROM Issue WHERE ownerId = $u AND id = '1'",

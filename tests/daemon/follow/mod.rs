@@ -1,9 +1,11 @@
 //! Following a real PostgreSQL.
 
 mod changes;
+mod check;
 mod deploy;
 mod exact;
 mod gate;
+mod generated;
 mod grants;
 mod harm;
 mod history;
@@ -137,12 +139,11 @@ fn obey_check(database: &Database, config: &str) -> String {
     text
 }
 
-/// Requires a mirror to have the rows of its table, with every column that the role may read and that is published.
+/// Requires a mirror to have the rows of its table, with every column that the role may read.
 async fn assert_mirrored(database: &Database, sidecar: &mut Sidecar, table: &str, context: &str) {
     let columns = database.run(&format!(
         "SELECT string_agg(format(CASE WHEN atttypid IN ('int'::regtype, 'int[]'::regtype) THEN '%I' ELSE '%1$I::text AS %1$I' END, attname), ', ')
-        FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped 
-            AND (attgenerated = '' OR (attgenerated = 's' AND EXISTS (SELECT FROM pg_publication p WHERE to_jsonb(p) ->> 'pubgencols' = 's')))
+        FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0 AND NOT attisdropped
             AND has_column_privilege('{}', attrelid, attnum, 'SELECT')",
         database.name
     ));

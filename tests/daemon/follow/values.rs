@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Database, Sidecar, obey_check};
+use super::{Database, Sidecar};
 use crate::support::Client;
-use crate::support::postgres::version;
 use crate::support::replica::{Held, Replica};
 
 const ADA: &str = "0190a0b0-0000-7000-8000-000000000001";
@@ -431,23 +430,6 @@ async fn a_name_that_is_not_there_is_an_error_that_says_how_to_write_it() {
         "no column `hiden`",
     )
     .await;
-}
-
-#[tokio::test]
-async fn a_generated_column_is_streamed_or_naming_it_says_why_not() {
-    let database = Database::new(
-        "CREATE TABLE t (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (n * 2) STORED); INSERT INTO t VALUES (1, 1)",
-    );
-    let config = database.section(&["t"]);
-    obey_check(&database, &config);
-    let mut sidecar = Sidecar::start(&config).await;
-    database.run("INSERT INTO t VALUES (2, 2)");
-    if version() >= 18 {
-        assert_eq!(sidecar.read("SELECT VALUE twice FROM t").await, json!([2, 4]));
-    } else {
-        assert_refuses(&mut sidecar.root, "SELECT VALUE twice FROM t", "is a generated column").await;
-    }
-    assert_eq!(sidecar.copies().await, 1.0);
 }
 
 #[tokio::test]
