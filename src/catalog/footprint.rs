@@ -13,6 +13,8 @@ pub struct Footprint {
     /// Also of those that it may come to through a link.
     pub possible: Inputs,
     pub identity_parts: IdentityParts,
+    /// It may read a mirror under PostgreSQL's policies, which are a definition of their own.
+    pub meets_policies: bool,
 }
 
 /// The parts of an identity that a result may depend on. Those who agree on them may share it.
@@ -22,8 +24,15 @@ pub struct IdentityParts(BTreeSet<(Text, Option<Text>)>);
 impl Footprint {
     /// `query` is the inputs of a query on `table`. `filtered` says whether rules apply.
     pub fn of(catalog: &Catalog, place: &Place, table: &str, query: Inputs, filtered: bool) -> Self {
-        let add = |inputs: &mut Inputs, table: &Table| {
+        let applies_policies = filtered && catalog.schema(place).is_some_and(|schema| schema.applies_permissions);
+        let mut meets_policies = false;
+        let mut add = |inputs: &mut Inputs, table: &Table| {
             let functions = |name: &str| catalog.function(place, name);
+            if applies_policies && table.mirror.is_some() {
+                meets_policies = true;
+                // The whole token stands for the role and the settings too.
+                inputs.params.insert(("token".into(), None));
+            }
             if filtered {
                 let field_rules = table.restricted().map(|field| field.permissions.rule(Action::Select));
                 let rules = field_rules.chain([table.rule(Action::Select)]);
@@ -63,6 +72,7 @@ impl Footprint {
             inputs,
             identity_parts: IdentityParts::of(&everything),
             possible: everything,
+            meets_policies,
         }
     }
 }

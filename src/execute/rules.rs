@@ -50,6 +50,9 @@ impl Tables for Runner<'_> {
         if !visibility.filtered {
             return Ok(RowRule::for_all_rows(ALWAYS.clone()));
         }
+        if self.has_policies(table, scope) {
+            return self.folded_rule(visibility, scope).map(RowRule::for_all_rows);
+        }
         if pins.is_empty() || table.rule(Action::Select).condition().is_none() {
             return self.rule_for(visibility, &KnownFields::new(pins), scope);
         }
@@ -77,6 +80,17 @@ impl Tables for Runner<'_> {
             }
             _ => self.rule_for(visibility, &KnownFields::new(pins).in_table(table.name()), scope),
         }
+    }
+
+    fn applies_grants(&self, scope: &Scope) -> bool {
+        self.is_under_postgres(scope)
+    }
+
+    fn check_grant(&self, table: &Table, columns: &Columns, scope: &Scope) -> Result<()> {
+        if self.has_policies(table, scope) {
+            self.require_grant(table, columns)?;
+        }
+        Ok(())
     }
 }
 
@@ -144,7 +158,13 @@ impl Runner<'_> {
             self.replay(&folded.reads);
             return Ok(folded.rule.clone());
         }
-        let (rule, reads) = self.traced(|| visibility.fold_rule(Action::Select, scope));
+        let (rule, reads) = self.traced(|| {
+            if self.has_policies(visibility.table, scope) {
+                self.policy_rule(visibility.table)
+            } else {
+                visibility.fold_rule(Action::Select, scope)
+            }
+        });
         self.replay(&reads);
         let rule = Arc::new(rule?);
         let mut rules = self.rules.borrow_mut();
@@ -166,6 +186,9 @@ impl Runner<'_> {
         let Some(table) = self.find_table(id.table())? else {
             return Ok(Value::None);
         };
+        if self.has_policies(&table, scope) {
+            return self.follow_link_under_policies(&table, id, columns, scope);
+        }
         let visibility = self.visibility(&table, scope);
         let Some(stored) = self.stored_columns(&table, id, || visibility.columns_behind(columns))? else {
             return Ok(Value::None);
@@ -184,5 +207,23 @@ impl Runner<'_> {
             }
         }
         visibility.columns(&stored, columns, scope)
+    }
+
+    fn follow_link_under_policies(
+        &self,
+        mirror: &Table,
+        id: &RecordId,
+        columns: &Columns,
+        scope: &Scope,
+    ) -> Result<Value> {
+        self.require_grant(mirror, columns)?;
+        let visibility = self.visibility(mirror, scope);
+        let rule = RowRule::for_all_rows(self.folded_rule(visibility, scope)?);
+        match self.stored_columns(mirror, id, || rule.with_tested(visibility.columns_behind(columns)))? {
+            Some(stored) if visibility.allows(&rule.residual, &stored, scope)? => {
+                visibility.columns(&rule.granted_part(&stored), columns, scope)
+            }
+            _ => Ok(Value::None),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::rules::{AnsweredRule, FoldedRule};
-use super::sql::RowSet;
+use super::sql::{PolicyCache, RowSet};
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
 use crate::budget::Budget;
 use crate::catalog::visibility::{OnError, allows_use};
@@ -14,7 +14,7 @@ use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
-use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Role, Select};
+use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Policies, Role, Select};
 use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::sql::plan::{Block, Row};
 use crate::store::{Rows, Transaction, View};
@@ -54,6 +54,7 @@ pub struct Runner<'a> {
     pub(super) answers: Option<&'a [AnsweredRule]>,
     may_read_ahead: bool,
     pub(super) rules: RefCell<Vec<FoldedRule>>,
+    pub(super) policies: PolicyCache,
     tried_to_write: Cell<bool>,
     has_read_clock: Cell<bool>,
     rows_read: Cell<u64>,
@@ -93,6 +94,7 @@ impl<'a> Runner<'a> {
             may_read_ahead: true,
             has_read_clock: Cell::new(false),
             rules: RefCell::default(),
+            policies: PolicyCache::default(),
             tried_to_write: Cell::new(false),
             rows_read: Cell::new(0),
         }
@@ -443,5 +445,9 @@ impl Source for Runner<'_> {
             Command::Remove { what, if_exists } => self.remove(what, *if_exists, scope).map(|()| Value::None),
             Command::Info(subject) => self.info(subject, scope),
         }
+    }
+
+    fn passes_policies(&self, policies: &Policies, stored: &Object) -> Result<bool> {
+        self.test_policies(policies, stored)
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::access::{ScanHints, SortColumn};
+use super::grants::check_grants;
 use super::group::Grouping;
 use super::names::{check_columns, check_from};
 use super::order::Ordering;
@@ -144,6 +145,7 @@ impl Plan {
         };
         let inputs = lower_inputs(targets, |name| {
             let table = tables.table(name)?;
+            check_grants(tables, select, &table, &scope)?;
             if table.mirror.is_some() {
                 check_columns(select, &table, &scope)?;
             }

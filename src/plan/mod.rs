@@ -18,6 +18,7 @@
 pub mod access;
 pub mod applies;
 pub mod explain;
+pub mod grants;
 pub mod group;
 pub mod links;
 mod lower;

@@ -3,8 +3,10 @@
 //! The rule is a barrier. It runs first, on the stored row, so no expression of the user's ever meets
 //! a hidden row. Only plain comparisons pass it, to choose an index.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::grants::shield_from_indexes;
 use crate::catalog::Table;
 use crate::catalog::visibility::Visibility;
 use crate::error::Result;
@@ -21,6 +23,10 @@ pub trait Tables {
     fn visibility<'t>(&self, table: &'t Table, scope: &Scope) -> Visibility<'t>;
     /// The table's select rule for rows with these values, with all that they decide worked out.
     fn select_rule(&self, table: &Table, pins: Vec<Pin>, scope: &Scope) -> Result<RowRule>;
+    /// Whether PostgreSQL's grants and policies decide what the scope sees of the mirrors.
+    fn applies_grants(&self, scope: &Scope) -> bool;
+    /// Fails if those grants keep the scope from one of these columns.
+    fn check_grant(&self, table: &Table, columns: &Columns, scope: &Scope) -> Result<()>;
 }
 
 /// A table's rule, as far as it is left to be evaluated on each row.
@@ -36,6 +42,25 @@ impl RowRule {
         Self {
             residual: rule.into(),
             pins: Vec::new(),
+        }
+    }
+
+    /// A stored row without the columns that PostgreSQL's grants hide. Computed fields see only what is left.
+    pub fn granted_part<'a>(&self, stored: &'a Object) -> Cow<'a, Object> {
+        match &*self.residual {
+            Expr::Policies(policies) if policies.granted != Columns::All => {
+                let granted = stored.iter().filter(|(name, _)| policies.granted.includes(name));
+                Cow::Owned(granted.cloned().collect())
+            }
+            _ => Cow::Borrowed(stored),
+        }
+    }
+
+    /// These stored columns, and those that PostgreSQL's policies test.
+    pub fn with_tested(&self, columns: Columns) -> Columns {
+        match &*self.residual {
+            Expr::Policies(policies) => columns.and(&policies.tested),
+            _ => columns,
         }
     }
 }
@@ -67,16 +92,22 @@ impl Selection {
         columns: Columns,
         scope: &Scope,
     ) -> Result<Self> {
-        let mut selection = Self::under(Expr::TRUE, table, filter, scope)?;
+        let mut selection = Self::under(tables, Expr::TRUE, table, filter, scope)?;
         selection.rule = tables.select_rule(&selection.table, selection.pins(tables, scope)?, scope)?;
         selection.columns = columns;
         Ok(selection)
     }
 
     /// With a folded rule that is not the one for SELECT.
-    pub fn under(rule: Expr, table: Arc<Table>, filter: Option<&Expr>, scope: &Scope) -> Result<Self> {
+    pub fn under(
+        tables: &dyn Tables,
+        rule: Expr,
+        table: Arc<Table>,
+        filter: Option<&Expr>,
+        scope: &Scope,
+    ) -> Result<Self> {
         let filter = match filter {
-            Some(filter) => fold(filter, scope, &*table)?,
+            Some(filter) => shield_from_indexes(tables, &table, fold(filter, scope, &*table)?, scope)?,
             None => Expr::TRUE,
         };
         Ok(Self {
@@ -129,9 +160,10 @@ impl Selection {
 
     /// The columns of a row that is known to pass the rule, as the caller may see them.
     pub fn visible_part(&self, tables: &dyn Tables, stored: &Object, scope: &Scope) -> Result<Value> {
+        let granted = self.rule.granted_part(stored);
         tables
             .visibility(&self.table, scope)
-            .columns(stored, &self.columns, scope)
+            .columns(&granted, &self.columns, scope)
     }
 
     fn apply_rule(
@@ -149,7 +181,7 @@ impl Selection {
             visibility.allows(&rule.residual, stored, scope)?
         };
         if is_allowed {
-            visibility.columns(stored, &self.columns, scope).map(Some)
+            self.visible_part(tables, stored, scope).map(Some)
         } else {
             Ok(None)
         }
@@ -184,7 +216,7 @@ impl Selection {
 
     /// The stored columns whose change can alter what a row gives.
     pub fn stored_columns(&self, visibility: Visibility) -> Columns {
-        visibility.columns_behind(&self.columns)
+        self.rule.with_tested(visibility.columns_behind(&self.columns))
     }
 
     /// Covers the rows that one of two selections of a table may admit, or evaluate, otherwise than the other.

@@ -143,6 +143,10 @@ impl Inputs {
             }
             Expr::Select(select) => self.subquery(select, depth),
             Expr::Command(command) => self.command(command, depth),
+            Expr::Policies(policies) => {
+                self.read_row(None);
+                self.records |= policies.reads_more;
+            }
             _ => self.visit_children(expr, depth),
         }
     }

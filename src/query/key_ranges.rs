@@ -93,6 +93,7 @@ impl KeyRanges {
                 key_ranges
             }
             Expr::Or(terms) => Self::any(terms.iter().map(|term| Self::of(term, usable))),
+            Expr::Policies(policies) => policies.key_ranges.clone(),
             Expr::If(branches, Some(otherwise)) => {
                 let taken = branches
                     .iter()

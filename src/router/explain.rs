@@ -231,7 +231,13 @@ fn rerun_after_rebinding(evaluator: &Evaluator, symbolic: &Runner, call: &Select
     let reread = call.in_scope(symbolic, |outer| {
         let scope = outer.inner();
         let rule = symbolic.visibility(table, &scope).fold_rule(Action::Select, &scope)?;
-        let selection = Selection::under(rule, table.clone(), evaluator.plan.select.filter.as_ref(), &scope)?;
+        let selection = Selection::under(
+            symbolic,
+            rule,
+            table.clone(),
+            evaluator.plan.select.filter.as_ref(),
+            &scope,
+        )?;
         let selection = with_semi_joins(&selection, symbolic, &scope, &|subquery, _| Ok(Some(subquery)))?;
         let can_change = |expr: &Expr| {
             let inputs = Inputs::of(expr, &|name| symbolic.function(name, &scope.for_rule()).ok());

@@ -139,13 +139,15 @@ impl Query {
     }
 
     /// Whether definitions other than its table's can change what it gives.
-    pub fn reads_other_tables(&self, Footprint { inputs, .. }: &Footprint) -> bool {
+    pub fn reads_other_tables(&self, footprint: &Footprint) -> bool {
+        let inputs = &footprint.inputs;
         // A rule does not see the query's variables, so any param but the session's may be a defined one.
         let may_be_defined = |name: &str| {
             !PROTECTED_PARAMS.contains(&name) && (self.vars.get(name).is_none() || !self.caller.identity.is_system())
         };
         let names_params = inputs.params.iter().any(|(name, _)| may_be_defined(name));
-        inputs.records || !inputs.functions.is_empty() || names_params || self.table.is_empty()
+        let reads_definitions = !inputs.functions.is_empty() || names_params || footprint.meets_policies;
+        inputs.records || reads_definitions || self.table.is_empty()
     }
 
     pub fn kind_name(&self) -> &'static str {
@@ -194,10 +196,11 @@ impl Query {
         let definitions = entries
             .flat_map(|entry| entry.definitions())
             .filter(|(definition, _)| !matches!(definition, Definition::Index(_)));
-        let texts =
-            definitions
-                .map(|(definition, _)| definition.to_string())
-                .chain([self.caller.identity.actor.to_string()]);
+        let schema = catalog.schema(place).filter(|_| footprint.meets_policies);
+        let texts = definitions
+            .map(|(definition, _)| definition.to_string())
+            .chain([self.caller.identity.actor.to_string()])
+            .chain(schema.map(|schema| schema.lineage.to_string()));
         self.digest(&footprint.identity_parts, texts.map(Value::from).collect())
     }
 

@@ -49,12 +49,6 @@ pub struct Viewpoint<'a> {
     user_name: Text,
 }
 
-/// A table's policies, for a query in SurrealQL.
-pub struct RowPolicy {
-    /// It starts with the table's scan, and gives the rows that pass.
-    pub statement: Arc<Statement>,
-}
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     catalog: usize,
@@ -134,9 +128,9 @@ impl<'a> Viewpoint<'a> {
         Ok(shape)
     }
 
-    /// The policies of the table that a mirror copies. It fails unless the role may select some column of it.
-    pub fn policies_of(&self, mirror: &Text, budget: &Budget) -> Result<RowPolicy> {
-        let statement = self.cached(Source::PoliciesOf(mirror.clone()), budget, |binder| {
+    /// A scan of a mirror under its policies, with no columns. It fails unless the role may select some column of it.
+    pub fn policies_of(&self, mirror: &Text, budget: &Budget) -> Result<Arc<Statement>> {
+        self.cached(Source::PoliciesOf(mirror.clone()), budget, |binder| {
             let Some((oid, _)) = self.schema.mirrored_as(mirror) else {
                 fail!(
                     error::INSUFFICIENT_PRIVILEGE,
@@ -149,8 +143,7 @@ impl<'a> Viewpoint<'a> {
                 columns: Vec::new(),
                 is_ordered: false,
             })
-        })?;
-        Ok(RowPolicy { statement })
+        })
     }
 
     fn cached(

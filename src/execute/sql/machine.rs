@@ -32,11 +32,14 @@ pub type Each<'a> = &'a mut dyn FnMut(&mut [Datum]) -> Result<Flow>;
 
 pub struct Machine<'a> {
     pub runner: &'a Runner<'a>,
-    remembered: RefCell<AHashMap<(u128, Row), Remembered>>,
+    remembered: RefCell<Memory>,
 }
 
+/// By a block's digest and its arguments.
+pub(super) type Memory = AHashMap<(u128, Row), Remembered>;
+
 /// A block's rows, where no node keeps them, and what was read for them.
-struct Remembered {
+pub(super) struct Remembered {
     rows: Arc<RowSet>,
     reads: Trace,
 }
@@ -74,10 +77,19 @@ impl Body {
 
 impl<'a> Machine<'a> {
     pub fn new(runner: &'a Runner<'a>) -> Self {
+        Self::with_memory(runner, Memory::default())
+    }
+
+    /// Goes on with what an earlier machine of this runner has remembered.
+    pub(super) fn with_memory(runner: &'a Runner<'a>, memory: Memory) -> Self {
         Self {
             runner,
-            remembered: RefCell::default(),
+            remembered: memory.into(),
         }
+    }
+
+    pub(super) fn into_memory(self) -> Memory {
+        self.remembered.into_inner()
     }
 
     pub fn answers(&self, block: &Block, args: &[Datum]) -> Result<Row> {

@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod bag;
+mod grants;
 mod limit;
 mod machine;
 mod once;
@@ -18,6 +19,7 @@ pub use aggregate::Groups;
 pub use limit::{GROWTH, Horizon};
 pub use machine::{Flow, Machine, extract, load, weight_of};
 pub use once::query;
+pub use policies::PolicyCache;
 pub use row_set::RowSet;
 pub use scan::OpenScan;
 pub use window::Partition;

@@ -25,7 +25,7 @@ impl Writer<'_> {
 
     pub fn selection(&self, table: Arc<Table>) -> Result<Selection> {
         let rule = self.visibility(&table).fold_rule(self.action(), &self.scope)?;
-        Selection::under(rule, table, self.statement.filter.as_ref(), &self.scope)
+        Selection::under(self.runner, rule, table, self.statement.filter.as_ref(), &self.scope)
     }
 
     fn write_filter(&self, table: &Arc<Table>) -> Result<WriteFilter> {

@@ -23,7 +23,7 @@ use jiff::Timestamp;
 use origin::Read;
 
 use super::functions;
-use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Select};
+use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Policies, Select};
 use crate::budget::Budget;
 use crate::error::{Cause, Error, Result};
 use crate::value::postgres::Type;
@@ -77,6 +77,10 @@ pub trait Source {
         Ok(None)
     }
     fn command(&self, command: &Command, scope: &Scope) -> Result<Value>;
+    /// Whether a stored row passes policies that a source like this one has made.
+    fn passes_policies(&self, _: &Policies, _stored: &Object) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// All that is asked of a subquery's result is whether it has this value.
@@ -400,6 +404,10 @@ impl<'a> Scope<'a> {
             Expr::Continue => return Err(Stop::Continue),
             Expr::Select(select) => self.of_subquery(expr, self.source.select(select, self)?),
             Expr::Command(command) => self.source.command(command, self)?,
+            Expr::Policies(policies) => match self.row {
+                Value::Object(stored) => self.source.passes_policies(policies, stored)?.into(),
+                _ => false.into(),
+            },
         })
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Command, Operator, Precedence, Select};
+use super::{Command, Operator, Policies, Precedence, Select};
 use crate::query::Kind;
 use crate::query::functions::Function;
 use crate::value::{Text, Value};
@@ -44,6 +44,8 @@ pub enum Expr {
     Continue,
     Select(Arc<Select>),
     Command(Box<Command>),
+    /// Whether the row passes PostgreSQL's policies. It is only ever the whole of a folded rule.
+    Policies(Arc<Policies>),
 }
 
 pub type Path = Vec<Part>;
@@ -71,10 +73,11 @@ impl Expr {
     /// The weight of its constants.
     pub fn constants(&self) -> usize {
         let mut weight = 0;
-        self.walk(&mut |part| {
-            if let Self::Value(value) = part {
-                weight += value.weight();
-            }
+        self.walk(&mut |part| match part {
+            Self::Value(value) => weight += value.weight(),
+            // Their plan has the same constants twice more.
+            Self::Policies(policies) => weight += 3 * policies.key_ranges.weight(),
+            _ => {}
         });
         weight
     }

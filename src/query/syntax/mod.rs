@@ -1,9 +1,10 @@
-//! The syntax tree. Every node prints as text that parses back to it.
+//! The syntax tree. Every node that is parsed prints as text that parses back to it.
 
 mod assignment;
 mod definition;
 mod expr;
 mod operator;
+mod policies;
 mod print;
 mod print_definition;
 mod print_statement;
@@ -15,6 +16,7 @@ mod walk;
 pub use definition::*;
 pub use expr::*;
 pub use operator::{Operator, Precedence};
+pub use policies::Policies;
 pub use print::PathText;
 pub use redact::without_text;
 pub use statement::*;

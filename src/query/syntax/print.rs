@@ -133,6 +133,7 @@ impl Display for Expr {
             }
             Self::Call(function, args) => write!(f, "{}({})", function.name, list(args)),
             Self::Custom(name, args) => write!(f, "fn::{name}({})", list(args)),
+            Self::Policies(policies) => write!(f, "{policies}"),
             Self::If(branches, otherwise) => write_if(f, branches, otherwise.as_deref()),
             Self::Block(statements) if statements.is_empty() => f.write_str("{;}"),
             // Without brackets, `{ t:1 }` would read back as an object.

@@ -86,7 +86,7 @@ impl RowPaths {
                 return;
             }
             Expr::Param(_) if names.is_row(expr) => self.is_whole = true,
-            Expr::Command(_) => self.is_whole = true,
+            Expr::Command(_) | Expr::Policies(_) => self.is_whole = true,
             _ => {}
         }
         self.is_whole |= takes_path_as_text(expr);

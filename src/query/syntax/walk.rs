@@ -22,7 +22,7 @@ impl Expr {
     pub fn for_each_child<'a>(&'a self, visit: Visitor<'_, 'a>) {
         let mut same = |child: &'a Self| visit(child, Nesting::Same);
         match self {
-            Self::Value(_) | Self::Param(_) | Self::Break | Self::Continue => {}
+            Self::Value(_) | Self::Param(_) | Self::Break | Self::Continue | Self::Policies(_) => {}
             Self::Path(path) => visit_path(path, visit),
             Self::Access(start, path) => {
                 same(start);

@@ -45,7 +45,8 @@ pub fn answers(
         table, pins, columns, ..
     } in all
     {
-        if check.is_read_by_fields(table, columns) {
+        let needs_role = table.mirror.is_some() && runner.applies_grants(scope);
+        if needs_role || check.is_read_by_fields(table, columns) {
             return Ok(None);
         }
         let written = table.rule(Action::Select).condition();

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::work::{Backpressure, Candidate, Out, Work};
-use crate::catalog::{Footprint, IdentityParts, Space};
+use crate::catalog::{Footprint, IdentityParts, Space, Table};
 use crate::error::{Result, unless_row_fails};
 use crate::execute::{Clock, Runner};
+use crate::plan::grants::check_grants;
 use crate::plan::links::Links;
 use crate::plan::{Selection, Tables};
 use crate::protocol::{Action, Notice};
 use crate::query::projection::render;
 use crate::query::syntax::{Columns, Projection, Select};
-use crate::query::{Inputs, Scope, is_change_param};
+use crate::query::{Inputs, Scope, Source, is_change_param};
 use crate::router::bind::{Viewer, add_selection, answers};
 use crate::router::dependencies::{Dependencies, Reader};
 use crate::router::index::IndexEntry;
@@ -236,6 +237,7 @@ fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<(Arc
     let runner = work.runner(view, view);
     let scope = runner.scope(&query.vars);
     let table = runner.table(&query.table)?;
+    check_plain_grants(query, &table, &runner, &scope)?;
     // `$after` and `$before` are whole rows.
     let (selection, mut reads) = runner.traced(|| Selection::new(&runner, table, query.filter(), Columns::All, &scope));
     let selection = selection?;
@@ -261,6 +263,23 @@ fn plan(work: Work, view: &View, dependencies: &mut Dependencies) -> Result<(Arc
     }
     dependencies.record(Reader::Plan, reads);
     Ok((selection.into(), shared))
+}
+
+/// A plain query can also name its row's columns through `$before`, `$after` and `$value`.
+fn check_plain_grants(query: &Query, table: &Table, runner: &Runner, scope: &Scope) -> Result<()> {
+    let Some(select) = query.select().filter(|_| runner.applies_grants(scope)) else {
+        return Ok(());
+    };
+    check_grants(runner, select, table, scope)?;
+    let mut inputs = Inputs::default();
+    inputs.add_clauses(select, &|name| runner.function(name, scope).ok());
+    for (name, field) in inputs.params {
+        if matches!(name.as_str(), "before" | "after" | "value") {
+            let columns = field.map_or(Columns::All, |field| Columns::named([field]));
+            runner.check_grant(table, &columns, scope)?;
+        }
+    }
+    Ok(())
 }
 
 fn shared_plan(

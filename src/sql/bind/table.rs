@@ -16,15 +16,11 @@ use crate::sql::scalar::casts;
 use crate::sql::scalar::{Collation, Type};
 
 pub fn unfollowed_column(table: &postgres::Relation, name: &str) -> Error {
-    let is_generated = table
-        .columns
-        .iter()
-        .any(|own| own.name == name && own.generated.is_some());
-    let fix = match is_generated {
-        true => "It is generated, so lqrouter must follow the columns that it reads, and support its expression",
-        false => {
-            "Grant it to lqrouter's role, and add it to `follow.columns` and the publication if those list columns"
-        }
+    let column = table.columns.iter().find(|own| own.name == name);
+    let fix = match column.and_then(|own| own.uncomputed.as_ref()) {
+        Some(reason) => format!("It is generated, PostgreSQL does not send it, and it is not computed here: {reason}"),
+        None => "Grant it to lqrouter's role, and add it to `follow.columns` and the publication if those list columns"
+            .into(),
     };
     let message = format_args!(
         "The column \"{name}\" of {}.{} is not followed. {fix}",

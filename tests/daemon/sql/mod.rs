@@ -1,3 +1,4 @@
 //! SQL, with PostgreSQL as the referee.
 
 mod builtins;
+mod surrealql;
