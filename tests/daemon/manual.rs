@@ -13,7 +13,7 @@ use crate::support::{Daemon, PASSWORD};
 
 const TOP: &str = env!("CARGO_MANIFEST_DIR");
 /// Their `sql` blocks are for PostgreSQL, and ours are marked `surql`.
-const ABOUT_POSTGRES: [&str; 2] = ["postgres.md", "cluster.md"];
+const ABOUT_POSTGRES: [&str; 4] = ["postgres.md", "cluster.md", "quickstart.md", "sql.md"];
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = fs::read_dir(Path::new(TOP).join(folder))
