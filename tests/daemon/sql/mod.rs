@@ -1,4 +1,10 @@
 //! SQL, with PostgreSQL as the referee.
 
+mod app;
 mod builtins;
+mod changed_rights;
+mod hidden_rows;
+mod seeded;
 mod surrealql;
+mod viewer;
+mod work;
