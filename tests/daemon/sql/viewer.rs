@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::roles::signed;
-use crate::support::{Client, Daemon};
+use crate::support::{Client, Daemon, eventually};
 
 /// Rows, or why there are none.
 pub type Answer = Result<Vec<Value>, Refusal>;
@@ -156,12 +156,27 @@ impl Viewer {
         self.client.as_mut().expect("it is connected")
     }
 
+    /// A daemon that has just started asks users to try again, until it knows how far behind it is.
+    async fn call(&mut self, method: &str, params: Value) -> Value {
+        let mut reply = Value::Null;
+        eventually("the daemon takes the call", async || {
+            reply = self.client().call(method, params.clone()).await;
+            reply["error"]["retryable"] != true
+        })
+        .await;
+        reply
+    }
+
+    async fn must(&mut self, method: &str, params: Value) {
+        let reply = self.call(method, params).await;
+        assert!(reply.get("error").is_none(), "{method}: {reply}");
+    }
+
     /// Resumes each result that it holds. It does not wait for their rows.
     pub async fn connect(&mut self, daemon: &Daemon) {
-        let mut client = daemon.connect().await;
-        client.must("authenticate", json!([signed(self.claims.clone())])).await;
-        client.hello().await;
-        self.client = Some(client);
+        self.client = Some(daemon.connect().await);
+        self.must("authenticate", json!([signed(self.claims.clone())])).await;
+        self.must("hello", json!([1])).await;
         for place in 0..self.results.len() {
             self.subscribe(place).await;
         }
@@ -178,7 +193,7 @@ impl Viewer {
     async fn subscribe(&mut self, place: usize) {
         let live = &self.results[place];
         let params = json!([format!("LIVE {}", live.text), live.values, { "since": live.since }]);
-        let reply = self.client().call("sql", params).await;
+        let reply = self.call("sql", params).await;
         let live = &mut self.results[place];
         live.refusal = Refusal::of(&reply);
         live.id = reply["result"].get("id").cloned();
@@ -195,7 +210,7 @@ impl Viewer {
     pub async fn replace(&mut self, place: usize, live: Live) {
         if let Some(id) = self.results[place].id.clone() {
             // It may have ended by itself meanwhile.
-            self.client().call("kill", json!([id])).await;
+            self.call("kill", json!([id])).await;
         }
         self.results[place] = live;
         if self.is_connected() {
@@ -218,10 +233,10 @@ impl Viewer {
 
     /// Reads until every result has all that PostgreSQL has committed.
     pub async fn catch_up(&mut self) {
-        self.client().must("wait", json!([])).await;
+        self.must("wait", json!([])).await;
         if self.is_loading() {
             self.read_until_current().await;
-            self.client().must("wait", json!([])).await;
+            self.must("wait", json!([])).await;
         }
         self.read_until_current().await;
     }
@@ -249,7 +264,7 @@ impl Viewer {
 
     /// Runs a query without subscribing.
     pub async fn once(&mut self, text: &str, values: &[Value]) -> Answer {
-        let reply = self.client().call("sql", json!([text, values])).await;
+        let reply = self.call("sql", json!([text, values])).await;
         match Refusal::of(&reply) {
             Some(refusal) => Err(refusal),
             None => Ok(reply["result"]["rows"].as_array().unwrap().clone()),

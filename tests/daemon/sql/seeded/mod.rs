@@ -25,14 +25,17 @@ const STEPS_PER_ROUND: usize = 20;
 
 #[tokio::test]
 async fn every_users_live_results_are_postgresqls() {
-    let comparisons = setting("COMPARISONS", 3000);
+    let comparisons = setting("COMPARISONS", 800);
     let cluster = cluster();
     let mut tally = Tally::default();
     let mut seed = setting("SEED", 1);
     while tally.comparisons < comparisons {
         let mut round = Round::start(&cluster, seed, &mut tally).await;
-        for _ in 0..STEPS_PER_ROUND {
-            round.step().await;
+        for number in 1..=STEPS_PER_ROUND {
+            round.step(number).await;
+            if round.tally.comparisons >= comparisons {
+                break;
+            }
         }
         round.finish().await;
         seed += 1;

@@ -34,8 +34,8 @@ pub struct Round<'a> {
     history: Vec<String>,
     /// How much of it came before this step.
     earlier: usize,
-    differences: Vec<String>,
-    tally: &'a mut Tally,
+    differences: usize,
+    pub tally: &'a mut Tally,
 }
 
 struct User {
@@ -86,16 +86,17 @@ impl<'a> Round<'a> {
             spent: Vec::new(),
             history: Vec::new(),
             earlier: 0,
-            differences: Vec::new(),
+            differences: 0,
             tally,
         };
         round.compare().await;
         round
     }
 
-    pub async fn step(&mut self) {
+    /// Even a short run has a change of definitions, and a restart.
+    pub async fn step(&mut self, number: usize) {
         self.earlier = self.history.len();
-        let is_restarted = self.dice.chance(5);
+        let is_restarted = number == 6 || self.dice.chance(2);
         for User { viewer, .. } in &mut self.users {
             if is_restarted || self.dice.chance(10) {
                 viewer.disconnect();
@@ -105,7 +106,7 @@ impl<'a> Round<'a> {
             self.stop_daemon().await;
         }
         self.write();
-        if self.dice.chance(20) {
+        if number == 3 || self.dice.chance(15) {
             self.redefine();
             self.write();
         }
@@ -150,7 +151,7 @@ impl<'a> Round<'a> {
     }
 
     async fn replace_queries(&mut self) {
-        // These take no dice of the round's, so a difference does not change what follows it.
+        // With dice of their own, a change of the grammar leaves the round's writes as they were.
         let dice = Dice::new(self.dice.below(usize::MAX) as u64);
         let chosen: Vec<usize> = (0..NEW_QUERIES_PER_STEP).map(|_| dice.below(QUERIES)).collect();
         for place in chosen {
@@ -229,19 +230,20 @@ impl<'a> Round<'a> {
     fn note_difference(&mut self, user: usize, place: usize, what: &str) {
         self.spent.push(place);
         let query = &self.queries[place];
-        self.differences.push(format!(
-            "Query: {}\nValues: {}\nUser: {}\n{what}\nAfter {} transactions, of which the last were:\n{}",
+        self.differences += 1;
+        eprintln!(
+            "\nQuery: {}\nValues: {}\nUser: {}\n{what}\nAfter {} transactions, of which the last were:\n{}",
             query.text,
             json!(query.values),
             self.users[user].viewer.claims,
             self.history.len(),
             self.history[self.earlier..].join(";\n"),
-        ));
+        );
     }
 
-    /// Fails with all of the round's differences, since one of them is often much shorter than the first.
+    /// It fails only now, since a later difference often has a much shorter query than the first.
     pub async fn finish(mut self) {
-        if !self.differences.is_empty() {
+        if self.differences > 0 {
             self.fail();
         }
         // The cluster has only so many slots.
@@ -257,12 +259,11 @@ impl<'a> Round<'a> {
         std::fs::write(&path, script.join(";\n")).unwrap();
         let definitions = script.into_iter().filter(|sql| !sql.contains("referee.attempt"));
         panic!(
-            "Exact: SEED={} has {} differences. All its statements are in {}. Its definitions:\n{}\n\n{}\n",
+            "Exact: SEED={} has the {} differences above. All its statements are in {}. Its definitions:\n{}",
             self.seed,
-            self.differences.len(),
+            self.differences,
             path.display(),
             definitions.collect::<Vec<_>>().join(";\n"),
-            self.differences.join("\n\n"),
         );
     }
 }
