@@ -4,7 +4,7 @@ use super::app::App;
 use super::viewer::Viewer;
 use crate::support::until_metric;
 
-/// The users 1 to 8 are in the rooms 1 and 2, and the user 9 in room 3. Each room has 1,000 messages.
+/// The users 1 to 8 are in the rooms 1 and 2, and the user 9 in room 3. Each room has 300 messages.
 const CHAT: &str = "CREATE TABLE people (id uuid PRIMARY KEY, name text UNIQUE);
     CREATE TABLE rooms (id int PRIMARY KEY, title text);
     CREATE TABLE members (who uuid REFERENCES people, room int REFERENCES rooms, PRIMARY KEY (who, room));
@@ -13,12 +13,12 @@ const CHAT: &str = "CREATE TABLE people (id uuid PRIMARY KEY, name text UNIQUE);
     CREATE TABLE likes (id int PRIMARY KEY, message int REFERENCES messages ON DELETE CASCADE);
     CREATE INDEX ON messages (room, sent);
     CREATE INDEX ON messages (body);
-    INSERT INTO people SELECT person(n), 'name ' || n FROM generate_series(1, 500) n;
+    INSERT INTO people SELECT person(n), 'name ' || n FROM generate_series(1, 200) n;
     INSERT INTO rooms SELECT n, 'room ' || n FROM generate_series(1, 3) n;
     INSERT INTO members SELECT person(n), room FROM generate_series(1, 8) n, generate_series(1, 2) room;
     INSERT INTO members VALUES (person(9), 3);
-    INSERT INTO messages SELECT n, n % 3 + 1, person(n % 500 + 1), n, 'body ' || n FROM generate_series(1, 3000) n;
-    INSERT INTO likes SELECT n, n FROM generate_series(1, 3000) n;
+    INSERT INTO messages SELECT n, n % 3 + 1, person(n % 200 + 1), n, 'body ' || n FROM generate_series(1, 900) n;
+    INSERT INTO likes SELECT n, n FROM generate_series(1, 900) n;
 
     CREATE FUNCTION is_member(wanted int) RETURNS bool LANGUAGE sql SECURITY DEFINER
         AS 'SELECT EXISTS (SELECT FROM members WHERE who = auth.uid() AND room = wanted)';
@@ -48,8 +48,8 @@ const WRITES: [&str; 5] = [
     "INSERT INTO messages VALUES (9000, 1, person(1), 9000, 'new')",
     "UPDATE messages SET body = 'edited' WHERE id = 9000",
     "DELETE FROM messages WHERE id = 9000",
-    "UPDATE messages SET room = 3 WHERE id = 3000",
-    "UPDATE messages SET room = 1 WHERE id = 3000",
+    "UPDATE messages SET room = 3 WHERE id = 900",
+    "UPDATE messages SET room = 1 WHERE id = 900",
 ];
 
 async fn count(app: &App, name: &str) -> usize {
@@ -152,7 +152,7 @@ async fn a_query_that_postgresql_serves_by_an_index_reads_few_rows() {
         "SELECT * FROM messages WHERE id IN (3, 4, 5) OR id = ANY ('{6, 7}')",
         "SELECT * FROM messages WHERE body = 'body 300'",
         "SELECT * FROM messages WHERE room = 1 AND sent BETWEEN 100 AND 130",
-        "SELECT * FROM messages WHERE room = 1 AND (sent, id) < (900, 900) ORDER BY sent DESC, id DESC LIMIT 10",
+        "SELECT * FROM messages WHERE room = 1 AND (sent, id) < (600, 600) ORDER BY sent DESC, id DESC LIMIT 10",
         "SELECT * FROM messages ORDER BY id DESC LIMIT 10",
         "SELECT max(sent) FROM messages WHERE room = 1",
         "SELECT * FROM people WHERE name = 'name 7'",

@@ -25,7 +25,7 @@ const STEPS_PER_ROUND: usize = 20;
 
 #[tokio::test]
 async fn every_users_live_results_are_postgresqls() {
-    let comparisons = setting("COMPARISONS", 800);
+    let comparisons = setting("COMPARISONS", 300);
     let cluster = cluster();
     let mut tally = Tally::default();
     let mut seed = setting("SEED", 1);

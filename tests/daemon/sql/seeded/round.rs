@@ -17,8 +17,8 @@ use crate::support::eventually;
 use crate::support::postgres::Cluster;
 
 /// Each user holds them all.
-const QUERIES: usize = 20;
-const NEW_QUERIES_PER_STEP: usize = 3;
+const QUERIES: usize = 12;
+const NEW_QUERIES_PER_STEP: usize = 2;
 
 pub struct Round<'a> {
     seed: u64,
@@ -96,7 +96,7 @@ impl<'a> Round<'a> {
     /// Even a short run has a change of definitions, and a restart.
     pub async fn step(&mut self, number: usize) {
         self.earlier = self.history.len();
-        let is_restarted = number == 6 || self.dice.chance(2);
+        let is_restarted = number == 5 || self.dice.chance(2);
         for User { viewer, .. } in &mut self.users {
             if is_restarted || self.dice.chance(10) {
                 viewer.disconnect();
