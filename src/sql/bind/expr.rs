@@ -95,8 +95,11 @@ impl Binder<'_> {
                         "collations are not supported by type {data_type}"
                     );
                 }
-                let collation = self.collation_named(Qualified::of(&collate.collname)?)?;
-                Ok(value.collated(Derivation::Explicit(collation)))
+                let derivation = match Qualified::of(&collate.collname)? {
+                    name if name.name == "default" => Derivation::ExplicitDefault,
+                    name => Derivation::Explicit(self.collation_named(name)?),
+                };
+                Ok(value.collated(derivation))
             }
             Some(NodeEnum::AIndirection(access)) => {
                 let value = self.expr(ast::required(&access.arg)?, scope)?;

@@ -21,6 +21,8 @@ pub enum Derivation {
     Implicit(Collation),
     /// `COLLATE` says it.
     Explicit(Collation),
+    /// `COLLATE "default"`. Outside its query, it gives way to any column's.
+    ExplicitDefault,
     /// Two columns disagree. That is an error only where a collation is needed.
     Conflict,
 }
@@ -34,14 +36,14 @@ impl Derivation {
     pub fn merged(self, other: Self) -> Result<Self> {
         Ok(match (self, other) {
             _ if self == other => self,
-            (Self::Explicit(_), Self::Explicit(_)) => {
+            (Self::Explicit(_) | Self::ExplicitDefault, Self::Explicit(_) | Self::ExplicitDefault) => {
                 fail!(
                     error::COLLATION_MISMATCH,
                     "collation mismatch between explicit collations"
                 )
             }
-            (Self::Explicit(_), _) | (_, Self::Default) => self,
-            (_, Self::Explicit(_)) | (Self::Default, _) => other,
+            (Self::Explicit(_) | Self::ExplicitDefault, _) | (_, Self::Default) => self,
+            (_, Self::Explicit(_) | Self::ExplicitDefault) | (Self::Default, _) => other,
             _ => Self::Conflict,
         })
     }
@@ -51,13 +53,14 @@ impl Derivation {
     pub fn of_column(self) -> Self {
         match self {
             Self::Explicit(collation) => Self::Implicit(collation),
+            Self::ExplicitDefault => Self::Default,
             other => other,
         }
     }
 
     pub fn collation(self, default: Collation) -> Result<Collation> {
         match self {
-            Self::Default => Ok(default),
+            Self::Default | Self::ExplicitDefault => Ok(default),
             Self::Implicit(collation) | Self::Explicit(collation) => Ok(collation),
             Self::Conflict => fail!(
                 error::INDETERMINATE_COLLATION,

@@ -120,9 +120,6 @@ impl Binder<'_> {
     }
 
     pub(super) fn collation_named(&self, name: Qualified) -> Result<Collation> {
-        if name.name == "default" {
-            return Ok(self.default_collation);
-        }
         let namespaces = self.namespaces_for(name)?;
         let is_it = |stored: &&postgres::Collation| {
             let is_built_in = stored.namespace == "pg_catalog" && name.may_be_built_in();
