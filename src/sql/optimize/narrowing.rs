@@ -16,11 +16,11 @@ const FEW_ROWS: Score = 80;
 /// One more for each further column of the index.
 pub const LOOKUP: Score = 60;
 pub const SEVERAL_LOOKUPS: Score = 55;
-const LOOKUPS_FROM_SUBQUERY: Score = 50;
+pub const LOOKUPS_FROM_SUBQUERY: Score = 50;
 /// Only the first rows in the order of a LIMIT have to be kept.
 const ORDERED: Score = 49;
 const LATERAL: Score = 45;
-const RANGE: Score = 30;
+pub const RANGE: Score = 30;
 const FILTERED: Score = 10;
 const WHOLE_TABLE: Score = 1;
 const LEFT_JOIN: Score = 0;
@@ -98,7 +98,7 @@ pub fn of_scan(scan: &Scan, conditions: &[&Expr], is_value: IsValue, order: Opti
                 let scores = of_rows.map(|branch| of_scan(scan, &Vec::from_iter(branch.conjuncts()), is_value, None));
                 best = best.max(scores.min().unwrap_or(WHOLE_TABLE).min(SEVERAL_LOOKUPS));
             }
-            _ if let Some(found) = narrow_membership(scan, condition, is_value) => {
+            _ if let Some(found) = narrow_membership(scan, condition, is_value, LOOKUPS_FROM_SUBQUERY) => {
                 let field = scan.column(found.column).and_then(field_of);
                 if index_fields(scan).iter().any(|fields| fields.first().copied() == field) {
                     best = best.max(LOOKUPS_FROM_SUBQUERY);
@@ -126,9 +126,9 @@ pub fn of_scan(scan: &Scan, conditions: &[&Expr], is_value: IsValue, order: Opti
     if ordered.is_some() { best.max(ORDERED) } else { best }
 }
 
-/// If the condition is `EXISTS (SELECT … WHERE theirs = ours AND …)`, and an index finds that subquery's rows.
+/// If the condition is `EXISTS (SELECT … WHERE theirs = ours AND …)`, and that subquery scores `least` or more.
 /// "My channels" is then better read once, as a list, than asked about for each row.
-pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue) -> Option<Membership> {
+pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue, least: Score) -> Option<Membership> {
     let Expr::Subquery(subquery) = condition else {
         return None;
     };
@@ -155,7 +155,7 @@ pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue) -> Op
     }
     let (column, value, comparator) = found?;
     let rest = Expr::exists([&steps[..], &[Step::Filter(value.clone())]].concat());
-    (is_value(&rest) && of_steps(&steps, &[]) >= LOOKUPS_FROM_SUBQUERY).then_some(Membership {
+    (is_value(&rest) && of_steps(&steps, &[]) >= least).then_some(Membership {
         column,
         steps,
         value,

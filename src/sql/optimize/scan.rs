@@ -2,7 +2,7 @@
 
 use super::arrange::{Arranging, shared};
 use super::known::KnownRow;
-use super::narrowing::{self, IsValue, LOOKUP, Membership, ONE_ROW};
+use super::narrowing::{self, IsValue, LOOKUP, LOOKUPS_FROM_SUBQUERY, Membership, ONE_ROW, RANGE, Score};
 use super::pipeline::{Item, exact_equality};
 use super::{Optimizer, simplify};
 use crate::error::Result;
@@ -92,7 +92,7 @@ impl Optimizer<'_> {
         }
         list.known.apply(&mut policy);
         if wants_lists {
-            self.use_lists(&mut policy, &scan, is_value)?;
+            self.use_lists(&mut policy, &scan, is_value, LOOKUPS_FROM_SUBQUERY)?;
         }
         self.arrange_expr(&mut policy, list.known)?;
         tests.push(policy);
@@ -117,20 +117,21 @@ impl Optimizer<'_> {
             .filter(|(_, condition)| condition.has_subquery());
         let with_subquery: Vec<(usize, Expr)> = with_subquery.map(|(place, own)| (place, own.clone())).collect();
         for (place, mut condition) in with_subquery {
-            self.use_lists(&mut condition, scan, is_value)?;
+            // A range in the query is there to narrow it. One in a policy, such as "not expired", seldom does.
+            self.use_lists(&mut condition, scan, is_value, RANGE)?;
             list.pipeline.replace(place, condition);
         }
         Ok(())
     }
 
     /// Turns each EXISTS that can be into a test against a list.
-    fn use_lists(&mut self, condition: &mut Expr, scan: &Scan, is_value: IsValue) -> Result<()> {
+    fn use_lists(&mut self, condition: &mut Expr, scan: &Scan, is_value: IsValue, least: Score) -> Result<()> {
         if let Expr::And(terms) | Expr::Or(terms) = condition {
             return terms
                 .iter_mut()
-                .try_for_each(|term| self.use_lists(term, scan, is_value));
+                .try_for_each(|term| self.use_lists(term, scan, is_value, least));
         }
-        if let Some(membership) = narrowing::narrow_membership(scan, condition, is_value) {
+        if let Some(membership) = narrowing::narrow_membership(scan, condition, is_value, least) {
             *condition = self.list_test(membership)?;
         }
         Ok(())
