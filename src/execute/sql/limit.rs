@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use super::machine::{Each, Flow, Machine, extract, load, until_stop};
 use super::scan::OpenScan;
 use crate::error::Result;
-use crate::plan::access::SortColumn;
-use crate::plan::order::Next;
+use crate::execute::ScanPosition;
+use crate::plan::access::{AccessPath, ScanHints, SortColumn};
+use crate::plan::order::{Found, Next};
+use crate::query::KeyRanges;
 use crate::sql::error::fail;
 use crate::sql::eval::Environment;
 use crate::sql::plan::{Bound, Expr, Limit, Row, Scan, SortKey, Source, Step, Tree};
@@ -15,6 +17,8 @@ use crate::value::Object;
 
 /// When the rows that were read do not fill the limit, so many times more are read next.
 pub const GROWTH: usize = 4;
+/// The fewest rows that a search reads before another has its turn.
+const MIN_TURN: usize = 16;
 
 /// How far a scan has been read, in the order of its [`Bound`].
 #[derive(Clone, PartialEq, PartialOrd)]
@@ -39,6 +43,55 @@ impl Horizon {
 pub struct Stretch {
     pub rows: BTreeMap<Vec<u8>, Vec<Object>>,
     pub horizon: Horizon,
+}
+
+/// Gives a row that has been read to the best so far, and says what to read next.
+type Offer<'a> = &'a mut dyn FnMut(&mut Best, Object, Found) -> Result<Next>;
+
+/// The first `count` of the rows that have been found, with those that tie with the last.
+struct Best {
+    count: usize,
+    rows: BTreeMap<Vec<u8>, Vec<Object>>,
+    length: usize,
+    /// There may be later rows.
+    is_cut: bool,
+}
+
+impl Best {
+    fn new(count: usize) -> Self {
+        Self {
+            count,
+            rows: BTreeMap::new(),
+            length: 0,
+            is_cut: false,
+        }
+    }
+
+    /// `None` until there are enough.
+    fn last_key(&self) -> Option<&[u8]> {
+        let (last, _) = self.rows.last_key_value()?;
+        (self.length >= self.count).then_some(last.as_slice())
+    }
+
+    fn add(&mut self, key: Vec<u8>, stored: Object) {
+        self.rows.entry(key).or_default().push(stored);
+        self.length += 1;
+        while let Some(last) = self.rows.last_entry()
+            && self.length - last.get().len() >= self.count
+        {
+            self.length -= last.remove().len();
+            self.is_cut = true;
+        }
+    }
+
+    fn into_stretch(self) -> Stretch {
+        let rows = self.rows;
+        let horizon = match rows.last_key_value() {
+            Some((last, _)) if self.is_cut => Horizon::Through(last.clone()),
+            _ => Horizon::End,
+        };
+        Stretch { rows, horizon }
+    }
 }
 
 /// The order, for the choice of an index.
@@ -120,17 +173,11 @@ impl Machine<'_> {
         let filters = scan
             .is_local()
             .then(|| &steps[..steps.iter().take_while(is_local_filter).count()]);
-        let mut rows: BTreeMap<Vec<u8>, Vec<Object>> = BTreeMap::new();
-        let mut length = 0;
-        let mut is_cut = false;
-        self.read(scan, &open.ranges, Some(&sort_columns(scan, bound)), |stored, found| {
+        let mut offer = |best: &mut Best, stored: Object, found: Found| -> Result<Next> {
             let (key, presorted) = self.bound_key(scan, bound, &stored, found.presorted.fields, frame)?;
-            if let Some((last, _)) = rows
-                .last_key_value()
-                .filter(|(last, _)| length >= count && key > **last)
-            {
-                is_cut = true;
+            if let Some(last) = best.last_key().filter(|last| key[..] > **last) {
                 let are_all_later = key[..presorted] > last[..presorted.min(last.len())];
+                best.is_cut = true;
                 return Ok(if are_all_later { Next::Range } else { Next::Row });
             }
             let passes = match filters {
@@ -139,23 +186,72 @@ impl Machine<'_> {
                     self.admit(scan, open, &stored, frame)?
                         && self.run(filters, frame, &mut |_| Ok(Flow::Stop))? == Flow::Stop
                 }
-                None => true,
+                None => open.ranges.may_pass(&stored),
             };
             if passes {
-                rows.entry(key).or_default().push(stored);
-                length += 1;
-                while let Some(last) = rows.last_entry().filter(|last| length - last.get().len() >= count) {
-                    length -= last.remove().len();
-                    is_cut = true;
-                }
+                best.add(key, stored);
             }
             Ok(Next::Row)
-        })?;
-        let horizon = match rows.last_key_value() {
-            Some((last, _)) if is_cut => Horizon::Through(last.clone()),
-            _ => Horizon::End,
         };
-        Ok(Stretch { rows, horizon })
+        let best = self.search(scan, &open.ranges, &sort_columns(scan, bound), count, &mut offer)?;
+        Ok(best.into_stretch())
+    }
+
+    /// One index may have the rows that pass, and another their order. With no statistics to tell which finds
+    /// the first rows sooner, they take turns. That costs at most twice what the better one does.
+    fn search(
+        &self,
+        scan: &Scan,
+        ranges: &KeyRanges,
+        order: &[SortColumn],
+        count: usize,
+        offer: Offer,
+    ) -> Result<Best> {
+        let hints = ScanHints {
+            order: Some(order),
+            indexes: None,
+        };
+        let by_condition = AccessPath::new(&scan.table, ranges, hints);
+        let mut best = Best::new(count);
+        // Only a scan that reads forwards can be taken up again.
+        if by_condition.is_presorted() || by_condition.ranges.iter().any(|range| range.presorted.reverse) {
+            self.runner
+                .scan(&by_condition, |stored, found| offer(&mut best, stored, found))?;
+            return Ok(best);
+        }
+
+        let mut position = ScanPosition::default();
+        // Says whether there is more to read.
+        let mut read_on = |offer: Offer, mut rows: usize| {
+            self.runner.scan_from(&by_condition, &mut position, |stored, found| {
+                let next = offer(&mut best, stored, found)?;
+                rows = rows.saturating_sub(1);
+                Ok(if rows == 0 && next == Next::Row {
+                    Next::Stop
+                } else {
+                    next
+                })
+            })
+        };
+        let turn = count.max(MIN_TURN);
+        if !read_on(offer, turn)? {
+            return Ok(best);
+        }
+        let by_order = AccessPath::new(&scan.table, &KeyRanges::everything(), hints);
+        if !by_order.is_presorted() {
+            read_on(offer, usize::MAX)?;
+            return Ok(best);
+        }
+        let mut best_by_order = Best::new(count);
+        let mut rows = 0;
+        let has_lost = self.runner.scan(&by_order, |stored, found| {
+            rows += 1;
+            if rows % turn == 0 && !read_on(offer, turn)? {
+                return Ok(Next::Stop);
+            }
+            offer(&mut best_by_order, stored, found)
+        })?;
+        Ok(if has_lost { best } else { best_by_order })
     }
 
     pub(super) fn limit(&self, limit: &Limit, frame: &mut [Datum], each: Each) -> Result<Flow> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::machine::{Each, Flow, Machine};
 use crate::error::Result;
 use crate::execute::Dependency;
-use crate::plan::access::{AccessPath, ScanHints, SortColumn};
+use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::order::{Found, Next};
 use crate::plan::{Selection, Tables};
 use crate::query::KeyRanges;
@@ -55,13 +55,12 @@ impl Machine<'_> {
         &self,
         scan: &Scan,
         ranges: &KeyRanges,
-        order: Option<&[SortColumn]>,
         each: impl FnMut(Object, Found) -> Result<Next>,
     ) -> Result<Flow> {
         if ranges.is_nothing() {
             return Ok(Flow::Next);
         }
-        let path = AccessPath::new(&scan.table, ranges, ScanHints { order, indexes: None });
+        let path = AccessPath::new(&scan.table, ranges, ScanHints::default());
         Ok(if self.runner.scan(&path, each)? {
             Flow::Stop
         } else {
@@ -104,7 +103,7 @@ impl Machine<'_> {
 
     pub(super) fn scan(&self, scan: &Scan, frame: &mut [Datum], each: Each) -> Result<Flow> {
         let open = self.open_traced(scan, frame)?;
-        self.read(scan, &open.ranges, None, |stored, _| {
+        self.read(scan, &open.ranges, |stored, _| {
             let stops = self.admit(scan, &open, &stored, frame)? && each(frame)? == Flow::Stop;
             Ok(if stops { Next::Stop } else { Next::Row })
         })

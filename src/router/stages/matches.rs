@@ -110,7 +110,7 @@ impl Matches {
 
     pub fn add_all(&mut self, site: Site, open: &OpenScan, pass: &mut Pass, changes: &mut Changes) -> Result<()> {
         let machine = pass.machine;
-        machine.read(site.scan, &open.ranges, None, |stored, _| {
+        machine.read(site.scan, &open.ranges, |stored, _| {
             self.add(site, open, (&stored, &[]), pass, changes)?;
             Ok(Next::Row)
         })?;

@@ -214,7 +214,7 @@ fn has_rows(site: Site, ranges: &KeyRanges, pass: &Pass) -> Result<bool> {
             Next::Row
         })
     };
-    Ok(pass.machine.read(site.scan, ranges, None, stop_at_first)? == Flow::Stop)
+    Ok(pass.machine.read(site.scan, ranges, stop_at_first)? == Flow::Stop)
 }
 
 /// Calls `each` once with each row that was touched, or is inside `unwritten`.
@@ -227,7 +227,7 @@ fn for_each_outdated(
 ) -> Result<()> {
     let machine = pass.machine;
     let is_worth_sifting = unwritten.alternatives().len() == 1;
-    machine.read(site.scan, unwritten, None, |stored, _| {
+    machine.read(site.scan, unwritten, |stored, _| {
         let id = stored.id().filter(|id| !touched.contains_key(*id)).cloned();
         if let Some(id) = id.filter(|_| !is_worth_sifting || unwritten.may_pass(&stored)) {
             let written = pass.changes.and_then(|changes| changes.get(site.scan.table.space, &id));
