@@ -224,7 +224,7 @@ pub struct Function {
     pub is_security_definer: bool,
     /// Its `SET` clauses, by names in lower case, with the values as `proconfig` has them.
     pub settings: BTreeMap<Text, Text>,
-    /// As it was written, or as PostgreSQL prints `RETURN …` and `BEGIN ATOMIC … END`. Empty unless it is SQL or PL/pgSQL.
+    /// As it was written, or as PostgreSQL prints `RETURN …` and `BEGIN ATOMIC … END`. In C, its symbol. Otherwise empty.
     pub body: String,
     /// It is such a printed one.
     pub is_body_printed: bool,

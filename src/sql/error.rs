@@ -19,6 +19,7 @@ pub const INVALID_REGULAR_EXPRESSION: &str = "2201B";
 pub const INVALID_PARAMETER_VALUE: &str = "22023";
 pub const ARRAY_SUBSCRIPT_ERROR: &str = "2202E";
 pub const INVALID_TEXT_REPRESENTATION: &str = "22P02";
+pub const NOT_NULL_VIOLATION: &str = "23502";
 pub const CHECK_VIOLATION: &str = "23514";
 pub const READ_ONLY_SQL_TRANSACTION: &str = "25006";
 pub const INVALID_SCHEMA_NAME: &str = "3F000";
@@ -45,6 +46,7 @@ pub const WINDOWING_ERROR: &str = "42P20";
 pub const COLLATION_MISMATCH: &str = "42P21";
 pub const INDETERMINATE_COLLATION: &str = "42P22";
 pub const PROGRAM_LIMIT_EXCEEDED: &str = "54000";
+pub const INTERNAL_ERROR: &str = "XX000";
 
 pub fn error(sqlstate: &str, message: impl fmt::Display) -> Error {
     let cause = Cause::Sql {
@@ -64,7 +66,7 @@ pub fn unsupported(what: impl fmt::Display) -> Error {
 
 /// The binder gives each function the types that it declares, so this is a bug of ours.
 pub fn unexpected_type() -> Error {
-    error("XX000", "A value has another type than the query's plan expects")
+    error(INTERNAL_ERROR, "A value has another type than the query's plan expects")
 }
 
 pub fn sqlstate(error: &Error) -> Option<&str> {

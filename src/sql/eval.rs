@@ -76,6 +76,10 @@ impl Expr {
                 }
                 Datum::Null
             }
+            Self::Call(call) if call.function == Function::Caught => match call.eval_args(frame, environment) {
+                Ok(_) => Datum::Null,
+                Err(error) => caught(error)?,
+            },
             Self::Call(call) => {
                 let args = call.eval_args(frame, environment)?;
                 let budget = environment.budget();
@@ -108,6 +112,14 @@ impl Expr {
             Err(error) if !error.is_fatal() => Ok(Datum::Failed(error)),
             result => result,
         }
+    }
+}
+
+/// The SQLSTATE of an error that PostgreSQL would have too. Any other goes on, or a handler would hide it.
+fn caught(error: Error) -> Result<Datum> {
+    match sqlstate(&error) {
+        None | Some(error::FEATURE_NOT_SUPPORTED | error::PROGRAM_LIMIT_EXCEEDED | error::INTERNAL_ERROR) => Err(error),
+        Some(state) => Ok(state.into()),
     }
 }
 
@@ -257,6 +269,7 @@ impl Call {
                 Ok(Datum::Bytes(bytes.into()))
             }
             Function::Evaluated => Ok(true.into()),
+            Function::Caught => Err(unexpected_type()),
             Function::Raise(state) => fail!(state, "{}", args[0].text().unwrap_or("<NULL>")),
             _ if has_null => Ok(Datum::Null),
             Function::Cast { .. } => casts::convert(&args[0], &self.types[0], &self.result, budget),

@@ -142,7 +142,7 @@ SELECT json_build_object(
         'settings', (
           SELECT coalesce(json_object_agg(lower(split_part(item, '=', 1)), substr(item, strpos(item, '=') + 1)), '{}')
           FROM unnest(proconfig) item),
-        'body', CASE WHEN prokind <> 'f' OR lanname NOT IN ('sql', 'plpgsql') THEN ''
+        'body', CASE WHEN prokind <> 'f' OR lanname NOT IN ('sql', 'plpgsql', 'c') THEN ''
           WHEN prosqlbody IS NOT NULL THEN 'body ' || oid ELSE prosrc END,
         'is_body_printed', prokind = 'f' AND prosqlbody IS NOT NULL)), '{}')
       FROM routine, LATERAL (

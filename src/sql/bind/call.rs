@@ -180,7 +180,10 @@ impl Binder<'_> {
                     && let Some(target) = self.find_type(name)? =>
             {
                 let value = self.convert_to_fit(args.remove(0).1, &target, Context::Explicit)?;
-                return Ok(Called::Value(value));
+                return Ok(Called::Value(match self.find_domain(name)? {
+                    Some(domain) => self.check_domain(value, domain)?,
+                    None => value,
+                }));
             }
             Err(mismatch) => return Err(self.no_such_function(name, &args, &mismatch)),
         };

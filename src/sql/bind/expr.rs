@@ -201,7 +201,11 @@ impl Binder<'_> {
             return self.interval_with_fields(text, *modifier);
         }
         let value = self.convert_to_fit(value, &target, Context::Explicit)?;
-        self.within_domain(value, written)
+        match self.find_domain(Qualified::of(&written.names)?)? {
+            Some(domain) if written.array_bounds.is_empty() => self.check_domain(value, domain),
+            Some(domain) => self.check_elements(value, domain),
+            None => Ok(value),
+        }
     }
 
     fn case(&mut self, case: &CaseExpr, scope: &Scope) -> Result<Typed> {

@@ -12,6 +12,7 @@ mod coerce;
 mod common_table;
 mod domain;
 mod expr;
+mod extension;
 mod from;
 mod group;
 mod join;

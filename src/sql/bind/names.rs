@@ -135,7 +135,8 @@ impl Binder<'_> {
                 error::AMBIGUOUS_COLUMN,
                 "column reference \"{name}\" is ambiguous: it could be a variable or a column"
             ),
-            (Some(value), _) | (None, Some(value)) => self.copy(&value),
+            (Some(value), _) => self.copy(&value),
+            (None, Some(variable)) => Ok(variable),
             (None, None) => Err(unknown_column(scope, table, name)),
         }
     }

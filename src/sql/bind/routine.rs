@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::sql::builtins::{Parameter, Pattern, Returns, Signature};
 use crate::sql::error::{self, fail, sqlstate, unsupported};
 use crate::sql::parse::{parse_expressions, parse_query};
-use crate::sql::plan::{Expr, Function, Step, Tree};
+use crate::sql::plan::{Expr, Function, Part, Step, Tree};
 use crate::sql::scalar::casts;
 use crate::sql::scalar::{Datum, Type};
 use crate::value::Text;
@@ -50,6 +50,21 @@ pub fn raise(state: &str, message: Expr) -> Expr {
     Expr::call(Function::Raise(state.into()), vec![message], Type::Bool)
 }
 
+/// True, unless one of these fails.
+pub fn evaluated(values: Vec<Expr>) -> Expr {
+    Expr::call(Function::Evaluated, values, Type::Bool)
+}
+
+/// Whether it has a RAISE, or the check of a domain.
+pub fn raises(value: &Expr) -> bool {
+    value.contains(|part| matches!(part, Part::Expr(Expr::Call(call)) if matches!(call.function, Function::Raise(_))))
+}
+
+/// Whether it may have an EXCEPTION clause, which must not catch the error of an argument.
+fn may_catch(routine: &Routine) -> bool {
+    routine.language == "plpgsql" && routine.body.to_ascii_lowercase().contains("exception")
+}
+
 impl Declared {
     /// The type of each column of its rows.
     pub fn columns(&self) -> Vec<(Text, Type)> {
@@ -79,6 +94,16 @@ impl Declared {
         }
     }
 
+    /// This outcome, unless the value fails first.
+    pub fn after(&self, value: Expr, may_raise: bool, outcome: Outcome) -> Outcome {
+        // A condition is tested only if there is a row. A RAISE must stop a function that has none, too.
+        let otherwise = match self.is_set && may_raise {
+            true => self.failing(evaluated(vec![value.clone()]).negated()),
+            false => self.nothing(),
+        };
+        outcome.or_else(evaluated(vec![value]), otherwise)
+    }
+
     fn no_rows(&self, condition: Expr) -> Relation {
         let output = |(name, data_type)| Output {
             name,
@@ -92,7 +117,7 @@ impl Declared {
     }
 
     /// PostgreSQL checks the rights of a function's statement only when it runs it. So must we.
-    pub fn deferring_denial(&self, outcome: Result<Outcome>) -> Result<Outcome> {
+    fn deferring_denial(&self, outcome: Result<Outcome>) -> Result<Outcome> {
         outcome.or_else(|error: Error| match sqlstate(&error) {
             Some(state @ error::INSUFFICIENT_PRIVILEGE) => {
                 Ok(self.failing(raise(state, Expr::Constant(error.message().into()))))
@@ -195,6 +220,9 @@ impl<'a> Binder<'a> {
         }
         let name = format!("{}.{}", routine.namespace, routine.name);
         if !matches!(routine.language.as_str(), "sql" | "plpgsql") {
+            if let Some(value) = self.extension_function(routine, &given.concat())? {
+                return Ok(Called::Value(value));
+            }
             return Err(unsupported(format_args!("The function {name} ({})", routine.language)));
         }
         if self.open_functions.contains(&oid) {
@@ -209,7 +237,10 @@ impl<'a> Binder<'a> {
     }
 
     fn put_in_place(&mut self, routine: &Routine, found: &Match, given: Vec<Vec<Typed>>) -> Result<Called> {
-        let args = self.complete_arguments(routine, found, given)?;
+        let mut args = self.complete_arguments(routine, found, given)?;
+        for (arg, input) in args.iter_mut().zip(&routine.inputs) {
+            *arg = self.check_domain(arg.take(), input.data_type)?;
+        }
         let declared = self.declared(routine, found)?;
         let context = self.context_of(routine, &args)?;
         let mut outcome = self.within(context, |binder| {
@@ -222,17 +253,18 @@ impl<'a> Binder<'a> {
         // An argument must fail before the body runs, or its error would tell what the body has come to.
         for arg in args.iter().rev() {
             let arg = self.copy(arg)?.expr;
+            let may_raise = raises(&arg);
             if routine.is_strict {
                 outcome = outcome.or_else(arg.null_test().negated(), declared.nothing());
-            } else if routine.is_security_definer && arg.can_fail() {
-                outcome = outcome.or_else(
-                    Expr::call(Function::Evaluated, vec![arg], Type::Bool),
-                    declared.nothing(),
-                );
+            } else if may_raise || (arg.can_fail() && (routine.is_security_definer || may_catch(routine))) {
+                outcome = declared.after(arg, may_raise, outcome);
             }
         }
         let mut rows = match outcome {
-            Outcome::Value(value) => return Ok(Called::Value(Typed::new(value, declared.data_type))),
+            Outcome::Value(value) => {
+                let value = Typed::new(value, declared.data_type);
+                return self.check_domain(value, routine.result).map(Called::Value);
+            }
             Outcome::Rows(rows) if rows.is_empty() => declared.no_rows(Expr::FALSE),
             Outcome::Rows(mut rows) if rows.len() == 1 => rows.remove(0),
             Outcome::Rows(rows) => self.union_all(rows)?,
@@ -276,7 +308,7 @@ impl<'a> Binder<'a> {
 
     fn declared(&self, routine: &Routine, found: &Match) -> Result<Declared> {
         let resolve = |oid: Oid| match found.bindings.resolve(&self.schema_pattern(oid)) {
-            Some(Type::Other(name)) if name == "void" || name == "trigger" => {
+            Some(Type::Other(name)) if name == "trigger" || (name == "void" && routine.language == "sql") => {
                 Err(unsupported(format_args!("A function that returns {name}")))
             }
             Some(data_type) => Ok(data_type),
@@ -316,6 +348,7 @@ impl<'a> Binder<'a> {
             name: input.name.clone(),
             value: arg.clone(),
             modifier: None,
+            domain: Some(input.data_type),
             is_dynamic: false,
         };
         let variables = Variables {

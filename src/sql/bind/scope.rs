@@ -5,6 +5,7 @@ use std::cell::{Cell, RefCell};
 use pg_query::protobuf::{Node, WindowDef};
 
 use super::typed::Typed;
+use crate::catalog::postgres::Oid;
 use crate::error::Error;
 use crate::sql::plan::{AggregateCall, Call, Column, Expr, SortKey, WindowCall};
 use crate::value::Text;
@@ -117,6 +118,8 @@ pub struct Variable {
     pub name: Text,
     pub value: Typed,
     pub modifier: Option<i32>,
+    /// Its type as it was declared, if that may be a domain.
+    pub domain: Option<Oid>,
     /// It was declared as `record`, and takes the type of whatever it is given.
     pub is_dynamic: bool,
 }

@@ -120,6 +120,8 @@ pub enum Function {
     JsonToRecord,
     /// True, unless its argument fails.
     Evaluated,
+    /// The SQLSTATE that its argument fails with, or NULL.
+    Caught,
     /// Fails with this SQLSTATE, and its argument as the message.
     Raise(Text),
 }

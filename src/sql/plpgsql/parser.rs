@@ -2,7 +2,7 @@
 
 use super::raise::{self, literal};
 use super::tokens::Tokens;
-use super::{DeclaredType, Program, Statement};
+use super::{DeclaredType, Handler, Program, Statement};
 use crate::error::Result;
 use crate::sql::error::unsupported;
 use crate::value::Limits;
@@ -44,13 +44,14 @@ impl Parser<'_> {
         let mut declared = 0;
         while !self.tokens.take("begin") {
             if !self.tokens.take("declare") {
-                self.declaration(&mut statements)?;
+                statements.push(self.declaration()?);
                 declared += 1;
             }
         }
-        statements.extend(self.statements()?);
-        if self.tokens.is_at(&["exception"]) {
-            return Err(unsupported("An EXCEPTION clause"));
+        let body = self.statements()?;
+        match self.tokens.take("exception") {
+            true => statements.push(Statement::Guarded(body, self.handlers()?)),
+            false => statements.extend(body),
         }
         self.tokens.expect("end")?;
         while !self.tokens.is_at(&[";", ""]) {
@@ -61,13 +62,26 @@ impl Parser<'_> {
         Ok(statements)
     }
 
-    fn declaration(&mut self, statements: &mut Vec<Statement>) -> Result<()> {
+    fn handlers(&mut self) -> Result<Vec<Handler>> {
+        let mut handlers = Vec::new();
+        while self.tokens.take("when") {
+            let mut prefixes = vec![raise::caught_prefix(&mut self.tokens)?];
+            while self.tokens.take("or") {
+                prefixes.push(raise::caught_prefix(&mut self.tokens)?);
+            }
+            self.tokens.expect("then")?;
+            let statements = self.statements()?;
+            handlers.push(Handler { prefixes, statements });
+        }
+        Ok(handlers)
+    }
+
+    fn declaration(&mut self) -> Result<Statement> {
         let name = self.tokens.name();
         if self.tokens.take("alias") {
             self.tokens.expect("for")?;
-            statements.push(Statement::Declare(name.clone(), DeclaredType::Record));
-            statements.push(Statement::Assign(name, self.tokens.rest_of_statement()?));
-            return Ok(());
+            let value = self.tokens.rest_of_statement()?;
+            return Ok(Statement::Declare(name, DeclaredType::Record, Some(value)));
         }
         self.tokens.take("constant");
         let written = self.tokens.text_until(&[";", ":=", "=", "default", "not", "%"])?;
@@ -85,13 +99,13 @@ impl Parser<'_> {
             false if written.eq_ignore_ascii_case("record") => DeclaredType::Record,
             false => DeclaredType::Named(written),
         };
-        statements.push(Statement::Declare(name.clone(), data_type));
         if self.tokens.is_at(&[":=", "=", "default"]) {
             self.tokens.advance();
-            statements.push(Statement::Assign(name, self.tokens.rest_of_statement()?));
-            return Ok(());
+            let value = self.tokens.rest_of_statement()?;
+            return Ok(Statement::Declare(name, data_type, Some(value)));
         }
-        self.tokens.expect(";")
+        self.tokens.expect(";")?;
+        Ok(Statement::Declare(name, data_type, None))
     }
 
     fn statements(&mut self) -> Result<Vec<Statement>> {
@@ -151,6 +165,10 @@ impl Parser<'_> {
                 into: Vec::new(),
                 is_strict: false,
             },
+            "get" => {
+                tokens.rest_of_statement()?;
+                Statement::Diagnostics
+            }
             "raise" => return raise::parse(tokens),
             "null" => {
                 tokens.expect(";")?;
