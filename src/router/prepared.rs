@@ -84,7 +84,7 @@ fn prepare_sql(
     let caller = &query.caller;
     let viewpoint = Viewpoint::of(catalog, &caller.place, &caller.identity)?;
     let statement = viewpoint.compile(&sql.text, budget)?;
-    let shape = viewpoint.shape(&statement, sql.as_arrays)?;
+    let shape = viewpoint.shape(&statement, sql)?;
     let args = statement.arguments(&caller.identity, &sql.values, budget)?;
     let viewer = match viewpoint.reader() {
         Reader::Rules => Viewer::user(caller.clone(), &footprint.identity_parts),

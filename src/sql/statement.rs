@@ -10,7 +10,7 @@ use super::error::{self, fail};
 use super::eval::Plain;
 use super::optimize::{Optimized, Optimizer, renumber};
 use super::parse::parse_query;
-use super::plan::{Block, Column, Expr, Row, Step, Steps, Tree};
+use super::plan::{Block, Column, Expr, Row, Step, Steps, Tree, digest_of};
 use super::scalar::{Datum, Field, Json, Type};
 use super::wire::{self, Shape};
 use crate::budget::Budget;
@@ -18,6 +18,7 @@ use crate::catalog::postgres::Schema;
 use crate::catalog::{Catalog, Identity, Place};
 use crate::error::{Cause, Error, Result};
 use crate::meter::HeapMark;
+use crate::query::syntax::Sql;
 use crate::value::{Text, Value};
 
 const CACHE_BYTES: u64 = 64 << 20;
@@ -117,12 +118,12 @@ impl<'a> Viewpoint<'a> {
         })
     }
 
-    pub fn shape(&self, statement: &Statement, as_arrays: bool) -> Result<Shape> {
+    pub fn shape(&self, statement: &Statement, sql: &Sql) -> Result<Shape> {
         let shape = Shape {
             columns: statement.columns.clone(),
-            as_arrays,
+            as_arrays: sql.as_arrays,
             is_ordered: statement.is_ordered,
-            salt: self.schema.salt.clone(),
+            salt: digest_of(&(&self.schema.salt, sql.text.trim())),
         };
         shape.check()?;
         Ok(shape)

@@ -14,6 +14,11 @@ use crate::object;
 use crate::value::digest::sha256;
 use crate::value::{Object, RecordId, Text, Value};
 
+/// The places in a statement's row.
+const SORT_KEY: usize = 0;
+const IDENTITY: usize = 1;
+const FIRST_OUTPUT: usize = 2;
+
 /// How a result's rows are shown to a client.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
@@ -21,8 +26,8 @@ pub struct Shape {
     /// Each row is a list, and not an object.
     pub as_arrays: bool,
     pub is_ordered: bool,
-    /// From the schema.
-    pub salt: Text,
+    /// Keeps a client from working out a row's key from a guess at its identity, also through another query.
+    pub salt: u128,
 }
 
 impl Shape {
@@ -49,18 +54,18 @@ impl Shape {
 
     /// The bytes that one of a statement's rows sorts by.
     pub fn position(row: &[Datum]) -> Result<Arc<[u8]>> {
-        Ok([row[0].bytes()?, row[1].bytes()?].concat().into())
+        Ok([row[SORT_KEY].bytes()?, row[IDENTITY].bytes()?].concat().into())
     }
 
     /// A row's `record`. It is a hash, since what tells rows apart may be a column that the user cannot read.
     pub fn key(&self, row: &[Datum]) -> Result<RecordId> {
-        let hash: [u8; 15] = sha256(&[self.salt.as_bytes(), row[1].bytes()?].concat());
+        let hash: [u8; 15] = sha256(&[&self.salt.to_be_bytes()[..], row[IDENTITY].bytes()?].concat());
         Ok(RecordId::opaque(BASE64.encode(hash)))
     }
 
     pub fn value(&self, row: &[Datum], budget: &Budget) -> Result<Value> {
         let mut values = Vec::with_capacity(self.columns.len());
-        for (column, datum) in self.columns.iter().zip(&row[2..]) {
+        for (column, datum) in self.columns.iter().zip(&row[FIRST_OUTPUT..]) {
             values.push(Json::of(datum, &column.data_type, budget)?.to_value());
         }
         let value: Value = if self.as_arrays {

@@ -15,7 +15,7 @@ pub fn query(sql: &Sql, view: &View, caller: &Caller, settings: &Settings) -> Re
     let budget = settings.budget();
     let viewpoint = Viewpoint::of(view.definitions(), &caller.place, &caller.identity)?;
     let statement = viewpoint.compile(&sql.text, &budget)?;
-    let shape = viewpoint.shape(&statement, sql.as_arrays)?;
+    let shape = viewpoint.shape(&statement, sql)?;
     let args = statement.arguments(&caller.identity, &sql.values, &budget)?;
 
     let runner = Runner::watching(view, caller, settings, &budget, Clock::Fixed(clock::now()));

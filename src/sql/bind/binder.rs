@@ -11,7 +11,7 @@ use crate::catalog::Table;
 use crate::catalog::postgres::{Grantees, Oid, Role, Schema};
 use crate::error::{Cause, Error, Result};
 use crate::sql::error::{self, fail};
-use crate::sql::plan::{Column, Tree};
+use crate::sql::plan::{Column, Columns, Expr, Tree};
 use crate::sql::scalar::{Collation, Type};
 use crate::value::Text;
 
@@ -52,6 +52,8 @@ pub struct Binder<'a> {
     /// The type of each, once its use has told.
     pub parameters: Vec<Option<Type>>,
     pub tables_read: BTreeSet<Oid>,
+    /// The computed columns whose value may be an error.
+    pub(super) fallible: Columns,
     /// How many columns have been given out.
     pub width: u32,
     size: usize,
@@ -73,6 +75,8 @@ pub(super) struct Context {
     pub is_private: bool,
     /// It decides what a policy shows.
     pub is_in_policy: bool,
+    /// `SET row_security = off`: a table under policies is an error.
+    pub refuses_policies: bool,
     /// The tables whose policies are being put in place.
     pub open_policies: Vec<Oid>,
     pub variables: Option<Rc<Variables>>,
@@ -95,6 +99,7 @@ impl<'a> Binder<'a> {
                 is_printed: false,
                 is_private: false,
                 is_in_policy: false,
+                refuses_policies: false,
                 open_policies: Vec::new(),
                 variables: None,
                 first_column: 0,
@@ -102,6 +107,7 @@ impl<'a> Binder<'a> {
             open_functions: Vec::new(),
             parameters: Vec::new(),
             tables_read: BTreeSet::new(),
+            fallible: Columns::new(),
             width: 0,
             size: 0,
         }
@@ -111,6 +117,11 @@ impl<'a> Binder<'a> {
         self.width += 1;
         self.size += 1;
         Column(self.width - 1)
+    }
+
+    /// The optimizer may put a computed column's expression in its place, so that counts too.
+    pub(super) fn may_fail(&self, expr: &Expr) -> bool {
+        expr.can_fail() || !expr.free().is_disjoint(&self.fallible)
     }
 
     pub(super) fn grow(&mut self, size: usize) -> Result<()> {

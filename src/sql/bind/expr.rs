@@ -36,9 +36,23 @@ fn location(node: &NodeEnum) -> i32 {
     }
 }
 
+/// A record of records of records can double with each few bytes of a query.
+fn with_bounded_type(value: Typed) -> Result<Typed> {
+    const MAX_FIELDS: usize = 4096;
+    if !value.data_type.fits(&mut { MAX_FIELDS }) {
+        fail!(
+            error::PROGRAM_LIMIT_EXCEEDED,
+            "A row value may have {MAX_FIELDS} fields, with those of the rows in it"
+        );
+    }
+    Ok(value)
+}
+
 impl Binder<'_> {
     pub(super) fn expr(&mut self, node: &Node, scope: &Scope) -> Result<Typed> {
-        let bound = self.nested(|binder| binder.any_expr(node, scope));
+        let bound = self
+            .nested(|binder| binder.any_expr(node, scope))
+            .and_then(with_bounded_type);
         self.at(node.node.as_ref().map_or(-1, location), bound)
     }
 

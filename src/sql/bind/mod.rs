@@ -15,6 +15,7 @@ mod expr;
 mod extension;
 mod from;
 mod group;
+mod guard;
 mod join;
 mod names;
 mod operator;

@@ -134,7 +134,14 @@ impl Binder<'_> {
         {
             return column;
         }
+        self.add_column(steps, expr)
+    }
+
+    fn add_column(&mut self, steps: &mut Steps, expr: Expr) -> Column {
         let column = self.new_column();
+        if self.may_fail(&expr) {
+            self.fallible.insert(column);
+        }
         steps.push(Step::Compute(column, expr));
         column
     }
@@ -147,11 +154,7 @@ impl Binder<'_> {
             let value = self.known(output.value.take())?;
             let column = match value.expr.as_column() {
                 Some(column) if own.contains(&column) => column,
-                _ => {
-                    let column = self.new_column();
-                    relation.steps.push(Step::Compute(column, value.expr));
-                    column
-                }
+                _ => self.add_column(&mut relation.steps, value.expr),
             };
             output.value = Typed::column(column, value.data_type).collated(value.derivation.of_column());
             columns.push(column);

@@ -15,12 +15,12 @@ use crate::error::{Error, Result};
 use crate::sql::builtins::{Parameter, Pattern, Returns, Signature};
 use crate::sql::error::{self, fail, sqlstate, unsupported};
 use crate::sql::parse::{parse_expressions, parse_query};
-use crate::sql::plan::{Expr, Function, Part, Step, Tree};
+use crate::sql::plan::{Expr, Function, Step, Tree};
 use crate::sql::scalar::casts;
 use crate::sql::scalar::{Datum, Type};
 use crate::value::Text;
 
-/// A function's `SET` of one of these changes how it is run, and not what it gives.
+/// A function's `SET` of one of these is followed here, or changes how it is run and not what it gives.
 const HARMLESS_SETTINGS: &[&str] = &[
     "search_path",
     "row_security",
@@ -53,11 +53,6 @@ pub fn raise(state: &str, message: Expr) -> Expr {
 /// True, unless one of these fails.
 pub fn evaluated(values: Vec<Expr>) -> Expr {
     Expr::call(Function::Evaluated, values, Type::Bool)
-}
-
-/// Whether it has a RAISE, or the check of a domain.
-pub fn raises(value: &Expr) -> bool {
-    value.contains(|part| matches!(part, Part::Expr(Expr::Call(call)) if matches!(call.function, Function::Raise(_))))
 }
 
 /// Whether it may have an EXCEPTION clause, which must not catch the error of an argument.
@@ -231,12 +226,12 @@ impl<'a> Binder<'a> {
             )));
         }
         self.open_functions.push(oid);
-        let called = self.put_in_place(routine, found, given);
+        let called = self.inline(routine, found, given);
         self.open_functions.pop();
         called.map_err(|error| inside(&error, format_args!("In the function {name}")))
     }
 
-    fn put_in_place(&mut self, routine: &Routine, found: &Match, given: Vec<Vec<Typed>>) -> Result<Called> {
+    fn inline(&mut self, routine: &Routine, found: &Match, given: Vec<Vec<Typed>>) -> Result<Called> {
         let mut args = self.complete_arguments(routine, found, given)?;
         for (arg, input) in args.iter_mut().zip(&routine.inputs) {
             *arg = self.check_domain(arg.take(), input.data_type)?;
@@ -253,10 +248,10 @@ impl<'a> Binder<'a> {
         // An argument must fail before the body runs, or its error would tell what the body has come to.
         for arg in args.iter().rev() {
             let arg = self.copy(arg)?.expr;
-            let may_raise = raises(&arg);
+            let may_raise = arg.raises();
             if routine.is_strict {
                 outcome = outcome.or_else(arg.null_test().negated(), declared.nothing());
-            } else if may_raise || (arg.can_fail() && (routine.is_security_definer || may_catch(routine))) {
+            } else if may_raise || (self.may_fail(&arg) && (routine.is_security_definer || may_catch(routine))) {
                 outcome = declared.after(arg, may_raise, outcome);
             }
         }
@@ -267,7 +262,7 @@ impl<'a> Binder<'a> {
             }
             Outcome::Rows(rows) if rows.is_empty() => declared.no_rows(Expr::FALSE),
             Outcome::Rows(mut rows) if rows.len() == 1 => rows.remove(0),
-            Outcome::Rows(rows) => self.union_all(rows)?,
+            Outcome::Rows(rows) => self.all_or_nothing(rows)?,
         };
         self.materialize(&mut rows)?;
         let mut outputs = std::mem::take(&mut rows.outputs);
@@ -276,6 +271,19 @@ impl<'a> Binder<'a> {
         }
         let is_scalar = !matches!(declared.data_type, Type::Record(_));
         Ok(Called::Relation(rows, SetShape { outputs, is_scalar }))
+    }
+
+    /// A function gives its rows only when it has ended, so a later RAISE withholds the earlier ones too.
+    fn all_or_nothing(&mut self, parts: Vec<Relation>) -> Result<Relation> {
+        let raising = parts[1..].iter().filter(|part| part.steps.raises());
+        let trials: Vec<Expr> = raising.map(|part| Expr::exists(part.steps.clone())).collect();
+        let mut rows = self.union_all(parts)?;
+        if !trials.is_empty() {
+            let ends = evaluated(trials);
+            self.grow(ends.size())?;
+            rows.steps.splice(0..0, [Step::Filter(ends), Step::Barrier]);
+        }
+        Ok(rows)
     }
 
     /// One value for each parameter, with defaults put in and a variadic list as an array.
@@ -343,6 +351,9 @@ impl<'a> Binder<'a> {
         }
         if let Some(setting) = routine.settings.get("search_path") {
             context.search_path = search_path(setting);
+        }
+        if let Some(setting) = routine.settings.get("row_security") {
+            context.refuses_policies = matches!(setting.as_str(), "off" | "false" | "no" | "0");
         }
         let variable = |(input, arg): (&crate::catalog::postgres::Parameter, &Typed)| Variable {
             name: input.name.clone(),

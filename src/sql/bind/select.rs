@@ -8,6 +8,7 @@ use pg_query::protobuf::{LimitOption, Node, SelectStmt, SetOperation};
 use super::ast::{self, Direction};
 use super::binder::Binder;
 use super::from::FromItem;
+use super::guard::keep_guards;
 use super::names::{find_item, only_named, shown_columns};
 use super::relation::{Output, Relation};
 use super::scope::{Allowed, Collected, Item, Scope, With};
@@ -16,7 +17,7 @@ use crate::error::Result;
 use crate::sql::error::{self, fail, unsupported};
 use crate::sql::parse::not_a_query;
 use crate::sql::plan::{
-    Column, Comparator, Edge, Exclusion, Expr, Frame, SortKey, Step, Window, WindowCall, WindowFunction,
+    Column, Comparator, Edge, Exclusion, Expr, Frame, SortKey, Step, Tree, Window, WindowCall, WindowFunction,
 };
 use crate::sql::scalar::Type;
 use crate::value::Text;
@@ -80,7 +81,12 @@ impl Targets {
 impl Binder<'_> {
     /// A query that stands alone.
     pub fn statement(&mut self, select: &SelectStmt) -> Result<Relation> {
-        self.query(select, &Scope::EMPTY)
+        let mut relation = self.query(select, &Scope::EMPTY)?;
+        if self.context.is_private && relation.steps[..].raises() {
+            keep_guards(&mut relation.steps);
+            self.grow(relation.steps[..].size())?;
+        }
+        Ok(relation)
     }
 
     pub(super) fn query(&mut self, select: &SelectStmt, outer: &Scope) -> Result<Relation> {

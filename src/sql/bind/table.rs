@@ -132,10 +132,18 @@ impl<'a> Binder<'a> {
                 .role(Reader::Role(role))
                 .is_some_and(|role| role.is_under_policies(relation))
         {
+            if self.context.refuses_policies {
+                let name = &relation.name;
+                fail!(
+                    error::INSUFFICIENT_PRIVILEGE,
+                    "query would be affected by row-level security policy for table \"{name}\""
+                );
+            }
             scan.guard = Guard::Policies(role);
             scan.condition = self.policies(oid, relation, &item)?;
         }
-        // Whether the user's query needs such a column is known only once it has been optimized.
+        // These denials only say that a column is not followed. The optimizer raises that if the query needs it.
+        // Those of grants are added afterwards.
         if !self.context.is_in_policy {
             item.columns.iter_mut().for_each(|named| named.denial = None);
         }
@@ -162,7 +170,7 @@ impl<'a> Binder<'a> {
         let Some((mirror, table)) = followed else {
             fail!(
                 error::FEATURE_NOT_SUPPORTED,
-                "The table {name} is not followed. Add it to `follow.tables` and to the publication"
+                "The table {name} is not followed. Add it to `follow.tables` and to the publication. PostgreSQL cannot publish a materialized view or a foreign table, so query the tables behind one"
             );
         };
         if mirror.is_filtered && self.context.is_in_policy {

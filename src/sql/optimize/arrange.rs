@@ -7,7 +7,7 @@ use super::pipeline::Pipeline;
 use super::{Optimizer, simplify};
 use crate::error::Result;
 use crate::sql::builtins::Comparison;
-use crate::sql::plan::{Column, Columns, Comparator, Expr, Limit, PartMut, SortKey, Step, Steps, Tree};
+use crate::sql::plan::{Column, Columns, Comparator, Expr, Function, Limit, PartMut, SortKey, Step, Steps, Tree};
 use crate::sql::scalar::Type;
 
 /// What the steps around want of a list.
@@ -235,7 +235,7 @@ impl Optimizer<'_> {
             computes: Vec::new(),
             parts: Vec::new(),
         };
-        for (_, condition) in list.pipeline.conditions() {
+        for (place, condition) in list.pipeline.conditions() {
             let Expr::Compare(compare) = condition else { continue };
             if compare.comparison != Comparison::Equal || condition.has_subquery() {
                 continue;
@@ -243,6 +243,11 @@ impl Optimizer<'_> {
             for (near, _, far) in compare.both_ways() {
                 let read = near.free();
                 if read.is_empty() || !read.is_subset(own) || near.can_fail() || !list.is_varying(far) {
+                    continue;
+                }
+                // The key is worked out for every row, so also for those that a view would leave out.
+                let item = list.pipeline.item(place).filter(|item| !item.is_hint);
+                if !near.is_leakproof() && !item.is_some_and(|item| list.pipeline.is_safe(item)) {
                     continue;
                 }
                 let column = near.as_column().unwrap_or_else(|| self.new_column());
@@ -272,9 +277,17 @@ fn without_limit(limit: &mut Limit) -> Option<Steps> {
     }
     let mut steps = std::mem::take(&mut limit.input);
     if limit.count != Expr::Constant(1_i64.into()) {
-        let zero = Expr::Constant(0_i64.into());
-        let is_zero = Expr::compare(limit.count.take(), Comparison::Equal, zero, Comparator::of(Type::Int8));
-        steps.push(Step::Filter(is_zero.truth_test().negated()));
+        let to_zero = |comparison| {
+            let zero = Expr::Constant(0_i64.into());
+            Expr::compare(limit.count.clone(), comparison, zero, Comparator::of(Type::Int8))
+        };
+        let message = Expr::Constant("LIMIT must not be negative".into());
+        let failure = Expr::call(Function::Raise("2201W".into()), vec![message], Type::Bool);
+        let cases = vec![
+            (to_zero(Comparison::Less), failure),
+            (to_zero(Comparison::Equal), Expr::FALSE),
+        ];
+        steps.push(Step::Filter(Expr::Case(cases, Expr::TRUE.into())));
     }
     Some(steps)
 }

@@ -30,7 +30,7 @@ impl Optimizer<'_> {
         };
         let mut hoisted = self.hoist(steps, &is_constant);
         for (_, constant) in &mut hoisted.0 {
-            // Its errors can quote only what the user has sent.
+            // It reads no row, so its errors quote only parameters, settings and constants, as PostgreSQL's would.
             constant.rewrite(&mut |expr| {
                 if let Expr::Call(call) = expr {
                     call.hides_errors = false;

@@ -2,9 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::pipeline::MAX_COPIED;
 use crate::catalog::postgres::Oid;
 use crate::sql::bind::SETTINGS;
 use crate::sql::plan::{Column, Columns, Expr, Guard, Scan, Tree};
+
+/// A value from the settings, such as `auth.uid()`, may be larger.
+const MAX_CONSTANT: usize = 4 * MAX_COPIED;
 
 #[derive(Clone, Default)]
 pub struct Known {
@@ -34,7 +38,14 @@ impl Known {
 
     pub fn pin(&mut self, column: Column, mut value: Expr) {
         self.apply(&mut value);
-        if !value.has_subquery() || self.is_constant(&value) {
+        // Pins are put into pins, so large ones would multiply.
+        let is_small = value.size()
+            <= if self.is_constant(&value) {
+                MAX_CONSTANT
+            } else {
+                MAX_COPIED
+            };
+        if is_small && (!value.has_subquery() || self.is_constant(&value)) {
             self.pins.entry(column).or_insert(value);
         }
     }

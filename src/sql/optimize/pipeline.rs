@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::known::Known;
+use crate::sql::bind::SETTINGS;
 use crate::sql::builtins::Comparison;
 use crate::sql::plan::{Column, Columns, Compare, Expr, Step, Steps, Tree};
 
 /// A computed column is put in the place of its name in conditions, if it is no larger than this.
-const MAX_COPIED: usize = 64;
+pub const MAX_COPIED: usize = 64;
 /// Equalities are followed from column to column for at most this many new conditions.
 const MAX_DERIVED: usize = 64;
 
@@ -25,9 +26,9 @@ pub struct Item {
     /// It is a condition that something else will test. It is never placed, and only narrows scans.
     pub is_hint: bool,
     pub needs: Columns,
-    pub can_fail: bool,
-    /// How many items stand before the last barrier ahead of it.
-    behind: usize,
+    pub is_leakproof: bool,
+    /// Unless it is leakproof, all items before this place must come first, apart from computed columns.
+    barrier_at: usize,
 }
 
 impl Item {
@@ -51,15 +52,15 @@ impl Pipeline {
             own: Columns::new(),
         };
         let mut computed: BTreeMap<Column, Expr> = BTreeMap::new();
-        let mut behind = 0;
+        let mut barrier_at = 0;
         for step in with_inner_joins(steps) {
             pipeline.unplaced.extend(step.outputs());
             match step {
-                Step::Barrier => behind = pipeline.items.len(),
+                Step::Barrier => barrier_at = pipeline.items.len(),
                 Step::Filter(mut condition) => {
                     condition.substitute(&|column| computed.get(&column));
                     for term in condition.into_conjuncts() {
-                        pipeline.add(Step::Filter(term), false, behind);
+                        pipeline.add(Step::Filter(term), false, barrier_at);
                     }
                 }
                 Step::Compute(column, ref value) if !value.has_subquery() => {
@@ -68,9 +69,9 @@ impl Pipeline {
                     if value.size() <= MAX_COPIED {
                         computed.insert(column, value);
                     }
-                    pipeline.add(step, false, behind);
+                    pipeline.add(step, false, barrier_at);
                 }
-                _ => pipeline.add(step, false, behind),
+                _ => pipeline.add(step, false, barrier_at),
             }
         }
         for hint in hints {
@@ -83,14 +84,14 @@ impl Pipeline {
         pipeline
     }
 
-    fn add(&mut self, step: Step, is_hint: bool, behind: usize) {
+    fn add(&mut self, step: Step, is_hint: bool, barrier_at: usize) {
         self.items.push(Some(Item {
             needs: step.free(),
             // A scan's policy reads only its own row, so it is as safe in one place as in another.
-            can_fail: !matches!(step, Step::Scan(_)) && step.can_fail(),
+            is_leakproof: matches!(step, Step::Scan(_)) || is_leakproof(&step),
             step,
             is_hint,
-            behind,
+            barrier_at,
         }));
     }
 
@@ -167,7 +168,7 @@ impl Pipeline {
     pub fn replace(&mut self, place: usize, condition: Expr) {
         if let Some(item) = &mut self.items[place] {
             item.needs = condition.free();
-            item.can_fail = condition.can_fail();
+            item.is_leakproof = is_leakproof(&condition);
             item.step = Step::Filter(condition);
         }
     }
@@ -185,8 +186,8 @@ impl Pipeline {
 
     /// Whether it can be evaluated now without meeting a row that a view has yet to leave out.
     pub fn is_safe(&self, item: &Item) -> bool {
-        let mut ahead = self.items[..item.behind].iter().flatten();
-        !item.can_fail || ahead.all(|other| matches!(other.step, Step::Compute(..)))
+        let mut ahead = self.items[..item.barrier_at].iter().flatten();
+        item.is_leakproof || ahead.all(|other| matches!(other.step, Step::Compute(..)))
     }
 
     /// The computed columns that an item needs first, in their order. `None` if it cannot come next.
@@ -247,4 +248,21 @@ fn tested_columns(condition: &Expr) -> Vec<Column> {
         _ => vec![condition],
     };
     tested.into_iter().filter_map(Expr::as_column).collect()
+}
+
+/// What follows from parameters and settings alone is worked out before any row is read.
+pub fn is_leakproof(tree: &(impl Tree + Clone)) -> bool {
+    if tree.is_leakproof() {
+        return true;
+    }
+    let mut of_rows = tree.clone();
+    of_rows.rewrite(&mut |expr| {
+        let is_constant = !expr.has_subquery() && expr.free().iter().all(|column| *column >= SETTINGS);
+        let is_harmless = is_constant && !expr.can_fail();
+        if is_harmless {
+            *expr = Expr::NULL;
+        }
+        is_harmless
+    });
+    of_rows.is_leakproof()
 }

@@ -8,7 +8,9 @@ use super::{Optimizer, simplify};
 use crate::error::Result;
 use crate::sql::builtins;
 use crate::sql::error::unexpected_type;
-use crate::sql::plan::{Aggregate, AggregateCall, AggregateKind, Column, Columns, Expr, Scan, SortKey, Step, Tree};
+use crate::sql::plan::{
+    Aggregate, AggregateCall, AggregateKind, Column, Columns, Expr, Guard, Scan, SortKey, Step, Tree,
+};
 
 impl Arranging<'_> {
     /// The row that has been read already, if that is the only one that the scan can find.
@@ -17,7 +19,7 @@ impl Arranging<'_> {
         let filters = self
             .pipeline
             .pending()
-            .filter(|(_, item)| !item.is_hint && !item.can_fail);
+            .filter(|(_, item)| !item.is_hint && item.is_leakproof);
         let exact = filters.filter_map(|(_, item)| item.condition().filter(|term| exact_equality(term).is_some()));
         let pins: Vec<_> = exact
             .filter_map(|term| narrowing::equality(scan, term, &is_value))
@@ -36,16 +38,16 @@ impl Arranging<'_> {
     }
 }
 
-/// Whether a condition may be tested ahead of the policy. Either it cannot fail, or all that can is a value
+/// Whether a condition may be tested ahead of the policy. Either it is leakproof, or all that is not is a value
 /// that the scan works out before it reads a row.
 fn may_precede_policy(item: &Item, condition: &Expr, scan: &Scan, is_value: IsValue) -> bool {
     let is_against_value = |near: &Expr, far: &Expr| scan.column_in(near).is_some() && is_value(far);
-    let is_plain = !item.can_fail && !condition.has_subquery();
     match condition {
-        _ if is_plain => true,
+        _ if item.is_leakproof => true,
         // It comes from outside, where it may stand behind a barrier.
         _ if item.is_hint => false,
         _ if is_value(condition) => true,
+        _ if scan.guard == Guard::None && !condition.can_fail() && !condition.has_subquery() => true,
         Expr::Compare(compare) => (compare.both_ways().iter()).any(|(near, _, far)| is_against_value(near, far)),
         Expr::In(test) => is_against_value(&test.value, &test.set),
         _ => false,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::sql::builtins::Comparison;
-use crate::sql::plan::{Expr, PartMut, Step, Steps, Subquery, Tree};
+use crate::sql::plan::{Column, Expr, Part, PartMut, Step, Steps, Subquery, Tree};
 use crate::sql::scalar::Datum;
 
 /// A subquery that reads no table is not put in place if that would make an expression larger than this.
@@ -64,10 +64,15 @@ pub fn outermost(expr: Expr) -> Expr {
 
 /// An OR if `decisive` is true, and else an AND.
 fn junction(terms: Vec<Expr>, decisive: bool) -> Expr {
-    let mut flat = Vec::new();
+    let mut flat: Vec<Expr> = Vec::new();
     for term in terms {
         match (term, decisive) {
-            (Expr::Constant(Datum::Bool(value)), _) if value == decisive => return Expr::Constant(decisive.into()),
+            (Expr::Constant(Datum::Bool(value)), _) if value == decisive => {
+                // Only a RAISE ahead of it can still change the outcome.
+                flat.truncate(flat.iter().rposition(Tree::raises).map_or(0, |last| last + 1));
+                flat.push(Expr::Constant(decisive.into()));
+                break;
+            }
             (Expr::Constant(Datum::Bool(_)), _) => {}
             (Expr::Or(inner), true) | (Expr::And(inner), false) => flat.extend(inner),
             (other, _) => flat.push(other),
@@ -107,25 +112,34 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
     if !(subquery.steps.iter()).all(|step| matches!(step, Step::Filter(_) | Step::Compute(..) | Step::Barrier)) {
         return None;
     }
-    let mut values = BTreeMap::new();
+    let mut values: BTreeMap<Column, (Expr, usize)> = BTreeMap::new();
     let mut conditions = Vec::new();
     for step in &subquery.steps {
         let (Step::Filter(expr) | Step::Compute(_, expr)) = step else {
             continue;
         };
-        let mut expr = expr.clone();
-        expr.substitute(&|column| values.get(&column));
-        if expr.size() > MAX_INLINED {
+        let mut size = expr.size();
+        expr.walk(&mut |part| {
+            if let Part::Read(column) = part {
+                size += values.get(*column).map_or(0, |(_, size)| *size);
+            }
+        });
+        if size > MAX_INLINED {
             return None;
         }
+        let mut expr = expr.clone();
+        expr.substitute(&|column| values.get(&column).map(|(value, _)| value));
         match step {
-            Step::Compute(column, _) => _ = values.insert(*column, expr),
+            Step::Compute(column, _) => _ = values.insert(*column, (expr, size)),
             _ => conditions.push(expr),
         }
     }
     let has_row = junction(conditions, false);
     Some(match subquery.result {
-        Some(column) => outermost(Expr::Case(vec![(has_row, values.remove(&column)?)], Expr::NULL.into())),
+        Some(column) => outermost(Expr::Case(
+            vec![(has_row, values.remove(&column)?.0)],
+            Expr::NULL.into(),
+        )),
         None if is_never_null(&has_row) || has_row == Expr::TRUE => has_row,
         None => has_row.truth_test(),
     })
@@ -157,12 +171,13 @@ pub fn condition(expr: Expr, order: Order) -> Expr {
 
 fn choice(when: Expr, then: Expr, otherwise: Expr, order: Order) -> Expr {
     // A CASE may be there to keep an expression from failing.
-    let may_follow = |later: &Expr| order == Order::Kept || !later.can_fail();
+    let may_follow = |later: &Expr| order == Order::Kept || !(later.can_fail() || when.raises());
+    let (may_then_follow, may_otherwise_follow) = (may_follow(&then), may_follow(&otherwise));
     if then == Expr::TRUE {
         junction(vec![when, otherwise], true)
-    } else if otherwise == Expr::FALSE && may_follow(&then) {
+    } else if otherwise == Expr::FALSE && may_then_follow {
         junction(vec![when, then], false)
-    } else if then == Expr::FALSE && may_follow(&otherwise) {
+    } else if then == Expr::FALSE && may_otherwise_follow {
         let is_true = if is_never_null(&when) { when } else { when.truth_test() };
         junction(vec![is_true.negated(), otherwise], false)
     } else {

@@ -267,6 +267,17 @@ impl Compare {
     }
 }
 
+impl Call {
+    pub fn is_leakproof(&self) -> bool {
+        match self.function {
+            // The text of an array or a document can be much larger than the value.
+            Function::Cast { can_fail } => !can_fail && !self.types.iter().any(Type::is_container),
+            Function::Field(_) | Function::Evaluated | Function::SortedSet | Function::Key(_) => true,
+            _ => false,
+        }
+    }
+}
+
 impl Function {
     pub fn can_fail(&self) -> bool {
         match self {

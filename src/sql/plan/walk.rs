@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::expr::{Column, Expr};
+use super::expr::{Column, Expr, Function};
 use super::step::{Edge, Step, Steps, WindowFunction};
 
 pub type Columns = BTreeSet<Column>;
@@ -291,6 +291,24 @@ pub trait Tree {
             Part::Expr(Expr::Call(call)) => call.function.can_fail(),
             // It may have two rows.
             Part::Expr(Expr::Subquery(subquery)) => subquery.result.is_some(),
+            Part::Step(step) => step.is_blocking() || matches!(step, Step::Rows(_)),
+            _ => false,
+        })
+    }
+
+    /// Whether it has a RAISE, or the check of a domain. That may be all that stands between a user and some rows.
+    fn raises(&self) -> bool {
+        self.contains(
+            |part| matches!(part, Part::Expr(Expr::Call(call)) if matches!(call.function, Function::Raise(_))),
+        )
+    }
+
+    /// Whether a user can learn nothing from its being evaluated on a row. Any function might tell of the row by
+    /// running into a limit or not, so it has little more than comparisons.
+    fn is_leakproof(&self) -> bool {
+        !self.contains(|part| match part {
+            Part::Expr(Expr::Call(call)) => !call.is_leakproof(),
+            Part::Expr(Expr::Subquery(_) | Expr::Quantified(_)) => true,
             Part::Step(step) => step.is_blocking() || matches!(step, Step::Rows(_)),
             _ => false,
         })

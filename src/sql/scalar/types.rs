@@ -174,6 +174,23 @@ impl Type {
         }
     }
 
+    pub fn is_container(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Record(_) | Self::Json | Self::Jsonb)
+    }
+
+    /// Whether it has at most `room` fields at all depths together. It takes them from `room`.
+    pub fn fits(&self, room: &mut usize) -> bool {
+        match self {
+            Self::Array(element) => element.fits(room),
+            Self::Record(record) if record.fields.len() > *room => false,
+            Self::Record(record) => {
+                *room -= record.fields.len();
+                record.fields.iter().all(|field| field.data_type.fits(room))
+            }
+            _ => true,
+        }
+    }
+
     pub fn is_integer(&self) -> bool {
         matches!(self, Self::Int2 | Self::Int4 | Self::Int8)
     }

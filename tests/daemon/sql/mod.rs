@@ -3,8 +3,10 @@
 mod app;
 mod builtins;
 mod changed_rights;
+mod guards;
 mod hidden_rows;
 mod seeded;
 mod surrealql;
 mod viewer;
+mod wire;
 mod work;

@@ -6,7 +6,7 @@
 use super::{Body, Rest};
 use crate::error::Result;
 use crate::sql::bind::binder::{Binder, SETTINGS};
-use crate::sql::bind::routine::{Outcome, evaluated, raises};
+use crate::sql::bind::routine::{Outcome, evaluated};
 use crate::sql::bind::typed::Typed;
 use crate::sql::plan::{Expr, Function, Part, Step, Tree};
 use crate::sql::plpgsql::{CAUGHT_ERROR, Handler, Statement};
@@ -82,7 +82,7 @@ impl Binder<'_> {
             return Ok(outcome);
         }
         self.grow(value.size())?;
-        let may_raise = raises(&value);
+        let may_raise = value.raises();
         Ok(body.declared.after(value, may_raise, outcome))
     }
 

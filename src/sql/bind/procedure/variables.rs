@@ -9,7 +9,7 @@ use crate::sql::bind::ast::Qualified;
 use crate::sql::bind::binder::Binder;
 use crate::sql::bind::coerce::can_convert;
 use crate::sql::bind::relation::{Output, Relation};
-use crate::sql::bind::routine::{Outcome, evaluated, raises};
+use crate::sql::bind::routine::{Outcome, evaluated};
 use crate::sql::bind::scope::{Variable, Variables};
 use crate::sql::bind::typed::Typed;
 use crate::sql::error::{self, fail, unsupported};
@@ -221,7 +221,7 @@ impl Binder<'_> {
         body: &Body,
     ) -> Result<Outcome> {
         if body.must_test(&value) {
-            outcome = body.declared.after(Expr::Column(column), raises(&value), outcome);
+            outcome = body.declared.after(Expr::Column(column), value.raises(), outcome);
         }
         let compute = Step::Compute(column, value);
         Ok(match outcome {

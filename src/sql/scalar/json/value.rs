@@ -75,7 +75,9 @@ fn number_to_value(number: &Numeric) -> Value {
             return Value::Int(integer);
         }
         let text = format_compact!("{short}");
-        if let Ok(float) = text.parse::<f64>()
+        // A client would take the float `1.0` for `1`.
+        if !text.ends_with(".0")
+            && let Ok(float) = text.parse::<f64>()
             && serde_json::to_string(&float).is_ok_and(|printed| printed == text)
         {
             return Value::Float(float);
