@@ -10,6 +10,7 @@ mod connection;
 mod exact_json;
 mod failure;
 mod language;
+mod language_options;
 mod lexer;
 mod limits;
 mod mirror;

@@ -9,7 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::connection::Connection;
 use super::failure::{Exit, Failure, Outcome, interruptible};
-use super::language::{Language, LanguageOptions};
+use super::language::Language;
+use super::language_options::LanguageOptions;
 use super::limits::LIMITS;
 use super::script::{Script, Step, refuse_live};
 use super::statements::LARGEST;

@@ -7,7 +7,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::connection::{Connection, lost};
 use super::failure::{Exit, Outcome};
-use super::language::{Language, LanguageOptions};
+use super::language::Language;
+use super::language_options::LanguageOptions;
 use super::limits::LIMITS;
 use super::mirror::Mirror;
 use super::output::{self, json_line};

@@ -6,7 +6,6 @@ use ahash::{AHashMap, AHashSet};
 use slab::Slab;
 
 use super::index::IndexEntry;
-use super::stages::StageReader;
 use crate::execute::{Dependency, Trace};
 use crate::plan::links::Link;
 use crate::value::{Object, RecordId, Value};
@@ -36,6 +35,25 @@ pub enum Reader {
     Field(RecordId, usize),
     /// Of a part of a plan in SQL.
     Stage(StageReader),
+}
+
+/// The evaluation within a stage that made a read.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StageReader {
+    pub stage: u32,
+    /// The row of the stage's input that it was for.
+    pub input: u32,
+    pub part: StagePart,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum StagePart {
+    /// All that the input's row gives rests on it.
+    Whole,
+    /// The stage's own scan.
+    Scan,
+    /// What one row of that scan gives.
+    Row(RecordId),
 }
 
 #[derive(Clone, Default)]

@@ -8,7 +8,8 @@ use assistant::Assistant;
 use prompt::Prompt;
 
 use super::failure::{Exit, Outcome, interruptible};
-use super::language::{Language, LanguageOptions};
+use super::language::Language;
+use super::language_options::LanguageOptions;
 use super::limits::LIMITS;
 use super::output;
 use super::postgres_sql;

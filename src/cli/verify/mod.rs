@@ -15,7 +15,8 @@ use referee::Referee;
 
 use super::connection::Connection;
 use super::failure::{Exit, Outcome, interruptible};
-use super::language::{Language, Params};
+use super::language::Language;
+use super::language_options::Params;
 use super::output;
 use super::postgres_sql::split;
 use super::target::Target;

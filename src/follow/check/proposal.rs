@@ -152,7 +152,7 @@ fn config_text(url: &str, settings: &Settings, roles: &[&str]) -> String {
     lines.extend([
         "]".into(),
         String::new(),
-        "# Fill this in for your identity provider. Until then, `lqrouter token --role ROLE` acts as a user.".into(),
+        "# Fill this in for your identity provider. `lqrouter token --role ROLE` then acts as a user too.".into(),
         "# [[auth.providers]]".into(),
         "# jwks_url = \"https://auth.example/.well-known/jwks.json\"".into(),
         "# audience = \"my-app\"".into(),

@@ -16,6 +16,7 @@
 //! what the main one lacks into a graph of its own, which is then merged.
 
 mod binding;
+mod change;
 mod loader;
 mod members;
 mod node;

@@ -6,21 +6,22 @@ use ahash::AHashSet;
 use parking_lot::Mutex;
 
 use super::binding::{Id, new_id};
+use super::change::{Change, Invalidation};
 use super::select_state::SelectState;
-use super::states::SharedStates;
+use super::states::{COSTLY_ROWS, SharedStates};
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::execute::sql::RowSet;
 use crate::query::KeyRanges;
 use crate::router::account::{Account, Charge};
 use crate::router::bind::{Binder, Bound, BoundPlan};
-use crate::router::dependencies::{Dependencies, OWN_TABLE, Reader};
+use crate::router::dependencies::{Dependencies, OWN_TABLE, Reader, StageReader};
 use crate::router::pace::Cost;
 use crate::router::result::{Emit, Recorder, RowChange};
 use crate::router::services::Services;
 use crate::router::slice::{NetChange, NetChanges, Slice};
 use crate::router::snapshot::{Changed, Rows};
-use crate::router::stages::{BlockResult, Difference, StageReader};
+use crate::router::stages::{BlockResult, Difference};
 use crate::sql::error::unexpected_type;
 use crate::store::Versionstamp;
 use crate::value::{RecordId, Value};
@@ -29,8 +30,6 @@ use crate::value::{RecordId, Value};
 const MAX_LOG_LENGTH: usize = 1 << 16;
 const LOG_ENTRY_WEIGHT: usize = 64;
 const SNAPSHOT_ROW_WEIGHT: usize = 64;
-/// About what a load has to read to cost more than keeping its result for others does.
-pub const COSTLY_ROWS: u64 = 64;
 
 pub struct Node {
     pub id: Id,
@@ -69,25 +68,6 @@ enum State {
 pub enum Output {
     Value(Value),
     Rows(Arc<RowSet>),
-}
-
-/// What a slice has done to a node's result.
-pub enum Change {
-    None,
-    /// A subscription's rows have changed.
-    Rows,
-    /// A subquery's value has, and was this.
-    Value(Value),
-    /// A block's rows with these keys have.
-    Keys(AHashSet<Vec<u8>>),
-}
-
-/// A dependency that the slice has touched.
-#[derive(Clone, Copy)]
-pub struct Invalidation {
-    pub slot: u32,
-    /// The place of the change among the slice's, unless it was the clock or a subquery.
-    pub change: Option<u32>,
 }
 
 #[derive(Clone)]

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use ahash::AHashSet;
 
-use super::node::{COSTLY_ROWS, Change, Invalidation};
+use super::change::{Change, Invalidation};
 use super::own_table::listen_to_own_table;
-use super::states::{Loaded, SharedStates};
+use super::states::{COSTLY_ROWS, Loaded, SharedStates};
 use crate::error::Result;
 use crate::plan::Selection;
 use crate::query::KeyRanges;

@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 use crate::router::result::ResultState;
 use crate::store::Versionstamp;
 
+/// About what a load has to read to cost more than keeping its result for others does.
+pub const COSTLY_ROWS: u64 = 64;
+
 /// A larger state is not worth copying each time that it changes.
 const MAX_WEIGHT: usize = 16 << 10;
 const CAPACITY: u64 = 16 << 20;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ahash::{AHashMap, AHashSet};
 
-use super::Input;
+use super::input::Input;
 use super::pass::{Changes, Pass, Sink};
 use super::table::Request;
 use crate::error::Result;

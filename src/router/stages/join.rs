@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use ahash::AHashMap;
 use slab::Slab;
 
-use super::Input;
+use super::input::Input;
 use super::matches::{Matches, Site};
-use super::pass::{Changes, Outdated, Pass, Sink, StagePart, rows_of};
+use super::pass::{Changes, Outdated, Pass, Sink, rows_of};
 use crate::error::Result;
 use crate::execute::sql::{Flow, extract, load};
+use crate::router::dependencies::StagePart;
 use crate::sql::plan::{JoinStage, Row, Stage, Step};
 use crate::sql::scalar::Datum;
 

@@ -2,10 +2,11 @@
 
 use ahash::AHashMap;
 
-use super::pass::{Changes, Pass, StagePart, rows_of};
+use super::pass::{Changes, Pass, rows_of};
 use crate::error::Result;
 use crate::execute::sql::{Flow, OpenScan};
 use crate::plan::order::Next;
+use crate::router::dependencies::StagePart;
 use crate::router::slice::NetChange;
 use crate::sql::plan::{Row, Scan, Stage, Step};
 use crate::value::{Object, RecordId};

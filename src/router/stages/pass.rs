@@ -5,7 +5,7 @@ use ahash::{AHashMap, AHashSet};
 use crate::error::Result;
 use crate::execute::sql::{Flow, Machine, extract, load, weight_of};
 use crate::execute::{Dependency, Trace};
-use crate::router::dependencies::{Dependencies, Reader};
+use crate::router::dependencies::{Dependencies, Reader, StagePart, StageReader};
 use crate::router::slice::{NetChange, NetChanges};
 use crate::sql::plan::{Column, Row, Stage, Step};
 use crate::sql::scalar::Datum;
@@ -13,25 +13,6 @@ use crate::value::RecordId;
 
 /// Takes a row that has come, or with a number below zero one that has gone. The frame has its columns.
 pub type Sink<'a> = &'a mut dyn FnMut(&[Datum], i64) -> Result<()>;
-
-/// The evaluation within a stage that made a read.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct StageReader {
-    pub stage: u32,
-    /// The row of the stage's input that it was for.
-    pub input: u32,
-    pub part: StagePart,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum StagePart {
-    /// All that the input's row gives rests on it.
-    Whole,
-    /// The stage's own scan.
-    Scan,
-    /// What one row of that scan gives.
-    Row(RecordId),
-}
 
 /// What a stage has to do again. Each is for a row of its input.
 #[derive(Default)]

@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use ahash::{AHashMap, AHashSet};
 
-use super::pass::{Pass, Replanned, StageReader};
+use super::input::Input;
+use super::pass::{Pass, Replanned};
 use super::shown::Shown;
-use super::{Input, State};
+use super::state::State;
 use crate::error::Result;
 use crate::execute::sql::{Machine, RowSet, extract, load};
 use crate::query::KeyRanges;
 use crate::router::bind::BoundBlock;
-use crate::router::dependencies::Dependencies;
+use crate::router::dependencies::{Dependencies, StageReader};
 use crate::router::result::{Emit, Row};
 use crate::router::slice::{NetChange, NetChanges};
 use crate::sql::eval::Environment;
@@ -132,16 +133,12 @@ impl BlockResult {
 
     /// The rows that its first scan listens for.
     pub fn first_ranges(&self) -> Option<&KeyRanges> {
-        let mut states = std::iter::successors(Some(&self.stages), |state| state.inputs.first());
-        states.find_map(|state| match &state.own {
-            super::Own::Table(table) => table.ranges(),
-            _ => None,
-        })
+        self.stages.first_ranges()
     }
 
     pub fn weight(&self) -> usize {
         const STAGE_WEIGHT: usize = 256;
-        let stages = std::iter::successors(Some(&self.stages), |state| state.inputs.first()).count();
+        let stages = self.stages.chain().count();
         let output = match &self.output {
             Output::Shown(shown) => shown.weight(),
             Output::Rows(rows) => rows.weight(),

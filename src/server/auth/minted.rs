@@ -7,7 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::granted::{Granted, refused};
 use super::roles::WrittenClaims;
-use super::token::{self, Token};
+use super::token::{self, MINTER, Token};
 use super::{Authenticator, user};
 use crate::catalog::{Actor, Class, Entry, Identity, Place};
 use crate::config;
@@ -18,8 +18,6 @@ use crate::query::syntax::{Level, Role};
 use crate::query::{Kind, parse_record_id};
 use crate::value::{Limits, Object, RecordId, Value, json};
 
-/// The claim that names the user who minted a token: namespace, database and name.
-pub const MINTER: &str = "minted_by";
 /// The claim that names the PostgreSQL role, if the token is for one.
 const ROLE: &str = "minted_role";
 /// With a role, the user's claims as JSON text. They are kept apart so that they may have any name, such as `iss`.

@@ -117,7 +117,7 @@ impl Authenticator {
         let token = Token::read(text, executor.settings.limits)?;
         let issuer = token.claims.field("iss");
         let providers = self.providers.read().clone();
-        let mut granted = if !token.claims.field(minted::MINTER).is_none() {
+        let mut granted = if !token.claims.field(token::MINTER).is_none() {
             self.authenticate_minted(executor, &token)?
         } else if let Some(access) = token.claims.field("AC").as_text() {
             access::authenticate(executor, &self.key_sets, &token, access, peer).await?

@@ -14,6 +14,9 @@ use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::value::{Limits, Object, Value, json};
 
+/// The claim that names the user who minted a token: namespace, database and name.
+pub const MINTER: &str = "minted_by";
+
 pub const ISSUER: &str = "lqrouter";
 pub const LONGEST: usize = 64 << 10;
 /// How far the issuer's clock may be ahead of ours.

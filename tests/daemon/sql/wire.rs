@@ -86,7 +86,7 @@ async fn an_error_has_its_sqlstate_its_position_and_the_way_out() {
         ("SELECT $1::int", "08P01"),
         ("SELECT (done + 50)::percent FROM notes", "23514"),
         ("SELECT 101::share", "23514"),
-        ("SELECT NULL::share", "23514"),
+        ("SELECT NULL::share", "23502"),
     ] {
         assert_eq!(
             error_of(&mut client, json!([text])).await["sqlstate"],

@@ -9,7 +9,7 @@ use ahash::AHashSet;
 
 use crate::protocol::Notice;
 use crate::router::graph::binding::{Binding, Id, Member};
-use crate::router::graph::node::Invalidation;
+use crate::router::graph::change::Invalidation;
 use crate::router::graph::registry::Graph;
 use crate::router::index::Listener;
 use crate::router::pace::{Pace, Verdict};
