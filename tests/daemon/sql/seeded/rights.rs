@@ -142,7 +142,7 @@ fn policy(dice: &Dice, schema: &Schema, place: usize, number: usize) -> String {
         options += dice.word(&["", " FOR SELECT", " FOR SELECT", " FOR UPDATE"]);
         options += dice.word(&["", " TO member", " TO staff", " TO visitor, keeper"]);
     }
-    let condition = policy_condition(dice, schema, place);
+    let condition = policy_condition(dice, schema, place) + &dice.maybe(40, " OR team IN (1, 4)");
     format!(
         "DROP POLICY IF EXISTS p{number} ON {table}; CREATE POLICY p{number} ON {table}{options} USING ({condition})"
     )

@@ -96,7 +96,7 @@ impl Schema {
         let mut schema = Self {
             tables: vec![members],
             views: Vec::new(),
-            ids: *dice.pick(&[6, 10, 16]),
+            ids: *dice.pick(&[8, 12, 16]),
             statements: vec![MEMBERS.into()],
         };
         for number in 1..=TABLES {
@@ -104,7 +104,7 @@ impl Schema {
         }
         for table in schema.tables.clone() {
             schema.add_indexes(dice, &table);
-            let rows = (0..schema.ids * 2).map(|_| writes::insert(dice, &schema, &table));
+            let rows = (0..schema.ids * 3).map(|_| writes::insert(dice, &schema, &table));
             let rows = writes::transaction(&rows.collect::<Vec<_>>());
             schema.statements.push(rows);
         }

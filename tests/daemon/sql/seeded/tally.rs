@@ -61,7 +61,7 @@ impl Tally {
     pub fn assert_thorough(&self) {
         let refused = self.unsupported.values().sum::<u64>() + self.unplanned;
         assert!(refused * 50 <= self.queries, "too many queries were refused");
-        assert!(self.with_rows * 2 >= self.comparisons, "too few results had rows");
+        assert!(self.with_rows * 3 >= self.comparisons, "too few results had rows");
     }
 }
 

@@ -30,14 +30,18 @@ fn statement(dice: &Dice, schema: &Schema) -> String {
         // Any column can come up, so keys change too.
         _ => {
             let column = dice.pick(&table.columns);
-            let value = value(dice, schema, column);
+            let value = value(dice, schema, table, column);
             format!("UPDATE {name} SET {} = {value} WHERE {rows}", column.name)
         }
     }
 }
 
 pub fn insert(dice: &Dice, schema: &Schema, table: &Relation) -> String {
-    let values: Vec<String> = table.columns.iter().map(|column| value(dice, schema, column)).collect();
+    let values: Vec<String> = table
+        .columns
+        .iter()
+        .map(|column| value(dice, schema, table, column))
+        .collect();
     format!("INSERT INTO {} VALUES ({})", table.name, values.join(", "))
 }
 
@@ -52,12 +56,17 @@ fn rows(dice: &Dice, schema: &Schema, table: &Relation) -> String {
     }
 }
 
-fn value(dice: &Dice, schema: &Schema, column: &Column) -> String {
+fn value(dice: &Dice, schema: &Schema, table: &Relation, column: &Column) -> String {
+    let id = dice.between(1, schema.ids);
+    // Most references are to a row that is there, or foreign keys would keep the tables nearly empty.
+    let existing = |table: &str| format!("(SELECT id FROM {table} ORDER BY id < {id}, id LIMIT 1)");
     match column.name.as_str() {
-        "id" => dice.between(1, schema.ids).to_string(),
+        "id" => id.to_string(),
         "parent" if dice.chance(40) => "NULL".into(),
         _ if dice.chance(12) => "NULL".into(),
-        "parent" | "link" => dice.between(1, schema.ids).to_string(),
+        "parent" | "link" if dice.chance(10) => id.to_string(),
+        "parent" => existing(&table.name),
+        "link" => existing(table.linked.as_ref().unwrap()),
         "team" => dice.between(1, TEAMS).to_string(),
         _ => format!("'{}'", column.kind.value(dice)),
     }
