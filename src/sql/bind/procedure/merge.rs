@@ -57,7 +57,7 @@ impl Binder<'_> {
     /// `None` if its branches need not come together, or cannot.
     pub(super) fn merge_for(&mut self, statement: &Statement, rest: Rest, body: &Body) -> Result<Option<Merge>> {
         // An error would leave the statement for a handler, which goes on elsewhere.
-        if !statement.has_several_ways() || rest.handlers.is_some() || !is_long(&rest) {
+        if body.is_small || !statement.has_several_ways() || rest.handlers.is_some() || !is_long(&rest) {
             return Ok(None);
         }
         let mut assigned: Vec<&str> = Vec::new();

@@ -27,6 +27,9 @@ use crate::value::Text;
 use failures::Handlers;
 use merge::Merge;
 
+const SMALL_FORKS: usize = 2;
+const SMALL_BYTES: usize = 1024;
+
 /// The statements that are still to run: these, and then those of the blocks around.
 #[derive(Clone, Copy, Default)]
 struct Rest<'a> {
@@ -44,6 +47,8 @@ struct Body<'a> {
     declared: &'a Declared,
     merge: Option<&'a Merge>,
     has_handlers: bool,
+    /// It costs little to bind what follows each of its branches anew.
+    is_small: bool,
     /// It gives nothing and hides every error, as a function for logging does.
     is_silent: bool,
 }
@@ -109,13 +114,15 @@ impl Binder<'_> {
             }
         }
         self.add_variable("found", Typed::bool(Expr::FALSE))?;
-        let mut all = program.statements.iter().flat_map(Statement::walk);
+        let all: Vec<&Statement> = program.statements.iter().flat_map(Statement::walk).collect();
+        let forks = all.iter().filter(|statement| statement.has_several_ways()).count();
         let body = Body {
             routine,
             result_type: &declared.data_type,
             declared,
             merge: None,
-            has_handlers: all.any(|statement| matches!(statement, Statement::Guarded(..))),
+            is_small: forks <= SMALL_FORKS && routine.body.len() <= SMALL_BYTES,
+            has_handlers: all.iter().any(|statement| matches!(statement, Statement::Guarded(..))),
             is_silent: is_void(&declared.data_type) && hides_every_error(&program.statements),
         };
         let rest = Rest {

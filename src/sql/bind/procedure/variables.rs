@@ -223,15 +223,16 @@ impl Binder<'_> {
         if body.must_test(&value) {
             outcome = body.declared.after(Expr::Column(column), value.raises(), outcome);
         }
-        let compute = Step::Compute(column, value);
+        // The optimizer would copy a computed column to each of its uses again.
+        let prepare = Step::Prepare(column, value);
         Ok(match outcome {
             Outcome::Value(outcome) => {
                 let result = self.new_column();
-                Outcome::Value(Expr::scalar(vec![compute, Step::Compute(result, outcome)], result))
+                Outcome::Value(Expr::scalar(vec![prepare, Step::Compute(result, outcome)], result))
             }
             Outcome::Rows(mut all) => {
-                self.grow(compute.size() * all.len().saturating_sub(1))?;
-                all.iter_mut().for_each(|rows| rows.steps.insert(0, compute.clone()));
+                self.grow(prepare.size() * all.len().saturating_sub(1))?;
+                all.iter_mut().for_each(|rows| rows.steps.insert(0, prepare.clone()));
                 Outcome::Rows(all)
             }
         })
