@@ -27,7 +27,6 @@ pub enum Statement {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "it is always behind an `Arc`")]
 pub enum Live {
     Plain(Arc<Select>),
     Sync(Arc<Select>),

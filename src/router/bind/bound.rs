@@ -29,7 +29,6 @@ pub struct BoundPlan {
 }
 
 /// By its language.
-#[expect(clippy::large_enum_variant, reason = "it is always behind an `Arc`")]
 pub enum Bound {
     Select(BoundSelect),
     Block(BoundBlock),

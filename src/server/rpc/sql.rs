@@ -103,7 +103,7 @@ impl Client {
             return Err(error(FEATURE_NOT_SUPPORTED, message));
         }
         let schema = &self.server.config.schema;
-        Ok(Place::new(&*schema.namespace, &*schema.database))
+        Ok(Place::new(&schema.namespace, &schema.database))
     }
 
     async fn query_once(&self, sql: &Sql, caller: &Caller, context: &mut Context<'_>) -> Result<Value> {

@@ -55,20 +55,20 @@ impl Item {
 }
 
 impl Binder<'_> {
-    pub(super) fn from_clause(&mut self, nodes: &[Node], outer: &Scope) -> Result<FromItem> {
+    pub(super) fn bind_from_clause(&mut self, nodes: &[Node], outer: &Scope) -> Result<FromItem> {
         let mut all = FromItem {
             relation: Relation::unit(),
             items: Vec::new(),
         };
         for node in nodes {
-            let next = self.from_item(node, &all.items, outer)?;
+            let next = self.bind_from_item(node, &all.items, outer)?;
             all = self.join(all, next, JoinType::JoinInner, Expr::TRUE)?;
         }
         Ok(all)
     }
 
     /// `earlier` has the items before it, which it may read if it is LATERAL.
-    pub(super) fn from_item(&mut self, node: &Node, earlier: &[Item], outer: &Scope) -> Result<FromItem> {
+    pub(super) fn bind_from_item(&mut self, node: &Node, earlier: &[Item], outer: &Scope) -> Result<FromItem> {
         self.nested(|binder| match &node.node {
             Some(NodeEnum::RangeVar(table)) => {
                 let bound = binder.named_item(table, outer);

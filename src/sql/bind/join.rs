@@ -66,13 +66,13 @@ fn using_column<'i>(items: &'i [Item], name: &str, side: &str) -> Result<&'i Nam
 impl Binder<'_> {
     pub(super) fn written_join(&mut self, join: &JoinExpr, earlier: &[Item], outer: &Scope) -> Result<FromItem> {
         let kind = join.jointype();
-        let left = self.from_item(ast::required(&join.larg)?, earlier, outer)?;
+        let left = self.bind_from_item(ast::required(&join.larg)?, earlier, outer)?;
         let mut visible = earlier.to_vec();
         if matches!(kind, JoinType::JoinInner | JoinType::JoinLeft) {
             visible.extend_from_slice(&left.items);
         }
         self.grow(visible.iter().map(|item| item.columns.len()).sum())?;
-        let right = self.from_item(ast::required(&join.rarg)?, &visible, outer)?;
+        let right = self.bind_from_item(ast::required(&join.rarg)?, &visible, outer)?;
 
         let mut using: Vec<Text> = ast::names(&join.using_clause).into_iter().map(Text::from).collect();
         if join.is_natural {

@@ -131,7 +131,7 @@ impl Binder<'_> {
             }
             _ if !select.values_lists.is_empty() => self.values(&select.values_lists, outer)?,
             _ => {
-                let from = self.from_clause(&select.from_clause, outer)?;
+                let from = self.bind_from_clause(&select.from_clause, outer)?;
                 return self.select_from(select, from, first_column, outer);
             }
         };

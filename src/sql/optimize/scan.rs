@@ -2,7 +2,9 @@
 
 use super::arrange::{Arranging, shared};
 use super::known::KnownRow;
-use super::narrowing::{self, IsValue, LOOKUP, LOOKUPS_FROM_SUBQUERY, Membership, ONE_ROW, RANGE, Score};
+use super::narrowing::{
+    self, IsValue, LOOKUP, LOOKUPS_FROM_SUBQUERY, Membership, ONE_ROW, RANGE, SEVERAL_LOOKUPS, Score,
+};
 use super::pipeline::{Item, exact_equality};
 use super::{Optimizer, simplify};
 use crate::error::Result;
@@ -94,7 +96,15 @@ impl Optimizer<'_> {
         }
         list.known.apply(&mut policy);
         if wants_lists {
-            self.use_lists(&mut policy, &scan, is_value, LOOKUPS_FROM_SUBQUERY)?;
+            // A list that itself comes from a list, such as all messages of my rooms, is long. It is not worth
+            // reading if an index serves the query's own conditions.
+            let is_served = narrowing::of_scan(&scan, &Vec::from_iter(&tests), is_value, None) >= RANGE;
+            let least = if is_served {
+                SEVERAL_LOOKUPS
+            } else {
+                LOOKUPS_FROM_SUBQUERY
+            };
+            self.use_lists(&mut policy, &scan, is_value, least)?;
         }
         self.arrange_expr(&mut policy, list.known)?;
         tests.push(policy);

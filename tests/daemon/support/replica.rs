@@ -43,6 +43,7 @@ impl Held {
         }
     }
 
+    #[allow(dead_code, reason = "only the benchmarks use it")]
     pub fn in_sql(query: &str, is_ordered: bool) -> Self {
         Self {
             sql_order: Some(is_ordered),
