@@ -109,7 +109,7 @@ impl Step<'_> {
         let id = node.id;
         let key = node.bound.key;
         let is_subquery = node.bound.call.is_subquery();
-        let output = node.output();
+        let output = matches!(result, Ok(Change::Value(_))).then(|| node.output());
         self.graph.nodes.insert(id, node);
         let change = match result {
             Ok(change) => change,
@@ -123,7 +123,7 @@ impl Step<'_> {
             self.outcomes.push(Outcome::TurnedCostly { node: id });
         }
         match (change, output) {
-            (Change::Value(old), Output::Value(new)) => self.wake_readers_of_value(id, &old, &new),
+            (Change::Value(old), Some(Output::Value(new))) => self.wake_readers_of_value(id, &old, &new),
             (Change::Keys(keys), _) => {
                 self.wake_readers(id, |key| matches!(key, Value::Bytes(key) if keys.contains(&key[..])));
             }
