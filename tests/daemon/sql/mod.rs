@@ -5,6 +5,7 @@ mod builtins;
 mod changed_rights;
 mod guards;
 mod hidden_rows;
+mod routines;
 mod seeded;
 mod surrealql;
 mod viewer;

@@ -8,7 +8,7 @@ mod dice;
 mod expression;
 mod from;
 mod query;
-mod referee;
+pub(super) mod referee;
 mod rights;
 mod round;
 mod schema;
