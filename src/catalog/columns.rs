@@ -4,9 +4,11 @@ use super::mirror_types::KeyPart;
 use super::{Table, top_field};
 use crate::error::{Error, Result, bail};
 use crate::query::syntax::{Expr, Operator};
-use crate::query::{ColumnTypes, Kind, as_in_document, is_ordered, map_items, searches_within, to_kind};
+use crate::query::{
+    ColumnTypes, Kind, as_in_document, check_text_bound, is_ordered, map_items, searches_within, to_kind,
+};
 use crate::value::postgres::{Collation, Type};
-use crate::value::{KeyOrder, Marks, RecordId, Text, Value};
+use crate::value::{KeyOrder, Marks, Object, RecordId, Text, Value};
 
 impl ColumnTypes for Table {
     fn table_name(&self) -> &Text {
@@ -48,7 +50,7 @@ impl ColumnTypes for Table {
                 is_null: !value.is_none(),
                 marks: Marks {
                     of_mirror: true,
-                    is_range: matches!(column_type, Some(Type::Range(_))),
+                    is_range: column_type.as_ref().is_some_and(Type::is_span),
                     collation,
                     ..value.marks()
                 },
@@ -86,6 +88,7 @@ impl ColumnTypes for Table {
             let converted = match (element_kind(kind), column_type) {
                 (Kind::Record(tables), _) if let [table] = &tables[..] => {
                     let link = self.to_link(&path[0], table, item);
+                    let link = link.and_then(|link| self.check_labels(path, &link).map(|()| link));
                     link.map(|link| {
                         if key_order.is_some() {
                             link.with_key_order(key_order)
@@ -93,6 +96,13 @@ impl ColumnTypes for Table {
                             link
                         }
                     })
+                }
+                (Kind::String, _)
+                    if is_ordered
+                        && column_type.is_none_or(Type::is_text)
+                        && let Err(error) = check_text_bound(item) =>
+                {
+                    Err(error)
                 }
                 (_, Some(column_type)) if is_ordered || !column_type.is_only_order() => {
                     to_type(column_type, item, is_ordered)
@@ -136,6 +146,15 @@ impl ColumnTypes for Table {
             "The mirror '{table}' has no column `{name}`. Did you mean `{nearest}`? A column is mirrored only if it is published and granted"
         )
     }
+
+    fn is_whole_row(&self, row: &Object) -> bool {
+        let mut columns = self.mirror_types.columns.keys();
+        self.mirror.is_some() && columns.all(|name| row.get(name).is_some() || self.is_restricted(name))
+    }
+
+    fn stored_id(&self, id: &RecordId) -> RecordId {
+        Table::stored_id(self, id)
+    }
 }
 
 impl Table {
@@ -162,6 +181,18 @@ impl Table {
         key.map_or_else(|_| id.clone(), |key| RecordId::new(id.table().clone(), key))
     }
 
+    /// The id of the row that `WHERE id = …` would find. In a mirror's integer key, `'1'` names row 1.
+    pub fn matching_id(&self, id: &RecordId) -> RecordId {
+        let is_range = matches!(id.key(), Value::Range(_));
+        if self.mirror.is_some()
+            && !is_range
+            && let Ok(Value::Record(converted, _)) = self.to_link("id", self.name(), &id.clone().into())
+        {
+            return converted;
+        }
+        self.stored_id(id)
+    }
+
     /// A link to `table` from a link, or from its key alone.
     fn to_link(&self, field: &str, table: &Text, value: &Value) -> Result<Value> {
         let part = |part: &KeyPart, value: &Value| match part {
@@ -186,6 +217,22 @@ impl Table {
                 Ok(id.into())
             }
         }
+    }
+
+    /// Fails if a link's key has a label that its enum lacks. A user with such an id is just nobody's owner.
+    fn check_labels(&self, path: &[Text], link: &Value) -> Result<()> {
+        let (Value::Record(id, _), Some(order)) = (link, self.key_order(path)) else {
+            return Ok(());
+        };
+        for (column_type, part) in order.iter().zip(id.key().elements()) {
+            if let Some(column_type @ Type::Enum(_)) = column_type
+                && part.as_text().is_some()
+                && !link.is_of_identity()
+            {
+                to_type(column_type, part, false)?;
+            }
+        }
+        Ok(())
     }
 
     fn map_key(&self, field: &str, key: &Value, convert: &dyn Fn(&KeyPart, &Value) -> Result<Value>) -> Result<Value> {

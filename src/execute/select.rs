@@ -7,6 +7,7 @@ use super::{Dependency, Runner};
 use crate::error::{Error, Result, bail};
 use crate::object;
 use crate::plan::group::{Group, Grouping};
+use crate::plan::names::check_result_fields;
 use crate::plan::order::{Found, Next, Texts, TopK};
 use crate::plan::{Input, Output, Plan, Selection, Tables, targets};
 use crate::query::projection::render;
@@ -33,8 +34,12 @@ impl Runner<'_> {
         let plan = Plan::lower(select, &targets, output, self, outer)?;
         let scope = Scope {
             on_result: plan.inputs.iter().any(|input| matches!(input, Input::Value(_))),
+            row_source: select.subquery(),
             ..outer.inside(select)
         };
+        if let Some(Input::Value(row)) = plan.inputs.first() {
+            check_result_fields(select, row, &scope)?;
+        }
         if select.explain {
             return self.explain(&plan, &scope);
         }

@@ -223,7 +223,7 @@ fn lower_inputs(targets: &[Value], selection: impl Fn(&str) -> Result<Selection>
                 planned
             }
         };
-        let id = id.map(|id| selection.table.stored_id(id));
+        let id = id.map(|id| selection.table.matching_id(id));
         inputs.push(match id {
             Some(id) if let Some(test) = test_of_collated_range(&selection.table, &id) => Input::Scan {
                 selection: Arc::new(Selection {

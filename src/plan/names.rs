@@ -4,21 +4,55 @@ use super::selection::Tables;
 use crate::catalog::Table;
 use crate::error::{Result, bail};
 use crate::query::projection::output_name;
-use crate::query::syntax::{Expr, Nesting, Part, RowPaths, Select};
-use crate::query::{ColumnTypes, Inputs, Scope, check_path, check_paths};
+use crate::query::syntax::{Expr, Nesting, Part, Projection, RowPaths, Select};
+use crate::query::{ColumnTypes, Inputs, Scope, check_path};
 use crate::value::text::Name;
 use crate::value::{Text, Value};
 
 /// `select` reads the mirror `table`.
 pub fn check_columns(select: &Select, table: &Table, scope: &Scope) -> Result<()> {
     check_double_quotes(select, table)?;
+    check_names(select, &|path| check_path(scope.source, table, path))
+}
+
+/// `select` reads a subquery's result or a variable, of which `row` is the first row.
+pub fn check_result_fields(select: &Select, row: &Value, scope: &Scope) -> Result<()> {
+    if !scope.source.has_mirrors() {
+        return Ok(());
+    }
+    let is_of_mirror = |subquery: &&Select| {
+        let innermost = std::iter::successors(Some(*subquery), |outer| outer.subquery()).last();
+        let table = innermost
+            .and_then(Select::table)
+            .and_then(|name| scope.source.columns(name));
+        table.is_some_and(|table| table.is_mirror())
+    };
+    // With a list of fields, every row has the same ones.
+    let has_list = |subquery: &&Select| matches!(subquery.projection, Projection::Fields { all: false, .. });
+    match (select.subquery().filter(has_list).filter(is_of_mirror), row) {
+        (Some(_), Value::Object(fields)) => check_names(select, &|path| {
+            if fields.get(&path[0]).is_none() {
+                bail!(
+                    "The subquery in FROM has no field `{}`. Add it to the subquery's fields",
+                    path[0]
+                );
+            }
+            Ok(())
+        }),
+        _ if select.from.len() == 1 => check_names(select, &|path| scope.check_field(row, &path[0])),
+        _ => Ok(()),
+    }
+}
+
+/// Checks each path that `select` reads from its rows.
+fn check_names(select: &Select, check: &dyn Fn(&[Text]) -> Result<()>) -> Result<()> {
     let is_alias = |name: &Text| {
         let starts_with_it = |field| matches!(output_name(field).first(), Some(Part::Field(own)) if own == name);
         select.projection.fields().iter().any(starts_with_it)
     };
     let mut has_alias = false;
     for path in &select.summary().row.paths {
-        match check_path(scope.source, table, path) {
+        match check(path) {
             Err(_) if is_alias(&path[0]) => has_alias = true,
             checked => checked?,
         }
@@ -37,7 +71,7 @@ pub fn check_columns(select: &Select, table: &Table, scope: &Scope) -> Result<()
     {
         read.add(clause);
     }
-    check_paths(scope.source, table, &read)
+    read.paths.iter().try_for_each(|path| check(path))
 }
 
 fn check_double_quotes(select: &Select, table: &Table) -> Result<()> {

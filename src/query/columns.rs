@@ -6,7 +6,7 @@ use super::syntax::{Expr, Operator, RowPaths};
 use super::{Kind, Source};
 use crate::error::Result;
 use crate::value::postgres::Type;
-use crate::value::{KeyOrder, Text, Value};
+use crate::value::{KeyOrder, Object, RecordId, Text, Value};
 
 pub trait ColumnTypes {
     fn table_name(&self) -> &Text;
@@ -26,6 +26,10 @@ pub trait ColumnTypes {
     fn conform(&self, path: &[Text], operator: Operator, value: &Value) -> Result<Option<Value>>;
     /// Fails if it is a mirror, and has no such column.
     fn check_column(&self, name: &str) -> Result<()>;
+    /// Whether it is a mirror, and the object has every column that no permission can hide.
+    fn is_whole_row(&self, row: &Object) -> bool;
+    /// The id under which the row is stored that `id` names.
+    fn stored_id(&self, id: &RecordId) -> RecordId;
 }
 
 /// Follows the declared links that a path starts with. Gives the last table that they lead to, if

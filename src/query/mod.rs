@@ -14,10 +14,10 @@ mod pins;
 pub mod syntax;
 
 pub use analysis::{Inputs, is_change_param};
-pub use columns::{ColumnTypes, check_path, check_paths};
+pub use columns::{ColumnTypes, check_path};
 pub use eval::{
-    GroupSlots, PROTECTED_PARAMS, Scope, Search, Source, Vars, as_in_document, edit, is_ordered, map_items, operators,
-    projection, searches_within, to_kind,
+    GroupSlots, PROTECTED_PARAMS, Scope, Search, Source, Vars, as_in_document, check_text_bound, edit, is_ordered,
+    map_items, operators, projection, searches_within, to_kind,
 };
 pub use fold::fold;
 pub use key_ranges::{KeyRanges, Term, Test};

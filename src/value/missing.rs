@@ -19,7 +19,7 @@ pub struct Marks {
     pub of_mirror: bool,
     /// It is SQL's *unknown*: the result of an operation on a mirror's NULL.
     pub is_computed: bool,
-    /// Its column holds ranges, so whether it contains something is unknown too.
+    /// Its column holds ranges or networks, so whether it contains something is unknown too.
     pub is_range: bool,
     /// That of its column, which text in its place takes on.
     pub collation: Option<Collation>,

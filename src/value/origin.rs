@@ -79,6 +79,21 @@ impl Value {
         }
     }
 
+    /// A link's key, with each part as its column holds it.
+    #[must_use]
+    pub fn in_key_columns(&self, order: Option<&KeyOrder>) -> Self {
+        let part = |(at, part): (usize, &Self)| match order.and_then(|order| order.get(at)) {
+            Some(Some(column_type)) if column_type.is_only_order() => part.clone().with_origin(column_type.collation()),
+            Some(Some(column_type)) => column_type.apply(&part.untyped()),
+            _ => part.clone(),
+        };
+        match self {
+            Self::Array(parts) => parts.iter().enumerate().map(part).collect(),
+            Self::Range(_) => self.clone(),
+            _ => part((0, self)),
+        }
+    }
+
     /// Marks a result if it was worked out from a mirror's values. Text takes their collation.
     #[must_use]
     pub fn derived_from<'a>(self, operands: impl IntoIterator<Item = &'a Self>) -> Self {

@@ -110,7 +110,7 @@ impl RecordId {
         self.0.key.plain()
     }
 
-    pub(super) fn origin(&self) -> Option<&Mirrored> {
+    pub fn origin(&self) -> Option<&Mirrored> {
         match &self.0.key {
             Value::Mirrored(mirrored) => Some(mirrored),
             _ => None,

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use super::Scope;
 use super::origin::table_of;
+use super::projection::output_name;
 use crate::error::Result;
 use crate::query::columns::{ColumnTypes, follow_links};
-use crate::query::syntax::{Expr, Nesting, Operator, Part, Projection};
+use crate::query::syntax::{Expr, Nesting, Operator, Part, Projection, Select};
 use crate::value::Text;
 
 /// What the params of a group's result stand for.
@@ -26,35 +27,51 @@ pub struct Column {
     pub is_own_value: bool,
 }
 
+/// The rows that an expression is evaluated on.
+#[derive(Clone, Copy)]
+enum Rows<'a> {
+    Of(Option<&'a Text>),
+    ResultsOf(&'a Select),
+}
+
+impl<'a> Rows<'a> {
+    fn read_by(select: &'a Select) -> Self {
+        select.subquery().map_or(Self::Of(select.table()), Self::ResultsOf)
+    }
+}
+
 impl Scope<'_> {
     /// The first mirrored column that an expression reads.
     pub(super) fn column_of(&self, expr: &Expr) -> Option<Column> {
-        self.column_on(table_of(self.row), expr)
+        let through_subquery = self
+            .row_source
+            .and_then(|select| self.column_on(Rows::ResultsOf(select), expr));
+        through_subquery.or_else(|| self.column_on(Rows::Of(table_of(self.row)), expr))
     }
 
-    fn column_on(&self, table: Option<&Text>, expr: &Expr) -> Option<Column> {
+    fn column_on(&self, rows: Rows, expr: &Expr) -> Option<Column> {
         match expr {
             Expr::Value(_) => None,
-            Expr::Path(path) => self.column_at(table?, path),
+            Expr::Path(path) => self.column_in(rows, path),
             Expr::Param(name) => {
                 let slots = self.group_slots?;
-                self.column_on(slots.table(), slots.expr_of(name)?)
+                self.column_on(Rows::Of(slots.table()), slots.expr_of(name)?)
             }
             Expr::Access(start, path) if let Expr::Param(name) = &**start => self.column_in_param(name, path),
             Expr::Access(start, path) if let Expr::Value(value) = &**start => self.column_at(table_of(value)?, path),
             Expr::Select(select) => match &select.projection {
-                Projection::Value(field) => self.column_on(select.table(), &field.expr),
+                Projection::Value(field) => self.column_on(Rows::read_by(select), &field.expr),
                 _ => None,
             },
             Expr::If(branches, otherwise) => {
                 let mut bodies = branches.iter().map(|(_, body)| body).chain(otherwise.as_deref());
-                bodies.find_map(|body| self.column_on(table, body))
+                bodies.find_map(|body| self.column_on(rows, body))
             }
             _ => {
                 let mut first = None;
                 expr.for_each_child(&mut |child, nesting| {
                     if first.is_none() && (nesting == Nesting::Same || matches!(child, Expr::Select(_))) {
-                        first = self.column_on(table, child);
+                        first = self.column_on(rows, child);
                     }
                 });
                 first.map(|column| Column {
@@ -63,6 +80,28 @@ impl Scope<'_> {
                 })
             }
         }
+    }
+
+    /// A field of a subquery's result is traced back to the expression that gave it.
+    fn column_in(&self, rows: Rows, path: &[Part]) -> Option<Column> {
+        let select = match rows {
+            Rows::Of(table) => return self.column_at(table?, path),
+            Rows::ResultsOf(select) => select,
+        };
+        let Projection::Fields { all, fields } = &select.projection else {
+            return None;
+        };
+        let rows = Rows::read_by(select);
+        for field in fields.iter().rev() {
+            let name = output_name(field);
+            match (path.strip_prefix(&name[..]), &field.expr) {
+                (Some(rest), Expr::Path(start)) => return self.column_in(rows, &[&start[..], rest].concat()),
+                (Some([]), expr) => return self.column_on(rows, expr),
+                (Some(_), _) => return None,
+                (None, _) => {}
+            }
+        }
+        if *all { self.column_in(rows, path) } else { None }
     }
 
     fn column_in_param(&self, name: &str, path: &[Part]) -> Option<Column> {
@@ -91,7 +130,7 @@ impl Scope<'_> {
             // A computed field may read itself in another row, so the depth is bounded.
             let read = self
                 .budget()
-                .descend(|| Result::<_>::Ok(self.column_on(Some(table.table_name()), expr)))
+                .descend(|| Result::<_>::Ok(self.column_on(Rows::Of(Some(table.table_name())), expr)))
                 .ok()??;
             return Some(Column {
                 is_own_value: is_own_value && read.is_own_value && column.len() == 1,

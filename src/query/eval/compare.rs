@@ -36,10 +36,16 @@ pub fn may_need_conversion(operator: Operator, left: &Value, right: &Value) -> b
                 .iter()
                 .any(|item| item.any_part(&mut |part| is_special(part)))
         }
-        (Value::Numeric(_), Value::Float(float)) | (Value::Float(float), Value::Numeric(_)) => is_inexact(*float),
+        _ if is_exact_against_inexact(left, right) || is_exact_against_inexact(right, left) => true,
         (_, Value::Array(items)) => items.iter().chain(left.elements()).any(is_unlike),
         _ => is_unlike(right_item),
     }
+}
+
+/// Whether one side has an exact number, and the other a float that stands for the digits that were written.
+fn is_exact_against_inexact(exact: &Value, other: &Value) -> bool {
+    exact.elements().iter().any(|item| matches!(item, Value::Numeric(_)))
+        && other.any_part(&mut |part| matches!(part, Value::Float(float) if is_inexact(*float)))
 }
 
 /// The NONE or NULL that an order comparison or a range has for an operand.

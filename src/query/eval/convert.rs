@@ -11,8 +11,8 @@
 //! | Text, a datetime, a uuid or a link | Its mark (`like_marked`) |
 //! | A number, a bool or a whole document | The column that its expression reads (`like_column`) |
 
-use super::Scope;
 use super::column_of::Column;
+use super::{Scope, is_ordered};
 use crate::error::{Error, Result, bail};
 use crate::query::Kind;
 use crate::query::syntax::{Expr, Operator, RowPaths};
@@ -34,8 +34,22 @@ pub fn searches_within(operator: Operator, other: &Value) -> bool {
     operator.searches_left() || (operator.mirrored().is_some_and(Operator::searches_left) && !is_list(other))
 }
 
+fn is_number_or_bool(value: &Value) -> bool {
+    value.is_number() || matches!(value, Value::Bool(_))
+}
+
 fn is_list(value: &Value) -> bool {
     matches!(value, Value::Array(_) | Value::Range(_))
+}
+
+/// Fails if a mirror's text is ordered against a number or a bool, as PostgreSQL does. As text, 10 is less than 5.
+pub fn check_text_bound(bound: &Value) -> Result<()> {
+    if first_item(bound).is_some_and(is_number_or_bool) {
+        bail!(
+            "Text is neither less nor greater than a number or a bool. Write both as text, or cast the text: <number> name"
+        );
+    }
+    Ok(())
 }
 
 /// Whether a float is so large that its digits may not be those that were written.
@@ -80,6 +94,9 @@ impl Scope<'_> {
             self.like_marked(item, own, other.value)
         } else if let Some(column) = self.column_of(own.expr) {
             like_column(&column, item, own, other.value)
+        } else if matches!(item, Value::Numeric(Numeric::Short(_) | Numeric::Special(_))) {
+            // Only a mirror has these, so they need no mark.
+            with_text_parsed(item, other.value).map(Some)
         } else {
             Ok(None)
         };
@@ -102,6 +119,7 @@ impl Scope<'_> {
                 return Ok(Some(other.unguessed()));
             }
             Value::String(_) if example.marks().collation.is_none() => return as_in_document(other).map(Some),
+            Value::String(_) if is_ordered(own.operator, other) => check_text_bound(other).map(|()| Kind::String)?,
             Value::String(_) => Kind::String,
             Value::Uuid(..) => Kind::Uuid,
             _ => Kind::Datetime,
@@ -112,23 +130,18 @@ impl Scope<'_> {
 
     fn like_typed(&self, example: &Value, own: Side, other: &Value) -> Result<Value> {
         if !is_list(own.value) && searches_within(own.operator, other) {
-            if let Some(Type::Range(element)) = example.as_typed().map(|typed| &typed.column_type) {
-                if element.has_labels() {
-                    bail!("Looking for a label in a range of an enum is not supported. Mirror its ends as columns");
-                }
-                if other.as_text().is_some() && element.convert(other).is_none() {
-                    return Err(unfit(
-                        other,
-                        &format!("an element of its range: {}", element.describe()),
-                    ));
-                }
-            }
-            return Ok(other.clone());
+            return match example.as_typed() {
+                Some(typed) if typed.column_type.is_span() => like_span(&typed.column_type, own.operator, other),
+                _ => Ok(other.clone()),
+            };
         }
-        if own.operator.orders()
-            && let Some(typed) = example.as_typed()
-        {
-            typed.column_type.check_order()?;
+        if let Some(typed) = example.as_typed() {
+            if own.operator.orders() {
+                typed.column_type.check_order()?;
+            }
+            if typed.column_type.is_text() && is_ordered(own.operator, other) {
+                check_text_bound(other)?;
+            }
         }
         if is_like(other, example) {
             return Ok(other.clone());
@@ -164,20 +177,47 @@ impl Scope<'_> {
     }
 }
 
+/// What a range or a network is searched for, or is looked for in.
+fn like_span(span: &Type, operator: Operator, other: &Value) -> Result<Value> {
+    let as_span = |item: &Value| span.convert(item).ok_or_else(|| unfit(item, &span.describe()));
+    match (span, other) {
+        (_, Value::Range(_)) => Err(unfit(other, &span.describe())),
+        (Type::Range(element), _) if element.has_labels() => {
+            bail!("Looking for a label in a range of an enum is not supported. Mirror its ends as columns")
+        }
+        (Type::Range(element), _) if operator.searches_left() => map_items(other, &|item| {
+            let is_range = item.as_typed().is_some_and(|typed| typed.column_type == *span);
+            if is_range || item.as_text().is_none() || element.convert(item).is_some() {
+                return Ok(item.clone());
+            }
+            let wanted = || format!("an element of its range: {}", element.describe());
+            span.convert(item).ok_or_else(|| unfit(item, &wanted()))
+        }),
+        _ => map_items(other, &as_span),
+    }
+}
+
 fn like_column(column: &Column, item: &Value, own: Side, other: &Value) -> Result<Option<Value>> {
     // A subquery's row may have a field that only has a column's name.
-    let is_of_kind = column
-        .table
-        .kind_at(&column.path)
-        .is_none_or(|kind| kind.holds(item) || matches!(kind, Kind::Array(..)));
+    let is_of_kind = match column.table.kind_at(&column.path) {
+        Some(kind) => kind.holds(item) || matches!(kind, Kind::Array(..)),
+        // A path into a document has no kind of its own. Nor has a name that only a subquery's row has.
+        None => column.table.kind_at(&column.path[..1]).is_some() || !is_number_or_bool(item),
+    };
     if column.is_own_value && is_of_kind {
         return column.table.conform(&column.path, own.operator, other);
     }
+    with_text_parsed(item, other).map(Some)
+}
+
+/// `other` with its text read as values of the kind of `item`.
+fn with_text_parsed(item: &Value, other: &Value) -> Result<Value> {
     let convert = |part: &Value| match part.as_text() {
         Some(text) => parse_like(item, text).ok_or_else(|| unfit(part, &format!("a {}", item.type_name()))),
+        None if matches!(item, Value::Numeric(_)) => Ok(as_written(part)),
         None => Ok(part.clone()),
     };
-    map_items(other, &convert).map(Some)
+    map_items(other, &convert)
 }
 
 /// A document has only text, numbers and the like. Nothing in it is a link or a date.

@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use column_of::GroupSlots;
 pub use compare::{is_ordered, may_need_conversion};
 use control::Stop;
-pub use convert::{as_in_document, first_typed, map_items, searches_within, to_kind};
+pub use convert::{as_in_document, check_text_bound, first_typed, map_items, searches_within, to_kind};
 use jiff::Timestamp;
 use origin::Read;
 
@@ -173,6 +173,8 @@ pub struct Scope<'a> {
     pub on_identity: bool,
     /// The row is not a stored one, so an object in it that has an id is that table's row, and no copy of it.
     pub on_result: bool,
+    /// The subquery in FROM whose result the row is.
+    pub row_source: Option<&'a Select>,
     /// While a group's result is worked out.
     pub group_slots: Option<&'a dyn GroupSlots>,
 }
@@ -190,6 +192,7 @@ impl<'a> Scope<'a> {
             in_schema: false,
             on_identity: false,
             on_result: false,
+            row_source: None,
             group_slots: None,
         }
     }
@@ -206,6 +209,7 @@ impl<'a> Scope<'a> {
             row: &Value::None,
             on_identity: false,
             on_result: false,
+            row_source: None,
             ..*self
         }
     }
@@ -243,6 +247,7 @@ impl<'a> Scope<'a> {
             in_schema: true,
             on_identity: false,
             on_result: false,
+            row_source: None,
             ..*self
         }
     }
@@ -304,7 +309,14 @@ impl<'a> Scope<'a> {
             Expr::Param(name) => self.param(name)?,
             Expr::Path(path) if self.on_identity => self.walk(self.row, path)?.of_identity(),
             Expr::Path(path) => self.walk(self.row, path)?,
-            Expr::Access(start, path) => self.of_subquery(start, self.walk(&self.run(start)?, path)?),
+            Expr::Access(start, path) => {
+                let whole = self.run(start)?;
+                let part = self.walk(&whole, path)?;
+                if self.source.has_mirrors() && part.elements().iter().all(Value::is_none) {
+                    self.check_access(start, &whole, path)?;
+                }
+                self.of_subquery(start, part)
+            }
             Expr::Array(items) => checked(self.array(items)?)?,
             Expr::Object(entries) => {
                 let values = self.each(entries.iter().map(|(_, value)| value))?;

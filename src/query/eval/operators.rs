@@ -60,17 +60,39 @@ fn deciding_null<'a>(operator: Operator, left: &'a Value, right: &'a Value) -> O
     let of_operands = || [left, right].into_iter().find(|operand| operand.is_mirrored_null());
     match (operator, left, right) {
         (Add | Subtract | Multiply | Divide | Remainder | Power, ..) => of_operands(),
-        _ if operator.orders() => of_operands(),
+        _ if operator.orders() => null_in_order(left, right),
         (In | NotIn, _, Value::Range(range)) | (Contains | ContainsNot, Value::Range(range), _) => {
             of_operands().or_else(|| range.bounds().find(|bound| bound.is_mirrored_null()))
         }
-        (In | NotIn, _, null @ Value::Missing { marks, .. })
-        | (Contains | ContainsNot, null @ Value::Missing { marks, .. }, _)
-            if marks.is_range =>
+        (In | NotIn, part, whole) | (Contains | ContainsNot, whole, part)
+            if is_span(whole) || (is_span(part) && !matches!(whole, Value::Array(_))) =>
         {
-            Some(null)
+            of_operands()
         }
         _ => None,
+    }
+}
+
+/// Arrays are ordered as SQL's rows are: a NULL decides, unless the places before it differ.
+fn null_in_order<'a>(left: &'a Value, right: &'a Value) -> Option<&'a Value> {
+    let (Value::Array(lefts), Value::Array(rights)) = (left, right) else {
+        return [left, right].into_iter().find(|operand| operand.is_mirrored_null());
+    };
+    for (left, right) in lefts.iter().zip(rights.iter()) {
+        let null = null_in_order(left, right);
+        if null.is_some() || left != right {
+            return null;
+        }
+    }
+    None
+}
+
+/// Whether it is from a mirror's column of ranges or networks.
+fn is_span(value: &Value) -> bool {
+    match value {
+        Value::Typed(typed) => typed.column_type.is_span(),
+        Value::Missing { marks, .. } => marks.is_range,
+        _ => false,
     }
 }
 
@@ -122,7 +144,8 @@ fn contains(whole: &Value, part: &Value) -> bool {
 
 /// How many of an array's elements are in `whole`, and how many there are.
 fn count_contained(whole: &Value, parts: &Value, budget: &Budget) -> Result<Option<(usize, usize)>> {
-    let ((parts @ Value::Array(_), _) | (parts @ Value::String(_), Value::String(_) | Value::Typed(_))) =
+    let ((parts @ Value::Array(_), _)
+    | (parts @ (Value::String(_) | Value::Typed(_)), Value::String(_) | Value::Typed(_))) =
         (parts.plain(), whole.plain())
     else {
         return Ok(None);

@@ -1,10 +1,11 @@
 //! Gives a value the mark of the mirrored column that it is read from. `value/origin.rs` says what the marks are.
 
-use super::Scope;
+use super::{Scope, to_kind};
 use crate::error::Result;
-use crate::query::syntax::Expr;
+use crate::query::syntax::{Expr, Part};
+use crate::query::{Kind, is_change_param};
 use crate::value::postgres::{Collation, Type};
-use crate::value::{Object, Text, Value};
+use crate::value::{Object, RecordId, Text, Value};
 
 /// A value that has been read, but not yet marked. Most comparisons never need the mark.
 pub(super) struct Read<'p> {
@@ -57,6 +58,21 @@ impl Scope<'_> {
         }
     }
 
+    /// The key of a link. That of a mirror's row is compared and ordered as its columns are.
+    pub(crate) fn key_of(&self, id: &RecordId) -> Value {
+        let Some(table) = self.source.columns(id.table()).filter(|table| table.is_mirror()) else {
+            return id.key().clone();
+        };
+        let stored = table.stored_id(id);
+        match id.origin() {
+            Some(origin) => {
+                let key = stored.key().in_key_columns(origin.key_order.as_ref());
+                key.with_origin(Some(Collation::CODE_POINTS))
+            }
+            None => stored.key().in_key_columns(table.key_order(&["id".into()])),
+        }
+    }
+
     /// A NONE or NULL that was read from a row of this table.
     pub fn missing_in(&self, table: Option<&Text>, value: Value) -> Value {
         let columns = table.and_then(|table| self.source.columns(table));
@@ -82,6 +98,34 @@ impl Scope<'_> {
         columns.map_or(Ok(()), |columns| columns.check_column(name))
     }
 
+    /// The same for a whole row of a mirror that a variable or a subquery holds, with any fields that were added to it.
+    pub fn check_field(&self, row: &Value, name: &str) -> Result<()> {
+        if let Value::Object(fields) = row
+            && fields.get(name).is_none()
+            && let Some(columns) = table_of(row).and_then(|table| self.source.columns(table))
+            && columns.is_whole_row(fields)
+        {
+            return columns.check_column(name);
+        }
+        Ok(())
+    }
+
+    /// Checks the first name in `$post.stock` or `$posts[0].stock`. `rows` is the value of `start`.
+    pub(super) fn check_access(&self, start: &Expr, rows: &Value, path: &[Part]) -> Result<()> {
+        // These stand for the rows of several tables in turn, and a name need not be in all.
+        if let Expr::Param(name) = start
+            && (is_change_param(name) || matches!(name.as_str(), "this" | "self" | "parent"))
+        {
+            return Ok(());
+        }
+        let picks_rows = |part: &&Part| matches!(part, Part::Index(_) | Part::Last | Part::Where(_) | Part::All);
+        let is_list = matches!(rows, Value::Array(_));
+        match (path.iter().find(|part| !is_list || !picks_rows(part)), rows.elements()) {
+            (Some(Part::Field(name)), [row, ..]) => self.check_field(row, name),
+            _ => Ok(()),
+        }
+    }
+
     /// Text that stands in for a column takes its type: `level ?? 'low'` is the label, also where it gave the text.
     pub(super) fn standing_in(&self, expr: &Expr, value: Value) -> Value {
         if !matches!(value, Value::String(_)) || matches!(expr, Expr::Path(_)) || !self.source.has_mirrors() {
@@ -90,6 +134,13 @@ impl Scope<'_> {
         let Some(column) = self.column_of(expr) else {
             return value;
         };
+        if column.is_own_value
+            && let Some(kind @ (Kind::Int | Kind::Float | Kind::Decimal | Kind::Bool | Kind::Datetime | Kind::Uuid)) =
+                column.table.kind_at(&column.path)
+            && let Ok(converted) = to_kind(kind, &value).and_then(|converted| kind.coerce(converted))
+        {
+            return converted.with_origin(None);
+        }
         match column.table.type_at(&column.path) {
             Some(column_type) if column.is_own_value && !column_type.is_only_order() => column_type.apply(&value),
             column_type => value.with_origin(column_type.and_then(Type::collation)),

@@ -130,6 +130,9 @@ impl Scope<'_> {
             (Part::Pick(picks), Value::Record(id, _)) => {
                 let mut read = RowPaths::default();
                 picks.iter().for_each(|(_, expr)| read.add(expr));
+                for path in &read.paths {
+                    self.check_column(Some(id.table()), &path[0])?;
+                }
                 let row = self.source.part_of_record(id, &read.columns(), self)?;
                 self.step(&part_of(value, row), part)?
             }
@@ -196,7 +199,7 @@ impl Scope<'_> {
                 .cloned()
                 .into(),
             (Value::Object(object), Value::Int(n)) => object.field(&n.to_string()).clone(),
-            (Value::Record(id, _), Value::Int(_)) => self.index(id.key(), index)?.derived_from([value]),
+            (Value::Record(id, _), Value::Int(_)) => self.index(&self.key_of(id), index)?,
             (_, _) if let Some(name) = index.as_text() => self.step(value, &Part::Field(name.into()))?,
             _ => Value::None,
         })

@@ -48,6 +48,9 @@ fn searches_array(name: &str) -> bool {
 /// Functions of arrays and objects pass marked values on. The others get plain ones, and their result is marked.
 pub fn call_with_marks(function: &Function, mut args: Vec<Value>, scope: &Scope) -> Result<Value> {
     let name = function.name;
+    if let ("record::id" | "meta::id", [Value::Record(id, _)]) = (name, &args[..]) {
+        return Ok(scope.key_of(id));
+    }
     if name.starts_with("object::") {
         args = args.into_iter().map(|arg| scope.marked_row(arg)).collect();
     }

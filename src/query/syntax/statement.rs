@@ -102,6 +102,14 @@ impl Select {
             _ => None,
         }
     }
+
+    /// The subquery that it reads, if FROM has one and nothing else.
+    pub fn subquery(&self) -> Option<&Self> {
+        match &self.from[..] {
+            [Expr::Select(subquery)] => Some(subquery),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -63,6 +63,14 @@ fn merged(mut ranges: Vec<Range>) -> Vec<Range> {
     merged
 }
 
+/// Whether each of the parts lies within one of the ranges: PostgreSQL's `@>`.
+pub fn covers(ranges: &[Range], parts: &[Range]) -> bool {
+    parts.iter().all(|part| {
+        let is_around = |range: &Range| start_key(range) <= start_key(part) && end_key(part) <= end_key(range);
+        ranges.iter().any(is_around)
+    })
+}
+
 /// A bound with its quotes taken off, and what follows it.
 fn bound_text(text: &str) -> Option<(String, &str)> {
     let mut bound = String::new();

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::interval::Interval;
 use super::types::Type;
+use super::{network, range};
 use crate::value::{Range, RecordId, Text, Value};
 
 #[derive(Debug)]
@@ -48,16 +49,22 @@ impl Typed {
         }
     }
 
-    /// For `CONTAINS`: an element of a range, or a part of any other value's text.
+    /// For `CONTAINS`: an element or a part of a range, an address or a subnet of a network, or else a part of the text.
     pub fn contains(&self, part: &Value) -> bool {
+        if self.column_type == Type::Inet {
+            return part.as_text().is_some_and(|part| network::contains(&self.text, part));
+        }
         let Type::Range(element_type) = &self.column_type else {
             return part.as_text().is_some_and(|part| self.text.contains(part));
         };
+        let ranges = element_type.ranges(&self.text).unwrap_or_default();
+        if let Some(part) = part.as_typed().filter(|part| part.column_type == self.column_type) {
+            return range::covers(&ranges, &element_type.ranges(&part.text).unwrap_or_default());
+        }
         let element = match part.as_text() {
             Some(text) => element_type.element(text),
             None => Some(part.clone()),
         };
-        let ranges = element_type.ranges(&self.text).unwrap_or_default();
         element.is_some_and(|element| ranges.iter().any(|range| range.contains(&element)))
     }
 }

@@ -80,6 +80,11 @@ impl Type {
         }
     }
 
+    /// Whether a value of it spans others, as a range and a network do.
+    pub fn is_span(&self) -> bool {
+        matches!(self, Self::Range(_) | Self::Inet)
+    }
+
     /// Whether any text is a value of it.
     pub fn is_text(&self) -> bool {
         matches!(

@@ -11,6 +11,7 @@ mod harm;
 mod history;
 mod indexes;
 mod mapping;
+mod meaning;
 mod operation;
 mod origins;
 mod random_schema;
