@@ -183,9 +183,9 @@ impl Table {
 
     /// The id of the row that `WHERE id = …` would find. In a mirror's integer key, `'1'` names row 1.
     pub fn matching_id(&self, id: &RecordId) -> RecordId {
-        let is_range = matches!(id.key(), Value::Range(_));
+        let names_one_row = !id.key().is_nullish() && !matches!(id.key(), Value::Range(_));
         if self.mirror.is_some()
-            && !is_range
+            && names_one_row
             && let Ok(Value::Record(converted, _)) = self.to_link("id", self.name(), &id.clone().into())
         {
             return converted;
