@@ -54,7 +54,7 @@ const CONDITIONS: [(&str, &str); 23] = [
     ("[n, stock] < [5, 1]", "(n, stock) < (5, 1)"),
     ("doc.m IN [5.97e24]", "(doc->>'m')::numeric IN (5.97e24)"),
     ("(doc.m IN [1, 5.97e24]) = true", "(doc->>'m')::numeric IN (1, 5.97e24)"),
-    ("{ LET $credit = credit; $credit < '1' }", "credit < '1'"),
+    ("{ LET $c = credit; n > 1 AND $c < '1' }", "n > 1 AND credit < '1'"),
     ("plan = 'high'", "plan = 'high'"),
     ("name > '5'", "name > '5'"),
 ];

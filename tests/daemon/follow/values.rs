@@ -534,7 +534,7 @@ async fn a_value_keeps_its_meaning_through_fields_variables_and_subqueries() {
     assert_finds(&mut sidecar.root, "t", &cases).await;
     assert_refuses(
         &mut sidecar.root,
-        "SELECT * FROM t WHERE slot CONTAINS '[3,4)'",
+        "SELECT * FROM t WHERE slot CONTAINS 'soon'",
         "an element of its range",
     )
     .await;
