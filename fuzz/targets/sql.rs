@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = lqrouter_fuzz::sql(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    lqrouter_fuzz::sql(bytes);
+});

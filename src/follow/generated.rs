@@ -88,9 +88,21 @@ impl Generator {
         }
     }
 
-    /// For a row from the stream.
-    pub fn with_all(&self, row: Object, limits: Limits) -> Result<Object> {
-        self.with(row, limits, |_| true)
+    /// For a row from the stream, which takes the place of `old`.
+    pub fn with_all(&self, row: Object, old: Option<&Object>, limits: Limits) -> Result<Object> {
+        let Some(old) = old.filter(|_| !self.columns.is_empty()) else {
+            return self.with(row, limits, |_| true);
+        };
+        // PostgreSQL keeps a stored value until one of its inputs is written. That shows once a function in
+        // the expression has been replaced.
+        let budget = Budget::new(limits, TIMEOUT, None);
+        let stays =
+            |compiled: &&Compiled| compiled.is_stored && compiled.expression.has_same_inputs(old, &row, &budget);
+        let staying = Vec::from_iter(self.columns.iter().filter(stays).map(|compiled| &compiled.column.field));
+        let kept = Vec::from_iter(field::all_of(old).filter(|field| staying.contains(&&field.name)));
+        let is_wanted = |compiled: &Compiled| kept.iter().all(|field| field.name != compiled.column.field);
+        let row = self.with(row, limits, is_wanted)?;
+        Ok(field::object(field::all_of(&row).chain(kept)))
     }
 
     /// For a row from a copy, which reads the stored ones.
@@ -98,7 +110,7 @@ impl Generator {
         self.with(row, limits, |compiled| !compiled.is_stored)
     }
 
-    fn with(&self, row: Object, limits: Limits, is_wanted: fn(&Compiled) -> bool) -> Result<Object> {
+    fn with(&self, row: Object, limits: Limits, is_wanted: impl Fn(&Compiled) -> bool) -> Result<Object> {
         let wanted = self.columns.iter().filter(|compiled| is_wanted(compiled));
         let fields: Vec<Field> = wanted
             .map(|compiled| self.compute(compiled, &row, limits))

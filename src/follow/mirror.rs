@@ -301,7 +301,7 @@ impl Edit {
             // PostgreSQL leaves out large values that did not change.
             let kept = old.iter().filter(|_| fields.len() < mapping.columns.len());
             let row = mapping.row(id, kept.flat_map(field::all_of).chain(fields.iter().cloned()));
-            let row = generator.with_all(row, context.executor.settings.limits)?;
+            let row = generator.with_all(row, old.as_ref(), context.executor.settings.limits)?;
             let before = if keeps_id {
                 old
             } else {

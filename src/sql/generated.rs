@@ -44,6 +44,12 @@ impl Generated {
         })
     }
 
+    pub fn has_same_inputs(&self, old: &Object, new: &Object, budget: &Budget) -> bool {
+        let input = |own: &ScanColumn, row: &Object| own.read(row, row, budget).ok();
+        let is_same = |own: &ScanColumn| input(own, old).is_some_and(|old| Some(old) == input(own, new));
+        self.columns.iter().all(is_same)
+    }
+
     /// PostgreSQL's text for its value in a mirrored row, or `None` for NULL.
     pub fn text(&self, row: &Object, budget: &Budget) -> Result<Option<String>> {
         let mut frame = vec![Datum::Null; self.width];

@@ -43,6 +43,24 @@ async fn they_have_postgresqls_values_in_the_copy_the_stream_and_an_index() {
 }
 
 #[tokio::test]
+async fn a_stored_one_keeps_its_value_until_an_input_is_written() {
+    let function =
+        |factor| format!("CREATE OR REPLACE FUNCTION scaled(n int) RETURNS int IMMUTABLE RETURN n * {factor};");
+    let database = Database::new(&format!(
+        "{} CREATE TABLE t (id int PRIMARY KEY, n int, note text, more int GENERATED ALWAYS AS (scaled(n)) STORED);
+        INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'b');
+        {}",
+        function(2),
+        function(3)
+    ));
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    for sql in ["", "UPDATE t SET note = 'c'", "UPDATE t SET n = 5 WHERE id = 1"] {
+        database.run(sql);
+        assert_mirrored(&database, &mut sidecar, "t", sql).await;
+    }
+}
+
+#[tokio::test]
 async fn naming_one_that_is_not_computed_says_why() {
     let database = Database::new(
         "CREATE TABLE t (id int PRIMARY KEY, body text, secret text,
