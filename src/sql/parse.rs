@@ -156,7 +156,14 @@ fn check_tree(text: &str, limits: Limits) -> Result<()> {
     }
 }
 
+fn too_deep() -> Error {
+    Error::limit("The query is nested too deeply", "limits.nesting")
+}
+
 fn syntax_error(message: &CStr, position: c_int) -> Error {
+    if message == c"stack depth limit exceeded" {
+        return too_deep();
+    }
     let cause = Cause::Sql {
         sqlstate: error::SYNTAX_ERROR.into(),
         position: u32::try_from(position).ok().filter(|position| *position > 0),
@@ -185,7 +192,7 @@ fn check_json(tree: &[u8], limits: Limits) -> Result<()> {
             _ => {}
         }
         if depth > limits.nesting * LEVELS_PER_NESTING {
-            return Err(Error::limit("The query is nested too deeply", "limits.nesting"));
+            return Err(too_deep());
         }
     }
     Ok(())

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::cli_support::{Running, command, finish, on_terminal, run};
 use crate::roles::provider;
 use crate::support::Daemon;
-use crate::support::postgres::Database;
+use crate::support::postgres::{Cluster, Database};
 
 /// Ann's first note has a price that no float holds.
 const SCHEMA: &str = "
@@ -20,13 +20,14 @@ struct App {
     database: Database,
     /// Ann's, for the role `member`.
     token: String,
-    /// The name of that role. Roles belong to the whole cluster, so each test has its own.
+    /// The name of that role.
     member: String,
 }
 
 impl App {
     async fn start() -> Self {
-        let database = Database::new(SCHEMA);
+        // A role that another test makes in the same cluster would be a change of the schema, and reset a resume.
+        let database = Cluster::start().database(SCHEMA);
         let login = &database.name;
         let member = format!("{login}_member");
         database.run(&format!(
