@@ -25,7 +25,7 @@ SELECT * FROM files
 SELECT shadowing(1)
 SELECT note_as_json(1) AS there, note_as_json(6) AS missing
 SELECT id FROM notes WHERE hash = encode(digest('key', 'sha256'), 'hex')
-SELECT digest(code, 'MD5') AS short, digest(code::bytea, 'sha512') AS long FROM notes
+SELECT encode(digest(code, 'MD5'), 'hex') AS short, encode(digest(code::bytea, 'sha512'), 'hex') AS long FROM notes
 SELECT id::digit, NULL::positive FROM notes
 SELECT (id - 1)::digit FROM notes
 SELECT NULL::digit
