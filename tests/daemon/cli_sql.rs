@@ -160,7 +160,7 @@ async fn verify_agrees_on_rows_ties_and_denials() {
 async fn verify_shows_a_difference() {
     let app = App::start().await;
     // The referee is another database, in which a row and a grant differ.
-    let other = Database::new(SCHEMA);
+    let other = app.database.cluster.database(SCHEMA);
     other.run(&format!(
         "UPDATE notes SET rank = 0 WHERE id = 3; GRANT SELECT ON notes, secrets TO {0}; GRANT {0} TO {1}",
         app.member, other.name
