@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 
 use pg_query::NodeEnum;
-use pg_query::protobuf::{Node, SelectStmt, Token};
+use pg_query::protobuf::{Node, ScanToken, SelectStmt, Token};
 
 use super::error::{self, fail, unsupported};
 use crate::error::{Cause, Error, Result};
@@ -56,6 +56,14 @@ pub fn without_constants(text: &str) -> String {
     });
     let more = (tokens.len() > MOST_TOKENS).then_some("…");
     shown.chain(more).collect::<Vec<_>>().join(" ")
+}
+
+/// The highest of `$1`, `$2` and so on, also in a part of the query that is never used.
+pub fn last_parameter(text: &str) -> Option<i32> {
+    let tokens = pg_query::scan(text).ok()?.tokens;
+    let parameters = tokens.iter().filter(|token| token.token() == Token::Param);
+    let number = |token: &ScanToken| text.get(token.start as usize + 1..token.end as usize)?.parse().ok();
+    parameters.filter_map(number).max()
 }
 
 fn after_comments(mut text: &str) -> &str {

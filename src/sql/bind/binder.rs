@@ -194,7 +194,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub(super) fn parameter(&mut self, number: i32) -> Result<Typed> {
+    pub fn parameter(&mut self, number: i32) -> Result<Typed> {
         let number = usize::try_from(number).unwrap_or(0);
         if !(1..=MAX_PARAMETERS).contains(&number) {
             fail!(error::UNDEFINED_PARAMETER, "there is no parameter ${number}");

@@ -58,6 +58,12 @@ async fn a_reply_has_typed_columns_and_rows_as_objects_or_arrays() {
     assert_eq!(reply["columns"], columns);
     assert_eq!(reply["rows"][0], json!({ "id": 2, "title": "same" }));
 
+    let unused = "WITH unread AS (SELECT $1::int) SELECT 1 AS one";
+    assert_eq!(
+        client.must("sql", json!([unused, [7]])).await["rows"],
+        json!([{ "one": 1 }])
+    );
+
     let twice = "SELECT id, id FROM notes WHERE id = 1";
     assert_eq!(error_of(&mut client, json!([twice])).await["sqlstate"], "42701");
     let reply = client.must("sql", json!([twice, null, { "arrays": true }])).await;
