@@ -21,13 +21,13 @@ use crate::value::Limits;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lqrouter check --config /etc/lqrouter/config.toml
-  lqrouter check --url postgres://lqrouter:password@localhost/app
+  lqrouter check --url postgres://lqrouter:password@localhost/app > config.toml
   lqrouter check export.surql")]
 pub struct Arguments {
     /// A script or a SurrealDB export [default: check the config and its migrations]
     #[arg(value_name = "FILE.surql")]
     script: Option<PathBuf>,
-    /// Propose a config for following this PostgreSQL database, and check that one
+    /// Print a config for following this PostgreSQL database. What the database lacks goes to standard error
     #[arg(long, value_name = "URL", conflicts_with = "script")]
     url: Option<String>,
 }
@@ -56,49 +56,47 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
     block_on(async {
         match node {
             Some(node) => report(
-                cluster::check(&node, &config.storage.path).await?,
+                &cluster::check(&node, &config.storage.path).await?,
                 "PostgreSQL is ready for this node.",
             ),
             None => {
                 let findings = follow::check(config).await?;
                 findings.map_or(Ok(()), |findings| {
-                    report(findings, "PostgreSQL is ready to be followed.")
+                    report(&findings, "PostgreSQL is ready to be followed.")
                 })
             }
         }
     })
 }
 
+/// Only the config goes to standard output, so that it can be saved. A database that is not set up yet is no failure.
 async fn propose(url: &str) -> Outcome {
     let proposal = follow::propose(url).await?;
-    output::print(format_args!("# Save this as config.toml.\n{}\n", proposal.config))?;
-    output::print("-- Under that config:")?;
-    report(proposal.findings, "PostgreSQL is ready to be followed.")
+    output::print(&proposal.config)?;
+    lines(&proposal.findings).for_each(output::note);
+    output::note(match proposal.findings.problems.len() {
+        0 => "-- PostgreSQL is ready to be followed. Save the config as config.toml.",
+        _ => "-- Save the config as config.toml, mend the problems above, and then run `lqrouter check`.",
+    });
+    Ok(())
 }
 
-/// Remarks are printed as comments, so that they can be pasted into psql with the missing SQL.
-fn report(
-    Findings {
-        problems,
-        warnings,
-        notes,
-        sql,
-    }: Findings,
-    all_well: &str,
-) -> Outcome {
-    let remarks = notes
-        .iter()
-        .map(|text| ("Note", text))
-        .chain(warnings.iter().map(|text| ("Warning", text)))
-        .chain(problems.iter().map(|text| ("Problem", text)));
-    for (kind, text) in remarks {
-        output::print(format_args!("-- {kind}: {}", text.replace(['\r', '\n'], " ")))?;
-    }
-    sql.iter().try_for_each(output::print)?;
-    if !problems.is_empty() {
-        return Err(Exit::Failed.because(format_args!("PostgreSQL has {}", counted(problems.len(), "problem"))));
+fn report(findings: &Findings, all_well: &str) -> Outcome {
+    lines(findings).try_for_each(output::print)?;
+    if !findings.problems.is_empty() {
+        let problems = counted(findings.problems.len(), "problem");
+        return Err(Exit::Failed.because(format_args!("PostgreSQL has {problems}")));
     }
     output::print(all_well)
+}
+
+/// Remarks are comments, so that they can be pasted into psql with the missing SQL.
+fn lines(findings: &Findings) -> impl Iterator<Item = String> {
+    let remarks = (findings.notes.iter().map(|text| ("Note", text)))
+        .chain(findings.warnings.iter().map(|text| ("Warning", text)))
+        .chain(findings.problems.iter().map(|text| ("Problem", text)));
+    let comments = remarks.map(|(kind, text)| format!("-- {kind}: {}", text.replace(['\r', '\n'], " ")));
+    comments.chain(findings.sql.iter().cloned())
 }
 
 fn script(file: &Path, config: &Config, limits: Limits) -> Outcome {

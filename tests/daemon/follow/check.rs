@@ -1,6 +1,7 @@
 //! `lqrouter check` under PostgreSQL's permissions.
 
 use super::{Database, Sidecar, lqrouter};
+use crate::support::Daemon;
 use crate::support::postgres::Cluster;
 
 const APP: &str = "CREATE ROLE member; CREATE SCHEMA private; GRANT USAGE ON SCHEMA private TO member;
@@ -22,13 +23,25 @@ fn app() -> Database {
     database
 }
 
+/// Gives its standard output and its standard error.
+fn propose(database: &Database) -> (String, String) {
+    let folder = tempfile::tempdir().unwrap();
+    // As `> config.toml` leaves it, before the command starts.
+    std::fs::write(folder.path().join("config.toml"), "").unwrap();
+    let mut command = Daemon::command(folder.path());
+    let output = command.args(["check", "--url", &database.url()]).output().unwrap();
+    let [config, remarks] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(output.status.success(), "{remarks}");
+    (config, remarks)
+}
+
 #[tokio::test]
 async fn it_goes_from_a_url_to_a_config_that_works() {
     let database = app();
-    let (is_ready, text) = lqrouter("", &["check", "--url", &database.url()]);
-    assert!(!is_ready);
+    let (config, text) = propose(&database);
+    assert!(config.contains(r#"# roles = ["member"]"#), "{config}");
+    assert!(!lqrouter(&config, &["check"]).0);
     for expected in [
-        r#"# roles = ["member"]"#,
         "The policies of public.notes read private.seats",
         "The policy 'luck' of public.lottery cannot be compiled, which closes that table to member",
         "Every row of public.prices can be read by member",
@@ -43,16 +56,14 @@ async fn it_goes_from_a_url_to_a_config_that_works() {
         "{text}"
     );
 
-    let (config, rest) = text.split_once("-- Under that config:").unwrap();
-    for sql in rest
-        .lines()
-        .filter(|line| line.ends_with(';') && !line.starts_with("--"))
-    {
+    for sql in text.lines().filter(|line| !line.starts_with("--")) {
         database.run(sql);
     }
-    let (is_ready, again) = lqrouter("", &["check", "--url", &database.url()]);
-    assert!(is_ready && again.starts_with(config), "{again}");
-    let mut sidecar = Sidecar::start(config).await;
+    let (again, text) = propose(&database);
+    assert_eq!(again, config);
+    assert!(text.contains("ready to be followed"), "{text}");
+    assert!(lqrouter(&config, &["check"]).0);
+    let mut sidecar = Sidecar::start(&config).await;
     let info = sidecar.read("INFO FOR TABLE private_seats").await;
     assert!(info["indexes"].get("person_mirrored").is_some(), "{info}");
 }
