@@ -16,6 +16,8 @@ pub struct Scope {
     pub depth: usize,
     /// Whether it may call the functions that read a table under its policies.
     pub may_call: bool,
+    /// Whether it is within a subquery in FROM.
+    pub is_in_from: bool,
 }
 
 impl Scope {

@@ -82,19 +82,26 @@ impl Grammar<'_> {
         let alias = self.alias();
         let single = |text: String| Source::new(&text, &alias, &Relation::of_query("", &[Kind::Int]));
         match self.dice.below(40) {
-            0..=7 if around.depth > 0 => self.subquery(&around.nested()),
+            0..=7 if around.depth > 0 => self.subquery(around),
             8..=9 => self.recursion(around),
             10 => single(format!("generate_series(1, {}) {alias}(c0)", self.dice.below(5))),
             11 => single(format!("(VALUES (1), (2), (2), (NULL)) {alias}(c0)")),
             12 => single(format!("my_teams() {alias}(c0)")),
             _ => {
                 let relation = self.dice.pick(&around.relations);
+                if relation.is_revocable && around.is_in_from {
+                    self.may_go_unchecked.set(true);
+                }
                 Source::new(&format!("{} {alias}", relation.name), &alias, relation)
             }
         }
     }
 
-    fn subquery(&self, scope: &Scope) -> Source {
+    fn subquery(&self, around: &Scope) -> Source {
+        let scope = &Scope {
+            is_in_from: true,
+            ..around.nested()
+        };
         let alias = self.alias();
         let kinds = [Kind::Int, Kind::random(self.dice), Kind::random(self.dice)];
         let text = format!("({}) {alias}", self.select(scope, &kinds).text);
@@ -177,7 +184,7 @@ impl Grammar<'_> {
                 let text = format!("unnest({array}) WITH ORDINALITY {alias}(c0, c1)");
                 Source::new(&text, &alias, &Relation::of_query("", &[Kind::Int, Kind::Int]))
             }
-            _ => self.subquery(&scope.nested()),
+            _ => self.subquery(scope),
         }
     }
 

@@ -15,6 +15,8 @@ const MARK: char = '§';
 pub struct Grammar<'a> {
     pub dice: &'a Dice,
     aliases: Cell<usize>,
+    /// See [`Query::may_go_unchecked`].
+    pub may_go_unchecked: Cell<bool>,
 }
 
 pub struct Select {
@@ -29,6 +31,11 @@ pub struct Query {
     /// The same with literals, for PostgreSQL.
     pub literal: String,
     pub is_ordered: bool,
+    /// A subquery in FROM reads the table whose grants come and go. We always check those grants. Whether PostgreSQL
+    /// does depends on its planner's choice: it skips them if it plans the subquery apart, and then drops the join.
+    /// 15 and 18 drop a join whose condition folds to false or NULL, and 18 also a LEFT JOIN to distinct rows whose
+    /// columns nothing reads. So PostgreSQL may answer where we deny, though never the reverse.
+    pub may_go_unchecked: bool,
 }
 
 pub fn parameter(value: &str) -> String {
@@ -43,7 +50,8 @@ impl Query {
     pub fn random(dice: &Dice, schema: &Schema) -> Self {
         let scope = Scope::of_statement(schema.relations(), *dice.pick(&[0, 1, 1, 1, 2]));
         let kinds: Vec<Kind> = (0..dice.between(1, 4)).map(|_| Kind::random(dice)).collect();
-        let select = Grammar::new(dice).select(&scope, &kinds);
+        let grammar = Grammar::new(dice);
+        let select = grammar.select(&scope, &kinds);
         let mut text = String::new();
         let mut values = Vec::new();
         for (place, piece) in select.text.split(MARK).enumerate() {
@@ -59,6 +67,7 @@ impl Query {
             values,
             literal: with_literals(&select.text),
             is_ordered: select.is_ordered,
+            may_go_unchecked: grammar.may_go_unchecked.get(),
         }
     }
 }
@@ -71,8 +80,11 @@ fn outputs(values: impl IntoIterator<Item = String>) -> String {
 
 impl<'a> Grammar<'a> {
     pub fn new(dice: &'a Dice) -> Self {
-        let aliases = Cell::new(0);
-        Self { dice, aliases }
+        Self {
+            dice,
+            aliases: Cell::new(0),
+            may_go_unchecked: Cell::new(false),
+        }
     }
 
     pub fn alias(&self) -> String {

@@ -19,6 +19,8 @@ use crate::support::postgres::Cluster;
 /// Each user holds them all.
 const QUERIES: usize = 12;
 const NEW_QUERIES_PER_STEP: usize = 2;
+/// How often a query that has no rows is put back for another.
+const REDRAWS: usize = 2;
 
 pub struct Round<'a> {
     seed: u64,
@@ -58,6 +60,19 @@ fn users() -> Vec<User> {
     claims.map(user).into()
 }
 
+/// Most random queries have no rows, and show little. So it favours those that have some for one of the users.
+fn draw_query(dice: &Dice, schema: &Schema, users: &[User], referee: &mut Referee) -> Query {
+    let claims = &dice.pick(users).viewer.claims;
+    for _ in 0..REDRAWS {
+        let query = Query::random(dice, schema);
+        referee.ask(&[claims], &[&query.literal]);
+        if referee.answer() != Ok(Vec::new()) {
+            return query;
+        }
+    }
+    Query::random(dice, schema)
+}
+
 impl<'a> Round<'a> {
     pub async fn start(cluster: &Arc<Cluster>, seed: u64, tally: &'a mut Tally) -> Self {
         let dice = Dice::new(seed);
@@ -65,9 +80,11 @@ impl<'a> Round<'a> {
         // Roles outlast a round, and the one before may have parted these two.
         let script = format!("GRANT member TO staff; {FUNCTIONS}; {}", schema.statements.join(";\n"));
         let app = App::in_cluster(cluster, &script).await;
-        let queries: Vec<Query> = (0..QUERIES).map(|_| Query::random(&dice, &schema)).collect();
-        tally.queries += QUERIES as u64;
+        let mut referee = Referee::new(&app.database);
         let mut users = users();
+        let draw = |_| draw_query(&dice, &schema, &users, &mut referee);
+        let queries: Vec<Query> = (0..QUERIES).map(draw).collect();
+        tally.queries += QUERIES as u64;
         for User { viewer, .. } in &mut users {
             viewer.results = queries
                 .iter()
@@ -79,7 +96,7 @@ impl<'a> Round<'a> {
             seed,
             dice,
             schema,
-            referee: Referee::new(&app.database),
+            referee,
             app,
             users,
             queries,
@@ -96,6 +113,7 @@ impl<'a> Round<'a> {
     /// Even a short run has a change of definitions, and a restart.
     pub async fn step(&mut self, number: usize) {
         self.earlier = self.history.len();
+        let new_queries = self.draw_new_queries();
         let is_restarted = number == 5 || self.dice.chance(2);
         for User { viewer, .. } in &mut self.users {
             if is_restarted || self.dice.chance(10) {
@@ -115,7 +133,7 @@ impl<'a> Round<'a> {
             self.tally.restarts += 1;
         }
         // Nobody has waited for the writes, so these race with them.
-        self.replace_queries().await;
+        self.replace_queries(new_queries).await;
         for User { viewer, .. } in &mut self.users {
             if !viewer.is_connected() && self.dice.chance(60) {
                 viewer.connect(&self.app.daemon).await;
@@ -150,12 +168,19 @@ impl<'a> Round<'a> {
         }
     }
 
-    async fn replace_queries(&mut self) {
+    /// Each with the place that it is to take.
+    fn draw_new_queries(&mut self) -> Vec<(usize, Query)> {
         // With dice of their own, a change of the grammar leaves the round's writes as they were.
         let dice = Dice::new(self.dice.below(usize::MAX) as u64);
-        let chosen: Vec<usize> = (0..NEW_QUERIES_PER_STEP).map(|_| dice.below(QUERIES)).collect();
-        for place in chosen {
-            let query = Query::random(&dice, &self.schema);
+        let draw = |_| {
+            let place = dice.below(QUERIES);
+            (place, draw_query(&dice, &self.schema, &self.users, &mut self.referee))
+        };
+        (0..NEW_QUERIES_PER_STEP).map(draw).collect()
+    }
+
+    async fn replace_queries(&mut self, new_queries: Vec<(usize, Query)>) {
+        for (place, query) in new_queries {
             for User { viewer, .. } in &mut self.users {
                 viewer.replace(place, Live::new(&query.text, &query.values)).await;
             }
@@ -216,12 +241,12 @@ impl<'a> Round<'a> {
     }
 
     fn judge(&mut self, user: usize, place: usize, how: &str, ours: &Answer, theirs: &Answer) {
-        let is_ordered = self.queries[place].is_ordered;
-        match self.tally.judge(ours, theirs, is_ordered) {
+        let query = &self.queries[place];
+        match self.tally.judge(ours, theirs, query) {
             Verdict::Same => {}
             Verdict::Void => self.spent.push(place),
             Verdict::Different => {
-                let [ours, theirs] = [ours, theirs].map(|answer| describe(answer, is_ordered));
+                let [ours, theirs] = [ours, theirs].map(|answer| describe(answer, query.is_ordered));
                 self.note_difference(user, place, &format!("{how}: {ours}\nPostgreSQL: {theirs}"));
             }
         }

@@ -23,7 +23,7 @@ pub struct Relation {
     /// The table that its column `link` refers to.
     pub linked: Option<String>,
     /// Its grants come and go. PostgreSQL does not check those of a subquery that it can tell is never run, so
-    /// such a relation is read only where it is sure to check them.
+    /// such a relation is not read in views, common tables or the subqueries of expressions.
     pub is_revocable: bool,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::query::Query;
 use crate::sql::viewer::Answer;
 
 const NOT_SUPPORTED: &str = "0A000";
@@ -27,17 +28,20 @@ pub struct Tally {
     pub unsupported: BTreeMap<String, u64>,
     /// The same for PostgreSQL, which cannot plan every FULL JOIN.
     pub unplanned: u64,
+    /// How many we denied, for a subquery whose grants PostgreSQL did not check since its planner dropped it.
+    pub unchecked: u64,
 }
 
 pub enum Verdict {
     Same,
-    /// One side does not support the query.
+    /// One side does not support the query, or PostgreSQL's answer depends on its plan.
     Void,
     Different,
 }
 
 impl Tally {
-    pub fn judge(&mut self, ours: &Answer, theirs: &Answer, is_ordered: bool) -> Verdict {
+    pub fn judge(&mut self, ours: &Answer, theirs: &Answer, query: &Query) -> Verdict {
+        let is_ordered = query.is_ordered;
         match (ours, theirs) {
             (_, Err(theirs)) if theirs.code == NOT_SUPPORTED => {
                 self.unplanned += 1;
@@ -45,6 +49,10 @@ impl Tally {
             }
             (Err(ours), _) if ours.code == NOT_SUPPORTED => {
                 *self.unsupported.entry(ours.message.clone()).or_default() += 1;
+                return Verdict::Void;
+            }
+            (Err(ours), Ok(_)) if ours.code == DENIED && query.may_go_unchecked => {
+                self.unchecked += 1;
                 return Verdict::Void;
             }
             (Err(ours), Err(theirs)) if ours.code == DENIED && theirs.code == DENIED => self.denied += 1,
@@ -59,7 +67,7 @@ impl Tally {
 
     /// A test that mostly compares nothing with nothing shows little.
     pub fn assert_thorough(&self) {
-        let refused = self.unsupported.values().sum::<u64>() + self.unplanned;
+        let refused = self.unsupported.values().sum::<u64>() + self.unplanned + self.unchecked;
         assert!(refused * 50 <= self.queries, "too many queries were refused");
         assert!(self.with_rows * 3 >= self.comparisons, "too few results had rows");
     }
