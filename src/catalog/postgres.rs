@@ -251,10 +251,15 @@ impl Schema {
 
     /// The schemas of a `search_path` setting, such as `"$user", public`.
     pub fn parse_search_path(text: &str) -> Vec<Text> {
+        Self::parse_names(text, ',')
+    }
+
+    /// Names with a separator between them. One that is not in quotes is in lower case.
+    pub fn parse_names(text: &str, separator: char) -> Vec<Text> {
         let mut is_quoted = false;
         let parts = text.split(|character| {
             is_quoted ^= character == '"';
-            character == ',' && !is_quoted
+            character == separator && !is_quoted
         });
         let name = |part: &str| match part.strip_prefix('"').and_then(|part| part.strip_suffix('"')) {
             Some(quoted) => Text::from(quoted.replace("\"\"", "\"")),

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 
 use pg_query::NodeEnum;
-use pg_query::protobuf::{Node, ScanToken, SelectStmt, Token};
+use pg_query::protobuf::{Node, SelectStmt, Token};
 
 use super::error::{self, fail, unsupported};
 use crate::error::{Cause, Error, Result};
@@ -13,6 +13,8 @@ use crate::value::Limits;
 const LEVELS_PER_NESTING: usize = 6;
 /// A tree takes a few hundred times the bytes of its text.
 const MAX_LENGTH: usize = 1 << 20;
+const EXPLAIN_OPTIONS: &str =
+    "ANALYZE ANALYSE BUFFERS COSTS FORMAT GENERIC_PLAN MEMORY SERIALIZE SETTINGS SUMMARY TIMING VERBOSE WAL";
 
 /// What stands before a query.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,26 +25,50 @@ pub enum Prefix {
 }
 
 /// Finds `LIVE`, `EXPLAIN` or `EXPLAIN LIVE`. It gives the text with spaces in their place, so that positions hold.
-pub fn split_prefix(text: &str) -> (Prefix, String) {
-    let mut query = text.to_owned();
-    let mut take = |word: &str| {
-        let start = query.len() - after_comments(&query).len();
-        let rest = &query[start..];
-        let length = rest
-            .find(|c: char| !c.is_alphanumeric() && c != '_')
-            .unwrap_or(rest.len());
-        let is_there = rest[..length].eq_ignore_ascii_case(word);
-        if is_there {
-            query.replace_range(start..start + length, &" ".repeat(length));
+pub fn split_prefix(text: &str) -> Result<(Prefix, String)> {
+    let mut prefix = Prefix::None;
+    let mut rest = text;
+    if let Some(after) = after_word(rest, "explain") {
+        refuse_explain_options(after)?;
+        prefix = Prefix::Explain;
+        rest = after;
+    }
+    if let Some(after) = after_word(rest, "live") {
+        if prefix == Prefix::None {
+            prefix = Prefix::Live;
         }
-        is_there
-    };
-    let prefix = match (take("explain"), take("live")) {
-        (true, _) => Prefix::Explain,
-        (false, true) => Prefix::Live,
-        (false, false) => Prefix::None,
-    };
-    (prefix, query)
+        rest = after;
+    }
+    let taken = &text[..text.len() - rest.len()];
+    let blank = taken
+        .chars()
+        .map(|character| if character == '\n' { '\n' } else { ' ' });
+    Ok((prefix, blank.chain(rest.chars()).collect()))
+}
+
+pub fn starts_with_live(text: &str) -> bool {
+    after_word(text, "live").is_some()
+}
+
+/// What follows the first word, if it is this one.
+fn after_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {
+    let (first, rest) = after_comments(text).split_at_checked(word.len())?;
+    let is_whole = !rest.starts_with(|next: char| next.is_alphanumeric() || next == '_');
+    (is_whole && first.eq_ignore_ascii_case(word)).then_some(rest)
+}
+
+/// Such as `ANALYZE`, or `(FORMAT JSON)`.
+fn refuse_explain_options(after_explain: &str) -> Result<()> {
+    let text = after_comments(after_explain);
+    let text = text.strip_prefix('(').unwrap_or(text);
+    let mut options = EXPLAIN_OPTIONS.split_whitespace();
+    if let Some(option) = options.find(|option| after_word(text, option).is_some()) {
+        fail!(
+            error::FEATURE_NOT_SUPPORTED,
+            "EXPLAIN {option} is not supported by lqrouter. Use EXPLAIN LIVE, which takes no options"
+        );
+    }
+    Ok(())
 }
 
 /// The start of a query for a log, with `?` for each constant and without comments: those may hold secrets.
@@ -56,14 +82,6 @@ pub fn without_constants(text: &str) -> String {
     });
     let more = (tokens.len() > MOST_TOKENS).then_some("…");
     shown.chain(more).collect::<Vec<_>>().join(" ")
-}
-
-/// The highest of `$1`, `$2` and so on, also in a part of the query that is never used.
-pub fn last_parameter(text: &str) -> Option<i32> {
-    let tokens = pg_query::scan(text).ok()?.tokens;
-    let parameters = tokens.iter().filter(|token| token.token() == Token::Param);
-    let number = |token: &ScanToken| text.get(token.start as usize + 1..token.end as usize)?.parse().ok();
-    parameters.filter_map(number).max()
 }
 
 fn after_comments(mut text: &str) -> &str {

@@ -9,7 +9,7 @@ use super::bind::{Binder, Reader, SETTINGS, parameter_column};
 use super::error::{self, fail};
 use super::eval::Plain;
 use super::optimize::{Optimized, Optimizer, renumber};
-use super::parse::{last_parameter, parse_query};
+use super::parse::parse_query;
 use super::plan::{Block, Column, Expr, Row, Step, Steps, Tree, digest_of};
 use super::scalar::{Datum, Field, Json, Type};
 use super::wire::{self, Shape};
@@ -114,9 +114,6 @@ impl<'a> Viewpoint<'a> {
     pub fn compile(&self, text: &Arc<str>, budget: &Budget) -> Result<Arc<Statement>> {
         self.cached(Source::Query(text.clone()), budget, |binder| {
             let select = parse_query(text, budget.limits)?;
-            if let Some(number) = last_parameter(text) {
-                binder.parameter(number)?;
-            }
             bind_query(binder, &select).map_err(|error| with_character_position(error, text))
         })
     }

@@ -20,6 +20,7 @@ use crate::object;
 use crate::protocol::{FRAMES_VERSION, Format, Method, Reply, Request, SERVER_VERSION};
 use crate::query::Scope;
 use crate::query::syntax::{Expr, Statement};
+use crate::sql::parse::starts_with_live;
 use crate::value::{Object, Text, Value};
 
 /// A heavier reply is encoded only once there is room in the outbox.
@@ -37,17 +38,10 @@ impl Admitted {
     /// Whether it is one of those that every client sends when it comes back after a restart.
     pub fn is_reconnecting(&self) -> bool {
         let Request { method, params, .. } = &self.request;
-        let is_live = |text: &str| {
-            text.trim_start()
-                .get(..4)
-                .is_some_and(|word| word.eq_ignore_ascii_case("live"))
-        };
+        let is_live = || params.first().and_then(Value::as_text).is_some_and(starts_with_live);
         match method {
-            Method::Query => params.first().and_then(Value::as_text).is_some_and(is_live),
-            Method::Sql => {
-                let has_option = params.get(2).is_some_and(|options| options.field("live").is_truthy());
-                has_option || params.first().and_then(Value::as_text).is_some_and(is_live)
-            }
+            Method::Query => is_live(),
+            Method::Sql => is_live() || params.get(2).is_some_and(|options| options.field("live").is_truthy()),
             Method::Version | Method::Hello | Method::Use | Method::Signin | Method::Authenticate | Method::Live => {
                 true
             }

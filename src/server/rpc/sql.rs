@@ -46,7 +46,7 @@ impl Params {
             Value::None | Value::Null => Ok(false),
             _ => Err(invalid_params(USAGE)),
         };
-        let (mut prefix, text) = split_prefix(text(&query, USAGE)?);
+        let (mut prefix, text) = split_prefix(text(&query, USAGE)?)?;
         if flag("live")? && prefix == Prefix::None {
             prefix = Prefix::Live;
         }

@@ -82,6 +82,13 @@ impl Binder<'_> {
         collected: &RefCell<Collected>,
         inputs: Inputs,
     ) -> Result<(AggregateCall, Typed)> {
+        if aggregated.builtin.is_ordered_set && !call.agg_within_group {
+            let name = &aggregated.builtin.signature.name;
+            fail!(
+                error::WRONG_OBJECT_TYPE,
+                "WITHIN GROUP is required for ordered-set aggregate {name}"
+            );
+        }
         let (mut bound, result) = self.plain_aggregate(&aggregated, call.agg_distinct)?;
         let filter = call
             .agg_filter
@@ -160,6 +167,7 @@ impl Binder<'_> {
 fn check_arguments(args: &[Typed], collected: &Collected) -> Result<()> {
     let read: Columns = args.iter().flat_map(|arg| arg.expr.free()).collect();
     let of_aggregates = collected.aggregates.iter().map(|call| call.output);
+    let of_groupings = collected.grouping_calls.iter().map(|(output, _)| *output);
     let of_windows = collected
         .windows
         .iter()
@@ -170,7 +178,11 @@ fn check_arguments(args: &[Typed], collected: &Collected) -> Result<()> {
         .set_relations
         .iter()
         .flat_map(|relation| relation.steps.defined());
-    let mut later = of_aggregates.chain(of_windows).chain(of_sets).chain(of_relations);
+    let mut later = of_aggregates
+        .chain(of_groupings)
+        .chain(of_windows)
+        .chain(of_sets)
+        .chain(of_relations);
     if later.any(|output| read.contains(&output)) {
         fail!(
             error::GROUPING_ERROR,

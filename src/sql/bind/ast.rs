@@ -2,10 +2,10 @@
 
 use pg_query::NodeEnum;
 use pg_query::protobuf::{
-    AExprKind, Alias, MinMaxOp, Node, SelectStmt, SortBy, SortByDir, SortByNulls, SubLinkType, a_const,
+    AExprKind, Alias, JsonExprOp, MinMaxOp, Node, SelectStmt, SortBy, SortByDir, SortByNulls, SubLinkType, a_const,
 };
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sql::error::{self, fail, unsupported};
 use crate::sql::parse::not_a_query;
 use crate::value::Text;
@@ -175,6 +175,7 @@ fn implied_name(node: &Node) -> Name {
         Some(NodeEnum::AExpr(operation)) if operation.kind() == AExprKind::AexprNullif => own("nullif"),
         Some(NodeEnum::AArrayExpr(_)) => own("array"),
         Some(NodeEnum::RowExpr(_)) => own("row"),
+        Some(NodeEnum::GroupingFunc(_)) => own("grouping"),
         Some(NodeEnum::CoalesceExpr(_)) => own("coalesce"),
         Some(NodeEnum::MinMaxExpr(extreme)) if extreme.op() == MinMaxOp::IsGreatest => own("greatest"),
         Some(NodeEnum::MinMaxExpr(_)) => own("least"),
@@ -204,9 +205,29 @@ fn first_output_name(select: &SelectStmt) -> Option<Text> {
     }
 }
 
-/// The kind of a node, for an error: `XmlExpr`, say.
-pub fn kind_name(node: &Node) -> String {
-    let described = serde_json::to_value(&node.node).unwrap_or_default();
-    let name = described.as_object().and_then(|fields| fields.keys().next());
-    name.cloned().unwrap_or_default()
+/// For an expression or an item of FROM that the binder does not know. It names that as SQL does.
+pub fn unsupported_syntax(node: &Node) -> Error {
+    unsupported(match &node.node {
+        Some(NodeEnum::JsonObjectConstructor(_)) => "JSON_OBJECT, unlike json_build_object,",
+        Some(NodeEnum::JsonArrayConstructor(_)) => "JSON_ARRAY, unlike json_build_array,",
+        Some(NodeEnum::JsonArrayQueryConstructor(_)) => "JSON_ARRAY of a query, unlike json_agg,",
+        Some(NodeEnum::JsonObjectAgg(_)) => "JSON_OBJECTAGG, unlike json_object_agg,",
+        Some(NodeEnum::JsonArrayAgg(_)) => "JSON_ARRAYAGG, unlike json_agg,",
+        Some(NodeEnum::JsonFuncExpr(call)) => match call.op() {
+            JsonExprOp::JsonExistsOp => "JSON_EXISTS, unlike jsonb_path_exists,",
+            JsonExprOp::JsonValueOp => "JSON_VALUE, unlike jsonb_path_query_first,",
+            _ => "JSON_QUERY, unlike jsonb_path_query_first,",
+        },
+        Some(NodeEnum::JsonTable(_)) => "JSON_TABLE, unlike jsonb_to_recordset,",
+        Some(NodeEnum::JsonParseExpr(_)) => "JSON(…), unlike a cast to json,",
+        Some(NodeEnum::JsonScalarExpr(_)) => "JSON_SCALAR, unlike to_json,",
+        Some(NodeEnum::JsonSerializeExpr(_)) => "JSON_SERIALIZE, unlike a cast to text,",
+        Some(NodeEnum::JsonIsPredicate(_)) => "IS JSON",
+        Some(NodeEnum::XmlExpr(_) | NodeEnum::XmlSerialize(_)) => "XML",
+        Some(NodeEnum::RangeTableFunc(_)) => "XMLTABLE",
+        Some(NodeEnum::RangeTableSample(_)) => "TABLESAMPLE",
+        Some(NodeEnum::MergeSupportFunc(_)) => "MERGE_ACTION",
+        Some(NodeEnum::SetToDefault(_)) => "DEFAULT as a value",
+        _ => "This syntax",
+    })
 }

@@ -75,6 +75,8 @@ pub(super) struct Context {
     pub is_private: bool,
     /// It decides what a policy shows.
     pub is_in_policy: bool,
+    /// It is a common table that nothing reads. PostgreSQL checks no grants there but those on schemas.
+    pub is_never_run: bool,
     /// `SET row_security = off`: a table under policies is an error.
     pub refuses_policies: bool,
     /// The tables whose policies are being put in place.
@@ -99,6 +101,7 @@ impl<'a> Binder<'a> {
                 is_printed: false,
                 is_private: false,
                 is_in_policy: false,
+                is_never_run: false,
                 refuses_policies: false,
                 open_policies: Vec::new(),
                 variables: None,
@@ -194,7 +197,7 @@ impl<'a> Binder<'a> {
         }
     }
 
-    pub fn parameter(&mut self, number: i32) -> Result<Typed> {
+    pub(super) fn parameter(&mut self, number: i32) -> Result<Typed> {
         let number = usize::try_from(number).unwrap_or(0);
         if !(1..=MAX_PARAMETERS).contains(&number) {
             fail!(error::UNDEFINED_PARAMETER, "there is no parameter ${number}");

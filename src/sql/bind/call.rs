@@ -112,7 +112,7 @@ impl Binder<'_> {
     pub(super) fn call(&mut self, call: &FuncCall, scope: &Scope) -> Result<Called> {
         let name = Qualified::of(&call.funcname)?;
         if call.agg_within_group {
-            return Err(unsupported(format_args!("{name} … WITHIN GROUP")));
+            return self.ordered_set_call(call, name, scope);
         }
         if let Some((family @ ("json" | "jsonb"), operation @ "populate_record")) = name.name.split_once('_')
             && name.may_be_built_in()
@@ -121,6 +121,29 @@ impl Binder<'_> {
         }
         let args = self.arguments(call, scope)?;
         self.call_named(name, args)
+    }
+
+    /// What `WITHIN GROUP` sorts by is the last argument.
+    fn ordered_set_call(&mut self, call: &FuncCall, name: Qualified, scope: &Scope) -> Result<Called> {
+        if !builtins::named(name.name).iter().any(|builtin| builtin.is_ordered_set) {
+            return Err(unsupported(format_args!("{name} … WITHIN GROUP")));
+        }
+        let mut args = self.arguments(call, scope)?;
+        if let Some(collected) = scope.collected {
+            let mut read = args.iter().flat_map(|(_, value)| value.expr.free());
+            if read.any(|column| collected.borrow().is_own(column)) {
+                return Err(unsupported(format_args!("A column as the fraction of {name}")));
+            }
+        }
+        let [item] = &call.agg_order[..] else {
+            fail!(error::UNDEFINED_FUNCTION, "{name} takes one expression in WITHIN GROUP");
+        };
+        let value = self.expr(ast::sort_item(item)?.0, scope)?;
+        args.push((None, value));
+        match self.call_named(name, args)? {
+            called @ Called::Aggregate(_) => Ok(called),
+            _ => fail!(error::WRONG_OBJECT_TYPE, "{name} is not an aggregate function"),
+        }
     }
 
     pub(super) fn arguments<'n>(&mut self, call: &'n FuncCall, scope: &Scope) -> Result<Arguments<'n>> {

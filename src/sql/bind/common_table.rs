@@ -6,7 +6,7 @@ use pg_query::NodeEnum;
 use pg_query::protobuf::{CommonTableExpr, Node, SelectStmt, SetOperation};
 
 use super::ast;
-use super::binder::Binder;
+use super::binder::{Binder, Context};
 use super::coerce::common_type;
 use super::relation::{Output, Relation, key_of_bytes};
 use super::scope::{Scope, With, Working};
@@ -56,29 +56,58 @@ impl Binder<'_> {
                 return self.working_table(name, working).map(Some);
             }
             let mut tables = with.tables.iter().filter_map(definition).enumerate();
-            let Some((place, table)) = tables.find(|(_, table)| table.ctename == name) else {
-                continue;
-            };
-            let visible = With {
-                tables: if with.is_recursive {
-                    with.tables
-                } else {
-                    &with.tables[..place]
-                },
-                own: with.is_recursive.then_some((&table.ctename, None)),
-                ..*with
-            };
-            let select = ast::query(&table.ctequery)?;
-            let has_own_clauses = !select.sort_clause.is_empty() || select.limit_count.is_some();
-            let mut relation = if with.is_recursive && select.op() == SetOperation::SetopUnion && !has_own_clauses {
-                self.recursive(table, select, &visible)?
-            } else {
-                self.query(select, &visible.scope())?
-            };
-            rename_columns(&mut relation.outputs, &ast::names(&table.aliascolnames), name)?;
-            return Ok(Some(relation));
+            if let Some((place, table)) = tables.find(|(_, table)| table.ctename == name) {
+                return self.table_of_clause(with, place, table).map(Some);
+            }
         }
         Ok(None)
+    }
+
+    /// Binds those of the query's own WITH clause that nothing has named, for their errors and their parameters.
+    pub(super) fn check_unread_tables(&mut self, select: &SelectStmt, scope: &Scope) -> Result<()> {
+        let (Some(_), Some(with)) = (&select.with_clause, scope.with) else {
+            return Ok(());
+        };
+        // PostgreSQL has accepted the database's own SQL already.
+        if self.context.is_private {
+            return Ok(());
+        }
+        // A later one may name an earlier one, which then needs no check of its own.
+        for (place, node) in with.tables.iter().enumerate().rev() {
+            if let Some(table) = definition(node)
+                && !with.is_bound[place].get()
+            {
+                let context = Context {
+                    is_never_run: true,
+                    ..self.context.clone()
+                };
+                self.within(context, |binder| binder.table_of_clause(with, place, table))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn table_of_clause(&mut self, with: &With, place: usize, table: &CommonTableExpr) -> Result<Relation> {
+        with.is_bound[place].set(true);
+        let visible = With {
+            tables: if with.is_recursive {
+                with.tables
+            } else {
+                &with.tables[..place]
+            },
+            own: with.is_recursive.then_some((&table.ctename, None)),
+            ..*with
+        };
+        let select = ast::query(&table.ctequery)?;
+        let has_own_clauses =
+            !select.sort_clause.is_empty() || select.limit_count.is_some() || select.limit_offset.is_some();
+        let mut relation = if with.is_recursive && select.op() == SetOperation::SetopUnion && !has_own_clauses {
+            self.recursive(table, select, &visible)?
+        } else {
+            self.query(select, &visible.scope())?
+        };
+        rename_columns(&mut relation.outputs, &ast::names(&table.aliascolnames), &table.ctename)?;
+        Ok(relation)
     }
 
     fn working_table(&mut self, name: &str, working: Option<&Working>) -> Result<Relation> {
@@ -125,7 +154,11 @@ impl Binder<'_> {
             own: Some((&table.ctename, Some(&working))),
             ..*with
         };
-        let mut next = self.with_clause(select, &with.scope(), |binder, scope| binder.query(second, scope))?;
+        let mut next = self.with_clause(select, &with.scope(), |binder, scope| {
+            let next = binder.query(second, scope)?;
+            binder.check_unread_tables(select, scope)?;
+            Ok(next)
+        })?;
         if working.uses.get() == 0 || next.outputs.len() != columns.len() {
             return self.union(base, next, select.all);
         }

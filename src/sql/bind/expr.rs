@@ -77,6 +77,7 @@ impl Binder<'_> {
             Some(NodeEnum::BooleanTest(test)) => self.boolean_test(test, scope).map(Typed::bool),
             Some(NodeEnum::TypeCast(cast)) => self.cast(cast, scope),
             Some(NodeEnum::FuncCall(call)) => self.call_in_expr(call, scope),
+            Some(NodeEnum::GroupingFunc(call)) => self.grouping_call(call, scope),
             Some(NodeEnum::SubLink(link)) => self.subquery(link, scope),
             Some(NodeEnum::CaseExpr(case)) => self.case(case, scope),
             Some(NodeEnum::SqlvalueFunction(function)) => self.keyword_function(function),
@@ -119,7 +120,7 @@ impl Binder<'_> {
                 let value = self.expr(ast::required(&access.arg)?, scope)?;
                 self.access(value, &access.indirection, scope)
             }
-            _ => Err(unsupported(format_args!("This syntax ({})", ast::kind_name(node)))),
+            _ => Err(ast::unsupported_syntax(node)),
         }
     }
 

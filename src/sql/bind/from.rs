@@ -85,10 +85,7 @@ impl Binder<'_> {
             Some(NodeEnum::RangeFunction(functions)) => {
                 binder.function_item(functions, &outer.inner(earlier, "functions in FROM"))
             }
-            _ => Err(unsupported(format_args!(
-                "This item of FROM ({})",
-                ast::kind_name(node)
-            ))),
+            _ => Err(ast::unsupported_syntax(node)),
         })
     }
 

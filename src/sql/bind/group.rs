@@ -1,41 +1,53 @@
 //! GROUP BY and HAVING.
 
-use pg_query::NodeEnum;
 use pg_query::protobuf::{Node, SelectStmt};
 
 use super::binder::Binder;
+use super::grouping_sets::{self, Groupings, KeySet};
 use super::relation::Relation;
 use super::scope::{Allowed, Collected, Item, Scope};
-use super::select::Targets;
+use super::select::{MAX_OUTPUTS, Targets, place_among};
 use super::typed::Typed;
 use crate::error::Result;
 use crate::sql::error::{self, fail, unsupported};
 use crate::sql::plan::{AggregateCall, AggregateKind, Column, Columns, Expr, SortKey, Step, Tree};
 
-#[derive(Default)]
 pub struct Grouping {
+    /// Each is there once.
     keys: Vec<Typed>,
+    /// There is just one, with all keys, unless the query has ROLLUP, CUBE or GROUPING SETS.
+    sets: Vec<KeySet>,
     having: Option<Expr>,
 }
 
 impl Collected {
     /// A query with an aggregate and no GROUP BY has one group.
     pub fn implied_grouping(&self) -> Option<Grouping> {
-        (!self.aggregates.is_empty()).then(Grouping::default)
+        let is_grouped = !self.aggregates.is_empty() || !self.grouping_calls.is_empty();
+        is_grouped.then(|| Grouping {
+            keys: Vec::new(),
+            sets: vec![KeySet::new()],
+            having: None,
+        })
     }
 }
 
-/// The items of GROUP BY, where `(a, b)` is two.
-fn flatten<'n>(nodes: &'n [Node], items: &mut Vec<&'n Node>) -> Result<()> {
-    for node in nodes {
-        match &node.node {
-            Some(NodeEnum::RowExpr(row)) => flatten(&row.args, items)?,
-            Some(NodeEnum::GroupingSet(set)) if set.content.is_empty() => {}
-            Some(NodeEnum::GroupingSet(_)) => return Err(unsupported("ROLLUP, CUBE or GROUPING SETS")),
-            _ => items.push(node),
+impl Grouping {
+    fn is_in_every_set(&self, place: usize) -> bool {
+        self.sets.iter().all(|set| set.contains(&place))
+    }
+
+    /// The places among the keys of the arguments of a `GROUPING(…)`.
+    fn places_of(&self, arguments: &[Expr]) -> Result<Vec<usize>> {
+        let place_of = |argument| self.keys.iter().position(|key| key.expr.is_same_as(argument));
+        match arguments.iter().map(place_of).collect() {
+            Some(places) => Ok(places),
+            None => fail!(
+                error::GROUPING_ERROR,
+                "arguments to GROUPING must be grouping expressions of the associated query level"
+            ),
         }
     }
-    Ok(())
 }
 
 impl Binder<'_> {
@@ -48,28 +60,41 @@ impl Binder<'_> {
         if select.group_clause.is_empty() && select.having_clause.is_none() {
             return Ok(None);
         }
-        let mut nodes = Vec::new();
-        flatten(&select.group_clause, &mut nodes)?;
-        let mut grouping = Grouping::default();
-        for node in nodes {
-            let output = match Self::names_input(node, scope)? {
-                true => None,
-                false => targets.referred_to(node, "GROUP BY")?,
-            };
-            let key = match output {
-                Some(place) => {
-                    targets.values[place] = self.known(targets.values[place].take())?;
-                    self.copy(&targets.values[place])?
-                }
-                None => self.expr(node, &scope.allowing(Allowed::None, "GROUP BY"))?,
-            };
-            grouping.keys.push(self.known(key)?);
+        let mut keys = Vec::new();
+        let budget = self.budget;
+        let mut place_of = |node: &Node| {
+            let key = self.group_key(node, targets, scope)?;
+            if keys.len() == MAX_OUTPUTS {
+                fail!(error::PROGRAM_LIMIT_EXCEEDED, "GROUP BY may have {MAX_OUTPUTS} keys");
+            }
+            Ok(place_among(&mut keys, key))
+        };
+        let mut sets = grouping_sets::expand(&select.group_clause, &mut place_of, budget)?;
+        if select.group_distinct {
+            sets.sort();
+            sets.dedup();
         }
-        if let Some(having) = &select.having_clause {
+        let mut having = None;
+        if let Some(condition) = &select.having_clause {
             let scope = scope.allowing(Allowed::Aggregates, "HAVING");
-            grouping.having = Some(self.condition(having, &scope, "HAVING")?);
+            having = Some(self.condition(condition, &scope, "HAVING")?);
         }
-        Ok(Some(grouping))
+        Ok(Some(Grouping { keys, sets, having }))
+    }
+
+    fn group_key(&mut self, node: &Node, targets: &mut Targets, scope: &Scope) -> Result<Typed> {
+        let output = match Self::names_input(node, scope)? {
+            true => None,
+            false => targets.referred_to(node, "GROUP BY")?,
+        };
+        let key = match output {
+            Some(place) => {
+                targets.values[place] = self.known(targets.values[place].take())?;
+                self.copy(&targets.values[place])?
+            }
+            None => self.expr(node, &scope.allowing(Allowed::None, "GROUP BY"))?,
+        };
+        self.known(key)
     }
 
     /// Adds the step that groups, and makes all that comes after it read the groups.
@@ -83,7 +108,8 @@ impl Binder<'_> {
     ) -> Result<()> {
         let of_rows: Columns = relation.steps.iter().flat_map(Step::outputs).collect();
         let mut keys = Vec::new();
-        for key in &grouping.keys {
+        let mut common_keys = Vec::new();
+        for (place, key) in grouping.keys.iter().enumerate() {
             let is_later = |column: &Column| collected.is_own(*column) && !of_rows.contains(column);
             if key.expr.free().iter().any(is_later) {
                 fail!(
@@ -92,7 +118,22 @@ impl Binder<'_> {
                 );
             }
             let column = self.compute(&mut relation.steps, key.expr.clone());
+            if grouping.is_in_every_set(place) {
+                common_keys.push(column);
+            } else {
+                grouping_sets::check_key(&key.expr, column, items)?;
+            }
             keys.push(SortKey::ascending(column, self.comparator(key)?));
+        }
+        let is_repeated = |place: usize| keys[..place].iter().any(|other| other.column == keys[place].column);
+        if grouping.sets.len() > 1 && (0..keys.len()).any(is_repeated) {
+            return Err(unsupported(
+                "One column under two types or collations, in grouping sets,",
+            ));
+        }
+        let mut masks = Vec::new();
+        for (column, arguments) in &collected.grouping_calls {
+            masks.push((*column, grouping.places_of(arguments)?));
         }
         let mut use_keys = |expr: &mut Expr| {
             let place = grouping
@@ -119,7 +160,7 @@ impl Binder<'_> {
         }
         read.retain(|column| of_rows.contains(column) && keys.iter().all(|key| key.column != *column));
         for column in &read {
-            check_follows_from_keys(*column, items, &keys)?;
+            check_follows_from_keys(*column, items, &common_keys)?;
         }
 
         relation.compute_inputs(std::mem::take(&mut collected.aggregate_inputs));
@@ -132,7 +173,23 @@ impl Binder<'_> {
         if let ([], [call]) = (&keys[..], &calls[..]) {
             keep_only_extreme(relation, call, &of_rows);
         }
-        relation.aggregate(keys, read.into_iter().collect(), calls);
+        let carried = read.into_iter().collect();
+        if let [set] = &grouping.sets[..] {
+            relation.aggregate(keys, carried, calls);
+            for (column, arguments) in masks {
+                let mask = grouping_sets::mask(&arguments, set);
+                relation.steps.push(Step::Compute(column, mask));
+            }
+        } else {
+            let groupings = Groupings {
+                keys,
+                sets: grouping.sets,
+                carried,
+                calls,
+                masks,
+            };
+            *relation = self.unite_groupings(relation, &groupings)?;
+        }
         relation.steps.extend(grouping.having.map(Step::Filter));
         self.add_barrier(relation);
         Ok(())
@@ -140,7 +197,7 @@ impl Binder<'_> {
 }
 
 /// A column that is not grouped by can be used if its table's primary key is.
-fn check_follows_from_keys(column: Column, items: &[Item], keys: &[SortKey]) -> Result<()> {
+fn check_follows_from_keys(column: Column, items: &[Item], keys: &[Column]) -> Result<()> {
     let name_in = |item: &Item| {
         let named = item
             .columns
@@ -150,7 +207,7 @@ fn check_follows_from_keys(column: Column, items: &[Item], keys: &[SortKey]) -> 
             .map(|named| named.name.clone())
             .or((item.presence == Some(column)).then(|| "*".into()))
     };
-    let is_grouped = |part: &Column| keys.iter().any(|key| key.column == *part);
+    let is_grouped = |part: &Column| keys.contains(part);
     let mut owners = items.iter().filter(|item| name_in(item).is_some());
     if owners
         .clone()

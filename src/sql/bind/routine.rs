@@ -1,7 +1,5 @@
 //! Puts a call of one of the database's own functions in its place.
 
-use std::rc::Rc;
-
 use super::ast::Qualified;
 use super::binder::{Binder, Context, permission_denied};
 use super::call::{Called, SetShape};
@@ -10,7 +8,7 @@ use super::relation::{Output, Relation};
 use super::scope::{Conflict, Scope, Variable, Variables};
 use super::table::inside;
 use super::typed::Typed;
-use crate::catalog::postgres::{Function as Routine, Oid};
+use crate::catalog::postgres::{Function as Routine, Oid, Schema};
 use crate::error::{Error, Result};
 use crate::sql::builtins::{Parameter, Pattern, Returns, Signature};
 use crate::sql::error::{self, fail, sqlstate, unsupported};
@@ -144,12 +142,6 @@ impl Outcome {
     }
 }
 
-/// The schemas of `SET search_path`, as `proconfig` has them.
-fn search_path(setting: &str) -> Rc<[Text]> {
-    let names = setting.split(',').map(|name| name.trim().trim_matches('"'));
-    names.filter(|name| !name.is_empty()).map(Text::from).collect()
-}
-
 /// The one query of a body in SQL.
 fn body_query(routine: &Routine) -> String {
     let body = routine.body.trim();
@@ -210,7 +202,7 @@ impl<'a> Binder<'a> {
     /// `given` has the arguments of each parameter.
     pub(super) fn call_own(&mut self, oid: Oid, found: &Match, given: Vec<Vec<Typed>>) -> Result<Called> {
         let routine = self.schema.functions.get(&oid).ok_or_else(error::unexpected_type)?;
-        if !self.is_granted(self.context.user, &routine.callers) {
+        if !self.context.is_never_run && !self.is_granted(self.context.user, &routine.callers) {
             return Err(permission_denied("function", &routine.name));
         }
         let name = format!("{}.{}", routine.namespace, routine.name);
@@ -350,7 +342,7 @@ impl<'a> Binder<'a> {
             context.user_name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
         }
         if let Some(setting) = routine.settings.get("search_path") {
-            context.search_path = search_path(setting);
+            context.search_path = Schema::parse_search_path(setting).into();
         }
         if let Some(setting) = routine.settings.get("row_security") {
             context.refuses_policies = matches!(setting.as_str(), "off" | "false" | "no" | "0");

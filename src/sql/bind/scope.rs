@@ -64,6 +64,8 @@ pub struct Named {
 pub struct With<'a> {
     /// Those that can be named from here.
     pub tables: &'a [Node],
+    /// For each of the clause's queries, whether anything has named it yet.
+    pub is_bound: &'a [Cell<bool>],
     pub is_recursive: bool,
     /// The scope that the clause stands in.
     pub outer: Scope<'a>,
@@ -89,6 +91,8 @@ pub struct Collected {
     /// What must be worked out for each row before it is aggregated.
     pub aggregate_inputs: Vec<(Column, Expr)>,
     pub aggregates: Vec<AggregateCall>,
+    /// The column of each `GROUPING(…)`, and its arguments.
+    pub grouping_calls: Vec<(Column, Vec<Expr>)>,
     pub window_inputs: Vec<(Column, Expr)>,
     pub windows: Vec<CollectedWindow>,
     /// Built-in functions that give rows.

@@ -1,6 +1,6 @@
 //! Binds a SELECT, clause by clause in the order that they take effect.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use pg_query::NodeEnum;
 use pg_query::protobuf::{LimitOption, Node, SelectStmt, SetOperation};
@@ -23,7 +23,7 @@ use crate::sql::scalar::Type;
 use crate::value::Text;
 
 /// PostgreSQL's own bound.
-const MAX_OUTPUTS: usize = 1664;
+pub const MAX_OUTPUTS: usize = 1664;
 
 /// The select list, followed by what ORDER BY and DISTINCT ON need besides.
 pub struct Targets {
@@ -64,18 +64,17 @@ impl Targets {
         }
         Ok(Some(first))
     }
+}
 
-    fn place_of(&mut self, value: Typed) -> usize {
-        let is_same = |other: &Typed| {
-            other.data_type == value.data_type
-                && other.derivation == value.derivation
-                && other.expr.is_same_as(&value.expr)
-        };
-        self.values.iter().position(is_same).unwrap_or_else(|| {
-            self.values.push(value);
-            self.values.len() - 1
-        })
-    }
+/// Adds the value, unless the same one is there already.
+pub fn place_among(values: &mut Vec<Typed>, value: Typed) -> usize {
+    let is_same = |other: &Typed| {
+        other.data_type == value.data_type && other.derivation == value.derivation && other.expr.is_same_as(&value.expr)
+    };
+    values.iter().position(is_same).unwrap_or_else(|| {
+        values.push(value);
+        values.len() - 1
+    })
 }
 
 impl Binder<'_> {
@@ -90,7 +89,11 @@ impl Binder<'_> {
     }
 
     pub(super) fn query(&mut self, select: &SelectStmt, outer: &Scope) -> Result<Relation> {
-        self.with_clause(select, outer, |binder, scope| binder.query_body(select, scope))
+        self.with_clause(select, outer, |binder, scope| {
+            let relation = binder.query_body(select, scope)?;
+            binder.check_unread_tables(select, scope)?;
+            Ok(relation)
+        })
     }
 
     /// Calls `work` with a scope that has the query's WITH clause.
@@ -110,8 +113,10 @@ impl Binder<'_> {
             return self.nested(|binder| work(binder, outer));
         };
         super::common_table::check(&clause.ctes)?;
+        let is_bound = vec![Cell::new(false); clause.ctes.len()];
         let with = With {
             tables: &clause.ctes,
+            is_bound: &is_bound,
             is_recursive: clause.recursive,
             outer: *outer,
             own: None,
@@ -183,6 +188,7 @@ impl Binder<'_> {
             distinct_on.push(self.target_for(node, &mut targets, &scope, "DISTINCT ON")?);
         }
         let grouping = self.grouping(select, &mut targets, &scope)?;
+        self.check_named_windows(&scope, &collected)?;
 
         let mut collected = collected.take();
         if let Some(grouping) = grouping.or_else(|| collected.implied_grouping()) {
@@ -296,7 +302,7 @@ impl Binder<'_> {
             return Ok(place);
         }
         let value = self.expr(node, scope)?;
-        Ok(targets.place_of(value))
+        Ok(place_among(&mut targets.values, value))
     }
 
     /// Whether a name in GROUP BY is that of an input's column, which comes before an output's.

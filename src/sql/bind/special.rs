@@ -77,6 +77,12 @@ impl Binder<'_> {
             ("current_schema", []) => self.current_schema()?,
             ("current_setting", [name]) => self.setting(name.clone(), Typed::bool(Expr::FALSE))?,
             ("current_setting", [name, is_optional]) => self.setting(name.clone(), is_optional.clone())?,
+            ("pg_has_role", [role, privileges]) => self.has_role(None, role, privileges)?,
+            ("pg_has_role", [user, role, privileges]) => self.has_role(Some(user), role, privileges)?,
+            ("has_table_privilege", [table, privileges]) => self.has_table_privilege(None, table, privileges)?,
+            ("has_table_privilege", [user, table, privileges]) => {
+                self.has_table_privilege(Some(user), table, privileges)?
+            }
             ("pg_typeof", [value]) => Typed::constant(value.data_type.to_string(), Type::Text),
             ("age", [since]) => {
                 let data_type = match since.data_type {

@@ -28,6 +28,7 @@ pub fn exists(mut steps: Steps) -> Expr {
 
 impl Binder<'_> {
     pub(super) fn subquery(&mut self, link: &SubLink, scope: &Scope) -> Result<Typed> {
+        self.refuse_policy_recursion()?;
         let mut relation = self.query(ast::query(&link.subselect)?, scope)?;
         match link.sub_link_type() {
             SubLinkType::ExistsSublink => Ok(Typed::bool(exists(relation.steps))),

@@ -67,7 +67,7 @@ impl<'a> Binder<'a> {
 
     fn relation(&mut self, oid: Oid, relation: &'a postgres::Relation) -> Result<FromItem> {
         let reader = self.context.reader;
-        let has_all = self.is_granted(reader, &relation.readers);
+        let has_all = self.context.is_never_run || self.is_granted(reader, &relation.readers);
         let is_granted: Vec<bool> = (relation.columns.iter())
             .map(|column| has_all || self.is_granted(reader, &column.readers))
             .collect();
@@ -261,14 +261,6 @@ impl<'a> Binder<'a> {
     }
 
     fn policy(&mut self, oid: Oid, relation: &postgres::Relation, policy: &Policy, row: &Item) -> Result<Expr> {
-        // PostgreSQL looks for this only where the policies that apply have a subquery.
-        if self.context.open_policies.contains(&oid) && policy.condition.contains("SELECT") {
-            let name = &relation.name;
-            fail!(
-                error::INVALID_OBJECT_DEFINITION,
-                "infinite recursion detected in policy for relation \"{name}\""
-            );
-        }
         let mut context = self.printed_context();
         context.is_in_policy = true;
         context.open_policies.push(oid);
@@ -284,6 +276,26 @@ impl<'a> Binder<'a> {
                 format_args!("In the policy \"{name}\" on {}.{}", relation.namespace, relation.name),
             )
         })
+    }
+
+    /// For the start of a subquery. A table's policies may be met again within themselves, but only if those that
+    /// apply then have no subquery.
+    pub(super) fn refuse_policy_recursion(&self) -> Result<()> {
+        if let [outer @ .., innermost] = &self.context.open_policies[..]
+            && outer.contains(innermost)
+        {
+            let relation = self
+                .schema
+                .relations
+                .get(innermost)
+                .ok_or_else(error::unexpected_type)?;
+            fail!(
+                error::INVALID_OBJECT_DEFINITION,
+                "infinite recursion detected in policy for relation \"{}\"",
+                relation.name
+            );
+        }
+        Ok(())
     }
 
     /// A scan of a table under just one of its policies.

@@ -72,20 +72,8 @@ impl Binder<'_> {
             collected,
         };
         let window = complete(window, &collected.borrow().named_windows, true)?;
-        let mut partition = Vec::new();
-        for node in &window.partition_clause {
-            let (value, column) = self.window_key(node, &site)?;
-            partition.push(SortKey::ascending(column, self.comparator(&value)?));
-        }
-        let mut order = Vec::new();
-        for item in &window.order_clause {
-            let (node, direction) = ast::sort_item(item)?;
-            let (value, column) = self.window_key(node, &site)?;
-            order.push((direction.key(column, self.comparator(&value)?), value));
-        }
-        let frame = self.frame(&window, &order, &site)?;
+        let (partition, order, frame) = self.window_clauses(&window, &site)?;
         let (function, args, result) = self.window_function(call, &site)?;
-        let order: Vec<SortKey> = order.into_iter().map(|(key, _)| key).collect();
 
         let mut collected = collected.borrow_mut();
         let windows = &mut collected.windows;
@@ -121,6 +109,43 @@ impl Binder<'_> {
         Ok(result.with(Expr::Column(output)))
     }
 
+    /// Binds each definition of a WINDOW clause. One that no call uses still needs its grants, has its parameters,
+    /// and makes the query grouped if it has an aggregate. The optimizer drops its keys.
+    pub(super) fn check_named_windows(&mut self, scope: &Scope, collected: &RefCell<Collected>) -> Result<()> {
+        let site = Site {
+            scope: scope.allowing(Allowed::Aggregates, "window definitions"),
+            collected,
+        };
+        let named = collected.borrow().named_windows.clone();
+        for (place, window) in named.iter().enumerate() {
+            let earlier = &named[..place];
+            self.grow(earlier.len())?;
+            if earlier.iter().any(|other| other.name == window.name) {
+                fail!(error::WINDOWING_ERROR, "window \"{}\" is already defined", window.name);
+            }
+            self.window_clauses(&complete(window, earlier, false)?, &site)?;
+        }
+        Ok(())
+    }
+
+    /// Gives its partition, its order and its frame.
+    fn window_clauses(&mut self, window: &WindowDef, site: &Site) -> Result<(Vec<SortKey>, Vec<SortKey>, Frame)> {
+        let mut partition = Vec::new();
+        for node in &window.partition_clause {
+            let (value, column) = self.window_key(node, site)?;
+            partition.push(SortKey::ascending(column, self.comparator(&value)?));
+        }
+        let mut order = Vec::new();
+        for item in &window.order_clause {
+            let (node, direction) = ast::sort_item(item)?;
+            let (value, column) = self.window_key(node, site)?;
+            order.push((direction.key(column, self.comparator(&value)?), value));
+        }
+        let frame = self.frame(window, &order, site)?;
+        let order = order.into_iter().map(|(key, _)| key).collect();
+        Ok((partition, order, frame))
+    }
+
     fn window_key(&mut self, node: &Node, site: &Site) -> Result<(Typed, Column)> {
         let value = self.expr(node, &site.scope)?;
         let value = self.known(value)?;
@@ -131,6 +156,9 @@ impl Binder<'_> {
     /// Gives the function, its arguments, and a value of its result's type.
     fn window_function(&mut self, call: &FuncCall, site: &Site) -> Result<(WindowFunction, Vec<Column>, Typed)> {
         let name = Qualified::of(&call.funcname)?;
+        if call.agg_within_group {
+            return Err(unsupported("WITHIN GROUP together with OVER"));
+        }
         let arguments = self.arguments(call, &site.scope)?;
         let args: Vec<Typed> = arguments.iter().map(|(_, value)| value.clone()).collect();
         let of_type = |data_type| Typed::new(Expr::NULL, data_type);
@@ -178,7 +206,7 @@ impl Binder<'_> {
                         "OVER specified, but {name} is not a window function nor an aggregate"
                     );
                 };
-                if call.agg_distinct || call.agg_within_group || !call.agg_order.is_empty() {
+                if call.agg_distinct || !call.agg_order.is_empty() {
                     return Err(unsupported("DISTINCT or ORDER BY in the call of a window function"));
                 }
                 let (aggregate, result) = self.aggregate(call, aggregated, &site.scope, site.collected, INPUTS)?;

@@ -20,6 +20,8 @@ pub struct Builtin {
     pub is_strict: bool,
     /// Some value makes it fail. An error may quote that value, so it must not meet a row before the row's policy has.
     pub can_fail: bool,
+    /// It is an aggregate whose last argument is written as `WITHIN GROUP (ORDER BY …)`.
+    pub is_ordered_set: bool,
     pub body: Body,
     /// The `server_version_num` with which its answers changed, and what it was until then.
     earlier: Option<(u32, Box<Builtin>)>,
@@ -83,6 +85,10 @@ impl Registry {
         self.add(signature, Body::Aggregate(body))
     }
 
+    pub fn ordered_set(&mut self, signature: &str, body: AggregateBody) {
+        self.aggregate(signature, body).takes_nulls().is_ordered_set = true;
+    }
+
     /// Adds all six for these two types.
     pub fn comparisons(&mut self, left: &str, right: &str) {
         for (symbol, comparison) in Comparison::SYMBOLS {
@@ -99,6 +105,7 @@ impl Registry {
             signature,
             is_strict: true,
             can_fail: true,
+            is_ordered_set: false,
             body,
             earlier: None,
         })

@@ -3,8 +3,10 @@
 mod app;
 mod builtins;
 mod changed_rights;
+mod clauses;
 mod guards;
 mod hidden_rows;
+mod listed;
 mod routines;
 mod seeded;
 mod surrealql;

@@ -100,6 +100,25 @@ async fn an_error_has_its_sqlstate_its_position_and_the_way_out() {
             "{text}"
         );
     }
+    for (text, feature) in [
+        ("EXPLAIN ANALYZE SELECT 1", "EXPLAIN ANALYZE"),
+        ("/* plan */ explain (format json) SELECT 1", "EXPLAIN FORMAT"),
+        ("SELECT JSON_OBJECT('a': 1)", "JSON_OBJECT"),
+        ("SELECT JSON_ARRAYAGG(id) FROM notes", "JSON_ARRAYAGG"),
+        ("SELECT JSON_VALUE('1', '$')", "JSON_VALUE"),
+        ("SELECT title IS JSON FROM notes", "IS JSON"),
+        ("SELECT * FROM JSON_TABLE('[]', '$' COLUMNS (a int))", "JSON_TABLE"),
+        ("SELECT XMLELEMENT(NAME a)", "XML"),
+        ("SELECT * FROM notes TABLESAMPLE SYSTEM (1)", "TABLESAMPLE"),
+        (
+            "SELECT rank(1) WITHIN GROUP (ORDER BY id) FROM notes",
+            "rank … WITHIN GROUP",
+        ),
+    ] {
+        let error = error_of(&mut client, json!([text])).await;
+        assert_eq!(error["sqlstate"], "0A000", "{text}");
+        assert!(error["message"].as_str().unwrap().starts_with(feature), "{error}");
+    }
     for params in [json!(["SELECT 1", 1]), json!(["SELECT 1", [], { "lvie": true }])] {
         let error = error_of(&mut client, params).await;
         assert!(error["message"].as_str().unwrap().contains("[text, values?"), "{error}");

@@ -1,5 +1,6 @@
 //! The aggregates, each as a function of all of a group's rows.
 
+mod ordered_set;
 mod running_sum;
 mod statistics;
 
@@ -17,6 +18,7 @@ const ORDERED: &str = "int2 int4 int8 oid numeric float4 float8 money text bpcha
     date time timetz timestamp timestamptz interval anyenum anyarray record";
 
 pub fn register(registry: &mut Registry) {
+    ordered_set::register(registry);
     statistics::register(registry);
     for signature in ["count() -> int8", "count(any) -> int8"] {
         registry

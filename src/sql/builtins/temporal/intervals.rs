@@ -92,6 +92,12 @@ fn product(args: &[Datum]) -> Result<Interval> {
     scale(interval, |field| field * factor)
 }
 
+/// The interval that lies this share of the way from the first to the second.
+pub fn interpolate_intervals(first: Interval, second: Interval, share: f64) -> Result<Interval> {
+    let difference = add(second, first, -1)?;
+    add(product(&[difference.into(), share.into()])?, first, 1)
+}
+
 fn divide(interval: Interval, divisor: f64) -> Result<Interval> {
     if divisor == 0.0 {
         return Err(numeric::division_by_zero());

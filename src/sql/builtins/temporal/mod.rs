@@ -8,6 +8,8 @@ mod overlaps;
 mod truncate;
 mod zones;
 
+pub use intervals::interpolate_intervals;
+
 use super::Registry;
 
 const TIMESTAMPS: [&str; 2] = ["timestamp", "timestamptz"];

@@ -158,6 +158,9 @@ impl Instance {
             rows.sort_by_key(|row| self.types[0].key(&row[0].datum, collation).unwrap());
             rows.dedup_by_key(|row| self.types[0].key(&row[0].datum, collation).unwrap());
         }
+        if self.builtin.is_ordered_set {
+            self.arrange_as_ordered_set(&mut rows, collation);
+        }
         let written = |row: &[&Sample]| {
             let constants = row.iter().zip(&self.types).map(|(sample, data_type)| {
                 let constant = referee::constant(sample.text, data_type);
@@ -185,6 +188,16 @@ impl Instance {
         referee.expect(&self.builtin.text, query, ours);
     }
 
+    /// All rows have the same fraction, and come in the order of their values.
+    fn arrange_as_ordered_set(&self, rows: &mut [Vec<&Sample>], collation: Collation) {
+        let last = self.types.len() - 1;
+        let Some(first) = rows.first().cloned() else { return };
+        for row in rows.iter_mut() {
+            row[..last].copy_from_slice(&first[..last]);
+        }
+        rows.sort_by_key(|row| self.types[last].key(&row[last].datum, collation).ok());
+    }
+
     fn query(&self, arguments: &[String]) -> String {
         let name = &self.builtin.signature.name;
         let call = match arguments {
@@ -210,9 +223,15 @@ impl Instance {
             return format!("SELECT format('%L', {name}(*)) FROM generate_series(1, {})", rows.len());
         }
         let columns = column_names(self.types.len());
+        let call = if self.builtin.is_ordered_set {
+            let last = self.types.len() - 1;
+            format!("{name}({}) WITHIN GROUP (ORDER BY c{last})", rows[0][..last].join(", "))
+        } else {
+            format!("{name}({columns})")
+        };
         let rows: Vec<_> = rows.iter().map(|row| format!("({})", row.join(", "))).collect();
         format!(
-            "SELECT format('%L', {name}({columns})) FROM (VALUES {}) given ({columns})",
+            "SELECT format('%L', {call}) FROM (VALUES {}) given ({columns})",
             rows.join(", ")
         )
     }
