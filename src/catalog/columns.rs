@@ -7,8 +7,8 @@ use crate::query::syntax::{Expr, Operator};
 use crate::query::{
     ColumnTypes, Kind, as_in_document, check_text_bound, is_ordered, map_items, searches_within, to_kind,
 };
-use crate::value::postgres::{Collation, Type};
-use crate::value::{KeyOrder, Marks, Object, RecordId, Text, Value};
+use crate::value::postgres::{Collation, Type, parse_real};
+use crate::value::{ColumnName, KeyOrder, Marks, Object, RecordId, Text, Value};
 
 impl ColumnTypes for Table {
     fn table_name(&self) -> &Text {
@@ -52,13 +52,18 @@ impl ColumnTypes for Table {
                     of_mirror: true,
                     is_range: column_type.as_ref().is_some_and(Type::is_span),
                     collation,
+                    column: (!is_entered).then(|| {
+                        let table = self.name().clone();
+                        let column = column.clone();
+                        ColumnName { table, column }.into()
+                    }),
                     ..value.marks()
                 },
             },
-            _ if self.is_document(column) => value.with_origin(None),
+            _ if self.is_document(column) => value.of_document(),
             _ if is_entered => value,
             Value::Record(..) => value.with_key_order(self.mirror_types.key_orders.get(column)),
-            _ => value.with_origin(collation.or(Some(Collation::CODE_POINTS))),
+            _ => value.of_column(collation.unwrap_or(Collation::CODE_POINTS)),
         }
     }
 
@@ -106,6 +111,12 @@ impl ColumnTypes for Table {
                 }
                 (_, Some(column_type)) if is_ordered || !column_type.is_only_order() => {
                     to_type(column_type, item, is_ordered)
+                }
+                (Kind::Float, _)
+                    if self.mirror_types.reals.contains(&path[0])
+                        && let Some(text) = item.as_text() =>
+                {
+                    parse_real(text).ok_or_else(|| Error::invalid("it takes a number that a float4 holds"))
                 }
                 (kind, _) => to_kind(kind, item),
             };
@@ -155,9 +166,23 @@ impl ColumnTypes for Table {
     fn stored_id(&self, id: &RecordId) -> RecordId {
         Table::stored_id(self, id)
     }
+
+    fn matching_id(&self, id: &RecordId) -> RecordId {
+        Table::matching_id(self, id)
+    }
+
+    fn restricted_fields(&self) -> Vec<&str> {
+        self.restricted().map(top_field).collect()
+    }
 }
 
 impl Table {
+    /// Whether keys sort as the values at this path should. Those of a mirror's arrays have their NULLs first.
+    pub fn is_stored_in_order(&self, path: &[Text]) -> bool {
+        let is_array = self.mirror.is_some() && matches!(self.kind_at(path), Some(Kind::Array(..)));
+        !is_array && self.key_order(path).is_none()
+    }
+
     fn is_document(&self, column: &Text) -> bool {
         let kind = self.kind_at(std::slice::from_ref(column));
         self.mirror_types.columns.contains_key(column) && kind.is_some_and(|kind| *element_kind(kind) == Kind::Any)

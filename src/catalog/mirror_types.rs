@@ -1,6 +1,6 @@
 //! What a mirror's definition says of its columns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::Result;
 use crate::query::{Kind, parse_kind};
@@ -13,6 +13,7 @@ use crate::value::{KeyOrder, Text, Value};
 /// |---|---|
 /// | `types` | For each column, its [`Type`] as text, or NULL if its plain values mean what they should |
 /// | `kinds` | For each column, the type of its field, which holds whatever a migration says of that field |
+/// | `reals` | The columns of `float4` |
 /// | `keys` | For `id` and each link, the parts of its key: `int`, `uuid`, `string` or a [`Type`] |
 /// | `key_orders` | For those that are not stored in PostgreSQL's order, the [`Type`] that orders each part, or NULL |
 /// | `uncomputed` | For each generated column that is neither sent nor computed here, the reason |
@@ -21,6 +22,7 @@ pub struct MirrorTypes {
     /// Empty until the table has been copied.
     pub columns: BTreeMap<Text, Option<Type>>,
     pub kinds: BTreeMap<Text, Kind>,
+    pub reals: BTreeSet<Text>,
     pub keys: BTreeMap<Text, Vec<KeyPart>>,
     pub key_orders: BTreeMap<Text, KeyOrder>,
     pub uncomputed: BTreeMap<Text, Text>,
@@ -49,6 +51,8 @@ impl MirrorTypes {
                 .kinds
                 .insert(column.clone(), parse_kind(kind.as_text().unwrap_or("any"))?);
         }
+        let reals = mirror.field("reals").elements().iter();
+        types.reals = reals.filter_map(Value::as_text).map(Text::from).collect();
         for (link, parts) in fields("keys") {
             let parts = parts.elements().iter().filter_map(Value::as_text).map(KeyPart::named);
             types.keys.insert(link.clone(), parts.collect::<Result<_>>()?);

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::field::{self, Field};
 use super::generated::Generator;
 use super::mapping::TableMapping;
-use super::types::Form;
+use super::types::{Form, Scalar};
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Result, bail};
 use crate::execute::index;
@@ -171,7 +171,14 @@ fn column_types(mapping: &TableMapping) -> Object {
     let uncomputed: Object = reasons
         .map(|(name, reason)| (name.into(), reason.as_str().into()))
         .collect();
-    object! { "types" => types, "keys" => keys, "key_orders" => key_orders(mapping), "uncomputed" => uncomputed }
+    let reals = mapping.stored().filter(|column| column.form.scalar == Scalar::Real);
+    object! {
+        "types" => types,
+        "reals" => reals.map(|column| Value::from(column.field.clone())).collect::<Value>(),
+        "keys" => keys,
+        "key_orders" => key_orders(mapping),
+        "uncomputed" => uncomputed,
+    }
 }
 
 /// The ids and links that have a part whose column is ordered otherwise than it is stored there.

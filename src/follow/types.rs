@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::query::Kind;
-use crate::value::postgres::{Numeric, Type, parse_document, parse_timestamp};
+use crate::value::postgres::{Numeric, Type, parse_document, parse_real, parse_timestamp};
 use crate::value::{Limits, Value};
 
 /// PostgreSQL's own bound.
@@ -16,6 +16,7 @@ pub enum Scalar {
     Bool,
     Int,
     Float,
+    Real,
     Numeric,
     Instant,
     /// With no zone. It is taken to be in UTC, as Prisma, Rails and Django write it.
@@ -35,7 +36,8 @@ impl Scalar {
             17 => Self::Bytes,
             20 | 21 | 23 | 26 => Self::Int,
             114 | 3802 => Self::Json,
-            700 | 701 => Self::Float,
+            700 => Self::Real,
+            701 => Self::Float,
             1082 => Self::Date,
             1114 => Self::Timestamp,
             1184 => Self::Instant,
@@ -49,7 +51,7 @@ impl Scalar {
         match self {
             Self::Bool => Kind::Bool,
             Self::Int => Kind::Int,
-            Self::Float => Kind::Float,
+            Self::Float | Self::Real => Kind::Float,
             Self::Numeric => Kind::Decimal,
             Self::Instant | Self::Timestamp | Self::Date => Kind::Datetime,
             Self::Json => Kind::Any,
@@ -71,7 +73,7 @@ impl Scalar {
     /// How it is ordered where it has to stay text: in a record id, or in a range.
     pub fn as_type(self) -> Option<Type> {
         match self {
-            Self::Float | Self::Numeric => Some(Type::Number),
+            Self::Float | Self::Real | Self::Numeric => Some(Type::Number),
             Self::Instant | Self::Timestamp | Self::Date => Some(Type::Timestamp),
             _ => None,
         }
@@ -83,8 +85,6 @@ impl Scalar {
             (Self::Json, _) => value.is_nullish() || has_unusual_number(text),
             // Zeros at the end are dropped if that makes it short.
             (Self::Numeric, Value::Numeric(number)) => text.len() > SHORT_DIGITS && number.to_string() != text,
-            // A `float4` is then rounded twice, which once in billions gives another number.
-            (Self::Float, Value::Float(float)) => text.parse() != Ok(*float as f32),
             _ => false,
         }
     }
@@ -101,6 +101,7 @@ impl Scalar {
                     Numeric::Special(float).into()
                 }
             }),
+            Self::Real => parse_real(text),
             Self::Numeric => Numeric::parse(text).map(Value::from),
             Self::Instant | Self::Timestamp | Self::Date => Value::from_nanos(parse_timestamp(text)?),
             Self::Json => parse_document(text, limits),

@@ -323,10 +323,12 @@ impl Grouping {
                 (State::Values(values), _) => values.keys().next_back().cloned().into(),
                 (State::Collected(values), _) => values.clone().into(),
             };
-            slots.push((
-                slot("aggregate", at),
-                if is_of_mirror { value.of_mirror() } else { value },
-            ));
+            let value = match value {
+                _ if !is_of_mirror => value,
+                _ if value.is_number() => value.with_origin(None),
+                _ => value.of_mirror(),
+            };
+            slots.push((slot("aggregate", at), value));
         }
         let slots = Object::from(slots);
         let scope = Scope {
@@ -335,7 +337,10 @@ impl Grouping {
             ..*scope
         };
         let sort_key = self.ordering.key(&scope, key, Presorted::default())?;
-        let result = finish(select, project(&self.projection, &scope)?, &scope)?;
+        let mut result = finish(select, project(&self.projection, &scope)?, &scope)?;
+        if is_of_mirror && matches!(self.projection, Projection::Fields { .. }) {
+            result = result.into_partial_row();
+        }
         Ok((sort_key.bytes, result))
     }
 }

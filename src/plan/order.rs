@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::access::{Presorted, SortColumn};
 use crate::catalog::visibility::Visibility;
 use crate::error::{Result, bail};
+use crate::query::Scope;
 use crate::query::projection::output_name;
 use crate::query::syntax::{Expr, Field, Order, Select};
-use crate::query::{ColumnTypes, Scope};
 use crate::value::{Text, Value, key};
 
 /// Bytes that sort as the rows should.
@@ -111,7 +111,7 @@ impl Ordering {
     /// The order, for the choice of an index.
     pub fn columns(&self, visibility: Visibility) -> Vec<SortColumn> {
         let is_stored_in_order =
-            |path: &[Text]| visibility.shows_stored(path) && visibility.table.key_order(path).is_none();
+            |path: &[Text]| visibility.shows_stored(path) && visibility.table.is_stored_in_order(path);
         let column = |order: &Order| SortColumn {
             path: order.by.field_names().filter(|path| is_stored_in_order(path)),
             descending: order.descending,

@@ -30,6 +30,10 @@ pub trait ColumnTypes {
     fn is_whole_row(&self, row: &Object) -> bool;
     /// The id under which the row is stored that `id` names.
     fn stored_id(&self, id: &RecordId) -> RecordId;
+    /// The id of the row that `WHERE id = …` would find.
+    fn matching_id(&self, id: &RecordId) -> RecordId;
+    /// The fields that a permission can hide.
+    fn restricted_fields(&self) -> Vec<&str>;
 }
 
 /// Follows the declared links that a path starts with. Gives the last table that they lead to, if

@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use super::columns::{ColumnTypes, check_paths, follow_links};
 use super::correlate::{Argument, correlated};
-use super::eval::{first_typed, is_ordered, may_need_conversion};
+use super::eval::{first_typed, is_ordered, may_need_conversion, orders_arrays};
 use super::syntax::{DefineFunction, Expr, Operator, Part, RowPaths, Rule, field_names};
 use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, is_change_param, operators};
 use crate::error::{Result, unless_row_fails};
@@ -222,7 +222,7 @@ impl Folder<'_> {
         }
         let plain = constant.without_origin();
         let conformed = columns.conform(column, operator, &plain)?.unwrap_or(plain);
-        if holds_own_order(&conformed) {
+        if holds_own_order(&conformed) || (columns.is_mirror() && orders_arrays(operator, &conformed)) {
             return Ok(Expr::binary(field, operator, for_each_row(conformed)));
         }
         Ok(Expr::binary(field, operator, Expr::Value(conformed)))
@@ -236,6 +236,7 @@ impl Folder<'_> {
         let plain = constant.without_origin();
         let converts = |mirror: &dyn ColumnTypes, rest: &[Text]| match mirror.conform(rest, operator, &plain) {
             _ if plain.is_nullish() => operator.orders(),
+            Ok(Some(_)) if orders_arrays(operator, &plain) => true,
             Ok(Some(converted)) => !converted.is_identical(&plain) || holds_own_order(&converted),
             Ok(None) => false,
             Err(_) => true,
@@ -396,6 +397,6 @@ fn is_compared_by_type(operator: Operator, constant: &Value, kind: Option<&Kind>
         .is_some_and(|typed| typed.column_type.is_equal_as_text());
     let reads_text = |part: &Value| matches!(part, Value::Mirrored(_)) && part.as_text().is_none();
     (constant.has_type() && (is_ordered || !is_label))
-        || (is_ordered && holds_own_order(constant))
+        || (is_ordered && (holds_own_order(constant) || constant.any_part(&mut Value::is_column_array)))
         || (kind == Some(&Kind::String) && constant.any_part(&mut |part| reads_text(part)))
 }

@@ -95,7 +95,7 @@ impl Kind {
             | (Self::Null, Value::Null | Value::Missing { is_null: true, .. })
             | (Self::Bool, Value::Bool(_))
             | (Self::Int, Value::Int(_))
-            | (Self::Float, Value::Float(_))
+            | (Self::Float, Value::Float(_) | Value::Real(_))
             | (Self::Float, Value::Numeric(Numeric::Special(_)))
             | (Self::Decimal, Value::Decimal(_) | Value::Numeric(_))
             | (Self::String, Value::String(_) | Value::Typed(_))
@@ -140,6 +140,7 @@ impl Kind {
             return Ok(value);
         }
         self.convert(&value, None)
+            .map(|converted| converted.derived_from([&value]))
             .ok_or_else(|| Error::invalid(format_args!("Expected `{self}` but found `{}`", value.brief())))
     }
 

@@ -227,7 +227,7 @@ impl Query {
     }
 }
 
-/// Which parts of the variables came from an identity or are a mirror's NULL, by their places. Those compare differently, but encode alike.
+/// Which parts of the variables came from an identity or a mirror, by their places. Those compare differently, but encode alike.
 fn identity_marks(vars: &Object) -> Vec<Value> {
     let mut marks = Vec::new();
     let mut place = 0usize;
@@ -235,7 +235,7 @@ fn identity_marks(vars: &Object) -> Vec<Value> {
         if part.is_of_identity() {
             marks.push(place.into());
         }
-        if part.is_mirrored_null() {
+        if part.marks().of_mirror {
             marks.push(vec![place.into(), i64::from(part.marks().bits()).into()].into());
         }
         place += 1;

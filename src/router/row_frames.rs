@@ -83,8 +83,8 @@ fn record(id: &RecordId) -> Value {
 
 /// Equal numbers in one spelling. `t:[2]` and `t:[2f]` are one row or group, but a client tells rows apart by their text.
 fn spelled(value: &Value) -> Value {
-    match value {
-        Value::Float(_) | Value::Decimal(_) if let Some(whole) = value.as_int() => whole.into(),
+    match value.plain() {
+        Value::Float(_) | Value::Real(_) | Value::Decimal(_) if let Some(whole) = value.as_int() => whole.into(),
         Value::Numeric(Numeric::Short(number)) => spelled(&Value::Decimal(*number)),
         Value::Decimal(number) => {
             let float = number.to_string().parse().map(Value::Float);

@@ -14,6 +14,7 @@ struct Items {
     weight: usize,
     depth: u32,
     is_of_identity: bool,
+    is_of_column: bool,
     has_type: bool,
 }
 
@@ -29,6 +30,17 @@ impl Array {
 
     pub(super) fn of_identity(mut self) -> Self {
         Arc::make_mut(&mut self.0).is_of_identity = true;
+        self
+    }
+
+    /// Whether it is from a mirror's column of arrays, in which a NULL is greater than any other element.
+    pub fn is_of_column(&self) -> bool {
+        self.0.is_of_column
+    }
+
+    #[must_use]
+    pub fn of_column(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_of_column = true;
         self
     }
 
@@ -55,6 +67,7 @@ impl From<Vec<Value>> for Array {
             weight,
             depth: depth as u32,
             is_of_identity: false,
+            is_of_column: false,
         }))
     }
 }

@@ -1,7 +1,8 @@
 //! Values as CBOR with SurrealDB's tags, for the wire and for the disk.
 //!
 //! The stored form is pinned by byte fixtures. It differs from the wire in having tags that no SDK knows:
-//! one for regular expressions, which a client can ask for, and those for PostgreSQL's values.
+//! one for regular expressions, which a client can ask for, and those for PostgreSQL's values. A `float4` is
+//! stored in 32 bits, and any other float in 64.
 //! A stored row is a map of its fields and then, if it has any, a map of its [originals](Object::original).
 
 use std::convert::Infallible;
@@ -12,7 +13,7 @@ use minicbor::data::{Tag, Type};
 use minicbor::{Decoder, Encoder};
 use uuid::Uuid;
 
-use super::postgres::{Numeric, Typed};
+use super::postgres::{Numeric, Typed, real_as_printed};
 use super::time::{duration_from_nanos, parse_datetime, parse_duration};
 use super::{Limits, Object, Range, RecordId, Regex, Text, Value};
 use crate::error::{Cause, Error, Result, bail};
@@ -91,6 +92,8 @@ impl Writer<'_> {
             Value::Bool(b) => out.bool(*b)?.ok(),
             Value::Int(n) => out.i64(*n)?.ok(),
             Value::Float(n) => out.f64(*n)?.ok(),
+            Value::Real(n) if self.form == Form::Stored => out.f32(*n)?.ok(),
+            Value::Real(n) => out.f64(real_as_printed(*n))?.ok(),
             Value::Decimal(n) => out.tag(tag(DECIMAL))?.str(&n.to_string())?.ok(),
             Value::Numeric(n) => self.numeric(n),
             Value::String(text) => out.str(text)?.ok(),
@@ -272,6 +275,7 @@ impl Reader<'_> {
             Type::Bool => input.bool()?.into(),
             Type::U8 | Type::U16 | Type::U32 | Type::U64 => input.u64()?.into(),
             Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::Int => input.i64()?.into(),
+            Type::F32 if self.stored => Value::Real(input.f32()?),
             Type::F16 | Type::F32 | Type::F64 => input.f64()?.into(),
             Type::String | Type::StringIndef => self.text()?.into(),
             Type::Bytes | Type::BytesIndef => {

@@ -31,6 +31,10 @@ impl Digest {
         if let Some(collation) = marks.collation {
             self.text(&collation.to_string());
         }
+        if let Some(name) = &marks.column {
+            self.text(&name.table);
+            self.text(&name.column);
+        }
         match value.plain() {
             Value::Array(items) => {
                 self.number(items.len() as u128);
@@ -44,6 +48,7 @@ impl Digest {
                 }
             }
             Value::Float(number) => self.number(number.to_bits().into()),
+            Value::Real(number) => self.text(&format!("real {number}")),
             Value::Decimal(number) => self.0.extend(number.serialize()),
             Value::Numeric(number) => self.text(&format!("exact {number}")),
             Value::String(text) => self.text(text),

@@ -8,7 +8,7 @@
 
 use std::ops::Bound;
 
-use super::postgres::Numeric;
+use super::postgres::{Numeric, real_as_printed};
 use super::{Array, Marks, Object, Range, RecordId, Value};
 
 impl RecordId {
@@ -103,12 +103,15 @@ impl Value {
     /// The same value as a local table stores it: with no mark, and with the language's own meaning.
     #[must_use]
     pub fn to_local(self) -> Self {
-        let is_foreign =
-            |part: &Self| matches!(part, Self::Typed(_) | Self::Numeric(_)) || part.marks() != Marks::default();
+        let is_foreign = |part: &Self| {
+            matches!(part, Self::Typed(_) | Self::Numeric(_) | Self::Real(_)) || part.marks() != Marks::default()
+        };
         if !self.any_part(&mut |part| is_foreign(part)) {
             return self;
         }
         match self {
+            Self::Mirrored(mirrored) => mirrored.value.clone().to_local(),
+            Self::Real(real) => real_as_printed(real).into(),
             Self::Numeric(Numeric::Short(number)) => number.into(),
             Self::Numeric(Numeric::Special(float)) => float.into(),
             Self::Array(items) => items.into_vec().into_iter().map(Self::to_local).collect(),

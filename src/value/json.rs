@@ -6,7 +6,7 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::ser::{self, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::postgres::Numeric;
+use super::postgres::{Numeric, real_as_printed};
 use super::time::{DatetimeText, DurationText};
 use super::{Limits, Object, Text, Value};
 use crate::error::{Cause, Error, Result};
@@ -29,6 +29,7 @@ impl Serialize for Json<'_> {
             Value::Bool(b) => out.serialize_bool(*b),
             Value::Int(n) => out.serialize_i64(*n),
             Value::Float(n) => out.serialize_f64(*n),
+            Value::Real(n) => out.serialize_f64(real_as_printed(*n)),
             Value::Decimal(n) => out.collect_str(n),
             Value::Numeric(n @ Numeric::InJson(_)) => RawValue::from_string(n.to_string())
                 .map_err(ser::Error::custom)?

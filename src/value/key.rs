@@ -12,7 +12,9 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
     match value.plain() {
         Value::None | Value::Null | Value::Missing { .. } | Value::Mirrored(_) => {}
         Value::Bool(b) => out.push((*b).into()),
-        Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Numeric(_) => number::write_ordered(value, out),
+        Value::Int(_) | Value::Float(_) | Value::Real(_) | Value::Decimal(_) | Value::Numeric(_) => {
+            number::write_ordered(value, out)
+        }
         Value::String(text) | Value::Table(text) => write_bytes(text.as_bytes(), out),
         Value::Duration(duration) => out.extend(&duration.as_nanos().to_be_bytes()[4..]),
         Value::Typed(typed) => write_bytes(typed.key(), out),

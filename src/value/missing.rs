@@ -10,10 +10,12 @@
 //! So neither `stock < 5` nor `!(stock < 5)` is true of a NULL, as in SQL. A mark lasts only while a
 //! statement runs, and no codec writes it.
 
-use super::Value;
-use super::postgres::Collation;
+use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+use super::postgres::Collation;
+use super::{Text, Value};
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Marks {
     pub of_identity: bool,
     pub of_mirror: bool,
@@ -23,11 +25,20 @@ pub struct Marks {
     pub is_range: bool,
     /// That of its column, which text in its place takes on.
     pub collation: Option<Collation>,
+    /// The column that it was read from, whose type a fallback takes.
+    pub column: Option<Arc<ColumnName>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct ColumnName {
+    pub table: Text,
+    pub column: Text,
 }
 
 impl Marks {
-    pub fn bits(self) -> u8 {
+    pub fn bits(&self) -> u8 {
         let flags = [
+            self.column.is_some(),
             self.collation.is_some(),
             self.is_range,
             self.is_computed,
@@ -41,10 +52,14 @@ impl Marks {
 impl Value {
     pub fn marks(&self) -> Marks {
         match self {
-            Self::Missing { marks, .. } => *marks,
+            Self::Missing { marks, .. } => marks.clone(),
             _ => Marks {
                 of_identity: self.is_of_identity(),
-                of_mirror: self.origin().is_some(),
+                of_mirror: match self {
+                    Self::Array(items) => items.is_of_column(),
+                    Self::Object(fields) => fields.is_partial_row(),
+                    _ => self.origin().is_some(),
+                },
                 collation: self.origin().and_then(|origin| origin.collation),
                 ..Marks::default()
             },
@@ -83,6 +98,7 @@ impl Value {
             marks: Marks {
                 of_mirror: true,
                 is_computed: true,
+                column: None,
                 ..self.marks()
             },
         }

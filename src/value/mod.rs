@@ -32,11 +32,11 @@ pub use array::Array;
 pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use limits::Limits;
-pub use missing::Marks;
+pub use missing::{ColumnName, Marks};
 pub use object::Object;
 pub use origin::{KeyOrder, Mirrored};
 pub use patch::{patch, patch_cost, patch_target};
-use postgres::{FarDate, Numeric, Typed};
+use postgres::{FarDate, Numeric, Typed, real_as_printed};
 pub use range::Range;
 pub use record::RecordId;
 pub use regex::Regex;
@@ -60,6 +60,8 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// A finite `float4` of a mirror.
+    Real(f32),
     Decimal(Decimal),
     Numeric(Numeric),
     String(Text),
@@ -75,9 +77,12 @@ pub enum Value {
     Record(RecordId, Spelling),
     Regex(Arc<Regex>),
     Range(Arc<Range>),
-    /// Text, a datetime or a uuid that was read from a mirror. It acts as that value, but compares otherwise.
+    /// Text, a number, a bool, a datetime or a uuid that was read from a mirror. It acts as that value, but compares otherwise.
     Mirrored(Arc<Mirrored>),
 }
+
+// Every row and every result holds many of them.
+const _: () = assert!(size_of::<Value>() <= 32);
 
 /// The JSON string that a value was guessed from, so that a string field can have it back as typed.
 pub type Spelling = Option<Arc<Text>>;
@@ -93,7 +98,7 @@ impl Value {
             Self::Null | Self::Missing { is_null: true, .. } => "null",
             Self::Bool(_) => "bool",
             Self::Int(_) => "int",
-            Self::Float(_) => "float",
+            Self::Float(_) | Self::Real(_) => "float",
             Self::Decimal(_) | Self::Numeric(_) => "decimal",
             Self::String(_) | Self::Typed(_) => "string",
             Self::Duration(_) => "duration",
@@ -120,8 +125,8 @@ impl Value {
 
     pub fn is_number(&self) -> bool {
         matches!(
-            self,
-            Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_)
+            self.plain(),
+            Self::Int(_) | Self::Float(_) | Self::Real(_) | Self::Decimal(_) | Self::Numeric(_)
         )
     }
 
@@ -130,6 +135,7 @@ impl Value {
             Self::Bool(b) => *b,
             Self::Int(n) => *n != 0,
             Self::Float(n) => *n != 0.0,
+            Self::Real(n) => *n != 0.0,
             Self::Decimal(n) => !n.is_zero(),
             Self::Numeric(n) => !n.is_zero(),
             Self::String(s) => !s.is_empty(),
@@ -164,8 +170,9 @@ impl Value {
     }
 
     pub fn as_f64(&self) -> Option<f64> {
-        match self {
+        match self.plain() {
             Self::Int(n) => Some(*n as f64),
+            Self::Real(n) => Some((*n).into()),
             Self::Float(n) => Some(*n),
             Self::Decimal(n) => f64::try_from(*n).ok(),
             Self::Numeric(n) => Some(n.as_f64()),
@@ -174,8 +181,9 @@ impl Value {
     }
 
     pub fn as_decimal(&self) -> Option<Decimal> {
-        match self {
+        match self.plain() {
             Self::Int(n) => Some((*n).into()),
+            Self::Real(n) => Decimal::try_from(real_as_printed(*n)).ok(),
             Self::Float(n) => Decimal::try_from(*n).ok(),
             Self::Decimal(n) | Self::Numeric(Numeric::Short(n)) => Some(*n),
             Self::Numeric(n) => n.to_string().parse().ok(),
@@ -185,8 +193,9 @@ impl Value {
 
     /// A number of any kind, exactly. A float counts as the shortest text that reads back as it.
     pub fn as_numeric(&self) -> Option<Numeric> {
-        match self {
+        match self.plain() {
             Self::Int(n) => Some(Numeric::Short((*n).into())),
+            Self::Real(n) => Numeric::parse(&n.to_string()),
             Self::Float(n) => Numeric::parse(&n.to_string()),
             Self::Decimal(n) => Some(Numeric::Short(*n)),
             Self::Numeric(n) => Some(n.clone()),
@@ -247,8 +256,9 @@ impl Value {
     /// The integer that a number of any kind is equal to.
     pub fn as_int(&self) -> Option<i64> {
         const BOUND: f64 = -(i64::MIN as f64);
-        match self {
+        match self.plain() {
             Self::Int(n) => Some(*n),
+            Self::Real(n) => Self::Float((*n).into()).as_int(),
             Self::Float(n) if n.fract() == 0.0 && (-BOUND..BOUND).contains(n) => Some(*n as i64),
             Self::Decimal(n) if n.is_integer() => i64::try_from(*n).ok(),
             Self::Numeric(n) => n.as_int(),
@@ -308,6 +318,7 @@ impl Value {
             (Self::Record(a, _), Self::Record(b, _)) => a.is_identical(b),
             (Self::Range(a), Self::Range(b)) => a == b && a.bounds().zip(b.bounds()).all(|(a, b)| a.is_identical(b)),
             (Self::Float(a), Self::Float(b)) => a.to_bits() == b.to_bits(),
+            (Self::Real(a), Self::Real(b)) => a.to_bits() == b.to_bits(),
             (Self::Decimal(a), Self::Decimal(b)) => a == b && a.scale() == b.scale(),
             (Self::Numeric(Numeric::Short(a)), Self::Numeric(Numeric::Short(b))) => a == b && a.scale() == b.scale(),
             (Self::Numeric(a), Self::Numeric(b)) => a.to_string() == b.to_string(),

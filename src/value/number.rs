@@ -16,6 +16,8 @@ pub fn compare(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::Int(a), Value::Int(b)) => a.cmp(b),
         (Value::Float(a), Value::Float(b)) => floats(*a, *b),
+        (Value::Real(a), _) => compare(&Value::Float((*a).into()), b),
+        (_, Value::Real(b)) => compare(a, &Value::Float((*b).into())),
         (
             Value::Decimal(a) | Value::Numeric(Numeric::Short(a)),
             Value::Decimal(b) | Value::Numeric(Numeric::Short(b)),
@@ -44,7 +46,8 @@ const NAN: u8 = 6;
 /// digits in pairs (each plus 1) and a 0. These are inverted for a negative number. An exponent that is too
 /// large for that is written `ff ff` and 4 more bytes.
 pub fn write_ordered(number: &Value, out: &mut Vec<u8>) {
-    let (mantissa, exponent): (i128, i32) = match *number {
+    let (mantissa, exponent): (i128, i32) = match *number.plain() {
+        Value::Real(n) => return write_ordered(&Value::Float(n.into()), out),
         Value::Int(n) => (n.into(), 0),
         Value::Decimal(n) | Value::Numeric(Numeric::Short(n)) => (n.mantissa(), -(n.scale() as i32)),
         Value::Numeric(Numeric::Special(n)) => return write_ordered(&n.into(), out),

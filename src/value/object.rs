@@ -14,6 +14,7 @@ struct Fields {
     weight: usize,
     depth: u32,
     is_of_identity: bool,
+    is_partial_row: bool,
     /// See [`Object::original`]. It is never empty, and is sorted by field.
     originals: Option<Arc<Vec<(Text, Text)>>>,
 }
@@ -120,6 +121,16 @@ impl Object {
         self
     }
 
+    /// Whether its fields were selected from a mirror's row, so that no other name can be read from it.
+    pub fn is_partial_row(&self) -> bool {
+        self.0.is_partial_row
+    }
+
+    pub(super) fn into_partial_row(mut self) -> Self {
+        Arc::make_mut(&mut self.0).is_partial_row = true;
+        self
+    }
+
     pub fn weight(&self) -> usize {
         self.0.weight
     }
@@ -158,6 +169,7 @@ impl From<Vec<(Text, Value)>> for Object {
             depth: depth_of(&entries),
             entries,
             is_of_identity: false,
+            is_partial_row: false,
             originals: None,
         }))
     }

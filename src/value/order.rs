@@ -15,7 +15,7 @@ impl Value {
             Self::None | Self::Missing { is_null: false, .. } => 0x10,
             Self::Null | Self::Missing { is_null: true, .. } => 0x18,
             Self::Bool(_) => 0x20,
-            Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_) => 0x28,
+            Self::Int(_) | Self::Float(_) | Self::Real(_) | Self::Decimal(_) | Self::Numeric(_) => 0x28,
             Self::String(_) => STRING_RANK,
             Self::Typed(_) => 0x34,
             Self::Duration(_) => 0x38,
@@ -64,8 +64,8 @@ impl Ord for Value {
             (Self::FarDate(_), Self::FarDate(_) | Self::Datetime(..)) | (Self::Datetime(..), Self::FarDate(_)) => {
                 self.as_nanos().cmp(&other.as_nanos())
             }
-            (a, b) if a.is_number() && b.is_number() => number::compare(a, b),
             (Self::Mirrored(_), _) | (_, Self::Mirrored(_)) => self.plain().cmp(other.plain()),
+            (a, b) if a.is_number() && b.is_number() => number::compare(a, b),
             (a, b) => a.rank().cmp(&b.rank()),
         }
     }
@@ -103,10 +103,12 @@ impl Hash for Value {
             Self::FarDate(at) => at.as_nanos().hash(state),
             Self::None | Self::Null | Self::Missing { .. } | Self::Mirrored(_) => {}
             Self::Bool(b) => b.hash(state),
-            Self::Int(_) | Self::Float(_) | Self::Decimal(_) | Self::Numeric(_) => match self.as_int() {
-                Some(n) => n.hash(state),
-                None => number::ordered_bytes(self).hash(state),
-            },
+            Self::Int(_) | Self::Float(_) | Self::Real(_) | Self::Decimal(_) | Self::Numeric(_) => {
+                match self.as_int() {
+                    Some(n) => n.hash(state),
+                    None => number::ordered_bytes(self).hash(state),
+                }
+            }
             Self::String(text) | Self::Table(text) => text.hash(state),
             Self::Duration(duration) => duration.hash(state),
             Self::Datetime(at, _) => at.hash(state),

@@ -1,4 +1,4 @@
-//! Marks the text, datetimes, uuids and links that are read from a mirror.
+//! Marks the text, numbers, bools, datetimes, uuids, links and arrays that are read from a mirror.
 //!
 //! They are stored as a local table's are, but compare otherwise: a datetime takes `'2031-03-04'` for a date, and
 //! text goes by its collation. So the mark travels with the value, through variables, subqueries and functions.
@@ -6,6 +6,7 @@
 //! A marked value equals, hashes, prints and encodes as the plain one. [`Value::in_order`] gives what to sort by.
 //! A mark lasts only while a statement runs.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use super::postgres::{Collation, Type};
@@ -19,7 +20,7 @@ pub type KeyOrder = Arc<[Option<Type>]>;
 #[derive(Debug)]
 pub struct Mirrored {
     pub value: Value,
-    /// Of text. Text in a document has none.
+    /// Of text, or of the text that is made from a number or a bool. Text in a document has none.
     pub collation: Option<Collation>,
     pub key_order: Option<KeyOrder>,
 }
@@ -41,7 +42,7 @@ impl Value {
         }
     }
 
-    /// Marks text, a datetime or a uuid, or each in an array. What has a mark keeps it.
+    /// Marks text, a number, a bool, a datetime or a uuid, or each in an array. What has a mark keeps it.
     #[must_use]
     pub fn with_origin(self, collation: Option<Collation>) -> Self {
         let marked = |value, collation| {
@@ -54,11 +55,84 @@ impl Value {
         match self {
             Self::String(_) => marked(self, collation),
             Self::Datetime(_, None) | Self::FarDate(_) | Self::Uuid(_, None) => marked(self, None),
+            Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Real(_) | Self::Decimal(_) | Self::Numeric(_) => {
+                marked(self, Some(Collation::CODE_POINTS))
+            }
             Self::Array(ref items) => {
                 let items = items.iter().map(|item| item.clone().with_origin(collation));
-                self.with_parts(items.collect())
+                self.with_parts(items.collect()).ordered_like(&self)
             }
             _ => self,
+        }
+    }
+
+    /// Marks a value of a JSON column. Its numbers and bools convert nothing, so they take no mark.
+    #[must_use]
+    pub fn of_document(self) -> Self {
+        match &self {
+            Self::String(_) => self.with_origin(None),
+            Self::Array(items) => self.with_parts(items.iter().cloned().map(Self::of_document).collect()),
+            _ => self,
+        }
+    }
+
+    /// Marks a value of any other column. An array is marked itself, and so is each of its elements.
+    #[must_use]
+    pub fn of_column(self, collation: Collation) -> Self {
+        match &self {
+            Self::Array(items) => {
+                let items: Vec<_> = items.iter().map(|item| item.clone().of_column(collation)).collect();
+                match self.with_parts(items.into()) {
+                    Self::Array(items) => items.of_column().into(),
+                    other => other,
+                }
+            }
+            _ => self.of_mirror().with_origin(Some(collation)),
+        }
+    }
+
+    /// Marks an object whose fields were selected from a mirror's row.
+    #[must_use]
+    pub fn into_partial_row(self) -> Self {
+        match self {
+            Self::Object(fields) => fields.into_partial_row().into(),
+            _ => self,
+        }
+    }
+
+    pub fn is_column_array(&self) -> bool {
+        matches!(self, Self::Array(items) if items.is_of_column())
+    }
+
+    /// An array that was made from a column's array has its NULLs last too.
+    #[must_use]
+    pub fn ordered_like(self, source: &Self) -> Self {
+        match self {
+            Self::Array(items) if source.is_column_array() => items.of_column().into(),
+            _ => self,
+        }
+    }
+
+    /// An array, or a range of arrays, that sorts as PostgreSQL's arrays do: a NULL after every other element.
+    #[must_use]
+    pub fn with_nulls_last(&self) -> Self {
+        let element = |item: &Self| {
+            if !item.is_nullish() || item.is_unknown() {
+                return item.with_nulls_last();
+            }
+            // Ranges are the last kind of value, and no column's array holds one.
+            Self::from(Range {
+                start: Bound::Unbounded,
+                end: Bound::Unbounded,
+            })
+        };
+        match self {
+            Self::Array(items) => items.iter().map(element).collect(),
+            Self::Range(range) => Self::from(Range {
+                start: range.start.as_ref().map(Self::with_nulls_last),
+                end: range.end.as_ref().map(Self::with_nulls_last),
+            }),
+            _ => self.clone(),
         }
     }
 
@@ -102,6 +176,7 @@ impl Value {
             .flat_map(Self::elements)
             .filter_map(|operand| match operand {
                 Self::Typed(typed) => Some(typed.column_type.collation()),
+                Self::Missing { marks, .. } if marks.of_mirror => Some(marks.collation),
                 _ => operand.origin().map(|origin| origin.collation),
             });
         match collations.next() {
@@ -112,7 +187,7 @@ impl Value {
     }
 
     pub fn holds_origin(&self) -> bool {
-        self.any_part(&mut |part| part.origin().is_some())
+        self.any_part(&mut |part| part.origin().is_some() || part.is_column_array())
     }
 
     /// The same value with no such mark at any depth.
@@ -156,6 +231,7 @@ impl Value {
     pub fn in_order(&self) -> Result<Self> {
         match self {
             Self::Typed(typed) => typed.column_type.check_order().map(|()| self.clone()),
+            Self::Array(items) if items.is_of_column() => self.with_nulls_last().in_order(),
             Self::Array(items) => items.iter().map(Self::in_order).collect(),
             _ => self.in_order_of(self),
         }

@@ -48,8 +48,8 @@ impl Range {
     /// The integers in the range, if both ends are integers.
     pub fn integers(&self) -> Option<std::ops::Range<i128>> {
         let edge = |bound: &Bound<Value>, included: i128| match bound {
-            Bound::Included(Value::Int(n)) => Some(i128::from(*n) + included),
-            Bound::Excluded(Value::Int(n)) => Some(i128::from(*n) + 1 - included),
+            Bound::Included(end) if let Value::Int(n) = end.plain() => Some(i128::from(*n) + included),
+            Bound::Excluded(end) if let Value::Int(n) = end.plain() => Some(i128::from(*n) + 1 - included),
             _ => None,
         };
         Some(edge(&self.start, 0)?..edge(&self.end, 1)?)

@@ -18,6 +18,7 @@ impl Display for Value {
             Self::Float(n) if n.is_nan() => f.write_str("NaN"),
             Self::Float(n) if n.is_infinite() => f.write_str(if *n < 0.0 { "-Infinity" } else { "Infinity" }),
             Self::Float(n) => write!(f, "{n}f"),
+            Self::Real(n) => write!(f, "{n}f"),
             Self::Decimal(n) => write!(f, "{n}dec"),
             Self::Numeric(special @ Numeric::Special(_)) => special.fmt(f),
             Self::Numeric(n) => write!(f, "{n}dec"),

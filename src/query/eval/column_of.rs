@@ -1,6 +1,6 @@
 //! Finds the mirrored column that an expression reads, for the values that cannot say so themselves.
 //!
-//! Numbers, bools and whole documents carry no mark, and nor does the constant in `name ?? 'nobody'`.
+//! Documents and their numbers carry no mark, and nor does the constant in `name ?? 'nobody'`.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::origin::table_of;
 use super::projection::output_name;
 use crate::error::Result;
 use crate::query::columns::{ColumnTypes, follow_links};
-use crate::query::syntax::{Expr, Nesting, Operator, Part, Projection, Select};
+use crate::query::syntax::{Expr, Nesting, Operator, Part, Projection, RowPaths, Select};
 use crate::value::Text;
 
 /// What the params of a group's result stand for.
@@ -74,8 +74,10 @@ impl Scope<'_> {
                         first = self.column_on(rows, child);
                     }
                 });
+                // In `['a', 'b'][n]`, the column only picks the value.
+                let only_picks = matches!(expr, Expr::Access(start, _) if !matches!(**start, Expr::Select(_)) && RowPaths::of(start).paths.is_empty());
                 first.map(|column| Column {
-                    is_own_value: column.is_own_value && passes_value_on(expr),
+                    is_own_value: column.is_own_value && passes_value_on(expr) && !only_picks,
                     ..column
                 })
             }

@@ -12,6 +12,15 @@ pub fn is_ordered(operator: Operator, operand: &Value) -> bool {
     operator.orders() || matches!(operand, Value::Range(_))
 }
 
+/// Whether it is ordered against an array, or a range of arrays.
+pub fn orders_arrays(operator: Operator, operand: &Value) -> bool {
+    match operand {
+        Value::Array(_) => operator.orders(),
+        Value::Range(range) => range.bounds().any(|bound| matches!(bound, Value::Array(_))),
+        _ => false,
+    }
+}
+
 /// Whether the result could depend on where the values came from. It is false of most comparisons, and quick.
 pub fn may_need_conversion(operator: Operator, left: &Value, right: &Value) -> bool {
     if !operator.compares() {
@@ -44,7 +53,10 @@ pub fn may_need_conversion(operator: Operator, left: &Value, right: &Value) -> b
 
 /// Whether one side has an exact number, and the other a float that stands for the digits that were written.
 fn is_exact_against_inexact(exact: &Value, other: &Value) -> bool {
-    exact.elements().iter().any(|item| matches!(item, Value::Numeric(_)))
+    exact
+        .elements()
+        .iter()
+        .any(|item| matches!(item.plain(), Value::Numeric(_)))
         && other.any_part(&mut |part| matches!(part, Value::Float(float) if is_inexact(*float)))
 }
 
@@ -59,6 +71,7 @@ fn missing_bound(operator: Operator, operand: &Value) -> Option<&Value> {
 fn needs_marks(operator: Operator, left: &Value, right: &Value) -> bool {
     let may_give_null = |operand: &Value| match operand {
         _ if operator.tests_equality() || (operator.orders() && operand.is_mirrored_null()) => false,
+        _ if orders_arrays(operator, operand) => true,
         _ => operand.is_nullish() || missing_bound(operator, operand).is_some(),
     };
     may_need_conversion(operator, left, right) || may_give_null(left) || may_give_null(right)
@@ -86,11 +99,35 @@ impl Scope<'_> {
                 return Ok(null.undetermined());
             }
         }
+        let fitted = |expr: &Expr, value: Value| match expr {
+            Expr::If(..) | Expr::Or(_) | Expr::Binary(Operator::IfFalsy, _) if operator.orders() => {
+                self.ordered_standing_in(expr, value)
+            }
+            _ => Ok(value),
+        };
+        let left = fitted(&operands[0], left)?;
+        let right = fitted(&operands[1], right)?;
         let (left, right) = self.in_one_type(operator, operands.each_ref(), left, right)?;
         operators::apply(operator, &left, &right, self.budget())
     }
 
     pub(crate) fn in_one_type(
+        &self,
+        operator: Operator,
+        operands: [&Expr; 2],
+        left: Value,
+        right: Value,
+    ) -> Result<(Value, Value)> {
+        let has_nulls_last = |own: &Value, other: &Value| own.is_column_array() && orders_arrays(operator, other);
+        let has_nulls_last = has_nulls_last(&left, &right) || has_nulls_last(&right, &left);
+        let (left, right) = self.converted_pair(operator, operands, left, right)?;
+        if has_nulls_last {
+            return Ok((left.with_nulls_last(), right.with_nulls_last()));
+        }
+        Ok((left, right))
+    }
+
+    fn converted_pair(
         &self,
         operator: Operator,
         operands: [&Expr; 2],

@@ -9,14 +9,14 @@
 //! |---|---|
 //! | A value that carries its type, such as a label | The value (`like_typed`) |
 //! | Text, a datetime, a uuid or a link | Its mark (`like_marked`) |
-//! | A number, a bool or a whole document | The column that its expression reads (`like_column`) |
+//! | A number, a bool or a whole document | The column that its expression reads (`like_column`), or else its mark |
 
 use super::column_of::Column;
 use super::{Scope, is_ordered};
 use crate::error::{Error, Result, bail};
 use crate::query::Kind;
 use crate::query::syntax::{Expr, Operator, RowPaths};
-use crate::value::postgres::{Numeric, Type, parse_timestamp};
+use crate::value::postgres::{Numeric, Type, parse_real, parse_timestamp};
 use crate::value::{Limits, Range, RecordId, Value};
 
 /// One side of a comparison.
@@ -35,7 +35,7 @@ pub fn searches_within(operator: Operator, other: &Value) -> bool {
 }
 
 fn is_number_or_bool(value: &Value) -> bool {
-    value.is_number() || matches!(value, Value::Bool(_))
+    value.is_number() || matches!(value.plain(), Value::Bool(_))
 }
 
 fn is_list(value: &Value) -> bool {
@@ -90,13 +90,15 @@ impl Scope<'_> {
         }
         let converted = if let Some(example) = first_typed(own.value) {
             self.like_typed(example, own, other.value).map(Some)
-        } else if item.origin().is_some() {
+        } else if item.origin().is_some() && !is_number_or_bool(item) {
             self.like_marked(item, own, other.value)
         } else if let Some(column) = self.column_of(own.expr) {
             like_column(&column, item, own, other.value)
-        } else if matches!(item, Value::Numeric(Numeric::Short(_) | Numeric::Special(_))) {
-            // Only a mirror has these, so they need no mark.
+        } else if item.origin().is_some() {
             with_text_parsed(item, other.value).map(Some)
+        } else if matches!(item, Value::Numeric(Numeric::InJson(_))) {
+            // Only a mirror's documents have these, so they need no mark.
+            as_in_document(other.value).map(Some)
         } else {
             Ok(None)
         };
@@ -212,8 +214,11 @@ fn like_column(column: &Column, item: &Value, own: Side, other: &Value) -> Resul
 
 /// `other` with its text read as values of the kind of `item`.
 fn with_text_parsed(item: &Value, other: &Value) -> Result<Value> {
+    let item = item.plain();
+    let wanted = if item.is_number() { "number" } else { item.type_name() };
     let convert = |part: &Value| match part.as_text() {
-        Some(text) => parse_like(item, text).ok_or_else(|| unfit(part, &format!("a {}", item.type_name()))),
+        Some(text) => parse_like(item, text).ok_or_else(|| unfit(part, &format!("a {wanted}"))),
+        None if let (true, Value::Record(id, _)) = (item.is_number(), part) => with_text_parsed(item, id.key()),
         None if matches!(item, Value::Numeric(_)) => Ok(as_written(part)),
         None => Ok(part.clone()),
     };
@@ -285,6 +290,7 @@ fn parse_like(example: &Value, text: &str) -> Option<Value> {
         Value::Datetime(..) | Value::FarDate(_) => Value::from_nanos(parse_timestamp(text)?),
         Value::Uuid(..) => text.trim().parse::<uuid::Uuid>().ok().map(Value::from),
         Value::Bool(_) => text.parse::<bool>().ok().map(Value::from),
+        Value::Real(_) => parse_real(text),
         _ if example.is_number() => Type::Number.native(text),
         _ => Some(text.into()),
     }

@@ -63,7 +63,6 @@ fn times(operator: Operator, left: &Value, right: &Value) -> Option<Option<Value
         Value::Duration(duration) => Some(Interval::from(*duration)),
         _ => value.as_typed()?.as_interval(),
     };
-    let multiplied = |span, factor| Interval::default().plus(span, factor).in_range().map(Value::from);
     let sign = if operator == Subtract { -1 } else { 1 };
     Some(match (operator, interval(left), interval(right)) {
         (Add | Subtract, Some(a), Some(b)) => a.plus(b, sign).in_range().map(Value::from),
@@ -72,9 +71,9 @@ fn times(operator: Operator, left: &Value, right: &Value) -> Option<Option<Value
             .after(left.as_nanos()?)
             .and_then(Value::from_nanos),
         (Add, Some(span), None) => span.after(right.as_nanos()?).and_then(Value::from_nanos),
-        (Multiply, Some(span), None) => multiplied(span, right.as_int()?),
-        (Multiply, None, Some(span)) => multiplied(span, left.as_int()?),
-        (Divide, Some(span), None) => span.divided(right.as_int()?).map(Value::from),
+        (Multiply, Some(span), None) => span.multiplied(right.as_f64()?).map(Value::from),
+        (Multiply, None, Some(span)) => span.multiplied(left.as_f64()?).map(Value::from),
+        (Divide, Some(span), None) => span.divided(right.as_f64()?).map(Value::from),
         (Subtract, None, None) => difference(left.as_nanos()?, right.as_nanos()?),
         _ => return None,
     })

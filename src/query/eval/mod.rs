@@ -5,10 +5,12 @@ mod compare;
 mod control;
 mod convert;
 pub mod edit;
+mod fallback;
 mod identity;
 mod mirrored;
 pub mod operators;
 mod origin;
+mod partial_row;
 mod path;
 pub mod projection;
 
@@ -16,7 +18,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 pub use column_of::GroupSlots;
-pub use compare::{is_ordered, may_need_conversion};
+pub use compare::{is_ordered, may_need_conversion, orders_arrays};
 use control::Stop;
 pub use convert::{as_in_document, check_text_bound, first_typed, map_items, searches_within, to_kind};
 use jiff::Timestamp;
@@ -310,7 +312,10 @@ impl<'a> Scope<'a> {
             Expr::Path(path) if self.on_identity => self.walk(self.row, path)?.of_identity(),
             Expr::Path(path) => self.walk(self.row, path)?,
             Expr::Access(start, path) => {
-                let whole = self.run(start)?;
+                let mut whole = self.run(start)?;
+                if self.source.has_mirrors() {
+                    whole = self.with_mirrors_key(whole);
+                }
                 let part = self.walk(&whole, path)?;
                 if self.source.has_mirrors() && part.elements().iter().all(Value::is_none) {
                     self.check_access(start, &whole, path)?;
@@ -373,17 +378,15 @@ impl<'a> Scope<'a> {
                 self.compare(*operator, operands, left, right)?
             }
             Expr::Binary(operator, operands) => match (operator, self.weighed(&operands[0])?) {
-                (Operator::IfNullish, left) if !left.is_nullish() => left,
-                (Operator::IfFalsy, left) if left.is_truthy() => left,
-                (Operator::IfNullish | Operator::IfFalsy, left) => {
-                    let fallback = self.standing_in(expr, self.weighed(&operands[1])?);
-                    let marks = left.marks();
-                    if marks.of_mirror {
-                        fallback.with_origin(marks.collation)
-                    } else {
-                        fallback
-                    }
+                (Operator::IfNullish, left) if !left.is_nullish() => {
+                    self.check_unused_fallback(operands, &left)?;
+                    left
                 }
+                (Operator::IfNullish, left) => self.fallback(expr, &left, self.weighed(&operands[1])?)?,
+                (Operator::IfFalsy, left) if left.is_truthy() => left,
+                (Operator::IfFalsy, left) => self
+                    .standing_in(expr, self.weighed(&operands[1])?)
+                    .derived_from([&left]),
                 (_, left) => operators::apply(*operator, &left, &self.weighed(&operands[1])?, self.budget())?,
             },
             Expr::Call(function, args)
@@ -490,7 +493,7 @@ impl<'a> Scope<'a> {
                 return Ok(value);
             }
         }
-        let is_fallback = truth && !value.is_nullish() && !matches!(value, Value::Bool(_));
+        let is_fallback = truth && !value.is_nullish() && !matches!(value.plain(), Value::Bool(_));
         Ok(undetermined.filter(|_| !is_fallback).unwrap_or(value))
     }
 }

@@ -9,6 +9,7 @@ use super::mirrored;
 use crate::budget::Budget;
 use crate::error::{Error, Result, bail};
 use crate::query::syntax::Operator;
+use crate::value::postgres::nearest_real;
 use crate::value::time::duration_from_nanos;
 use crate::value::{Object, Value};
 
@@ -19,11 +20,8 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
         _ if is_decided_by_unknown(operator, left) || is_decided_by_unknown(operator, right) => operator.is_negation(),
         IfNullish | IfFalsy => return Ok(right.clone()),
         // As in SurrealDB, a quotient that does not exist is NaN and not an error.
-        Divide => return Ok(arithmetic(operator, left, right, budget).unwrap_or(f64::NAN.into())),
-        Add | Subtract if left.origin().is_some() || right.origin().is_some() => {
-            return marked_arithmetic(operator, left, right, budget);
-        }
-        Add | Subtract | Multiply | Remainder | Power => return arithmetic(operator, left, right, budget),
+        Divide => return Ok(marked_arithmetic(operator, left, right, budget).unwrap_or(f64::NAN.into())),
+        Add | Subtract | Multiply | Remainder | Power => return marked_arithmetic(operator, left, right, budget),
         Equal => equal(left, right, budget)?,
         Exact => left == right,
         NotEqual => !equal(left, right, budget)?,
@@ -163,6 +161,8 @@ pub fn negate(value: &Value) -> Result<Value> {
     match value {
         Value::Int(n) if let Some(n) = n.checked_neg() => Ok(n.into()),
         Value::Float(n) => Ok((-n).into()),
+        Value::Real(n) => Ok(Value::Real(-n)),
+        Value::Mirrored(mirrored) => Ok(negate(&mirrored.value)?.derived_from([value])),
         Value::Decimal(n) => Ok((-n).into()),
         Value::Numeric(n) => Ok(n.negated().into()),
         Value::Typed(typed) if let Some(interval) = typed.as_interval() => Ok(interval.negated().into()),
@@ -174,6 +174,10 @@ pub fn negate(value: &Value) -> Result<Value> {
 
 /// The result has the mark of its operands.
 fn marked_arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) -> Result<Value> {
+    if left.origin().is_none() && right.origin().is_none() {
+        let result = arithmetic(operator, left, right, budget)?;
+        return Ok(result.ordered_like(left).ordered_like(right));
+    }
     // A duration is never negative, but an interval can be.
     if let (Operator::Subtract, Some(a), Some(b)) = (operator, left.as_nanos(), right.as_nanos())
         && let Some(difference) = mirrored::difference(a, b)
@@ -190,6 +194,9 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
     }
     let result = match (operator, left, right) {
         (_, Value::Int(a), Value::Int(b)) => integers(operator, *a, *b).map(Value::Int),
+        (Add | Subtract | Multiply | Divide, Value::Real(a), Value::Real(b)) => {
+            Some(nearest_real(floats(operator, (*a).into(), (*b).into())))
+        }
         _ if let Some(result) = mirrored::arithmetic(operator, left, right) => result,
         (_, Value::Typed(_), _) | (_, _, Value::Typed(_)) => {
             let result = arithmetic(operator, &mirrored::operand(left), &mirrored::operand(right), budget)?;

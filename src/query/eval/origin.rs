@@ -1,9 +1,9 @@
 //! Gives a value the mark of the mirrored column that it is read from. `value/origin.rs` says what the marks are.
 
-use super::{Scope, to_kind};
+use super::Scope;
 use crate::error::Result;
+use crate::query::is_change_param;
 use crate::query::syntax::{Expr, Part};
-use crate::query::{Kind, is_change_param};
 use crate::value::postgres::{Collation, Type};
 use crate::value::{Object, RecordId, Text, Value};
 
@@ -32,7 +32,7 @@ pub fn table_of(value: &Value) -> Option<&Text> {
 
 impl Scope<'_> {
     pub(super) fn marked(&self, Read { value, field }: Read) -> Value {
-        let takes_mark = !value.is_number() && !matches!(value, Value::Bool(_) | Value::Object(_) | Value::Typed(_));
+        let takes_mark = !matches!(value, Value::Object(_) | Value::Typed(_));
         match field {
             Some(field) if takes_mark && let Some(columns) = self.source.columns(&field.table) => {
                 columns.mark(field.name, field.is_entered, value)
@@ -126,25 +126,16 @@ impl Scope<'_> {
         }
     }
 
-    /// Text that stands in for a column takes its type: `level ?? 'low'` is the label, also where it gave the text.
-    pub(super) fn standing_in(&self, expr: &Expr, value: Value) -> Value {
-        if !matches!(value, Value::String(_)) || matches!(expr, Expr::Path(_)) || !self.source.has_mirrors() {
-            return value;
-        }
-        let Some(column) = self.column_of(expr) else {
-            return value;
-        };
-        if column.is_own_value
-            && let Some(kind @ (Kind::Int | Kind::Float | Kind::Decimal | Kind::Bool | Kind::Datetime | Kind::Uuid)) =
-                column.table.kind_at(&column.path)
-            && let Ok(converted) = to_kind(kind, &value).and_then(|converted| kind.coerce(converted))
+    /// An id that a query has made, with its key in the type of the mirror's: `type::record('post', '1')` is `post:1`.
+    pub(crate) fn with_mirrors_key(&self, value: Value) -> Value {
+        if let Value::Record(id, _) = &value
+            && !value.is_of_identity()
+            && id.origin().is_none()
+            && let Some(table) = self.source.columns(id.table()).filter(|table| table.is_mirror())
         {
-            return converted.with_origin(None);
+            return table.matching_id(id).into();
         }
-        match column.table.type_at(&column.path) {
-            Some(column_type) if column.is_own_value && !column_type.is_only_order() => column_type.apply(&value),
-            column_type => value.with_origin(column_type.and_then(Type::collation)),
-        }
+        value
     }
 
     /// The value of `expr` as rows are grouped by it.
@@ -159,7 +150,10 @@ impl Scope<'_> {
 
     /// The value of `expr` as its least and greatest are found. Only a mirror's text has those.
     pub fn for_extremes(&self, expr: &Expr) -> Result<Value> {
-        let value = self.standing_in(expr, self.eval(expr)?);
+        let mut value = self.eval(expr)?;
+        if self.source.has_mirrors() {
+            value = self.ordered_standing_in(expr, value)?;
+        }
         if value.origin().is_none() || value.as_text().is_none() {
             return Ok(value);
         }
@@ -170,7 +164,7 @@ impl Scope<'_> {
     pub fn for_ordering(&self, expr: &Expr) -> Result<Value> {
         let value = self.eval(expr)?;
         if self.source.has_mirrors() {
-            self.standing_in(expr, value).in_order()
+            self.ordered_standing_in(expr, value)?.in_order()
         } else {
             Ok(value)
         }

@@ -7,7 +7,7 @@ use super::origin::{Read, RowField, table_of};
 use crate::error::Result;
 use crate::query::syntax::{Columns, Part, Path, RowPaths};
 use crate::query::{functions, parse_path};
-use crate::value::{Object, Range, Regex, Value};
+use crate::value::{Marks, Object, Range, Regex, Value};
 
 impl Scope<'_> {
     /// From a field, `*` or pick on an array, all the rest of the path applies to each element.
@@ -27,6 +27,9 @@ impl Scope<'_> {
                 last_link = Some(id.clone());
             }
             if has_mirrors {
+                if let (Part::Field(name), Value::Object(fields)) = (part, &*value) {
+                    self.check_partial_row(fields, name)?;
+                }
                 // An object within a stored row is plain data, even if it is a copy of a mirror's row.
                 let is_stored = last_link.is_some() || (std::ptr::eq(start, self.row) && !self.on_result);
                 let is_copy = |field: &RowField| is_stored && matches!(*value, Value::Object(_)) && self.stores(field);
@@ -124,7 +127,10 @@ impl Scope<'_> {
             }
             _ if value.is_mirrored_null() => Value::Missing {
                 is_null: false,
-                marks: value.marks(),
+                marks: Marks {
+                    column: None,
+                    ..value.marks()
+                },
             },
             (Part::Index(index), _) => self.index(value, &self.eval(index)?)?,
             (Part::Pick(picks), Value::Record(id, _)) => {
@@ -168,7 +174,7 @@ impl Scope<'_> {
                     .iter()
                     .map(|(name, expr)| Ok((name.clone(), inner.on(value).eval(expr)?)))
                     .collect::<Result<_>>()?;
-                let picked = picked.into();
+                let picked = self.part_of_row(value, picked.into());
                 self.budget().limits.check(&picked).map(|()| picked)?
             }
             _ => Value::None,
@@ -191,7 +197,7 @@ impl Scope<'_> {
     }
 
     fn index(&self, value: &Value, index: &Value) -> Result<Value> {
-        Ok(match (value, index) {
+        Ok(match (value, index.plain()) {
             (Value::Array(items), Value::Range(range)) => slice(items, range).map(<[_]>::to_vec).into(),
             (Value::Array(items), _) if index.is_number() => index
                 .as_int()

@@ -18,6 +18,9 @@ pub fn finish(select: &Select, mut result: Value, scope: &Scope) -> Result<Value
         }
         result = edit::remove(result, &path, scope)?;
     }
+    if !select.omit.is_empty() && matches!(select.projection, Projection::Fields { .. }) {
+        result = scope.rest_of_row(scope.row, result);
+    }
     for path in paths(&select.fetch, scope)? {
         result = fetch(&result, &path, scope)?;
     }
@@ -57,6 +60,9 @@ pub fn project_by(
         } else {
             result = place(result, &output_name(field), &evaluate(at, field)?, scope)?;
         }
+    }
+    if !all {
+        result = scope.part_of_row(scope.row, result);
     }
     scope.budget().limits.check(&result).map(|()| result)
 }

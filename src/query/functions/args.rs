@@ -44,7 +44,7 @@ impl Args<'_> {
         record -> &RecordId, "a record id", Value::Record(id, _) => id;
         datetime -> Timestamp, "a datetime", Value::Datetime(at, _) => *at;
         duration -> Duration, "a duration", Value::Duration(span) => *span;
-        number -> &Value, "a number", number @ (Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Numeric(_)) => number;
+        number -> &Value, "a number", number @ (Value::Int(_) | Value::Float(_) | Value::Real(_) | Value::Decimal(_) | Value::Numeric(_)) => number;
     }
 
     pub fn text(&self, at: usize) -> Result<&str> {

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::query::operators;
 use crate::query::syntax::Operator::{self, Add, Divide, Multiply, Power, Subtract};
 use crate::value::Value::{self, Float};
-use crate::value::postgres::Numeric;
+use crate::value::postgres::{Numeric, nearest_real};
 
 pub const CONSTANTS: &[(&str, Value)] = &[
     ("math::e", Float(consts::E)),
@@ -178,6 +178,7 @@ fn same_kind(
 ) -> Result<Value> {
     match &args[0] {
         Value::Int(n) => args.in_range(int(*n)),
+        Value::Real(n) => ok(nearest_real(float((*n).into()))),
         Value::Decimal(n) => ok(decimal(n)),
         Value::Numeric(n) => ok(numeric(n)),
         _ => ok(float(args.float(0)?)),
@@ -206,6 +207,7 @@ fn fixed(args: &Args) -> Result<Value> {
     let number = args.number(0)?;
     let places = args.count(1, 1)?.min(1100);
     match number {
+        Value::Real(n) => ok(format!("{n:.places$}").parse().unwrap_or(f64::from(*n))),
         Float(n) => ok(format!("{n:.places$}").parse().unwrap_or(*n)),
         Value::Decimal(n) => ok(n.round_dp_with_strategy(places as u32, RoundingStrategy::MidpointNearestEven)),
         Value::Numeric(n) => ok(n.round(places as u16)),

@@ -66,10 +66,20 @@ pub fn call_with_marks(function: &Function, mut args: Vec<Value>, scope: &Scope)
         (*array, *wanted) = scope.in_one_type(Operator::Contains, [&unknown; 2], array.clone(), wanted.clone())?;
     }
     if name == "count" || name.starts_with("object::") || (name.starts_with("array::") && name != "array::join") {
-        return call(function, &args, scope);
+        let result = call(function, &args, scope)?;
+        return Ok(match args.first() {
+            Some(first) if first.is_column_array() && result.is_number() => result.with_origin(None),
+            Some(first) => result.ordered_like(first),
+            None => result,
+        });
     }
     let plain: Vec<Value> = args.iter().map(Value::without_origin).collect();
-    Ok(call(function, &plain, scope)?.derived_from(&args))
+    let result = call(function, &plain, scope)?.derived_from(&args);
+    Ok(if name == "type::record" {
+        scope.with_mirrors_key(result)
+    } else {
+        result
+    })
 }
 
 pub fn call(function: &Function, args: &[Value], scope: &Scope) -> Result<Value> {

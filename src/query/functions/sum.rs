@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 
 use crate::error::{Error, Result};
 use crate::value::Value;
-use crate::value::postgres::{Interval, Numeric, Type};
+use crate::value::postgres::{Interval, Numeric, Type, nearest_real};
 
 /// Every finite float is a whole multiple of 2 to the minus this.
 const FLOAT_SCALE: u64 = 1074;
@@ -20,6 +20,8 @@ pub struct Sum {
     ints: i128,
     /// How many floats there are, and the sum of the finite ones in units of the smallest float.
     floats: (i64, BigInt),
+    /// How many of the floats are a mirror's `float4`, whose sum is one too.
+    reals: i64,
     nans: i64,
     /// How many are positive, and how many negative.
     infinities: [i64; 2],
@@ -51,7 +53,11 @@ impl Sum {
     }
 
     fn change(&mut self, value: &Value, times: i64) {
-        match *value {
+        match *value.plain() {
+            Value::Real(n) => {
+                self.reals += times;
+                return self.change(&f64::from(n).into(), times);
+            }
             Value::Int(n) => self.ints += i128::from(n) * i128::from(times),
             Value::Float(n) => {
                 self.floats.0 += times;
@@ -116,6 +122,7 @@ impl Sum {
             (true, 0) => i64::try_from(self.ints)
                 .map(Value::from)
                 .map_err(|_| out_of_range("an integer")),
+            (true, _) if self.reals == self.count => Ok(nearest_real(self.float_total())),
             (true, _) => Ok(self.float_total().into()),
         }
     }
@@ -123,7 +130,7 @@ impl Sum {
     /// A decimal if any number is one, else a float: NaN if there are none.
     pub fn mean(&self) -> Result<Value> {
         if let Some((count, total)) = self.intervals.as_deref() {
-            return Ok(total.divided(*count).into());
+            return Ok(total.divided(*count as f64).into());
         }
         if self.numerics > 0 {
             return Ok(self.numeric_total()?.divide(&Numeric::Short(self.count.into())).into());

@@ -11,8 +11,8 @@ use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::order::Ordering;
 use crate::plan::semi_join::SemiJoins;
 use crate::plan::{Input, Output, Plan, Selection, Tables};
+use crate::query::Scope;
 use crate::query::syntax::{Expr, FieldPath, Order};
-use crate::query::{ColumnTypes, Scope};
 use crate::router::services::Services;
 use crate::router::slice::Moment;
 use crate::value::Value;
@@ -53,7 +53,7 @@ pub(super) fn lower(call: &SelectCall, runner: &Runner, outer: &Scope) -> Result
         let natural = AccessPath::new(&selection.table, &key_ranges, ScanHints::default()).natural_order();
         let visibility = runner.visibility(&selection.table, &scope);
         let is_stored_in_order =
-            |path: &FieldPath| visibility.shows_stored(path) && selection.table.key_order(path).is_none();
+            |path: &FieldPath| visibility.shows_stored(path) && selection.table.is_stored_in_order(path);
         let Some(paths) = natural.filter(|paths| !key_ranges.has_nested_path() && paths.iter().all(is_stored_in_order))
         else {
             bail!("This subquery's rows come in no order that can be kept");

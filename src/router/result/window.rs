@@ -82,11 +82,11 @@ impl Window {
             .all(|order| is_stored_order(order, evaluator));
         let first = first_order(evaluator);
         // With no ORDER BY, ids go as they are stored.
-        let is_ordered_link = |path: &[Text]| {
-            !evaluator.plan.ordering.0.is_empty() && evaluator.selection.table.key_order(path).is_some()
+        let has_own_order = |path: &[Text]| {
+            !evaluator.plan.ordering.0.is_empty() && !evaluator.selection.table.is_stored_in_order(path)
         };
         let first_field = match first.by.field_names().as_deref() {
-            Some(path @ [name]) if has_stored_keys && !is_ordered_link(path) => Some(FirstField {
+            Some(path @ [name]) if has_stored_keys && !has_own_order(path) => Some(FirstField {
                 name: name.clone(),
                 order: first.clone(),
                 collation: evaluator.selection.table.type_at(path).cloned(),
@@ -347,8 +347,9 @@ fn ranges_from(id: &RecordId, evaluator: &Evaluator) -> Result<KeyRanges> {
     let edge = scope.eval(&first.by)?;
     let edge = match edge {
         _ if evaluator.plan.ordering.0.is_empty() => edge.without_origin(),
-        // No range of keys has the order of a link's collation.
+        // No range of keys has the order of a link's collation, or of an array's NULLs.
         Value::Record(..) if edge.has_own_order() => return Ok(KeyRanges::everything()),
+        _ if edge.is_column_array() => return Ok(KeyRanges::everything()),
         _ => edge.in_order()?,
     };
     let path: FieldPath = path.into();

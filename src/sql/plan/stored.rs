@@ -71,7 +71,6 @@ impl Form {
 impl Stored {
     /// `None` if the stored values of this field do not compare as SQL's do.
     pub fn of(table: &Table, field: &Text, data_type: &Type, key_place: Option<usize>) -> Option<Self> {
-        // A `float4` is stored by its shortest text, and so is not the number that SQL compares.
         let is_comparable = !matches!(
             data_type,
             Type::Json | Type::Jsonb | Type::Float4 | Type::Money | Type::Array(_) | Type::Record(_) | Type::Other(_)
@@ -177,7 +176,7 @@ impl ScanColumn {
 }
 
 fn datum_of(value: &Value, data_type: &Type, budget: &Budget) -> Result<Datum> {
-    Ok(match (value, data_type) {
+    Ok(match (value.plain(), data_type) {
         _ if value.is_nullish() => Datum::Null,
         (Value::Record(id, _), _) => datum_of(id.key(), data_type, budget)?,
         (_, Type::Jsonb) => Json::from_value(value)?.into(),

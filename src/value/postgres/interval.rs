@@ -132,17 +132,35 @@ impl Interval {
         fits.then_some(self)
     }
 
-    pub fn divided(self, count: i64) -> Option<Self> {
-        let count = i128::from(count);
-        let days = self.days + self.months.checked_rem(count)? * MONTH;
-        let micros = self.micros + days % count * DAY;
-        let rounding = micros.signum() * (count.abs() / 2);
-        Some(Self {
-            months: self.months / count,
-            days: days / count,
-            micros: (micros + rounding) / count,
-            infinities: self.infinities * count.signum(),
-        })
+    /// `None` if the result is out of range, or does not exist.
+    pub fn divided(self, divisor: f64) -> Option<Self> {
+        if divisor == 0.0 {
+            return None;
+        }
+        self.scaled(|field| field / divisor)
+    }
+
+    pub fn multiplied(self, factor: f64) -> Option<Self> {
+        self.scaled(|field| field * factor)
+    }
+
+    fn scaled(self, scaled: impl Fn(f64) -> f64) -> Option<Self> {
+        if self.infinities != 0 {
+            let sign = scaled(self.infinities as f64);
+            return (sign != 0.0 && !sign.is_nan()).then(|| Self {
+                infinities: sign.signum() as i128,
+                ..Self::default()
+            });
+        }
+        let fields = [self.months, self.days, self.micros];
+        let [months, days, micros] = scale_interval(fields.map(|field| field as f64), scaled)?;
+        Self {
+            months,
+            days,
+            micros,
+            infinities: 0,
+        }
+        .in_range()
     }
 
     /// Adds it to an instant, in nanoseconds since 1970, by the calendar in UTC.
@@ -162,6 +180,23 @@ impl Interval {
         let by_months = later.as_nanosecond() - nearby.as_nanosecond();
         Some(instant + by_months + (self.days * DAY + self.micros) * 1000)
     }
+}
+
+/// Multiplies or divides an interval's months, days and microseconds. Fractions of a month spill into days, and
+/// those of a day into the time. The floats round as PostgreSQL's do. `None` if the months or days are out of range.
+pub fn scale_interval(fields: [f64; 3], scaled: impl Fn(f64) -> f64) -> Option<[i128; 3]> {
+    const SECONDS_PER_DAY: f64 = 86_400.0;
+    let to_six_places = |number: f64| (number * 1e6).round_ties_even() / 1e6;
+    let [months, days, micros] = fields.map(scaled);
+    let fits = |field: f64| (f64::from(i32::MIN)..-f64::from(i32::MIN)).contains(&field);
+    if !fits(months) || !fits(days) {
+        return None;
+    }
+    let spilled_days = to_six_places(months.fract() * MONTH as f64);
+    let spilled_seconds = to_six_places((days.fract() + spilled_days - spilled_days.trunc()) * SECONDS_PER_DAY);
+    let whole_days = days.trunc() + spilled_days.trunc() + (spilled_seconds / SECONDS_PER_DAY).trunc();
+    let micros = micros + spilled_seconds % SECONDS_PER_DAY * SECOND as f64;
+    Some([months as i128, whole_days as i128, micros.round_ties_even() as i128])
 }
 
 impl From<Duration> for Interval {

@@ -14,6 +14,7 @@ mod mapping;
 mod meaning;
 mod operation;
 mod origins;
+mod outside_rows;
 mod random_schema;
 mod random_values;
 mod schema;

@@ -83,6 +83,20 @@ fn float(random: &mut StdRng) -> String {
     edge_or(random, &edges, |random| decimal(random, 20, 20))
 }
 
+fn real(random: &mut StdRng) -> String {
+    let edges = [
+        "NaN",
+        "Infinity",
+        "-Infinity",
+        "-0",
+        "1e-45",
+        "3.4028235e38",
+        "0.1",
+        "16777217",
+    ];
+    edge_or(random, &edges, |random| decimal(random, 9, 9))
+}
+
 /// Floats that add up with no rounding.
 fn eighths(random: &mut StdRng) -> String {
     (f64::from(random.random_range(-800..800)) / 8.0).to_string()
@@ -419,6 +433,7 @@ async fn numbers_agree_with_postgresql() {
         ("int4", |random| random.random::<i32>().to_string()),
         ("float8", eighths),
         ("float4", eighths),
+        ("float4", real),
     ])
     .await;
     for table in ["t6", "t7", "t8"] {
@@ -452,6 +467,9 @@ async fn times_agree_with_postgresql() {
     ])
     .await;
     assert_sum(&database, &mut sidecar, "t0", "sum(v)").await;
+    let mean = database.run("SET intervalstyle = iso_8601; SELECT avg(v) FROM t0");
+    let ours = sidecar.read("SELECT math::mean(v) AS mean FROM t0 GROUP ALL").await;
+    assert_eq!(ours, json!([{ "mean": mean }]));
 }
 
 #[tokio::test]

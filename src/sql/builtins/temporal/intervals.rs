@@ -3,12 +3,12 @@
 use super::INFINITE_INTERVALS;
 use crate::error::Result;
 use crate::sql::builtins::{Call, Registry};
-use crate::sql::scalar::temporal::calendar::{DAY, SECOND};
+use crate::sql::scalar::temporal::calendar::DAY;
 use crate::sql::scalar::temporal::out_of_range;
 use crate::sql::scalar::{Datum, Interval, numeric};
+use crate::value::postgres::scale_interval;
 
 const MICROS_PER_DAY: i128 = DAY as i128;
-const SECONDS_PER_DAY: f64 = 86_400.0;
 
 pub fn register(registry: &mut Registry) {
     registry.scalar("-(interval) -> interval", |_, args| {
@@ -115,20 +115,10 @@ fn infinity_of_sign(sign: f64) -> Result<Interval> {
     Ok(Interval::infinity(sign < 0.0))
 }
 
-/// Fractions of a month spill into days, and those of a day into the time. The floats round as PostgreSQL's do.
 fn scale(interval: Interval, scaled: impl Fn(f64) -> f64) -> Result<Interval> {
-    let to_six_places = |number: f64| (number * 1e6).round_ties_even() / 1e6;
-    let months = scaled(interval.months.into());
-    let days = scaled(interval.days.into());
-    let fits = |field: f64| (f64::from(i32::MIN)..-f64::from(i32::MIN)).contains(&field);
-    if !fits(months) || !fits(days) {
-        return Err(out_of_range("interval"));
-    }
-    let spilled_days = to_six_places(months.fract() * 30.0);
-    let spilled_seconds = to_six_places((days.fract() + spilled_days - spilled_days.trunc()) * SECONDS_PER_DAY);
-    let whole_days = days.trunc() + spilled_days.trunc() + (spilled_seconds / SECONDS_PER_DAY).trunc();
-    let micros = scaled(interval.micros as f64) + spilled_seconds % SECONDS_PER_DAY * SECOND as f64;
-    Interval::checked(months as i64, whole_days as i64, micros.round_ties_even() as i128)
+    let fields = [interval.months.into(), interval.days.into(), interval.micros as f64];
+    let [months, days, micros] = scale_interval(fields, scaled).ok_or_else(|| out_of_range("interval"))?;
+    Interval::checked(months as i64, days as i64, micros)
 }
 
 fn if_finite(argument: &Datum, change: fn(Interval) -> Result<Interval>) -> Result<Datum> {

@@ -14,7 +14,7 @@ use crate::value::{self, Object, Value};
 impl Json {
     /// From a document as a mirror holds it, or as a client has sent it.
     pub fn from_value(value: &Value) -> Result<Self> {
-        Ok(match value {
+        Ok(match value.plain() {
             _ if value.is_nullish() => Self::Null,
             _ if let Some(text) = value.as_text() => Self::String(checked_text(text)?),
             Value::Bool(flag) => Self::Bool(*flag),
