@@ -121,7 +121,7 @@ impl Binder<'_> {
             if grouping.is_in_every_set(place) {
                 common_keys.push(column);
             } else {
-                grouping_sets::check_key(&key.expr, column, items)?;
+                grouping_sets::check_key(&key.expr, column)?;
             }
             keys.push(SortKey::ascending(column, self.comparator(key)?));
         }

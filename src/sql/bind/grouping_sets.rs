@@ -7,7 +7,7 @@ use pg_query::protobuf::{CoercionForm, GroupingFunc, GroupingSetKind, Node};
 
 use super::binder::Binder;
 use super::relation::{Output, Relation};
-use super::scope::{Allowed, Item, Scope};
+use super::scope::{Allowed, Scope};
 use super::typed::Typed;
 use crate::budget::Budget;
 use crate::error::Result;
@@ -105,16 +105,10 @@ pub fn mask(arguments: &[usize], set: &KeySet) -> Expr {
 }
 
 /// A key is NULL in the groupings that lack it, so it must be told from every other use of the same value.
-pub fn check_key(key: &Expr, column: Column, items: &[Item]) -> Result<()> {
+pub fn check_key(key: &Expr, column: Column) -> Result<()> {
     if key.is_trivial() && key.as_column() != Some(column) {
         return Err(unsupported(
             "A constant, a parameter or an outer query's column in ROLLUP, CUBE or GROUPING SETS",
-        ));
-    }
-    let has_two_names = |item: &Item| item.columns.iter().filter(|named| named.value.expr == *key).count() > 1;
-    if items.iter().any(has_two_names) {
-        return Err(unsupported(
-            "A column that a subquery gives twice, in ROLLUP, CUBE or GROUPING SETS,",
         ));
     }
     Ok(())

@@ -146,14 +146,14 @@ impl Binder<'_> {
         column
     }
 
-    /// Makes each output a column of a known type, and gives those.
+    /// Makes each output a column of a known type, and gives those. No two share one, since ROLLUP tells them apart.
     pub fn materialize(&mut self, relation: &mut Relation) -> Result<Vec<Column>> {
-        let own: Columns = relation.steps.iter().flat_map(Step::outputs).collect();
+        let mut unused: Columns = relation.steps.iter().flat_map(Step::outputs).collect();
         let mut columns = Vec::new();
         for output in &mut relation.outputs {
             let value = self.known(output.value.take())?;
             let column = match value.expr.as_column() {
-                Some(column) if own.contains(&column) => column,
+                Some(column) if unused.remove(&column) => column,
                 _ => self.add_column(&mut relation.steps, value.expr),
             };
             output.value = Typed::column(column, value.data_type).collated(value.derivation.of_column());

@@ -10,6 +10,7 @@ SELECT region, rank() OVER (PARTITION BY grouping(region) ORDER BY count(*), reg
 SELECT region, sum(amount) FROM sales GROUP BY ROLLUP (region) ORDER BY grouping(region) DESC, region LIMIT 2
 SELECT region, (SELECT count(*) FROM sales own WHERE own.region = sales.region) FROM sales GROUP BY ROLLUP (region)
 SELECT people.id, total.* FROM people, LATERAL (SELECT region, count(*) FROM sales WHERE sales.id > people.id GROUP BY ROLLUP (region)) total
+SELECT a, b, count(*) FROM (SELECT region, region FROM sales) twice (a, b) GROUP BY CUBE (a, b)
 SELECT id, region, product FROM sales GROUP BY id, ROLLUP (product)
 SELECT id, region FROM sales GROUP BY ROLLUP (id)
 SELECT region, grouping(region) FROM sales GROUP BY region
