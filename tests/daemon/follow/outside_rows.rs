@@ -209,6 +209,11 @@ async fn a_real_is_the_number_that_postgresql_holds() {
     let ours = "SELECT math::sum(score) AS sum, math::mean(score) AS mean FROM t WHERE n < 3 GROUP ALL";
     let theirs = "SELECT sum(score) AS sum, avg(score) AS mean FROM t WHERE n < 3";
     assert_eq!(sidecar.root.run(ours).await, database.rows(theirs));
+
+    let in_sql = "SELECT n, score::text AS shown FROM t WHERE score > 0.1 ORDER BY n";
+    sidecar.root.hello().await;
+    let reply = sidecar.root.must("sql", json!([in_sql])).await;
+    assert_eq!(reply["rows"], database.rows(in_sql));
 }
 
 #[tokio::test]
@@ -250,9 +255,12 @@ async fn a_fallback_takes_its_columns_type_or_is_an_error() {
 async fn an_interval_is_divided_and_multiplied_as_postgresql_does_it() {
     let (database, mut sidecar) = stock().await;
     let ours = "SELECT took / 7 AS a, took / 2.5 AS b, took * 0.3 AS c FROM t ORDER BY n";
-    database.run("ALTER ROLE CURRENT_USER SET intervalstyle = iso_8601");
-    assert_eq!(sidecar.root.run(ours).await, database.rows(ours));
+    let rows_in_iso = |select: &str| {
+        let query = format!("SET intervalstyle = iso_8601; SELECT json_agg(found) FROM ({select}) found");
+        serde_json::from_str::<Value>(&database.run(&query)).unwrap()
+    };
+    assert_eq!(sidecar.root.run(ours).await, rows_in_iso(ours));
     database.run("INSERT INTO t (id, took) SELECT n, '0' FROM generate_series(5, 8) n");
     let mean = sidecar.read("SELECT math::mean(took) AS mean FROM t GROUP ALL").await;
-    assert_eq!(mean, database.rows("SELECT avg(took) AS mean FROM t"));
+    assert_eq!(mean, rows_in_iso("SELECT avg(took) AS mean FROM t"));
 }
