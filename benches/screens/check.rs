@@ -1,5 +1,7 @@
 //! Compares what the users hold with what PostgreSQL gives them under its own policies. A difference is a panic.
 
+use futures_util::future::join_all;
+
 use crate::app::Screen;
 use crate::postgres::Postgres;
 use crate::rows::Row;
@@ -31,8 +33,8 @@ pub async fn results_and_access(postgres: &Postgres, users: &mut [User]) {
 async fn compare(postgres: &Postgres, users: &mut [User], when: &str) -> Vec<Vec<Vec<Row>>> {
     let screens: Vec<Screen> = users.iter().map(|user| user.screen.clone()).collect();
     let results = postgres.results(&screens);
-    for (user, results) in users.iter_mut().zip(&results) {
-        user.catch_up(|_, _| {}).await;
+    join_all(users.iter_mut().map(|user| user.catch_up(|_, _| {}))).await;
+    for (user, results) in users.iter().zip(&results) {
         assert_eq!(results.len(), postgres.app.queries.len());
         for (query, expected) in postgres.app.queries.iter().zip(results) {
             let mut held = user.rows(query.name);

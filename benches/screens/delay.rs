@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use crate::app::TimedRows;
@@ -22,25 +23,29 @@ pub async fn collect(postgres: &Postgres, users: &mut [User]) -> Vec<Duration> {
             .push(row[timed.time].parse().unwrap());
     }
 
+    let of_users = join_all(users.iter_mut().map(|user| delays_of(user, timed, &written))).await;
+    let mut delays = of_users.concat();
+    delays.sort();
+    delays
+}
+
+async fn delays_of(user: &mut User, timed: &TimedRows, written: &BTreeMap<String, Vec<Timestamp>>) -> Vec<Duration> {
     let mut delays = Vec::new();
-    for user in users {
-        let mut before = times_shown(timed, user);
-        let on_checkpoint = |user: &User, arrived: Timestamp| {
-            let after = times_shown(timed, user);
-            for (key, newest) in &after {
-                // A key that is new to the screen is a channel just joined. Its messages were not on their way.
-                let Some(previous) = before.get(key) else { continue };
-                for time in written.get(key).into_iter().flatten() {
-                    if previous < time && time <= newest {
-                        delays.push(arrived.duration_since(*time).unsigned_abs());
-                    }
+    let mut before = times_shown(timed, user);
+    let on_checkpoint = |user: &User, arrived: Timestamp| {
+        let after = times_shown(timed, user);
+        for (key, newest) in &after {
+            // A key that is new to the screen is a channel just joined. Its messages were not on their way.
+            let Some(previous) = before.get(key) else { continue };
+            for time in written.get(key).into_iter().flatten() {
+                if previous < time && time <= newest {
+                    delays.push(arrived.duration_since(*time).unsigned_abs());
                 }
             }
-            before = after;
-        };
-        user.catch_up(on_checkpoint).await;
-    }
-    delays.sort();
+        }
+        before = after;
+    };
+    user.catch_up(on_checkpoint).await;
     delays
 }
 
