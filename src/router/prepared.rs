@@ -11,7 +11,7 @@ use crate::error::{Result, bail};
 use crate::query::Inputs;
 use crate::query::syntax::{Live, Select, Sql};
 use crate::sql::plan::digest_of;
-use crate::sql::{Reader, Viewpoint};
+use crate::sql::{Reader, Request, Viewpoint};
 use crate::value::digest::Digest;
 
 pub struct Prepared {
@@ -83,9 +83,7 @@ fn prepare_sql(
 ) -> Result<(Call, Viewer, u128)> {
     let caller = &query.caller;
     let viewpoint = Viewpoint::of(catalog, &caller.place, &caller.identity)?;
-    let statement = viewpoint.compile(&sql.text, budget)?;
-    let shape = viewpoint.shape(&statement, sql)?;
-    let args = statement.arguments(&caller.identity, &sql.values, budget)?;
+    let Request { block, args, shape } = viewpoint.prepare(sql, &caller.identity, budget)?;
     let viewer = match viewpoint.reader() {
         Reader::Rules => Viewer::user(caller.clone(), &footprint.identity_parts),
         // The block has the role's policies, and its arguments have all that those read of the user.
@@ -96,7 +94,7 @@ fn prepare_sql(
     handle.number(viewpoint.schema.lineage.into());
     handle.number(digest_of(&(&args, sql.as_arrays)));
     let call = BlockCall {
-        block: statement.block.clone(),
+        block,
         args,
         shape: Some(shape.into()),
     };

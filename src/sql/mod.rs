@@ -28,6 +28,6 @@ mod wire;
 
 pub use bind::Reader;
 pub use generated::Generated;
-pub use statement::{Statement, Viewpoint};
+pub use statement::{Request, Statement, Viewpoint};
 pub use survey::{PolicyNeeds, PolicyProblem, policy_needs, policy_problems};
 pub use wire::Shape;

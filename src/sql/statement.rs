@@ -41,6 +41,13 @@ pub struct Statement {
     _catalog: Weak<Catalog>,
 }
 
+/// A statement as one user has asked for it.
+pub struct Request {
+    pub block: Arc<Block>,
+    pub args: Row,
+    pub shape: Shape,
+}
+
 /// The definitions that a query is compiled against, and whose rights it has.
 pub struct Viewpoint<'a> {
     catalog: &'a Arc<Catalog>,
@@ -118,7 +125,8 @@ impl<'a> Viewpoint<'a> {
         })
     }
 
-    pub fn shape(&self, statement: &Statement, sql: &Sql) -> Result<Shape> {
+    pub fn prepare(&self, sql: &Sql, identity: &Identity, budget: &Budget) -> Result<Request> {
+        let statement = self.compile(&sql.text, budget)?;
         let shape = Shape {
             columns: statement.columns.clone(),
             as_arrays: sql.as_arrays,
@@ -126,7 +134,11 @@ impl<'a> Viewpoint<'a> {
             salt: digest_of(&(&self.schema.salt, sql.text.trim())),
         };
         shape.check()?;
-        Ok(shape)
+        Ok(Request {
+            block: statement.block.clone(),
+            args: statement.arguments(identity, &sql.values, budget)?,
+            shape,
+        })
     }
 
     /// A scan of a mirror under its policies, with no columns. It fails unless the role may select some column of it.

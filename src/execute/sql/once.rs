@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::execute::{Caller, Clock, Runner, Settings};
 use crate::object;
 use crate::query::syntax::Sql;
-use crate::sql::{Shape, Viewpoint};
+use crate::sql::{Request, Shape, Viewpoint};
 use crate::store::View;
 use crate::value::{Object, Value};
 
@@ -14,16 +14,14 @@ use crate::value::{Object, Value};
 pub fn query(sql: &Sql, view: &View, caller: &Caller, settings: &Settings) -> Result<Object> {
     let budget = settings.budget();
     let viewpoint = Viewpoint::of(view.definitions(), &caller.place, &caller.identity)?;
-    let statement = viewpoint.compile(&sql.text, &budget)?;
-    let shape = viewpoint.shape(&statement, sql)?;
-    let args = statement.arguments(&caller.identity, &sql.values, &budget)?;
+    let Request { block, args, shape } = viewpoint.prepare(sql, &caller.identity, &budget)?;
 
     let runner = Runner::watching(view, caller, settings, &budget, Clock::Fixed(clock::now()));
     let machine = Machine::new(&runner);
-    let answers = machine.answers(&statement.block, &args)?;
+    let answers = machine.answers(&block, &args)?;
     let mut rows = Vec::new();
     let mut weight = 0;
-    machine.rows(&statement.block.body, &answers, &mut |row| {
+    machine.rows(&block.body, &answers, &mut |row| {
         let value = shape.value(&row, &budget)?;
         weight += value.weight();
         if weight > settings.transaction_size {
