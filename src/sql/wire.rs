@@ -57,6 +57,11 @@ impl Shape {
         Ok([row[SORT_KEY].bytes()?, row[IDENTITY].bytes()?].concat().into())
     }
 
+    /// What tells one of a statement's rows from the others.
+    pub fn identity(row: &[Datum]) -> &Datum {
+        &row[IDENTITY]
+    }
+
     /// A row's `record`. It is a hash, since what tells rows apart may be a column that the user cannot read.
     pub fn key(&self, row: &[Datum]) -> Result<RecordId> {
         let hash: [u8; 15] = sha256(&[&self.salt.to_be_bytes()[..], row[IDENTITY].bytes()?].concat());

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::change::{Emit, RowChange};
-use super::ranking::{Placement, Row, placements};
+use super::ranking::{Difference, Placement, Row};
 use crate::error::Result;
 use crate::value::{RecordId, Value};
 
@@ -11,39 +11,34 @@ use crate::value::{RecordId, Value};
 pub fn steps_between(old: &[Row], new: &[Row]) -> VecDeque<Placement> {
     let is_same =
         |old: &Row, new: &Row| matches!((&old.result, &new.result), (Some(old), Some(new)) if old.is_identical(new));
+    let placed = |(place, row): (usize, &Row)| (place, row.entry.clone());
     let mut gone = Vec::new();
     let mut come = Vec::new();
     let mut old_rows = old.iter().enumerate().peekable();
     for (place, row) in new.iter().enumerate() {
-        while let Some((old_place, _)) = old_rows.next_if(|(_, old)| old.entry < row.entry) {
-            gone.push(old_place);
+        while let Some(old) = old_rows.next_if(|(_, old)| old.entry < row.entry) {
+            gone.push(placed(old));
         }
         match old_rows.next_if(|(_, old)| old.entry == row.entry) {
             Some((_, old)) if is_same(old, row) && old.entry.id.is_identical(&row.entry.id) => continue,
-            Some((old_place, _)) => gone.push(old_place),
+            Some(old) => gone.push(placed(old)),
             None => {}
         }
-        come.push((place, &row.entry));
+        come.push(placed((place, row)));
     }
-    gone.extend(old_rows.map(|(old_place, _)| old_place));
+    gone.extend(old_rows.map(placed));
 
-    let gone_entries: Vec<_> = gone.iter().map(|place| &old[*place].entry).collect();
-    let in_whole_lists = |step| match step {
-        Placement::Leave { old } => Placement::Leave { old: gone[old] },
-        Placement::Enter { new, index } => Placement::Enter {
-            new: come[new].0,
-            index,
-        },
-        Placement::Stay { old, new, index } => Placement::Stay {
-            old: gone[old],
-            new: come[new].0,
-            index,
-        },
-    };
-    placements(&gone_entries, &come)
-        .into_iter()
-        .map(in_whole_lists)
-        .collect()
+    let difference = Difference { gone, come };
+    let mut steps = difference.placements();
+    for step in &mut steps {
+        if let Placement::Leave { old } | Placement::Stay { old, .. } = step {
+            *old = difference.gone[*old].0;
+        }
+        if let Placement::Enter { new, .. } | Placement::Stay { new, .. } = step {
+            *new = difference.come[*new].0;
+        }
+    }
+    steps.into()
 }
 
 /// Two lists that have been compared, and how to learn what they do not say.
@@ -69,10 +64,14 @@ impl Lists<'_> {
                 let result = (self.new_result)(&self.new[new])?;
                 emit(RowChange::Enter { id, result, index })
             }
-            Placement::Stay { old, new, index } => {
+            Placement::Stay {
+                old,
+                new,
+                index,
+                has_moved,
+            } => {
                 let id = &self.new[new].entry.id;
                 let old_id = &self.old[old].entry.id;
-                let has_moved = self.old[old].entry.key != self.new[new].entry.key;
                 let old = &(self.old_result)(&self.old[old])?;
                 let new = (self.new_result)(&self.new[new])?;
                 if !has_moved && old.is_identical(&new) && old_id.is_identical(id) {

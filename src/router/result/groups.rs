@@ -185,7 +185,7 @@ impl Groups {
         for placement in difference.placements() {
             match placement {
                 Placement::Leave { old } => emit(RowChange::Leave {
-                    id: &difference.gone[old].id,
+                    id: &difference.gone[old].1.id,
                     is_deleted: false,
                 })?,
                 Placement::Enter { new, index } => {
@@ -196,9 +196,10 @@ impl Groups {
                         index,
                     })?;
                 }
-                Placement::Stay { old, new, index } => {
-                    let Entry { id, key } = &difference.come[new].1;
-                    let has_moved = difference.gone[old].key != *key;
+                Placement::Stay {
+                    new, index, has_moved, ..
+                } => {
+                    let id = &difference.come[new].1.id;
                     let old = old_results.get(id.key()).unwrap_or(&Value::None);
                     let new = self.result(id);
                     if has_moved || !old.is_identical(&new) {

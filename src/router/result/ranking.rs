@@ -44,19 +44,29 @@ pub struct Edits {
     added: Vec<Entry>,
 }
 
-/// One step for a client. `old` and `new` are places in the lists that [`placements`] was given.
+/// One step for a client. `old` and `new` are places in the lists of a [`Difference`].
 /// `index` is where the client puts the row, and is right when its turn comes.
 #[derive(Clone, Copy)]
 pub enum Placement {
-    Leave { old: usize },
-    Enter { new: usize, index: usize },
-    Stay { old: usize, new: usize, index: usize },
+    Leave {
+        old: usize,
+    },
+    Enter {
+        new: usize,
+        index: usize,
+    },
+    /// Without `has_moved`, the client has the row at `index` already.
+    Stay {
+        old: usize,
+        new: usize,
+        index: usize,
+        has_moved: bool,
+    },
 }
 
-/// What was taken out of the stretch that is shown, and what was put in.
+/// What was taken out of the stretch that is shown, and what was put in. Each has its place there, before or after.
 pub struct Difference {
-    pub gone: Vec<Entry>,
-    /// Each with its place in the stretch.
+    pub gone: Vec<(usize, Entry)>,
     pub come: Vec<(usize, Entry)>,
 }
 
@@ -156,20 +166,25 @@ impl Ranking {
         let placed = |entry: Entry| Some((self.find(&entry.key).ok()?, entry));
         let mut come: Vec<_> = edits.added.into_iter().filter_map(placed).collect();
         come.sort_unstable_by_key(|(place, _)| *place);
-        Difference {
-            gone: edits.removed,
-            come,
-        }
+        let mut removed = edits.removed;
+        removed.sort_unstable();
+        let with_old_place = |(gone_ahead, entry): (usize, Entry)| {
+            let (Ok(all_ahead) | Err(all_ahead)) = self.find(&entry.key);
+            let come_ahead = come.partition_point(|(place, _)| *place < all_ahead);
+            (all_ahead - come_ahead + gone_ahead, entry)
+        };
+        let gone = removed.into_iter().enumerate().map(with_old_place).collect();
+        Difference { gone, come }
     }
 }
 
 fn difference(was: Vec<Entry>, is: &[Entry]) -> Difference {
     let mut gone = Vec::new();
     let mut come = Vec::new();
-    let mut was = was.into_iter().peekable();
+    let mut was = was.into_iter().enumerate().peekable();
     for (place, entry) in is.iter().enumerate() {
-        let is_untouched = |old: &Entry| Arc::ptr_eq(&old.key, &entry.key);
-        while let Some(old) = was.next_if(|old| !is_untouched(old) && old.key <= entry.key) {
+        let is_untouched = |(_, old): &(usize, Entry)| Arc::ptr_eq(&old.key, &entry.key);
+        while let Some(old) = was.next_if(|old| !is_untouched(old) && old.1.key <= entry.key) {
             gone.push(old);
         }
         if was.next_if(is_untouched).is_none() {
@@ -181,44 +196,123 @@ fn difference(was: Vec<Entry>, is: &[Entry]) -> Difference {
 }
 
 impl Difference {
+    /// What a client must do: first drop what leaves, then place the rest in their new order.
+    ///
+    /// It goes by places, and not by keys. A key may come from a column that the user cannot read, so a change of
+    /// it must not show unless the order changes.
     pub fn placements(&self) -> Vec<Placement> {
-        let gone: Vec<_> = self.gone.iter().collect();
-        let come: Vec<_> = self.come.iter().map(|(place, entry)| (*place, entry)).collect();
-        placements(&gone, &come)
+        let mut steps = Vec::with_capacity(self.gone.len().max(self.come.len()));
+        let coming: AHashSet<&RecordId> = self.come.iter().map(|(_, entry)| &entry.id).collect();
+        let mut staying = AHashMap::new();
+        for (old, (_, entry)) in self.gone.iter().enumerate() {
+            if coming.contains(&entry.id) {
+                staying.insert(&entry.id, old);
+            } else {
+                steps.push(Placement::Leave { old });
+            }
+        }
+        // Until its turn, a row that stays still stands at its old place. If that is ahead of the row at
+        // hand, it pushes that row's index up by one.
+        let mut waiting_behind: BTreeSet<usize> = staying.values().copied().collect();
+        let mut waiting_ahead = 0;
+        let untouched_ahead_of = |old: usize| self.gone[old].0 - old;
+        for (new, (place, entry)) in self.come.iter().enumerate() {
+            let untouched_ahead = place - new;
+            let old = staying.get(&entry.id).copied();
+            let keeps_key = old.filter(|old| self.gone[*old].1.key == entry.key);
+            let is_ahead = |waiting: &usize| {
+                untouched_ahead_of(*waiting) < untouched_ahead || keeps_key.is_some_and(|old| *waiting < old)
+            };
+            while waiting_behind.first().is_some_and(is_ahead) {
+                waiting_behind.pop_first();
+                waiting_ahead += 1;
+            }
+            let Some(old) = old else {
+                let index = place + waiting_ahead;
+                steps.push(Placement::Enter { new, index });
+                continue;
+            };
+            let has_moved = waiting_behind.first() != Some(&old) || untouched_ahead_of(old) != untouched_ahead;
+            if !waiting_behind.remove(&old) {
+                waiting_ahead -= 1;
+            }
+            let index = place + waiting_ahead;
+            steps.push(Placement::Stay {
+                old,
+                new,
+                index,
+                has_moved,
+            });
+        }
+        steps
     }
 }
 
-/// What a client must do: first drop what leaves, then place the rest in their new order.
-/// `come` is in that order, and has each entry's final place.
-pub fn placements(gone: &[&Entry], come: &[(usize, &Entry)]) -> Vec<Placement> {
-    let mut steps = Vec::with_capacity(gone.len().max(come.len()));
-    let coming: AHashSet<&RecordId> = come.iter().map(|(_, entry)| &entry.id).collect();
-    let mut staying = AHashMap::new();
-    for (old, entry) in gone.iter().enumerate() {
-        if coming.contains(&entry.id) {
-            staying.insert(&entry.id, old);
-        } else {
-            steps.push(Placement::Leave { old });
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn entry(id: usize, key: u8) -> Entry {
+        Entry {
+            key: [key, id as u8].into(),
+            id: RecordId::opaque(id.to_string()),
         }
     }
-    // Until its turn, a row that stays still stands at its old key. If that is ahead of the row at
-    // hand, it pushes that row's index up by one.
-    let mut waiting_behind: BTreeSet<&Entry> = staying.values().map(|old| gone[*old]).collect();
-    let mut waiting_ahead = 0;
-    for (new, (place, entry)) in come.iter().enumerate() {
-        let old = staying.get(&entry.id).copied();
-        if old.is_some_and(|old| !waiting_behind.remove(gone[old])) {
-            waiting_ahead -= 1;
-        }
-        while waiting_behind.first().is_some_and(|waiting| waiting < entry) {
-            waiting_behind.pop_first();
-            waiting_ahead += 1;
-        }
-        let index = place + waiting_ahead;
-        steps.push(match old {
-            Some(old) => Placement::Stay { old, new, index },
-            None => Placement::Enter { new, index },
-        });
+
+    fn ids(entries: &[Entry]) -> Vec<RecordId> {
+        entries.iter().map(|entry| entry.id.clone()).collect()
     }
-    steps
+
+    /// For each row, its key before and after if it is there, and whether it is written even if its key stays.
+    fn rows() -> impl Strategy<Value = Vec<(Option<u8>, Option<u8>, bool)>> {
+        let key = || prop::option::weighted(0.9, 0..4u8);
+        prop::collection::vec((key(), key(), any::<bool>()), 0..7)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 4000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_client_ends_in_the_new_order_and_moves_nothing_if_that_is_the_old(rows in rows(), is_limited: bool) {
+            let limit = if is_limited { Limit { start: 1, count: 4 } } else { Limit::NONE };
+            let mut ranking = Ranking::new(limit);
+            let first = rows.iter().enumerate().filter_map(|(id, row)| Some(entry(id, row.0?)));
+            ranking.replace(&[], first.collect(), &mut ranking.begin());
+            let before = ids(ranking.shown());
+
+            let mut removed = Vec::new();
+            let mut added = Vec::new();
+            for (id, (old, new, is_written)) in rows.into_iter().enumerate() {
+                if old != new || is_written {
+                    removed.extend(old.map(|key| entry(id, key).key));
+                    added.extend(new.map(|key| entry(id, key)));
+                }
+            }
+            let mut edits = ranking.begin();
+            ranking.replace(&removed, added, &mut edits);
+            let difference = ranking.finish(edits);
+
+            let mut client = before.clone();
+            let mut moves = 0;
+            for step in difference.placements() {
+                match step {
+                    Placement::Leave { old } => client.retain(|id| *id != difference.gone[old].1.id),
+                    Placement::Enter { new, index } => client.insert(index, difference.come[new].1.id.clone()),
+                    Placement::Stay { new, index, has_moved, .. } => {
+                        let id = &difference.come[new].1.id;
+                        if has_moved {
+                            client.retain(|other| other != id);
+                            client.insert(index, id.clone());
+                            moves += 1;
+                        }
+                        prop_assert_eq!(&client[index], id);
+                    }
+                }
+            }
+            prop_assert_eq!(&client, &ids(ranking.shown()));
+            prop_assert!(client != before || moves == 0);
+        }
+    }
 }

@@ -290,7 +290,7 @@ impl Window {
         for placement in difference.placements() {
             match placement {
                 Placement::Leave { old } => {
-                    let id = &difference.gone[old].id;
+                    let id = &difference.gone[old].1.id;
                     step.new.forget(Reader::Shown(id.clone()));
                     step.new.forget_fields(id);
                     self.kept.remove(id);
@@ -303,10 +303,14 @@ impl Window {
                     self.kept.insert(id, &result, step.new)?;
                     emit(RowChange::Enter { id, result, index })?;
                 }
-                Placement::Stay { old, new, index } => {
-                    let Entry { id, key } = &difference.come[new].1;
-                    let old_id = &difference.gone[old].id;
-                    let has_moved = difference.gone[old].key != *key;
+                Placement::Stay {
+                    old,
+                    new,
+                    index,
+                    has_moved,
+                } => {
+                    let id = &difference.come[new].1.id;
+                    let old_id = &difference.gone[old].1.id;
                     let old = match self.kept.get(id) {
                         Some(kept) => kept.clone(),
                         None => step.old.show(id, before(id))?,

@@ -1,7 +1,5 @@
 //! A subscription's rows as its client has them, and what the client must do when they change.
 
-use std::sync::Arc;
-
 use ahash::AHashMap;
 
 use super::pass::Changes;
@@ -15,11 +13,11 @@ use crate::sql::scalar::Datum;
 use crate::value::{RecordId, Value};
 
 /// About what an entry and its key take, besides the result.
-const ENTRY_WEIGHT: usize = 192;
+const ENTRY_WEIGHT: usize = 256;
 
 #[derive(Clone)]
 pub struct Shown {
-    by_id: AHashMap<RecordId, Kept>,
+    by_identity: AHashMap<Datum, Kept>,
     /// Empty unless the result has an order.
     ranking: Ranking,
     weight: usize,
@@ -27,14 +25,20 @@ pub struct Shown {
 
 #[derive(Clone)]
 struct Kept {
-    position: Arc<[u8]>,
+    entry: Entry,
     result: Value,
+}
+
+/// A row that is new, or that takes the place of one with its identity.
+struct Arrival {
+    old: Option<Kept>,
+    new: Kept,
 }
 
 impl Shown {
     pub(super) fn new() -> Self {
         Self {
-            by_id: AHashMap::new(),
+            by_identity: AHashMap::new(),
             ranking: Ranking::new(Limit::NONE),
             weight: 0,
         }
@@ -52,61 +56,89 @@ impl Shown {
     }
 
     pub(super) fn apply(&mut self, shape: &Shape, changes: &Changes, budget: &Budget, emit: Emit) -> Result<()> {
-        let mut old: AHashMap<RecordId, Kept> = AHashMap::new();
+        // By identity. What is still here at the end has left.
+        let mut gone: AHashMap<&Datum, Kept> = AHashMap::new();
+        let mut removed = Vec::new();
         for (row, _) in changes.gone() {
-            let (id, kept) = self.by_id.remove_entry(&shape.key(row)?).ok_or_else(unexpected_type)?;
-            self.weight -= ENTRY_WEIGHT + kept.result.weight();
-            old.insert(id, kept);
+            let identity = Shape::identity(row);
+            let kept = self.by_identity.remove(identity).ok_or_else(unexpected_type)?;
+            self.weight -= kept.weight();
+            removed.push(kept.entry.key.clone());
+            gone.insert(identity, kept);
         }
         let mut come = Vec::new();
         for (row, _) in changes.come() {
             budget.step()?;
-            let Row { entry, result } = Self::row_of(shape, row, budget)?;
-            let kept = Kept {
-                position: entry.key.clone(),
-                result: result.unwrap_or_default(),
+            let identity = Shape::identity(row);
+            let old = gone.remove(identity);
+            let id = match &old {
+                Some(old) => old.entry.id.clone(),
+                None => shape.key(row)?,
             };
-            self.weight += ENTRY_WEIGHT + kept.result.weight();
-            if self.by_id.insert(entry.id.clone(), kept).is_some() {
+            let key = Shape::position(row)?;
+            let new = Kept {
+                entry: Entry { key, id },
+                result: shape.value(row, budget)?,
+            };
+            self.weight += new.weight();
+            if self.by_identity.insert(identity.clone(), new.clone()).is_some() {
                 return Err(unexpected_type());
             }
-            come.push(entry);
+            come.push(Arrival { old, new });
         }
+        come.sort_unstable_by(|a, b| a.new.entry.key.cmp(&b.new.entry.key));
 
         if !shape.is_ordered {
-            for id in old.keys().filter(|id| !self.by_id.contains_key(*id)) {
-                emit(RowChange::Leave { id, is_deleted: false })?;
+            for kept in gone.values() {
+                leave(&kept.entry.id, emit)?;
             }
-            come.sort();
-            return come
-                .iter()
-                .try_for_each(|entry| self.place(&entry.id, old.get(&entry.id), 0, emit));
+            return come.iter().try_for_each(|arrival| arrival.place(0, false, emit));
         }
-        let removed: Vec<Arc<[u8]>> = old.values().map(|kept| kept.position.clone()).collect();
+        let added = come.iter().map(|arrival| arrival.new.entry.clone()).collect();
         let mut edits = self.ranking.begin();
-        self.ranking.replace(&removed, come, &mut edits);
+        self.ranking.replace(&removed, added, &mut edits);
         let difference = self.ranking.finish(edits);
         for placement in difference.placements() {
             match placement {
-                Placement::Leave { old } => emit(RowChange::Leave {
-                    id: &difference.gone[old].id,
-                    is_deleted: false,
-                })?,
-                Placement::Enter { new, index } | Placement::Stay { new, index, .. } => {
-                    let id = &difference.come[new].1.id;
-                    self.place(id, old.get(id), index, emit)?;
-                }
+                Placement::Leave { old } => leave(&difference.gone[old].1.id, emit)?,
+                Placement::Enter { new, index } => come[new].place(index, true, emit)?,
+                Placement::Stay {
+                    new, index, has_moved, ..
+                } => come[new].place(index, has_moved, emit)?,
             }
         }
         Ok(())
     }
 
-    fn place(&self, id: &RecordId, old: Option<&Kept>, index: usize, emit: Emit) -> Result<()> {
-        let new = self.by_id.get(id).ok_or_else(unexpected_type)?;
-        let result = new.result.clone();
-        match old {
+    /// In their order.
+    pub(super) fn rows(&self) -> Vec<Row> {
+        let row = |kept: &Kept| Row {
+            entry: kept.entry.clone(),
+            result: Some(kept.result.clone()),
+        };
+        let mut rows: Vec<Row> = self.by_identity.values().map(row).collect();
+        rows.sort_unstable_by(|a, b| a.entry.key.cmp(&b.entry.key));
+        rows
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight + self.ranking.weight()
+    }
+}
+
+impl Kept {
+    fn weight(&self) -> usize {
+        ENTRY_WEIGHT + self.result.weight()
+    }
+}
+
+impl Arrival {
+    fn place(&self, index: usize, has_moved: bool, emit: Emit) -> Result<()> {
+        let id = &self.new.entry.id;
+        let result = self.new.result.clone();
+        match &self.old {
             None => emit(RowChange::Enter { id, result, index }),
-            Some(old) if old.position == new.position && old.result.is_identical(&result) => Ok(()),
+            Some(old) if !has_moved && old.result.is_identical(&result) => Ok(()),
             Some(old) => emit(RowChange::Update {
                 id,
                 old_id: id,
@@ -116,22 +148,8 @@ impl Shown {
             }),
         }
     }
+}
 
-    /// In their order.
-    pub(super) fn rows(&self) -> Vec<Row> {
-        let row = |(id, kept): (&RecordId, &Kept)| Row {
-            entry: Entry {
-                key: kept.position.clone(),
-                id: id.clone(),
-            },
-            result: Some(kept.result.clone()),
-        };
-        let mut rows: Vec<Row> = self.by_id.iter().map(row).collect();
-        rows.sort_unstable_by(|a, b| a.entry.key.cmp(&b.entry.key));
-        rows
-    }
-
-    pub(super) fn weight(&self) -> usize {
-        self.weight + self.ranking.weight()
-    }
+fn leave(id: &RecordId, emit: Emit) -> Result<()> {
+    emit(RowChange::Leave { id, is_deleted: false })
 }
