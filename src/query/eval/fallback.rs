@@ -1,7 +1,6 @@
 //! Text that stands in for a mirrored column takes its type: `level ?? 'low'` is the label, also where it gave the text.
 //!
-//! After `??`, text that does not fit is an error, as it is in PostgreSQL's `coalesce`. In a branch of IF or after OR it
-//! can be shown, as in `IF stock { stock } ELSE { 'sold out' }`, and is an error once it is ordered.
+//! Text that does not fit can be shown, as in `until ?? 'never'`, and is an error once it is ordered.
 
 use super::column_of::Column;
 use super::{Scope, to_kind};
@@ -13,7 +12,7 @@ use crate::value::postgres::{Collation, Type};
 
 impl Scope<'_> {
     /// The result of `expr`, which is `missing ?? fallback`.
-    pub(super) fn fallback(&self, expr: &Expr, missing: &Value, fallback: Value) -> Result<Value> {
+    pub(super) fn fallback(&self, expr: &Expr, missing: &Value, fallback: Value) -> Value {
         let marks = missing.marks();
         let column = match &marks.column {
             Some(name) => self.source.columns(&name.table).map(|table| Column {
@@ -24,24 +23,13 @@ impl Scope<'_> {
             None if is_text(&fallback) && self.source.has_mirrors() => self.column_of(expr),
             None => None,
         };
-        match column.filter(|column| column.is_own_value) {
-            // Money would be shown otherwise than it was written, and compares with a number as it is.
-            Some(column) if !fallback.is_number() => fitted(&column, &fallback),
-            _ if marks.is_computed => Ok(fallback.with_origin(marks.collation.or(Some(Collation::CODE_POINTS)))),
-            _ => Ok(self.standing_in(expr, fallback).derived_from([missing])),
+        // A number stays as it was written, also for money, with which it compares as it is.
+        let column = column.filter(|column| column.is_own_value && !fallback.is_number());
+        match column.map(|column| fitted(&column, &fallback)) {
+            Some(Ok(converted)) => converted,
+            _ if marks.is_computed => fallback.with_origin(marks.collation.or(Some(Collation::CODE_POINTS))),
+            _ => self.standing_in(expr, fallback).derived_from([missing]),
         }
-    }
-
-    /// Checks `column ?? 'text'` on a row that has a value, so that the mistake shows before the first NULL arrives.
-    pub(super) fn check_unused_fallback(&self, operands: &[Expr; 2], value: &Value) -> Result<()> {
-        if let [path @ Expr::Path(_), Expr::Value(text @ Value::String(_))] = operands
-            && !is_text(value)
-            && self.source.has_mirrors()
-            && let Some(column) = self.column_of(path).filter(|column| column.is_own_value)
-        {
-            fitted(&column, text)?;
-        }
-        Ok(())
     }
 
     /// The value of `expr` in the type of the column that it stands in for, if it fits.

@@ -378,11 +378,8 @@ impl<'a> Scope<'a> {
                 self.compare(*operator, operands, left, right)?
             }
             Expr::Binary(operator, operands) => match (operator, self.weighed(&operands[0])?) {
-                (Operator::IfNullish, left) if !left.is_nullish() => {
-                    self.check_unused_fallback(operands, &left)?;
-                    left
-                }
-                (Operator::IfNullish, left) => self.fallback(expr, &left, self.weighed(&operands[1])?)?,
+                (Operator::IfNullish, left) if !left.is_nullish() => left,
+                (Operator::IfNullish, left) => self.fallback(expr, &left, self.weighed(&operands[1])?),
                 (Operator::IfFalsy, left) if left.is_truthy() => left,
                 (Operator::IfFalsy, left) => self
                     .standing_in(expr, self.weighed(&operands[1])?)

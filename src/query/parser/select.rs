@@ -76,7 +76,7 @@ impl Parser<'_> {
         Ok(select)
     }
 
-    /// Refuses a SPLIT, a GROUP or an order of groups by something that the result does not hold.
+    /// Refuses a SPLIT, GROUP or ORDER by something that the result does not hold.
     fn check_selected(&mut self, select: &Select) -> Result<()> {
         if select.group.is_some() && !select.split.is_empty() {
             return self.fail("SPLIT and GROUP cannot be used together: split in a subquery");
@@ -85,7 +85,7 @@ impl Parser<'_> {
             .order
             .iter()
             .filter_map(|order| match (&order.by, &select.projection) {
-                (Expr::Path(path), Projection::Fields { .. }) if select.group.is_some() => Some(path),
+                (Expr::Path(path), Projection::Fields { .. }) => Some(path),
                 _ => None,
             });
         let is_selected = |path: &Path| {
@@ -104,7 +104,7 @@ impl Parser<'_> {
             .find(|path| !is_selected(path))
         {
             Some(path) => self.fail(format_args!(
-                "SPLIT, GROUP and the ORDER of groups take selected fields: add `{}` after SELECT",
+                "SPLIT, GROUP and ORDER take selected fields: add `{}` after SELECT",
                 PathText(path)
             )),
             None => Ok(()),

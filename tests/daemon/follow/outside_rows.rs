@@ -236,19 +236,17 @@ async fn a_fallback_takes_its_columns_type_or_is_an_error() {
     let by_cost = sidecar.root.run("(SELECT n, cost ?? 7 AS z FROM t ORDER BY z).n").await;
     assert_eq!(by_cost, numbers(&database, "ORDER BY coalesce(cost, '7')"));
     for query in [
-        "SELECT until ?? 'never' FROM t:4",
-        "SELECT until ?? 'never' FROM t:1",
+        "SELECT until ?? 'never' AS z FROM t ORDER BY z",
+        "SELECT * FROM t WHERE (until ?? 'never') > time::now()",
         "SELECT * FROM t WHERE (level ?? 'none') > 'low'",
-        "SELECT boss ?? 'nobody' FROM t",
-        "{ LET $v = t:4.qty; $v ?? 'none' }",
         "SELECT IF qty { qty } ELSE { 'sold out' } AS z FROM t ORDER BY z",
         "SELECT * FROM t WHERE (qty OR 'sold out') > 5",
     ] {
         assert_refuses(&mut sidecar.root, query, "make both text").await;
     }
     let as_text =
-        "SELECT VALUE [<string> until ?? 'never', IF qty { qty } ELSE { 'sold out' }, ['a'][n] ?? 'b'] FROM ONLY t:4";
-    assert_eq!(sidecar.root.run(as_text).await, json!(["never", "sold out", "b"]));
+        "SELECT VALUE [until ?? 'never', boss ?? 'nobody', IF qty { qty } ELSE { 'sold out' }, ['a'][n] ?? 'b'] FROM ONLY t:4";
+    assert_eq!(sidecar.root.run(as_text).await, json!(["never", "nobody", "sold out", "b"]));
 }
 
 #[tokio::test]
