@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::rules::{AnsweredRule, FoldedRule};
-use super::sql::{PolicyCache, RowSet};
+use super::sql::PolicyCache;
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
 use crate::budget::Budget;
 use crate::catalog::visibility::{OnError, allows_use};
@@ -16,7 +16,6 @@ use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
 use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Policies, Role, Select};
 use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
-use crate::sql::plan::{Block, Row};
 use crate::store::{Rows, Transaction, View};
 use crate::value::postgres::Type;
 use crate::value::{Object, RecordId, Value};
@@ -297,12 +296,9 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// The id and the rows of a block, if they are kept.
-    pub(super) fn kept_rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>> {
-        match self.subqueries {
-            Some(subqueries) if self.is_tracing() => subqueries.rows(block, args),
-            _ => Ok(None),
-        }
+    /// Where the results of subqueries are kept. Only a traced read may use them, since it learns of their changes.
+    pub(super) fn kept_subqueries(&self) -> Option<&dyn Subqueries> {
+        self.subqueries.filter(|_| self.is_tracing())
     }
 
     fn timed(&self, timeout: Option<&Expr>, scope: &Scope, work: impl FnOnce() -> Result<Value>) -> Result<Value> {

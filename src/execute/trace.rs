@@ -51,4 +51,6 @@ pub trait Subqueries {
     fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>>;
     /// The same for a block of SQL.
     fn rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>>;
+    /// The present rows for an id that `rows` has given, if they are still kept.
+    fn rows_by_id(&self, id: u64) -> Option<Arc<RowSet>>;
 }

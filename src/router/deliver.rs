@@ -1,7 +1,7 @@
 //! Hands a slice's frames to the connections. A connection gets all of its frames of the slice, or
 //! none and is parked: so all its subscriptions always stand at the end of the same commit.
 
-use std::cell::OnceCell;
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -163,7 +163,8 @@ impl<'a> Delivery<'a> {
 
     pub fn send(self, subscriptions: &Subscriptions, services: &Services) -> Vec<Behind> {
         let at = &self.slice.to;
-        let checkpoint = OnceCell::new();
+        let cursor = LazyCell::new(|| Cursor::at(at, &services.store));
+        let shared_checkpoint = LazyCell::new(|| checkpoint_notice(*cursor, services));
         let mut behind = Vec::new();
         let mut awaiting_checkpoint = Vec::new();
         let mut sent = 0;
@@ -184,10 +185,10 @@ impl<'a> Delivery<'a> {
             if batch.has_rows && self.endings.is_empty() {
                 subscriber.checkpointed.store(at.versionstamp(), Ordering::Relaxed);
                 let checkpoint = if subscriber.has_live_sql() {
-                    own_checkpoint = checkpoint_notice(at, Some(subscriber), services);
+                    own_checkpoint = checkpoint_notice(subscriber.marked(*cursor), services);
                     &own_checkpoint
                 } else {
-                    checkpoint.get_or_init(|| checkpoint_notice(at, None, services))
+                    &*shared_checkpoint
                 };
                 closing = Some((None, checkpoint));
             } else if batch.has_rows {
@@ -207,15 +208,9 @@ impl<'a> Delivery<'a> {
     }
 }
 
-/// Without a subscriber, many connections can be sent the same bytes.
-fn checkpoint_notice(at: &Moment, subscriber: Option<&Subscriber>, services: &Services) -> Notice {
-    let mut cursor = Cursor::at(at, &services.store);
-    // Only a sidecar has results in SQL.
-    if let Some(subscriber) = subscriber.filter(|_| cursor.lineage != 0) {
-        cursor.connection = subscriber.mark;
-    }
+fn checkpoint_notice(cursor: Cursor, services: &Services) -> Notice {
     let fields = [
-        ("versionstamp", at.versionstamp().into()),
+        ("versionstamp", cursor.versionstamp.into()),
         ("cursor", cursor.to_string().into()),
         ("stale", services.health.is_stale().into()),
     ];
@@ -251,7 +246,8 @@ impl Checkpoint {
                 commit_notice(&services.store, &at.view, Vec::new(), true),
             ));
         }
-        notices.push((None, checkpoint_notice(at, Some(subscriber), services)));
+        let cursor = subscriber.marked(Cursor::at(at, &services.store));
+        notices.push((None, checkpoint_notice(cursor, services)));
         subscriber.send(notices.iter().map(|(member, notice)| (*member, notice)));
     }
 }

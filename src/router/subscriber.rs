@@ -54,7 +54,7 @@ pub struct Subscriber {
     /// The versionstamp of the last checkpoint.
     pub(super) checkpointed: AtomicU64,
     /// Random. Its cursors have it, so that it knows them again.
-    pub(super) mark: u64,
+    mark: u64,
     /// Those of the results in SQL that have had `READY` here.
     sql_handles: Mutex<AHashSet<u128>>,
 }
@@ -169,6 +169,14 @@ impl Subscriber {
 
     pub(super) fn has_live_sql(&self) -> bool {
         !self.sql_handles.lock().is_empty()
+    }
+
+    /// The cursor as this connection is given it. Only a sidecar's is marked, since only that has results in SQL.
+    pub(super) fn marked(&self, mut cursor: Cursor) -> Cursor {
+        if cursor.lineage != 0 {
+            cursor.connection = self.mark;
+        }
+        cursor
     }
 
     /// Whether a cursor came from this connection while the result in SQL with this handle was not on it. A client

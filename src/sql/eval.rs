@@ -262,7 +262,7 @@ impl Call {
             Function::Greatest => self.extreme(args, Ordering::Greater),
             Function::Least => self.extreme(args, Ordering::Less),
             Function::Key(keys) => {
-                let mut bytes = Vec::new();
+                let mut bytes = Vec::with_capacity(64);
                 for (key, datum) in keys.iter().zip(&args) {
                     key.write(datum, &mut bytes)?;
                 }

@@ -6,8 +6,13 @@ use super::{Value, key};
 
 /// Collects parts, and gives a number that differs if any part does. It is a cryptographic hash
 /// because users choose the parts, and a collision would show one user another's rows.
-#[derive(Default)]
 pub struct Digest(Vec<u8>);
+
+impl Default for Digest {
+    fn default() -> Self {
+        Self(Vec::with_capacity(128))
+    }
+}
 
 impl Digest {
     pub fn number(&mut self, number: u128) {

@@ -7,6 +7,7 @@ use ahash::AHashMap;
 
 use super::bag::Bag;
 use super::machine::{Each, Flow, Machine, extract, load, until_stop};
+use super::row_set::KeyBytes;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::sql::builtins::{self, Body, RunningSum};
@@ -20,7 +21,7 @@ const GROUP_WEIGHT: usize = 128;
 
 #[derive(Clone)]
 pub struct Groups {
-    by_key: AHashMap<Vec<u8>, Group>,
+    by_key: AHashMap<KeyBytes, Group>,
     /// The keys' columns, and the carried ones.
     columns: Vec<Column>,
     /// If not, `min` and `max` need keep only one value.
@@ -53,20 +54,19 @@ impl Groups {
             weight: 0,
         };
         if aggregate.keys.is_empty() {
-            groups.by_key.insert(Vec::new(), Group::new(aggregate));
+            groups.by_key.insert(KeyBytes::new(), Group::new(aggregate));
         }
         groups
     }
 
     /// Adds the frame's row to the group with this key or, with `times` below zero, takes it out.
-    pub fn add(&mut self, aggregate: &Aggregate, key: &[u8], frame: &[Datum], times: i64) -> Result<()> {
+    pub fn add(&mut self, aggregate: &Aggregate, key: &KeyBytes, frame: &[Datum], times: i64) -> Result<()> {
         let group_weight = (GROUP_WEIGHT * (1 + aggregate.calls.len()) + key.len()) as isize;
         let mut growth = 0;
-        if !self.by_key.contains_key(key) {
-            self.by_key.insert(key.to_vec(), Group::new(aggregate));
+        let group = self.by_key.entry(key.clone()).or_insert_with(|| {
             growth += group_weight;
-        }
-        let group = self.by_key.get_mut(key).ok_or_else(unexpected_type)?;
+            Group::new(aggregate)
+        });
         for (accumulator, call) in group.accumulators.iter_mut().zip(&aggregate.calls) {
             growth += accumulator.add(call, frame, times)?;
             if !self.may_take_out {
@@ -85,7 +85,7 @@ impl Groups {
     }
 
     /// Fills the frame with a group's row. False if there is no such group.
-    pub fn load(&self, aggregate: &Aggregate, key: &[u8], frame: &mut [Datum], budget: &Budget) -> Result<bool> {
+    pub fn load(&self, aggregate: &Aggregate, key: &KeyBytes, frame: &mut [Datum], budget: &Budget) -> Result<bool> {
         let Some(group) = self.by_key.get(key) else {
             return Ok(false);
         };
@@ -198,7 +198,7 @@ impl Machine<'_> {
         self.run(&aggregate.input, frame, &mut |frame| {
             key.clear();
             SortKey::write_all(&aggregate.keys, frame, &mut key)?;
-            groups.add(aggregate, &key, frame, 1)?;
+            groups.add(aggregate, &key[..].into(), frame, 1)?;
             Ok(Flow::Next)
         })?;
         until_stop(groups.by_key.keys(), |key| {

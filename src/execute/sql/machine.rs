@@ -1,6 +1,6 @@
 //! Pushes frames through a list of steps.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use ahash::AHashMap;
@@ -33,6 +33,16 @@ pub type Each<'a> = &'a mut dyn FnMut(&mut [Datum]) -> Result<Flow>;
 pub struct Machine<'a> {
     pub runner: &'a Runner<'a>,
     remembered: RefCell<Memory>,
+    /// The last that was looked up. Whoever runs the same steps again can put it back, to spare the search.
+    pub last_kept: Cell<Option<KeptBlock>>,
+}
+
+/// A block with its arguments, and the id that a node keeps its rows under.
+#[derive(Clone)]
+pub struct KeptBlock {
+    digest: u128,
+    pub args: Row,
+    pub id: u64,
 }
 
 /// By a block's digest and its arguments.
@@ -85,6 +95,7 @@ impl<'a> Machine<'a> {
         Self {
             runner,
             remembered: memory.into(),
+            last_kept: Cell::default(),
         }
     }
 
@@ -207,7 +218,7 @@ impl<'a> Machine<'a> {
     /// From the node that keeps them, or else by running the block.
     fn block_rows(&self, block: &Arc<Block>, args: Row, key: Option<&[u8]>) -> Result<Arc<RowSet>> {
         let runner = self.runner;
-        if let Some((id, rows)) = runner.kept_rows(block, &args)? {
+        if let Some((id, rows)) = self.kept_rows(block, &args)? {
             let searched_for = key.filter(|key| !key.is_empty()).map(|key| Value::Bytes(key.into()));
             runner.depend_on(|| Dependency::Subquery { id, searched_for })?;
             return Ok(rows);
@@ -238,6 +249,26 @@ impl<'a> Machine<'a> {
         Ok(rows)
     }
 
+    fn kept_rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>> {
+        let Some(subqueries) = self.runner.kept_subqueries() else {
+            return Ok(None);
+        };
+        let digest = block.digest;
+        let last = self
+            .last_kept
+            .take()
+            .filter(|last| last.digest == digest && last.args == *args);
+        let found = match last.and_then(|last| Some((last.id, subqueries.rows_by_id(last.id)?))) {
+            Some(found) => Some(found),
+            None => subqueries.rows(block, args)?,
+        };
+        if let Some((id, _)) = found {
+            let args = args.clone();
+            self.last_kept.set(Some(KeptBlock { digest, args, id }));
+        }
+        Ok(found)
+    }
+
     fn row_set(&self, block: &Block, args: &[Datum]) -> Result<RowSet> {
         let body = &block.body;
         let mut rows = RowSet::default();
@@ -245,7 +276,11 @@ impl<'a> Machine<'a> {
             &body.steps,
             &mut body.frame(&self.answers(block, args)?),
             &mut |frame| {
-                rows.add(SortKey::bytes(&body.key, frame)?, extract(&body.outputs, frame), 1);
+                rows.add(
+                    SortKey::bytes(&body.key, frame)?.into(),
+                    extract(&body.outputs, frame),
+                    1,
+                );
                 Ok(Flow::Next)
             },
         )?;

@@ -17,9 +17,9 @@ mod window;
 
 pub use aggregate::Groups;
 pub use limit::{GROWTH, Horizon};
-pub use machine::{Flow, Machine, extract, load, weight_of};
+pub use machine::{Flow, KeptBlock, Machine, extract, load, weight_of};
 pub use once::query;
 pub use policies::PolicyCache;
-pub use row_set::RowSet;
+pub use row_set::{KeyBytes, RowSet};
 pub use scan::OpenScan;
 pub use window::Partition;

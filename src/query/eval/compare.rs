@@ -100,7 +100,9 @@ impl Scope<'_> {
             }
         }
         let fitted = |expr: &Expr, value: Value| match expr {
-            Expr::If(..) | Expr::Or(_) | Expr::Binary(Operator::IfFalsy | Operator::IfNullish, _) if operator.orders() => {
+            Expr::If(..) | Expr::Or(_) | Expr::Binary(Operator::IfFalsy | Operator::IfNullish, _)
+                if operator.orders() =>
+            {
                 self.ordered_standing_in(expr, value)
             }
             _ => Ok(value),

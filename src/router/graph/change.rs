@@ -2,6 +2,7 @@
 
 use ahash::AHashSet;
 
+use crate::execute::sql::KeyBytes;
 use crate::value::Value;
 
 /// What a slice has done to a node's result.
@@ -12,7 +13,7 @@ pub enum Change {
     /// A subquery's value has, and was this.
     Value(Value),
     /// A block's rows with these keys have.
-    Keys(AHashSet<Vec<u8>>),
+    Keys(AHashSet<KeyBytes>),
 }
 
 /// A dependency that the slice has touched.

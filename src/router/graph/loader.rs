@@ -104,13 +104,16 @@ impl<'a> Loader<'a> {
         self.with_binder(call, viewer, |binder| binder.bind(call, viewer, *sharing))
     }
 
+    fn output_of(&self, binding: Id) -> Option<node::Output> {
+        let binding = self.graph.bindings.get(&binding)?;
+        Some(self.graph.nodes.get(&binding.node)?.output())
+    }
+
     pub fn find_binding(&self, key: u128) -> Option<Found> {
         let in_graph = || {
-            let binding = self.graph.bindings.get(self.graph.binding_ids.get(&key)?)?;
-            Some(Found {
-                id: binding.id,
-                output: self.graph.nodes.get(&binding.node)?.output(),
-            })
+            let id = *self.graph.binding_ids.get(&key)?;
+            let output = self.output_of(id)?;
+            Some(Found { id, output })
         };
         in_graph().or_else(|| self.pending.lock().bindings_by_key.get(&key).cloned())
     }
@@ -222,5 +225,12 @@ impl Subqueries for SubqueriesOf<'_> {
             Some((id, node::Output::Rows(rows))) => Some((id, rows)),
             _ => None,
         })
+    }
+
+    fn rows_by_id(&self, id: Id) -> Option<Arc<RowSet>> {
+        match self.loader.output_of(id)? {
+            node::Output::Rows(rows) => Some(rows),
+            node::Output::Value(_) => None,
+        }
     }
 }

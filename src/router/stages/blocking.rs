@@ -9,7 +9,7 @@ use super::input::Input;
 use super::pass::{Changes, Pass, Sink};
 use super::table::Request;
 use crate::error::Result;
-use crate::execute::sql::{Flow, GROWTH, Groups, Partition, extract, load};
+use crate::execute::sql::{Flow, GROWTH, Groups, KeyBytes, Partition, extract, load};
 use crate::sql::eval::Environment;
 use crate::sql::plan::{Aggregate, Limit, Row, SortKey, Stage, Window};
 
@@ -20,7 +20,7 @@ const MAX_IN_RESERVE: usize = 8;
 pub struct AggregateState {
     groups: Groups,
     /// The row that each group has given.
-    given: AHashMap<Vec<u8>, Row>,
+    given: AHashMap<KeyBytes, Row>,
 }
 
 impl AggregateState {
@@ -41,17 +41,17 @@ impl AggregateState {
     ) -> Result<()> {
         let mut touched = AHashSet::new();
         if aggregate.keys.is_empty() && self.given.is_empty() {
-            touched.insert(Vec::new());
+            touched.insert(KeyBytes::new());
         }
         let old_weight = self.groups.weight();
-        let mut key = Vec::new();
+        let mut bytes = Vec::new();
         input.state.advance(input.stage, pass, &mut |frame, times| {
-            key.clear();
-            SortKey::write_all(&aggregate.keys, frame, &mut key)?;
-            if !touched.contains(&key) {
-                touched.insert(key.clone());
-            }
-            self.groups.add(aggregate, &key, frame, times)
+            bytes.clear();
+            SortKey::write_all(&aggregate.keys, frame, &mut bytes)?;
+            let key = KeyBytes::from(&bytes[..]);
+            self.groups.add(aggregate, &key, frame, times)?;
+            touched.insert(key);
+            Ok(())
         })?;
         pass.weight = (pass.weight + self.groups.weight()).saturating_sub(old_weight);
 

@@ -1,132 +1,15 @@
-//! The stages that run steps on each row of their input.
+//! The stage that joins each row of its input with the rows of a scan.
 
 use std::collections::BTreeMap;
 
-use ahash::AHashMap;
-use slab::Slab;
-
+use super::entries::{Entry, Inputs};
 use super::input::Input;
 use super::matches::{Matches, Site};
-use super::pass::{Changes, Outdated, Pass, Sink, rows_of};
+use super::pass::{Changes, Pass, Sink};
 use crate::error::Result;
-use crate::execute::sql::{Flow, extract, load};
-use crate::router::dependencies::StagePart;
-use crate::sql::plan::{JoinStage, Row, Stage, Step};
+use crate::execute::sql::{extract, load};
+use crate::sql::plan::{JoinStage, Stage};
 use crate::sql::scalar::Datum;
-
-/// The rows of a stage's input, each under a number that its reads are noted by.
-#[derive(Clone, Default)]
-struct Inputs<T> {
-    entries: Slab<Entry<T>>,
-    numbers: AHashMap<Row, u32>,
-}
-
-#[derive(Clone)]
-struct Entry<T> {
-    row: Row,
-    times: i64,
-    given: T,
-}
-
-impl<T: Default> Inputs<T> {
-    fn find(&mut self, row: &Row) -> Option<(u32, &mut Entry<T>)> {
-        let number = *self.numbers.get(row)?;
-        Some((number, &mut self.entries[number as usize]))
-    }
-
-    fn insert(&mut self, row: &Row, times: i64, pass: &mut Pass) -> (u32, &mut Entry<T>) {
-        pass.keep(std::slice::from_ref(row));
-        let number = self.entries.insert(Entry {
-            row: row.clone(),
-            times,
-            given: T::default(),
-        });
-        self.numbers.insert(row.clone(), number as u32);
-        (number as u32, &mut self.entries[number])
-    }
-
-    fn remove(&mut self, number: u32, pass: &mut Pass) {
-        let entry = self.entries.remove(number as usize);
-        self.numbers.remove(&entry.row);
-        pass.release(&[entry.row]);
-    }
-
-    /// The numbers of those that must be evaluated whole again.
-    fn outdated(&self, outdated: &Outdated) -> Vec<u32> {
-        if outdated.is_replanned {
-            return self.entries.iter().map(|(number, _)| number as u32).collect();
-        }
-        let numbers = outdated.whole.iter().copied();
-        numbers
-            .filter(|number| self.entries.contains(*number as usize))
-            .collect()
-    }
-}
-
-/// For steps whose result the row alone decides.
-pub fn map(steps: &[Step], mut input: Input, pass: &mut Pass, sink: Sink) -> Result<()> {
-    for (row, times) in input.changes(pass)?.all() {
-        load(&input.stage.outputs, row, &mut pass.frame);
-        pass.machine.run(steps, &mut pass.frame, &mut |frame| {
-            sink(frame, times).map(|()| Flow::Next)
-        })?;
-    }
-    Ok(())
-}
-
-#[derive(Clone, Default)]
-pub struct MapState(Inputs<Vec<Row>>);
-
-impl MapState {
-    /// Rows that have gone are dealt with first, so that none of them is evaluated again.
-    pub fn advance(
-        &mut self,
-        stage: &Stage,
-        steps: &[Step],
-        mut input: Input,
-        pass: &mut Pass,
-        sink: Sink,
-    ) -> Result<()> {
-        let of_input = input.changes(pass)?;
-        let mut changes = Changes::default();
-        for (row, times) in of_input.gone() {
-            let Some((number, entry)) = self.0.find(row) else {
-                continue;
-            };
-            changes.add_all(&entry.given, times);
-            entry.times += times;
-            if entry.times == 0 {
-                pass.release(&entry.given);
-                pass.record(stage, number, StagePart::Whole, Vec::new());
-                self.0.remove(number, pass);
-            }
-        }
-        let mut due = self.0.outdated(&pass.take_outdated(stage));
-        for (row, times) in of_input.come() {
-            match self.0.find(row) {
-                Some((_, entry)) => {
-                    changes.add_all(&entry.given, times);
-                    entry.times += times;
-                }
-                None => due.push(self.0.insert(row, times, pass).0),
-            }
-        }
-        for number in due {
-            let entry = &mut self.0.entries[number as usize];
-            load(&input.stage.outputs, &entry.row, &mut pass.frame);
-            let (rows, reads) = pass.traced(|machine, frame| rows_of(stage, steps, machine, frame))?;
-            pass.record(stage, number, StagePart::Whole, reads);
-            if rows != entry.given {
-                pass.keep(&rows);
-                pass.release(&entry.given);
-                changes.add_all(&entry.given, -entry.times);
-                changes.add_all(&rows, entry.times);
-                entry.given = rows;
-            }
-        }
-        pass.emit(stage, &changes, sink)
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct JoinState(Inputs<Matches>);

@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use super::pass::{Changes, Pass, rows_of};
+use super::pass::{Changes, FewRows, Pass, rows_of};
 use crate::error::Result;
 use crate::execute::sql::{Flow, OpenScan};
 use crate::plan::order::Next;
@@ -36,7 +36,7 @@ pub struct Matches {
 
 #[derive(Clone)]
 struct Match {
-    rows: Vec<Row>,
+    rows: FewRows,
     /// Its key, if the scan is read only up to a horizon.
     position: Box<[u8]>,
 }
@@ -94,7 +94,7 @@ impl Matches {
         let Some(id) = stored.id() else { return Ok(()) };
         let (rows, reads) = pass.traced(|machine, frame| match machine.admit(site.scan, open, stored, frame)? {
             true => rows_of(site.stage, site.steps, machine, frame),
-            false => Ok(Vec::new()),
+            false => Ok(FewRows::new()),
         })?;
         if rows.is_empty() && reads.is_empty() {
             return Ok(());

@@ -13,8 +13,10 @@
 //! | Window | All rows, by partition | The partition's rows |
 
 mod blocking;
+mod entries;
 mod input;
 mod join;
+mod map;
 mod matches;
 mod pass;
 mod result;

@@ -1,6 +1,9 @@
 //! One pass through a block's stages: what is outdated, and what the stages work with.
 
+use std::collections::BTreeMap;
+
 use ahash::{AHashMap, AHashSet};
+use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::execute::sql::{Flow, Machine, extract, load, weight_of};
@@ -13,6 +16,9 @@ use crate::value::RecordId;
 
 /// Takes a row that has come, or with a number below zero one that has gone. The frame has its columns.
 pub type Sink<'a> = &'a mut dyn FnMut(&[Datum], i64) -> Result<()>;
+
+/// Most often one.
+pub type FewRows = SmallVec<[Row; 1]>;
 
 /// What a stage has to do again. Each is for a row of its input.
 #[derive(Default)]
@@ -38,7 +44,7 @@ pub struct Pass<'a> {
     pub changes: Option<&'a NetChanges>,
     pub replanned: Option<Replanned>,
     /// By stage.
-    pub outdated: AHashMap<u32, Outdated<'a>>,
+    pub outdated: BTreeMap<u32, Outdated<'a>>,
     /// What the stages keep.
     pub weight: usize,
 }
@@ -97,6 +103,11 @@ impl<'a> Pass<'a> {
         stage.inputs().iter().for_each(|input| self.replan(input, changed));
     }
 
+    /// Whether a stage or one of its inputs may have something to do. Inputs have lower numbers.
+    pub fn may_concern(&self, stage: &Stage) -> bool {
+        self.replanned.is_some() || self.outdated.range(..=stage.number).next().is_some()
+    }
+
     pub fn take_outdated(&mut self, stage: &Stage) -> Outdated<'a> {
         self.outdated.remove(&stage.number).unwrap_or_default()
     }
@@ -133,8 +144,8 @@ impl<'a> Pass<'a> {
 }
 
 /// The stage's rows that these steps give for a frame.
-pub fn rows_of(stage: &Stage, steps: &[Step], machine: &Machine, frame: &mut [Datum]) -> Result<Vec<Row>> {
-    let mut rows = Vec::with_capacity(1);
+pub fn rows_of(stage: &Stage, steps: &[Step], machine: &Machine, frame: &mut [Datum]) -> Result<FewRows> {
+    let mut rows = FewRows::new();
     machine.run(steps, frame, &mut |frame| {
         rows.push(extract(&stage.outputs, frame));
         Ok(Flow::Next)

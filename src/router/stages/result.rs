@@ -1,15 +1,16 @@
 //! All that a node keeps of a block: its stages, and its rows as a client or another block wants them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashSet;
 
 use super::input::Input;
 use super::pass::{Pass, Replanned};
 use super::shown::Shown;
 use super::state::State;
 use crate::error::Result;
-use crate::execute::sql::{Machine, RowSet, extract, load};
+use crate::execute::sql::{KeyBytes, Machine, RowSet, extract, load};
 use crate::query::KeyRanges;
 use crate::router::bind::BoundBlock;
 use crate::router::dependencies::{Dependencies, StageReader};
@@ -62,7 +63,7 @@ impl BlockResult {
         machine: &'a Machine<'a>,
         dependencies: &'a mut Dependencies,
         emit: Emit,
-    ) -> Result<AHashSet<Vec<u8>>> {
+    ) -> Result<AHashSet<KeyBytes>> {
         let body = &bound.block.body;
         let mut pass = Pass {
             machine,
@@ -70,7 +71,7 @@ impl BlockResult {
             dependencies,
             changes: difference.as_ref().map(|difference| difference.changes),
             replanned: None,
-            outdated: AHashMap::new(),
+            outdated: BTreeMap::new(),
             weight: self.weight,
         };
         if let Some(Difference { old, readers, .. }) = difference {
@@ -99,11 +100,11 @@ impl BlockResult {
             (Output::Rows(rows), _) => {
                 for (row, times) in changes.all() {
                     let (key, row) = if body.key.is_empty() {
-                        (Vec::new(), row.clone())
+                        (KeyBytes::new(), row.clone())
                     } else {
                         load(&body.stage.outputs, row, &mut pass.frame);
                         (
-                            SortKey::bytes(&body.key, &pass.frame)?,
+                            SortKey::bytes(&body.key, &pass.frame)?.into(),
                             extract(&body.outputs, &pass.frame),
                         )
                     };

@@ -2,7 +2,8 @@
 
 use super::blocking::{AggregateState, LimitState, WindowState};
 use super::input::{Input, Upstream};
-use super::join::{self, JoinState, MapState};
+use super::join::JoinState;
+use super::map::{self, MapState};
 use super::pass::{Pass, Sink};
 use super::table::TableState;
 use crate::error::Result;
@@ -15,6 +16,8 @@ use crate::sql::plan::{Stage, StageKind};
 pub struct State {
     own: Own,
     inputs: Vec<State>,
+    /// It has given all its rows, and nothing has been asked of it since.
+    is_settled: bool,
 }
 
 #[derive(Clone)]
@@ -43,7 +46,11 @@ impl State {
             StageKind::Window(..) => Own::Window(Box::default()),
         };
         let inputs = stage.inputs().iter().map(Self::new).collect();
-        Self { own, inputs }
+        Self {
+            own,
+            inputs,
+            is_settled: false,
+        }
     }
 
     /// It, its first input, that one's, and so on.
@@ -62,6 +69,10 @@ impl State {
 
 impl Upstream for State {
     fn advance(&mut self, stage: &Stage, pass: &mut Pass, sink: Sink) -> Result<()> {
+        if self.is_settled && !pass.may_concern(stage) {
+            return Ok(());
+        }
+        self.is_settled = true;
         let mut inputs = (stage.inputs().iter().zip(&mut self.inputs)).map(|(stage, state)| Input { stage, state });
         let mut only = || inputs.next().ok_or_else(unexpected_type);
         match (&mut self.own, &stage.kind) {
@@ -80,7 +91,7 @@ impl Upstream for State {
                     is_stateless: true,
                     ..
                 },
-            ) => join::map(steps, only()?, pass, sink),
+            ) => map::advance_stateless(steps, only()?, pass, sink),
             (Own::Map(state), StageKind::Map { steps, .. }) => state.advance(stage, steps, only()?, pass, sink),
             (Own::Aggregate(state), StageKind::Aggregate(_, own)) => state.advance(stage, own, only()?, pass, sink),
             (Own::Limit(state), StageKind::Limit(_, limit)) => state.advance(limit, only()?, pass, sink),
@@ -90,6 +101,7 @@ impl Upstream for State {
     }
 
     fn first_table(&mut self) -> Option<&mut TableState> {
+        self.is_settled = false;
         match &mut self.own {
             Own::Table(table) => Some(table),
             Own::Join(_) | Own::Map(_) => self.inputs.first_mut()?.first_table(),

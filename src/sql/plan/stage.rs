@@ -9,7 +9,7 @@ use super::walk::{Columns, Part, Tree};
 
 #[derive(Debug)]
 pub struct Stage {
-    /// Tells it from the block's other stages.
+    /// Tells it from the block's other stages. It is greater than those of its inputs.
     pub number: u32,
     /// The columns of its rows.
     pub outputs: Vec<Column>,

@@ -244,9 +244,11 @@ async fn a_fallback_takes_its_columns_type_or_is_an_error() {
     ] {
         assert_refuses(&mut sidecar.root, query, "make both text").await;
     }
-    let as_text =
-        "SELECT VALUE [until ?? 'never', boss ?? 'nobody', IF qty { qty } ELSE { 'sold out' }, ['a'][n] ?? 'b'] FROM ONLY t:4";
-    assert_eq!(sidecar.root.run(as_text).await, json!(["never", "nobody", "sold out", "b"]));
+    let as_text = "SELECT VALUE [until ?? 'never', boss ?? 'nobody', IF qty { qty } ELSE { 'sold out' }, ['a'][n] ?? 'b'] FROM ONLY t:4";
+    assert_eq!(
+        sidecar.root.run(as_text).await,
+        json!(["never", "nobody", "sold out", "b"])
+    );
 }
 
 #[tokio::test]

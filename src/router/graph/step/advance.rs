@@ -27,6 +27,8 @@ struct Job {
     frames: Option<Vec<Notice>>,
     result: Result<Change, Verdict>,
     has_turned_costly: bool,
+    /// It takes over another plan, and so another key.
+    is_replanned: bool,
 }
 
 impl Step<'_> {
@@ -51,6 +53,7 @@ impl Step<'_> {
         let cancelled = self.cancelled(id);
         let node = self.graph.nodes.remove(&id)?;
         Some(Job {
+            is_replanned: node.next_bound.is_some(),
             node,
             cancelled,
             format,
@@ -103,6 +106,7 @@ impl Step<'_> {
             frames,
             result,
             has_turned_costly,
+            is_replanned,
             format,
             ..
         } = job;
@@ -115,7 +119,7 @@ impl Step<'_> {
             Ok(change) => change,
             Err(verdict) => return self.drop_node(id, &verdict, None),
         };
-        if *self.graph.node_ids.entry(key).or_insert(id) != id {
+        if is_replanned && *self.graph.node_ids.entry(key).or_insert(id) != id {
             self.graph.duplicates.push(id);
         }
         self.graph.register(id);
