@@ -19,6 +19,8 @@ impl Space {
     pub const MIGRATIONS: Self = Self(2);
     /// One row for each record user whose sessions end with their row.
     pub const STAMPS: Self = Self(3);
+    /// One key, with the last versionstamp that any changefeed was given.
+    pub const CHANGEFEED_CLOCK: Self = Self(4);
 
     pub fn generate() -> Self {
         Self(rand::random_range(1 << 8..1 << 63))
@@ -102,7 +104,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// The kinds of definition that have a row each. Fields and indexes are in their table's.
+/// The kinds of definition that have a row each. Fields, indexes and events are in their table's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumString, IntoStaticStr, VariantArray)]
 pub enum Class {
     Namespace,
@@ -114,6 +116,8 @@ pub enum Class {
     Access,
     /// What is known of the followed PostgreSQL database. There is one, with an empty name.
     Schema,
+    /// Which tables each view of a database reads. There is one, with an empty name.
+    Views,
 }
 
 impl Class {

@@ -1,13 +1,13 @@
 //! One definition, and the row that stores it.
 //!
 //! The row is `{id, definitions, spaces}`: statements as text, and a space (or a stamp, or 0) for
-//! each. A user's row also has `key`, and a mirrored table's has `mirror`. The row of PostgreSQL's
-//! schema has only `schema`, as JSON.
+//! each. A user's row also has `key`. A table's may have `mirror`, and the spaces `view_state` and `changes`. The row
+//! of PostgreSQL's schema has only `schema`, as JSON, and the list of a database's views has only `views`.
 
 use std::sync::Arc;
 
 use super::postgres::Schema;
-use super::{Address, Index, Space, Table};
+use super::{Address, Index, Space, Table, ViewSources};
 use crate::error::{Error, Result};
 use crate::object;
 use crate::query::parse_definition;
@@ -26,6 +26,7 @@ pub enum Entry {
     User(Arc<User>),
     Access(Arc<Access>),
     Schema(Arc<Schema>),
+    Views(Arc<[ViewSources]>),
 }
 
 #[derive(Debug)]
@@ -72,10 +73,11 @@ impl Entry {
         match self {
             Self::Database(database) => vec![database.space],
             Self::Table(table) => table
-                .indexes
-                .iter()
+                .all_indexes()
                 .map(|index| index.space)
                 .chain([table.space])
+                .chain(table.view_state)
+                .chain(table.changes)
                 .collect(),
             _ => Vec::new(),
         }
@@ -90,17 +92,18 @@ impl Entry {
             Self::Param(param) => vec![(Definition::Param((**param).clone()), 0)],
             Self::User(user) => vec![(Definition::User(user.definition.clone()), user.stamp)],
             Self::Access(access) => vec![(Definition::Access(access.definition.clone()), access.stamp)],
-            Self::Schema(_) => Vec::new(),
+            Self::Schema(_) | Self::Views(_) => Vec::new(),
             Self::Table(table) => {
                 let fields = table.fields.iter().map(|field| (Definition::Field(field.clone()), 0));
+                let events = table.events.iter().map(|event| (Definition::Event(event.clone()), 0));
                 let indexes = table
-                    .indexes
-                    .iter()
+                    .all_indexes()
                     .map(|index| (Definition::Index(index.definition.clone()), index.space.0));
                 [(Definition::Table(table.definition.clone()), table.space.0)]
                     .into_iter()
                     .chain(fields)
                     .chain(indexes)
+                    .chain(events)
                     .collect()
             }
         }
@@ -115,7 +118,18 @@ impl Entry {
         let mut row = object! { "id" => address.id(), "definitions" => definitions, "spaces" => spaces };
         match self {
             Self::User(user) => row.insert("key", user.key.clone()),
-            Self::Table(table) if let Some(mirror) = &table.mirror => row.insert("mirror", mirror.clone()),
+            Self::Table(table) => {
+                if let Some(mirror) = &table.mirror {
+                    row.insert("mirror", mirror.clone());
+                }
+                if let Some(space) = table.view_state {
+                    row.insert("view_state", space.0);
+                }
+                if let Some(space) = table.changes {
+                    row.insert("changes", space.0);
+                }
+            }
+            Self::Views(views) => row.insert("views", views.iter().map(ViewSources::to_value).collect::<Value>()),
             Self::Schema(schema) => row.insert("schema", schema.to_json()),
             _ => {}
         }
@@ -126,6 +140,11 @@ impl Entry {
         let damaged = || Error::storage(format_args!("The stored definition {} cannot be read", row.field("id")));
         if let Some(json) = row.field("schema").as_text() {
             return Ok(Self::Schema(Schema::from_json(json).ok_or_else(damaged)?.into()));
+        }
+        if let Some(views) = row.get("views") {
+            return Ok(Self::Views(
+                views.elements().iter().map(ViewSources::from_value).collect(),
+            ));
         }
         let parsed = row
             .field("definitions")
@@ -171,14 +190,21 @@ impl Entry {
                 for (part, space) in parsed {
                     match part {
                         Definition::Field(field) => table.fields.push(field),
+                        Definition::Event(event) => table.events.push(event),
+                        Definition::Index(definition) if definition.count.is_some() => {
+                            table.counts.push(Index::new(definition, Space(space)));
+                        }
                         Definition::Index(definition) => table.indexes.push(Index::new(definition, Space(space))),
                         _ => return Err(damaged()),
                     }
                 }
                 table.mirror = row.get("mirror").cloned();
+                let space = |name| row.field(name).as_int().map(|number| Space(number.cast_unsigned()));
+                table.view_state = space("view_state");
+                table.changes = space("changes");
                 Self::Table(table.analyzed()?.into())
             }
-            Definition::Field(_) | Definition::Index(_) => return Err(damaged()),
+            Definition::Field(_) | Definition::Index(_) | Definition::Event(_) => return Err(damaged()),
         })
     }
 }

@@ -14,6 +14,7 @@ mod mirror_types;
 mod per_user;
 pub mod postgres;
 mod table;
+mod views;
 pub mod visibility;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub use identity::{Actor, Identity, Origin, PostgresUser};
 pub use mirror_types::KeyPart;
 pub use per_user::PerUser;
 pub use table::{Index, Table, top_field};
+pub use views::ViewSources;
 
 use crate::error::Result;
 use crate::query::syntax::DefineFunction;
@@ -37,6 +39,8 @@ use crate::value::{Object, Text};
 pub struct Catalog {
     places: BTreeMap<Place, Arc<[BTreeMap<Text, Entry>; Class::VARIANTS.len()]>>,
     may_have_mirrors: bool,
+    /// The tables that keep their changes, by the space of their rows.
+    changefeeds: Arc<BTreeMap<Space, Address>>,
 }
 
 impl Catalog {
@@ -120,11 +124,27 @@ impl Catalog {
         }
     }
 
+    pub fn has_changefeeds(&self) -> bool {
+        !self.changefeeds.is_empty()
+    }
+
+    /// The table whose rows are in `space`, if it keeps its changes.
+    pub fn with_changefeed(&self, space: Space) -> Option<&Address> {
+        self.changefeeds.get(&space)
+    }
+
     /// Takes in one change to the catalog's rows.
     pub fn apply(&mut self, address: &Address, row: Option<&Object>) -> Result<()> {
         let entry = row.map(Entry::from_row).transpose()?;
         let table = entry.as_ref().and_then(Entry::as_table);
         self.may_have_mirrors |= table.is_some_and(|table| table.mirror.is_some());
+        let kept_space = |table: Option<&Arc<Table>>| Some(table.filter(|table| table.changes.is_some())?.space);
+        if let Some(space) = kept_space(self.at(address).and_then(Entry::as_table)) {
+            Arc::make_mut(&mut self.changefeeds).remove(&space);
+        }
+        if let Some(space) = kept_space(table) {
+            Arc::make_mut(&mut self.changefeeds).insert(space, address.clone());
+        }
         let classes = Arc::make_mut(self.places.entry(address.place.clone()).or_default());
         match entry {
             Some(entry) => classes[address.class as usize].insert(address.name.clone(), entry),

@@ -1,11 +1,11 @@
-//! A table with its fields and indexes.
+//! A table with its fields, indexes and events.
 
 use super::Space;
 use super::mirror_types::MirrorTypes;
 use crate::error::{Result, bail};
 use crate::query::syntax::{
-    Action, Columns, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, Permissions, RowPaths,
-    Rule, field_names,
+    Action, Columns, DefineEvent, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, Permissions,
+    RowPaths, Rule, field_names,
 };
 use crate::query::{ColumnTypes, Inputs, Kind};
 use crate::value::postgres::Type;
@@ -18,6 +18,14 @@ pub struct Table {
     /// By path, so that an object comes before its fields.
     pub fields: Vec<DefineField>,
     pub indexes: Vec<Index>,
+    /// Its `COUNT` indexes, which find no rows.
+    pub counts: Vec<Index>,
+    /// By name, which is the order that they run in.
+    pub events: Vec<DefineEvent>,
+    /// Of a view: holds what it takes to keep its rows up to date.
+    pub view_state: Option<Space>,
+    /// Holds its history, while it or its database has a `CHANGEFEED`.
+    pub changes: Option<Space>,
     /// Set if the rows are a copy of another database's, with what the follower knows of the original.
     pub mirror: Option<Value>,
     pub mirror_types: MirrorTypes,
@@ -101,6 +109,10 @@ impl Table {
             space,
             fields: Vec::new(),
             indexes: Vec::new(),
+            counts: Vec::new(),
+            events: Vec::new(),
+            view_state: None,
+            changes: None,
             mirror: None,
             mirror_types: MirrorTypes::default(),
             computed: Vec::new(),
@@ -115,6 +127,7 @@ impl Table {
     pub fn analyzed(mut self) -> Result<Self> {
         self.fields
             .sort_by_cached_key(|field| PathText(&field.path).to_string().replace('`', ""));
+        self.events.sort_by(|a, b| a.name.cmp(&b.name));
         self.restricted =
             self.places(|field| *field.permissions.rule(Action::Select) != Rule::Full && top_field(field) != "id");
         self.computed = self.computing_order()?;
@@ -200,6 +213,20 @@ impl Table {
 
     pub fn name(&self) -> &Text {
         &self.definition.name
+    }
+
+    /// The `COUNT` indexes too.
+    pub fn all_indexes(&self) -> impl Iterator<Item = &Index> {
+        self.indexes.iter().chain(&self.counts)
+    }
+
+    pub fn index(&self, name: &str) -> Option<&Index> {
+        self.all_indexes().find(|index| index.definition.name == name)
+    }
+
+    pub fn remove_index(&mut self, name: &str) {
+        self.indexes.retain(|index| index.definition.name != name);
+        self.counts.retain(|index| index.definition.name != name);
     }
 
     pub fn rule(&self, action: Action) -> &Rule {

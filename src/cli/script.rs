@@ -13,9 +13,11 @@ use crate::value::text::Name;
 use crate::value::{Object, Value};
 
 /// Statements whose result says nothing.
-const SILENT: &[&str] = &["BEGIN", "COMMIT", "LET", "USE", "OPTION", "DEFINE", "REMOVE"];
+const SILENT: &[&str] = &[
+    "BEGIN", "COMMIT", "LET", "USE", "OPTION", "DEFINE", "ALTER", "REBUILD", "REMOVE",
+];
 /// Statements that can have a point though the selected database does not exist.
-const NEED_NO_DATABASE: &[&str] = &["USE", "OPTION", "DEFINE", "REMOVE", "INFO", "KILL"];
+const NEED_NO_DATABASE: &[&str] = &["USE", "OPTION", "DEFINE", "ALTER", "REMOVE", "INFO", "KILL"];
 
 /// What is applied wholly or not at all: one statement, or all from `BEGIN` to its end. Never empty.
 pub struct Step(pub Vec<Piece>);

@@ -9,6 +9,7 @@ use crate::value::{RecordId, Text, Value};
 
 pub fn new_user(mut definition: DefineUser) -> Result<User> {
     match &definition.secret {
+        secret if *secret == Secret::NONE => {}
         Secret::Password(password) => definition.secret = Secret::Hash(password::hash(password)?.into()),
         Secret::Hash(hash) => password::check(hash)
             .map_err(|error| error.context(format_args!("The PASSHASH of user '{}'", definition.name)))?,

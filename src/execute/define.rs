@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::credentials::{new_access, new_user};
-use super::{Runner, index};
+use super::{Runner, index, pure, refuse_events_on_mirrors};
 use crate::catalog::{Address, Class, Database, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::order::Next;
 use crate::query::syntax::{
-    DefineDatabase, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr, Level,
-    OnConflict, Part, PathText, Permissions, Role,
+    DefineDatabase, DefineEvent, DefineField, DefineIndex, DefineNamespace, DefineParam, DefineTable, Definition, Expr,
+    Level, OnConflict, Part, PathText, Permissions, Role,
 };
 use crate::query::{Inputs, KeyRanges, PROTECTED_PARAMS, Scope, parse};
 use crate::value::Limits;
@@ -35,12 +35,13 @@ impl Runner<'_> {
     }
 
     pub(super) fn define(&self, on_conflict: OnConflict, definition: &Definition, scope: &Scope) -> Result<()> {
-        let transaction = self.transaction(scope)?;
+        self.transaction(scope)?;
         let address = match definition {
             Definition::Namespace(namespace) => self.address(Level::Root, Class::Namespace, &namespace.name, scope),
             Definition::Database(database) => self.address(Level::Namespace, Class::Database, &database.name, scope),
             Definition::Table(DefineTable { name, .. })
             | Definition::Field(DefineField { table: name, .. })
+            | Definition::Event(DefineEvent { table: name, .. })
             | Definition::Index(DefineIndex { table: name, .. }) => {
                 self.address(Level::Database, Class::Table, name, scope)
             }
@@ -61,7 +62,12 @@ impl Runner<'_> {
             (Definition::Index(new), old) => (
                 "Index",
                 new.name.to_string(),
-                old.is_some_and(|old| old.indexes.iter().any(|index| index.definition.name == new.name)),
+                old.is_some_and(|old| old.index(&new.name).is_some()),
+            ),
+            (Definition::Event(new), old) => (
+                "Event",
+                new.name.to_string(),
+                old.is_some_and(|old| old.events.iter().any(|event| event.name == new.name)),
             ),
             _ => (address.class.name(), address.name.to_string(), old.is_some()),
         };
@@ -74,8 +80,20 @@ impl Runner<'_> {
                 );
                 Err(Error::new(Cause::AlreadyExists(kind, name), message))
             }
-            _ => transaction.put_entry(&address, Some(&self.new_entry(definition.clone(), old, scope)?)),
+            _ => self.put_definition(&address, Some(&self.new_entry(definition.clone(), old, scope)?), scope),
         }
+    }
+
+    /// Stores or removes a definition, and brings what follows from it up to date.
+    pub(super) fn put_definition(&self, address: &Address, entry: Option<&Entry>, scope: &Scope) -> Result<()> {
+        let transaction = self.transaction(scope)?;
+        let old = self.entry(address.clone());
+        transaction.put_entry(address, entry)?;
+        self.update_changefeeds(address, old.as_ref(), scope)?;
+        if address.class == Class::Table {
+            refuse_events_on_mirrors(&self.rows.catalog(), &address.place)?;
+        }
+        self.redefine_views(address, old.as_ref(), scope)
     }
 
     /// Where PostgreSQL's permissions apply, they are the only ones.
@@ -111,10 +129,16 @@ impl Runner<'_> {
                 };
                 Entry::Database(Arc::new(Database { definition, space }))
             }
-            (Definition::Table(definition), Some(Entry::Table(old))) => {
-                Entry::Table(Arc::new(Arc::unwrap_or_clone(old).redefined(definition)?))
+            (Definition::Table(definition), old) => Entry::Table(self.new_table(definition, old, scope)?.into()),
+            (Definition::Event(event), _) => {
+                let mut table = table(&event.table)?;
+                table.events.retain(|old| old.name != event.name);
+                table.events.push(event);
+                Entry::Table(table.analyzed()?.into())
             }
-            (Definition::Table(definition), _) => Entry::Table(Table::new(definition, Space::generate()).into()),
+            (Definition::Index(index), _) if index.count.is_some() => {
+                Entry::Table(self.with_count(table(&index.table)?, index, scope)?.into())
+            }
             (Definition::Field(field), _) => Entry::Table(with_field(table(&field.table)?, field)?.into()),
             (Definition::Index(index), _) => Entry::Table(self.with_index(table(&index.table)?, index, scope)?.into()),
             (Definition::Function(function), _) if Inputs::of(&function.body, &|_| None).needs_row => {
@@ -144,8 +168,31 @@ impl Runner<'_> {
         })
     }
 
+    fn new_table(&self, definition: DefineTable, old: Option<Entry>, scope: &Scope) -> Result<Table> {
+        let mut table = match old {
+            Some(Entry::Table(old)) => Arc::unwrap_or_clone(old),
+            _ => Table::new(DefineTable::default(), Space::generate()),
+        };
+        if table.mirror.is_some() {
+            definition.refuse_as_mirror()?;
+        }
+        // As text, since `1` equals `1.0` but divides otherwise.
+        let query = |definition: &DefineTable| definition.view.as_ref().map(ToString::to_string);
+        if query(&definition) != query(&table.definition) {
+            table.view_state = definition.view.is_some().then(Space::generate);
+            self.check_view(&definition, scope)?;
+        }
+        table.redefined(definition)
+    }
+
     fn with_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
         for column in &definition.columns {
+            if !pure::is_pure(&Expr::Path(column.clone())) {
+                bail!(
+                    "`{}` cannot be indexed, since it depends on more than its row: store it with VALUE instead",
+                    PathText(column)
+                );
+            }
             let name = if let Part::Field(name) = &column[0] {
                 name.as_str()
             } else {
@@ -168,7 +215,7 @@ impl Runner<'_> {
             }
             Ok(Next::Row)
         })?;
-        table.indexes.retain(|old| old.definition.name != index.definition.name);
+        table.remove_index(&index.definition.name);
         table.indexes.push(index);
         Ok(table)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::pure;
 use crate::catalog::{Index, Table};
 use crate::error::{Result, bail};
 use crate::query::syntax::{Expr, Part, PathText};
@@ -62,7 +63,12 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
     let row = Value::Object(row.clone());
     let name = &index.definition.name;
     let read = |(at, path): (usize, &Vec<Part>)| {
-        column(&row, path)
+        let value = if path.iter().all(is_fixed) {
+            column(&row, path)
+        } else {
+            pure::eval(&Expr::Path(path.clone()), &row)
+        };
+        value
             .map(|value| index.entry_value(at, value))
             .map_err(|error| error.context(format_args!("Index '{name}' cannot hold `{}`", PathText(path))))
     };
@@ -110,6 +116,14 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
         values: whole,
     });
     Ok(tuples)
+}
+
+/// Whether a part of a path names a place without evaluating anything.
+fn is_fixed(part: &Part) -> bool {
+    matches!(
+        part,
+        Part::Field(_) | Part::All | Part::Index(Expr::Value(Value::Int(_)))
+    )
 }
 
 /// Reads a path as a query would, but for links: their rows change with no write to this one.

@@ -3,14 +3,19 @@
 //! It knows nothing of subscribers: `LIVE` and `KILL` come out as an [`Effect`] for the server to act
 //! on. The router evaluates with the reading half of [`Runner`], so a notification and a SELECT agree.
 
+mod alter;
+mod changefeed;
+mod counts;
 mod credentials;
 pub mod cursors;
 mod define;
+mod events;
 mod fields;
 mod import;
 pub mod index;
 mod info;
 mod join;
+mod pure;
 mod remove;
 pub mod revocation;
 mod row_editor;
@@ -21,13 +26,18 @@ mod script;
 mod select;
 pub mod sql;
 mod statement;
+mod store_row;
+mod structure;
+mod template;
 mod trace;
+pub mod views;
 mod write;
 mod write_filter;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use events::refuse_events_on_mirrors;
 pub use rules::AnsweredRule;
 pub use runner::{Clock, Runner, needs_identity};
 pub use scan::ScanPosition;
@@ -48,6 +58,8 @@ pub struct Executor {
     pub settings: Arc<Settings>,
     log: Arc<dyn CommitLog>,
     locks: TableLocks,
+    /// Held while a transaction is given its place in the changefeeds.
+    changefeed_turn: tokio::sync::Mutex<()>,
     pub conflicts: Counter,
 }
 
@@ -93,6 +105,7 @@ impl Executor {
             log,
             settings: settings.into(),
             locks: TableLocks::default(),
+            changefeed_turn: tokio::sync::Mutex::default(),
             conflicts: Counter::default(),
         }
     }
@@ -117,7 +130,13 @@ impl Executor {
         loop {
             // The first attempt locks nothing here.
             let exclusive = self.locks.lock_exclusive(&lock_set).await;
-            let transaction = Transaction::new(self.store.tip(), self.settings.transaction_size);
+            // A view is filled in the commit that swaps a mirror's new rows in, so that commit must see them.
+            let base = if source.is_some() && self.store.has_loaded() {
+                self.store.tip_with_loaded()
+            } else {
+                self.store.tip()
+            };
+            let transaction = Transaction::new(base, self.settings.transaction_size);
             let result = work(&transaction);
             if result.is_err() || transaction.revision() == 0 {
                 return Ok((result, transaction.base().versionstamp()));
@@ -128,7 +147,7 @@ impl Executor {
             let committed = if exclusive.is_empty() {
                 self.commit_once(finished).await
             } else {
-                self.log.commit(finished, &attempts).await
+                self.order(finished, &attempts).await
             };
             let error = match committed {
                 Ok(versionstamp) => return Ok((result, versionstamp)),
@@ -156,6 +175,6 @@ impl Executor {
 
     async fn commit_once(&self, finished: FinishedTransaction) -> Result<Versionstamp> {
         let _shared = self.locks.lock_shared(&finished).await;
-        self.log.commit(finished, &Attempts::default()).await
+        self.order(finished, &Attempts::default()).await
     }
 }

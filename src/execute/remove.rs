@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Runner, cursors};
-use crate::catalog::{Class, Entry, Place, Space, Table};
-use crate::error::{Cause, Error, Result};
+use crate::catalog::{Address, Class, Entry, Place, Space, Table};
+use crate::error::{Cause, Error, Result, bail};
 use crate::query::Scope;
 use crate::query::syntax::{Level, PathText, Removal};
 use crate::store::{KeyRange, Rows};
@@ -19,22 +19,14 @@ impl Runner<'_> {
 
     fn remove_existing(&self, what: &Removal, scope: &Scope) -> Result<()> {
         let transaction = self.transaction(scope)?;
-        let (level, class, name) = match what {
-            Removal::Namespace(name) => (Level::Root, Class::Namespace, name),
-            Removal::Database(name) => (Level::Namespace, Class::Database, name),
-            Removal::Table(name) | Removal::Field(_, name) | Removal::Index(_, name) => {
-                (Level::Database, Class::Table, name)
-            }
-            Removal::Function(name) => (Level::Database, Class::Function, name),
-            Removal::Param(name) => (Level::Database, Class::Param, name),
-            Removal::User(name, level) => (*level, Class::User, name),
-            Removal::Access(name, level) => (*level, Class::Access, name),
-            Removal::Cursor(name) => return cursors::remove(transaction, self.caller, name),
-        };
-        let address = self.address(level, class, name, scope)?;
-        let entry = self.entry(address.clone()).ok_or_else(|| address.not_found())?;
+        if let Removal::Cursor(name) = what {
+            return cursors::remove(transaction, self.caller, name);
+        }
+        let address = self.address_of(what, scope)?;
+        let Address { class, name, .. } = &address;
+        let entry = self.entry(address.clone()).ok_or_else(|| not_found(what, &address))?;
         let remains = match (what, entry) {
-            (Removal::Field(..) | Removal::Index(..), Entry::Table(table)) => {
+            (Removal::Field(..) | Removal::Index(..) | Removal::Event(..), Entry::Table(table)) => {
                 Some(Entry::Table(without(Arc::unwrap_or_clone(table), what)?.into()))
             }
             _ => None,
@@ -51,24 +43,53 @@ impl Runner<'_> {
                 transaction.put_entry(&child, None)?;
             }
         }
-        transaction.put_entry(&address, remains.as_ref())
+        self.put_definition(&address, remains.as_ref(), scope)
+    }
+
+    /// The entry that holds a definition, once the caller's right to change it has been checked.
+    pub(super) fn address_of(&self, what: &Removal, scope: &Scope) -> Result<Address> {
+        let (level, class, name) = match what {
+            Removal::Namespace(name) => (Level::Root, Class::Namespace, name),
+            Removal::Database(name) => (Level::Namespace, Class::Database, name),
+            Removal::Table(name) | Removal::Field(_, name) | Removal::Index(_, name) | Removal::Event(_, name) => {
+                (Level::Database, Class::Table, name)
+            }
+            Removal::Function(name) => (Level::Database, Class::Function, name),
+            Removal::Param(name) => (Level::Database, Class::Param, name),
+            Removal::User(name, level) => (*level, Class::User, name),
+            Removal::Access(name, level) => (*level, Class::Access, name),
+            Removal::Cursor(name) => bail!("The cursor '{name}' is not a definition"),
+        };
+        self.address(level, class, name, scope)
+    }
+}
+
+fn not_found(what: &Removal, address: &Address) -> Error {
+    match what {
+        Removal::Event(name, _) => Error::not_found("Event", name),
+        _ => address.not_found(),
     }
 }
 
 fn without(mut table: Table, part: &Removal) -> Result<Table> {
-    let parts = table.fields.len() + table.indexes.len();
+    let parts = |table: &Table| table.fields.len() + table.all_indexes().count() + table.events.len();
+    let before = parts(&table);
     let missing = match part {
         Removal::Field(path, _) => {
             table.fields.retain(|field| field.path != *path);
             Error::not_found("Field", &PathText(path).to_string())
         }
         Removal::Index(name, _) => {
-            table.indexes.retain(|index| index.definition.name != *name);
+            table.remove_index(name);
             Error::not_found("Index", name)
+        }
+        Removal::Event(name, _) => {
+            table.events.retain(|event| event.name != *name);
+            Error::not_found("Event", name)
         }
         _ => return Ok(table),
     };
-    if table.fields.len() + table.indexes.len() == parts {
+    if parts(&table) == before {
         Err(missing)
     } else {
         table.analyzed()

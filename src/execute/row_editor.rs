@@ -15,6 +15,8 @@ pub struct RowEditor<'a> {
     /// The visible row as the changes so far have left it. `None` if the caller sees every field.
     visible: Option<Value>,
     blind_writes: Option<BlindWrites>,
+    /// The values that the statement gave. They are noted only for a table with events.
+    input: Value,
 }
 
 /// What it takes to tell whether a statement wrote to a place that its caller cannot see.
@@ -36,7 +38,26 @@ impl<'a> RowEditor<'a> {
             stored,
             visible,
             blind_writes,
+            input: Value::None,
         }
+    }
+
+    pub fn take_input(&mut self) -> Value {
+        std::mem::take(&mut self.input)
+    }
+
+    /// An empty path stands for the whole of the data.
+    fn note_input(&mut self, path: &[Part], value: &Value, scope: &Scope) -> Result<()> {
+        if self.table.events.is_empty() {
+            return Ok(());
+        }
+        let names = path.iter().take_while(|part| matches!(part, Part::Field(_))).count();
+        self.input = match self.take_input() {
+            _ if path.is_empty() => value.clone(),
+            Value::None => edit::set(Object::default().into(), &path[..names], value, scope)?,
+            so_far => edit::set(so_far, &path[..names], value, scope)?,
+        };
+        Ok(())
     }
 
     /// The whole row as it has been changed.
@@ -54,6 +75,7 @@ impl<'a> RowEditor<'a> {
                     let assign = |row| edit::assign(row, path, *how, &value, scope);
                     self.change(path, *how != Assign::Set, scope, assign)?;
                     self.note_written(path, &value, scope)?;
+                    self.note_input(path, &value, scope)?;
                 }
             }
             Data::Unset(paths) => {
@@ -68,6 +90,7 @@ impl<'a> RowEditor<'a> {
                     bail!("CONTENT, MERGE and REPLACE take an object, not {}", object.brief());
                 }
                 self.note_written(&[], &object, scope)?;
+                self.note_input(&[], &object, scope)?;
                 let stored = std::mem::take(&mut self.stored);
                 self.stored = if matches!(data, Data::Merge(_)) {
                     edit::merge(stored, &object)
@@ -75,7 +98,11 @@ impl<'a> RowEditor<'a> {
                     object
                 };
             }
-            Data::Patch(operations) => self.patch(&scope.eval(operations)?.to_local(), scope)?,
+            Data::Patch(operations) => {
+                let operations = scope.eval(operations)?.to_local();
+                self.note_input(&[], &operations, scope)?;
+                self.patch(&operations, scope)?;
+            }
         }
         Ok(())
     }

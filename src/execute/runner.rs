@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::events::Trigger;
 use super::rules::{AnsweredRule, FoldedRule};
 use super::sql::PolicyCache;
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
@@ -54,6 +55,10 @@ pub struct Runner<'a> {
     may_read_ahead: bool,
     pub(super) rules: RefCell<Vec<FoldedRule>>,
     pub(super) policies: PolicyCache,
+    /// Set while it runs an event.
+    pub(super) trigger: Option<Trigger<'a>>,
+    /// Set while the definitions that are looked up are being noted.
+    definitions_read: RefCell<Option<Vec<Address>>>,
     tried_to_write: Cell<bool>,
     has_read_clock: Cell<bool>,
     rows_read: Cell<u64>,
@@ -94,6 +99,8 @@ impl<'a> Runner<'a> {
             has_read_clock: Cell::new(false),
             rules: RefCell::default(),
             policies: PolicyCache::default(),
+            trigger: None,
+            definitions_read: RefCell::default(),
             tried_to_write: Cell::new(false),
             rows_read: Cell::new(0),
         }
@@ -169,6 +176,13 @@ impl<'a> Runner<'a> {
         (result, self.trace.replace(outer).unwrap_or_default())
     }
 
+    /// Runs `work`, and gives the definitions that it looked up, whether they exist or not.
+    pub(super) fn noting_definitions<T>(&self, work: impl FnOnce() -> T) -> (T, Vec<Address>) {
+        self.definitions_read.replace(Some(Vec::new()));
+        let result = work();
+        (result, self.definitions_read.take().unwrap_or_default())
+    }
+
     pub(super) fn is_tracing(&self) -> bool {
         self.trace.borrow().is_some()
     }
@@ -221,6 +235,11 @@ impl<'a> Runner<'a> {
 
     pub(super) fn entry(&self, address: Address) -> Option<Entry> {
         let entry = self.rows.catalog().at(&address).cloned();
+        if let Some(read) = &mut *self.definitions_read.borrow_mut()
+            && !read.contains(&address)
+        {
+            read.push(address.clone());
+        }
         self.transaction.inspect(|transaction| transaction.depend_on(address));
         entry
     }
@@ -433,13 +452,22 @@ impl Source for Runner<'_> {
         if self.answers.is_some() {
             return Err(needs_identity());
         }
+        self.check_in_event(command)?;
         match command {
             Command::Write(write) => self.timed(write.timeout.as_ref(), scope, || self.run_write(write, scope)),
             Command::Define(on_conflict, definition) => {
                 self.define(*on_conflict, definition, scope).map(|()| Value::None)
             }
             Command::Remove { what, if_exists } => self.remove(what, *if_exists, scope).map(|()| Value::None),
-            Command::Info(subject) => self.info(subject, scope),
+            Command::Alter(alter) => self.alter(alter, scope).map(|()| Value::None),
+            Command::Rebuild {
+                index,
+                table,
+                if_exists,
+            } => self.rebuild(index, table, *if_exists, scope).map(|()| Value::None),
+            Command::Info { subject, structure } => self.info(subject, *structure, scope),
+            Command::Show(show) => self.show_changes(show, scope),
+            Command::Template(template) => self.run_template(template, scope),
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::statement::{Context, DataSource, Execution};
 use super::{Caller, Effect, Executor, Settings};
 use crate::error::{Cause, Error, Result};
-use crate::query::syntax::{Command, Expr, Statement};
+use crate::query::syntax::{Expr, Statement};
 use crate::store::{Transaction, Versionstamp};
 use crate::value::{Object, Value};
 
@@ -344,7 +344,7 @@ fn run_on(
 
 fn plainly_writes(statement: &Statement) -> bool {
     match statement {
-        Statement::Expr(Expr::Command(command)) => !matches!(**command, Command::Info(_)),
+        Statement::Expr(Expr::Command(command)) => !command.only_reads(),
         _ => false,
     }
 }

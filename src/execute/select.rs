@@ -66,6 +66,9 @@ impl Runner<'_> {
     }
 
     fn count_rows(&self, plan: &Plan, scope: &Scope) -> Result<usize> {
+        if let Some(count) = self.indexed_count(plan, scope)? {
+            return Ok(count);
+        }
         let mut count = 0;
         self.each_row(plan, scope, &mut |_, _| {
             count += 1;
@@ -117,6 +120,9 @@ impl Runner<'_> {
     }
 
     fn in_groups(&self, plan: &Plan, grouping: &Grouping, scope: &Scope) -> Result<Vec<Value>> {
+        if let Some(results) = self.indexed_total(plan, grouping, scope)? {
+            return Ok(results);
+        }
         let mut groups = BTreeMap::<Value, Group>::new();
         let mut held = 0;
         if grouping.is_total() {
@@ -196,6 +202,9 @@ impl Runner<'_> {
 
     /// How each input would be read.
     pub(super) fn explain(&self, plan: &Plan, scope: &Scope) -> Result<Value> {
+        if let Some(way) = self.explain_count(plan, scope)? {
+            return Ok(vec![way].into());
+        }
         let mut ways = Vec::new();
         for input in &plan.inputs {
             let Input::Scan { selection, ids } = input else {

@@ -8,6 +8,7 @@ use super::mapping::TableMapping;
 use super::mirror;
 use crate::catalog::{Place, Table};
 use crate::error::Result;
+use crate::execute::views;
 use crate::postgres::Lsn;
 use crate::store::{KeyRange, Rows, Transaction};
 use crate::value::{Value, cbor, key};
@@ -47,7 +48,10 @@ pub async fn finish(context: &Context, mapping: &TableMapping, additions: &[Fiel
         .await?;
     let mut next = Some(Vec::new());
     while let Some(start) = next {
-        let fill_some = |transaction: &Transaction| fill(transaction, place, mapping, additions, &start);
+        let fill_some = |transaction: &Transaction| {
+            let next = fill(transaction, place, mapping, additions, &start)?;
+            views::follow(transaction, place, &executor.settings).map(|()| next)
+        };
         (next, _) = executor.transact(fill_some).await?;
         tokio::task::yield_now().await;
     }

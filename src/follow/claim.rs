@@ -7,6 +7,7 @@ use super::settings::{FollowedTable, Settings};
 use crate::catalog::postgres::Schema;
 use crate::catalog::{Class, Entry, Place, Table};
 use crate::error::{Result, bail};
+use crate::execute::{Executor, refuse_events_on_mirrors, views};
 use crate::store::{KeyRange, Rows, Transaction};
 use crate::value::Object;
 
@@ -27,7 +28,7 @@ pub fn choose_permissions(transaction: &Transaction, place: &Place, settings: Op
 
 /// Makes the followed tables read-only, and empties those that are followed no more: nothing would
 /// take a deleted row or a revoked right out of them.
-pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Settings>) -> Result<()> {
+pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Settings>, executor: &Executor) -> Result<()> {
     let followed = settings.map_or(&[][..], |settings| &settings.tables);
     let catalog = transaction.catalog();
     for address in catalog.within(&Place::ROOT) {
@@ -39,6 +40,7 @@ pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Setting
                 let mut table = mirror::emptied(Table::clone(table));
                 table.mirror = None;
                 mirror::save(transaction, &address.place, table)?;
+                views::follow(transaction, &address.place, &executor.settings)?;
             }
             Some(Entry::Schema(_)) if followed.is_empty() => {
                 transaction.lift_limit();
@@ -51,6 +53,7 @@ pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Setting
     for table in followed {
         claim_table(transaction, place, table)?;
     }
+    refuse_events_on_mirrors(&transaction.catalog(), place)?;
     // Again, since a migration may have removed the database.
     choose_permissions(transaction, place, settings)?;
     if settings.is_some_and(|settings| settings.applies_permissions) {
@@ -72,6 +75,9 @@ fn claim_table(transaction: &Transaction, place: &Place, followed: &FollowedTabl
             followed.local
         );
     }
+    table.definition.refuse_as_mirror()?;
+    // The database's CHANGEFEED leaves mirrors out.
+    table.changes = None;
     table.mirror = Some(Object::default().into());
     mirror::save(transaction, place, table)
 }

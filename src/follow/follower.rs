@@ -41,7 +41,7 @@ impl Follower {
         // With no list of tables, this waits for the publication's.
         if settings.as_ref().is_none_or(|settings| !settings.tables.is_empty()) {
             executor
-                .transact(|transaction| claim(transaction, &place, settings.as_ref()))
+                .transact(|transaction| claim(transaction, &place, settings.as_ref(), &executor))
                 .await?;
         }
         let Some(settings) = settings else {
@@ -140,7 +140,8 @@ async fn follow(mut context: Context) {
 async fn claim_published(context: &mut Context) -> Result<()> {
     let names = publication::tables(&context.settings).await?;
     context.settings.follow(&names)?;
-    let work = |transaction: &Transaction| claim(transaction, &context.place, Some(&context.settings));
+    let work =
+        |transaction: &Transaction| claim(transaction, &context.place, Some(&context.settings), &context.executor);
     context.executor.transact(work).await.map(drop)
 }
 

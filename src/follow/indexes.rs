@@ -44,8 +44,8 @@ pub fn planned(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<In
             name: name.into(),
             table: mapping.table.clone(),
             columns,
-            unique: false,
             comment: Some(Index::AUTOMATIC.into()),
+            ..DefineIndex::default()
         };
         indexes.push(Index::new(definition, Space::generate()).of_table(table));
     }

@@ -50,7 +50,7 @@ pub fn save(transaction: &Transaction, place: &Place, table: Table) -> Result<()
 /// The same definitions on new spaces.
 pub fn emptied(mut table: Table) -> Table {
     table.space = Space::generate();
-    for index in &mut table.indexes {
+    for index in table.indexes.iter_mut().chain(&mut table.counts) {
         index.space = Space::generate();
     }
     table

@@ -24,10 +24,12 @@ pub struct Grouping {
     aggregates: Vec<(Aggregate, Expr)>,
     projection: Projection,
     ordering: Ordering,
+    /// A named view works out a variance from sums, where a query collects the values.
+    is_view: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Aggregate {
+pub enum Aggregate {
     Count,
     Sum,
     Mean,
@@ -35,6 +37,9 @@ enum Aggregate {
     Max,
     /// `array::len(array::distinct(x))`
     CountDistinct,
+    /// Only in a named view.
+    Variance,
+    Deviation,
     /// Any other use of a field that is not a key: the array of its values.
     Collect,
 }
@@ -67,6 +72,14 @@ fn slot(kind: &str, at: usize) -> Text {
 
 impl Grouping {
     pub fn of(select: &Select) -> Result<Option<Self>> {
+        Self::new(select, false)
+    }
+
+    pub fn of_view(select: &Select) -> Result<Option<Self>> {
+        Self::new(select, true)
+    }
+
+    fn new(select: &Select, is_view: bool) -> Result<Option<Self>> {
         let Some(paths) = &select.group else { return Ok(None) };
         let keys = paths
             .iter()
@@ -78,6 +91,7 @@ impl Grouping {
             aggregates: Vec::new(),
             projection: Projection::default(),
             ordering: Ordering::default(),
+            is_view,
         };
         let mut field = |field: &Field| Field {
             expr: grouping.rewrite(&field.expr),
@@ -110,6 +124,12 @@ impl Grouping {
             _ if let Some(input) = distinct_count_of(expr) => self.aggregate(Aggregate::CountDistinct, input),
             Expr::Call(function, args) if let Some(aggregate) = aggregate_named(function.name) => {
                 match (aggregate, &args[..]) {
+                    (_, [input]) if self.is_view && function.name == "math::variance" => {
+                        self.aggregate(Aggregate::Variance, input)
+                    }
+                    (_, [input]) if self.is_view && function.name == "math::stddev" => {
+                        self.aggregate(Aggregate::Deviation, input)
+                    }
                     (Aggregate::Count, []) => self.aggregate(aggregate, &Expr::TRUE),
                     (Aggregate::Collect, [input]) if function.name == "array::group" => {
                         self.aggregate(aggregate, input)
@@ -201,6 +221,15 @@ impl Grouping {
             .map(|(_, input)| input)
     }
 
+    pub fn aggregates(&self) -> impl Iterator<Item = Aggregate> {
+        self.aggregates.iter().map(|(aggregate, _)| *aggregate)
+    }
+
+    /// Whether its result follows from the number of rows alone.
+    pub fn only_counts(&self) -> bool {
+        self.is_total() && self.aggregates == [(Aggregate::Count, Expr::TRUE)]
+    }
+
     /// `GROUP ALL`, whose one group is there even with no rows.
     pub fn is_total(&self) -> bool {
         self.keys.is_empty()
@@ -211,7 +240,7 @@ impl Grouping {
             Aggregate::Count => State::Count(0),
             Aggregate::Sum | Aggregate::Mean => State::Sum(Sum::default()),
             Aggregate::Min | Aggregate::Max | Aggregate::CountDistinct => State::Values(BTreeMap::new()),
-            Aggregate::Collect => State::Collected(Vec::new()),
+            Aggregate::Variance | Aggregate::Deviation | Aggregate::Collect => State::Collected(Vec::new()),
         };
         Group {
             rows: 0,
@@ -253,9 +282,7 @@ impl Grouping {
                     }
                     *count += 1;
                 }
-                State::Values(values)
-                    if input.is_number() || input.as_nanos().is_some() || input.as_typed().is_some() =>
-                {
+                State::Values(values) if may_be_extreme(input) => {
                     let count = values.entry(input.clone()).or_default();
                     grown += if *count == 0 && reversible {
                         ENTRY_WEIGHT + input.weight()
@@ -302,32 +329,43 @@ impl Grouping {
 
     /// The group's sort key and its result.
     pub fn result(&self, select: &Select, key: &Value, group: &Group, scope: &Scope) -> Result<(Vec<u8>, Value)> {
+        let is_of_mirror = self.is_of_mirror(scope);
+        let value = |(state, aggregate): (&State, Aggregate)| {
+            Ok(match (state, aggregate) {
+                (State::Count(count), _) => (*count).into(),
+                (State::Sum(sum), _) => sum_or_mean(sum, aggregate, is_of_mirror, group.rows)?,
+                (State::Values(values), Aggregate::CountDistinct) => values.len().into(),
+                (State::Values(values), Aggregate::Min) => values.keys().next().cloned().into(),
+                (State::Values(values), _) => values.keys().next_back().cloned().into(),
+                (State::Collected(values), _) => values.clone().into(),
+            })
+        };
+        let values = group.states.iter().zip(self.aggregates()).map(value);
+        self.result_from(select, key, values.collect::<Result<_>>()?, scope)
+    }
+
+    pub fn is_of_mirror(&self, scope: &Scope) -> bool {
+        let columns = self.table.as_ref().and_then(|table| scope.source.columns(table));
+        columns.is_some_and(|columns| columns.is_mirror())
+    }
+
+    /// The same as [`Self::result`], from the value of each aggregate.
+    pub fn result_from(
+        &self,
+        select: &Select,
+        key: &Value,
+        values: Vec<Value>,
+        scope: &Scope,
+    ) -> Result<(Vec<u8>, Value)> {
         let mut slots: Vec<(Text, Value)> = key
             .elements()
             .iter()
             .enumerate()
             .map(|(at, value)| (slot("key", at), value.clone()))
             .collect();
-        let columns = self.table.as_ref().and_then(|table| scope.source.columns(table));
-        let is_of_mirror = columns.is_some_and(|columns| columns.is_mirror());
-        for (at, (state, (aggregate, _))) in group.states.iter().zip(&self.aggregates).enumerate() {
-            let value: Value = match (state, aggregate) {
-                (State::Count(count), _) => (*count).into(),
-                // As in PostgreSQL, NULLs alone have no sum and no mean.
-                (State::Sum(sum), _) if is_of_mirror && sum.is_empty() && group.rows > 0 => Value::Null,
-                (State::Sum(sum), Aggregate::Sum) if is_of_mirror => sum.total_of_mirror()?,
-                (State::Sum(sum), Aggregate::Sum) => sum.total()?,
-                (State::Sum(sum), _) => sum.mean()?,
-                (State::Values(values), Aggregate::CountDistinct) => values.len().into(),
-                (State::Values(values), Aggregate::Min) => values.keys().next().cloned().into(),
-                (State::Values(values), _) => values.keys().next_back().cloned().into(),
-                (State::Collected(values), _) => values.clone().into(),
-            };
-            let value = match value {
-                _ if !is_of_mirror => value,
-                _ if value.is_number() => value.with_origin(None),
-                _ => value.of_mirror(),
-            };
+        let is_of_mirror = self.is_of_mirror(scope);
+        for (at, value) in values.into_iter().enumerate() {
+            let value = if is_of_mirror { marked_as_mirrored(value) } else { value };
             slots.push((slot("aggregate", at), value));
         }
         let slots = Object::from(slots);
@@ -356,6 +394,31 @@ impl GroupSlots for Grouping {
         }
         let at: usize = slot.strip_prefix("#aggregate")?.parse().ok()?;
         self.aggregates.get(at).map(|(_, input)| input)
+    }
+}
+
+/// A key or an aggregate of a mirror's group, with the mark that gives it PostgreSQL's meaning.
+pub fn marked_as_mirrored(value: Value) -> Value {
+    if value.is_number() {
+        value.with_origin(None)
+    } else {
+        value.of_mirror()
+    }
+}
+
+/// Whether a least or greatest value takes this one into account.
+pub fn may_be_extreme(value: &Value) -> bool {
+    value.is_number() || value.as_nanos().is_some() || value.as_typed().is_some()
+}
+
+/// Of a group that has so many `rows`.
+pub fn sum_or_mean(sum: &Sum, aggregate: Aggregate, is_of_mirror: bool, rows: usize) -> Result<Value> {
+    match aggregate {
+        // As in PostgreSQL, NULLs alone have no sum and no mean.
+        _ if is_of_mirror && sum.is_empty() && rows > 0 => Ok(Value::Null),
+        Aggregate::Sum if is_of_mirror => sum.total_of_mirror(),
+        Aggregate::Sum => sum.total(),
+        _ => sum.mean(),
     }
 }
 

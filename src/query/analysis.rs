@@ -271,7 +271,10 @@ impl Inputs {
 
     fn command(&mut self, command: &Command, depth: usize) {
         self.records = true;
-        self.writes |= !matches!(command, Command::Info(_));
+        self.writes |= !command.only_reads();
+        if let Command::Template(template) = command {
+            template.operands().for_each(|operand| self.visit(operand, depth));
+        }
         let Command::Write(write) = command else { return };
         self.targets(&write.targets, depth);
         let mut clauses: Vec<&Expr> = write.filter.iter().collect();

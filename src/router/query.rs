@@ -192,10 +192,10 @@ impl Query {
         let entries = named
             .chain(inputs.params.iter().map(|(name, _)| (Class::Param, name)))
             .filter_map(|(class, name)| catalog.get(place, class, name));
-        // An index changes no result, and spaces differ between the sidecars of one database.
+        // An index or an event changes no result, and spaces differ between the sidecars of one database.
         let definitions = entries
             .flat_map(|entry| entry.definitions())
-            .filter(|(definition, _)| !matches!(definition, Definition::Index(_)));
+            .filter(|(definition, _)| !matches!(definition, Definition::Index(_) | Definition::Event(_)));
         let schema = catalog.schema(place).filter(|_| footprint.meets_policies);
         let texts = definitions
             .map(|(definition, _)| definition.to_string())

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::catalog::{Address, Class, Place, Space};
 use crate::error::Result;
 use crate::execute::revocation::revoked_user;
-use crate::store::{AppliedCommit, Commit, Event, Store, Versionstamp, View};
+use crate::store::{AppliedCommit, Commit, Event, RowVersion, Store, Versionstamp, View};
 use crate::value::{Object, RecordId};
 
 /// The state after a commit, and what `time::now()` is taken to be there.
@@ -168,7 +168,7 @@ impl NetChanges {
             before,
             after,
             ..
-        } in events
+        } in events.filter(|event| !matches!(event.version, RowVersion::Dropped))
         {
             let next = changes.all.len() as u32;
             let place = *changes.places.entry((*space, id.clone())).or_insert(next);

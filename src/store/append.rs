@@ -80,6 +80,11 @@ impl Store {
         self.disk.db.write(batch).map_err(|error| self.head.fail(error))
     }
 
+    /// Whether anything has been loaded since the last followed commit.
+    pub fn has_loaded(&self) -> bool {
+        !self.loaded.lock().is_empty()
+    }
+
     /// The tip, with what has been loaded since it was appended.
     pub fn tip_with_loaded(&self) -> View {
         let _writing = self.writing.lock();

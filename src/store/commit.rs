@@ -53,6 +53,8 @@ pub enum RowVersion {
     Superseded,
     /// With the row as it was before the commit.
     Last(Option<Object>),
+    /// A write to a `DROP` table. It is reported, and leaves the table as it was.
+    Dropped,
 }
 
 /// One key's value before and after a commit.
@@ -166,7 +168,7 @@ impl Event {
     pub fn net_change(&self) -> Option<(Option<&Object>, Option<&Object>)> {
         match (&self.version, &self.after) {
             (RowVersion::Only, after) => Some((self.before.as_ref(), after.as_ref())),
-            (RowVersion::Superseded, _) | (RowVersion::Last(None), None) => None,
+            (RowVersion::Superseded | RowVersion::Dropped, _) | (RowVersion::Last(None), None) => None,
             (RowVersion::Last(Some(origin)), Some(after)) if origin.is_identical(after) => None,
             (RowVersion::Last(origin), after) => Some((origin.as_ref(), after.as_ref())),
         }
@@ -197,6 +199,7 @@ impl Event {
             RowVersion::Only => 0,
             RowVersion::Superseded => 1,
             RowVersion::Last(_) => 2,
+            RowVersion::Dropped => 3,
         });
         encode_image(self.before.as_ref(), out);
         encode_image(self.after.as_ref(), out);
@@ -220,6 +223,7 @@ impl Event {
         let version = match version {
             0 => RowVersion::Only,
             1 => RowVersion::Superseded,
+            3 => RowVersion::Dropped,
             _ => RowVersion::Last(decode_image(input)?),
         };
         let row = after.as_ref().or(before.as_ref());

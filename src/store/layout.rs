@@ -5,9 +5,11 @@
 //! |---|---|---|
 //! | `default` | space 0, name | metadata: `floor`, `epoch`, `unsynced`, `capturing`, `replica`, `follow/…`, `retired/…` |
 //! | `default` | space 3, `[table, namespace, database, record key]` | the stamp of a record user who has signed in |
+//! | `default` | space 4 | the last versionstamp of the changefeeds |
 //! | `default` | table's space, record key | the row |
 //! | `default` | index's space, 1, columns, record key | the record key |
 //! | `default` | index's space, 2, one element of each column, record key | the record key |
+//! | `default` | the space of a `COUNT` index, a view's state or a changefeed | see `execute::counts`, `views::state` and `changefeed` |
 //! | `events` | versionstamp, piece (4 bytes) | the header (piece 0 only), then events |
 //! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none |
 //!
@@ -110,7 +112,7 @@ pub fn space_of(key: &[u8]) -> Space {
 }
 
 /// The first 8 bytes as a number, or 0.
-pub(super) fn number(bytes: &[u8]) -> u64 {
+pub fn number(bytes: &[u8]) -> u64 {
     bytes.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))
 }
 

@@ -18,7 +18,7 @@ pub struct ReadSet {
 }
 
 impl ReadSet {
-    pub(super) fn add_key(&mut self, key: &[u8]) {
+    pub fn add_key(&mut self, key: &[u8]) {
         if self.keys.len() < MAX_READS {
             self.keys.insert(key.to_vec());
         } else {

@@ -23,9 +23,13 @@ pub struct FinishedTransaction {
 }
 
 impl FinishedTransaction {
+    pub fn catalog_after(&self) -> Result<Arc<Catalog>> {
+        self.base.catalog_after(&self.changes.events)
+    }
+
     /// The spaces that nothing names once this is committed.
     pub fn retired_spaces(&self) -> Result<Vec<Space>> {
-        let after = self.base.catalog_after(&self.changes.events)?;
+        let after = self.catalog_after()?;
         self.changes.retired_spaces(self.base.definitions(), &after)
     }
 }
@@ -35,6 +39,8 @@ pub struct Transaction {
     base: View,
     max_bytes: Cell<usize>,
     is_read_only: bool,
+    /// Drawn at random. Transactions add to different parts of a counter by it, and so seldom conflict.
+    pub shard: u8,
     reads: RefCell<ReadSet>,
     state: RefCell<State>,
 }
@@ -69,6 +75,7 @@ impl Transaction {
             base,
             max_bytes: max_bytes.into(),
             is_read_only: false,
+            shard: rand::random(),
             reads: RefCell::default(),
             state: state.into(),
         }
@@ -118,16 +125,15 @@ impl Transaction {
         self.reads.borrow_mut().add_definition(address);
     }
 
-    /// Sets a key. The caller has read it, or knows otherwise that it holds `before`.
-    pub fn put(&self, key: Key, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Result<()> {
+    /// Counts a write against the limit.
+    fn admit(&self, bytes: usize) -> Result<()> {
         if self.is_read_only {
             return Err(Error::invalid(
                 "A snapshot cannot be written to. Use `begin` for a transaction",
             ));
         }
         let state = &mut *self.state.borrow_mut();
-        let size = |value: &Stored| value.as_ref().map_or(0, Vec::len);
-        state.bytes += key.len() + size(&before) + size(&after) + 64;
+        state.bytes += bytes + 64;
         if state.bytes > self.max_bytes.get() {
             return Err(Error::limit(
                 format_args!(
@@ -137,6 +143,14 @@ impl Transaction {
                 "limits.transaction_size",
             ));
         }
+        Ok(())
+    }
+
+    /// Sets a key. The caller has read it, or knows otherwise that it holds `before`.
+    pub fn put(&self, key: Key, before: Option<Vec<u8>>, after: Option<Vec<u8>>) -> Result<()> {
+        let size = |value: &Stored| value.as_ref().map_or(0, Vec::len);
+        self.admit(key.len() + size(&before) + size(&after))?;
+        let state = &mut *self.state.borrow_mut();
         if let Some(undo) = &mut state.undo {
             undo.push((key.clone(), before.clone()));
         }
@@ -170,6 +184,19 @@ impl Transaction {
         Ok(())
     }
 
+    /// Adds the event of a write whose row is not stored.
+    pub fn put_dropped(&self, space: Space, id: RecordId, before: Option<Object>, after: Object) -> Result<()> {
+        self.admit(before.as_ref().map_or(0, Object::weight) + after.weight())?;
+        self.state.borrow_mut().events.push(Event {
+            space,
+            id,
+            before,
+            after: Some(after),
+            version: RowVersion::Dropped,
+        });
+        Ok(())
+    }
+
     /// Defines, redefines or removes. What is read back is parsed from the row, as it will be after a restart.
     pub fn put_entry(&self, address: &Address, entry: Option<&Entry>) -> Result<()> {
         let before = self.row(Space::CATALOG, &address.id())?;
@@ -183,10 +210,10 @@ impl Transaction {
         self.put_row(Space::CATALOG, address.id(), before, after)
     }
 
-    /// Runs `statement`, and undoes its writes if it fails.
+    /// Runs `statement`, and undoes its writes if it fails. It may hold attempts of its own.
     pub fn attempt<T>(&self, statement: impl FnOnce() -> Result<T>) -> Result<T> {
         let mut state = self.state.borrow_mut();
-        state.undo = Some(Vec::new());
+        let outer = state.undo.replace(Vec::new());
         let catalog = state.catalog.clone();
         let events = state.events.len();
         let bytes = state.bytes;
@@ -194,7 +221,7 @@ impl Transaction {
 
         let result = statement();
         let state = &mut *self.state.borrow_mut();
-        let undo = state.undo.take().unwrap_or_default();
+        let undo = std::mem::replace(&mut state.undo, outer).unwrap_or_default();
         if result.is_err() {
             for (key, value) in undo.into_iter().rev() {
                 state.writes.entry(key).and_modify(|written| written.now = value);
@@ -202,6 +229,8 @@ impl Transaction {
             state.events.truncate(events);
             state.catalog = catalog;
             state.bytes = bytes;
+        } else if let Some(outer) = &mut state.undo {
+            outer.extend(undo);
         }
         result
     }
@@ -260,10 +289,13 @@ impl Transaction {
 fn mark_versions(events: &mut [Event]) {
     let mut latest = AHashMap::with_capacity(events.len());
     for at in 0..events.len() {
+        if matches!(events[at].version, RowVersion::Dropped) {
+            continue;
+        }
         if let Some(earlier) = latest.insert((events[at].space, events[at].id.clone()), at) {
             let origin = match std::mem::replace(&mut events[earlier].version, RowVersion::Superseded) {
                 RowVersion::Last(origin) => origin,
-                RowVersion::Only | RowVersion::Superseded => events[earlier].before.clone(),
+                _ => events[earlier].before.clone(),
             };
             events[at].version = RowVersion::Last(origin);
         }

@@ -115,7 +115,12 @@ impl View {
 
     /// Every space that can be read.
     pub fn spaces(&self) -> Vec<Space> {
-        let mut spaces = vec![Space::CATALOG, Space::MIGRATIONS, Space::STAMPS];
+        let mut spaces = vec![
+            Space::CATALOG,
+            Space::MIGRATIONS,
+            Space::STAMPS,
+            Space::CHANGEFEED_CLOCK,
+        ];
         spaces.extend(self.definitions().spaces());
         spaces
     }

@@ -16,9 +16,9 @@ export interface Definition {
   rules: Rule[];
 }
 
-const TABLE = ["TYPE", "SCHEMAFULL", "SCHEMALESS", "COMMENT", "PERMISSIONS"];
+const TABLE = ["TYPE", "DROP", "SCHEMAFULL", "SCHEMALESS", "COMMENT", "AS", "CHANGEFEED", "PERMISSIONS"];
 const FIELD = ["TYPE", "FLEXIBLE", "DEFAULT", "READONLY", "VALUE", "ASSERT", "COMPUTED", "COMMENT", "PERMISSIONS"];
-const INDEX = ["FIELDS", "UNIQUE", "COMMENT"];
+const INDEX = ["FIELDS", "COUNT", "UNIQUE", "COMMENT"];
 const ACTIONS = ["select", "create", "update", "delete"];
 
 /** `head` is the number of words that come before the clauses, which may spell a keyword. */

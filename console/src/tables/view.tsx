@@ -139,7 +139,7 @@ function Table({ db, table, hasRoles, onWatch }: TableProps) {
                       <code>{name}</code> {clauses.has("UNIQUE") && <Badge tone="accent">unique</Badge>}
                     </th>
                     <td data-label="Fields">
-                      <code>{clauses.get("FIELDS")}</code>
+                      <code>{clauses.get("FIELDS") ?? `COUNT ${clauses.get("COUNT")}`}</code>
                     </td>
                   </tr>
                 ))}

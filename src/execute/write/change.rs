@@ -6,6 +6,7 @@ use super::writer::Writer;
 use crate::catalog::Table;
 use crate::error::{Error, Result};
 use crate::execute::row_editor::RowEditor;
+use crate::execute::views::refuse_view;
 use crate::execute::write_filter::{FoundBy, TargetRow, WriteFilter};
 use crate::plan::access::ScanHints;
 use crate::plan::order::Next;
@@ -75,6 +76,7 @@ impl Writer<'_> {
 
     /// `input` is the row that an INSERT would have made.
     fn change(&mut self, table: &Table, existing: TargetRow, input: &Value) -> Result<()> {
+        refuse_view(table)?;
         let id = existing
             .stored
             .id()
@@ -93,6 +95,7 @@ impl Writer<'_> {
         };
         let mut row = RowEditor::new(table, existing.stored.clone().into(), visible);
         row.apply(&self.statement.data, &scope.on(&existing.visible))?;
+        self.input = row.take_input();
         let (row, blind_writes) = row.finish();
         let after = self.conform(table, &id, Some(&existing), row, blind_writes.as_ref())?;
         self.write(table, &id, Some(existing), Some(after))

@@ -32,7 +32,7 @@ impl Writer<'_> {
         }
         row.insert("id", id.clone());
         let before = Value::from(existing.map(|existing| existing.stored.clone()));
-        if !self.is_editor() {
+        if !self.is_editor() || self.runner.is_in_event_of_user() {
             refuse_regexes(table, &row, &before)?;
         }
         let data = &self.statement.data;

@@ -9,6 +9,7 @@ use crate::error::{Cause, Error, Result, bail};
 use crate::execute::fields::restore_hidden;
 use crate::execute::index;
 use crate::execute::row_editor::RowEditor;
+use crate::execute::views::refuse_view;
 use crate::execute::write_filter::FoundBy;
 use crate::query::Kind;
 use crate::query::syntax::{Action, Data, Expr, Verb};
@@ -17,6 +18,8 @@ use crate::value::{Object, RecordId, Value};
 impl Writer<'_> {
     /// Creates a row from `given`, which an INSERT has, or else from the statement's data.
     pub fn create(&mut self, table: &Arc<Table>, id: Option<&RecordId>, given: Option<Value>) -> Result<()> {
+        refuse_view(table)?;
+        self.input = Value::None;
         let is_insert = given.is_some();
         let mut row = match given {
             Some(row) => row.to_local(),
@@ -75,13 +78,14 @@ impl Writer<'_> {
         ))
     }
 
-    fn row_from_data(&self, table: &Table, id: Option<&RecordId>) -> Result<Value> {
+    fn row_from_data(&mut self, table: &Table, id: Option<&RecordId>) -> Result<Value> {
         let mut blank = Object::default();
         if let Some(id) = id {
             blank.insert("id", id.clone());
         }
         let mut editor = RowEditor::new(table, blank.into(), None);
         editor.apply(&self.statement.data, &self.scope)?;
+        self.input = editor.take_input();
         let (row, _) = editor.finish();
         Ok(row)
     }

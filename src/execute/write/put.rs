@@ -4,7 +4,7 @@ use super::conform::without_id;
 use super::writer::Writer;
 use crate::catalog::Table;
 use crate::error::Result;
-use crate::execute::index;
+use crate::execute::store_row::RowWrite;
 use crate::execute::write_filter::TargetRow;
 use crate::query::syntax::{Action, Output, Projection};
 use crate::value::{Object, RecordId};
@@ -32,7 +32,14 @@ impl Writer<'_> {
         let (before, visible) = existing.map(|existing| (existing.stored, existing.visible)).unzip();
         // `1.0` over `1` is no change.
         if before.as_deref() != after.as_deref() {
-            let stored = index::put_row(self.transaction, table, id, before, after.clone());
+            let write = RowWrite {
+                table,
+                id,
+                before,
+                after: after.clone(),
+                input: &self.input,
+            };
+            let stored = self.runner.store_row(write, &self.scope);
             stored.map_err(|error| if is_hidden { without_id(error, id) } else { error })?;
         }
         let whole_row = Output::Projected(Projection::default());

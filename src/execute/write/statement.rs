@@ -20,6 +20,7 @@ impl Runner<'_> {
             transaction,
             statement,
             scope: outer.inner(),
+            input: Value::None,
             results: Vec::new(),
             held: 0,
         };
@@ -120,6 +121,9 @@ impl Writer<'_> {
                 continue;
             };
             refuse_mirror(&table)?;
+            if self.runner.skips_imported_row(&table)? {
+                continue;
+            }
             self.scope.budget().weigh(1024)?;
             self.create(&table, None, Some(row.clone()))?;
         }

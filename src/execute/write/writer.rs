@@ -17,6 +17,8 @@ pub struct Writer<'a> {
     pub transaction: &'a Transaction,
     pub statement: &'a Write,
     pub scope: Scope<'a>,
+    /// What the statement gave for the row at hand, if its table has events. It is their `$input`.
+    pub input: Value,
     pub results: Vec<Value>,
     /// The weight of `results`.
     pub held: usize,

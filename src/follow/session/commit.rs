@@ -6,6 +6,7 @@ use super::buffer::MISMATCH;
 use super::feedback::with_keepalives;
 use super::state::Session;
 use crate::error::{Cause, Error, Result};
+use crate::execute::views;
 use crate::follow::copy::Snapshot;
 use crate::follow::table_sync::{SyncState, TableSync};
 use crate::follow::{backfill, claim, pg_catalog, slot, stage};
@@ -192,6 +193,7 @@ impl Session<'_> {
                 return Ok(Some(*at));
             }
         }
+        views::follow(transaction, place, &self.context.executor.settings)?;
         if self.gate.closed_until.is_some() {
             // We do not know which policies the states within this commit were under.
             transaction.keep_net_changes();

@@ -199,6 +199,78 @@ impl Sum {
     }
 }
 
+/// The form in which a view stores it.
+impl Sum {
+    pub fn to_stored(&self) -> Value {
+        let big = |number: &BigInt| Value::Bytes(number.to_signed_bytes_le().into());
+        let decimals = self.decimals.iter().map(|(scale, (count, mantissas))| {
+            Value::from(vec![i64::from(*scale).into(), (*count).into(), big(mantissas)])
+        });
+        let (interval_count, intervals) = self.intervals.as_deref().copied().unwrap_or_default();
+        let counts = [
+            self.count,
+            self.floats.0,
+            self.reals,
+            self.nans,
+            self.infinities[0],
+            self.infinities[1],
+            self.numerics,
+            interval_count,
+        ];
+        Value::from(vec![
+            counts.into_iter().map(Value::from).collect(),
+            big(&self.ints.into()),
+            big(&self.floats.1),
+            decimals.collect(),
+            intervals.parts().into_iter().map(|part| big(&part.into())).collect(),
+        ])
+    }
+
+    pub fn from_stored(stored: &Value) -> Option<Self> {
+        let big = |value: &Value| match value {
+            Value::Bytes(bytes) => Some(BigInt::from_signed_bytes_le(bytes)),
+            _ => None,
+        };
+        let wide = |value: &Value| i128::try_from(big(value)?).ok();
+        let decimal = |entry: &Value| match entry.elements() {
+            [scale, count, mantissas] => {
+                Some((u32::try_from(scale.as_int()?).ok()?, (count.as_int()?, big(mantissas)?)))
+            }
+            _ => None,
+        };
+        let [counts, ints, floats, decimals, intervals] = stored.elements() else {
+            return None;
+        };
+        let counts: Vec<i64> = counts.elements().iter().map(Value::as_int).collect::<Option<_>>()?;
+        let [
+            count,
+            float_count,
+            reals,
+            nans,
+            positive,
+            negative,
+            numerics,
+            interval_count,
+        ] = counts[..]
+        else {
+            return None;
+        };
+        let parts: Vec<i128> = intervals.elements().iter().map(wide).collect::<Option<_>>()?;
+        let intervals = Interval::from_parts(parts.try_into().ok()?);
+        Some(Self {
+            count,
+            ints: wide(ints)?,
+            floats: (float_count, big(floats)?),
+            reals,
+            nans,
+            infinities: [positive, negative],
+            decimals: decimals.elements().iter().map(decimal).collect::<Option<_>>()?,
+            numerics,
+            intervals: (interval_count > 0).then(|| Box::new((interval_count, intervals))),
+        })
+    }
+}
+
 impl<'a> FromIterator<&'a Value> for Sum {
     fn from_iter<I: IntoIterator<Item = &'a Value>>(values: I) -> Self {
         let mut sum = Self::default();

@@ -5,35 +5,28 @@ use std::time::Duration;
 use super::Parser;
 use crate::error::Result;
 use crate::query::syntax::{
-    ALGORITHMS, DefineAccess, DefineUser, Definition, Level, Lifetimes, Role, Secret, Verifier,
+    ALGORITHMS, DefineAccess, DefineUser, Definition, Level, Lifetime, Lifetimes, Role, Secret, Verifier,
 };
 use crate::value::Value;
 
 impl Parser<'_> {
     pub fn user(&mut self) -> Result<Definition> {
-        let name = self.name()?;
+        let name = self.defined_name()?;
         let level = self.on_level()?;
-        let mut secret = None;
+        let mut secret = Secret::NONE;
         let mut roles = vec![Role::Viewer];
         let mut lifetimes = Lifetimes::default();
         let mut comment = None;
         loop {
             if self.eat("PASSWORD") {
-                secret = Some(Secret::Password(self.string()?));
+                secret = Secret::Password(self.string()?);
             } else if self.eat("PASSHASH") {
-                secret = Some(Secret::Hash(self.string()?));
+                secret = Secret::Hash(self.string()?);
             } else if self.eat("ROLES") {
-                roles = self.list(|parser| {
-                    parser
-                        .eat_one_of(&Role::NAMES)
-                        .map_or_else(|| parser.expected("OWNER, EDITOR or VIEWER"), Ok)
-                })?;
+                roles = self.roles()?;
             } else if self.eat("DURATION") {
-                self.lifetimes(&mut lifetimes)?;
+                self.lifetimes()?.iter().for_each(|stated| lifetimes.set(*stated));
             } else if !self.comment(&mut comment)? {
-                let Some(secret) = secret else {
-                    return self.expected("PASSWORD or PASSHASH");
-                };
                 return Ok(Definition::User(DefineUser {
                     name,
                     level,
@@ -46,20 +39,22 @@ impl Parser<'_> {
         }
     }
 
+    pub fn roles(&mut self) -> Result<Vec<Role>> {
+        self.list(|parser| {
+            parser
+                .eat_one_of(&Role::NAMES)
+                .map_or_else(|| parser.expected("OWNER, EDITOR or VIEWER"), Ok)
+        })
+    }
+
+    /// With no `TYPE`, it is for record users.
     pub fn access(&mut self) -> Result<Definition> {
-        let name = self.name()?;
+        let name = self.defined_name()?;
         let level = self.on_level()?;
-        self.refuse(&[("TYPE BEARER", "bearer access")])?;
-        let Some(record) = self.eat_one_of(&[("TYPE RECORD", true), ("TYPE JWT", false)]) else {
-            return self.expected("TYPE RECORD or TYPE JWT");
-        };
-        if record && level != Level::Database {
-            return self.fail("TYPE RECORD must be ON DATABASE");
-        }
         let mut access = DefineAccess {
             name,
             level,
-            record,
+            record: true,
             signup: None,
             signin: None,
             verifier: None,
@@ -68,12 +63,22 @@ impl Parser<'_> {
             lifetimes: Lifetimes::default(),
             comment: None,
         };
-        if !record {
-            access.verifier = Some(self.verifier()?);
-        }
         loop {
-            self.refuse(&[("WITH REFRESH", "refresh tokens (WITH REFRESH)")])?;
-            if record && self.eat("SIGNUP") {
+            self.refuse(&[
+                ("TYPE BEARER", "bearer access"),
+                ("WITH REFRESH", "refresh tokens (WITH REFRESH)"),
+            ])?;
+            let record = access.record;
+            if self.eat("TYPE RECORD") {
+                access.record = true;
+            } else if self.eat("TYPE JWT") {
+                access.record = false;
+                access.signup = None;
+                access.signin = None;
+                access.verifier = Some(self.verifier()?);
+            } else if self.eat("TYPE") {
+                return self.expected("RECORD or JWT");
+            } else if record && self.eat("SIGNUP") {
                 access.signup = Some(self.expr()?);
             } else if record && self.eat("SIGNIN") {
                 access.signin = Some(self.expr()?);
@@ -89,8 +94,13 @@ impl Parser<'_> {
             } else if self.eat("AUTHENTICATE") {
                 access.authenticate = Some(self.expr()?);
             } else if self.eat("DURATION") {
-                self.lifetimes(&mut access.lifetimes)?;
+                self.lifetimes()?
+                    .iter()
+                    .for_each(|stated| access.lifetimes.set(*stated));
             } else if !self.comment(&mut access.comment)? {
+                if record && level != Level::Database {
+                    return self.fail("TYPE RECORD must be ON DATABASE");
+                }
                 return Ok(Definition::Access(access));
             }
         }
@@ -117,26 +127,29 @@ impl Parser<'_> {
             .map_or_else(|| self.expected(format_args!("one of {}", ALGORITHMS.join(", "))), Ok)
     }
 
-    fn lifetimes(&mut self, lifetimes: &mut Lifetimes) -> Result<()> {
+    /// After `DURATION`.
+    pub fn lifetimes(&mut self) -> Result<Vec<Lifetime>> {
+        let mut stated = Vec::new();
         loop {
             self.refuse(&[
                 ("FOR GRANT", "grants (DURATION FOR GRANT)"),
                 ("FOR TOKEN NONE", "tokens that never expire"),
             ])?;
             if self.eat("FOR TOKEN") {
-                lifetimes.token = self.duration()?;
+                stated.push(Lifetime::Token(self.duration()?));
             } else if self.eat("FOR SESSION") {
-                lifetimes.session = if self.eat("NONE") { None } else { Some(self.duration()?) };
+                let session = if self.eat("NONE") { None } else { Some(self.duration()?) };
+                stated.push(Lifetime::Session(session));
             } else {
                 return self.expected("FOR TOKEN or FOR SESSION");
             }
             if !self.eat(",") && !self.sees("FOR") {
-                return Ok(());
+                return Ok(stated);
             }
         }
     }
 
-    fn duration(&mut self) -> Result<Duration> {
+    pub fn duration(&mut self) -> Result<Duration> {
         self.peek();
         match (self.at, self.number()?) {
             (_, Value::Duration(duration)) => Ok(duration),

@@ -2,6 +2,7 @@
 
 use super::Parser;
 use crate::error::Result;
+use crate::query::Kind;
 use crate::query::syntax::{
     Action, Command, DefineDatabase, DefineField, DefineFunction, DefineIndex, DefineNamespace, DefineParam,
     DefineTable, Definition, Expr, Level, OnConflict, Part, Path, Permissions, Removal, Rule, Subject,
@@ -9,7 +10,6 @@ use crate::query::syntax::{
 use crate::value::{Text, Value};
 
 const UNSUPPORTED_KINDS: &[(&str, &str)] = &[
-    ("EVENT", "events"),
     ("ANALYZER", "full-text search (analyzers)"),
     ("API", "custom APIs"),
     ("BUCKET", "files (buckets)"),
@@ -21,15 +21,13 @@ const UNSUPPORTED_KINDS: &[(&str, &str)] = &[
     ("TOKEN", "DEFINE TOKEN: use DEFINE ACCESS"),
 ];
 
-const CHANGEFEED: (&str, &str) = ("CHANGEFEED", "CHANGEFEED: use LIVE CHANGES, which needs no clause");
-
 type Define<'a> = fn(&mut Parser<'a>) -> Result<Definition>;
 type Remove<'a> = fn(&mut Parser<'a>) -> Result<Removal>;
 
 impl<'a> Parser<'a> {
     pub fn define(&mut self) -> Result<Command> {
         self.refuse(UNSUPPORTED_KINDS)?;
-        let kinds: [(&str, Define<'a>); 11] = [
+        let kinds: [(&str, Define<'a>); _] = [
             ("NAMESPACE", Self::namespace),
             ("NS", Self::namespace),
             ("DATABASE", Self::database),
@@ -37,13 +35,14 @@ impl<'a> Parser<'a> {
             ("TABLE", Self::table),
             ("FIELD", Self::field),
             ("INDEX", Self::index),
+            ("EVENT", Self::event),
             ("FUNCTION", Self::function),
             ("PARAM", Self::param),
             ("USER", Self::user),
             ("ACCESS", Self::access),
         ];
         let Some(definition) = self.eat_one_of(&kinds) else {
-            return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER or ACCESS");
+            return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, EVENT, FUNCTION, PARAM, USER or ACCESS");
         };
         let on_conflict = self.eat_one_of(&[
             ("IF NOT EXISTS", OnConflict::DoNothing),
@@ -56,50 +55,63 @@ impl<'a> Parser<'a> {
     }
 
     pub fn remove(&mut self) -> Result<Command> {
+        let (what, if_exists) = self.existing_definition()?;
+        if matches!(what, Removal::Function(_)) {
+            self.eat("( )");
+        }
+        Ok(Command::Remove { what, if_exists })
+    }
+
+    /// What `REMOVE` or `ALTER` is about, and whether `IF EXISTS` is given.
+    pub fn existing_definition(&mut self) -> Result<(Removal, bool)> {
         self.refuse(UNSUPPORTED_KINDS)?;
-        let kinds: [(&str, Remove<'a>); 12] = [
-            ("NAMESPACE", |parser| parser.name().map(Removal::Namespace)),
-            ("NS", |parser| parser.name().map(Removal::Namespace)),
-            ("DATABASE", |parser| parser.name().map(Removal::Database)),
-            ("DB", |parser| parser.name().map(Removal::Database)),
-            ("TABLE", |parser| parser.name().map(Removal::Table)),
+        let kinds: [(&str, Remove<'a>); _] = [
+            ("NAMESPACE", |parser| parser.defined_name().map(Removal::Namespace)),
+            ("NS", |parser| parser.defined_name().map(Removal::Namespace)),
+            ("DATABASE", |parser| parser.defined_name().map(Removal::Database)),
+            ("DB", |parser| parser.defined_name().map(Removal::Database)),
+            ("TABLE", |parser| parser.defined_name().map(Removal::Table)),
             ("FIELD", |parser| {
                 Ok(Removal::Field(parser.field_path()?, parser.on_table()?))
             }),
-            ("INDEX", |parser| Ok(Removal::Index(parser.name()?, parser.on_table()?))),
-            ("FUNCTION", |parser| {
-                let name = parser.custom_name()?;
-                parser.eat("( )");
-                Ok(Removal::Function(name))
+            ("INDEX", |parser| {
+                Ok(Removal::Index(parser.defined_name()?, parser.on_table()?))
             }),
+            ("EVENT", |parser| {
+                Ok(Removal::Event(parser.defined_name()?, parser.on_table()?))
+            }),
+            ("FUNCTION", |parser| parser.custom_name().map(Removal::Function)),
             ("PARAM", |parser| parser.param_name().map(Removal::Param)),
-            ("USER", |parser| Ok(Removal::User(parser.name()?, parser.on_level()?))),
+            ("USER", |parser| {
+                Ok(Removal::User(parser.defined_name()?, parser.on_level()?))
+            }),
             ("ACCESS", |parser| {
-                Ok(Removal::Access(parser.name()?, parser.on_level()?))
+                Ok(Removal::Access(parser.defined_name()?, parser.on_level()?))
             }),
             ("CURSOR", |parser| parser.label().map(Removal::Cursor)),
         ];
         let Some(removal) = self.eat_one_of(&kinds) else {
-            return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, FUNCTION, PARAM, USER, ACCESS or CURSOR");
+            return self
+                .expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, EVENT, FUNCTION, PARAM, USER, ACCESS or CURSOR");
         };
-        Ok(Command::Remove {
-            if_exists: self.eat("IF EXISTS"),
-            what: removal(self)?,
-        })
+        let if_exists = self.eat("IF EXISTS");
+        Ok((removal(self)?, if_exists))
     }
 
     /// After `INFO FOR`.
     pub fn info(&mut self) -> Result<Command> {
-        self.refuse(&[("INDEX", "INFO FOR INDEX: an index is complete once it is defined")])?;
         let subject = if self.eat_any(&["TABLE", "TB"]) {
-            Subject::Table(self.name()?)
+            Subject::Table(self.defined_name()?)
+        } else if self.eat("INDEX") {
+            Subject::Index(self.defined_name()?, self.on_table()?)
         } else if self.eat("USER") {
-            Subject::User(self.name()?, self.clause("ON", Self::level)?)
+            Subject::User(self.defined_name()?, self.clause("ON", Self::level)?)
         } else {
             Subject::Level(self.level()?)
         };
-        self.refuse(&[("STRUCTURE", "INFO … STRUCTURE"), ("VERSION", "VERSION")])?;
-        Ok(Command::Info(subject))
+        self.refuse(&[("VERSION", "VERSION")])?;
+        let structure = self.eat("STRUCTURE");
+        Ok(Command::Info { subject, structure })
     }
 
     /// A name or a string.
@@ -129,10 +141,10 @@ impl<'a> Parser<'a> {
         self.level()
     }
 
-    fn on_table(&mut self) -> Result<Text> {
+    pub fn on_table(&mut self) -> Result<Text> {
         self.expect("ON")?;
         self.eat("TABLE");
-        self.name()
+        self.defined_name()
     }
 
     fn custom_name(&mut self) -> Result<Text> {
@@ -146,14 +158,14 @@ impl<'a> Parser<'a> {
             return Ok(true);
         }
         Ok(self
-            .clause("COMMENT", Self::string)?
+            .clause("COMMENT", Self::comment_text)?
             .map(|text| *comment = Some(text))
             .is_some())
     }
 
     fn namespace(&mut self) -> Result<Definition> {
         let mut namespace = DefineNamespace {
-            name: self.name()?,
+            name: self.defined_name()?,
             comment: None,
         };
         self.comment(&mut namespace.comment)?;
@@ -162,13 +174,14 @@ impl<'a> Parser<'a> {
 
     fn database(&mut self) -> Result<Definition> {
         let mut database = DefineDatabase {
-            name: self.name()?,
+            name: self.defined_name()?,
             ..Default::default()
         };
         loop {
-            self.refuse(&[CHANGEFEED])?;
             if self.eat("STRICT") {
                 database.strict = true;
+            } else if self.eat("CHANGEFEED") {
+                database.changefeed = Some(self.changefeed()?);
             } else if !self.comment(&mut database.comment)? {
                 return Ok(Definition::Database(database));
             }
@@ -177,17 +190,12 @@ impl<'a> Parser<'a> {
 
     fn table(&mut self) -> Result<Definition> {
         let mut table = DefineTable {
-            name: self.name()?,
+            name: self.defined_name()?,
             ..Default::default()
         };
         let mut normal = None;
         loop {
-            self.refuse(&[
-                CHANGEFEED,
-                ("TYPE RELATION", "graph edges (TYPE RELATION)"),
-                ("AS", "table views"),
-                ("DROP", "DROP tables"),
-            ])?;
+            self.refuse(&[("TYPE RELATION", "graph edges (TYPE RELATION)")])?;
             if let Some(schemafull) =
                 self.eat_one_of(&[("SCHEMAFULL", true), ("SCHEMAFUL", true), ("SCHEMALESS", false)])
             {
@@ -196,6 +204,12 @@ impl<'a> Parser<'a> {
                 normal = Some(stated);
             } else if self.eat("PERMISSIONS") {
                 self.permissions(&mut table.permissions, &Action::NAMES)?;
+            } else if self.eat("DROP") {
+                table.drop = true;
+            } else if self.eat("AS") {
+                table.view = Some(self.view()?.into());
+            } else if self.eat("CHANGEFEED") {
+                table.changefeed = Some(self.changefeed()?);
             } else if !self.comment(&mut table.comment)? {
                 return Ok(Definition::Table(DefineTable {
                     normal: normal.unwrap_or(table.schemafull),
@@ -209,7 +223,7 @@ impl<'a> Parser<'a> {
     fn field_path(&mut self) -> Result<Path> {
         self.peek();
         let start = self.at;
-        let path = self.path()?;
+        let path = self.defined_path()?;
         if path.iter().all(|part| {
             matches!(
                 part,
@@ -255,22 +269,26 @@ impl<'a> Parser<'a> {
             ("HNSW", "vector search"),
             ("MTREE", "vector search"),
             ("DISKANN", "vector search"),
-            ("COUNT", "count indexes"),
-            ("CONCURRENTLY", "building an index CONCURRENTLY"),
         ];
         let mut index = DefineIndex {
-            name: self.name()?,
+            name: self.defined_name()?,
             table: self.on_table()?,
             ..Default::default()
         };
         loop {
             self.refuse(UNSUPPORTED)?;
             if self.eat_any(&["FIELDS", "COLUMNS"]) {
-                index.columns = self.list(Self::field_path)?;
+                index.columns = self.list(Self::defined_path)?;
             } else if self.eat("UNIQUE") {
                 index.unique = true;
+            } else if self.eat("COUNT") {
+                index.count = Some(self.clause("WHERE", Self::expr)?.unwrap_or(Expr::TRUE));
+            } else if self.eat("CONCURRENTLY") {
+                // Building an index stops no other writer in any case.
             } else if !self.comment(&mut index.comment)? {
-                return if index.columns.is_empty() {
+                return if index.count.is_some() && (index.unique || !index.columns.is_empty()) {
+                    self.fail("A COUNT index takes no FIELDS and no UNIQUE")
+                } else if index.count.is_none() && index.columns.is_empty() {
                     self.expected("FIELDS")
                 } else {
                     Ok(Definition::Index(index))
@@ -279,14 +297,18 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn function(&mut self) -> Result<Definition> {
-        let name = self.custom_name()?;
+    pub fn function_params(&mut self) -> Result<Vec<(Text, Kind)>> {
         self.expect("(")?;
-        let params = self.list_until(")", |parser| {
+        self.list_until(")", |parser| {
             let name = parser.param_name()?;
             parser.expect(":")?;
             Ok((name, parser.kind()?))
-        })?;
+        })
+    }
+
+    fn function(&mut self) -> Result<Definition> {
+        let name = self.custom_name()?;
+        let params = self.function_params()?;
         let returns = self.clause("->", Self::kind)?;
         let body = self.block()?;
         let mut function = DefineFunction {
@@ -324,7 +346,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn rule(&mut self) -> Result<Rule> {
+    pub fn rule(&mut self) -> Result<Rule> {
         match self.eat_one_of(&[("NONE", Rule::None), ("FULL", Rule::Full)]) {
             Some(rule) => Ok(rule),
             // A rule is copied for each of its actions, so rules within rules would multiply.
@@ -340,7 +362,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Sets the rules that the clause names, and leaves the others.
-    fn permissions(&mut self, permissions: &mut Permissions, actions: &[(&str, Action)]) -> Result<()> {
+    pub fn permissions(&mut self, permissions: &mut Permissions, actions: &[(&str, Action)]) -> Result<()> {
         if self.sees("NONE") || self.sees("FULL") {
             let rule = self.rule()?;
             for (_, action) in actions {

@@ -2,7 +2,9 @@
 //! durations and regular expressions depend on context, so there is no separate list of tokens.
 
 mod access;
+mod alter;
 mod definition;
+mod event;
 mod expr;
 mod kind;
 mod literal;
@@ -10,6 +12,8 @@ mod live;
 mod scanner;
 mod select;
 mod statement;
+mod template;
+mod view;
 mod write;
 
 use std::sync::Arc;

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use super::template::Placeholder;
 use crate::error::{Cause, Error, Result};
 use crate::meter::HeapMark;
 use crate::value::text::is_word_byte;
@@ -26,6 +27,8 @@ pub struct Parser<'a> {
     pub compiled: usize,
     /// The strings in double quotes that no SELECT has claimed yet.
     pub double_quoted: Vec<Text>,
+    /// The expressions that stand for names in the definition that is being read.
+    pub holes: Vec<Placeholder>,
     /// The tree can be hundreds of times the size of its text.
     heap: HeapMark,
 }
@@ -44,6 +47,7 @@ impl<'a> Parser<'a> {
             is_stored: false,
             compiled: 0,
             double_quoted: Vec::new(),
+            holes: Vec::new(),
             heap,
         }
     }
@@ -71,6 +75,7 @@ impl<'a> Parser<'a> {
             at: 0,
             quiet: true,
             double_quoted: Vec::new(),
+            holes: Vec::new(),
             ..*self
         };
         let parsed = inner.finish(rule).ok();
@@ -159,6 +164,7 @@ impl<'a> Parser<'a> {
         rule(&mut Self {
             quiet: true,
             double_quoted: Vec::new(),
+            holes: Vec::new(),
             ..*self
         })
     }

@@ -7,13 +7,7 @@ use super::write::can_explain;
 use crate::error::Result;
 use crate::query::syntax::{Command, Expr, Statement, Verb};
 
-const UNSUPPORTED_STATEMENTS: &[(&str, &str)] = &[
-    ("ALTER", "ALTER: use DEFINE … OVERWRITE"),
-    ("REBUILD", "REBUILD: use DEFINE INDEX OVERWRITE"),
-    ("SHOW", "SHOW CHANGES: use LIVE CHANGES"),
-    ("SLEEP", "SLEEP"),
-    ("ACCESS", "access grants"),
-];
+const UNSUPPORTED_STATEMENTS: &[(&str, &str)] = &[("SLEEP", "SLEEP"), ("ACCESS", "access grants")];
 
 impl Parser<'_> {
     pub fn statements(&mut self) -> Result<Vec<Statement>> {
@@ -105,6 +99,8 @@ impl Parser<'_> {
             Statement::Import(self.eat_one_of(&[("= true", true), ("= false", false)]).unwrap_or(true))
         } else if self.eat("KILL") {
             Statement::Kill(self.expr()?)
+        } else if self.eat("SHOW CHANGES") {
+            Statement::Expr(Expr::Command(Box::new(self.show_changes()?)))
         } else if self.eat("INFO FOR LIVE") {
             Statement::InfoLive
         } else if self.eat("LIVE") {
@@ -152,11 +148,15 @@ impl Parser<'_> {
         } else if self.eat("INSERT") {
             Command::Write(self.insert()?)
         } else if self.eat("DEFINE") {
-            self.define()?
+            self.with_holes(Self::define)?
         } else if self.eat("REMOVE") {
-            self.remove()?
+            self.with_holes(Self::remove)?
+        } else if self.starts_alter() {
+            self.with_holes(Self::alter)?
+        } else if self.eat("REBUILD INDEX") {
+            self.with_holes(Self::rebuild)?
         } else if self.eat("INFO FOR") {
-            self.info()?
+            self.with_holes(Self::info)?
         } else {
             return Ok(None);
         };

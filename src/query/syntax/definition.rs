@@ -1,8 +1,9 @@
 //! `DEFINE` and `REMOVE`. The catalog stores definitions as their printed text.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Expr, Path};
+use super::{Expr, Path, Select};
 use crate::error::{Result, bail};
 use crate::query::Kind;
 use crate::value::Text;
@@ -44,6 +45,7 @@ pub enum Definition {
     Table(DefineTable),
     Field(DefineField),
     Index(DefineIndex),
+    Event(DefineEvent),
     Function(DefineFunction),
     Param(DefineParam),
     User(DefineUser),
@@ -57,6 +59,7 @@ pub enum Removal {
     Table(Text),
     Field(Path, Text),
     Index(Text, Text),
+    Event(Text, Text),
     Function(Text),
     Param(Text),
     User(Text, Level),
@@ -75,6 +78,8 @@ pub struct DefineDatabase {
     pub name: Text,
     /// Tables must be defined before they are written to.
     pub strict: bool,
+    /// For each of its tables that has none of its own.
+    pub changefeed: Option<Changefeed>,
     pub comment: Option<Text>,
 }
 
@@ -130,8 +135,58 @@ pub struct DefineTable {
     /// `TYPE NORMAL`, not `TYPE ANY`. With no graph edges the two act alike.
     pub normal: bool,
     pub schemafull: bool,
+    /// A row that is written goes to views, events and plain live queries, and is not stored.
+    pub drop: bool,
+    /// `AS SELECT`. It has only fields, tables, WHERE and GROUP.
+    pub view: Option<Arc<Select>>,
+    pub changefeed: Option<Changefeed>,
     pub permissions: Permissions,
     pub comment: Option<Text>,
+}
+
+impl DefineTable {
+    /// Fails if it has a clause that a copy of PostgreSQL's table cannot have.
+    pub fn refuse_as_mirror(&self) -> Result<()> {
+        let problem = if self.view.is_some() {
+            "be a view. Give the view another name"
+        } else if self.drop {
+            "be a DROP table"
+        } else if self.changefeed.is_some() {
+            "have a CHANGEFEED. Use LIVE CHANGES, or put the CHANGEFEED on a view of it"
+        } else {
+            return Ok(());
+        };
+        bail!(
+            "Table '{}' is a mirror of PostgreSQL, so it cannot {problem}",
+            self.name
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Changefeed {
+    pub retention: Duration,
+    /// `INCLUDE ORIGINAL`: a change also tells what the row was.
+    pub original: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DefineEvent {
+    pub name: Text,
+    pub table: Text,
+    /// Set by `ASYNC`.
+    pub detached: Option<Detached>,
+    pub when: Expr,
+    pub then: Vec<Expr>,
+    pub comment: Option<Text>,
+}
+
+/// Of an event whose failure does not fail the write that set it off.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Detached {
+    pub retries: u16,
+    /// How many such events may lead up to this one.
+    pub max_depth: u16,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,6 +232,8 @@ pub struct DefineIndex {
     pub table: Text,
     pub columns: Vec<Path>,
     pub unique: bool,
+    /// Of a `COUNT` index, which has no columns: the rows that it counts.
+    pub count: Option<Expr>,
     pub comment: Option<Text>,
 }
 
@@ -215,6 +272,18 @@ pub enum Secret {
     Hash(Text),
 }
 
+impl Secret {
+    /// Of a user with no password. No password matches it.
+    pub const NONE: Self = Self::Hash(Text::const_new(""));
+}
+
+/// One part of a `DURATION` clause.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lifetime {
+    Token(Duration),
+    Session(Option<Duration>),
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Lifetimes {
     pub token: Duration,
@@ -222,6 +291,13 @@ pub struct Lifetimes {
 }
 
 impl Lifetimes {
+    pub fn set(&mut self, lifetime: Lifetime) {
+        match lifetime {
+            Lifetime::Token(token) => self.token = token,
+            Lifetime::Session(session) => self.session = session,
+        }
+    }
+
     /// When a session that starts now ends, given when its token does.
     pub fn session_end(&self, now: jiff::Timestamp, token_expires: Option<jiff::Timestamp>) -> Option<jiff::Timestamp> {
         self.session

@@ -1,5 +1,6 @@
 //! The syntax tree. Every node that is parsed prints as text that parses back to it.
 
+mod alter;
 mod assignment;
 mod definition;
 mod expr;
@@ -11,8 +12,10 @@ mod print_statement;
 mod redact;
 mod statement;
 mod summary;
+mod template;
 mod walk;
 
+pub use alter::{Alter, Alteration};
 pub use definition::*;
 pub use expr::*;
 pub use operator::{Operator, Precedence};
@@ -21,4 +24,5 @@ pub use print::PathText;
 pub use redact::without_text;
 pub use statement::*;
 pub use summary::{Columns, FieldPath, RowPaths, Summary, SummaryCell};
+pub use template::{Hole, Piece, Template};
 pub use walk::{Nesting, visit_path};

@@ -1,13 +1,14 @@
-//! Prints `DEFINE`, `REMOVE` and `INFO`. Definitions are stored as this text.
+//! Prints the statements that change or describe definitions. Definitions are stored as this text.
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::print::{Bare, apart_from, item, spelling};
+use super::print::{Bare, apart_from, item, list, spelling};
 use super::print_statement::{clause, flag, paths};
 use super::{
-    Action, Command, DefineAccess, DefineField, Definition, Level, Lifetimes, OnConflict, PathText, Permissions,
-    Removal, Role, Rule, Secret, Subject, Verifier,
+    Action, Changefeed, Command, DefineAccess, DefineField, Definition, Detached, Expr, Level, Lifetimes, OnConflict,
+    PathText, Permissions, Removal, Role, Rule, Secret, Subject, Verifier,
 };
+use crate::query::Kind;
 use crate::value::text::{Joined, Name, Quoted};
 use crate::value::{Text, Value};
 
@@ -16,29 +17,57 @@ impl Display for Command {
         match self {
             Self::Write(write) => write.fmt(f),
             Self::Define(on_conflict, definition) => definition.write(f, *on_conflict),
-            Self::Remove { what, if_exists } => {
-                let (keyword, rest) = match what {
-                    Removal::Namespace(name) => ("NAMESPACE", Name(name).to_string()),
-                    Removal::Database(name) => ("DATABASE", Name(name).to_string()),
-                    Removal::Table(name) => ("TABLE", Name(name).to_string()),
-                    Removal::Field(path, table) => ("FIELD", format!("{} ON {}", PathText(path), Name(table))),
-                    Removal::Index(name, table) => ("INDEX", format!("{} ON {}", Name(name), Name(table))),
-                    Removal::Function(name) => ("FUNCTION", format!("fn::{name}")),
-                    Removal::Param(name) => ("PARAM", format!("${}", Bare(name))),
-                    Removal::User(name, level) => ("USER", format!("{} ON {level}", Name(name))),
-                    Removal::Access(name, level) => ("ACCESS", format!("{} ON {level}", Name(name))),
-                    Removal::Cursor(name) => ("CURSOR", Name(name).to_string()),
-                };
-                write!(
-                    f,
-                    "REMOVE {keyword}{} {rest}",
-                    if *if_exists { " IF EXISTS" } else { "" }
-                )
+            Self::Remove { what, if_exists } => write_target(f, "REMOVE", what, *if_exists),
+            Self::Alter(alter) => alter.fmt(f),
+            Self::Rebuild {
+                index,
+                table,
+                if_exists,
+            } => write_target(f, "REBUILD", &Removal::Index(index.clone(), table.clone()), *if_exists),
+            Self::Info { subject, structure } => {
+                write!(f, "INFO FOR {subject}")?;
+                flag(f, "STRUCTURE", *structure)
             }
-            Self::Info(Subject::Level(level)) => write!(f, "INFO FOR {level}"),
-            Self::Info(Subject::Table(name)) => write!(f, "INFO FOR TABLE {}", Name(name)),
-            Self::Info(Subject::User(name, level)) => {
-                write!(f, "INFO FOR USER {}", Name(name))?;
+            Self::Show(show) => {
+                f.write_str("SHOW CHANGES FOR")?;
+                flag(f, "DATABASE", show.table.is_none())?;
+                clause(f, "TABLE", show.table.as_deref().map(Name))?;
+                write!(f, " SINCE {}", item(&show.since))?;
+                clause(f, "LIMIT", show.limit.as_ref().map(item))
+            }
+            Self::Template(template) => template.fmt(f),
+        }
+    }
+}
+
+/// The start of a statement about a definition that exists.
+pub(super) fn write_target(f: &mut Formatter, verb: &str, what: &Removal, if_exists: bool) -> Result {
+    let (keyword, rest) = match what {
+        Removal::Namespace(name) => ("NAMESPACE", Name(name).to_string()),
+        Removal::Database(name) => ("DATABASE", Name(name).to_string()),
+        Removal::Table(name) => ("TABLE", Name(name).to_string()),
+        Removal::Field(path, table) => ("FIELD", format!("{} ON {}", PathText(path), Name(table))),
+        Removal::Index(name, table) => ("INDEX", format!("{} ON {}", Name(name), Name(table))),
+        Removal::Event(name, table) => ("EVENT", format!("{} ON {}", Name(name), Name(table))),
+        Removal::Function(name) => ("FUNCTION", format!("fn::{name}")),
+        Removal::Param(name) => ("PARAM", format!("${}", Bare(name))),
+        Removal::User(name, level) => ("USER", format!("{} ON {level}", Name(name))),
+        Removal::Access(name, level) => ("ACCESS", format!("{} ON {level}", Name(name))),
+        Removal::Cursor(name) => ("CURSOR", Name(name).to_string()),
+    };
+    write!(f, "{verb} {keyword}")?;
+    flag(f, "IF EXISTS", if_exists)?;
+    write!(f, " {rest}")
+}
+
+impl Display for Subject {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        match self {
+            Self::Level(level) => level.fmt(f),
+            Self::Table(name) => write!(f, "TABLE {}", Name(name)),
+            Self::Index(name, table) => write!(f, "INDEX {} ON {}", Name(name), Name(table)),
+            Self::User(name, level) => {
+                write!(f, "USER {}", Name(name))?;
                 clause(f, "ON", level.as_ref())
             }
         }
@@ -67,18 +96,37 @@ impl Definition {
             Self::Database(database) => {
                 head("DATABASE", &Name(&database.name))?;
                 flag(f, "STRICT", database.strict)?;
-                comment(f, &database.comment)
+                comment(f, &database.comment)?;
+                clause(f, "CHANGEFEED", database.changefeed)
             }
             Self::Table(table) => {
                 head("TABLE", &Name(&table.name))?;
                 f.write_str(if table.normal { " TYPE NORMAL" } else { " TYPE ANY" })?;
+                flag(f, "DROP", table.drop)?;
                 f.write_str(if table.schemafull { " SCHEMAFULL" } else { " SCHEMALESS" })?;
                 comment(f, &table.comment)?;
+                clause(f, "AS", table.view.as_ref())?;
+                clause(f, "CHANGEFEED", table.changefeed)?;
                 permissions(f, &table.permissions, &Action::NAMES)
             }
             Self::Field(field) => {
                 head("FIELD", &PathText(&field.path))?;
                 write_field(f, field)
+            }
+            Self::Event(event) => {
+                head("EVENT", &Name(&event.name))?;
+                write!(f, " ON {}", Name(&event.table))?;
+                clause(f, "ASYNC", event.detached)?;
+                write!(f, " WHEN {} THEN {}", item(&event.when), list(&event.then))?;
+                comment(f, &event.comment)
+            }
+            Self::Index(index) if let Some(condition) = &index.count => {
+                head("INDEX", &Name(&index.name))?;
+                write!(f, " ON {} COUNT", Name(&index.table))?;
+                if *condition != Expr::TRUE {
+                    write!(f, " WHERE {}", item(condition))?;
+                }
+                comment(f, &index.comment)
             }
             Self::Index(index) => {
                 head("INDEX", &Name(&index.name))?;
@@ -88,12 +136,7 @@ impl Definition {
             }
             Self::Function(function) => {
                 head("FUNCTION", &format_args!("fn::{}", function.name))?;
-                let params = function
-                    .params
-                    .iter()
-                    .map(|(name, kind)| format!("${}: {kind}", Bare(name)));
-                write!(f, "({})", Joined(params, ", "))?;
-                clause(f, "->", function.returns.as_ref())?;
+                write_signature(f, &function.params, function.returns.as_ref())?;
                 write!(f, " {}", function.body)?;
                 comment(f, &function.comment)?;
                 write!(f, " PERMISSIONS {}", function.permission)
@@ -123,6 +166,12 @@ impl Definition {
 
 fn comment(f: &mut Formatter, comment: &Option<Text>) -> Result {
     clause(f, "COMMENT", comment.as_deref().map(Quoted))
+}
+
+pub(super) fn write_signature(f: &mut Formatter, params: &[(Text, Kind)], returns: Option<&Kind>) -> Result {
+    let params = params.iter().map(|(name, kind)| format!("${}: {kind}", Bare(name)));
+    write!(f, "({})", Joined(params, ", "))?;
+    clause(f, "->", returns)
 }
 
 fn write_field(f: &mut Formatter, field: &DefineField) -> Result {
@@ -173,7 +222,7 @@ fn write_access(f: &mut Formatter, access: &DefineAccess) -> Result {
     comment(f, &access.comment)
 }
 
-fn permissions(f: &mut Formatter, permissions: &Permissions, actions: &[(&str, Action)]) -> Result {
+pub(super) fn permissions(f: &mut Formatter, permissions: &Permissions, actions: &[(&str, Action)]) -> Result {
     let mut groups: Vec<(&Rule, Vec<&str>)> = Vec::new();
     for (name, action) in actions {
         let rule = permissions.rule(*action);
@@ -207,6 +256,19 @@ impl Display for Rule {
             Self::Full => f.write_str("FULL"),
             Self::Where(condition) => write!(f, "WHERE {}", item(condition)),
         }
+    }
+}
+
+impl Display for Changefeed {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        Value::from(self.retention).fmt(f)?;
+        flag(f, "INCLUDE ORIGINAL", self.original)
+    }
+}
+
+impl Display for Detached {
+    fn fmt(&self, f: &mut Formatter) -> Result {
+        write!(f, "RETRY {} MAXDEPTH {}", self.retries, self.max_depth)
     }
 }
 

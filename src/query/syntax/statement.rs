@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Definition, Expr, Level, OnConflict, Path, Removal, SummaryCell};
+use super::{Alter, Definition, Expr, Level, OnConflict, Path, Removal, SummaryCell, Template};
 use crate::value::{Text, Value};
 
 /// What may stand only at the top of a query, and everything else as an expression.
@@ -103,6 +103,14 @@ impl Select {
         }
     }
 
+    /// The tables that FROM names.
+    pub fn tables(&self) -> impl Iterator<Item = &Text> {
+        self.from.iter().filter_map(|target| match target {
+            Expr::Value(Value::Table(name)) => Some(name),
+            _ => None,
+        })
+    }
+
     /// The subquery that it reads, if FROM has one and nothing else.
     pub fn subquery(&self) -> Option<&Self> {
         match &self.from[..] {
@@ -185,14 +193,50 @@ impl PartialEq for DoubleQuoted {
 pub enum Command {
     Write(Write),
     Define(OnConflict, Definition),
-    Remove { what: Removal, if_exists: bool },
-    Info(Subject),
+    Remove {
+        what: Removal,
+        if_exists: bool,
+    },
+    Alter(Alter),
+    Rebuild {
+        index: Text,
+        table: Text,
+        if_exists: bool,
+    },
+    /// `structure` asks for objects in place of text.
+    Info {
+        subject: Subject,
+        structure: bool,
+    },
+    Show(ShowChanges),
+    Template(Template),
+}
+
+impl Command {
+    pub fn only_reads(&self) -> bool {
+        match self {
+            Self::Info { .. } | Self::Show(_) => true,
+            Self::Template(template) => template.only_reads,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ShowChanges {
+    /// `None` for the whole database.
+    pub table: Option<Text>,
+    /// A versionstamp or a datetime.
+    pub since: Expr,
+    pub limit: Option<Expr>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Subject {
     Level(Level),
     Table(Text),
+    /// An index, and its table.
+    Index(Text, Text),
     User(Text, Option<Level>),
 }
 

@@ -58,11 +58,11 @@ impl Expr {
                 otherwise.as_deref().into_iter().for_each(same);
             }
             Self::Select(select) => select.for_each_child(visit),
-            Self::Command(command) => {
-                if let Command::Write(write) = &**command {
-                    visit_write(write, visit);
-                }
-            }
+            Self::Command(command) => match &**command {
+                Command::Write(write) => visit_write(write, visit),
+                Command::Template(template) => template.operands().for_each(same),
+                _ => {}
+            },
         }
     }
 

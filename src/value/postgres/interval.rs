@@ -112,6 +112,19 @@ impl Interval {
         Self::default().plus(self, -1)
     }
 
+    pub fn parts(self) -> [i128; 4] {
+        [self.months, self.days, self.micros, self.infinities]
+    }
+
+    pub fn from_parts([months, days, micros, infinities]: [i128; 4]) -> Self {
+        Self {
+            months,
+            days,
+            micros,
+            infinities,
+        }
+    }
+
     /// This one, and so many times the other.
     #[must_use]
     pub fn plus(self, other: Self, times: i64) -> Self {

@@ -8,6 +8,7 @@ mod relay;
 mod sharing;
 mod standby;
 mod transfers;
+mod views;
 
 use futures_util::future::join_all;
 use serde_json::{Value, json};

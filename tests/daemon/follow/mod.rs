@@ -21,6 +21,7 @@ mod schema;
 mod unseen;
 mod users;
 mod values;
+mod views;
 
 use serde_json::{Value, json};
 

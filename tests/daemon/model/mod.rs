@@ -232,6 +232,7 @@ impl Model {
     async fn judge(&mut self) {
         self.catch_up().await;
         self.count_shared().await;
+        assert!(self.writers[0].assert_views_equal_their_queries().await >= 3);
         self.claims.entry((self.last_commit, Timestamp::now())).or_default();
         let mut latest = String::new();
         for ((versionstamp, time), claims) in std::mem::take(&mut self.claims) {

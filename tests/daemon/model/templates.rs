@@ -103,6 +103,20 @@ pub const DEFINITIONS: &[&[&str]] = &[
         "FUNCTION OVERWRITE fn::may_enter($room: any) { LET $listed = $auth IN $room.members; IF $auth.role = 'admin' { RETURN true }; RETURN $listed }",
     ],
     &["PARAM OVERWRITE $floor VALUE 1", "PARAM OVERWRITE $floor VALUE 3"],
+    // Three views, each of the one before.
+    &[
+        "TABLE OVERWRITE listing AS SELECT room, author, n, score FROM item WHERE n != 0 PERMISSIONS FOR select WHERE {access}",
+        "TABLE OVERWRITE listing AS SELECT room, author, n, score FROM item WHERE room.open = true OR n > $floor PERMISSIONS FULL",
+        "TABLE OVERWRITE listing AS SELECT room, author, score, count(SELECT id FROM note WHERE item = $parent.id) AS n FROM item PERMISSIONS FOR select WHERE author = $auth",
+    ],
+    &[
+        "TABLE OVERWRITE tally AS SELECT room, n, count() AS rows, math::max(score) AS most FROM listing GROUP BY room, n PERMISSIONS FOR select WHERE {access}",
+        "TABLE OVERWRITE tally AS SELECT room, room.size AS n, count() AS rows, math::mean(score) AS most FROM listing GROUP BY room PERMISSIONS FULL",
+    ],
+    &[
+        "TABLE OVERWRITE summary AS SELECT room, math::sum(rows) AS rows, math::min(most) AS least FROM tally GROUP BY room PERMISSIONS FOR select WHERE fn::may_enter(room)",
+        "TABLE OVERWRITE summary AS SELECT room.owner AS owner, count() AS rows, array::len(array::distinct(n)) AS least FROM tally GROUP BY owner PERMISSIONS FOR select WHERE owner = $auth",
+    ],
 ];
 
 /// Rules under which users in the same rooms share a result, whatever the query.
@@ -156,6 +170,7 @@ pub const INDEXES: &[(&str, &str)] = &[
     ("room", "members"),
     ("note", "item"),
     ("note", "author"),
+    ("tally", "room"),
 ];
 
 pub const FILTERS: &[&str] = &[
@@ -284,4 +299,8 @@ pub const OTHER_QUERIES: &[&str] = &[
     "id, {of_membership} AS items FROM member",
     "id, stars, item.room.size AS size FROM note",
     "item.room AS room, count() AS notes FROM note GROUP BY room",
+    "id, score, author.name AS by FROM listing ORDER BY score DESC {window}",
+    "* FROM tally WHERE room = {room}",
+    "DIFF FROM tally ORDER BY most {window}",
+    "* FROM summary",
 ];

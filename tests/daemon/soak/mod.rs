@@ -201,6 +201,10 @@ impl Soak {
     /// Learns what the daemon has kept of a round, and runs every checker.
     async fn judge(&mut self, mut history: History, round: &str) -> History {
         history.survey = self.survey().await;
+        let mut root = self.daemon.root().await;
+        assert_eq!(root.assert_views_equal_their_queries().await, 1);
+        let counts = root.run("[census:1.items ?? 0, count(SELECT id FROM item)]").await;
+        assert_eq!(counts[0], counts[1], "the event's count, seed {}, {round}", self.seed);
         self.truth.extend(&history);
         for (guarantee, check) in CHECKERS {
             if let Err(fault) = check(&history, &self.truth) {

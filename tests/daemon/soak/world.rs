@@ -28,6 +28,9 @@ pub fn schema() -> String {
         DEFINE INDEX by_user ON member FIELDS user;
         DEFINE INDEX by_at ON ledger FIELDS at;
         DEFINE TABLE bulk;
+        DEFINE TABLE by_room AS SELECT room, count() AS rows, math::sum(n) AS sum, math::max(n) AS most FROM item GROUP BY room;
+        DEFINE EVENT count_items ON item WHEN $event != 'UPDATE'
+            THEN (UPSERT census:1 SET items += IF $event = 'CREATE' {{ 1 }} ELSE {{ -1 }});
         FOR $user IN 0..{USERS} {{ CREATE type::record('user', $user) }}"
     )
 }

@@ -1,6 +1,6 @@
 //! What is stored: backups, folders that are refused, and the format that every release must read.
 
-mod backup;
+pub mod backup;
 mod damage;
 mod format;
 mod released;

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::{Daemon, PASSWORD, eventually};
+use super::{Client, Daemon, PASSWORD, eventually};
 
 /// One field of each object.
 pub fn column(objects: &[Value], field: &str) -> Value {
@@ -68,4 +68,37 @@ impl Daemon {
         let (status, _, body) = self.http("POST /sql", &headers, query.as_bytes()).await;
         (status, serde_json::from_slice(&body).unwrap())
     }
+}
+
+impl Client {
+    /// Requires each view of the database to hold what its query gives, apart from ids. Gives the number of views.
+    pub async fn assert_views_equal_their_queries(&mut self) -> usize {
+        let views = self.run("(INFO FOR DB STRUCTURE).tables[WHERE view]").await;
+        let views = views.as_array().unwrap();
+        for view in views {
+            let name = view["name"].as_str().unwrap();
+            let query = view["view"].as_str().unwrap().strip_prefix("AS ").unwrap();
+            let both = self.run(&format!("[(SELECT * OMIT id FROM {name}), ({query})]")).await;
+            assert_eq!(comparable(&both[0]), comparable(&both[1]), "{name}: {query}");
+        }
+        views.len()
+    }
+}
+
+/// Rows in one order, with each number as a float, since a view's sums are.
+fn comparable(rows: &Value) -> Vec<String> {
+    let mut rows = rows.as_array().unwrap().clone();
+    // A query gives the group of `GROUP ALL` even if it has no rows.
+    rows.retain(|row| row["rows"] != 0);
+    for field in rows
+        .iter_mut()
+        .flat_map(|row| row.as_object_mut().unwrap().values_mut())
+    {
+        if let Some(number) = field.as_f64() {
+            *field = number.into();
+        }
+    }
+    let mut texts: Vec<_> = rows.iter().map(Value::to_string).collect();
+    texts.sort();
+    texts
 }

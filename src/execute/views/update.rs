@@ -1,0 +1,372 @@
+//! Takes one view through some changes. Its rows are written at the end, so a group that many of them touch is written once.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use super::groups::{Group, Step};
+use super::reads::Reader;
+use super::state::{Part, State, damaged, encoded};
+use super::{Maintenance, RowChange};
+use crate::catalog::{Address, Table};
+use crate::error::{Error, Result, bail};
+use crate::execute::{Dependency, Trace, counts, index};
+use crate::object;
+use crate::plan::Selection;
+use crate::plan::access::{AccessPath, ScanHints};
+use crate::plan::group::{Grouping, marked_as_mirrored};
+use crate::plan::order::Next;
+use crate::query::KeyRanges;
+use crate::query::projection::render;
+use crate::query::syntax::{Expr, Select};
+use crate::store::{KeyRange, Rows};
+use crate::value::{Object, RecordId, Value, cbor};
+
+/// What to do if the query fails on a row or a group.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnFailure {
+    Fail,
+    /// For a change that PostgreSQL has committed, which cannot be refused.
+    LeaveOut,
+}
+
+pub struct Update<'a> {
+    work: &'a Maintenance<'a>,
+    view: Arc<Table>,
+    select: Arc<Select>,
+    grouping: Option<Grouping>,
+    state: State<'a>,
+    /// The groups that have been touched, by their keys.
+    groups: BTreeMap<Value, Group>,
+    /// The rows to write, by their record keys. `None` deletes.
+    rows: BTreeMap<Value, Option<Value>>,
+}
+
+impl<'a> Update<'a> {
+    pub fn new(work: &'a Maintenance<'a>, view: Arc<Table>) -> Result<Self> {
+        let select = view.definition.view.clone().ok_or_else(damaged)?;
+        Ok(Self {
+            work,
+            grouping: Grouping::of_view(&select)?,
+            select,
+            state: State {
+                transaction: work.transaction,
+                space: view.view_state.ok_or_else(damaged)?,
+            },
+            view,
+            groups: BTreeMap::new(),
+            rows: BTreeMap::new(),
+        })
+    }
+
+    pub fn source_changed(&mut self, change: &RowChange) -> Result<()> {
+        let source = self.work.runner.table(&change.table)?;
+        match &change.after {
+            Some(row) if change.is_dropped => match self.contribution(&source, row)?.0 {
+                Some(contribution) => self.apply(&change.id, &contribution, Step::AddForGood),
+                None => Ok(()),
+            },
+            _ => self.refresh_stored(&source, &change.id),
+        }
+    }
+
+    /// Evaluates again whatever has read this row through a link or a subquery.
+    pub fn row_changed(&mut self, change: &RowChange) -> Result<()> {
+        if change.is_dropped {
+            return Ok(());
+        }
+        let mut readers = self.state.readers_of(change)?;
+        readers.sort();
+        readers.dedup();
+        for reader in readers {
+            match reader {
+                Reader::Member(source, Value::Record(id, _)) => {
+                    self.refresh_stored(&*self.work.runner.table(&source)?, &id)?;
+                }
+                Reader::Group(key) => _ = self.group(&key)?,
+                Reader::Member(..) => return Err(damaged()),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_read(&self, address: &Address) -> Result<bool> {
+        self.state.has_read(address)
+    }
+
+    /// For a view with a new query: its result takes the place of whatever rows the table has.
+    pub fn fill(&mut self) -> Result<()> {
+        let view = self.view.clone();
+        self.each_row(&view, |update, id, _| {
+            update.rows.insert(id.key().clone(), None);
+            Ok(())
+        })?;
+        self.refresh_all()
+    }
+
+    /// Evaluates every member and group again. Only those that come out differently are written.
+    pub fn refresh_all(&mut self) -> Result<()> {
+        let state = self.state;
+        for name in self.select.clone().tables() {
+            let source = self.work.runner.table(name)?;
+            // A mirror that is copied afresh loses rows with no change for each.
+            let members = KeyRange::prefixed(state.key(Part::Members, &[&name.clone().into()]));
+            for member in state.scan(&members, false) {
+                let id = member?.id().cloned().ok_or_else(damaged)?;
+                if state.transaction.row(source.space, &id)?.is_none() {
+                    self.refresh(&source, &id, None)?;
+                }
+            }
+            self.each_row(&source, |update, id, row| update.refresh(&source, id, Some(row)))?;
+        }
+        for group in state.scan(&KeyRange::prefixed(state.key(Part::Groups, &[])), false) {
+            self.group(group?.field("key"))?;
+        }
+        Ok(())
+    }
+
+    fn each_row(
+        &mut self,
+        table: &Table,
+        mut each: impl FnMut(&mut Self, &RecordId, &Object) -> Result<()>,
+    ) -> Result<()> {
+        let all_rows = AccessPath::new(table, &KeyRanges::everything(), ScanHints::default());
+        let runner = self.work.runner;
+        let scanned = runner.scan(&all_rows, |row, _| {
+            each(self, row.id().ok_or_else(damaged)?, &row)?;
+            Ok(Next::Row)
+        });
+        scanned.map(drop)
+    }
+
+    fn refresh_stored(&mut self, source: &Table, id: &RecordId) -> Result<()> {
+        self.work.runner.count_read()?;
+        let row = self.work.transaction.row(source.space, id)?;
+        self.refresh(source, id, row.as_ref())
+    }
+
+    /// Replaces what a source row has contributed with what it contributes now.
+    fn refresh(&mut self, source: &Table, id: &RecordId, row: Option<&Object>) -> Result<()> {
+        let key = self
+            .state
+            .key(Part::Members, &[&source.name().clone().into(), id.key()]);
+        let old = self.state.get(&key)?.unwrap_or_default();
+        let (mut new, trace) = match row {
+            Some(row) => self.contribution(source, row)?,
+            None => (None, Trace::new()),
+        };
+        if new.is_some() && self.unless_left_out(self.refuse_shared_key(source, id))?.is_none() {
+            new = None;
+        }
+        let reader = Reader::Member(source.name().clone(), id.clone().into());
+        let reads = self.state.file_reads(&reader, old.field("reads"), &trace)?;
+
+        let before = old.get("contribution");
+        // A row of a view without groups is its own record of what it was.
+        let after = new
+            .clone()
+            .map(|new| if self.grouping.is_some() { new } else { true.into() });
+        let is_same = matches!((before, &after), (Some(before), Some(after)) if before.is_identical(after));
+        if !is_same || self.grouping.is_none() {
+            if let Some(before) = before {
+                self.apply(id, before, Step::Remove)?;
+            }
+            if let Some(new) = &new {
+                self.apply(id, new, Step::Add)?;
+            }
+        }
+
+        let mut member = object! { "id" => id.clone() };
+        if let Some(after) = after {
+            member.insert("contribution", after);
+        }
+        if !reads.elements().is_empty() {
+            member.insert("reads", reads);
+        }
+        self.state.set(key, (member.len() > 1).then_some(&member))
+    }
+
+    /// A row's group key and its inputs to the aggregates or, with no groups, its result. `None` if it is not in the view.
+    fn contribution(&self, source: &Table, stored: &Object) -> Result<(Option<Value>, Trace)> {
+        let Maintenance { runner, scope, .. } = self.work;
+        let (contribution, trace) = self.evaluate(|| {
+            let source = runner.table(source.name())?;
+            let selection = Selection::under(*runner, Expr::TRUE, source, self.select.filter.as_ref(), scope)?;
+            let Some(row) = selection.admit(*runner, stored, scope)? else {
+                return Ok(None);
+            };
+            let scope = scope.on(&row);
+            let Some(grouping) = &self.grouping else {
+                return as_row(render(&self.select, &scope)?).map(Some);
+            };
+            let contribution = grouping.contribution(&scope)?;
+            // What is added must be exactly what will be read back to be taken out.
+            let parts = object! { "key" => contribution.key, "inputs" => contribution.inputs };
+            Ok(Some(cbor::load(&encoded(&parts))?.into()))
+        })?;
+        Ok((contribution.flatten(), trace))
+    }
+
+    /// Runs a part of the query, and gives what it read. The result is `None` if it failed and is left out.
+    fn evaluate<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(Option<T>, Trace)> {
+        let runner = self.work.runner;
+        if self.work.on_failure == OnFailure::LeaveOut {
+            // The time limit is then for each row, since the follower cannot split its commit.
+            self.work.scope.budget().extend();
+        }
+        let ((result, trace), definitions) = runner.noting_definitions(|| runner.traced(work));
+        for address in &definitions {
+            self.state.note_definition(address)?;
+        }
+        let is_own = |read: &Dependency| matches!(read, Dependency::Rows { space, .. } if *space == self.view.space);
+        if trace.iter().any(is_own) {
+            let cycle = Err(Error::invalid("It reads its own rows: views cannot form a cycle"));
+            return Ok((self.unless_left_out(cycle)?, Trace::new()));
+        }
+        Ok((self.unless_left_out(result)?, trace))
+    }
+
+    fn unless_left_out<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if self.work.on_failure == OnFailure::LeaveOut && !error.is_fatal() => {
+                // The message may quote the row, which the log must not hold.
+                tracing::warn!(view = %self.view.name(), "left a row out of a view, since its query fails on it");
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn apply(&mut self, id: &RecordId, contribution: &Value, step: Step) -> Result<()> {
+        if self.grouping.is_none() {
+            let row = (step != Step::Remove).then(|| contribution.clone());
+            self.rows.insert(id.key().clone(), row);
+            return Ok(());
+        }
+        let state = self.state;
+        let group = self.group(contribution.field("key"))?;
+        group.apply(state, contribution.field("inputs").elements(), step)
+    }
+
+    /// Without groups, a row keeps its key, so two sources cannot both have it.
+    fn refuse_shared_key(&self, source: &Table, id: &RecordId) -> Result<()> {
+        if self.grouping.is_some() {
+            return Ok(());
+        }
+        for other in self.select.tables().filter(|other| *other != source.name()) {
+            let member = self
+                .state
+                .get(&self.state.key(Part::Members, &[&other.clone().into(), id.key()]))?;
+            if member.is_some_and(|member| member.get("contribution").is_some()) {
+                bail!("{id} has the same key as a row of '{other}', so the two would be one row of the view");
+            }
+        }
+        Ok(())
+    }
+
+    fn group(&mut self, key: &Value) -> Result<&mut Group> {
+        let grouping = self.grouping.as_ref().ok_or_else(damaged)?;
+        Ok(match self.groups.entry(key.clone()) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Group::load(self.state, grouping, key)?),
+        })
+    }
+
+    /// Writes the groups and rows, and gives the changes to the latter.
+    pub fn finish(mut self) -> Result<Vec<RowChange>> {
+        for mut group in std::mem::take(&mut self.groups).into_values() {
+            let (row, trace) = match &self.grouping {
+                Some(grouping) if group.rows > 0 => self.evaluate(|| self.group_row(grouping, &group))?,
+                _ => (None, Trace::new()),
+            };
+            let reader = Reader::Group(group.key.clone());
+            group.reads = self.state.file_reads(&reader, &group.reads, &trace)?;
+            self.rows.insert(group.key.clone(), row);
+            group.save(self.state)?;
+        }
+        // Rows go first, so that their unique values are free for those that come.
+        let (gone, kept): (Vec<_>, Vec<_>) = std::mem::take(&mut self.rows)
+            .into_iter()
+            .partition(|(_, row)| row.is_none());
+        let mut changes = Vec::new();
+        for (key, row) in gone.into_iter().chain(kept) {
+            changes.extend(self.write_row(key, row)?);
+        }
+        Ok(changes)
+    }
+
+    fn group_row(&self, grouping: &Grouping, group: &Group) -> Result<Value> {
+        let scope = &self.work.scope;
+        let is_of_mirror = grouping.is_of_mirror(scope);
+        // Storing the key took the marks off a mirror's values.
+        let marked = |part: &Value| {
+            if is_of_mirror {
+                marked_as_mirrored(part.clone())
+            } else {
+                part.clone()
+            }
+        };
+        let key = group.key.elements().iter().map(marked).collect();
+        let (_, result) = grouping.result_from(&self.select, &key, group.values(is_of_mirror)?, scope)?;
+        as_row(result)
+    }
+
+    fn write_row(&self, key: Value, result: Option<Value>) -> Result<Option<RowChange>> {
+        let transaction = self.work.transaction;
+        let Value::Record(id, _) = Value::from(RecordId::new(self.view.name().clone(), key.to_local())).to_local()
+        else {
+            return Err(damaged());
+        };
+        let before = transaction.row(self.view.space, &id)?;
+        let after = match result {
+            Some(Value::Object(mut row)) => {
+                row.insert("id", id.clone());
+                self.unless_left_out(self.fit(&id, row))?
+            }
+            _ => None,
+        };
+        match (&before, &after) {
+            (None, None) => return Ok(None),
+            (Some(before), Some(after)) if before.is_identical(after) => return Ok(None),
+            _ => {}
+        }
+        let mut view = self.view.clone();
+        if self.work.on_failure == OnFailure::LeaveOut {
+            // As on a mirror, UNIQUE cannot refuse what PostgreSQL has accepted.
+            for index in &mut Arc::make_mut(&mut view).indexes {
+                index.definition.unique = false;
+            }
+        }
+        counts::update(transaction, &view, before.as_ref(), after.as_ref())?;
+        index::put_row(transaction, &view, &id, before.clone(), after.clone())?;
+        Ok(Some(RowChange {
+            table: view.name().clone(),
+            space: view.space,
+            id,
+            before,
+            after,
+            is_dropped: false,
+        }))
+    }
+
+    /// The row as it is stored. Fails if it is too large, or if an index cannot hold it.
+    fn fit(&self, id: &RecordId, row: Object) -> Result<Object> {
+        let row = Value::from(row.to_local());
+        self.work.scope.budget().limits.check(&row)?;
+        let Value::Object(row) = row else { return Err(damaged()) };
+        for index in &self.view.indexes {
+            index::entries(index, id, &row)?;
+        }
+        Ok(row)
+    }
+}
+
+fn as_row(result: Value) -> Result<Value> {
+    if !matches!(result, Value::Object(_)) {
+        bail!(
+            "Its rows must be objects, not {}. Select fields, without VALUE",
+            result.brief()
+        );
+    }
+    Ok(result)
+}

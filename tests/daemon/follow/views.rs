@@ -1,0 +1,69 @@
+//! Named views of mirrors.
+
+use serde_json::json;
+
+use super::{Database, Sidecar};
+
+#[tokio::test]
+async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
+    let database = Database::new(
+        "CREATE TABLE shops (id int PRIMARY KEY, city text);
+        CREATE TABLE sales (id int PRIMARY KEY, shop int REFERENCES shops, price numeric, n int);
+        INSERT INTO shops VALUES (1, 'Oslo'), (2, 'Rome'), (3, NULL);
+        INSERT INTO sales SELECT n, 1 + n % 3, NULLIF(n % 4, 0) * 1.25, n FROM generate_series(1, 20) n",
+    );
+    let mut sidecar = Sidecar::of(&database, &["shops", "sales"]).await;
+    sidecar
+        .read(
+            "DEFINE TABLE by_city AS SELECT shop.city AS city, count() AS rows, math::sum(price) AS sum, math::max(n) AS most
+                FROM sales WHERE n != 7 GROUP BY city CHANGEFEED 1h;
+            DEFINE TABLE total AS SELECT math::sum(rows) AS rows FROM by_city GROUP ALL;
+            DEFINE TABLE cheap AS SELECT n, price FROM sales WHERE price < 2; DEFINE INDEX one ON cheap FIELDS n UNIQUE",
+        )
+        .await;
+    for change in [
+        "SELECT 1",
+        "UPDATE sales SET price = price + 0.5 WHERE id < 9; DELETE FROM sales WHERE id = 20",
+        "UPDATE shops SET city = 'Rome' WHERE id = 1",
+        "ALTER TABLE sales ADD note text DEFAULT 'x'; INSERT INTO sales VALUES (30, 3, 1, 13)",
+        "ALTER TABLE sales ALTER n TYPE bigint USING n + 1; DELETE FROM sales WHERE id < 3",
+        "ALTER TABLE shops ALTER city TYPE varchar(9) USING upper(city)",
+        "TRUNCATE sales; INSERT INTO sales VALUES (1, 2, 1.5, 1)",
+    ] {
+        database.run(change);
+        sidecar.read("RETURN 1").await;
+        assert_eq!(sidecar.root.assert_views_equal_their_queries().await, 3, "{change}");
+    }
+    sidecar.stop(&database).await;
+    database.run("INSERT INTO sales VALUES (2, 2, 2, 2)");
+    sidecar.restart().await;
+    let read = "[(SELECT city, rows, most FROM by_city), total:[].rows]";
+    let expected = json!([[{ "city": "ROME", "rows": 2, "most": 2 }], 2.0]);
+    assert_eq!(sidecar.read(read).await, expected);
+    assert!(sidecar.root.run("SHOW CHANGES FOR TABLE by_city SINCE 0").await[3].is_object());
+
+    for (definition, problem) in [
+        ("DEFINE EVENT e ON sales THEN {}", "come from the mirror 'sales'"),
+        ("DEFINE EVENT e ON total THEN {}", "come from the mirror 'sales'"),
+        (
+            "DEFINE TABLE OVERWRITE shops AS SELECT * FROM sales",
+            "cannot be a view",
+        ),
+        ("ALTER TABLE shops CHANGEFEED 1h", "cannot have a CHANGEFEED"),
+    ] {
+        let error = sidecar.root.error(definition).await;
+        assert!(error.contains(problem), "{definition}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_mirrors_field_keeps_its_altered_rule_when_the_table_changes() {
+    let database = Database::new("CREATE TABLE t (id int PRIMARY KEY, secret text); INSERT INTO t VALUES (1, 'x')");
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    let rules = "ALTER TABLE t PERMISSIONS FULL; ALTER FIELD secret ON t PERMISSIONS NONE";
+    sidecar.read(rules).await;
+    database.run("ALTER TABLE t ADD n int DEFAULT 3; UPDATE t SET n = 4");
+    assert_eq!(sidecar.read("t:1.n").await, 4);
+    let seen = sidecar.daemon.user("user:ann").await.run("SELECT * FROM t").await;
+    assert_eq!(seen, json!([{ "id": "t:1", "n": 4 }]));
+}
