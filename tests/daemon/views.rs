@@ -114,3 +114,21 @@ async fn views_events_counts_and_history_go_on_after_a_crash_and_a_restore() {
         assert_eq!(root.run(read).await, json!([[19], 19, 18]));
     }
 }
+
+#[tokio::test]
+async fn a_dropped_row_enters_no_kept_result() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.hello().await;
+    root.run("DEFINE TABLE t DROP; LIVE SELECT * FROM t SYNC; LIVE SELECT count() FROM t GROUP ALL SYNC")
+        .await;
+    root.settle().await;
+    root.run("CREATE t:1; BEGIN; CREATE t:1; CREATE t:1; COMMIT").await;
+    let frames = root.settle().await;
+    let mut changes = frames.iter().filter_map(|frame| frame["changes"].as_array()).flatten();
+    // The count's first result may come only now.
+    assert!(
+        changes.all(|change| change["result"] == json!({ "count": 0 })),
+        "{frames:?}"
+    );
+}

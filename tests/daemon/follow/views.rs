@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{Database, Sidecar};
+use crate::cli_support::folder;
 
 #[tokio::test]
 async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
@@ -66,4 +67,31 @@ async fn a_mirrors_field_keeps_its_altered_rule_when_the_table_changes() {
     assert_eq!(sidecar.read("t:1.n").await, 4);
     let seen = sidecar.daemon.user("user:ann").await.run("SELECT * FROM t").await;
     assert_eq!(seen, json!([{ "id": "t:1", "n": 4 }]));
+}
+
+#[tokio::test]
+async fn a_view_from_a_migration_is_filled_by_the_first_copy_and_emptied_with_its_mirror() {
+    let database = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, code text); CREATE TABLE other (id int PRIMARY KEY);
+        INSERT INTO t VALUES (1, '5'), (2, 'not a number')",
+    );
+    database.publish(&["t", "other"]);
+    let schema = "DEFINE TABLE IF NOT EXISTS t; DEFINE TABLE v AS SELECT <int> code AS n FROM t";
+    let migrations = folder(&[("1.surql", schema)]);
+    let config = |tables| {
+        format!(
+            "schema.migrations = {:?}\n{}",
+            migrations.path(),
+            database.section(tables)
+        )
+    };
+    let mut sidecar = Sidecar::start(&config(&["t", "other"])).await;
+    assert_eq!(sidecar.read("SELECT VALUE n FROM v").await, json!([5]));
+    database.run("UPDATE t SET code = CASE id WHEN 1 THEN 'x' ELSE '7' END");
+    assert_eq!(sidecar.read("SELECT VALUE n FROM v").await, json!([7]));
+
+    sidecar.stop(&database).await;
+    std::fs::write(sidecar.daemon.path("config.toml"), config(&["other"])).unwrap();
+    sidecar.restart().await;
+    assert_eq!(sidecar.read("SELECT * FROM t, v").await, json!([]));
 }
