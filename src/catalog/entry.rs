@@ -1,8 +1,8 @@
 //! One definition, and the row that stores it.
 //!
 //! The row is `{id, definitions, spaces}`: statements as text, and a space (or a stamp, or 0) for
-//! each. A user's row also has `key`. A table's may have `mirror`, and the spaces `view_state` and `changes`. The row
-//! of PostgreSQL's schema has only `schema`, as JSON, and the list of a database's views has only `views`.
+//! each. A user's row also has `key`. A table's may have `mirror`, and the spaces `view_state`, `changes` and `plain_rows`.
+//! The row of PostgreSQL's schema has only `schema`, as JSON, and the list of a database's views has only `views`.
 
 use std::sync::Arc;
 
@@ -78,6 +78,7 @@ impl Entry {
                 .chain([table.space])
                 .chain(table.view_state)
                 .chain(table.changes)
+                .chain(table.plain_rows)
                 .collect(),
             _ => Vec::new(),
         }
@@ -124,6 +125,9 @@ impl Entry {
                 }
                 if let Some(space) = table.view_state {
                     row.insert("view_state", space.0);
+                }
+                if let Some(space) = table.plain_rows {
+                    row.insert("plain_rows", space.0);
                 }
                 if let Some(space) = table.changes {
                     row.insert("changes", space.0);
@@ -202,6 +206,7 @@ impl Entry {
                 let space = |name| row.field(name).as_int().map(|number| Space(number.cast_unsigned()));
                 table.view_state = space("view_state");
                 table.changes = space("changes");
+                table.plain_rows = space("plain_rows");
                 Self::Table(table.analyzed()?.into())
             }
             Definition::Field(_) | Definition::Index(_) | Definition::Event(_) => return Err(damaged()),

@@ -8,6 +8,7 @@ mod address;
 mod columns;
 mod entry;
 mod footprint;
+pub mod graph;
 mod identity;
 pub mod key;
 mod mirror_types;

@@ -29,6 +29,8 @@ pub struct Table {
     /// Set if the rows are a copy of another database's, with what the follower knows of the original.
     pub mirror: Option<Value>,
     pub mirror_types: MirrorTypes,
+    /// Set once a table that holds edges has had a row that only looks like one. It has the id of each such row.
+    pub plain_rows: Option<Space>,
     /// Places in `fields`, each after those that it reads.
     computed: Vec<usize>,
     /// Places in `fields` of those that some identity may not select.
@@ -115,6 +117,7 @@ impl Table {
             changes: None,
             mirror: None,
             mirror_types: MirrorTypes::default(),
+            plain_rows: None,
             computed: Vec::new(),
             restricted: Vec::new(),
             rules_read_computed: false,
@@ -220,12 +223,15 @@ impl Table {
         self.indexes.iter().chain(&self.counts)
     }
 
+    /// One that was defined, and no internal one.
     pub fn index(&self, name: &str) -> Option<&Index> {
-        self.all_indexes().find(|index| index.definition.name == name)
+        self.all_indexes()
+            .find(|index| index.definition.name == name && !index.definition.is_internal())
     }
 
     pub fn remove_index(&mut self, name: &str) {
-        self.indexes.retain(|index| index.definition.name != name);
+        self.indexes
+            .retain(|index| index.definition.name != name || index.definition.is_internal());
         self.counts.retain(|index| index.definition.name != name);
     }
 

@@ -33,7 +33,7 @@ impl<'a> Visibility<'a> {
     pub fn new(table: &'a Table, identity: &Identity, scope: &Scope, on_error: OnError) -> Self {
         Self {
             table,
-            filtered: !identity.is_system() && !scope.in_rule,
+            filtered: applies_rules(identity, scope),
             on_error,
         }
     }
@@ -293,6 +293,11 @@ impl<'a> Visibility<'a> {
             self.table.name()
         ))
     }
+}
+
+/// Whether the tables' rules decide what this identity sees in this scope.
+pub fn applies_rules(identity: &Identity, scope: &Scope) -> bool {
+    !identity.is_system() && !scope.in_rule
 }
 
 /// Whether a function's or a param's rule lets this identity use it.

@@ -80,7 +80,10 @@ impl Runner<'_> {
                 );
                 Err(Error::new(Cause::AlreadyExists(kind, name), message))
             }
-            _ => self.put_definition(&address, Some(&self.new_entry(definition.clone(), old, scope)?), scope),
+            _ => {
+                let entry = self.new_entry(definition.clone(), old, scope)?;
+                self.put_definition(&address, Some(&self.with_graph_parts(entry, definition, scope)?), scope)
+            }
         }
     }
 
@@ -185,7 +188,7 @@ impl Runner<'_> {
         table.redefined(definition)
     }
 
-    fn with_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
+    fn with_index(&self, table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
         for column in &definition.columns {
             if !pure::is_pure(&Expr::Path(column.clone())) {
                 bail!(
@@ -206,6 +209,10 @@ impl Runner<'_> {
                 return Err(Error::not_found("Field", name));
             }
         }
+        self.with_built_index(table, definition, scope)
+    }
+
+    pub(super) fn with_built_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
         let transaction = self.transaction(scope)?;
         let index = Index::new(definition, Space::generate()).of_table(&table);
         let all_rows = AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default());

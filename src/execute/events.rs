@@ -58,21 +58,36 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn run_event(&self, event: &DefineEvent, scope: &Scope) -> Result<()> {
-        let caller = Caller::new(unrestricted(self.caller), self.place().clone());
-        let mut runner = Runner::writing(self.transaction(scope)?, &caller, self.settings, scope.budget());
-        let mut trigger = self.trigger.unwrap_or(Trigger {
+    /// What has set off the code that is running, or else the caller's own statement.
+    pub(super) fn current_trigger(&self) -> Trigger<'_> {
+        self.trigger.unwrap_or(Trigger {
             writer: &self.caller.identity,
             depth: 0,
             detached_depth: 0,
-        });
-        trigger.depth += 1;
-        trigger.detached_depth += u16::from(event.detached.is_some());
+        })
+    }
+
+    /// Runs code of the schema's that a write has set off.
+    pub(super) fn without_rules(
+        &self,
+        trigger: Trigger,
+        scope: &Scope,
+        work: impl FnOnce(&Scope) -> Result<()>,
+    ) -> Result<()> {
+        let caller = Caller::new(unrestricted(self.caller), self.place().clone());
+        let mut runner = Runner::writing(self.transaction(scope)?, &caller, self.settings, scope.budget());
         runner.trigger = Some(trigger);
-        let scope = Scope {
+        work(&Scope {
             source: &runner,
             ..*scope
-        };
+        })
+    }
+
+    fn run_event(&self, event: &DefineEvent, scope: &Scope) -> Result<()> {
+        let mut trigger = self.current_trigger();
+        trigger.depth += 1;
+        trigger.detached_depth += u16::from(event.detached.is_some());
+        self.without_rules(trigger, scope, |scope| {
         if !scope.test(&event.when)? {
             return Ok(());
         }
@@ -84,6 +99,7 @@ impl Runner<'_> {
             return Err(Error::new(Cause::Limit, message));
         }
         event.then.iter().try_for_each(|then| scope.eval(then).map(drop))
+        })
     }
 
     /// A failure undoes only the event. To run it again in the same transaction would give the same failure.

@@ -373,7 +373,8 @@ fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
             .iter()
             .filter(|field| field.path.len() >= here.len() && field.path.iter().zip(&*here).all(agrees))
             .peekable();
-        if definitions.peek().is_none() && !is_element && !matches!(&here[..], [Part::Field(name)] if name == "id") {
+        let is_built_in = matches!(&here[..], [Part::Field(name)] if table.is_built_in(name));
+        if definitions.peek().is_none() && !is_element && !is_built_in {
             bail!(
                 "Found field '{}', but no such field exists for table '{}'. Define it, or make its object FLEXIBLE",
                 PathText(here),

@@ -80,7 +80,8 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
         .map(read)
         .collect::<Result<_>>()?;
     // Nobody chose an automatic index, and it must hold whatever PostgreSQL has accepted.
-    let is_too_long = |value: &Value| value.weight() > MAX_VALUE && !index.is_automatic();
+    let is_chosen = !index.is_automatic() && !index.definition.is_internal();
+    let is_too_long = |value: &Value| value.weight() > MAX_VALUE && is_chosen;
     if whole.iter().flat_map(Value::elements).any(is_too_long) {
         bail!("Index '{name}' cannot hold a value of more than {MAX_VALUE} bytes. Index a prefix of it instead");
     }

@@ -81,6 +81,7 @@ impl Runner<'_> {
             (name, Definition::Field(field.clone()))
         });
         let indexes = table.all_indexes().map(|index| &index.definition);
+        let indexes = indexes.filter(|index| !index.is_internal());
         let indexes = indexes.map(|index| (index.name.clone(), Definition::Index(index.clone())));
         let events = table.events.iter();
         let events = events.map(|event| (event.name.clone(), Definition::Event(event.clone())));

@@ -27,7 +27,11 @@ impl Runner<'_> {
         let entry = self.entry(address.clone()).ok_or_else(|| not_found(what, &address))?;
         let remains = match (what, entry) {
             (Removal::Field(..) | Removal::Index(..) | Removal::Event(..), Entry::Table(table)) => {
-                Some(Entry::Table(without(Arc::unwrap_or_clone(table), what)?.into()))
+                let holds_edges = table.holds_edges();
+                let table = without(Arc::unwrap_or_clone(table), what)?;
+                Some(Entry::Table(
+                    self.with_internal_indexes(table, holds_edges, scope)?.into(),
+                ))
             }
             _ => None,
         };

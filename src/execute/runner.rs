@@ -15,7 +15,7 @@ use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
-use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Policies, Role, Select};
+use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Part, Policies, Role, Select};
 use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
 use crate::store::{Rows, Transaction, View};
 use crate::value::postgres::Type;
@@ -181,6 +181,10 @@ impl<'a> Runner<'a> {
         self.definitions_read.replace(Some(Vec::new()));
         let result = work();
         (result, self.definitions_read.take().unwrap_or_default())
+    }
+
+    pub(super) fn is_noting_definitions(&self) -> bool {
+        self.definitions_read.borrow().is_some()
     }
 
     pub(super) fn is_tracing(&self) -> bool {
@@ -370,6 +374,14 @@ impl Source for Runner<'_> {
 
     fn part_of_record(&self, id: &RecordId, columns: &Columns, scope: &Scope) -> Result<Value> {
         self.follow_link(id, columns, scope)
+    }
+
+    fn traverse(&self, from: &RecordId, steps: &[Part], scope: &Scope) -> Result<Value> {
+        self.take_steps(from, steps, scope)
+    }
+
+    fn is_edge(&self, id: &RecordId, scope: &Scope) -> Result<bool> {
+        self.is_visible_edge(id, scope)
     }
 
     fn set_search(&self, search: Option<Search>) {

@@ -19,8 +19,8 @@ pub struct RowWrite<'a> {
 }
 
 impl Runner<'_> {
-    /// No rule applies here: the caller has checked them.
-    pub(super) fn store_row(&self, write: RowWrite, scope: &Scope) -> Result<()> {
+    /// No rule applies here: the caller has checked them. `cascade` makes the writes that its events must find done.
+    pub(super) fn store_row(&self, write: RowWrite, scope: &Scope, cascade: impl FnOnce() -> Result<()>) -> Result<()> {
         let RowWrite { table, id, input, .. } = write;
         let transaction = self.transaction(scope)?;
         let mut before = write.before;
@@ -50,6 +50,7 @@ impl Runner<'_> {
             }
         }
         let view_changes = self.update_views(&change, scope)?;
+        cascade()?;
         self.run_events(table, &change, input, scope)?;
         for change in &view_changes {
             // An event may have removed the view.

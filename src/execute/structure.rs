@@ -6,9 +6,9 @@ use crate::catalog::key;
 use crate::object;
 use crate::query::syntax::{
     Action, DefineAccess, DefineEvent, DefineField, DefineIndex, DefineTable, Definition, Expr, Lifetimes, PathText,
-    Permissions, Rule, Secret, Verifier,
+    Permissions, Rule, Secret, TableType, Verifier,
 };
-use crate::value::{Object, Value};
+use crate::value::{Object, Text, Value};
 
 /// Secrets must have been taken out.
 pub fn structure_of(definition: &Definition) -> Object {
@@ -75,7 +75,7 @@ fn table(table: &DefineTable) -> Object {
         .map(|changefeed| object! { "expiry" => changefeed.retention, "original" => changefeed.original });
     object! {
         "name" => table.name.clone(),
-        "kind" => object! { "kind" => if table.normal { "NORMAL" } else { "ANY" } },
+        "kind" => table_type(&table.table_type),
         "drop" => table.drop,
         "schemafull" => table.schemafull,
         "view" => table.view.as_ref().map(|select| format!("AS {select}")),
@@ -83,6 +83,22 @@ fn table(table: &DefineTable) -> Object {
         "permissions" => permissions(&table.permissions, &Action::NAMES),
         "comment" => table.comment.clone(),
     }
+}
+
+fn table_type(table_type: &TableType) -> Object {
+    let TableType::Relation(relation) = table_type else {
+        return object! { "kind" => text(table_type) };
+    };
+    let tables = |names: &[Text]| match names {
+        [] => Value::None,
+        _ => names.iter().cloned().map(Value::Table).collect(),
+    };
+    stated(object! {
+        "kind" => "RELATION",
+        "in" => tables(&relation.from),
+        "out" => tables(&relation.to),
+        "enforced" => relation.enforced,
+    })
 }
 
 fn field(field: &DefineField) -> Object {
@@ -97,6 +113,7 @@ fn field(field: &DefineField) -> Object {
         "value" => field.value.as_ref().map(text),
         "assert" => field.assert.as_ref().map(text),
         "computed" => field.computed.as_ref().map(text),
+        "reference" => field.reference.as_ref().map(|on_delete| object! { "on_delete" => text(on_delete) }),
         "permissions" => permissions(&field.permissions, &Action::NAMES[..3]),
         "comment" => field.comment.clone(),
     }

@@ -7,8 +7,11 @@ use std::sync::Arc;
 
 use super::links::likely_target;
 use super::selection::{Tables, can_pin};
+use super::steps::branches;
 use crate::catalog::Table;
-use crate::query::syntax::{Columns, Expr, Nesting, Operator, Part, Select, field_names};
+use crate::query::syntax::{
+    Columns, Expr, Nesting, Operator, Part, Select, Step, field_names, target_table, visit_path,
+};
 use crate::query::{ColumnTypes, Pin, Scope};
 use crate::value::Text;
 
@@ -114,11 +117,62 @@ impl Finder<'_> {
             applies.extend(self.subquery(select, pins));
             return;
         }
-        expr.for_each_child(&mut |child, nesting| {
-            // Inside `[WHERE …]`, `$parent` is an element and not the row.
-            let pins = if nesting == Nesting::Same { pins } else { &[] };
-            self.subqueries(child, pins, applies);
-        });
+        match expr {
+            Expr::Path(path) => self.in_path(path, true, pins, applies),
+            Expr::Access(start, path) => {
+                self.subqueries(start, pins, applies);
+                self.in_path(path, false, pins, applies);
+            }
+            _ => expr.for_each_child(&mut |child, nesting| self.in_child(child, nesting, pins, applies)),
+        }
+    }
+
+    fn in_child(&mut self, child: &Expr, nesting: Nesting, pins: &[Pin], applies: &mut Vec<Apply>) {
+        // Inside `[WHERE …]`, `$parent` is an element and not the row.
+        let pins = if nesting == Nesting::Same { pins } else { &[] };
+        self.subqueries(child, pins, applies);
+    }
+
+    fn in_path(&mut self, path: &[Part], starts_at_row: bool, pins: &[Pin], applies: &mut Vec<Apply>) {
+        for (at, part) in path.iter().enumerate() {
+            match part {
+                Part::Step(step) => self.step(step, if starts_at_row && at == 0 { pins } else { &[] }, applies),
+                Part::Recurse(recursion) => self.in_path(&recursion.path, false, pins, applies),
+                _ => visit_path(std::slice::from_ref(part), &mut |child, nesting| {
+                    self.in_child(child, nesting, pins, applies)
+                }),
+            }
+        }
+    }
+
+    /// A step to edges or along references is a subquery, and one to the ends of edges a link.
+    /// `pins` are those of the row that it starts from.
+    fn step(&mut self, step: &Step, pins: &[Pin], applies: &mut Vec<Apply>) {
+        let source = Expr::Access(Expr::Param("parent".into()).into(), vec![Part::Field("id".into())]);
+        for branch in branches(step, self.tables).unwrap_or_default() {
+            for join in &branch.joins {
+                let select = if step.shapes_result() {
+                    join.narrowed(step.select().clone(), source.clone())
+                } else {
+                    join.rows(step, source.clone())
+                };
+                applies.extend(self.subquery(&select.into(), pins));
+            }
+            if branch.joins.is_empty()
+                && let (Some(end), Some(name)) = (branch.end, branch.target.and_then(target_table))
+                && let Ok(Some(table)) = self.tables.find_table(name)
+                && self.has_room()
+            {
+                let select = step.select();
+                applies.push(Apply {
+                    children: self.in_select(select, select.filter.as_ref(), &table, &[]),
+                    table,
+                    kind: ApplyKind::Link(end.into()),
+                    pins: Vec::new(),
+                    columns: select.summary().columns.clone(),
+                });
+            }
+        }
     }
 
     fn subquery(&mut self, select: &Arc<Select>, outer_pins: &[Pin]) -> Option<Apply> {

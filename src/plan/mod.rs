@@ -26,6 +26,7 @@ pub mod names;
 pub mod order;
 mod selection;
 pub mod semi_join;
+pub mod steps;
 pub mod subquery_fields;
 
 pub use lower::{Input, Limit, Output, Plan, id_ranges, targets};

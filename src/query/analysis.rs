@@ -109,10 +109,11 @@ impl Inputs {
         match expr {
             Expr::Param(name) => self.param(name, None, depth),
             Expr::Path(path) => {
-                self.row |= depth == 0;
-                self.needs_row |= depth == 0;
-                if let (0, Some(Part::Field(name))) = (depth, path.first()) {
-                    self.fields.insert(name.clone());
+                match (depth, path.first()) {
+                    (0, Some(Part::Field(name))) => self.read_row(Some(name)),
+                    (0, Some(Part::Step(_))) => self.read_row(Some(&"id".into())),
+                    (0, _) => self.read_row(None),
+                    _ => {}
                 }
                 self.visit_path(path, true, depth);
             }
@@ -307,6 +308,10 @@ impl Inputs {
                 rows: Rows::Values(_, rows),
                 ..
             } => clauses.extend(rows.iter().flatten()),
+            Verb::Relate { from, to } => {
+                self.visit_outer(from, depth);
+                self.visit_outer(to, depth);
+            }
             _ => {}
         }
         if let Some(Output::Projected(projection)) = &write.output {
@@ -336,14 +341,21 @@ impl Inputs {
     }
 
     fn visit_part(&mut self, part: &Part, depth: usize) {
-        if let Part::Method(name, _) = part {
-            for function in functions::methods_named(name) {
-                self.note(function);
-            }
-        }
+        self.note_part(part);
         syntax::visit_path(std::slice::from_ref(part), &mut |child, nesting| {
             self.visit_child(child, nesting, depth)
         });
+    }
+
+    fn note_part(&mut self, part: &Part) {
+        match part {
+            Part::Method(name, _) => functions::methods_named(name).for_each(|function| self.note(function)),
+            Part::Recurse(recursion) => {
+                self.records = true;
+                recursion.path.iter().for_each(|part| self.note_part(part));
+            }
+            _ => {}
+        }
     }
 
     fn note(&mut self, function: &'static functions::Function) {

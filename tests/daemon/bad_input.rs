@@ -104,7 +104,7 @@ async fn a_bad_query_is_told_what_is_wrong() {
     let deep = format!("RETURN {}1{}", "(".repeat(50_000), ")".repeat(50_000));
     for (query, why) in [
         ("CREATE t:1;\nSELECT * FORM t", "^"),
-        ("RELATE a:1->b->c:1", "graph"),
+        ("DEFINE BUCKET b", "files"),
         ("RETURN string::nope(1)", "string::nope"),
         ("LIVE SELECT * FROM missing", "'missing' does not exist"),
         ("LIVE SELECT * FROM t ORDER BY n", "SYNC"),

@@ -107,7 +107,7 @@ async fn an_export_loads_as_it_was_however_it_was_saved() {
 #[tokio::test]
 async fn check_lists_every_unsupported_line_and_changes_nothing() {
     let bad = format!(
-        "{EXPORT}DEFINE API \"/a\" FOR get THEN {{ CREATE a; CREATE b }};\nCREATE fine;\nRELATE a:1->b->c:1;\nRETURN geo::area(1);"
+        "{EXPORT}DEFINE API \"/a\" FOR get THEN {{ CREATE a; CREATE b }};\nCREATE fine;\nDEFINE BUCKET b;\nRETURN geo::area(1);"
     );
     let folder = folder(&[("bad.surql", &bad), ("good.surql", &EXPORT.replace("[REDACTED]", "k"))]);
     let ended = finish(&mut command(folder.path(), &["check", "bad.surql"]), "").await;
@@ -119,9 +119,7 @@ async fn check_lists_every_unsupported_line_and_changes_nothing() {
         .collect();
     assert_eq!(lines, ["7", "25", "27", "28"]);
     assert!(
-        ended
-            .out
-            .contains("line 27, column 1: Unsupported feature: graph edges"),
+        ended.out.contains("line 27, column 8: Unsupported feature: files"),
         "{ended:?}"
     );
     finish(&mut command(folder.path(), &["check", "good.surql"]), "")

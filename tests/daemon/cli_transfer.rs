@@ -45,6 +45,28 @@ async fn json_keeps_every_value() {
 }
 
 #[tokio::test]
+async fn edges_are_edges_again_after_each_format() {
+    let daemon = Daemon::start().await;
+    let sql = async |db: &str, query: &str| run(&daemon, &["sql", "--db", db, query]).await.json();
+    sql("app", "RELATE p:1->knows:a->p:2; RELATE p:2->knows:b->p:3").await;
+    let two_hops = "p:1->knows->p->knows->p";
+    for format in ["jsonl", "csv"] {
+        let file = format!("knows.{format}");
+        run(&daemon, &["export", "knows", &file]).await.succeeded();
+        run(&daemon, &["import", "knows", &file, "--db", format, "--relation"])
+            .await
+            .succeeded();
+        assert_eq!(sql(format, two_hops).await, json!([["p:3"]]));
+    }
+    // A relation takes nothing but edges, so it needs no option.
+    sql("defined", "DEFINE TABLE knows TYPE RELATION").await;
+    run(&daemon, &["import", "knows", "knows.csv", "--db", "defined"])
+        .await
+        .succeeded();
+    assert_eq!(sql("defined", two_hops).await, json!([["p:3"]]));
+}
+
+#[tokio::test]
 async fn csv_as_people_save_it_gives_the_same_rows_and_exports_no_formula() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;

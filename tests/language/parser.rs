@@ -64,7 +64,7 @@ fn an_error_names_its_cause() {
         ("RETURN geo::area(1)", "does not have geometry"),
         ("RETURN array::map([1], 1)", "does not have closures"),
         ("RETURN [1].filter(|$x| $x)", "Unsupported feature: closures"),
-        ("SELECT ->likes FROM item", "Unsupported feature: graph edges"),
+        ("SELECT ->likes:1 FROM item", "A step takes a table or a range of ids"),
         ("LIVE SELECT * FROM item LIMIT 1", "add SYNC"),
     ] {
         let message = refusal(text);

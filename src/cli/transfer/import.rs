@@ -13,6 +13,8 @@ use crate::cli::text::counted;
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::object;
+use crate::query::parse_definition;
+use crate::query::syntax::{Definition, TableType};
 use crate::value::Value;
 use crate::value::text::Name;
 
@@ -33,6 +35,9 @@ pub struct Arguments {
     /// What separates CSV's cells, such as ';' or tab [default: as the first lines show]
     #[arg(long, value_parser = separator::parse)]
     separator: Option<u8>,
+    /// Make each row an edge from its `in` to its `out` [default: if the table is of TYPE RELATION]
+    #[arg(long)]
+    relation: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -51,6 +56,7 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         file,
         format,
         separator,
+        relation,
         target,
     } = arguments;
     let file = if file == *"-" { "/dev/stdin".into() } else { file };
@@ -64,8 +70,13 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         input.consume('\u{feff}'.len_utf8());
     }
     let mut connection = target.connect(config).await?;
-    let fields = Fields::of(&table, &mut connection).await?;
-    let statement = format!("INSERT INTO {} $rows RETURN VALUE true", Name(&table));
+    let mut fields = Fields::of(&table, &mut connection).await?;
+    let mut verb = "INSERT";
+    if relation || is_relation(&table, &mut connection).await? {
+        fields.add_ends();
+        verb = "INSERT RELATION";
+    }
+    let statement = format!("{verb} INTO {} $rows RETURN VALUE true", Name(&table));
     let mut import = Import {
         connection,
         statement,
@@ -102,6 +113,17 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
                 .exit
                 .because(format_args!("{name}: {}\n{extent}", failure.message))
         })
+}
+
+/// False also for a table that is not defined, or whose definition the user may not see.
+async fn is_relation(table: &str, connection: &mut Connection) -> Outcome<bool> {
+    let variables = object! { "table" => table };
+    let mut results = connection.query("(INFO FOR DB).tables[$table]", variables).await?;
+    let text = results.pop().and_then(Result::ok).unwrap_or_default();
+    Ok(match text.as_text().map(parse_definition).transpose()? {
+        Some(Definition::Table(table)) => matches!(table.table_type, TableType::Relation(_)),
+        _ => false,
+    })
 }
 
 impl Import {

@@ -14,6 +14,7 @@ use clap::ValueEnum;
 
 use super::connection::Connection;
 use super::failure::{Exit, Outcome};
+use crate::catalog::graph::ENDS;
 use crate::query::syntax::{Definition, Part};
 use crate::query::{Kind, parse_definition};
 use crate::value::text::Name;
@@ -77,6 +78,15 @@ impl Fields {
             }
         }
         Ok(fields)
+    }
+
+    /// An edge's ends are records, also where no definition says so.
+    fn add_ends(&mut self) {
+        for end in ENDS {
+            let path = vec![Part::Field(end.into())];
+            self.kinds.retain(|(defined, _)| *defined != path);
+            self.kinds.push((path, Kind::Record(Vec::new())));
+        }
     }
 
     fn top_level(&self) -> impl Iterator<Item = (&Text, &Kind)> {

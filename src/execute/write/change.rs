@@ -29,7 +29,7 @@ impl Writer<'_> {
         Selection::under(self.runner, rule, table, self.statement.filter.as_ref(), &self.scope)
     }
 
-    fn write_filter(&self, table: &Arc<Table>) -> Result<WriteFilter> {
+    pub fn write_filter(&self, table: &Arc<Table>) -> Result<WriteFilter> {
         WriteFilter::new(self.runner, self.selection(table.clone())?, self.action(), &self.scope)
     }
 

@@ -31,6 +31,10 @@ impl Writer<'_> {
             ))));
         }
         row.insert("id", id.clone());
+        let ends = self.ends_of(table, existing)?;
+        if let Some(ends) = &ends {
+            ends.put_into(&mut row);
+        }
         let before = Value::from(existing.map(|existing| existing.stored.clone()));
         if !self.is_editor() || self.runner.is_in_event_of_user() {
             refuse_regexes(table, &row, &before)?;
@@ -52,7 +56,12 @@ impl Writer<'_> {
         };
         self.scope.budget().limits.check(&row)?;
         match row {
-            Value::Object(row) if row.id() == Some(id) => Ok(row),
+            Value::Object(mut row) if row.id() == Some(id) => {
+                if let Some(ends) = &ends {
+                    ends.restore(&mut row)?;
+                }
+                Ok(row)
+            }
             _ => Err(unnamed(Error::invalid(format_args!(
                 "A field's definition cannot change the id of {id}"
             )))),

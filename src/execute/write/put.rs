@@ -32,14 +32,7 @@ impl Writer<'_> {
         let (before, visible) = existing.map(|existing| (existing.stored, existing.visible)).unzip();
         // `1.0` over `1` is no change.
         if before.as_deref() != after.as_deref() {
-            let write = RowWrite {
-                table,
-                id,
-                before,
-                after: after.clone(),
-                input: &self.input,
-            };
-            let stored = self.runner.store_row(write, &self.scope);
+            let stored = self.store(table, id, before, after.clone());
             stored.map_err(|error| if is_hidden { without_id(error, id) } else { error })?;
         }
         let whole_row = Output::Projected(Projection::default());
@@ -52,5 +45,29 @@ impl Writer<'_> {
         };
         let before = if is_hidden { None } else { visible };
         self.report(table, output, before, after)
+    }
+
+    /// Stores a row, or deletes it with all that goes with it.
+    fn store(&self, table: &Table, id: &RecordId, before: Option<Object>, after: Option<Object>) -> Result<()> {
+        let edges = match after {
+            None => self.edges_to_delete(id)?,
+            Some(_) => Vec::new(),
+        };
+        let table = self.prepare_graph(table, id, before.as_ref(), after.as_ref())?;
+        let is_deleted = after.is_none();
+        let write = RowWrite {
+            table: &table,
+            id,
+            before,
+            after,
+            input: &self.input,
+        };
+        self.runner.store_row(write, &self.scope, || {
+            if is_deleted {
+                self.delete_edges(&edges)?;
+                self.apply_on_delete(id)?;
+            }
+            Ok(())
+        })
     }
 }

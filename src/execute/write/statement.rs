@@ -1,5 +1,6 @@
 //! Runs a write statement: finds the table of each target or inserted row, and creates or changes rows there.
 
+use super::relate::Ends;
 use super::writer::Writer;
 use crate::catalog::Table;
 use crate::error::{Result, bail};
@@ -23,6 +24,8 @@ impl Runner<'_> {
             input: Value::None,
             results: Vec::new(),
             held: 0,
+            ends: None,
+            has_read_tables: false.into(),
         };
         if statement.explain {
             let select = Select {
@@ -39,6 +42,8 @@ impl Runner<'_> {
                 ..*outer
             };
             writer.insert(table, rows, &scope)?;
+        } else if let Verb::Relate { from, to } = &statement.verb {
+            writer.relate(from, &targets, to, outer)?;
         } else {
             for target in targets.iter() {
                 writer.target(target)?;
@@ -75,6 +80,7 @@ impl Writer<'_> {
             self.runner.table(name)?
         };
         refuse_mirror(&table)?;
+        self.check_table_type(&table)?;
         let is_range = id.is_some_and(|id| matches!(id.key(), Value::Range(_)));
         match (verb, id) {
             (Verb::Create, _) if is_range => bail!("Cannot create a range of records: {target}"),
@@ -124,6 +130,10 @@ impl Writer<'_> {
             if self.runner.skips_imported_row(&table)? {
                 continue;
             }
+            if let (Verb::Insert { relation: true, .. }, Value::Object(edge)) = (&self.statement.verb, row) {
+                self.ends = Some(Ends::of(edge)?);
+            }
+            self.check_table_type(&table)?;
             self.scope.budget().weigh(1024)?;
             self.create(&table, None, Some(row.clone()))?;
         }
@@ -131,7 +141,7 @@ impl Writer<'_> {
     }
 }
 
-fn refuse_mirror(table: &Table) -> Result<()> {
+pub fn refuse_mirror(table: &Table) -> Result<()> {
     if table.mirror.is_some() {
         bail!(
             "Table '{}' is a read-only mirror of PostgreSQL: write there instead",

@@ -1,7 +1,9 @@
 //! One write statement while it runs, and what its caller may do.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
+use super::relate::Ends;
 use crate::catalog::Table;
 use crate::catalog::visibility::Visibility;
 use crate::error::Result;
@@ -22,9 +24,25 @@ pub struct Writer<'a> {
     pub results: Vec<Value>,
     /// The weight of `results`.
     pub held: usize,
+    /// Those of the edge that is being made.
+    pub ends: Option<Ends>,
+    pub has_read_tables: Cell<bool>,
 }
 
 impl Writer<'_> {
+    /// For a write that this one brings about.
+    pub fn for_statement<'b>(&'b self, statement: &'b Write) -> Writer<'b> {
+        Writer {
+            statement,
+            results: Vec::new(),
+            held: 0,
+            ends: None,
+            input: Value::None,
+            has_read_tables: self.has_read_tables.clone(),
+            ..*self
+        }
+    }
+
     pub fn is_editor(&self) -> bool {
         self.runner
             .caller

@@ -121,6 +121,7 @@ impl Scope<'_> {
             match part {
                 Part::Field(name) => names.push(name.clone()),
                 Part::Method(..) | Part::Pick(_) => break,
+                Part::Step(_) | Part::Recurse(_) => return None,
                 _ => {}
             }
         }

@@ -67,6 +67,9 @@ fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change:
             value
         }
         (_, _, Part::Method(name, _)) => bail!("The result of .{name}() is not a place in the row"),
+        (_, _, Part::Step(_) | Part::Recurse(_) | Part::Repeat) if missing == Missing::Create => {
+            bail!("`{part}` is not a place in the row. Make the path the target of UPDATE")
+        }
         (value, Some(name), _) if value.is_nullish() && missing == Missing::Create => {
             field(Object::default(), name, rest, missing, scope, change)?.into()
         }

@@ -6,6 +6,7 @@ mod control;
 mod convert;
 pub mod edit;
 mod fallback;
+mod graph;
 mod identity;
 mod mirrored;
 pub mod operators;
@@ -13,6 +14,7 @@ mod origin;
 mod partial_row;
 mod path;
 pub mod projection;
+mod recursion;
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -25,7 +27,7 @@ use jiff::Timestamp;
 use origin::Read;
 
 use super::functions;
-use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Policies, Select};
+use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Part, Policies, Select};
 use crate::budget::Budget;
 use crate::error::{Cause, Error, Result};
 use crate::value::postgres::Type;
@@ -51,6 +53,14 @@ pub trait Source {
     /// That row with at least these columns. A source that keeps track of what is read then knows that the others were not.
     fn part_of_record(&self, id: &RecordId, _: &Columns, scope: &Scope) -> Result<Value> {
         self.record(id, scope)
+    }
+    /// Where steps, with any filters between them, lead from a record.
+    fn traverse(&self, _from: &RecordId, _steps: &[Part], _scope: &Scope) -> Result<Value> {
+        Ok(Vec::new().into())
+    }
+    /// Whether this is an edge that the scope may see.
+    fn is_edge(&self, _: &RecordId, _scope: &Scope) -> Result<bool> {
+        Ok(false)
     }
     /// Says what the next result of a subquery will be used for, or that this is no longer known.
     fn set_search(&self, _search: Option<Search>) {}

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::Scope;
 use super::origin::{Read, RowField, table_of};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::query::syntax::{Columns, Part, Path, RowPaths};
 use crate::query::{functions, parse_path};
 use crate::value::{Marks, Object, Range, Regex, Value};
@@ -63,6 +63,11 @@ impl Scope<'_> {
                     let value = value.into_owned();
                     return Ok(Read { value, field });
                 }
+                (Part::Step(_), value) => {
+                    let reached = self.budget().descend(|| self.walk_steps(&value, &path[at..]))?;
+                    let value = part_of(&value, reached);
+                    return Ok(Read { value, field: None });
+                }
                 (Part::Field(_) | Part::Pick(_) | Part::All, value) if matches!(*value, Value::Array(_)) => {
                     let each = self.budget().descend(|| {
                         self.map(value.elements(), |item| match (part, item) {
@@ -114,6 +119,8 @@ impl Scope<'_> {
         self.budget().step()?;
         Ok(match (part, value) {
             (Part::Optional, _) => value.clone(),
+            (Part::Recurse(recursion), _) => self.budget().descend(|| self.recurse(value, recursion))?,
+            (Part::Repeat, _) => bail!("`.@` stands only in a recursive path, such as .{{1..3}}.{{ kids: kids.@ }}"),
             (Part::Method(name, _), _) if value.is_mirrored_null() && functions::method(value, name).is_err() => {
                 value.undetermined()
             }

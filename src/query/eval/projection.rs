@@ -101,7 +101,8 @@ pub fn output_name(field: &Field) -> Path {
     match (&field.alias, &field.expr) {
         (Some(alias), _) => alias.clone(),
         (_, Expr::Path(path)) => path_name(path),
-        (_, Expr::Access(start, path)) if matches!(**start, Expr::Param(_)) => [
+        (_, Expr::Access(_, path)) if let Some(alias) = step_alias(path) => alias.clone(),
+        (_, Expr::Access(start, path)) if matches!(**start, Expr::Param(_)) && !path.iter().any(is_step) => [
             output_name(&Field {
                 expr: (**start).clone(),
                 alias: None,
@@ -118,10 +119,28 @@ pub fn output_name(field: &Field) -> Path {
 }
 
 fn path_name(path: &[Part]) -> Path {
-    path.iter()
-        .filter(|part| matches!(part, Part::Field(_)))
-        .cloned()
-        .collect()
+    if let Some(alias) = step_alias(path) {
+        return alias.clone();
+    }
+    let name = |part: &Part| match part {
+        Part::Field(_) => vec![part.clone()],
+        Part::Step(step) => vec![Part::Field(step.to_string().into())],
+        Part::Recurse(recursion) => path_name(&recursion.path),
+        _ => Vec::new(),
+    };
+    path.iter().flat_map(name).collect()
+}
+
+fn is_step(part: &Part) -> bool {
+    matches!(part, Part::Step(_))
+}
+
+/// The name in `->(likes AS liked)`.
+fn step_alias(path: &[Part]) -> Option<&Path> {
+    path.iter().find_map(|part| match part {
+        Part::Step(step) => step.alias.as_ref(),
+        _ => None,
+    })
 }
 
 pub fn names_fields(expr: &Expr) -> bool {

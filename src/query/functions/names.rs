@@ -43,7 +43,6 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
     (&["api::"], "custom APIs"),
     (&["ml::", "mod::", "silo::"], "models and modules"),
     (&["sequence::"], "sequences"),
-    (&["record::is_edge"], "graph edges"),
     (
         &["crypto::"],
         "crypto:: functions other than crypto::argon2::generate and crypto::argon2::compare",

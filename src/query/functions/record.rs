@@ -8,6 +8,9 @@ pub const FUNCTIONS: &[Function] = &[
     impure(Purity::Records, "record::exists", 1..=1, |args| {
         ok(!args.scope.source.record(args.record(0)?, args.scope)?.is_none())
     }),
+    impure(Purity::Records, "record::is_edge", 1..=1, |args| {
+        ok(args.scope.source.is_edge(args.record(0)?, args.scope)?)
+    }),
     pure("record::id", 1..=1, key),
     pure("record::table", 1..=1, table),
     pure("record::tb", 1..=1, table),

@@ -108,6 +108,9 @@ impl Parser<'_> {
         if let Some(changefeed) = self.set_or_drop("CHANGEFEED", Self::changefeed)? {
             return Ok(Some(Alteration::Changefeed(changefeed.into())));
         }
+        if self.eat("TYPE") {
+            return Ok(Some(Alteration::TableType(self.table_type()?)));
+        }
         if self.eat("PERMISSIONS") {
             return self.all_permissions(&Action::NAMES).map(Some);
         }
@@ -115,8 +118,6 @@ impl Parser<'_> {
             ("SCHEMAFULL", Alteration::Schemafull(true)),
             ("SCHEMAFUL", Alteration::Schemafull(true)),
             ("SCHEMALESS", Alteration::Schemafull(false)),
-            ("TYPE NORMAL", Alteration::Normal(true)),
-            ("TYPE ANY", Alteration::Normal(false)),
         ]))
     }
 
@@ -127,6 +128,8 @@ impl Parser<'_> {
             Alteration::Value(value.into())
         } else if let Some(assert) = self.set_or_drop("ASSERT", Self::expr)? {
             Alteration::Assert(assert.into())
+        } else if let Some(on_delete) = self.set_or_drop("REFERENCE", Self::on_delete)? {
+            Alteration::Reference(on_delete.into())
         } else if self.eat("DEFAULT") {
             let always = self.eat("ALWAYS");
             let value = Some(self.expr()?);

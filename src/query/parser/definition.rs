@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::query::Kind;
 use crate::query::syntax::{
     Action, Command, DefineDatabase, DefineField, DefineFunction, DefineIndex, DefineNamespace, DefineParam,
-    DefineTable, Definition, Expr, Level, OnConflict, Part, Path, Permissions, Removal, Rule, Subject,
+    DefineTable, Definition, Expr, Level, OnConflict, Part, Path, Permissions, Removal, Rule, Subject, TableType,
 };
 use crate::value::{Text, Value};
 
@@ -193,15 +193,14 @@ impl<'a> Parser<'a> {
             name: self.defined_name()?,
             ..Default::default()
         };
-        let mut normal = None;
+        let mut table_type = None;
         loop {
-            self.refuse(&[("TYPE RELATION", "graph edges (TYPE RELATION)")])?;
             if let Some(schemafull) =
                 self.eat_one_of(&[("SCHEMAFULL", true), ("SCHEMAFUL", true), ("SCHEMALESS", false)])
             {
                 table.schemafull = schemafull;
-            } else if let Some(stated) = self.eat_one_of(&[("TYPE NORMAL", true), ("TYPE ANY", false)]) {
-                normal = Some(stated);
+            } else if self.eat("TYPE") {
+                table_type = Some(self.table_type()?);
             } else if self.eat("PERMISSIONS") {
                 self.permissions(&mut table.permissions, &Action::NAMES)?;
             } else if self.eat("DROP") {
@@ -211,8 +210,13 @@ impl<'a> Parser<'a> {
             } else if self.eat("CHANGEFEED") {
                 table.changefeed = Some(self.changefeed()?);
             } else if !self.comment(&mut table.comment)? {
+                let implied = if table.schemafull {
+                    TableType::Normal
+                } else {
+                    TableType::Any
+                };
                 return Ok(Definition::Table(DefineTable {
-                    normal: normal.unwrap_or(table.schemafull),
+                    table_type: table_type.unwrap_or(implied),
                     ..table
                 }));
             }
@@ -238,7 +242,6 @@ impl<'a> Parser<'a> {
     fn field(&mut self) -> Result<Definition> {
         let mut field = DefineField::new(self.field_path()?, self.on_table()?);
         loop {
-            self.refuse(&[("REFERENCE", "record references")])?;
             if self.eat("TYPE") {
                 field.kind = Some(self.kind()?);
             } else if self.eat_any(&["FLEXIBLE", "FLEXI", "FLEX"]) {
@@ -254,6 +257,8 @@ impl<'a> Parser<'a> {
                 field.assert = Some(self.expr()?);
             } else if self.eat("COMPUTED") {
                 field.computed = Some(self.expr()?);
+            } else if self.eat("REFERENCE") {
+                field.reference = Some(self.on_delete()?);
             } else if self.eat("PERMISSIONS") {
                 self.permissions(&mut field.permissions, &Action::NAMES[..3])?;
             } else if !self.comment(&mut field.comment)? {

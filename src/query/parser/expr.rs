@@ -11,9 +11,6 @@ use crate::query::{Kind, functions};
 use crate::value::{Text, Value};
 
 const UNSUPPORTED_OPERATORS: &[(&str, &str)] = &[
-    ("->", "graph edges"),
-    ("<->", "graph edges"),
-    ("<~", "record references"),
     ("<|", "vector search"),
     ("@", "full-text search"),
     ("~", "fuzzy matching (`~`)"),
@@ -45,7 +42,6 @@ impl Parser<'_> {
                     return Ok(left);
                 }
                 parser.refuse(UNSUPPORTED_OPERATORS)?;
-                parser.refuse_incoming_edge()?;
                 if floor < Precedence::Range && (parser.sees("..") || parser.sees(">..")) {
                     let start = if parser.eat(">") {
                         Bound::Excluded(left)
@@ -88,15 +84,6 @@ impl Parser<'_> {
         Ok(terms)
     }
 
-    /// `a<-1` is a comparison, and `a<-b` an edge.
-    fn refuse_incoming_edge(&mut self) -> Result<()> {
-        let edge = self
-            .peek()
-            .strip_prefix("<-")
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_alphabetic() || "(?`".contains(c)));
-        if edge { self.unsupported("graph edges") } else { Ok(()) }
-    }
-
     fn range_from(&mut self, start: Bound<Expr>) -> Result<Expr> {
         self.expect("..")?;
         let end = if self.eat_here("=") {
@@ -117,11 +104,14 @@ impl Parser<'_> {
         let rest = self.peek();
         if rest.starts_with(['-', '<']) {
             self.refuse(UNSUPPORTED_OPERATORS)?;
-            self.refuse_incoming_edge()?;
+            if self.sees_step() {
+                return self.parts(Vec::new()).map(Expr::Path);
+            }
         }
         match rest.as_bytes() {
             [b'-' | b'+', b'0'..=b'9', ..] => {}
             [b'.', b'.', ..] => return self.range_from(Bound::Unbounded),
+            _ if self.eat_here("@") => return self.path_from_row(),
             _ if self.eat("-Infinity") => return Ok(Expr::Value(f64::NEG_INFINITY.into())),
             _ if self.eat_here("!") => return Ok(Expr::Not(operand(self)?)),
             _ if self.eat_here("-") => return Ok(Expr::Negate(operand(self)?)),
@@ -151,7 +141,7 @@ impl Parser<'_> {
         })
     }
 
-    fn atom(&mut self) -> Result<Expr> {
+    pub fn atom(&mut self) -> Result<Expr> {
         match self.peek().chars().next() {
             Some('\'') => Ok(Expr::Value(self.string()?.into())),
             Some('"') => {
@@ -167,7 +157,6 @@ impl Parser<'_> {
             Some('/') => self.regex().map(Expr::Value),
             Some('$') => self.param_name().map(Expr::Param),
             Some('|') => self.unsupported("closures and generated records (`|…|`)"),
-            Some('@') => self.unsupported("recursive paths"),
             _ if self.eat("[") => self.array(),
             _ if self.eat("{") => {
                 if self.sees_object() {
@@ -263,7 +252,7 @@ impl Parser<'_> {
         self.nested(|parser| parser.parts(vec![first]))
     }
 
-    fn parts(&mut self, mut parts: Path) -> Result<Path> {
+    pub fn parts(&mut self, mut parts: Path) -> Result<Path> {
         loop {
             let part = if self.eat("[") {
                 match self.eat_one_of(&[("* ]", Part::All), ("$ ]", Part::Last)]) {
@@ -280,6 +269,8 @@ impl Parser<'_> {
                 }
             } else if !self.sees("..") && self.eat(".") {
                 self.dotted()?
+            } else if self.sees_step() {
+                self.step()?
             } else {
                 return self
                     .refuse(&[
@@ -294,12 +285,12 @@ impl Parser<'_> {
     }
 
     fn dotted(&mut self) -> Result<Part> {
-        if let Some(part) = self.eat_one_of(&[("*", Part::All), ("?", Part::Optional)]) {
+        if let Some(part) = self.eat_one_of(&[("*", Part::All), ("?", Part::Optional), ("@", Part::Repeat)]) {
             return Ok(part);
         }
         if self.eat("{") {
             if self.peek().starts_with(|c: char| c.is_ascii_digit() || c == '.') {
-                return self.unsupported("recursive paths");
+                return self.recursion();
             }
             return self.list_until("}", Self::pick).map(Part::Pick);
         }

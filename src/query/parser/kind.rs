@@ -78,14 +78,11 @@ impl Parser<'_> {
     }
 
     fn table_names(&mut self) -> Result<Vec<Text>> {
-        let mut names = Vec::new();
-        if self.eat("<") {
-            names.push(self.name()?);
-            while self.eat("|") {
-                names.push(self.name()?);
-            }
-            self.expect(">")?;
+        if !self.eat("<") {
+            return Ok(Vec::new());
         }
+        let names = self.table_choice()?;
+        self.expect(">")?;
         Ok(names)
     }
 }

@@ -249,7 +249,9 @@ impl Parser<'_> {
                 self.at += if start.is_none() { "..".len() } else { 0 };
                 let end = if self.eat_here("=") {
                     Bound::Included(self.record_key()?)
-                } else if !self.word_here().is_empty() || self.rest().starts_with(['-', '[', '{', '`', '⟨']) {
+                } else if !self.word_here().is_empty()
+                    || (self.rest().starts_with(['-', '[', '{', '`', '⟨']) && !self.sees_step())
+                {
                     Bound::Excluded(self.record_key()?)
                 } else {
                     Bound::Unbounded

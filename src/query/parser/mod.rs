@@ -6,6 +6,7 @@ mod alter;
 mod definition;
 mod event;
 mod expr;
+mod graph;
 mod kind;
 mod literal;
 mod live;

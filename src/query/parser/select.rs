@@ -37,6 +37,20 @@ impl Parser<'_> {
             ..Select::default()
         };
         select.indexes = self.index_hint()?;
+        self.row_clauses(&mut select, listed)?;
+        select.fetch = self
+            .clause("FETCH", |parser| parser.list(Self::expr))?
+            .unwrap_or_default();
+        (select.timeout, select.explain) = self.last_clauses()?;
+        select.double_quoted = DoubleQuoted(self.double_quoted.drain(quoted_before..).collect());
+        if !live {
+            self.check_selected(&select)?;
+        }
+        Ok(select)
+    }
+
+    /// From WHERE to START, which a step has too. `listed` is the length of the text of the fields.
+    pub fn row_clauses(&mut self, select: &mut Select, listed: usize) -> Result<()> {
         select.filter = self.clause("WHERE", Self::expr)?;
         if self.eat_any(&["SPLIT ON", "SPLIT"]) {
             select.split = self.list(Self::path)?;
@@ -65,19 +79,11 @@ impl Parser<'_> {
                 select.start = Some(self.expr()?);
             }
         }
-        select.fetch = self
-            .clause("FETCH", |parser| parser.list(Self::expr))?
-            .unwrap_or_default();
-        (select.timeout, select.explain) = self.last_clauses()?;
-        select.double_quoted = DoubleQuoted(self.double_quoted.drain(quoted_before..).collect());
-        if !live {
-            self.check_selected(&select)?;
-        }
-        Ok(select)
+        Ok(())
     }
 
     /// Refuses a SPLIT, GROUP or ORDER by something that the result does not hold.
-    fn check_selected(&mut self, select: &Select) -> Result<()> {
+    pub fn check_selected(&mut self, select: &Select) -> Result<()> {
         if select.group.is_some() && !select.split.is_empty() {
             return self.fail("SPLIT and GROUP cannot be used together: split in a subquery");
         }

@@ -130,7 +130,6 @@ impl Parser<'_> {
     /// A statement that may also stand inside an expression, if one starts here.
     pub fn data_statement(&mut self) -> Result<Option<Expr>> {
         self.refuse(&[
-            ("RELATE", "graph edges (RELATE)"),
             ("LIVE SELECT", "LIVE inside another statement"),
             ("function (", "scripting"),
         ])?;
@@ -147,6 +146,8 @@ impl Parser<'_> {
             Command::Write(self.write(verb)?)
         } else if self.eat("INSERT") {
             Command::Write(self.insert()?)
+        } else if self.eat("RELATE") {
+            Command::Write(self.relate()?)
         } else if self.eat("DEFINE") {
             self.with_holes(Self::define)?
         } else if self.eat("REMOVE") {

@@ -25,7 +25,7 @@ impl Parser<'_> {
         self.finish_write(write)
     }
 
-    fn finish_write(&mut self, mut write: Write) -> Result<Write> {
+    pub fn finish_write(&mut self, mut write: Write) -> Result<Write> {
         let outputs = [
             ("NONE", Output::None),
             ("NULL", Output::Null),
@@ -40,12 +40,12 @@ impl Parser<'_> {
         })?;
         (write.timeout, write.explain) = self.last_clauses()?;
         if write.explain && !can_explain(&write.verb) {
-            return self.fail("CREATE and INSERT read nothing, so they take no EXPLAIN");
+            return self.fail("CREATE, INSERT and RELATE read nothing, so they take no EXPLAIN");
         }
         Ok(write)
     }
 
-    fn data(&mut self) -> Result<Data> {
+    pub fn data(&mut self) -> Result<Data> {
         type Whole = fn(Expr) -> Data;
         let wholes: [(&str, Whole); 4] = [
             ("CONTENT", Data::Content),
@@ -79,7 +79,7 @@ impl Parser<'_> {
         if self.quiet {
             return self.expected("a column");
         }
-        self.refuse(&[("RELATION", "graph edges (INSERT RELATION)")])?;
+        let relation = self.eat("RELATION");
         let ignore = self.eat("IGNORE");
         let table = self.clause("INTO", |parser| {
             Ok(if parser.sees("$") {
@@ -114,7 +114,7 @@ impl Parser<'_> {
             .clause("ON DUPLICATE KEY UPDATE", Self::assignments)?
             .unwrap_or(Data::Empty);
         self.finish_write(Write::new(
-            Verb::Insert { rows, ignore },
+            Verb::Insert { rows, ignore, relation },
             table.into_iter().collect(),
             data,
         ))

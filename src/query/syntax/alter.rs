@@ -5,7 +5,10 @@ use std::fmt::{self, Display, Formatter};
 use super::print::{apart_from, item, list};
 use super::print_definition::{permissions, write_signature, write_target};
 use super::print_statement::flag;
-use super::{Action, Changefeed, Definition, Detached, Expr, Lifetime, Permissions, Removal, Role, Rule, Secret};
+use super::{
+    Action, Changefeed, Definition, Detached, Expr, Lifetime, OnDelete, Permissions, Removal, Role, Rule, Secret,
+    TableType,
+};
 use crate::query::Kind;
 use crate::value::text::{Joined, Quoted};
 use crate::value::{Text, Value};
@@ -25,13 +28,14 @@ pub enum Alteration {
     /// The permission of a function or a param.
     Rule(Rule),
     Schemafull(bool),
-    Normal(bool),
+    TableType(TableType),
     Changefeed(Option<Changefeed>),
     Type(Option<Kind>),
     Flexible(bool),
     Readonly(bool),
     Value(Option<Expr>),
     Assert(Option<Expr>),
+    Reference(Option<OnDelete>),
     Default {
         value: Option<Expr>,
         always: bool,
@@ -66,7 +70,7 @@ impl Alteration {
             (Self::Comment(comment), Definition::Access(access)) => access.comment = comment,
             (Self::Permissions(permissions), Definition::Table(table)) => table.permissions = permissions,
             (Self::Schemafull(schemafull), Definition::Table(table)) => table.schemafull = schemafull,
-            (Self::Normal(normal), Definition::Table(table)) => table.normal = normal,
+            (Self::TableType(table_type), Definition::Table(table)) => table.table_type = table_type,
             (Self::Changefeed(changefeed), Definition::Table(table)) => table.changefeed = changefeed,
             (Self::Permissions(permissions), Definition::Field(field)) => field.permissions = permissions,
             (Self::Type(kind), Definition::Field(field)) => field.kind = kind,
@@ -74,6 +78,7 @@ impl Alteration {
             (Self::Readonly(readonly), Definition::Field(field)) => field.readonly = readonly,
             (Self::Value(value), Definition::Field(field)) => field.value = value,
             (Self::Assert(assert), Definition::Field(field)) => field.assert = assert,
+            (Self::Reference(on_delete), Definition::Field(field)) => field.reference = on_delete,
             (Self::Default { value, always }, Definition::Field(field)) => {
                 field.default = value;
                 field.default_always = always;
@@ -107,7 +112,12 @@ impl Alteration {
             Self::Permissions(rules) => permissions(f, rules, &Action::NAMES),
             Self::Rule(rule) => write!(f, " PERMISSIONS {rule}"),
             Self::Schemafull(schemafull) => f.write_str(if *schemafull { " SCHEMAFULL" } else { " SCHEMALESS" }),
-            Self::Normal(normal) => f.write_str(if *normal { " TYPE NORMAL" } else { " TYPE ANY" }),
+            Self::TableType(table_type) => write!(f, " TYPE {table_type}"),
+            Self::Reference(on_delete) => set_or_drop(
+                f,
+                "REFERENCE",
+                on_delete.as_ref().map(|on_delete| format!("ON DELETE {on_delete}")),
+            ),
             Self::Changefeed(changefeed) => set_or_drop(f, "CHANGEFEED", *changefeed),
             Self::Type(kind) => set_or_drop(f, "TYPE", kind.as_ref()),
             Self::Flexible(is_set) => flag(f, "DROP", !is_set).and_then(|()| f.write_str(" FLEXIBLE")),

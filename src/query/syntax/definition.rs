@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Expr, Path, Select};
+use super::{Expr, OnDelete, Path, Select, TableType};
 use crate::error::{Result, bail};
 use crate::query::Kind;
 use crate::value::Text;
@@ -132,8 +132,7 @@ impl Permissions {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DefineTable {
     pub name: Text,
-    /// `TYPE NORMAL`, not `TYPE ANY`. With no graph edges the two act alike.
-    pub normal: bool,
+    pub table_type: TableType,
     pub schemafull: bool,
     /// A row that is written goes to views, events and plain live queries, and is not stored.
     pub drop: bool,
@@ -203,6 +202,7 @@ pub struct DefineField {
     pub value: Option<Expr>,
     pub assert: Option<Expr>,
     pub computed: Option<Expr>,
+    pub reference: Option<OnDelete>,
     pub permissions: Permissions,
     pub comment: Option<Text>,
 }
@@ -220,6 +220,7 @@ impl DefineField {
             value: None,
             assert: None,
             computed: None,
+            reference: None,
             permissions: Permissions::FULL,
             comment: None,
         }

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Command, Operator, Policies, Precedence, Select};
+use super::{Command, Operator, Policies, Precedence, Recursion, Select, Step};
 use crate::query::Kind;
 use crate::query::functions::Function;
 use crate::value::{Text, Value};
@@ -65,6 +65,10 @@ pub enum Part {
     Method(Text, Vec<Expr>),
     /// `.?`: stop here if the value is NONE or NULL.
     Optional,
+    Step(Arc<Step>),
+    Recurse(Arc<Recursion>),
+    /// `.@`: where a recursive path starts again.
+    Repeat,
 }
 
 impl Expr {

@@ -98,7 +98,7 @@ impl Display for Expr {
                 _ => Operand(bound, Precedence::Atom).fmt(f),
             }),
             Self::Not(operand) => write!(f, "!{}", Operand(operand, Precedence::Prefix)),
-            Self::Negate(operand) if matches!(**operand, Self::Path(_) | Self::Param(_)) => write!(f, "-{operand}"),
+            Self::Negate(operand) if starts_with_name(operand) => write!(f, "-{operand}"),
             Self::Negate(operand) => write!(f, "-({operand})"),
             Self::Cast(cast) | Self::Coerce(cast) => write!(f, "<{}> {}", cast.0, Operand(&cast.1, Precedence::Prefix)),
             Self::And(terms) => Joined(terms.iter().map(|term| Operand(term, Precedence::Equality)), " AND ").fmt(f),
@@ -161,6 +161,13 @@ impl Display for Expr {
             Self::Select(select) => select.fmt(f),
             Self::Command(command) => command.fmt(f),
         }
+    }
+}
+
+fn starts_with_name(expr: &Expr) -> bool {
+    match expr {
+        Expr::Path(path) => matches!(path.first(), Some(Part::Field(_))),
+        other => matches!(other, Expr::Param(_)),
     }
 }
 
@@ -229,6 +236,7 @@ impl Display for PathText<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {
         self.0.iter().enumerate().try_for_each(|(at, part)| match part {
             Part::Field(name) if at == 0 => Name(name).fmt(f),
+            Part::Recurse(_) if at == 0 => write!(f, "@{part}"),
             _ => part.fmt(f),
         })
     }
@@ -251,6 +259,9 @@ impl Display for Part {
             }
             Self::Method(name, args) => write!(f, ".{}({})", Bare(name), list(args)),
             Self::Optional => f.write_str(".?"),
+            Self::Step(step) => step.fmt(f),
+            Self::Recurse(recursion) => recursion.fmt(f),
+            Self::Repeat => f.write_str(".@"),
         }
     }
 }

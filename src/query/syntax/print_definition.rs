@@ -101,7 +101,7 @@ impl Definition {
             }
             Self::Table(table) => {
                 head("TABLE", &Name(&table.name))?;
-                f.write_str(if table.normal { " TYPE NORMAL" } else { " TYPE ANY" })?;
+                write!(f, " TYPE {}", table.table_type)?;
                 flag(f, "DROP", table.drop)?;
                 f.write_str(if table.schemafull { " SCHEMAFULL" } else { " SCHEMALESS" })?;
                 comment(f, &table.comment)?;
@@ -195,6 +195,7 @@ fn write_field(f: &mut Formatter, field: &DefineField) -> Result {
     clause(f, "VALUE", field.value.as_ref().map(item))?;
     clause(f, "ASSERT", field.assert.as_ref().map(item))?;
     clause(f, "COMPUTED", field.computed.as_ref().map(item))?;
+    clause(f, "REFERENCE ON DELETE", field.reference.as_ref())?;
     comment(f, &field.comment)?;
     permissions(f, &field.permissions, &Action::NAMES[..3])
 }

@@ -3,6 +3,7 @@
 use std::fmt::{Display, Formatter, Result};
 
 use super::print::{apart_from, item, list, spelling, starts_with_word};
+use super::print_graph::relate_operand;
 use super::{
     Assign, Changes, Data, Expr, Field, Live, Order, Output, Path, PathText, Projection, Rows, Select, Verb, Write,
 };
@@ -79,25 +80,30 @@ impl Display for Select {
             Some(targets(&self.from)),
         )?;
         indexes(f, self.indexes.as_deref())?;
-        clause(f, "WHERE", self.filter.as_ref().map(item))?;
-        clause(f, "SPLIT ON", any(&self.split).map(paths))?;
-        flag(f, "GROUP ALL", self.group.as_ref().is_some_and(Vec::is_empty))?;
-        clause(f, "GROUP BY", self.group.as_deref().and_then(any).map(paths))?;
-        clause(f, "ORDER BY", any(&self.order).map(|order| Joined(order, ", ")))?;
-        clause(
-            f,
-            "LIMIT",
-            self.limit.as_ref().map(|limit| apart_from(&["BY"], item(limit))),
-        )?;
-        clause(
-            f,
-            "START",
-            self.start.as_ref().map(|start| apart_from(&["AT"], item(start))),
-        )?;
+        row_clauses(f, self)?;
         clause(f, "FETCH", any(&self.fetch).map(list))?;
         clause(f, "TIMEOUT", self.timeout.as_ref().map(item))?;
         flag(f, "EXPLAIN", self.explain)
     }
+}
+
+/// From WHERE to START, which a step has too.
+pub(super) fn row_clauses(f: &mut Formatter, select: &Select) -> Result {
+    clause(f, "WHERE", select.filter.as_ref().map(item))?;
+    clause(f, "SPLIT ON", any(&select.split).map(paths))?;
+    flag(f, "GROUP ALL", select.group.as_ref().is_some_and(Vec::is_empty))?;
+    clause(f, "GROUP BY", select.group.as_deref().and_then(any).map(paths))?;
+    clause(f, "ORDER BY", any(&select.order).map(|order| Joined(order, ", ")))?;
+    clause(
+        f,
+        "LIMIT",
+        select.limit.as_ref().map(|limit| apart_from(&["BY"], item(limit))),
+    )?;
+    clause(
+        f,
+        "START",
+        select.start.as_ref().map(|start| apart_from(&["AT"], item(start))),
+    )
 }
 
 impl Display for Projection {
@@ -141,9 +147,11 @@ impl Display for Write {
             Verb::Upsert => "UPSERT",
             Verb::Delete => "DELETE",
             Verb::Insert { .. } => "INSERT",
+            Verb::Relate { .. } => "RELATE",
         })?;
         let mut set = "SET";
-        if let Verb::Insert { rows, ignore } = &self.verb {
+        if let Verb::Insert { rows, ignore, relation } = &self.verb {
+            flag(f, "RELATION", *relation)?;
             flag(f, "IGNORE", *ignore)?;
             clause(f, "INTO", any(&self.targets).map(targets))?;
             match rows {
@@ -154,6 +162,19 @@ impl Display for Write {
                 }
             }
             set = "ON DUPLICATE KEY UPDATE";
+        } else if let Verb::Relate { from, to } = &self.verb {
+            let edge = self.targets.iter().map(|edge| match edge {
+                Expr::Value(Value::Table(name)) => Name(name).to_string(),
+                other => relate_operand(other),
+            });
+            flag(f, "ONLY", self.only)?;
+            write!(
+                f,
+                " {} -> {} -> {}",
+                relate_operand(from),
+                Joined(edge, ""),
+                relate_operand(to)
+            )?;
         } else {
             let targets = targets(&self.targets).to_string();
             flag(

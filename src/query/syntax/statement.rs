@@ -279,6 +279,13 @@ pub enum Verb {
     Insert {
         rows: Rows,
         ignore: bool,
+        /// `INSERT RELATION`: the rows are edges.
+        relation: bool,
+    },
+    /// The one target is the edge's table, or its id.
+    Relate {
+        from: Expr,
+        to: Expr,
     },
 }
 

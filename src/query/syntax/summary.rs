@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::walk::{Nesting, visit_path};
 use super::{Expr, Part, Projection, Select};
-use crate::query::functions::Purity;
+use crate::query::functions::{Purity, methods_named};
 use crate::value::digest::Digest;
 use crate::value::{Object, Text, Value};
 
@@ -99,6 +99,10 @@ impl RowPaths {
     }
 
     fn add_path(&mut self, path: &[Part]) {
+        if let Some(Part::Step(_)) = path.first() {
+            self.paths.push(["id".into()].into());
+            return;
+        }
         let names = path.iter().map_while(|part| match part {
             Part::Field(name) => Some(name.clone()),
             _ => None,
@@ -132,8 +136,11 @@ fn takes_path_as_text(expr: &Expr) -> bool {
 }
 
 fn is_row_method(part: &Part) -> bool {
-    let Part::Method(name, _) = part else { return false };
-    crate::query::functions::methods_named(name).any(|function| function.purity == Purity::Row)
+    match part {
+        Part::Method(name, _) => methods_named(name).any(|function| function.purity == Purity::Row),
+        Part::Recurse(recursion) => recursion.path.iter().any(is_row_method),
+        _ => false,
+    }
 }
 
 impl Columns {

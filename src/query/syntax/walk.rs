@@ -2,7 +2,7 @@
 
 use std::ops::Bound;
 
-use super::{Command, Data, Expr, Output, Part, Rows, Select, Verb, Write};
+use super::{Algorithm, Command, Data, Expr, Output, Part, Rows, Select, Verb, Write};
 
 /// Which row a child is evaluated on, seen from the expression around it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,7 +129,14 @@ pub fn visit_path<'a>(path: &'a [Part], visit: Visitor<'_, 'a>) {
             Part::Index(index) => visit(index, Nesting::Same),
             Part::Where(condition) => visit(condition, Nesting::Inner),
             Part::Pick(picks) => picks.iter().for_each(|(_, pick)| visit(pick, Nesting::Inner)),
-            Part::Field(_) | Part::All | Part::Last | Part::Optional => {}
+            Part::Step(step) => visit(step.subquery(), Nesting::Same),
+            Part::Recurse(recursion) => {
+                if let Some(Algorithm::Shortest(goal)) = &recursion.algorithm {
+                    visit(goal, Nesting::Same);
+                }
+                visit_path(&recursion.path, visit);
+            }
+            Part::Field(_) | Part::All | Part::Last | Part::Optional | Part::Repeat => {}
         }
     }
 }
@@ -151,6 +158,10 @@ fn visit_write<'a>(write: &'a Write, visit: Visitor<'_, 'a>) {
             ..
         } => {
             rows.iter().flatten().for_each(|value| visit(value, Nesting::Outer));
+        }
+        Verb::Relate { from, to } => {
+            visit(from, Nesting::Outer);
+            visit(to, Nesting::Outer);
         }
         _ => {}
     }

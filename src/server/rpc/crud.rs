@@ -51,7 +51,7 @@ pub fn statement(method: &Method, params: Vec<Value>) -> Result<Statement> {
             let [what] = take(params, 1, "[what]")?;
             Ok(write(Verb::Delete, what, Data::Empty, Some(Output::Before)))
         }
-        Method::Insert => {
+        Method::Insert | Method::InsertRelation => {
             const USAGE: &str = "[table or null, rows]";
             let [table, rows] = take(params, 2, USAGE)?;
             if matches!(table, Value::Record(..)) {
@@ -60,11 +60,22 @@ pub fn statement(method: &Method, params: Vec<Value>) -> Result<Statement> {
             let verb = Verb::Insert {
                 rows: Rows::Objects(Expr::Value(rows)),
                 ignore: false,
+                relation: *method == Method::InsertRelation,
             };
             Ok(write(verb, table, Data::Empty, None))
         }
-        Method::Relate | Method::InsertRelation => {
-            Err(Error::new(Cause::UnknownMethod, "Unsupported feature: graph edges"))
+        Method::Relate => {
+            let [from, edge, to, content] = take(params, 3, "[in, table or id, out, data?]")?;
+            let only = is_one(&from) && is_one(&to);
+            let verb = Verb::Relate {
+                from: Expr::Value(from),
+                to: Expr::Value(to),
+            };
+            let write = Write {
+                only,
+                ..Write::new(verb, targets(edge), data(Data::Content, content))
+            };
+            Ok(Statement::Expr(Expr::Command(Box::new(Command::Write(write)))))
         }
         _ => Err(Error::new(
             Cause::UnknownMethod,

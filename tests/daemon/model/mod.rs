@@ -250,8 +250,8 @@ impl Model {
                     selected.insert(key.clone(), self.judges[user].run(&key.1).await);
                 }
                 if let Err(fault) = held.check(&selected[&key]) {
-                    let tables =
-                        ["item", "note", "room", "member", "user"].map(|name| format!("(INFO FOR TABLE {name})"));
+                    let tables = ["item", "note", "room", "member", "user", "likes"]
+                        .map(|name| format!("(INFO FOR TABLE {name})"));
                     let definitions = self.writers[0]
                         .run(&format!("[(INFO FOR DB), {}]", tables.join(", ")))
                         .await;

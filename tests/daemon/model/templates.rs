@@ -15,6 +15,7 @@ pub const DEFINITIONS: &[&[&str]] = &[
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room.open = true OR room IN (SELECT VALUE room FROM member WHERE user = $auth)",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE room IN (SELECT VALUE room FROM member WHERE user = $auth) AND (n > 1 OR $auth.role = 'admin')",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE $auth IN (SELECT VALUE user FROM member WHERE room = $parent.room)",
+        "TABLE OVERWRITE item PERMISSIONS FOR select WHERE author IN $auth->follows->user OR <-likes<-user CONTAINS $auth",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE {access}",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE {access} OR {access}",
         "TABLE OVERWRITE item PERMISSIONS FOR select WHERE {access} AND {condition}",
@@ -50,6 +51,29 @@ pub const DEFINITIONS: &[&[&str]] = &[
     &[
         "FIELD OVERWRITE item ON note TYPE record<item>",
         "FIELD OVERWRITE item ON note TYPE any",
+        "FIELD OVERWRITE item ON note TYPE record<item> REFERENCE ON DELETE CASCADE",
+        "FIELD OVERWRITE item ON note TYPE option<record<item>> REFERENCE ON DELETE UNSET",
+        "FIELD OVERWRITE item ON note TYPE record<item> REFERENCE ON DELETE THEN (UPDATE $this SET stars = 0)",
+    ],
+    &[
+        "FIELD OVERWRITE members ON room TYPE option<array<record<user>>> REFERENCE",
+        "FIELD OVERWRITE members ON room TYPE option<array<record<user>>> REFERENCE ON DELETE UNSET",
+    ],
+    &[
+        "TABLE OVERWRITE follows TYPE RELATION IN user OUT user PERMISSIONS FOR select FULL",
+        "TABLE OVERWRITE follows TYPE RELATION PERMISSIONS FOR select WHERE in = $auth OR out = $auth",
+        "TABLE OVERWRITE follows TYPE RELATION PERMISSIONS FOR select WHERE in.team = $auth.team",
+    ],
+    // It also gets rows that only look like edges.
+    &[
+        "TABLE OVERWRITE likes PERMISSIONS FOR select FULL",
+        "TABLE OVERWRITE likes PERMISSIONS FOR select WHERE in = $auth OR stars > 2",
+        "TABLE OVERWRITE likes PERMISSIONS FOR select WHERE in IN $auth->follows->user",
+        "TABLE OVERWRITE likes PERMISSIONS FOR select WHERE fn::may_enter(out.room)",
+    ],
+    &[
+        "FIELD OVERWRITE in ON likes PERMISSIONS FULL",
+        "FIELD OVERWRITE in ON likes PERMISSIONS FOR select WHERE in = $auth OR stars != 1",
     ],
     &[
         "FIELD OVERWRITE author ON item TYPE record<user>",
@@ -138,6 +162,7 @@ pub const ACCESS: &[&str] = &[
     "room.owner = $auth",
     "room.open = true",
     "fn::may_enter(room)",
+    "room IN $auth<~(room FIELD members)",
 ];
 
 /// The other parts: about the user, the item, or both.
@@ -151,6 +176,7 @@ pub const CONDITIONS: &[&str] = &[
     "author = $auth",
     "author != $auth",
     "author.team = $auth.team",
+    "id IN $auth->likes->item",
 ];
 
 /// Notes are indexed by single fields only. So those of one item come in the order of their ids, with or without.
@@ -171,6 +197,8 @@ pub const INDEXES: &[(&str, &str)] = &[
     ("note", "item"),
     ("note", "author"),
     ("tally", "room"),
+    ("likes", "out, stars"),
+    ("follows", "in, out"),
 ];
 
 pub const FILTERS: &[&str] = &[
@@ -207,6 +235,9 @@ pub const FILTERS: &[&str] = &[
     "room.owner = {user}",
     "count(SELECT id FROM note WHERE item = $parent.id) > 0",
     "id IN (SELECT VALUE item FROM note WHERE stars > {n})",
+    "<-likes<-user CONTAINS {user}",
+    "id IN {user}->follows->user->likes->item",
+    "count(<~note) > 0",
     "room IN (SELECT VALUE room FROM member WHERE user IN (SELECT VALUE id FROM user WHERE team = {team}))",
 ];
 
@@ -234,6 +265,10 @@ pub const OF_ITEM: &[&str] = &[
     "(SELECT id, stars FROM note WHERE item = $parent.id ORDER BY stars DESC LIMIT 1)[0]",
     "(SELECT stars, count() AS notes FROM note WHERE item = $parent.id GROUP BY stars ORDER BY stars)",
     "(SELECT id, count(SELECT id FROM member WHERE user = $parent.author) AS rooms FROM note WHERE item = $parent.id)",
+    "count(<-likes)",
+    "<-(likes WHERE stars >= $parent.n)<-user.name",
+    "<-(SELECT id, stars FROM likes ORDER BY stars DESC LIMIT 2)",
+    "<~note.stars",
 ];
 
 /// Subqueries for one room, which is `$parent.ROOM`.
@@ -270,6 +305,31 @@ pub const ORDERS: &[&str] = &[
     "secret DESC",
     "id DESC",
     "room, n",
+];
+
+/// Paths from a user.
+pub const FROM_USER: &[&str] = &[
+    "->follows->user",
+    "<->follows<->user.name",
+    "->follows->user->likes->item.title",
+    "->follows->(user WHERE team = $parent.team)->(likes WHERE stars > {n})->item",
+    "->likes[WHERE stars > {n}]->item<~note",
+    "->follows->user->(SELECT stars, count() AS likes FROM likes GROUP BY stars)",
+    "->likes->(item LIMIT 2)",
+    "->?->?",
+    "<~?",
+    "@.{1..3}(->follows->user)",
+    "@.{..+collect}(->follows->user).name",
+    "@.{..4+shortest={user}}(->follows->user)",
+    "@.{2}.{ name, follows: ->follows->user.@ }",
+];
+
+pub const GRAPH_QUERIES: &[&str] = &[
+    "id, {from_user} AS reached FROM user",
+    "id, {from_user} AS reached, {from_user} AS more FROM user WHERE id = {user}",
+    "id, {from_user} AS reached FROM user WHERE id = $auth",
+    "id, count(<-likes) AS liked FROM item ORDER BY liked DESC {window}",
+    "id, stars, ->item.title AS title FROM likes WHERE in = {user}",
 ];
 
 /// `{where}` and `{window}` may come to nothing.

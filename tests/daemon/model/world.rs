@@ -1,4 +1,5 @@
-//! The model's random transactions, definitions and queries, over users, rooms, memberships, items and their notes.
+//! The model's random transactions, definitions and queries, over users, rooms, memberships, items and their notes,
+//! and the edges `follows` and `likes`.
 
 use jiff::{SignedDuration, Timestamp};
 use rand::rngs::StdRng;
@@ -7,8 +8,8 @@ use rand::{Rng, SeedableRng};
 
 use super::rights;
 use super::templates::{
-    ACCESS, CONDITIONS, DEFINITIONS, FILTERS, INDEXES, OF_ITEM, OF_ROOM, ORDERS, OTHER_QUERIES, PINNED_QUERIES,
-    PROJECTIONS, RULES_BY_ROOM,
+    ACCESS, CONDITIONS, DEFINITIONS, FILTERS, FROM_USER, GRAPH_QUERIES, INDEXES, OF_ITEM, OF_ROOM, ORDERS,
+    OTHER_QUERIES, PINNED_QUERIES, PROJECTIONS, RULES_BY_ROOM,
 };
 
 /// Those who sign in are never deleted. Two more users are only linked to.
@@ -85,6 +86,9 @@ impl World {
             "members" => self.any(&["[]", "[{user}, {user}]", "[{user}, {user}, {user}, {user}, {user}]"]),
             "access" => self.any(ACCESS),
             "condition" => self.any(CONDITIONS),
+            "from_user" => self.any(FROM_USER),
+            "follow" => self.edge("follows", "{user}"),
+            "like" => self.edge("likes", "{item}"),
             "of_item" => self.any(OF_ITEM),
             "of_room" => self.any(OF_ROOM).replace("ROOM", "id"),
             "of_membership" => self.any(OF_ROOM).replace("ROOM", "room"),
@@ -99,6 +103,13 @@ impl World {
             "fetch" => self.any(&["", "", "FETCH author", "FETCH room, room.owner"]),
             _ => return None,
         })
+    }
+
+    /// From a user. Its id is made of its ends, so that both daemons give it the same.
+    fn edge(&mut self, table: &str, to: &str) -> String {
+        let from = self.any(&["{user}"]);
+        let to = self.any(&[to]);
+        format!("{from}->{table}:[{from}, {to}]->{to}")
     }
 
     /// Every definition, and some rows of each table.
@@ -116,6 +127,8 @@ impl World {
         statements.extend((0..ITEMS).map(|_| self.any(&["UPSERT {item} {fields}"])));
         statements
             .extend((0..ITEMS).map(|_| self.any(&["UPSERT {note} SET item = {item}, author = {user}, stars = {n}"])));
+        statements.extend((0..8).map(|_| self.any(&["RELATE {follow}"])));
+        statements.extend((0..30).map(|_| self.any(&["RELATE {like} SET stars = {n}"])));
         statements.extend((0..30).map(|_| self.change_of_rights()));
         statements.extend((0..60).map(|_| self.write()));
         statements.join("; ")
@@ -169,6 +182,12 @@ impl World {
             "DELETE {note}",
             "UPDATE {room} SET members = {members}",
             "UPDATE {room}, {user}, {item} SET last_seen = {n}",
+            "RELATE {follow}",
+            "RELATE {like} SET stars = {n}",
+            "RELATE {like} SET stars = {n}",
+            "UPDATE {user}->likes SET stars = (stars + 1) % 6 WHERE stars > {n}",
+            "DELETE {user}->follows WHERE out = {user}",
+            "UPSERT likes:{n} SET in = {user}, out = {item}, stars = {n}",
         ])
     }
 
@@ -252,10 +271,11 @@ impl World {
     }
 
     fn new_query(&mut self) -> String {
-        match self.below(6) {
+        match self.below(7) {
             0 => self.any(&["{projection} FROM item {where} {fetch}"]),
             1 | 2 => self.any(&["{projection} FROM item {where} ORDER BY {order} {window} {fetch}"]),
             3 => self.any(PINNED_QUERIES),
+            4 => self.any(GRAPH_QUERIES),
             _ => self.any(OTHER_QUERIES),
         }
     }

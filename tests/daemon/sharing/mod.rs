@@ -1,6 +1,7 @@
 //! What results cost when many users hold them under rules that read other tables. Work is counted, never timed.
 
 mod chat;
+mod edges;
 mod explain;
 mod fairness;
 mod functions;

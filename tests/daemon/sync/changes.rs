@@ -71,6 +71,26 @@ async fn a_commit_is_one_frame_of_net_changes_across_tables() {
 }
 
 #[tokio::test]
+async fn a_deleted_records_edges_are_in_its_commit_with_their_ends() {
+    let daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    root.run("CREATE p:1, p:2; RELATE p:1->knows:a->p:2; RELATE p:2->knows:b->p:1; RELATE p:2->knows:c->p:2")
+        .await;
+    let (mut client, _) = feed(&daemon, "DATABASE").await;
+    root.run("DELETE p:1").await;
+    let frame = commit(&mut client).await;
+    let changes = frame["changes"].as_array().unwrap();
+    let deleted: Vec<_> = changes.iter().map(|change| &change["before"]).collect();
+    let expected = json!([
+        { "id": "p:1" },
+        { "id": "knows:a", "in": "p:1", "out": "p:2" },
+        { "id": "knows:b", "in": "p:2", "out": "p:1" },
+    ]);
+    assert_eq!(json!(deleted), expected);
+    assert!(changes.iter().all(|change| change["action"] == "DELETE"));
+}
+
+#[tokio::test]
 async fn where_passes_either_image_and_a_large_commit_comes_in_pieces() {
     let daemon = Daemon::start().await;
     let mut root = daemon.root().await;
