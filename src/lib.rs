@@ -21,6 +21,7 @@ pub mod log;
 pub mod meter;
 mod metrics;
 mod password;
+mod password_schemes;
 pub mod plan;
 pub mod pool;
 mod postgres;

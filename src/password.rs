@@ -38,7 +38,7 @@ pub fn verify(hash: &str, password: &str) -> bool {
 }
 
 /// Leaves at least half of the cores to everything else.
-fn in_turn<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn in_turn<T>(work: impl FnOnce() -> T) -> T {
     static RUNNING: Mutex<usize> = Mutex::new(0);
     static FREED: Condvar = Condvar::new();
     struct Turn;

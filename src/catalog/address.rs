@@ -112,6 +112,7 @@ pub enum Class {
     Table,
     Function,
     Param,
+    Analyzer,
     User,
     Access,
     /// What is known of the followed PostgreSQL database. There is one, with an empty name.

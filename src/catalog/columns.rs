@@ -5,7 +5,8 @@ use super::{Table, top_field};
 use crate::error::{Error, Result, bail};
 use crate::query::syntax::{Expr, Operator};
 use crate::query::{
-    ColumnTypes, Kind, as_in_document, check_text_bound, is_ordered, map_items, searches_within, to_kind,
+    ColumnTypes, IndexedForSearch, Kind, as_in_document, check_text_bound, is_ordered, map_items, searches_within,
+    to_kind,
 };
 use crate::value::postgres::{Collation, Type, parse_real};
 use crate::value::{ColumnName, KeyOrder, Marks, Object, RecordId, Text, Value};
@@ -13,6 +14,10 @@ use crate::value::{ColumnName, KeyOrder, Marks, Object, RecordId, Text, Value};
 impl ColumnTypes for Table {
     fn table_name(&self) -> &Text {
         self.name()
+    }
+
+    fn indexed_for_search(&self, path: &[Text]) -> IndexedForSearch {
+        self.search_indexes(path)
     }
 
     fn is_mirror(&self) -> bool {

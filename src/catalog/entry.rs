@@ -1,7 +1,8 @@
 //! One definition, and the row that stores it.
 //!
 //! The row is `{id, definitions, spaces}`: statements as text, and a space (or a stamp, or 0) for
-//! each. A user's row also has `key`. A table's may have `mirror`, and the spaces `view_state`, `changes` and `plain_rows`.
+//! each. A user's row also has `key`. A table's may have `mirror`, its indexes' `analyzers`,
+//! and the spaces `view_state`, `changes` and `plain_rows`.
 //! The row of PostgreSQL's schema has only `schema`, as JSON, and the list of a database's views has only `views`.
 
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::object;
 use crate::query::parse_definition;
 use crate::query::syntax::{
-    DefineAccess, DefineDatabase, DefineFunction, DefineNamespace, DefineParam, DefineUser, Definition,
+    DefineAccess, DefineAnalyzer, DefineDatabase, DefineFunction, DefineNamespace, DefineParam, DefineUser, Definition,
 };
 use crate::value::{Object, Text, Value};
 
@@ -23,6 +24,7 @@ pub enum Entry {
     Table(Arc<Table>),
     Function(Arc<DefineFunction>),
     Param(Arc<DefineParam>),
+    Analyzer(Arc<DefineAnalyzer>),
     User(Arc<User>),
     Access(Arc<Access>),
     Schema(Arc<Schema>),
@@ -91,6 +93,7 @@ impl Entry {
             Self::Database(database) => vec![(Definition::Database(database.definition.clone()), database.space.0)],
             Self::Function(function) => vec![(Definition::Function((**function).clone()), 0)],
             Self::Param(param) => vec![(Definition::Param((**param).clone()), 0)],
+            Self::Analyzer(analyzer) => vec![(Definition::Analyzer((**analyzer).clone()), 0)],
             Self::User(user) => vec![(Definition::User(user.definition.clone()), user.stamp)],
             Self::Access(access) => vec![(Definition::Access(access.definition.clone()), access.stamp)],
             Self::Schema(_) | Self::Views(_) => Vec::new(),
@@ -137,6 +140,9 @@ impl Entry {
             Self::Schema(schema) => row.insert("schema", schema.to_json()),
             _ => {}
         }
+        if let Some(analyzers) = self.as_table().and_then(|table| table.analyzers_as_text()) {
+            row.insert("analyzers", analyzers);
+        }
         row
     }
 
@@ -174,6 +180,7 @@ impl Entry {
             ),
             Definition::Function(function) => Self::Function(function.into()),
             Definition::Param(param) => Self::Param(param.into()),
+            Definition::Analyzer(analyzer) => Self::Analyzer(analyzer.into()),
             Definition::User(definition) => Self::User(
                 User {
                     definition,
@@ -202,6 +209,7 @@ impl Entry {
                         _ => return Err(damaged()),
                     }
                 }
+                table.read_analyzers(row.field("analyzers")).ok_or_else(damaged)?;
                 table.mirror = row.get("mirror").cloned();
                 let space = |name| row.field(name).as_int().map(|number| Space(number.cast_unsigned()));
                 table.view_state = space("view_state");

@@ -14,6 +14,7 @@ pub mod key;
 mod mirror_types;
 mod per_user;
 pub mod postgres;
+mod search;
 mod table;
 mod views;
 pub mod visibility;

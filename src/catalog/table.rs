@@ -1,11 +1,13 @@
 //! A table with its fields, indexes and events.
 
+use std::sync::Arc;
+
 use super::Space;
 use super::mirror_types::MirrorTypes;
 use crate::error::{Result, bail};
 use crate::query::syntax::{
-    Action, Columns, DefineEvent, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part, PathText, Permissions,
-    RowPaths, Rule, field_names,
+    Action, Columns, DefineAnalyzer, DefineEvent, DefineField, DefineIndex, DefineTable, Expr, FieldPath, Part,
+    PathText, Permissions, RowPaths, Rule, field_names,
 };
 use crate::query::{ColumnTypes, Inputs, Kind};
 use crate::value::postgres::Type;
@@ -46,6 +48,8 @@ pub struct Index {
     pub space: Space,
     /// The field that each column holds, if a query can name it as a plain path.
     pub paths: Vec<Option<FieldPath>>,
+    /// Of a FULLTEXT index: the analyzer that made its entries. `None` until that is defined.
+    pub analyzer: Option<Arc<DefineAnalyzer>>,
     /// In a mirror, the type that each column is ordered by, if not as its plain values are.
     types: Vec<Option<Type>>,
 }
@@ -61,7 +65,12 @@ impl Index {
     pub fn new(definition: DefineIndex, space: Space) -> Self {
         let named = |column: &[Part]| field_names(column.strip_suffix(&[Part::All]).unwrap_or(column)).map(Into::into);
         Self {
-            paths: definition.columns.iter().map(|column| named(column)).collect(),
+            paths: match definition.search {
+                // It serves no comparison and no order.
+                Some(_) => vec![None],
+                None => definition.columns.iter().map(|column| named(column)).collect(),
+            },
+            analyzer: None,
             types: Vec::new(),
             definition,
             space,

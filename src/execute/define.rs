@@ -47,6 +47,7 @@ impl Runner<'_> {
             }
             Definition::Function(function) => self.address(Level::Database, Class::Function, &function.name, scope),
             Definition::Param(param) => self.address(Level::Database, Class::Param, &param.name, scope),
+            Definition::Analyzer(analyzer) => self.address(Level::Database, Class::Analyzer, &analyzer.name, scope),
             Definition::User(user) => self.address(user.level, Class::User, &user.name, scope),
             Definition::Access(access) => self.address(access.level, Class::Access, &access.name, scope),
         }?;
@@ -92,6 +93,9 @@ impl Runner<'_> {
         let transaction = self.transaction(scope)?;
         let old = self.entry(address.clone());
         transaction.put_entry(address, entry)?;
+        if let Some(Entry::Analyzer(analyzer)) = entry {
+            self.rebuild_indexes_using(analyzer, old.as_ref(), scope)?;
+        }
         self.update_changefeeds(address, old.as_ref(), scope)?;
         if address.class == Class::Table {
             refuse_events_on_mirrors(&self.rows.catalog(), &address.place)?;
@@ -155,7 +159,9 @@ impl Runner<'_> {
                 bail!("'{}' is a protected variable and cannot be set", param.name)
             }
             (Definition::Param(param), _) => {
-                let value = Expr::Value(self.eval_data(&param.value, scope)?);
+                let value = self.eval_data(&param.value, scope)?;
+                value.check_storable()?;
+                let value = Expr::Value(value);
                 // It is stored as text, and a regular expression from a request has yet to be compiled.
                 parse(
                     &format!("RETURN {value}"),
@@ -166,6 +172,7 @@ impl Runner<'_> {
                 )?;
                 Entry::Param(DefineParam { value, ..param }.into())
             }
+            (Definition::Analyzer(analyzer), _) => Entry::Analyzer(analyzer.into()),
             (Definition::User(user), _) => Entry::User(new_user(user)?.into()),
             (Definition::Access(access), old) => Entry::Access(new_access(access, old, scope)?.into()),
         })
@@ -214,7 +221,7 @@ impl Runner<'_> {
 
     pub(super) fn with_built_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
         let transaction = self.transaction(scope)?;
-        let index = Index::new(definition, Space::generate()).of_table(&table);
+        let index = self.new_index(definition, &table)?;
         let all_rows = AccessPath::new(&table, &KeyRanges::everything(), ScanHints::default());
         self.scan(&all_rows, |row, _| {
             if let Some(id) = row.id() {

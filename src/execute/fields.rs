@@ -4,6 +4,7 @@ use super::row_editor::BlindWrites;
 use crate::catalog::visibility::Visibility;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
+use crate::query::edit::Missing;
 use crate::query::syntax::{Action, Data, DefineField, Expr, Part, Path, PathText, Rule};
 use crate::query::{Inputs, Kind, Scope, edit};
 use crate::value::{RecordId, Value};
@@ -37,6 +38,7 @@ impl SchemaEnforcer<'_> {
             let row = self.apply_once(input.clone(), &mut refused)?;
             self.find_erased(&row, &mut refused)?;
             for place in &refused {
+                let place = up_to_set(&input, place);
                 let old = at(self.before, place);
                 if at(&input, place) != old {
                     kept = edit::set(kept, place, old, self.scope)?;
@@ -82,6 +84,13 @@ impl SchemaEnforcer<'_> {
                 row = edit::remove(row, &field.path, self.scope)?;
                 continue;
             }
+            let sets = sets_along(&row, &field.path);
+            // A set would sort itself after each change, so that an index would no longer name the same element.
+            for place in &sets {
+                row = edit::at(row, place, Missing::Skip, self.scope, &mut |set| {
+                    Ok(Some(set.set_as_array()))
+                })?;
+            }
             for place in places(&row, &field.path) {
                 if absent.iter().any(|parent| place.starts_with(parent)) {
                     continue;
@@ -97,6 +106,10 @@ impl SchemaEnforcer<'_> {
                 if value.is_nullish() && field.kind.is_some() {
                     absent.push(place);
                 }
+            }
+            for place in sets.iter().rev() {
+                let mut as_set = |list: Value| Ok(Some(Value::set(list.elements().iter().cloned())));
+                row = edit::at(row, place, Missing::Skip, self.scope, &mut as_set)?;
             }
         }
         let row = edit::drop_none_fields(row);
@@ -294,7 +307,8 @@ pub fn restore_hidden(
             let old = at(before, &place);
             let vars = params(new, old, new);
             if !new.is_none() && new != old && !visibility.allows_field(field, action, &row, &vars, scope)? {
-                kept = edit::set(kept, &place, old, scope)?;
+                let place = up_to_set(&row, &place);
+                kept = edit::set(kept, place, at(before, place), scope)?;
             }
         }
     }
@@ -305,11 +319,27 @@ pub fn restore_hidden(
 fn at<'a>(value: &'a Value, place: &[Part]) -> &'a Value {
     place.iter().fold(value, |value, part| match (value, part) {
         (_, Part::Field(name)) => value.field(name),
-        (Value::Array(items), Part::Index(Expr::Value(Value::Int(at)))) => {
+        (Value::Array(items) | Value::Set(items), Part::Index(Expr::Value(Value::Int(at)))) => {
             items.get(*at as usize).unwrap_or(&Value::None)
         }
         _ => &Value::None,
     })
+}
+
+/// The place of the first set that `place` leads into, or else `place`. A set's elements have no lasting places,
+/// so a change to one is undone with the whole set.
+fn up_to_set<'p>(row: &Value, place: &'p [Part]) -> &'p [Part] {
+    let mut starts = (1..place.len()).map(|length| &place[..length]);
+    starts.find(|start| at(row, start).is_set()).unwrap_or(place)
+}
+
+/// The places of the sets that a definition's path leads into, outermost first.
+fn sets_along(row: &Value, path: &[Part]) -> Vec<Path> {
+    if path.len() < 2 || !at(row, &path[..1]).any_part(&mut Value::is_set) {
+        return Vec::new();
+    }
+    let passed = (1..path.len()).flat_map(|length| places(row, &path[..length]));
+    passed.filter(|place| at(row, place).is_set()).collect()
 }
 
 /// The places in `row` that a definition's path stands for, with each `*` filled in.
@@ -327,7 +357,7 @@ fn places(row: &Value, path: &[Part]) -> Vec<Path> {
         };
         let index = |at: usize| Part::Index(Expr::Value(at.into()));
         match (value, first) {
-            (Value::Array(items), Part::All | Part::Field(_)) => {
+            (Value::Array(items) | Value::Set(items), Part::All | Part::Field(_)) => {
                 // `items.price` means `items.*.price`.
                 let rest = if *first == Part::All { rest } else { path };
                 for at in 0..items.len() {

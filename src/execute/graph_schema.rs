@@ -201,7 +201,7 @@ fn check_reference(field: &DefineField, table: &Table) -> Result<()> {
 fn holds_only_records(kind: &Kind, may_be_list: bool) -> bool {
     match kind {
         Kind::Record(_) => true,
-        Kind::Array(element, _) => may_be_list && holds_only_records(element, false),
+        Kind::Array(element, _) | Kind::Set(element, _) => may_be_list && holds_only_records(element, false),
         Kind::Either(kinds) => kinds
             .iter()
             .all(|kind| *kind == Kind::None || holds_only_records(kind, may_be_list)),

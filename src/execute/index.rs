@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::pure;
 use crate::catalog::{Index, Table};
-use crate::error::{Result, bail};
-use crate::query::syntax::{Expr, Part, PathText};
+use crate::error::{Error, Result, bail};
+use crate::query::syntax::{Expr, Part, PathText, SearchIndex};
 use crate::store::{Key, KeyRange, Rows, Transaction, layout};
 use crate::value::text::Joined;
 use crate::value::{Object, RecordId, Value, cbor};
@@ -19,6 +19,8 @@ const MAX_VALUE: usize = 64 << 10;
 struct Tuple {
     part: u8,
     values: Vec<Value>,
+    /// It has an element of a set. A set clashes only with an equal set.
+    is_of_set: bool,
 }
 
 impl Tuple {
@@ -40,7 +42,7 @@ impl Tuple {
     fn find_duplicate(&self, transaction: &Transaction, index: &Index, own: &[u8]) -> Result<Option<Vec<u8>>> {
         let is_list =
             self.part == layout::WHOLE_VALUES && self.values.iter().any(|value| matches!(value, Value::Array(_)));
-        if !index.definition.unique || is_list || self.values.iter().any(Value::is_nullish) {
+        if !index.definition.unique || is_list || self.is_of_set || self.values.iter().any(Value::is_nullish) {
             return Ok(None);
         }
         let holders = [layout::WHOLE_VALUES, layout::ELEMENTS]
@@ -62,6 +64,11 @@ pub fn entries(index: &Index, id: &RecordId, row: &Object) -> Result<Vec<(Key, V
 fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
     let row = Value::Object(row.clone());
     let name = &index.definition.name;
+    if let Some(search) = &index.definition.search {
+        let field = PathText(&index.definition.columns[0]);
+        return search_tuples(index, search, &row)
+            .map_err(|error| error.context(format_args!("Index '{name}' cannot hold `{field}`")));
+    }
     let read = |(at, path): (usize, &Vec<Part>)| {
         let value = if path.iter().all(is_fixed) {
             column(&row, path)
@@ -82,18 +89,19 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
     // Nobody chose an automatic index, and it must hold whatever PostgreSQL has accepted.
     let is_chosen = !index.is_automatic() && !index.definition.is_internal();
     let is_too_long = |value: &Value| value.weight() > MAX_VALUE && is_chosen;
-    if whole.iter().flat_map(Value::elements).any(is_too_long) {
+    if whole.iter().flat_map(Value::members).any(is_too_long) {
         bail!("Index '{name}' cannot hold a value of more than {MAX_VALUE} bytes. Index a prefix of it instead");
     }
     let mut tuples = BTreeSet::new();
-    if whole.iter().any(|value| matches!(value, Value::Array(_))) {
+    let is_of_set = whole.iter().any(Value::is_set);
+    if is_of_set || whole.iter().any(|value| matches!(value, Value::Array(_))) {
         let mut choices = vec![Vec::new()];
         for value in &whole {
             // An empty array further on must not hide the first column's elements from CONTAINS.
-            let elements = if value.elements().is_empty() {
+            let elements = if value.members().is_empty() {
                 &[Value::None]
             } else {
-                value.elements()
+                value.members()
             };
             if choices.len() * elements.len() > MAX_ELEMENTS {
                 bail!("Index '{name}' cannot hold more than {MAX_ELEMENTS} array elements for one row");
@@ -110,11 +118,13 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
         tuples.extend(choices.into_iter().map(|values| Tuple {
             part: layout::ELEMENTS,
             values,
+            is_of_set,
         }));
     }
     tuples.insert(Tuple {
         part: layout::WHOLE_VALUES,
         values: whole,
+        is_of_set: false,
     });
     Ok(tuples)
 }
@@ -125,6 +135,36 @@ fn is_fixed(part: &Part) -> bool {
         part,
         Part::Field(_) | Part::All | Part::Index(Expr::Value(Value::Int(_)))
     )
+}
+
+/// For FULLTEXT, one tuple for each term, and one with the number of terms in digits. HNSW only checks the vector.
+fn search_tuples(index: &Index, search: &SearchIndex, row: &Value) -> Result<BTreeSet<Tuple>> {
+    let path: Vec<Part> = index.searched_path().into_iter().flatten().map(Part::Field).collect();
+    let value = column(row, &path)?;
+    let terms = match (search, &index.analyzer) {
+        (SearchIndex::Hnsw(hnsw), _) => return check_vector(&value, hnsw.dimension).map(|()| BTreeSet::new()),
+        (SearchIndex::FullText(_), Some(analyzer)) => analyzer.terms(&value)?,
+        (SearchIndex::FullText(full_text), None) => return Err(Error::not_found("Analyzer", &full_text.analyzer)),
+    };
+    if terms.iter().any(|term| term.len() > MAX_VALUE) {
+        bail!("it has a term of more than {MAX_VALUE} bytes. Give the analyzer TOKENIZERS");
+    }
+    let tuple = |part, value: Value| Tuple {
+        part,
+        values: vec![value],
+        is_of_set: false,
+    };
+    let length = tuple(layout::WHOLE_VALUES, terms.len().to_string().into());
+    let of_terms = terms.into_iter().map(|term| tuple(layout::ELEMENTS, term.into()));
+    Ok(of_terms.chain([length]).collect())
+}
+
+fn check_vector(value: &Value, dimension: u16) -> Result<()> {
+    match value {
+        Value::Array(items) if items.len() == usize::from(dimension) && items.iter().all(Value::is_number) => Ok(()),
+        _ if value.is_nullish() => Ok(()),
+        _ => bail!("it is not an array of {dimension} numbers"),
+    }
 }
 
 /// Reads a path as a query would, but for links: their rows change with no write to this one.
@@ -138,7 +178,7 @@ fn column(value: &Value, path: &[Part]) -> Result<Value> {
         (Value::Object(object), [Part::Field(name), rest @ ..]) => column(object.field(name), rest),
         (Value::Array(items), [Part::Field(_), ..]) => items.iter().map(|item| column(item, path)).collect(),
         (Value::Array(items), [Part::All, rest @ ..]) => items.iter().map(|item| column(item, rest)).collect(),
-        (Value::Array(items), [Part::Index(Expr::Value(Value::Int(at))), rest @ ..]) => {
+        (Value::Array(items) | Value::Set(items), [Part::Index(Expr::Value(Value::Int(at))), rest @ ..]) => {
             column(items.get(*at as usize).unwrap_or(&Value::None), rest)
         }
         _ => Ok(Value::None),
@@ -198,6 +238,9 @@ pub fn put_row(
 ) -> Result<()> {
     // A field's own clauses may have read a mirror.
     let after = after.map(Object::to_local);
+    for (_, value) in after.iter().flat_map(|row| row.iter()) {
+        value.check_storable()?;
+    }
     match (&before, &after) {
         (None, None) => return Ok(()),
         (Some(before), Some(after)) if before.is_identical(after) => return Ok(()),

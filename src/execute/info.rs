@@ -12,15 +12,7 @@ use crate::query::syntax::{Definition, Expr, Level, PathText, REDACTED, Role, Se
 use crate::value::{Object, Text, Value};
 
 /// What SurrealDB lists for a database and we do not have. Its tools expect each list.
-const ABSENT: [&str; 7] = [
-    "analyzers",
-    "apis",
-    "buckets",
-    "configs",
-    "models",
-    "modules",
-    "sequences",
-];
+const ABSENT: [&str; 6] = ["apis", "buckets", "configs", "models", "modules", "sequences"];
 
 impl Runner<'_> {
     pub(super) fn info(&self, subject: &Subject, structure: bool, scope: &Scope) -> Result<Value> {
@@ -59,6 +51,7 @@ impl Runner<'_> {
             Subject::Level(Level::Database) => object! {
                 "tables" => all(Class::Table),
                 "functions" => all(Class::Function),
+            "analyzers" => all(Class::Analyzer),
                 "params" => all(Class::Param),
                 "cursors" => cursors::all(self.rows, &place)?,
             },
@@ -125,7 +118,10 @@ fn described(definition: &Definition, structure: bool) -> Value {
 
 /// An entry's own definition, without its secrets.
 fn shown(entry: &Entry) -> Definition {
-    let mut definition = entry.definitions().swap_remove(0).0;
+    without_secrets(entry.definitions().swap_remove(0).0)
+}
+
+pub(super) fn without_secrets(mut definition: Definition) -> Definition {
     match &mut definition {
         Definition::User(user) if user.secret != Secret::NONE => user.secret = Secret::Hash(REDACTED.into()),
         Definition::Access(access) => {

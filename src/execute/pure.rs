@@ -17,7 +17,12 @@ const TIME_FOR_A_ROW: Duration = Duration::from_secs(5);
 pub fn is_pure(expr: &Expr) -> bool {
     let inputs = Inputs::of(expr, &|_| None);
     let is_steady = !inputs.clock && inputs.random.is_none() && !inputs.slow;
-    let reads_more = expr.contains(|part| matches!(part, Expr::Select(_) | Expr::Command(_) | Expr::Custom(..)));
+    let reads_more = expr.contains(|part| {
+        matches!(
+            part,
+            Expr::Select(_) | Expr::Command(_) | Expr::Custom(..) | Expr::Search(_)
+        )
+    });
     is_steady && !reads_more && inputs.params.iter().all(|(name, _)| name == "this")
 }
 

@@ -25,6 +25,9 @@ impl Runner<'_> {
         let address = self.address_of(what, scope)?;
         let Address { class, name, .. } = &address;
         let entry = self.entry(address.clone()).ok_or_else(|| not_found(what, &address))?;
+        if *class == Class::Analyzer {
+            self.check_analyzer_unused(name, scope)?;
+        }
         let remains = match (what, entry) {
             (Removal::Field(..) | Removal::Index(..) | Removal::Event(..), Entry::Table(table)) => {
                 let holds_edges = table.holds_edges();
@@ -59,6 +62,7 @@ impl Runner<'_> {
                 (Level::Database, Class::Table, name)
             }
             Removal::Function(name) => (Level::Database, Class::Function, name),
+            Removal::Analyzer(name) => (Level::Database, Class::Analyzer, name),
             Removal::Param(name) => (Level::Database, Class::Param, name),
             Removal::User(name, level) => (*level, Class::User, name),
             Removal::Access(name, level) => (*level, Class::Access, name),

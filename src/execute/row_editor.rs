@@ -170,7 +170,7 @@ impl<'a> RowEditor<'a> {
         };
         // Through an array a path names a part of each element, so there it stands for the whole array.
         let step = |value: Value, name: &Text| {
-            if let Value::Array(_) = value {
+            if let Value::Array(_) | Value::Set(_) = value {
                 value
             } else {
                 value.field(name).clone()
@@ -229,7 +229,7 @@ fn keeps_places(stored: &Value, visible: &Value, changed: &Value) -> bool {
                 changed.starts_with(visible)
             }
         }
-        (Value::Array(_), Value::Array(_), Value::Array(_)) => false,
+        (Value::Array(_), Value::Array(_), Value::Array(_)) | (Value::Set(_), Value::Set(_), Value::Set(_)) => false,
         _ => true,
     }
 }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::events::Trigger;
 use super::rules::{AnsweredRule, FoldedRule};
+use super::search::KnownStatistics;
 use super::sql::PolicyCache;
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
 use crate::budget::Budget;
@@ -15,11 +16,13 @@ use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::plan::Output;
-use crate::query::syntax::{Columns, Command, DefineFunction, Expr, Level, Part, Policies, Role, Select};
-use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source};
+use crate::query::syntax::{
+    Columns, Command, DefineAnalyzer, DefineFunction, Expr, Level, Part, Policies, Role, Select, Terms,
+};
+use crate::query::{ColumnTypes, KeyRanges, PROTECTED_PARAMS, Scope, Search, Source, TextStatistics};
 use crate::store::{Rows, Transaction, View};
 use crate::value::postgres::Type;
-use crate::value::{Object, RecordId, Value};
+use crate::value::{Object, RecordId, Text, Value};
 
 /// The most reads that one evaluation for a subscription may depend on.
 const MAX_DEPENDENCIES: usize = 250_000;
@@ -59,6 +62,7 @@ pub struct Runner<'a> {
     pub(super) trigger: Option<Trigger<'a>>,
     /// Set while the definitions that are looked up are being noted.
     definitions_read: RefCell<Option<Vec<Address>>>,
+    pub(super) known_statistics: RefCell<Vec<KnownStatistics>>,
     tried_to_write: Cell<bool>,
     has_read_clock: Cell<bool>,
     rows_read: Cell<u64>,
@@ -101,6 +105,7 @@ impl<'a> Runner<'a> {
             policies: PolicyCache::default(),
             trigger: None,
             definitions_read: RefCell::default(),
+            known_statistics: RefCell::default(),
             tried_to_write: Cell::new(false),
             rows_read: Cell::new(0),
         }
@@ -249,7 +254,7 @@ impl<'a> Runner<'a> {
     }
 
     /// A definition in the caller's database.
-    fn defined(&self, class: Class, name: &str) -> Result<Option<Entry>> {
+    pub(super) fn defined(&self, class: Class, name: &str) -> Result<Option<Entry>> {
         self.caller.place.require(Level::Database)?;
         self.caller.identity.require_access(&self.caller.place)?;
         Ok(self.entry(self.caller.place.address(class, name)))
@@ -408,6 +413,25 @@ impl Source for Runner<'_> {
 
     fn columns(&self, table: &str) -> Option<Arc<dyn ColumnTypes>> {
         Some(self.rows.catalog().table(&self.caller.place, table)?.clone())
+    }
+
+    fn is_triggered(&self) -> bool {
+        self.trigger.is_some()
+    }
+
+    fn analyzer(&self, name: &str) -> Result<Arc<DefineAnalyzer>> {
+        self.find_analyzer(name)?
+            .ok_or_else(|| Error::not_found("Analyzer", name))
+    }
+
+    fn text_statistics(
+        &self,
+        table: &Text,
+        path: &[Text],
+        terms: &Arc<Terms>,
+        scope: &Scope,
+    ) -> Result<Arc<TextStatistics>> {
+        self.statistics(table, path, terms, scope)
     }
 
     fn has_mirrors(&self) -> bool {

@@ -229,11 +229,14 @@ fn split(row: Value, paths: &[Path], scope: &Scope, each: EachRow) -> Result<Nex
         return each(row, Found::default());
     };
     let whole = scope.walk(&row, path)?;
+    if whole.is_none() {
+        return scope.budget().descend(|| split(row, rest, scope, each));
+    }
     // An empty array keeps its row.
-    let elements = if whole.elements().is_empty() {
+    let elements = if whole.members().is_empty() {
         std::slice::from_ref(&whole)
     } else {
-        whole.elements()
+        whole.members()
     };
     for element in elements {
         let with_element = edit::set(row.clone(), path, element, scope)?;

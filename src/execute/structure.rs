@@ -35,6 +35,15 @@ pub fn structure_of(definition: &Definition) -> Object {
                 "comment" => function.comment.clone(),
             }
         }
+        Definition::Analyzer(analyzer) => {
+            let listed = |parts: Value| Some(parts).filter(Value::is_truthy);
+            object! {
+            "name" => analyzer.name.clone(),
+            "tokenizers" => listed(analyzer.tokenizers.iter().map(text).collect()),
+            "filters" => listed(analyzer.filters.iter().map(text).collect()),
+            "comment" => analyzer.comment.clone(),
+            }
+        }
         Definition::Param(param) => object! {
             "name" => param.name.clone(),
             "value" => text(&param.value),
@@ -123,6 +132,7 @@ fn index(index: &DefineIndex) -> Object {
     let kind = match &index.count {
         Some(condition) if *condition == Expr::TRUE => "COUNT".into(),
         Some(condition) => format!("COUNT WHERE {condition}"),
+        None if let Some(search) = &index.search => search.to_string(),
         None if index.unique => "UNIQUE".into(),
         None => String::new(),
     };

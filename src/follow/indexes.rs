@@ -24,7 +24,7 @@ pub fn planned(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<In
         let columns: Vec<Path> = fields.iter().map(|field| vec![Part::Field(field.clone())]).collect();
         if indexes
             .iter()
-            .any(|index| index.definition.columns.starts_with(&columns))
+            .any(|index| index.definition.search.is_none() && index.definition.columns.starts_with(&columns))
         {
             continue;
         }

@@ -185,7 +185,15 @@ fn best_ranges<'t>(table: &'t Table, terms: &[Term], hints: ScanHints) -> Vec<Ra
     let order = hints.order.unwrap_or_default();
     let mut choices = Vec::new();
     for index in &table.indexes {
-        if hints.indexes.is_none_or(|names| names.contains(&index.definition.name)) {
+        if hints
+            .indexes
+            .is_some_and(|names| !names.contains(&index.definition.name))
+        {
+            continue;
+        }
+        if index.definition.search.is_some() {
+            choices.push(by_term(index, terms).into_iter().collect());
+        } else {
             choices.push(by_index(index, terms, order));
             choices.push(by_element(index, terms));
         }
@@ -199,7 +207,7 @@ fn best_ranges<'t>(table: &'t Table, terms: &[Term], hints: ScanHints) -> Vec<Ra
 fn test_of<'a>(terms: &'a [Term], path: &[Text]) -> Option<&'a Test> {
     let term = terms
         .iter()
-        .find(|term| *term.path == *path && !matches!(term.test, Test::Holds(_)))?;
+        .find(|term| *term.path == *path && term.test.is_about_whole_value())?;
     Some(&term.test)
 }
 
@@ -325,6 +333,30 @@ fn by_element<'t>(index: &'t Index, terms: &[Term]) -> Vec<RangeScan<'t>> {
         is_bounded: true,
     };
     ranges.into_iter().map(scan).collect()
+}
+
+/// `@@`: the rows that have one of its terms.
+fn by_term<'t>(index: &'t Index, terms: &[Term]) -> Option<RangeScan<'t>> {
+    let path = index.searched_path()?;
+    let wanted = terms.iter().find_map(|term| match &term.test {
+        Test::Matches(wanted) if *term.path == *path && index.analyzer.as_ref() == Some(&wanted.analyzer) => {
+            Some(wanted)
+        }
+        _ => None,
+    })?;
+    Some(RangeScan {
+        index: Some(index),
+        keys: Keys::Range(term_range(index, wanted.longest())),
+        presorted: Presorted::default(),
+        equal_columns: 1,
+        is_bounded: false,
+    })
+}
+
+/// The entries of a FULLTEXT index for one term.
+pub fn term_range(index: &Index, term: &str) -> KeyRange {
+    let prefix = layout::index_prefix(index.space, layout::ELEMENTS);
+    KeyRange::prefixed(layout::extended(prefix, &term.into()))
 }
 
 /// How well keys serve `order` that agree on the `equal` columns, and run by the other `columns` and then by id.

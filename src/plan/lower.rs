@@ -99,6 +99,7 @@ impl Output {
         let has_only_where = select.group.is_none()
             && select.split.is_empty()
             && select.order.is_empty()
+            && select.nearest().is_none()
             && select.omit.is_empty()
             && select.fetch.is_empty()
             && select.limit.is_none()
@@ -138,6 +139,13 @@ impl Plan {
         if select.only && matches!(targets, [target] if target.is_nullish()) {
             bail!("SELECT … FROM ONLY needs a record, but found {}", targets[0]);
         }
+        let (select, limit) = match select.nearest() {
+            Some(nearest) => {
+                let (select, limit) = super::nearest::rewritten(select, nearest, targets, limit, &scope)?;
+                (&Arc::new(select), limit)
+            }
+            None => (select, limit),
+        };
         let grouping = Grouping::of(select)?.map(Box::new);
         let columns = match (output, &select.filter) {
             (Output::Count, filter) => RowPaths::of(filter.as_ref().unwrap_or(&Expr::TRUE)).columns(),

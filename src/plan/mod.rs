@@ -23,6 +23,7 @@ pub mod group;
 pub mod links;
 mod lower;
 pub mod names;
+mod nearest;
 pub mod order;
 mod selection;
 pub mod semi_join;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::access::{Presorted, SortColumn};
 use crate::catalog::visibility::Visibility;
 use crate::error::{Result, bail};
-use crate::query::Scope;
 use crate::query::projection::output_name;
 use crate::query::syntax::{Expr, Field, Order, Select};
+use crate::query::{Scope, functions};
 use crate::value::{Text, Value, key};
 
 /// Bytes that sort as the rows should.
@@ -101,11 +101,17 @@ pub fn write_sort_field(value: &Value, order: &Order, bytes: &mut Vec<u8>) {
 
 impl Ordering {
     pub fn of(select: &Select) -> Self {
-        let resolved = |order: &Order| Order {
-            by: resolve_alias(select, &order.by),
-            ..*order
-        };
-        Self(select.order.iter().map(resolved).collect())
+        let mut orders = Vec::new();
+        for order in &select.order {
+            let by = resolve_alias(select, &order.by);
+            if order.collate || order.numeric {
+                // Texts with the same key then go in their plain order.
+                let by = functions::call_of_sort_key(by.clone(), order.collate, order.numeric);
+                orders.push(Order { by, ..*order });
+            }
+            orders.push(Order { by, ..*order });
+        }
+        Self(orders)
     }
 
     /// The order, for the choice of an index.

@@ -199,6 +199,9 @@ impl<'a> Exists<'a> {
         {
             return None;
         }
+        if select.nearest().is_some() {
+            return None;
+        }
         let terms = select.filter.as_ref()?.conjuncts().into_iter().cloned().collect();
         Some(Self {
             table: select.table()?,

@@ -147,7 +147,7 @@ pub fn links_to(table: &Table, field: &Text, record: Expr) -> Expr {
     match table.kind_at(std::slice::from_ref(field)) {
         _ if !is_reference => test(Operator::Equal),
         Some(Kind::Record(_)) => test(Operator::Equal),
-        Some(Kind::Array(..)) => test(Operator::Contains),
+        Some(Kind::Array(..) | Kind::Set(..)) => test(Operator::Contains),
         _ => Expr::Or(vec![test(Operator::Equal), test(Operator::Contains)]),
     }
 }

@@ -30,7 +30,7 @@ impl Format {
     }
 
     /// JSON has no record ids, dates or uuids, so a string that looks like one is read as one.
-    pub(super) fn read(self, bytes: &[u8], limits: Limits) -> Result<Value> {
+    pub fn read(self, bytes: &[u8], limits: Limits) -> Result<Value> {
         match self {
             Self::Json => json::read(bytes, limits, guess_value),
             Self::Cbor => cbor::read(bytes, limits, parse_record_id),

@@ -29,6 +29,7 @@ pub enum Method {
     // Statements.
     Query,
     Sql,
+    Run,
     Info,
     Select,
     Create,

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::functions::{self, Purity};
-use super::syntax::{self, Command, Data, DefineFunction, Expr, Nesting, Output, Part, Rows, Rule, Select, Verb};
+use super::syntax::{
+    self, Command, Data, DefineFunction, Expr, Lambda, Nesting, Output, Part, Rows, Rule, Select, Verb,
+};
 use super::{PROTECTED_PARAMS, Source};
 use crate::value::text::is_word_byte;
 use crate::value::{Text, Value};
@@ -68,6 +70,17 @@ impl Inputs {
         }
         self.visit_named_paths(select, 0);
         self.visit_called(functions);
+    }
+
+    /// The bodies of the closures in a value, which whoever has the value may call.
+    pub fn add_closures(&mut self, value: &Value, functions: Functions) {
+        value.any_part(&mut |part| {
+            if let Value::Closure(closure) = part {
+                self.add(&Lambda::of(closure).body, functions);
+                self.add_closures(&closure.captured.clone().into(), functions);
+            }
+            false
+        });
     }
 
     /// Whether it may read this field of the row.
@@ -136,6 +149,12 @@ impl Inputs {
             }
             Expr::Custom(name, _) => {
                 self.functions.insert(name.clone());
+                self.visit_children(expr, depth);
+            }
+            Expr::Search(search) => {
+                if let syntax::Search::Outcome(outcome) = &**search {
+                    self.note(outcome.function);
+                }
                 self.visit_children(expr, depth);
             }
             Expr::Throw(message) => {
@@ -336,7 +355,7 @@ impl Inputs {
             self.visit_part(part, depth);
             // In `author.name`, `author` may be a link, and then `name` is read from another row.
             let may_start_at_link = at > 0 || !from_object;
-            self.records |= may_start_at_link && !matches!(part, Part::Method(..));
+            self.records |= may_start_at_link && !matches!(part, Part::Method(..) | Part::Call(_));
         }
     }
 
@@ -359,8 +378,10 @@ impl Inputs {
     }
 
     fn note(&mut self, function: &'static functions::Function) {
+        self.throws_values |= function.name == "value::expect";
         match function.purity {
             Purity::Pure => {}
+            Purity::Session(field) => drop(self.params.insert(("session".into(), Some(field.into())))),
             Purity::Slow => self.slow = true,
             Purity::Clock => self.clock = true,
             Purity::Random => self.random = Some(function.name),

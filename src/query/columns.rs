@@ -2,11 +2,19 @@
 
 use std::sync::Arc;
 
-use super::syntax::{Expr, Operator, RowPaths};
+use super::syntax::{DefineAnalyzer, Expr, FullText, Hnsw, Operator, RowPaths};
 use super::{Kind, Source};
 use crate::error::Result;
 use crate::value::postgres::Type;
 use crate::value::{KeyOrder, Object, RecordId, Text, Value};
+
+/// What a table's indexes say about searching one of its fields.
+#[derive(Default)]
+pub struct IndexedForSearch {
+    /// With the analyzer, unless that has not been defined.
+    pub full_text: Option<(FullText, Option<Arc<DefineAnalyzer>>)>,
+    pub hnsw: Option<Hnsw>,
+}
 
 pub trait ColumnTypes {
     fn table_name(&self) -> &Text;
@@ -20,6 +28,7 @@ pub trait ColumnTypes {
     fn key_order(&self, path: &[Text]) -> Option<&KeyOrder>;
     /// Marks a value as read from this column of a mirror or, with `is_entered`, from an object in it.
     fn mark(&self, column: &Text, is_entered: bool, value: Value) -> Value;
+    fn indexed_for_search(&self, path: &[Text]) -> IndexedForSearch;
     /// The expression of a COMPUTED field.
     fn computed_as(&self, name: &str) -> Option<&Expr>;
     /// What a value stands for in `path operator value`, if not for itself.

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use super::columns::{ColumnTypes, check_paths, follow_links};
 use super::correlate::{Argument, correlated};
 use super::eval::{first_typed, is_ordered, may_need_conversion, orders_arrays};
-use super::syntax::{DefineFunction, Expr, Operator, Part, RowPaths, Rule, field_names};
+use super::syntax::{DefineFunction, Expr, Operator, Part, RowPaths, Rule, Search, field_names};
 use super::{Inputs, Kind, PROTECTED_PARAMS, Scope, Vars, is_change_param, operators};
 use crate::error::{Result, unless_row_fails};
 use crate::value::{Object, Text, Value};
@@ -66,6 +66,10 @@ impl Folder<'_> {
             && !inputs.is_opaque
             && inputs.is_steady(self.scope.source)
             && !inputs.params.iter().any(|(name, _)| self.varies(name))
+            && !inputs
+                .params
+                .iter()
+                .any(|(name, _)| self.scope.vars.holds_closure(name))
     }
 
     fn fold(&self, expr: &Expr) -> Result<Expr> {
@@ -91,6 +95,11 @@ impl Folder<'_> {
                     self.operand(*operator, &pair[0])?,
                     self.operand(*operator, &pair[1])?,
                 )?,
+            Expr::Search(search) if let Search::Nearest(_) = &**search => return Err(Search::misplaced_nearest()),
+            Expr::Search(search) if let Search::Matches(matches) = &**search => {
+                let text = self.fold(&matches.text)?;
+                Search::Matches(self.scope.folded_matches(matches, text, self.columns)?).into()
+            }
             _ if self.is_constant(expr) => return self.evaluated(expr.clone()),
             Expr::Binary(operator, pair) => Expr::binary(self.fold(&pair[0])?, *operator, self.fold(&pair[1])?),
             Expr::Not(operand) => Expr::Not(Box::new(self.fold(operand)?)),
@@ -130,6 +139,8 @@ impl Folder<'_> {
             .map_err(|error| error.context("The condition's constants"))?;
         budget.admit(self.constants.get())?;
         Ok(match result {
+            // As a constant, a closure would hide what it reads.
+            Some((value, _)) if value.holds_closure() => expr,
             Some((value, false)) => Expr::Value(value),
             Some((value, true)) => Expr::Return(Box::new(Expr::Value(value))),
             None => expr,
@@ -188,7 +199,13 @@ impl Folder<'_> {
     }
 
     /// Puts the field on the left, and converts the constant to its type.
-    fn comparison(&self, operator: Operator, left: Expr, right: Expr) -> Result<Expr> {
+    fn comparison(&self, operator: Operator, mut left: Expr, mut right: Expr) -> Result<Expr> {
+        if let Expr::Value(left) = &mut left {
+            operators::open_sets(operator, left, &mut Value::None);
+        }
+        if let Expr::Value(right) = &mut right {
+            operators::open_sets(operator, &mut Value::None, right);
+        }
         let Some(mirrored) = operator.mirrored() else {
             return Ok(Expr::binary(left, operator, right));
         };

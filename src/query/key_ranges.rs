@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::eval::first_typed;
-use super::syntax::{Expr, FieldPath, Operator, Part, field_names};
+use super::syntax::{Expr, FieldPath, MatchMode, Matches, Operator, Part, Search, Terms, field_names};
 use crate::value::postgres::Type;
 use crate::value::text::{Joined, Name};
 use crate::value::{Object, Range, Text, Value};
@@ -30,6 +30,8 @@ pub enum Test {
     /// `CONTAINS`
     Holds(Value),
     Within(Arc<Range>),
+    /// `@@`: the text has all of these terms, of which there is at least one.
+    Matches(Arc<Terms>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -93,6 +95,17 @@ impl KeyRanges {
                 key_ranges
             }
             Expr::Or(terms) => Self::any(terms.iter().map(|term| Self::of(term, usable))),
+            Expr::Search(search)
+                if let Search::Matches(Matches {
+                    field,
+                    mode,
+                    terms: Some(terms),
+                    ..
+                }) = &**search
+                    && let Some(path) = field.field_names().map(FieldPath::from) =>
+            {
+                Self::searched(terms, *mode, &|test| term(&path, test))
+            }
             Expr::Policies(policies) => policies.key_ranges.clone(),
             Expr::If(branches, Some(otherwise)) => {
                 let taken = branches
@@ -105,6 +118,17 @@ impl KeyRanges {
                 None => Self::everything(),
             },
         }
+    }
+
+    fn searched(wanted: &Arc<Terms>, mode: MatchMode, term: &dyn Fn(Test) -> Self) -> Self {
+        if mode != MatchMode::Any && !wanted.terms.is_empty() {
+            return term(Test::Matches(wanted.clone()));
+        }
+        let alone = |one: &Text| Terms {
+            analyzer: wanted.analyzer.clone(),
+            terms: vec![one.clone()],
+        };
+        Self::any(wanted.terms.iter().map(|one| term(Test::Matches(alone(one).into()))))
     }
 
     fn compared(operator: Operator, constant: &Value, term: &dyn Fn(Test) -> Self) -> Self {
@@ -199,6 +223,7 @@ impl KeyRanges {
         let weight = |term: &Term| match &term.test {
             Test::Equals(value) | Test::Holds(value) => value.weight(),
             Test::Within(range) => Value::Range(range.clone()).weight(),
+            Test::Matches(wanted) => wanted.terms.iter().map(|term| Value::SLOT + term.len()).sum(),
         };
         self.0
             .iter()
@@ -307,7 +332,7 @@ fn joined(left: &[Term], right: &[Term]) -> Option<Vec<Term>> {
         let has_room = terms.len() < MAX_TERMS;
         let same = terms
             .iter_mut()
-            .find(|other| other.path == term.path && !matches!(other.test, Test::Holds(_)));
+            .find(|other| other.path == term.path && other.test.is_about_whole_value());
         match (same.map(|other| &mut other.test), &term.test) {
             (Some(Test::Equals(value)), test @ (Test::Equals(_) | Test::Within(_))) => {
                 test.passes(value).then_some(())?
@@ -347,12 +372,19 @@ fn intersection(a: &Range, b: &Range) -> Range {
 }
 
 impl Test {
+    /// Whether it is an equality or a range, and so does not look into the value.
+    pub fn is_about_whole_value(&self) -> bool {
+        matches!(self, Self::Equals(_) | Self::Within(_))
+    }
+
     /// Whether no constant of this test is, or holds, an array, an object or NONE.
     pub fn is_about_plain_values(&self) -> bool {
-        let plain = |value: &Value| !value.is_none() && !matches!(value, Value::Array(_) | Value::Object(_));
+        let plain =
+            |value: &Value| !value.is_none() && !matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_));
         match self {
             Self::Equals(value) | Self::Holds(value) => plain(value),
             Self::Within(range) => range.bounds().all(plain),
+            Self::Matches(_) => true,
         }
     }
 
@@ -361,6 +393,7 @@ impl Test {
         match self {
             Self::Equals(value) | Self::Holds(value) => value.has_type(),
             Self::Within(range) => has_typed_bound(range),
+            Self::Matches(_) => false,
         }
     }
 
@@ -375,6 +408,10 @@ impl Test {
     /// than arrays do, and a regular expression equals what it matches: those always may.
     pub fn passes(&self, value: &Value) -> bool {
         match (self, value.plain()) {
+            (Self::Matches(wanted), _) => match wanted.analyzer.distinct_terms(value) {
+                Ok(present) => wanted.are_all_in(&present),
+                Err(_) => true,
+            },
             (Self::Equals(constant), _) if constant.is_nullish() => constant == value,
             // Only evaluation converts a constant for a column that the query was not known to reach.
             _ if value.has_type() && !self.has_type() => true,
@@ -384,7 +421,7 @@ impl Test {
             (Self::Equals(_), Value::Regex(_))
             | (Self::Holds(_), Value::String(_) | Value::Typed(_) | Value::Object(_) | Value::Range(_)) => true,
             (Self::Equals(constant), _) => constant == value,
-            (Self::Holds(constant), Value::Array(items)) => items.contains(constant),
+            (Self::Holds(constant), Value::Array(items) | Value::Set(items)) => items.contains(constant),
             (Self::Holds(_), _) => false,
             (Self::Within(range), _) => range.contains(value),
         }
@@ -398,6 +435,7 @@ impl fmt::Display for Term {
             Test::Equals(_) => "equals",
             Test::Holds(_) => "contains",
             Test::Within(_) => "range",
+            Test::Matches(_) => "matches",
         };
         write!(f, "{} {test}", Joined(self.path.iter().map(|name| Name(name)), "."))
     }

@@ -30,11 +30,13 @@ pub enum Kind {
     Regex,
     Range,
     Object,
+    Function,
     /// With the names allowed; empty for any.
     Table(Vec<Text>),
     Record(Vec<Text>),
     /// With the length required.
     Array(Box<Kind>, Option<usize>),
+    Set(Box<Kind>, Option<usize>),
     /// `option<t>` is `none | t`.
     Either(Vec<Kind>),
     Literal(Value),
@@ -43,7 +45,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const SIMPLE: [(&str, Self); 16] = [
+    pub const SIMPLE: [(&str, Self); 17] = [
         ("any", Self::Any),
         ("none", Self::None),
         ("null", Self::Null),
@@ -60,6 +62,7 @@ impl Kind {
         ("regex", Self::Regex),
         ("range", Self::Range),
         ("object", Self::Object),
+        ("function", Self::Function),
     ];
 
     /// The one type that is left when NONE and NULL are set aside, if there is one.
@@ -80,7 +83,7 @@ impl Kind {
             (Self::Number, _) => value.is_number(),
             (Self::Table(names), Value::Table(name)) => allowed(names, name),
             (Self::Record(names), Value::Record(id, _)) => allowed(names, id.table()),
-            (Self::Array(kind, length), Value::Array(items)) => {
+            (Self::Array(kind, length), Value::Array(items)) | (Self::Set(kind, length), Value::Set(items)) => {
                 length.is_none_or(|length| length == items.len()) && items.iter().all(|item| kind.holds(item))
             }
             (Self::Either(kinds), _) => kinds.iter().any(|kind| kind.holds(value)),
@@ -105,6 +108,7 @@ impl Kind {
             | (Self::Uuid, Value::Uuid(..))
             | (Self::Regex, Value::Regex(_))
             | (Self::Range, Value::Range(_))
+            | (Self::Function, Value::Closure(_))
             | (Self::Object, Value::Object(_)) => true,
             _ => false,
         }
@@ -128,6 +132,8 @@ impl Kind {
             Self::Regex => Regex::COMPILE_NANOS_PER_BYTE / 4,
             Self::Table(names) | Self::Record(names) => 1 + names.len(),
             Self::Array(kind, _) => 1 + kind.breadth(),
+            // Its elements are sorted too.
+            Self::Set(kind, _) => 16 + kind.breadth(),
             Self::Either(kinds) | Self::Tuple(kinds) => kinds.iter().map(Self::breadth).sum(),
             Self::Shape(fields) => fields.iter().map(|(_, kind)| kind.breadth()).sum(),
             _ => 1,
@@ -153,7 +159,7 @@ impl Kind {
     }
 
     pub fn cast(&self, value: &Value, limits: Limits) -> Result<Value> {
-        if let (Self::Array(..), Value::Range(range)) = (self.required(), value) {
+        if let (Self::Array(..) | Self::Set(..), Value::Range(range)) = (self.required(), value) {
             let length = range.integers().map_or(0, |range| (range.end - range.start).max(0));
             limits.check_size(
                 usize::try_from(length)
@@ -201,6 +207,14 @@ impl Kind {
                     converted.push(item);
                 }
                 Some(converted.into())
+            }
+            (Self::Set(kind, _), _) if value.is_set() || cast.is_some() => {
+                let list = Self::Array(kind.clone(), None).convert(&value.clone().set_as_array(), cast)?;
+                // What is too large has been cut short. It must not pass for a whole set once its repeats are gone.
+                if cast.is_some_and(|limits| list.weight() > limits.size) {
+                    return Some(list);
+                }
+                Some(Value::set(list.elements().iter().cloned())).filter(|set| self.holds(set))
             }
             (Self::Tuple(kinds), Value::Array(items)) if kinds.len() == items.len() => kinds
                 .iter()
@@ -257,6 +271,7 @@ impl Kind {
                 end: Bound::Excluded(items[1].clone()),
             }
             .into(),
+            (Self::Array(..), Value::Set(items)) => return self.convert(&items.clone().into(), Some(limits)),
             (Self::Array(..), Value::Bytes(bytes)) => {
                 limits.check_size(bytes.len() * Value::SLOT).ok()?;
                 return self.convert(
@@ -300,6 +315,9 @@ impl fmt::Display for Kind {
             Self::Array(kind, None) if **kind == Self::Any => f.write_str("array"),
             Self::Array(kind, None) => write!(f, "array<{kind}>"),
             Self::Array(kind, Some(length)) => write!(f, "array<{kind}, {length}>"),
+            Self::Set(kind, None) if **kind == Self::Any => f.write_str("set"),
+            Self::Set(kind, None) => write!(f, "set<{kind}>"),
+            Self::Set(kind, Some(length)) => write!(f, "set<{kind}, {length}>"),
             Self::Either(kinds) => Joined(kinds, " | ").fmt(f),
             Self::Literal(value) => value.fmt(f),
             Self::Tuple(kinds) => write!(f, "[{}]", Joined(kinds, ", ")),

@@ -2,6 +2,7 @@
 //! time of day come through [`Source`]. Only a [`Budget`] reads a clock, to know when time is up.
 
 mod analysis;
+pub mod analyzer;
 mod columns;
 mod correlate;
 mod eval;
@@ -14,10 +15,10 @@ mod pins;
 pub mod syntax;
 
 pub use analysis::{Inputs, is_change_param};
-pub use columns::{ColumnTypes, check_path};
+pub use columns::{ColumnTypes, IndexedForSearch, check_path};
 pub use eval::{
-    GroupSlots, PROTECTED_PARAMS, Scope, Search, Source, Vars, as_in_document, check_text_bound, edit, is_ordered,
-    map_items, operators, projection, searches_within, to_kind,
+    GroupSlots, PROTECTED_PARAMS, Scope, Search, Source, TextStatistics, Vars, as_in_document, check_text_bound, edit,
+    is_ordered, map_items, operators, projection, searched_path, searches_within, to_kind,
 };
 pub use fold::fold;
 pub use key_ranges::{KeyRanges, Term, Test};

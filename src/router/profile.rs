@@ -101,7 +101,7 @@ fn why_unindexed(narrowing: Option<&Selection>, is_sync: bool) -> &'static str {
     } else if reads_clock && !is_sync {
         "Nothing compares a field with a constant: time::now() counts as one only under SYNC. Use SYNC, or pass the time as a param"
     } else {
-        "Neither WHERE nor the table's rule compares a field with a constant by =, IN, CONTAINS, a range or string::starts_with. Under OR, every branch must"
+        "Neither WHERE nor the table's rule compares a field with a constant by =, IN, CONTAINS, @@, a range or string::starts_with. Under OR, every branch must"
     }
 }
 

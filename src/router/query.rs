@@ -10,7 +10,7 @@ use crate::plan::names::{check_columns, check_from};
 use crate::query::syntax::{Definition, Expr, Live, Select, without_text};
 use crate::query::{Inputs, Kind, PROTECTED_PARAMS, is_change_param};
 use crate::sql::parse::without_constants;
-use crate::value::digest::sha256;
+use crate::value::digest::{Digest, sha256};
 use crate::value::{Object, Text, Value, cbor};
 
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct Query {
     pub table: Text,
 }
 
-fn inputs(live: &Live, catalog: &Catalog, caller: &Caller) -> Inputs {
+fn inputs(live: &Live, vars: &Object, catalog: &Catalog, caller: &Caller) -> Inputs {
     let (mut inputs, functions) = (Inputs::default(), |name: &str| catalog.function(&caller.place, name));
     match live {
         Live::Plain(select) | Live::Sync(select) => inputs.add_clauses(select, &functions),
@@ -46,7 +46,17 @@ fn inputs(live: &Live, catalog: &Catalog, caller: &Caller) -> Inputs {
             inputs.tables.extend(mirrors.map(|table| table.name().clone()));
         }
     }
+    for (_, value) in vars.iter() {
+        inputs.add_closures(value, &functions);
+    }
     inputs
+}
+
+fn refuse_writes(inputs: &Inputs) -> Result<()> {
+    if inputs.writes {
+        bail!("A live query cannot write");
+    }
+    Ok(())
 }
 
 impl Query {
@@ -69,10 +79,8 @@ impl Query {
         {
             check_columns(select, mirror, &runner.scope(&request.vars))?;
         }
-        let inputs = inputs(&request.live, catalog, &request.caller);
-        if inputs.writes {
-            bail!("A live query cannot write");
-        }
+        let inputs = inputs(&request.live, &Object::default(), catalog, &request.caller);
+        refuse_writes(&inputs)?;
         let is_plain = matches!(*request.live, Live::Plain(_));
         // Computed fields read the caller's variables too. Rules do not, so they are left out.
         let inputs = if request.vars.is_empty() {
@@ -84,9 +92,13 @@ impl Query {
             .vars
             .iter()
             .filter(|(name, _)| inputs.uses(name) && !(is_plain && is_change_param(name) && name != "input"));
+        let vars: Object = vars.cloned().collect();
+        if vars.iter().any(|(_, value)| value.holds_closure()) {
+            refuse_writes(&self::inputs(&request.live, &vars, catalog, &request.caller))?;
+        }
         Ok(Self {
             live: request.live.clone(),
-            vars: vars.cloned().collect(),
+            vars,
             caller: request.caller.clone(),
             table,
         })
@@ -133,7 +145,7 @@ impl Query {
             catalog,
             &self.caller.place,
             &self.table,
-            inputs(&self.live, catalog, &self.caller),
+            inputs(&self.live, &self.vars, catalog, &self.caller),
             !self.caller.identity.is_system(),
         )
     }
@@ -192,16 +204,27 @@ impl Query {
         let entries = named
             .chain(inputs.params.iter().map(|(name, _)| (Class::Param, name)))
             .filter_map(|(class, name)| catalog.get(place, class, name));
-        // An index or an event changes no result, and spaces differ between the sidecars of one database.
+        let analyzers = entries
+            .clone()
+            .filter_map(|entry| entry.as_table()?.analyzers_as_text());
+        // An event changes no result, nor does an index unless it is for search. Spaces differ between the sidecars of one database.
+        let changes_results = |definition: &Definition| match definition {
+            Definition::Index(index) => index.search.is_some(),
+            Definition::Event(_) => false,
+            _ => true,
+        };
         let definitions = entries
             .flat_map(|entry| entry.definitions())
-            .filter(|(definition, _)| !matches!(definition, Definition::Index(_) | Definition::Event(_)));
+            .filter(|(definition, _)| changes_results(definition));
         let schema = catalog.schema(place).filter(|_| footprint.meets_policies);
         let texts = definitions
             .map(|(definition, _)| definition.to_string())
             .chain([self.caller.identity.actor.to_string()])
             .chain(schema.map(|schema| schema.lineage.to_string()));
-        self.digest(&footprint.identity_parts, texts.map(Value::from).collect())
+        self.digest(
+            &footprint.identity_parts,
+            texts.map(Value::from).chain(analyzers).collect(),
+        )
     }
 
     fn digest(&self, identity_parts: &IdentityParts, more: Value) -> u128 {
@@ -237,6 +260,12 @@ fn identity_marks(vars: &Object) -> Vec<Value> {
         }
         if part.marks().of_mirror {
             marks.push(vec![place.into(), i64::from(part.marks().bits()).into()].into());
+        }
+        // A closure encodes as its text alone.
+        if let Value::Closure(_) = part {
+            let mut digest = Digest::default();
+            digest.value(part);
+            marks.push(digest.finish().to_string().into());
         }
         place += 1;
         false

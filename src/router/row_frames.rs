@@ -23,7 +23,7 @@ impl RowFrames {
         let select = call.select().map(|call| &call.select);
         Self {
             as_patches: select.is_some_and(|select| select.projection == Projection::Diff),
-            is_ordered: select.is_some_and(|select| !select.order.is_empty())
+            is_ordered: select.is_some_and(|select| !select.order.is_empty() || select.nearest().is_some())
                 || call.shape().is_some_and(|shape| shape.is_ordered),
             changes: Vec::new(),
             weight: 0,
@@ -97,6 +97,7 @@ fn spelled(value: &Value) -> Value {
             RecordId::new(id.table().clone(), spelled(id.key())).into()
         }
         Value::Array(items) => items.iter().map(spelled).collect(),
+        Value::Set(items) => Value::set(items.iter().map(spelled)),
         Value::Object(fields) => fields
             .iter()
             .map(|(name, value)| (name.clone(), spelled(value)))

@@ -9,6 +9,8 @@
 //! | `default` | table's space, record key | the row |
 //! | `default` | index's space, 1, columns, record key | the record key |
 //! | `default` | index's space, 2, one element of each column, record key | the record key |
+//! | `default` | FULLTEXT index's space, 1, the row's number of terms as text, record key | the record key |
+//! | `default` | FULLTEXT index's space, 2, a term, record key | the record key |
 //! | `default` | the space of a `COUNT` index, a view's state or a changefeed | see `execute::counts`, `views::state` and `changefeed` |
 //! | `events` | versionstamp, piece (4 bytes) | the header (piece 0 only), then events |
 //! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none |

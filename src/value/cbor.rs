@@ -32,6 +32,7 @@ const UUID: u64 = 37;
 const RANGE: u64 = 49;
 const INCLUDED: u64 = 50;
 const EXCLUDED: u64 = 51;
+const SET: u64 = 56;
 // Only stored.
 const NUMERIC: u64 = 200;
 const JSON_NUMBER: u64 = 201;
@@ -62,6 +63,16 @@ pub fn write_exact(value: &Value, out: &mut Vec<u8>) {
     .expect("a vector takes any bytes");
 }
 
+/// The wire form with each float in as few bytes as hold it, as SurrealDB writes it.
+pub fn write_shortest(value: &Value, out: &mut Vec<u8>) {
+    Writer {
+        out: Encoder::new(out),
+        form: Form::Shortest,
+    }
+    .value(value)
+    .expect("a vector takes any bytes");
+}
+
 pub fn store(row: &Object, out: &mut Vec<u8>) {
     Writer {
         out: Encoder::new(out),
@@ -79,6 +90,7 @@ struct Writer<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
     Wire,
+    Shortest,
     Exact,
     Stored,
 }
@@ -91,6 +103,7 @@ impl Writer<'_> {
             Value::Null | Value::Missing { is_null: true, .. } => out.null()?.ok(),
             Value::Bool(b) => out.bool(*b)?.ok(),
             Value::Int(n) => out.i64(*n)?.ok(),
+            Value::Float(n) if self.form == Form::Shortest => self.shortest_float(*n),
             Value::Float(n) => out.f64(*n)?.ok(),
             Value::Real(n) if self.form == Form::Stored => out.f32(*n)?.ok(),
             Value::Real(n) => out.f64(real_as_printed(*n))?.ok(),
@@ -119,6 +132,10 @@ impl Writer<'_> {
                 out.array(array.len() as u64)?;
                 array.iter().try_for_each(|item| self.value(item))
             }
+            Value::Set(items) => {
+                out.tag(tag(SET))?.array(items.len() as u64)?;
+                items.iter().try_for_each(|item| self.value(item))
+            }
             Value::Object(object) => self.object(object),
             Value::Bytes(bytes) => out.bytes(bytes)?.ok(),
             Value::Table(name) => out.tag(tag(TABLE))?.str(name)?.ok(),
@@ -126,13 +143,31 @@ impl Writer<'_> {
                 out.tag(tag(RECORD))?.array(2)?.str(id.table())?;
                 self.value(id.key())
             }
-            Value::Regex(regex) if self.form != Form::Wire => out.tag(tag(REGEX))?.str(regex.as_str())?.ok(),
-            Value::Regex(_) => out.str(&value.to_string())?.ok(),
+            Value::Regex(regex) if matches!(self.form, Form::Exact | Form::Stored) => {
+                out.tag(tag(REGEX))?.str(regex.as_str())?.ok()
+            }
+            Value::Regex(_) | Value::Closure(_) => out.str(&value.to_string())?.ok(),
             Value::Range(range) => {
                 out.tag(tag(RANGE))?.array(2)?;
                 self.bound(&range.start)?;
                 self.bound(&range.end)
             }
+        }
+    }
+
+    fn shortest_float(&mut self, float: f64) -> Written {
+        let single = float as f32;
+        let mut half = Vec::new();
+        Encoder::new(&mut half).f16(single)?;
+        if f64::from(single) != float && !float.is_nan() {
+            self.out.f64(float)?.ok()
+        } else if Decoder::new(&half)
+            .f32()
+            .is_ok_and(|back| back == single || back.is_nan())
+        {
+            self.out.f16(single)?.ok()
+        } else {
+            self.out.f32(single)?.ok()
         }
     }
 
@@ -372,8 +407,8 @@ impl Reader<'_> {
             (DURATION | DURATION_TEXT, Value::Array(parts)) => duration(parts).map(Into::into),
             (REGEX, Value::String(pattern)) if self.stored => Some(Value::Regex(Regex::stored(pattern).into())),
             (REGEX, Value::String(pattern)) => Some(Value::Regex(Regex::received(pattern, self.limits)?.into())),
+            (SET, Value::Array(items)) => Some(Value::set(items.iter().cloned())),
             (55, _) => bail!("files (tag 55) are not supported"),
-            (56, _) => bail!("sets (tag 56) are not supported: send an array"),
             (88..=94, _) => bail!("geometry (tag {tag}) is not supported"),
             _ => None,
         };

@@ -41,7 +41,8 @@ impl Digest {
             self.text(&name.column);
         }
         match value.plain() {
-            Value::Array(items) => {
+            Value::Closure(closure) => self.value(&closure.as_data()),
+            Value::Array(items) | Value::Set(items) => {
                 self.number(items.len() as u128);
                 items.iter().for_each(|item| self.value(item));
             }

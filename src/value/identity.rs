@@ -34,7 +34,7 @@ impl Value {
     pub fn is_of_identity(&self) -> bool {
         match self {
             Self::Missing { marks, .. } => marks.of_identity,
-            Self::Array(items) => items.is_of_identity(),
+            Self::Array(items) | Self::Set(items) => items.is_of_identity(),
             Self::Object(fields) => fields.is_of_identity(),
             Self::Record(id, _) => id.is_of_identity(),
             _ => false,
@@ -56,6 +56,10 @@ impl Value {
             Self::Array(items) => {
                 let items: Vec<_> = items.into_vec().into_iter().map(Self::of_identity).collect();
                 Array::from(items).of_identity().into()
+            }
+            Self::Set(items) => {
+                let items: Vec<_> = items.into_vec().into_iter().map(Self::of_identity).collect();
+                Self::Set(Array::from(items).of_identity())
             }
             Self::Object(fields) => {
                 let fields = fields
@@ -80,6 +84,7 @@ impl Value {
             Self::Missing { is_null: true, .. } => Self::Null,
             Self::Mirrored(mirrored) => mirrored.value.clone(),
             Self::Array(items) => items.into_vec().into_iter().map(Self::unmarked).collect(),
+            Self::Set(items) => Self::set(items.into_vec().into_iter().map(Self::unmarked)),
             Self::Object(fields) => {
                 let fields = fields
                     .into_vec()
@@ -115,6 +120,7 @@ impl Value {
             Self::Numeric(Numeric::Short(number)) => number.into(),
             Self::Numeric(Numeric::Special(float)) => float.into(),
             Self::Array(items) => items.into_vec().into_iter().map(Self::to_local).collect(),
+            Self::Set(items) => Self::set(items.into_vec().into_iter().map(Self::to_local)),
             Self::Object(fields) => {
                 let fields = fields
                     .into_vec()
@@ -144,7 +150,7 @@ impl Value {
     pub fn any_part(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
         test(self)
             || match self {
-                Self::Array(items) => items.iter().any(|item| item.any_part(test)),
+                Self::Array(items) | Self::Set(items) => items.iter().any(|item| item.any_part(test)),
                 Self::Object(fields) => fields.iter().any(|(_, value)| value.any_part(test)),
                 Self::Record(id, _) => id.key().any_part(test),
                 Self::Range(range) => range.bounds().any(|bound| bound.any_part(test)),

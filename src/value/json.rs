@@ -42,11 +42,11 @@ impl Serialize for Json<'_> {
             Value::Duration(duration) => out.collect_str(&DurationText(*duration)),
             Value::Datetime(at, _) => out.collect_str(&DatetimeText(*at)),
             Value::Uuid(uuid, _) => out.serialize_str(uuid.hyphenated().encode_lower(&mut [0; 36])),
-            Value::Array(array) => out.collect_seq(array.iter().map(Json)),
+            Value::Array(array) | Value::Set(array) => out.collect_seq(array.iter().map(Json)),
             Value::Object(object) => out.collect_map(object.iter().map(|(name, value)| (name.as_str(), Json(value)))),
             Value::Bytes(bytes) => out.serialize_bytes(bytes),
             Value::Record(id, _) => out.collect_str(id),
-            Value::Regex(_) | Value::Range(_) => out.collect_str(self.0),
+            Value::Regex(_) | Value::Range(_) | Value::Closure(_) => out.collect_str(self.0),
         }
     }
 }

@@ -21,7 +21,8 @@ pub fn write(value: &Value, out: &mut Vec<u8>) {
         Value::Datetime(at, _) => write_instant(at.as_nanosecond(), out),
         Value::FarDate(at) => write_instant(at.as_nanos(), out),
         Value::Uuid(uuid, _) => out.extend(uuid.as_bytes()),
-        Value::Array(array) => {
+        Value::Closure(closure) => write(&closure.as_data(), out),
+        Value::Array(array) | Value::Set(array) => {
             array.iter().for_each(|item| write(item, out));
             out.push(0);
         }

@@ -5,6 +5,7 @@
 
 mod array;
 pub mod cbor;
+mod closure;
 mod diff;
 pub mod digest;
 mod identity;
@@ -21,6 +22,7 @@ pub mod postgres;
 mod range;
 mod record;
 mod regex;
+mod set;
 pub mod text;
 mod text_patch;
 pub mod time;
@@ -29,6 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use array::Array;
+pub use closure::{Closure, Code};
 pub use diff::{diff, surrealdb_diff};
 use jiff::Timestamp;
 pub use limits::Limits;
@@ -71,12 +74,15 @@ pub enum Value {
     FarDate(FarDate),
     Uuid(Uuid, Spelling),
     Array(Array),
+    /// Made by [`Value::set`].
+    Set(Array),
     Object(Object),
     Bytes(Arc<[u8]>),
     Table(Text),
     Record(RecordId, Spelling),
     Regex(Arc<Regex>),
     Range(Arc<Range>),
+    Closure(Arc<Closure>),
     /// Text, a number, a bool, a datetime or a uuid that was read from a mirror. It acts as that value, but compares otherwise.
     Mirrored(Arc<Mirrored>),
 }
@@ -105,12 +111,14 @@ impl Value {
             Self::Datetime(..) | Self::FarDate(_) => "datetime",
             Self::Uuid(..) => "uuid",
             Self::Array(_) => "array",
+            Self::Set(_) => "set",
             Self::Object(_) => "object",
             Self::Bytes(_) => "bytes",
             Self::Table(_) => "table",
             Self::Record(..) => "record",
             Self::Regex(_) => "regex",
             Self::Range(_) => "range",
+            Self::Closure(_) => "function",
             Self::Mirrored(mirrored) => mirrored.value.type_name(),
         }
     }
@@ -141,11 +149,11 @@ impl Value {
             Self::String(s) => !s.is_empty(),
             Self::Typed(typed) => !typed.text.is_empty(),
             Self::Duration(d) => !d.is_zero(),
-            Self::Array(a) => !a.is_empty(),
+            Self::Array(a) | Self::Set(a) => !a.is_empty(),
             Self::Object(o) => !o.is_empty(),
             Self::Datetime(..) | Self::FarDate(_) | Self::Uuid(..) | Self::Record(..) => true,
             Self::None | Self::Null | Self::Missing { .. } => false,
-            Self::Table(_) | Self::Regex(_) | Self::Range(_) => false,
+            Self::Table(_) | Self::Regex(_) | Self::Range(_) | Self::Closure(_) => false,
             Self::Bytes(bytes) => !bytes.is_empty(),
             Self::Mirrored(mirrored) => mirrored.value.is_truthy(),
         }
@@ -244,6 +252,7 @@ impl Value {
         match self {
             _ if !self.any_part(&mut Self::is_guessed) => self.clone(),
             Self::Array(items) => items.iter().map(Self::unguessed).collect(),
+            Self::Set(items) => Self::set(items.iter().map(Self::unguessed)),
             Self::Object(fields) => fields
                 .iter()
                 .map(|(name, field)| (name.clone(), field.unguessed()))
@@ -289,7 +298,8 @@ impl Value {
             Self::Typed(typed) => typed.text.len(),
             Self::Numeric(number) => number.weight(),
             Self::Bytes(bytes) => bytes.len(),
-            Self::Array(array) => array.weight(),
+            Self::Array(array) | Self::Set(array) => array.weight(),
+            Self::Closure(closure) => closure.captured.weight(),
             Self::Object(object) => object.weight(),
             Self::Record(id, _) => id.table().len() + id.key().weight(),
             Self::Regex(regex) => regex.weight(),
@@ -300,7 +310,8 @@ impl Value {
 
     pub fn depth(&self) -> usize {
         match self {
-            Self::Array(array) => array.depth(),
+            Self::Array(array) | Self::Set(array) => array.depth(),
+            Self::Closure(closure) => closure.captured.depth(),
             Self::Object(object) => object.depth(),
             Self::Record(id, _) => id.key().depth(),
             Self::Range(range) => 1 + range.bounds().map(Self::depth).max().unwrap_or(0),
@@ -311,7 +322,7 @@ impl Value {
     /// Equal, and of the same kinds throughout: a client could not tell the two apart.
     pub fn is_identical(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Array(a), Self::Array(b)) => {
+            (Self::Array(a), Self::Array(b)) | (Self::Set(a), Self::Set(b)) => {
                 a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| a.is_identical(b))
             }
             (Self::Object(a), Self::Object(b)) => a.is_identical(b),

@@ -28,7 +28,7 @@ impl super::Value {
     pub fn holds_regex(&self) -> bool {
         match self {
             Self::Regex(_) => true,
-            Self::Array(items) => items.iter().any(Self::holds_regex),
+            Self::Array(items) | Self::Set(items) => items.iter().any(Self::holds_regex),
             Self::Object(fields) => fields.iter().any(|(_, value)| value.holds_regex()),
             Self::Record(id, _) => id.key().holds_regex(),
             _ => false,

@@ -30,6 +30,8 @@ impl Display for Value {
             Self::Datetime(at, _) => write!(f, "d'{}'", DatetimeText(*at)),
             Self::Uuid(uuid, _) => write!(f, "u'{uuid}'"),
             Self::Array(array) => enclose(f, "[", Joined(array.iter(), ", "), "]"),
+            Self::Set(items) => write_set(f, items),
+            Self::Closure(closure) => write!(f, "{}", closure.code),
             Self::Object(object) => write_object(f, object),
             Self::Bytes(bytes) => {
                 f.write_str("b\"")?;
@@ -108,6 +110,19 @@ fn enclose(f: &mut Formatter, before: &str, inner: impl Display, after: &str) ->
     f.write_str(before)?;
     inner.fmt(f)?;
     f.write_str(after)
+}
+
+fn write_set(f: &mut Formatter, items: &[Value]) -> fmt::Result {
+    f.write_char('{')?;
+    for (at, item) in items.iter().enumerate() {
+        match item {
+            // `{t:1, t:2}` would read back as an object.
+            Value::Record(..) if at == 0 && f.alternate() => enclose(f, "(", item, ")")?,
+            _ => enclose(f, if at == 0 { "" } else { ", " }, item, "")?,
+        }
+    }
+    // With no comma it would read back as a block.
+    f.write_str(if items.len() < 2 { ",}" } else { "}" })
 }
 
 fn write_key(f: &mut Formatter, key: &Value) -> fmt::Result {

@@ -21,6 +21,7 @@ mod crashes;
 mod deploys;
 mod follow;
 mod http;
+mod http_routes;
 mod identity;
 mod indexed_reads;
 mod isolated;

@@ -295,3 +295,46 @@ async fn a_load_on_one_room_of_one_table_uses_every_worker() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_write_that_matches_none_of_many_live_searches_evaluates_none() {
+    const SEARCHES: usize = 10_000;
+    let daemon = Daemon::with_config(&format!("[limits]\nsubscriptions_per_connection = {SEARCHES}")).await;
+    let mut root = daemon.root().await;
+    root.run(
+        "DEFINE ANALYZER words TOKENIZERS blank; DEFINE INDEX by_words ON item FIELDS body FULLTEXT ANALYZER words",
+    )
+    .await;
+    let mut subscriber = daemon.root().await;
+    subscriber.hello().await;
+    // All share their longest term. One in twenty is under SYNC, which costs more to open.
+    let search = |n: usize| {
+        let kind = if n % 20 == 7 { "SYNC" } else { "" };
+        format!("LIVE SELECT id FROM item WHERE body @@ 'everywhere w{n}' {kind}")
+    };
+    for start in (0..SEARCHES).step_by(1000) {
+        subscriber
+            .run(&(start..start + 1000).map(search).collect::<Vec<_>>().join(";"))
+            .await;
+    }
+    eventually("every flow is routed", async || {
+        daemon.metric("flows").await == SEARCHES as f64
+    })
+    .await;
+    subscriber.settle().await;
+    for (body, matches) in [("everywhere else", 0), ("w7 w8", 0), ("w7 w8 everywhere", 2)] {
+        let before = daemon.metric("candidates_total").await;
+        root.run(&format!("CREATE item SET body = '{body}'")).await;
+        assert_eq!(subscriber.settle().await.len(), matches, "{body}");
+        assert_eq!(
+            daemon.metric("candidates_total").await - before,
+            matches as f64,
+            "{body}"
+        );
+    }
+    drop(subscriber);
+    eventually("the index is empty", async || {
+        daemon.metric("index_entries").await == 0.0
+    })
+    .await;
+}

@@ -62,8 +62,8 @@ fn an_error_names_its_cause() {
         ),
         ("RETURN type::is::string(1)", "Did you mean type::is_string?"),
         ("RETURN geo::area(1)", "does not have geometry"),
-        ("RETURN array::map([1], 1)", "does not have closures"),
-        ("RETURN [1].filter(|$x| $x)", "Unsupported feature: closures"),
+        ("RETURN http::get(1)", "does not have HTTP requests"),
+        ("CREATE |item:10|", "Unsupported feature: generated records"),
         ("SELECT ->likes:1 FROM item", "A step takes a table or a range of ids"),
         ("LIVE SELECT * FROM item LIMIT 1", "add SYNC"),
     ] {

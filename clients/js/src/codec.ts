@@ -14,6 +14,7 @@ const enum Tag {
   Range = 49,
   Included = 50,
   Excluded = 51,
+  Set = 56,
 }
 
 export const encode = (value: unknown) => encodeCBOR(toWire(value)) as Uint8Array<ArrayBuffer>;
@@ -37,6 +38,7 @@ function toWire(value: unknown): CBORType {
   if (value instanceof Table) return tagged(Tag.Table, value.text);
   if (value instanceof Duration) return tagged(Tag.Duration, [value.seconds, value.nanoseconds]);
   if (value instanceof Range) return new CBORTag(Tag.Range, [toBound(value.start), toBound(value.end)]);
+  if (value instanceof Set) return tagged(Tag.Set, [...value]);
   if (value instanceof Date) {
     const seconds = Math.floor(+value / 1000);
     if (isNaN(seconds)) throw new TypeError("An invalid Date cannot be sent");
@@ -75,6 +77,8 @@ function fromWire(item: CBORType): unknown {
       return new Uuid(hex(content as Uint8Array).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));
     case Tag.Range:
       return new Range(...(content as (Bound | null)[]).map((bound) => bound ?? undefined));
+    case Tag.Set:
+      return new Set(content as unknown as unknown[]);
     case Tag.Included:
     case Tag.Excluded:
       return { value: content, inclusive: tag === Tag.Included };

@@ -161,6 +161,7 @@ export function format(value: unknown): string {
   if (value instanceof Uuid) return `u'${value.text}'`;
   if (value instanceof Decimal) return `${value.text}dec`;
   if (value instanceof Table) return `(<table> ${format(value.text)})`;
+  if (value instanceof Set) return `<set> ${format([...value])}`;
   if (typeof value !== "object" || value instanceof Printable) return (value as Printable).toString();
   const fields = Object.keys(value).sort();
   return `{ ${fields.map((name) => `${formatName(name, '"')}: ${format((value as Row)[name])}`).join(", ")} }`;

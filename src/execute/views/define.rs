@@ -140,7 +140,7 @@ fn reads_alike(old: Option<&Entry>, new: Option<&Entry>) -> bool {
     let text = |entry: &Entry| entry.definitions().first().map(|(own, _)| own.to_string());
     match (old, new) {
         (Some(Entry::Table(old)), Some(Entry::Table(new))) => {
-            old.space == new.space && computed(old) == computed(new) && old.steps_alike(new)
+            old.space == new.space && computed(old) == computed(new) && old.steps_alike(new) && old.searches_alike(new)
         }
         (Some(old), Some(new)) => text(old) == text(new),
         _ => false,

@@ -19,6 +19,8 @@ impl Writer<'_> {
         row: Value,
         blind_writes: Option<&BlindWrites>,
     ) -> Result<Object> {
+        // A rule or a field's clause must not take a closure of the writer's for a test.
+        row.check_storable()?;
         let Value::Object(mut row) = row else {
             bail!("A row must be an object")
         };
@@ -111,7 +113,7 @@ fn refuse_regexes(table: &Table, row: &Object, before: &Value) -> Result<()> {
 fn names_regex(kind: &Kind) -> bool {
     match kind {
         Kind::Regex => true,
-        Kind::Array(element, _) => names_regex(element),
+        Kind::Array(element, _) | Kind::Set(element, _) => names_regex(element),
         Kind::Either(kinds) | Kind::Tuple(kinds) => kinds.iter().any(names_regex),
         Kind::Shape(fields) => fields.iter().any(|(_, kind)| names_regex(kind)),
         _ => false,

@@ -53,7 +53,7 @@ impl Writer<'_> {
         };
         let links = row.field(top_field(field));
         let deleted = Value::from(record.clone());
-        if !links.elements().contains(&deleted) {
+        if !links.members().contains(&deleted) {
             return Ok(());
         }
         let statement = match action {
@@ -99,7 +99,7 @@ fn on_this(verb: Verb, data: Data) -> Expr {
 fn may_link(kind: &Kind, table: &Text) -> bool {
     match kind {
         Kind::Record(tables) => tables.is_empty() || tables.contains(table),
-        Kind::Array(element, _) => may_link(element, table),
+        Kind::Array(element, _) | Kind::Set(element, _) => may_link(element, table),
         Kind::Either(kinds) => kinds.iter().any(|kind| may_link(kind, table)),
         _ => false,
     }

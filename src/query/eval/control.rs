@@ -30,7 +30,7 @@ impl Stop {
     }
 }
 
-fn check_settable(name: &str) -> Result<()> {
+pub(super) fn check_settable(name: &str) -> Result<()> {
     if PROTECTED_PARAMS.contains(&name) {
         return Err(Error::new(
             Cause::ProtectedParameter(name.into()),

@@ -28,6 +28,11 @@ fn descend(value: Value, path: &[Part], missing: Missing, scope: &Scope, change:
     let Some((part, rest)) = path.split_first() else {
         return change(value);
     };
+    // A field's permissions must reach into a set as they do into an array.
+    if let Value::Set(items) = value {
+        let changed = at(items.into(), path, missing, scope, change)?;
+        return Ok(Some(Value::set(changed.elements().iter().cloned())));
+    }
     let index = match part {
         Part::Index(index) => scope.eval(index)?,
         _ => Value::None,
@@ -134,18 +139,20 @@ pub fn assign(value: Value, path: &[Part], how: Assign, operand: &Value, scope: 
     if how == Assign::Set && operand.is_none() && matches!(path.last(), Some(Part::Index(_))) {
         return remove(value, path, scope);
     }
-    let listed = || Value::from(operand.elements().to_vec());
+    let listed = || Value::from(operand.members().to_vec());
     at(value, path, Missing::Create, scope, &mut |old| {
         Ok(Some(match (how, &old) {
             (Assign::Set, _) => operand.clone(),
-            (Assign::Add, Value::None) if operand.is_number() || matches!(operand, Value::Duration(_)) => {
+            (Assign::Add, Value::None)
+                if operand.is_number() || matches!(operand, Value::Duration(_) | Value::Set(_)) =>
+            {
                 operand.clone()
             }
             (Assign::Add | Assign::Extend, Value::None) => listed(),
             (Assign::Subtract, Value::None) if operand.is_number() => operators::negate(operand)?,
             (Assign::Subtract, Value::None) => old,
-            (Assign::Add, Value::Array(_)) => apply(Operator::Add, &old, &listed())?,
-            (Assign::Subtract, Value::Array(_)) => apply(Operator::Subtract, &old, &listed())?,
+            (Assign::Add, Value::Array(_) | Value::Set(_)) => apply(Operator::Add, &old, &listed())?,
+            (Assign::Subtract, Value::Array(_) | Value::Set(_)) => apply(Operator::Subtract, &old, &listed())?,
             (Assign::Extend, Value::Array(items)) => {
                 scope.budget().weigh(old.weight() + operand.weight())?;
                 let mut seen = BTreeSet::new();
@@ -192,7 +199,7 @@ pub fn drop_none_fields(value: Value) -> Value {
     fn has_any(value: &Value) -> bool {
         match value {
             Value::Object(object) => object.iter().any(|(_, value)| value.is_none() || has_any(value)),
-            Value::Array(items) => items.iter().any(has_any),
+            Value::Array(items) | Value::Set(items) => items.iter().any(has_any),
             _ => false,
         }
     }
@@ -205,6 +212,7 @@ pub fn drop_none_fields(value: Value) -> Value {
                 .into()
         }
         Value::Array(items) => items.into_vec().into_iter().map(drop_none_fields).collect(),
+        Value::Set(items) => Value::set(items.into_vec().into_iter().map(drop_none_fields)),
         other => other,
     }
 }

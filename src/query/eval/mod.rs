@@ -1,5 +1,6 @@
 //! Evaluates expressions in a [`Scope`]: a row, variables, and a [`Source`] for all the rest.
 
+mod closure;
 mod column_of;
 mod compare;
 mod control;
@@ -7,6 +8,7 @@ mod convert;
 pub mod edit;
 mod fallback;
 mod graph;
+mod highlight;
 mod identity;
 mod mirrored;
 pub mod operators;
@@ -15,6 +17,7 @@ mod partial_row;
 mod path;
 pub mod projection;
 mod recursion;
+mod search;
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -25,9 +28,10 @@ use control::Stop;
 pub use convert::{as_in_document, check_text_bound, first_typed, map_items, searches_within, to_kind};
 use jiff::Timestamp;
 use origin::Read;
+pub use search::{TextStatistics, searched_path};
 
 use super::functions;
-use super::syntax::{Columns, Command, DefineFunction, Expr, Operator, Part, Policies, Select};
+use super::syntax::{Columns, Command, DefineAnalyzer, DefineFunction, Expr, Operator, Part, Policies, Select, Terms};
 use crate::budget::Budget;
 use crate::error::{Cause, Error, Result};
 use crate::value::postgres::Type;
@@ -68,6 +72,17 @@ pub trait Source {
     fn param(&self, name: &str, scope: &Scope) -> Result<Option<Value>>;
     /// A defined function that the scope may call.
     fn function(&self, name: &str, scope: &Scope) -> Result<Arc<DefineFunction>>;
+    /// Whether it runs an event or the like, to which no rule applies.
+    fn is_triggered(&self) -> bool {
+        false
+    }
+    fn analyzer(&self, name: &str) -> Result<Arc<DefineAnalyzer>> {
+        Err(Error::not_found("Analyzer", name))
+    }
+    /// Of the rows of a table that the scope may see, for a search of the field at `path`.
+    fn text_statistics(&self, table: &Text, _path: &[Text], _: &Arc<Terms>, _: &Scope) -> Result<Arc<TextStatistics>> {
+        Err(Error::not_found("Table", table))
+    }
     /// A table, if it is defined.
     fn columns(&self, _table: &str) -> Option<Arc<dyn super::ColumnTypes>> {
         None
@@ -292,7 +307,7 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn param(&self, name: &str) -> Result<Value> {
+    pub(crate) fn param(&self, name: &str) -> Result<Value> {
         match name {
             "this" | "self" if self.on_identity => Ok(self.row.clone().of_identity()),
             "this" | "self" => Ok(self.row.clone()),
@@ -381,8 +396,9 @@ impl<'a> Scope<'a> {
                 (is_equal != operator.is_negation()).into()
             }
             Expr::Binary(operator, operands) if operator.compares() => {
-                let left = self.operand(&operands[0])?;
-                let right = self.operand(&operands[1])?;
+                let mut left = self.operand(&operands[0])?;
+                let mut right = self.operand(&operands[1])?;
+                operators::open_sets(*operator, &mut left.value, &mut right.value);
                 self.budget().weigh(left.value.weight())?;
                 self.budget().weigh(right.value.weight())?;
                 self.compare(*operator, operands, left, right)?
@@ -410,6 +426,8 @@ impl<'a> Scope<'a> {
                 }
             }
             Expr::Custom(name, args) => self.call(&*self.source.function(name, self)?, self.each(args)?)?,
+            Expr::Search(search) => self.search(search)?,
+            Expr::Closure(lambda) => self.closure(lambda)?,
             Expr::If(branches, otherwise) => self.standing_in(expr, self.branch(branches, otherwise.as_deref())?),
             Expr::Block(statements) => self.block(statements)?,
             Expr::Let(name, binding) => self.binding(name, binding).map(|_| Value::None)?,

@@ -44,6 +44,22 @@ pub fn apply(operator: Operator, left: &Value, right: &Value, budget: &Budget) -
     }))
 }
 
+/// Turns each set that an operator looks into into an array, since it does the same with both.
+pub fn open_sets(operator: Operator, left: &mut Value, right: &mut Value) {
+    use Operator::*;
+    let (opens_left, opens_right) = match operator {
+        Contains | ContainsNot | AnyEqual | AllEqual => (true, false),
+        In | NotIn => (false, true),
+        ContainsAny | ContainsAll | ContainsNone | AnyIn | AllIn | NoneIn => (true, true),
+        _ => return,
+    };
+    for (operand, is_opened) in [(left, opens_left), (right, opens_right)] {
+        if is_opened && operand.is_set() {
+            *operand = std::mem::take(operand).set_as_array();
+        }
+    }
+}
+
 pub fn not(value: Value) -> Value {
     if value.is_undetermined() {
         value
@@ -198,6 +214,13 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
             Some(nearest_real(floats(operator, (*a).into(), (*b).into())))
         }
         _ if let Some(result) = mirrored::arithmetic(operator, left, right) => result,
+        (Add | Subtract, Value::Set(items), Value::Array(_) | Value::Set(_)) => {
+            let list = arithmetic(operator, &items.clone().into(), right, budget)?;
+            Some(Value::set(list.elements().iter().cloned()))
+        }
+        (Add | Subtract, Value::Array(_), Value::Set(items)) => {
+            return arithmetic(operator, left, &items.clone().into(), budget);
+        }
         (_, Value::Typed(_), _) | (_, _, Value::Typed(_)) => {
             let result = arithmetic(operator, &mirrored::operand(left), &mirrored::operand(right), budget)?;
             return Ok(result.derived_from([left, right]));
@@ -247,10 +270,10 @@ fn arithmetic(operator: Operator, left: &Value, right: &Value, budget: &Budget) 
                 .and_then(duration_from_nanos)
                 .map(Value::from)
         }
-        (Multiply, Value::Duration(span), _) if let Some(factor) = right.as_f64() => {
-            Duration::try_from_secs_f64(span.as_secs_f64() * factor)
-                .ok()
-                .map(Value::from)
+        (Multiply | Divide, Value::Duration(span), _) if let Some(factor) = right.as_f64() => {
+            let seconds = floats(operator, span.as_secs_f64(), factor);
+            let scaled = Duration::try_from_secs_f64(seconds).ok();
+            scaled.filter(|_| factor.is_finite()).map(Value::from)
         }
         _ => bail!(
             "Cannot compute {} {operator} {}: these types do not go together",

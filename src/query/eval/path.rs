@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Scope;
 use super::origin::{Read, RowField, table_of};
 use crate::error::{Result, bail};
-use crate::query::syntax::{Columns, Part, Path, RowPaths};
+use crate::query::syntax::{Columns, Expr, Part, Path, RowPaths};
 use crate::query::{functions, parse_path};
 use crate::value::{Marks, Object, Range, Regex, Value};
 
@@ -124,6 +124,12 @@ impl Scope<'_> {
             (Part::Method(name, _), _) if value.is_mirrored_null() && functions::method(value, name).is_err() => {
                 value.undetermined()
             }
+            (Part::Call(args), _) => self.call_closure(value, &self.each_value(args)?)?,
+            (Part::Method(name, args), Value::Object(fields))
+                if matches!(fields.field(name), Value::Closure(_)) && functions::method(value, name).is_err() =>
+            {
+                self.call_closure(fields.field(name), &self.each_value(args)?)?
+            }
             (Part::Method(name, args), _) => {
                 let args = args.iter().map(|arg| self.eval(arg));
                 functions::call(
@@ -158,7 +164,10 @@ impl Scope<'_> {
             (_, Value::Record(id, _)) => self.step(&self.source.record(id, self)?, part)?,
             (Part::Field(name), Value::Object(object)) => object.field(name).clone(),
             (Part::All, Value::Object(_)) => value.clone(),
-            (Part::Last, Value::Array(items)) => items.last().cloned().unwrap_or_default(),
+            (Part::Last, Value::Array(items) | Value::Set(items)) => items.last().cloned().unwrap_or_default(),
+            (Part::Where(_), Value::Set(items)) => {
+                Value::set(self.step(&items.clone().into(), part)?.elements().iter().cloned())
+            }
             (Part::Where(condition), Value::Array(items)) => {
                 let inner = Scope {
                     on_result: true,
@@ -188,6 +197,10 @@ impl Scope<'_> {
         })
     }
 
+    fn each_value(&self, exprs: &[Expr]) -> Result<Vec<Value>> {
+        exprs.iter().map(|expr| self.eval(expr)).collect()
+    }
+
     /// Maps an array. Links can make the result far larger than the array, so it is weighed as it grows.
     pub(crate) fn map(&self, items: &[Value], each: impl Fn(&Value) -> Result<Value>) -> Result<Value> {
         let limits = self.budget().limits;
@@ -206,7 +219,7 @@ impl Scope<'_> {
     fn index(&self, value: &Value, index: &Value) -> Result<Value> {
         Ok(match (value, index.plain()) {
             (Value::Array(items), Value::Range(range)) => slice(items, range).map(<[_]>::to_vec).into(),
-            (Value::Array(items), _) if index.is_number() => index
+            (Value::Array(items) | Value::Set(items), _) if index.is_number() => index
                 .as_int()
                 .and_then(|at| items.get(usize::try_from(at).ok()?))
                 .cloned()

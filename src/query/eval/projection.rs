@@ -3,15 +3,26 @@
 use super::Scope;
 use super::edit::{self, Missing};
 use crate::error::{Result, bail};
-use crate::query::syntax::{Expr, Field, Part, Path, Projection, Select};
+use crate::query::syntax::{Expr, Field, Part, Path, Projection, Search, Select};
 use crate::value::{Object, Value};
 
 /// Projects the scope's row, then applies the statement's `OMIT` and `FETCH`.
 pub fn render(select: &Select, scope: &Scope) -> Result<Value> {
+    // A `VALUE` has no names of its own, so `OMIT` names the row's.
+    if let Projection::Value(field) = &select.projection
+        && !select.omit.is_empty()
+    {
+        let row = omit(select, scope.row.clone(), scope)?;
+        return fetch_all(select, scope.on(&row).eval(&field.expr)?, scope);
+    }
     finish(select, project(&select.projection, scope)?, scope)
 }
 
-pub fn finish(select: &Select, mut result: Value, scope: &Scope) -> Result<Value> {
+pub fn finish(select: &Select, result: Value, scope: &Scope) -> Result<Value> {
+    fetch_all(select, omit(select, result, scope)?, scope)
+}
+
+fn omit(select: &Select, mut result: Value, scope: &Scope) -> Result<Value> {
     for path in paths(&select.omit, scope)? {
         if is_id(&path) {
             result = scope.marked_row(result);
@@ -21,6 +32,10 @@ pub fn finish(select: &Select, mut result: Value, scope: &Scope) -> Result<Value
     if !select.omit.is_empty() && matches!(select.projection, Projection::Fields { .. }) {
         result = scope.rest_of_row(scope.row, result);
     }
+    Ok(result)
+}
+
+fn fetch_all(select: &Select, mut result: Value, scope: &Scope) -> Result<Value> {
     for path in paths(&select.fetch, scope)? {
         result = fetch(&result, &path, scope)?;
     }
@@ -112,6 +127,7 @@ pub fn output_name(field: &Field) -> Path {
         .concat(),
         (_, Expr::Param(name)) => named(name.to_string()),
         (_, Expr::Call(function, _)) => named(function.name.into()),
+        (_, Expr::Search(search)) if let Search::Outcome(outcome) = &**search => named(outcome.function.name.into()),
         (_, Expr::Custom(name, _)) => named(format!("fn::{name}")),
         (_, Expr::Value(value)) => named(value.to_text()),
         (_, other) => named(other.to_string()),

@@ -41,6 +41,9 @@ impl Args<'_> {
     readers! {
         array -> &Array, "an array", Value::Array(array) => array;
         object -> &Object, "an object", Value::Object(object) => object;
+        set -> &Array, "a set", Value::Set(items) => items;
+        bytes -> &[u8], "bytes", Value::Bytes(bytes) => bytes;
+        closure -> &Value, "a closure, such as |$x| $x + 1", closure @ Value::Closure(_) => closure;
         record -> &RecordId, "a record id", Value::Record(id, _) => id;
         datetime -> Timestamp, "a datetime", Value::Datetime(at, _) => *at;
         duration -> Duration, "a duration", Value::Duration(span) => *span;

@@ -7,6 +7,7 @@ use std::ops::Bound;
 use ahash::{AHashMap, AHashSet};
 use rand::seq::SliceRandom;
 
+use super::text_order::sort_key;
 use super::{Args, Function, MANY, Purity, impure, ok, pure};
 use crate::error::Result;
 use crate::value::Value;
@@ -90,13 +91,13 @@ pub const FUNCTIONS: &[Function] = &[
         edited(args, |items| items[span].fill(args[1].clone()))
     }),
     pure("array::filter", 2..=2, |args| {
-        Ok(matching(args)?.map(|(_, item)| item.clone()).collect())
+        matching(args)?.map(|found| Ok(found?.1.clone())).collect()
     }),
     pure("array::filter_index", 2..=2, |args| {
-        Ok(matching(args)?.map(|(at, _)| at.into()).collect())
+        matching(args)?.map(|found| Ok(Value::from(found?.0))).collect()
     }),
     pure("array::find", 2..=2, |args| {
-        ok(matching(args)?.next().map(|(_, item)| item.clone()))
+        ok(matching(args)?.next().transpose()?.map(|(_, item)| item.clone()))
     }),
     pure("array::find_index", 2..=2, find_index),
     pure("array::first", 1..=1, |args| ok(args.array(0)?.first().cloned())),
@@ -222,26 +223,40 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn all(args: &Args) -> Result<Value> {
-    ok(args.array(0)?.iter().all(|item| passes(args, item)))
+    for item in args.array(0)?.iter() {
+        if !passes(args, item)? {
+            return ok(false);
+        }
+    }
+    ok(true)
 }
 
 fn any(args: &Args) -> Result<Value> {
-    ok(args.array(0)?.iter().any(|item| passes(args, item)))
+    ok(matching(args)?.next().transpose()?.is_some())
 }
 
-/// Whether an element equals the second argument or, without one, is truthy.
-fn passes(args: &Args, item: &Value) -> bool {
-    args.values
-        .get(1)
-        .map_or_else(|| item.is_truthy(), |wanted| item.equals(wanted))
+/// Whether an element passes the second argument: a closure, or a value to equal. Without one, whether it is truthy.
+fn passes(args: &Args, item: &Value) -> Result<bool> {
+    Ok(match args.values.get(1) {
+        Some(test @ Value::Closure(_)) => args.scope.call_closure(test, std::slice::from_ref(item))?.is_truthy(),
+        Some(wanted) => item.equals(wanted),
+        None => item.is_truthy(),
+    })
 }
 
-fn matching<'a>(args: &'a Args) -> Result<impl Iterator<Item = (usize, &'a Value)>> {
-    Ok(args.array(0)?.iter().enumerate().filter(|(_, item)| passes(args, item)))
+/// The elements that pass, each after its index.
+fn matching<'a>(args: &'a Args) -> Result<impl Iterator<Item = Result<(usize, &'a Value)>>> {
+    let tested = |(at, item)| passes(args, item).map(|passes| passes.then_some((at, item)));
+    Ok(args
+        .array(0)?
+        .iter()
+        .enumerate()
+        .map(tested)
+        .filter_map(Result::transpose))
 }
 
 fn find_index(args: &Args) -> Result<Value> {
-    ok(matching(args)?.next().map(|(at, _)| at))
+    ok(matching(args)?.next().transpose()?.map(|(at, _)| at))
 }
 
 fn append(args: &Args) -> Result<Value> {
@@ -357,40 +372,10 @@ fn with_sort_keys<'a>(args: &'a Args) -> Result<Vec<(Cow<'a, Value>, &'a Value)>
 
 /// Sorts strings without regard to case and accents (`lexical`), and with digits as numbers (`natural`).
 fn sorted_as_text(args: &Args, lexical: bool, natural: bool) -> Result<Value> {
-    let key = |item: &Value| match item.plain() {
-        Value::String(text) => {
-            let folded = if lexical {
-                deunicode::deunicode(text).to_lowercase()
-            } else {
-                text.to_string()
-            };
-            (
-                Value::from(if natural { digits_by_length(&folded) } else { folded }),
-                item.clone(),
-            )
-        }
-        _ => (item.clone(), Value::None),
-    };
     edited(args, |items| {
-        items.sort_by_cached_key(key);
+        items.sort_by_cached_key(|item| (sort_key(item, lexical, natural), item.clone()));
         if is_descending(args) {
             items.reverse();
         }
     })
-}
-
-/// Puts its length before each run of digits, so that shorter numbers sort first.
-fn digits_by_length(text: &str) -> String {
-    let mut key = Vec::new();
-    for run in text
-        .as_bytes()
-        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
-    {
-        if run[0].is_ascii_digit() {
-            let length = run.len().to_string();
-            key.extend(format!("{}{length}", length.len()).bytes());
-        }
-        key.extend(run);
-    }
-    String::from_utf8_lossy(&key).into_owned()
 }

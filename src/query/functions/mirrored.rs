@@ -65,6 +65,12 @@ pub fn call_with_marks(function: &Function, mut args: Vec<Value>, scope: &Scope)
         let unknown = Expr::TRUE;
         (*array, *wanted) = scope.in_one_type(Operator::Contains, [&unknown; 2], array.clone(), wanted.clone())?;
     }
+    if ["set::", "value::", "order::"]
+        .iter()
+        .any(|family| name.starts_with(family))
+    {
+        return call(function, &args, scope);
+    }
     if name == "count" || name.starts_with("object::") || (name.starts_with("array::") && name != "array::join") {
         let result = call(function, &args, scope)?;
         return Ok(match args.first() {
@@ -89,7 +95,7 @@ pub fn call(function: &Function, args: &[Value], scope: &Scope) -> Result<Value>
         return run(args);
     }
     let tells_null = matches!(name, "count" | "not" | "type::of") || name.starts_with("type::is_");
-    let is_of_array = name.starts_with("array::");
+    let is_of_array = name.starts_with("array::") || name.starts_with("set::");
     if let Some(null) = args.iter().find(|arg| arg.is_mirrored_null())
         && !tells_null
     {

@@ -2,28 +2,39 @@
 
 mod args;
 mod array;
+mod closures;
+mod crypto;
 mod duration;
+mod encoding;
 mod general;
 mod math;
 mod mirrored;
 mod names;
 mod object;
+mod parse;
 mod random;
 mod record;
+mod search;
 mod semver;
+mod session;
+mod set;
 mod similarity;
 mod string;
 mod sum;
+mod text_order;
 mod time;
 mod types;
 mod validation;
+mod vector;
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use args::Args;
 pub use names::{constant, constants, find, method, methods_named, why_unknown};
+pub use search::{call_of_term_count, is_outcome};
 pub use sum::Sum;
+pub use text_order::call_of_sort_key;
 
 use super::Scope;
 use crate::error::{Result, bail};
@@ -46,6 +57,8 @@ pub enum Purity {
     Slow,
     Clock,
     Random,
+    /// This field of `$session`.
+    Session(&'static str),
     /// Other rows.
     Records,
     /// The current row, and rows that it links to.
@@ -58,11 +71,20 @@ const MANY: usize = usize::MAX;
 const FAMILIES: &[&[Function]] = &[
     general::FUNCTIONS,
     array::FUNCTIONS,
+    closures::FUNCTIONS,
+    crypto::FUNCTIONS,
+    encoding::FUNCTIONS,
+    parse::FUNCTIONS,
+    session::FUNCTIONS,
+    set::FUNCTIONS,
+    vector::FUNCTIONS,
     duration::FUNCTIONS,
     math::FUNCTIONS,
     object::FUNCTIONS,
     random::FUNCTIONS,
     record::FUNCTIONS,
+    search::FUNCTIONS,
+    search::OUTCOMES,
     string::FUNCTIONS,
     validation::FUNCTIONS,
     similarity::FUNCTIONS,
@@ -104,18 +126,7 @@ pub fn implied_argument(function: &Function) -> Option<&'static Function> {
 }
 
 pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Value> {
-    let Function { name, arity, .. } = function;
-    if !arity.contains(&args.len()) {
-        let wanted = match (*arity.start(), *arity.end()) {
-            (least, MANY) => format!("at least {least}"),
-            (least, most) if least == most => least.to_string(),
-            (least, most) => format!("{least} to {most}"),
-        };
-        bail!(
-            "Incorrect arguments for function {name}(): it takes {wanted}, but was given {}",
-            args.len()
-        );
-    }
+    function.check_arity(args.len())?;
     for arg in &args {
         scope.budget().weigh(arg.weight())?;
     }
@@ -131,6 +142,21 @@ pub fn call(function: &Function, args: Vec<Value>, scope: &Scope) -> Result<Valu
     }
     scope.budget().weigh(result.weight())?;
     scope.budget().limits.check(&result).map(|()| result)
+}
+
+impl Function {
+    pub fn check_arity(&self, given: usize) -> Result<()> {
+        let Function { name, arity, .. } = self;
+        if !arity.contains(&given) {
+            let wanted = match (*arity.start(), *arity.end()) {
+                (least, MANY) => format!("at least {least}"),
+                (least, most) if least == most => least.to_string(),
+                (least, most) => format!("{least} to {most}"),
+            };
+            bail!("Incorrect arguments for function {name}(): it takes {wanted}, but was given {given}");
+        }
+        Ok(())
+    }
 }
 
 impl PartialEq for Function {

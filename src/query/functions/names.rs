@@ -10,16 +10,6 @@ use crate::value::Value;
 
 /// Names, or their beginnings, that exist in SurrealQL and not here, with the feature that they belong to.
 const UNSUPPORTED: &[(&[&str], &str)] = &[
-    (
-        &[
-            "array::map",
-            "array::fold",
-            "array::reduce",
-            "value::chain",
-            "value::expect",
-        ],
-        "closures",
-    ),
     (&["geo::", "type::point", "type::geometry"], "geometry"),
     (
         &[
@@ -35,23 +25,16 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
         &["type::is_multipoint", "type::is_multiline", "type::is_multipolygon"],
         "geometry",
     ),
-    (&["vector::"], "vector functions"),
-    (&["search::"], "full-text search"),
-    (&["set::", "type::set", "type::is_set"], "sets"),
+    (
+        &["vector::distance::mahalanobis", "vector::similarity::spearman"],
+        "it, and nor has SurrealDB",
+    ),
     (&["file::", "type::file"], "files"),
     (&["http::"], "HTTP requests from queries"),
     (&["api::"], "custom APIs"),
     (&["ml::", "mod::", "silo::"], "models and modules"),
     (&["sequence::"], "sequences"),
-    (
-        &["crypto::"],
-        "crypto:: functions other than crypto::argon2::generate and crypto::argon2::compare",
-    ),
-    (&["session::"], "session:: functions (read $session, $auth or $token)"),
-    (
-        &["bytes::", "encoding::", "eval::", "parse::", "schema::", "value::"],
-        "this family of functions",
-    ),
+    (&["eval::", "schema::"], "this family of functions"),
     (&["sleep"], "sleeping"),
 ];
 
@@ -123,10 +106,15 @@ const ANY: &str = "";
 fn as_method(function: &Function) -> Option<(String, &'static str)> {
     let (family, name) = function.name.split_once("::")?;
     Some(match (family, name) {
-        ("rand" | "crypto" | "meta", _) | ("type", "field" | "fields" | "table") | ("time", "now") => return None,
+        ("rand" | "crypto" | "meta" | "encoding" | "parse" | "search", _)
+        | ("type", "field" | "fields" | "table")
+        | ("time", "now") => return None,
         (_, name) if name.starts_with("from_") || *function.arity.end() == 0 => return None,
+        ("vector", "distance::knn") => return None,
         ("array", "range" | "sequence") => return None,
         ("array", "repeat") => (name.into(), ANY),
+        ("value", name) => (name.into(), ANY),
+        ("vector", name) => (format!("vector_{}", name.replace("::", "_")), "array"),
         ("type", "of") => ("type_of".into(), ANY),
         ("type", name) if name.starts_with("is_") => (name.into(), ANY),
         ("type", name) => (format!("to_{name}"), ANY),
@@ -141,6 +129,10 @@ fn candidates(name: &str) -> &'static [(&'static str, &'static Function)] {
             if let Some((name, family)) = as_method(function) {
                 methods.entry(name).or_default().push((family, function));
             }
+        }
+        for (alias, name) in [("every", "set::all"), ("some", "set::any"), ("includes", "set::any")] {
+            let aliased = find(name).map(|function| ("set", function));
+            methods.entry(alias.into()).or_default().extend(aliased);
         }
         methods
     });

@@ -19,6 +19,9 @@ pub const FUNCTIONS: &[Function] = &[
     pure("type::number", 1..=1, |args| cast(args, &Kind::Number)),
     pure("type::range", 1..=1, |args| cast(args, &Kind::Range)),
     pure("type::record", 1..=2, record),
+    pure("type::set", 1..=1, |args| {
+        cast(args, &Kind::Set(Kind::Any.into(), None))
+    }),
     pure("type::string", 1..=1, |args| cast(args, &Kind::String)),
     pure("type::string_lossy", 1..=1, |args| match &args[0] {
         Value::Bytes(bytes) => ok(&*String::from_utf8_lossy(bytes)),
@@ -52,6 +55,7 @@ pub const FUNCTIONS: &[Function] = &[
     pure("type::is_record", 1..=2, |args| {
         ok(Kind::Record(args.optional(1, table_name)?.into_iter().map(Into::into).collect()).holds(&args[0]))
     }),
+    pure("type::is_set", 1..=1, is_named_type),
     pure("type::is_string", 1..=1, is_named_type),
     pure("type::is_uuid", 1..=1, is_named_type),
 ];
@@ -88,6 +92,11 @@ fn record(args: &Args) -> Result<Value> {
     let key = match key {
         Value::Record(id, _) => id.key().clone(),
         Value::Int(_) | Value::Uuid(..) | Value::Array(_) | Value::Object(_) | Value::Range(_) => key.clone(),
+        _ if key.is_number() => Kind::String
+            .cast(key, args.scope.budget().limits)?
+            .to_text()
+            .trim_end_matches('f')
+            .into(),
         _ => key.to_text().into(),
     };
     match table.to_text() {

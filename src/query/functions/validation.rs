@@ -76,7 +76,7 @@ fn is_domain(text: &str) -> bool {
     !text.contains('%') && name.len() <= 253 && name.split('.').all(is_label)
 }
 
-fn is_email(text: &str) -> bool {
+pub(super) fn is_email(text: &str) -> bool {
     let Some((user, host)) = text.rsplit_once('@') else {
         return false;
     };

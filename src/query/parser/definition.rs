@@ -10,7 +10,6 @@ use crate::query::syntax::{
 use crate::value::{Text, Value};
 
 const UNSUPPORTED_KINDS: &[(&str, &str)] = &[
-    ("ANALYZER", "full-text search (analyzers)"),
     ("API", "custom APIs"),
     ("BUCKET", "files (buckets)"),
     ("CONFIG", "DEFINE CONFIG"),
@@ -38,11 +37,14 @@ impl<'a> Parser<'a> {
             ("EVENT", Self::event),
             ("FUNCTION", Self::function),
             ("PARAM", Self::param),
+            ("ANALYZER", Self::analyzer),
             ("USER", Self::user),
             ("ACCESS", Self::access),
         ];
         let Some(definition) = self.eat_one_of(&kinds) else {
-            return self.expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, EVENT, FUNCTION, PARAM, USER or ACCESS");
+            return self.expected(
+                "NAMESPACE, DATABASE, TABLE, FIELD, INDEX, EVENT, FUNCTION, PARAM, ANALYZER, USER or ACCESS",
+            );
         };
         let on_conflict = self.eat_one_of(&[
             ("IF NOT EXISTS", OnConflict::DoNothing),
@@ -81,6 +83,7 @@ impl<'a> Parser<'a> {
                 Ok(Removal::Event(parser.defined_name()?, parser.on_table()?))
             }),
             ("FUNCTION", |parser| parser.custom_name().map(Removal::Function)),
+            ("ANALYZER", |parser| parser.defined_name().map(Removal::Analyzer)),
             ("PARAM", |parser| parser.param_name().map(Removal::Param)),
             ("USER", |parser| {
                 Ok(Removal::User(parser.defined_name()?, parser.on_level()?))
@@ -91,8 +94,9 @@ impl<'a> Parser<'a> {
             ("CURSOR", |parser| parser.label().map(Removal::Cursor)),
         ];
         let Some(removal) = self.eat_one_of(&kinds) else {
-            return self
-                .expected("NAMESPACE, DATABASE, TABLE, FIELD, INDEX, EVENT, FUNCTION, PARAM, USER, ACCESS or CURSOR");
+            return self.expected(
+                "NAMESPACE, DATABASE, TABLE, FIELD, INDEX, EVENT, FUNCTION, PARAM, ANALYZER, USER, ACCESS or CURSOR",
+            );
         };
         let if_exists = self.eat("IF EXISTS");
         Ok((removal(self)?, if_exists))
@@ -269,11 +273,9 @@ impl<'a> Parser<'a> {
 
     fn index(&mut self) -> Result<Definition> {
         const UNSUPPORTED: &[(&str, &str)] = &[
-            ("FULLTEXT", "full-text search"),
-            ("SEARCH", "full-text search"),
-            ("HNSW", "vector search"),
-            ("MTREE", "vector search"),
-            ("DISKANN", "vector search"),
+            ("SEARCH", "SEARCH indexes: write FULLTEXT"),
+            ("MTREE", "MTREE indexes: use HNSW"),
+            ("DISKANN", "DISKANN indexes: use HNSW"),
         ];
         let mut index = DefineIndex {
             name: self.defined_name()?,
@@ -290,8 +292,11 @@ impl<'a> Parser<'a> {
                 index.count = Some(self.clause("WHERE", Self::expr)?.unwrap_or(Expr::TRUE));
             } else if self.eat("CONCURRENTLY") {
                 // Building an index stops no other writer in any case.
+            } else if let Some(search) = self.search_index()? {
+                index.search = Some(search);
             } else if !self.comment(&mut index.comment)? {
-                return if index.count.is_some() && (index.unique || !index.columns.is_empty()) {
+                return if index.count.is_some() && (index.unique || index.search.is_some() || !index.columns.is_empty())
+                {
                     self.fail("A COUNT index takes no FIELDS and no UNIQUE")
                 } else if index.count.is_none() && index.columns.is_empty() {
                     self.expected("FIELDS")

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use super::Parser;
-use super::literal::range;
+use super::literal::{range, set};
 use super::select::fetching;
 use crate::error::Result;
 use crate::query::syntax::{Expr, Operator, Part, Path, Precedence};
@@ -11,8 +11,6 @@ use crate::query::{Kind, functions};
 use crate::value::{Text, Value};
 
 const UNSUPPORTED_OPERATORS: &[(&str, &str)] = &[
-    ("<|", "vector search"),
-    ("@", "full-text search"),
     ("~", "fuzzy matching (`~`)"),
     ("!~", "fuzzy matching (`!~`)"),
     ("OUTSIDE", "geometry"),
@@ -33,7 +31,7 @@ impl Parser<'_> {
         self.tighter_than(Precedence::Statement)
     }
 
-    fn tighter_than(&mut self, floor: Precedence) -> Result<Expr> {
+    pub fn tighter_than(&mut self, floor: Precedence) -> Result<Expr> {
         self.nested(|parser| {
             let mut left = parser.prefix()?;
             let mut last = None;
@@ -53,6 +51,11 @@ impl Parser<'_> {
                     left = Expr::And(parser.chain(left, &["AND", "&&"], Precedence::And)?);
                 } else if floor < Precedence::Or && parser.eat_any(&["OR", "||"]) {
                     left = Expr::Or(parser.chain(left, &["OR", "||"], Precedence::Or)?);
+                } else if parser.sees_search_operator() {
+                    if floor >= Precedence::Relation {
+                        return Ok(left);
+                    }
+                    left = parser.search_operator(left)?;
                 } else if let Some(operator) = parser.operator(floor) {
                     if last.replace(operator.precedence()) == Some(operator.precedence()) && operator.compares() {
                         return parser.fail("Comparisons cannot be chained: join them with AND, or add brackets");
@@ -156,13 +159,13 @@ impl Parser<'_> {
             Some('0'..='9' | '-' | '+') => self.number().map(Expr::Value),
             Some('/') => self.regex().map(Expr::Value),
             Some('$') => self.param_name().map(Expr::Param),
-            Some('|') => self.unsupported("closures and generated records (`|…|`)"),
+            Some('|') => self.closure(),
             _ if self.eat("[") => self.array(),
             _ if self.eat("{") => {
                 if self.sees_object() {
                     self.object()
                 } else {
-                    self.block_rest()
+                    self.block_or_set()
                 }
             }
             _ if self.eat("(") => {
@@ -240,6 +243,9 @@ impl Parser<'_> {
         };
         self.expect("(")?;
         let mut args = self.list_until(")", Self::expr)?;
+        if functions::is_outcome(function) {
+            return self.outcome(function, args);
+        }
         if args.is_empty() {
             args.extend(functions::implied_argument(function).map(|implied| Expr::Call(implied, Vec::new())));
         }
@@ -254,7 +260,10 @@ impl Parser<'_> {
 
     pub fn parts(&mut self, mut parts: Path) -> Result<Path> {
         loop {
-            let part = if self.eat("[") {
+            let may_be_closure = matches!(parts.last(), None | Some(Part::Index(_) | Part::Call(_)));
+            let part = if may_be_closure && self.eat_here("(") {
+                Part::Call(self.list_until(")", Self::expr)?)
+            } else if self.eat("[") {
                 match self.eat_one_of(&[("* ]", Part::All), ("$ ]", Part::Last)]) {
                     Some(part) => part,
                     None => {
@@ -314,25 +323,38 @@ impl Parser<'_> {
 
     pub fn block(&mut self) -> Result<Expr> {
         self.expect("{")?;
-        self.block_rest()
+        let start = self.at;
+        match self.block_or_set()? {
+            block @ Expr::Block(_) => Ok(block),
+            _ => self.fail_at(
+                start,
+                "A block has `;` between its statements. To give a set, put it in braces of its own",
+            ),
+        }
     }
 
-    fn block_rest(&mut self) -> Result<Expr> {
+    /// After `{`. It is a set if a comma follows its first expression, or stands alone.
+    fn block_or_set(&mut self) -> Result<Expr> {
+        if self.eat(", }") {
+            return Ok(set(Vec::new()));
+        }
         let mut statements = Vec::new();
         loop {
             while self.eat(";") {}
             if self.eat("}") {
                 return Ok(Expr::Block(statements));
             }
-            self.refuse(&[(",", "sets: use an array")])?;
             let start = self.at;
             let statement = self.expr()?;
+            if statements.is_empty() && self.eat(",") {
+                let rest = self.list_until("}", Self::expr)?;
+                return Ok(set([vec![statement], rest].concat()));
+            }
             // The last statement gives the block its value.
             if !self.is_after_last_statement() {
                 self.refuse_assignment(start, statement.idle_assignment())?;
             }
             statements.push(statement);
-            self.refuse(&[(",", "sets: use an array")])?;
             if !self.sees(";") && !self.sees("}") {
                 return self.expected("`;` or `}`");
             }

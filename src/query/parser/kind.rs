@@ -6,10 +6,8 @@ use crate::query::Kind;
 use crate::value::Text;
 
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("set", "sets: use an array"),
     ("geometry", "geometry"),
     ("point", "geometry"),
-    ("function", "closures"),
     ("file", "files"),
     ("references", "record references"),
     ("future", "futures: use a COMPUTED field"),
@@ -33,7 +31,7 @@ impl Parser<'_> {
         }
     }
 
-    fn single_kind(&mut self) -> Result<Kind> {
+    pub fn single_kind(&mut self) -> Result<Kind> {
         self.refuse(UNSUPPORTED)?;
         if let Some(kind) = self.eat_one_of(&Kind::SIMPLE) {
             return Ok(kind);
@@ -47,17 +45,12 @@ impl Parser<'_> {
                 vec![kind]
             };
             Kind::Either([vec![Kind::None], kinds].concat())
-        } else if self.eat("array <") {
-            let kind = self.kind()?;
-            let length = self.clause(",", |parser| {
-                let word = parser.peek_word();
-                parser.at += word.len();
-                word.parse().or_else(|_| parser.expected("a length"))
-            })?;
-            self.expect(">")?;
-            Kind::Array(Box::new(kind), length)
         } else if self.eat("array") {
-            Kind::Array(Box::new(Kind::Any), None)
+            let (element, length) = self.element_and_length()?;
+            Kind::Array(element.into(), length)
+        } else if self.eat("set") {
+            let (element, length) = self.element_and_length()?;
+            Kind::Set(element.into(), length)
         } else if self.eat("record") {
             Kind::Record(self.table_names()?)
         } else if self.eat("table") {
@@ -75,6 +68,21 @@ impl Parser<'_> {
         } else {
             return self.expected("a type");
         })
+    }
+
+    /// `<int, 3>`, if it stands here.
+    fn element_and_length(&mut self) -> Result<(Kind, Option<usize>)> {
+        if !self.eat("<") {
+            return Ok((Kind::Any, None));
+        }
+        let element = self.kind()?;
+        let length = self.clause(",", |parser| {
+            let word = parser.peek_word();
+            parser.at += word.len();
+            word.parse().or_else(|_| parser.expected("a length"))
+        })?;
+        self.expect(">")?;
+        Ok((element, length))
     }
 
     fn table_names(&mut self) -> Result<Vec<Text>> {

@@ -6,8 +6,8 @@ use uuid::Uuid;
 
 use super::Parser;
 use crate::error::Result;
-use crate::query::functions;
 use crate::query::syntax::Expr;
+use crate::query::{Kind, functions};
 use crate::value::postgres::parse_timestamp;
 use crate::value::time::{parse_datetime, parse_duration};
 use crate::value::{Object, Range, RecordId, Regex, Text, Value};
@@ -316,6 +316,13 @@ pub fn object(entries: Vec<(Text, Expr)>) -> Expr {
             .collect::<Object>()
             .into(),
     )
+}
+
+pub fn set(items: Vec<Expr>) -> Expr {
+    if items.iter().all(is_literal) {
+        return Expr::Value(Value::set(items.into_iter().filter_map(constant)));
+    }
+    Expr::Cast(Box::new((Kind::Set(Kind::Any.into(), None), Expr::Array(items))))
 }
 
 pub fn range(start: Bound<Expr>, end: Bound<Expr>) -> Expr {

@@ -46,6 +46,9 @@ impl Parser<'_> {
                 "GROUP, ORDER, LIMIT and START need a result that is kept: add SYNC at the end of the live query",
             );
         }
+        if select.nearest().is_some() {
+            return self.fail("The nearest rows are a result that is kept: add SYNC at the end of the live query");
+        }
         Ok(Live::Plain(select.into()))
     }
 

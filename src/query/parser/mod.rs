@@ -3,6 +3,7 @@
 
 mod access;
 mod alter;
+mod closure;
 mod definition;
 mod event;
 mod expr;
@@ -11,6 +12,7 @@ mod kind;
 mod literal;
 mod live;
 mod scanner;
+mod search;
 mod select;
 mod statement;
 mod template;

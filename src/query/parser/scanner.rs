@@ -1,12 +1,14 @@
 //! The parser's place in the text: words, punctuation, names, lists and errors.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::template::Placeholder;
 use crate::error::{Cause, Error, Result};
 use crate::meter::HeapMark;
+use crate::query::syntax::Search;
 use crate::value::text::is_word_byte;
 use crate::value::{Limits, Text};
 
@@ -29,6 +31,8 @@ pub struct Parser<'a> {
     pub double_quoted: Vec<Text>,
     /// The expressions that stand for names in the definition that is being read.
     pub holes: Vec<Placeholder>,
+    /// The calls such as `search::score(1)` that no SELECT has claimed yet.
+    pub outcomes: Vec<Arc<Search>>,
     /// The tree can be hundreds of times the size of its text.
     heap: HeapMark,
 }
@@ -48,6 +52,7 @@ impl<'a> Parser<'a> {
             compiled: 0,
             double_quoted: Vec::new(),
             holes: Vec::new(),
+            outcomes: Vec::new(),
             heap,
         }
     }
@@ -76,6 +81,7 @@ impl<'a> Parser<'a> {
             quiet: true,
             double_quoted: Vec::new(),
             holes: Vec::new(),
+            outcomes: Vec::new(),
             ..*self
         };
         let parsed = inner.finish(rule).ok();
@@ -165,6 +171,7 @@ impl<'a> Parser<'a> {
             quiet: true,
             double_quoted: Vec::new(),
             holes: Vec::new(),
+            outcomes: Vec::new(),
             ..*self
         })
     }

@@ -19,6 +19,7 @@ impl Parser<'_> {
     pub fn select(&mut self, live: bool) -> Result<Select> {
         let start = self.at;
         let quoted_before = self.double_quoted.len();
+        let outcomes_before = self.outcomes.len();
         let projection = if live && self.sees("DIFF FROM") && self.eat("DIFF") {
             Projection::Diff
         } else {
@@ -42,6 +43,7 @@ impl Parser<'_> {
             .clause("FETCH", |parser| parser.list(Self::expr))?
             .unwrap_or_default();
         (select.timeout, select.explain) = self.last_clauses()?;
+        self.bind_outcomes(outcomes_before, select.filter.as_ref())?;
         select.double_quoted = DoubleQuoted(self.double_quoted.drain(quoted_before..).collect());
         if !live {
             self.check_selected(&select)?;
@@ -157,7 +159,8 @@ impl Parser<'_> {
             Some(rand) if self.eat("RAND ( )") => Expr::Call(rand, Vec::new()),
             _ => Expr::Path(self.path()?),
         };
-        self.refuse(&[("COLLATE", "ORDER BY … COLLATE"), ("NUMERIC", "ORDER BY … NUMERIC")])?;
+        let collate = self.eat("COLLATE");
+        let numeric = self.eat("NUMERIC");
         let directions = [
             ("ASC", false),
             ("ASCENDING", false),
@@ -169,6 +172,8 @@ impl Parser<'_> {
         Ok(Order {
             by,
             descending,
+            collate,
+            numeric,
             nulls_are_greatest: nulls_first == Some(descending),
         })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Expr, OnDelete, Path, Select, TableType};
+use super::{DefineAnalyzer, Expr, OnDelete, Path, SearchIndex, Select, TableType};
 use crate::error::{Result, bail};
 use crate::query::Kind;
 use crate::value::Text;
@@ -48,6 +48,7 @@ pub enum Definition {
     Event(DefineEvent),
     Function(DefineFunction),
     Param(DefineParam),
+    Analyzer(DefineAnalyzer),
     User(DefineUser),
     Access(DefineAccess),
 }
@@ -62,6 +63,7 @@ pub enum Removal {
     Event(Text, Text),
     Function(Text),
     Param(Text),
+    Analyzer(Text),
     User(Text, Level),
     Access(Text, Level),
     Cursor(Text),
@@ -235,6 +237,7 @@ pub struct DefineIndex {
     pub unique: bool,
     /// Of a `COUNT` index, which has no columns: the rows that it counts.
     pub count: Option<Expr>,
+    pub search: Option<SearchIndex>,
     pub comment: Option<Text>,
 }
 

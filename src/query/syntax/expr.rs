@@ -3,7 +3,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Command, Operator, Policies, Precedence, Recursion, Select, Step};
+use super::{Command, Lambda, Operator, Policies, Precedence, Recursion, Search, Select, Step};
 use crate::query::Kind;
 use crate::query::functions::Function;
 use crate::value::{Text, Value};
@@ -33,6 +33,8 @@ pub enum Expr {
     Call(&'static Function, Vec<Expr>),
     /// A call of `fn::name`.
     Custom(Text, Vec<Expr>),
+    Closure(Arc<Lambda>),
+    Search(Arc<Search>),
     If(Vec<(Expr, Expr)>, Option<Box<Expr>>),
     Block(Vec<Expr>),
     Let(Text, Box<(Option<Kind>, Expr)>),
@@ -63,6 +65,8 @@ pub enum Part {
     /// `.{a, b.{c}, d: x}`: each name with the expression that gives it.
     Pick(Vec<(Text, Expr)>),
     Method(Text, Vec<Expr>),
+    /// `(a, b)`, after a closure.
+    Call(Vec<Expr>),
     /// `.?`: stop here if the value is NONE or NULL.
     Optional,
     Step(Arc<Step>),
@@ -138,6 +142,8 @@ impl Expr {
             Self::Not(_) | Self::Negate(_) | Self::Cast(_) | Self::Coerce(_) => Precedence::Prefix,
             Self::If(..) | Self::Let(..) | Self::For(..) | Self::Return(_) | Self::Throw(_) => Precedence::Statement,
             Self::Break | Self::Continue | Self::Select(_) | Self::Command(_) => Precedence::Statement,
+            Self::Search(search) => search.precedence(),
+            Self::Closure(_) => Precedence::Statement,
             _ => Precedence::Atom,
         }
     }

@@ -8,7 +8,7 @@ use crate::value::{Text, Value};
 
 /// An expression in brackets if it binds more loosely than its place requires.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a>(&'a Expr, Precedence);
+pub(super) struct Operand<'a>(pub &'a Expr, pub Precedence);
 
 impl Display for Operand<'_> {
     fn fmt(&self, f: &mut Formatter) -> Result {
@@ -34,6 +34,15 @@ pub(super) fn item(expr: &Expr) -> Operand<'_> {
 
 pub(super) fn list(exprs: &[Expr]) -> impl Display {
     Joined(exprs.iter().map(item), ", ")
+}
+
+/// Here a closure needs no brackets.
+fn arguments(exprs: &[Expr]) -> impl Display {
+    let argument = |expr| match expr {
+        &Expr::Closure(_) => Operand(expr, Precedence::Statement),
+        _ => item(expr),
+    };
+    Joined(exprs.iter().map(argument), ", ")
 }
 
 /// An expression in brackets if it starts with one of the keywords that could stand in its place.
@@ -131,8 +140,10 @@ impl Display for Expr {
                     Operand(right, least(right, tighter))
                 )
             }
-            Self::Call(function, args) => write!(f, "{}({})", function.name, list(args)),
+            Self::Call(function, args) => write!(f, "{}({})", function.name, arguments(args)),
             Self::Custom(name, args) => write!(f, "fn::{name}({})", list(args)),
+            Self::Closure(lambda) => lambda.fmt(f),
+            Self::Search(search) => search.fmt(f),
             Self::Policies(policies) => write!(f, "{policies}"),
             Self::If(branches, otherwise) => write_if(f, branches, otherwise.as_deref()),
             Self::Block(statements) if statements.is_empty() => f.write_str("{;}"),
@@ -257,7 +268,8 @@ impl Display for Part {
                 };
                 write!(f, ".{{ {} }}", Joined(picks.iter().map(pick), ", "))
             }
-            Self::Method(name, args) => write!(f, ".{}({})", Bare(name), list(args)),
+            Self::Method(name, args) => write!(f, ".{}({})", Bare(name), arguments(args)),
+            Self::Call(args) => write!(f, "({})", list(args)),
             Self::Optional => f.write_str(".?"),
             Self::Step(step) => step.fmt(f),
             Self::Recurse(recursion) => recursion.fmt(f),

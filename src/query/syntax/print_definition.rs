@@ -50,6 +50,7 @@ pub(super) fn write_target(f: &mut Formatter, verb: &str, what: &Removal, if_exi
         Removal::Index(name, table) => ("INDEX", format!("{} ON {}", Name(name), Name(table))),
         Removal::Event(name, table) => ("EVENT", format!("{} ON {}", Name(name), Name(table))),
         Removal::Function(name) => ("FUNCTION", format!("fn::{name}")),
+        Removal::Analyzer(name) => ("ANALYZER", Name(name).to_string()),
         Removal::Param(name) => ("PARAM", format!("${}", Bare(name))),
         Removal::User(name, level) => ("USER", format!("{} ON {level}", Name(name))),
         Removal::Access(name, level) => ("ACCESS", format!("{} ON {level}", Name(name))),
@@ -132,6 +133,9 @@ impl Definition {
                 head("INDEX", &Name(&index.name))?;
                 write!(f, " ON {} FIELDS {}", Name(&index.table), paths(&index.columns))?;
                 flag(f, "UNIQUE", index.unique)?;
+                if let Some(search) = &index.search {
+                    write!(f, " {search}")?;
+                }
                 comment(f, &index.comment)
             }
             Self::Function(function) => {
@@ -140,6 +144,11 @@ impl Definition {
                 write!(f, " {}", function.body)?;
                 comment(f, &function.comment)?;
                 write!(f, " PERMISSIONS {}", function.permission)
+            }
+            Self::Analyzer(analyzer) => {
+                head("ANALYZER", &Name(&analyzer.name))?;
+                analyzer.write_clauses(f)?;
+                comment(f, &analyzer.comment)
             }
             Self::Param(param) => {
                 head("PARAM", &format_args!("${}", Bare(&param.name)))?;

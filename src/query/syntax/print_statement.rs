@@ -130,6 +130,8 @@ impl Display for Field {
 impl Display for Order {
     fn fmt(&self, f: &mut Formatter) -> Result {
         self.by.fmt(f)?;
+        flag(f, "COLLATE", self.collate)?;
+        flag(f, "NUMERIC", self.numeric)?;
         flag(f, "DESC", self.descending)?;
         flag(
             f,

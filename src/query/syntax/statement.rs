@@ -157,6 +157,10 @@ pub struct Order {
     /// A path, or `rand()`.
     pub by: Expr,
     pub descending: bool,
+    /// `COLLATE`: text goes without regard to case and accents.
+    pub collate: bool,
+    /// `NUMERIC`: digits in text go as numbers.
+    pub numeric: bool,
     /// NULL is the least value, unless `NULLS LAST` of an ascending order or `NULLS FIRST` of a descending one makes it the greatest.
     pub nulls_are_greatest: bool,
 }
@@ -166,6 +170,8 @@ impl Order {
         Self {
             by,
             descending: false,
+            collate: false,
+            numeric: false,
             nulls_are_greatest: false,
         }
     }

@@ -41,6 +41,8 @@ impl Expr {
             | Self::Return(inner)
             | Self::Throw(inner) => same(inner),
             Self::Cast(cast) | Self::Coerce(cast) => same(&cast.1),
+            Self::Closure(lambda) => same(&lambda.body),
+            Self::Search(search) => search.for_each_child(&mut same),
             Self::Let(_, binding) => same(&binding.1),
             Self::Binary(_, pair) | Self::For(_, pair) => pair.iter().for_each(same),
             Self::Range(range) => {
@@ -125,7 +127,7 @@ impl Select {
 pub fn visit_path<'a>(path: &'a [Part], visit: Visitor<'_, 'a>) {
     for part in path {
         match part {
-            Part::Method(_, args) => args.iter().for_each(|arg| visit(arg, Nesting::Same)),
+            Part::Method(_, args) | Part::Call(args) => args.iter().for_each(|arg| visit(arg, Nesting::Same)),
             Part::Index(index) => visit(index, Nesting::Same),
             Part::Where(condition) => visit(condition, Nesting::Inner),
             Part::Pick(picks) => picks.iter().for_each(|(_, pick)| visit(pick, Nesting::Inner)),

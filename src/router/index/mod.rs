@@ -8,20 +8,23 @@
 mod intervals;
 mod listener;
 mod resolve;
+mod searches;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::ops::Bound;
+use std::sync::Arc;
 
 use ahash::{AHashMap, RandomState};
 use intervals::Intervals;
 pub use listener::Listener;
 pub use resolve::Resolver;
+use searches::Searches;
 
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::plan::links::Links;
-use crate::query::syntax::FieldPath;
+use crate::query::syntax::{DefineAnalyzer, FieldPath};
 use crate::query::{KeyRanges, Term, Test};
 use crate::value::postgres::Type;
 use crate::value::{Object, Value};
@@ -54,6 +57,7 @@ struct Shape {
     equal: Vec<FieldPath>,
     holds: Option<FieldPath>,
     within: Option<FieldPath>,
+    searched: Option<(FieldPath, Arc<DefineAnalyzer>)>,
     /// The collation that the ranges of `within` are in.
     collation: Option<Type>,
     /// The paths whose constants have been converted to a mirrored column's type.
@@ -69,6 +73,7 @@ struct Group {
     /// By the hash of the equal values, then of the held one.
     points: BTreeSet<(u64, u32, Listener)>,
     ranges: AHashMap<u64, Intervals>,
+    searches: Searches,
 }
 
 /// One OR branch, as it is stored.
@@ -134,11 +139,13 @@ impl Index {
                         account,
                         points: BTreeSet::new(),
                         ranges: AHashMap::new(),
+                        searches: Searches::default(),
                     });
                     groups.len() - 1
                 });
                 let is_new = match extra {
                     Some(Test::Within(range)) => groups[at].ranges.entry(hash).or_default().insert(range, listener),
+                    Some(Test::Matches(terms)) => groups[at].searches.insert(hash, terms, listener, &self.hasher),
                     _ => groups[at]
                         .points
                         .insert((hash, held_hash(extra, &self.hasher), listener)),
@@ -160,7 +167,7 @@ impl Index {
                     continue;
                 };
                 self.branches -= usize::from(groups[at].remove(&branch, listener, &self.hasher));
-                if groups[at].points.is_empty() && groups[at].ranges.is_empty() {
+                if groups[at].points.is_empty() && groups[at].ranges.is_empty() && groups[at].searches.is_empty() {
                     groups.swap_remove(at);
                 }
             }
@@ -201,6 +208,7 @@ fn held_hash(test: Option<&Test>, hasher: &RandomState) -> u32 {
 fn narrowness(test: &Test) -> Option<usize> {
     match test {
         Test::Equals(_) => None,
+        Test::Matches(_) => Some(4),
         Test::Holds(_) => Some(3),
         Test::Within(range) => Some(
             [&range.start, &range.end]
@@ -233,6 +241,10 @@ impl<'a> Branch<'a> {
                 path,
                 test: Test::Holds(_),
             }) => shape.holds = Some(path.clone()),
+            Some(Term {
+                path,
+                test: Test::Matches(terms),
+            }) => shape.searched = Some((path.clone(), terms.analyzer.clone())),
             Some(Term { path, .. }) => shape.within = Some(path.clone()),
             None => {}
         }
@@ -256,6 +268,9 @@ impl<'a> Branch<'a> {
 
 impl Group {
     fn remove(&mut self, branch: &Branch, listener: Listener, hasher: &RandomState) -> bool {
+        if let Some(Test::Matches(terms)) = branch.extra {
+            return self.searches.remove(branch.hash, terms, listener, hasher);
+        }
         let Some(Test::Within(range)) = branch.extra else {
             return self
                 .points
@@ -292,6 +307,7 @@ impl Group {
                 // The value is unknown, or equals any text that it matches.
                 _ => {
                     found.extend(self.points.iter().map(|(_, _, listener)| listener));
+                    found.extend(self.searches.listeners());
                     self.ranges
                         .values()
                         .for_each(|intervals| intervals.containing(None, found));
@@ -300,6 +316,16 @@ impl Group {
             }
         }
         let hash = hash.finish();
+        if let Some((path, analyzer)) = &self.shape.searched {
+            if self.searches.has_any(hash) {
+                let text = resolver.value(row, path, &self.shape.links)?;
+                match text.and_then(|text| analyzer.distinct_terms(&text).ok()) {
+                    Some(present) => self.searches.matching(hash, &present, hasher, found),
+                    None => found.extend(self.searches.listeners()),
+                }
+            }
+            return Ok(());
+        }
         if let Some(path) = &self.shape.within {
             if let Some(intervals) = self.ranges.get(&hash) {
                 match (value(path)?, &self.shape.collation) {
@@ -319,7 +345,7 @@ impl Group {
             None => None,
         };
         match container.as_deref() {
-            Some(Value::Array(items)) => {
+            Some(Value::Array(items) | Value::Set(items)) => {
                 let hashes: BTreeSet<u32> = items.iter().map(|item| hasher.hash_one(item) as u32).collect();
                 hashes.into_iter().for_each(|held| find_held(held, held));
             }

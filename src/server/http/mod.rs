@@ -2,7 +2,10 @@
 
 mod origin;
 mod post;
+mod records;
 mod response;
+mod sign_in;
+mod transfer;
 mod upgrade;
 
 use std::sync::Arc;
@@ -10,7 +13,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodFilter, get, on, post};
 use post::{answer, rpc_call, sql_call};
 
 use super::shared::Server;
@@ -18,6 +21,21 @@ use super::{console, metrics};
 use crate::protocol::SERVER_VERSION;
 
 pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
+    let all_verbs = [
+        MethodFilter::POST,
+        MethodFilter::PUT,
+        MethodFilter::PATCH,
+        MethodFilter::DELETE,
+    ];
+    let all_verbs = all_verbs.into_iter().fold(MethodFilter::GET, MethodFilter::or);
+    let records = on(all_verbs, |server, peer, request| {
+        answer(server, peer, request, records::call)
+    });
+    let sign_in = post(|server, peer, request| answer(server, peer, request, sign_in::call));
+    let import = post(|server, peer, request| answer(server, peer, request, transfer::import));
+    let export = on(MethodFilter::GET.or(MethodFilter::POST), |server, peer, request| {
+        answer(server, peer, request, transfer::export)
+    });
     let mut routes = axum::Router::new()
         .route(
             "/rpc",
@@ -27,6 +45,13 @@ pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
             "/sql",
             post(|server, peer, request| answer(server, peer, request, sql_call)),
         )
+        .route("/key/{table}", records.clone())
+        .route("/key/{table}/{id}", records)
+        .route("/signin", sign_in.clone())
+        .route("/signup", sign_in)
+        .route("/import", import)
+        .route("/export", export)
+        .route("/status", get(()))
         .route("/version", get(SERVER_VERSION))
         .route("/health", get(()))
         .route("/ready", get(ready));

@@ -1,11 +1,11 @@
-//! `POST /rpc` and `POST /sql`. Each request stands alone: its headers make its session.
+//! `POST /rpc`, `POST /sql`, and what all routes with a session share. Each request stands alone: its headers make its session.
 
 use std::error::Error as _;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::{Extension, Query, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http_body_util::LengthLimitError;
@@ -15,6 +15,7 @@ use super::response::{failure, text};
 use crate::catalog::Place;
 use crate::error::{Cause, Error, Result};
 use crate::object;
+use crate::pool::Pool;
 use crate::protocol::{self, Format};
 use crate::server::peer::Peer;
 use crate::server::rpc::{self, Client};
@@ -40,10 +41,23 @@ fn negotiate(header: Option<&str>, formats: &[Format]) -> Option<Format> {
 }
 
 pub struct Call {
-    client: Arc<Client>,
-    headers: HeaderMap,
-    query: Vec<(String, String)>,
-    body: Bytes,
+    pub client: Arc<Client>,
+    pub pool: Pool,
+    pub method: Method,
+    pub path: String,
+    pub headers: HeaderMap,
+    pub query: Vec<(String, String)>,
+    pub body: Bytes,
+}
+
+impl Call {
+    /// The URL's parameters, as text.
+    pub fn url_variables(&self) -> Object {
+        let pairs = self.query.iter();
+        pairs
+            .map(|(name, value)| (name.into(), value.as_str().into()))
+            .collect()
+    }
 }
 
 /// hyper drops the handler when the client goes, and this then tells its script.
@@ -95,11 +109,15 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
     };
     let client = Arc::new(Client::new(server.clone(), &peer, text(&head.headers, "origin"), None));
     let _hang_up = HangUp(client.clone());
+    let pool = server.pool.clone();
     let served = server.pool.spawn(async move {
         match open_session(&client, &head.headers).await {
             Ok(()) => {
                 call(Call {
                     client,
+                    pool,
+                    method: head.method,
+                    path: head.uri.path().into(),
                     headers: head.headers,
                     query,
                     body,
@@ -195,33 +213,36 @@ pub async fn rpc_call(
     }
 }
 
-pub async fn sql_call(
-    Call {
-        client,
-        headers,
-        query,
-        body,
-    }: Call,
-) -> Response {
-    let Some(format) = negotiate(text(&headers, "accept"), &Format::ALL) else {
-        return failure(
-            StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            "Accept must allow application/json or application/cbor",
-        );
+pub async fn sql_call(call: Call) -> Response {
+    let format = match reply_format(&call.headers) {
+        Ok(format) => format,
+        Err(refusal) => return *refusal,
     };
-    let Ok(sql) = std::str::from_utf8(&body) else {
+    let Ok(sql) = std::str::from_utf8(&call.body) else {
         return failure(StatusCode::BAD_REQUEST, "The query must be text, in UTF-8");
     };
-    let vars: Object = query
-        .into_iter()
-        .map(|(name, value)| (name.into(), value.into()))
-        .collect();
-    match client.sql(sql, vars, format).await {
+    entries(call.client.sql(sql, call.url_variables(), format).await, format)
+}
+
+pub fn reply_format(headers: &HeaderMap) -> Result<Format, Box<Response>> {
+    negotiate(text(headers, "accept"), &Format::ALL).ok_or_else(|| {
+        let why = "Accept must allow application/json or application/cbor";
+        failure(StatusCode::UNSUPPORTED_MEDIA_TYPE, why).into()
+    })
+}
+
+/// The response with a query's encoded entries.
+pub fn entries(body: Result<Bytes>, format: Format) -> Response {
+    match body {
         Ok(body) => ([(header::CONTENT_TYPE, format.media_type())], body).into_response(),
-        Err(error) => match error.cause() {
-            Cause::NotAllowed(..) => failure(StatusCode::FORBIDDEN, error),
-            Cause::Unavailable => failure(StatusCode::SERVICE_UNAVAILABLE, error),
-            _ => failure(StatusCode::BAD_REQUEST, error),
-        },
+        Err(error) => refusal(error),
+    }
+}
+
+pub fn refusal(error: Error) -> Response {
+    match error.cause() {
+        Cause::NotAllowed(..) => failure(StatusCode::FORBIDDEN, error),
+        Cause::Unavailable => failure(StatusCode::SERVICE_UNAVAILABLE, error),
+        _ => failure(StatusCode::BAD_REQUEST, error),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::params::{invalid_params, take};
+use super::params::{invalid_params, take, text};
 use crate::error::{Cause, Error, Result};
 use crate::protocol::Method;
+use crate::query::functions;
 use crate::query::syntax::{Command, Data, Expr, Live, Output, Part, Projection, Rows, Select, Statement, Verb, Write};
 use crate::value::Value;
 
@@ -29,6 +30,7 @@ pub fn statement(method: &Method, params: Vec<Value>) -> Result<Statement> {
             };
             Ok(Statement::Expr(Expr::Select(Arc::new(select))))
         }
+        Method::Run => run(params),
         Method::Live => {
             let [table, diff] = take(params, 1, "[table, diff?]")?;
             let select = Select {
@@ -82,6 +84,28 @@ pub fn statement(method: &Method, params: Vec<Value>) -> Result<Statement> {
             format_args!("Method not found: {method:.40}"),
         )),
     }
+}
+
+/// A call of a defined or a built-in function. Only models have versions, so that param is not read.
+fn run(params: Vec<Value>) -> Result<Statement> {
+    const USAGE: &str = "[function's name, version or null?, array of arguments?]";
+    let [name, version, args] = take(params, 1, USAGE)?;
+    let name = text(&name, USAGE)?;
+    let mut args: Vec<Expr> = match args {
+        _ if !version.is_nullish() && version.as_text().is_none() => return Err(invalid_params(USAGE)),
+        Value::Array(args) => args.iter().cloned().map(Expr::Value).collect(),
+        Value::None | Value::Null => Vec::new(),
+        _ => return Err(invalid_params(USAGE)),
+    };
+    if let Some(name) = name.strip_prefix("fn::") {
+        return Ok(Statement::Expr(Expr::Custom(name.into(), args)));
+    }
+    let function =
+        functions::find(name).ok_or_else(|| Error::invalid(functions::why_unknown(&format!("{name:.100}"))))?;
+    if args.is_empty() {
+        args.extend(functions::implied_argument(function).map(|implied| Expr::Call(implied, Vec::new())));
+    }
+    Ok(Statement::Expr(Expr::Call(function, args)))
 }
 
 fn write_data(verb: Verb, clause: fn(Expr) -> Data, params: Vec<Value>) -> Result<Statement> {

@@ -15,11 +15,12 @@ use super::query::weight_of;
 use super::session::Session;
 use crate::catalog::Place;
 use crate::config::Permissions;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
+use crate::execute::{Caller, Export};
 use crate::object;
 use crate::protocol::{FRAMES_VERSION, Format, Method, Reply, Request, SERVER_VERSION};
 use crate::query::Scope;
-use crate::query::syntax::{Expr, Statement};
+use crate::query::syntax::{Expr, Level, Role, Statement};
 use crate::sql::parse::starts_with_live;
 use crate::value::{Object, Text, Value};
 
@@ -149,6 +150,49 @@ impl Client {
 
     /// `POST /sql`
     pub async fn sql(&self, text: &str, vars: Object, format: Format) -> Result<Bytes> {
+        self.sql_with(text, vars, format, Ok).await
+    }
+
+    /// `POST /import`. It stops for no failure, and then names the first.
+    pub async fn import(&self, text: &str, format: Format) -> Result<Bytes> {
+        self.caller_with_role(Role::Editor)?;
+        let without_entries = |entries: Value| {
+            let entries = entries.elements().iter().zip(1..);
+            let mut failed = entries.filter(|(entry, _)| entry.field("status").as_text() != Some("OK"));
+            let Some((entry, number)) = failed.next() else {
+                return Ok(Vec::new().into());
+            };
+            let (why, more) = (entry.field("result").to_text(), failed.count());
+            bail!("Statement {number} failed, and {more} more; the others ran. {why}")
+        };
+        self.sql_with(text, Object::default(), format, without_entries).await
+    }
+
+    /// `GET /export`
+    pub fn export(&self) -> Result<Export> {
+        Export::of(
+            self.server.executor.store.durable(),
+            &self.caller_with_role(Role::Viewer)?,
+        )
+    }
+
+    /// The caller, if they have this role in the database that they have selected.
+    fn caller_with_role(&self, least: Role) -> Result<Caller> {
+        let caller = self.change(None, |session| session.caller.clone())?;
+        self.check_authorized(&caller)?;
+        caller.place.require(Level::Database)?;
+        caller.identity.require_role(least, &caller.place, "Database")?;
+        Ok(caller)
+    }
+
+    /// `finish` makes the body of the entries.
+    async fn sql_with(
+        &self,
+        text: &str,
+        vars: Object,
+        format: Format,
+        finish: fn(Value) -> Result<Value>,
+    ) -> Result<Bytes> {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
         let turn = &mut self.turn(Some(&session));
@@ -161,7 +205,7 @@ impl Client {
             turn,
             unsynced: None,
         };
-        let results = self.query(text, vars, context).await?;
+        let results = finish(self.query(text, vars, context).await?)?;
         let mut body = Vec::new();
         format.write(&results, &mut body);
         Ok(Bytes::from_owner(turn.results.exchange(body)))

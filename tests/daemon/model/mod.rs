@@ -1,7 +1,7 @@
 //! Random transactions against users who hold random SYNC queries, read lazily, disconnect and outlive crashes.
 //!
 //! Each checkpoint makes a claim: these results are those of this versionstamp and time. A second daemon, with no
-//! index and no subscriber, is fed the same transactions one by one, and its SELECTs judge the claims. There,
+//! ordinary index and no subscriber, is fed the same transactions one by one, and its SELECTs judge the claims. There,
 //! `time::now()` is a param that is set to the claim's time.
 //!
 //! `MODEL_SEED` picks the history, `MODEL_CHANGES` how many row changes it has, and `MODEL_SWEEPS` how
@@ -96,6 +96,11 @@ struct Model {
     totals: Totals,
 }
 
+/// Whether it defines or removes an ordinary index. A FULLTEXT index is part of what a search means.
+fn changes_no_result(transaction: &str) -> bool {
+    transaction.contains(" INDEX ") && !transaction.contains(" FULLTEXT ")
+}
+
 impl Model {
     /// Sends transactions at once, lets `meanwhile` users act, and then learns the order that they took.
     async fn commit(&mut self, transactions: Vec<String>, meanwhile: usize) {
@@ -108,7 +113,7 @@ impl Model {
         }
         if sent
             .iter()
-            .any(|text| text.contains("DEFINE ") && !text.contains(" INDEX "))
+            .any(|text| text.contains("DEFINE ") && !changes_no_result(text))
         {
             self.last_redefinition = u64::MAX;
         }
@@ -126,7 +131,7 @@ impl Model {
                 .unwrap();
             self.last_commit = self.last_commit.max(at);
             self.totals.commits += 1;
-            self.log.extend((!text.contains(" INDEX ")).then_some((at, text)));
+            self.log.extend((!changes_no_result(&text)).then_some((at, text)));
         }
         self.last_redefinition = self.last_redefinition.min(self.last_commit);
     }
