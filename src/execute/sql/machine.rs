@@ -33,7 +33,8 @@ pub type Each<'a> = &'a mut dyn FnMut(&mut [Datum]) -> Result<Flow>;
 pub struct Machine<'a> {
     pub runner: &'a Runner<'a>,
     remembered: RefCell<Memory>,
-    /// The last that was looked up. Whoever runs the same steps again can put it back, to spare the search.
+    /// A cache of the last block that was looked up. Whoever runs the same steps again can take it and put it back,
+    /// to spare the search. A stale one does no harm: no id is used twice, and an unknown one is searched for anew.
     pub last_kept: Cell<Option<KeptBlock>>,
 }
 

@@ -200,6 +200,9 @@ impl Difference {
     ///
     /// It goes by places, and not by keys. A key may come from a column that the user cannot read, so a change of
     /// it must not show unless the order changes.
+    ///
+    /// Say `a b c` becomes `b c a`, and `b` was written but keeps its key. `b` is placed first. `a` still waits ahead of
+    /// it, so its index is 1, where it is already. Then `a` moves to 2.
     pub fn placements(&self) -> Vec<Placement> {
         let mut steps = Vec::with_capacity(self.gone.len().max(self.come.len()));
         let coming: AHashSet<&RecordId> = self.come.iter().map(|(_, entry)| &entry.id).collect();

@@ -147,14 +147,14 @@ impl LimitState {
         let mut count = wanted.saturating_sub(self.rows.len());
         let mut has_changed = false;
         while self.rows.len() < places.end
-            && let Some(table) = input.state.first_table().filter(|table| table.has_more())
+            && let Some(table) = input.state.wake_first_table().filter(|table| table.has_more())
         {
             table.request(Request::Widen(count));
             has_changed |= self.take_changes(limit, input, pass)?;
             count = count.saturating_mul(GROWTH);
         }
         if self.rows.len() > wanted.saturating_add(reserve)
-            && let Some((table, last)) = input.state.first_table().zip(self.rows.keys().nth(wanted - 1))
+            && let Some((table, last)) = input.state.wake_first_table().zip(self.rows.keys().nth(wanted - 1))
         {
             table.request(Request::Narrow(last.clone()));
             self.take_changes(limit, input, pass)?;

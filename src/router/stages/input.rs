@@ -9,8 +9,8 @@ use crate::sql::plan::Stage;
 pub trait Upstream {
     /// Gives the rows that have come and gone since the last call. The first gives all.
     fn advance(&mut self, stage: &Stage, pass: &mut Pass, sink: Sink) -> Result<()>;
-    /// The table that its rows start from, if only joins and maps lie between.
-    fn first_table(&mut self) -> Option<&mut TableState>;
+    /// The table that its rows start from, if only joins and maps lie between. The next call of `advance` reaches it.
+    fn wake_first_table(&mut self) -> Option<&mut TableState>;
 }
 
 pub struct Input<'a> {

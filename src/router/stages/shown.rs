@@ -86,6 +86,7 @@ impl Shown {
             }
             come.push(Arrival { old, new });
         }
+        // The ranking's placements count the rows in this order too.
         come.sort_unstable_by(|a, b| a.new.entry.key.cmp(&b.new.entry.key));
 
         if !shape.is_ordered {

@@ -100,11 +100,11 @@ impl Upstream for State {
         }
     }
 
-    fn first_table(&mut self) -> Option<&mut TableState> {
+    fn wake_first_table(&mut self) -> Option<&mut TableState> {
         self.is_settled = false;
         match &mut self.own {
             Own::Table(table) => Some(table),
-            Own::Join(_) | Own::Map(_) => self.inputs.first_mut()?.first_table(),
+            Own::Join(_) | Own::Map(_) => self.inputs.first_mut()?.wake_first_table(),
             _ => None,
         }
     }

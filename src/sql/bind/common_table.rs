@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use pg_query::NodeEnum;
-use pg_query::protobuf::{CommonTableExpr, Node, SelectStmt, SetOperation};
+use pg_query::protobuf::{CommonTableExpr, CteMaterialize, Node, SelectStmt, SetOperation};
 
 use super::ast;
 use super::binder::{Binder, Context};
@@ -12,8 +12,8 @@ use super::relation::{Output, Relation, key_of_bytes};
 use super::scope::{Scope, With, Working};
 use super::typed::Typed;
 use crate::error::Result;
-use crate::sql::error::{self, fail, unsupported};
-use crate::sql::plan::{Expr, Recursive, Step};
+use crate::sql::error::{self, fail, sqlstate, unsupported};
+use crate::sql::plan::{Expr, Recursive, Step, Tree};
 
 fn definition(node: &Node) -> Option<&CommonTableExpr> {
     match &node.node {
@@ -81,7 +81,11 @@ impl Binder<'_> {
                     is_never_run: true,
                     ..self.context.clone()
                 };
-                self.within(context, |binder| binder.table_of_clause(with, place, table))?;
+                match self.within(context, |binder| binder.table_of_clause(with, place, table)) {
+                    // What is never run need not be supported.
+                    Err(error) if sqlstate(&error) == Some(error::FEATURE_NOT_SUPPORTED) => {}
+                    bound => _ = bound?,
+                }
             }
         }
         Ok(())
@@ -107,6 +111,10 @@ impl Binder<'_> {
             self.query(select, &visible.scope())?
         };
         rename_columns(&mut relation.outputs, &ast::names(&table.aliascolnames), &table.ctename)?;
+        // PostgreSQL works out all of its columns, and a view or a function may count on one to fail.
+        if self.context.is_private && table.ctematerialized() == CteMaterialize::Always {
+            self.assert_outputs(&mut relation, Tree::can_fail)?;
+        }
         Ok(relation)
     }
 

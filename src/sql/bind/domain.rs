@@ -1,9 +1,10 @@
 //! A domain is its base type, with constraints that are tested wherever a value is converted to it.
 
+use super::assertion::evaluated;
 use super::ast::Qualified;
 use super::binder::Binder;
 use super::relation::Output;
-use super::routine::{evaluated, raise};
+use super::routine::raise;
 use super::scope::{Item, Scope};
 use super::table::inside;
 use super::typed::Typed;

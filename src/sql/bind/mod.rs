@@ -5,6 +5,7 @@
 //! depends on the user only through their settings.
 
 mod aggregate;
+mod assertion;
 mod ast;
 mod binder;
 mod call;
@@ -16,7 +17,6 @@ mod extension;
 mod from;
 mod group;
 mod grouping_sets;
-mod guard;
 mod join;
 mod names;
 mod operator;

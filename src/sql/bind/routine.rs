@@ -1,5 +1,6 @@
 //! Puts a call of one of the database's own functions in its place.
 
+use super::assertion::evaluated;
 use super::ast::Qualified;
 use super::binder::{Binder, Context, permission_denied};
 use super::call::{Called, SetShape};
@@ -46,11 +47,6 @@ pub struct Declared {
 
 pub fn raise(state: &str, message: Expr) -> Expr {
     Expr::call(Function::Raise(state.into()), vec![message], Type::Bool)
-}
-
-/// True, unless one of these fails.
-pub fn evaluated(values: Vec<Expr>) -> Expr {
-    Expr::call(Function::Evaluated, values, Type::Bool)
 }
 
 /// Whether it may have an EXCEPTION clause, which must not catch the error of an argument.
@@ -253,8 +249,7 @@ impl<'a> Binder<'a> {
                 return self.check_domain(value, routine.result).map(Called::Value);
             }
             Outcome::Rows(rows) if rows.is_empty() => declared.no_rows(Expr::FALSE),
-            Outcome::Rows(mut rows) if rows.len() == 1 => rows.remove(0),
-            Outcome::Rows(rows) => self.all_or_nothing(rows)?,
+            Outcome::Rows(rows) => self.all_or_nothing(rows, routine.is_security_definer)?,
         };
         self.materialize(&mut rows)?;
         let mut outputs = std::mem::take(&mut rows.outputs);
@@ -263,19 +258,6 @@ impl<'a> Binder<'a> {
         }
         let is_scalar = !matches!(declared.data_type, Type::Record(_));
         Ok(Called::Relation(rows, SetShape { outputs, is_scalar }))
-    }
-
-    /// A function gives its rows only when it has ended, so a later RAISE withholds the earlier ones too.
-    fn all_or_nothing(&mut self, parts: Vec<Relation>) -> Result<Relation> {
-        let raising = parts[1..].iter().filter(|part| part.steps.raises());
-        let trials: Vec<Expr> = raising.map(|part| Expr::exists(part.steps.clone())).collect();
-        let mut rows = self.union_all(parts)?;
-        if !trials.is_empty() {
-            let ends = evaluated(trials);
-            self.grow(ends.size())?;
-            rows.steps.splice(0..0, [Step::Filter(ends), Step::Barrier]);
-        }
-        Ok(rows)
     }
 
     /// One value for each parameter, with defaults put in and a variadic list as an array.
@@ -345,7 +327,7 @@ impl<'a> Binder<'a> {
             context.search_path = Schema::parse_search_path(setting).into();
         }
         if let Some(setting) = routine.settings.get("row_security") {
-            context.refuses_policies = matches!(setting.as_str(), "off" | "false" | "no" | "0");
+            context.refuses_policies = !Type::Bool.parse(setting, self.budget)?.is_true();
         }
         let variable = |(input, arg): (&crate::catalog::postgres::Parameter, &Typed)| Variable {
             name: input.name.clone(),

@@ -5,10 +5,10 @@ use std::cell::{Cell, RefCell};
 use pg_query::NodeEnum;
 use pg_query::protobuf::{LimitOption, Node, SelectStmt, SetOperation};
 
+use super::assertion::keep_assertions;
 use super::ast::{self, Direction};
 use super::binder::Binder;
 use super::from::FromItem;
-use super::guard::keep_guards;
 use super::names::{find_item, only_named, shown_columns};
 use super::relation::{Output, Relation};
 use super::scope::{Allowed, Collected, Item, Scope, With};
@@ -82,7 +82,7 @@ impl Binder<'_> {
     pub fn statement(&mut self, select: &SelectStmt) -> Result<Relation> {
         let mut relation = self.query(select, &Scope::EMPTY)?;
         if self.context.is_private && relation.steps[..].raises() {
-            keep_guards(&mut relation.steps);
+            keep_assertions(&mut relation.steps);
             self.grow(relation.steps[..].size())?;
         }
         Ok(relation)

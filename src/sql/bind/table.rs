@@ -11,7 +11,7 @@ use crate::catalog::postgres::{self, Oid, Policy};
 use crate::error::{Error, Result};
 use crate::sql::error::{self, fail, unsupported};
 use crate::sql::parse::{parse_expression, parse_query};
-use crate::sql::plan::{Cover, Expr, Guard, Mirror, Scan, ScanColumn, Source, Step, Stored};
+use crate::sql::plan::{Cover, Expr, Guard, Mirror, Scan, ScanColumn, Source, Step, Stored, Tree, digest_of};
 use crate::sql::scalar::casts;
 use crate::sql::scalar::{Collation, Type};
 
@@ -114,6 +114,7 @@ impl<'a> Binder<'a> {
                 output.value = binder.convert(output.value.take(), &data_type, casts::Context::Explicit)?;
                 output.name = column.name.clone();
             }
+            binder.assert_outputs(&mut rows, Tree::raises)?;
             binder.item_of(rows, Some(relation.name.clone()))
         });
         bound.map_err(|error| {
@@ -139,7 +140,14 @@ impl<'a> Binder<'a> {
                     "query would be affected by row-level security policy for table \"{name}\""
                 );
             }
-            scan.guard = Guard::Policies(role);
+            // A policy may read `current_user`, or call a function that goes by the search path.
+            let Context {
+                user,
+                user_name,
+                search_path,
+                ..
+            } = &self.context;
+            scan.guard = Guard::Policies(digest_of(&(role, user, user_name, search_path)));
             scan.condition = self.policies(oid, relation, &item)?;
         }
         // These denials only say that a column is not followed. The optimizer raises that if the query needs it.

@@ -235,9 +235,14 @@ impl Optimizer<'_> {
             computes: Vec::new(),
             parts: Vec::new(),
         };
-        for (place, condition) in list.pipeline.conditions() {
-            let Expr::Compare(compare) = condition else { continue };
-            if compare.comparison != Comparison::Equal || condition.has_subquery() {
+        for (_, item) in list.pipeline.pending() {
+            let Some(condition @ Expr::Compare(compare)) = item.condition() else {
+                continue;
+            };
+            if compare.comparison != Comparison::Equal
+                || condition.has_subquery()
+                || !list.pipeline.may_narrow(item, own)
+            {
                 continue;
             }
             for (near, _, far) in compare.both_ways() {
@@ -246,8 +251,7 @@ impl Optimizer<'_> {
                     continue;
                 }
                 // The key is worked out for every row, so also for those that a view would leave out.
-                let item = list.pipeline.item(place).filter(|item| !item.is_hint);
-                if !near.is_leakproof() && !item.is_some_and(|item| list.pipeline.is_safe(item)) {
+                if !near.is_leakproof() && (item.is_hint || !list.pipeline.is_safe(item)) {
                     continue;
                 }
                 let column = near.as_column().unwrap_or_else(|| self.new_column());

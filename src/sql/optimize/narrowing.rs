@@ -197,7 +197,10 @@ pub fn pushable(step: &Step, pipeline: &Pipeline) -> Vec<Expr> {
         let mut missing = read.intersection(&pipeline.unplaced);
         !read.is_disjoint(&columns) && missing.all(|column| columns.contains(column)) && !condition.has_subquery()
     };
-    let conditions = pipeline.conditions().map(|(_, condition)| condition);
+    let items = pipeline
+        .pending()
+        .filter(|(_, item)| pipeline.may_narrow(item, &columns));
+    let conditions = items.filter_map(|(_, item)| item.condition());
     conditions.filter(can_push).cloned().collect()
 }
 

@@ -27,6 +27,8 @@ pub struct Item {
     pub is_hint: bool,
     pub needs: Columns,
     pub is_leakproof: bool,
+    /// It is a condition that may raise an error on purpose.
+    is_assertion: bool,
     /// Unless it is leakproof, all items before this place must come first, apart from computed columns.
     barrier_at: usize,
 }
@@ -89,6 +91,7 @@ impl Pipeline {
             needs: step.free(),
             // A scan's policy reads only its own row, so it is as safe in one place as in another.
             is_leakproof: matches!(step, Step::Scan(_)) || is_leakproof(&step),
+            is_assertion: matches!(step, Step::Filter(_)) && step.raises(),
             step,
             is_hint,
             barrier_at,
@@ -190,9 +193,29 @@ impl Pipeline {
         item.is_leakproof || ahead.all(|other| matches!(other.step, Step::Compute(..)))
     }
 
+    /// Whether a condition's values can be worked out now, to find the rows that have these columns.
+    pub fn may_narrow(&self, item: &Item, columns: &Columns) -> bool {
+        let is_of_other_rows = |column: &Column| self.own.contains(column) && !columns.contains(column);
+        // A hint comes from outside, so it stands behind every barrier.
+        item.is_leakproof || !item.needs.iter().any(is_of_other_rows) || (!item.is_hint && self.is_safe(item))
+    }
+
+    /// Whether a source must wait for an assertion ahead of it. If it came first, the error would tell that it has rows.
+    fn waits_for_assertion(&self, source: &Item) -> bool {
+        // A scan takes in a condition that is ready, and tests it before it reads a row.
+        let is_taken_in = |item: &Item| {
+            matches!(source.step, Step::Scan(_)) && self.is_safe(item) && item.needs.is_disjoint(&self.unplaced)
+        };
+        let mut ahead = self.items[..source.barrier_at].iter().flatten();
+        ahead.any(|item| item.is_assertion && !is_taken_in(item))
+    }
+
     /// The computed columns that an item needs first, in their order. `None` if it cannot come next.
     pub fn prerequisites(&self, place: usize) -> Option<Vec<usize>> {
         let item = self.item(place).filter(|item| self.is_safe(item))?;
+        if item.is_source() && self.waits_for_assertion(item) {
+            return None;
+        }
         let mut missing: Columns = item.needs.intersection(&self.unplaced).copied().collect();
         let mut computes = Vec::new();
         for earlier in (0..place).rev() {

@@ -66,7 +66,7 @@ fn trim(step: &mut Step, needed: &Columns, scans: ScanColumns) -> bool {
         Step::Optional(inner, nulls) => {
             *nulls = wanted_of(inner, needed);
             steps(inner, needed, scans);
-            return !nulls.is_empty() || !inner.iter().all(Step::is_single);
+            return !nulls.is_empty() || !inner.iter().all(Step::is_single) || inner.raises();
         }
         Step::Shared(inner, key, outputs) => {
             *outputs = wanted_of(inner, needed);

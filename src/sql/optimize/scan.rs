@@ -189,6 +189,7 @@ impl Optimizer<'_> {
 fn take_conditions(scan: &mut Scan, list: &mut Arranging, is_value: IsValue) -> Vec<Expr> {
     let mut taken = Vec::new();
     let mut places = Vec::new();
+    let columns: Columns = scan.columns.iter().map(|own| own.column).collect();
     for (place, item) in list.pipeline.pending() {
         let Some(condition) = item.condition() else { continue };
         let (own, other): (Vec<Column>, Vec<Column>) =
@@ -199,7 +200,7 @@ fn take_conditions(scan: &mut Scan, list: &mut Arranging, is_value: IsValue) -> 
         if list.pipeline.is_safe(item) && may_precede_policy(item, condition, scan, is_value) {
             taken.push(condition.clone());
             places.push(place);
-        } else if !own.is_empty() && !condition.has_subquery() {
+        } else if !own.is_empty() && !condition.has_subquery() && list.pipeline.may_narrow(item, &columns) {
             scan.hints.push(condition.clone());
         }
     }

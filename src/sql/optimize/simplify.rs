@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::pipeline::is_leakproof;
 use crate::sql::builtins::Comparison;
 use crate::sql::plan::{Column, Expr, Part, PartMut, Step, Steps, Subquery, Tree};
 use crate::sql::scalar::Datum;
@@ -108,6 +109,9 @@ fn is_never_null(expr: &Expr) -> bool {
 }
 
 /// `(SELECT auth.uid())` is just `auth.uid()`.
+///
+/// The parts of an expression may be worked out in any order. So the steps stay if a condition may be all that keeps
+/// a later one from meeting a hidden value.
 fn without_tables(subquery: &Subquery) -> Option<Expr> {
     if !(subquery.steps.iter()).all(|step| matches!(step, Step::Filter(_) | Step::Compute(..) | Step::Barrier)) {
         return None;
@@ -118,6 +122,10 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let (Step::Filter(expr) | Step::Compute(_, expr)) = step else {
             continue;
         };
+        let is_from_subquery = |column: &Column| values.get(column).is_some_and(|(value, _)| value.has_subquery());
+        if !conditions.is_empty() && !is_leakproof(expr) && expr.free().iter().any(is_from_subquery) {
+            return None;
+        }
         let mut size = expr.size();
         expr.walk(&mut |part| {
             if let Part::Read(column) = part {
@@ -130,6 +138,7 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let mut expr = expr.clone();
         expr.substitute(&|column| values.get(&column).map(|(value, _)| value));
         match step {
+            Step::Filter(_) if !conditions.is_empty() && !is_leakproof(&expr) => return None,
             Step::Compute(column, _) => _ = values.insert(*column, (expr, size)),
             _ => conditions.push(expr),
         }

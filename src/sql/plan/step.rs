@@ -63,8 +63,8 @@ pub struct Scan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Guard {
     None,
-    /// Those for this role, which are in the condition.
-    Policies(Oid),
+    /// They are in the condition. The number is equal where they give the same answers.
+    Policies(u128),
     /// The table's `PERMISSIONS`.
     Rules,
 }

@@ -35,7 +35,7 @@ const SCHEMA: &str = "
     GRANT SELECT ON notes, guarded, shared, bands TO member;";
 
 /// Bodies of a SECURITY DEFINER function that gives an admin all documents.
-const GUARDED_BODIES: [(&str, &str); 7] = [
+const GUARDED_BODIES: [(&str, &str); 13] = [
     ("plpgsql", "BEGIN PERFORM require_admin(); RETURN QUERY TABLE docs; END"),
     (
         "plpgsql",
@@ -54,6 +54,24 @@ const GUARDED_BODIES: [(&str, &str); 7] = [
     (
         "sql",
         "WITH guard AS (SELECT require_admin()) SELECT docs.* FROM guard, docs",
+    ),
+    ("sql", "SELECT docs.* FROM docs LEFT JOIN require_admin() ON true"),
+    ("sql", "SELECT * FROM docs WHERE id = 1 OR require_admin()"),
+    (
+        "sql",
+        "TABLE docs UNION ALL SELECT * FROM docs WHERE NOT require_admin()",
+    ),
+    (
+        "sql",
+        "SELECT id, token, body, CASE WHEN require_admin() THEN wage END FROM docs",
+    ),
+    (
+        "plpgsql",
+        "BEGIN RETURN QUERY SELECT id, token, body, require_admin()::int FROM docs; END",
+    ),
+    (
+        "plpgsql",
+        "BEGIN PERFORM require_admin(); RETURN QUERY SELECT * FROM docs ORDER BY id LIMIT 5; END",
     ),
 ];
 
@@ -77,10 +95,73 @@ async fn a_guard_that_raises_holds_though_nothing_reads_its_result() {
         assert_ne!(admin.once(query, &[]).await.expect(query), Vec::<Value>::new());
     }
     for number in 0..GUARDED_BODIES.len() {
-        let query = format!("SELECT id FROM docs_{number}() WHERE body::int > 0");
-        let refusal = member.once(&query, &[]).await.expect_err(&query);
+        // The error must not depend on whether a hidden row matches.
+        for condition in ["body::int > 0", "id = 99", "body > 'z'"] {
+            let query = format!("SELECT id FROM docs_{number}() WHERE {condition}");
+            let refusal = member.once(&query, &[]).await.expect_err(&query);
+            assert_eq!(refusal.message, "not an admin", "{query}");
+        }
+    }
+}
+
+/// Views and functions that show a member nothing of `docs`, or of a note's body.
+const WITHHOLDING: &str = "
+    CREATE TABLE pub (id int PRIMARY KEY, n int);
+    INSERT INTO pub VALUES (1, 1), (2, 2);
+    CREATE TABLE acl (doc int PRIMARY KEY, who text);
+    CREATE VIEW summary WITH (security_barrier) AS
+        SELECT (SELECT max(body) FROM docs) AS last WHERE auth.jwt() ->> 'admin' = 'true';
+    CREATE FUNCTION first_body(k int) RETURNS SETOF text LANGUAGE sql SECURITY DEFINER
+        AS 'SELECT (SELECT body FROM docs WHERE id = 1) WHERE EXISTS (SELECT FROM acl WHERE doc = k)';
+    CREATE VIEW listed WITH (security_barrier) AS
+        SELECT docs.* FROM docs JOIN acl ON doc + 0 >= id + 0 WHERE lower(who) = 'me';
+    CREATE VIEW checked WITH (security_barrier) AS SELECT require_admin() AS ok, id, body FROM docs;
+    CREATE FUNCTION for_tenant() RETURNS SETOF docs LANGUAGE sql SECURITY DEFINER
+        AS $$ WITH tenant AS MATERIALIZED (SELECT current_setting('app.tenant')::int) SELECT docs.* FROM tenant, docs $$;
+    CREATE FUNCTION if_allowed(k int) RETURNS SETOF docs LANGUAGE plpgsql SECURITY DEFINER
+        AS $$ BEGIN IF k > 0 THEN RAISE 'not an admin'; END IF; RETURN QUERY TABLE docs; END $$;
+
+    GRANT SELECT ON notes TO keeper;
+    INSERT INTO notes VALUES (3, 'keeper', 'kept');
+    CREATE VIEW note_ids AS SELECT id FROM notes;
+    CREATE FUNCTION note_body(k int) RETURNS text LANGUAGE sql SECURITY DEFINER AS 'SELECT body FROM notes WHERE id = k';
+    ALTER VIEW note_ids OWNER TO keeper;
+    ALTER FUNCTION note_body OWNER TO keeper;
+    GRANT SELECT ON pub, summary, listed, checked, note_ids TO member;";
+
+#[tokio::test]
+async fn what_a_view_or_a_function_withholds_meets_no_expression_of_the_query() {
+    let app = App::start(&format!("{SCHEMA} {WITHHOLDING}")).await;
+    let mut member = app.member(1).await;
+    let large = |column: &str| {
+        let part = format!("repeat('a', CASE WHEN {column} > 'r' THEN 1000000 ELSE 1 END)");
+        format!("num_nulls({})", vec![part; 90].join(", "))
+    };
+    let empty = [
+        "SELECT id FROM pub WHERE EXISTS (SELECT FROM summary WHERE last::int > 0)".into(),
+        "SELECT id FROM pub WHERE EXISTS (SELECT FROM first_body(id) body WHERE body::int > 0)".into(),
+        format!(
+            "SELECT pub.id FROM listed JOIN pub ON pub.id = {} WHERE listed.id = 1",
+            large("body")
+        ),
+        format!(
+            "SELECT pub.id FROM listed JOIN pub ON pub.n = {} WHERE listed.id = 1",
+            large("body")
+        ),
+        "SELECT id FROM note_ids WHERE note_body(id) IS NOT NULL".into(),
+    ];
+    for query in &empty {
+        assert_eq!(member.once(query, &[]).await, Ok(Vec::new()), "{query:.100}");
+    }
+    for query in [
+        "SELECT body FROM checked",
+        "SELECT doc.id FROM pub, if_allowed(pub.n) doc WHERE doc.id = 99",
+    ] {
+        let refusal = member.once(query, &[]).await.expect_err(query);
         assert_eq!(refusal.message, "not an admin", "{query}");
     }
+    let refusal = member.once("SELECT body FROM for_tenant()", &[]).await.unwrap_err();
+    assert_eq!(refusal.code, "42704");
 }
 
 #[tokio::test]

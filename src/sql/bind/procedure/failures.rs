@@ -5,8 +5,9 @@
 
 use super::{Body, Rest};
 use crate::error::Result;
+use crate::sql::bind::assertion::evaluated;
 use crate::sql::bind::binder::{Binder, SETTINGS};
-use crate::sql::bind::routine::{Outcome, evaluated};
+use crate::sql::bind::routine::Outcome;
 use crate::sql::bind::typed::Typed;
 use crate::sql::plan::{Expr, Function, Part, Step, Tree};
 use crate::sql::plpgsql::{CAUGHT_ERROR, Handler, Statement};

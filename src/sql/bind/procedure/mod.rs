@@ -9,9 +9,10 @@ mod failures;
 mod merge;
 mod variables;
 
+use super::assertion::evaluated;
 use super::binder::Binder;
 use super::relation::{Output, Relation};
-use super::routine::{Declared, Outcome, evaluated, raise};
+use super::routine::{Declared, Outcome, raise};
 use super::scope::Conflict;
 use super::subquery::exists;
 use super::typed::Typed;
