@@ -254,7 +254,7 @@ async fn a_fallback_takes_its_columns_type_or_is_an_error() {
 #[tokio::test]
 async fn an_interval_is_divided_and_multiplied_as_postgresql_does_it() {
     let (database, mut sidecar) = stock().await;
-    let ours = "SELECT took / 7 AS a, took / 2.5 AS b, took * 0.3 AS c FROM t ORDER BY n";
+    let ours = "SELECT n, took / 7 AS a, took / 2.5 AS b, took * 0.3 AS c FROM t ORDER BY n";
     let rows_in_iso = |select: &str| {
         let query = format!("SET intervalstyle = iso_8601; SELECT json_agg(found) FROM ({select}) found");
         serde_json::from_str::<Value>(&database.run(&query)).unwrap()
