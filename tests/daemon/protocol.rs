@@ -325,6 +325,7 @@ async fn cbor_carries_every_tag_there_and_back() {
         (r#"cd "2s""#, "ce 81 02"),
         ("cd 82 01 02", "ce 82 01 02"),
         ("ce 80", "ce 81 00"),
+        ("d8 38 83 02 01 02", "d8 38 82 01 02"),
         ("f9 3e 00", "fb 3f f8 00 00 00 00 00 00"),
         (r#"bf "b" 01 "a" 9f ff ff"#, r#"a2 "a" 80 "b" 01"#),
     ];
@@ -343,7 +344,6 @@ async fn cbor_carries_every_tag_there_and_back() {
     );
     for (sent, why) in [
         ("d8 37 80", "files"),
-        ("d8 38 80", "sets"),
         ("d8 58 80", "geometry"),
         ("d8 63 00", "tag 99"),
         ("d8 25 41 00", "tag 37"),
