@@ -30,11 +30,6 @@ impl Table {
         matches!(self.definition.table_type, TableType::Relation(_))
     }
 
-    /// Whether a schemafull table has this field without a definition.
-    pub fn is_built_in(&self, field: &str) -> bool {
-        field == "id" || (ENDS.contains(&field) && self.definition.table_type != TableType::Normal)
-    }
-
     /// The fields with `REFERENCE`.
     pub fn references(&self) -> impl Iterator<Item = (&DefineField, &OnDelete)> {
         self.fields
@@ -73,4 +68,9 @@ impl Table {
 /// Whether the index on an end would find this row, as it finds an edge.
 pub fn looks_like_edge(row: &Object) -> bool {
     ENDS.iter().any(|end| matches!(row.field(end), Value::Record(..)))
+}
+
+/// Whether a row of a schemafull table has this field without a definition.
+pub fn is_built_in(field: &str, is_edge: bool) -> bool {
+    field == "id" || (is_edge && ENDS.contains(&field))
 }

@@ -1,6 +1,7 @@
 //! Applies a table's field definitions to a row that is about to be written.
 
 use super::row_editor::BlindWrites;
+use crate::catalog::graph::is_built_in;
 use crate::catalog::visibility::Visibility;
 use crate::catalog::{Table, top_field};
 use crate::error::{Cause, Error, Result, bail};
@@ -13,6 +14,7 @@ use crate::value::{RecordId, Value};
 pub struct SchemaEnforcer<'a> {
     pub visibility: Visibility<'a>,
     pub id: &'a RecordId,
+    pub is_edge: bool,
     /// NONE for a new row.
     pub before: &'a Value,
     /// Whether the table's `select` rule hides the stored row from the caller.
@@ -114,9 +116,10 @@ impl SchemaEnforcer<'_> {
         }
         let row = edit::drop_none_fields(row);
         if table.definition.schemafull {
+            let check = |row: &Value| check_defined(table, self.is_edge, row, &mut Vec::new());
             // Of a hidden row, the error may name only what the caller wrote.
-            check_defined(table, &row, &mut Vec::new()).map_err(|error| match self.blind_writes {
-                Some(blind_writes) if self.is_hidden => check_defined(table, &blind_writes.written, &mut Vec::new())
+            check(&row).map_err(|error| match self.blind_writes {
+                Some(blind_writes) if self.is_hidden => check(&blind_writes.written)
                     .err()
                     .unwrap_or_else(|| Error::invalid("The row holds a field that its table does not define")),
                 _ => error,
@@ -379,7 +382,7 @@ fn places(row: &Value, path: &[Part]) -> Vec<Path> {
 }
 
 /// In a schemafull table, refuses any field that no definition names.
-fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
+fn check_defined(table: &Table, is_edge: bool, value: &Value, here: &mut Path) -> Result<()> {
     let children: Vec<(Part, &Value)> = match value {
         Value::Object(object) => object
             .iter()
@@ -403,8 +406,8 @@ fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
             .iter()
             .filter(|field| field.path.len() >= here.len() && field.path.iter().zip(&*here).all(agrees))
             .peekable();
-        let is_built_in = matches!(&here[..], [Part::Field(name)] if table.is_built_in(name));
-        if definitions.peek().is_none() && !is_element && !is_built_in {
+        let needs_no_definition = matches!(&here[..], [Part::Field(name)] if is_built_in(name, is_edge));
+        if definitions.peek().is_none() && !is_element && !needs_no_definition {
             bail!(
                 "Found field '{}', but no such field exists for table '{}'. Define it, or make its object FLEXIBLE",
                 PathText(here),
@@ -416,7 +419,7 @@ fn check_defined(table: &Table, value: &Value, here: &mut Path) -> Result<()> {
                 && (field.flexible || field.kind.as_ref().is_some_and(|kind| !has_plain_object(kind)))
         };
         if !definitions.any(is_free) {
-            check_defined(table, child, here)?;
+            check_defined(table, is_edge, child, here)?;
         }
         here.pop();
     }

@@ -45,6 +45,7 @@ impl Writer<'_> {
         let enforcer = SchemaEnforcer {
             visibility: self.visibility(table),
             id,
+            is_edge: ends.is_some(),
             before: &before,
             is_hidden,
             blind_writes,
@@ -60,7 +61,7 @@ impl Writer<'_> {
         match row {
             Value::Object(mut row) if row.id() == Some(id) => {
                 if let Some(ends) = &ends {
-                    ends.restore(&mut row)?;
+                    ends.restore(&mut row, existing.is_none())?;
                 }
                 Ok(row)
             }

@@ -8,9 +8,11 @@ use crate::catalog::Table;
 use crate::catalog::graph::ENDS;
 use crate::error::{Error, Result, bail};
 use crate::execute::write_filter::{FoundBy, TargetRow};
+use crate::plan::access::{AccessPath, ScanHints};
+use crate::plan::order::Next;
 use crate::plan::targets;
-use crate::query::Scope;
 use crate::query::syntax::{Expr, TableType, Verb};
+use crate::query::{KeyRanges, Scope};
 use crate::value::{Object, RecordId, Value};
 
 /// The records that an edge's `in` and `out` link to.
@@ -35,8 +37,13 @@ impl Ends {
     }
 
     /// Puts them back after the fields' own clauses have run. An end that is gone was refused by its field's rule.
-    pub fn restore(&self, row: &mut Object) -> Result<()> {
-        if let Some(name) = ENDS.iter().find(|name| row.field(name).is_none()) {
+    /// So was a new edge's that `VALUE` has replaced, since the field's checks did not see what was asked for.
+    pub fn restore(&self, row: &mut Object, is_new: bool) -> Result<()> {
+        let is_refused = |(name, id): &(&str, &RecordId)| match row.field(name) {
+            Value::Record(kept, _) if kept == *id => false,
+            other => is_new || other.is_none(),
+        };
+        if let Some((name, _)) = self.named().find(is_refused) {
             bail!("The definition of the field `{name}` does not allow this edge");
         }
         self.put_into(row);
@@ -149,6 +156,7 @@ impl Writer<'_> {
         match (before, &self.ends) {
             (None, Some(ends)) => {
                 self.require_ends(&current, ends)?;
+                self.check_first_edge(&current)?;
                 // A row of a `DROP` table may have left its mark on this id.
                 self.runner.mark_plain_row(&current, id, None, &self.scope)?;
                 return self.runner.holding_edges(current, &self.scope);
@@ -158,6 +166,22 @@ impl Writer<'_> {
             _ => self.runner.mark_plain_row(&current, id, after, &self.scope)?,
         }
         Ok(current)
+    }
+
+    /// A table's first edge has all its rows indexed, and edges follow other rules than those rows. A right to add
+    /// rows does not reach so far.
+    fn check_first_edge(&self, table: &Arc<Table>) -> Result<()> {
+        if table.holds_edges() || self.is_editor() {
+            return Ok(());
+        }
+        let all_rows = AccessPath::new(table, &KeyRanges::everything(), ScanHints::default());
+        if self.runner.scan(&all_rows, |_, _| Ok(Next::Stop))? {
+            bail!(
+                "Table '{}' is used for plain rows, so only a system user can add its first edge. Keep edges in a table of TYPE RELATION",
+                table.name()
+            );
+        }
+        Ok(())
     }
 
     /// `ENFORCED`

@@ -33,6 +33,8 @@ async fn users_do_not_share_a_result_that_reads_the_identity_out_of_sight() {
                 user.hello().await;
                 user.run_with(&format!("LIVE SELECT {query} {mode}"), vars.clone())
                     .await;
+                // `wait` does not speak for a result until it is ready.
+                while mode == "SYNC" && user.notification().await["action"] != "READY" {}
                 users.push((user, own, other));
             }
             root.run(CREATE).await;
