@@ -126,7 +126,7 @@ impl<'a> Machine<'a> {
         while let Some((step, rest)) = steps.split_first() {
             match step {
                 Step::Filter(condition) if !condition.test(frame, self)? => return Ok(Flow::Next),
-                Step::Filter(_) | Step::Barrier => {}
+                Step::Filter(_) | Step::Barrier(_) => {}
                 Step::Compute(column, value) => frame[column.0 as usize] = value.eval(frame, self)?,
                 Step::Prepare(column, value) => frame[column.0 as usize] = value.eval_ahead(frame, self)?,
                 source => return self.source(source, frame, &mut |frame| self.run(rest, frame, each)),
@@ -158,7 +158,7 @@ impl<'a> Machine<'a> {
             Step::Window(window) => self.window(window, frame, each),
             Step::Recursive(recursive) => self.recursive(recursive, frame, each),
             Step::Lookup(lookup) => self.lookup(lookup, frame, each),
-            Step::Filter(_) | Step::Compute(..) | Step::Prepare(..) | Step::Barrier | Step::Shared(..) => {
+            Step::Filter(_) | Step::Compute(..) | Step::Prepare(..) | Step::Barrier(_) | Step::Shared(..) => {
                 Err(unexpected_type())
             }
         }

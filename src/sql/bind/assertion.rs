@@ -36,12 +36,15 @@ fn keep_assertions_within(tree: &mut impl Tree) {
 }
 
 fn assertion(column: Column) -> [Step; 2] {
-    [Step::Filter(evaluated(vec![Expr::Column(column)])), Step::Barrier]
+    [
+        Step::Filter(evaluated(vec![Expr::Column(column)])),
+        Step::BARRIER_FOR_ALL,
+    ]
 }
 
 /// Whether they may raise later than in the conditions that they start with.
 fn raises_on_rows(steps: &[Step]) -> bool {
-    let is_condition = |step: &&Step| matches!(step, Step::Filter(_) | Step::Barrier);
+    let is_condition = |step: &&Step| matches!(step, Step::Filter(_) | Step::Barrier(_));
     steps.iter().skip_while(is_condition).any(Tree::raises)
 }
 
@@ -84,7 +87,7 @@ impl Binder<'_> {
         if !trials.is_empty() {
             let ends = evaluated(trials);
             self.grow(ends.size())?;
-            rows.steps.splice(0..0, [Step::Filter(ends), Step::Barrier]);
+            rows.steps.splice(0..0, [Step::Filter(ends), Step::BARRIER_FOR_ALL]);
         }
         Ok(rows)
     }

@@ -191,7 +191,7 @@ impl Binder<'_> {
             *relation = self.unite_groupings(relation, &groupings)?;
         }
         relation.steps.extend(grouping.having.map(Step::Filter));
-        self.add_barrier(relation);
+        self.add_barrier(relation, collected.first_column);
         Ok(())
     }
 }

@@ -123,7 +123,7 @@ impl Outcome {
             rows.into_iter().map(move |mut relation| {
                 relation
                     .steps
-                    .splice(0..0, [Step::Filter(condition.clone()), Step::Barrier]);
+                    .splice(0..0, [Step::Filter(condition.clone()), Step::BARRIER_FOR_ALL]);
                 relation
             })
         };

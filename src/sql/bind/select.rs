@@ -174,7 +174,7 @@ impl Binder<'_> {
                 .steps
                 .push(Step::Filter(self.condition(filter, &scope, "WHERE")?));
         }
-        self.add_barrier(&mut relation);
+        self.add_barrier(&mut relation, first_column);
 
         let scope = scope.allowing(Allowed::All, "the select list");
         let mut targets = self.targets(select, &scope)?;
@@ -228,9 +228,9 @@ impl Binder<'_> {
     }
 
     /// After the conditions of a view or a function, which may be all that hides a row from the user.
-    pub(super) fn add_barrier(&self, relation: &mut Relation) {
+    pub(super) fn add_barrier(&self, relation: &mut Relation, first_column: u32) {
         if self.context.is_private {
-            relation.steps.push(Step::Barrier);
+            relation.steps.push(Step::Barrier(Column(first_column)));
         }
     }
 

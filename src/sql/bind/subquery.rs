@@ -62,7 +62,7 @@ impl Binder<'_> {
         if relation.outputs.len() != 1 {
             fail!(error::SYNTAX_ERROR, "subquery must return only one column");
         }
-        if relation.steps.iter().all(|step| *step == Step::Barrier) {
+        if relation.steps.iter().all(|step| matches!(step, Step::Barrier(_))) {
             return self.known(relation.outputs.remove(0).value);
         }
         let column = self.materialize(&mut relation)?[0];

@@ -145,7 +145,7 @@ pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue, least
         if is_lifted_over_barrier && !matches!(step, Step::Scan(_)) && !is_leakproof(step) {
             return None;
         }
-        is_lifted_over_barrier |= found.is_some() && *step == Step::Barrier;
+        is_lifted_over_barrier |= found.is_some() && matches!(step, Step::Barrier(_));
         let Step::Filter(filter) = step else {
             steps.push(step.clone());
             continue;

@@ -19,6 +19,12 @@ pub struct Pipeline {
     pub unplaced: Columns,
     /// The columns of all.
     own: Columns,
+    /// Each barrier's place, with the first column of the rows that it protects.
+    barriers: Vec<(usize, Column)>,
+    /// The rows that have been read may be hidden ones, until all items before this place have been placed.
+    unchecked_until: usize,
+    /// The place of the item whose columns are about to be provided.
+    in_hand: Option<usize>,
 }
 
 pub struct Item {
@@ -52,13 +58,19 @@ impl Pipeline {
             items: Vec::new(),
             unplaced: Columns::new(),
             own: Columns::new(),
+            barriers: Vec::new(),
+            unchecked_until: 0,
+            in_hand: None,
         };
         let mut computed: BTreeMap<Column, Expr> = BTreeMap::new();
         let mut barrier_at = 0;
         for step in with_inner_joins(steps) {
             pipeline.unplaced.extend(step.outputs());
             match step {
-                Step::Barrier => barrier_at = pipeline.items.len(),
+                Step::Barrier(first) => {
+                    barrier_at = pipeline.items.len();
+                    pipeline.barriers.push((barrier_at, first));
+                }
                 Step::Filter(mut condition) => {
                     condition.substitute(&|column| computed.get(&column));
                     for term in condition.into_conjuncts() {
@@ -152,7 +164,11 @@ impl Pipeline {
     }
 
     pub fn take(&mut self, place: usize) -> Option<Item> {
-        self.items[place].take()
+        let item = self.items[place].take()?;
+        if !matches!(item.step, Step::Filter(_)) {
+            self.in_hand = Some(place);
+        }
+        Some(item)
     }
 
     /// Whether it reads what another of the steps gives.
@@ -162,8 +178,16 @@ impl Pipeline {
 
     /// Notes that a step has been placed.
     pub fn provide(&mut self, step: &Step) {
-        for column in step.outputs() {
-            self.unplaced.remove(&column);
+        let outputs = step.outputs();
+        for column in &outputs {
+            self.unplaced.remove(column);
+        }
+        let Some(last_column) = outputs.last() else { return };
+        let Some(place) = self.in_hand.take() else { return };
+        for (barrier, first) in &self.barriers {
+            if place < *barrier && first <= last_column {
+                self.unchecked_until = self.unchecked_until.max(*barrier);
+            }
         }
     }
 
@@ -195,9 +219,19 @@ impl Pipeline {
 
     /// Whether a condition's values can be worked out now, to find the rows that have these columns.
     pub fn may_narrow(&self, item: &Item, columns: &Columns) -> bool {
-        let is_of_other_rows = |column: &Column| self.own.contains(column) && !columns.contains(column);
+        let is_of_other_rows = |column: &Column| *column < SETTINGS && !columns.contains(column);
         // A hint comes from outside, so it stands behind every barrier.
-        item.is_leakproof || !item.needs.iter().any(is_of_other_rows) || (!item.is_hint && self.is_safe(item))
+        let is_past_own_barrier = !item.is_hint && self.is_past(item.barrier_at);
+        item.is_leakproof
+            || !item.needs.iter().any(is_of_other_rows)
+            || is_past_own_barrier
+            || self.is_past(self.unchecked_until)
+    }
+
+    /// Whether all that can leave a row out before this place has been placed.
+    fn is_past(&self, barrier: usize) -> bool {
+        let mut ahead = self.items[..barrier].iter().flatten();
+        self.in_hand.is_none_or(|place| place >= barrier) && ahead.all(|item| matches!(item.step, Step::Compute(..)))
     }
 
     /// Whether a source must wait for an assertion ahead of it. If it came first, the error would tell that it has rows.

@@ -113,7 +113,7 @@ fn is_never_null(expr: &Expr) -> bool {
 /// The parts of an expression may be worked out in any order. So the steps stay if a condition may be all that keeps
 /// a later one from meeting a hidden value.
 fn without_tables(subquery: &Subquery) -> Option<Expr> {
-    if !(subquery.steps.iter()).all(|step| matches!(step, Step::Filter(_) | Step::Compute(..) | Step::Barrier)) {
+    if !(subquery.steps.iter()).all(|step| matches!(step, Step::Filter(_) | Step::Compute(..) | Step::Barrier(_))) {
         return None;
     }
     let mut values: BTreeMap<Column, (Expr, usize)> = BTreeMap::new();

@@ -97,7 +97,7 @@ fn step(step: &Step) -> Option<Object> {
         Step::Compute(_, value) | Step::Prepare(_, value) if value.has_subquery() => {
             with_subqueries(object! { "operator" => "Project" }, [value])
         }
-        Step::Compute(..) | Step::Prepare(..) | Step::Barrier | Step::Shared(..) => return None,
+        Step::Compute(..) | Step::Prepare(..) | Step::Barrier(_) | Step::Shared(..) => return None,
         Step::Rows(rows) => {
             let args = rows.calls.iter().flat_map(|(call, _)| &call.args);
             with_subqueries(object! { "operator" => "Function" }, args)

@@ -25,7 +25,8 @@ pub enum Step {
     /// Computes a value ahead of its use. If that fails, the error is raised where the column is read.
     Prepare(Column, Expr),
     /// What follows and can fail must not be moved before this, where it could meet rows that a view hides.
-    Barrier,
+    /// Those come from the steps before it whose columns have this number or a higher one.
+    Barrier(Column),
     Rows(Box<Rows>),
     /// A left join: the rows of these steps or, if there are none, one row with NULL in these columns.
     Optional(Steps, Vec<Column>),
@@ -38,6 +39,10 @@ pub enum Step {
     /// A join with a subquery's result, which is kept and shared. The optimizer's last pass makes it a [`Lookup`].
     Shared(Steps, Vec<(SortKey, Expr)>, Vec<Column>),
     Lookup(Box<Lookup>),
+}
+
+impl Step {
+    pub const BARRIER_FOR_ALL: Self = Self::Barrier(Column(0));
 }
 
 /// The rows of a mirror that pass a condition.
@@ -294,7 +299,7 @@ impl Step {
     /// Whether it gives at most one row for each that it is given.
     pub fn is_single(&self) -> bool {
         match self {
-            Self::Filter(_) | Self::Compute(..) | Self::Prepare(..) | Self::Barrier => true,
+            Self::Filter(_) | Self::Compute(..) | Self::Prepare(..) | Self::Barrier(_) => true,
             Self::Scan(scan) => scan.is_unique,
             Self::Optional(steps, _) | Self::Shared(steps, ..) => steps.iter().all(Self::is_single),
             Self::Aggregate(aggregate) => aggregate.keys.is_empty(),

@@ -77,7 +77,7 @@ macro_rules! traversals {
 
             pub fn of_step<'a>(step: $($reference)+ Step, visit: &mut dyn FnMut($part<'a>)) {
                 match step {
-                    Step::Barrier => {}
+                    Step::Barrier(_) => {}
                     Step::Filter(condition) => visit($part::Expr(condition)),
                     Step::Compute(column, expr) | Step::Prepare(column, expr) => {
                         visit($part::Expr(expr));
@@ -432,8 +432,19 @@ impl Expr {
             });
             Column(FIRST + place as u32)
         });
+        widen_barriers(&mut copy);
         copy
     }
+}
+
+fn widen_barriers(tree: &mut (impl Tree + ?Sized)) {
+    tree.parts_mut(&mut |part| match part {
+        PartMut::Step(step @ Step::Barrier(_)) => *step = Step::BARRIER_FOR_ALL,
+        PartMut::Step(step) => widen_barriers(step),
+        PartMut::Steps(steps) => widen_barriers(&mut steps[..]),
+        PartMut::Expr(expr) => widen_barriers(expr),
+        PartMut::Read(_) | PartMut::Define(_) => {}
+    });
 }
 
 impl Step {
@@ -441,7 +452,7 @@ impl Step {
     pub fn outputs(&self) -> Columns {
         let of_all = |steps: &Steps| steps.iter().flat_map(Self::outputs).collect::<Columns>();
         match self {
-            Self::Filter(_) | Self::Barrier => Columns::new(),
+            Self::Filter(_) | Self::Barrier(_) => Columns::new(),
             Self::Compute(column, _) | Self::Prepare(column, _) => [*column].into(),
             Self::Scan(scan) => scan.columns.iter().map(|own| own.column).collect(),
             Self::Rows(rows) => {

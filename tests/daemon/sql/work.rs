@@ -178,3 +178,19 @@ async fn a_query_that_postgresql_serves_by_an_index_reads_few_rows() {
     }
     assert!(costly.is_empty(), "{costly:#?}");
 }
+
+#[tokio::test]
+async fn a_join_with_a_view_on_a_computed_key_looks_its_rows_up() {
+    let views = "CREATE VIEW sent AS SELECT * FROM messages WHERE body <> 'draft';
+        CREATE VIEW named AS SELECT * FROM rooms WHERE id > 0;
+        GRANT SELECT ON sent, named TO member";
+    let app = App::start(&format!("{CHAT}; {views}")).await;
+    let mut member = app.member(1).await;
+    for outer in ["rooms", "named"] {
+        let query = format!("SELECT sent.id FROM {outer} r JOIN sent ON sent.id = r.id + 2 WHERE r.id = 1");
+        let before = count(&app, "rows_read_total").await;
+        assert_eq!(member.once(&query, &[]).await.expect(&query).len(), 1);
+        let read = count(&app, "rows_read_total").await - before;
+        assert!(read < 10, "{query} read {read} rows");
+    }
+}
