@@ -100,7 +100,7 @@ impl Cluster {
         // The odd formats show that the follower sets its own.
         let lines = format!(
             "wal_level = logical\nfsync = off\nautovacuum = off\nshared_buffers = 32MB\nmax_connections = 300
-            max_replication_slots = 100\nmax_wal_senders = 100\nlisten_addresses = '127.0.0.1'
+            max_replication_slots = 400\nmax_wal_senders = 100\nlisten_addresses = '127.0.0.1'
             unix_socket_directories = '{}'\ntimezone = 'Asia/Kolkata'\ndatestyle = 'SQL, DMY'\nbytea_output = escape",
             folder.display()
         );
