@@ -176,8 +176,12 @@ fn column(value: &Value, path: &[Part]) -> Result<Value> {
             bail!("it goes through a link. Copy the value into this table, or index the linked table")
         }
         (Value::Object(object), [Part::Field(name), rest @ ..]) => column(object.field(name), rest),
-        (Value::Array(items), [Part::Field(_), ..]) => items.iter().map(|item| column(item, path)).collect(),
-        (Value::Array(items), [Part::All, rest @ ..]) => items.iter().map(|item| column(item, rest)).collect(),
+        (Value::Array(items) | Value::Set(items), [Part::Field(_), ..]) => {
+            items.iter().map(|item| column(item, path)).collect()
+        }
+        (Value::Array(items) | Value::Set(items), [Part::All, rest @ ..]) => {
+            items.iter().map(|item| column(item, rest)).collect()
+        }
         (Value::Array(items) | Value::Set(items), [Part::Index(Expr::Value(Value::Int(at))), rest @ ..]) => {
             column(items.get(*at as usize).unwrap_or(&Value::None), rest)
         }

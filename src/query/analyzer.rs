@@ -193,10 +193,10 @@ fn ngrams(tokens: &[Token], least: u16, most: u16, starts: usize, weight: &mut u
     Ok(grams)
 }
 
-/// What is searched in a value: its strings, numbers and bools, also within arrays and objects.
+/// What is searched in a value: its strings, numbers and bools, also within arrays, sets and objects.
 pub fn texts(value: &Value) -> Vec<Text> {
     match value.plain() {
-        Value::Array(items) => items.iter().flat_map(texts).collect(),
+        Value::Array(items) | Value::Set(items) => items.iter().flat_map(texts).collect(),
         Value::Object(fields) => fields.iter().flat_map(|(_, field)| texts(field)).collect(),
         Value::String(_) | Value::Typed(_) | Value::Bool(_) => vec![value.to_text().into()],
         _ if value.is_number() => vec![value.to_text().into()],

@@ -322,7 +322,7 @@ impl Folder<'_> {
                 _ => return Ok(None),
             }
         }
-        let called = self.scope.called();
+        let called = self.scope.for_function();
         for statement in lets {
             let scope = Scope {
                 vars: Vars::Map(&constants, &called.vars),

@@ -1,14 +1,18 @@
 //! A function as a value. It lasts only while a request runs, or in a live query's variables, and is never stored.
 
 use std::any::Any;
-use std::fmt::{Debug, Display};
+use std::cmp::Ordering;
+use std::fmt::Debug;
 use std::sync::Arc;
 
 use super::{Object, Value};
 use crate::error::{Result, bail};
 
-/// A closure's parameters and body, which only the language can read. It prints as it is written.
-pub trait Code: Any + Debug + Display + Send + Sync {}
+/// A closure's parameters and body, which only the language can read.
+pub trait Code: Any + Debug + Send + Sync {
+    /// As it is written. It is printed only once.
+    fn text(&self) -> &str;
+}
 
 #[derive(Debug)]
 pub struct Closure {
@@ -20,7 +24,18 @@ pub struct Closure {
 impl Closure {
     /// A value that is equal for closures that do the same.
     pub fn as_data(&self) -> Value {
-        vec![self.code.to_string().into(), self.captured.clone().into()].into()
+        vec![self.code.text().into(), self.captured.clone().into()].into()
+    }
+
+    /// The order of [`Self::as_data`], with no copy of the text.
+    pub(super) fn compare(&self, other: &Self) -> Ordering {
+        let captured = |closure: &Self| Value::from(closure.captured.clone());
+        let by_text = self.code.text().cmp(other.code.text());
+        by_text.then_with(|| captured(self).cmp(&captured(other)))
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.code.text().len().saturating_add(self.captured.weight())
     }
 }
 

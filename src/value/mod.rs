@@ -299,7 +299,7 @@ impl Value {
             Self::Numeric(number) => number.weight(),
             Self::Bytes(bytes) => bytes.len(),
             Self::Array(array) | Self::Set(array) => array.weight(),
-            Self::Closure(closure) => closure.captured.weight(),
+            Self::Closure(closure) => closure.weight(),
             Self::Object(object) => object.weight(),
             Self::Record(id, _) => id.table().len() + id.key().weight(),
             Self::Regex(regex) => regex.weight(),

@@ -55,7 +55,7 @@ impl Ord for Value {
             (Self::Datetime(a, _), Self::Datetime(b, _)) => a.cmp(b),
             (Self::Uuid(a, _), Self::Uuid(b, _)) => a.cmp(b),
             (Self::Array(a), Self::Array(b)) | (Self::Set(a), Self::Set(b)) => a[..].cmp(b),
-            (Self::Closure(a), Self::Closure(b)) => a.as_data().cmp(&b.as_data()),
+            (Self::Closure(a), Self::Closure(b)) => a.compare(b),
             (Self::Object(a), Self::Object(b)) => a[..].cmp(b),
             (Self::Bytes(a), Self::Bytes(b)) => a.cmp(b),
             (Self::Regex(a), Self::Regex(b)) => a.as_str().cmp(b.as_str()),

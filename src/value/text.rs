@@ -31,7 +31,7 @@ impl Display for Value {
             Self::Uuid(uuid, _) => write!(f, "u'{uuid}'"),
             Self::Array(array) => enclose(f, "[", Joined(array.iter(), ", "), "]"),
             Self::Set(items) => write_set(f, items),
-            Self::Closure(closure) => write!(f, "{}", closure.code),
+            Self::Closure(closure) => f.write_str(closure.code.text()),
             Self::Object(object) => write_object(f, object),
             Self::Bytes(bytes) => {
                 f.write_str("b\"")?;

@@ -29,6 +29,7 @@ impl Scope<'_> {
             "in_rule" => self.in_rule,
             "is_triggered" => self.source.is_triggered(),
             "in_schema" => self.in_schema,
+            "is_privileged" => self.is_privileged,
             "on_identity" => self.on_identity,
             "on_result" => self.on_result,
         };
@@ -47,6 +48,12 @@ impl Scope<'_> {
         // It would run with the event's rights, which its author may not have.
         if self.source.is_triggered() && !closure.captured.field("is_triggered").is_truthy() {
             bail!("An event cannot call a closure of the statement that set it off");
+        }
+        // Its arguments may be hidden values, which it could throw, write elsewhere or tell by failing.
+        if self.is_privileged && !closure.captured.field("is_privileged").is_truthy() {
+            bail!(
+                "A field's clause or a rule cannot call a closure of the statement that runs it. Pass a value instead"
+            );
         }
         let lambda = Lambda::of(closure);
         let mut bound = Object::default();
@@ -69,6 +76,7 @@ impl Scope<'_> {
             parent: captured("parent"),
             in_rule: captured("in_rule").is_truthy(),
             in_schema: captured("in_schema").is_truthy(),
+            is_privileged: captured("is_privileged").is_truthy(),
             on_identity: captured("on_identity").is_truthy(),
             on_result: captured("on_result").is_truthy(),
             row_source: None,

@@ -127,7 +127,7 @@ impl Scope<'_> {
                 Err(error) => Err(error.context(format_args!("Incorrect argument ${param} for fn::{name}()"))),
             });
         let bound: Object = bound.collect::<Result<_>>()?;
-        let called = self.called();
+        let called = self.for_function();
         let result = Scope {
             vars: Vars::Map(&bound, &called.vars),
             ..called

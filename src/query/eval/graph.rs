@@ -14,7 +14,7 @@ impl Scope<'_> {
             .take_while(|part| matches!(part, Part::Step(_) | Part::Where(_)));
         let (steps, rest) = path.split_at(in_a_row.count());
         let reached = match start {
-            Value::Array(_) => return self.walk_steps_from_each(start, path),
+            Value::Array(_) | Value::Set(_) => return self.walk_steps_from_each(start, path),
             Value::Record(id, _) => self.source.traverse(id, steps, self)?,
             Value::Object(row) if let Some(id) = row.id() => self.source.traverse(id, steps, self)?,
             Value::Object(_) => Vec::new().into(),
@@ -34,10 +34,10 @@ impl Scope<'_> {
     }
 }
 
-/// All that is not an array, at any depth.
+/// All that is not an array or a set, at any depth.
 pub(super) fn flattened(value: &Value) -> Vec<Value> {
     match value {
-        Value::Array(items) => items.iter().flat_map(flattened).collect(),
+        Value::Array(items) | Value::Set(items) => items.iter().flat_map(flattened).collect(),
         other => vec![other.clone()],
     }
 }

@@ -196,6 +196,8 @@ pub struct Scope<'a> {
     pub in_rule: bool,
     /// Inside one of the schema's own expressions, which any Editor may have written.
     pub in_schema: bool,
+    /// Inside a rule, a field's clause, an event or the like, which sees more than the caller. So does a function that it calls.
+    pub is_privileged: bool,
     /// The row is the user's own, so its fields are parts of an identity.
     pub on_identity: bool,
     /// The row is not a stored one, so an object in it that has an id is that table's row, and no copy of it.
@@ -217,6 +219,7 @@ impl<'a> Scope<'a> {
             parent: none,
             in_rule: false,
             in_schema: false,
+            is_privileged: false,
             on_identity: false,
             on_result: false,
             row_source: None,
@@ -272,6 +275,7 @@ impl<'a> Scope<'a> {
             row: none,
             parent: none,
             in_schema: true,
+            is_privileged: true,
             on_identity: false,
             on_result: false,
             row_source: None,
@@ -279,11 +283,19 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// For a function's body or a field's clause, which can read the caller's variables.
+    /// For a field's clause or an event, which can read the caller's variables.
     pub fn called(&self) -> Scope<'_> {
         Scope {
             vars: Vars::Caller(&self.vars),
             ..self.sealed()
+        }
+    }
+
+    /// For a function's body, which sees no more than its caller.
+    pub fn for_function(&self) -> Scope<'_> {
+        Scope {
+            is_privileged: self.is_privileged,
+            ..self.called()
         }
     }
 

@@ -119,8 +119,8 @@ impl Scope<'_> {
             return Ok(());
         }
         let picks_rows = |part: &&Part| matches!(part, Part::Index(_) | Part::Last | Part::Where(_) | Part::All);
-        let is_list = matches!(rows, Value::Array(_));
-        match (path.iter().find(|part| !is_list || !picks_rows(part)), rows.elements()) {
+        let is_list = matches!(rows, Value::Array(_) | Value::Set(_));
+        match (path.iter().find(|part| !is_list || !picks_rows(part)), rows.members()) {
             (Some(Part::Field(name)), [row, ..]) => self.check_field(row, name),
             _ => Ok(()),
         }

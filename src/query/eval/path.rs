@@ -1,4 +1,4 @@
-//! Reads along a path, through objects, arrays and links.
+//! Reads along a path, through objects, arrays, sets and links.
 
 use std::borrow::Cow;
 
@@ -11,6 +11,7 @@ use crate::value::{Marks, Object, Range, Regex, Value};
 
 impl Scope<'_> {
     /// From a field, `*` or pick on an array, all the rest of the path applies to each element.
+    /// A set is read as the array of its elements, so equal results are all kept.
     pub fn walk(&self, start: &Value, path: &[Part]) -> Result<Value> {
         self.read(start, path).map(|read| self.marked(read))
     }
@@ -43,7 +44,7 @@ impl Scope<'_> {
                     }
                     (Part::Field(_), _) => field.iter_mut().for_each(|field| field.is_entered = true),
                     (Part::Optional, _) => {}
-                    (Part::Index(_) | Part::Last, _) if matches!(*value, Value::Array(_)) => {}
+                    (Part::Index(_) | Part::Last, _) if matches!(*value, Value::Array(_) | Value::Set(_)) => {}
                     _ if field.is_some() => {
                         value = Cow::Owned(self.marked(Read {
                             value: value.into_owned(),
@@ -68,9 +69,11 @@ impl Scope<'_> {
                     let value = part_of(&value, reached);
                     return Ok(Read { value, field: None });
                 }
-                (Part::Field(_) | Part::Pick(_) | Part::All, value) if matches!(*value, Value::Array(_)) => {
+                (Part::Field(_) | Part::Pick(_) | Part::All, value)
+                    if matches!(*value, Value::Array(_) | Value::Set(_)) =>
+                {
                     let each = self.budget().descend(|| {
-                        self.map(value.elements(), |item| match (part, item) {
+                        self.map(value.members(), |item| match (part, item) {
                             (Part::All, Value::Record(..)) | (Part::Field(_) | Part::Pick(_), _) => {
                                 self.walk(item, &path[at..])
                             }
@@ -218,7 +221,9 @@ impl Scope<'_> {
 
     fn index(&self, value: &Value, index: &Value) -> Result<Value> {
         Ok(match (value, index.plain()) {
-            (Value::Array(items), Value::Range(range)) => slice(items, range).map(<[_]>::to_vec).into(),
+            (Value::Array(items) | Value::Set(items), Value::Range(range)) => {
+                slice(items, range).map(<[_]>::to_vec).into()
+            }
             (Value::Array(items) | Value::Set(items), _) if index.is_number() => index
                 .as_int()
                 .and_then(|at| items.get(usize::try_from(at).ok()?))

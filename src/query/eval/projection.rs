@@ -191,6 +191,7 @@ fn fetch(value: &Value, path: &[Part], scope: &Scope) -> Result<Value> {
     match (value, path) {
         (Value::Record(id, _), []) => scope.source.record(id, scope),
         (Value::Record(id, _), _) => fetch(&scope.source.record(id, scope)?, path, scope),
+        (Value::Set(items), _) => fetch(&items.clone().into(), path, scope),
         (Value::Array(items), [] | [Part::Field(_), ..]) => scope.map(items, |item| fetch(item, path, scope)),
         (Value::Object(object), [Part::Field(name), ..]) if object.get(name).is_none() => Ok(value.clone()),
         (Value::Object(_) | Value::Array(_), [first, rest @ ..]) => {

@@ -75,7 +75,7 @@ impl Walker<'_> {
     /// Follows the path once, to a record, a flat list of records, or NONE.
     fn advance(&self, from: &Value) -> Result<Value> {
         let reached = match from {
-            Value::Array(each) => self.scope.map(each, |one| self.scope.walk(one, self.path))?,
+            Value::Array(each) | Value::Set(each) => self.scope.map(each, |one| self.scope.walk(one, self.path))?,
             one => self.scope.walk(one, self.path)?,
         };
         let records = present(&reached);
@@ -87,7 +87,7 @@ impl Walker<'_> {
         }
         self.scope.budget().weigh(reached.weight())?;
         Ok(match reached {
-            Value::Array(_) => records.into(),
+            Value::Array(_) | Value::Set(_) => records.into(),
             one => one,
         })
     }
@@ -225,7 +225,7 @@ impl Walker<'_> {
 
     fn repeat(&self, reached: &Value, depth: u32) -> Result<Option<Value>> {
         let reached = match reached {
-            Value::Array(_) => present(reached).into(),
+            Value::Array(_) | Value::Set(_) => present(reached).into(),
             one => one.clone(),
         };
         let branches = if is_dead_end(&reached) {
@@ -268,7 +268,7 @@ impl Walker<'_> {
 
     /// The branch of one node, or those of a list without the ones that were cut.
     fn each(&self, nodes: &Value, branch: &dyn Fn(&Value) -> Result<Option<Value>>) -> Result<Option<Value>> {
-        let Value::Array(nodes) = nodes else {
+        let (Value::Array(nodes) | Value::Set(nodes)) = nodes else {
             return branch(nodes);
         };
         let branches = self.scope.map(nodes, |node| Ok(branch(node)?.unwrap_or_default()))?;
@@ -285,5 +285,5 @@ fn present(value: &Value) -> Vec<Value> {
 }
 
 fn is_dead_end(value: &Value) -> bool {
-    value.is_nullish() || value.elements().is_empty()
+    value.is_nullish() || value.members().is_empty()
 }

@@ -15,7 +15,7 @@ impl Parser<'_> {
         let params = self.list_until("|", Self::closure_param)?;
         let returns = self.clause("->", Self::kind)?;
         let body = if returns.is_some() { self.block()? } else { self.expr()? };
-        Ok(Expr::Closure(Lambda { params, returns, body }.into()))
+        Ok(Expr::Closure(Lambda::new(params, returns, body).into()))
     }
 
     fn closure_param(&mut self) -> Result<(Text, Kind)> {

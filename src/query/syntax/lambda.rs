@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt::{Display, Formatter, Result};
+use std::sync::OnceLock;
 
 use super::Expr;
 use super::print::{Bare, item};
@@ -9,16 +10,36 @@ use crate::query::Kind;
 use crate::value::text::Joined;
 use crate::value::{Closure, Code, Text};
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Lambda {
     pub params: Vec<(Text, Kind)>,
     pub returns: Option<Kind>,
     pub body: Expr,
+    text: OnceLock<String>,
 }
 
-impl Code for Lambda {}
+impl PartialEq for Lambda {
+    fn eq(&self, other: &Self) -> bool {
+        self.params == other.params && self.returns == other.returns && self.body == other.body
+    }
+}
+
+impl Code for Lambda {
+    fn text(&self) -> &str {
+        self.text.get_or_init(|| self.to_string())
+    }
+}
 
 impl Lambda {
+    pub fn new(params: Vec<(Text, Kind)>, returns: Option<Kind>, body: Expr) -> Self {
+        Self {
+            params,
+            returns,
+            body,
+            text: OnceLock::new(),
+        }
+    }
+
     pub fn of(closure: &Closure) -> &Self {
         let code: &dyn Any = &*closure.code;
         code.downcast_ref().expect("no other type is code")

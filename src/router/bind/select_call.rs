@@ -37,6 +37,7 @@ struct Inputs {
     outer_row: Value,
     in_rule: bool,
     in_schema: bool,
+    is_privileged: bool,
 }
 
 impl SelectCall {
@@ -97,6 +98,7 @@ impl SelectCall {
             outer_row,
             in_rule: scope.in_rule,
             in_schema: scope.in_schema,
+            is_privileged: scope.is_privileged,
         };
         Some(Self::new(select.clone(), table.clone(), output, depth, true, inputs))
     }
@@ -116,6 +118,7 @@ impl SelectCall {
         key.flag(output == Output::Count);
         key.flag(inputs.in_rule);
         key.flag(inputs.in_schema);
+        key.flag(inputs.is_privileged);
         key.value(&inputs.vars.clone().into());
         key.value(&inputs.inherited_vars.clone().into());
         key.value(&inputs.outer_row);
@@ -144,6 +147,7 @@ impl SelectCall {
             row: &inputs.outer_row,
             in_rule: inputs.in_rule,
             in_schema: inputs.in_schema,
+            is_privileged: inputs.is_privileged,
             ..runner.scope(&inputs.vars)
         })
     }

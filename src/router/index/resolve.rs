@@ -43,7 +43,9 @@ impl<'a> Resolver<'a> {
         };
         match (value, links) {
             (Value::Object(object), _) => self.walk(object.field(name), rest, links, None),
-            (Value::Array(items), _) => items.iter().map(|item| self.walk(item, path, links, None)).collect(),
+            (Value::Array(items) | Value::Set(items), _) => {
+                items.iter().map(|item| self.walk(item, path, links, None)).collect()
+            }
             (Value::Record(id, _), Links::All(place)) => self.follow(place, id, path, links, hops),
             (Value::Record(id, _), Links::To(targets)) => {
                 let (place, tables) = &**targets;

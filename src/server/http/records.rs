@@ -9,7 +9,7 @@ use super::response::failure;
 use crate::error::{Result, bail};
 use crate::query::parse;
 use crate::query::syntax::{Expr, Statement};
-use crate::value::{Limits, Object, RecordId, Value};
+use crate::value::{Limits, Object, RecordId, Value, json};
 
 const DEFAULT_LIMIT: i64 = 100;
 
@@ -46,12 +46,10 @@ fn statement(call: &Call) -> Result<(String, Object)> {
     if call.method == Method::DELETE {
         return Ok(("DELETE $what RETURN BEFORE".into(), vars));
     }
-    match std::str::from_utf8(&call.body)
-        .ok()
-        .and_then(|body| constant(body, limits))
-    {
-        Some(data @ Value::Object(_)) => vars.insert("data", data),
-        _ => bail!("The body must be an object, in JSON or as a SurrealQL constant"),
+    match json_or_constant(&call.body, limits) {
+        Ok(data @ Value::Object(_)) => vars.insert("data", data),
+        Ok(other) => bail!("The body must be an object, not {}", other.brief()),
+        Err(error) => return Err(error.context("The body must be an object, in JSON or as a SurrealQL constant")),
     }
     let text = match (call.method.as_str(), key) {
         ("POST", _) => "CREATE $what CONTENT $data",
@@ -83,10 +81,18 @@ fn select(call: &Call, vars: &mut Object) -> Result<String> {
 
 /// `7` is an integer and `[1, 2]` an array. What spells no such key is text.
 fn record_key(text: &str, limits: Limits) -> Value {
-    match constant(text, limits) {
-        Some(key @ (Value::Int(_) | Value::String(_) | Value::Uuid(..) | Value::Array(_) | Value::Object(_))) => key,
+    match json_or_constant(text.as_bytes(), limits) {
+        Ok(key @ (Value::Int(_) | Value::String(_) | Value::Uuid(..) | Value::Array(_) | Value::Object(_))) => key,
         _ => text.into(),
     }
+}
+
+/// JSON comes first, because not all of it is SurrealQL: an integer may be larger, for one.
+fn json_or_constant(bytes: &[u8], limits: Limits) -> Result<Value> {
+    json::read_plain(bytes, limits).or_else(|error| {
+        let text = std::str::from_utf8(bytes).ok();
+        text.and_then(|text| constant(text, limits)).ok_or(error)
+    })
 }
 
 fn constant(text: &str, limits: Limits) -> Option<Value> {

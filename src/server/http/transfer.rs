@@ -21,6 +21,7 @@ pub async fn import(call: Call) -> Response {
 }
 
 /// Each piece is read when the client has taken the one before. A failure cuts the response short, so that it cannot pass for whole.
+/// The listener drops a response that is not read for `server.stall_timeout`, and the snapshot goes with it.
 pub async fn export(call: Call) -> Response {
     if !asks_for_everything(&call.body) {
         let why = "Unsupported feature: exporting a part of a database. Send no options, or use `lqrouter export` for one table";
