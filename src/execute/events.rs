@@ -5,7 +5,7 @@
 
 use super::views::RowChange;
 use super::{Caller, Runner};
-use crate::catalog::{Actor, Catalog, Identity, Place, Table};
+use crate::catalog::{Actor, Catalog, Identity, Place, Table, ViewSources};
 use crate::error::{Cause, Error, Result, bail};
 use crate::query::Scope;
 use crate::query::syntax::{Command, DefineEvent, Role};
@@ -110,7 +110,8 @@ impl Runner<'_> {
             return Ok(());
         }
         match self.transaction(scope)?.attempt(|| self.run_event(event, scope)) {
-            Err(error) if !error.is_fatal() => {
+            // The writer may have used up a limit, and must not get round the event that way.
+            Err(error) if !error.is_fatal() && *error.cause() != Cause::Limit => {
                 // The message may quote a row, which the log must not hold.
                 tracing::warn!(event = %event.name, table = %event.table, "an ASYNC event failed, and was undone");
                 Ok(())
@@ -155,9 +156,10 @@ fn unrestricted(caller: &Caller) -> Identity {
 
 /// PostgreSQL has committed a mirror's writes already, so no event could be part of them.
 pub fn refuse_events_on_mirrors(catalog: &Catalog, place: &Place) -> Result<()> {
-    if !catalog.may_have_mirrors() {
+    if !catalog.may_have_mirrors() || catalog.tables(place).all(|table| table.mirror.is_none()) {
         return Ok(());
     }
+    let views = ViewSources::all(catalog, place);
     for table in catalog.tables(place) {
         let Some(event) = table.events.first() else { continue };
         let upstream = catalog.upstream(place, table);
@@ -167,6 +169,16 @@ pub fn refuse_events_on_mirrors(catalog: &Catalog, place: &Place) -> Result<()> 
                 table.name(),
                 event.name,
                 mirror.name()
+            );
+        }
+        // Any link may come to lead to a mirror.
+        let is_upstream = |view: &ViewSources| upstream.iter().any(|source| *source.name() == view.view);
+        if let Some(reader) = views.iter().find(|view| view.reads_others && is_upstream(view)) {
+            bail!(
+                "Table '{}' cannot have the event '{}', since the view '{}' may read a mirror through a link, subquery, function or computed field. Put the event on a table that is written to, or use LIVE CHANGES",
+                table.name(),
+                event.name,
+                reader.view
             );
         }
     }

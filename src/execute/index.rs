@@ -217,6 +217,22 @@ pub fn update(
     Ok(())
 }
 
+/// Removes, ahead of [`update`], the entries that a row is about to lose.
+pub fn release(
+    transaction: &Transaction,
+    index: &Index,
+    id: &RecordId,
+    before: Option<&Object>,
+    after: Option<&Object>,
+) -> Result<()> {
+    let of = |row: Option<&Object>| row.map_or(Ok(BTreeSet::new()), |row| tuples(index, row));
+    for tuple in of(before)?.difference(&of(after)?) {
+        let (key, value) = tuple.entry(index, id);
+        transaction.put(key, Some(value), None)?;
+    }
+    Ok(())
+}
+
 /// The row that has the same values as `row` in one of the table's unique indexes.
 pub fn conflicting_row(transaction: &Transaction, table: &Table, row: &Object) -> Result<Option<Object>> {
     for index in table.indexes.iter().filter(|index| index.definition.unique) {

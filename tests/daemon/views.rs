@@ -132,3 +132,22 @@ async fn a_dropped_row_enters_no_kept_result() {
         "{frames:?}"
     );
 }
+
+#[tokio::test]
+async fn a_writer_near_the_nesting_limit_does_not_get_round_an_async_event() {
+    let daemon = Daemon::with_config("[limits]\nnesting = 16").await;
+    let mut root = daemon.root().await;
+    root.run(
+        "DEFINE TABLE t; DEFINE TABLE audit;
+        DEFINE FUNCTION fn::write($n: int) { IF $n > 0 { fn::write($n - 1) } ELSE { CREATE t } };
+        DEFINE FUNCTION fn::audit($n: int) { IF $n > 0 { fn::audit($n - 1) } ELSE { CREATE audit } };
+        DEFINE EVENT audit ON t ASYNC THEN fn::audit(3)",
+    )
+    .await;
+    for depth in 0..70 {
+        root.call("query", json!([format!("fn::write({depth})")])).await;
+    }
+    let counts = root.run("[count(SELECT id FROM t), count(SELECT id FROM audit)]").await;
+    assert!((1..70).contains(&counts[0].as_i64().unwrap()), "{counts}");
+    assert_eq!(counts[0], counts[1]);
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::propagate::Rebuild;
 use super::update::OnFailure;
 use super::{Maintenance, listed};
 use crate::catalog::{Address, Catalog, Class, Entry, Place, Space, Table, ViewSources};
@@ -95,39 +96,33 @@ impl Runner<'_> {
         }
         let limits = (self.settings, scope.budget());
         Maintenance::run(transaction, place, limits, OnFailure::Fail, |views| {
-            views.redefined(address, old)
+            views.redefined(address, old)?;
+            views.propagate(Vec::new()).map(drop)
         })
     }
 }
 
 impl Maintenance<'_> {
+    /// Notes which views the next `propagate` must evaluate afresh.
     pub(super) fn redefined(&self, address: &Address, old: Option<&Entry>) -> Result<()> {
         let catalog = self.transaction.catalog();
         let new = catalog.at(address);
-        let mut changes = Vec::new();
-        let old_state = old.and_then(Entry::as_table).and_then(|old| old.view_state);
-        if let Some(table) = new.and_then(Entry::as_table)
-            && table.view_state.is_some()
-            && table.view_state != old_state
-        {
-            changes = self.update(table.name(), |update| update.fill())?;
-        }
-        if !reads_alike(old, new) {
-            for listed in self
-                .views
-                .iter()
-                .filter(|listed| listed.view != address.name || address.class != Class::Table)
-            {
-                let is_source = address.class == Class::Table && listed.sources.contains(&address.name);
-                changes.extend(self.update(&listed.view, |update| {
-                    if is_source || update.has_read(address)? {
-                        update.refresh_all()?;
-                    }
-                    Ok(())
-                })?);
+        let state = |entry: Option<&Entry>| entry.and_then(Entry::as_table).and_then(|table| table.view_state);
+        let is_table = address.class == Class::Table;
+        let reads_differently = !reads_alike(old, new);
+        for (at, listed) in self.views.iter().enumerate() {
+            if is_table && listed.view == address.name {
+                if state(new) != state(old) {
+                    self.progress.borrow_mut().ask_for(at, Rebuild::Fill);
+                }
+            } else if reads_differently {
+                let is_source = is_table && listed.sources.contains(&address.name);
+                if is_source || self.state_of(&listed.view)?.has_read(address)? {
+                    self.progress.borrow_mut().ask_for(at, Rebuild::Refresh);
+                }
             }
         }
-        self.propagate(&changes).map(drop)
+        Ok(())
     }
 }
 

@@ -84,9 +84,10 @@ impl Group {
         state.set(key, Some(&stored))
     }
 
-    /// Adds or removes one row, which has an input for each aggregate.
-    pub fn apply(&mut self, state: State, inputs: &[Value], step: Step) -> Result<()> {
+    /// Adds or removes one row, which has its own form of the key, and an input for each aggregate.
+    pub fn apply(&mut self, state: State, key: &Value, inputs: &[Value], step: Step) -> Result<()> {
         let times = if step == Step::Remove { -1 } else { 1 };
+        self.count_key(state, key, times)?;
         self.rows += times;
         for (at, ((aggregate, accumulator), input)) in self.aggregates.iter_mut().zip(inputs).enumerate() {
             let values = Occurrences {
@@ -117,6 +118,22 @@ impl Group {
                     }
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// `1` and `1.0` are one group. Its key is always in a form that one of its rows has.
+    fn count_key(&mut self, state: State, key: &Value, times: i64) -> Result<()> {
+        let forms = Occurrences {
+            state,
+            group: key,
+            aggregate: "key".into(),
+        };
+        let left = forms.count(forms.key_of_identical(key), key, times)?;
+        if self.rows == 0 {
+            self.key = key.clone();
+        } else if left == 0 && self.rows > 1 && self.key.is_identical(key) {
+            self.key = forms.next_best(Aggregate::Min, key)?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! contribution is put in, so a write costs one group however large the group is. It also remembers which other rows and
 //! definitions each evaluation read, and evaluates again when one of those changes.
 //!
-//! A change to a view's rows is a change like any other, and goes on to the views that read it, wave by wave.
+//! A change to a view's rows is a change like any other, and goes on to the views that read it.
 //!
 //! | File | Job |
 //! |---|---|
@@ -12,17 +12,23 @@
 //! | `groups` | One group's aggregates |
 //! | `reads` | Who has read what |
 //! | `update` | Takes one view through some changes |
+//! | `propagate` | Takes changes through all views, in the right order |
 //! | `define` | What a change to a definition does to views |
 
 mod define;
 mod groups;
+mod propagate;
 mod reads;
 mod state;
 mod update;
 
+use std::cell::RefCell;
 use std::sync::Arc;
+use std::time::Duration;
 
-use update::{OnFailure, Update};
+use propagate::Progress;
+use state::{State, damaged};
+use update::OnFailure;
 
 use super::{Caller, Runner, Settings};
 use crate::budget::Budget;
@@ -32,9 +38,6 @@ use crate::query::Scope;
 use crate::query::syntax::Role;
 use crate::store::{Rows, Transaction};
 use crate::value::{Object, RecordId, Text};
-
-/// How many views a change may pass through in a row. Only links can lead it round in a circle.
-const MAX_WAVES: usize = 64;
 
 #[derive(Clone)]
 pub struct RowChange {
@@ -47,12 +50,25 @@ pub struct RowChange {
     pub is_dropped: bool,
 }
 
+impl RowChange {
+    fn differs(&self) -> bool {
+        match (&self.before, &self.after) {
+            (None, None) => false,
+            (Some(before), Some(after)) => !before.is_identical(after),
+            _ => true,
+        }
+    }
+}
+
 /// The work on the views of one database. It reads as the server itself, so a view is the same whoever writes.
 struct Maintenance<'a> {
     runner: &'a Runner<'a>,
     transaction: &'a Transaction,
     scope: Scope<'a>,
     views: &'a [ViewSources],
+    /// Where each of `views` has its rows.
+    spaces: Vec<Option<Space>>,
+    progress: RefCell<Progress>,
     on_failure: OnFailure,
 }
 
@@ -67,62 +83,31 @@ impl Maintenance<'_> {
         let caller = Caller::new(Identity::system(place.clone(), Role::Viewer), place.clone());
         let runner = Runner::writing(transaction, &caller, settings, budget);
         let no_vars = Object::default();
+        let views = listed(transaction, place);
+        let catalog = transaction.catalog();
+        let space_of = |listed: &ViewSources| catalog.table(place, &listed.view).map(|view| view.space);
         work(&Maintenance {
             runner: &runner,
             transaction,
             // Like a rule, a view reads everything and writes nothing.
             scope: runner.scope(&no_vars).for_rule(),
-            views: &listed(transaction, place),
+            views: &views,
+            spaces: views.iter().map(space_of).collect(),
+            progress: Progress::new(views.len()).into(),
             on_failure,
         })
     }
 
-    /// Takes changes through all views that they concern, and gives the changes to the rows of views.
-    fn propagate(&self, changes: &[RowChange]) -> Result<Vec<RowChange>> {
-        let mut all = self.next_wave(changes)?;
-        let mut done = 0;
-        for _ in 0..MAX_WAVES {
-            if done == all.len() {
-                return Ok(all);
-            }
-            let wave = self.next_wave(&all[done..])?;
-            done = all.len();
-            all.extend(wave);
-        }
-        bail!("A change passes through more than {MAX_WAVES} views in a row: do they read each other through links?")
-    }
-
-    fn next_wave(&self, changes: &[RowChange]) -> Result<Vec<RowChange>> {
-        let mut next = Vec::new();
-        for listed in self.views {
-            if !changes.iter().any(|change| may_concern(listed, change)) {
-                continue;
-            }
-            next.extend(self.update(&listed.view, |update| {
-                for change in changes {
-                    if listed.sources.contains(&change.table) {
-                        update.source_changed(change)?;
-                    }
-                    if listed.reads_others {
-                        update.row_changed(change)?;
-                    }
-                }
-                Ok(())
-            })?);
-        }
-        Ok(next)
-    }
-
-    /// Lets `work` tell one view what has changed, and gives the changes to its rows.
-    fn update(&self, view: &Text, work: impl FnOnce(&mut Update) -> Result<()>) -> Result<Vec<RowChange>> {
-        let mut update = Update::new(self, self.runner.table(view)?)?;
-        let changes = work(&mut update).and_then(|()| update.finish());
-        changes.map_err(|error| error.context(format_args!("View '{view}'")))
+    fn state_of(&self, view: &str) -> Result<State<'_>> {
+        Ok(State {
+            transaction: self.transaction,
+            space: self.runner.table(view)?.view_state.ok_or_else(damaged)?,
+        })
     }
 }
 
 fn may_concern(view: &ViewSources, change: &RowChange) -> bool {
-    view.reads_others || view.sources.contains(&change.table)
+    (view.reads_others && view.view != change.table) || view.sources.contains(&change.table)
 }
 
 /// The views of a database. The transaction conflicts with one that changes the list.
@@ -145,7 +130,7 @@ impl Runner<'_> {
             return Ok(Vec::new());
         }
         let limits = (self.settings, scope.budget());
-        let propagate = |views: &Maintenance| views.propagate(std::slice::from_ref(change));
+        let propagate = |views: &Maintenance| views.propagate(vec![change.clone()]);
         Maintenance::run(transaction, self.place(), limits, OnFailure::Fail, propagate)
             .map_err(|error| self.failure_of(format_args!("a view"), error))
     }
@@ -183,9 +168,9 @@ pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings) -> 
     if listed(transaction, place).is_empty() {
         return Ok(());
     }
-    // PostgreSQL has committed, so neither a row nor a limit may stop this.
+    // PostgreSQL has committed, so neither a row nor a limit may stop this. Only each evaluation is timed.
     transaction.lift_limit();
-    let budget = Budget::new(settings.limits, settings.query_timeout, None);
+    let budget = Budget::new(settings.limits, Duration::MAX, None);
     let mut redefined = Vec::new();
     let mut changes = Vec::new();
     for event in transaction.events().iter() {
@@ -210,6 +195,34 @@ pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings) -> 
         for address in &redefined {
             views.redefined(address, transaction.base().definitions().at(address))?;
         }
-        views.propagate(&changes).map(drop)
+        views.propagate(changes).map(drop)
     })
+}
+
+/// Empties the changefeed of each view that has read one of these tables, directly or through other views.
+pub fn forget_changes(transaction: &Transaction, place: &Place, tables: &[Text]) -> Result<()> {
+    let catalog = transaction.catalog();
+    let mut unreached: Vec<&Table> = catalog.tables(place).map(|table| &**table).collect();
+    let mut reached = tables.to_vec();
+    while let Some(name) = reached.pop() {
+        for table in std::mem::take(&mut unreached) {
+            let (Some(select), Some(space)) = (&table.definition.view, table.view_state) else {
+                continue;
+            };
+            let state = State { transaction, space };
+            let is_source = select.tables().any(|source| *source == name);
+            if !is_source && !state.has_read(&place.address(Class::Table, &name))? {
+                unreached.push(table);
+                continue;
+            }
+            reached.push(table.name().clone());
+            if table.changes.is_some() {
+                let mut emptied = table.clone();
+                emptied.changes = Some(Space::generate());
+                let address = place.address(Class::Table, table.name());
+                transaction.put_entry(&address, Some(&Entry::Table(emptied.into())))?;
+            }
+        }
+    }
+    Ok(())
 }

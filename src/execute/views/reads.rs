@@ -13,7 +13,7 @@ use crate::execute::Dependency;
 use crate::object;
 use crate::query::syntax::Columns;
 use crate::query::{Term, Test};
-use crate::store::{Key, KeyRange, layout};
+use crate::store::{Key, KeyRange, Rows, layout};
 use crate::value::{Object, Text, Value};
 
 /// Stands for the field of a read that has no equality.
@@ -144,8 +144,18 @@ impl State<'_> {
         )
     }
 
+    /// The `table_key` of each table that the view has ever read through a link or a subquery.
+    pub fn tables_read(&self) -> Result<BTreeSet<Key>> {
+        let all = KeyRange::prefixed(self.key(Part::Tables, &[]));
+        self.transaction.scan(&all, false).map(|entry| Ok(entry?.0)).collect()
+    }
+
+    pub fn table_key(&self, space: Space) -> Key {
+        self.key(Part::Tables, &[&space.0.into()])
+    }
+
     fn table_reads(&self, space: Space) -> Result<TableReads> {
-        let stored = self.get(&self.key(Part::Tables, &[&space.0.into()]))?;
+        let stored = self.get(&self.table_key(space))?;
         let Some(stored) = stored else {
             return Ok(TableReads::default());
         };
@@ -167,7 +177,7 @@ impl State<'_> {
             "columns" => list(table.columns),
             "all_columns" => table.all_columns,
         };
-        self.set(self.key(Part::Tables, &[&space.0.into()]), Some(&stored))
+        self.set(self.table_key(space), Some(&stored))
     }
 }
 

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | 1, source table, record key | A *member*: what that row contributes, and what it read |
 //! | 2, group's key | The group's aggregates, and what its result read |
-//! | 3, group's key, aggregate, value | How often the value occurs, for an extreme or a distinct count |
+//! | 3, group's key, aggregate, value | How often the value occurs, for an extreme, a distinct count or a form of the key |
 //! | 4, table's space, field, value, key of a member or group | The latter has read the rows that have this value |
 //! | 5, table's space | Which fields key 4 has for that table, and which columns were read |
 //! | 6, class, name | The view has looked up this definition |

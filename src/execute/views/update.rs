@@ -8,8 +8,8 @@ use super::groups::{Group, Step};
 use super::reads::Reader;
 use super::state::{Part, State, damaged, encoded};
 use super::{Maintenance, RowChange};
-use crate::catalog::{Address, Table};
-use crate::error::{Error, Result, bail};
+use crate::catalog::Table;
+use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Dependency, Trace, counts, index};
 use crate::object;
 use crate::plan::Selection;
@@ -20,7 +20,7 @@ use crate::query::KeyRanges;
 use crate::query::projection::render;
 use crate::query::syntax::{Expr, Select};
 use crate::store::{KeyRange, Rows};
-use crate::value::{Object, RecordId, Value, cbor};
+use crate::value::{Object, RecordId, Text, Value, cbor};
 
 /// What to do if the query fails on a row or a group.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +38,8 @@ pub struct Update<'a> {
     state: State<'a>,
     /// The groups that have been touched, by their keys.
     groups: BTreeMap<Value, Group>,
+    /// Without groups: by record key, what each source that has changed now gives.
+    results: BTreeMap<Value, BTreeMap<Text, Option<Value>>>,
     /// The rows to write, by their record keys. `None` deletes.
     rows: BTreeMap<Value, Option<Value>>,
 }
@@ -55,6 +57,7 @@ impl<'a> Update<'a> {
             },
             view,
             groups: BTreeMap::new(),
+            results: BTreeMap::new(),
             rows: BTreeMap::new(),
         })
     }
@@ -63,7 +66,7 @@ impl<'a> Update<'a> {
         let source = self.work.runner.table(&change.table)?;
         match &change.after {
             Some(row) if change.is_dropped => match self.contribution(&source, row)?.0 {
-                Some(contribution) => self.apply(&change.id, &contribution, Step::AddForGood),
+                Some(contribution) => self.apply(&source, &change.id, &contribution, Step::AddForGood),
                 None => Ok(()),
             },
             _ => self.refresh_stored(&source, &change.id),
@@ -88,10 +91,6 @@ impl<'a> Update<'a> {
             }
         }
         Ok(())
-    }
-
-    pub fn has_read(&self, address: &Address) -> Result<bool> {
-        self.state.has_read(address)
     }
 
     /// For a view with a new query: its result takes the place of whatever rows the table has.
@@ -151,13 +150,10 @@ impl<'a> Update<'a> {
             .state
             .key(Part::Members, &[&source.name().clone().into(), id.key()]);
         let old = self.state.get(&key)?.unwrap_or_default();
-        let (mut new, trace) = match row {
+        let (new, trace) = match row {
             Some(row) => self.contribution(source, row)?,
             None => (None, Trace::new()),
         };
-        if new.is_some() && self.unless_left_out(self.refuse_shared_key(source, id))?.is_none() {
-            new = None;
-        }
         let reader = Reader::Member(source.name().clone(), id.clone().into());
         let reads = self.state.file_reads(&reader, old.field("reads"), &trace)?;
 
@@ -169,10 +165,10 @@ impl<'a> Update<'a> {
         let is_same = matches!((before, &after), (Some(before), Some(after)) if before.is_identical(after));
         if !is_same || self.grouping.is_none() {
             if let Some(before) = before {
-                self.apply(id, before, Step::Remove)?;
+                self.apply(source, id, before, Step::Remove)?;
             }
             if let Some(new) = &new {
-                self.apply(id, new, Step::Add)?;
+                self.apply(source, id, new, Step::Add)?;
             }
         }
 
@@ -208,18 +204,24 @@ impl<'a> Update<'a> {
     }
 
     /// Runs a part of the query, and gives what it read. The result is `None` if it failed and is left out.
-    fn evaluate<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(Option<T>, Trace)> {
+    fn evaluate<T>(&self, work: impl Fn() -> Result<T>) -> Result<(Option<T>, Trace)> {
         let runner = self.work.runner;
-        if self.work.on_failure == OnFailure::LeaveOut {
+        let timed = || match self.work.on_failure {
+            OnFailure::Fail => work(),
             // The time limit is then for each row, since the follower cannot split its commit.
-            self.work.scope.budget().extend();
-        }
-        let ((result, trace), definitions) = runner.noting_definitions(|| runner.traced(work));
-        for address in &definitions {
-            self.state.note_definition(address)?;
-        }
+            OnFailure::LeaveOut => self.work.scope.budget().within(runner.settings.query_timeout, &work),
+        };
+        let (result, trace) = loop {
+            let ((result, trace), definitions) = runner.noting_definitions(|| runner.traced(timed));
+            for address in &definitions {
+                self.state.note_definition(address)?;
+            }
+            if !self.work.catch_up_with(&trace)? {
+                break (result, trace);
+            }
+        };
         let is_own = |read: &Dependency| matches!(read, Dependency::Rows { space, .. } if *space == self.view.space);
-        if trace.iter().any(is_own) {
+        if trace.iter().any(is_own) || self.work.is_circling(&trace) {
             let cycle = Err(Error::invalid("It reads its own rows: views cannot form a cycle"));
             return Ok((self.unless_left_out(cycle)?, Trace::new()));
         }
@@ -227,8 +229,16 @@ impl<'a> Update<'a> {
     }
 
     fn unless_left_out<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        // A row that passes a limit would pass it again each time that the follower tried.
+        let is_of_row = |error: &Error| {
+            !error.is_fatal()
+                || matches!(
+                    error.cause(),
+                    Cause::TimedOut(_) | Cause::Exhausted | Cause::Interrupted
+                )
+        };
         match result {
-            Err(error) if self.work.on_failure == OnFailure::LeaveOut && !error.is_fatal() => {
+            Err(error) if self.work.on_failure == OnFailure::LeaveOut && is_of_row(&error) => {
                 // The message may quote the row, which the log must not hold.
                 tracing::warn!(view = %self.view.name(), "left a row out of a view, since its query fails on it");
                 Ok(None)
@@ -237,31 +247,51 @@ impl<'a> Update<'a> {
         }
     }
 
-    fn apply(&mut self, id: &RecordId, contribution: &Value, step: Step) -> Result<()> {
+    fn apply(&mut self, source: &Table, id: &RecordId, contribution: &Value, step: Step) -> Result<()> {
         if self.grouping.is_none() {
             let row = (step != Step::Remove).then(|| contribution.clone());
-            self.rows.insert(id.key().clone(), row);
+            let by_source = self.results.entry(id.key().clone()).or_default();
+            by_source.insert(source.name().clone(), row);
             return Ok(());
         }
         let state = self.state;
-        let group = self.group(contribution.field("key"))?;
-        group.apply(state, contribution.field("inputs").elements(), step)
+        let key = contribution.field("key");
+        self.group(key)?
+            .apply(state, key, contribution.field("inputs").elements(), step)
     }
 
-    /// Without groups, a row keeps its key, so two sources cannot both have it.
-    fn refuse_shared_key(&self, source: &Table, id: &RecordId) -> Result<()> {
-        if self.grouping.is_some() {
-            return Ok(());
-        }
-        for other in self.select.tables().filter(|other| *other != source.name()) {
-            let member = self
-                .state
-                .get(&self.state.key(Part::Members, &[&other.clone().into(), id.key()]))?;
-            if member.is_some_and(|member| member.get("contribution").is_some()) {
-                bail!("{id} has the same key as a row of '{other}', so the two would be one row of the view");
+    /// Without groups, a row keeps its key, so two sources cannot both have it once all changes are in.
+    fn only_result(&self, key: &Value, mut changed: BTreeMap<Text, Option<Value>>) -> Result<Option<Value>> {
+        let mut found: Option<(&Text, Value)> = None;
+        for source in self.select.tables() {
+            let result = match changed.remove(source) {
+                Some(result) => result,
+                None => self.unchanged_result(source, key)?,
+            };
+            let Some(result) = result else { continue };
+            if let Some((other, _)) = found {
+                let id = RecordId::new(source.clone(), key.clone());
+                return self.unless_left_out(Err(Error::invalid(format_args!(
+                    "{id} has the same key as a row of '{other}', so the two would be one row of the view"
+                ))));
             }
+            found = Some((source, result));
         }
-        Ok(())
+        Ok(found.map(|(_, result)| result))
+    }
+
+    /// What a source that has not changed gives for this key.
+    fn unchanged_result(&self, source: &Text, key: &Value) -> Result<Option<Value>> {
+        let member = self.state.key(Part::Members, &[&source.clone().into(), key]);
+        let member = self.state.get(&member)?.unwrap_or_default();
+        let (Some(id), Some(_)) = (member.id(), member.get("contribution")) else {
+            return Ok(None);
+        };
+        let source = self.work.runner.table(source)?;
+        match self.work.transaction.row(source.space, id)? {
+            Some(row) => Ok(self.contribution(&source, &row)?.0),
+            None => Ok(None),
+        }
     }
 
     fn group(&mut self, key: &Value) -> Result<&mut Group> {
@@ -281,17 +311,21 @@ impl<'a> Update<'a> {
             };
             let reader = Reader::Group(group.key.clone());
             group.reads = self.state.file_reads(&reader, &group.reads, &trace)?;
+            // An equal key may be there in another form, which `insert` would keep.
+            self.rows.remove(&group.key);
             self.rows.insert(group.key.clone(), row);
             group.save(self.state)?;
         }
-        // Rows go first, so that their unique values are free for those that come.
-        let (gone, kept): (Vec<_>, Vec<_>) = std::mem::take(&mut self.rows)
-            .into_iter()
-            .partition(|(_, row)| row.is_none());
-        let mut changes = Vec::new();
-        for (key, row) in gone.into_iter().chain(kept) {
-            changes.extend(self.write_row(key, row)?);
+        for (key, by_source) in std::mem::take(&mut self.results) {
+            let row = self.only_result(&key, by_source)?;
+            self.rows.insert(key, row);
         }
+        let mut changes = Vec::new();
+        for (key, row) in std::mem::take(&mut self.rows) {
+            changes.push(self.row_change(key, row)?);
+        }
+        changes.retain(RowChange::differs);
+        self.write(&changes)?;
         Ok(changes)
     }
 
@@ -311,13 +345,12 @@ impl<'a> Update<'a> {
         as_row(result)
     }
 
-    fn write_row(&self, key: Value, result: Option<Value>) -> Result<Option<RowChange>> {
-        let transaction = self.work.transaction;
+    fn row_change(&self, key: Value, result: Option<Value>) -> Result<RowChange> {
         let Value::Record(id, _) = Value::from(RecordId::new(self.view.name().clone(), key.to_local())).to_local()
         else {
             return Err(damaged());
         };
-        let before = transaction.row(self.view.space, &id)?;
+        let before = self.work.transaction.row(self.view.space, &id)?;
         let after = match result {
             Some(Value::Object(mut row)) => {
                 row.insert("id", id.clone());
@@ -325,11 +358,18 @@ impl<'a> Update<'a> {
             }
             _ => None,
         };
-        match (&before, &after) {
-            (None, None) => return Ok(None),
-            (Some(before), Some(after)) if before.is_identical(after) => return Ok(None),
-            _ => {}
-        }
+        Ok(RowChange {
+            table: self.view.name().clone(),
+            space: self.view.space,
+            id,
+            before,
+            after,
+            is_dropped: false,
+        })
+    }
+
+    fn write(&self, changes: &[RowChange]) -> Result<()> {
+        let transaction = self.work.transaction;
         let mut view = self.view.clone();
         if self.work.on_failure == OnFailure::LeaveOut {
             // As on a mirror, UNIQUE cannot refuse what PostgreSQL has accepted.
@@ -337,16 +377,17 @@ impl<'a> Update<'a> {
                 index.definition.unique = false;
             }
         }
-        counts::update(transaction, &view, before.as_ref(), after.as_ref())?;
-        index::put_row(transaction, &view, &id, before.clone(), after.clone())?;
-        Ok(Some(RowChange {
-            table: view.name().clone(),
-            space: view.space,
-            id,
-            before,
-            after,
-            is_dropped: false,
-        }))
+        // One row may take the unique value that another gives up.
+        for index in view.indexes.iter().filter(|index| index.definition.unique) {
+            for RowChange { id, before, after, .. } in changes {
+                index::release(transaction, index, id, before.as_ref(), after.as_ref())?;
+            }
+        }
+        for RowChange { id, before, after, .. } in changes {
+            counts::update(transaction, &view, before.as_ref(), after.as_ref())?;
+            index::put_row(transaction, &view, id, before.clone(), after.clone())?;
+        }
+        Ok(())
     }
 
     /// The row as it is stored. Fails if it is too large, or if an index cannot hold it.

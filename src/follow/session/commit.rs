@@ -92,7 +92,11 @@ impl Session<'_> {
 
     async fn commit_changes(&mut self, has_rows: bool) -> Result<bool> {
         let context = self.context;
-        let drops_revoked = self.staging_tables().any(|staged| staged.drops_revoked);
+        let revoked: Vec<_> = self
+            .staging_tables()
+            .filter(|staged| staged.drops_revoked)
+            .map(|staged| staged.table.name().clone())
+            .collect();
         let source = SourceCommit {
             sequence: self.received.0,
             suspect: self.mapper.suspect || self.staging_tables().any(|staged| staged.suspect),
@@ -127,7 +131,10 @@ impl Session<'_> {
             sync.state = SyncState::Current;
             sync.weight = 0;
         }
-        if drops_revoked {
+        if !revoked.is_empty() {
+            // In a commit of its own, since the changes of the last one tell what the rows held before.
+            let forget = |transaction: &Transaction| views::forget_changes(transaction, &context.place, &revoked);
+            context.executor.transact(forget).await?;
             context.store().forget_history()?;
         }
         Ok(true)

@@ -64,6 +64,9 @@ async fn a_revoked_column_leaves_the_rows_and_their_history() {
     let config = database.section(&["t"]) + "max_lag = '1s'";
     obey_check(&database, &config);
     let mut sidecar = Sidecar::start(&config).await;
+    let view = "DEFINE TABLE v AS SELECT * FROM t CHANGEFEED 1h INCLUDE ORIGINAL";
+    let history = "SHOW CHANGES FOR TABLE v SINCE 0";
+    sidecar.root.run(view).await;
     sidecar.root.run("LIVE CHANGES FOR DATABASE").await;
     database.run("UPDATE t SET name = 'Ann'");
     let cursor = sidecar.root.settle().await[0]["cursor"].clone();
@@ -73,6 +76,7 @@ async fn a_revoked_column_leaves_the_rows_and_their_history() {
     let mut client = caught_up(&sidecar.daemon).await;
     client.must("query", replay.clone()).await;
     assert!(json!(client.settle().await).to_string().contains("Bob"));
+    assert!(sidecar.read(history).await.to_string().contains("Bob"));
 
     database.run(&format!("REVOKE SELECT (name) ON t FROM {}", database.name));
     assert_eq!(sidecar.read("SELECT * FROM t").await, json!([{ "id": "t:1" }]));
@@ -85,6 +89,7 @@ async fn a_revoked_column_leaves_the_rows_and_their_history() {
             .contains("TRUNCATED")
     })
     .await;
+    assert_eq!(sidecar.read(history).await, json!([]));
 
     // The owner's choice stands: only the key is asked for again.
     database.run(&format!(

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Database, Sidecar};
 use crate::cli_support::folder;
+use crate::support::eventually;
 
 #[tokio::test]
 async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
@@ -43,6 +44,9 @@ async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
     assert_eq!(sidecar.read(read).await, expected);
     assert!(sidecar.root.run("SHOW CHANGES FOR TABLE by_city SINCE 0").await[3].is_object());
 
+    sidecar
+        .read("DEFINE TABLE note; DEFINE TABLE linked AS SELECT shop.city AS city FROM note")
+        .await;
     for (definition, problem) in [
         ("DEFINE EVENT e ON sales THEN {}", "come from the mirror 'sales'"),
         ("DEFINE EVENT e ON total THEN {}", "come from the mirror 'sales'"),
@@ -50,6 +54,7 @@ async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
             "DEFINE TABLE OVERWRITE shops AS SELECT * FROM sales",
             "cannot be a view",
         ),
+        ("DEFINE EVENT e ON linked THEN {}", "'linked' may read a mirror"),
         ("ALTER TABLE shops CHANGEFEED 1h", "cannot have a CHANGEFEED"),
     ] {
         let error = sidecar.root.error(definition).await;
@@ -94,4 +99,26 @@ async fn a_view_from_a_migration_is_filled_by_the_first_copy_and_emptied_with_it
     std::fs::write(sidecar.daemon.path("config.toml"), config(&["other"])).unwrap();
     sidecar.restart().await;
     assert_eq!(sidecar.read("SELECT * FROM t, v").await, json!([]));
+}
+
+#[tokio::test]
+async fn no_limit_of_a_view_stops_the_follower() {
+    let database = Database::new("CREATE TABLE t (id int PRIMARY KEY, n int)");
+    database.publish(&["t"]);
+    let mut sidecar = Sidecar::start(&(database.section(&["t"]) + "\n[limits]\nquery_timeout = '1s'")).await;
+    sidecar
+        .read(
+            "DEFINE FUNCTION fn::slow($n: int) { FOR $i IN 0..$n { FOR $j IN 0..$n { FOR $k IN 0..$n { $k } } }; $n };
+            DEFINE TABLE slow AS SELECT fn::slow(n) AS n FROM t;
+            DEFINE TABLE ping AS SELECT (pong:3.n ?? 0) + 1 AS n FROM t WHERE n = 0;
+            DEFINE TABLE pong AS SELECT n FROM ping",
+        )
+        .await;
+    database.run("INSERT INTO t VALUES (1, 1), (2, 5000), (3, 0)");
+    let read = "[count(SELECT id FROM t), (SELECT VALUE n FROM slow), (SELECT * FROM ping, pong)]";
+    eventually("the follower has gone on", async || {
+        let reply = sidecar.root.call("query", json!([read])).await;
+        reply["result"][0]["result"] == json!([3, [1, 0], []])
+    })
+    .await;
 }

@@ -1,0 +1,195 @@
+//! Takes changes through all views, each after the views that it reads.
+//!
+//! A link can lead to any table, so that order is not known beforehand. A view waits for those in its FROM, for those
+//! that it has read before, and for any other as soon as it reads it. One such pass over all views is a *wave*. Only
+//! views that read each other in a circle have rows to write in a second one.
+
+use std::collections::hash_map::Entry;
+
+use ahash::AHashMap;
+
+use super::update::Update;
+use super::{Maintenance, RowChange, may_concern};
+use crate::catalog::Space;
+use crate::error::Result;
+use crate::execute::Dependency;
+
+/// After this many, whatever still reads a view through a link or a subquery fails.
+const MAX_WAVES: usize = 64;
+/// Bounds the stack. A view that is further up has its turn later.
+const MAX_WAITING: usize = 64;
+
+/// What a change to a definition asks of a view.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rebuild {
+    #[default]
+    Nothing,
+    Refresh,
+    Fill,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// Those that set off the work, and then those to the rows of views.
+    changes: Vec<RowChange>,
+    /// By each view's place in the list.
+    turns: Vec<Turn>,
+    waves: usize,
+    waiting: usize,
+}
+
+#[derive(Clone, Default)]
+struct Turn {
+    /// How many of the changes the view is past.
+    seen: usize,
+    /// The last wave in which it had its turn.
+    wave: usize,
+    rebuild: Rebuild,
+}
+
+impl Progress {
+    pub fn new(views: usize) -> Self {
+        Self {
+            turns: vec![Turn::default(); views],
+            ..Self::default()
+        }
+    }
+
+    pub fn ask_for(&mut self, view: usize, rebuild: Rebuild) {
+        let turn = &mut self.turns[view];
+        turn.rebuild = turn.rebuild.max(rebuild);
+    }
+}
+
+impl Maintenance<'_> {
+    /// Gives one change for each row of a view that ends up different.
+    pub(super) fn propagate(&self, changes: Vec<RowChange>) -> Result<Vec<RowChange>> {
+        let given = changes.len();
+        self.progress.borrow_mut().changes = changes;
+        while (0..self.views.len()).any(|view| self.is_behind(view)) {
+            self.progress.borrow_mut().waves += 1;
+            for view in 0..self.views.len() {
+                self.take_turn(view)?;
+            }
+        }
+        Ok(net_changes(self.progress.borrow_mut().changes.split_off(given)))
+    }
+
+    /// Brings up to date the views that an evaluation has read. True if it must be run again, since rows have changed.
+    pub(super) fn catch_up_with(&self, trace: &[Dependency]) -> Result<bool> {
+        let known = self.progress.borrow().changes.len();
+        for view in self.views_in(trace) {
+            self.take_turn(view)?;
+        }
+        Ok(self.progress.borrow().changes.len() > known)
+    }
+
+    /// Whether this evaluation is part of a circle of views that does not come to rest.
+    pub(super) fn is_circling(&self, trace: &[Dependency]) -> bool {
+        self.progress.borrow().waves > MAX_WAVES && !self.views_in(trace).is_empty()
+    }
+
+    fn views_in(&self, trace: &[Dependency]) -> Vec<usize> {
+        self.views_where(|view| {
+            let is_of_view = |read: &Dependency| matches!(read, Dependency::Rows { space, .. } if *space == view);
+            trace.iter().any(is_of_view)
+        })
+    }
+
+    fn views_where(&self, test: impl Fn(Space) -> bool) -> Vec<usize> {
+        (0..self.views.len())
+            .filter(|view| self.spaces[*view].is_some_and(&test))
+            .collect()
+    }
+
+    /// Does nothing if the view has had its turn in this wave, or is in the middle of it.
+    fn take_turn(&self, view: usize) -> Result<()> {
+        {
+            let progress = &mut *self.progress.borrow_mut();
+            if progress.turns[view].wave == progress.waves || progress.waiting == MAX_WAITING {
+                return Ok(());
+            }
+            progress.turns[view].wave = progress.waves;
+            progress.waiting += 1;
+        }
+        for earlier in self.read_by(view)? {
+            self.take_turn(earlier)?;
+        }
+        if self.is_behind(view) {
+            let name = &self.views[view].view;
+            let changes = self.update(view);
+            let changes = changes.map_err(|error| error.context(format_args!("View '{name}'")))?;
+            self.progress.borrow_mut().changes.extend(changes);
+        }
+        self.progress.borrow_mut().waiting -= 1;
+        Ok(())
+    }
+
+    /// The views that this one is known to read.
+    fn read_by(&self, view: usize) -> Result<Vec<usize>> {
+        let listed = &self.views[view];
+        let is_source = |other: &usize| listed.sources.contains(&self.views[*other].view);
+        let mut read: Vec<usize> = (0..self.views.len()).filter(is_source).collect();
+        if listed.reads_others && self.views.len() > 1 {
+            let state = self.state_of(&listed.view)?;
+            let tables = state.tables_read()?;
+            read.extend(self.views_where(|space| tables.contains(&state.table_key(space))));
+        }
+        Ok(read)
+    }
+
+    fn update(&self, view: usize) -> Result<Vec<RowChange>> {
+        let listed = &self.views[view];
+        let mut update = Update::new(self, self.runner.table(&listed.view)?)?;
+        let rebuild = std::mem::take(&mut self.progress.borrow_mut().turns[view].rebuild);
+        match rebuild {
+            Rebuild::Nothing => {}
+            Rebuild::Refresh => update.refresh_all()?,
+            Rebuild::Fill => update.fill()?,
+        }
+        while let Some(change) = self.next_change(view) {
+            if listed.sources.contains(&change.table) {
+                update.source_changed(&change)?;
+            }
+            if listed.reads_others {
+                update.row_changed(&change)?;
+            }
+        }
+        update.finish()
+    }
+
+    fn is_behind(&self, view: usize) -> bool {
+        let progress = self.progress.borrow();
+        let turn = &progress.turns[view];
+        let unseen = &progress.changes[turn.seen..];
+        turn.rebuild != Rebuild::Nothing || unseen.iter().any(|change| may_concern(&self.views[view], change))
+    }
+
+    fn next_change(&self, view: usize) -> Option<RowChange> {
+        let Progress { changes, turns, .. } = &mut *self.progress.borrow_mut();
+        while let Some(change) = changes.get(turns[view].seen) {
+            turns[view].seen += 1;
+            if may_concern(&self.views[view], change) {
+                return Some(change.clone());
+            }
+        }
+        None
+    }
+}
+
+/// Joins the changes to each row into one, and drops those that cancel out.
+fn net_changes(changes: Vec<RowChange>) -> Vec<RowChange> {
+    let mut net: Vec<RowChange> = Vec::new();
+    let mut places = AHashMap::new();
+    for change in changes {
+        match places.entry((change.space, change.id.clone())) {
+            Entry::Vacant(place) => {
+                place.insert(net.len());
+                net.push(change);
+            }
+            Entry::Occupied(place) => net[*place.get()].after = change.after,
+        }
+    }
+    net.retain(RowChange::differs);
+    net
+}
