@@ -394,6 +394,7 @@ impl<'a> Update<'a> {
     fn fit(&self, id: &RecordId, row: Object) -> Result<Object> {
         let row = Value::from(row.to_local());
         self.work.scope.budget().limits.check(&row)?;
+        row.check_storable()?;
         let Value::Object(row) = row else { return Err(damaged()) };
         for index in &self.view.indexes {
             index::entries(index, id, &row)?;
