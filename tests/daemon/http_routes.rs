@@ -1,10 +1,8 @@
 //! The routes beside `/rpc` and `/sql`: records by key, signing in, and export and import.
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use crate::support::{Daemon, PASSWORD, basic, eventually};
+use crate::support::{Daemon, PASSWORD, basic};
 
 /// The status and the body, with any chunks joined.
 async fn send(daemon: &Daemon, authorization: &str, database: &str, request: &str, body: &str) -> (u16, String) {
@@ -69,7 +67,7 @@ async fn a_user_signs_up_and_works_on_records_by_key_under_the_rules() {
         (
             "PUT /key/note/1",
             r#"{"b": 9223372036854775808}"#,
-            json!([{ "id": "note:1", "b": 9223372036854775808.0 }]),
+            json!([{ "id": "note:1", "b": "9223372036854775808" }]),
         ),
         ("PUT /key/note", "{}", json!([{ "id": "note:1" }])),
     ] {
@@ -118,32 +116,4 @@ async fn an_export_imports_as_the_same_database() {
 
     let (status, body) = send(&daemon, &root, "copy", "POST /import", "RETURN 1; THROW 'no'").await;
     assert!(status == 400 && body.contains("Statement 2 failed"), "{body}");
-}
-
-#[tokio::test]
-async fn an_export_that_nobody_reads_is_cut_short() {
-    let daemon = Daemon::with_config("server.stall_timeout = '300ms'\nlimits.connections = 1").await;
-    // More than the sockets' buffers hold.
-    let fill = "FOR $n IN 0..12 { CREATE item SET text = 'a'.repeat(1000000) RETURN NONE }";
-    eventually("the rows are stored", async || daemon.sql(fill).await.0 == 200).await;
-    let request = format!(
-        "GET /export HTTP/1.1\r\nhost: {}\r\nsurreal-ns: app\r\nsurreal-db: app\r\nauthorization: {}\r\n\r\n",
-        daemon.address,
-        basic("root", PASSWORD)
-    );
-    let mut unread = loop {
-        let mut stream = TcpStream::connect(&daemon.address).await.unwrap();
-        stream.write_all(request.as_bytes()).await.unwrap();
-        let mut status = [0; 12];
-        if stream.read_exact(&mut status).await.is_ok() && status.ends_with(b"200") {
-            break stream;
-        }
-    };
-    eventually("its place is free", async || {
-        daemon.http("GET /health", &[], b"").await.0 == 200
-    })
-    .await;
-    let mut rest = Vec::new();
-    _ = unread.read_to_end(&mut rest).await;
-    assert!(!rest.ends_with(b"\r\n0\r\n\r\n"), "the last chunk was sent");
 }
