@@ -272,7 +272,9 @@ impl Call {
         match self.function {
             // The text of an array or a document can be much larger than the value.
             Function::Cast { can_fail } => !can_fail && !self.types.iter().any(Type::is_container),
-            Function::Field(_) | Function::Evaluated | Function::SortedSet | Function::Key(_) => true,
+            Function::Field(_) | Function::Subscript | Function::Evaluated | Function::SortedSet | Function::Key(_) => {
+                true
+            }
             _ => false,
         }
     }
