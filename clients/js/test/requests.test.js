@@ -69,9 +69,15 @@ test("every kind of value survives being stored, and means what its text means",
   assert.ok(new RecordId("a", [1]).equals(new RecordId("a", [1])) && !new RecordId("a", 1).equals("a:1"));
 });
 
+test("a set stays a set", async (t) => {
+  const db = (await setUp(t, daemon)).connect();
+  const value = new Set([1, 2]);
+  assert.deepEqual(await db.query("RETURN $value", { value }), [value]);
+});
+
 test("a value that would not survive is refused before anything is sent", async (t) => {
   const db = (await setUp(t, daemon)).connect();
-  for (const value of [new Map([[1, 2]]), new Set([1]), new Date("never"), 2n ** 63n, () => 1, Symbol("a")]) {
+  for (const value of [new Map([[1, 2]]), new Date("never"), 2n ** 63n, () => 1, Symbol("a")]) {
     await assert.rejects(db.query("CREATE item SET value = $value", { value }), TypeError);
   }
   assert.throws(() => new Uuid("nearly"), TypeError);
