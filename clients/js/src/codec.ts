@@ -78,7 +78,7 @@ function fromWire(item: CBORType): unknown {
     case Tag.Range:
       return new Range(...(content as (Bound | null)[]).map((bound) => bound ?? undefined));
     case Tag.Set:
-      return new Set(content as unknown as unknown[]);
+      return new Set(content as unknown[]);
     case Tag.Included:
     case Tag.Excluded:
       return { value: content, inclusive: tag === Tag.Included };
