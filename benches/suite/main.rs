@@ -6,10 +6,12 @@ mod chart;
 mod deploy;
 mod initial;
 mod isolation;
+mod live;
 mod memory;
 mod rates;
 mod reads;
 mod servers;
+mod tenfold;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -23,6 +25,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("growth", rates::growth),
     ("memory", memory::run),
     ("reads", reads::run),
+    ("tenfold", tenfold::run),
     ("initial", initial::run),
     ("deploy", deploy::run),
     ("isolation", isolation::run),

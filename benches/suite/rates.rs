@@ -88,7 +88,7 @@ fn at_least(measure: &str, ratio: f64, target: f64) {
     );
 }
 
-fn at_most(measure: &str, ratio: f64, target: f64) {
+pub fn at_most(measure: &str, ratio: f64, target: f64) {
     println!(
         "- {measure}: {ratio:.2} (target at most {target}: {})",
         verdict(ratio, ratio <= target)

@@ -13,6 +13,8 @@ use crate::Result;
 const LQROUTER: &str = env!("CARGO_BIN_EXE_lqrouter");
 /// Names another lqrouter to measure, such as an earlier release. The load still comes from this one.
 const OTHER_BUILD: &str = "TEST_BINARY";
+/// The unit of the times in `/proc`.
+const TICK: Duration = Duration::from_millis(10);
 /// The exit code of `timeout`.
 const TIMED_OUT: i32 = 124;
 /// Names a `surreal` binary, version 3.2.3.
@@ -146,6 +148,29 @@ impl Server {
             let done: Result<_> = std::iter::from_fn(|| (!run.is_finished()).then(&mut meanwhile)).collect();
             Ok((run.join().map_err(|_| "the run panicked")??, done?))
         })
+    }
+
+    /// The user and system time of all its threads, also of those that have ended.
+    pub fn cpu(&self) -> Result<Duration> {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        // They are fields 14 and 15. The second is a name in brackets, which may have spaces.
+        let (_, from_third) = stat.rsplit_once(") ").ok_or("no name in /proc's stat")?;
+        let mut cpu = Duration::ZERO;
+        for ticks in from_third.split(' ').skip(11).take(2) {
+            cpu += TICK * ticks.parse::<u32>()?;
+        }
+        Ok(cpu)
+    }
+
+    /// Waits for the work that goes on after a load, such as compaction.
+    pub fn until_idle(&self) -> Result<()> {
+        loop {
+            let before = self.cpu()?;
+            std::thread::sleep(Duration::from_millis(500));
+            if self.cpu()? <= before + TICK {
+                return Ok(());
+            }
+        }
     }
 
     /// In bytes.
