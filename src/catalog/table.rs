@@ -227,6 +227,11 @@ impl Table {
         &self.definition.name
     }
 
+    /// Whether the follower may replace all of its rows at once, by giving it a new space.
+    pub fn is_replaceable(&self) -> bool {
+        self.mirror.is_some() || self.definition.view.is_some()
+    }
+
     /// The `COUNT` indexes too.
     pub fn all_indexes(&self) -> impl Iterator<Item = &Index> {
         self.indexes.iter().chain(&self.counts)

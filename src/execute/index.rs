@@ -189,6 +189,51 @@ fn column(value: &Value, path: &[Part]) -> Result<Value> {
     }
 }
 
+/// How one write to a row changes its entries in one index.
+pub struct EntryChange<'a> {
+    index: &'a Index,
+    id: &'a RecordId,
+    old: BTreeSet<Tuple>,
+    new: BTreeSet<Tuple>,
+}
+
+impl<'a> EntryChange<'a> {
+    pub fn new(index: &'a Index, id: &'a RecordId, before: Option<&Object>, after: Option<&Object>) -> Result<Self> {
+        let of = |row: Option<&Object>| row.map_or(Ok(BTreeSet::new()), |row| tuples(index, row));
+        Ok(Self {
+            index,
+            id,
+            old: of(before)?,
+            new: of(after)?,
+        })
+    }
+
+    /// Removes the entries that the row loses.
+    pub fn remove_old(&self, transaction: &Transaction) -> Result<()> {
+        for tuple in self.old.difference(&self.new) {
+            let (key, value) = tuple.entry(self.index, self.id);
+            transaction.put(key, Some(value), None)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the entries that the row gains. Fails if a unique index has one of them for another row.
+    pub fn add_new(&self, transaction: &Transaction) -> Result<()> {
+        let Self { index, id, .. } = *self;
+        for tuple in self.new.difference(&self.old) {
+            let (key, value) = tuple.entry(index, id);
+            if tuple.find_duplicate(transaction, index, &value)?.is_some() {
+                // It names neither the other row nor the values, which may be hidden from this writer.
+                let columns = Joined(index.definition.columns.iter().map(|column| PathText(column)), ", ");
+                let name = &index.definition.name;
+                bail!("Database index `{name}` already contains another row with the same {columns} as {id}");
+            }
+            transaction.put(key, None, Some(value))?;
+        }
+        Ok(())
+    }
+}
+
 /// Moves a row's entries from one image to the other.
 pub fn update(
     transaction: &Transaction,
@@ -197,40 +242,9 @@ pub fn update(
     before: Option<&Object>,
     after: Option<&Object>,
 ) -> Result<()> {
-    let of = |row: Option<&Object>| row.map_or(Ok(BTreeSet::new()), |row| tuples(index, row));
-    let old = of(before)?;
-    let new = of(after)?;
-    for tuple in old.difference(&new) {
-        let (key, value) = tuple.entry(index, id);
-        transaction.put(key, Some(value), None)?;
-    }
-    for tuple in new.difference(&old) {
-        let (key, value) = tuple.entry(index, id);
-        if tuple.find_duplicate(transaction, index, &value)?.is_some() {
-            // It names neither the other row nor the values, which may be hidden from this writer.
-            let columns = Joined(index.definition.columns.iter().map(|column| PathText(column)), ", ");
-            let name = &index.definition.name;
-            bail!("Database index `{name}` already contains another row with the same {columns} as {id}");
-        }
-        transaction.put(key, None, Some(value))?;
-    }
-    Ok(())
-}
-
-/// Removes, ahead of [`update`], the entries that a row is about to lose.
-pub fn release(
-    transaction: &Transaction,
-    index: &Index,
-    id: &RecordId,
-    before: Option<&Object>,
-    after: Option<&Object>,
-) -> Result<()> {
-    let of = |row: Option<&Object>| row.map_or(Ok(BTreeSet::new()), |row| tuples(index, row));
-    for tuple in of(before)?.difference(&of(after)?) {
-        let (key, value) = tuple.entry(index, id);
-        transaction.put(key, Some(value), None)?;
-    }
-    Ok(())
+    let change = EntryChange::new(index, id, before, after)?;
+    change.remove_old(transaction)?;
+    change.add_new(transaction)
 }
 
 /// The row that has the same values as `row` in one of the table's unique indexes.

@@ -132,9 +132,16 @@ impl Executor {
     ) -> Result<(Result<T>, Versionstamp)> {
         let mut lock_set = LockSet::default();
         let mut attempts = Attempts::default();
+        let mut needs_turn = false;
         loop {
             // The first attempt locks nothing here.
             let exclusive = self.locks.lock_exclusive(&lock_set).await;
+            // Or it would lose again to any write to a changefeed.
+            let turn = if needs_turn {
+                Some(self.changefeed_turn.lock().await)
+            } else {
+                None
+            };
             // A view is filled in the commit that swaps a mirror's new rows in, so that commit must see them.
             let base = if source.is_some() && self.store.has_loaded() {
                 self.store.tip_with_loaded()
@@ -149,10 +156,11 @@ impl Executor {
             let mut finished = self.finish(transaction)?;
             finished.changes.source = source;
             let touched = LockSet::of(&finished);
+            needs_turn = changefeed::taken_versionstamp(&finished).is_some();
             let committed = if exclusive.is_empty() {
                 self.commit_once(finished).await
             } else {
-                self.order(finished, &attempts).await
+                self.order(finished, &attempts, turn).await
             };
             let error = match committed {
                 Ok(versionstamp) => return Ok((result, versionstamp)),
@@ -180,6 +188,6 @@ impl Executor {
 
     async fn commit_once(&self, finished: FinishedTransaction) -> Result<Versionstamp> {
         let _shared = self.locks.lock_shared(&finished).await;
-        self.order(finished, &Attempts::default()).await
+        self.order(finished, &Attempts::default(), None).await
     }
 }

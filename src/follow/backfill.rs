@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::context::Context;
 use super::field::{self, Field};
 use super::mapping::TableMapping;
-use super::mirror;
+use super::{mirror, stage};
 use crate::catalog::{Place, Table};
 use crate::error::Result;
 use crate::execute::views;
@@ -46,15 +46,17 @@ pub async fn finish(context: &Context, mapping: &TableMapping, additions: &[Fiel
     executor
         .transact(|transaction| alter(transaction, place, mapping, typed))
         .await?;
+    let spill = |writes| stage::spill(context.store(), writes);
     let mut next = Some(Vec::new());
     while let Some(start) = next {
         let fill_some = |transaction: &Transaction| {
             let next = fill(transaction, place, mapping, additions, &start)?;
-            views::follow(transaction, place, &executor.settings).map(|()| next)
+            views::follow(transaction, place, &executor.settings, Some(&spill)).map(|()| next)
         };
         (next, _) = executor.transact(fill_some).await?;
         tokio::task::yield_now().await;
     }
+    stage::drop_unused(context.store())?;
     executor
         .transact(|transaction| redeclare(transaction, place, mapping, source))
         .await

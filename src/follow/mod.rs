@@ -23,6 +23,7 @@ mod monitor;
 mod pg_catalog;
 mod problems;
 mod publication;
+mod purge;
 mod session;
 mod settings;
 pub mod slot;

@@ -54,10 +54,7 @@ impl StagingTable {
         let staged = Self::empty(defined.clone(), position);
         reserve(store, spaces(&staged.table))?;
         for (from, to) in spaces(&defined).zip(spaces(&staged.table)) {
-            let moved = |(mut key, value): (Key, Vec<u8>)| {
-                key[..8].copy_from_slice(&layout::prefix(to));
-                (key, value)
-            };
+            let moved = |(key, value)| (layout::moved(key, to), value);
             load(
                 store,
                 view.scan(&KeyRange::space(from), false).map(|entry| entry.map(moved)),
@@ -156,6 +153,17 @@ async fn load(store: &Store, entries: impl Iterator<Item = Result<(Key, Vec<u8>)
         }
     }
     store.load(batch)
+}
+
+/// Loads a part of a view that is being worked out afresh. [`drop_unused`] deletes what its commit does not use.
+pub fn spill(store: &Store, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<()> {
+    let mut spaces: Vec<Space> = writes.iter().map(|(key, _)| layout::space_of(key)).collect();
+    spaces.dedup();
+    let known = reserved(store)?;
+    if spaces.iter().any(|space| !known.contains(space)) {
+        reserve(store, spaces)?;
+    }
+    store.load(writes)
 }
 
 pub fn spaces(table: &Table) -> impl Iterator<Item = Space> {

@@ -107,6 +107,11 @@ impl Disk {
             .expect("every family is opened at the start")
     }
 
+    /// With no snapshot, so it sees all that has been loaded.
+    pub fn scan_latest(&self, range: &KeyRange, reverse: bool) -> Entries<'_> {
+        entries(self.db.raw_iterator_opt(within(range)), reverse)
+    }
+
     /// Gives the epoch, which is new if the last run may have lost commits that it had announced.
     pub fn begin_run(&self, sync: bool) -> Result<u64> {
         let lost_nothing = self.metadata(layout::UNSYNCED) == Ok(None);
@@ -286,32 +291,39 @@ impl Snapshot {
     }
 
     pub fn scan(&self, family: Family, range: &KeyRange, reverse: bool) -> Entries<'_> {
-        let mut iterator = self.iterator(family, range);
-        let mut has_started = false;
-        let mut has_ended = false;
-        Box::new(std::iter::from_fn(move || {
-            if has_ended {
-                return None;
-            }
-            match (has_started, reverse) {
-                (false, false) => iterator.seek_to_first(),
-                (false, true) => iterator.seek_to_last(),
-                (true, false) => iterator.next(),
-                (true, true) => iterator.prev(),
-            }
-            has_started = true;
-            has_ended = !iterator.valid();
-            match iterator.item() {
-                Some((key, value)) => Some(Ok((key.to_vec(), value.to_vec()))),
-                None => iterator.status().err().map(|error| Err(error.into())),
-            }
-        }))
+        entries(self.iterator(family, range), reverse)
     }
 
     pub fn iterator(&self, family: Family, range: &KeyRange) -> DBRawIterator<'_> {
-        let mut options = ReadOptions::default();
-        options.set_iterate_lower_bound(range.start.clone());
-        options.set_iterate_upper_bound(range.end.clone());
-        self.inner.raw_iterator_cf_opt(self.disk.family(family), options)
+        self.inner.raw_iterator_cf_opt(self.disk.family(family), within(range))
     }
+}
+
+fn within(range: &KeyRange) -> ReadOptions {
+    let mut options = ReadOptions::default();
+    options.set_iterate_lower_bound(range.start.clone());
+    options.set_iterate_upper_bound(range.end.clone());
+    options
+}
+
+fn entries(mut iterator: DBRawIterator<'_>, reverse: bool) -> Entries<'_> {
+    let mut has_started = false;
+    let mut has_ended = false;
+    Box::new(std::iter::from_fn(move || {
+        if has_ended {
+            return None;
+        }
+        match (has_started, reverse) {
+            (false, false) => iterator.seek_to_first(),
+            (false, true) => iterator.seek_to_last(),
+            (true, false) => iterator.next(),
+            (true, true) => iterator.prev(),
+        }
+        has_started = true;
+        has_ended = !iterator.valid();
+        match iterator.item() {
+            Some((key, value)) => Some(Ok((key.to_vec(), value.to_vec()))),
+            None => iterator.status().err().map(|error| Err(error.into())),
+        }
+    }))
 }

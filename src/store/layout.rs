@@ -113,6 +113,12 @@ pub fn space_of(key: &[u8]) -> Space {
     Space(number(key))
 }
 
+/// The same key in another space.
+pub fn moved(mut key: Key, to: Space) -> Key {
+    key[..8].copy_from_slice(&to.0.to_be_bytes());
+    key
+}
+
 /// The first 8 bytes as a number, or 0.
 pub fn number(bytes: &[u8]) -> u64 {
     bytes.first_chunk().map_or(0, |bytes| u64::from_be_bytes(*bytes))

@@ -49,9 +49,18 @@ struct State {
     catalog: Arc<Catalog>,
     writes: BTreeMap<Key, Written>,
     events: Vec<Event>,
+    /// See [`Transaction::stage`].
+    staged: Vec<Space>,
     bytes: usize,
     /// While a statement may be rolled back alone: each key's value before it.
     undo: Option<Vec<(Key, Stored)>>,
+}
+
+impl State {
+    fn overlay(&self, range: &KeyRange) -> impl DoubleEndedIterator<Item = Result<(Key, Overlay)>> {
+        let written = self.writes.range::<Key, _>(&range.start..&range.end);
+        written.map(|(key, written)| Ok((key.clone(), written.now.clone().map_or(Overlay::Absent, Overlay::Value))))
+    }
 }
 
 /// A key's value, if it has one.
@@ -68,6 +77,7 @@ impl Transaction {
             catalog: base.catalog(),
             writes: BTreeMap::new(),
             events: Vec::new(),
+            staged: Vec::new(),
             bytes: 0,
             undo: None,
         };
@@ -118,6 +128,56 @@ impl Transaction {
 
     pub fn has_written(&self, key: &[u8]) -> bool {
         self.state.borrow().writes.contains_key(key)
+    }
+
+    /// Gives a new space whose writes need not stay in memory: [`Self::take_staged`] hands them out, to be loaded into
+    /// the store. Nobody else knows the space before the commit, so its rows have no events and its reads no conflicts.
+    pub fn stage(&self) -> Space {
+        let space = Space::generate();
+        self.state.borrow_mut().staged.push(space);
+        space
+    }
+
+    pub fn is_staged(&self, space: Space) -> bool {
+        self.state.borrow().staged.contains(&space)
+    }
+
+    /// Takes out the writes to all staged spaces.
+    pub fn take_staged(&self) -> Vec<(Key, Stored)> {
+        let staged = self.state.borrow().staged.clone();
+        staged.into_iter().flat_map(|space| self.take_writes(space)).collect()
+    }
+
+    /// Takes out the writes to one staged space.
+    pub fn take_writes(&self, space: Space) -> Vec<(Key, Stored)> {
+        let KeyRange { start, end } = KeyRange::space(space);
+        let writes = &mut self.state.borrow_mut().writes;
+        let taken = writes.extract_if(start..end, |_, _| true);
+        taken.map(|(key, written)| (key, written.now)).collect()
+    }
+
+    /// The first entry of a scan. Unlike one, it does not copy all that has been written in the range.
+    pub fn first(&self, range: &KeyRange, reverse: bool) -> Result<Option<(Key, Vec<u8>)>> {
+        if range.is_empty() {
+            return Ok(None);
+        }
+        let below = self.scan_below(range, reverse);
+        let state = self.state.borrow();
+        let written = state.overlay(range);
+        if reverse {
+            overlaid(below, written.rev(), reverse).next().transpose()
+        } else {
+            overlaid(below, written, reverse).next().transpose()
+        }
+    }
+
+    /// What lies under the transaction's own writes.
+    fn scan_below(&self, range: &KeyRange, reverse: bool) -> Entries<'_> {
+        if self.is_staged(layout::space_of(&range.start)) {
+            return self.base.snapshot().disk.scan_latest(range, reverse);
+        }
+        self.reads.borrow_mut().add_range(range);
+        self.base.scan(range, reverse)
     }
 
     /// Notes that the transaction depends on this definition, or on its absence.
@@ -174,6 +234,9 @@ impl Transaction {
             before.as_ref().map(encoded),
             after.as_ref().map(encoded),
         )?;
+        if self.is_staged(space) {
+            return Ok(());
+        }
         self.state.borrow_mut().events.push(Event {
             space,
             id,
@@ -311,6 +374,9 @@ impl Rows for Transaction {
         if let Some(written) = self.state.borrow().writes.get(key) {
             return Ok(written.now.clone());
         }
+        if self.is_staged(layout::space_of(key)) {
+            return Ok(self.base.snapshot().disk.db.get(key)?);
+        }
         self.reads.borrow_mut().add_key(key);
         self.base.get(key)
     }
@@ -320,15 +386,10 @@ impl Rows for Transaction {
         if range.is_empty() {
             return Box::new(std::iter::empty());
         }
-        self.reads.borrow_mut().add_range(range);
-        let state = self.state.borrow();
-        let written = state.writes.range::<Key, _>(&range.start..&range.end);
-        let mut written: Vec<_> = written
-            .map(|(key, written)| Ok((key.clone(), written.now.clone().map_or(Overlay::Absent, Overlay::Value))))
-            .collect();
+        let mut written: Vec<_> = self.state.borrow().overlay(range).collect();
         if reverse {
             written.reverse();
         }
-        overlaid(self.base.scan(range, reverse), written.into_iter(), reverse)
+        overlaid(self.scan_below(range, reverse), written.into_iter(), reverse)
     }
 }

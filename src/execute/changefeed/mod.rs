@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+pub(super) use record::{Recorder, taken_versionstamp};
 
 use super::Runner;
 use crate::catalog::{Address, Catalog, Class, Entry, Place, Space, Table};

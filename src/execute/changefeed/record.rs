@@ -1,16 +1,19 @@
 //! Adds a transaction's changes to the changefeeds as it is put in order, and deletes those that have expired.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::MutexGuard;
 
 use super::{TRIMMED, changefeed_of, commit_key, oldest_kept, versionstamp_at};
-use crate::catalog::{Address, Catalog, Entry, Space};
+use crate::catalog::{Address, Catalog, Entry, Place, Space, Table};
 use crate::error::{Cause, Result};
 use crate::execute::Executor;
 use crate::execute::structure::structure_of;
 use crate::log::{Attempts, conflict};
 use crate::query::syntax::{Changefeed, Definition};
-use crate::store::{Event, FinishedTransaction, KeyRange, Rows, Versionstamp, View, Write, layout};
-use crate::value::{Object, cbor, surrealdb_diff};
+use crate::store::{Event, FinishedTransaction, Key, KeyRange, Rows, Transaction, Versionstamp, View, Write, layout};
+use crate::value::{Object, RecordId, cbor, surrealdb_diff};
 use crate::{clock, object};
 
 /// A commit deletes this many expired changes of a table, besides twice as many as it adds.
@@ -31,12 +34,16 @@ impl Executor {
         &self,
         finished: FinishedTransaction,
         attempts: &Attempts,
+        turn: Option<MutexGuard<'_, ()>>,
     ) -> Result<Versionstamp> {
         let additions = additions(&finished)?;
         if additions.is_empty() {
             return self.log.commit(finished, attempts).await;
         }
-        let _turn = self.changefeed_turn.lock().await;
+        let _turn = match turn {
+            Some(turn) => turn,
+            None => self.changefeed_turn.lock().await,
+        };
         let mut tries = 0;
         loop {
             let tip = self.store.tip();
@@ -51,6 +58,68 @@ impl Executor {
             }
         }
     }
+}
+
+/// Writes changes to a changefeed while the transaction runs. It is for those that are too many to be events.
+pub struct Recorder<'a> {
+    transaction: &'a Transaction,
+    changefeed: Changefeed,
+    space: Space,
+    versionstamp: u64,
+    recorded: u32,
+}
+
+impl<'a> Recorder<'a> {
+    /// `None` if the table has no changefeed. This takes the commit's versionstamp now, and not as it is put in order.
+    pub fn new(transaction: &'a Transaction, place: &Place, table: &Table) -> Result<Option<Self>> {
+        let (Some(space), Some(changefeed)) = (table.changes, changefeed_of(&transaction.catalog(), place, table))
+        else {
+            return Ok(None);
+        };
+        let last = transaction.get(&clock_key())?;
+        let versionstamp = match &last {
+            Some(taken) if transaction.has_written(&clock_key()) => layout::number(taken),
+            last => versionstamp_after(last.as_deref()),
+        };
+        transaction.put(clock_key(), last, Some(versionstamp.to_be_bytes().to_vec()))?;
+        Ok(Some(Self {
+            transaction,
+            changefeed,
+            space,
+            versionstamp,
+            recorded: 0,
+        }))
+    }
+
+    pub fn record(&mut self, id: &RecordId, before: Option<&Object>, after: Option<&Object>) -> Result<()> {
+        let mut bytes = Vec::new();
+        cbor::store(&row_change(id, before, after, self.changefeed), &mut bytes);
+        let key = change_key(self.space, self.versionstamp, self.recorded);
+        self.recorded += 1;
+        self.transaction.put(key, None, Some(bytes))
+    }
+}
+
+/// The versionstamp that a [`Recorder`] has taken for this transaction.
+pub fn taken_versionstamp(finished: &FinishedTransaction) -> Option<u64> {
+    let mut writes = finished.changes.writes.iter();
+    let to_clock = writes.find(|write| layout::space_of(&write.key) == Space::CHANGEFEED_CLOCK)?;
+    to_clock.after.as_deref().map(layout::number)
+}
+
+/// It holds the last versionstamp that was taken.
+fn clock_key() -> Key {
+    layout::index_prefix(Space::CHANGEFEED_CLOCK, 0)
+}
+
+fn versionstamp_after(last: Option<&[u8]>) -> u64 {
+    versionstamp_at(clock::now()).max(last.map_or(0, layout::number) + 1)
+}
+
+fn change_key(space: Space, versionstamp: u64, number: u32) -> Key {
+    let mut key = commit_key(space, versionstamp);
+    key.extend(number.to_be_bytes());
+    key
 }
 
 /// By the space of each changefeed.
@@ -72,9 +141,18 @@ fn additions(finished: &FinishedTransaction) -> Result<BTreeMap<Space, Additions
             continue;
         };
         let change = if event.space == Space::CATALOG {
+            if ends_changefeed(event)? {
+                // The changes so far belong to the old one, and go with it.
+                all.remove(&space);
+            }
             table_change(event)?
         } else {
-            Some(row_change(event, changefeed))
+            Some(row_change(
+                &event.id,
+                event.before.as_ref(),
+                event.after.as_ref(),
+                changefeed,
+            ))
         };
         let Some(change) = change else { continue };
         let mut bytes = Vec::new();
@@ -97,12 +175,22 @@ fn table_of(event: &Event, catalog: &Catalog) -> Result<Option<Address>> {
     }
 }
 
+fn table_in(row: Option<&Object>) -> Result<Option<Arc<Table>>> {
+    let entry = row.map(Entry::from_row).transpose()?;
+    Ok(entry.as_ref().and_then(Entry::as_table).cloned())
+}
+
+/// Whether this change to a table's definition takes away the changefeed that it had.
+fn ends_changefeed(event: &Event) -> Result<bool> {
+    let old = table_in(event.before.as_ref())?.and_then(|table| table.changes);
+    let new = table_in(event.after.as_ref())?.and_then(|table| table.changes);
+    Ok(old.is_some() && old != new)
+}
+
 /// `None` if only the table's fields, indexes or events have changed.
 fn table_change(event: &Event) -> Result<Option<Object>> {
-    let definition = |row: &Option<Object>| -> Result<_> {
-        let entry = row.as_ref().map(Entry::from_row).transpose()?;
-        Ok(entry.and_then(|entry| Some(entry.as_table()?.definition.clone())))
-    };
+    let definition =
+        |row: &Option<Object>| -> Result<_> { Ok(table_in(row.as_ref())?.map(|table| table.definition.clone())) };
     Ok(match definition(&event.after)? {
         Some(new) if new.changefeed.is_some() && definition(&event.before)?.as_ref() != Some(&new) => {
             Some(object! { "define_table" => structure_of(&Definition::Table(new)) })
@@ -111,20 +199,16 @@ fn table_change(event: &Event) -> Result<Option<Object>> {
     })
 }
 
-fn row_change(event: &Event, changefeed: Changefeed) -> Object {
-    let original = if changefeed.original {
-        event.before.clone()
-    } else {
-        None
-    };
-    match (original, event.after.clone()) {
+fn row_change(id: &RecordId, before: Option<&Object>, after: Option<&Object>, changefeed: Changefeed) -> Object {
+    let original = if changefeed.original { before.cloned() } else { None };
+    match (original, after.cloned()) {
         (None, Some(after)) => object! { "update" => after },
         // The patch leads back from the new row to the old one.
         (Some(before), Some(after)) => {
             object! { "update" => surrealdb_diff(&after.clone().into(), &before.into()), "current" => after }
         }
-        (None, None) => object! { "delete" => object! { "id" => event.id.clone() } },
-        (Some(before), None) => object! { "delete" => object! { "id" => event.id.clone(), "original" => before } },
+        (None, None) => object! { "delete" => object! { "id" => id.clone() } },
+        (Some(before), None) => object! { "delete" => object! { "id" => id.clone(), "original" => before } },
     }
 }
 
@@ -134,20 +218,22 @@ fn stamped(finished: &FinishedTransaction, all: &BTreeMap<Space, Additions>, tip
     let mut changes = finished.changes.clone();
     let writes = &mut changes.writes;
 
-    let key = layout::index_prefix(Space::CHANGEFEED_CLOCK, 0);
-    reads.add_key(&key);
-    let before = tip.get(&key)?;
-    let last = before.as_deref().map_or(0, layout::number);
-    let versionstamp = versionstamp_at(clock::now()).max(last + 1);
-    let after = Some(versionstamp.to_be_bytes().to_vec());
-    writes.push(Write { key, before, after });
+    let versionstamp = if let Some(taken) = taken_versionstamp(finished) {
+        taken
+    } else {
+        let key = clock_key();
+        reads.add_key(&key);
+        let before = tip.get(&key)?;
+        let next = versionstamp_after(before.as_deref());
+        let after = Some(next.to_be_bytes().to_vec());
+        writes.push(Write { key, before, after });
+        next
+    };
 
     for (space, additions) in all {
         for (number, change) in (0u32..).zip(&additions.changes) {
-            let mut key = commit_key(*space, versionstamp);
-            key.extend(number.to_be_bytes());
             writes.push(Write {
-                key,
+                key: change_key(*space, versionstamp, number),
                 before: None,
                 after: Some(change.clone()),
             });

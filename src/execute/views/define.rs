@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::propagate::Rebuild;
-use super::update::OnFailure;
-use super::{Maintenance, listed};
+use super::{Maintenance, Writer, listed};
 use crate::catalog::{Address, Catalog, Class, Entry, Place, Space, Table, ViewSources};
 use crate::error::{Result, bail};
 use crate::execute::Runner;
@@ -95,7 +94,7 @@ impl Runner<'_> {
             }
         }
         let limits = (self.settings, scope.budget());
-        Maintenance::run(transaction, place, limits, OnFailure::Fail, |views| {
+        Maintenance::run(transaction, place, limits, Writer::Statement, |views| {
             views.redefined(address, old)?;
             views.propagate(Vec::new()).map(drop)
         })
@@ -108,19 +107,13 @@ impl Maintenance<'_> {
         let catalog = self.transaction.catalog();
         let new = catalog.at(address);
         let state = |entry: Option<&Entry>| entry.and_then(Entry::as_table).and_then(|table| table.view_state);
-        let is_table = address.class == Class::Table;
-        let reads_differently = !reads_alike(old, new);
-        for (at, listed) in self.views.iter().enumerate() {
-            if is_table && listed.view == address.name {
-                if state(new) != state(old) {
-                    self.progress.borrow_mut().ask_for(at, Rebuild::Fill);
-                }
-            } else if reads_differently {
-                let is_source = is_table && listed.sources.contains(&address.name);
-                if is_source || self.state_of(&listed.view)?.has_read(address)? {
-                    self.progress.borrow_mut().ask_for(at, Rebuild::Refresh);
-                }
-            }
+        if state(new) != state(old)
+            && let Some(at) = self.views.iter().position(|listed| listed.view == address.name)
+        {
+            self.progress.borrow_mut().ask_for(at, Rebuild::Fill);
+        }
+        if !reads_alike(old, new) {
+            self.refresh_readers_of(address)?;
         }
         Ok(())
     }

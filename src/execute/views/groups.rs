@@ -8,7 +8,7 @@ use crate::object;
 use crate::plan::group::{Aggregate, Grouping, may_be_extreme, sum_or_mean};
 use crate::query::functions::Sum;
 use crate::store::{Key, KeyRange};
-use crate::value::{Object, Value};
+use crate::value::{Value, cbor};
 
 /// Up to here, every integer is also a float.
 const EXACT_IN_A_FLOAT: u64 = 1 << 53;
@@ -110,10 +110,10 @@ impl Group {
                     *lasting = better(*aggregate, lasting, input);
                 }
                 Accumulator::Extreme { removable, .. } => {
-                    values.count(values.key_of_identical(input), input, times)?;
+                    let left = values.count(values.key_of_identical(input), input, times)?;
                     if step == Step::Add {
                         *removable = better(*aggregate, removable, input);
-                    } else if removable == input {
+                    } else if left == 0 && removable == input {
                         *removable = values.next_best(*aggregate, input)?;
                     }
                 }
@@ -208,12 +208,10 @@ impl Occurrences<'_> {
         } else {
             range.end = equals.end;
         }
-        let best: Option<Object> = self
-            .state
-            .scan(&range, aggregate == Aggregate::Max)
-            .next()
-            .transpose()?;
-        Ok(best.map(|entry| entry.field("value").clone()).unwrap_or_default())
+        match self.state.transaction.first(&range, aggregate == Aggregate::Max)? {
+            Some((_, entry)) => Ok(cbor::load(&entry)?.field("value").clone()),
+            None => Ok(Value::None),
+        }
     }
 }
 

@@ -12,6 +12,7 @@
 //! | `groups` | One group's aggregates |
 //! | `reads` | Who has read what |
 //! | `update` | Takes one view through some changes |
+//! | `rebuild` | Works a view out afresh on disk, when PostgreSQL has changed too much for memory |
 //! | `propagate` | Takes changes through all views, in the right order |
 //! | `define` | What a change to a definition does to views |
 
@@ -19,16 +20,16 @@ mod define;
 mod groups;
 mod propagate;
 mod reads;
+mod rebuild;
 mod state;
 mod update;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
 use propagate::Progress;
 use state::{State, damaged};
-use update::OnFailure;
 
 use super::{Caller, Runner, Settings};
 use crate::budget::Budget;
@@ -36,8 +37,12 @@ use crate::catalog::{Address, Class, Entry, Identity, Place, Space, Table, ViewS
 use crate::error::{Error, Result, bail};
 use crate::query::Scope;
 use crate::query::syntax::Role;
-use crate::store::{Rows, Transaction};
+use crate::store::{Key, Rows, Transaction};
 use crate::value::{Object, RecordId, Text};
+
+const MAX_BATCH: usize = 1 << 20;
+/// About what a row takes in memory, besides its values.
+const ROW_WEIGHT: usize = 256;
 
 #[derive(Clone)]
 pub struct RowChange {
@@ -60,16 +65,28 @@ impl RowChange {
     }
 }
 
+/// Loads a transaction's staged writes into the store. `None` deletes a key.
+pub type Spill<'a> = &'a dyn Fn(Vec<(Key, Option<Vec<u8>>)>) -> Result<()>;
+
+/// Whose changes the views are following.
+#[derive(Clone, Copy)]
+enum Writer<'a> {
+    /// It fails if a view's query does, or if the work passes a limit.
+    Statement,
+    /// PostgreSQL has committed, so nothing can be refused. A row that fails is left out, and large work is spilled.
+    Follower(Option<Spill<'a>>),
+}
+
 /// The work on the views of one database. It reads as the server itself, so a view is the same whoever writes.
 struct Maintenance<'a> {
     runner: &'a Runner<'a>,
     transaction: &'a Transaction,
     scope: Scope<'a>,
     views: &'a [ViewSources],
-    /// Where each of `views` has its rows.
-    spaces: Vec<Option<Space>>,
     progress: RefCell<Progress>,
-    on_failure: OnFailure,
+    writer: Writer<'a>,
+    /// The transaction's size when it was last spilled.
+    spilled_at: Cell<usize>,
 }
 
 impl Maintenance<'_> {
@@ -77,7 +94,7 @@ impl Maintenance<'_> {
         transaction: &Transaction,
         place: &Place,
         (settings, budget): (&Settings, &Budget),
-        on_failure: OnFailure,
+        writer: Writer,
         work: impl FnOnce(&Maintenance) -> Result<T>,
     ) -> Result<T> {
         let caller = Caller::new(Identity::system(place.clone(), Role::Viewer), place.clone());
@@ -92,10 +109,35 @@ impl Maintenance<'_> {
             // Like a rule, a view reads everything and writes nothing.
             scope: runner.scope(&no_vars).for_rule(),
             views: &views,
-            spaces: views.iter().map(space_of).collect(),
-            progress: Progress::new(views.len()).into(),
-            on_failure,
+            progress: Progress::new(views.iter().map(space_of)).into(),
+            writer,
+            spilled_at: transaction.bytes().into(),
         })
+    }
+
+    fn is_following(&self) -> bool {
+        matches!(self.writer, Writer::Follower(_))
+    }
+
+    /// The weight of the changes to one view that the follower may hold in memory, as for those to the mirrors.
+    fn max_weight(&self) -> usize {
+        self.runner.settings.transaction_size / 8
+    }
+
+    /// How much of a staged view is written at once.
+    fn batch(&self) -> usize {
+        self.max_weight().min(MAX_BATCH)
+    }
+
+    fn spill_if_full(&self) -> Result<()> {
+        let bytes = self.transaction.bytes();
+        if let Writer::Follower(Some(spill)) = self.writer
+            && bytes >= self.spilled_at.get() + self.batch()
+        {
+            self.spilled_at.set(bytes);
+            spill(self.transaction.take_staged())?;
+        }
+        Ok(())
     }
 
     fn state_of(&self, view: &str) -> Result<State<'_>> {
@@ -131,7 +173,7 @@ impl Runner<'_> {
         }
         let limits = (self.settings, scope.budget());
         let propagate = |views: &Maintenance| views.propagate(vec![change.clone()]);
-        Maintenance::run(transaction, self.place(), limits, OnFailure::Fail, propagate)
+        Maintenance::run(transaction, self.place(), limits, Writer::Statement, propagate)
             .map_err(|error| self.failure_of(format_args!("a view"), error))
     }
 
@@ -164,7 +206,7 @@ pub fn refuse_view(table: &Table) -> Result<()> {
 }
 
 /// Brings the views up to date with all that a transaction of the follower has done to the mirrors.
-pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings) -> Result<()> {
+pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings, spill: Option<Spill>) -> Result<()> {
     if listed(transaction, place).is_empty() {
         return Ok(());
     }
@@ -191,16 +233,27 @@ pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings) -> 
     redefined.retain(|address| address.place == *place);
     redefined.sort();
     redefined.dedup();
-    Maintenance::run(transaction, place, (settings, &budget), OnFailure::LeaveOut, |views| {
-        for address in &redefined {
-            views.redefined(address, transaction.base().definitions().at(address))?;
-        }
-        views.propagate(changes).map(drop)
-    })
+    Maintenance::run(
+        transaction,
+        place,
+        (settings, &budget),
+        Writer::Follower(spill),
+        |views| {
+            for address in &redefined {
+                views.redefined(address, transaction.base().definitions().at(address))?;
+            }
+            views.propagate(changes)?;
+            views.record_replaced_rows()
+        },
+    )
 }
 
 /// Empties the changefeed of each view that has read one of these tables, directly or through other views.
+/// What the transaction has done to their rows so far is not recorded either.
 pub fn forget_changes(transaction: &Transaction, place: &Place, tables: &[Text]) -> Result<()> {
+    if tables.is_empty() {
+        return Ok(());
+    }
     let catalog = transaction.catalog();
     let mut unreached: Vec<&Table> = catalog.tables(place).map(|table| &**table).collect();
     let mut reached = tables.to_vec();

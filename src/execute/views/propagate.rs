@@ -8,9 +8,10 @@ use std::collections::hash_map::Entry;
 
 use ahash::AHashMap;
 
+use super::rebuild::Rebuilt;
 use super::update::Update;
 use super::{Maintenance, RowChange, may_concern};
-use crate::catalog::Space;
+use crate::catalog::{Address, Class, Space};
 use crate::error::Result;
 use crate::execute::Dependency;
 
@@ -24,7 +25,9 @@ const MAX_WAITING: usize = 64;
 pub enum Rebuild {
     #[default]
     Nothing,
+    /// Its query is the same, but may now give other rows.
     Refresh,
+    /// It has a new query.
     Fill,
 }
 
@@ -34,12 +37,16 @@ pub struct Progress {
     changes: Vec<RowChange>,
     /// By each view's place in the list.
     turns: Vec<Turn>,
+    /// Rises whenever a view's rows change.
+    revision: usize,
     waves: usize,
     waiting: usize,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Turn {
+    /// Where the view has its rows.
+    space: Option<Space>,
     /// How many of the changes the view is past.
     seen: usize,
     /// The last wave in which it had its turn.
@@ -48,9 +55,13 @@ struct Turn {
 }
 
 impl Progress {
-    pub fn new(views: usize) -> Self {
+    pub fn new(spaces: impl Iterator<Item = Option<Space>>) -> Self {
+        let turn = |space| Turn {
+            space,
+            ..Turn::default()
+        };
         Self {
-            turns: vec![Turn::default(); views],
+            turns: spaces.map(turn).collect(),
             ..Self::default()
         }
     }
@@ -75,13 +86,28 @@ impl Maintenance<'_> {
         Ok(net_changes(self.progress.borrow_mut().changes.split_off(given)))
     }
 
+    /// Notes that each view that has looked up this definition must be evaluated afresh.
+    pub(super) fn refresh_readers_of(&self, address: &Address) -> Result<()> {
+        let is_table = address.class == Class::Table;
+        for (at, listed) in self.views.iter().enumerate() {
+            if is_table && listed.view == address.name {
+                continue;
+            }
+            let is_source = is_table && listed.sources.contains(&address.name);
+            if is_source || self.state_of(&listed.view)?.has_read(address)? {
+                self.progress.borrow_mut().ask_for(at, Rebuild::Refresh);
+            }
+        }
+        Ok(())
+    }
+
     /// Brings up to date the views that an evaluation has read. True if it must be run again, since rows have changed.
     pub(super) fn catch_up_with(&self, trace: &[Dependency]) -> Result<bool> {
-        let known = self.progress.borrow().changes.len();
+        let known = self.progress.borrow().revision;
         for view in self.views_in(trace) {
             self.take_turn(view)?;
         }
-        Ok(self.progress.borrow().changes.len() > known)
+        Ok(self.progress.borrow().revision > known)
     }
 
     /// Whether this evaluation is part of a circle of views that does not come to rest.
@@ -97,8 +123,9 @@ impl Maintenance<'_> {
     }
 
     fn views_where(&self, test: impl Fn(Space) -> bool) -> Vec<usize> {
-        (0..self.views.len())
-            .filter(|view| self.spaces[*view].is_some_and(&test))
+        let turns = &self.progress.borrow().turns;
+        (0..turns.len())
+            .filter(|view| turns[*view].space.is_some_and(&test))
             .collect()
     }
 
@@ -119,7 +146,9 @@ impl Maintenance<'_> {
             let name = &self.views[view].view;
             let changes = self.update(view);
             let changes = changes.map_err(|error| error.context(format_args!("View '{name}'")))?;
-            self.progress.borrow_mut().changes.extend(changes);
+            let progress = &mut *self.progress.borrow_mut();
+            progress.revision += changes.len();
+            progress.changes.extend(changes);
         }
         self.progress.borrow_mut().waiting -= 1;
         Ok(())
@@ -140,22 +169,44 @@ impl Maintenance<'_> {
 
     fn update(&self, view: usize) -> Result<Vec<RowChange>> {
         let listed = &self.views[view];
-        let mut update = Update::new(self, self.runner.table(&listed.view)?)?;
         let rebuild = std::mem::take(&mut self.progress.borrow_mut().turns[view].rebuild);
+        let mut changes = self.take_unseen(view);
+        if self.is_following() && (rebuild != Rebuild::Nothing || self.has_too_many_readers(listed, &changes)?) {
+            return self.update_afresh(view);
+        }
+        let mut update = Update::new(self, self.runner.table(&listed.view)?)?;
         match rebuild {
             Rebuild::Nothing => {}
             Rebuild::Refresh => update.refresh_all()?,
             Rebuild::Fill => update.fill()?,
         }
-        while let Some(change) = self.next_change(view) {
-            if listed.sources.contains(&change.table) {
-                update.source_changed(&change)?;
+        loop {
+            for change in changes.iter().filter(|change| listed.sources.contains(&change.table)) {
+                update.source_changed(change)?;
             }
             if listed.reads_others {
-                update.row_changed(&change)?;
+                update.rows_changed(&changes)?;
+            }
+            // The evaluations may have brought other views up to date.
+            changes = self.take_unseen(view);
+            if changes.is_empty() {
+                return update.finish();
             }
         }
-        update.finish()
+    }
+
+    fn update_afresh(&self, view: usize) -> Result<Vec<RowChange>> {
+        let name = &self.views[view].view;
+        match self.rebuild(name)? {
+            Rebuilt::Changed(changes) => Ok(changes),
+            Rebuilt::Replaced(space) => {
+                self.refresh_readers_of(&self.runner.place().address(Class::Table, name))?;
+                let progress = &mut *self.progress.borrow_mut();
+                progress.turns[view].space = Some(space);
+                progress.revision += 1;
+                Ok(Vec::new())
+            }
+        }
     }
 
     fn is_behind(&self, view: usize) -> bool {
@@ -165,15 +216,15 @@ impl Maintenance<'_> {
         turn.rebuild != Rebuild::Nothing || unseen.iter().any(|change| may_concern(&self.views[view], change))
     }
 
-    fn next_change(&self, view: usize) -> Option<RowChange> {
+    /// The changes that may concern a view, since it last asked.
+    fn take_unseen(&self, view: usize) -> Vec<RowChange> {
         let Progress { changes, turns, .. } = &mut *self.progress.borrow_mut();
-        while let Some(change) = changes.get(turns[view].seen) {
-            turns[view].seen += 1;
-            if may_concern(&self.views[view], change) {
-                return Some(change.clone());
-            }
-        }
-        None
+        let seen = std::mem::replace(&mut turns[view].seen, changes.len());
+        let unseen = changes[seen..].iter();
+        unseen
+            .filter(|change| may_concern(&self.views[view], change))
+            .cloned()
+            .collect()
     }
 }
 

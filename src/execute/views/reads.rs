@@ -96,8 +96,20 @@ impl State<'_> {
         Ok(new.into_iter().map(|key| Value::Bytes(key.into())).collect())
     }
 
-    /// Those whose reads may include this row, before or after its change.
-    pub fn readers_of(&self, change: &RowChange) -> Result<Vec<Reader>> {
+    /// Those whose reads may include one of these rows, before or after its change. A reader may come more than once.
+    pub fn readers_of(&self, changes: &[RowChange]) -> Result<impl Iterator<Item = Result<Reader>>> {
+        let mut prefixes = BTreeSet::new();
+        for change in changes.iter().filter(|change| !change.is_dropped) {
+            prefixes.extend(self.reader_prefixes(change)?);
+        }
+        let entries = prefixes
+            .into_iter()
+            .flat_map(|prefix| self.scan(&KeyRange::prefixed(prefix)));
+        Ok(entries.map(|stored| Ok(Reader::from_stored(&stored?))))
+    }
+
+    /// What the keys of a row's readers start with.
+    fn reader_prefixes(&self, change: &RowChange) -> Result<Vec<Key>> {
         let table = self.table_reads(change.space)?;
         if let (Some(before), Some(after)) = (&change.before, &change.after) {
             let is_same = |column: &Text| before.field(column).is_identical(after.field(column));
@@ -106,27 +118,21 @@ impl State<'_> {
             }
         }
         let space = Value::from(change.space.0);
-        let mut prefixes = BTreeSet::new();
+        let mut prefixes = Vec::new();
         for field in &table.fields {
             let name = Value::from(field.clone());
             for row in [&change.before, &change.after].into_iter().flatten() {
                 let value = row.field(field);
                 // A regular expression, or a value of one of PostgreSQL's types, may equal values with other keys.
                 let equals_others = matches!(value, Value::Regex(_)) || (field != "id" && value.has_type());
-                prefixes.insert(if field == WHOLE_TABLE || equals_others {
+                prefixes.push(if field == WHOLE_TABLE || equals_others {
                     self.key(Part::Readers, &[&space, &name])
                 } else {
                     self.key(Part::Readers, &[&space, &name, value])
                 });
             }
         }
-        let mut readers = Vec::new();
-        for prefix in prefixes {
-            for stored in self.scan(&KeyRange::prefixed(prefix), false) {
-                readers.push(Reader::from_stored(&stored?));
-            }
-        }
-        Ok(readers)
+        Ok(prefixes)
     }
 
     pub fn note_definition(&self, address: &Address) -> Result<()> {

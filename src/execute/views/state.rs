@@ -50,8 +50,8 @@ impl State<'_> {
         self.transaction.put(key, before, after)
     }
 
-    pub fn scan(&self, range: &KeyRange, reverse: bool) -> impl Iterator<Item = Result<Object>> + use<'_> {
-        let entries = self.transaction.scan(range, reverse);
+    pub fn scan(&self, range: &KeyRange) -> impl Iterator<Item = Result<Object>> + use<'_> {
+        let entries = self.transaction.scan(range, false);
         entries.map(|entry| cbor::load(&entry?.1))
     }
 }

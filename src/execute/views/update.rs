@@ -1,15 +1,17 @@
 //! Takes one view through some changes. Its rows are written at the end, so a group that many of them touch is written once.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::groups::{Group, Step};
 use super::reads::Reader;
 use super::state::{Part, State, damaged, encoded};
-use super::{Maintenance, RowChange};
-use crate::catalog::Table;
+use super::{Maintenance, ROW_WEIGHT, RowChange};
+use crate::catalog::{Space, Table};
 use crate::error::{Cause, Error, Result, bail};
+use crate::execute::index::EntryChange;
 use crate::execute::{Dependency, Trace, counts, index};
 use crate::object;
 use crate::plan::Selection;
@@ -21,14 +23,6 @@ use crate::query::projection::render;
 use crate::query::syntax::{Expr, Select};
 use crate::store::{KeyRange, Rows};
 use crate::value::{Object, RecordId, Text, Value, cbor};
-
-/// What to do if the query fails on a row or a group.
-#[derive(Clone, Copy, PartialEq)]
-pub enum OnFailure {
-    Fail,
-    /// For a change that PostgreSQL has committed, which cannot be refused.
-    LeaveOut,
-}
 
 pub struct Update<'a> {
     work: &'a Maintenance<'a>,
@@ -42,6 +36,10 @@ pub struct Update<'a> {
     results: BTreeMap<Value, BTreeMap<Text, Option<Value>>>,
     /// The rows to write, by their record keys. `None` deletes.
     rows: BTreeMap<Value, Option<Value>>,
+    /// About how much memory the work since the last write takes.
+    weight: usize,
+    /// If `view` is a staged twin of the view: where the view itself has its rows.
+    twin_of: Option<Space>,
 }
 
 impl<'a> Update<'a> {
@@ -59,7 +57,16 @@ impl<'a> Update<'a> {
             groups: BTreeMap::new(),
             results: BTreeMap::new(),
             rows: BTreeMap::new(),
+            weight: 0,
+            twin_of: None,
         })
+    }
+
+    /// For a twin of a view in staged spaces. Nobody reads it, so it is written a batch at a time.
+    pub fn of_twin(work: &'a Maintenance<'a>, twin: Arc<Table>, view: &Table) -> Result<Self> {
+        let mut update = Self::new(work, twin)?;
+        update.twin_of = Some(view.space);
+        Ok(update)
     }
 
     pub fn source_changed(&mut self, change: &RowChange) -> Result<()> {
@@ -73,14 +80,9 @@ impl<'a> Update<'a> {
         }
     }
 
-    /// Evaluates again whatever has read this row through a link or a subquery.
-    pub fn row_changed(&mut self, change: &RowChange) -> Result<()> {
-        if change.is_dropped {
-            return Ok(());
-        }
-        let mut readers = self.state.readers_of(change)?;
-        readers.sort();
-        readers.dedup();
+    /// Evaluates again whatever has read these rows through a link or a subquery, once however many it has read.
+    pub fn rows_changed(&mut self, changes: &[RowChange]) -> Result<()> {
+        let readers: BTreeSet<Reader> = self.state.readers_of(changes)?.collect::<Result<_>>()?;
         for reader in readers {
             match reader {
                 Reader::Member(source, Value::Record(id, _)) => {
@@ -108,9 +110,9 @@ impl<'a> Update<'a> {
         let state = self.state;
         for name in self.select.clone().tables() {
             let source = self.work.runner.table(name)?;
-            // A mirror that is copied afresh loses rows with no change for each.
+            // A table that gets a new space loses rows with no change for each.
             let members = KeyRange::prefixed(state.key(Part::Members, &[&name.clone().into()]));
-            for member in state.scan(&members, false) {
+            for member in state.scan(&members) {
                 let id = member?.id().cloned().ok_or_else(damaged)?;
                 if state.transaction.row(source.space, &id)?.is_none() {
                     self.refresh(&source, &id, None)?;
@@ -118,8 +120,17 @@ impl<'a> Update<'a> {
             }
             self.each_row(&source, |update, id, row| update.refresh(&source, id, Some(row)))?;
         }
-        for group in state.scan(&KeyRange::prefixed(state.key(Part::Groups, &[])), false) {
+        for group in state.scan(&KeyRange::prefixed(state.key(Part::Groups, &[]))) {
             self.group(group?.field("key"))?;
+            self.write_if_full()?;
+        }
+        Ok(())
+    }
+
+    fn write_if_full(&mut self) -> Result<()> {
+        if self.twin_of.is_some() && self.weight >= self.work.batch() {
+            self.finish()?;
+            self.work.spill_if_full()?;
         }
         Ok(())
     }
@@ -157,8 +168,10 @@ impl<'a> Update<'a> {
         let reader = Reader::Member(source.name().clone(), id.clone().into());
         let reads = self.state.file_reads(&reader, old.field("reads"), &trace)?;
 
+        self.weight += ROW_WEIGHT + old.weight() + reads.weight() + new.as_ref().map_or(0, Value::weight);
+
         let before = old.get("contribution");
-        // A row of a view without groups is its own record of what it was.
+        // Without groups, the view's row is the contribution, so the member only notes that there is one.
         let after = new
             .clone()
             .map(|new| if self.grouping.is_some() { new } else { true.into() });
@@ -179,7 +192,9 @@ impl<'a> Update<'a> {
         if !reads.elements().is_empty() {
             member.insert("reads", reads);
         }
-        self.state.set(key, (member.len() > 1).then_some(&member))
+        // A row that neither contributes nor reads needs no member.
+        self.state.set(key, (member.len() > 1).then_some(&member))?;
+        self.write_if_full()
     }
 
     /// A row's group key and its inputs to the aggregates or, with no groups, its result. `None` if it is not in the view.
@@ -206,10 +221,13 @@ impl<'a> Update<'a> {
     /// Runs a part of the query, and gives what it read. The result is `None` if it failed and is left out.
     fn evaluate<T>(&self, work: impl Fn() -> Result<T>) -> Result<(Option<T>, Trace)> {
         let runner = self.work.runner;
-        let timed = || match self.work.on_failure {
-            OnFailure::Fail => work(),
-            // The time limit is then for each row, since the follower cannot split its commit.
-            OnFailure::LeaveOut => self.work.scope.budget().within(runner.settings.query_timeout, &work),
+        let timed = || {
+            if self.work.is_following() {
+                // The time limit is then for each row, since the follower cannot split its commit.
+                self.work.scope.budget().within(runner.settings.query_timeout, &work)
+            } else {
+                work()
+            }
         };
         let (result, trace) = loop {
             let ((result, trace), definitions) = runner.noting_definitions(|| runner.traced(timed));
@@ -220,7 +238,8 @@ impl<'a> Update<'a> {
                 break (result, trace);
             }
         };
-        let is_own = |read: &Dependency| matches!(read, Dependency::Rows { space, .. } if *space == self.view.space);
+        let own_space = self.twin_of.unwrap_or(self.view.space);
+        let is_own = |read: &Dependency| matches!(read, Dependency::Rows { space, .. } if *space == own_space);
         if trace.iter().any(is_own) || self.work.is_circling(&trace) {
             let cycle = Err(Error::invalid("It reads its own rows: views cannot form a cycle"));
             return Ok((self.unless_left_out(cycle)?, Trace::new()));
@@ -238,7 +257,7 @@ impl<'a> Update<'a> {
                 )
         };
         match result {
-            Err(error) if self.work.on_failure == OnFailure::LeaveOut && is_of_row(&error) => {
+            Err(error) if self.work.is_following() && is_of_row(&error) => {
                 // The message may quote the row, which the log must not hold.
                 tracing::warn!(view = %self.view.name(), "left a row out of a view, since its query fails on it");
                 Ok(None)
@@ -298,12 +317,16 @@ impl<'a> Update<'a> {
         let grouping = self.grouping.as_ref().ok_or_else(damaged)?;
         Ok(match self.groups.entry(key.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Group::load(self.state, grouping, key)?),
+            Entry::Vacant(entry) => {
+                self.weight += ROW_WEIGHT + key.weight();
+                entry.insert(Group::load(self.state, grouping, key)?)
+            }
         })
     }
 
     /// Writes the groups and rows, and gives the changes to the latter.
-    pub fn finish(mut self) -> Result<Vec<RowChange>> {
+    pub fn finish(&mut self) -> Result<Vec<RowChange>> {
+        self.weight = 0;
         for mut group in std::mem::take(&mut self.groups).into_values() {
             let (row, trace) = match &self.grouping {
                 Some(grouping) if group.rows > 0 => self.evaluate(|| self.group_row(grouping, &group))?,
@@ -325,7 +348,7 @@ impl<'a> Update<'a> {
             changes.push(self.row_change(key, row)?);
         }
         changes.retain(RowChange::differs);
-        self.write(&changes)?;
+        self.work.write_rows(&self.view, &changes)?;
         Ok(changes)
     }
 
@@ -368,28 +391,6 @@ impl<'a> Update<'a> {
         })
     }
 
-    fn write(&self, changes: &[RowChange]) -> Result<()> {
-        let transaction = self.work.transaction;
-        let mut view = self.view.clone();
-        if self.work.on_failure == OnFailure::LeaveOut {
-            // As on a mirror, UNIQUE cannot refuse what PostgreSQL has accepted.
-            for index in &mut Arc::make_mut(&mut view).indexes {
-                index.definition.unique = false;
-            }
-        }
-        // One row may take the unique value that another gives up.
-        for index in view.indexes.iter().filter(|index| index.definition.unique) {
-            for RowChange { id, before, after, .. } in changes {
-                index::release(transaction, index, id, before.as_ref(), after.as_ref())?;
-            }
-        }
-        for RowChange { id, before, after, .. } in changes {
-            counts::update(transaction, &view, before.as_ref(), after.as_ref())?;
-            index::put_row(transaction, &view, id, before.clone(), after.clone())?;
-        }
-        Ok(())
-    }
-
     /// The row as it is stored. Fails if it is too large, or if an index cannot hold it.
     fn fit(&self, id: &RecordId, row: Object) -> Result<Object> {
         let row = Value::from(row.to_local());
@@ -400,6 +401,35 @@ impl<'a> Update<'a> {
             index::entries(index, id, &row)?;
         }
         Ok(row)
+    }
+}
+
+impl Maintenance<'_> {
+    /// Writes rows of a view, with their index entries. Each must differ from what it was.
+    pub(super) fn write_rows(&self, view: &Table, changes: &[RowChange]) -> Result<()> {
+        let transaction = self.transaction;
+        for index in &view.indexes {
+            let mut index = Cow::Borrowed(index);
+            if self.is_following() && index.definition.unique {
+                // As on a mirror, UNIQUE cannot refuse what PostgreSQL has accepted.
+                index.to_mut().definition.unique = false;
+            }
+            // All are removed first, since one row may take the unique value that another gives up.
+            let mut entry_changes = Vec::new();
+            for RowChange { id, before, after, .. } in changes {
+                let entry_change = EntryChange::new(&index, id, before.as_ref(), after.as_ref())?;
+                entry_change.remove_old(transaction)?;
+                entry_changes.push(entry_change);
+            }
+            for entry_change in entry_changes {
+                entry_change.add_new(transaction)?;
+            }
+        }
+        for RowChange { id, before, after, .. } in changes {
+            counts::update(transaction, view, before.as_ref(), after.as_ref())?;
+            transaction.put_row(view.space, id.clone(), before.clone(), after.clone())?;
+        }
+        Ok(())
     }
 }
 

@@ -1,17 +1,19 @@
 //! Turns what has been received into commits, copying the outdated tables first.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use super::buffer::MISMATCH;
 use super::feedback::with_keepalives;
 use super::state::Session;
 use crate::error::{Cause, Error, Result};
-use crate::execute::views;
+use crate::execute::views::{self, Spill};
 use crate::follow::copy::Snapshot;
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{backfill, claim, pg_catalog, slot, stage};
+use crate::follow::{backfill, claim, pg_catalog, purge, slot, stage};
 use crate::postgres::Mode;
 use crate::store::{SourceCommit, Transaction};
+use crate::value::Text;
 
 impl Session<'_> {
     /// Between transactions: copies what is outdated and, once every table stands at the same position, commits.
@@ -101,16 +103,24 @@ impl Session<'_> {
             sequence: self.received.0,
             suspect: self.mapper.suspect || self.staging_tables().any(|staged| staged.suspect),
         };
+        if !revoked.is_empty() {
+            purge::announce(context.store())?;
+        }
+        let has_spilled = Cell::new(false);
+        let spill = |writes| {
+            has_spilled.set(true);
+            stage::spill(context.store(), writes)
+        };
         let mut mismatched = None;
         let work = |transaction: &Transaction| {
-            mismatched = self.write(transaction)?;
+            mismatched = self.write(transaction, &revoked, &spill)?;
             match mismatched {
                 // Any error rolls the transaction back.
                 Some(_) => Err(Error::invalid("A table is outdated")),
                 None => Ok(()),
             }
         };
-        let (written, _) = context
+        let (written, versionstamp) = context
             .executor
             .transact_unsynced(has_rows.then_some(source), work)
             .await?;
@@ -132,10 +142,11 @@ impl Session<'_> {
             sync.weight = 0;
         }
         if !revoked.is_empty() {
-            // In a commit of its own, since the changes of the last one tell what the rows held before.
-            let forget = |transaction: &Transaction| views::forget_changes(transaction, &context.place, &revoked);
-            context.executor.transact(forget).await?;
-            context.store().forget_history()?;
+            context.store().wait_durable(versionstamp).await?;
+            purge::finish(context.store())?;
+        }
+        if has_spilled.get() {
+            stage::drop_unused(context.store())?;
         }
         Ok(true)
     }
@@ -181,7 +192,7 @@ impl Session<'_> {
     }
 
     /// Stops at the first table that cannot be written, and gives its place in `tables`.
-    fn write(&self, transaction: &Transaction) -> Result<Option<usize>> {
+    fn write(&self, transaction: &Transaction, revoked: &[Text], spill: Spill) -> Result<Option<usize>> {
         let place = &self.context.place;
         for (at, sync) in self.tables.iter().enumerate() {
             if let Some(staged) = sync.staged()
@@ -200,7 +211,8 @@ impl Session<'_> {
                 return Ok(Some(*at));
             }
         }
-        views::follow(transaction, place, &self.context.executor.settings)?;
+        views::follow(transaction, place, &self.context.executor.settings, Some(spill))?;
+        views::forget_changes(transaction, place, revoked)?;
         if self.gate.closed_until.is_some() {
             // We do not know which policies the states within this commit were under.
             transaction.keep_net_changes();

@@ -14,7 +14,7 @@ use crate::follow::pg_catalog::{self, PgCatalog};
 use crate::follow::slot::{self, Checkpoint, Replay};
 use crate::follow::survey::Survey;
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{check, claim, mirror, stage};
+use crate::follow::{check, claim, mirror, purge, stage};
 use crate::postgres::{Connection, Lsn, Mode, identifier};
 use crate::store::Rows;
 
@@ -23,6 +23,7 @@ impl<'a> Session<'a> {
         let settings = &context.settings;
         let store = context.store();
         stage::drop_unused(store)?;
+        purge::finish(store)?;
 
         let survey = wait_for_survey(context).await?;
         let mut stream = pg_catalog::connect(settings, Mode::Replication).await?;

@@ -234,7 +234,7 @@ impl Dispatch<'_> {
                     // Its members may no longer see the same.
                     Verdict::Rejoin
                 }
-                Some(table) if table.mirror.is_some() => Verdict::End(
+                Some(table) if table.is_replaceable() => Verdict::End(
                     Reason::Truncated,
                     format!(
                         "Table '{}' was truncated or copied afresh. Read it again, or use SYNC",

@@ -100,6 +100,35 @@ async fn a_revoked_column_leaves_the_rows_and_their_history() {
     unready(&sidecar.daemon, r#"GRANT SELECT ("id") ON"#).await;
 }
 
+#[tokio::test]
+async fn a_crash_just_after_a_revocation_keeps_none_of_the_columns_history() {
+    let database = ungranted();
+    let config = database.section(&["t"]);
+    obey_check(&database, &config);
+    let mut sidecar = Sidecar::start(&config).await;
+    let view = "DEFINE TABLE v AS SELECT * FROM t CHANGEFEED 1h INCLUDE ORIGINAL";
+    sidecar.root.run(view).await;
+    sidecar.root.run("LIVE CHANGES FOR DATABASE").await;
+    database.run("UPDATE t SET name = 'Ann'");
+    let cursor = sidecar.root.settle().await[0]["cursor"].clone();
+    database.run("UPDATE t SET name = 'Bob'");
+    sidecar.read("1").await;
+
+    assert!(sidecar.daemon.restart_to_die_at("purge:1").await);
+    database.run(&format!("REVOKE SELECT (name) ON t FROM {}", database.name));
+    sidecar.daemon.died_at_failpoint().await;
+    sidecar.restart().await;
+    let read = "[(SELECT * FROM v), (SELECT * FROM t)]";
+    assert_eq!(sidecar.read(read).await, json!([[{ "id": "v:1" }], [{ "id": "t:1" }]]));
+    assert_eq!(sidecar.read("SHOW CHANGES FOR TABLE v SINCE 0").await, json!([]));
+    let replay = json!(["LIVE CHANGES FOR DATABASE SINCE $cursor", { "cursor": cursor }]);
+    eventually("the old events are gone", async || {
+        let reply = caught_up(&sidecar.daemon).await.call("query", replay.clone()).await;
+        reply.to_string().contains("TRUNCATED")
+    })
+    .await;
+}
+
 #[test]
 fn check_prints_the_grant_that_rds_needs() {
     let database = Cluster::start().database("CREATE TABLE t (id int PRIMARY KEY); CREATE ROLE rds_replication");

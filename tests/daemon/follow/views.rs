@@ -1,10 +1,13 @@
 //! Named views of mirrors.
 
-use serde_json::json;
+use std::collections::BTreeMap;
 
-use super::{Database, Sidecar};
+use serde_json::{Value, json};
+
+use super::{Database, Sidecar, caught_up};
 use crate::cli_support::folder;
-use crate::support::eventually;
+use crate::support::replica::{Held, Replica};
+use crate::support::{Client, eventually};
 
 #[tokio::test]
 async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
@@ -60,6 +63,111 @@ async fn a_view_follows_its_mirror_through_changes_copies_and_restarts() {
         let error = sidecar.root.error(definition).await;
         assert!(error.contains(problem), "{definition}: {error}");
     }
+}
+
+/// A sidecar that holds the changes to about 25 rows of a view in memory.
+async fn cramped(database: &Database, tables: &[&str]) -> Sidecar {
+    database.publish(tables);
+    let limits = "[limits]\nquery_timeout = '80s'\ntransaction_size = '96KiB'";
+    Sidecar::start(&format!("{}\n{limits}", database.section(tables))).await
+}
+
+/// Requires a view's changefeed to lead from no rows to those that the view has.
+async fn assert_changefeed_leads_to_rows(root: &mut Client, view: &str) {
+    let mut rows = BTreeMap::new();
+    let mut since = 0;
+    loop {
+        let next = root
+            .run(&format!("SHOW CHANGES FOR TABLE {view} SINCE {since} LIMIT 1"))
+            .await;
+        let Some(commit) = next.get(0) else { break };
+        since = commit["versionstamp"].as_u64().unwrap() + 1;
+        for change in commit["changes"].as_array().unwrap() {
+            if let Some(row) = change.get("update") {
+                let old = rows.insert(row["id"].to_string(), row.clone());
+                assert_ne!(old.as_ref(), Some(row), "it has not changed");
+            } else if let Some(row) = change.get("delete") {
+                rows.remove(&row["id"].to_string()).unwrap();
+            }
+        }
+    }
+    let selected = root.run(&format!("SELECT * FROM {view}")).await;
+    let by_id = |row: &Value| (row["id"].to_string(), row.clone());
+    assert_eq!(rows, selected.as_array().unwrap().iter().map(by_id).collect());
+}
+
+#[tokio::test]
+async fn views_that_outgrow_memory_are_worked_out_on_disk_and_arrive_with_their_mirror() {
+    let database = Database::new(
+        "CREATE TABLE shops (id int PRIMARY KEY, city text); INSERT INTO shops VALUES (1, 'Oslo');
+        CREATE TABLE sales (id int PRIMARY KEY, shop int REFERENCES shops, n int)",
+    );
+    let mut sidecar = cramped(&database, &["shops", "sales"]).await;
+    for definition in [
+        "DEFINE TABLE placed AS SELECT shop.city AS city, n FROM sales CHANGEFEED 1h",
+        "DEFINE INDEX by_n ON placed FIELDS n; DEFINE INDEX all ON placed COUNT",
+        "DEFINE TABLE spans AS SELECT city, n % 2 AS odd, count() AS rows, math::min(n) AS least, math::max(n) AS most
+            FROM placed GROUP BY city, odd CHANGEFEED 1h",
+    ] {
+        sidecar.read(definition).await;
+    }
+    let mut subscriber = caught_up(&sidecar.daemon).await;
+    let mut replica = Replica::default();
+    for query in ["* FROM placed ORDER BY n DESC LIMIT 3", "* FROM spans"] {
+        replica.subscribe(&mut subscriber, Held::new(query)).await;
+    }
+    let mut feed = caught_up(&sidecar.daemon).await;
+    feed.run("LIVE CHANGES FOR TABLE placed, spans").await;
+
+    for (change, is_replaced) in [
+        ("INSERT INTO sales SELECT n, 1, n FROM generate_series(1, 110) n", true),
+        ("UPDATE shops SET city = 'Rome'", true),
+        ("DELETE FROM sales WHERE n IN (1, 110)", false),
+        (
+            "ALTER TABLE sales ALTER n TYPE bigint USING CASE n WHEN 2 THEN 200 ELSE n END",
+            false,
+        ),
+        ("DELETE FROM sales WHERE n NOT BETWEEN 50 AND 52", true),
+        ("TRUNCATE sales", false),
+    ] {
+        database.run(change);
+        let counts = "[count(SELECT id FROM placed WHERE n > 0), (SELECT count() FROM placed GROUP ALL)[0].count]";
+        let counts = sidecar.read(counts).await;
+        let rows: u64 = database.run("SELECT count(*) FROM sales").trim().parse().unwrap();
+        assert_eq!(counts, json!([rows, rows]), "{change}");
+        assert_eq!(sidecar.root.assert_views_equal_their_queries().await, 2, "{change}");
+        replica.verify(&mut subscriber).await;
+
+        let frames = feed.settle().await;
+        let resets = frames.iter().filter(|frame| frame["action"] == "RESET");
+        let reset: Vec<&Value> = resets.map(|frame| &frame["table"]).collect();
+        let expected = if is_replaced { json!(["placed"]) } else { json!([]) };
+        assert_eq!(json!(reset), expected, "{change}");
+        if rows == 108 {
+            assert_changefeed_leads_to_rows(&mut sidecar.root, "placed").await;
+        }
+    }
+    sidecar.restart().await;
+    for view in ["placed", "spans"] {
+        assert_changefeed_leads_to_rows(&mut sidecar.root, view).await;
+    }
+}
+
+#[tokio::test]
+async fn a_view_keeps_its_dropped_rows_when_a_mirror_that_it_reads_is_copied() {
+    let database =
+        Database::new("CREATE TABLE shops (id int PRIMARY KEY, city text); INSERT INTO shops VALUES (1, 'Oslo')");
+    let mut sidecar = Sidecar::of(&database, &["shops"]).await;
+    sidecar
+        .read(
+            "DEFINE TABLE visit DROP;
+            DEFINE TABLE visits AS SELECT shop.city AS city, count() AS rows FROM visit GROUP BY city;
+            CREATE visit SET shop = shops:1",
+        )
+        .await;
+    database.run("TRUNCATE shops; INSERT INTO shops VALUES (1, 'Oslo')");
+    let read = "CREATE visit SET shop = shops:1; SELECT city, rows FROM visits";
+    assert_eq!(sidecar.read(read).await, json!([{ "city": "Oslo", "rows": 2 }]));
 }
 
 #[tokio::test]

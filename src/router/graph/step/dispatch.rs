@@ -34,10 +34,10 @@ impl Step<'_> {
                 continue;
             };
             let (call, place) = (&node.bound.call, &node.bound.viewer.caller.place);
-            // A mirror gets a new space when it is copied afresh.
+            // A mirror gets a new space when it is copied afresh, and so may its views.
             let is_there = |name| {
                 let table = self.slice.to.view.definitions().table(place, name);
-                table.is_some_and(|table| Some(table.space) == node.space() || table.mirror.is_some())
+                table.is_some_and(|table| Some(table.space) == node.space() || table.is_replaceable())
             };
             let verdict = match call.select() {
                 Some(call) if !is_there(&call.table) => Verdict::of(&Error::not_found("Table", &call.table)),
