@@ -15,6 +15,7 @@ pub mod config;
 pub mod error;
 pub mod execute;
 mod failpoint;
+mod few;
 pub mod follow;
 pub mod health;
 pub mod log;

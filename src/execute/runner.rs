@@ -52,6 +52,8 @@ pub struct Runner<'a> {
     /// Set while reads are being traced.
     trace: RefCell<Option<Trace>>,
     subqueries: Option<&'a dyn Subqueries>,
+    /// The id that the next subquery was kept under when the same evaluation last ran. It spares the search.
+    pub next_subquery: Cell<Option<u64>>,
     search: RefCell<Option<Search>>,
     /// Set if the caller stands for all users who give these answers, so that nothing may ask who they are.
     pub(super) answers: Option<&'a [AnsweredRule]>,
@@ -97,6 +99,7 @@ impl<'a> Runner<'a> {
             on_error: OnError::Fail,
             trace: RefCell::default(),
             subqueries: None,
+            next_subquery: Cell::new(None),
             search: RefCell::default(),
             answers: None,
             may_read_ahead: true,
@@ -309,10 +312,7 @@ impl<'a> Runner<'a> {
             .search
             .borrow_mut()
             .take_if(|search| Arc::ptr_eq(&search.list, select));
-        if let Some(subqueries) = self.subqueries
-            && self.is_tracing()
-            && let Some((id, result)) = subqueries.result(select, output, scope)?
-        {
+        if let Some((id, result)) = self.kept_result(select, output, scope)? {
             self.depend_on(|| Dependency::Subquery {
                 id,
                 searched_for: search.map(|search| search.value),
@@ -322,6 +322,18 @@ impl<'a> Runner<'a> {
         self.timed(select.timeout.as_ref(), scope, || {
             self.run_select(select, output, scope)
         })
+    }
+
+    fn kept_result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>> {
+        let Some(subqueries) = self.kept_subqueries() else {
+            return Ok(None);
+        };
+        if let Some(id) = self.next_subquery.take()
+            && let Some(result) = subqueries.result_by_id(id, select, output)
+        {
+            return Ok(Some((id, result)));
+        }
+        subqueries.result(select, output, scope)
     }
 
     /// Where the results of subqueries are kept. Only a traced read may use them, since it learns of their changes.

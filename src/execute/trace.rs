@@ -49,7 +49,9 @@ impl Dependency {
 pub trait Subqueries {
     /// The id and the result of a subquery in this scope, or `None` if it has to be run.
     fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>>;
-    /// The same for a block of SQL.
+    /// The present result for an id that `result` has given, if it is still kept, and is of this subquery.
+    fn result_by_id(&self, id: u64, select: &Select, output: Output) -> Option<Value>;
+    /// The id and the rows of a block of SQL, likewise.
     fn rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>>;
     /// The present rows for an id that `rows` has given, if they are still kept.
     fn rows_by_id(&self, id: u64) -> Option<Arc<RowSet>>;

@@ -20,6 +20,22 @@ pub struct SubqueryField {
     pub place: usize,
     /// In the result.
     pub name: Text,
+    /// It has no block, filter, closure or function that could meet one SELECT with several inputs.
+    pub meets_each_select_once: bool,
+}
+
+fn may_repeat(expr: &Expr) -> bool {
+    let filters = |path: &[Part]| {
+        path.iter()
+            .any(|part| !matches!(part, Part::Field(_) | Part::Index(Expr::Value(_))))
+    };
+    match expr {
+        Expr::Path(path) | Expr::Access(_, path) => filters(path),
+        _ => matches!(
+            expr,
+            Expr::Block(_) | Expr::For(..) | Expr::Closure(_) | Expr::Custom(..)
+        ),
+    }
 }
 
 impl SubqueryFields {
@@ -52,6 +68,7 @@ impl SubqueryFields {
                 separate.push(SubqueryField {
                     place,
                     name: name.clone(),
+                    meets_each_select_once: !field.expr.contains(may_repeat),
                 });
                 read.add(&field.expr);
             }

@@ -11,6 +11,7 @@ use crate::value::{Value, cbor};
 pub struct Notice {
     /// Fewer than 20, with names that need no escaping.
     fields: Vec<(&'static str, Value)>,
+    field_count: usize,
     bodies: [OnceLock<Vec<u8>>; 2],
 }
 
@@ -19,15 +20,29 @@ const ENVELOPE: usize = 160;
 
 impl Notice {
     pub fn new(action: Action, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+        let fields: Vec<_> = [("action", action.into())].into_iter().chain(fields).collect();
         Self {
-            fields: [("action", action.into())].into_iter().chain(fields).collect(),
+            field_count: fields.len(),
+            fields,
             bodies: Default::default(),
         }
+    }
+
+    /// Encodes it and frees its values, so that the next notice can use their memory. It must then be sent in no
+    /// other format.
+    pub fn keep_only(&mut self, format: Format) {
+        self.body(format);
+        self.fields = Vec::new();
     }
 
     /// The fields, with no brackets around them.
     fn body(&self, format: Format) -> &[u8] {
         self.bodies[format as usize].get_or_init(|| {
+            debug_assert_eq!(
+                self.fields.len(),
+                self.field_count,
+                "it was kept only in another format"
+            );
             let mut body = Vec::with_capacity(self.fields.iter().map(|(_, value)| 16 + value.weight()).sum());
             for (at, (name, value)) in self.fields.iter().enumerate() {
                 write_name(format, name, at > 0, &mut body);
@@ -92,7 +107,7 @@ impl Frame<'_> {
         write_name(format, "result", false, out);
         open(
             out,
-            notice.fields.len() + usize::from(id.is_some()) + usize::from(session.is_some()),
+            notice.field_count + usize::from(id.is_some()) + usize::from(session.is_some()),
         );
         out.extend_from_slice(notice.body(format));
         uuid(out, "id", id);

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 use tokio::sync::Semaphore;
 
 use super::services::{Options, Services};
@@ -62,11 +63,12 @@ impl Account {
     }
 }
 
-pub type Payers = Arc<[Arc<Account>]>;
+/// Most often one.
+pub type Payers = SmallVec<[Arc<Account>; 1]>;
 
 /// The accounts that pay for something, out of those of all who hold it.
 pub fn choose_payers<'a>(holders: impl Iterator<Item = &'a Arc<Account>>) -> Payers {
-    let mut payers: Vec<Arc<Account>> = Vec::new();
+    let mut payers = Payers::new();
     for account in holders.take(MAX_EXAMINED) {
         if !payers.iter().any(|payer| payer.id == account.id) {
             payers.push(account.clone());
@@ -76,7 +78,7 @@ pub fn choose_payers<'a>(holders: impl Iterator<Item = &'a Arc<Account>>) -> Pay
         }
     }
     payers.sort_by_key(|payer| payer.id);
-    payers.into()
+    payers
 }
 
 /// The state and the work of one thing, counted in equal shares against its users for as long as it lives.
@@ -181,7 +183,7 @@ impl Charge {
             return;
         }
         let change = (bytes / self.payers.len()).wrapping_sub(self.bytes / self.payers.len());
-        for payer in self.payers.iter() {
+        for payer in &self.payers {
             payer.state.fetch_add(change, Ordering::Relaxed);
         }
         self.total.inc_by(bytes as i64 - self.bytes as i64);

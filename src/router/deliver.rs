@@ -4,6 +4,7 @@
 use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::Waker;
 
 use ahash::AHashMap;
 
@@ -11,6 +12,7 @@ use super::account::SLICE_BUDGET;
 use super::cursor::Cursor;
 use super::graph::{Graph, Member, Outcome};
 use super::pace::Verdict;
+use super::prefetch::prefetch;
 use super::prepared::Prepared;
 use super::reason::Reason;
 use super::services::Services;
@@ -20,6 +22,9 @@ use super::subscriber::{Joiner, Start, Subscriber, Subscription};
 use super::subscriptions::Subscriptions;
 use super::watchers::{Job, Watchers, commit_notice};
 use crate::protocol::{Action, Notice};
+
+/// Sockets' writers are woken this many at a time. Woken one by one, the thread that runs them would sleep in between.
+const WOKEN_TOGETHER: usize = 64;
 
 /// One slice's frames, sorted by connection.
 pub struct Delivery<'a> {
@@ -73,6 +78,7 @@ impl<'a> Delivery<'a> {
         if frames.is_empty() {
             return;
         }
+        prefetch(&*member.subscriber.outlet);
         let batch = self.batch(member);
         batch.has_rows |= are_rows;
         for frame in frames {
@@ -168,6 +174,7 @@ impl<'a> Delivery<'a> {
         let mut behind = Vec::new();
         let mut awaiting_checkpoint = Vec::new();
         let mut sent = 0;
+        let mut writers = Vec::new();
         services.stats.flushes.inc_by(self.batches.len() as u64);
         for batch in self.batches.into_values() {
             let subscriber = batch.subscriber;
@@ -195,8 +202,12 @@ impl<'a> Delivery<'a> {
                 // A checkpoint speaks for every subscription that has not ended, so it waits for the endings.
                 awaiting_checkpoint.push(subscriber);
             }
-            subscriber.send(batch.frames.into_iter().chain(closing));
+            writers.extend(subscriber.queue(batch.frames.into_iter().chain(closing)));
+            if writers.len() == WOKEN_TOGETHER {
+                writers.drain(..).for_each(Waker::wake);
+            }
         }
+        writers.into_iter().for_each(Waker::wake);
         services.stats.notifications.inc_by(sent);
         for (member, reason, message) in self.endings {
             subscriptions.end(member, Some((reason, message)));

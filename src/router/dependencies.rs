@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use ahash::{AHashMap, AHashSet};
+use ahash::AHashMap;
 use slab::Slab;
+use smallvec::SmallVec;
 
 use super::index::IndexEntry;
+use super::prefetch::prefetch;
 use crate::execute::{Dependency, Trace};
+use crate::few::FewSet;
 use crate::plan::links::Link;
 use crate::value::{Object, RecordId, Value};
 
@@ -59,17 +62,21 @@ pub enum StagePart {
 #[derive(Clone, Default)]
 pub struct Dependencies {
     own_table: Vec<IndexEntry>,
+    own_table_weight: usize,
     /// Most queries read nothing else, and there may be a great many of them.
     traced: Option<Box<Traced>>,
     /// What their owner has yet to register or unregister. `None` while none of them is registered.
     edits: Option<Vec<Edit>>,
 }
 
+/// In ascending order.
+type SlotNumbers = SmallVec<[u32; 4]>;
+
 #[derive(Clone, Default)]
 struct Traced {
     slots: Slab<Slot>,
     by_dependency: AHashMap<Arc<Dependency>, u32>,
-    by_reader: AHashMap<Reader, Vec<u32>>,
+    by_reader: AHashMap<Reader, SlotNumbers>,
     /// What each row's [`Reader::Field`]s need of it.
     field_inputs: AHashMap<RecordId, Value>,
     weight: usize,
@@ -78,7 +85,7 @@ struct Traced {
 #[derive(Clone)]
 pub struct Slot {
     pub dependency: Arc<Dependency>,
-    pub readers: AHashSet<Reader>,
+    pub readers: FewSet<Reader>,
 }
 
 /// Something to start or to stop listening for.
@@ -136,6 +143,7 @@ impl Dependencies {
         if entries == self.own_table {
             return;
         }
+        self.own_table_weight = entries.iter().map(|entry| 2 * entry.key_ranges.weight()).sum();
         let old = std::mem::replace(&mut self.own_table, entries);
         if let Some(edits) = &mut self.edits {
             edits.extend(own_table_edits(&old, false));
@@ -154,7 +162,11 @@ impl Dependencies {
             return;
         }
         let traced = self.traced.get_or_insert_default();
-        let mut slots: Vec<u32> = trace
+        // This is the usual case when a row's subquery has changed.
+        if matches!(&trace[..], [read] if traced.only_read(&reader) == Some(read)) {
+            return;
+        }
+        let mut slots: SlotNumbers = trace
             .into_iter()
             .map(|read| traced.slot_for(read, &mut self.edits))
             .collect();
@@ -177,6 +189,14 @@ impl Dependencies {
         self.record(reader, Trace::new());
     }
 
+    /// The id of a subquery, if that is all that `reader` has read.
+    pub fn only_subquery(&self, reader: &Reader) -> Option<u64> {
+        match self.traced.as_ref()?.only_read(reader)? {
+            Dependency::Subquery { id, .. } => Some(*id),
+            _ => None,
+        }
+    }
+
     pub fn field_input(&self, id: &RecordId) -> Option<&Value> {
         self.traced.as_ref()?.field_inputs.get(id)
     }
@@ -194,6 +214,15 @@ impl Dependencies {
 
     pub fn slot(&self, slot: u32) -> Option<&Slot> {
         self.traced.as_ref()?.slots.get(slot as usize)
+    }
+
+    /// Asks for the memory that tells who has read this slot.
+    pub fn prefetch(&self, slot: u32) {
+        let Some(traced) = &self.traced else { return };
+        prefetch(&**traced);
+        if let Some(slot) = traced.slots.get(slot as usize) {
+            prefetch(&*slot.dependency);
+        }
     }
 
     /// Whether a change that the index found for a slot alters a column that was read.
@@ -221,8 +250,7 @@ impl Dependencies {
     }
 
     pub fn weight(&self) -> usize {
-        let own_table: usize = self.own_table.iter().map(|entry| 2 * entry.key_ranges.weight()).sum();
-        own_table + self.traced.as_ref().map_or(0, |traced| traced.weight)
+        self.own_table_weight + self.traced.as_ref().map_or(0, |traced| traced.weight)
     }
 
     /// The edits that bring the registrations up to date. The first call gives all that there is.
@@ -267,6 +295,13 @@ fn own_table_edits(entries: &[IndexEntry], is_added: bool) -> impl Iterator<Item
 }
 
 impl Traced {
+    fn only_read(&self, reader: &Reader) -> Option<&Dependency> {
+        match self.by_reader.get(reader)?[..] {
+            [slot] => Some(&self.slots[slot as usize].dependency),
+            _ => None,
+        }
+    }
+
     fn slot_for(&mut self, dependency: Dependency, edits: &mut Option<Vec<Edit>>) -> u32 {
         if let Some(slot) = self.by_dependency.get(&dependency) {
             return *slot;
@@ -274,7 +309,7 @@ impl Traced {
         let dependency = Arc::new(dependency);
         let slot = self.slots.insert(Slot {
             dependency: dependency.clone(),
-            readers: AHashSet::new(),
+            readers: FewSet::default(),
         }) as u32;
         if let Some(edits) = edits {
             edits.push(Edit {

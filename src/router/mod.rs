@@ -26,6 +26,7 @@ mod inbox;
 pub mod index;
 mod inspect;
 mod pace;
+mod prefetch;
 mod prepared;
 mod profile;
 mod progress;

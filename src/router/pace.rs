@@ -19,8 +19,11 @@ use crate::meter::Stopwatch;
 
 /// Jobs are handed to the workers in about this many parts, which they pull as they come free.
 const PARTITIONS: usize = 256;
-/// With fewer changes to evaluate than this, waking the workers costs more than it saves.
-const WORTH_SHARING: usize = 512;
+/// But a part has about this many changes to evaluate at least.
+const SMALLEST_PARTITION: usize = 64;
+/// Fewer changes than this take a few milliseconds. Waking the workers, and moving the jobs' memory to their cores
+/// and back, would cost about as much as it saves.
+const WORTH_SHARING: usize = 2048;
 /// Once a slice has taken this long, each further job gets only `HURRIED`.
 const LONG_SLICE: Duration = Duration::from_millis(400);
 const HURRIED: Duration = Duration::from_millis(2);
@@ -173,10 +176,22 @@ impl Pace {
 
     /// Calls `run` on each job: on the workers, if the jobs have so many `changes` between them that it pays.
     pub fn run_all<J: Send>(&self, jobs: &mut [J], changes: usize, services: &Services, run: impl Fn(&mut J) + Sync) {
+        self.run_in_parts(jobs, changes, services, |part| part.iter_mut().for_each(&run));
+    }
+
+    /// The same, with `run` given all the jobs that one thread takes in a row.
+    pub fn run_in_parts<J: Send>(
+        &self,
+        jobs: &mut [J],
+        changes: usize,
+        services: &Services,
+        run: impl Fn(&mut [J]) + Sync,
+    ) {
         if !self.is_shared() || changes < WORTH_SHARING || jobs.len() < 2 {
-            return jobs.iter_mut().for_each(run);
+            return run(jobs);
         }
-        let partition_size = jobs.len().div_ceil(PARTITIONS);
+        let partitions = (changes / SMALLEST_PARTITION).min(PARTITIONS);
+        let partition_size = jobs.len().div_ceil(partitions);
         services.workers.install(|| {
             jobs.par_chunks_mut(partition_size)
                 .with_max_len(1)
@@ -184,7 +199,7 @@ impl Pace {
                     if let Some(worker) = rayon::current_thread_index() {
                         services.stats.partitions.get_or_create(&[("worker", worker)]).inc();
                     }
-                    partition.iter_mut().for_each(&run);
+                    run(partition);
                 });
         });
     }

@@ -6,7 +6,7 @@ use crate::object;
 use crate::protocol::{Action, Notice, RowOp};
 use crate::query::syntax::Projection;
 use crate::value::postgres::Numeric;
-use crate::value::{Object, RecordId, Value, diff};
+use crate::value::{Object, RecordId, Text, Value, diff};
 
 /// A frame ends with the row that takes it past this weight.
 const FRAME: usize = 128 << 10;
@@ -48,13 +48,15 @@ impl RowFrames {
             RowChange::Leave { id, is_deleted: true } => (RowOp::Delete, id, None),
             RowChange::Leave { id, is_deleted: false } => (RowOp::Leave, id, None),
         };
-        let mut change = object! { "op" => <&str>::from(op), "record" => record(id) };
-        if let Some((result, index)) = placed {
-            change.insert("result", result);
-            if self.is_ordered {
-                change.insert("index", index);
-            }
+        // In the order of their names, so that the object need not sort them.
+        let mut fields: Vec<(Text, Value)> = Vec::with_capacity(4);
+        if let Some((_, index)) = placed.as_ref().filter(|_| self.is_ordered) {
+            fields.push(("index".into(), (*index).into()));
         }
+        fields.push(("op".into(), <&str>::from(op).into()));
+        fields.push(("record".into(), record(id)));
+        fields.extend(placed.map(|(result, _)| ("result".into(), result)));
+        let change = Object::from(fields);
         self.weight += change.weight();
         self.changes.push(change.into());
         if self.weight < FRAME { None } else { self.finish() }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::task::Waker;
 
 use ahash::{AHashMap, AHashSet};
 use async_trait::async_trait;
@@ -33,7 +34,9 @@ pub trait Outlet: Send + Sync {
     fn queued(&self) -> usize;
     fn has_room(&self, bytes: usize) -> bool;
     /// Queues the frames whether or not there is room.
-    fn send(&self, frames: &mut dyn Iterator<Item = Frame>);
+    /// Gives the socket's writer, if it is asleep, for the caller to wake.
+    #[must_use]
+    fn queue(&self, frames: &mut dyn Iterator<Item = Frame>) -> Option<Waker>;
     /// Waits until there is good room. False if the connection has closed.
     async fn drained(&self) -> bool;
     /// Closes the connection with "try again later".
@@ -217,15 +220,26 @@ impl Subscriber {
 
     /// Queues notices in one go, but for those whose subscription has ended.
     pub(super) fn send<'a>(&self, notices: impl IntoIterator<Item = (Option<&'a Subscription>, &'a Notice)>) {
+        if let Some(writer) = self.queue(notices) {
+            writer.wake();
+        }
+    }
+
+    /// The same, but leaves it to the caller to wake the socket's writer.
+    #[must_use]
+    pub(super) fn queue<'a>(
+        &self,
+        notices: impl IntoIterator<Item = (Option<&'a Subscription>, &'a Notice)>,
+    ) -> Option<Waker> {
         let _sending = self.subscriptions.lock();
         let wanted = notices
             .into_iter()
             .filter(|(to, _)| !to.is_some_and(Subscription::has_ended));
-        self.outlet.send(&mut wanted.map(|(to, notice)| Frame {
+        self.outlet.queue(&mut wanted.map(|(to, notice)| Frame {
             notice,
             id: to.map(|to| to.id),
             session: to.and_then(|to| to.session),
-        }));
+        }))
     }
 
     /// False if it had already ended.
@@ -257,11 +271,14 @@ impl Subscriber {
             ("message", message.into()),
         ];
         let notice = Notice::new(Action::Killed, fields);
-        self.outlet.send(&mut std::iter::once(Frame {
+        let frame = Frame {
             notice: &notice,
             id: Some(id),
             session,
-        }));
+        };
+        if let Some(writer) = self.outlet.queue(&mut std::iter::once(frame)) {
+            writer.wake();
+        }
     }
 }
 

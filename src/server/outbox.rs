@@ -20,6 +20,8 @@ use crate::protocol::{Format, Frame};
 use crate::router::Outlet;
 
 const CHUNK: usize = 64 << 10;
+/// A chunk starts with room for a few rows and their checkpoint, so that it seldom has to grow.
+const FIRST_ROOM: usize = 1 << 10;
 
 /// A WebSocket close code, and why.
 pub type Closing = (u16, &'static str);
@@ -45,7 +47,8 @@ struct State {
 impl State {
     fn append(&mut self, expected_length: usize, write: impl FnOnce(&mut Vec<u8>)) {
         if self.chunks.back().is_none_or(|chunk| chunk.len() >= CHUNK) {
-            self.chunks.push_back(Vec::with_capacity(expected_length));
+            self.chunks
+                .push_back(Vec::with_capacity(expected_length.max(FIRST_ROOM)));
         }
         if let Some(chunk) = self.chunks.back_mut() {
             let before = chunk.len();
@@ -189,13 +192,13 @@ impl Outlet for Outbox {
         self.queued() + bytes <= self.limit && self.fits_total(bytes)
     }
 
-    fn send(&self, frames: &mut dyn Iterator<Item = Frame>) {
-        self.add(|state| {
+    fn queue(&self, frames: &mut dyn Iterator<Item = Frame>) -> Option<Waker> {
+        self.add_quietly(|state| {
             for frame in frames {
                 let length = frame.length(self.format);
                 state.frame(self.data_opcode(), length, |chunk| frame.write(self.format, chunk));
             }
-        });
+        })
     }
 
     async fn drained(&self) -> bool {

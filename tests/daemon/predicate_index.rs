@@ -280,8 +280,8 @@ async fn a_load_on_one_room_of_one_table_uses_every_worker() {
         )
         .await;
     eventually("every worker has run a partition", async || {
-        root.run("CREATE item SET room = 1").await;
-        assert_eq!(subscriber.settle().await.len(), 600);
+        root.run("INSERT INTO item array::repeat({ room: 1 }, 4)").await;
+        assert_eq!(subscriber.settle().await.len(), 4 * 600);
         let mut idle = 0;
         for worker in 0..3 {
             idle += usize::from(

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use ahash::AHashMap;
+use smallvec::SmallVec;
 
 use super::bag::Bag;
 use super::machine::{Each, Flow, Machine, extract, load, until_stop};
 use super::row_set::KeyBytes;
 use crate::budget::Budget;
 use crate::error::Result;
+use crate::few::FewMap;
 use crate::sql::builtins::{self, Body, RunningSum};
 use crate::sql::error::unexpected_type;
 use crate::sql::eval::{Environment, withheld};
@@ -21,7 +22,7 @@ const GROUP_WEIGHT: usize = 128;
 
 #[derive(Clone)]
 pub struct Groups {
-    by_key: AHashMap<KeyBytes, Group>,
+    by_key: FewMap<KeyBytes, Group>,
     /// The keys' columns, and the carried ones.
     columns: Vec<Column>,
     /// If not, `min` and `max` need keep only one value.
@@ -32,7 +33,7 @@ pub struct Groups {
 #[derive(Clone)]
 struct Group {
     rows: Bag,
-    accumulators: Vec<Accumulator>,
+    accumulators: SmallVec<[Accumulator; 1]>,
 }
 
 /// The running state of one aggregate.
@@ -48,7 +49,7 @@ impl Groups {
     pub fn new(aggregate: &Aggregate, may_take_out: bool) -> Self {
         let keys = aggregate.keys.iter().map(|key| key.column);
         let mut groups = Self {
-            by_key: AHashMap::new(),
+            by_key: FewMap::default(),
             columns: keys.chain(aggregate.carried.iter().copied()).collect(),
             may_take_out,
             weight: 0,
@@ -63,7 +64,7 @@ impl Groups {
     pub fn add(&mut self, aggregate: &Aggregate, key: &KeyBytes, frame: &[Datum], times: i64) -> Result<()> {
         let group_weight = (GROUP_WEIGHT * (1 + aggregate.calls.len()) + key.len()) as isize;
         let mut growth = 0;
-        let group = self.by_key.entry(key.clone()).or_insert_with(|| {
+        let group = self.by_key.get_or_insert_with(key.clone(), || {
             growth += group_weight;
             Group::new(aggregate)
         });

@@ -6,6 +6,7 @@ use ahash::AHashMap;
 use smallvec::SmallVec;
 
 use super::machine::weight_of;
+use crate::few::FewMap;
 use crate::sql::plan::Row;
 
 /// About what a key's own entry takes.
@@ -17,7 +18,7 @@ pub type KeyBytes = SmallVec<[u8; 24]>;
 #[derive(Clone, Default)]
 pub struct RowSet {
     /// A block with no key has all of its rows under the empty one.
-    by_key: AHashMap<KeyBytes, Bucket>,
+    by_key: FewMap<KeyBytes, Bucket>,
     weight: usize,
 }
 
@@ -33,20 +34,17 @@ impl RowSet {
     pub fn add(&mut self, key: KeyBytes, row: Row, times: i64) {
         let key_weight = KEY_WEIGHT + key.len();
         let row_weight = weight_of(&row);
-        let mut bucket = match self.by_key.entry(key) {
-            Entry::Occupied(bucket) => bucket,
-            Entry::Vacant(vacant) => {
-                vacant.insert(Bucket::One(row, times));
-                self.weight += key_weight + row_weight;
-                return;
-            }
+        let Some(bucket) = self.by_key.get_mut(&key) else {
+            self.by_key.insert(key, Bucket::One(row, times));
+            self.weight += key_weight + row_weight;
+            return;
         };
-        let old_length = bucket.get().len();
-        bucket.get_mut().add(row, times);
-        let length = bucket.get().len();
+        let old_length = bucket.len();
+        bucket.add(row, times);
+        let length = bucket.len();
         self.weight = self.weight + length * row_weight - old_length * row_weight;
         if length == 0 {
-            bucket.remove();
+            self.by_key.remove(&key);
             self.weight -= key_weight;
         }
     }

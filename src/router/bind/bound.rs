@@ -13,6 +13,7 @@ use crate::execute::sql::{Machine, weight_of};
 use crate::execute::{Runner, Subqueries, Trace, needs_identity};
 use crate::plan::subquery_fields::SubqueryFields;
 use crate::plan::{Plan, Selection};
+use crate::router::prefetch::prefetch;
 use crate::router::result::{Evaluator, Recorder};
 use crate::router::services::Services;
 use crate::router::slice::Moment;
@@ -26,6 +27,8 @@ pub struct BoundPlan {
     /// Equal for plans that give the same result.
     pub key: u128,
     pub form: Bound,
+    /// About how many bytes it takes.
+    pub weight: usize,
 }
 
 /// By its language.
@@ -101,6 +104,7 @@ impl<'a> Binder<'a> {
             call: call.clone(),
             viewer: viewer.clone(),
             key: digest_of(&(block.body.digest, &answers, shape, viewer.key)),
+            weight: size_of::<BoundPlan>() + weight_of(&answers),
             form: Bound::Block(BoundBlock {
                 block: block.clone(),
                 answers,
@@ -139,6 +143,7 @@ impl<'a> Binder<'a> {
                 call: whole.clone(),
                 viewer: viewer.clone(),
                 key: select_key(call, &plan, &selection, &viewer),
+                weight: size_of::<BoundPlan>() + selection.filter.constants() + selection.rule.residual.constants(),
                 form: Bound::Select(BoundSelect {
                     call: call.clone(),
                     subquery_fields: SubqueryFields::of(&call.select),
@@ -206,13 +211,18 @@ impl BoundPlan {
         }
     }
 
-    pub fn weight(&self) -> usize {
-        let constants = match &self.form {
-            Bound::Select(BoundSelect { selection, .. }) => {
-                selection.filter.constants() + selection.rule.residual.constants()
+    pub fn prefetch(&self) {
+        prefetch(self);
+        prefetch(&*self.call);
+        prefetch(&*self.viewer);
+        match &self.form {
+            Bound::Select(select) => {
+                prefetch(&*select.call);
+                prefetch(&*select.selection);
+                prefetch(&select.selection.rule.pins[..]);
+                prefetch(&*select.selection.rule.residual);
             }
-            Bound::Block(block) => weight_of(&block.answers),
-        };
-        size_of::<Self>() + constants
+            Bound::Block(block) => prefetch(&*block.answers),
+        }
     }
 }

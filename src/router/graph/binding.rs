@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use ahash::AHashMap;
 use uuid::Uuid;
 
+use crate::few::FewMap;
 use crate::router::account::Charge;
 use crate::router::bind::{Call, Sharing, Viewer};
 use crate::router::dependencies::Dependencies;
@@ -62,9 +62,9 @@ pub struct Binding {
     /// What binding it read.
     pub dependencies: Dependencies,
     /// For a subscription's query.
-    pub members: AHashMap<Uuid, Member>,
+    pub members: FewMap<Uuid, Member>,
     /// For a subquery: who has read its result, each with the one element that it looked for, if that is all.
-    pub readers: AHashMap<Listener, Option<Value>>,
+    pub readers: FewMap<Listener, Option<Value>>,
     /// Nobody holds it, but it is kept for a little while in case someone comes back.
     pub lingers_until: Option<Instant>,
     pub charge: Charge,

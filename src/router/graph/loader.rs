@@ -16,6 +16,7 @@ use crate::budget::Budget;
 use crate::error::{Cause, Result};
 use crate::execute::sql::RowSet;
 use crate::execute::{Subqueries, Trace};
+use crate::few::FewMap;
 use crate::plan::Output;
 use crate::query::Scope;
 use crate::query::syntax::Select;
@@ -154,8 +155,8 @@ impl<'a> Loader<'a> {
             request,
             node: node.id,
             dependencies,
-            members: AHashMap::new(),
-            readers: AHashMap::new(),
+            members: FewMap::default(),
+            readers: FewMap::default(),
             lingers_until: None,
             charge: Charge::new(self.payers, self.services),
         });
@@ -213,6 +214,18 @@ impl Subqueries for SubqueriesOf<'_> {
             Some((id, node::Output::Value(value))) => Some((id, value)),
             _ => None,
         })
+    }
+
+    fn result_by_id(&self, id: Id, select: &Select, output: Output) -> Option<Value> {
+        let Request { call, viewer, .. } = &self.loader.graph.bindings.get(&id)?.request;
+        let call = call.select()?;
+        if viewer.key != self.viewer.key || call.select.digest() != select.digest() || call.output != output {
+            return None;
+        }
+        match self.loader.output_of(id)? {
+            node::Output::Value(value) => Some(value),
+            node::Output::Rows(_) => None,
+        }
     }
 
     fn rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>> {

@@ -113,7 +113,7 @@ impl Graph {
 
     /// The subscriptions whose result a node keeps.
     pub fn members_of(&self, node: Id) -> impl Iterator<Item = &Member> {
-        let bindings = self.nodes.get(&node).into_iter().flat_map(|node| &node.bindings);
+        let bindings = self.node(node).into_iter().flat_map(|node| node.bindings.iter());
         bindings.flat_map(|binding| self.members_of_binding(*binding))
     }
 

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use ahash::AHashSet;
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::binding::{Id, new_id};
 use super::change::{Change, Invalidation};
@@ -12,11 +12,13 @@ use super::states::{COSTLY_ROWS, SharedStates};
 use crate::catalog::Space;
 use crate::error::Result;
 use crate::execute::sql::RowSet;
+use crate::few::FewSet;
 use crate::query::KeyRanges;
 use crate::router::account::{Account, Charge};
 use crate::router::bind::{Binder, Bound, BoundPlan};
 use crate::router::dependencies::{Dependencies, OWN_TABLE, Reader, StageReader};
 use crate::router::pace::Cost;
+use crate::router::prefetch::prefetch;
 use crate::router::result::{Emit, Recorder, RowChange};
 use crate::router::services::Services;
 use crate::router::slice::{NetChange, NetChanges, Slice};
@@ -33,14 +35,16 @@ const SNAPSHOT_ROW_WEIGHT: usize = 64;
 
 pub struct Node {
     pub id: Id,
+    /// Its call's, kept here so that waking it reads no other memory.
+    pub depth: u8,
     pub bound: Arc<BoundPlan>,
     /// The plan that it takes over in the slice at hand.
     pub next_bound: Option<Arc<BoundPlan>>,
-    pub bindings: AHashSet<Id>,
+    pub bindings: FewSet<Id>,
     /// In a mutex only so that evaluation can add to it through a shared reference.
     pub dependencies: Mutex<Dependencies>,
     /// What it has to look at in the slice at hand.
-    pub invalidations: Vec<Invalidation>,
+    pub invalidations: SmallVec<[Invalidation; 1]>,
     pub charge: Charge,
     pub cost: Cost,
     /// Loading it read so much that it is worth keeping for a while after its last user has left.
@@ -108,10 +112,11 @@ impl Node {
         };
         let mut node = Box::new(Self {
             id: new_id(),
+            depth: bound.call.depth,
             next_bound: None,
-            bindings: AHashSet::new(),
+            bindings: FewSet::default(),
             dependencies,
-            invalidations: Vec::new(),
+            invalidations: SmallVec::new(),
             charge,
             cost: Cost::default(),
             is_worth_keeping,
@@ -132,9 +137,10 @@ impl Node {
         dependencies.mark_unregistered();
         Box::new(Self {
             id: new_id(),
+            depth: self.depth,
             bound: self.bound.clone(),
             next_bound: None,
-            bindings: AHashSet::new(),
+            bindings: FewSet::default(),
             dependencies: dependencies.into(),
             invalidations: self.invalidations.clone(),
             charge: Charge::new(payers, services),
@@ -176,12 +182,11 @@ impl Node {
         }
     }
 
-    /// Offers its present state to connections that are loading, if that can spare them many reads.
+    /// Offers a subquery's present state to connections that are loading.
     pub fn offer_state(&mut self, states: &SharedStates, at: Versionstamp) {
         let State::Select(state) = &self.state else { return };
-        let is_wanted = self.is_worth_keeping && self.bound.call.is_subquery();
         let is_complete = self.dependencies.get_mut().traced().next().is_none();
-        if is_wanted && is_complete && states.offer(self.bound.key, at, &state.result) {
+        if is_complete && states.offer(self.bound.key, at, &state.result) {
             self.is_offered = true;
         } else {
             self.withdraw_state(states);
@@ -199,6 +204,19 @@ impl Node {
         match &self.state {
             State::Select(state) if slot == OWN_TABLE => state.is_concerned(change),
             _ => (self.dependencies.get_mut()).is_concerned(slot, change.before.as_ref(), change.after.as_ref()),
+        }
+    }
+
+    /// Asks for the memory that [`Self::advance`] will read first.
+    pub fn prefetch(&mut self) {
+        prefetch(&*self.charge.payers()[0]);
+        self.bound.prefetch();
+        if let Some(first) = self.invalidations.first() {
+            self.dependencies.get_mut().prefetch(first.slot);
+        }
+        match &self.state {
+            State::Select(state) => state.prefetch(),
+            State::Block(result) => result.prefetch(),
         }
     }
 
@@ -261,7 +279,7 @@ impl Node {
             State::Select(state) => state.result.weight(),
             State::Block(result) => result.weight(),
         };
-        let weight = size_of::<Self>() + self.bound.weight() + state + dependencies + log;
+        let weight = size_of::<Self>() + self.bound.weight + state + dependencies + log;
         self.charge.set(weight, &services.options)
     }
 
@@ -332,7 +350,7 @@ fn stage_readers<'a>(
         for reader in dependencies
             .slot(invalidation.slot)
             .into_iter()
-            .flat_map(|slot| &slot.readers)
+            .flat_map(|slot| slot.readers.iter())
         {
             if let Reader::Stage(reader) = reader {
                 readers.push((reader.clone(), change));

@@ -10,10 +10,15 @@ use uuid::Uuid;
 use super::binding::{Binding, Id};
 use super::node::Node;
 use super::states::SharedStates;
+use crate::few::{FewMap, FewSet};
 use crate::router::account::Account;
 use crate::router::dependencies::{Edit, OWN_TABLE, Source};
 use crate::router::index::{Index, Listener};
+use crate::router::prefetch::prefetch;
 use crate::router::slice::Moment;
+
+/// The memory of more nodes than this would be out of the cache again before their turn.
+const MAX_PREFETCHED: usize = 512;
 
 pub struct Graph {
     pub at: Moment,
@@ -120,6 +125,15 @@ impl Graph {
         self.nodes.get(&id).map(|node| &**node)
     }
 
+    /// Asks for the memory of the nodes among these listeners, which are about to be woken.
+    pub(super) fn prefetch_nodes(&self, listeners: &[Listener]) {
+        for listener in listeners.iter().take(MAX_PREFETCHED) {
+            if let Some(node) = self.node(listener.owner) {
+                prefetch(node);
+            }
+        }
+    }
+
     /// The nodes of subscriptions' queries.
     pub fn results(&self) -> impl Iterator<Item = &Node> {
         self.nodes
@@ -161,14 +175,14 @@ impl Graph {
     pub fn merge(&mut self, other: Self) {
         let mut additions = Additions::default();
         for mut node in other.nodes.into_values() {
-            node.bindings.clear();
+            node.bindings = FewSet::default();
             node.dependencies.get_mut().mark_unregistered();
             additions.nodes.push(node);
         }
         for mut binding in other.bindings.into_values() {
-            binding.readers.clear();
+            binding.readers = FewMap::default();
             binding.lingers_until = None;
-            binding.members.retain(|_, member| !member.subscription.has_ended());
+            binding.members.retain(|member| !member.subscription.has_ended());
             binding.dependencies.mark_unregistered();
             additions.bindings.push(binding);
         }
@@ -216,6 +230,7 @@ impl Graph {
     pub(super) fn register(&mut self, owner: Id) {
         let (edits, account) = if let Some(node) = self.nodes.get_mut(&owner) {
             if let Some(states) = &self.offers
+                && node.is_worth_keeping
                 && node.bound.call.is_subquery()
                 && self.node_ids.get(&node.bound.key) == Some(&owner)
             {

@@ -13,6 +13,7 @@ use crate::query::KeyRanges;
 use crate::query::syntax::Columns;
 use crate::router::bind::{Binder, BoundSelect};
 use crate::router::dependencies::{Dependencies, LinkPath, OWN_TABLE, Reader};
+use crate::router::prefetch::prefetch;
 use crate::router::result::{AffectedRows, Emit, Evaluator, Images, Recorder, ResultState, RowChange, Transition};
 use crate::router::slice::{NetChange, NetChanges, Slice};
 use crate::value::{RecordId, Value};
@@ -69,6 +70,12 @@ impl SelectState {
             };
             Ok((loaded, was_costly))
         })
+    }
+
+    pub fn prefetch(&self) {
+        if let ResultState::Window(window) = &self.result {
+            prefetch(&**window);
+        }
     }
 
     /// Whether a change of its own table can matter.
@@ -167,7 +174,7 @@ impl SelectState {
             if !is_new_slot {
                 continue;
             }
-            for reader in &slot.readers {
+            for reader in slot.readers.iter() {
                 match reader {
                     Reader::Shown(id) if has_groups => groups.push(id.clone()),
                     Reader::Row(id) | Reader::Shown(id) => outdated.readers.push(id.clone()),

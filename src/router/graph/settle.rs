@@ -50,7 +50,7 @@ impl Graph {
         let Some(node) = self.nodes.get(&id) else { return };
         let original = *self.node_ids.entry(node.bound.key).or_insert(id);
         if original != id {
-            for binding in node.bindings.clone() {
+            for binding in node.bindings.iter().copied().collect::<Vec<Id>>() {
                 self.move_binding(binding, original);
             }
         }

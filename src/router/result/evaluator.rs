@@ -134,9 +134,10 @@ impl<'a> Evaluator<'a> {
         places: &[usize],
         old: impl FnOnce() -> Result<Value>,
     ) -> Result<Option<Refreshed>> {
-        let input = self
-            .recorder
-            .and_then(|recorder| recorder.dependencies.lock().field_input(id).cloned());
+        let Some(Recorder { dependencies, .. }) = self.recorder else {
+            return Ok(None);
+        };
+        let input = dependencies.lock().field_input(id).cloned();
         let Some(input) = input else { return Ok(None) };
         let old = old()?;
         let Value::Object(mut new) = old.clone() else {
@@ -144,8 +145,16 @@ impl<'a> Evaluator<'a> {
         };
         let fields = self.plan.select.projection.fields();
         for field in places.iter().filter_map(|place| self.subquery_fields.at(*place)) {
-            let value = self.subquery_field(id, field.place, &fields[field.place].expr, &self.scope.on(&input))?;
-            new.insert(field.name.clone(), value);
+            // With the same row, and nothing else read on the way, it comes to the same subquery as last time.
+            let known = dependencies
+                .lock()
+                .only_subquery(&Reader::Field(id.clone(), field.place));
+            self.runner
+                .next_subquery
+                .set(known.filter(|_| field.meets_each_select_once));
+            let value = self.subquery_field(id, field.place, &fields[field.place].expr, &self.scope.on(&input));
+            self.runner.next_subquery.set(None);
+            new.insert(field.name.clone(), value?);
         }
         let new = new.into();
         self.scope.budget().limits.check(&new)?;

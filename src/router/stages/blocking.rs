@@ -10,6 +10,7 @@ use super::pass::{Changes, Pass, Sink};
 use super::table::Request;
 use crate::error::Result;
 use crate::execute::sql::{Flow, GROWTH, Groups, KeyBytes, Partition, extract, load};
+use crate::few::FewMap;
 use crate::sql::eval::Environment;
 use crate::sql::plan::{Aggregate, Limit, Row, SortKey, Stage, Window};
 
@@ -20,14 +21,14 @@ const MAX_IN_RESERVE: usize = 8;
 pub struct AggregateState {
     groups: Groups,
     /// The row that each group has given.
-    given: AHashMap<KeyBytes, Row>,
+    given: FewMap<KeyBytes, Row>,
 }
 
 impl AggregateState {
     pub fn new(aggregate: &Aggregate) -> Self {
         Self {
             groups: Groups::new(aggregate, true),
-            given: AHashMap::new(),
+            given: FewMap::default(),
         }
     }
 

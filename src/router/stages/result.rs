@@ -14,6 +14,7 @@ use crate::execute::sql::{KeyBytes, Machine, RowSet, extract, load};
 use crate::query::KeyRanges;
 use crate::router::bind::BoundBlock;
 use crate::router::dependencies::{Dependencies, StageReader};
+use crate::router::prefetch::prefetch;
 use crate::router::result::{Emit, Row};
 use crate::router::slice::{NetChange, NetChanges};
 use crate::sql::eval::Environment;
@@ -114,6 +115,14 @@ impl BlockResult {
             }
         }
         Ok(keys)
+    }
+
+    pub fn prefetch(&self) {
+        self.stages.chain().for_each(State::prefetch);
+        match &self.output {
+            Output::Shown(shown) => prefetch(&**shown),
+            Output::Rows(rows) => prefetch(&**rows),
+        }
     }
 
     /// A subscription's rows, in their order.

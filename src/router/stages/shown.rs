@@ -95,6 +95,12 @@ impl Shown {
             }
             return come.iter().try_for_each(|arrival| arrival.place(0, false, emit));
         }
+        if gone.is_empty() && come.iter().all(Arrival::keeps_its_place) {
+            let index = |arrival: &Arrival| self.ranking.shown_place(&arrival.new.entry.key);
+            return come
+                .iter()
+                .try_for_each(|arrival| arrival.place(index(arrival), false, emit));
+        }
         let added = come.iter().map(|arrival| arrival.new.entry.clone()).collect();
         let mut edits = self.ranking.begin();
         self.ranking.replace(&removed, added, &mut edits);
@@ -134,6 +140,10 @@ impl Kept {
 }
 
 impl Arrival {
+    fn keeps_its_place(&self) -> bool {
+        self.old.as_ref().is_some_and(|old| old.entry.key == self.new.entry.key)
+    }
+
     fn place(&self, index: usize, has_moved: bool, emit: Emit) -> Result<()> {
         let id = &self.new.entry.id;
         let result = self.new.result.clone();

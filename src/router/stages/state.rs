@@ -8,6 +8,7 @@ use super::pass::{Pass, Sink};
 use super::table::TableState;
 use crate::error::Result;
 use crate::query::KeyRanges;
+use crate::router::prefetch::prefetch;
 use crate::sql::error::unexpected_type;
 use crate::sql::plan::{Stage, StageKind};
 
@@ -56,6 +57,19 @@ impl State {
     /// It, its first input, that one's, and so on.
     pub fn chain(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |state| state.inputs.first())
+    }
+
+    /// Asks for the memory of its own state.
+    pub fn prefetch(&self) {
+        match &self.own {
+            Own::Unit(_) | Own::Union => {}
+            Own::Table(state) => prefetch(&**state),
+            Own::Join(state) => prefetch(&**state),
+            Own::Map(state) => prefetch(&**state),
+            Own::Aggregate(state) => prefetch(&**state),
+            Own::Limit(state) => prefetch(&**state),
+            Own::Window(state) => prefetch(&**state),
+        }
     }
 
     /// The rows that its first scan listens for.

@@ -7,23 +7,27 @@ use std::sync::atomic::AtomicBool;
 use ahash::AHashSet;
 use parking_lot::Mutex;
 
-use super::frames::FrameBuffer;
+use super::frames::{Audience, FrameBuffer};
 use super::state::{JOB_WEIGHT, Outcome, Step};
 use crate::error::{Cause, Error, Result};
-use crate::protocol::{Format, Notice};
+use crate::protocol::Notice;
 use crate::router::graph::binding::Id;
 use crate::router::graph::change::Change;
 use crate::router::graph::loader::{Loader, NewlyMade};
 use crate::router::graph::node::{Node, Output};
 use crate::router::index::Listener;
 use crate::router::pace::Verdict;
+use crate::router::prefetch::prefetch;
 use crate::value::Value;
+
+/// The memory of this many nodes is asked for at once.
+const PREFETCHED_TOGETHER: usize = 16;
 
 struct Job {
     node: Box<Node>,
     cancelled: Option<Arc<AtomicBool>>,
-    /// The encoding of one of its live members, if it has any.
-    format: Option<Format>,
+    /// `None` if it has no live members.
+    audience: Option<Audience>,
     frames: Option<Vec<Notice>>,
     result: Result<Change, Verdict>,
     has_turned_costly: bool,
@@ -33,7 +37,12 @@ struct Job {
 
 impl Step<'_> {
     pub fn advance(&mut self, ids: AHashSet<Id>) {
-        let mut jobs: Vec<Job> = ids.into_iter().filter_map(|id| self.lend(id)).collect();
+        let mut jobs = Vec::with_capacity(ids.len());
+        jobs.extend(ids.into_iter().filter_map(|id| self.lend(id)));
+        jobs.iter().for_each(|job| self.prefetch_binding(&job.node));
+        for job in &mut jobs {
+            job.audience = self.audience_of(&job.node);
+        }
         self.services.stats.node_evaluations.inc_by(jobs.len() as u64);
         let pending = Mutex::new(NewlyMade::default());
         let work = jobs
@@ -41,32 +50,55 @@ impl Step<'_> {
             .map(|job| job.node.invalidations.len().max(JOB_WEIGHT))
             .sum();
         let step = &*self;
-        self.pace
-            .run_all(&mut jobs, work, self.services, |job| step.run(job, &pending));
+        self.pace.run_in_parts(&mut jobs, work, self.services, |part| {
+            for jobs in part.chunks_mut(PREFETCHED_TOGETHER) {
+                jobs.iter_mut().for_each(|job| job.node.prefetch());
+                jobs.iter_mut().for_each(|job| step.run(job, &pending));
+            }
+        });
         self.graph.adopt(pending.into_inner().additions);
-        jobs.into_iter().for_each(|job| self.take_back(job));
+        let mut woken = Vec::new();
+        jobs.into_iter().for_each(|job| self.take_back(job, &mut woken));
+        self.graph.prefetch_nodes(&woken);
+        woken.into_iter().for_each(|reader| self.wake(reader, None));
     }
 
     fn lend(&mut self, id: Id) -> Option<Job> {
-        let member = self.graph.members_of(id).find(|member| member.is_live);
-        let format = member.map(|member| member.subscription.subscriber.format);
         let cancelled = self.cancelled(id);
         let node = self.graph.nodes.remove(&id)?;
         Some(Job {
             is_replanned: node.next_bound.is_some(),
             node,
             cancelled,
-            format,
+            audience: None,
             frames: None,
             result: Ok(Change::None),
             has_turned_costly: false,
         })
     }
 
+    /// Most nodes have one binding, which leads to those who are told of a change.
+    fn prefetch_binding(&self, node: &Node) {
+        let first = node.bindings.iter().next();
+        if let Some(binding) = first.and_then(|id| self.binding(*id)) {
+            prefetch(binding);
+        }
+    }
+
+    fn audience_of(&self, node: &Node) -> Option<Audience> {
+        // A subquery has no members, and may have a great many bindings to look through.
+        if node.depth > 0 {
+            return None;
+        }
+        Audience::of(node.bindings.iter().flat_map(|id| self.graph.members_of_binding(*id)))
+    }
+
     fn run(&self, job: &mut Job, pending: &Mutex<NewlyMade>) {
         let node = &mut job.node;
         let payers = node.charge.shared_payers();
-        let mut frames = job.format.map(|format| FrameBuffer::new(&node.bound.call, format));
+        let mut frames = job
+            .audience
+            .map(|audience| FrameBuffer::new(&node.bound.call, audience));
         let attempt = self
             .pace
             .attempt(&payers, job.cancelled.take(), self.services, |budget| {
@@ -100,26 +132,29 @@ impl Step<'_> {
         }
     }
 
-    fn take_back(&mut self, job: Job) {
+    /// Adds to `woken` those who must hear that its result has changed.
+    fn take_back(&mut self, job: Job, woken: &mut Vec<Listener>) {
         let Job {
             node,
             frames,
             result,
             has_turned_costly,
             is_replanned,
-            format,
+            audience,
             ..
         } = job;
         let id = node.id;
-        let key = node.bound.key;
-        let is_subquery = node.bound.call.is_subquery();
+        let new_key = is_replanned.then(|| node.bound.key);
+        let is_subquery = node.depth > 0;
         let output = matches!(result, Ok(Change::Value(_))).then(|| node.output());
         self.graph.nodes.insert(id, node);
         let change = match result {
             Ok(change) => change,
             Err(verdict) => return self.drop_node(id, &verdict, None),
         };
-        if is_replanned && *self.graph.node_ids.entry(key).or_insert(id) != id {
+        if let Some(key) = new_key
+            && *self.graph.node_ids.entry(key).or_insert(id) != id
+        {
             self.graph.duplicates.push(id);
         }
         self.graph.register(id);
@@ -127,18 +162,18 @@ impl Step<'_> {
             self.outcomes.push(Outcome::TurnedCostly { node: id });
         }
         match (change, output) {
-            (Change::Value(old), Some(Output::Value(new))) => self.wake_readers_of_value(id, &old, &new),
+            (Change::Value(old), Some(Output::Value(new))) => woken.extend(self.readers_of_value(id, &old, &new)),
             (Change::Keys(keys), _) => {
-                self.wake_readers(id, |key| matches!(key, Value::Bytes(key) if keys.contains(&key[..])));
+                woken.extend(self.readers(id, |key| matches!(key, Value::Bytes(key) if keys.contains(&key[..]))));
             }
-            (Change::Rows, _) if format.is_some() => self.outcomes.push(Outcome::Changed { node: id, frames }),
+            (Change::Rows, _) if audience.is_some() => self.outcomes.push(Outcome::Changed { node: id, frames }),
             _ => {}
         }
     }
 
-    fn wake_readers_of_value(&mut self, node: Id, old: &Value, new: &Value) {
+    fn readers_of_value(&self, node: Id, old: &Value, new: &Value) -> Vec<Listener> {
         let differing = std::cell::OnceCell::new();
-        self.wake_readers(node, |searched_for| {
+        self.readers(node, |searched_for| {
             match differing.get_or_init(|| differing_elements(old, new)) {
                 // An element of another type may be converted before it is compared.
                 Some(elements) => elements
@@ -146,20 +181,19 @@ impl Step<'_> {
                     .any(|element| element == searched_for || !is_same_type(element, searched_for)),
                 None => true,
             }
-        });
+        })
     }
 
-    /// Wakes those who read a subquery whose result has changed, unless they only looked for an element that has not.
-    fn wake_readers(&mut self, node: Id, has_changed: impl Fn(&Value) -> bool) {
-        let bindings = self.graph.nodes.get(&node).into_iter().flat_map(|node| &node.bindings);
+    /// Those who read a subquery whose result has changed, unless they only looked for an element that has not.
+    fn readers(&self, node: Id, has_changed: impl Fn(&Value) -> bool) -> Vec<Listener> {
+        let bindings = self.graph.node(node).into_iter().flat_map(|node| node.bindings.iter());
         let readers = bindings
             .filter_map(|id| self.binding(*id))
-            .flat_map(|binding| &binding.readers);
-        let woken: Vec<Listener> = readers
+            .flat_map(|binding| binding.readers.iter());
+        readers
             .filter(|(_, searched_for)| searched_for.as_ref().is_none_or(&has_changed))
             .map(|(reader, _)| *reader)
-            .collect();
-        woken.into_iter().for_each(|reader| self.wake(reader, None));
+            .collect()
     }
 }
 

@@ -67,6 +67,7 @@ impl Step<'_> {
             }
             found.sort_unstable();
             found.dedup();
+            self.graph.prefetch_nodes(&found);
             for listener in found.drain(..) {
                 let is_concerned = match self.graph.nodes.get_mut(&listener.owner) {
                     Some(node) => node.is_concerned(listener.slot, change),

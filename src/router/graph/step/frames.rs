@@ -2,24 +2,45 @@
 
 use crate::protocol::{Format, Notice};
 use crate::router::bind::Call;
+use crate::router::graph::binding::Member;
 use crate::router::pace::Pace;
 use crate::router::result::RowChange;
 use crate::router::row_frames::RowFrames;
 use crate::router::services::Services;
 
+/// Whom a result's frames are for.
+#[derive(Clone, Copy)]
+pub struct Audience {
+    /// The encoding of one of its live members.
+    pub format: Format,
+    /// No other member is live.
+    pub is_one: bool,
+}
+
+impl Audience {
+    /// `None` if none of the members is live.
+    pub fn of<'a>(members: impl Iterator<Item = &'a Member>) -> Option<Self> {
+        let mut live = members.filter(|member| member.is_live);
+        Some(Self {
+            format: live.next()?.subscription.subscriber.format,
+            is_one: live.next().is_none(),
+        })
+    }
+}
+
 pub struct FrameBuffer {
     rows: RowFrames,
-    format: Format,
+    audience: Audience,
     /// `None` once they have become too many.
     kept: Option<Vec<Notice>>,
     bytes: usize,
 }
 
 impl FrameBuffer {
-    pub fn new(call: &Call, format: Format) -> Self {
+    pub fn new(call: &Call, audience: Audience) -> Self {
         Self {
             rows: RowFrames::new(call),
-            format,
+            audience,
             kept: Some(Vec::new()),
             bytes: 0,
         }
@@ -43,10 +64,13 @@ impl FrameBuffer {
         self.kept
     }
 
-    fn keep(&mut self, frame: Notice, pace: &Pace, services: &Services) {
+    fn keep(&mut self, mut frame: Notice, pace: &Pace, services: &Services) {
         let Some(kept) = &mut self.kept else { return };
         // This encodes it, on the worker and not on the tail.
-        let size = frame.size(self.format);
+        let size = frame.size(self.audience.format);
+        if self.audience.is_one {
+            frame.keep_only(self.audience.format);
+        }
         services.stats.encodings.inc();
         kept.push(frame);
         if !pace.may_buffer(size, self.bytes, services) {

@@ -1,6 +1,6 @@
 //! Takes bindings from their node to one with their new plan, and finds what their members must be sent.
 
-use super::frames::FrameBuffer;
+use super::frames::{Audience, FrameBuffer};
 use super::state::{Outcome, Phase, Step, Switch};
 use crate::error::Result;
 use crate::router::bind::BoundPlan;
@@ -124,14 +124,14 @@ impl Step<'_> {
             .ok_or(Verdict::Rejoin)?;
         let node = self.graph.node(switch.to).ok_or(Verdict::Rejoin)?;
         let binding = self.binding(switch.bindings[0]).ok_or(Verdict::Rejoin)?;
-        let mut members = switch
+        let members = switch
             .bindings
             .iter()
             .flat_map(|binding| self.graph.members_of_binding(*binding));
-        let Some(member) = members.find(|member| member.is_live) else {
+        let Some(audience) = Audience::of(members) else {
             return Ok(None);
         };
-        let mut frames = FrameBuffer::new(&node.bound.call, member.subscription.subscriber.format);
+        let mut frames = FrameBuffer::new(&node.bound.call, audience);
         let compare = |_: &_| self.compare(&switch.old_rows, &new_rows, node, &mut frames);
         self.pace
             .attempt(binding.charge.payers(), None, self.services, compare)

@@ -78,7 +78,7 @@ impl Step<'_> {
     /// Tells a binding or a node that one of its dependencies has been touched.
     pub fn wake(&mut self, Listener { owner, slot }: Listener, change: Option<u32>) {
         if let Some(node) = self.graph.nodes.get_mut(&owner) {
-            let depth = node.bound.call.depth;
+            let depth = node.depth;
             node.invalidations.push(Invalidation { slot, change });
             if node.invalidations.len() == 1 {
                 self.schedule(owner, depth, Phase::Advance);
@@ -104,7 +104,7 @@ impl Step<'_> {
 
     pub fn drop_node(&mut self, id: Id, verdict: &Verdict, rows: Option<Arc<Rows>>) {
         let Some(node) = self.graph.remove_node(id) else { return };
-        for binding in &node.bindings {
+        for binding in node.bindings.iter() {
             self.drop_binding(*binding, verdict, rows.clone());
         }
     }
