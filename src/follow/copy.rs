@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::column::Column;
 use super::context::Context;
 use super::generated::Generator;
+use super::loader::Loader;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, LOCK_NOT_AVAILABLE};
 use super::settings::{FollowedTable, Settings};
@@ -180,6 +181,7 @@ async fn fill(
         ))
         .await?;
     let mut mapper = context.mapper();
+    let mut loader = Loader::start(context.executor.store.clone())?;
     let mut batch = Vec::new();
     let mut bytes = 0;
     let started = Instant::now();
@@ -187,7 +189,10 @@ async fn fill(
     let mut rows = 0u64;
     while let Some(values) = connection.row().await? {
         let mut values = Reader(&values);
-        let texts: Vec<Option<Cow<str>>> = columns.iter().map(|_| values.value()).collect::<Result<_>>()?;
+        let mut texts = Vec::with_capacity(columns.len());
+        for _ in &columns {
+            texts.push(values.value()?);
+        }
         let (id, row) = mapped(mapping, &columns, &texts, &mut mapper)?;
         let row = generator.with_virtual(row, context.executor.settings.limits)?;
         let mut encoded = Vec::with_capacity(row.weight());
@@ -207,7 +212,7 @@ async fn fill(
         });
         if bytes >= BATCH {
             bytes = 0;
-            store.load(batch.drain(..))?;
+            loader.load(std::mem::take(&mut batch))?;
             if reported.elapsed() >= BETWEEN_REPORTS {
                 reported = Instant::now();
                 tracing::info!(table = %followed, rows, of_about = (expected as u64).max(rows), "copying");
@@ -215,7 +220,8 @@ async fn fill(
             tokio::task::yield_now().await;
         }
     }
-    store.load(batch)?;
+    loader.load(batch)?;
+    loader.finish()?;
     context.shared.metrics.copies.inc();
     staged.suspect = mapper.suspect;
     tracing::info!(table = %followed, rows, seconds = started.elapsed().as_secs_f32(), "copied");

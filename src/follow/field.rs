@@ -26,7 +26,8 @@ pub fn all_of(row: &Object) -> impl Iterator<Item = Field> {
 
 /// Of fields with the same name, the last one stays.
 pub fn object(fields: impl Iterator<Item = Field>) -> Object {
-    let mut entries = Vec::with_capacity(fields.size_hint().0);
+    let (fewest, most) = fields.size_hint();
+    let mut entries = Vec::with_capacity(most.unwrap_or(fewest));
     let mut originals: Vec<(Text, Text)> = Vec::new();
     for Field { name, value, original } in fields {
         originals.retain(|(earlier, _)| *earlier != name);

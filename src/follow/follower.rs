@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -59,18 +60,23 @@ impl Follower {
             failed_columns: Default::default(),
         };
         context.update_health();
-        let runtime = tokio::runtime::Handle::current();
+        let main_runtime = Handle::current();
+        // With the main runtime, each packet from PostgreSQL would wake one of its workers, only to wake this thread.
+        let own_runtime = Builder::new_current_thread().enable_all().build();
+        let own_runtime = own_runtime.map_err(Error::invalid)?;
         let thread = std::thread::Builder::new()
             .name("follow".into())
             .stack_size(crate::pool::STACK)
             .spawn(move || {
                 let _stale = StaleWhenDropped(&health);
-                runtime.block_on(async {
+                own_runtime.block_on(async {
                     tokio::select! {
-                        () = follow(context) => {}
+                        () = follow(context, &main_runtime) => {}
                         _ = stopped.changed() => {}
                     }
                 });
+                // A lookup of PostgreSQL's address may still hang.
+                own_runtime.shutdown_background();
             });
         thread.map_err(Error::invalid)?;
         Ok(Some(Self { shared, stop }))
@@ -111,7 +117,7 @@ impl Follower {
     }
 }
 
-async fn follow(mut context: Context) {
+async fn follow(mut context: Context, main_runtime: &Handle) {
     while context.settings.tables.is_empty() {
         let error = claim_published(&mut context).await.err();
         let has_failed = error.is_some();
@@ -126,7 +132,7 @@ async fn follow(mut context: Context) {
     let context = Arc::new(context);
     // Apart from the thread, so that the node turns stale even if that is stuck.
     let watched = Arc::downgrade(&context);
-    tokio::spawn(async move {
+    main_runtime.spawn(async move {
         while let Some(context) = watched.upgrade() {
             context.update_health();
             drop(context);

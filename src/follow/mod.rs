@@ -17,6 +17,7 @@ mod field;
 mod follower;
 mod generated;
 mod indexes;
+mod loader;
 mod mapping;
 mod mirror;
 mod monitor;

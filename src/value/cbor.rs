@@ -126,6 +126,10 @@ impl Writer<'_> {
                 .u64(d.as_secs())?
                 .u32(d.subsec_nanos())?
                 .ok(),
+            // Most are since 1970, and need none of the slow division of 128 bits.
+            Value::Datetime(at, _) if at.subsec_nanosecond() >= 0 => {
+                self.seconds_and_nanos(at.as_second(), at.subsec_nanosecond().unsigned_abs())
+            }
             Value::Datetime(at, _) => self.instant(at.as_nanosecond()),
             Value::Uuid(uuid, _) => out.tag(tag(UUID))?.bytes(uuid.as_bytes())?.ok(),
             Value::Array(array) => {
@@ -174,6 +178,10 @@ impl Writer<'_> {
     fn instant(&mut self, nanos: i128) -> Written {
         let seconds = nanos.div_euclid(1_000_000_000) as i64;
         let fraction = nanos.rem_euclid(1_000_000_000) as u32;
+        self.seconds_and_nanos(seconds, fraction)
+    }
+
+    fn seconds_and_nanos(&mut self, seconds: i64, fraction: u32) -> Written {
         self.out
             .tag(Tag::new(DATETIME))?
             .array(2)?

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use compact_str::format_compact;
+use compact_str::{ToCompactString, format_compact};
 
 use super::Value;
 use super::postgres::Numeric;
@@ -48,7 +48,7 @@ const NAN: u8 = 6;
 pub fn write_ordered(number: &Value, out: &mut Vec<u8>) {
     let (mantissa, exponent): (i128, i32) = match *number.plain() {
         Value::Real(n) => return write_ordered(&Value::Float(n.into()), out),
-        Value::Int(n) => (n.into(), 0),
+        Value::Int(n) => return write_digits(&n.to_compact_string(), 0, out),
         Value::Decimal(n) | Value::Numeric(Numeric::Short(n)) => (n.mantissa(), -(n.scale() as i32)),
         Value::Numeric(Numeric::Special(n)) => return write_ordered(&n.into(), out),
         Value::Numeric(Numeric::Long(ref n) | Numeric::InJson(ref n)) => {

@@ -108,7 +108,7 @@ fn parse_offset(text: &str) -> Option<i128> {
     let digits = text.strip_prefix(['+', '-'])?;
     let offset = match digits.len() {
         _ if digits.contains(':') => parse_clock(digits)?,
-        1 | 2 => parse_clock(&format!("{digits}:00"))?,
+        1 | 2 => i128::from(digits.parse::<u8>().ok()?) * HOUR as i128,
         _ => parse_clock(&format!("{}:{}", digits.get(..2)?, digits.get(2..)?))?,
     };
     (offset < 16 * HOUR as i128).then_some(if text.starts_with('-') { -offset } else { offset })
@@ -124,11 +124,12 @@ pub(super) fn parse_clock(text: &str) -> Option<i128> {
     if parts.next().is_some() || minutes > 59 || seconds > 60 {
         return None;
     }
-    let mut nanos = u128::from(hours) * HOUR + u128::from(minutes) * MINUTE + u128::from(seconds) * SECOND;
-    let mut unit = SECOND;
+    let mut nanos = 0;
+    let mut unit = SECOND as u32;
     for digit in fraction.chars() {
         unit /= 10;
-        nanos += u128::from(digit.to_digit(10)?) * unit;
+        nanos += digit.to_digit(10)? * unit;
     }
-    Some(nanos as i128)
+    let whole = u128::from(hours) * HOUR + u128::from(minutes) * MINUTE + u128::from(seconds) * SECOND;
+    Some(whole as i128 + i128::from(nanos))
 }
