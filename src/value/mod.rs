@@ -4,6 +4,7 @@
 //! language: `1`, `1.0` and `1dec` are equal. [`Value::is_identical`] tells them apart.
 
 mod array;
+mod array_order;
 pub mod cbor;
 mod closure;
 mod diff;

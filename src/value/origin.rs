@@ -6,7 +6,6 @@
 //! A marked value equals, hashes, prints and encodes as the plain one. [`Value::in_order`] gives what to sort by.
 //! A mark lasts only while a statement runs.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use super::postgres::{Collation, Type};
@@ -113,29 +112,6 @@ impl Value {
         }
     }
 
-    /// An array, or a range of arrays, that sorts as PostgreSQL's arrays do: a NULL after every other element.
-    #[must_use]
-    pub fn with_nulls_last(&self) -> Self {
-        let element = |item: &Self| {
-            if !item.is_nullish() || item.is_unknown() {
-                return item.with_nulls_last();
-            }
-            // Ranges are the last kind of value, and no column's array holds one.
-            Self::from(Range {
-                start: Bound::Unbounded,
-                end: Bound::Unbounded,
-            })
-        };
-        match self {
-            Self::Array(items) => items.iter().map(element).collect(),
-            Self::Range(range) => Self::from(Range {
-                start: range.start.as_ref().map(Self::with_nulls_last),
-                end: range.end.as_ref().map(Self::with_nulls_last),
-            }),
-            _ => self.clone(),
-        }
-    }
-
     /// Marks a link.
     #[must_use]
     pub fn with_key_order(self, key_order: Option<&KeyOrder>) -> Self {
@@ -231,7 +207,7 @@ impl Value {
     pub fn in_order(&self) -> Result<Self> {
         match self {
             Self::Typed(typed) => typed.column_type.check_order().map(|()| self.clone()),
-            Self::Array(items) if items.is_of_column() => self.with_nulls_last().in_order(),
+            Self::Array(items) if items.is_of_column() => self.in_array_order().in_order(),
             Self::Array(items) => items.iter().map(Self::in_order).collect(),
             _ => self.in_order_of(self),
         }

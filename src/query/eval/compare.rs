@@ -120,11 +120,11 @@ impl Scope<'_> {
         left: Value,
         right: Value,
     ) -> Result<(Value, Value)> {
-        let has_nulls_last = |own: &Value, other: &Value| own.is_column_array() && orders_arrays(operator, other);
-        let has_nulls_last = has_nulls_last(&left, &right) || has_nulls_last(&right, &left);
+        let is_in_array_order = |own: &Value, other: &Value| own.is_column_array() && orders_arrays(operator, other);
+        let is_in_array_order = is_in_array_order(&left, &right) || is_in_array_order(&right, &left);
         let (left, right) = self.converted_pair(operator, operands, left, right)?;
-        if has_nulls_last {
-            return Ok((left.with_nulls_last(), right.with_nulls_last()));
+        if is_in_array_order {
+            return Ok((left.in_array_order(), right.in_array_order()));
         }
         Ok((left, right))
     }

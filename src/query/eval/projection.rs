@@ -59,10 +59,9 @@ pub fn project_by(
         Projection::Fields { all: true, fields } if fields.is_empty() => return Ok(scope.row.clone()),
         Projection::Fields { all, fields } => (*all, fields),
     };
-    let mut result = if all && matches!(scope.row, Value::Object(_)) {
-        scope.row.clone()
-    } else {
-        Object::default().into()
+    let mut result = match scope.row {
+        Value::Object(_) if all => scope.row.clone(),
+        _ => scope.part_of_row(scope.row, Object::default().into()),
     };
     for (at, field) in fields.iter().enumerate() {
         if all && field.alias.as_deref().is_some_and(is_id) {
@@ -75,9 +74,6 @@ pub fn project_by(
         } else {
             result = place(result, &output_name(field), &evaluate(at, field)?, scope)?;
         }
-    }
-    if !all {
-        result = scope.part_of_row(scope.row, result);
     }
     scope.budget().limits.check(&result).map(|()| result)
 }
@@ -101,7 +97,15 @@ fn place(result: Value, name: &[Part], value: &Value, scope: &Scope) -> Result<V
     } else {
         Object::default()
     };
-    let inner = place(object.remove(first).unwrap_or_default(), rest, value, scope)?;
+    let inner = match object.remove(first) {
+        Some(inner) => inner,
+        // What holds `boss.name` is as much a part of a row as what holds `name`.
+        None if object.is_partial_row() && matches!(rest.first(), Some(Part::Field(_))) => {
+            Value::from(Object::default()).into_partial_row()
+        }
+        None => Value::None,
+    };
+    let inner = place(inner, rest, value, scope)?;
     object.insert(first.clone(), inner);
     scope
         .budget()

@@ -125,6 +125,7 @@ async fn a_field_that_was_not_selected_is_an_error() {
             "(SELECT count() AS total FROM t GROUP ALL)[0].totl",
             "Did you mean `total`?",
         ),
+        ("(SELECT boss.qty FROM ONLY t:1).boss.qyt", "Did you mean `qty`?"),
     ];
     for (query, says) in refused {
         assert_refuses(&mut sidecar.root, &format!("{{ {query} }}"), says).await;
@@ -182,6 +183,23 @@ async fn a_null_in_an_array_is_its_greatest_element() {
             assert_eq!(listener.rows(query).await, numbers(&database, theirs), "{query}");
         }
     }
+}
+
+#[tokio::test]
+async fn arrays_of_several_dimensions_go_by_their_elements_first() {
+    let (database, mut sidecar) = stock().await;
+    database.run(
+        "INSERT INTO t (id, n, sizes) SELECT n, n, sizes::int[] FROM unnest(ARRAY[
+            '{{1,2},{3,4}}', '{{1,2,0}}', '{1,2,3,4}', '{{1,2,3,4}}', '{{{1,2},{3,4}}}', '{1,2,3,4,0}', '{{1},{NULL}}', '{}'
+        ]) WITH ORDINALITY made(sizes, at), LATERAL (SELECT 4 + at AS n) numbered",
+    );
+    let sorted = sidecar.read("SELECT VALUE n FROM t ORDER BY sizes, n").await;
+    assert_eq!(sorted, numbers(&database, "ORDER BY sizes NULLS FIRST, n"));
+    let conditions = [
+        ("sizes > [1, 2, 3, 4]", "sizes > '{1,2,3,4}'"),
+        ("sizes <= [[1, 2], [3, 4]]", "sizes <= '{{1,2},{3,4}}'"),
+    ];
+    assert_same_rows(&database, &mut sidecar, &conditions).await;
 }
 
 #[tokio::test]
