@@ -119,7 +119,7 @@ impl Cursor {
             Ok(view) if self.versionstamp >= store.floor() => view,
             _ => {
                 return Err(truncated(
-                    "it is older than `events.retention` and `events.max_size` allow",
+                    "it is older than `events.retention` and `events.max_size` allow, or than a REVOKE of a mirrored column",
                 ));
             }
         };

@@ -213,8 +213,13 @@ impl Pipeline {
 
     /// Whether it can be evaluated now without meeting a row that a view has yet to leave out.
     pub fn is_safe(&self, item: &Item) -> bool {
-        let mut ahead = self.items[..item.barrier_at].iter().flatten();
-        item.is_leakproof || ahead.all(|other| matches!(other.step, Step::Compute(..)))
+        item.is_leakproof || self.has_only_computes_before(item.barrier_at)
+    }
+
+    /// Whether all that is left before this place is computed columns, which leave no row out.
+    fn has_only_computes_before(&self, place: usize) -> bool {
+        let mut ahead = self.items[..place].iter().flatten();
+        ahead.all(|item| matches!(item.step, Step::Compute(..)))
     }
 
     /// Whether a condition's values can be worked out now, to find the rows that have these columns.
@@ -230,8 +235,7 @@ impl Pipeline {
 
     /// Whether all that can leave a row out before this place has been placed.
     fn is_past(&self, barrier: usize) -> bool {
-        let mut ahead = self.items[..barrier].iter().flatten();
-        self.in_hand.is_none_or(|place| place >= barrier) && ahead.all(|item| matches!(item.step, Step::Compute(..)))
+        self.in_hand.is_none_or(|place| place >= barrier) && self.has_only_computes_before(barrier)
     }
 
     /// Whether a source must wait for an assertion ahead of it. If it came first, the error would tell that it has rows.

@@ -122,8 +122,10 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let (Step::Filter(expr) | Step::Compute(_, expr)) = step else {
             continue;
         };
+        let is_guarded = !conditions.is_empty();
         let is_from_subquery = |column: &Column| values.get(column).is_some_and(|(value, _)| value.has_subquery());
-        if !conditions.is_empty() && !is_leakproof(expr) && expr.free().iter().any(is_from_subquery) {
+        // A subquery's result may be a hidden value, which only the conditions before keep this step from meeting.
+        if is_guarded && !is_leakproof(expr) && expr.free().iter().any(is_from_subquery) {
             return None;
         }
         let mut size = expr.size();
@@ -138,7 +140,8 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let mut expr = expr.clone();
         expr.substitute(&|column| values.get(&column).map(|(value, _)| value));
         match step {
-            Step::Filter(_) if !conditions.is_empty() && !is_leakproof(&expr) => return None,
+            // Joined by AND, it might be tested before the conditions that guard it.
+            Step::Filter(_) if is_guarded && !is_leakproof(&expr) => return None,
             Step::Compute(column, _) => _ = values.insert(*column, (expr, size)),
             _ => conditions.push(expr),
         }

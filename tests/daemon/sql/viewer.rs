@@ -1,5 +1,7 @@
 //! A user's connection, with its copy of each live SQL result. It outlives the connection, as a client's does.
 
+use std::collections::{BTreeMap, HashMap};
+
 use serde_json::{Value, json};
 
 use crate::roles::signed;
@@ -32,8 +34,8 @@ pub struct Live {
     /// Set once a change has not fitted the rows.
     pub fault: Option<String>,
     refusal: Option<Refusal>,
-    /// Each record with its result, as of the last checkpoint.
-    rows: Vec<(Value, Value)>,
+    /// As of the last checkpoint.
+    rows: Rows,
     since: Value,
     /// Set while it is subscribed.
     id: Option<Value>,
@@ -42,6 +44,52 @@ pub struct Live {
     buffer: Vec<Value>,
     /// A checkpoint has spoken for it on this connection.
     is_current: bool,
+}
+
+/// Some random results have tens of thousands of rows, so finding one must not mean comparing it with all.
+#[derive(Default)]
+struct Rows {
+    arrivals: usize,
+    /// The number of each record's latest arrival.
+    numbers: HashMap<String, usize>,
+    results: BTreeMap<usize, Value>,
+    /// Empty unless the result has an order.
+    order: Vec<usize>,
+}
+
+impl Rows {
+    /// Says whether the change fits.
+    fn apply(&mut self, change: &Value) -> bool {
+        let record = change["record"].to_string();
+        let old = self.numbers.remove(&record);
+        if let Some(old) = old {
+            self.results.remove(&old);
+            self.order.retain(|number| *number != old);
+        }
+        match (change["op"].as_str(), old) {
+            (Some("leave"), Some(_)) => return true,
+            (Some("enter"), None) | (Some("update"), Some(_)) => {}
+            _ => return false,
+        }
+        self.arrivals += 1;
+        if let Some(index) = change["index"].as_u64() {
+            if index as usize > self.order.len() {
+                return false;
+            }
+            self.order.insert(index as usize, self.arrivals);
+        }
+        self.numbers.insert(record, self.arrivals);
+        self.results.insert(self.arrivals, change["result"].clone());
+        true
+    }
+
+    fn to_vec(&self) -> Vec<Value> {
+        if self.order.is_empty() {
+            self.results.values().cloned().collect()
+        } else {
+            self.order.iter().map(|number| self.results[number].clone()).collect()
+        }
+    }
 }
 
 impl Refusal {
@@ -70,7 +118,7 @@ impl Live {
     pub fn answer(&self) -> Answer {
         match &self.refusal {
             Some(refusal) => Err(refusal.clone()),
-            None => Ok(self.rows.iter().map(|(_, result)| result.clone()).collect()),
+            None => Ok(self.rows.to_vec()),
         }
     }
 
@@ -97,7 +145,7 @@ impl Live {
     }
 
     fn forget_rows(&mut self) {
-        self.rows.clear();
+        self.rows = Rows::default();
         self.since = Value::Null;
         self.forget_progress();
     }
@@ -113,28 +161,10 @@ impl Live {
         self.since = json!({ "handle": handle, "cursor": cursor });
         self.is_current = true;
         for change in std::mem::take(&mut self.buffer) {
-            if !self.apply(&change) {
+            if !self.rows.apply(&change) {
                 self.fault.get_or_insert(format!("{change} does not fit the rows"));
             }
         }
-    }
-
-    /// Says whether the change fits.
-    fn apply(&mut self, change: &Value) -> bool {
-        let place = self.rows.iter().position(|(record, _)| *record == change["record"]);
-        let old = place.map(|place| self.rows.remove(place));
-        match (change["op"].as_str(), old) {
-            (Some("leave"), Some(_)) => return true,
-            (Some("enter"), None) | (Some("update"), Some(_)) => {}
-            _ => return false,
-        }
-        let index = change["index"].as_u64().map_or(self.rows.len(), |index| index as usize);
-        if index > self.rows.len() {
-            return false;
-        }
-        let row = (change["record"].clone(), change["result"].clone());
-        self.rows.insert(index, row);
-        true
     }
 }
 
