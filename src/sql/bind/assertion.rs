@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::binder::Binder;
 use super::relation::Relation;
 use crate::error::Result;
-use crate::sql::plan::{Aggregate, Column, Expr, Function, PartMut, Step, Steps, Tree};
+use crate::sql::plan::{Aggregate, Column, Expr, Function, Part, PartMut, Step, Steps, Tree};
 use crate::sql::scalar::Type;
 
 /// True, unless one of these fails.
@@ -14,12 +14,40 @@ pub fn evaluated(values: Vec<Expr>) -> Expr {
     Expr::call(Function::Evaluated, values, Type::Bool)
 }
 
-/// Makes every computed column that raises a condition of the steps after it.
-pub fn keep_assertions(steps: &mut Steps) {
+/// Which calls may be there only to fail.
+#[derive(Clone, Copy)]
+pub enum Guards {
+    Raising,
+    /// PostgreSQL never puts a SECURITY DEFINER function in place, so it works out all of one. That may then count on
+    /// `current_setting` to fail.
+    RaisingOrRequiringSetting,
+}
+
+impl Guards {
+    pub fn are_in(self, tree: &(impl Tree + ?Sized)) -> bool {
+        match self {
+            Self::Raising => tree.raises(),
+            Self::RaisingOrRequiringSetting => tree.raises() || requires_setting(tree),
+        }
+    }
+}
+
+/// Whether it fails unless some setting has been made.
+pub fn requires_setting(tree: &(impl Tree + ?Sized)) -> bool {
+    tree.contains(|part| match part {
+        Part::Expr(Expr::Call(call)) => {
+            matches!(call.function, Function::Setting { .. }) && call.args.last() != Some(&Expr::TRUE)
+        }
+        _ => false,
+    })
+}
+
+/// Makes every computed column that has a guard a condition of the steps after it.
+pub fn keep_assertions(steps: &mut Steps, guards: Guards) {
     for mut step in std::mem::take(steps) {
-        keep_assertions_within(&mut step);
+        keep_assertions_within(&mut step, guards);
         let asserted = match &step {
-            Step::Compute(column, value) if value.raises() => Some(*column),
+            Step::Compute(column, value) if guards.are_in(value) => Some(*column),
             _ => None,
         };
         steps.push(step);
@@ -27,10 +55,10 @@ pub fn keep_assertions(steps: &mut Steps) {
     }
 }
 
-fn keep_assertions_within(tree: &mut impl Tree) {
+fn keep_assertions_within(tree: &mut impl Tree, guards: Guards) {
     tree.parts_mut(&mut |part| match part {
-        PartMut::Steps(steps) => keep_assertions(steps),
-        PartMut::Expr(expr) if expr.raises() => keep_assertions_within(expr),
+        PartMut::Steps(steps) => keep_assertions(steps, guards),
+        PartMut::Expr(expr) if guards.are_in(&*expr) => keep_assertions_within(expr, guards),
         _ => {}
     });
 }
@@ -49,8 +77,16 @@ fn raises_on_rows(steps: &[Step]) -> bool {
 }
 
 impl Binder<'_> {
+    pub(super) fn guards(&self) -> Guards {
+        if self.context.is_in_definer {
+            Guards::RaisingOrRequiringSetting
+        } else {
+            Guards::Raising
+        }
+    }
+
     /// Has the chosen outputs worked out for every row, whether or not anything reads them.
-    pub(super) fn assert_outputs(&mut self, rows: &mut Relation, is_chosen: fn(&Expr) -> bool) -> Result<()> {
+    pub(super) fn assert_outputs(&mut self, rows: &mut Relation, is_chosen: impl Fn(&Expr) -> bool) -> Result<()> {
         let chosen: Vec<bool> = rows
             .outputs
             .iter()
@@ -72,7 +108,9 @@ impl Binder<'_> {
     pub(super) fn all_or_nothing(&mut self, mut parts: Vec<Relation>, is_security_definer: bool) -> Result<Relation> {
         let mut trials = Vec::new();
         for (place, part) in parts.iter_mut().enumerate() {
-            self.assert_outputs(part, Tree::raises)?;
+            self.assert_outputs(part, |output| {
+                output.raises() || (is_security_definer && requires_setting(output))
+            })?;
             // The caller's own conditions could skip the row that raises, or tell by the error which rows there are.
             if is_security_definer && raises_on_rows(&part.steps) {
                 trials.push(self.run_to_end(part.steps.clone()));

@@ -73,6 +73,8 @@ pub(super) struct Context {
     pub is_printed: bool,
     /// It is not the user's, and may meet rows that they cannot see.
     pub is_private: bool,
+    /// It is the body of a SECURITY DEFINER function, or of one that such a body calls.
+    pub is_in_definer: bool,
     /// It decides what a policy shows.
     pub is_in_policy: bool,
     /// It is a common table that nothing reads. PostgreSQL checks no grants there but those on schemas.
@@ -100,6 +102,7 @@ impl<'a> Binder<'a> {
                 search_path: schema.search_path.iter().cloned().collect(),
                 is_printed: false,
                 is_private: false,
+                is_in_definer: false,
                 is_in_policy: false,
                 is_never_run: false,
                 refuses_policies: false,
@@ -163,6 +166,7 @@ impl<'a> Binder<'a> {
         Context {
             is_printed: true,
             is_private: true,
+            is_in_definer: false,
             variables: None,
             ..self.context.clone()
         }

@@ -319,6 +319,7 @@ impl<'a> Binder<'a> {
         }
         let mut context = self.context.clone();
         if routine.is_security_definer {
+            context.is_in_definer = true;
             context.user = self.as_owner(routine.owner);
             let owner = self.schema.roles.get(&routine.owner);
             context.user_name = owner.map(|owner| owner.name.clone()).unwrap_or_default();

@@ -81,8 +81,9 @@ impl Binder<'_> {
     /// A query that stands alone.
     pub fn statement(&mut self, select: &SelectStmt) -> Result<Relation> {
         let mut relation = self.query(select, &Scope::EMPTY)?;
-        if self.context.is_private && relation.steps[..].raises() {
-            keep_assertions(&mut relation.steps);
+        let guards = self.guards();
+        if self.context.is_private && guards.are_in(&relation.steps[..]) {
+            keep_assertions(&mut relation.steps, guards);
             self.grow(relation.steps[..].size())?;
         }
         Ok(relation)
@@ -195,7 +196,12 @@ impl Binder<'_> {
             self.group(&mut relation, &items, grouping, &mut targets, &mut collected)?;
         }
         add_windows(&mut relation, &mut collected);
+        let step_count = relation.steps.len();
         self.add_set_functions(&mut relation, collected)?;
+        // One that gives no rows leaves its row out, as a condition would.
+        if relation.steps.len() > step_count {
+            self.add_barrier(&mut relation, first_column);
+        }
 
         let mut keys = Vec::new();
         for (place, direction) in &order {

@@ -1,5 +1,6 @@
 //! An expression with its type and its collation.
 
+use super::assertion::Guards;
 use crate::error::Result;
 use crate::sql::error::{self, fail};
 use crate::sql::plan::{Column, Expr, Function};
@@ -144,8 +145,12 @@ impl Typed {
         let data_type = self
             .fields()
             .map_or(Type::Unknown, |fields| fields[place].data_type.clone());
+        let is_guard = |field: &Expr| Guards::RaisingOrRequiringSetting.are_in(field);
         let expr = match self.expr {
-            Expr::Call(mut call) if call.function == Function::Record => call.args.swap_remove(place),
+            // Another field may be there only to fail.
+            Expr::Call(mut call) if call.function == Function::Record && !call.args.iter().any(is_guard) => {
+                call.args.swap_remove(place)
+            }
             record => Expr::call(Function::Field(place), vec![record], data_type.clone()),
         };
         Self::new(expr, data_type)

@@ -102,11 +102,13 @@ impl Optimizer<'_> {
             let Some(next) = next else { break };
             for place in list.pipeline.prerequisites(next).into_iter().flatten().chain([next]) {
                 self.place(place, &mut list, goal)?;
+                list.pipeline.put_down();
             }
         }
         let rest = list.pipeline.pending().filter(|(_, item)| !item.is_hint);
         for place in rest.map(|(place, _)| place).collect::<Vec<_>>() {
             self.place(place, &mut list, goal)?;
+            list.pipeline.put_down();
         }
         Ok(list.placed)
     }

@@ -1,6 +1,6 @@
 //! Guesses how few rows a step will read, from the shape of its conditions and from the indexes.
 
-use super::pipeline::{Pipeline, is_leakproof};
+use super::pipeline::{Pipeline, is_leakproof_given_constants};
 use crate::sql::builtins::Comparison;
 use crate::sql::plan::{Column, Columns, Comparator, Expr, Part, Scan, ScanColumn, SortKey, Source, Step, Steps, Tree};
 
@@ -142,7 +142,7 @@ pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue, least
     let mut is_lifted_over_barrier = false;
     for step in &subquery.steps {
         // Without the term that is lifted out, this step would meet rows that a view or a function hides.
-        if is_lifted_over_barrier && !matches!(step, Step::Scan(_)) && !is_leakproof(step) {
+        if is_lifted_over_barrier && !matches!(step, Step::Scan(_)) && !is_leakproof_given_constants(step) {
             return None;
         }
         is_lifted_over_barrier |= found.is_some() && matches!(step, Step::Barrier(_));

@@ -1,6 +1,7 @@
 //! The steps of one list that are yet to be put in order, and which of them may come next.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::known::Known;
 use crate::sql::bind::SETTINGS;
@@ -21,14 +22,24 @@ pub struct Pipeline {
     own: Columns,
     /// Each barrier's place, with the first column of the rows that it protects.
     barriers: Vec<(usize, Column)>,
+    views: Vec<View>,
     /// The rows that have been read may be hidden ones, until all items before this place have been placed.
     unchecked_until: usize,
     /// The place of the item whose columns are about to be provided.
     in_hand: Option<usize>,
 }
 
+/// The items of a view or a function, from its first source to its barrier.
+struct View {
+    places: Range<usize>,
+    sources: Vec<usize>,
+    /// The columns that it reads of the items before it.
+    arguments: Columns,
+}
+
 pub struct Item {
     pub step: Step,
+    place: usize,
     /// It is a condition that something else will test. It is never placed, and only narrows scans.
     pub is_hint: bool,
     pub needs: Columns,
@@ -59,6 +70,7 @@ impl Pipeline {
             unplaced: Columns::new(),
             own: Columns::new(),
             barriers: Vec::new(),
+            views: Vec::new(),
             unchecked_until: 0,
             in_hand: None,
         };
@@ -70,6 +82,7 @@ impl Pipeline {
                 Step::Barrier(first) => {
                     barrier_at = pipeline.items.len();
                     pipeline.barriers.push((barrier_at, first));
+                    pipeline.end_view(first);
                 }
                 Step::Filter(mut condition) => {
                     condition.substitute(&|column| computed.get(&column));
@@ -100,14 +113,32 @@ impl Pipeline {
 
     fn add(&mut self, step: Step, is_hint: bool, barrier_at: usize) {
         self.items.push(Some(Item {
+            place: self.items.len(),
             needs: step.free(),
-            // A scan's policy reads only its own row, so it is as safe in one place as in another.
-            is_leakproof: matches!(step, Step::Scan(_)) || is_leakproof(&step),
+            // A scan's policy reads only its own row, so it may come before a view as well as after it.
+            is_leakproof: matches!(step, Step::Scan(_)) || is_leakproof_given_constants(&step),
             is_assertion: matches!(step, Step::Filter(_)) && step.raises(),
             step,
             is_hint,
             barrier_at,
         }));
+    }
+
+    /// Notes that the last items are a view's, from the first source that gives one of its columns.
+    fn end_view(&mut self, first_column: Column) {
+        let is_own_source = |item: &Item| item.is_source() && item.step.outputs().last() >= Some(&first_column);
+        let sources: Vec<usize> = (self.pending().filter(|(_, item)| is_own_source(item)))
+            .map(|(place, _)| place)
+            .collect();
+        let Some(&start) = sources.first() else { return };
+        let items = || self.items[start..].iter().flatten();
+        let outputs: Columns = items().flat_map(|item| item.step.outputs()).collect();
+        let needs = items().flat_map(|item| &item.needs);
+        self.views.push(View {
+            places: start..self.items.len(),
+            sources,
+            arguments: needs.filter(|column| !outputs.contains(column)).copied().collect(),
+        });
     }
 
     /// From `a.x = b.x` and `a.x = $1`, it follows that `b.x = $1`.
@@ -171,6 +202,11 @@ impl Pipeline {
         Some(item)
     }
 
+    /// Notes that all that came of the item in hand has been placed.
+    pub fn put_down(&mut self) {
+        self.in_hand = None;
+    }
+
     /// Whether it reads what another of the steps gives.
     pub fn is_lateral(&self, step: &Step) -> bool {
         !step.free().is_disjoint(&self.own)
@@ -195,7 +231,7 @@ impl Pipeline {
     pub fn replace(&mut self, place: usize, condition: Expr) {
         if let Some(item) = &mut self.items[place] {
             item.needs = condition.free();
-            item.is_leakproof = is_leakproof(&condition);
+            item.is_leakproof = is_leakproof_given_constants(&condition);
             item.step = Step::Filter(condition);
         }
     }
@@ -213,7 +249,27 @@ impl Pipeline {
 
     /// Whether it can be evaluated now without meeting a row that a view has yet to leave out.
     pub fn is_safe(&self, item: &Item) -> bool {
-        item.is_leakproof || self.has_only_computes_before(item.barrier_at)
+        item.is_leakproof || (self.has_only_computes_before(item.barrier_at) && !self.would_interrupt_view(item))
+    }
+
+    /// Whether another view than the item's own has been begun and is not complete. The item would then be reached
+    /// only if there are certain rows, which that view may yet leave out.
+    fn would_interrupt_view(&self, item: &Item) -> bool {
+        let is_placed = |place: usize| self.items[place].is_none() && self.in_hand != Some(place);
+        let is_compute = |place: usize| {
+            matches!(
+                self.item(place),
+                Some(Item {
+                    step: Step::Compute(..),
+                    ..
+                })
+            )
+        };
+        let mut others = self.views.iter().filter(|view| !view.places.contains(&item.place));
+        others.any(|view| {
+            let is_begun = view.sources.iter().any(|place| is_placed(*place));
+            is_begun && !view.places.clone().all(|place| is_placed(place) || is_compute(place))
+        })
     }
 
     /// Whether all that is left before this place is computed columns, which leave no row out.
@@ -251,10 +307,16 @@ impl Pipeline {
     /// The computed columns that an item needs first, in their order. `None` if it cannot come next.
     pub fn prerequisites(&self, place: usize) -> Option<Vec<usize>> {
         let item = self.item(place).filter(|item| self.is_safe(item))?;
-        if item.is_source() && self.waits_for_assertion(item) {
-            return None;
-        }
         let mut missing: Columns = item.needs.intersection(&self.unplaced).copied().collect();
+        if item.is_source() {
+            // A table's policy may fail, so not even a plain scan may interrupt a view.
+            if self.waits_for_assertion(item) || self.would_interrupt_view(item) {
+                return None;
+            }
+            for view in self.views.iter().filter(|view| view.places.contains(&place)) {
+                missing.extend(view.arguments.intersection(&self.unplaced));
+            }
+        }
         let mut computes = Vec::new();
         for earlier in (0..place).rev() {
             if missing.is_empty() {
@@ -312,7 +374,7 @@ fn tested_columns(condition: &Expr) -> Vec<Column> {
 }
 
 /// What follows from parameters and settings alone is worked out before any row is read.
-pub fn is_leakproof(tree: &(impl Tree + Clone)) -> bool {
+pub fn is_leakproof_given_constants(tree: &(impl Tree + Clone)) -> bool {
     if tree.is_leakproof() {
         return true;
     }

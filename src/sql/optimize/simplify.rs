@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pipeline::is_leakproof;
+use super::pipeline::is_leakproof_given_constants;
 use crate::sql::builtins::Comparison;
 use crate::sql::plan::{Column, Expr, Part, PartMut, Step, Steps, Subquery, Tree};
 use crate::sql::scalar::Datum;
@@ -125,7 +125,7 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let is_guarded = !conditions.is_empty();
         let is_from_subquery = |column: &Column| values.get(column).is_some_and(|(value, _)| value.has_subquery());
         // A subquery's result may be a hidden value, which only the conditions before keep this step from meeting.
-        if is_guarded && !is_leakproof(expr) && expr.free().iter().any(is_from_subquery) {
+        if is_guarded && !is_leakproof_given_constants(expr) && expr.free().iter().any(is_from_subquery) {
             return None;
         }
         let mut size = expr.size();
@@ -141,7 +141,7 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         expr.substitute(&|column| values.get(&column).map(|(value, _)| value));
         match step {
             // Joined by AND, it might be tested before the conditions that guard it.
-            Step::Filter(_) if is_guarded && !is_leakproof(&expr) => return None,
+            Step::Filter(_) if is_guarded && !is_leakproof_given_constants(&expr) => return None,
             Step::Compute(column, _) => _ = values.insert(*column, (expr, size)),
             _ => conditions.push(expr),
         }
@@ -183,8 +183,8 @@ pub fn condition(expr: Expr, order: Order) -> Expr {
 
 fn choice(when: Expr, then: Expr, otherwise: Expr, order: Order) -> Expr {
     // A CASE may be there to keep an expression from failing.
-    let may_follow = |later: &Expr| order == Order::Kept || !(later.can_fail() || when.raises());
-    let (may_then_follow, may_otherwise_follow) = (may_follow(&then), may_follow(&otherwise));
+    let may_become_conjunct = |later: &Expr| order == Order::Kept || !(later.can_fail() || when.raises());
+    let (may_then_follow, may_otherwise_follow) = (may_become_conjunct(&then), may_become_conjunct(&otherwise));
     if then == Expr::TRUE {
         junction(vec![when, otherwise], true)
     } else if otherwise == Expr::FALSE && may_then_follow {

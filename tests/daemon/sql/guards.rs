@@ -121,6 +121,16 @@ const WITHHOLDING: &str = "
     CREATE FUNCTION if_allowed(k int) RETURNS SETOF docs LANGUAGE plpgsql SECURITY DEFINER
         AS $$ BEGIN IF k > 0 THEN RAISE 'not an admin'; END IF; RETURN QUERY TABLE docs; END $$;
 
+    CREATE TABLE keyed (id text PRIMARY KEY);
+    INSERT INTO keyed VALUES ('x');
+    ALTER TABLE keyed ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY own ON keyed USING (id::uuid = auth.uid());
+    CREATE VIEW mine WITH (security_barrier) AS SELECT docs.* FROM docs JOIN acl ON who = current_user;
+    CREATE VIEW tagged WITH (security_barrier) AS SELECT body, generate_series(1, wage - 9) AS tag FROM docs;
+    CREATE FUNCTION pair(OUT ok bool, OUT body text) LANGUAGE sql SECURITY DEFINER
+        AS 'SELECT require_admin(), (SELECT body FROM docs WHERE id = 1)';
+    GRANT SELECT ON keyed, mine, tagged TO member;
+
     GRANT SELECT ON notes TO keeper;
     INSERT INTO notes VALUES (3, 'keeper', 'kept');
     CREATE VIEW note_ids AS SELECT id FROM notes;
@@ -149,19 +159,61 @@ async fn what_a_view_or_a_function_withholds_meets_no_expression_of_the_query() 
             large("body")
         ),
         "SELECT id FROM note_ids WHERE note_body(id) IS NOT NULL".into(),
+        "SELECT FROM mine JOIN keyed ON keyed.id = CASE WHEN body > 'r' THEN 'x' END WHERE mine.id = 1".into(),
+        "SELECT FROM mine, keyed WHERE mine.id = 1 AND body > 'r' AND keyed.id > 'a'".into(),
+        "SELECT body FROM tagged WHERE body::int > 0".into(),
     ];
     for query in &empty {
         assert_eq!(member.once(query, &[]).await, Ok(Vec::new()), "{query:.100}");
     }
     for query in [
         "SELECT body FROM checked",
+        "SELECT (pair()).body",
         "SELECT doc.id FROM pub, if_allowed(pub.n) doc WHERE doc.id = 99",
     ] {
         let refusal = member.once(query, &[]).await.expect_err(query);
         assert_eq!(refusal.message, "not an admin", "{query}");
     }
+    // The query's own failure must not tell whether the view has begun with a hidden row.
+    let mut answers = Vec::new();
+    for guess in ["r", "t"] {
+        let query = format!(
+            "SELECT FROM (SELECT FROM pub WHERE id = 1 AND 1 / (n - 1) > 0) failing, mine WHERE mine.id = 1 AND body > '{guess}'"
+        );
+        answers.push(member.once(&query, &[]).await);
+    }
+    assert_eq!(answers[0], answers[1]);
     let refusal = member.once("SELECT body FROM for_tenant()", &[]).await.unwrap_err();
     assert_eq!(refusal.code, "42704");
+}
+
+#[tokio::test]
+async fn a_definer_that_needs_a_setting_fails_without_it() {
+    let bodies = [
+        (
+            "plpgsql",
+            "BEGIN PERFORM @; RETURN QUERY SELECT '', token FROM docs; END",
+        ),
+        ("sql", "SELECT '', token FROM @, docs"),
+        ("sql", "SELECT @, token FROM docs"),
+        (
+            "sql",
+            "WITH one AS (SELECT @) SELECT '', token FROM one, one other, docs",
+        ),
+    ];
+    let mut schema = SCHEMA.to_owned();
+    for (number, (language, body)) in bodies.iter().enumerate() {
+        let body = body.replace('@', "current_setting('app.admin')");
+        schema += &format!(
+            "CREATE FUNCTION docs_{number}() RETURNS TABLE (tenant text, secret text) LANGUAGE {language} SECURITY DEFINER AS $$ {body} $$;"
+        );
+    }
+    let app = App::start(&schema).await;
+    let mut member = app.member(1).await;
+    for (number, (_, body)) in bodies.iter().enumerate() {
+        let answer = member.once(&format!("SELECT secret FROM docs_{number}()"), &[]).await;
+        assert_eq!(answer.expect_err(body).code, "42704", "{body}");
+    }
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@
 
 use super::{Body, Rest};
 use crate::error::Result;
-use crate::sql::bind::assertion::evaluated;
+use crate::sql::bind::assertion::{evaluated, requires_setting};
 use crate::sql::bind::binder::{Binder, SETTINGS};
 use crate::sql::bind::routine::Outcome;
 use crate::sql::bind::typed::Typed;
@@ -46,7 +46,7 @@ impl Body<'_> {
         if self.has_handlers || !value.has_subquery() {
             return value.can_fail();
         }
-        can_fail_on_rows(value)
+        can_fail_on_rows(value) || requires_setting(value)
     }
 }
 
