@@ -52,8 +52,9 @@ pub struct Runner<'a> {
     /// Set while reads are being traced.
     trace: RefCell<Option<Trace>>,
     subqueries: Option<&'a dyn Subqueries>,
-    /// The id that the next subquery was kept under when the same evaluation last ran. It spares the search.
-    pub next_subquery: Cell<Option<u64>>,
+    /// The id that the next subquery was kept under when the same evaluation last ran. The first subquery that is
+    /// met takes it, and is spared the search.
+    pub expected_subquery_id: Cell<Option<u64>>,
     search: RefCell<Option<Search>>,
     /// Set if the caller stands for all users who give these answers, so that nothing may ask who they are.
     pub(super) answers: Option<&'a [AnsweredRule]>,
@@ -99,7 +100,7 @@ impl<'a> Runner<'a> {
             on_error: OnError::Fail,
             trace: RefCell::default(),
             subqueries: None,
-            next_subquery: Cell::new(None),
+            expected_subquery_id: Cell::new(None),
             search: RefCell::default(),
             answers: None,
             may_read_ahead: true,
@@ -328,7 +329,7 @@ impl<'a> Runner<'a> {
         let Some(subqueries) = self.kept_subqueries() else {
             return Ok(None);
         };
-        if let Some(id) = self.next_subquery.take()
+        if let Some(id) = self.expected_subquery_id.take()
             && let Some(result) = subqueries.result_by_id(id, select, output)
         {
             return Ok(Some((id, result)));

@@ -49,7 +49,8 @@ impl Dependency {
 pub trait Subqueries {
     /// The id and the result of a subquery in this scope, or `None` if it has to be run.
     fn result(&self, select: &Arc<Select>, output: Output, scope: &Scope) -> Result<Option<(u64, Value)>>;
-    /// The present result for an id that `result` has given, if it is still kept, and is of this subquery.
+    /// The present result for an id that `result` has given, if it is still kept, and is of this subquery. The caller
+    /// knows that the row and the variables are the same as then.
     fn result_by_id(&self, id: u64, select: &Select, output: Output) -> Option<Value>;
     /// The id and the rows of a block of SQL, likewise.
     fn rows(&self, block: &Arc<Block>, args: &Row) -> Result<Option<(u64, Arc<RowSet>)>>;

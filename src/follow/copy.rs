@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::column::Column;
 use super::context::Context;
+use super::copy_writer::CopyWriter;
 use super::generated::Generator;
-use super::loader::Loader;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, LOCK_NOT_AVAILABLE};
 use super::settings::{FollowedTable, Settings};
@@ -181,7 +181,7 @@ async fn fill(
         ))
         .await?;
     let mut mapper = context.mapper();
-    let mut loader = Loader::start(context.executor.store.clone())?;
+    let mut writer = CopyWriter::start(context.executor.store.clone())?;
     let mut batch = Vec::new();
     let mut bytes = 0;
     let started = Instant::now();
@@ -212,7 +212,7 @@ async fn fill(
         });
         if bytes >= BATCH {
             bytes = 0;
-            loader.load(std::mem::take(&mut batch))?;
+            writer.load(std::mem::take(&mut batch))?;
             if reported.elapsed() >= BETWEEN_REPORTS {
                 reported = Instant::now();
                 tracing::info!(table = %followed, rows, of_about = (expected as u64).max(rows), "copying");
@@ -220,8 +220,8 @@ async fn fill(
             tokio::task::yield_now().await;
         }
     }
-    loader.load(batch)?;
-    loader.finish()?;
+    writer.load(batch)?;
+    writer.finish()?;
     context.shared.metrics.copies.inc();
     staged.suspect = mapper.suspect;
     tracing::info!(table = %followed, rows, seconds = started.elapsed().as_secs_f32(), "copied");

@@ -9,13 +9,13 @@ use crate::store::{Key, Store};
 
 pub type Batch = Vec<(Key, Option<Vec<u8>>)>;
 
-pub struct Loader {
+pub struct CopyWriter {
     /// Both are `None` once it has finished.
     batches: Option<SyncSender<Batch>>,
     thread: Option<JoinHandle<Result<()>>>,
 }
 
-impl Loader {
+impl CopyWriter {
     pub fn start(store: Arc<Store>) -> Result<Self> {
         // No batch waits between the two threads, so a copy holds two at most.
         let (batches, received) = sync_channel::<Batch>(0);
@@ -47,7 +47,7 @@ impl Loader {
 }
 
 /// A copy that is given up is deleted, and nothing of it may be written after that.
-impl Drop for Loader {
+impl Drop for CopyWriter {
     fn drop(&mut self) {
         _ = self.finish();
     }

@@ -61,14 +61,16 @@ impl Follower {
         };
         context.update_health();
         let main_runtime = Handle::current();
-        // With the main runtime, each packet from PostgreSQL would wake one of its workers, only to wake this thread.
-        let own_runtime = Builder::new_current_thread().enable_all().build();
-        let own_runtime = own_runtime.map_err(Error::invalid)?;
         let thread = std::thread::Builder::new()
             .name("follow".into())
             .stack_size(crate::pool::STACK)
             .spawn(move || {
                 let _stale = StaleWhenDropped(&health);
+                // With the main runtime, each packet from PostgreSQL would wake one of its workers, only to wake this thread.
+                let own_runtime = match Builder::new_current_thread().enable_all().build() {
+                    Ok(runtime) => runtime,
+                    Err(error) => return tracing::error!(%error, "the follower cannot start"),
+                };
                 own_runtime.block_on(async {
                     tokio::select! {
                         () = follow(context, &main_runtime) => {}

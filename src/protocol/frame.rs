@@ -30,7 +30,7 @@ impl Notice {
 
     /// Encodes it and frees its values, so that the next notice can use their memory. It must then be sent in no
     /// other format.
-    pub fn keep_only(&mut self, format: Format) {
+    pub fn encode_and_drop_values(&mut self, format: Format) {
         self.body(format);
         self.fields = Vec::new();
     }

@@ -6,38 +6,56 @@ use std::ops::Bound;
 use super::{Range, Value};
 
 impl Value {
-    /// For an array or a range of arrays, a value that sorts in that order.
+    /// For an array or a range of arrays, a value that sorts in that order. It must not be made of such a key again.
     #[must_use]
-    pub fn in_array_order(&self) -> Self {
+    pub fn array_sort_key(&self) -> Self {
         match self {
-            Self::Array(items) => {
-                let mut key = Vec::with_capacity(items.len());
-                let mut lengths = Vec::new();
-                flatten(items, &mut key, &mut lengths);
-                if lengths.len() > 1 {
-                    // NONE is less than any element, so an array with more elements still comes later.
-                    key.extend([Self::None, self.depth().into()]);
-                    key.extend(lengths);
-                }
-                key.into()
-            }
+            Self::Array(_) => self.array_sort_key_with(&self.flattened()),
             Self::Range(range) => Self::from(Range {
-                start: range.start.as_ref().map(Self::in_array_order),
-                end: range.end.as_ref().map(Self::in_array_order),
+                start: range.start.as_ref().map(Self::array_sort_key),
+                end: range.end.as_ref().map(Self::array_sort_key),
             }),
             _ => self.clone(),
         }
     }
-}
 
-/// Collects the elements, and the length of each list that they are in.
-fn flatten(items: &[Value], elements: &mut Vec<Value>, lengths: &mut Vec<Value>) {
-    lengths.push(items.len().into());
-    for item in items {
-        match item {
-            Value::Array(inner) => flatten(inner, elements, lengths),
-            _ if item.is_nullish() && !item.is_unknown() => elements.push(greatest()),
-            _ => elements.push(item.clone()),
+    /// The key of an array with this one's shape, and these elements.
+    #[must_use]
+    pub fn array_sort_key_with(&self, flattened: &Self) -> Self {
+        let element = |item: &Self| match item.is_nullish() && !item.is_unknown() {
+            true => greatest(),
+            false => item.clone(),
+        };
+        let mut key: Vec<Self> = flattened.elements().iter().map(element).collect();
+        let mut lengths = Vec::new();
+        self.for_each_list(&mut |list| lengths.push(Self::from(list.len())));
+        if lengths.len() > 1 {
+            // NONE is less than any element, so an array with more elements still comes later.
+            key.extend([Self::None, self.depth().into()]);
+            key.extend(lengths);
+        }
+        key.into()
+    }
+
+    /// The elements of an array of any number of dimensions, as one list.
+    #[must_use]
+    pub fn flattened(&self) -> Self {
+        let mut elements = Vec::new();
+        self.add_elements(&mut elements);
+        elements.into()
+    }
+
+    fn add_elements(&self, elements: &mut Vec<Self>) {
+        match self {
+            Self::Array(items) => items.iter().for_each(|item| item.add_elements(elements)),
+            _ => elements.push(self.clone()),
+        }
+    }
+
+    fn for_each_list(&self, each: &mut dyn FnMut(&[Self])) {
+        if let Self::Array(items) = self {
+            each(items);
+            items.iter().for_each(|item| item.for_each_list(each));
         }
     }
 }

@@ -207,7 +207,7 @@ impl Value {
     pub fn in_order(&self) -> Result<Self> {
         match self {
             Self::Typed(typed) => typed.column_type.check_order().map(|()| self.clone()),
-            Self::Array(items) if items.is_of_column() => self.in_array_order().in_order(),
+            Self::Array(items) if items.is_of_column() => self.array_sort_key().in_order(),
             Self::Array(items) => items.iter().map(Self::in_order).collect(),
             _ => self.in_order_of(self),
         }

@@ -21,6 +21,18 @@ pub fn orders_arrays(operator: Operator, operand: &Value) -> bool {
     }
 }
 
+/// What one side of a test of an array against a range of arrays sorts by.
+fn key_for_range(operator: Operator, side: &Value) -> Value {
+    use Operator::{AllIn, AnyIn, ContainsAll, ContainsAny, ContainsNone, NoneIn};
+    match (operator, side) {
+        // These test each row of the array.
+        (AnyIn | AllIn | NoneIn | ContainsAny | ContainsAll | ContainsNone, Value::Array(rows)) => {
+            rows.iter().map(Value::array_sort_key).collect()
+        }
+        _ => side.array_sort_key(),
+    }
+}
+
 /// Whether the result could depend on where the values came from. It is false of most comparisons, and quick.
 pub fn may_need_conversion(operator: Operator, left: &Value, right: &Value) -> bool {
     if !operator.compares() {
@@ -121,12 +133,15 @@ impl Scope<'_> {
         right: Value,
     ) -> Result<(Value, Value)> {
         let is_in_array_order = |own: &Value, other: &Value| own.is_column_array() && orders_arrays(operator, other);
-        let is_in_array_order = is_in_array_order(&left, &right) || is_in_array_order(&right, &left);
-        let (left, right) = self.converted_pair(operator, operands, left, right)?;
-        if is_in_array_order {
-            return Ok((left.in_array_order(), right.in_array_order()));
+        if !is_in_array_order(&left, &right) && !is_in_array_order(&right, &left) {
+            return self.converted_pair(operator, operands, left, right);
         }
-        Ok((left, right))
+        if let (Value::Array(_), Value::Array(_)) = (&left, &right) {
+            let (lefts, rights) = self.converted_pair(operator, operands, left.flattened(), right.flattened())?;
+            return Ok((left.array_sort_key_with(&lefts), right.array_sort_key_with(&rights)));
+        }
+        let (left, right) = self.converted_pair(operator, operands, left, right)?;
+        Ok((key_for_range(operator, &left), key_for_range(operator, &right)))
     }
 
     fn converted_pair(

@@ -35,7 +35,7 @@ const SNAPSHOT_ROW_WEIGHT: usize = 64;
 
 pub struct Node {
     pub id: Id,
-    /// Its call's, kept here so that waking it reads no other memory.
+    /// Its call's, which a new plan never changes. It is kept here so that waking the node reads no other memory.
     pub depth: u8,
     pub bound: Arc<BoundPlan>,
     /// The plan that it takes over in the slice at hand.
@@ -182,7 +182,7 @@ impl Node {
         }
     }
 
-    /// Offers a subquery's present state to connections that are loading.
+    /// Offers its present state to connections that are loading. It is for a subquery that is worth keeping.
     pub fn offer_state(&mut self, states: &SharedStates, at: Versionstamp) {
         let State::Select(state) = &self.state else { return };
         let is_complete = self.dependencies.get_mut().traced().next().is_none();

@@ -150,10 +150,10 @@ impl<'a> Evaluator<'a> {
                 .lock()
                 .only_subquery(&Reader::Field(id.clone(), field.place));
             self.runner
-                .next_subquery
+                .expected_subquery_id
                 .set(known.filter(|_| field.meets_each_select_once));
             let value = self.subquery_field(id, field.place, &fields[field.place].expr, &self.scope.on(&input));
-            self.runner.next_subquery.set(None);
+            self.runner.expected_subquery_id.set(None);
             new.insert(field.name.clone(), value?);
         }
         let new = new.into();

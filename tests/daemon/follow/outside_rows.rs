@@ -198,6 +198,8 @@ async fn arrays_of_several_dimensions_go_by_their_elements_first() {
     let conditions = [
         ("sizes > [1, 2, 3, 4]", "sizes > '{1,2,3,4}'"),
         ("sizes <= [[1, 2], [3, 4]]", "sizes <= '{{1,2},{3,4}}'"),
+        ("sizes < [[[1, 2], [3, 4], [5, 6]]]", "sizes < '{{{1,2},{3,4},{5,6}}}'"),
+        ("n = 5 AND sizes ANYINSIDE [3, 0]..[4, 0]", "n = 5"),
     ];
     assert_same_rows(&database, &mut sidecar, &conditions).await;
 }

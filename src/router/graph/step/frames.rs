@@ -13,8 +13,8 @@ use crate::router::services::Services;
 pub struct Audience {
     /// The encoding of one of its live members.
     pub format: Format,
-    /// No other member is live.
-    pub is_one: bool,
+    /// Only the live ones count.
+    pub has_one_member: bool,
 }
 
 impl Audience {
@@ -23,7 +23,7 @@ impl Audience {
         let mut live = members.filter(|member| member.is_live);
         Some(Self {
             format: live.next()?.subscription.subscriber.format,
-            is_one: live.next().is_none(),
+            has_one_member: live.next().is_none(),
         })
     }
 }
@@ -68,8 +68,8 @@ impl FrameBuffer {
         let Some(kept) = &mut self.kept else { return };
         // This encodes it, on the worker and not on the tail.
         let size = frame.size(self.audience.format);
-        if self.audience.is_one {
-            frame.keep_only(self.audience.format);
+        if self.audience.has_one_member {
+            frame.encode_and_drop_values(self.audience.format);
         }
         services.stats.encodings.inc();
         kept.push(frame);
