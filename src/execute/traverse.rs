@@ -105,10 +105,10 @@ impl Runner<'_> {
         scope.budget().step()?;
         let Some(id) = source.id() else { return Ok(Vec::new()) };
         let mut reached = Vec::new();
-        // In `->likes->?`, the wildcard means the ends, and not the edges that a like may have of its own.
-        let means_ends = branch.target.is_none() && branch.end.is_some() && source.edge.is_some();
-        if !means_ends {
-            for join in &branch.joins {
+        // Few edges have edges of their own, so `->likes->?` asks only the tables whose types allow them.
+        let is_wildcard_after_edge = branch.target.is_none() && source.edge.is_some();
+        for join in &branch.joins {
+            if !is_wildcard_after_edge || join.may_link_to(id.table()) {
                 reached.extend(joined(join, step, &id, scope)?);
             }
         }

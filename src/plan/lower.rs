@@ -136,8 +136,12 @@ impl Plan {
                 ..scope
             },
         )?;
-        if select.only && matches!(targets, [target] if target.is_nullish()) {
-            bail!("SELECT … FROM ONLY needs a record, but found {}", targets[0]);
+        // A variable or a link may be missing, but a written NONE is a mistake.
+        if select.only
+            && let [Expr::Value(written)] = &select.from[..]
+            && written.is_nullish()
+        {
+            bail!("SELECT … FROM ONLY needs a record, but found {written}");
         }
         let (select, limit) = match select.nearest() {
             Some(nearest) => {

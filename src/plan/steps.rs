@@ -84,6 +84,14 @@ fn joins(table: &Arc<Table>, direction: Direction, only_field: Option<&Text>) ->
 }
 
 impl Join {
+    /// Whether the field's type allows a record of this table.
+    pub fn may_link_to(&self, table: &Text) -> bool {
+        match self.table.kind_at(std::slice::from_ref(&self.field)) {
+            Some(Kind::Record(tables)) => tables.is_empty() || tables.contains(table),
+            _ => true,
+        }
+    }
+
     /// The rows that link to `record` and pass the step's WHERE: their ids and, of edges, their ends.
     pub fn rows(&self, step: &Step, record: Expr) -> Select {
         let names: &[&str] = if self.finds_edges {

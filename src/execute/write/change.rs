@@ -52,6 +52,9 @@ impl Writer<'_> {
             indexes: self.statement.indexes.as_deref(),
         };
         let path = runner.access_path(table, &key_ranges, hints, Limit::NONE)?;
+        if self.statement.verb == Verb::Delete && found != FoundBy::Id {
+            return self.delete_matching(&path, &write_filter, ids);
+        }
         let mut matched = false;
         runner.scan(&path, |stored, _| {
             if let Some(existing) = write_filter.admit(runner, stored, found, &self.scope)? {
@@ -75,7 +78,7 @@ impl Writer<'_> {
     }
 
     /// `input` is the row that an INSERT would have made.
-    fn change(&mut self, table: &Table, existing: TargetRow, input: &Value) -> Result<()> {
+    pub fn change(&mut self, table: &Table, existing: TargetRow, input: &Value) -> Result<()> {
         refuse_view(table)?;
         let id = existing
             .stored

@@ -58,6 +58,8 @@ impl<'a> Parser<'a> {
 
     pub fn remove(&mut self) -> Result<Command> {
         let (what, if_exists) = self.existing_definition()?;
+        // In `REMOVE TABLE AND EXPUNGE a`, the `AND` has been taken for the name.
+        self.refuse(&[("EXPUNGE", "AND EXPUNGE")])?;
         if matches!(what, Removal::Function(_)) {
             self.eat("( )");
         }

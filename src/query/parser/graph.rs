@@ -3,14 +3,14 @@
 use super::Parser;
 use crate::error::Result;
 use crate::query::syntax::{
-    Algorithm, Data, Direction, Expr, Field, OnDelete, Part, Projection, Recursion, Relation, Select, Step, TableType,
-    Verb, Write,
+    Algorithm, Command, Data, Direction, Expr, Field, OnDelete, Part, Projection, Recursion, Relation, Select, Step,
+    TableType, Verb, Write,
 };
 use crate::value::{Text, Value};
 
 impl Parser<'_> {
     /// After `RELATE`.
-    pub fn relate(&mut self) -> Result<Write> {
+    pub fn relate(&mut self) -> Result<Expr> {
         let only = self.eat("ONLY");
         // An edge that is named by its id is updated with or without these words.
         self.eat("OR UPDATE");
@@ -30,16 +30,36 @@ impl Parser<'_> {
         } else {
             (second, first)
         };
-        self.eat("UNIQUE");
         let mut write = Write::new(Verb::Relate { from, to }, vec![edge], Data::Empty);
         write.only = only;
+        if self.peek().starts_with(['.', '[']) {
+            return self.ids_of_edges(write);
+        }
+        self.eat("UNIQUE");
         write.data = self.data()?;
-        self.finish_write(write)
+        let write = self.finish_write(write)?;
+        Ok(Expr::Command(Command::Write(write).into()))
+    }
+
+    /// SurrealDB reads `RELATE a->likes->$post.id` as `(RELATE a->likes->$post).id`, which makes the edge that was meant.
+    /// With any other path it would make an edge to the wrong record.
+    fn ids_of_edges(&mut self, write: Write) -> Result<Expr> {
+        let start = self.at;
+        let path = self.parts(Vec::new())?;
+        if path != [Part::Field("id".into())] {
+            return self.fail_at(
+                start,
+                "Put a path in brackets here, as in RELATE a->likes->($post.author)",
+            );
+        }
+        let statement = Expr::Command(Command::Write(write).into());
+        Ok(Expr::Access(statement.into(), path))
     }
 
     /// It takes no path, whose steps would swallow the arrows.
     fn relate_operand(&mut self) -> Result<Expr> {
-        if self.peek().starts_with(['$', '(', '[']) || self.sees("r '") || self.sees("r \"") {
+        let is_quoted_id = self.sees("r '") || self.sees("r \"");
+        if self.peek().starts_with(['$', '(', '[']) || is_quoted_id || self.sees("SELECT") {
             return self.nested(Self::atom);
         }
         self.nested(Self::record_literal)

@@ -147,7 +147,7 @@ impl Parser<'_> {
         } else if self.eat("INSERT") {
             Command::Write(self.insert()?)
         } else if self.eat("RELATE") {
-            Command::Write(self.relate()?)
+            return self.relate().map(Some);
         } else if self.eat("DEFINE") {
             self.with_holes(Self::define)?
         } else if self.eat("REMOVE") {

@@ -333,6 +333,7 @@ pub const FROM_USER: &[&str] = &[
     "->likes[WHERE stars > {n}]->item<~note",
     "->follows->user->(SELECT stars, count() AS likes FROM likes GROUP BY stars)",
     "->likes->(item LIMIT 2)",
+    "->follows->user[WHERE team = $parent.team]->(likes LIMIT 1)->item",
     "->?->?",
     "<~?",
     "@.{1..3}(->follows->user)",
