@@ -116,7 +116,7 @@ pub const DEFINITIONS: &[&[&str]] = &[
         "FIELD OVERWRITE name ON user PERMISSIONS FOR select WHERE role != 'admin'",
     ],
     &[
-        "FIELD OVERWRITE rank ON room COMPUTED size * 2",
+        "FIELD OVERWRITE rank ON room COMPUTED (size ?? 0) * 2",
         "FIELD OVERWRITE rank ON room COMPUTED owner.team ?? 0",
         "FIELD OVERWRITE rank ON room COMPUTED IF owner = $auth { 5 } ELSE { 1 }",
     ],
