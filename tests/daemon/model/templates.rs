@@ -116,7 +116,7 @@ pub const DEFINITIONS: &[&[&str]] = &[
         "FIELD OVERWRITE name ON user PERMISSIONS FOR select WHERE role != 'admin'",
     ],
     &[
-        "FIELD OVERWRITE rank ON room COMPUTED size * 2",
+        "FIELD OVERWRITE rank ON room COMPUTED (size ?? 0) * 2",
         "FIELD OVERWRITE rank ON room COMPUTED owner.team ?? 0",
         "FIELD OVERWRITE rank ON room COMPUTED IF owner = $auth { 5 } ELSE { 1 }",
     ],
@@ -333,6 +333,7 @@ pub const FROM_USER: &[&str] = &[
     "->likes[WHERE stars > {n}]->item<~note",
     "->follows->user->(SELECT stars, count() AS likes FROM likes GROUP BY stars)",
     "->likes->(item LIMIT 2)",
+    "->follows->user[WHERE team = $parent.team]->(likes LIMIT 1)->item",
     "->?->?",
     "<~?",
     "@.{1..3}(->follows->user)",
