@@ -136,7 +136,8 @@ impl Executor {
         loop {
             // The first attempt locks nothing here.
             let exclusive = self.locks.lock_exclusive(&lock_set).await;
-            // Or it would lose again to any write to a changefeed.
+            // The last attempt took a changefeed's versionstamp while it ran, so any other write to a changefeed would
+            // make it conflict again. This attempt holds the turn from its start, and those writes wait.
             let turn = if needs_turn {
                 Some(self.changefeed_turn.lock().await)
             } else {
@@ -153,7 +154,7 @@ impl Executor {
             if result.is_err() || transaction.revision() == 0 {
                 return Ok((result, transaction.base().versionstamp()));
             }
-            let mut finished = self.finish(transaction)?;
+            let mut finished = Self::finish(transaction)?;
             finished.changes.source = source;
             let touched = LockSet::of(&finished);
             needs_turn = changefeed::taken_versionstamp(&finished).is_some();
@@ -181,8 +182,8 @@ impl Executor {
         self.store.wait_durable(latest).await.map(|()| latest)
     }
 
-    fn finish(&self, transaction: Transaction) -> Result<FinishedTransaction> {
-        revocation::delete_stamps(&transaction, &self.store)?;
+    fn finish(transaction: Transaction) -> Result<FinishedTransaction> {
+        revocation::delete_stamps(&transaction)?;
         Ok(transaction.finish())
     }
 

@@ -9,7 +9,7 @@ use ahash::AHashMap;
 use crate::catalog::{Actor, Address, Catalog, Class, Entry, Identity, Place, Space, Table};
 use crate::error::{Cause, Error, Result};
 use crate::object;
-use crate::store::{Event, KeyRange, Rows, Store, Transaction, layout};
+use crate::store::{Event, KeyRange, Rows, Transaction, layout};
 use crate::value::{Object, RecordId, Text, Value, cbor};
 
 pub const REVOKED: &str =
@@ -80,7 +80,7 @@ pub fn revoked_user(event: &Event) -> Option<&RecordId> {
 }
 
 /// Deletes the stamps of the rows that a transaction takes away, one by one or with their table.
-pub(super) fn delete_stamps(transaction: &Transaction, store: &Store) -> Result<()> {
+pub(super) fn delete_stamps(transaction: &Transaction) -> Result<()> {
     // The stamps must not be what makes a transaction too large. There is at most one for each row that goes.
     transaction.lift_limit();
     let mut deleted: AHashMap<(Space, Text), Vec<RecordId>> = AHashMap::new();
@@ -101,7 +101,7 @@ pub(super) fn delete_stamps(transaction: &Transaction, store: &Store) -> Result<
     redefined.sort();
     redefined.dedup();
     for address in &redefined {
-        delete_for_table(transaction, store, address)?;
+        delete_for_table(transaction, address)?;
     }
     Ok(())
 }
@@ -128,8 +128,8 @@ fn delete_for_rows(transaction: &Transaction, space: Space, table: &str, users: 
     Ok(())
 }
 
-/// A table that was removed has lost every row. A mirror that was truncated or copied afresh may have kept some.
-fn delete_for_table(transaction: &Transaction, store: &Store, address: &Address) -> Result<()> {
+/// A table that was removed has lost every row. A mirror or a view whose rows the follower replaced may have kept some.
+fn delete_for_table(transaction: &Transaction, address: &Address) -> Result<()> {
     let Some(old) = table_at(transaction.base().definitions(), address) else {
         return Ok(());
     };
@@ -138,8 +138,8 @@ fn delete_for_table(transaction: &Transaction, store: &Store, address: &Address)
     if new.is_some_and(|new| new.space == old.space) {
         return Ok(());
     }
-    // A mirror's new rows were loaded outside any commit, so the transaction cannot read them.
-    let loaded = store.tip_with_loaded();
+    // A view that was removed and defined again has a new space too, but not a staged one.
+    let replaced = new.filter(|new| new.mirror.is_some() || transaction.is_staged(new.space));
     let place = &address.place;
     for entry in transaction.scan(
         &stamps_under(&[&address.name, &place.namespace, &place.database]),
@@ -147,9 +147,9 @@ fn delete_for_table(transaction: &Transaction, store: &Store, address: &Address)
     ) {
         let row = cbor::load(&entry?.1)?;
         let user = user_of(&row).ok_or_else(|| Error::storage("A stored stamp names no user"))?;
-        let is_kept = match new {
-            Some(new) if new.mirror.is_some() => loaded.get(&layout::row_key(new.space, user))?.is_some(),
-            _ => false,
+        let is_kept = match replaced {
+            Some(new) => transaction.get(&layout::row_key(new.space, user))?.is_some(),
+            None => false,
         };
         if !is_kept {
             transaction.put_row(Space::STAMPS, stamp_id(place, user), Some(row), None)?;

@@ -124,7 +124,7 @@ impl Executor {
         if transaction.revision() == 0 {
             return Ok(self.store.durable().versionstamp());
         }
-        let versionstamp = self.commit_once(self.finish(transaction)?).await?;
+        let versionstamp = self.commit_once(Self::finish(transaction)?).await?;
         self.store.wait_durable(versionstamp).await.map(|()| versionstamp)
     }
 }

@@ -46,12 +46,12 @@ pub async fn finish(context: &Context, mapping: &TableMapping, additions: &[Fiel
     executor
         .transact(|transaction| alter(transaction, place, mapping, typed))
         .await?;
-    let spill = |writes| stage::spill(context.store(), writes);
+    let load_batch = |writes| stage::load_view_batch(context.store(), writes);
     let mut next = Some(Vec::new());
     while let Some(start) = next {
         let fill_some = |transaction: &Transaction| {
             let next = fill(transaction, place, mapping, additions, &start)?;
-            views::follow(transaction, place, &executor.settings, Some(&spill)).map(|()| next)
+            views::follow(transaction, place, &executor.settings, &[], Some(&load_batch)).map(|()| next)
         };
         (next, _) = executor.transact(fill_some).await?;
         tokio::task::yield_now().await;

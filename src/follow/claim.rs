@@ -40,7 +40,7 @@ pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Setting
                 let mut table = mirror::emptied(Table::clone(table));
                 table.mirror = None;
                 mirror::save(transaction, &address.place, table)?;
-                views::follow(transaction, &address.place, &executor.settings, None)?;
+                views::follow(transaction, &address.place, &executor.settings, &[], None)?;
             }
             Some(Entry::Schema(_)) if followed.is_empty() => {
                 transaction.lift_limit();

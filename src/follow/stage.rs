@@ -156,7 +156,7 @@ async fn load(store: &Store, entries: impl Iterator<Item = Result<(Key, Vec<u8>)
 }
 
 /// Loads a part of a view that is being worked out afresh. [`drop_unused`] deletes what its commit does not use.
-pub fn spill(store: &Store, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<()> {
+pub fn load_view_batch(store: &Store, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<()> {
     let mut spaces: Vec<Space> = writes.iter().map(|(key, _)| layout::space_of(key)).collect();
     spaces.dedup();
     let known = reserved(store)?;

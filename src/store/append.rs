@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ahash::AHashMap;
+use ahash::{AHashMap, AHashSet};
 use rocksdb::WriteBatch;
 use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 
@@ -25,9 +25,12 @@ impl Store {
         let catalog = tip.catalog_after(&changes.events)?;
         let mut header = header_after(tip.header(), &changes);
         let size = (header.offset - tip.header().offset) as usize;
+        let retired = changes.retired_spaces(tip.definitions(), &catalog)?;
+        if !retired.is_empty() {
+            header.offset += self.swapped_in_bytes(&changes, tip.definitions(), &catalog)?;
+        }
         if changes.source.is_some() {
-            let loaded = std::mem::take(&mut *self.loaded.lock());
-            header.offset += swapped_in_bytes(loaded, &catalog, &changes)?;
+            self.loaded.lock().clear();
         }
 
         let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * size);
@@ -41,7 +44,7 @@ impl Store {
             batch.put(layout::metadata_key(layout::FLOOR), floor_record(versionstamp, &header));
             self.disk.publish_floor(versionstamp, &header);
         }
-        for space in changes.retired_spaces(tip.definitions(), &catalog)? {
+        for space in retired {
             batch.put(layout::retired_key(versionstamp, space), []);
         }
         self.disk.mark_changed(&changes.writes, versionstamp);
@@ -61,6 +64,31 @@ impl Store {
         drop(writing);
         drop(evicted);
         Ok(versionstamp)
+    }
+
+    /// The size of the spaces that this commit gives to tables: for rows, indexes, a view's state or a changefeed.
+    /// It stands for the size of those that they replace, which stay as long as the commit's events do.
+    fn swapped_in_bytes(&self, changes: &Changes, before: &Catalog, after: &Catalog) -> Result<u64> {
+        let mut new_spaces = AHashSet::new();
+        for event in &changes.events {
+            if event.space == Space::CATALOG
+                && let Some(row) = &event.after
+            {
+                let address = Address::of(row)?;
+                let had = before.at(&address).map(Entry::spaces).unwrap_or_default();
+                let has = after.at(&address).map(Entry::spaces).unwrap_or_default();
+                new_spaces.extend(has.into_iter().filter(|space| !had.contains(space)));
+            }
+        }
+        let mut loaded = self.loaded.lock();
+        let mut size: u64 = new_spaces.iter().filter_map(|space| loaded.remove(space)).sum();
+        // A view's last batch is not loaded, but comes with the commit.
+        for write in &changes.writes {
+            if new_spaces.contains(&layout::space_of(&write.key)) {
+                size += write.after.as_ref().map_or(0, Vec::len) as u64;
+            }
+        }
+        Ok(size)
     }
 
     /// Fills a space that no definition names yet, with no commit, events or history. It is durable
@@ -97,20 +125,6 @@ impl Store {
             tip.definitions().clone(),
         )
     }
-}
-
-/// The size of the loaded tables that this commit names. The rows that they replace stay as long as its events do.
-fn swapped_in_bytes(mut loaded: AHashMap<Space, u64>, catalog: &Catalog, changes: &Changes) -> Result<u64> {
-    let mut size = 0;
-    for event in &changes.events {
-        if event.space == Space::CATALOG
-            && let Some(row) = &event.after
-            && let Some(Entry::Table(table)) = catalog.at(&Address::of(row)?)
-        {
-            size += loaded.remove(&table.space).unwrap_or(0);
-        }
-    }
-    Ok(size)
 }
 
 fn add_events(

@@ -47,6 +47,14 @@ fn commit_key(space: Space, versionstamp: u64) -> Key {
     key
 }
 
+/// The changes from a versionstamp on.
+fn changes_since(space: Space, versionstamp: u64) -> KeyRange {
+    KeyRange {
+        start: commit_key(space, versionstamp),
+        end: layout::index_prefix(space, TRIMMED),
+    }
+}
+
 /// The table's own, or else its database's. A mirror has none.
 fn changefeed_of(catalog: &Catalog, place: &Place, table: &Table) -> Option<Changefeed> {
     if table.mirror.is_some() {

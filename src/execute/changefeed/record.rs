@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
 
-use super::{TRIMMED, changefeed_of, commit_key, oldest_kept, versionstamp_at};
+use super::{TRIMMED, changefeed_of, changes_since, commit_key, oldest_kept, versionstamp_at};
 use crate::catalog::{Address, Catalog, Entry, Place, Space, Table};
 use crate::error::{Cause, Result};
 use crate::execute::Executor;
@@ -89,6 +89,12 @@ impl<'a> Recorder<'a> {
             versionstamp,
             recorded: 0,
         }))
+    }
+
+    /// What to copy from the space that the changefeed had before. That leaves out the key which says how far it was
+    /// trimmed: it points into the old space, and nothing has been deleted from the new one.
+    pub fn unexpired_in(&self, old: Space) -> KeyRange {
+        changes_since(old, oldest_kept(self.changefeed.retention))
     }
 
     pub fn record(&mut self, id: &RecordId, before: Option<&Object>, after: Option<&Object>) -> Result<()> {

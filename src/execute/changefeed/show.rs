@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{TRIMMED, changefeed_of, commit_key, oldest_kept, versionstamp_at};
+use super::{changefeed_of, changes_since, oldest_kept, versionstamp_at};
 use crate::catalog::Space;
-use crate::error::{Result, bail};
+use crate::error::{Cause, Error, Result, bail};
 use crate::execute::Runner;
 use crate::object;
 use crate::query::Scope;
 use crate::query::syntax::{Level, Role, ShowChanges};
-use crate::store::{KeyRange, layout};
+use crate::store::layout;
 use crate::value::{Value, cbor};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -33,6 +33,8 @@ impl Runner<'_> {
             by_versionstamp: BTreeMap::new(),
             limit,
             held: 0,
+            max_held: self.settings.transaction_size,
+            first_left_out: None,
         };
         let catalog = self.rows.catalog();
         for table in catalog.tables(&place) {
@@ -41,6 +43,12 @@ impl Runner<'_> {
             {
                 self.read_changes(space, since.max(oldest_kept(changefeed.retention)), &mut commits)?;
             }
+        }
+        if let Some(versionstamp) = commits.first_left_out
+            && commits.by_versionstamp.is_empty()
+            && limit > 0
+        {
+            return Err(too_large(versionstamp));
         }
         let each = commits.by_versionstamp.into_iter();
         Ok(each
@@ -51,45 +59,49 @@ impl Runner<'_> {
     }
 
     fn read_changes(&self, space: Space, since: u64, commits: &mut Commits) -> Result<()> {
-        let range = KeyRange {
-            start: commit_key(space, since),
-            end: layout::index_prefix(space, TRIMMED),
-        };
+        let range = changes_since(space, since);
         let before_versionstamp = range.end.len();
         for entry in self.rows.scan(&range, false) {
             let (key, bytes) = entry?;
             self.count_read()?;
             let versionstamp = layout::number(&key[before_versionstamp..]);
-            if !commits.make_room_for(versionstamp) {
+            if commits.first_left_out.is_some_and(|first| versionstamp >= first) {
                 break;
             }
-            let change = Value::from(cbor::load(&bytes)?);
-            self.hold(&mut commits.held, change.weight())?;
-            commits.by_versionstamp.entry(versionstamp).or_default().push(change);
+            commits.add(versionstamp, cbor::load(&bytes)?.into());
         }
         Ok(())
     }
 }
 
-/// The earliest commits among the tables that have been read so far.
+fn too_large(versionstamp: u64) -> Error {
+    let next = versionstamp + 1;
+    let message = format!(
+        "The commit with versionstamp {versionstamp} has too many changes to show. Raise `limits.transaction_size`, \
+        or read the table afresh with SELECT and go on with SINCE {next}"
+    );
+    Error::new(Cause::Limit, message)
+}
+
+/// The earliest commits among the tables that have been read so far, as many as fit.
 struct Commits {
     by_versionstamp: BTreeMap<u64, Vec<Value>>,
     limit: usize,
     held: usize,
+    max_held: usize,
+    /// No later commit may be given either, or the reader would step over this one.
+    first_left_out: Option<u64>,
 }
 
 impl Commits {
-    /// False if it is past the limit.
-    fn make_room_for(&mut self, versionstamp: u64) -> bool {
-        if self.by_versionstamp.len() < self.limit || self.by_versionstamp.contains_key(&versionstamp) {
-            return true;
-        }
-        match self.by_versionstamp.last_entry() {
-            Some(last) if *last.key() > versionstamp => {
-                self.held -= last.remove().iter().map(Value::weight).sum::<usize>();
-                true
-            }
-            _ => false,
+    fn add(&mut self, versionstamp: u64, change: Value) {
+        self.held += change.weight();
+        self.by_versionstamp.entry(versionstamp).or_default().push(change);
+        while (self.by_versionstamp.len() > self.limit || self.held > self.max_held)
+            && let Some((last, changes)) = self.by_versionstamp.pop_last()
+        {
+            self.held -= changes.iter().map(Value::weight).sum::<usize>();
+            self.first_left_out = Some(last);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::propagate::Rebuild;
+use super::propagate::Pending;
 use super::{Maintenance, Writer, listed};
 use crate::catalog::{Address, Catalog, Class, Entry, Place, Space, Table, ViewSources};
 use crate::error::{Result, bail};
@@ -110,7 +110,7 @@ impl Maintenance<'_> {
         if state(new) != state(old)
             && let Some(at) = self.views.iter().position(|listed| listed.view == address.name)
         {
-            self.progress.borrow_mut().ask_for(at, Rebuild::Fill);
+            self.progress.borrow_mut().ask_for(at, Pending::Fill);
         }
         if !reads_alike(old, new) {
             self.refresh_readers_of(address)?;

@@ -13,10 +13,12 @@
 //! | `reads` | Who has read what |
 //! | `update` | Takes one view through some changes |
 //! | `rebuild` | Works a view out afresh on disk, when PostgreSQL has changed too much for memory |
+//! | `forget` | Takes a revoked column out of what cannot be worked out again |
 //! | `propagate` | Takes changes through all views, in the right order |
 //! | `define` | What a change to a definition does to views |
 
 mod define;
+mod forget;
 mod groups;
 mod propagate;
 mod reads;
@@ -66,15 +68,15 @@ impl RowChange {
 }
 
 /// Loads a transaction's staged writes into the store. `None` deletes a key.
-pub type Spill<'a> = &'a dyn Fn(Vec<(Key, Option<Vec<u8>>)>) -> Result<()>;
+pub type LoadBatch<'a> = &'a dyn Fn(Vec<(Key, Option<Vec<u8>>)>) -> Result<()>;
 
 /// Whose changes the views are following.
 #[derive(Clone, Copy)]
 enum Writer<'a> {
     /// It fails if a view's query does, or if the work passes a limit.
     Statement,
-    /// PostgreSQL has committed, so nothing can be refused. A row that fails is left out, and large work is spilled.
-    Follower(Option<Spill<'a>>),
+    /// PostgreSQL has committed, so nothing can be refused. A row that fails is left out, and large work goes to disk.
+    Follower(Option<LoadBatch<'a>>),
 }
 
 /// The work on the views of one database. It reads as the server itself, so a view is the same whoever writes.
@@ -85,8 +87,8 @@ struct Maintenance<'a> {
     views: &'a [ViewSources],
     progress: RefCell<Progress>,
     writer: Writer<'a>,
-    /// The transaction's size when it was last spilled.
-    spilled_at: Cell<usize>,
+    /// The transaction's size when the last batch was loaded.
+    loaded_at: Cell<usize>,
 }
 
 impl Maintenance<'_> {
@@ -111,7 +113,7 @@ impl Maintenance<'_> {
             views: &views,
             progress: Progress::new(views.iter().map(space_of)).into(),
             writer,
-            spilled_at: transaction.bytes().into(),
+            loaded_at: transaction.bytes().into(),
         })
     }
 
@@ -129,13 +131,13 @@ impl Maintenance<'_> {
         self.max_weight().min(MAX_BATCH)
     }
 
-    fn spill_if_full(&self) -> Result<()> {
+    fn load_if_full(&self) -> Result<()> {
         let bytes = self.transaction.bytes();
-        if let Writer::Follower(Some(spill)) = self.writer
-            && bytes >= self.spilled_at.get() + self.batch()
+        if let Writer::Follower(Some(load_batch)) = self.writer
+            && bytes >= self.loaded_at.get() + self.batch()
         {
-            self.spilled_at.set(bytes);
-            spill(self.transaction.take_staged())?;
+            self.loaded_at.set(bytes);
+            load_batch(self.transaction.take_staged())?;
         }
         Ok(())
     }
@@ -206,7 +208,14 @@ pub fn refuse_view(table: &Table) -> Result<()> {
 }
 
 /// Brings the views up to date with all that a transaction of the follower has done to the mirrors.
-pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings, spill: Option<Spill>) -> Result<()> {
+/// The `revoked` ones have lost a column by `REVOKE`.
+pub fn follow(
+    transaction: &Transaction,
+    place: &Place,
+    settings: &Settings,
+    revoked: &[Text],
+    load_batch: Option<LoadBatch>,
+) -> Result<()> {
     if listed(transaction, place).is_empty() {
         return Ok(());
     }
@@ -237,45 +246,15 @@ pub fn follow(transaction: &Transaction, place: &Place, settings: &Settings, spi
         transaction,
         place,
         (settings, &budget),
-        Writer::Follower(spill),
+        Writer::Follower(load_batch),
         |views| {
             for address in &redefined {
                 views.redefined(address, transaction.base().definitions().at(address))?;
             }
+            views.forget_rows(revoked)?;
             views.propagate(changes)?;
-            views.record_replaced_rows()
+            views.record_replaced_rows()?;
+            views.forget_changes(revoked)
         },
     )
-}
-
-/// Empties the changefeed of each view that has read one of these tables, directly or through other views.
-/// What the transaction has done to their rows so far is not recorded either.
-pub fn forget_changes(transaction: &Transaction, place: &Place, tables: &[Text]) -> Result<()> {
-    if tables.is_empty() {
-        return Ok(());
-    }
-    let catalog = transaction.catalog();
-    let mut unreached: Vec<&Table> = catalog.tables(place).map(|table| &**table).collect();
-    let mut reached = tables.to_vec();
-    while let Some(name) = reached.pop() {
-        for table in std::mem::take(&mut unreached) {
-            let (Some(select), Some(space)) = (&table.definition.view, table.view_state) else {
-                continue;
-            };
-            let state = State { transaction, space };
-            let is_source = select.tables().any(|source| *source == name);
-            if !is_source && !state.has_read(&place.address(Class::Table, &name))? {
-                unreached.push(table);
-                continue;
-            }
-            reached.push(table.name().clone());
-            if table.changes.is_some() {
-                let mut emptied = table.clone();
-                emptied.changes = Some(Space::generate());
-                let address = place.address(Class::Table, table.name());
-                transaction.put_entry(&address, Some(&Entry::Table(emptied.into())))?;
-            }
-        }
-    }
-    Ok(())
 }

@@ -20,15 +20,17 @@ const MAX_WAVES: usize = 64;
 /// Bounds the stack. A view that is further up has its turn later.
 const MAX_WAITING: usize = 64;
 
-/// What a change to a definition asks of a view.
+/// The work that a change to a definition has left for a view.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rebuild {
+pub enum Pending {
     #[default]
     Nothing,
     /// Its query is the same, but may now give other rows.
     Refresh,
     /// It has a new query.
     Fill,
+    /// It has read a table that has lost a column by `REVOKE`, so it must keep nothing that it had.
+    Forget,
 }
 
 #[derive(Default)]
@@ -51,7 +53,7 @@ struct Turn {
     seen: usize,
     /// The last wave in which it had its turn.
     wave: usize,
-    rebuild: Rebuild,
+    pending: Pending,
 }
 
 impl Progress {
@@ -66,9 +68,9 @@ impl Progress {
         }
     }
 
-    pub fn ask_for(&mut self, view: usize, rebuild: Rebuild) {
+    pub fn ask_for(&mut self, view: usize, pending: Pending) {
         let turn = &mut self.turns[view];
-        turn.rebuild = turn.rebuild.max(rebuild);
+        turn.pending = turn.pending.max(pending);
     }
 }
 
@@ -95,7 +97,7 @@ impl Maintenance<'_> {
             }
             let is_source = is_table && listed.sources.contains(&address.name);
             if is_source || self.state_of(&listed.view)?.has_read(address)? {
-                self.progress.borrow_mut().ask_for(at, Rebuild::Refresh);
+                self.progress.borrow_mut().ask_for(at, Pending::Refresh);
             }
         }
         Ok(())
@@ -169,16 +171,16 @@ impl Maintenance<'_> {
 
     fn update(&self, view: usize) -> Result<Vec<RowChange>> {
         let listed = &self.views[view];
-        let rebuild = std::mem::take(&mut self.progress.borrow_mut().turns[view].rebuild);
+        let pending = std::mem::take(&mut self.progress.borrow_mut().turns[view].pending);
         let mut changes = self.take_unseen(view);
-        if self.is_following() && (rebuild != Rebuild::Nothing || self.has_too_many_readers(listed, &changes)?) {
-            return self.update_afresh(view);
+        if self.is_following() && (pending != Pending::Nothing || self.has_too_many_readers(listed, &changes)?) {
+            return self.update_afresh(view, pending);
         }
         let mut update = Update::new(self, self.runner.table(&listed.view)?)?;
-        match rebuild {
-            Rebuild::Nothing => {}
-            Rebuild::Refresh => update.refresh_all()?,
-            Rebuild::Fill => update.fill()?,
+        match pending {
+            Pending::Nothing => {}
+            Pending::Refresh => update.refresh_all()?,
+            Pending::Fill | Pending::Forget => update.fill()?,
         }
         loop {
             for change in changes.iter().filter(|change| listed.sources.contains(&change.table)) {
@@ -195,9 +197,9 @@ impl Maintenance<'_> {
         }
     }
 
-    fn update_afresh(&self, view: usize) -> Result<Vec<RowChange>> {
+    fn update_afresh(&self, view: usize, pending: Pending) -> Result<Vec<RowChange>> {
         let name = &self.views[view].view;
-        match self.rebuild(name)? {
+        match self.rebuild(name, pending)? {
             Rebuilt::Changed(changes) => Ok(changes),
             Rebuilt::Replaced(space) => {
                 self.refresh_readers_of(&self.runner.place().address(Class::Table, name))?;
@@ -213,7 +215,7 @@ impl Maintenance<'_> {
         let progress = self.progress.borrow();
         let turn = &progress.turns[view];
         let unseen = &progress.changes[turn.seen..];
-        turn.rebuild != Rebuild::Nothing || unseen.iter().any(|change| may_concern(&self.views[view], change))
+        turn.pending != Pending::Nothing || unseen.iter().any(|change| may_concern(&self.views[view], change))
     }
 
     /// The changes that may concern a view, since it last asked.

@@ -1,11 +1,12 @@
 //! Works a view out afresh for the follower, in bounded memory. It is how a view follows a mirror that gets all new rows.
 //!
-//! The query fills a *twin* of the view in staged spaces, which are spilled to disk as they grow. The view then takes the
+//! The query fills a *twin* of the view in staged spaces, which are loaded into the store as they grow. The view then takes the
 //! twin's state. If few rows differ, those are written to the view, like any other change. Otherwise it takes the twin's
 //! rows too, as a mirror takes those of its staging table. Readers see none of this before the commit.
 
 use std::sync::Arc;
 
+use super::propagate::Pending;
 use super::state::{Part, damaged};
 use super::update::Update;
 use super::{Maintenance, ROW_WEIGHT, RowChange};
@@ -36,9 +37,9 @@ impl Maintenance<'_> {
         Ok(readers.nth(self.max_weight() / READER_WEIGHT).is_some())
     }
 
-    pub(super) fn rebuild(&self, name: &str) -> Result<Rebuilt> {
+    pub(super) fn rebuild(&self, name: &str, pending: Pending) -> Result<Rebuilt> {
         let view = self.runner.table(name)?;
-        let twin = Arc::new(self.stage_twin(&view)?);
+        let twin = Arc::new(self.stage_twin(&view, pending)?);
         let mut update = Update::of_twin(self, twin.clone(), &view)?;
         update.refresh_all()?;
         update.finish()?;
@@ -57,7 +58,7 @@ impl Maintenance<'_> {
         Ok(Rebuilt::Changed(changes))
     }
 
-    fn stage_twin(&self, view: &Table) -> Result<Table> {
+    fn stage_twin(&self, view: &Table, pending: Pending) -> Result<Table> {
         let mut twin = view.clone();
         twin.space = self.transaction.stage();
         for index in twin.indexes.iter_mut().chain(&mut twin.counts) {
@@ -67,7 +68,7 @@ impl Maintenance<'_> {
         twin.view_state = Some(twin_state);
 
         let state = self.state_of(view.name())?;
-        if self.has_drop_source(view)? {
+        if pending != Pending::Forget && self.has_drop_source(view)? {
             // What the dropped rows have contributed cannot be worked out again, so the twin starts as a copy.
             self.copy(&KeyRange::space(state.space), twin_state)?;
             for (from, to) in row_spaces(view).zip(row_spaces(&twin)) {
@@ -94,7 +95,7 @@ impl Maintenance<'_> {
         for entry in self.transaction.scan(range, false) {
             let (key, value) = entry?;
             self.transaction.put(layout::moved(key, to), None, Some(value))?;
-            self.spill_if_full()?;
+            self.load_if_full()?;
         }
         Ok(())
     }
@@ -129,14 +130,14 @@ impl Maintenance<'_> {
             {
                 // A reader must not find the new changes before the commit, so they go into a copy.
                 let new_changes = transaction.stage();
-                self.copy(&KeyRange::space(old_changes), new_changes)?;
                 let mut new = Table::clone(new);
                 new.changes = Some(new_changes);
                 let mut recorder = Recorder::new(transaction, place, &new)?.ok_or_else(damaged)?;
+                self.copy(&recorder.unexpired_in(old_changes), new_changes)?;
                 for change in differences(base, old, transaction, &new) {
                     let RowChange { id, before, after, .. } = change?;
                     recorder.record(&id, before.as_ref(), after.as_ref())?;
-                    self.spill_if_full()?;
+                    self.load_if_full()?;
                 }
                 self.save(new.into())?;
             }
@@ -144,7 +145,7 @@ impl Maintenance<'_> {
         Ok(())
     }
 
-    fn save(&self, view: Arc<Table>) -> Result<()> {
+    pub(super) fn save(&self, view: Arc<Table>) -> Result<()> {
         let address = self.runner.place().address(Class::Table, view.name());
         self.transaction.put_entry(&address, Some(&Entry::Table(view)))
     }

@@ -130,7 +130,7 @@ impl<'a> Update<'a> {
     fn write_if_full(&mut self) -> Result<()> {
         if self.twin_of.is_some() && self.weight >= self.work.batch() {
             self.finish()?;
-            self.work.spill_if_full()?;
+            self.work.load_if_full()?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::buffer::MISMATCH;
 use super::feedback::with_keepalives;
 use super::state::Session;
 use crate::error::{Cause, Error, Result};
-use crate::execute::views::{self, Spill};
+use crate::execute::views::{self, LoadBatch};
 use crate::follow::copy::Snapshot;
 use crate::follow::table_sync::{SyncState, TableSync};
 use crate::follow::{backfill, claim, pg_catalog, purge, slot, stage};
@@ -106,14 +106,14 @@ impl Session<'_> {
         if !revoked.is_empty() {
             purge::announce(context.store())?;
         }
-        let has_spilled = Cell::new(false);
-        let spill = |writes| {
-            has_spilled.set(true);
-            stage::spill(context.store(), writes)
+        let has_loaded_views = Cell::new(false);
+        let load_batch = |writes| {
+            has_loaded_views.set(true);
+            stage::load_view_batch(context.store(), writes)
         };
         let mut mismatched = None;
         let work = |transaction: &Transaction| {
-            mismatched = self.write(transaction, &revoked, &spill)?;
+            mismatched = self.write(transaction, &revoked, &load_batch)?;
             match mismatched {
                 // Any error rolls the transaction back.
                 Some(_) => Err(Error::invalid("A table is outdated")),
@@ -145,7 +145,7 @@ impl Session<'_> {
             context.store().wait_durable(versionstamp).await?;
             purge::finish(context.store())?;
         }
-        if has_spilled.get() {
+        if has_loaded_views.get() {
             stage::drop_unused(context.store())?;
         }
         Ok(true)
@@ -192,7 +192,7 @@ impl Session<'_> {
     }
 
     /// Stops at the first table that cannot be written, and gives its place in `tables`.
-    fn write(&self, transaction: &Transaction, revoked: &[Text], spill: Spill) -> Result<Option<usize>> {
+    fn write(&self, transaction: &Transaction, revoked: &[Text], load_batch: LoadBatch) -> Result<Option<usize>> {
         let place = &self.context.place;
         for (at, sync) in self.tables.iter().enumerate() {
             if let Some(staged) = sync.staged()
@@ -211,8 +211,13 @@ impl Session<'_> {
                 return Ok(Some(*at));
             }
         }
-        views::follow(transaction, place, &self.context.executor.settings, Some(spill))?;
-        views::forget_changes(transaction, place, revoked)?;
+        views::follow(
+            transaction,
+            place,
+            &self.context.executor.settings,
+            revoked,
+            Some(load_batch),
+        )?;
         if self.gate.closed_until.is_some() {
             // We do not know which policies the states within this commit were under.
             transaction.keep_net_changes();

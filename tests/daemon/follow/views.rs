@@ -2,10 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use lqrouter::catalog::Place;
+use lqrouter::store::{KeyRange, Rows};
 use serde_json::{Value, json};
 
+use super::history::History;
 use super::{Database, Sidecar, caught_up};
 use crate::cli_support::folder;
+use crate::revocation::{define_own_access, enter, is_accepted};
 use crate::support::replica::{Held, Replica};
 use crate::support::{Client, eventually};
 
@@ -168,6 +172,121 @@ async fn a_view_keeps_its_dropped_rows_when_a_mirror_that_it_reads_is_copied() {
     database.run("TRUNCATE shops; INSERT INTO shops VALUES (1, 'Oslo')");
     let read = "CREATE visit SET shop = shops:1; SELECT city, rows FROM visits";
     assert_eq!(sidecar.read(read).await, json!([{ "city": "Oslo", "rows": 2 }]));
+}
+
+#[tokio::test]
+async fn a_revoked_column_leaves_what_dropped_rows_gave_a_view() {
+    let database = Database::new(
+        "CREATE TABLE shops (id int PRIMARY KEY, city text); INSERT INTO shops VALUES (1, 'Oslo');
+        CREATE TABLE other (id int PRIMARY KEY, city text); INSERT INTO other VALUES (1, 'Rome')",
+    );
+    let mut sidecar = Sidecar::of(&database, &["shops", "other"]).await;
+    sidecar
+        .read(
+            "DEFINE TABLE visit DROP; DEFINE TABLE places AS SELECT * FROM shops;
+            DEFINE TABLE direct AS SELECT shop.city AS city, count() AS rows FROM visit GROUP BY city;
+            DEFINE TABLE indirect AS SELECT place.city AS city FROM visit;
+            DEFINE TABLE further AS SELECT city FROM direct;
+            DEFINE TABLE unrelated AS SELECT other.city AS city FROM visit;
+            CREATE visit SET shop = shops:1, place = places:1, other = other:1",
+        )
+        .await;
+    let read = "SELECT VALUE city FROM direct, indirect, further, unrelated";
+    assert_eq!(sidecar.read(read).await, json!(["Oslo", "Oslo", "Oslo", "Rome"]));
+    database.run(&format!(
+        "REVOKE SELECT ON shops FROM {0}; GRANT SELECT (id) ON shops TO {0}",
+        database.name
+    ));
+    assert_eq!(sidecar.read("SELECT * FROM shops").await, json!([{ "id": "shops:1" }]));
+    assert_eq!(sidecar.read(read).await, json!(["Rome"]));
+}
+
+const NUMBERS: &str = "CREATE TABLE t (id int PRIMARY KEY, n int)";
+/// Too many for a [`cramped`] sidecar to hold.
+const MANY_NUMBERS: &str = "INSERT INTO t SELECT n, n FROM generate_series(1, 200) n";
+
+#[tokio::test]
+async fn replacing_a_views_rows_revokes_only_the_users_whose_rows_are_gone() {
+    let database = Database::new(
+        "CREATE TABLE u (id text PRIMARY KEY, n int); INSERT INTO u VALUES ('ann', 1), ('bob', 2), ('zoe', 3)",
+    );
+    let mut sidecar = cramped(&database, &["u"]).await;
+    let view = "DEFINE TABLE users AS SELECT n FROM u";
+    sidecar.read(view).await;
+    sidecar.root.run(&define_own_access()).await;
+    // Ann is in the first batch of the new rows, and Zoe in the last.
+    let (_, ann) = enter(&sidecar.daemon, "signin", "ann").await;
+    let (_, bob) = enter(&sidecar.daemon, "signin", "bob").await;
+    let (_, zoe) = enter(&sidecar.daemon, "signin", "zoe").await;
+    database.run("DELETE FROM u WHERE id = 'bob'; INSERT INTO u SELECT 'm' || n, n FROM generate_series(1, 200) n");
+    sidecar.read("1").await;
+    assert!(is_accepted(&sidecar.daemon, &ann).await);
+    assert!(is_accepted(&sidecar.daemon, &zoe).await);
+    assert!(!is_accepted(&sidecar.daemon, &bob).await);
+
+    database.run("DELETE FROM u WHERE id LIKE 'm%'");
+    sidecar
+        .read(&format!("BEGIN; REMOVE TABLE users; {view}; COMMIT"))
+        .await;
+    assert!(!is_accepted(&sidecar.daemon, &ann).await);
+}
+
+#[tokio::test]
+async fn a_replaced_view_keeps_no_expired_changes() {
+    let database = Database::new(NUMBERS);
+    let mut sidecar = cramped(&database, &["t"]).await;
+    sidecar.read("DEFINE TABLE v AS SELECT n FROM t CHANGEFEED 1ms").await;
+    // The first change trims the changefeed, and so leaves a mark in it.
+    for change in ["INSERT INTO t VALUES (0, 0)", MANY_NUMBERS, "UPDATE t SET n = n + 1"] {
+        database.run(change);
+        sidecar.read("1").await;
+    }
+    let history = History::of(&mut sidecar.daemon);
+    let view = history
+        .last
+        .definitions()
+        .table(&Place::new("app", "app"), "v")
+        .unwrap();
+    let stored = history.last.scan(&KeyRange::space(view.changes.unwrap()), false);
+    assert_eq!(stored.count(), 201);
+}
+
+#[tokio::test]
+async fn a_reader_of_a_changefeed_can_step_past_a_commit_that_is_too_large_to_show() {
+    let database = Database::new(NUMBERS);
+    let mut sidecar = cramped(&database, &["t"]).await;
+    let view = "DEFINE TABLE v AS SELECT string::repeat('x', 1000) AS wide FROM t CHANGEFEED 1h";
+    sidecar.read(view).await;
+    for change in [MANY_NUMBERS, "DELETE FROM t WHERE id = 7"] {
+        database.run(change);
+        sidecar.read("1").await;
+    }
+    let since = |versionstamp: u64| format!("SHOW CHANGES FOR TABLE v SINCE {versionstamp}");
+    let before = sidecar.root.run(&since(0)).await;
+    assert_eq!(before.as_array().unwrap().len(), 1);
+    assert!(before[0]["changes"][0]["define_table"].is_object());
+
+    let next = before[0]["versionstamp"].as_u64().unwrap() + 1;
+    let error = sidecar.root.error(&format!("{} LIMIT 1", since(next))).await;
+    let next: u64 = error.split_once("SINCE ").unwrap().1.parse().unwrap();
+    assert!(error.contains(&format!("versionstamp {}", next - 1)), "{error}");
+    assert!(error.contains("limits.transaction_size"), "{error}");
+    let after = sidecar.root.run(&since(next)).await;
+    assert_eq!(after[0]["changes"], json!([{ "delete": { "id": "v:7" } }]));
+}
+
+#[tokio::test]
+async fn the_state_of_a_rebuilt_view_counts_against_the_size_of_the_events() {
+    let database = Database::new(NUMBERS);
+    let mut sidecar = cramped(&database, &["t"]).await;
+    // The view has one row, but its state has the group's key for each row of the mirror.
+    let view = "DEFINE TABLE v AS SELECT string::repeat('x', 1000) AS wide, count() AS rows FROM t GROUP BY wide";
+    sidecar.read(view).await;
+    sidecar.root.run("LIVE SELECT * FROM v").await;
+    database.run(MANY_NUMBERS);
+    assert_eq!(sidecar.read("SELECT VALUE rows FROM v").await, json!([200]));
+    let kept = sidecar.daemon.metric("events_bytes").await;
+    assert!(kept > 200.0 * 1000.0, "{kept}");
 }
 
 #[tokio::test]
