@@ -31,6 +31,17 @@ BEGIN
     RETURN jsonb_build_object('rows', found_rows);
 EXCEPTION WHEN OTHERS THEN
     RETURN jsonb_build_object('code', SQLSTATE, 'message', SQLERRM);
+END $$;
+CREATE FUNCTION referee.is_small(claims jsonb, query text) RETURNS bool LANGUAGE plpgsql AS $$
+DECLARE plan jsonb;
+BEGIN
+    PERFORM set_config('request.jwt.claims', claims::text, true),
+        set_config('app.team', coalesce(claims ->> 'team', ''), true);
+    EXECUTE 'EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) ' || query INTO plan;
+    RETURN NOT jsonb_path_exists(plan, 'strict $.** ? (@.\"Actual Rows\" * @.\"Actual Loops\" > 5000)');
+EXCEPTION
+    WHEN query_canceled THEN RETURN false;
+    WHEN OTHERS THEN RETURN true;
 END $$";
 
 /// A session in `psql`, which ends at the first error.
@@ -71,6 +82,15 @@ impl Referee {
     pub fn run(&mut self, sql: &str) {
         self.send(&format!("BEGIN; {sql}; COMMIT; SELECT 'done'"));
         assert_eq!(self.line(), "done\n", "PostgreSQL refused: {sql}");
+    }
+
+    /// Whether no step of a query makes more than a few thousand rows, even where no policy hides any.
+    pub fn is_small(&mut self, claims: &Value, query: &str) -> bool {
+        let (claims, query) = (literal(&claims.to_string()), literal(query));
+        self.send(&format!(
+            "SET statement_timeout = '5s'; SELECT referee.is_small({claims}, {query}); RESET statement_timeout"
+        ));
+        self.line() == "t\n"
     }
 
     /// Does not wait, so that PostgreSQL and the daemon work side by side. [`Self::answer`] then gives each

@@ -64,13 +64,19 @@ fn users() -> Vec<User> {
 fn draw_query(dice: &Dice, schema: &Schema, users: &[User], referee: &mut Referee) -> Query {
     let claims = &dice.pick(users).viewer.claims;
     for _ in 0..REDRAWS {
-        let query = Query::random(dice, schema);
+        let query = draw_small_query(dice, schema, claims, referee);
         referee.ask(&[claims], &[&query.literal]);
         if referee.answer() != Ok(Vec::new()) {
             return query;
         }
     }
-    Query::random(dice, schema)
+    draw_small_query(dice, schema, claims, referee)
+}
+
+/// Now and then a query joins so many tables that it has millions of rows, and takes PostgreSQL minutes.
+fn draw_small_query(dice: &Dice, schema: &Schema, claims: &Value, referee: &mut Referee) -> Query {
+    let mut queries = std::iter::repeat_with(|| Query::random(dice, schema));
+    queries.find(|query| referee.is_small(claims, &query.literal)).unwrap()
 }
 
 impl<'a> Round<'a> {
