@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use ahash::{AHashMap, AHashSet};
 
+use super::changes::Changes;
 use super::input::Input;
-use super::pass::{Changes, Pass, Sink};
+use super::pass::{Pass, Sink};
 use super::table::Request;
 use crate::error::Result;
 use crate::execute::sql::{Flow, GROWTH, Groups, KeyBytes, Partition, extract, load};

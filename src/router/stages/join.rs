@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::changes::Changes;
 use super::entries::{Entry, Inputs};
 use super::input::Input;
 use super::matches::{Matches, Site};
-use super::pass::{Changes, Pass, Sink};
+use super::pass::{Pass, Sink};
 use crate::error::Result;
 use crate::execute::sql::{extract, load};
 use crate::sql::plan::{JoinStage, Stage};

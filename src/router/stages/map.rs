@@ -1,8 +1,9 @@
 //! The stage that runs steps on each row of its input.
 
+use super::changes::Changes;
 use super::entries::Inputs;
 use super::input::Input;
-use super::pass::{Changes, FewRows, Pass, Sink, rows_of};
+use super::pass::{FewRows, Pass, Sink, rows_of};
 use crate::error::Result;
 use crate::execute::Dependency;
 use crate::execute::sql::{Flow, KeptBlock, load, weight_of};
@@ -33,14 +34,7 @@ struct Given {
 
 impl MapState {
     /// Rows that have gone are dealt with first, so that none of them is evaluated again.
-    pub fn advance(
-        &mut self,
-        stage: &Stage,
-        steps: &[Step],
-        mut input: Input,
-        pass: &mut Pass,
-        sink: Sink,
-    ) -> Result<()> {
+    pub fn advance(&mut self, stage: &Stage, steps: &[Step], mut input: Input, pass: &mut Pass) -> Result<Changes> {
         let of_input = input.changes(pass)?;
         let mut changes = Changes::default();
         for (row, times) in of_input.gone() {
@@ -74,7 +68,7 @@ impl MapState {
             changes.add_all(&new.rows, entry.times);
             entry.given = new;
         }
-        pass.emit(stage, &changes, sink)
+        Ok(changes)
     }
 }
 

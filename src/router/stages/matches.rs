@@ -2,7 +2,8 @@
 
 use ahash::AHashMap;
 
-use super::pass::{Changes, FewRows, Pass, rows_of};
+use super::changes::Changes;
+use super::pass::{FewRows, Pass, rows_of};
 use crate::error::Result;
 use crate::execute::sql::{Flow, OpenScan};
 use crate::plan::order::Next;

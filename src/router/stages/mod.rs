@@ -13,6 +13,7 @@
 //! | Window | All rows, by partition | The partition's rows |
 
 mod blocking;
+mod changes;
 mod entries;
 mod input;
 mod join;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ahash::{AHashMap, AHashSet};
 use smallvec::SmallVec;
 
+use super::changes::Changes;
 use crate::error::Result;
 use crate::execute::sql::{Flow, Machine, extract, load, weight_of};
 use crate::execute::{Dependency, Trace};
@@ -47,39 +48,6 @@ pub struct Pass<'a> {
     pub outdated: BTreeMap<u32, Outdated<'a>>,
     /// What the stages keep.
     pub weight: usize,
-}
-
-/// Rows with how many copies of each have come or gone.
-#[derive(Default)]
-pub struct Changes(AHashMap<Row, i64>);
-
-impl Changes {
-    pub fn add(&mut self, row: Row, times: i64) {
-        *self.0.entry(row).or_default() += times;
-    }
-
-    pub fn add_all<'r>(&mut self, rows: impl IntoIterator<Item = &'r Row>, times: i64) {
-        rows.into_iter().for_each(|row| self.add(row.clone(), times));
-    }
-
-    pub fn gone(&self) -> impl Iterator<Item = (&Row, i64)> {
-        self.0
-            .iter()
-            .map(|(row, times)| (row, *times))
-            .filter(|(_, times)| *times < 0)
-    }
-
-    pub fn come(&self) -> impl Iterator<Item = (&Row, i64)> {
-        self.0
-            .iter()
-            .map(|(row, times)| (row, *times))
-            .filter(|(_, times)| *times > 0)
-    }
-
-    /// Those that have gone are first, so that a row that takes another's place finds it free.
-    pub fn all(&self) -> impl Iterator<Item = (&Row, i64)> {
-        self.gone().chain(self.come())
-    }
 }
 
 impl<'a> Pass<'a> {

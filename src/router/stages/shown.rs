@@ -2,7 +2,7 @@
 
 use ahash::AHashMap;
 
-use super::pass::Changes;
+use super::changes::Changes;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::plan::Limit;

@@ -1,12 +1,14 @@
 //! The state of a stage of any kind, with those of its inputs.
 
 use super::blocking::{AggregateState, LimitState, WindowState};
+use super::changes::Changes;
 use super::input::{Input, Upstream};
 use super::join::JoinState;
 use super::map::{self, MapState};
 use super::pass::{Pass, Sink};
 use super::table::TableState;
 use crate::error::Result;
+use crate::execute::sql::extract;
 use crate::query::KeyRanges;
 use crate::router::prefetch::prefetch;
 use crate::sql::error::unexpected_type;
@@ -81,13 +83,43 @@ impl State {
     }
 }
 
+fn inputs<'a>(stage: &'a Stage, states: &'a mut [State]) -> impl Iterator<Item = Input<'a>> {
+    let pairs = stage.inputs().iter().zip(states);
+    pairs.map(|(stage, state)| Input { stage, state })
+}
+
 impl Upstream for State {
+    fn changes(&mut self, stage: &Stage, pass: &mut Pass) -> Result<Changes> {
+        if self.is_settled && !pass.may_concern(stage) {
+            return Ok(Changes::default());
+        }
+        // A map that keeps its rows has gathered them already.
+        if let (
+            Own::Map(state),
+            StageKind::Map {
+                steps, is_stateless, ..
+            },
+        ) = (&mut self.own, &stage.kind)
+            && !is_stateless
+        {
+            self.is_settled = true;
+            let input = inputs(stage, &mut self.inputs).next().ok_or_else(unexpected_type)?;
+            return state.advance(stage, steps, input, pass);
+        }
+        let mut changes = Changes::default();
+        self.advance(stage, pass, &mut |frame, times| {
+            changes.add(extract(&stage.outputs, frame), times);
+            Ok(())
+        })?;
+        Ok(changes)
+    }
+
     fn advance(&mut self, stage: &Stage, pass: &mut Pass, sink: Sink) -> Result<()> {
         if self.is_settled && !pass.may_concern(stage) {
             return Ok(());
         }
         self.is_settled = true;
-        let mut inputs = (stage.inputs().iter().zip(&mut self.inputs)).map(|(stage, state)| Input { stage, state });
+        let mut inputs = inputs(stage, &mut self.inputs);
         let mut only = || inputs.next().ok_or_else(unexpected_type);
         match (&mut self.own, &stage.kind) {
             (Own::Unit(true), _) => Ok(()),
@@ -106,7 +138,10 @@ impl Upstream for State {
                     ..
                 },
             ) => map::advance_stateless(steps, only()?, pass, sink),
-            (Own::Map(state), StageKind::Map { steps, .. }) => state.advance(stage, steps, only()?, pass, sink),
+            (Own::Map(state), StageKind::Map { steps, .. }) => {
+                let changes = state.advance(stage, steps, only()?, pass)?;
+                pass.emit(stage, &changes, sink)
+            }
             (Own::Aggregate(state), StageKind::Aggregate(_, own)) => state.advance(stage, own, only()?, pass, sink),
             (Own::Limit(state), StageKind::Limit(_, limit)) => state.advance(limit, only()?, pass, sink),
             (Own::Window(state), StageKind::Window(_, window)) => state.advance(stage, window, only()?, pass, sink),

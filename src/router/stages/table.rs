@@ -2,8 +2,9 @@
 
 use ahash::AHashMap;
 
+use super::changes::Changes;
 use super::matches::{Matches, Site};
-use super::pass::{Changes, Pass, Sink};
+use super::pass::{Pass, Sink};
 use crate::error::Result;
 use crate::execute::sql::{Flow, Horizon, Machine, OpenScan};
 use crate::plan::order::Next;
