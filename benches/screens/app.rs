@@ -1,9 +1,12 @@
 //! All that the driver knows about an app.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+
+use crate::rows::Row;
 
 pub struct App {
-    /// SQL that makes the tables, their policies and their first rows. It runs after `auth.sql`.
+    pub name: &'static str,
+    /// SQL that makes the tables, their policies and their first rows. It runs after `auth.sql` and `random.sql`.
     pub schema: &'static str,
     pub tables: &'static [&'static str],
     /// The table whose ids the tokens name.
@@ -21,6 +24,8 @@ pub struct App {
     pub timed_rows: TimedRows,
     /// SQL that makes the user `$1` join `$2`, or leave it if they have joined. It must change their screen.
     pub toggle_access: &'static str,
+    /// Changes a row of PostgreSQL's where the app's queries in `zero` cannot give the same.
+    pub as_zero_shows: fn(&mut Row),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -31,21 +36,14 @@ pub enum Language {
     SurrealQl,
 }
 
-impl Language {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sql => "SQL",
-            Self::SurrealQl => "SurrealQL",
-        }
-    }
-}
-
 /// A user, and what they have open, such as a channel.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Screen {
     /// A uuid.
     pub user: String,
     pub open: i32,
+    /// Only Zero's tokens name it. The policies look it up.
+    pub tenant: Option<i32>,
 }
 
 /// One result, asked for in both languages. What the user has open is `$open` in one and `$1` in the other.

@@ -3,17 +3,35 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use crate::app::TimedRows;
 use crate::postgres::Postgres;
-use crate::user::User;
+use crate::rows::Row;
 
-/// Has the users apply the frames that the writes brought, and gives every delay, the shortest first.
+/// One state of a user's timed result.
+pub struct Shown {
+    at: Timestamp,
+    /// The latest time that it shows for each key.
+    newest: BTreeMap<String, Timestamp>,
+}
+
+impl Shown {
+    pub fn new(timed: &TimedRows, at: Timestamp, rows: &[Row]) -> Self {
+        let mut newest = BTreeMap::new();
+        for row in rows {
+            let time = row.get(timed.time).map_or(Timestamp::MIN, |text| text.parse().unwrap());
+            let latest = newest.entry(row[timed.key].clone()).or_insert(time);
+            *latest = time.max(*latest);
+        }
+        Self { at, newest }
+    }
+}
+
+/// Every delay of every user, the shortest first.
 ///
-/// A daemon that is behind may skip a message and send only a later one. The skipped one counts as arriving with it.
-pub async fn collect(postgres: &Postgres, users: &mut [User]) -> Vec<Duration> {
+/// A server that is behind may skip a message and send only a later one. The skipped one counts as arriving with it.
+pub fn all(postgres: &Postgres, shown: &[Vec<Shown>]) -> Vec<Duration> {
     let timed = &postgres.app.timed_rows;
     let mut written: BTreeMap<String, Vec<Timestamp>> = BTreeMap::new();
     for row in postgres.rows(timed.written) {
@@ -22,39 +40,27 @@ pub async fn collect(postgres: &Postgres, users: &mut [User]) -> Vec<Duration> {
             .or_default()
             .push(row[timed.time].parse().unwrap());
     }
-
-    let of_users = join_all(users.iter_mut().map(|user| delays_of(user, timed, &written))).await;
-    let mut delays = of_users.concat();
+    let mut delays: Vec<Duration> = shown.iter().flat_map(|states| of_user(states, &written)).collect();
     delays.sort();
     delays
 }
 
-async fn delays_of(user: &mut User, timed: &TimedRows, written: &BTreeMap<String, Vec<Timestamp>>) -> Vec<Duration> {
+fn of_user(states: &[Shown], written: &BTreeMap<String, Vec<Timestamp>>) -> Vec<Duration> {
     let mut delays = Vec::new();
-    let mut before = times_shown(timed, user);
-    let on_checkpoint = |user: &User, arrived: Timestamp| {
-        let after = times_shown(timed, user);
-        for (key, newest) in &after {
-            // A key that is new to the screen is a channel just joined. Its messages were not on their way.
-            let Some(previous) = before.get(key) else { continue };
-            for time in written.get(key).into_iter().flatten() {
-                if previous < time && time <= newest {
-                    delays.push(arrived.duration_since(*time).unsigned_abs());
+    // The latest time so far, since a result goes back to an earlier one when its newest row leaves.
+    let mut reached: BTreeMap<&String, Timestamp> = BTreeMap::new();
+    for state in states {
+        // A key that is new to the screen is a channel or a team just joined. Its rows were not on their way.
+        reached.retain(|key, _| state.newest.contains_key(*key));
+        for (key, &newest) in &state.newest {
+            let previous = reached.entry(key).or_insert(newest);
+            for &time in written.get(key).into_iter().flatten() {
+                if *previous < time && time <= newest {
+                    delays.push(state.at.duration_since(time).unsigned_abs());
                 }
             }
+            *previous = newest.max(*previous);
         }
-        before = after;
-    };
-    user.catch_up(on_checkpoint).await;
-    delays
-}
-
-/// The time that the user's screen shows for each key.
-fn times_shown(timed: &TimedRows, user: &User) -> BTreeMap<String, Timestamp> {
-    let mut times = BTreeMap::new();
-    for row in user.rows(timed.query) {
-        let time = row.get(timed.time).map_or(Timestamp::MIN, |text| text.parse().unwrap());
-        times.insert(row[timed.key].clone(), time);
     }
-    times
+    delays
 }

@@ -10,10 +10,12 @@ use rand::seq::SliceRandom;
 use serde_json::Value;
 
 use crate::app::{App, Screen};
-use crate::cpu;
+use crate::processes::Processes;
 use crate::rows::{Row, normalize};
+use crate::shared::cpu;
 use crate::support::eventually;
 use crate::support::postgres::{Cluster, Database, succeed};
+use crate::system::Results;
 
 pub const WRITES_PER_SECOND: u32 = 50;
 /// How many screens are read to time one. It takes many, since CPU is counted in steps of 10 ms.
@@ -24,10 +26,19 @@ pub struct Postgres {
     pub database: Database,
 }
 
+/// How the writes went for the connection that made them.
+pub struct Writer {
+    /// How late the latest of them began.
+    pub lag: Duration,
+    /// Of its backend.
+    pub cpu: Duration,
+}
+
 impl Postgres {
     /// Loads the app's data, and keeps a copy for [`Self::reset`].
     pub fn start(app: &'static App) -> Self {
         let database = Cluster::start().database(include_str!("auth.sql"));
+        database.run(include_str!("random.sql"));
         database.run(app.schema);
         database.run("VACUUM ANALYZE");
         database.publish(app.tables);
@@ -41,7 +52,7 @@ impl Postgres {
         Self { app, database }
     }
 
-    /// Goes back to the first rows. The daemon that followed them must have been stopped.
+    /// Goes back to the first rows. The server that followed them must have been stopped.
     pub async fn reset(&self) {
         eventually("the slot is free", async || {
             self.database.slots("bool_or(active)") != "t"
@@ -58,6 +69,11 @@ impl Postgres {
         succeed(&mut psql);
     }
 
+    pub fn processes(&self) -> Processes {
+        let lines = std::fs::read_to_string(self.database.cluster.folder.join("data/postmaster.pid")).unwrap();
+        Processes(lines.lines().next().unwrap().parse().unwrap())
+    }
+
     pub fn screens(&self) -> Vec<Screen> {
         serde_json::from_value(self.database.rows(self.app.screens)).unwrap()
     }
@@ -65,7 +81,7 @@ impl Postgres {
     /// The CPU that it takes to run one screen's queries under the policies, prepared and warm.
     pub fn cpu_per_screen(&self, screens: &[Screen]) -> Duration {
         let mut session = Session::open(&self.database);
-        let pid = session.run("SELECT pg_backend_pid()")[0].parse().unwrap();
+        let pid = session.backend();
         session.run("SET ROLE authenticated");
         for query in self.app.queries {
             session.run(&format!("PREPARE {}(int) AS {}", query.name, query.sql));
@@ -82,7 +98,7 @@ impl Postgres {
     }
 
     /// For each screen, the rows of each of the app's queries, as its user gets them.
-    pub fn results(&self, screens: &[Screen]) -> Vec<Vec<Vec<Row>>> {
+    pub fn results(&self, screens: &[Screen]) -> Results {
         let mut session = Session::open(&self.database);
         session.run("SET ROLE authenticated");
         for query in self.app.queries {
@@ -124,8 +140,8 @@ impl Postgres {
             .collect()
     }
 
-    /// Commits `count` writes on schedule, the same ones in every run. Gives how late the latest of them began.
-    pub fn write(&self, count: u32) -> Duration {
+    /// Commits `count` writes on schedule, the same ones in every run.
+    pub fn write(&self, count: u32) -> Writer {
         // Each hundred writes has every kind in exactly its share, so that a short run is like a long one.
         let mut kinds = Vec::new();
         for &(name, share) in self.app.write_shares {
@@ -144,11 +160,14 @@ impl Postgres {
             most_behind = most_behind.max(due.elapsed());
             session.run(&format!("EXECUTE {kind}"));
         }
-        most_behind
+        Writer {
+            lag: most_behind,
+            cpu: cpu::used_by(session.backend()),
+        }
     }
 
     /// Has each screen's user join or leave what they have open, in a commit of its own.
-    pub fn toggle_access(&self, screens: &[Screen]) {
+    pub fn toggle_access<'a>(&self, screens: impl Iterator<Item = &'a Screen>) {
         let mut session = Session::open(&self.database);
         session.run(&format!("PREPARE toggle(uuid, int) AS {}", self.app.toggle_access));
         for screen in screens {
@@ -173,6 +192,11 @@ impl Session {
             .unwrap();
         let output = BufReader::new(psql.stdout.take().unwrap()).lines();
         Self { psql, output }
+    }
+
+    /// The id of the process that serves it.
+    fn backend(&mut self) -> u32 {
+        self.run("SELECT pg_backend_pid()")[0].parse().unwrap()
     }
 
     /// Gives a line for each row.

@@ -2,28 +2,40 @@
 
 use std::time::Duration;
 
+use crate::shared::cpu::ThreadShare;
+
 /// A run has kept up if nothing in it was later than this.
 const KEPT_UP_WITHIN: Duration = Duration::from_secs(1);
 
 pub struct Figures {
-    /// The daemon's CPU until a user holds their first results.
+    /// The server's CPU until a user holds their first results.
     pub cpu_per_user: Duration,
     pub cpu_per_write: Duration,
+    /// What the server makes PostgreSQL use in those two phases. The writes themselves are left out.
+    pub postgres_cpu_per_user: Duration,
+    pub postgres_cpu_per_write: Duration,
+    pub changes_per_write: Option<f64>,
+    /// The server's threads during the writes, the busiest first.
+    pub threads: Vec<ThreadShare>,
     /// Sorted, and not empty.
     pub delays: Vec<Duration>,
     /// For how long rows kept arriving after the last write.
     pub backlog: Duration,
     /// The most that the writer fell behind its schedule.
     pub writer_lag: Duration,
-    /// The daemon's memory after the writes, in bytes.
+    /// The server's memory after the writes, in bytes.
     pub resident: usize,
     pub peak_resident: usize,
-    /// The share of one core that this process took during the writes.
+    /// The share of one core that the clients' process took during the writes.
     pub driver_load: f64,
 }
 
 impl Figures {
-    fn delay(&self, percentile: usize) -> Duration {
+    pub fn busiest_thread(&self) -> f64 {
+        self.threads.first().map_or(f64::NAN, |thread| thread.share)
+    }
+
+    pub fn delay(&self, percentile: usize) -> Duration {
         self.delays[(self.delays.len() - 1) * percentile / 100]
     }
 
@@ -41,10 +53,10 @@ impl Figures {
 
 pub fn print_header() {
     println!(
-        "| Users | Run | First results, CPU per user | CPU per write | Delay p50 | p99 | Longest | Arrivals \
-         | Kept up | Memory | Peak | Driver's CPU |"
+        "| Users | Run | First results, CPU per user | In PostgreSQL | CPU per write | In PostgreSQL \
+         | Changes per write | Busiest thread | Delay p50 | p99 | Longest | Arrivals | Kept up | Memory | Peak | Driver's CPU |"
     );
-    println!("{}|", "|---".repeat(12));
+    println!("{}|", "|---".repeat(16));
 }
 
 pub fn print_run(users: usize, name: &str, figures: &Figures) {
@@ -52,7 +64,13 @@ pub fn print_run(users: usize, name: &str, figures: &Figures) {
         users.to_string(),
         name.into(),
         milliseconds(figures.cpu_per_user),
+        milliseconds(figures.postgres_cpu_per_user),
         milliseconds(figures.cpu_per_write),
+        milliseconds(figures.postgres_cpu_per_write),
+        figures
+            .changes_per_write
+            .map_or(String::new(), |changes| format!("{changes:.1}")),
+        format!("{:.0}%", figures.busiest_thread() * 100.0),
         milliseconds(figures.delay(50)),
         milliseconds(figures.delay(99)),
         milliseconds(figures.delay(100)),
@@ -63,25 +81,6 @@ pub fn print_run(users: usize, name: &str, figures: &Figures) {
         format!("{:.0}%", figures.driver_load * 100.0),
     ];
     println!("| {} |", cells.join(" | "));
-}
-
-/// Compares the medians of two kinds of run, each with its name.
-pub fn ratio(users: usize, measured: (&str, &[Figures]), baseline: (&str, &[Figures])) -> String {
-    let (name, measured) = (measured.0, median_cpu_per_write(measured.1));
-    let (other_name, baseline) = (baseline.0, median_cpu_per_write(baseline.1));
-    format!(
-        "With {users} users, a write takes {} of CPU ({name}) to {} ({other_name}): a ratio of {:.3}, or 1 to {:.1}.",
-        milliseconds(measured),
-        milliseconds(baseline),
-        measured.div_duration_f64(baseline),
-        baseline.div_duration_f64(measured)
-    )
-}
-
-fn median_cpu_per_write(runs: &[Figures]) -> Duration {
-    let mut times: Vec<Duration> = runs.iter().map(|run| run.cpu_per_write).collect();
-    times.sort();
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2
 }
 
 pub fn milliseconds(duration: Duration) -> String {

@@ -34,7 +34,7 @@ struct Frame {
 pub struct User {
     app: &'static App,
     language: Language,
-    pub screen: Screen,
+    screen: Screen,
     requests: SplitSink<Socket, Message>,
     frames: mpsc::Receiver<Frame>,
     replica: Replica,
@@ -42,6 +42,8 @@ pub struct User {
     subscriptions: BTreeMap<&'static str, String>,
     /// When the last frame with rows came.
     pub last_change: Timestamp,
+    /// How many changes those frames have brought.
+    pub changes: usize,
 }
 
 impl User {
@@ -69,6 +71,7 @@ impl User {
             replica: Replica::default(),
             subscriptions: BTreeMap::new(),
             last_change: Timestamp::MIN,
+            changes: 0,
         }
     }
 
@@ -152,6 +155,7 @@ impl User {
     fn apply(&mut self, notification: &Value, arrived: Timestamp) {
         if notification["action"] == "ROWS" {
             self.last_change = arrived;
+            self.changes += notification["changes"].as_array().map_or(0, Vec::len);
         }
         if let Err(fault) = self.replica.take(notification) {
             panic!("user {}: {fault}", self.screen.user);

@@ -1,17 +1,23 @@
 //! The benchmarks behind `docs/performance.md`: `cargo bench`, or `cargo bench -- NAME…` for some.
 //! Each server and each run of the load generator is a process of its own.
 
+#[path = "../shared/mod.rs"]
+mod shared;
+
 mod bare;
-mod chart;
 mod deploy;
 mod initial;
 mod isolation;
 mod live;
 mod memory;
+mod queue;
 mod rates;
 mod reads;
 mod servers;
 mod tenfold;
+mod threads;
+
+use shared::median;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -19,12 +25,15 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 
 const BENCHMARKS: &[Benchmark] = &[
     ("scale", rates::scale),
+    ("million", rates::million),
+    ("threads", threads::run),
     ("baselines", rates::baselines),
     ("peer", rates::peer),
     ("endurance", rates::endurance),
     ("growth", rates::growth),
     ("memory", memory::run),
     ("reads", reads::run),
+    ("queue", queue::run),
     ("tenfold", tenfold::run),
     ("initial", initial::run),
     ("deploy", deploy::run),
@@ -62,13 +71,15 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Of no values, NaN.
-fn median(mut values: Vec<f64>) -> f64 {
-    if values.is_empty() {
-        return f64::NAN;
+/// A number from the environment, if it is set.
+fn setting(name: &str) -> Result<Option<u32>> {
+    let Ok(text) = std::env::var(name) else {
+        return Ok(None);
+    };
+    match text.parse() {
+        Ok(number @ 1..) => Ok(Some(number)),
+        _ => Err(format!("{name} takes a whole number above zero").into()),
     }
-    values.sort_by(f64::total_cmp);
-    (values[values.len() / 2] + values[(values.len() - 1) / 2]) / 2.0
 }
 
 fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {

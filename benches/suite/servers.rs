@@ -9,12 +9,15 @@ use lqrouter::bench::{Report, Target};
 use tempfile::TempDir;
 
 use crate::Result;
+use crate::shared::cpu::{self, Usage};
 
 const LQROUTER: &str = env!("CARGO_BIN_EXE_lqrouter");
 /// Names another lqrouter to measure, such as an earlier release. The load still comes from this one.
 const OTHER_BUILD: &str = "TEST_BINARY";
-/// The unit of the times in `/proc`.
-const TICK: Duration = Duration::from_millis(10);
+/// Names another lqrouter to make the load.
+const OTHER_LOAD: &str = "LOAD_BINARY";
+/// A server is idle once it uses no more than this in half a second.
+const IDLE_CPU: Duration = Duration::from_millis(10);
 /// The exit code of `timeout`.
 const TIMED_OUT: i32 = 124;
 /// Names a `surreal` binary, version 3.2.3.
@@ -41,7 +44,9 @@ impl Server {
 
     pub fn start_with(kind: Kind, environment: &[(&str, &str)]) -> Result<Self> {
         // In the build folder, since /tmp may be in memory, where a sync costs nothing.
-        Self::start_in(kind, TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?.into(), environment)
+        let parent = std::env::var("DATA_FOLDER").unwrap_or(env!("CARGO_TARGET_TMPDIR").into());
+        let folder = TempDir::new_in(&parent).map_err(|error| format!("{error}. Set DATA_FOLDER"))?;
+        Self::start_in(kind, folder.into(), environment)
     }
 
     pub fn terminate(&self) -> Result<()> {
@@ -119,9 +124,10 @@ impl Server {
     }
 
     pub fn drive_within(&self, load: &str, limit: Duration) -> Result<Report> {
+        let binary = std::env::var(OTHER_LOAD).unwrap_or(LQROUTER.into());
         let mut command = Command::new("timeout");
         command
-            .args([&limit.as_secs().to_string(), LQROUTER])
+            .args([limit.as_secs().to_string(), binary])
             .args([
                 "bench",
                 "--json",
@@ -150,25 +156,21 @@ impl Server {
         })
     }
 
-    /// The user and system time of all its threads, also of those that have ended.
-    pub fn cpu(&self) -> Result<Duration> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        // They are fields 14 and 15. The second is a name in brackets, which may have spaces.
-        let (_, from_third) = stat.rsplit_once(") ").ok_or("no name in /proc's stat")?;
-        let mut cpu = Duration::ZERO;
-        for ticks in from_third.split(' ').skip(11).take(2) {
-            cpu += TICK * ticks.parse::<u32>()?;
-        }
-        Ok(cpu)
+    pub fn usage(&self) -> Usage {
+        Usage::of(&[self.child.id()])
+    }
+
+    pub fn cpu(&self) -> Duration {
+        cpu::used_by(self.child.id())
     }
 
     /// Waits for the work that goes on after a load, such as compaction.
-    pub fn until_idle(&self) -> Result<()> {
+    pub fn until_idle(&self) {
         loop {
-            let before = self.cpu()?;
+            let before = self.cpu();
             std::thread::sleep(Duration::from_millis(500));
-            if self.cpu()? <= before + TICK {
-                return Ok(());
+            if self.cpu() <= before + IDLE_CPU {
+                return;
             }
         }
     }

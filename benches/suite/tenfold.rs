@@ -131,8 +131,8 @@ struct Cost {
 async fn compare(load: &Load) -> Result<Cost> {
     let mut small = Run::start(load, load.size).await?;
     let mut large = Run::start(load, load.size * 10).await?;
-    small.server.until_idle()?;
-    large.server.until_idle()?;
+    small.server.until_idle();
+    large.server.until_idle();
     for round in 0..ROUNDS {
         small.round(round).await?;
         large.round(round).await?;
@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
     }
 
     async fn round(&mut self, round: u32) -> Result<()> {
-        let cpu_before = self.server.cpu()?;
+        let cpu_before = self.server.cpu();
         for n in round * CYCLES..(round + 1) * CYCLES {
             for write in self.load.writes {
                 let sent = Instant::now();
@@ -196,7 +196,7 @@ impl<'a> Run<'a> {
                 self.delays.push(sent.elapsed().as_secs_f64() * 1e3);
             }
         }
-        self.cpu.push(self.server.cpu()?.saturating_sub(cpu_before));
+        self.cpu.push(self.server.cpu().saturating_sub(cpu_before));
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::Connection;
 use crate::error::Result;
@@ -93,6 +94,8 @@ impl Workload {
 }
 
 /// The request for a write that is meant for one subscription. Every workload writes the same rows.
+///
+/// Their ids are random uuids, as an app's often are. Ids that the server makes start alike, and so are cheaper to store.
 pub fn write(seq: usize, target: u32) -> String {
     #[derive(Serialize)]
     struct Variables<'a> {
@@ -100,13 +103,16 @@ pub fn write(seq: usize, target: u32) -> String {
     }
     #[derive(Serialize)]
     struct Row<'a> {
+        id: std::fmt::Arguments<'a>,
         owner: std::fmt::Arguments<'a>,
         price: u64,
         room: std::fmt::Arguments<'a>,
         seq: usize,
         text: &'a str,
     }
+    let id = Uuid::new_v4();
     let row = Row {
+        id: format_args!("{id}"),
         owner: format_args!("user:{target}"),
         price: u64::from(target) * 10 + seq as u64 % 10,
         room: format_args!("room{target}"),
@@ -118,7 +124,14 @@ pub fn write(seq: usize, target: u32) -> String {
 
 /// A row that no subscription matches.
 pub fn unmatched_row(number: u32) -> Value {
-    json!({ "owner": "user:nobody", "price": -1, "room": format!("empty{}", number % 1000), "seq": number, "text": TEXT })
+    json!({
+        "id": Uuid::new_v4().to_string(),
+        "owner": "user:nobody",
+        "price": -1,
+        "room": format!("empty{}", number % 1000),
+        "seq": number,
+        "text": TEXT,
+    })
 }
 
 /// Inserts `count` rows, a thousand to a request.

@@ -1,16 +1,8 @@
 -- The chat after 30 days: 2,000 users, 500 channels and 200,000 messages. The writes use these functions too.
 
-CREATE FUNCTION one_to(most int) RETURNS int LANGUAGE sql
-    RETURN 1 + floor(random() * most)::int;
-CREATE FUNCTION user_id_of(number int) RETURNS uuid LANGUAGE sql
-    RETURN ('00000000-0000-4000-8000-' || lpad(number::text, 12, '0'))::uuid;
-CREATE FUNCTION random_user() RETURNS uuid LANGUAGE sql
-    RETURN user_id_of(one_to(2000));
 -- Squaring favours low numbers, so a few channels are large and most are small.
 CREATE FUNCTION random_channel() RETURNS int LANGUAGE sql
     RETURN 1 + floor(500 * random() ^ 2)::int;
-CREATE FUNCTION random_body() RETURNS text LANGUAGE sql
-    RETURN repeat(left(md5(random()::text), 7) || ' ', one_to(20));
 CREATE FUNCTION random_emoji() RETURNS text LANGUAGE sql
     RETURN (ARRAY['👍', '🎉', '👀'])[one_to(3)];
 
@@ -36,7 +28,7 @@ ON CONFLICT DO NOTHING;
 INSERT INTO messages
 WITH numbered AS (SELECT *, row_number() OVER (ORDER BY user_id, channel_id) AS membership FROM memberships),
      drawn AS (SELECT n, one_to((SELECT count(*)::int FROM memberships)) AS membership FROM generate_series(1, 200000) n)
-SELECT md5('message ' || n)::uuid, channel_id, user_id, random_body(),
+SELECT md5('message ' || n)::uuid, channel_id, user_id, random_words(20),
        timestamptz '2025-01-01 00:00Z' + n * (interval '30 days' / 200000)
 FROM drawn JOIN numbered USING (membership)
 ORDER BY n;

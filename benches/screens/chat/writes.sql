@@ -11,7 +11,7 @@ $$;
 
 PREPARE send_message AS
 INSERT INTO messages
-SELECT md5(random()::text)::uuid, channel_id, user_id, random_body(), clock_timestamp() FROM actor;
+SELECT md5(random()::text)::uuid, channel_id, user_id, random_words(20), clock_timestamp() FROM actor;
 
 PREPARE react AS
 WITH target AS MATERIALIZED (SELECT pg_temp.recent_message(channel_id, 10) AS message_id, user_id FROM actor)
@@ -24,7 +24,7 @@ UPDATE memberships SET last_read = clock_timestamp()
 WHERE (user_id, channel_id) = (SELECT user_id, channel_id FROM actor);
 
 PREPARE edit_message AS
-UPDATE messages SET body = random_body()
+UPDATE messages SET body = random_words(20)
 WHERE id = (SELECT pg_temp.recent_message(channel_id, 5) FROM actor);
 
 PREPARE join_channel AS
