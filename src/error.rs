@@ -15,6 +15,8 @@ pub enum Cause {
     Invalid,
     /// Query text does not parse, or uses an unsupported feature.
     Syntax,
+    /// The same, where it was sent as SurrealQL and is SQL.
+    LooksLikeSql,
     /// A frame is not JSON or CBOR.
     Undecodable,
     InvalidRequest,
@@ -45,6 +47,8 @@ pub enum Cause {
     Conflict,
     /// The node cannot serve this now. Nothing was written; try again.
     Unavailable,
+    /// The token is good, but no row is its user's yet. That may be on its way; try again.
+    NoUserRow,
     /// The log could not say whether the write happened.
     OutcomeUnknown,
     TimedOut(Duration),

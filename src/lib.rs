@@ -21,6 +21,7 @@ pub mod health;
 pub mod log;
 pub mod meter;
 mod metrics;
+pub mod named;
 mod password;
 mod password_schemes;
 pub mod plan;

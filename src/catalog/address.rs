@@ -21,6 +21,8 @@ impl Space {
     pub const STAMPS: Self = Self(3);
     /// One key, with the last versionstamp that any changefeed was given.
     pub const CHANGEFEED_CLOCK: Self = Self(4);
+    /// One row for each recent write that had a key.
+    pub const WRITE_KEYS: Self = Self(5);
 
     pub fn generate() -> Self {
         Self(rand::random_range(1 << 8..1 << 63))

@@ -10,6 +10,7 @@ use super::{Address, Catalog, Entry, Place};
 use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::query::syntax::Role;
+use crate::value::digest::Digest;
 use crate::value::{Object, RecordId, Text, Value};
 
 #[derive(Clone, Debug, Default)]
@@ -134,6 +135,38 @@ impl Identity {
 
     pub fn is_system(&self) -> bool {
         matches!(self.actor, Actor::System { .. })
+    }
+
+    /// Equal for all sessions of one user, also after a restart and on another node.
+    pub fn user_digest(&self) -> u128 {
+        let root = Place::ROOT;
+        let mut digest = Digest::default();
+        let (kind, place, name) = match &self.actor {
+            Actor::Guest => ("guest", &root, Value::None),
+            Actor::Record { place, id } => ("record", place, id.to_string().into()),
+            Actor::Role { place, subject, .. } => ("role", place, subject.clone().into()),
+            Actor::System { place, name, .. } => ("system", place, name.clone().into()),
+        };
+        for part in [kind, &place.namespace, &place.database] {
+            digest.text(part);
+        }
+        digest.value(&name);
+        digest.text(self.postgres.as_ref().map_or("", |user| &user.role));
+        if self.actor.is_anonymous() {
+            digest.value(&self.lasting_claims());
+        }
+        digest.finish()
+    }
+
+    /// The token's claims, but for those that differ each time it is renewed.
+    pub fn lasting_claims(&self) -> Value {
+        let Value::Object(mut claims) = self.token.clone() else {
+            return Value::None;
+        };
+        for name in ["exp", "iat", "nbf", "jti"] {
+            claims.remove(name);
+        }
+        claims.into()
     }
 
     pub fn is_revoked(&self, catalog: &Catalog) -> bool {

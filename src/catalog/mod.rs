@@ -30,7 +30,7 @@ pub use footprint::{Footprint, IdentityParts};
 pub use identity::{Actor, Identity, Origin, PostgresUser};
 pub use mirror_types::KeyPart;
 pub use per_user::PerUser;
-pub use table::{Index, Table, top_field};
+pub use table::{Index, NeededIndexes, Table, top_field};
 pub use views::ViewSources;
 
 use crate::error::Result;

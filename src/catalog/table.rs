@@ -1,5 +1,6 @@
 //! A table with its fields, indexes and events.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Space;
@@ -54,12 +55,26 @@ pub struct Index {
     types: Vec<Option<Type>>,
 }
 
+/// Each is a table, and the fields of an index that named queries need on it.
+pub type NeededIndexes = BTreeSet<(Text, Vec<Text>)>;
+
 impl Index {
+    /// The comment of those that are defined on our own tables because a named query needs them.
+    pub const FOR_NAMED_QUERIES: &str = "Serves a named query";
     /// The comment of the indexes and fields that the follower defines.
     pub const AUTOMATIC: &str = "Mirrors a PostgreSQL column";
 
     pub fn is_automatic(&self) -> bool {
         self.definition.comment.as_deref() == Some(Self::AUTOMATIC)
+    }
+
+    pub fn is_for_named_queries(&self) -> bool {
+        self.definition.comment.as_deref() == Some(Self::FOR_NAMED_QUERIES)
+    }
+
+    /// Whether somebody defined it. One that came by itself must not get in anyone's way.
+    pub fn is_chosen(&self) -> bool {
+        !self.is_automatic() && !self.is_for_named_queries() && !self.definition.is_internal()
     }
 
     pub fn new(definition: DefineIndex, space: Space) -> Self {

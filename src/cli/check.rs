@@ -13,9 +13,10 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::follow;
 use crate::log::postgres as cluster;
+use crate::named::{self, Database, Queries};
 use crate::postgres::Findings;
 use crate::query::syntax::{Command, Definition, Expr, Statement};
-use crate::server::migrations;
+use crate::server::{self, migrations};
 use crate::value::Limits;
 
 #[derive(clap::Args)]
@@ -24,7 +25,7 @@ use crate::value::Limits;
   lqrouter check --url postgres://lqrouter:password@localhost/app > config.toml
   lqrouter check export.surql")]
 pub struct Arguments {
-    /// A script or a SurrealDB export [default: check the config and its migrations]
+    /// A script or a SurrealDB export [default: check the config, its migrations and its named queries]
     #[arg(value_name = "FILE.surql")]
     script: Option<PathBuf>,
     /// Print a config for following this PostgreSQL database. What the database lacks goes to standard error
@@ -40,7 +41,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
     if let Some(url) = arguments.url {
         return block_on(propose(&url));
     }
-    crate::server::check_keys(config)?;
+    server::check_keys(config)?;
     let node = config.cluster_settings()?;
     if node.is_none() {
         cluster::refuse_cluster_folder(&config.storage.path)?;
@@ -53,6 +54,7 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
         let count = counted(migrations::read(folder, limits)?.len(), "migration");
         output::print(format_args!("Parsed {count} in {}.", folder.display()))?;
     }
+    let queries = server::queries::read(config)?;
     block_on(async {
         match node {
             Some(node) => report(
@@ -65,8 +67,31 @@ pub fn run(arguments: Arguments, config: &Config) -> Outcome {
                     report(&findings, "PostgreSQL is ready to be followed.")
                 })
             }
-        }
+        }?;
+        named_queries(&queries, config).await
     })
+}
+
+/// Compiles each against the migrations and PostgreSQL's catalog.
+async fn named_queries(queries: &Queries, config: &Config) -> Outcome {
+    let Some(folder) = &config.queries.folder else {
+        return Ok(());
+    };
+    let catalog = &server::expected_catalog(config).await?;
+    let place = &config.place();
+    let mut problems = 0;
+    for query in queries.iter() {
+        if let Err(error) = named::check(query, Database { catalog, place }, config.value_limits()) {
+            problems += 1;
+            output::note(error);
+        }
+    }
+    let folder = folder.display();
+    if problems > 0 {
+        return Err(Exit::Failed.because(format_args!("{folder} has {}", counted(problems, "problem"))));
+    }
+    let count = counted(queries.iter().count(), "query file");
+    output::print(format_args!("Checked {count} in {folder}."))
 }
 
 /// Only the config goes to standard output, so that it can be saved. A database that is not set up yet is no failure.

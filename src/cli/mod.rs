@@ -9,6 +9,7 @@ mod cluster;
 mod connection;
 mod exact_json;
 mod failure;
+mod generate;
 mod language;
 mod language_options;
 mod lexer;
@@ -62,8 +63,10 @@ enum Command {
     Token(token::Arguments),
     /// Run a SQL query here and in PostgreSQL as one user, and show any difference
     Verify(verify::Arguments),
-    /// Validate the config and the migrations, or list the unsupported lines of a script. Changes nothing
+    /// Validate the config, the migrations and the named queries, or list the unsupported lines of a script. Changes nothing
     Check(check::Arguments),
+    /// Write TypeScript types for the named queries
+    Generate(generate::Arguments),
     /// Insert the rows of a JSON, JSON Lines or CSV file
     Import(transfer::import::Arguments),
     /// Write a table's rows as JSON, JSON Lines or CSV
@@ -117,6 +120,7 @@ fn run(arguments: Arguments) -> Outcome {
         Command::Slot(command) => block_on(slot::run(command, &load(file)?))?,
         Command::Cluster(command) => block_on(cluster::run(command, &load(file)?))?,
         Command::Check(arguments) => check::run(arguments, &load(file)?)?,
+        Command::Generate(arguments) => block_on(generate::run(arguments, &load(file)?))?,
         Command::Import(arguments) => block_on(transfer::import::run(arguments, &load(file)?))?,
         Command::Export(arguments) => block_on(transfer::export::run(arguments, &load(file)?))?,
         Command::Backup(arguments) => block_on(backup::take(arguments, &load(file)?))?,

@@ -50,10 +50,7 @@ async fn until_stopped(config: Config, file: Option<&Path>) -> Result<bool> {
             _ = terminate.recv() => break false,
             _ = interrupt.recv() => break false,
             () = daemon.must_rebuild() => break true,
-            _ = hangup.recv() => match load(file).and_then(|config| daemon.reload(&config)) {
-                Ok(()) => tracing::info!("reloaded keys and certificates"),
-                Err(error) => tracing::error!(%error, "could not reload; the keys and certificates stay as they were"),
-            },
+            _ = hangup.recv() => reload(&daemon, file).await,
         }
     };
     tracing::info!("shutting down");
@@ -66,6 +63,21 @@ async fn until_stopped(config: Config, file: Option<&Path>) -> Result<bool> {
         _ = interrupt.recv() => {}
     }
     shut_down.await.map(|()| false)
+}
+
+async fn reload(daemon: &Daemon, file: Option<&Path>) {
+    let config = load(file);
+    match config.clone().and_then(|config| daemon.reload(&config)) {
+        Ok(()) => tracing::info!("reloaded keys and certificates"),
+        Err(error) => tracing::error!(%error, "could not reload; the keys and certificates stay as they were"),
+    }
+    let Ok(config) = config else { return };
+    let has_folder = config.queries.folder.is_some();
+    match daemon.reload_queries(config).await {
+        Ok(()) if has_folder => tracing::info!("reloaded the named queries"),
+        Ok(()) => {}
+        Err(error) => tracing::error!(%error, "could not reload; the named queries stay as they were"),
+    }
 }
 
 /// Runs the same command in this process, so that nothing of the old store is left. Returns only if that fails.

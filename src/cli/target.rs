@@ -54,6 +54,10 @@ impl Target {
         Ok(connection)
     }
 
+    pub fn has_url(&self) -> bool {
+        self.url.is_some()
+    }
+
     pub fn has_token(&self) -> bool {
         self.token.is_some()
     }

@@ -30,6 +30,7 @@ impl Config {
             ("events.retention", self.events.retention),
             ("limits.query_timeout", limits.query_timeout),
             ("limits.transaction_timeout", limits.transaction_timeout),
+            ("limits.key_retention", limits.key_retention),
         ];
         if let Some((key, _)) = times
             .iter()
@@ -83,6 +84,10 @@ impl Config {
             (
                 self.schema.namespace.is_empty() || self.schema.database.is_empty(),
                 "`schema.namespace` and `schema.database` must not be empty",
+            ),
+            (
+                self.queries.only_named && self.queries.folder.is_none(),
+                "`queries.only_named` needs `queries.folder`, or users could run nothing",
             ),
             (self.auth.root_user.is_empty(), "`auth.root_user` must not be empty"),
             (

@@ -140,6 +140,7 @@ impl Config {
         let single = [
             ("storage.path", Some(&mut self.storage.path)),
             ("schema.migrations", self.schema.migrations.as_mut()),
+            ("queries.folder", self.queries.folder.as_mut()),
             ("server.tls_cert", self.server.tls_cert.as_mut()),
             ("server.tls_key", self.server.tls_key.as_mut()),
             ("auth.root_password_file", self.auth.root_password_file.as_mut()),

@@ -17,6 +17,8 @@ pub use load::load;
 pub use memory::Memory;
 use serde::Deserialize;
 
+use crate::catalog::Place;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -25,6 +27,7 @@ pub struct Config {
     pub events: Events,
     pub router: Router,
     pub schema: Schema,
+    pub queries: Queries,
     pub auth: Auth,
     pub follow: Follow,
     pub cluster: Cluster,
@@ -105,6 +108,11 @@ section!(Schema {
     database: String = "app".into(),
 });
 
+section!(Queries {
+    folder: Option<PathBuf> = None,
+    only_named: bool = false,
+});
+
 section!(Auth {
     root_user: String = "root".into(),
     root_password: Option<Secret> = None,
@@ -181,6 +189,8 @@ section!(Limits {
     query_timeout: Duration = Duration::from_secs(30),
     #[serde(with = "duration")]
     transaction_timeout: Duration = Duration::from_secs(300),
+    #[serde(with = "duration")]
+    key_retention: Duration = Duration::from_hours(24),
 });
 
 section!(Log {
@@ -195,6 +205,13 @@ section!(Log {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+impl Config {
+    /// The database of the migrations, the mirrors and the named queries.
+    pub fn place(&self) -> Place {
+        Place::new(&self.schema.namespace, &self.schema.database)
+    }
 }
 
 impl Storage {

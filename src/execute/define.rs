@@ -290,7 +290,7 @@ fn with_field(mut table: Table, field: DefineField) -> Result<Table> {
         let has_field = |index: &Index| index.definition.columns.iter().any(|column| column[0] == field.path[0]);
         table
             .indexes
-            .retain(|index| !(index.is_automatic() && has_field(index)));
+            .retain(|index| !((index.is_automatic() || index.is_for_named_queries()) && has_field(index)));
         let indexed = table.indexes.iter().any(has_field);
         let problems = [
             (

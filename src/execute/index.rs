@@ -87,8 +87,7 @@ fn tuples(index: &Index, row: &Object) -> Result<BTreeSet<Tuple>> {
         .map(read)
         .collect::<Result<_>>()?;
     // Nobody chose an automatic index, and it must hold whatever PostgreSQL has accepted.
-    let is_chosen = !index.is_automatic() && !index.definition.is_internal();
-    let is_too_long = |value: &Value| value.weight() > MAX_VALUE && is_chosen;
+    let is_too_long = |value: &Value| value.weight() > MAX_VALUE && index.is_chosen();
     if whole.iter().flat_map(Value::members).any(is_too_long) {
         bail!("Index '{name}' cannot hold a value of more than {MAX_VALUE} bytes. Index a prefix of it instead");
     }

@@ -17,6 +17,7 @@ mod import;
 pub mod index;
 mod info;
 mod join;
+mod keyed_script;
 mod pure;
 mod remove;
 pub mod revocation;
@@ -37,12 +38,14 @@ mod traverse;
 pub mod views;
 mod write;
 mod write_filter;
+mod write_keys;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use events::refuse_events_on_mirrors;
 pub use export::Export;
+pub use keyed_script::check_keyed;
 pub use rules::AnsweredRule;
 pub use runner::{Clock, Runner, needs_identity};
 pub use scan::ScanPosition;
@@ -50,6 +53,7 @@ pub use script::{InteractiveTransaction, Outcome, Script, run_within};
 pub use select::only;
 pub use statement::{Effect, Request};
 pub use trace::{Dependency, Subqueries, Trace};
+pub use write_keys::WriteKey;
 
 use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Result};
@@ -65,6 +69,7 @@ pub struct Executor {
     locks: TableLocks,
     /// Held while a transaction is given its place in the changefeeds.
     changefeed_turn: tokio::sync::Mutex<()>,
+    key_usage: write_keys::Usage,
     pub conflicts: Counter,
 }
 
@@ -111,6 +116,7 @@ impl Executor {
             settings: settings.into(),
             locks: TableLocks::default(),
             changefeed_turn: tokio::sync::Mutex::default(),
+            key_usage: write_keys::Usage::default(),
             conflicts: Counter::default(),
         }
     }

@@ -67,6 +67,8 @@ pub struct Runner<'a> {
     definitions_read: RefCell<Option<Vec<Address>>>,
     pub(super) known_statistics: RefCell<Vec<KnownStatistics>>,
     tried_to_write: Cell<bool>,
+    /// How many rows its writes have saved, as far as the caller may know. `None` until it runs one.
+    pub(super) written: Cell<Option<usize>>,
     has_read_clock: Cell<bool>,
     rows_read: Cell<u64>,
 }
@@ -111,6 +113,7 @@ impl<'a> Runner<'a> {
             definitions_read: RefCell::default(),
             known_statistics: RefCell::default(),
             tried_to_write: Cell::new(false),
+            written: Cell::new(None),
             rows_read: Cell::new(0),
         }
     }

@@ -13,9 +13,9 @@ use crate::value::{Object, Value};
 const LIGHT: usize = 16 << 10;
 
 pub struct Script<'a> {
-    executor: &'a Executor,
-    statements: &'a [Statement],
-    context: Context,
+    pub(super) executor: &'a Executor,
+    pub(super) statements: &'a [Statement],
+    pub(super) context: Context,
     interactive: Option<&'a mut InteractiveTransaction>,
     unsynced: Option<&'a mut Option<Versionstamp>>,
 }
@@ -25,6 +25,8 @@ pub struct Outcome {
     pub time: Duration,
     /// Set if the statement wrote, or has an effect: where in the order it stands.
     pub versionstamp: Option<Versionstamp>,
+    /// How many rows it saved, if it came to a write of rows.
+    pub written: Option<usize>,
     pub effect: Option<Effect>,
 }
 
@@ -43,7 +45,7 @@ impl InteractiveTransaction {
 }
 
 impl Outcome {
-    fn of(execution: Execution, time: Duration, at: Option<Versionstamp>) -> Self {
+    pub(super) fn of(execution: Execution, time: Duration, at: Option<Versionstamp>) -> Self {
         match execution.output {
             Ok(output) => Self {
                 versionstamp: if execution.tried_to_write || output.effect.is_some() {
@@ -53,6 +55,7 @@ impl Outcome {
                 },
                 result: Ok(output.value),
                 time,
+                written: execution.written,
                 effect: output.effect,
             },
             Err(error) => Self::failed(error, time),
@@ -64,6 +67,7 @@ impl Outcome {
             result: Err(error),
             time,
             versionstamp: None,
+            written: None,
             effect: None,
         }
     }
@@ -86,6 +90,7 @@ impl Outcome {
             result: Ok(Value::None),
             time: Duration::ZERO,
             versionstamp: None,
+            written: None,
             effect: None,
         }
     }
@@ -93,7 +98,7 @@ impl Outcome {
 
 impl Settings {
     /// Holds the statements between BEGIN and COMMIT, all together, to the limits. `held` is the weight of their results.
-    fn check_transaction(&self, begun: Instant, held: usize) -> Result<()> {
+    pub(super) fn check_transaction(&self, begun: Instant, held: usize) -> Result<()> {
         if held > self.transaction_size {
             return Err(Error::limit(
                 "The results of this transaction are too large",
@@ -250,26 +255,7 @@ impl<'a> Script<'a> {
             }
             Err(error) => error,
         };
-        let culprit = all
-            .iter()
-            .position(|(execution, _)| execution.output.is_err())
-            .unwrap_or(statements.len());
-        let outcome = |at: usize| {
-            let error = match at {
-                // "Not executed" would claim more than is known.
-                _ if at == culprit || *error.cause() == Cause::OutcomeUnknown => error.clone(),
-                _ if at < culprit || at == statements.len() => Error::new(
-                    Cause::NotExecuted,
-                    "The query was not executed due to a failed transaction",
-                ),
-                _ => Error::new(
-                    Cause::Cancelled,
-                    "The query was not executed due to a cancelled transaction",
-                ),
-            };
-            Outcome::failed(error, all.get(at).map_or(Duration::ZERO, |(_, time)| *time))
-        };
-        (0..=statements.len()).map(outcome).collect()
+        failures(&error, &all, statements.len())
     }
 
     async fn single(&mut self, statement: &Statement) -> Outcome {
@@ -326,6 +312,30 @@ impl<'a> Script<'a> {
         }
         outcome
     }
+}
+
+/// The outcomes of a failed transaction's `count` statements, and then that of its COMMIT. `all` are those that ran.
+pub(super) fn failures(error: &Error, all: &[(Execution, Duration)], count: usize) -> Vec<Outcome> {
+    let culprit = all
+        .iter()
+        .position(|(execution, _)| execution.output.is_err())
+        .unwrap_or(count);
+    let outcome = |at: usize| {
+        let error = match at {
+            // "Not executed" would claim more than is known.
+            _ if at == culprit || *error.cause() == Cause::OutcomeUnknown => error.clone(),
+            _ if at < culprit || at == count => Error::new(
+                Cause::NotExecuted,
+                "The query was not executed due to a failed transaction",
+            ),
+            _ => Error::new(
+                Cause::Cancelled,
+                "The query was not executed due to a cancelled transaction",
+            ),
+        };
+        Outcome::failed(error, all.get(at).map_or(Duration::ZERO, |(_, time)| *time))
+    };
+    (0..=count).map(outcome).collect()
 }
 
 /// Gives a statement's failure as an error, which is what rolls its transaction back.

@@ -40,6 +40,8 @@ pub struct Execution {
     pub output: Result<StatementOutput>,
     /// Evaluation came to a write. On a view it stopped there, and must be run again on a transaction.
     pub tried_to_write: bool,
+    /// How many rows it saved, if it came to a write of rows.
+    pub written: Option<usize>,
 }
 
 /// What a statement asks of the server.
@@ -107,6 +109,7 @@ impl Context {
             return Execution {
                 output: Err(error),
                 tried_to_write: false,
+                written: None,
             };
         }
         let mut caller = self.caller.clone();
@@ -126,6 +129,7 @@ impl Context {
         let mut execution = Execution {
             output: evaluate(statement, &runner, &self.vars),
             tried_to_write: runner.tried_to_write(),
+            written: runner.written.get(),
         };
         drop(runner);
         if let Ok(output) = &mut execution.output {

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use super::generated::Failures;
 use super::settings::Settings;
 use super::types::Mapper;
-use crate::catalog::Place;
+use crate::catalog::{NeededIndexes, Place};
 use crate::error::Error;
 use crate::execute::Executor;
 use crate::health::Health;
@@ -65,6 +65,7 @@ pub struct Context {
     pub shared: Arc<Shared>,
     pub started: Instant,
     pub failed_columns: Failures,
+    pub needed_indexes: watch::Receiver<Arc<NeededIndexes>>,
 }
 
 impl Context {

@@ -92,7 +92,7 @@ impl Snapshot {
             staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_tables[*at]));
             // Its indexes must know the columns' collations before they are filled.
             staged.table = mirror::declared(staged.table, &mapping, "")?;
-            staged.table.indexes = indexes::planned(&staged.table, &mapping, &survey.schema);
+            staged.table.indexes = indexes::planned(context, &staged.table, &mapping, &survey.schema);
             let filter = row_filter(&mut connection, pg_tables[*at]).await?;
             fill(
                 &mut staged,

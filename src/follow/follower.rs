@@ -14,7 +14,7 @@ use super::monitor::{self, Probe};
 use super::session::Session;
 use super::settings::Settings;
 use super::{publication, survey};
-use crate::catalog::Place;
+use crate::catalog::{NeededIndexes, Place};
 use crate::error::{Error, Result};
 use crate::execute::Executor;
 use crate::health::Health;
@@ -38,6 +38,7 @@ impl Follower {
         place: Place,
         executor: Arc<Executor>,
         health: Arc<Health>,
+        needed_indexes: watch::Receiver<Arc<NeededIndexes>>,
     ) -> Result<Option<Self>> {
         // With no list of tables, this waits for the publication's.
         if settings.as_ref().is_none_or(|settings| !settings.tables.is_empty()) {
@@ -58,6 +59,7 @@ impl Follower {
             shared: shared.clone(),
             started: Instant::now(),
             failed_columns: Default::default(),
+            needed_indexes,
         };
         context.update_health();
         let main_runtime = Handle::current();

@@ -1,11 +1,11 @@
-//! The indexes that a mirror gets by itself: PostgreSQL's own, and those for its foreign keys and policies.
+//! The indexes that a mirror gets by itself: PostgreSQL's own, and those for its foreign keys, its policies and named queries.
 
 use super::context::Context;
 use super::mapping::TableMapping;
 use super::types::Scalar;
 use super::{mirror, stage};
 use crate::catalog::postgres::Schema;
-use crate::catalog::{Index, Space, Table};
+use crate::catalog::{Index, NeededIndexes, Space, Table};
 use crate::error::Result;
 use crate::query::syntax::{DefineIndex, Part, Path};
 use crate::store::Transaction;
@@ -15,8 +15,8 @@ use crate::value::Text;
 type Fields = Vec<Text>;
 
 /// The indexes that a mirror should have. Those that it lacks are on new spaces.
-pub fn planned(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<Index> {
-    let mut wanted = wanted(table, mapping, schema);
+pub fn planned(context: &Context, table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<Index> {
+    let mut wanted = wanted(table, mapping, schema, &context.needed_indexes.borrow());
     // The longest come first, so that they stand for those that they start with.
     wanted.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
     let (automatic, mut indexes): (Vec<_>, Vec<_>) = table.indexes.iter().cloned().partition(Index::is_automatic);
@@ -52,7 +52,7 @@ pub fn planned(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<In
     indexes
 }
 
-fn wanted(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<Fields> {
+fn wanted(table: &Table, mapping: &TableMapping, schema: &Schema, needed: &NeededIndexes) -> Vec<Fields> {
     let of_postgres = schema.relations.get(&mapping.oid).map(|relation| &relation.indexes);
     let mut wanted: Vec<Fields> = of_postgres
         .into_iter()
@@ -60,6 +60,12 @@ fn wanted(table: &Table, mapping: &TableMapping, schema: &Schema) -> Vec<Fields>
         .map(|numbers| leading_fields(numbers, mapping))
         .collect();
     wanted.extend(links(mapping).map(|field| vec![field.clone()]));
+    // They were worked out under the mapping that the mirror has, and this may be a new one.
+    for (_, fields) in needed.iter().filter(|(name, _)| *name == mapping.table) {
+        let number = |field: &Text| Some(mapping.stored().find(|column| column.field == *field)?.number);
+        let numbers: Vec<i16> = fields.iter().map_while(number).collect();
+        wanted.push(leading_fields(&numbers, mapping));
+    }
     for fields in &mut wanted {
         if let Some(computed) = fields.iter().position(|field| table.is_computed(field)) {
             fields.truncate(computed);
@@ -102,7 +108,7 @@ pub async fn bring_in_step(context: &Context, mapping: &TableMapping, schema: &S
     if table.mirror.is_none() {
         return Ok(());
     }
-    let indexes = planned(&table, mapping, schema);
+    let indexes = planned(context, &table, mapping, schema);
     let is_new = |index: &&Index| table.indexes.iter().all(|old| old.space != index.space);
     let new: Vec<&Index> = indexes.iter().filter(is_new).collect();
     if new.is_empty() && indexes.len() == table.indexes.len() {

@@ -33,7 +33,7 @@ mod survey;
 mod table_sync;
 mod types;
 
-pub use check::{check, propose};
+pub use check::{check, define_empty_mirrors, propose};
 pub use claim::choose_permissions;
 pub use context::Metrics;
 pub use follower::Follower;

@@ -89,6 +89,7 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
         Cause::Thrown => (-32006, "Thrown", None),
         Cause::Conflict => (-32009, "Query", plain("TransactionConflict")),
         Cause::Syntax => (-32000, "Validation", None),
+        Cause::LooksLikeSql => (-32000, "Validation", plain("LooksLikeSql")),
         Cause::NotFound(kind @ ("Namespace" | "Database" | "Table" | "Record" | "Session"), name) => {
             (-32000, "NotFound", named(kind, name))
         }
@@ -100,6 +101,11 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
         Cause::Limit | Cause::Exhausted => (-32000, "Validation", plain("Limit")),
         Cause::Truncated => (-32000, "Validation", plain("Truncated")),
         Cause::Unavailable => (-32000, "Internal", plain("Unavailable")),
+        Cause::NoUserRow => (
+            -32000,
+            "Internal",
+            nested("Unavailable", object! { "kind" => "NoUserRow" }),
+        ),
         Cause::OutcomeUnknown => (-32000, "Internal", plain("OutcomeUnknown")),
         Cause::Invalid | Cause::Storage => (-32000, "Internal", None),
         Cause::Sql { .. } => (-32000, "Query", plain("Sql")),
@@ -114,7 +120,7 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
     if let Some(details) = details {
         described.insert("details", details);
     }
-    if matches!(error.cause(), Cause::Conflict | Cause::Unavailable) {
+    if matches!(error.cause(), Cause::Conflict | Cause::Unavailable | Cause::NoUserRow) {
         described.insert("retryable", true);
     }
     (code, described)

@@ -9,6 +9,7 @@ use crate::value::{Value, cbor};
 
 /// The fields of a notification that are the same for every subscriber: all but the ids.
 pub struct Notice {
+    pub action: Action,
     /// Fewer than 20, with names that need no escaping.
     fields: Vec<(&'static str, Value)>,
     field_count: usize,
@@ -22,10 +23,17 @@ impl Notice {
     pub fn new(action: Action, fields: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
         let fields: Vec<_> = [("action", action.into())].into_iter().chain(fields).collect();
         Self {
+            action,
             field_count: fields.len(),
             fields,
             bodies: Default::default(),
         }
+    }
+
+    /// NONE once its values have been dropped.
+    pub fn field(&self, name: &str) -> &Value {
+        let found = self.fields.iter().find(|(own, _)| *own == name);
+        found.map_or(&Value::None, |(_, value)| value)
     }
 
     /// Encodes it and frees its values, so that the next notice can use their memory. It must then be sent in no
@@ -76,6 +84,17 @@ impl Frame<'_> {
         };
         let named = |name: &str, uuid: Option<Uuid>| uuid.map_or(0, |_| name.len() + uuid_field);
         envelope + self.notice.body(format).len() + named("id", self.id) + 2 * named("session", self.session)
+    }
+
+    /// The notification alone, with no envelope and no session.
+    pub fn write_bare_json(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        out.extend_from_slice(self.notice.body(Format::Json));
+        if let Some(id) = self.id {
+            write_name(Format::Json, "id", true, out);
+            Format::Json.write(&id.into(), out);
+        }
+        out.push(b'}');
     }
 
     pub fn write(&self, format: Format, out: &mut Vec<u8>) {

@@ -17,6 +17,7 @@ pub enum Method {
     Signin,
     Signup,
     Authenticate,
+    Whoami,
     Invalidate,
     Reset,
     Let,
@@ -29,6 +30,7 @@ pub enum Method {
     // Statements.
     Query,
     Sql,
+    Named,
     Run,
     Info,
     Select,
@@ -57,6 +59,7 @@ pub enum Method {
     // Administration.
     Token,
     Backup,
+    Generate,
 
     /// Any other name. The request is well formed, and is answered with "Method not found".
     #[strum(default)]

@@ -14,6 +14,8 @@ pub struct StatementResult {
     pub time: Duration,
     /// The statement's place in the order of commits, if it wrote or subscribed.
     pub versionstamp: Option<u64>,
+    /// How many rows it saved, if it came to a write.
+    pub written: Option<usize>,
     pub kind: Option<StatementKind>,
 }
 
@@ -46,6 +48,7 @@ impl StatementResult {
             result: Err(error),
             time: Duration::ZERO,
             versionstamp: None,
+            written: None,
             kind: None,
         }
     }
@@ -66,13 +69,16 @@ impl From<StatementResult> for Value {
         match statement.result {
             Ok(result) => {
                 let kind = statement.kind.map(<&str>::from);
-                let mut entry = Vec::with_capacity(5);
+                let mut entry = Vec::with_capacity(6);
                 entry.push((Text::const_new("result"), result));
                 entry.push((Text::const_new("status"), Status::Ok.name().into()));
                 entry.push((Text::const_new("time"), time.into()));
                 entry.push((Text::const_new("type"), kind.into()));
                 if let Some(versionstamp) = statement.versionstamp {
                     entry.push((Text::const_new("versionstamp"), versionstamp.into()));
+                }
+                if let Some(written) = statement.written {
+                    entry.push((Text::const_new("written"), written.into()));
                 }
                 Value::Object(entry.into())
             }

@@ -23,5 +23,8 @@ pub use eval::{
 pub use fold::fold;
 pub use key_ranges::{KeyRanges, Term, Test};
 pub use kind::Kind;
-pub use parser::{guess_value, parse, parse_definition, parse_kind, parse_path, parse_record_id, parse_weighed};
+pub use parser::{
+    guess_value, parse, parse_as_plain, parse_as_sync, parse_definition, parse_kind, parse_path, parse_record_id,
+    parse_weighed,
+};
 pub use pins::{KnownFields, Pin};

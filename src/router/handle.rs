@@ -148,6 +148,10 @@ impl Router {
         self.tasks.subscriptions.find(id)
     }
 
+    pub fn all(&self) -> Vec<Arc<Subscription>> {
+        self.tasks.subscriptions.all()
+    }
+
     /// Ends a subscription, with a `KILLED` frame if there is a reason. Nothing follows that frame.
     pub fn end(&self, subscription: &Arc<Subscription>, ending: Option<(Reason, &str)>) -> bool {
         self.tasks.subscriptions.end(subscription, ending)

@@ -11,6 +11,8 @@ use crate::sql::error as sql_error;
 pub enum Reason {
     Killed,
     Removed,
+    /// Its named query has another text now.
+    Changed,
     Expired,
     Revoked,
     Lagged,

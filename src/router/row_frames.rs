@@ -23,8 +23,7 @@ impl RowFrames {
         let select = call.select().map(|call| &call.select);
         Self {
             as_patches: select.is_some_and(|select| select.projection == Projection::Diff),
-            is_ordered: select.is_some_and(|select| !select.order.is_empty() || select.nearest().is_some())
-                || call.shape().is_some_and(|shape| shape.is_ordered),
+            is_ordered: call.is_ordered(),
             changes: Vec::new(),
             weight: 0,
         }

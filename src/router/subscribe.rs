@@ -9,6 +9,7 @@ use super::account::Charge;
 use super::bind::check;
 use super::cursor::Cursor;
 use super::explain::explain;
+use super::growth::earlier_request;
 use super::handle::Router;
 use super::inbox::Command;
 use super::prepared::Prepared;
@@ -18,10 +19,12 @@ use super::slice::Moment;
 use super::snapshot::Snapshot;
 use super::subscriber::{Joiner, Start, Subscriber, Subscription};
 use super::watchers::{Watcher, Work, check_filter};
+use crate::budget::Budget;
 use crate::catalog::{Actor, IdentityParts};
 use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Clock, Request, Runner, revocation};
+use crate::named::NamedQuery;
 use crate::query::syntax::Live;
 use crate::store::{Versionstamp, View};
 use crate::value::Value;
@@ -31,6 +34,8 @@ pub struct Pending {
     pub subscription: Arc<Subscription>,
     /// Those of a query in SQL.
     pub columns: Option<Value>,
+    /// Set by the server, if it is a named query.
+    pub named: Option<Arc<NamedQuery>>,
     at: Versionstamp,
     opening: Opening,
 }
@@ -43,7 +48,7 @@ enum Opening {
 }
 
 impl Router {
-    fn query(&self, request: &Request, view: &View) -> Result<Arc<Query>> {
+    pub(super) fn query(&self, request: &Request, view: &View) -> Result<Arc<Query>> {
         let settings = &self.services.settings;
         let budget = settings.budget();
         let runner = Runner::watching(view, &request.caller, settings, &budget, Clock::Real);
@@ -53,6 +58,15 @@ impl Router {
             }
         }
         Query::new(request, &runner, view.definitions()).map(Arc::new)
+    }
+
+    /// Fails if a SYNC query cannot be kept.
+    pub(super) fn checked(&self, query: Arc<Query>, at: &Moment, budget: &Budget) -> Result<Prepared> {
+        let prepared = Prepared::new(query, at.view.definitions(), &self.services)?;
+        if let Some(call) = prepared.call.select() {
+            check(call, &prepared.viewer, at, &self.services, budget)?;
+        }
+        Ok(prepared)
     }
 
     pub fn explain(&self, request: &Request, at: Versionstamp) -> Result<Value> {
@@ -103,13 +117,11 @@ impl Router {
         let budget = services.settings.budget();
         let mut columns = None;
         let opening = if query.is_sync() {
-            let prepared = Prepared::new(query.clone(), view.definitions(), services)?;
-            if let Some(call) = prepared.call.select() {
-                let time = clock::now();
-                check(call, &prepared.viewer, &Moment { view, time }, services, &budget)?;
-            }
+            let time = clock::now();
+            let now = Moment { view, time };
+            let prepared = self.checked(query.clone(), &now, &budget)?;
             columns = prepared.call.shape().map(|shape| shape.describe());
-            Opening::Result(self.resumption(&request.since, prepared.into(), subscriber)?)
+            Opening::Result(self.resumption(request, prepared.into(), &now.view, subscriber)?)
         } else {
             let watcher = Watcher::new(&subscription, &view, services, &budget)?;
             check_filter(Work::new(&query, services, &budget), &view)?;
@@ -118,6 +130,7 @@ impl Router {
         let mut pending = Pending {
             subscription,
             columns,
+            named: None,
             at,
             opening,
         };
@@ -128,12 +141,35 @@ impl Router {
         Ok(pending)
     }
 
-    /// What a client has that gives `SINCE since`.
-    fn resumption(&self, since: &Value, prepared: Arc<Prepared>, subscriber: &Subscriber) -> Result<Start> {
-        if since.is_nullish() {
-            return Ok(Start::Afresh(prepared, None));
+    /// The query whose result the client says that it holds: `wanted`, or one with other values.
+    fn held_query(&self, request: &Request, wanted: &Arc<Prepared>, view: &View) -> Result<Arc<Prepared>> {
+        let Some(earlier) = earlier_request(request, self.services.settings.limits)? else {
+            return Ok(wanted.clone());
+        };
+        let query = self.query(&earlier, view)?;
+        if query.table != wanted.query.table {
+            bail!("The earlier values name another table");
         }
-        let afresh = |reason, message: String| Ok(Start::Afresh(prepared.clone(), Some(Reset { reason, message })));
+        Prepared::new(query, view.definitions(), &self.services).map(Arc::new)
+    }
+
+    /// What a client has that gives `SINCE`.
+    fn resumption(
+        &self,
+        request: &Request,
+        wanted: Arc<Prepared>,
+        view: &View,
+        subscriber: &Subscriber,
+    ) -> Result<Start> {
+        let since = &request.since;
+        if since.is_nullish() {
+            return Ok(Start::Afresh(wanted, None));
+        }
+        let afresh = |reason, message: String| Ok(Start::Afresh(wanted.clone(), Some(Reset { reason, message })));
+        let prepared = match self.held_query(request, &wanted, view) {
+            Ok(prepared) => prepared,
+            Err(error) => return afresh(ResetReason::Changed, error.to_string()),
+        };
         if since.field("handle").as_text() != Some(&format!("{:032x}", prepared.handle)) {
             let message = "The handle is not that of this query, its parameters, this identity and today's definitions";
             return afresh(ResetReason::Changed, message.into());

@@ -1,7 +1,7 @@
 //! A connection and its subscriptions, as the router knows them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use ahash::{AHashMap, AHashSet};
@@ -21,6 +21,7 @@ use super::slice::Moment;
 use super::snapshot::Snapshot;
 use crate::catalog::Identity;
 use crate::error::Error;
+use crate::named::NamedQuery;
 use crate::protocol::{Action, Format, Frame, Notice};
 use crate::store::{Versionstamp, View};
 use crate::value::{RecordId, Text, Value};
@@ -118,6 +119,8 @@ pub struct Subscription {
     pub id: Uuid,
     pub session: Option<Uuid>,
     pub subscriber: Arc<Subscriber>,
+    /// The named query that it runs, once its client has its id.
+    pub named: OnceLock<Arc<NamedQuery>>,
     pub(super) account: Arc<Account>,
     /// The id of its record user's row. A fresh token never changes it.
     pub(super) user: Option<RecordId>,
@@ -295,6 +298,7 @@ impl Subscription {
             id,
             session,
             subscriber,
+            named: OnceLock::new(),
             account: charge.payers()[0].clone(),
             user,
             ended: Arc::default(),

@@ -39,6 +39,10 @@ impl Subscriptions {
         self.by_id.lock().get(&id).cloned()
     }
 
+    pub fn all(&self) -> Vec<Arc<Subscription>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+
     pub fn insert(&self, subscription: &Arc<Subscription>) -> Result<()> {
         let mut of_connection = subscription.subscriber.subscriptions.lock();
         let most = self.services.options.subscriptions_per_connection;

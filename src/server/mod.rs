@@ -12,6 +12,7 @@ pub mod migrations;
 mod outbox;
 mod parsed;
 mod peer;
+pub mod queries;
 mod replies;
 mod rpc;
 mod shared;
@@ -21,7 +22,7 @@ mod transport;
 mod unsent;
 mod wire;
 
-pub use boot::Daemon;
+pub use boot::{Daemon, expected_catalog};
 
 use crate::config::Config;
 

@@ -10,7 +10,7 @@ use futures_util::{SinkExt, StreamExt};
 
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 use tokio_tungstenite::WebSocketStream;
 
 use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
@@ -36,8 +36,6 @@ const LARGE: usize = 256 << 10;
 const SHORT: usize = 8 << 10;
 /// How long the other side has to answer our close.
 const LINGER: Duration = Duration::from_millis(500);
-/// A drain gives each connection this much of its time, up to `drain_timeout`.
-const DRAIN_SHARE: Duration = Duration::from_millis(2);
 
 const RESTARTING: Closing = (1012, "The server is restarting");
 const TOO_LARGE: Closing = (1009, "The message is past the limit set by `limits.message_size`");
@@ -100,7 +98,7 @@ impl Connection {
         let mut timers = tokio::spawn(async move {
             tokio::select! {
                 () = own.run_timers() => None,
-                () = own.wait_for_drain(&mut signal) => Some(RESTARTING),
+                () = own.server.wait_for_drain(&mut signal) => Some(RESTARTING),
             }
         });
         let own = self.clone();
@@ -150,14 +148,6 @@ impl Connection {
             .router
             .reached(self.server.executor.store.durable().versionstamp())
             .await;
-    }
-
-    /// Waits for a shutdown, and then for this connection's moment in it, so that clients come back spread out.
-    async fn wait_for_drain(&self, draining: &mut watch::Receiver<bool>) {
-        _ = draining.wait_for(|draining| *draining).await;
-        let spread = (DRAIN_SHARE * self.server.metrics.connections.get() as u32)
-            .min(self.server.config.server.drain_timeout.mul_f32(0.9));
-        sleep(spread.mul_f32(rand::random())).await;
     }
 
     /// Ends with how to close, or with `None` if the other side has.

@@ -1,9 +1,12 @@
 //! Text to a syntax tree, by PostgreSQL's own parser.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char, c_int};
+use std::sync::LazyLock;
 
 use pg_query::NodeEnum;
 use pg_query::protobuf::{Node, SelectStmt, Token};
+use regex::Regex;
 
 use super::error::{self, fail, unsupported};
 use crate::error::{Cause, Error, Result};
@@ -82,6 +85,41 @@ pub fn without_constants(text: &str) -> String {
     });
     let more = (tokens.len() > MOST_TOKENS).then_some("…");
     shown.chain(more).collect::<Vec<_>>().join(" ")
+}
+
+/// A query's text without the number of its last LIMIT, and without space at either end.
+pub fn without_limit(text: &str) -> Cow<'_, str> {
+    static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\b(limit\s+)\d+((?:\s+offset\s+\$?\d+)?\s*;?)$").expect("the pattern is valid")
+    });
+    LIMIT.replace(text.trim(), "$1$2")
+}
+
+/// Whether a query has words or signs that SurrealQL lacks.
+pub fn has_syntax_of_its_own(text: &str) -> bool {
+    let scanned = pg_query::scan(text).map(|scanned| scanned.tokens).unwrap_or_default();
+    let words: Vec<String> = scanned
+        .iter()
+        .filter_map(|token| text.get(token.start as usize..token.end as usize))
+        .map(str::to_lowercase)
+        .collect();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let is_parameter = |word: &str| {
+        word.strip_prefix('$')
+            .is_some_and(|number| number.parse::<u16>().is_ok())
+    };
+    (0..words.len()).any(|at| match words[at..] {
+        [
+            "join" | "having" | "union" | "intersect" | "except" | "offset" | "like" | "ilike" | "between",
+            ..,
+        ] => true,
+        ["select", "distinct", ..] | ["case", "when", ..] | ["count", "(", "*", ..] | ["exists" | "over", "(", ..] => {
+            true
+        }
+        ["in", "(", _, ",", ..] | [")", "<" | ">" | "<=" | ">=", "(", _, ",", ..] | ["with", _, "as", ..] => true,
+        [word, ..] => is_parameter(word),
+        [] => false,
+    })
 }
 
 fn after_comments(mut text: &str) -> &str {

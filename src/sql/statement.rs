@@ -6,16 +6,17 @@ use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::bind::{Binder, Reader, SETTINGS, parameter_column};
+use super::description::Description;
 use super::error::{self, fail};
 use super::eval::Plain;
 use super::optimize::{Optimized, Optimizer, renumber};
-use super::parse::parse_query;
+use super::parse::{parse_query, without_limit};
 use super::plan::{Block, Column, Expr, Row, Step, Steps, Tree, digest_of};
 use super::scalar::{Datum, Field, Json, Type};
 use super::wire::{self, Shape};
 use crate::budget::Budget;
 use crate::catalog::postgres::Schema;
-use crate::catalog::{Catalog, Identity, Place};
+use crate::catalog::{Catalog, Identity, Place, Table};
 use crate::error::{Cause, Error, Result};
 use crate::meter::HeapMark;
 use crate::query::syntax::Sql;
@@ -131,14 +132,35 @@ impl<'a> Viewpoint<'a> {
             columns: statement.columns.clone(),
             as_arrays: sql.as_arrays,
             is_ordered: statement.is_ordered,
-            salt: digest_of(&(&self.schema.salt, sql.text.trim())),
+            // A row keeps its key when the window grows.
+            salt: digest_of(&(&self.schema.salt, without_limit(&sql.text))),
         };
-        shape.check()?;
+        if !sql.as_arrays {
+            Shape::check_names(&shape.columns)?;
+        }
         Ok(Request {
             block: statement.block.clone(),
             args: statement.arguments(identity, &sql.values, budget)?,
             shape,
         })
+    }
+
+    /// The types of a query's parameters and columns. It fails if the query does not compile.
+    pub fn describe(&self, text: &str, budget: &Budget) -> Result<Description> {
+        let statement = self.compile(&text.into(), budget)?;
+        Shape::check_names(&statement.columns)?;
+        // The optimizer rearranges the steps, so they are bound afresh.
+        let mirrors = |name: &Text| self.mirror(name);
+        let mut binder = Binder::new(self.schema, &mirrors, self.reader, self.user_name.clone(), budget);
+        let bound = bind_query(&mut binder, &parse_query(text, budget.limits)?)?;
+        let outputs = &bound.outputs[bound.outputs.len() - bound.columns.len()..];
+        let parameters = statement.parameters.clone();
+        Ok(Description::of(&bound.steps, parameters, bound.columns, outputs))
+    }
+
+    fn mirror(&self, name: &Text) -> Option<Arc<Table>> {
+        let table = self.catalog.table(self.place, name);
+        table.filter(|table| table.mirror.is_some()).cloned()
     }
 
     /// A scan of a mirror under its policies, with no columns. It fails unless the role may select some column of it.
@@ -188,10 +210,7 @@ impl<'a> Viewpoint<'a> {
     }
 
     fn build(&self, budget: &Budget, bind: impl FnOnce(&mut Binder) -> Result<Bound>) -> Result<Statement> {
-        let mirrors = |name: &Text| {
-            let table = self.catalog.table(self.place, name);
-            table.filter(|table| table.mirror.is_some()).cloned()
-        };
+        let mirrors = |name: &Text| self.mirror(name);
         let mut binder = Binder::new(self.schema, &mirrors, self.reader, self.user_name.clone(), budget);
         let bound = bind(&mut binder)?;
         let mut optimizer = Optimizer {

@@ -31,16 +31,17 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn check(&self) -> Result<()> {
-        let mut names: Vec<&Text> = self.columns.iter().map(|column| &column.name).collect();
+    /// For rows that are objects.
+    pub fn check_names(columns: &[Field]) -> Result<()> {
+        let mut names: Vec<&Text> = columns.iter().map(|column| &column.name).collect();
         names.sort();
         match names.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) if !self.as_arrays => fail!(
+            Some(pair) => fail!(
                 error::DUPLICATE_COLUMN,
                 "The result has two columns named \"{}\". Give one an alias, or ask for rows as arrays",
                 pair[0]
             ),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 

@@ -6,6 +6,7 @@
 //! | `default` | space 0, name | metadata: `floor`, `epoch`, `unsynced`, `capturing`, `replica`, `follow/…`, `retired/…` |
 //! | `default` | space 3, `[table, namespace, database, record key]` | the stamp of a record user who has signed in |
 //! | `default` | space 4 | the last versionstamp of the changefeeds |
+//! | `default` | space 5, `[user, key]` | the reply to a write that had a key |
 //! | `default` | table's space, record key | the row |
 //! | `default` | index's space, 1, columns, record key | the record key |
 //! | `default` | index's space, 2, one element of each column, record key | the record key |

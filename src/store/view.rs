@@ -120,6 +120,7 @@ impl View {
             Space::MIGRATIONS,
             Space::STAMPS,
             Space::CHANGEFEED_CLOCK,
+            Space::WRITE_KEYS,
         ];
         spaces.extend(self.definitions().spaces());
         spaces

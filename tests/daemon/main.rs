@@ -28,6 +28,7 @@ mod isolated;
 mod limits;
 mod manual;
 mod model;
+mod named;
 mod operations;
 mod permitted;
 mod permitted_writes;

@@ -3,10 +3,10 @@
 use super::conform::without_id;
 use super::writer::Writer;
 use crate::catalog::Table;
-use crate::error::Result;
+use crate::error::{Result, unless_row_fails};
 use crate::execute::store_row::RowWrite;
 use crate::execute::write_filter::TargetRow;
-use crate::query::syntax::{Action, Output, Projection};
+use crate::query::syntax::{Action, Output, Projection, Verb};
 use crate::value::{Object, RecordId};
 
 impl Writer<'_> {
@@ -29,6 +29,8 @@ impl Writer<'_> {
             return Ok(());
         }
         let is_hidden = existing.as_ref().is_some_and(|existing| existing.is_hidden);
+        let is_counted = !is_hidden || self.could_have_created(table, after.as_ref())?;
+        self.written += usize::from(is_counted);
         let (before, visible) = existing.map(|existing| (existing.stored, existing.visible)).unzip();
         // `1.0` over `1` is no change.
         if before.as_deref() != after.as_deref() {
@@ -44,7 +46,21 @@ impl Writer<'_> {
             None => &whole_row,
         };
         let before = if is_hidden { None } else { visible };
-        self.report(table, output, before, after)
+        let reported = self.results.len();
+        self.report(table, output, before, after)?;
+        // The write has brought a hidden row into view.
+        if !is_counted && self.results.len() > reported {
+            self.written += 1;
+        }
+        Ok(())
+    }
+
+    /// Whether the statement would have created this row, had it not been there. To count a hidden row tells nothing then.
+    fn could_have_created(&self, table: &Table, row: Option<&Object>) -> Result<bool> {
+        let (Verb::Upsert | Verb::Insert { .. }, Some(row)) = (&self.statement.verb, row) else {
+            return Ok(false);
+        };
+        Ok(unless_row_fails(self.allows(table, Action::Create, row))? == Some(true))
     }
 
     /// Stores a row, or deletes it with all that goes with it.

@@ -24,6 +24,7 @@ impl Runner<'_> {
             input: Value::None,
             results: Vec::new(),
             held: 0,
+            written: 0,
             ends: None,
             has_read_tables: false.into(),
         };
@@ -49,6 +50,7 @@ impl Runner<'_> {
                 writer.target(target)?;
             }
         }
+        self.written.set(Some(self.written.get().unwrap_or(0) + writer.written));
         if statement.only {
             only(writer.results)
         } else {

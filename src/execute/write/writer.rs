@@ -24,6 +24,8 @@ pub struct Writer<'a> {
     pub results: Vec<Value>,
     /// The weight of `results`.
     pub held: usize,
+    /// How many rows it has saved, as far as the caller may know.
+    pub written: usize,
     /// Those of the edge that is being made.
     pub ends: Option<Ends>,
     pub has_read_tables: Cell<bool>,

@@ -75,6 +75,7 @@ impl<'a> Session<'a> {
             probes: VecDeque::new(),
             checked: Arc::default(),
             indexed: Arc::default(),
+            needed_indexes: Arc::default(),
         }
     }
 

@@ -206,10 +206,11 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// After a commit, which leaves no table staged: builds and drops indexes, if any definition has changed.
+    /// After a commit, which leaves no table staged: builds and drops indexes, if a definition or a named query has changed.
     pub(super) async fn check_indexes(&mut self) -> Result<()> {
         let catalog = self.context.store().tip().catalog();
-        if Arc::ptr_eq(&catalog, &self.indexed) {
+        let needed = self.context.needed_indexes.borrow().clone();
+        if Arc::ptr_eq(&catalog, &self.indexed) && Arc::ptr_eq(&needed, &self.needed_indexes) {
             return Ok(());
         }
         for sync in self.tables.iter().filter(|sync| sync.backfill.is_none()) {
@@ -217,6 +218,7 @@ impl Session<'_> {
             with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
         }
         self.indexed = catalog;
+        self.needed_indexes = needed;
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::gate::Gate;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, NeededIndexes};
 use crate::follow::context::Context;
 use crate::follow::mirror::Edit;
 use crate::follow::slot::{Checkpoint, Replay};
@@ -55,6 +55,8 @@ pub struct Session<'a> {
     pub(super) checked: Arc<Catalog>,
     /// The same for their indexes.
     pub(super) indexed: Arc<Catalog>,
+    /// What the named queries needed then.
+    pub(super) needed_indexes: Arc<NeededIndexes>,
 }
 
 /// The transaction of PostgreSQL's whose changes are arriving.

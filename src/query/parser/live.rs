@@ -2,7 +2,7 @@
 
 use super::Parser;
 use crate::error::Result;
-use crate::query::syntax::{Changes, Expr, Live, Partition};
+use crate::query::syntax::{Changes, Expr, Live, Partition, Select};
 
 impl Parser<'_> {
     /// After `LIVE`: the query, and the operand of `SINCE`.
@@ -12,6 +12,30 @@ impl Parser<'_> {
         } else {
             self.live_select()?
         };
+        self.with_since(live)
+    }
+
+    /// A whole text, in which LIVE goes without saying. `select` reads its SELECT.
+    pub fn implied_live(&mut self, select: fn(&mut Self) -> Result<Live>) -> Result<(Live, Option<Expr>)> {
+        while self.eat(";") {}
+        self.eat("LIVE");
+        let live = if self.eat("CHANGES") {
+            Live::Changes(self.changes()?)
+        } else if self.sees("SELECT") {
+            select(self)?
+        } else {
+            return self.fail("Only a SELECT can be live");
+        };
+        let parsed = self.with_since(live)?;
+        let has_ended = self.eat(";");
+        while self.eat(";") {}
+        if has_ended && !self.peek().is_empty() {
+            return self.fail("Only one statement at a time can be live");
+        }
+        Ok(parsed)
+    }
+
+    fn with_since(&mut self, live: Live) -> Result<(Live, Option<Expr>)> {
         if self.sees("SINCE") {
             match &live {
                 Live::Plain(_) => return self.fail("SINCE needs SYNC before it"),
@@ -24,7 +48,7 @@ impl Parser<'_> {
         Ok((live, self.clause("SINCE", Self::expr)?))
     }
 
-    fn live_select(&mut self) -> Result<Live> {
+    fn select_to_follow(&mut self) -> Result<Select> {
         self.expect("SELECT")?;
         let select = self.select(true)?;
         let unsupported = [
@@ -38,6 +62,18 @@ impl Parser<'_> {
         if let Some((_, clause)) = unsupported.iter().find(|(used, _)| *used) {
             return self.unsupported(format_args!("{clause} in a live query"));
         }
+        Ok(select)
+    }
+
+    /// A SELECT that is kept, whether or not SYNC follows it.
+    pub fn implied_sync(&mut self) -> Result<Live> {
+        let select = self.select_to_follow()?;
+        self.eat("SYNC");
+        Ok(Live::Sync(select.into()))
+    }
+
+    pub fn live_select(&mut self) -> Result<Live> {
+        let select = self.select_to_follow()?;
         if self.eat("SYNC") {
             return Ok(Live::Sync(select.into()));
         }

@@ -26,7 +26,7 @@ use scanner::Parser;
 use uuid::Uuid;
 
 use super::Kind;
-use super::syntax::{Command, Definition, Expr, Path, Statement};
+use super::syntax::{Command, Definition, Expr, Live, Path, Statement};
 use crate::error::{Result, bail};
 use crate::value::text::is_word_byte;
 use crate::value::time::parse_instant;
@@ -41,6 +41,21 @@ pub fn parse_weighed(text: &str, limits: Limits) -> Result<(Vec<Statement>, usiz
     // Editors on Windows start a file with a byte order mark.
     Parser::whole(text.trim_start_matches('\u{feff}'), limits, |parser| {
         Ok((parser.statements()?, parser.compiled))
+    })
+}
+
+/// Reads one SELECT as if it stood between LIVE and SYNC, which it may. `LIVE CHANGES` is read as it is.
+/// Also gives the operand of `SINCE`.
+pub fn parse_as_sync(text: &str, limits: Limits) -> Result<(Live, Option<Expr>)> {
+    Parser::whole(text.trim_start_matches('\u{feff}'), limits, |parser| {
+        parser.implied_live(Parser::implied_sync)
+    })
+}
+
+/// The same, with only LIVE implied.
+pub fn parse_as_plain(text: &str, limits: Limits) -> Result<(Live, Option<Expr>)> {
+    Parser::whole(text.trim_start_matches('\u{feff}'), limits, |parser| {
+        parser.implied_live(Parser::live_select)
     })
 }
 

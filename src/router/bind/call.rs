@@ -73,6 +73,14 @@ impl Call {
         }
     }
 
+    /// Whether a change of its result says where the row goes.
+    pub fn is_ordered(&self) -> bool {
+        match &self.form {
+            CallForm::Select(call) => !call.select.order.is_empty() || call.select.nearest().is_some(),
+            CallForm::Block(call) => call.shape.as_ref().is_some_and(|shape| shape.is_ordered),
+        }
+    }
+
     pub fn weight(&self) -> usize {
         size_of::<Self>()
             + match &self.form {

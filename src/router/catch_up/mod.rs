@@ -16,3 +16,4 @@ pub use earlier::EarlierResults;
 pub use replay::Replay;
 pub use result::{BehindResult, NextStep};
 pub use shared_load::{SharedLoad, SharedLoads};
+pub use transfer::Transfer;

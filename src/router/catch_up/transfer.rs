@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use super::earlier::EarlierResults;
 use super::stage::{Evaluators, Sink, Stage, lost, stage_between};
 use crate::budget::Budget;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::execute::ScanPosition;
 use crate::protocol::Notice;
 use crate::router::bind::{Binder, Bound, BoundSelect, Sharing};
@@ -165,8 +165,16 @@ impl Transfer {
         }
         Ok(match (&old, &self.target.rows) {
             (Some(old), Some(new)) => stage_between(old, new),
-            _ => Stage::FindingLeavers(ScanPosition::default()),
+            _ if self.are_both_filters() => Stage::FindingLeavers(ScanPosition::default()),
+            // A LIMIT that is NONE in only one of them makes a window of the other.
+            _ => bail!("The earlier result is of another kind, and too large to compare with this one"),
         })
+    }
+
+    fn are_both_filters(&self) -> bool {
+        let is_filter = |select: &BoundSelect| ResultKind::of(&select.plan) == ResultKind::Filter;
+        let plans = self.plans.as_ref();
+        plans.is_some_and(|plans| plans.held.iter().all(is_filter) && is_filter(&plans.target))
     }
 
     /// Only SurrealQL has rows that are evaluated one by one. A result in SQL keeps all of its own.

@@ -48,7 +48,7 @@ impl Authenticator {
     pub fn new(config: &Config) -> Result<Self> {
         let guest = config.auth.guest_role.as_deref().map(roles::guest).transpose()?;
         let own = Self {
-            place: Place::new(&config.schema.namespace, &config.schema.database),
+            place: config.place(),
             guest: guest.map(Arc::new),
             providers: RwLock::default(),
             key_sets: jwks::KeySets::default(),
@@ -59,7 +59,7 @@ impl Authenticator {
     }
 
     pub fn reload(&self, config: &Config) -> Result<()> {
-        let place = Place::new(&config.schema.namespace, &config.schema.database);
+        let place = config.place();
         *self.providers.write() = config
             .auth
             .providers

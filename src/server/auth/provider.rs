@@ -126,7 +126,7 @@ impl Provider {
             }
         }
         Err(Error::new(
-            Cause::Unavailable,
+            Cause::NoUserRow,
             format_args!(
                 "No row of '{table}' has this token's `{claim}` yet. If the user has just signed up, try again"
             ),

@@ -1,19 +1,22 @@
 //! Starts the daemon, in order: store, log, root user, migrations, router, follower, listeners. And stops it.
 
+mod rehearsal;
 mod root;
+mod settings;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use rehearsal::expected_catalog;
 use tokio::sync::watch;
 
 use super::listener::Listeners;
 use super::shared::Server;
-use super::{auth, http, metrics, migrations, parsed};
+use super::{auth, http, metrics, migrations, parsed, queries};
 use crate::catalog::{Identity, Place};
 use crate::config::{Config, Memory};
 use crate::error::{Error, Result};
-use crate::execute::{Caller, Executor, Settings, cursors};
+use crate::execute::{Caller, Executor, cursors};
 use crate::follow::{self, Follower};
 use crate::health::Health;
 use crate::log::postgres::{PostgresLog, refuse_cluster_folder};
@@ -34,6 +37,8 @@ impl Daemon {
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let pool = Pool::start().map_err(Error::invalid)?;
         let server = pool.spawn(open(config, pool.clone())).await?;
+        let own = server.clone();
+        pool.spawn(async move { own.update_indexes(true).await }).await;
         let routes = |is_admin| http::routes(&server, is_admin);
         let opened = Listeners::open(
             &server.config,
@@ -43,18 +48,28 @@ impl Daemon {
         )
         .await;
         match opened {
-            Ok(listeners) => Ok(Self { server, listeners }),
+            Ok(listeners) => {
+                tokio::spawn(keep_up(server.clone()));
+                Ok(Self { server, listeners })
+            }
             Err(error) => close(&server).await.and(Err(error)),
         }
     }
 
-    /// Takes the certificates and the providers' keys from `config`. Nothing else changes while running.
+    /// Takes the certificates and the providers' keys from `config`.
     pub fn reload(&self, config: &Config) -> Result<()> {
         // Neither changes unless both can.
         let renewed = super::tls::acceptor(config)?;
         self.server.auth.reload(config)?;
         self.listeners.renew(renewed);
         Ok(())
+    }
+
+    /// Reads `config`'s folder of named queries. Nothing changes if a file is wrong.
+    pub async fn reload_queries(&self, config: Config) -> Result<()> {
+        let server = self.server.clone();
+        let reloaded = async move { server.reload_queries(&config).await };
+        self.server.pool.spawn(reloaded).await
     }
 
     /// Returns if the node can go on only by starting again, which rebuilds its store from the cluster's log.
@@ -85,6 +100,27 @@ impl Daemon {
     }
 }
 
+/// The work that no request asks for, until the daemon stops.
+async fn keep_up(server: Arc<Server>) {
+    let retention = server.config.limits.key_retention;
+    let forget_keys = async {
+        loop {
+            let executor = server.executor.clone();
+            let forgotten = server.pool.spawn(async move { executor.forget_keys(retention).await });
+            if let Err(error) = forgotten.await {
+                tracing::warn!(%error, "could not delete old write keys");
+            }
+            tokio::time::sleep((retention / 4).clamp(Duration::from_millis(100), Duration::from_hours(1))).await;
+        }
+    };
+    let mut draining = server.draining.subscribe();
+    tokio::select! {
+        () = forget_keys => {}
+        () = server.clone().keep_indexes() => {}
+        _ = draining.wait_for(|draining| *draining) => {}
+    }
+}
+
 async fn close(server: &Server) -> Result<()> {
     if let Some(follower) = &server.follower {
         follower.stop().await;
@@ -103,14 +139,8 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     config.warnings().for_each(|warning| tracing::warn!("{warning}"));
     let memory = Memory::of(&config);
     let limits = &config.limits;
-    let settings = Settings {
-        limits: config.value_limits(),
-        transaction_size: limits.transaction_size.0 as usize,
-        memory: memory.statement,
-        query_timeout: limits.query_timeout,
-        transaction_timeout: limits.transaction_timeout,
-        rows_read: Default::default(),
-    };
+    let settings = settings::settings(&config);
+    let queries = queries::read(&config)?;
     let steps = match &config.schema.migrations {
         Some(folder) => migrations::read(folder, settings.limits)?,
         None => Vec::new(),
@@ -130,11 +160,9 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
         }
     };
     let executor = Arc::new(Executor::new(store.clone(), log, settings));
+    let needed_indexes = watch::Sender::default();
     let prepared = async {
-        let owner = Caller::new(
-            Identity::system(Place::ROOT, Role::Owner),
-            Place::new(&config.schema.namespace, &config.schema.database),
-        );
+        let owner = Caller::new(Identity::system(Place::ROOT, Role::Owner), config.place());
         root::define(
             &executor,
             &owner,
@@ -160,7 +188,14 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             costly_scan: config.log.slow_query,
         };
         let router = Router::start(store.clone(), executor.settings.clone(), health.clone(), options)?;
-        match Follower::start(followed, owner.place, executor.clone(), health.clone()).await {
+        // The follower would drop the indexes that it is not told of.
+        needed_indexes.send_replace(Arc::new(queries::needed_indexes(
+            &queries,
+            store.durable().definitions(),
+            &config,
+        )));
+        let needed = needed_indexes.subscribe();
+        match Follower::start(followed, owner.place, executor.clone(), health.clone(), needed).await {
             Ok(follower) => Ok((router, follower)),
             Err(error) => {
                 router.stop();
@@ -176,6 +211,8 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     Ok(Arc::new(Server {
         metrics: metrics::Metrics::new(&executor, &router, follower.as_ref(), cluster.as_deref()),
         parsed: parsed::Cache::default(),
+        queries: watch::Sender::new(queries.into()),
+        needed_indexes,
         slots: Default::default(),
         roster: Default::default(),
         replies: super::replies::Replies::start(store),

@@ -1,5 +1,7 @@
 //! The HTTP routes.
 
+mod event_outlet;
+mod events;
 mod origin;
 mod post;
 mod records;
@@ -45,6 +47,7 @@ pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
             "/sql",
             post(|server, peer, request| answer(server, peer, request, sql_call)),
         )
+        .route("/live/{name}", get(events::serve))
         .route("/key/{table}", records.clone())
         .route("/key/{table}/{id}", records)
         .route("/signin", sign_in.clone())

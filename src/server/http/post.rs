@@ -124,10 +124,7 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
                 })
                 .await
             }
-            Err(error) if *error.cause() == Cause::Unavailable => {
-                (StatusCode::SERVICE_UNAVAILABLE, error.to_string()).into_response()
-            }
-            Err(error) => unauthorized(&head.headers, &error),
+            Err(error) => refused_session(&head.headers, &error),
         }
     });
     // A client that hangs up must not cancel its request between ordering a commit and finishing it.
@@ -137,7 +134,10 @@ pub async fn answer<F: Future<Output = Response> + Send + 'static>(
 }
 
 /// It never offers `Basic`: a browser would ask for a password, and then send it along for any page.
-fn unauthorized(headers: &HeaderMap, error: &Error) -> Response {
+pub fn refused_session(headers: &HeaderMap, error: &Error) -> Response {
+    if matches!(error.cause(), Cause::Unavailable | Cause::NoUserRow) {
+        return (StatusCode::SERVICE_UNAVAILABLE, error.to_string()).into_response();
+    }
     let scheme = text(headers, "authorization").and_then(|value| value.split(' ').next());
     let challenge = if scheme.is_some_and(|scheme| scheme.eq_ignore_ascii_case("bearer")) {
         r#"Bearer realm="lqrouter", error="invalid_token""#
@@ -152,7 +152,7 @@ fn unauthorized(headers: &HeaderMap, error: &Error) -> Response {
         .into_response()
 }
 
-async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
+pub async fn open_session(client: &Client, headers: &HeaderMap) -> Result<()> {
     let header = |name| text(headers, name);
     let malformed = || {
         Error::new(

@@ -7,17 +7,49 @@ use uuid::Uuid;
 use super::client::{CATCH_UP_TIMEOUT, Client};
 use super::context::Context;
 use super::params::invalid_params;
-use crate::clock;
 use crate::error::{Cause, Error, Result, bail};
 use crate::execute::{Effect, Request, cursors};
 use crate::follow::Lsn;
 use crate::protocol::Method;
-use crate::query::syntax::Role;
+use crate::query::syntax::{Live, Role};
 use crate::router::{Cursor, Pending, Reason, Subscriber};
 use crate::store::Versionstamp;
-use crate::value::Value;
+use crate::value::{Object, Value};
+use crate::{clock, object};
+
+pub fn request(live: Arc<Live>, vars: Object, since: Value, context: &Context) -> Box<Request> {
+    Box::new(Request {
+        id: Uuid::new_v4(),
+        live,
+        vars,
+        since,
+        caller: context.session.caller.clone(),
+    })
+}
 
 impl Client {
+    /// `{id, versionstamp}`, and for SQL `columns`.
+    pub(super) async fn subscribe(
+        &self,
+        live: Arc<Live>,
+        vars: Object,
+        since: Value,
+        context: &mut Context<'_>,
+    ) -> Result<Object> {
+        let effect = Effect::Subscribe(request(live, vars, since, context));
+        let mut at = None;
+        let id = self.apply_effect(effect, &mut at, context).await?;
+        let mut reply = object! { "id" => id, "versionstamp" => at };
+        if let Some(columns) = context
+            .subscriptions
+            .last_mut()
+            .and_then(|pending| pending.columns.take())
+        {
+            reply.insert("columns", columns);
+        }
+        Ok(reply)
+    }
+
     /// `at` is where the statement position in the order. A subscription moves it, if events are kept only from later.
     pub(super) async fn apply_effect(
         &self,
@@ -39,6 +71,7 @@ impl Client {
                     router.end(&pending.subscription, None);
                     return Err(error);
                 }
+                pending.named = context.named.clone();
                 context.subscriptions.push(pending);
                 *at = Some(start);
                 Ok(request.id.into())
@@ -153,8 +186,16 @@ impl Client {
     /// Starts subscriptions whose reply is in the outbox, unless their session changed while they were checked.
     pub fn activate(&self, subscriptions: Vec<Pending>) {
         let router = &self.server.router;
-        for pending in subscriptions {
+        for mut pending in subscriptions {
             let subscription = pending.subscription.clone();
+            if let Some(named) = pending.named.take() {
+                // A reload that came before this did not know of it.
+                _ = subscription.named.set(named);
+                self.server.end_if_outdated(&subscription);
+                if subscription.has_ended() {
+                    continue;
+                }
+            }
             let subscribed_as = subscription.query().caller.identity.clone();
             // Held to the end, so that the session cannot change before the subscription is active.
             let mut state = self.state.lock();

@@ -13,6 +13,7 @@ use super::crud;
 use super::params::{invalid_params, object, take, text, uuid};
 use super::query::weight_of;
 use super::session::Session;
+use super::sign_in::whoami;
 use crate::catalog::Place;
 use crate::config::Permissions;
 use crate::error::{Error, Result, bail};
@@ -41,11 +42,16 @@ impl Admitted {
         let Request { method, params, .. } = &self.request;
         let is_live = || params.first().and_then(Value::as_text).is_some_and(starts_with_live);
         match method {
-            Method::Query => is_live(),
-            Method::Sql => is_live() || params.get(2).is_some_and(|options| options.field("live").is_truthy()),
-            Method::Version | Method::Hello | Method::Use | Method::Signin | Method::Authenticate | Method::Live => {
-                true
+            Method::Query | Method::Sql | Method::Named => {
+                is_live() || params.get(2).is_some_and(|options| options.field("live").is_truthy())
             }
+            Method::Version
+            | Method::Hello
+            | Method::Use
+            | Method::Signin
+            | Method::Authenticate
+            | Method::Whoami
+            | Method::Live => true,
             _ => false,
         }
     }
@@ -99,6 +105,8 @@ impl Client {
                     id: session_id,
                     transaction: request.transaction,
                     subscriptions: &mut subscriptions,
+                    key: None,
+                    named: None,
                     turn: &mut turn,
                     unsynced: Some(&mut unsynced),
                 };
@@ -168,6 +176,20 @@ impl Client {
         self.sql_with(text, Object::default(), format, without_entries).await
     }
 
+    /// `GET /live/NAME`. The frames go to the outlet from here on.
+    pub async fn subscribe_by_name(&self, name: &str, values: Value, since: Value) -> Result<()> {
+        self.server.metrics.requests.inc();
+        let session = self.change(None, |session| session.clone())?;
+        let turn = &mut self.turn(Some(&session));
+        let mut subscriptions = Vec::new();
+        let options = object! { "live" => true, "since" => since };
+        let params = vec![name.into(), values, options.into()];
+        self.run_named(params, Context::over_http(session, &mut subscriptions, turn))
+            .await?;
+        self.activate(subscriptions);
+        Ok(())
+    }
+
     /// `GET /export`
     pub fn export(&self) -> Result<Export> {
         Export::of(
@@ -195,16 +217,10 @@ impl Client {
     ) -> Result<Bytes> {
         self.server.metrics.requests.inc();
         let session = self.change(None, |session| session.clone())?;
+        self.check_method(&Method::Query, &session.caller)?;
         let turn = &mut self.turn(Some(&session));
         let subscriptions = &mut Vec::new();
-        let context = Context {
-            session,
-            id: None,
-            transaction: None,
-            subscriptions,
-            turn,
-            unsynced: None,
-        };
+        let context = Context::over_http(session, subscriptions, turn);
         let results = finish(self.query(text, vars, context).await?)?;
         let mut body = Vec::new();
         format.write(&results, &mut body);
@@ -212,10 +228,9 @@ impl Client {
     }
 
     async fn call(&self, method: &Method, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
+        self.check_method(method, &context.session.caller)?;
         if *method == Method::Query {
-            const USAGE: &str = "[text, variables?]";
-            let [query, vars] = take(params, 1, USAGE)?;
-            return self.query(text(&query, USAGE)?, object(vars, USAGE)?, context).await;
+            return self.run_surrealql(params, context).await;
         }
         // The others are rare, and their futures are large.
         Box::pin(self.call_other(method, params, context)).await
@@ -269,6 +284,9 @@ impl Client {
             Method::Sessions => Ok(self.state.lock().attached.keys().map(|id| Value::from(*id)).collect()),
             Method::Detach => self.detach(session),
             Method::Sql => self.run_sql(params, context).await,
+            Method::Named => self.run_named(params, context).await,
+            Method::Generate => self.generate(params, context).await,
+            Method::Whoami => Ok(whoami(&context.session.caller.identity)),
             Method::Backup => self.backup(params, &context),
             Method::Begin => self.begin(&context),
             Method::Snapshot => self.snapshot(&context),

@@ -9,7 +9,8 @@
 //! | `live` | Starts and ends subscriptions |
 //! | `interactive` | Begins and ends the transactions that span requests |
 //! | `query` | Runs statements |
-//! | `sql` | Runs a query in SQL |
+//! | `surrealql`, `sql`, `named` | Read the params and options of `query`, `sql` and `named`, and run them |
+//! | `only_named` | Which methods users may call |
 //! | `backup` | Hands out a backup |
 //! | `methods` | Checks each method's params, and calls the above |
 
@@ -21,6 +22,9 @@ mod crud;
 mod interactive;
 mod live;
 mod methods;
+mod named;
+mod only_named;
+mod options;
 mod params;
 mod query;
 mod roster;
@@ -28,8 +32,10 @@ mod session;
 mod sign_in;
 mod sql;
 mod state;
+mod surrealql;
 mod transaction;
 mod turn;
+mod wrong_language;
 
 pub use answer::{Answer, EarlyReply, bug};
 pub use client::Client;

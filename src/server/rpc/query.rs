@@ -1,16 +1,19 @@
 //! Runs statements for a session, on their own or inside an interactive transaction.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::client::Client;
 use super::context::Context;
+use super::live::request;
 use super::session::Session;
 use super::transaction::{Transaction, unknown_transaction};
-use crate::error::{Cause, Error, Result};
-use crate::execute::{Caller, Effect, Outcome, Script};
+use super::wrong_language::advise_sql;
+use crate::error::{Cause, Error, Result, bail};
+use crate::execute::{Caller, Effect, Outcome, Script, check_keyed};
 use crate::protocol::{StatementKind, StatementResult};
 use crate::query::Scope;
-use crate::query::syntax::{Statement, without_text};
+use crate::query::syntax::{Live, Statement, without_text};
 use crate::server::unsent::Reservation;
 use crate::value::{Object, Value};
 
@@ -95,13 +98,22 @@ impl Client {
         context.turn.take().await;
         self.check_authorized(&context.session.caller)?;
         Scope::check_variables(&vars)?;
-        let statements = self.server.parsed.parse(text, self.limits())?;
+        let statements = self.server.parsed.parse(text, self.limits());
+        let statements = statements.map_err(|error| advise_sql(error, text, &self.server.config))?;
         let most = self.server.executor.settings.most_memory() / ENTRY_MEMORY;
         if statements.len() > most {
             let what = format_args!("A query may have {most} statements. Send several");
             return Err(Error::limit(what, "limits.transaction_size"));
         }
+        let has_key = context.key.is_some();
         let results = self.run(&statements, vars, context).await?;
+        // A key that was used for another request is a fault of this one as a whole.
+        if let Some(Err(error)) = results.first().map(|first| &first.result)
+            && has_key
+            && *error.cause() == Cause::InvalidParams
+        {
+            return Err(error.clone());
+        }
         Ok(results.into_iter().map(Value::from).collect())
     }
 
@@ -119,12 +131,45 @@ impl Client {
         vars: Object,
         mut context: Context<'_>,
     ) -> Result<Vec<StatementResult>> {
+        if context.key.is_some() {
+            check_keyed(statements)?;
+            if context.transaction.is_some() {
+                bail!("A request in an interactive transaction cannot have a `key`");
+            }
+        }
         loop {
             let weight = match self.attempt(statements, vars.clone(), &mut context).await? {
                 Attempt::Done(results) => return Ok(results),
                 Attempt::NoRoom(weight) => weight,
             };
             self.wait_for_room(weight, &mut context).await?;
+        }
+    }
+
+    /// Reads a SYNC query once, with what a subscription needs to go on from there.
+    pub(super) async fn read_resumable(
+        &self,
+        live: Arc<Live>,
+        vars: Object,
+        context: &mut Context<'_>,
+    ) -> Result<Object> {
+        if context.transaction.is_some() || matches!(*live, Live::Changes(_)) {
+            bail!("`resumable` takes a SELECT, outside of any transaction");
+        }
+        let store = &self.server.executor.store;
+        let request = request(live, vars, Value::None, context);
+        loop {
+            context.turn.take().await;
+            // The commits after the cursor must be kept, also if there has been no subscriber yet.
+            let at = store.durable().versionstamp().max(store.capture()?);
+            store.wait_durable(at).await?;
+            let result = self.server.router.read(&request, at)?;
+            let weight = result.weight();
+            if context.turn.results.try_grow_to(weight) {
+                return Ok(result);
+            }
+            drop(result);
+            self.wait_for_room(weight, context).await?;
         }
     }
 
@@ -196,8 +241,11 @@ impl Client {
                 results.extend(remaining.iter().map(|_| StatementResult::failed(error.clone())));
                 break;
             }
-            // One statement, or all of those from a BEGIN to its COMMIT.
-            let batch = context.turn.during(script.next()).await.unwrap_or_default();
+            // One statement, or all of those from a BEGIN to its COMMIT, or all that have a key.
+            let batch = match &context.key {
+                Some(key) => context.turn.during(Box::pin(script.run_once(key))).await,
+                None => context.turn.during(script.next()).await.unwrap_or_default(),
+            };
             if batch
                 .iter()
                 .any(|outcome| outcome.versionstamp.is_some() || outcome.effect.is_some())
@@ -234,6 +282,7 @@ impl Client {
                     result: outcome.result,
                     time: outcome.time,
                     versionstamp: outcome.versionstamp,
+                    written: outcome.written,
                     kind,
                 });
             }

@@ -3,107 +3,90 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use uuid::Uuid;
-
 use super::client::Client;
 use super::context::Context;
-use super::params::{invalid_params, object, take, text};
+use super::live::request;
+use super::options::Options;
+use super::params::{invalid_params, take, text};
+use super::wrong_language::advise_surrealql;
 use crate::catalog::Place;
 use crate::error::{Result, bail};
-use crate::execute::{self, Caller, Effect, Request, revocation};
-use crate::object;
+use crate::execute::{self, Caller, Effect, revocation};
 use crate::query::syntax::{Live, Sql};
 use crate::sql::error::{FEATURE_NOT_SUPPORTED, error};
 use crate::sql::parse::{Prefix, split_prefix, without_constants};
-use crate::value::Value;
+use crate::value::{Object, Value};
 
-const USAGE: &str = "[text, values?, {live?, since?, arrays?}?]";
+const USAGE: &str = "[text, values?, {live?, since?, arrays?, resumable?}?]";
 
-/// The method's params.
-struct Params {
-    prefix: Prefix,
-    sql: Sql,
-    since: Value,
-}
-
-impl Params {
-    fn read(params: Vec<Value>) -> Result<Self> {
+impl Client {
+    pub(super) async fn run_sql(&self, params: Vec<Value>, context: Context<'_>) -> Result<Value> {
         let [query, values, options] = take(params, 1, USAGE)?;
+        let query = text(&query, USAGE)?;
         let values = match values {
             Value::Array(values) => values.to_vec(),
             Value::None | Value::Null => Vec::new(),
+            Value::Object(_) => {
+                let usage = "values as a list. `sql` runs SQL: for SurrealQL with named variables, call `query`";
+                return Err(invalid_params(usage));
+            }
             _ => return Err(invalid_params(USAGE)),
         };
-        let options = object(options, USAGE)?;
-        if options
-            .iter()
-            .any(|(name, _)| !matches!(name.as_str(), "live" | "since" | "arrays"))
-        {
-            return Err(invalid_params(USAGE));
-        }
-        let flag = |name| match options.field(name) {
-            Value::Bool(flag) => Ok(*flag),
-            Value::None | Value::Null => Ok(false),
-            _ => Err(invalid_params(USAGE)),
-        };
-        let (mut prefix, text) = split_prefix(text(&query, USAGE)?)?;
-        if flag("live")? && prefix == Prefix::None {
+        let mut options = Options::read(options, &["live", "since", "arrays", "resumable"], USAGE)?;
+        let (mut prefix, text) = split_prefix(query)?;
+        if options.live && prefix == Prefix::None {
             prefix = Prefix::Live;
         }
-        let since = options.field("since").clone();
-        if prefix == Prefix::None && !since.is_nullish() {
-            bail!("`since` resumes a live query. Put LIVE before this one, or give `live: true`");
-        }
+        options.live = prefix != Prefix::None;
+        options.check()?;
         let sql = Sql {
             text: text.into(),
             values,
-            as_arrays: flag("arrays")?,
+            as_arrays: options.arrays,
         };
-        Ok(Self { prefix, sql, since })
+        let answer = self.answer_sql(sql, prefix, options, context).await;
+        answer.map_err(|error| advise_surrealql(error, query, &self.server.config))
     }
-}
 
-impl Client {
-    pub(super) async fn run_sql(&self, params: Vec<Value>, mut context: Context<'_>) -> Result<Value> {
-        let Params { prefix, sql, since } = Params::read(params)?;
+    pub(super) async fn answer_sql(
+        &self,
+        sql: Sql,
+        prefix: Prefix,
+        options: Options,
+        mut context: Context<'_>,
+    ) -> Result<Value> {
         context.turn.take().await;
         self.check_authorized(&context.session.caller)?;
         if context.transaction.is_some() {
             bail!("SQL cannot run in an interactive transaction");
         }
         let caller = Caller::new(context.session.caller.identity.clone(), self.place_of_mirrors()?);
-        if prefix == Prefix::None {
+        if prefix == Prefix::None && !options.resumable {
             return self.query_once(&sql, &caller, &mut context).await;
         }
-        let request = Box::new(Request {
-            id: Uuid::new_v4(),
-            live: Arc::new(Live::Sql(sql)),
-            vars: Default::default(),
-            since,
-            caller,
-        });
-        let mut at = None;
-        if prefix == Prefix::Explain {
-            return self.apply_effect(Effect::Explain(request), &mut at, &mut context).await;
+        context.session.caller = caller;
+        let live = Arc::new(Live::Sql(sql));
+        let vars = Object::default();
+        match prefix {
+            Prefix::None => self.read_resumable(live, vars, &mut context).await.map(Value::from),
+            Prefix::Live => self
+                .subscribe(live, vars, options.since, &mut context)
+                .await
+                .map(Value::from),
+            Prefix::Explain => {
+                let effect = Effect::Explain(request(live, vars, Value::None, &context));
+                self.apply_effect(effect, &mut None, &mut context).await
+            }
         }
-        let id = self
-            .apply_effect(Effect::Subscribe(request), &mut at, &mut context)
-            .await?;
-        let columns = context
-            .subscriptions
-            .last_mut()
-            .and_then(|pending| pending.columns.take());
-        Ok(object! { "id" => id, "columns" => columns, "versionstamp" => at }.into())
     }
 
     /// SQL needs no `use`, since the mirrors are all in one database.
     fn place_of_mirrors(&self) -> Result<Place> {
         if self.server.follower.is_none() {
-            let message = "SQL reads the tables of a followed PostgreSQL, and this server follows none. Set `follow.url`, or use SurrealQL";
+            let message = "SQL reads the tables of a followed PostgreSQL, and this server follows none. Set `follow.url`, or use SurrealQL, with the method `query`";
             return Err(error(FEATURE_NOT_SUPPORTED, message));
         }
-        let schema = &self.server.config.schema;
-        Ok(Place::new(&schema.namespace, &schema.database))
+        Ok(self.server.config.place())
     }
 
     async fn query_once(&self, sql: &Sql, caller: &Caller, context: &mut Context<'_>) -> Result<Value> {

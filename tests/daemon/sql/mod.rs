@@ -1,6 +1,6 @@
 //! SQL, with PostgreSQL as the referee.
 
-mod app;
+pub mod app;
 mod builtins;
 mod changed_rights;
 mod clauses;
