@@ -49,7 +49,7 @@ impl Runner<'_> {
                 let (entry_key, value) = entry?;
                 self.count_read()?;
                 // An index entry's value is the key of its row, within the table.
-                let (row_key, mut bytes) = match range.index {
+                let (row_key, bytes) = match range.index {
                     Some(_) => ([layout::prefix(path.table.space), value].concat(), None),
                     None => (entry_key.clone(), Some(value)),
                 };
@@ -57,11 +57,12 @@ impl Runner<'_> {
                     continue;
                 }
                 let is_rewritten = self.revision() != revision && self.has_written(&row_key);
-                if bytes.is_none() || is_rewritten {
-                    bytes = self.rows.get(&row_key)?;
-                }
                 let row = match bytes {
-                    Some(bytes) => cbor::load(&bytes)?,
+                    Some(bytes) if !is_rewritten => Some(cbor::load(&bytes)?),
+                    _ => self.rows.row_with_key(&row_key)?,
+                };
+                let row = match row {
+                    Some(row) => row,
                     None if is_rewritten => continue,
                     None => return Err(broken_index(path.table)),
                 };

@@ -51,6 +51,8 @@ impl Store {
         // Or RocksDB would count each comparison of keys. The setting is the thread's own.
         set_perf_stats(PerfStatsLevel::Disable);
         self.disk.db.write(batch).map_err(|error| self.head.fail(error))?;
+        let puts = changes.writes.iter().filter(|write| write.after.is_some());
+        self.disk.gaps.note_puts(puts.map(|write| &write.key[..]));
 
         let snapshot = Snapshot::take(&self.disk, versionstamp);
         let view = View::new(snapshot.into(), versionstamp, header, catalog);
@@ -96,16 +98,23 @@ impl Store {
     pub fn load(&self, entries: impl IntoIterator<Item = (Key, Option<Vec<u8>>)>) -> Result<()> {
         let mut batch = WriteBatch::default();
         let mut sizes = AHashMap::<Space, u64>::new();
+        let mut keys = Vec::new();
         for (key, value) in entries {
             put_or_delete(&mut batch, &key, value.as_deref());
             let size = key.len() + value.map_or(0, |value| value.len());
             *sizes.entry(layout::space_of(&key)).or_default() += size as u64;
+            keys.push(key);
         }
         for (space, size) in sizes {
             *self.loaded.lock().entry(space).or_default() += size;
         }
         self.health()?;
-        self.disk.db.write(batch).map_err(|error| self.head.fail(error))
+        self.disk.db.write(batch).map_err(|error| self.head.fail(error))?;
+        self.disk.gaps.note_puts(keys.iter().map(Vec::as_slice));
+        // With the lock, the next commit's snapshot has yet to be taken, and so will have all of this.
+        let _writing = self.writing.lock();
+        self.disk.rows.note_unknown_writes(self.tip().versionstamp() + 1);
+        Ok(())
     }
 
     /// Whether anything has been loaded since the last followed commit.

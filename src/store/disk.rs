@@ -15,8 +15,10 @@ use rocksdb::{
 use super::catalogs::CatalogCache;
 use super::commit::{CommitHeader, Write, decode_floor_record};
 use super::folder;
+use super::gaps::{Gaps, Sequence};
 use super::layout::{self, KeyRange, Versionstamp};
 use super::merge::Entries;
+use super::row_cache::RowCache;
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
 
@@ -50,6 +52,8 @@ pub struct Disk {
     /// The last commit when it was opened. A space that `changed` lacks changed no later.
     pub opened_at: Versionstamp,
     pub catalogs: CatalogCache,
+    pub gaps: Gaps,
+    pub rows: RowCache,
 }
 
 impl From<rocksdb::Error> for Error {
@@ -89,6 +93,8 @@ impl Disk {
             changed: RwLock::default(),
             opened_at: 0,
             catalogs: Default::default(),
+            gaps: Gaps::default(),
+            rows: RowCache::new(memory / 8),
         };
         let (floor, header) = disk.floor_record()?;
         disk.publish_floor(floor, &header);
@@ -98,6 +104,7 @@ impl Disk {
         let last = events.key().map_or(0, layout::number);
         drop(events);
         disk.opened_at = last.max(floor);
+        disk.rows.note_unknown_writes(disk.opened_at);
         Ok(disk)
     }
 
@@ -202,6 +209,10 @@ impl Disk {
         for same_space in writes.chunk_by(|a, b| a.key[..8] == b.key[..8]) {
             changed.insert(layout::space_of(&same_space[0].key), versionstamp);
         }
+        drop(changed);
+        for write in writes {
+            self.rows.note_write(&write.key, versionstamp);
+        }
     }
 
     pub fn delete_space(&self, space: Space) -> Result<()> {
@@ -286,6 +297,10 @@ impl Snapshot {
         }
     }
 
+    pub fn sequence(&self) -> Sequence {
+        self.inner.sequence_number()
+    }
+
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(self.inner.get_pinned(key)?.map(|value| value.to_vec()))
     }
@@ -296,6 +311,15 @@ impl Snapshot {
 
     pub fn iterator(&self, family: Family, range: &KeyRange) -> DBRawIterator<'_> {
         self.inner.raw_iterator_cf_opt(self.disk.family(family), within(range))
+    }
+
+    /// With `most_skipped`, it ends as `Incomplete` rather than step over more deleted keys in a row than that.
+    pub fn data_iterator(&self, range: &KeyRange, most_skipped: Option<u64>) -> DBRawIterator<'_> {
+        let mut options = within(range);
+        if let Some(most) = most_skipped {
+            options.set_max_skippable_internal_keys(most);
+        }
+        self.inner.raw_iterator_opt(options)
     }
 }
 

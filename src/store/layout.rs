@@ -48,7 +48,7 @@ pub const ELEMENTS: u8 = 2;
 pub type Key = Vec<u8>;
 
 /// From `start`, up to but not including `end`, within one space.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyRange {
     pub start: Key,
     pub end: Key,
@@ -108,6 +108,11 @@ pub fn extended(mut prefix: Key, value: &Value) -> Key {
 
 pub fn row_key(space: Space, id: &RecordId) -> Key {
     extended(prefix(space), id.key())
+}
+
+/// The first key that sorts after this one.
+pub(super) fn just_after(key: &[u8]) -> Key {
+    [key, &[0]].concat()
 }
 
 pub fn space_of(key: &[u8]) -> Space {

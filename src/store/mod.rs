@@ -9,7 +9,8 @@
 //! | Files | Job |
 //! |---|---|
 //! | `layout`, `commit`, `folder` | The stored format |
-//! | `disk`, `view` | RocksDB, and reading it as of a commit |
+//! | `gaps`, `row_cache` | What spares a read: where keys have been deleted, and rows that are decoded |
+//! | `disk`, `scan`, `view` | RocksDB, and reading it as of a commit |
 //! | `read_set`, `transaction` | A transaction while it runs |
 //! | `ring`, `head`, `conflict` | The latest commits, and checking a transaction against them |
 //! | `sync`, `retention`, `clock_file` | The background threads |
@@ -23,6 +24,7 @@ mod commit;
 mod conflict;
 mod disk;
 mod folder;
+mod gaps;
 mod handle;
 mod head;
 pub mod layout;
@@ -33,6 +35,8 @@ mod read_set;
 mod replica;
 mod retention;
 mod ring;
+mod row_cache;
+mod scan;
 mod sync;
 mod tail;
 mod transaction;

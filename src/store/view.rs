@@ -12,6 +12,7 @@ use super::commit::{CommitHeader, Event};
 use super::disk::{Disk, Family, Snapshot};
 use super::layout::{self, Key, KeyRange, Versionstamp};
 use super::merge::{Entries, Overlay, overlaid};
+use super::scan::Scan;
 use crate::catalog::{Address, Catalog, Space};
 use crate::error::Result;
 use crate::value::{Object, RecordId, cbor, key};
@@ -23,10 +24,16 @@ pub trait Rows {
     fn scan(&self, range: &KeyRange, reverse: bool) -> Entries<'_>;
 
     fn row(&self, space: Space, id: &RecordId) -> Result<Option<Object>> {
-        self.get(&layout::row_key(space, id))?
-            .map(|bytes| cbor::load(&bytes))
-            .transpose()
+        self.row_with_key(&layout::row_key(space, id))
     }
+
+    fn row_with_key(&self, key: &[u8]) -> Result<Option<Object>> {
+        decoded(self.get(key)?)
+    }
+}
+
+fn decoded(row: Option<Vec<u8>>) -> Result<Option<Object>> {
+    row.map(|bytes| cbor::load(&bytes)).transpose()
 }
 
 #[derive(Clone)]
@@ -168,11 +175,16 @@ impl Rows for View {
         self.0.snapshot.get(key)
     }
 
+    fn row_with_key(&self, key: &[u8]) -> Result<Option<Object>> {
+        let cache = &self.0.snapshot.disk.rows;
+        cache.get_or_read(key, self.versionstamp(), || decoded(self.get(key)?))
+    }
+
     fn scan(&self, range: &KeyRange, reverse: bool) -> Entries<'_> {
         if range.is_empty() {
             return Box::new(std::iter::empty());
         }
-        let present = self.0.snapshot.scan(Family::Data, range, reverse);
+        let present = Box::new(Scan::new(&self.0.snapshot, range, reverse));
         match self.history(|| range.clone(), &range.start) {
             Ok(None) => present,
             Ok(Some(history)) => overlaid(present, earlier_values(history, self.versionstamp(), reverse), reverse),

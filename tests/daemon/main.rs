@@ -44,6 +44,7 @@ mod smoke;
 mod soak;
 mod sql;
 mod storage;
+mod store_reads;
 mod stored;
 mod support;
 mod sync;
