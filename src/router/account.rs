@@ -162,6 +162,15 @@ impl Charge {
         own <= options.state_per_identity / 4 && total <= options.state_total / 4
     }
 
+    /// Whether all accounts together keep so little that even dispensable results may stay.
+    pub fn has_room_for_dispensable(&self, options: &Options) -> bool {
+        self.of_all() <= options.state_to_spare
+    }
+
+    fn of_all(&self) -> usize {
+        self.total.get().max(0) as usize
+    }
+
     /// What the least burdened payer, and all accounts together, would keep.
     fn usage_with(&self, bytes: usize) -> (usize, usize) {
         let growth = bytes.saturating_sub(self.bytes);
@@ -171,10 +180,7 @@ impl Charge {
             .map(|payer| payer.state.load(Ordering::Relaxed))
             .min()
             .unwrap_or(0);
-        (
-            least + growth / self.payers.len(),
-            self.total.get().max(0) as usize + growth,
-        )
+        (least + growth / self.payers.len(), self.of_all() + growth)
     }
 
     /// Counts the state, whether or not it fits.

@@ -92,7 +92,10 @@ impl Query {
             .vars
             .iter()
             .filter(|(name, _)| inputs.uses(name) && !(is_plain && is_change_param(name) && name != "input"));
-        let vars: Object = vars.cloned().collect();
+        let mut vars: Vec<_> = vars.cloned().collect();
+        // There may be a million of these, and each is kept for as long as its subscription.
+        vars.shrink_to_fit();
+        let vars = Object::from(vars);
         if vars.iter().any(|(_, value)| value.holds_closure()) {
             refuse_writes(&self::inputs(&request.live, &vars, catalog, &request.caller))?;
         }

@@ -22,6 +22,9 @@ use crate::router::watchers::{Backpressure, Watcher, Watchers};
 
 /// After this long a job gives its thread to the next connection.
 const JOB_TIME: Duration = Duration::from_millis(100);
+/// Sending stops sooner, after a frame or two. The system lets a thread that never sleeps keep its core for several
+/// milliseconds, and a commit that needs that core would wait.
+const SEND_TIME: Duration = Duration::from_micros(500);
 
 pub struct Backlog {
     pub subscriber: Arc<Subscriber>,
@@ -203,7 +206,7 @@ impl Backlog {
             subscriber.send([(Some(to), &frame)]);
             services.stats.notifications.inc();
             let has_room = subscriber.outlet.has_room(frame.size(subscriber.format));
-            if has_room && started.elapsed() < JOB_TIME {
+            if has_room && started.elapsed() < SEND_TIME {
                 Backpressure::Continue
             } else {
                 Backpressure::Pause

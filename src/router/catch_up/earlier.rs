@@ -15,7 +15,8 @@ use crate::router::stages::Shown;
 use crate::store::Versionstamp;
 
 const CAPACITY: u64 = 64 << 20;
-const EXPECTED_RESULTS: usize = 4096;
+/// Most small results are one user's, and are never asked for again. So each counts as a share of the capacity at least.
+const MAX_RESULTS: usize = 512;
 const ROW_WEIGHT: usize = 128;
 
 type Key = (u128, Versionstamp);
@@ -33,7 +34,8 @@ impl Weighter<Key, Arc<Rows>> for RowWeights {
             .filter_map(|row| row.result.as_ref())
             .map(|result| result.weight())
             .sum();
-        (results + (1 + rows.rows.len()) * ROW_WEIGHT) as u64
+        let weight = (results + rows.rows.len() * ROW_WEIGHT) as u64;
+        weight.max(CAPACITY / MAX_RESULTS as u64)
     }
 }
 
@@ -46,7 +48,7 @@ enum Uncached {
 
 impl Default for EarlierResults {
     fn default() -> Self {
-        Self(Cache::with_weighter(EXPECTED_RESULTS, CAPACITY, RowWeights))
+        Self(Cache::with_weighter(MAX_RESULTS, CAPACITY, RowWeights))
     }
 }
 

@@ -13,6 +13,7 @@ use crate::budget::Budget;
 use crate::catalog::Space;
 use crate::error::{Cause, Result};
 use crate::execute::Dependency;
+use crate::router::bind::Binder;
 use crate::router::services::Services;
 use crate::router::slice::Slice;
 use crate::router::snapshot::{Changed, Snapshot, Version};
@@ -45,6 +46,10 @@ impl Graph {
             loader.add_binding(request, reads, node).map(|found| Some(found.id))
         })?;
         if let Some(binding) = binding {
+            let node = self.bindings.get(&binding).map(|binding| binding.node);
+            if let Some(node) = node.and_then(|id| self.nodes.get_mut(&id)) {
+                node.prepare_to_share(&Binder::new(&self.at, services, budget))?;
+            }
             self.add_member(binding, member);
         }
         Ok(missing.map_or(Lookup::Found, Lookup::Missing))
@@ -131,7 +136,7 @@ impl Graph {
     }
 
     /// From now on it gets each slice's changes. It must hold the present result.
-    pub fn make_live(&mut self, member: &Member) {
+    pub fn make_live(&mut self, member: &Member, services: &Services) {
         let binding = self
             .memberships
             .get(&member.subscription.id)
@@ -144,6 +149,9 @@ impl Graph {
                     ..member.clone()
                 },
             );
+            if let Some(node) = self.nodes.get_mut(&binding.node) {
+                node.drop_dispensable(services);
+            }
         }
     }
 

@@ -19,7 +19,7 @@ use crate::router::bind::{Binder, Bound, BoundPlan};
 use crate::router::dependencies::{Dependencies, OWN_TABLE, Reader, StageReader};
 use crate::router::pace::Cost;
 use crate::router::prefetch::prefetch;
-use crate::router::result::{Emit, Recorder, RowChange};
+use crate::router::result::{Emit, Recorder, ResultState, RowChange};
 use crate::router::services::Services;
 use crate::router::slice::{NetChange, NetChanges, Slice};
 use crate::router::snapshot::{Changed, Rows};
@@ -182,6 +182,33 @@ impl Node {
         }
     }
 
+    /// For when its first subscription has been sent its rows. On a busy server, those that are cheap to read again go.
+    pub fn drop_dispensable(&mut self, services: &Services) {
+        if let State::Select(state) = &mut self.state
+            && let ResultState::Window(window) = &mut state.result
+            && window.are_results_dispensable()
+            && !self.charge.has_room_for_dispensable(&services.options)
+        {
+            window.give_up_results();
+            let weight = self.weight();
+            self.charge.record(weight);
+        }
+    }
+
+    /// For when a second subscription comes: a window that may have dropped its rows' results keeps them from now on.
+    pub fn prepare_to_share(&mut self, binder: &Binder) -> Result<()> {
+        if let (State::Select(state), Bound::Select(select)) = (&mut self.state, &self.bound.form)
+            && let ResultState::Window(window) = &mut state.result
+            && window.are_results_dispensable()
+        {
+            let recorder = recorder(&self.bound, &self.dependencies, &self.charge, binder.services);
+            binder.evaluate(select, Some(recorder), |evaluator| window.keep_results(evaluator))?;
+            self.rows = Weak::new();
+            self.charge_for_state(binder.services)?;
+        }
+        Ok(())
+    }
+
     /// Offers its present state to connections that are loading. It is for a subquery that is worth keeping.
     pub fn offer_state(&mut self, states: &SharedStates, at: Versionstamp) {
         let State::Select(state) = &self.state else { return };
@@ -273,14 +300,18 @@ impl Node {
     }
 
     fn charge_for_state(&mut self, services: &Services) -> Result<()> {
+        let weight = self.weight();
+        self.charge.set(weight, &services.options)
+    }
+
+    fn weight(&mut self) -> usize {
         let log = self.log.as_ref().map_or(0, |log| log.rows.len() * LOG_ENTRY_WEIGHT);
         let dependencies = self.dependencies.get_mut().weight();
         let state = match &self.state {
             State::Select(state) => state.result.weight(),
             State::Block(result) => result.weight(),
         };
-        let weight = size_of::<Self>() + self.bound.weight + state + dependencies + log;
-        self.charge.set(weight, &services.options)
+        size_of::<Self>() + self.bound.weight + state + dependencies + log
     }
 
     /// Its present rows, unless it keeps none. It then starts to log its changes instead, for [`Self::changed_since`].

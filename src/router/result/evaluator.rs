@@ -240,6 +240,11 @@ impl<'a> Evaluator<'a> {
         }
     }
 
+    pub fn has_room_for_dispensable(&self) -> bool {
+        self.recorder
+            .is_none_or(|recorder| recorder.charge.has_room_for_dispensable(recorder.options))
+    }
+
     /// Whether the node's entries in the predicate index pass this row.
     fn is_listened_for(&self, row: &Object) -> Result<bool> {
         let Some(recorder) = self.recorder else {

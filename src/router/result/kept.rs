@@ -18,6 +18,8 @@ pub struct KeptResults {
     /// `None` once they have outgrown their room.
     by_id: Option<BTreeMap<RecordId, Value>>,
     weight: usize,
+    /// They are few, one read by id gives each back, and nobody has come to share them. They then give way sooner.
+    are_dispensable: bool,
 }
 
 impl KeptResults {
@@ -25,7 +27,16 @@ impl KeptResults {
         Self {
             by_id: Some(BTreeMap::new()),
             weight: 0,
+            are_dispensable: false,
         }
+    }
+
+    pub fn make_dispensable(&mut self) {
+        self.are_dispensable = true;
+    }
+
+    pub fn are_dispensable(&self) -> bool {
+        self.are_dispensable
     }
 
     pub fn all(&self) -> Option<&BTreeMap<RecordId, Value>> {
@@ -47,10 +58,16 @@ impl KeptResults {
         if let Some(replaced) = by_id.insert(id.clone(), result.clone()) {
             self.weight -= ENTRY_WEIGHT + replaced.weight();
         }
-        if self.weight > before && !evaluator.may_keep(self.weight)? {
-            *self = Self { by_id: None, weight: 0 };
+        let must_give_way = self.are_dispensable && !evaluator.has_room_for_dispensable();
+        if self.weight > before && (must_give_way || !evaluator.may_keep(self.weight)?) {
+            self.give_up();
         }
         Ok(())
+    }
+
+    pub fn give_up(&mut self) {
+        self.by_id = None;
+        self.weight = 0;
     }
 
     /// Brings the rows up to date of which only subquery fields are affected. It comes after all other changes of

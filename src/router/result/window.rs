@@ -20,6 +20,8 @@ use crate::value::{Object, Range, RecordId, Text, Value};
 
 /// Rows kept beyond the window, so that not every row that leaves costs a read. A short window keeps fewer.
 const MAX_IN_RESERVE: usize = 8;
+/// Up to so many rows are cheap to read again by their ids.
+const MAX_DISPENSABLE: usize = 256;
 
 #[derive(Clone)]
 pub struct Window {
@@ -108,6 +110,10 @@ impl Window {
             window.kept.insert(id, &result, evaluator)?;
             evaluator.scope.budget().extend();
         }
+        let is_subscription = evaluator.recorder.is_some_and(|recorder| !recorder.is_subquery);
+        if is_subscription && limit.count <= MAX_DISPENSABLE && evaluator.is_local() {
+            window.kept.make_dispensable();
+        }
         Ok(window)
     }
 
@@ -117,6 +123,28 @@ impl Window {
 
     pub fn keeps_results(&self) -> bool {
         self.kept.all().is_some()
+    }
+
+    pub fn are_results_dispensable(&self) -> bool {
+        self.kept.are_dispensable()
+    }
+
+    pub fn give_up_results(&mut self) {
+        self.kept.give_up();
+    }
+
+    /// Keeps its results from now on, for those who share it.
+    pub fn keep_results(&mut self, evaluator: &Evaluator) -> Result<()> {
+        let mut kept = KeptResults::new();
+        for Entry { id, .. } in self.ranking.shown() {
+            let result = match self.kept.get(id) {
+                Some(result) => result.clone(),
+                None => evaluator.show(id, None)?,
+            };
+            kept.insert(id, &result, evaluator)?;
+        }
+        self.kept = kept;
+        Ok(())
     }
 
     pub fn rows(&self) -> Vec<Row> {

@@ -259,7 +259,7 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
         let subscription = &result.member.subscription;
         subscriber.send(frames.iter().map(|frame| (Some(&**subscription), frame)));
         tasks.services.stats.notifications.inc_by(frames.len() as u64);
-        engine.graph.make_live(&result.member);
+        engine.graph.make_live(&result.member, &tasks.services);
         checkpoint
             .arrivals
             .push((Arc::clone(subscription), result.member.prepared.clone()));

@@ -185,6 +185,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             subscriptions_per_connection: limits.subscriptions_per_connection,
             state_per_identity: memory.state_per_identity,
             state_total: memory.state_total,
+            state_to_spare: memory.cache / 64,
             costly_scan: config.log.slow_query,
         };
         let router = Router::start(store.clone(), executor.settings.clone(), health.clone(), options)?;

@@ -12,6 +12,7 @@ mod messages;
 mod opening;
 mod parked;
 mod reshuffles;
+mod room;
 mod unread;
 mod work;
 

@@ -157,7 +157,10 @@ pub struct App {
 
 impl App {
     pub async fn start(schema: &str) -> Self {
-        let daemon = Daemon::with_config(CONFIG).await;
+        Self::on(Daemon::with_config(CONFIG).await, schema).await
+    }
+
+    pub async fn on(daemon: Daemon, schema: &str) -> Self {
         let mut root = daemon.root().await;
         root.hello().await;
         root.run(schema).await;
