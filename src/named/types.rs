@@ -137,6 +137,7 @@ impl Display for Type {
             Self::Set(inner) => write!(f, "Set<{inner}>"),
             Self::Tuple(members) => write!(f, "[{}]", joined(members, ", ")),
             Self::Union(members) if members.is_empty() => f.write_str("never"),
+            Self::Union(members) if members.contains(&Self::Unknown) => f.write_str("unknown"),
             Self::Union(members) => f.write_str(&joined(members, " | ")),
             Self::Object { fields, is_open } if fields.is_empty() => {
                 write!(f, "Record<string, {}>", if *is_open { "unknown" } else { "never" })

@@ -166,7 +166,7 @@ impl Transfer {
         Ok(match (&old, &self.target.rows) {
             (Some(old), Some(new)) => stage_between(old, new),
             _ if self.are_both_filters() => Stage::FindingLeavers(ScanPosition::default()),
-            // A LIMIT that is NONE in only one of them makes a window of the other.
+            // With `START $n`, the value 0 gives a filter and any other a window.
             _ => bail!("The earlier result is of another kind, and too large to compare with this one"),
         })
     }

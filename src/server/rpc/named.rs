@@ -13,6 +13,7 @@ use crate::object;
 use crate::protocol::StatementResult;
 use crate::query::syntax::{Live, Role, Sql};
 use crate::sql::parse::Prefix;
+use crate::store::Versionstamp;
 use crate::value::{Object, Value};
 
 const USAGE: &str = "[name, values?, {live?, since?, arrays?, resumable?, key?}?]";
@@ -72,6 +73,7 @@ impl Client {
             bail!("`arrays` is for SQL, and '{}' is in SurrealQL", query.name);
         }
         let catalog = self.server.executor.store.durable().definitions().clone();
+        let position = self.server.executor.store.durable().versionstamp();
         let place = self.server.config.place();
         let database = Database {
             catalog: &catalog,
@@ -88,9 +90,12 @@ impl Client {
                 let request = vec![vars.clone().into(), query.name.clone().into()];
                 context.key = Some(WriteKey::new(key, &context.session.caller, &request.into())?.into());
             }
-            return reply_of(self.run(&script.statements, vars, context).await?, || {
-                self.server.executor.store.durable().versionstamp()
-            });
+            let mut reply = reply_of(self.run(&script.statements, vars, context).await?, position)?;
+            // It may have returned before it came to its write.
+            if reply.get("written").is_none() && script.inputs(database).writes {
+                reply.insert("written", 0_i64);
+            }
+            return Ok(reply);
         }
 
         if script.inputs(database).writes {
@@ -183,15 +188,15 @@ fn as_object(values: &Value, query: &NamedQuery) -> Result<Object> {
     }
 }
 
-/// `{rows, versionstamp}`, and for a write `written`. `latest` gives the versionstamp if no statement has one.
-fn reply_of(mut results: Vec<StatementResult>, latest: impl FnOnce() -> u64) -> Result<Object> {
+/// `{rows, versionstamp}`, and for a write `written`. `position` is a commit that the statements have seen.
+fn reply_of(mut results: Vec<StatementResult>, position: Versionstamp) -> Result<Object> {
     let errors = || results.iter().filter_map(|own| own.result.as_ref().err());
     let is_cause = |error: &&Error| !matches!(error.cause(), Cause::NotExecuted | Cause::Cancelled);
     if let Some(error) = errors().find(is_cause).or(errors().next()) {
         return Err(error.clone());
     }
     let versionstamp = results.iter().filter_map(|own| own.versionstamp).max();
-    let mut reply = object! { "versionstamp" => versionstamp.unwrap_or_else(latest) };
+    let mut reply = object! { "versionstamp" => versionstamp.unwrap_or(position) };
     if let Some(written) = results.iter().filter_map(|own| own.written).reduce(|a, b| a + b) {
         reply.insert("written", written);
     }

@@ -64,8 +64,11 @@ impl Client {
         if own_since.is_some() && (options.resumable || !options.since.is_nullish()) {
             bail!("The text has SINCE, so it takes no `since` or `resumable`");
         }
-        if matches!(live, Live::Plain(_)) && !options.since.is_nullish() {
-            bail!("A plain live query cannot resume. Give `live: true`");
+        match &live {
+            _ if options.since.is_nullish() => {}
+            Live::Plain(_) => bail!("A plain live query cannot resume. Give `live: true`"),
+            Live::Changes(changes) if changes.cursor.is_some() => bail!("Give CURSOR or `since`, not both"),
+            _ => {}
         }
         let is_diff =
             matches!(&live, Live::Sync(select) | Live::Plain(select) if select.projection == Projection::Diff);

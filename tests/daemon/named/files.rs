@@ -145,7 +145,7 @@ export interface Queries {
   "it's \"all\"": {
     language: "surrealql";
     kind: "live";
-    values: { "after": Date; "limit"?: unknown | undefined; "states": readonly ("open" | "closed")[] };
+    values: { "after": Date; "limit"?: unknown; "states": readonly ("open" | "closed")[] };
     row: { "id": RecordId; "due"?: undefined | Datetime; "n": number; "owner": RecordId; "state": "open" | "closed"; "by"?: string | undefined; "all": number; "next": unknown };
   };
   "one": {

@@ -124,6 +124,13 @@ async fn query_is_made_live_by_an_option_and_its_text_is_left_alone() {
         assert!(message.contains(why), "{message}");
     }
 
+    let feed = json!(["CHANGES FOR DATABASE CURSOR a", {}, { "live": true, "since": "b" }]);
+    assert!(
+        refusal(&mut daemon.root().await, "query", feed)
+            .await
+            .contains("not both")
+    );
+
     let mut bob = greeted(&daemon, "user:bob").await;
     bob.must("query", json!(["SELECT n FROM note", {}, { "live": "plain" }]))
         .await;
