@@ -222,6 +222,7 @@ pub struct Function {
     pub returns_set: bool,
     pub is_strict: bool,
     pub is_security_definer: bool,
+    pub is_volatile: bool,
     /// Its `SET` clauses, by names in lower case, with the values as `proconfig` has them.
     pub settings: BTreeMap<Text, Text>,
     /// As it was written, or as PostgreSQL prints `RETURN …` and `BEGIN ATOMIC … END`. In C, its symbol. Otherwise empty.

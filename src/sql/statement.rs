@@ -5,13 +5,13 @@ use std::sync::{Arc, LazyLock, Weak};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::bind::{Binder, Reader, SETTINGS, parameter_column};
+use super::bind::{Binder, Reader, parameter_column};
 use super::description::Description;
 use super::error::{self, fail};
 use super::eval::Plain;
 use super::optimize::{Optimized, Optimizer, renumber};
 use super::parse::{parse_query, without_limit};
-use super::plan::{Block, Column, Expr, Row, Step, Steps, Tree, digest_of};
+use super::plan::{Block, Column, Expr, Row, SETTINGS, Step, Steps, Tree, digest_of};
 use super::scalar::{Datum, Field, Json, Type};
 use super::wire::{self, Shape};
 use crate::budget::Budget;

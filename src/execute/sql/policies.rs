@@ -19,7 +19,7 @@ use crate::query::syntax::{Columns, Expr, Policies};
 use crate::query::{KeyRanges, Scope, Source};
 use crate::sql::Viewpoint;
 use crate::sql::error::unexpected_type;
-use crate::sql::plan::{Block, Guard, Row, Scan, Step, Tree, digest_of};
+use crate::sql::plan::{Block, Permissions, Row, Scan, Step, Tree, digest_of};
 use crate::sql::scalar::Datum;
 use crate::value::Object;
 
@@ -94,7 +94,7 @@ impl Runner<'_> {
         let statement = self.with_viewpoint(|viewpoint| viewpoint.policies_of(mirror.name(), self.budget()))?;
         let block = &statement.block;
         let (_, scan) = split_at_scan(block)?;
-        if scan.guard == Guard::None && granted == Columns::All {
+        if scan.permissions == Permissions::None && granted == Columns::All {
             return Ok(Expr::TRUE);
         }
         let args = statement.arguments(&self.caller.identity, &[], self.budget())?;

@@ -10,7 +10,7 @@ use crate::plan::order::{Found, Next};
 use crate::plan::{Selection, Tables};
 use crate::query::KeyRanges;
 use crate::sql::eval::Environment;
-use crate::sql::plan::{Guard, Scan};
+use crate::sql::plan::{Permissions, Scan};
 use crate::sql::scalar::Datum;
 use crate::value::{Object, Value};
 
@@ -23,14 +23,14 @@ static NO_VARIABLES: LazyLock<Object> = LazyLock::new(Object::default);
 #[derive(Clone)]
 pub struct OpenScan {
     pub ranges: KeyRanges,
-    /// The table's `PERMISSIONS`, if those guard it.
+    /// The table's `PERMISSIONS`, if those apply.
     rules: Option<Arc<Selection>>,
 }
 
 impl Machine<'_> {
     pub fn open(&self, scan: &Scan, frame: &mut [Datum]) -> Result<OpenScan> {
         let ranges = scan.cover.ranges(scan, &mut |value| value.eval(frame, self))?;
-        if scan.guard != Guard::Rules {
+        if scan.permissions != Permissions::Rules {
             return Ok(OpenScan { ranges, rules: None });
         }
         let scope = self.runner.scope(&NO_VARIABLES);

@@ -139,6 +139,7 @@ SELECT json_build_object(
         'is_variadic', provariadic <> 0,
         'defaults', CASE WHEN proargdefaults IS NOT NULL THEN 'defaults ' || oid END,
         'result', prorettype::int8, 'returns_set', proretset, 'is_strict', proisstrict, 'is_security_definer', prosecdef,
+        'is_volatile', provolatile = 'v',
         'settings', (
           SELECT coalesce(json_object_agg(lower(split_part(item, '=', 1)), substr(item, strpos(item, '=') + 1)), '{}')
           FROM unnest(proconfig) item),

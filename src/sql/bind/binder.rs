@@ -11,17 +11,12 @@ use crate::catalog::Table;
 use crate::catalog::postgres::{Grantees, Oid, Role, Schema};
 use crate::error::{Cause, Error, Result};
 use crate::sql::error::{self, fail};
-use crate::sql::plan::{Column, Columns, Expr, Tree};
+use crate::sql::plan::{Column, Columns, Expr, MAX_PLAN_SIZE, SETTINGS, Tree};
 use crate::sql::scalar::{Collation, Type};
 use crate::value::Text;
 
-/// Policies, views and functions are put in place wherever they are used, so a short query can have a large plan.
-const MAX_PLAN_SIZE: usize = 400_000;
 /// PostgreSQL's own bound.
 const MAX_PARAMETERS: usize = 65_535;
-
-/// Holds the user's settings, as a `jsonb` object. The parameters follow it.
-pub const SETTINGS: Column = Column(1 << 30);
 
 pub fn parameter_column(number: usize) -> Column {
     Column(SETTINGS.0 + number as u32)
@@ -54,7 +49,7 @@ pub struct Binder<'a> {
     pub tables_read: BTreeSet<Oid>,
     /// The computed columns whose value may be an error.
     pub(super) fallible: Columns,
-    /// How many columns have been given out.
+    /// The number of the next column.
     pub width: u32,
     size: usize,
 }
@@ -73,8 +68,8 @@ pub(super) struct Context {
     pub is_printed: bool,
     /// It is not the user's, and may meet rows that they cannot see.
     pub is_private: bool,
-    /// It is the body of a SECURITY DEFINER function, or of one that such a body calls.
-    pub is_in_definer: bool,
+    /// How many calls of VOLATILE functions have been bound in it.
+    pub volatile_calls: usize,
     /// It decides what a policy shows.
     pub is_in_policy: bool,
     /// It is a common table that nothing reads. PostgreSQL checks no grants there but those on schemas.
@@ -102,7 +97,7 @@ impl<'a> Binder<'a> {
                 search_path: schema.search_path.iter().cloned().collect(),
                 is_printed: false,
                 is_private: false,
-                is_in_definer: false,
+                volatile_calls: 0,
                 is_in_policy: false,
                 is_never_run: false,
                 refuses_policies: false,
@@ -114,7 +109,7 @@ impl<'a> Binder<'a> {
             parameters: Vec::new(),
             tables_read: BTreeSet::new(),
             fallible: Columns::new(),
-            width: 0,
+            width: 1,
             size: 0,
         }
     }
@@ -166,7 +161,6 @@ impl<'a> Binder<'a> {
         Context {
             is_printed: true,
             is_private: true,
-            is_in_definer: false,
             variables: None,
             ..self.context.clone()
         }

@@ -1,10 +1,10 @@
 //! Converts values to the types that their uses need, by the rules of the manual's chapter "Type Conversion".
 
-use super::binder::{Binder, SETTINGS};
+use super::binder::Binder;
 use super::typed::{Derivation, Typed};
 use crate::error::Result;
 use crate::sql::error::{self, fail, unsupported};
-use crate::sql::plan::{Call, Comparator, Expr, Function};
+use crate::sql::plan::{Call, Comparator, Expr, Function, SETTINGS};
 use crate::sql::scalar::casts::{self, Context};
 use crate::sql::scalar::{Collation, Datum, Interval, Type};
 

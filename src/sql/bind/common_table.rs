@@ -13,7 +13,7 @@ use super::scope::{Scope, With, Working};
 use super::typed::Typed;
 use crate::error::Result;
 use crate::sql::error::{self, fail, sqlstate, unsupported};
-use crate::sql::plan::{Expr, Recursive, Step, Tree};
+use crate::sql::plan::{Expr, Recursive, Step};
 
 fn definition(node: &Node) -> Option<&CommonTableExpr> {
     match &node.node {
@@ -92,7 +92,7 @@ impl Binder<'_> {
     }
 
     fn table_of_clause(&mut self, with: &With, place: usize, table: &CommonTableExpr) -> Result<Relation> {
-        with.is_bound[place].set(true);
+        let is_named_again = with.is_bound[place].replace(true);
         let visible = With {
             tables: if with.is_recursive {
                 with.tables
@@ -112,8 +112,8 @@ impl Binder<'_> {
         };
         rename_columns(&mut relation.outputs, &ast::names(&table.aliascolnames), &table.ctename)?;
         // PostgreSQL works out all of its columns, and a view or a function may count on one to fail.
-        if self.context.is_private && table.ctematerialized() == CteMaterialize::Always {
-            self.assert_outputs(&mut relation, Tree::can_fail)?;
+        if is_named_again || table.ctematerialized() == CteMaterialize::Always {
+            relation.keep_all_outputs();
         }
         Ok(relation)
     }

@@ -1,6 +1,5 @@
 //! A domain is its base type, with constraints that are tested wherever a value is converted to it.
 
-use super::assertion::evaluated;
 use super::ast::Qualified;
 use super::binder::Binder;
 use super::relation::Output;
@@ -12,7 +11,7 @@ use crate::catalog::postgres::{Oid, TypeKind};
 use crate::error::Result;
 use crate::sql::error;
 use crate::sql::parse::parse_expression;
-use crate::sql::plan::{Expr, Quantified};
+use crate::sql::plan::{Expr, Quantified, evaluated};
 use crate::sql::scalar::Type;
 
 /// How the catalog lists NOT NULL among the checks. PostgreSQL prints a real one in parentheses.

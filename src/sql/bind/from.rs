@@ -90,6 +90,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn item_of(&mut self, mut relation: Relation, alias: Option<Text>) -> Result<FromItem> {
+        self.keep_private_outputs(&mut relation)?;
         self.materialize(&mut relation)?;
         let items = vec![Item::of(alias, std::mem::take(&mut relation.outputs))];
         Ok(FromItem { relation, items })
@@ -126,6 +127,7 @@ impl Binder<'_> {
         let mut relation = Relation::unit();
         let mut calls = Vec::new();
         let mut outputs = Vec::new();
+        let is_one_value = matches!(called[..], [(_, Called::Value(_))]);
         let mut is_scalar = is_alone && !written.ordinality;
         for (name, one) in called {
             let mut shape = match one {
@@ -174,6 +176,9 @@ impl Binder<'_> {
             alias.as_deref().unwrap_or_default(),
         )?;
         relation.outputs = outputs;
+        if is_one_value {
+            relation.keep_all_outputs();
+        }
         let mut bound = self.item_of(relation, alias)?;
         bound.items[0].is_scalar = is_scalar;
         Ok(bound)

@@ -5,7 +5,6 @@
 //! depends on the user only through their settings.
 
 mod aggregate;
-mod assertion;
 mod ast;
 mod binder;
 mod call;
@@ -17,6 +16,7 @@ mod extension;
 mod from;
 mod group;
 mod grouping_sets;
+mod guards;
 mod join;
 mod names;
 mod operator;
@@ -35,5 +35,5 @@ mod typed;
 mod types;
 mod window;
 
-pub use binder::{Binder, Reader, SETTINGS, parameter_column};
+pub use binder::{Binder, Reader, parameter_column};
 pub use table::unfollowed_column;

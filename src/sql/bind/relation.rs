@@ -20,6 +20,8 @@ pub struct Relation {
     pub identity: Vec<SortKey>,
     /// Other columns in which no two rows are equal. If the list is empty, there is at most one row.
     pub unique: Option<Vec<Column>>,
+    /// The places of the outputs that PostgreSQL works out even if nothing reads them.
+    pub kept_outputs: Vec<usize>,
 }
 
 #[derive(Clone)]
@@ -109,6 +111,10 @@ impl Relation {
         }
         self.identity.extend_from_slice(&other.identity);
         self.unique = other.unique.clone().filter(|_| self.is_single());
+    }
+
+    pub fn keep_all_outputs(&mut self) {
+        self.kept_outputs = (0..self.outputs.len()).collect();
     }
 
     pub fn keep_first_row(&mut self) {

@@ -1,6 +1,5 @@
 //! Puts a call of one of the database's own functions in its place.
 
-use super::assertion::evaluated;
 use super::ast::Qualified;
 use super::binder::{Binder, Context, permission_denied};
 use super::call::{Called, SetShape};
@@ -14,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::sql::builtins::{Parameter, Pattern, Returns, Signature};
 use crate::sql::error::{self, fail, sqlstate, unsupported};
 use crate::sql::parse::{parse_expressions, parse_query};
-use crate::sql::plan::{Expr, Function, Step, Tree};
+use crate::sql::plan::{Expr, Function, Step, Tree, evaluated};
 use crate::sql::scalar::casts;
 use crate::sql::scalar::{Datum, Type};
 use crate::value::Text;
@@ -84,13 +83,15 @@ impl Declared {
     }
 
     /// This outcome, unless the value fails first.
-    pub fn after(&self, value: Expr, may_raise: bool, outcome: Outcome) -> Outcome {
-        // A condition is tested only if there is a row. A RAISE must stop a function that has none, too.
-        let otherwise = match self.is_set && may_raise {
-            true => self.failing(evaluated(vec![value.clone()]).negated()),
-            false => self.nothing(),
+    pub fn after(&self, value: Expr, outcome: Outcome) -> Outcome {
+        let test = match value.as_evaluated() {
+            Some(_) => value,
+            None => evaluated(vec![value]),
         };
-        outcome.or_else(evaluated(vec![value]), otherwise)
+        match outcome {
+            Outcome::Rows(parts) if parts.is_empty() => self.failing(test.negated()),
+            outcome => outcome.or_else(test, self.nothing()),
+        }
     }
 
     fn no_rows(&self, condition: Expr) -> Relation {
@@ -119,7 +120,7 @@ impl Declared {
 impl Outcome {
     /// This if the condition is true, and else the other.
     pub fn or_else(self, condition: Expr, otherwise: Self) -> Self {
-        let guarded = |rows: Vec<Relation>, condition: Expr| {
+        let only_if = |rows: Vec<Relation>, condition: Expr| {
             rows.into_iter().map(move |mut relation| {
                 relation
                     .steps
@@ -130,8 +131,8 @@ impl Outcome {
         match (self, otherwise) {
             (Self::Value(value), Self::Value(other)) => Self::Value(Expr::Case(vec![(condition, value)], other.into())),
             (Self::Rows(rows), Self::Rows(others)) => {
-                let others = guarded(others, condition.clone().truth_test().negated());
-                Self::Rows(guarded(rows, condition).chain(others).collect())
+                let others = only_if(others, condition.clone().truth_test().negated());
+                Self::Rows(only_if(rows, condition).chain(others).collect())
             }
             (own, _) => own,
         }
@@ -213,6 +214,7 @@ impl<'a> Binder<'a> {
                 "The function {name}, which comes to call itself,"
             )));
         }
+        self.context.volatile_calls += usize::from(routine.is_volatile);
         self.open_functions.push(oid);
         let called = self.inline(routine, found, given);
         self.open_functions.pop();
@@ -236,11 +238,10 @@ impl<'a> Binder<'a> {
         // An argument must fail before the body runs, or its error would tell what the body has come to.
         for arg in args.iter().rev() {
             let arg = self.copy(arg)?.expr;
-            let may_raise = arg.raises();
             if routine.is_strict {
                 outcome = outcome.or_else(arg.null_test().negated(), declared.nothing());
-            } else if may_raise || (self.may_fail(&arg) && (routine.is_security_definer || may_catch(routine))) {
-                outcome = declared.after(arg, may_raise, outcome);
+            } else if arg.raises() || (self.may_fail(&arg) && (routine.is_security_definer || may_catch(routine))) {
+                outcome = declared.after(arg, outcome);
             }
         }
         let mut rows = match outcome {
@@ -319,7 +320,6 @@ impl<'a> Binder<'a> {
         }
         let mut context = self.context.clone();
         if routine.is_security_definer {
-            context.is_in_definer = true;
             context.user = self.as_owner(routine.owner);
             let owner = self.schema.roles.get(&routine.owner);
             context.user_name = owner.map(|owner| owner.name.clone()).unwrap_or_default();

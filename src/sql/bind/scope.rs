@@ -7,7 +7,7 @@ use pg_query::protobuf::{Node, WindowDef};
 use super::typed::Typed;
 use crate::catalog::postgres::Oid;
 use crate::error::Error;
-use crate::sql::plan::{AggregateCall, Call, Column, Expr, SortKey, WindowCall};
+use crate::sql::plan::{AggregateCall, Call, Column, Expr, SETTINGS, SortKey, WindowCall};
 use crate::value::Text;
 
 use super::relation::{Output, Relation};
@@ -192,7 +192,7 @@ impl Item {
 
 impl Collected {
     pub fn is_own(&self, column: Column) -> bool {
-        (self.first_column..super::SETTINGS.0).contains(&column.0)
+        (self.first_column..SETTINGS.0).contains(&column.0)
     }
 }
 

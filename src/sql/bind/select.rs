@@ -5,10 +5,10 @@ use std::cell::{Cell, RefCell};
 use pg_query::NodeEnum;
 use pg_query::protobuf::{LimitOption, Node, SelectStmt, SetOperation};
 
-use super::assertion::keep_assertions;
 use super::ast::{self, Direction};
 use super::binder::Binder;
 use super::from::FromItem;
+use super::guards::keep_raising_columns;
 use super::names::{find_item, only_named, shown_columns};
 use super::relation::{Output, Relation};
 use super::scope::{Allowed, Collected, Item, Scope, With};
@@ -29,6 +29,8 @@ pub const MAX_OUTPUTS: usize = 1664;
 pub struct Targets {
     pub names: Vec<Text>,
     pub values: Vec<Typed>,
+    /// The places of those that call a VOLATILE function.
+    volatile: Vec<usize>,
 }
 
 impl Direction {
@@ -81,10 +83,10 @@ impl Binder<'_> {
     /// A query that stands alone.
     pub fn statement(&mut self, select: &SelectStmt) -> Result<Relation> {
         let mut relation = self.query(select, &Scope::EMPTY)?;
-        let guards = self.guards();
-        if self.context.is_private && guards.are_in(&relation.steps[..]) {
-            keep_assertions(&mut relation.steps, guards);
+        if self.context.is_private && relation.steps.raises() {
+            keep_raising_columns(&mut relation.steps);
             self.grow(relation.steps[..].size())?;
+            self.lead_with_guards(&mut relation.steps)?;
         }
         Ok(relation)
     }
@@ -227,7 +229,11 @@ impl Binder<'_> {
         if !keys.is_empty() {
             relation.order = keys;
         }
+        if self.context.is_private {
+            self.lead_with_guards(&mut relation.steps)?;
+        }
         self.limit(select, &mut relation, outer)?;
+        relation.kept_outputs = targets.volatile;
         let outputs = targets.names.into_iter().zip(targets.values);
         relation.outputs = outputs.map(|(name, value)| Output { name, value }).collect();
         Ok(relation)
@@ -245,7 +251,10 @@ impl Binder<'_> {
         if select.larg.is_some() || !select.values_lists.is_empty() {
             outputs = scope.items[0].outputs()?;
         }
+        let mut volatile = Vec::new();
         for node in &select.target_list {
+            let first_place = outputs.len();
+            let volatile_calls = self.context.volatile_calls;
             let Some(NodeEnum::ResTarget(target)) = &node.node else {
                 return Err(unsupported("This select list"));
             };
@@ -261,6 +270,9 @@ impl Binder<'_> {
                 let value = self.expr(node, scope)?;
                 outputs.push(Output { name, value });
             }
+            if self.context.volatile_calls > volatile_calls {
+                volatile.extend(first_place..outputs.len());
+            }
             if outputs.len() > MAX_OUTPUTS {
                 fail!(
                     error::PROGRAM_LIMIT_EXCEEDED,
@@ -269,7 +281,11 @@ impl Binder<'_> {
             }
         }
         let (names, values) = outputs.into_iter().map(|output| (output.name, output.value)).unzip();
-        Ok(Targets { names, values })
+        Ok(Targets {
+            names,
+            values,
+            volatile,
+        })
     }
 
     /// The columns that `*`, `t.*` or `(record).*` stands for, if it is one of those.

@@ -18,8 +18,10 @@ impl Binder<'_> {
         let (Some(left), Some(right)) = (&select.larg, &select.rarg) else {
             return Err(unsupported("This set operation"));
         };
-        let left = self.query(left, outer)?;
-        let right = self.query(right, outer)?;
+        let mut left = self.query(left, outer)?;
+        let mut right = self.query(right, outer)?;
+        self.keep_private_outputs(&mut left)?;
+        self.keep_private_outputs(&mut right)?;
         match select.op() {
             SetOperation::SetopUnion => self.union(left, right, select.all),
             operation => self.intersect_or_except(left, right, operation, select.all),
@@ -78,6 +80,7 @@ impl Binder<'_> {
         }
         let order = [key_of_ordinal(number), key_of_bytes(position)];
         Ok(Relation {
+            kept_outputs: Vec::new(),
             steps: vec![Step::Union(branches.into_iter().map(|branch| branch.steps).collect())],
             outputs,
             order: if has_order { order.into() } else { Vec::new() },

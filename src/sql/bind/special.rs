@@ -3,11 +3,11 @@
 use pg_query::protobuf::{SqlValueFunction, SqlValueFunctionOp};
 
 use super::ast::Qualified;
-use super::binder::{Binder, SETTINGS};
+use super::binder::Binder;
 use super::typed::Typed;
 use crate::error::Result;
 use crate::sql::error::{self, fail, unsupported};
-use crate::sql::plan::{Expr, Function};
+use crate::sql::plan::{Expr, Function, SETTINGS};
 use crate::sql::scalar::casts::Context;
 use crate::sql::scalar::{Json, Type, temporal};
 

@@ -11,7 +11,7 @@ use crate::catalog::postgres::{self, Oid, Policy};
 use crate::error::{Error, Result};
 use crate::sql::error::{self, fail, unsupported};
 use crate::sql::parse::{parse_expression, parse_query};
-use crate::sql::plan::{Cover, Expr, Guard, Mirror, Scan, ScanColumn, Source, Step, Stored, Tree, digest_of};
+use crate::sql::plan::{Cover, Expr, Mirror, Permissions, Scan, ScanColumn, Source, Step, Stored, digest_of};
 use crate::sql::scalar::casts;
 use crate::sql::scalar::{Collation, Type};
 
@@ -114,7 +114,6 @@ impl<'a> Binder<'a> {
                 output.value = binder.convert(output.value.take(), &data_type, casts::Context::Explicit)?;
                 output.name = column.name.clone();
             }
-            binder.assert_outputs(&mut rows, Tree::raises)?;
             binder.item_of(rows, Some(relation.name.clone()))
         });
         bound.map_err(|error| {
@@ -147,8 +146,9 @@ impl<'a> Binder<'a> {
                 search_path,
                 ..
             } = &self.context;
-            scan.guard = Guard::Policies(digest_of(&(role, user, user_name, search_path)));
-            scan.condition = self.policies(oid, relation, &item)?;
+            scan.permissions = Permissions::Policies(digest_of(&(role, user, user_name, search_path)));
+            let policy = self.policies(oid, relation, &item)?;
+            scan.condition = self.with_guards(policy, &scan)?;
         }
         // These denials only say that a column is not followed. The optimizer raises that if the query needs it.
         // Those of grants are added afterwards.
@@ -157,7 +157,7 @@ impl<'a> Binder<'a> {
         }
         let row_key = scan.columns.iter().find(|own| own.source == Source::RowKey);
         let key = scan.columns.iter().filter(|own| own.key_place.is_some());
-        let is_hideable = scan.guard == Guard::Rules && key.clone().any(|own| own.stored.is_none());
+        let is_hideable = scan.permissions == Permissions::Rules && key.clone().any(|own| own.stored.is_none());
         let relation = Relation {
             identity: row_key.map(|own| key_of_bytes(own.column)).into_iter().collect(),
             unique: (!is_hideable).then(|| key.map(|own| own.column).collect()),
@@ -240,7 +240,11 @@ impl<'a> Binder<'a> {
             relation: oid,
             columns,
             condition: Expr::TRUE,
-            guard: if is_under_rules { Guard::Rules } else { Guard::None },
+            permissions: if is_under_rules {
+                Permissions::Rules
+            } else {
+                Permissions::None
+            },
             hints: Vec::new(),
             is_unique: false,
             cover: Cover::EVERYTHING,

@@ -1,9 +1,8 @@
 //! An expression with its type and its collation.
 
-use super::assertion::Guards;
 use crate::error::Result;
 use crate::sql::error::{self, fail};
-use crate::sql::plan::{Column, Expr, Function};
+use crate::sql::plan::{Column, Expr, Function, Tree};
 use crate::sql::scalar::{Collation, Datum, Field, RecordType, Type};
 use crate::value::Text;
 
@@ -145,10 +144,9 @@ impl Typed {
         let data_type = self
             .fields()
             .map_or(Type::Unknown, |fields| fields[place].data_type.clone());
-        let is_guard = |field: &Expr| Guards::RaisingOrRequiringSetting.are_in(field);
         let expr = match self.expr {
             // Another field may be there only to fail.
-            Expr::Call(mut call) if call.function == Function::Record && !call.args.iter().any(is_guard) => {
+            Expr::Call(mut call) if call.function == Function::Record && !call.args.iter().any(Tree::can_fail) => {
                 call.args.swap_remove(place)
             }
             record => Expr::call(Function::Field(place), vec![record], data_type.clone()),

@@ -122,6 +122,7 @@ impl Optimizer<'_> {
         if let Step::Scan(scan) = step {
             return self.place_scan(*scan, list);
         }
+        list.pipeline.move_guards_into(&mut step, place);
         self.arrange_exprs(&mut step, list.known)?;
         match &mut step {
             Step::Filter(condition) => *condition = simplify::condition(condition.take(), simplify::Order::Kept),

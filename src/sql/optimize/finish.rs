@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::query::syntax::Columns;
 use crate::sql::bind::unfollowed_column;
 use crate::sql::error::unexpected_type;
-use crate::sql::plan::{Bound, Column, Cover, Expr, Guard, Limit, PartMut, Scan, Source, Step, Tree};
+use crate::sql::plan::{Bound, Column, Cover, Expr, Limit, PartMut, Permissions, Scan, Source, Step, Tree};
 
 /// Numbers columns from 0: those in `first`, and then the others as `rename` meets them. So equal plans come out
 /// the same, whichever query they stand in. Gives how many there are.
@@ -67,7 +67,7 @@ fn bound_of(limit: &Limit) -> Option<Bound> {
     let [Step::Scan(scan), rest @ ..] = &limit.input[..] else {
         return None;
     };
-    let shows_all_rows = scan.guard == Guard::None
+    let shows_all_rows = scan.permissions == Permissions::None
         && scan.condition == Expr::TRUE
         && rest.iter().all(|step| matches!(step, Step::Compute(..)));
     let is_of_scan = |expr: &Expr| expr.free().iter().all(|column| scan.column(*column).is_some());

@@ -1,8 +1,7 @@
 //! Lifts out of a plan what does not depend on its rows.
 
 use super::Optimizer;
-use crate::sql::bind::SETTINGS;
-use crate::sql::plan::{Column, Columns, Expr, PartMut, Step, Steps, Tree};
+use crate::sql::plan::{Column, Columns, Expr, PartMut, SETTINGS, Step, Steps, Tree};
 
 /// Expressions that have been lifted out, each with the column that now stands for it.
 #[derive(Default)]

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use super::pipeline::MAX_COPIED;
 use crate::catalog::postgres::Oid;
-use crate::sql::bind::SETTINGS;
-use crate::sql::plan::{Column, Columns, Expr, Guard, Scan, Tree};
+use crate::sql::plan::{Column, Columns, Expr, Permissions, SETTINGS, Scan, Tree};
 
 /// A value from the settings, such as `auth.uid()`, may be larger.
 const MAX_CONSTANT: usize = 4 * MAX_COPIED;
@@ -23,7 +22,7 @@ pub struct Known {
 #[derive(Clone)]
 pub struct KnownRow {
     relation: Oid,
-    guard: Guard,
+    permissions: Permissions,
     /// Each with its place in the key.
     columns: Vec<(Column, Option<usize>)>,
 }
@@ -69,7 +68,7 @@ impl Known {
         let columns = scan.columns.iter();
         self.rows.push(KnownRow {
             relation: scan.relation,
-            guard: scan.guard,
+            permissions: scan.permissions,
             columns: columns.map(|own| (own.column, own.key_place)).collect(),
         });
     }
@@ -92,10 +91,10 @@ impl Known {
                 key(place).is_some_and(|value| resolved(value.clone()).is_same_as(&resolved(Expr::Column(column))))
             })
         };
-        let is_as_visible = |row: &KnownRow| match scan.guard {
-            Guard::None => row.guard != Guard::Rules,
-            Guard::Policies(_) => row.guard == scan.guard,
-            Guard::Rules => false,
+        let is_as_visible = |row: &KnownRow| match scan.permissions {
+            Permissions::None => row.permissions != Permissions::Rules,
+            Permissions::Policies(_) => row.permissions == scan.permissions,
+            Permissions::Rules => false,
         };
         (self.rows.iter()).find(|row| row.relation == scan.relation && is_as_visible(row) && has_key(row))
     }

@@ -2,7 +2,9 @@
 
 use super::pipeline::{Pipeline, is_leakproof_given_constants};
 use crate::sql::builtins::Comparison;
-use crate::sql::plan::{Column, Columns, Comparator, Expr, Part, Scan, ScanColumn, SortKey, Source, Step, Steps, Tree};
+use crate::sql::plan::{
+    Column, Columns, Comparator, Expr, Failures, Part, Scan, ScanColumn, SortKey, Source, Step, Steps, Tree,
+};
 
 /// The higher, the fewer rows.
 pub type Score = u32;
@@ -161,7 +163,9 @@ pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue, least
     }
     let (column, value, comparator) = found?;
     let rest = Expr::exists([&steps[..], &[Step::Filter(value.clone())]].concat());
-    (is_value(&rest) && of_steps(&steps, &[]) >= least).then_some(Membership {
+    // The list is made of all rows, also those that the term kept a policy or a function from meeting.
+    let fails_on_rows = || Failures::of_steps(&steps, vec![value.clone()]).depend_on_rows;
+    (is_value(&rest) && of_steps(&steps, &[]) >= least && !fails_on_rows()).then_some(Membership {
         column,
         steps,
         value,
@@ -171,7 +175,8 @@ pub fn narrow_membership(scan: &Scan, condition: &Expr, is_value: IsValue, least
 
 /// That of the best step to start with.
 fn of_steps(steps: &[Step], hints: &[Expr]) -> Score {
-    let pipeline = Pipeline::new(steps.to_vec(), hints);
+    let mut pipeline = Pipeline::new(steps.to_vec(), hints);
+    pipeline.skip_ready_guards();
     let first = |place: usize| pipeline.prerequisites(place).is_some();
     let sources = pipeline
         .pending()

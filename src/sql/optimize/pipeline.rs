@@ -1,12 +1,18 @@
 //! The steps of one list that are yet to be put in order, and which of them may come next.
+//!
+//! Three rules of order keep [an error from telling of a hidden row](crate::sql::plan::Failures):
+//!
+//! 1. Whatever gives rows or values from a table waits for the guards that stand before it.
+//! 2. What is not leakproof waits for all that stands before the last barrier.
+//! 3. A view is *open* from when one of its sources is placed until all of it is. Its rows may then be hidden ones,
+//!    so nothing else comes meanwhile, unless it is a leakproof condition or computed column.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::known::Known;
-use crate::sql::bind::SETTINGS;
 use crate::sql::builtins::Comparison;
-use crate::sql::plan::{Column, Columns, Compare, Expr, Step, Steps, Tree};
+use crate::sql::plan::{Column, Columns, Compare, Expr, SETTINGS, Step, Steps, Tree};
 
 /// A computed column is put in the place of its name in conditions, if it is no larger than this.
 pub const MAX_COPIED: usize = 64;
@@ -20,12 +26,8 @@ pub struct Pipeline {
     pub unplaced: Columns,
     /// The columns of all.
     own: Columns,
-    /// Each barrier's place, with the first column of the rows that it protects.
-    barriers: Vec<(usize, Column)>,
     views: Vec<View>,
-    /// The rows that have been read may be hidden ones, until all items before this place have been placed.
-    unchecked_until: usize,
-    /// The place of the item whose columns are about to be provided.
+    /// The item that has been taken, and whose columns are yet to be provided. It does not count as placed.
     in_hand: Option<usize>,
 }
 
@@ -44,8 +46,8 @@ pub struct Item {
     pub is_hint: bool,
     pub needs: Columns,
     pub is_leakproof: bool,
-    /// It is a condition that may raise an error on purpose.
-    is_assertion: bool,
+    /// It is a condition that is there to fail, or that of an IF around the steps after it.
+    is_guard: bool,
     /// Unless it is leakproof, all items before this place must come first, apart from computed columns.
     barrier_at: usize,
 }
@@ -69,25 +71,33 @@ impl Pipeline {
             items: Vec::new(),
             unplaced: Columns::new(),
             own: Columns::new(),
-            barriers: Vec::new(),
             views: Vec::new(),
-            unchecked_until: 0,
             in_hand: None,
         };
         let mut computed: BTreeMap<Column, Expr> = BTreeMap::new();
         let mut barrier_at = 0;
-        for step in with_inner_joins(steps) {
+        // Where the steps of the last IF start.
+        let mut branch_at = 0;
+        let mut steps = with_inner_joins(steps).into_iter().peekable();
+        while let Some(step) = steps.next() {
             pipeline.unplaced.extend(step.outputs());
             match step {
                 Step::Barrier(first) => {
                     barrier_at = pipeline.items.len();
-                    pipeline.barriers.push((barrier_at, first));
                     pipeline.end_view(first);
                 }
                 Step::Filter(mut condition) => {
                     condition.substitute(&|column| computed.get(&column));
+                    let is_branch = steps.peek() == Some(&Step::BARRIER_FOR_ALL) && condition.as_evaluated().is_none();
                     for term in condition.into_conjuncts() {
-                        pipeline.add(Step::Filter(term), false, barrier_at);
+                        let is_evaluated = term.as_evaluated().is_some();
+                        // It meets no row, so the views before it need not come first.
+                        let is_free = is_evaluated && is_constant(&term);
+                        let barrier_at = if is_free { branch_at } else { barrier_at };
+                        pipeline.add(Step::Filter(term), false, barrier_at).is_guard = is_evaluated || is_branch;
+                    }
+                    if is_branch {
+                        branch_at = pipeline.items.len();
                     }
                 }
                 Step::Compute(column, ref value) if !value.has_subquery() => {
@@ -98,7 +108,7 @@ impl Pipeline {
                     }
                     pipeline.add(step, false, barrier_at);
                 }
-                _ => pipeline.add(step, false, barrier_at),
+                _ => _ = pipeline.add(step, false, barrier_at),
             }
         }
         for hint in hints {
@@ -111,22 +121,25 @@ impl Pipeline {
         pipeline
     }
 
-    fn add(&mut self, step: Step, is_hint: bool, barrier_at: usize) {
-        self.items.push(Some(Item {
+    fn add(&mut self, step: Step, is_hint: bool, barrier_at: usize) -> &mut Item {
+        let item = Item {
             place: self.items.len(),
             needs: step.free(),
             // A scan's policy reads only its own row, so it may come before a view as well as after it.
             is_leakproof: matches!(step, Step::Scan(_)) || is_leakproof_given_constants(&step),
-            is_assertion: matches!(step, Step::Filter(_)) && step.raises(),
+            is_guard: false,
             step,
             is_hint,
             barrier_at,
-        }));
+        };
+        self.items.push_mut(None).insert(item)
     }
 
     /// Notes that the last items are a view's, from the first source that gives one of its columns.
     fn end_view(&mut self, first_column: Column) {
-        let is_own_source = |item: &Item| item.is_source() && item.step.outputs().last() >= Some(&first_column);
+        // A computed column may have a hidden value from a subquery.
+        let is_source = |item: &Item| item.is_source() || item.step.reads_rows();
+        let is_own_source = |item: &Item| item.step.outputs().last() >= Some(&first_column) && is_source(item);
         let sources: Vec<usize> = (self.pending().filter(|(_, item)| is_own_source(item)))
             .map(|(place, _)| place)
             .collect();
@@ -173,7 +186,7 @@ impl Pipeline {
                 ))
             });
             match derived {
-                Some(hint) => self.add(Step::Filter(hint), true, 0),
+                Some(hint) => _ = self.add(Step::Filter(hint), true, 0),
                 None => return,
             }
         }
@@ -218,12 +231,8 @@ impl Pipeline {
         for column in &outputs {
             self.unplaced.remove(column);
         }
-        let Some(last_column) = outputs.last() else { return };
-        let Some(place) = self.in_hand.take() else { return };
-        for (barrier, first) in &self.barriers {
-            if place < *barrier && first <= last_column {
-                self.unchecked_until = self.unchecked_until.max(*barrier);
-            }
+        if !outputs.is_empty() {
+            self.put_down();
         }
     }
 
@@ -252,21 +261,18 @@ impl Pipeline {
         item.is_leakproof || (self.has_only_computes_before(item.barrier_at) && !self.would_interrupt_view(item))
     }
 
-    /// Whether another view than the item's own has been begun and is not complete. The item would then be reached
-    /// only if there are certain rows, which that view may yet leave out.
+    /// The item would then be reached only if there are certain rows, which that view may yet leave out.
     fn would_interrupt_view(&self, item: &Item) -> bool {
-        let is_placed = |place: usize| self.items[place].is_none() && self.in_hand != Some(place);
-        let is_compute = |place: usize| {
-            matches!(
-                self.item(place),
-                Some(Item {
-                    step: Step::Compute(..),
-                    ..
-                })
-            )
+        self.open_views().any(|view| !view.places.contains(&item.place))
+    }
+
+    fn open_views(&self) -> impl Iterator<Item = &View> {
+        let is_placed = move |place: usize| self.items[place].is_none() && self.in_hand != Some(place);
+        let is_compute = move |place: usize| {
+            self.item(place)
+                .is_some_and(|item| matches!(item.step, Step::Compute(..)))
         };
-        let mut others = self.views.iter().filter(|view| !view.places.contains(&item.place));
-        others.any(|view| {
+        self.views.iter().filter(move |view| {
             let is_begun = view.sources.iter().any(|place| is_placed(*place));
             is_begun && !view.places.clone().all(|place| is_placed(place) || is_compute(place))
         })
@@ -279,6 +285,9 @@ impl Pipeline {
     }
 
     /// Whether a condition's values can be worked out now, to find the rows that have these columns.
+    ///
+    /// If such a value fails, it narrows nothing, and the error is left to the condition itself. Only a limit on
+    /// time or memory still ends the query, which is why the value must not come from a row that may be hidden.
     pub fn may_narrow(&self, item: &Item, columns: &Columns) -> bool {
         let is_of_other_rows = |column: &Column| *column < SETTINGS && !columns.contains(column);
         // A hint comes from outside, so it stands behind every barrier.
@@ -286,7 +295,7 @@ impl Pipeline {
         item.is_leakproof
             || !item.needs.iter().any(is_of_other_rows)
             || is_past_own_barrier
-            || self.is_past(self.unchecked_until)
+            || self.open_views().next().is_none()
     }
 
     /// Whether all that can leave a row out before this place has been placed.
@@ -294,14 +303,49 @@ impl Pipeline {
         self.in_hand.is_none_or(|place| place >= barrier) && self.has_only_computes_before(barrier)
     }
 
-    /// Whether a source must wait for an assertion ahead of it. If it came first, the error would tell that it has rows.
-    fn waits_for_assertion(&self, source: &Item) -> bool {
-        // A scan takes in a condition that is ready, and tests it before it reads a row.
-        let is_taken_in = |item: &Item| {
-            matches!(source.step, Step::Scan(_)) && self.is_safe(item) && item.needs.is_disjoint(&self.unplaced)
+    fn guards_before(&self, place: usize) -> impl Iterator<Item = &Item> {
+        self.items[..place].iter().flatten().filter(|item| item.is_guard)
+    }
+
+    /// Whether a source can test a guard by itself, before it reads a row. It then stays at the head of its block.
+    fn can_take_in(&self, source: &Step, guard: &Item) -> bool {
+        let has_room = match source {
+            Step::Scan(_) => true,
+            // Only one that leaves no row out can go inside, since a count of no rows is still a row.
+            _ if matches!(source, Step::Union(_)) || source.input().is_some() => {
+                guard.condition().and_then(Expr::as_evaluated).is_some()
+            }
+            _ => false,
         };
-        let mut ahead = self.items[..source.barrier_at].iter().flatten();
-        ahead.any(|item| item.is_assertion && !is_taken_in(item))
+        has_room && is_constant(&guard.step) && self.is_safe(guard)
+    }
+
+    /// Puts the guards before a source, other than a scan, ahead of its own steps.
+    pub fn move_guards_into(&mut self, source: &mut Step, place: usize) {
+        let movable = self
+            .guards_before(place)
+            .filter(|guard| self.can_take_in(source, guard));
+        let places: Vec<usize> = movable.map(|guard| guard.place).collect();
+        let guards: Steps = places
+            .into_iter()
+            .filter_map(|place| Some(self.take(place)?.step))
+            .collect();
+        let inputs = match source {
+            Step::Union(branches) => branches.iter_mut().collect(),
+            _ => Vec::from_iter(source.input_mut()),
+        };
+        for input in inputs {
+            input.splice(0..0, guards.iter().cloned());
+        }
+    }
+
+    /// For a guess at which source will come first.
+    pub fn skip_ready_guards(&mut self) {
+        for place in 0..self.items.len() {
+            if self.item(place).is_some_and(|item| item.is_guard) && self.prerequisites(place).is_some() {
+                self.take(place);
+            }
+        }
     }
 
     /// The computed columns that an item needs first, in their order. `None` if it cannot come next.
@@ -309,8 +353,11 @@ impl Pipeline {
         let item = self.item(place).filter(|item| self.is_safe(item))?;
         let mut missing: Columns = item.needs.intersection(&self.unplaced).copied().collect();
         if item.is_source() {
+            let waits = self
+                .guards_before(place)
+                .any(|guard| !self.can_take_in(&item.step, guard));
             // A table's policy may fail, so not even a plain scan may interrupt a view.
-            if self.waits_for_assertion(item) || self.would_interrupt_view(item) {
+            if waits || self.would_interrupt_view(item) {
                 return None;
             }
             for view in self.views.iter().filter(|view| view.places.contains(&place)) {
@@ -325,6 +372,7 @@ impl Pipeline {
             if let Some(other) = self.item(earlier)
                 && let Step::Compute(column, _) = other.step
                 && self.is_safe(other)
+                && !(other.step.reads_rows() && self.guards_before(earlier).next().is_some())
                 && missing.remove(&column)
             {
                 missing.extend(other.needs.intersection(&self.unplaced));
@@ -373,6 +421,11 @@ fn tested_columns(condition: &Expr) -> Vec<Column> {
     tested.into_iter().filter_map(Expr::as_column).collect()
 }
 
+/// Whether it reads no column but the parameters and the settings.
+pub fn is_constant(tree: &impl Tree) -> bool {
+    tree.free().iter().all(|column| *column >= SETTINGS)
+}
+
 /// What follows from parameters and settings alone is worked out before any row is read.
 pub fn is_leakproof_given_constants(tree: &(impl Tree + Clone)) -> bool {
     if tree.is_leakproof() {
@@ -380,8 +433,7 @@ pub fn is_leakproof_given_constants(tree: &(impl Tree + Clone)) -> bool {
     }
     let mut of_rows = tree.clone();
     of_rows.rewrite(&mut |expr| {
-        let is_constant = !expr.has_subquery() && expr.free().iter().all(|column| *column >= SETTINGS);
-        let is_harmless = is_constant && !expr.can_fail();
+        let is_harmless = !expr.has_subquery() && is_constant(expr) && !expr.can_fail();
         if is_harmless {
             *expr = Expr::NULL;
         }

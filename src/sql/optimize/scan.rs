@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::sql::builtins;
 use crate::sql::error::unexpected_type;
 use crate::sql::plan::{
-    Aggregate, AggregateCall, AggregateKind, Column, Columns, Expr, Guard, Scan, SortKey, Step, Tree,
+    Aggregate, AggregateCall, AggregateKind, Column, Columns, Expr, Failures, Permissions, Scan, SortKey, Step, Tree,
 };
 
 impl Arranging<'_> {
@@ -49,10 +49,32 @@ fn may_precede_policy(item: &Item, condition: &Expr, scan: &Scan, is_value: IsVa
         // It comes from outside, where it may stand behind a barrier.
         _ if item.is_hint => false,
         _ if is_value(condition) => true,
-        _ if scan.guard == Guard::None && !condition.can_fail() && !condition.has_subquery() => true,
+        _ if scan.permissions == Permissions::None && !condition.can_fail() && !condition.has_subquery() => true,
         Expr::Compare(compare) => (compare.both_ways().iter()).any(|(near, _, far)| is_against_value(near, far)),
         Expr::In(test) => is_against_value(&test.value, &test.set),
         _ => false,
+    }
+}
+
+/// Visits a policy whole or, if it can fail on a row, term by term. It tells `visit` whether the part can.
+fn each_part_of_policy(
+    policy: &mut Expr,
+    scan: &Scan,
+    visit: &mut dyn FnMut(&mut Expr, bool) -> Result<()>,
+) -> Result<()> {
+    let fails_on_rows = |part: &Expr| Failures::of_policy(part, scan).depend_on_rows;
+    if !fails_on_rows(policy) {
+        return visit(policy, false);
+    }
+    // PostgreSQL tests the cheap terms first, and so hides their rows from the others.
+    if let Expr::And(terms) = policy {
+        terms.sort_by_cached_key(fails_on_rows);
+    }
+    match policy {
+        Expr::And(terms) | Expr::Or(terms) => terms
+            .iter_mut()
+            .try_for_each(|term| each_part_of_policy(term, scan, visit)),
+        _ => visit(policy, true),
     }
 }
 
@@ -94,19 +116,23 @@ impl Optimizer<'_> {
                 list.known.pin(column, value);
             }
         }
-        list.known.apply(&mut policy);
-        if wants_lists {
-            // A list that itself comes from a list, such as all messages of my rooms, is long. It is not worth
-            // reading if an index serves the query's own conditions.
-            let is_served = narrowing::of_scan(&scan, &Vec::from_iter(&tests), is_value, None) >= RANGE;
-            let least = if is_served {
-                SEVERAL_LOOKUPS
-            } else {
-                LOOKUPS_FROM_SUBQUERY
-            };
-            self.use_lists(&mut policy, &scan, is_value, least)?;
-        }
-        self.arrange_expr(&mut policy, list.known)?;
+        // A list that itself comes from a list, such as all messages of my rooms, is long. It is not worth
+        // reading if an index serves the query's own conditions.
+        let is_served = narrowing::of_scan(&scan, &Vec::from_iter(&tests), is_value, None) >= RANGE;
+        let least = if is_served {
+            SEVERAL_LOOKUPS
+        } else {
+            LOOKUPS_FROM_SUBQUERY
+        };
+        each_part_of_policy(&mut policy, &scan, &mut |part, fails_on_rows| {
+            // With the query's value in the place of a column, it could fail for a row that it never meets.
+            let known = if fails_on_rows { &outer } else { &*list.known };
+            known.apply(part);
+            if wants_lists {
+                self.use_lists(part, &scan, is_value, least)?;
+            }
+            self.arrange_expr(part, known)
+        })?;
         tests.push(policy);
         scan.condition = simplify::condition(Expr::And(tests), simplify::Order::Kept);
 

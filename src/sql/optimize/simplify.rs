@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pipeline::is_leakproof_given_constants;
+use super::pipeline::{is_constant, is_leakproof_given_constants};
 use crate::sql::builtins::Comparison;
 use crate::sql::plan::{Column, Expr, Part, PartMut, Step, Steps, Subquery, Tree};
 use crate::sql::scalar::Datum;
@@ -122,10 +122,10 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let (Step::Filter(expr) | Step::Compute(_, expr)) = step else {
             continue;
         };
-        let is_guarded = !conditions.is_empty();
+        let follows_condition = !conditions.is_empty();
         let is_from_subquery = |column: &Column| values.get(column).is_some_and(|(value, _)| value.has_subquery());
         // A subquery's result may be a hidden value, which only the conditions before keep this step from meeting.
-        if is_guarded && !is_leakproof_given_constants(expr) && expr.free().iter().any(is_from_subquery) {
+        if follows_condition && !is_leakproof_given_constants(expr) && expr.free().iter().any(is_from_subquery) {
             return None;
         }
         let mut size = expr.size();
@@ -140,8 +140,8 @@ fn without_tables(subquery: &Subquery) -> Option<Expr> {
         let mut expr = expr.clone();
         expr.substitute(&|column| values.get(&column).map(|(value, _)| value));
         match step {
-            // Joined by AND, it might be tested before the conditions that guard it.
-            Step::Filter(_) if is_guarded && !is_leakproof_given_constants(&expr) => return None,
+            // Joined by AND, it might be tested before the conditions that it follows.
+            Step::Filter(_) if follows_condition && !is_leakproof_given_constants(&expr) => return None,
             Step::Compute(column, _) => _ = values.insert(*column, (expr, size)),
             _ => conditions.push(expr),
         }
@@ -182,10 +182,16 @@ pub fn condition(expr: Expr, order: Order) -> Expr {
 }
 
 fn choice(when: Expr, then: Expr, otherwise: Expr, order: Order) -> Expr {
-    // A CASE may be there to keep an expression from failing.
-    let may_become_conjunct = |later: &Expr| order == Order::Kept || !(later.can_fail() || when.raises());
+    let is_guard = when.as_evaluated().is_some() && is_constant(&when);
+    // A CASE may be there to keep an expression from failing. Even where the order is kept, a scan works out the
+    // terms that need no row first.
+    let may_become_conjunct = |later: &Expr| match order {
+        _ if is_guard => true,
+        Order::Kept => !later.raises(),
+        Order::Free => !(later.can_fail() || when.raises()),
+    };
     let (may_then_follow, may_otherwise_follow) = (may_become_conjunct(&then), may_become_conjunct(&otherwise));
-    if then == Expr::TRUE {
+    if then == Expr::TRUE && !otherwise.raises() {
         junction(vec![when, otherwise], true)
     } else if otherwise == Expr::FALSE && may_then_follow {
         junction(vec![when, then], false)

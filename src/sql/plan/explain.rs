@@ -4,7 +4,7 @@ use super::block::Block;
 use super::cover::Cover;
 use super::expr::Expr;
 use super::stage::{Stage, StageKind};
-use super::step::{AggregateCall, AggregateKind, Guard, Limit, Scan, Source, Step, Window};
+use super::step::{AggregateCall, AggregateKind, Limit, Permissions, Scan, Source, Step, Window};
 use super::walk::{Part, Tree};
 use crate::object;
 use crate::sql::builtins::Comparison;
@@ -153,10 +153,10 @@ fn window(window: &Window) -> Object {
 fn scan(scan: &Scan) -> Object {
     let fields = scan.columns.iter().filter(|own| own.source != Source::RowKey);
     let columns: Value = fields.map(|own| Value::from(own.name.clone())).collect();
-    let permissions = match scan.guard {
-        Guard::None => "none",
-        Guard::Policies(_) => "policies",
-        Guard::Rules => "rules",
+    let permissions = match scan.permissions {
+        Permissions::None => "none",
+        Permissions::Policies(_) => "policies",
+        Permissions::Rules => "rules",
     };
     let described = object! {
         "operator" => "Scan",

@@ -12,6 +12,9 @@ use crate::value::Text;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Column(pub u32);
 
+/// Holds the user's settings, as a `jsonb` object. The parameters follow it.
+pub const SETTINGS: Column = Column(1 << 30);
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
     Constant(Datum),

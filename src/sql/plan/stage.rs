@@ -4,7 +4,7 @@
 //! costs only the rows that it concerns. The steps within one stage run again together.
 
 use super::expr::Column;
-use super::step::{Aggregate, Bound, Guard, Limit, Scan, Step, Steps, Window};
+use super::step::{Aggregate, Bound, Limit, Permissions, Scan, Step, Steps, Window};
 use super::walk::{Columns, Part, Tree};
 
 #[derive(Debug)]
@@ -88,7 +88,7 @@ impl Stage {
 impl Scan {
     /// Whether a row alone decides if it passes.
     pub fn is_local(&self) -> bool {
-        self.guard != Guard::Rules && !self.condition.reads_rows()
+        self.permissions != Permissions::Rules && !self.condition.reads_rows()
     }
 }
 

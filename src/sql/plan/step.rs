@@ -42,6 +42,7 @@ pub enum Step {
 }
 
 impl Step {
+    /// Follows a condition that all later steps must wait for, such as that of an IF. The binder gives out no column 0.
     pub const BARRIER_FOR_ALL: Self = Self::Barrier(Column(0));
 }
 
@@ -54,8 +55,8 @@ pub struct Scan {
     /// It has the policies, and ahead of them only tests that cannot fail on a row. No row leaves the scan
     /// before it has passed, so no expression of the user's meets a hidden one.
     pub condition: Expr,
-    pub guard: Guard,
-    /// Conditions that later steps test. They only narrow what is read.
+    pub permissions: Permissions,
+    /// Conditions that later steps test. They only narrow what is read, and one that fails narrows nothing.
     pub hints: Vec<Expr>,
     /// The condition gives the whole key one value.
     pub is_unique: bool,
@@ -66,7 +67,7 @@ pub struct Scan {
 
 /// What decides which rows of a scan the user may see.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Guard {
+pub enum Permissions {
     None,
     /// They are in the condition. The number is equal where they give the same answers.
     Policies(u128),

@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 use super::expr::{Column, Expr, Function};
 use super::step::{Edge, Step, Steps, WindowFunction};
 
+/// Policies, views and functions are put in place wherever they are used, so a short query can have a large plan.
+pub const MAX_PLAN_SIZE: usize = 400_000;
+
 pub type Columns = BTreeSet<Column>;
 
 /// What an expression or a step is directly made of.
@@ -296,7 +299,7 @@ pub trait Tree {
         })
     }
 
-    /// Whether it has a RAISE, or the check of a domain. That may be all that stands between a user and some rows.
+    /// Whether it has a RAISE, or the check of a domain. Such a failure is surely meant, so it is never dropped.
     fn raises(&self) -> bool {
         self.contains(
             |part| matches!(part, Part::Expr(Expr::Call(call)) if matches!(call.function, Function::Raise(_))),
@@ -416,7 +419,7 @@ impl Expr {
         self == other || (is_alike && self.size() == other.size() && self.renumbered() == other.renumbered())
     }
 
-    fn renumbered(&self) -> Self {
+    pub(super) fn renumbered(&self) -> Self {
         /// No column of a plan has so high a number.
         const FIRST: u32 = 3 << 30;
         let defined = self.defined();

@@ -29,7 +29,7 @@ pub enum Statement {
     /// CASE and ELSIF come to this too.
     If(String, Vec<Statement>, Vec<Statement>),
     /// The statements of a block, and its EXCEPTION clause.
-    Guarded(Vec<Statement>, Vec<Handler>),
+    Try(Vec<Statement>, Vec<Handler>),
     /// `GET DIAGNOSTICS`
     Diagnostics,
     /// `SELECT … INTO`, or PERFORM.
@@ -66,7 +66,7 @@ impl Statement {
     pub fn walk(&self) -> Vec<&Self> {
         let within: Vec<&Self> = match self {
             Self::If(_, then, otherwise) => then.iter().chain(otherwise).collect(),
-            Self::Guarded(statements, handlers) => {
+            Self::Try(statements, handlers) => {
                 let of_handlers = handlers.iter().flat_map(|handler| &handler.statements);
                 statements.iter().chain(of_handlers).collect()
             }
@@ -87,7 +87,7 @@ impl Statement {
         match self {
             Self::Return(_) | Self::Raise { .. } => 0,
             Self::If(_, then, otherwise) => through(then).saturating_add(through(otherwise)),
-            Self::Guarded(statements, handlers) => {
+            Self::Try(statements, handlers) => {
                 let of_handlers = handlers.iter().map(|handler| through(&handler.statements));
                 of_handlers.fold(through(statements), usize::saturating_add)
             }

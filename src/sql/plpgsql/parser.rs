@@ -50,7 +50,7 @@ impl Parser<'_> {
         }
         let body = self.statements()?;
         match self.tokens.take("exception") {
-            true => statements.push(Statement::Guarded(body, self.handlers()?)),
+            true => statements.push(Statement::Try(body, self.handlers()?)),
             false => statements.extend(body),
         }
         self.tokens.expect("end")?;

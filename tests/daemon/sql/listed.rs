@@ -7,7 +7,7 @@ use super::seeded::referee::{self, Referee};
 use super::viewer::Answer;
 
 /// The rows in one order, or the SQLSTATE.
-fn comparable(answer: Answer) -> Result<Vec<Value>, String> {
+pub fn comparable(answer: Answer) -> Result<Vec<Value>, String> {
     let mut rows = answer.map_err(|refusal| refusal.code)?;
     rows.iter_mut().for_each(Value::sort_all_objects);
     rows.sort_by_key(Value::to_string);

@@ -5,6 +5,7 @@ mod builtins;
 mod changed_rights;
 mod clauses;
 mod guards;
+mod guesses;
 mod hidden_rows;
 mod listed;
 mod routines;

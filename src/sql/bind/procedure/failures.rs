@@ -5,11 +5,10 @@
 
 use super::{Body, Rest};
 use crate::error::Result;
-use crate::sql::bind::assertion::{evaluated, requires_setting};
-use crate::sql::bind::binder::{Binder, SETTINGS};
+use crate::sql::bind::binder::Binder;
 use crate::sql::bind::routine::Outcome;
 use crate::sql::bind::typed::Typed;
-use crate::sql::plan::{Expr, Function, Part, Step, Tree};
+use crate::sql::plan::{Expr, Failures, Function, Part, Tree, evaluated, may_have_several_rows};
 use crate::sql::plpgsql::{CAUGHT_ERROR, Handler, Statement};
 use crate::sql::scalar::Type;
 
@@ -25,33 +24,28 @@ pub(super) fn caught(value: Expr) -> Expr {
     Expr::call(Function::Caught, vec![value], Type::Text)
 }
 
-/// Whether a RAISE or some row can make it fail. A lookup by `auth.uid()` is not worth running twice.
-fn can_fail_on_rows(value: &Expr) -> bool {
-    value.contains(|part| match part {
-        Part::Expr(Expr::Call(call)) if matches!(call.function, Function::Raise(_)) => true,
-        Part::Expr(expr @ Expr::Call(call)) => {
-            call.function.can_fail() && expr.free().iter().any(|column| *column != SETTINGS)
-        }
-        Part::Expr(Expr::Subquery(subquery)) => {
-            subquery.result.is_some() && !subquery.steps.iter().all(Step::is_single)
-        }
-        _ => false,
-    })
-}
-
 impl Body<'_> {
-    /// Whether a value must be worked out where its statement stands, and not only where it is read.
-    pub(super) fn must_test(&self, value: &Expr) -> bool {
+    /// What of a value must be worked out where its statement stands, and not only where it is read.
+    pub(super) fn parts_to_test(&self, value: &Expr) -> Vec<Expr> {
+        if !value.can_fail() {
+            return Vec::new();
+        }
         // A later block must not catch the error of this statement.
         if self.has_handlers || !value.has_subquery() {
-            return value.can_fail();
+            return vec![value.clone()];
         }
-        can_fail_on_rows(value) || requires_setting(value)
+        let failures = Failures::of_steps(&[], vec![value.clone()]);
+        let counts_rows = value.contains(|part| matches!(part, Part::Expr(expr) if may_have_several_rows(expr)));
+        // A lookup by `auth.uid()` is not worth running twice.
+        match failures.depend_on_rows || counts_rows {
+            true => vec![value.clone()],
+            false => failures.guards,
+        }
     }
 }
 
 impl Binder<'_> {
-    pub(super) fn run_guarded(
+    pub(super) fn run_try(
         &mut self,
         statements: &[Statement],
         list: &[Handler],
@@ -60,11 +54,11 @@ impl Binder<'_> {
     ) -> Result<Outcome> {
         let variables = self.variables()?.all.len();
         let handlers = Handlers { list, variables, rest };
-        let guarded = Rest {
+        let tried = Rest {
             handlers: Some(&handlers),
             ..rest.after(statements)
         };
-        self.run(guarded, body)
+        self.run(tried, body)
     }
 
     /// Goes on with `next` once a value has been worked out, whether or not `next` reads it.
@@ -79,12 +73,10 @@ impl Binder<'_> {
             return self.catching(&value, rest, body, next);
         }
         let outcome = next(self)?;
-        if !body.must_test(&value) {
-            return Ok(outcome);
-        }
-        self.grow(value.size())?;
-        let may_raise = value.raises();
-        Ok(body.declared.after(value, may_raise, outcome))
+        Ok(match self.test_of(body.parts_to_test(&value))? {
+            Some(test) => body.declared.after(test, outcome),
+            None => outcome,
+        })
     }
 
     /// Goes on with `next`, or with a handler if there is one and the value fails.

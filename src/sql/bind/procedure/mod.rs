@@ -9,7 +9,6 @@ mod failures;
 mod merge;
 mod variables;
 
-use super::assertion::evaluated;
 use super::binder::Binder;
 use super::relation::{Output, Relation};
 use super::routine::{Declared, Outcome, raise};
@@ -20,7 +19,7 @@ use crate::catalog::postgres::Function as Routine;
 use crate::error::Result;
 use crate::sql::error::{self, fail, sqlstate, unsupported};
 use crate::sql::parse::parse_query;
-use crate::sql::plan::{Expr, Step, Tree};
+use crate::sql::plan::{Expr, Step, Tree, evaluated};
 use crate::sql::plpgsql::{self, Statement};
 use crate::sql::scalar::casts::Context;
 use crate::sql::scalar::{Datum, Type};
@@ -77,7 +76,7 @@ fn is_void(data_type: &Type) -> bool {
 fn hides_every_error(statements: &[Statement]) -> bool {
     statements.iter().all(|statement| match statement {
         Statement::Declare(_, _, None) | Statement::Forget(_) => true,
-        Statement::Guarded(_, handlers) => {
+        Statement::Try(_, handlers) => {
             matches!(&handlers[..], [only] if only.catches_all() && only.statements.is_empty())
         }
         _ => false,
@@ -123,7 +122,7 @@ impl Binder<'_> {
             declared,
             merge: None,
             is_small: forks <= SMALL_FORKS && routine.body.len() <= SMALL_BYTES,
-            has_handlers: all.iter().any(|statement| matches!(statement, Statement::Guarded(..))),
+            has_handlers: all.iter().any(|statement| matches!(statement, Statement::Try(..))),
             is_silent: is_void(&declared.data_type) && hides_every_error(&program.statements),
         };
         let rest = Rest {
@@ -202,7 +201,7 @@ impl Binder<'_> {
                     Ok(then.or_else(condition.clone(), otherwise))
                 })
             }
-            Statement::Guarded(statements, handlers) => self.run_guarded(statements, handlers, rest, body),
+            Statement::Try(statements, handlers) => self.run_try(statements, handlers, rest, body),
             Statement::Diagnostics if body.is_silent => self.run(rest, body),
             Statement::Diagnostics => Err(unsupported("GET DIAGNOSTICS")),
             Statement::Query { text, into, is_strict } => {

@@ -5,7 +5,6 @@ use std::rc::Rc;
 use super::{Body, Rest};
 use crate::catalog::postgres::Oid;
 use crate::error::Result;
-use crate::sql::bind::assertion::evaluated;
 use crate::sql::bind::ast::Qualified;
 use crate::sql::bind::binder::Binder;
 use crate::sql::bind::coerce::can_convert;
@@ -15,7 +14,7 @@ use crate::sql::bind::scope::{Variable, Variables};
 use crate::sql::bind::typed::Typed;
 use crate::sql::error::{self, fail, unsupported};
 use crate::sql::parse::parse_expression;
-use crate::sql::plan::{Column, Expr, Step, Tree};
+use crate::sql::plan::{Column, Expr, Step, Tree, evaluated};
 use crate::sql::plpgsql::DeclaredType;
 use crate::sql::scalar::casts::Context;
 use crate::sql::scalar::{Datum, Type};
@@ -221,8 +220,8 @@ impl Binder<'_> {
         mut outcome: Outcome,
         body: &Body,
     ) -> Result<Outcome> {
-        if body.must_test(&value) {
-            outcome = body.declared.after(Expr::Column(column), value.raises(), outcome);
+        if !body.parts_to_test(&value).is_empty() {
+            outcome = body.declared.after(Expr::Column(column), outcome);
         }
         // The optimizer would copy a computed column to each of its uses again.
         let prepare = Step::Prepare(column, value);
