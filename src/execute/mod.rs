@@ -5,6 +5,7 @@
 
 mod alter;
 mod changefeed;
+mod choose_index;
 mod counts;
 mod credentials;
 pub mod cursors;

@@ -79,6 +79,40 @@ impl<'t> AccessPath<'t> {
         Self { table, ranges }
     }
 
+    /// The ways to find the same rows through other indexes, each of which starts with a column that this leaves unused.
+    pub fn rivals(&self, key_ranges: &KeyRanges, hints: ScanHints) -> Vec<Self> {
+        let (Some(own), Some(terms)) = (self.ranges.first(), key_ranges.alternatives().first()) else {
+            return Vec::new();
+        };
+        let Some(own_index) = own.index.filter(|_| !own.is_one_row() && terms.len() > 1) else {
+            return Vec::new();
+        };
+        let used_columns = own.equal_columns + usize::from(own.is_bounded);
+        let is_used = |path: &FieldPath| {
+            own_index
+                .paths
+                .iter()
+                .take(used_columns)
+                .flatten()
+                .any(|used| used == path)
+        };
+        let mut rivals = Vec::new();
+        for index in &self.table.indexes {
+            let Some(Some(first)) = index.paths.first() else {
+                continue;
+            };
+            if is_used(first) || terms.iter().all(|term| term.path != *first) {
+                continue;
+            }
+            let indexes = Some(std::slice::from_ref(&index.definition.name));
+            let rival = Self::new(self.table, key_ranges, ScanHints { indexes, ..hints });
+            if !rival.reads_all() {
+                rivals.push(rival);
+            }
+        }
+        rivals
+    }
+
     /// Whether two ranges, or one, can meet a row twice.
     pub fn may_repeat(&self) -> bool {
         let are_apart = |pair: &[RangeScan]| match (&pair[0].keys, &pair[1].keys) {
@@ -162,17 +196,20 @@ impl RangeScan<'_> {
         }
     }
 
+    fn is_one_row(&self) -> bool {
+        let is_unique_match = |index: &Index| index.definition.unique && self.equal_columns == index.paths.len();
+        matches!(self.keys, Keys::One(_)) || self.index.is_some_and(is_unique_match)
+    }
+
     /// Higher is likelier to read less. There are no statistics, so this goes by shape alone.
     fn merit(&self, is_ordered: bool) -> impl Ord + use<> {
-        let is_unique_match = |index: &Index| index.definition.unique && self.equal_columns == index.paths.len();
-        let is_one_row = matches!(self.keys, Keys::One(_)) || self.index.is_some_and(is_unique_match);
         let presorted = if is_ordered {
             (self.presorted.fields, self.presorted.wholly)
         } else {
             (0, false)
         };
         (
-            is_one_row,
+            self.is_one_row(),
             self.equal_columns,
             self.is_bounded,
             presorted,

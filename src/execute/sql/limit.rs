@@ -211,7 +211,7 @@ impl Machine<'_> {
             order: Some(order),
             indexes: None,
         };
-        let by_condition = AccessPath::new(&scan.table, ranges, hints);
+        let by_condition = self.runner.narrowest_path(&scan.table, ranges, hints)?;
         let mut best = Best::new(count);
         // Only a scan that reads forwards can be taken up again.
         if by_condition.is_presorted() || by_condition.ranges.iter().any(|range| range.presorted.reverse) {

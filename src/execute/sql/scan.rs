@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::machine::{Each, Flow, Machine};
 use crate::error::Result;
 use crate::execute::Dependency;
-use crate::plan::access::{AccessPath, ScanHints};
+use crate::plan::access::ScanHints;
 use crate::plan::order::{Found, Next};
 use crate::plan::{Selection, Tables};
 use crate::query::KeyRanges;
@@ -60,7 +60,7 @@ impl Machine<'_> {
         if ranges.is_nothing() {
             return Ok(Flow::Next);
         }
-        let path = AccessPath::new(&scan.table, ranges, ScanHints::default());
+        let path = self.runner.narrowest_path(&scan.table, ranges, ScanHints::default())?;
         Ok(if self.runner.scan(&path, each)? {
             Flow::Stop
         } else {

@@ -311,7 +311,8 @@ impl<'a> Evaluator<'a> {
         if key_ranges.is_nothing() {
             return Ok(());
         }
-        let path = self.access_path(key_ranges, order);
+        let hints = ScanHints { order, indexes: None };
+        let path = self.runner.narrowest_path(&self.selection.table, key_ranges, hints)?;
         let sifts = path.reads_all() || key_ranges.alternatives().len() <= MAX_SIFTED;
         self.runner.scan(&path, |stored, found| match stored.id() {
             _ if is_past_end(&stored, found) => Ok(Next::Range),

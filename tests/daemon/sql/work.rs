@@ -194,3 +194,25 @@ async fn a_join_with_a_view_on_a_computed_key_looks_its_rows_up() {
         assert!(read < 10, "{query} read {read} rows");
     }
 }
+
+#[tokio::test]
+async fn of_two_indexes_the_one_with_fewer_entries_is_read() {
+    // Tenant 0 has 600 issues, and so has the assignee 0. Every other tenant and assignee has five.
+    let schema = "CREATE TABLE issues (id int PRIMARY KEY, tenant int, assignee int, state text);
+        CREATE INDEX ON issues (tenant, state);
+        CREATE INDEX ON issues (assignee);
+        INSERT INTO issues SELECT n, 0, n / 5 + 1, 'open' FROM generate_series(0, 599) n;
+        INSERT INTO issues SELECT 1000 + n, n / 5 + 1, 0, 'open' FROM generate_series(0, 599) n;
+        GRANT SELECT ON issues TO member";
+    let app = App::start(schema).await;
+    let mut member = app.member(1).await;
+    for condition in ["tenant = 0 AND assignee = 7", "tenant = 7 AND assignee = 0"] {
+        for order in ["", "ORDER BY id DESC LIMIT 50"] {
+            let query = format!("SELECT id FROM issues WHERE {condition} AND state = 'open' {order}");
+            let before = count(&app, "rows_read_total").await;
+            assert_eq!(member.once(&query, &[]).await.expect(&query).len(), 5);
+            let read = count(&app, "rows_read_total").await - before;
+            assert!(read <= 10, "{query} read {read} rows");
+        }
+    }
+}
