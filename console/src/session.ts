@@ -37,7 +37,7 @@ const KEY = "lqrouter.session";
 const url = new URL("rpc?no-define", location.href).href;
 
 export const connect = ({ credentials }: Session, place?: Place): Client =>
-  createClient({ url, ...credentials, ...place });
+  createClient({ url, linger: 0, ...credentials, ...place });
 
 async function open(login: Login, credentials: Session["credentials"]): Promise<Session> {
   const db = createClient({ url, timeout: 5000, ...credentials });
@@ -86,7 +86,7 @@ export async function impersonate(db: Client, persona: Persona, isRole: boolean)
   await token().catch((error: LqrouterError) => {
     throw error.kind === "forbidden" ? new Error("Running as a user needs the role EDITOR or OWNER") : error;
   });
-  return createClient({ url, token });
+  return createClient({ url, linger: 0, token });
 }
 
 async function parseRecord(db: Client, text: string): Promise<RecordId> {

@@ -1,15 +1,21 @@
 // What an application calls.
 import { copy } from "./codec.js";
-import type { ConnectionState, Language, Options } from "./connection.js";
+import type { ConnectionOptions, ConnectionState, Language } from "./connection.js";
 import { LqrouterError, tell } from "./errors.js";
 import { type Changes, type ChangesOptions, Feed } from "./feed.js";
+import { NamedQuery } from "./named.js";
 import { type Notification, Plain } from "./plain.js";
-import { type SqlQuery, type SqlResult, SqlStatement } from "./sql-statement.js";
-import { SqlSync } from "./sql-sync.js";
+import { type Query, statementOf } from "./query.js";
+import { type Listener, type ResultOptions, Results, type Store, type StoreOptions } from "./results.js";
+import { takeSnapshot } from "./snapshot.js";
+import type { SqlQuery, SqlResult } from "./sql-statement.js";
+import type { Answer } from "./statement.js";
 import { Subscriptions } from "./subscriptions.js";
-import { LOADING, type Result, Sync } from "./sync.js";
-import { type Entry, failureOf, LiveText } from "./text.js";
+import { type Entry, failureOf, firstCause, PlainQuery, TextWrite } from "./text.js";
 import type { Row, Variables } from "./values.js";
+import { type Send, type WriteOptions, Writes, type Written } from "./writes.js";
+
+export interface Options extends ConnectionOptions, ResultOptions {}
 
 /** What became of one statement. */
 export interface Outcome {
@@ -17,20 +23,11 @@ export interface Outcome {
   error?: LqrouterError;
   /** How long it ran, such as `41.2µs`. */
   time: string;
+  /** How many rows it saved, if it tried to write. With 0, the permissions refused it or no row matched. */
+  written?: number;
   /** Its commit, if it wrote. */
   versionstamp?: number;
 }
-
-/** A query's result, in the shape of a Svelte store. Nothing is opened until someone subscribes. */
-export interface Store<T = Row> {
-  /** Equal for equal queries, so that a component can keep its store while it builds its query afresh. */
-  key: string;
-  get: () => Result<T>;
-  /** Calls the listener now, and after each change. Returns a function that stops that. */
-  subscribe: (listener: Listener<T>) => () => void;
-}
-
-type Listener<T> = (result: Result<T>) => void;
 
 const CHANGES_USER_OR_DATABASE = /^(signin|signup|authenticate|invalidate|reset|use)$/;
 const CHANGES_VARIABLE = /^(let|set|unset)$/;
@@ -40,13 +37,29 @@ export const createClient = (options: Options): Client => new Client(options);
 
 export class Client {
   #subscriptions: Subscriptions;
-  #shared = new Map<unknown, Sync>();
+  #results: Results;
+  #writes: Writes;
   #stateListeners = new Set<{ listener: (state: ConnectionState) => void }>();
 
   constructor(options: Options) {
-    this.#subscriptions = new Subscriptions(options, (state) =>
-      [...this.#stateListeners].forEach(({ listener }) => tell(listener, state)),
-    );
+    this.#subscriptions = new Subscriptions(options, {
+      state: (state) => {
+        if (state.status === "refused") this.#results.revoke();
+        [...this.#stateListeners].forEach(({ listener }) => tell(listener, state));
+      },
+      identity: (isAnother) => {
+        if (isAnother) this.#writes.cancel(new LqrouterError("auth", "The user has changed"));
+        this.#results.identify(isAnother);
+      },
+      checkpoint: (checkpoint) => this.#writes.checkpoint(checkpoint),
+    });
+    this.#writes = new Writes(this.#subscriptions);
+    this.#results = new Results(this.#subscriptions, this.#writes, options);
+  }
+
+  /** Opaque text that changes when the user does. It is not known until there is a token. */
+  get user(): string | undefined {
+    return this.#subscriptions.connection.identity?.user;
   }
 
   get state(): ConnectionState {
@@ -78,7 +91,15 @@ export class Client {
 
   /** Ends every subscription, and lets Node exit. */
   close(): void {
+    this.#results.closeLingering();
+    this.#writes.cancel(new LqrouterError("closed", "The client was closed"));
     this.#subscriptions.connection.close();
+  }
+
+  /** Closes the client, and wipes its cache. No other tab can store this user's rows after that. */
+  async signOut(): Promise<void> {
+    this.close();
+    await this.#results.wipeCache();
   }
 
   /** Any RPC method of docs/protocol.md. What it changes in the session is restored after a reconnection. */
@@ -90,6 +111,7 @@ export class Client {
       const socket = await connection.ready();
       const isVariable = CHANGES_VARIABLE.test(method);
       if (!isVariable && !CHANGES_USER_OR_DATABASE.test(method)) return socket.call<T>(method, ...params);
+      this.#results.closeLingering();
       // Subscriptions would end with no frame to say so, or resume as other queries. And the next token from a
       // token function would bring its own user and database back.
       if (all.size || (!isVariable && connection.session?.user)) {
@@ -106,24 +128,22 @@ export class Client {
     });
   }
 
-  /** Runs a SQL query once. */
-  query<T = Row>(query: SqlQuery<T>): Promise<SqlResult<T>>;
+  /** Runs a SQL query or a named one, once. */
+  query<T = Row>(query: SqlQuery<T> | NamedQuery<T, "live" | "read">): Promise<SqlResult<T>>;
   /** Runs SurrealQL statements, and gives each one's result. If any failed, it throws the first cause. */
   query<T extends unknown[] = unknown[]>(text: string, variables?: Variables): Promise<T>;
-  query(query: SqlQuery<unknown> | string, variables?: Variables): Promise<unknown> {
-    return typeof query === "string" ? this.#runStatements(query, variables) : this.#runSql(query);
+  query(query: SqlQuery<unknown> | NamedQuery<unknown> | string, variables?: Variables): Promise<unknown> {
+    return typeof query === "string" ? this.#runStatements(query, variables) : this.#runQuery(query);
   }
 
-  async #runSql(query: SqlQuery<unknown>): Promise<SqlResult<unknown>> {
-    const statement = new SqlStatement(query);
-    const reply = await this.call<Partial<SqlResult> & { id?: unknown }>("sql", ...statement.params()).catch(
-      (error: LqrouterError) => {
-        throw statement.locate(error);
-      },
-    );
-    const { id, rows = [], columns = [], ...rest } = reply;
+  async #runQuery(query: SqlQuery<unknown> | NamedQuery<unknown>): Promise<SqlResult<unknown>> {
+    const statement = statementOf(query);
+    const answer = await this.call<Answer>(statement.method, ...statement.params()).catch((error: LqrouterError) => {
+      throw statement.locate(error);
+    });
+    const { id, rows = [], columns, ...rest } = answer;
     if (id) throw this.#refuseSubscription(id);
-    return { rows: await statement.read(rows, columns), columns, ...rest };
+    return { rows: await statement.read(rows, columns), columns: columns ?? [], ...rest };
   }
 
   /** Nothing would read the frames of a subscription that `query` has opened. */
@@ -134,12 +154,8 @@ export class Client {
 
   async #runStatements(text: string, variables?: Variables): Promise<unknown[]> {
     const outcomes = await this.queryRaw(text, variables);
-    const errors = outcomes.flatMap(({ error }) => error ?? []);
-    if (!errors[0]) return outcomes.map(({ result }) => result);
-    const error =
-      errors.find(({ kind }) => kind === "outcome-unknown") ??
-      errors.find(({ kind }) => kind !== "cancelled") ??
-      errors[0];
+    const error = firstCause(outcomes.flatMap(({ error }) => error ?? []));
+    if (!error) return outcomes.map(({ result }) => result);
     // Sending the text again would repeat the statements that did write.
     throw outcomes.some(({ versionstamp }) => versionstamp) ? Object.assign(error, { retryable: false }) : error;
   }
@@ -147,16 +163,36 @@ export class Client {
   /** As `query`, but a statement's failure is its outcome. It throws only if the request failed as a whole. */
   async queryRaw(text: string, variables?: Variables): Promise<Outcome[]> {
     return (await this.call<Entry[]>("query", text, variables)).map((entry) => {
-      const { result, time, versionstamp } = entry;
+      const { result, time, written, versionstamp } = entry;
       const error = entry.type === "live" ? this.#refuseSubscription(result) : failureOf(entry);
-      return error ? { error, time } : { result, time, versionstamp };
+      return error ? { error, time } : { result, time, written, versionstamp };
     });
   }
 
+  /**
+   * Writes, and shows the write in results at once if `optimistic` says how. Writes are sent in the order of the calls.
+   * It resolves once the write is saved, and throws `refused` if nothing was.
+   */
+  write<T>(query: NamedQuery<T, "write">, options?: WriteOptions): Promise<Written<T>>;
+  /** Through your own API. `send` may give `{ lsn }` or `{ versionstamp }`, the position of its commit. */
+  write<T>(send: Send<T>, options?: WriteOptions): Promise<T>;
+  /** In SurrealQL. The statements run as one transaction. */
+  write<T = Row>(text: string, variables?: Variables, options?: WriteOptions): Promise<Written<T>>;
+  async write(
+    what: NamedQuery<unknown> | Send<unknown> | string,
+    second?: Variables | WriteOptions,
+    third?: WriteOptions,
+  ): Promise<unknown> {
+    if (typeof what === "string") return this.#writes.toServer(new TextWrite(what, second as Variables), third);
+    if (what instanceof NamedQuery) return this.#writes.toServer(statementOf(what), second);
+    if (typeof what === "function" && !("queryName" in what)) return this.#writes.toApi(what, second);
+    throw new TypeError("A write is a function that calls your API, a named query with its values, or SurrealQL");
+  }
+
   /** Keeps a query's result. Calls the listener now, and after each change. Returns a function that stops that. */
-  sync<T = Row>(query: SqlQuery<T>, listener: Listener<T>): () => void;
+  sync<T = Row>(query: Query<T>, listener: Listener<T>): () => void;
   sync<T = Row>(query: string, variables: Variables | undefined, listener: Listener<T>): () => void;
-  sync<T>(query: SqlQuery<T> | string, second?: Variables | Listener<T>, third?: Listener<T>): () => void {
+  sync<T>(query: Query<T> | string, second?: Variables | Listener<T>, third?: Listener<T>): () => void {
     const listener = third ?? second;
     if (typeof listener !== "function" || (typeof query === "string") !== Boolean(third)) {
       throw new TypeError("Call sync(sql`…`, listener), or for SurrealQL sync(text, variables, listener)");
@@ -166,45 +202,17 @@ export class Client {
   }
 
   /** `sync` in two steps, as UI frameworks want it. Equal queries share one subscription. */
-  store<T = Row>(query: SqlQuery<T>): Store<T>;
-  store<T = Row>(query: string, variables?: Variables): Store<T>;
-  store<T>(query: SqlQuery<T> | string, variables?: Variables): Store<T> {
-    if (typeof query === "string") {
-      const text = new LiveText(query, variables, true);
-      const { key } = text;
-      return { key, ...this.#share<T>(key, () => new Sync(text)) };
-    }
-    const statement = new SqlStatement(query);
-    const { key, isShareable } = statement;
-    return { key, ...this.#share<T>(isShareable ? key : statement, () => new SqlSync(statement)) };
+  store<T = Row>(query: Query<T>, options?: StoreOptions): Store<T>;
+  store<T = Row>(query: string, variables?: Variables, options?: StoreOptions): Store<T>;
+  store(query: Query<unknown> | string, second?: Variables | StoreOptions, third?: StoreOptions): Store<unknown> {
+    return this.#results.store(statementOf(query, second as Variables), typeof query === "string" ? third : second);
   }
 
-  /** Those who subscribe under one key get one subscription. */
-  #share<T>(key: unknown, create: () => Sync): Omit<Store<T>, "key"> {
-    const running = () => (this.#shared.get(key)?.hasEnded ? undefined : this.#shared.get(key));
-    let own: Sync | undefined;
-    return {
-      get: () => ((own ?? running())?.result ?? LOADING) as Result<T>,
-      subscribe: (listener) => {
-        const shared = running();
-        const sync = (own = shared ?? create());
-        const entry = { listener: listener as (result: Result<unknown>) => void };
-        this.#shared.set(key, sync);
-        sync.listeners.add(entry);
-        if (shared) sync.publish();
-        else this.#subscriptions.add(sync);
-        return () => {
-          sync.listeners.delete(entry);
-          if (own === sync && !sync.listeners.size) own = undefined;
-          // A component that is mounted again at once, as StrictMode does, keeps the subscription.
-          queueMicrotask(() => {
-            if (sync.listeners.size) return;
-            if (this.#shared.get(key) === sync) this.#shared.delete(key);
-            this.#subscriptions.remove(sync);
-          });
-        };
-      },
-    };
+  /** Reads a query over HTTP, for a page that a server renders. The browser's result starts from the text it gives. */
+  snapshot(query: Query<unknown>): Promise<string>;
+  snapshot(query: string, variables?: Variables): Promise<string>;
+  async snapshot(query: Query<unknown> | string, variables?: Variables): Promise<string> {
+    return takeSnapshot(this.#subscriptions.connection, statementOf(query, variables));
   }
 
   /**
@@ -213,8 +221,8 @@ export class Client {
    */
   async waitFor(position?: number | string): Promise<void> {
     const { all } = this.#subscriptions;
-    const results = [...all].filter((subscription) => subscription instanceof Sync);
-    const isBehind = () => results.some((sync) => all.has(sync) && !["live", "stale"].includes(sync.result.status));
+    const results = this.#results.wanted;
+    const isBehind = () => results.some((sync) => all.has(sync) && !["live", "stale"].includes(sync.real.status));
     for (let isDone = false; !isDone;) {
       await this.connect();
       // The server's `wait` speaks only for results that are ready.
@@ -238,7 +246,7 @@ export class Client {
     variables: Variables | undefined,
     listener: (news: Notification<T>) => void,
   ): () => void {
-    const plain = new Plain(new LiveText(query, variables), listener);
+    const plain = new Plain(new PlainQuery(query, variables), listener);
     this.#subscriptions.add(plain);
     return () => {
       plain.listener = undefined;

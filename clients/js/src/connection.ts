@@ -1,10 +1,11 @@
 // Keeps one signed-in socket open: reconnects, refreshes the token, and holds requests back meanwhile.
 import { type Credentials, type Session, type Setup, signIn } from "./credentials.js";
 import { LqrouterError, offline } from "./errors.js";
+import { type Identity, identityOf } from "./identity.js";
 import { Socket, type SocketEvents } from "./socket.js";
 import type { Variables } from "./values.js";
 
-export interface Options extends Credentials {
+export interface ConnectionOptions extends Credentials {
   /** Such as `wss://live.example/rpc`. `http:` and `https:` work too, and `/rpc` is added if there is no path. */
   url: string;
   /** How long connecting, the token function or a wait for a connection may take, in ms. 15 000 by default. */
@@ -23,6 +24,8 @@ export type Language = "sql" | "surrealql";
 
 export interface ConnectionEvents {
   state(state: ConnectionState): void;
+  /** `identity` has become known, or has changed. `isAnother` says that it was another user's before. */
+  identity(isAnother: boolean): void;
   frame: SocketEvents["frame"];
 }
 
@@ -39,29 +42,40 @@ export class Connection {
   state: ConnectionState = { status: "idle" };
   session?: Session;
   language?: Language;
-  #options: Options & Setup;
+  /** Whose client this is, going by its token. It can be known while the server is out of reach. */
+  identity?: Identity;
+  readonly url: string;
+  readonly timeout: number;
+  #options: ConnectionOptions & Setup;
   /** Those that `let` has given the session. */
   #variables = new Map<unknown, unknown>();
   #events: ConnectionEvents;
-  #url: string;
-  #timeout: number;
   #canRenew: boolean;
   #socket?: Socket;
   #waiting = new Set<(error?: LqrouterError) => void>();
   #failures = 0;
   #isSigningIn = false;
+  /** What `identifyEarly` asked the token function for. The first attempt to sign in takes it. */
+  #earlyToken?: Promise<string | undefined>;
   /** Until the next attempt, the end of this one's present step, or the next refresh. */
   #timer?: ReturnType<typeof setTimeout>;
 
-  constructor(options: Options, events: ConnectionEvents) {
+  constructor(options: ConnectionOptions, events: ConnectionEvents) {
     const url = new URL(options.url.replace(/^http/, "ws"));
     if (!/^wss?:$/.test(url.protocol)) throw new TypeError("The url must start with ws: or wss:");
     if (url.pathname === "/") url.pathname = "/rpc";
-    this.#url = url.href;
+    this.url = url.href;
     this.#options = { ...options };
     this.#events = events;
-    this.#timeout = options.timeout ?? 15_000;
+    this.timeout = options.timeout ?? 15_000;
     this.#canRenew = typeof options.token === "function";
+    const { token, signin } = options;
+    if (typeof token !== "function" && (token || !signin)) this.identity = identityOf(token, options);
+  }
+
+  /** The credentials and the selection, as calls have changed them. */
+  get setup(): Readonly<Setup> {
+    return this.#options;
   }
 
   /** The socket, while it is signed in. */
@@ -90,23 +104,42 @@ export class Connection {
     this.#dial();
   }
 
+  /** Calls the token function without waiting for a socket, so that saved rows can be shown to their owner. */
+  identifyEarly(): void {
+    if (this.identity || !this.#canRenew || this.#earlyToken || this.#isSigningIn) return;
+    const token = (this.#earlyToken = this.callTokenFunction());
+    // Signing in reports a failure.
+    token.then((token) => this.identity ?? this.#identify(token)).catch(() => {});
+  }
+
+  async callTokenFunction(): Promise<string | undefined> {
+    const { token } = this.#options;
+    return typeof token === "function" ? token() : token;
+  }
+
   /** Resolves once there is a signed-in socket. Requests keep their order. */
   ready(): Promise<Socket> {
     this.start();
     return new Promise((resolve, reject) => {
       if (this.socket) return resolve(this.socket);
-      const unsent = (why: string) => offline(`${why}, so nothing was sent`, this.state.error);
       if (this.refusal) throw this.refusal;
-      if (this.#waiting.size >= MOST_WAITING) throw unsent("Too many requests are waiting");
+      if (this.#waiting.size >= MOST_WAITING) throw offline("Too many requests are waiting, so nothing was sent");
       const settle = (error?: LqrouterError) => {
         clearTimeout(timer);
         this.#waiting.delete(settle);
         if (error) reject(error);
         else resolve(this.#socket!);
       };
-      const timer = setTimeout(() => settle(unsent(`No connection to ${this.#url}`)), this.#timeout);
+      const timer = setTimeout(() => settle(this.absence()), this.timeout);
       this.#waiting.add(settle);
     });
+  }
+
+  /** The error of a request that found no connection in time. */
+  absence(): LqrouterError {
+    const { error } = this.state;
+    if (error?.reason === "NO_USER_ROW") return error;
+    return offline(`${error?.message ?? `No connection to ${this.url}`}. Nothing was sent`, error);
   }
 
   /** Calls `let`, `set` or `unset`, and notes the outcome for the next socket. */
@@ -138,6 +171,7 @@ export class Connection {
       options.token = options.signin ? undefined : token;
       if (this.session) this.session.token = token;
     }
+    this.#identify(this.session?.token);
     // A sign-in that began meanwhile would bring the earlier session back.
     if (this.#isSigningIn) socket.close(offline("The session has changed"));
     return result;
@@ -176,7 +210,7 @@ export class Connection {
   }
 
   #giveUpLater(socket: Socket): void {
-    this.#after(this.#timeout, () => socket.close(offline("Connecting timed out")));
+    this.#after(this.timeout, () => socket.close(offline("Connecting timed out")));
   }
 
   #dial(): void {
@@ -185,7 +219,7 @@ export class Connection {
     this.session = undefined;
     this.#isSigningIn = false;
     try {
-      const socket: Socket = (this.#socket = new Socket(this.#url, {
+      const socket: Socket = (this.#socket = new Socket(this.url, {
         open: () =>
           socket.send<{ heartbeat_ms: number; language?: Language }>("hello", [1], (error, hello) => {
             if (error) return socket.close(error);
@@ -213,6 +247,7 @@ export class Connection {
   #lost(error: LqrouterError): void {
     const isRefused = !error.retryable && !(this.#canRenew && error.kind === "expired");
     clearTimeout(this.#timer);
+    this.#earlyToken = undefined;
     if (!isRefused || this.#canRenew) this.#after(this.retryDelay(this.#failures++), () => this.#dial());
     this.#enter(isRefused ? "refused" : "reconnecting", error);
   }
@@ -225,13 +260,25 @@ export class Connection {
   }
 
   #fetchToken(): Promise<string | undefined> {
-    const { token } = this.#options;
+    const token = this.#earlyToken ?? this.callTokenFunction();
+    this.#earlyToken = undefined;
     return new Promise<string | undefined>((resolve, reject) => {
-      this.#after(this.#timeout, () => reject(new Error("timed out")));
-      Promise.resolve(typeof token === "function" ? token() : token).then(resolve, reject);
+      this.#after(this.timeout, () => reject(new Error("timed out")));
+      token.then(resolve, reject);
     }).catch((error) => {
       throw offline(`The token function failed: ${String(error)}`, error);
     });
+  }
+
+  /** Notes whose token this is, and tells whether that is another user than before. */
+  #identify(token?: string): boolean {
+    const before = this.identity;
+    const identity = identityOf(token, this.#options);
+    if (!identity || identity.owner === before?.owner || this.state.status === "closed") return false;
+    const isAnother = before !== undefined && before.user !== identity.user;
+    this.identity = identity;
+    this.#events.identity(isAnother);
+    return isAnother;
   }
 
   async #signIn(): Promise<void> {
@@ -246,8 +293,11 @@ export class Connection {
       // Another user's token ends the subscriptions with no frame to say so, and checkpoints go on. Taken for theirs,
       // one would move a cursor past changes that were never sent. So nothing is read until the user is known.
       if (this.socket) socket.hold();
+      // With no session to carry on with, the last user's rows go even if this token is refused.
+      else if (token) this.#identify(token);
       const session = await signIn(socket, this.#options, token);
-      if (before && before.user !== session.user) socket.close(offline("The token is another user's"));
+      const isAnother = this.#identify(session.token);
+      if (before && (isAnother || before.user !== session.user)) socket.close(offline("The token is another user's"));
       // Variables last as long as the socket.
       if (!before) for (const variable of this.#variables) await socket.call("let", ...variable);
       socket.release();

@@ -1,7 +1,8 @@
 // Signing a socket in, and working out when to do so again.
 import { LqrouterError } from "./errors.js";
+import { claimsOf } from "./identity.js";
 import type { Socket } from "./socket.js";
-import { format, type Variables } from "./values.js";
+import type { Variables } from "./values.js";
 
 export interface Credentials {
   /** A token, or better a function that gives a fresh one: it is called at each connection, and before each expiry. */
@@ -28,8 +29,6 @@ export interface Session {
 
 const LONGEST_LEAD = 60_000;
 const SHORTEST_WAIT = 250;
-/** These differ between two tokens of one user. */
-const RENEWED_CLAIMS = ["exp", "iat", "nbf", "jti"];
 
 /** `token` is what `source` gave. If the server refuses it, the socket stays open and its session is as it was. */
 export async function signIn(socket: Socket, setup: Setup, token?: string) {
@@ -45,8 +44,8 @@ export async function signIn(socket: Socket, setup: Setup, token?: string) {
   if (selection) await socket.callAhead("use", ...selection).catch(abandon);
   else if (namespace || database) await socket.callAhead("use", namespace, database).catch(abandon);
   if (typeof source === "function") {
-    session.user = await identify(socket).catch(abandon);
-    const left = expiry(token!) - Date.now();
+    session.user = await socket.callAhead<string>("whoami").catch(abandon);
+    const left = Number(claimsOf(token!)?.exp) * 1000 - Date.now();
     // If the server took a token that has expired by our clock, our clock is wrong.
     const wait = left > 0 ? Math.max(left / 2, left - LONGEST_LEAD, SHORTEST_WAIT) : LONGEST_LEAD;
     session.refreshAt = Date.now() + wait;
@@ -54,23 +53,7 @@ export async function signIn(socket: Socket, setup: Setup, token?: string) {
   return session;
 }
 
-async function identify(socket: Socket): Promise<string> {
-  const who = "RETURN [$auth, $token, $session.postgres.role, $access, $token.NS, $token.DB, $token.ID, $token.RL]";
-  const [{ result }] = await socket.callAhead<[{ result: unknown }]>("query", who);
-  if (!Array.isArray(result)) return format(result);
-  const [record, claims, role, ...rest] = result as [unknown, Variables | undefined, ...unknown[]];
-  // A user with a PostgreSQL role has no record, and the provider may name any claim as the one that identifies them.
-  const lasting = Object.entries(claims ?? {}).filter(([name]) => role && !RENEWED_CLAIMS.includes(name));
-  return format([record, rest, Object.fromEntries(lasting)]);
-}
-
 /** The server gives some refusals no kind, such as that of a token for an access method that is gone. */
 function refuse(error: LqrouterError): never {
   throw error.kind === "invalid" ? new LqrouterError("auth", error.message) : error;
-}
-
-/** The server has accepted the token, so it is a JWT. */
-function expiry(token: string): number {
-  const claims = atob(token.split(".")[1]!.replace(/-/g, "+").replace(/_/g, "/"));
-  return (JSON.parse(claims) as { exp: number }).exp * 1000;
 }

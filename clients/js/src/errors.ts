@@ -13,6 +13,7 @@ export type ErrorKind =
   | "auth"
   | "expired"
   | "forbidden"
+  | "refused"
   | "conflict"
   | "unavailable"
   | "offline"
@@ -36,7 +37,7 @@ export class LqrouterError extends Error {
   declare offset?: number;
   /** PostgreSQL's code for a SQL error, such as `42703`. */
   declare sqlstate?: string;
-  /** Why the server ended a subscription, such as `REMOVED` or `TOO_COSTLY`. */
+  /** Why the server ended a subscription, such as `REMOVED` or `TOO_COSTLY`. Or `NO_USER_ROW`. */
   declare reason?: string;
 
   constructor(
@@ -81,8 +82,14 @@ const SQLSTATE_KINDS: Record<string, ErrorKind> = { "42601": "syntax", "42501": 
 
 export function serverError(failure: Failure, message: string): LqrouterError {
   let kind: ErrorKind = "invalid";
+  let detail: string | undefined;
   // The innermost detail is the most exact.
-  for (let level: Failure | undefined = failure; level; level = level.details) kind = KINDS[level.kind!] ?? kind;
+  for (let level: Failure | undefined = failure; level; level = level.details) {
+    kind = KINDS[level.kind!] ?? kind;
+    detail = level.kind ?? detail;
+  }
+  if (detail === "NoUserRow") return Object.assign(new LqrouterError(kind, message), { reason: "NO_USER_ROW" });
+  if (detail === "LooksLikeSql") message += "\nIn JavaScript a plain string is SurrealQL. For SQL, write sql`…`";
   const { sqlstate, position } = failure;
   if (sqlstate) {
     if (kind === "invalid") kind = SQLSTATE_KINDS[sqlstate] ?? kind;
@@ -99,8 +106,13 @@ export function tell<T>(listener: (value: T) => void, value: T): void {
   try {
     listener(value);
   } catch (error) {
-    setTimeout(() => {
-      throw error;
-    });
+    report(error);
   }
+}
+
+/** Reports a bug of the application's as uncaught, and goes on. */
+export function report(error: unknown): void {
+  setTimeout(() => {
+    throw error;
+  });
 }

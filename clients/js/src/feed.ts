@@ -3,7 +3,7 @@ import { LqrouterError } from "./errors.js";
 import { Signal } from "./signal.js";
 import type { Frame, Socket } from "./socket.js";
 import { Subscription, type Subscriptions } from "./subscriptions.js";
-import { LiveText } from "./text.js";
+import { TextQuery } from "./text.js";
 import { type Datetime, quoteName, type RecordId, type Row, type Variables } from "./values.js";
 
 export interface ChangesOptions {
@@ -54,10 +54,13 @@ export interface Changes<T = Row> extends AsyncIterable<Commit<T>> {
 /** Past this many bytes of commits that the loop has not taken, the rest are fetched again later. */
 const MOST_QUEUED = 16 << 20;
 
+/** `CURSOR name` is a statement's last clause. Only a semicolon and comments can follow it. */
+const ENDS_IN_CURSOR = /\sCURSOR\s+(\w+|`([^`\\]|\\.)*`)([\s;]|(--|\/\/|#).*(\n|$)|\/\*([^*]|\*(?!\/))*\*\/)*$/i;
+
 function statement({ tables, where, partition, cursor }: ChangesOptions): string {
   const by = partition?.by?.map((path) => path.split(".").map(quoteName).join("."));
   return [
-    `CHANGES FOR ${tables ? `TABLE ${tables.map(quoteName).join()}` : "DATABASE"}`,
+    `LIVE CHANGES FOR ${tables ? `TABLE ${tables.map(quoteName).join()}` : "DATABASE"}`,
     where && `WHERE ${where}`,
     partition && `PARTITION ${+partition.index} OF ${+partition.of}`,
     by && `BY ${by.join()}`,
@@ -67,7 +70,7 @@ function statement({ tables, where, partition, cursor }: ChangesOptions): string
     .join("\n");
 }
 
-export class Feed<T> extends Subscription<LiveText> implements Changes<T> {
+export class Feed<T> extends Subscription<TextQuery> implements Changes<T> {
   #subscriptions: Subscriptions;
   #isNamed: boolean;
   /** Of the last commit that was queued. */
@@ -84,17 +87,17 @@ export class Feed<T> extends Subscription<LiveText> implements Changes<T> {
 
   constructor(subscriptions: Subscriptions, what: string | ChangesOptions, variables?: Variables) {
     const [text, options] = typeof what === "string" ? [what, { variables }] : [statement(what), what];
-    super(new LiveText(text, options.variables));
+    super(new TextQuery(text, options.variables));
     this.#subscriptions = subscriptions;
     this.#cursor = options.since;
     // Given both, the server says what is wrong.
-    this.#isNamed = !this.#cursor && /\sCURSOR\s+(\w+|`([^`\\]|\\.)*`)$/i.test(this.query.statement);
+    this.#isNamed = !this.#cursor && ENDS_IN_CURSOR.test(text);
   }
 
   /** A feed's own first cursor comes with its first commit, and the connection may be lost before that. */
   override prepare(socket: Socket): Promise<void> | undefined {
     if (this.#isNamed || this.#cursor) return;
-    return socket.call("wait").then(() => void (this.#cursor ??= this.#subscriptions.cursor));
+    return socket.call("wait").then(() => void (this.#cursor ??= this.#subscriptions.checkpoint?.cursor));
   }
 
   override resumesFrom(): unknown {

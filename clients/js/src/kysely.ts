@@ -15,14 +15,18 @@ interface Plugin {
 export function fromKysely(builder: KyselyQuery<unknown>): Source {
   const { sql: text, parameters: values, queryId } = builder.compile();
   const plugins = pluginsOf(builder);
+  const transform = async (rows: unknown[]) => {
+    let result = { rows };
+    for (const plugin of plugins) result = await plugin.transformResult({ result, queryId });
+    return result.rows;
+  };
   return {
     text,
     values,
     arrays: false,
-    async read(rows, columns) {
-      let result = { rows: rows.map((row): unknown => readRow(row, columns)) };
-      for (const plugin of plugins) result = await plugin.transformResult({ result, queryId });
-      return result.rows;
+    read(rows, columns) {
+      const plain = rows.map((row) => readRow(row, columns));
+      return plugins.length ? transform(plain) : plain;
     },
     shape: plugins.map((plugin) => plugin.constructor.name),
     isCustom: plugins.length > 0,

@@ -2,7 +2,7 @@
 import { type LqrouterError, tell } from "./errors.js";
 import type { Frame } from "./socket.js";
 import { Subscription } from "./subscriptions.js";
-import type { LiveText } from "./text.js";
+import type { PlainQuery } from "./text.js";
 import type { RecordId, Row } from "./values.js";
 
 export type Notification<T = Row> =
@@ -19,7 +19,7 @@ export class Plain<T> extends Subscription {
   #news: Notification<T>[] = [];
   #isInterrupted = false;
 
-  constructor(text: LiveText, listener: (notification: Notification<T>) => void) {
+  constructor(text: PlainQuery, listener: (notification: Notification<T>) => void) {
     super(text);
     this.listener = listener;
   }

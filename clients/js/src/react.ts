@@ -1,21 +1,18 @@
 // `lqrouter/react`: a query's result as a hook.
 import { useMemo, useState, useSyncExternalStore } from "react";
-import type { Client, Result, Row, SqlQuery, Store, Variables } from "./index.js";
+import { type LiveOptions as CommonOptions, previousOf, resolve, shownBy, withRowsOf } from "./binding.js";
+import type { Client, Query, Result, Row, Store, Variables } from "./index.js";
 
-export interface LiveOptions {
-  /** While a new query or new variables are `loading`, show the rows of the last ones rather than none. */
-  keepPrevious?: boolean;
+export interface LiveOptions extends CommonOptions {
+  /** Suspend while it is `loading`, and throw its error to an error boundary. A server does neither. */
+  suspense?: boolean;
 }
-
-const LOADING: Result<never> = { rows: [], keys: [], status: "loading" };
-const loading = () => LOADING;
-const SKIPPED: Store<never> = { key: "", get: loading, subscribe: () => () => {} };
 
 /**
  * Queries and variables are compared by value, so they need no `useMemo`. A query of `null` subscribes to nothing.
- * On the server and during hydration the result is `loading`, and nothing connects.
+ * On the server and during hydration nothing connects, and the result is the snapshot's or `loading`.
  */
-export function useLive<T = Row>(client: Client, query: SqlQuery<T> | null, options?: LiveOptions): Result<T>;
+export function useLive<T = Row>(client: Client, query: Query<T> | null, options?: LiveOptions): Result<T>;
 export function useLive<T = Row>(
   client: Client,
   query: string | null,
@@ -24,25 +21,69 @@ export function useLive<T = Row>(
 ): Result<T>;
 export function useLive<T>(
   client: Client,
-  query: SqlQuery<T> | string | null,
+  query: Query<T> | string | null,
   third?: Variables | LiveOptions,
   fourth?: LiveOptions,
 ): Result<T> {
-  const isText = typeof query === "string";
-  const { keepPrevious } = (isText ? fourth : third) ?? {};
-  let fresh: Store<T> = SKIPPED;
-  if (isText) fresh = client.store<T>(query, third as Variables);
-  else if (query !== null) fresh = client.store(query);
-  const store = useMemo(() => fresh, [client, fresh.key]);
-  const result = useSyncExternalStore<Result<T>>(store.subscribe, store.get, loading);
-  const isLoading = result.status === "loading";
-  const keeps = keepPrevious && query !== null;
-  const [last, setLast] = useState({ client, result });
-  if (keeps && !isLoading && last.result !== result) setLast({ client, result });
-  // Another client may be another user, who must not be shown these rows.
-  const previous = keeps && isLoading && last.client === client ? last.result : undefined;
-  return useMemo(
-    () => (previous ? { ...previous, status: result.status, error: result.error } : result),
-    [previous, result],
-  );
+  const { store: fresh, options } = resolve<T, LiveOptions>(client, query, third, fourth);
+  const { keepPrevious, suspense } = options;
+  const store = useMemo(() => (suspense && heldStore<T>(client, fresh.key)) || fresh, [client, fresh.key]);
+  const result = useSyncExternalStore(store.subscribe, store.get, store.getRendered);
+  const isInBrowser = useSyncExternalStore(subscribeToNothing, always, suspense ? never : always);
+
+  const [last, setLast] = useState(() => shownBy(client, result));
+  if (keepPrevious && result.status !== "loading" && last.result !== result) setLast(shownBy(client, result));
+  const previous = keepPrevious ? previousOf(client, result, last) : undefined;
+  const shown = useMemo(() => withRowsOf(previous, result), [previous, result]);
+
+  if (suspense && isInBrowser && !previous) {
+    if (result.status === "error") throw result.error!;
+    // eslint-disable-next-line @typescript-eslint/only-throw-error -- React 18 has no `use`.
+    if (result.status === "loading") throw hold(client, store);
+  }
+  return shown;
+}
+
+const subscribeToNothing = () => () => {};
+const always = () => true;
+const never = () => false;
+
+/** A component that suspends before it has mounted keeps no state, so its subscription is held for it here. */
+interface Held {
+  store: Store<unknown>;
+  /** While it is loading. */
+  loaded?: Promise<void>;
+}
+
+const held = new WeakMap<Client, Map<string, Held>>();
+/** How long a subscription is held in each state, in ms. A component that still waits after that asks again. */
+const HOLD = { loading: 30_000, error: 500, loaded: 5000 };
+
+const heldStore = <T>(client: Client, key: string) => held.get(client)?.get(key)?.store as Store<T> | undefined;
+
+/** Resolves when React should try again. */
+function hold(client: Client, store: Store<unknown>): Promise<void> {
+  const all = held.get(client) ?? new Map<string, Held>();
+  held.set(client, all);
+  const known = all.get(store.key);
+  if (known?.loaded) return known.loaded;
+
+  const entry: Held = { store };
+  let wake = () => {};
+  const loaded = (entry.loaded = new Promise<void>((resolve) => (wake = resolve)));
+  const release = () => {
+    if (all.get(store.key) === entry) all.delete(store.key);
+    stop();
+    wake();
+  };
+  let timer = setTimeout(release, HOLD.loading);
+  all.set(store.key, entry);
+  const stop = store.subscribe(({ status }) => {
+    if (status === "loading" || !entry.loaded) return;
+    entry.loaded = undefined;
+    clearTimeout(timer);
+    timer = setTimeout(release, status === "error" ? HOLD.error : HOLD.loaded);
+    wake();
+  });
+  return loaded;
 }

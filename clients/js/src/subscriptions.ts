@@ -1,19 +1,26 @@
 // Keeps subscriptions of every kind open on whatever socket there is, and hands each its frames.
-import { Connection, type ConnectionState, type Options } from "./connection.js";
+import { tick } from "./clock.js";
+import { Connection, type ConnectionEvents, type ConnectionOptions } from "./connection.js";
 import { LqrouterError } from "./errors.js";
 import { Signal } from "./signal.js";
 import type { Frame, Reply, Socket } from "./socket.js";
 import type { Uuid } from "./values.js";
 
 export interface Checkpoint extends Frame {
+  versionstamp: number;
   cursor: string;
   stale: boolean;
+  /** When it came, by `tick`. */
+  at: number;
+}
+
+export interface SubscriptionEvents extends Pick<ConnectionEvents, "state" | "identity"> {
+  /** Before any result has applied it. */
+  checkpoint(checkpoint: Checkpoint): void;
 }
 
 /** A query in either language, with its values. */
 export interface LiveQuery {
-  /** Whether an update is a patch. */
-  readonly isDiff?: boolean;
   /** Asks the server to open it, and replies with the subscription's id. */
   subscribe(socket: Socket, since: unknown, reply: Reply<Uuid>): void;
 }
@@ -26,7 +33,7 @@ export abstract class Subscription<Query extends LiveQuery = LiveQuery> {
   attempt?: object;
 
   /** It can be revoked by itself, while the session goes on. */
-  readonly needsGrants: boolean = false;
+  needsGrants = false;
 
   constructor(readonly query: Query) {}
 
@@ -51,19 +58,22 @@ export class Subscriptions {
   readonly connection: Connection;
   /** Raised by each checkpoint, removal and change of state. */
   readonly news = new Signal();
-  /** Of the last checkpoint. */
-  cursor?: string;
+  /** The last one. */
+  checkpoint?: Checkpoint;
+  #events: SubscriptionEvents;
   #open = new Map<string | undefined, Subscription>();
 
-  constructor(options: Options, ofState: (state: ConnectionState) => void) {
+  constructor(options: ConnectionOptions, events: SubscriptionEvents) {
+    this.#events = events;
     this.connection = new Connection(options, {
       state: (state) => {
         const all = [...this.all];
         all.forEach((subscription) => this.#align(subscription));
         this.#publish(all);
         // A listener may have closed the client meanwhile.
-        if (state === this.connection.state) ofState(state);
+        if (state === this.connection.state) events.state(state);
       },
+      identity: (isAnother) => events.identity(isAnother),
       frame: (frame, size) => this.#route(frame, size),
     });
   }
@@ -155,7 +165,8 @@ export class Subscriptions {
       subscriptions.forEach((subscription) => subscription.checkpoint?.(checkpoint));
       this.#publish(subscriptions);
     };
-    this.cursor = checkpoint.cursor;
+    this.checkpoint = checkpoint;
+    this.#events.checkpoint(checkpoint);
     const pending = open.flatMap((entry) => {
       const [, subscription] = entry;
       const fail = (error: LqrouterError) => isOpen(entry) && this.#end(subscription, error);
@@ -165,7 +176,7 @@ export class Subscriptions {
   }
 
   #route(frame: Frame, size: number): Promise<void> | void {
-    if (frame.action === "CHECKPOINT") return this.#checkpoint(frame as Checkpoint);
+    if (frame.action === "CHECKPOINT") return this.#checkpoint({ ...(frame as Checkpoint), at: tick() });
     const subscription = this.#open.get(frame.id?.text);
     if (!subscription) return;
     if (frame.action !== "KILLED") {
@@ -184,8 +195,9 @@ export class Subscriptions {
     }
     if (reason === "EXPIRED" || reason === "REVOKED") return this.connection.expired(error);
     // What can resume is ended only when it cannot. A plain query can but start again, and say so.
-    if (subscription.resumesFrom || (reason !== "LAGGED" && reason !== "TRUNCATED"))
-      return this.#end(subscription, error);
+    const hasGap = !subscription.resumesFrom && (reason === "LAGGED" || reason === "TRUNCATED");
+    // CHANGED says that a named query's file was edited.
+    if (!hasGap && reason !== "CHANGED") return this.#end(subscription, error);
     subscription.interrupt(error);
     subscription.publish();
     this.reopen(subscription);

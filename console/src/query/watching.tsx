@@ -26,6 +26,7 @@ export const FRAME = 100;
 
 const STATES: Record<State, [string, Tone | undefined]> = {
   loading: ["Loading…", undefined],
+  cached: ["Loading…", undefined],
   live: ["Live", "good"],
   stale: ["Behind its source", "warn"],
   reconnecting: ["Reconnecting…", "warn"],
