@@ -1,9 +1,10 @@
 // A real daemon in a temporary folder, on a free port.
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
+import { promisify } from "node:util";
 import { eventually } from "./wait.js";
 
 export const REPOSITORY = resolve(import.meta.dirname, "../..");
@@ -14,10 +15,10 @@ export const ROOT = { user: "root", pass: "test-password" };
 /** Config that applies the demo schema. */
 export const DEMO = `schema.migrations = ${JSON.stringify(join(REPOSITORY, "migrations/schema"))}\n`;
 
-/** `config` is the text of its config.toml. Call `stop()` when done. */
-export async function startDaemon(config = "") {
+/** `config` is the text of its config.toml, and `files` has that of others by their paths. Call `stop()` when done. */
+export async function startDaemon(config = "", files = {}) {
   const daemon = new Daemon(await mkdtemp(join(tmpdir(), "lqrouter-")));
-  await writeFile(join(daemon.folder, "config.toml"), config);
+  await daemon.write({ "config.toml": config, ...files });
   await daemon.start();
   return daemon;
 }
@@ -66,6 +67,24 @@ class Daemon {
       return this.port;
     });
     if (!port) throw new Error(`The daemon exited:\n${this.log}`);
+  }
+
+  /** Writes files in its folder. It takes their texts by their paths. */
+  async write(files) {
+    for (const [path, text] of Object.entries(files)) {
+      await mkdir(dirname(join(this.folder, path)), { recursive: true });
+      await writeFile(join(this.folder, path), text);
+    }
+  }
+
+  /** Runs the command line in its folder. */
+  run(...args) {
+    const env = { ...process.env, LQROUTER_AUTH__ROOT_PASSWORD: ROOT.pass };
+    return promisify(execFile)(BINARY, args, { cwd: this.folder, env });
+  }
+
+  reload() {
+    this.#child.kill("SIGHUP");
   }
 
   async kill(signal = "SIGKILL") {

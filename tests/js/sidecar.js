@@ -6,13 +6,17 @@ import { startPostgres } from "./postgres.js";
 const KEY = "the key that signs the tests' tokens, of 32 bytes or more";
 const TABLES = "SELECT json_agg(tablename) FROM pg_tables WHERE schemaname = 'public'";
 
-/** `schema` makes the tables, which are all followed. It may grant to the role `member`. Call `stop()` when done. */
-export async function startSidecar(schema) {
+/**
+ * `schema` makes the tables, which are all followed. It may grant to the role `member`. `config` and `files` are added
+ * to the daemon's. Call `stop()` when done.
+ */
+export async function startSidecar(schema, config = "", files = {}) {
   const postgres = await startPostgres();
   const url = `postgres://postgres@127.0.0.1:${postgres.port}/postgres`;
   try {
     await postgres.sql(`CREATE ROLE member; ${schema}; CREATE PUBLICATION lqrouter FOR ALL TABLES`);
-    const daemon = await startDaemon(`
+    const daemon = await startDaemon(
+      `${config}
       [follow]
       url = "${url}?sslmode=disable"
       tables = ${await postgres.sql(TABLES)}
@@ -23,7 +27,9 @@ export async function startSidecar(schema) {
       key = "${KEY}"
       issuer = "tests"
       audience = "app"
-      roles = ["member"]`);
+      roles = ["member"]`,
+      files,
+    );
     return { daemon, postgres, postgresUrl: url, stop: () => daemon.stop().finally(() => postgres.stop()) };
   } catch (error) {
     await postgres.stop();

@@ -23,11 +23,13 @@ export interface Progress {
 
 type Update = (rows: readonly unknown[]) => readonly unknown[];
 
+type Effect = "nothing" | "creates" | "changes";
+
 interface Layer {
   write: Progress;
   update: Update;
   /** What `update` did when it last ran. */
-  effect?: "nothing" | "creates" | "changes";
+  effect?: Effect;
 }
 
 type Rows = Pick<Result<unknown>, "rows" | "keys" | "columns" | "pending">;
@@ -39,6 +41,20 @@ const isInDoubt = (layer: Layer, at: number) => !holds(layer, at) && !lacks(laye
 function idOf(row: unknown): string | undefined {
   const id = (row as Row | undefined)?.id;
   return id === undefined || id === null ? undefined : format(id);
+}
+
+/** Runs the application's function. If it throws, it has no effect. */
+function run({ write, update }: Layer, before: readonly unknown[]): { rows: readonly unknown[]; effect: Effect } {
+  let rows = before;
+  try {
+    // A copy, so that `sort` or `push` in that function does no harm.
+    rows = [...update([...before])];
+  } catch (error) {
+    report(error);
+  }
+  if (isSame(before, rows)) return { rows, effect: "nothing" };
+  const count = (list: readonly unknown[]) => list.filter((row) => idOf(row) === write.creates).length;
+  return { rows, effect: write.creates !== undefined && count(rows) > count(before) ? "creates" : "changes" };
 }
 
 export class Overlay {
@@ -61,8 +77,7 @@ export class Overlay {
       if (write.creates === undefined || holds(layer, at)) continue;
       if (!rows.some((row) => idOf(row) === write.creates)) continue;
       // A row of another table may have the same id, so only a result that the write adds its row to can tell.
-      if (layer.effect !== "creates") this.#run(layer, rows);
-      if (layer.effect === "creates") write.heldFrom = at;
+      if (layer.effect === "creates" || run(layer, rows).effect === "creates") write.heldFrom = at;
     }
   }
 
@@ -106,12 +121,13 @@ export class Overlay {
     let { rows } = base;
     let keys = this.#keysOfReal(base);
     const changed = new Set<string>();
-    layers.forEach((layer) => {
-      const next = this.#run(layer, rows);
-      if (layer.effect === "nothing") return;
-      keys = this.#keysAfter({ rows, keys }, next, changed);
-      rows = next;
-    });
+    for (const layer of layers) {
+      const next = run(layer, rows);
+      layer.effect = next.effect;
+      if (next.effect === "nothing") continue;
+      keys = this.#keysAfter({ rows, keys }, next.rows, changed);
+      rows = next.rows;
+    }
     const ids = new Set(this.#added.size ? rows.map(idOf) : []);
     for (const id of this.#added) if (!ids.has(id)) this.#added.delete(id);
 
@@ -121,22 +137,6 @@ export class Overlay {
     const output = { rows, keys, ...(columns && { columns }), ...(pending.size > 0 && { pending }) };
     this.#last = { base, layers, output };
     return output;
-  }
-
-  /** Runs the application's function, and notes its effect. If it throws, it has none. */
-  #run(layer: Layer, rows: readonly unknown[]): readonly unknown[] {
-    let next = rows;
-    try {
-      // A copy, so that `sort` or `push` in that function does no harm.
-      next = [...layer.update([...rows])];
-    } catch (error) {
-      report(error);
-    }
-    const { creates } = layer.write;
-    const count = (list: readonly unknown[]) => list.filter((row) => idOf(row) === creates).length;
-    if (isSame(rows, next)) layer.effect = "nothing";
-    else layer.effect = creates !== undefined && count(next) > count(rows) ? "creates" : "changes";
-    return next;
   }
 
   #keysOfReal({ rows, keys }: Rows): readonly string[] {

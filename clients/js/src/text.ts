@@ -53,7 +53,8 @@ export class PlainQuery extends TextQuery {
 export class TextWrite extends TextQuery {
   override answer(result: unknown): Answer {
     const entries = checked(result);
-    const last = entries.at(-1)?.result;
+    // COMMIT has an entry too, with no result.
+    const last = entries.findLast(({ result }) => result !== undefined)?.result;
     return {
       rows: last === undefined ? [] : [last].flat(),
       written: entries.reduce((sum, { written = 0 }) => sum + written, 0),

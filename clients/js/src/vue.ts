@@ -49,7 +49,7 @@ export function useLive<T>(
   const follow = (store: Store<T>, owner: Client) =>
     store.subscribe((next) => (result.value = keep(owner, next, asked.value.options.keepPrevious)));
   watch(
-    [db, () => asked.value.store.key, isActive],
+    [db, () => asked.value.store.key, () => isActive.value],
     (_new, _old, onCleanup) => {
       if (isActive.value) onCleanup(follow(asked.value.store, db.value));
       else result.value = firstResult(asked.value.store);

@@ -27,8 +27,11 @@ export interface Written<T = Row> {
   versionstamp?: number;
 }
 
+/** The platform's, if the project has the types of the DOM or of Node. */
+type Signal = typeof globalThis extends { AbortSignal: { prototype: infer Own } } ? Own : unknown;
+
 /** A write through the application's own API. The signal says that the client has stopped waiting for it. */
-export type Send<T> = (signal: AbortSignal) => T | PromiseLike<T>;
+export type Send<T> = (signal: Signal) => T | PromiseLike<T>;
 
 interface Write extends Progress {
   changes: readonly OptimisticChange[];

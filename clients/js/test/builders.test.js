@@ -166,6 +166,23 @@ test("results move together though a plugin takes time, and it sees only the row
   assert.deepEqual(store.get().rows, [{ full_name: "Nobody" }]);
 });
 
+test("a snapshot has the rows of each kind of builder, and the live result takes them over", async (t) => {
+  for (const query of [
+    sql`SELECT * FROM post ORDER BY id`,
+    kysely.selectFrom("post").select(["authorId", "title", "large"]).orderBy("id"),
+    orm.select().from(post).orderBy(post.id),
+  ]) {
+    const { rows } = await db.query(query);
+    const store = db.store(query, { snapshot: await db.snapshot(query) });
+    const rendered = store.getRendered();
+    assert.deepEqual(rendered.rows, rows);
+    const list = watch(store);
+    t.after(list.stop);
+    await list.shows(rows);
+    assert.deepEqual([list.now.rows[0] === rendered.rows[0], list.now.keys], [true, rendered.keys]);
+  }
+});
+
 test("useLive keeps its subscription while an equal query is built at each render", async (t) => {
   const entryPoints = [join(import.meta.dirname, "pages/sql.js")];
   const { outputFiles } = await build({ entryPoints, bundle: true, write: false });

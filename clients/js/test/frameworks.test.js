@@ -1,22 +1,19 @@
 // useLive, and the manual's recipes for React, Vue and Svelte, in Chromium.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
-import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { launchBrowser, openPage } from "@lqrouter/dev/browser";
-import { DEMO, REPOSITORY, ROOT } from "@lqrouter/dev/daemon";
+import { DEMO, ROOT } from "@lqrouter/dev/daemon";
 import { startProxy } from "@lqrouter/dev/proxy";
 import { eventually } from "@lqrouter/dev/wait";
-import { build } from "esbuild";
 import { createClient, RecordId } from "lqrouter";
 import { createElement } from "react";
 import { renderToString } from "react-dom/server";
-import { compile } from "svelte/compiler";
 import { Count } from "./pages/count.js";
 import { writeExamples } from "./manual.js";
+import { forBrowser, forServer, serve } from "./site.js";
 import { openSubscriptions, sharedDaemon } from "./support.js";
 
 const daemon = await sharedDaemon(DEMO);
@@ -27,35 +24,36 @@ const browser = await launchBrowser();
 after(() => Promise.all([proxy.stop(), root.close(), browser.close(), rm(folder, { recursive: true })]));
 
 await writeExamples(folder, proxy.url);
-await writeFile(join(folder, "Titles.js"), compile(await readFile(join(folder, "Titles.svelte"), "utf8"), {}).js.code);
-const { outputFiles } = await build({
-  entryPoints: [join(import.meta.dirname, "pages/main.js")],
-  alias: { manual: folder },
-  nodePaths: [join(REPOSITORY, "node_modules")],
-  bundle: true,
-  jsx: "automatic",
-  write: false,
-});
+// The tests count subscriptions, and would wait for each to linger.
+const client = await readFile(join(folder, "db.ts"), "utf8");
+await writeFile(join(folder, "db.ts"), client.replace("{ url,", "{ url, linger: 0,"));
+const onServer = await forServer("server.js", folder);
 
 const serverDb = createClient({ url: proxy.url });
 const rendered = renderToString(createElement(Count, { db: serverDb, least: 0 }));
 const token = await root.call("token", new RecordId("users", "member"));
-const routes = {
-  "/": `<!doctype html><div id="root"></div><div id="hydrated">${rendered}</div><script src="/main.js"></script>`,
-  "/main.js": outputFiles[0].text,
+const TITLES = "SELECT title, priority FROM issues WHERE priority >= $least ORDER BY priority";
+const site = await serve({
+  async "/"() {
+    const snapshot = await createClient({ url: daemon.url, token }).snapshot(TITLES, { least: 0 });
+    return `<!doctype html><div id="root"></div><div id="hydrated">${rendered}</div>
+      <div id="vue">${await onServer.vue({ least: 0, snapshot })}</div>
+      <div id="svelte">${onServer.svelte({ least: 0, snapshot })}</div>
+      <script>window.snapshot = "${snapshot}"</script><script src="/main.js"></script>`;
+  },
+  "/main.js": await forBrowser("main.js", folder),
   "/token": token,
-};
-const server = createServer(({ url }, response) => response.end(routes[url]));
-await once(server.listen(0, "127.0.0.1"), "listening");
-after(() => server.close());
+});
 
 const page = await openPage(browser, "about:blank");
+// Each test starts with no rows.
+await page.addInitScript(() => indexedDB.deleteDatabase("lqrouter"));
 
 /** Loads the page afresh over `count` issues, and calls one of its functions. */
 async function load(count, start) {
   await root.query(`DELETE issues; FOR $n IN 0..${count} {
     CREATE type::record('issues', $n) SET title = 'Issue ' + <string> $n, priority = $n }`);
-  await page.goto(`http://127.0.0.1:${server.address().port}/`);
+  await page.goto(site);
   await page.evaluate((name) => window.app[name](), start);
 }
 
@@ -124,7 +122,7 @@ test("infinite scroll has no gap or repeat while rows move, and never shrinks", 
       (row) => row.title,
     );
   await shows(items, await all(50));
-  for (const [step, limit] of [100, 200, 400].entries()) {
+  for (const [step, limit] of [100, 150, 200].entries()) {
     await Promise.all([
       page.evaluate(() => window.scrollTo(0, document.body.scrollHeight)),
       root.query(
@@ -133,23 +131,35 @@ test("infinite scroll has no gap or repeat while rows move, and never shrinks", 
     ]);
     await shows(items, await all(limit));
   }
-  assert.deepEqual(await page.evaluate(() => window.app.lengths), [50, 100, 200, 230]);
+  assert.deepEqual(await page.evaluate(() => window.app.lengths), [50, 100, 150, 200]);
   await counts(1);
   assert.deepEqual(page.problems, []);
 });
 
+test("Suspense shows its fallback and then the rows or the error, and a server does not wait", async () => {
+  const texts = (wanted) =>
+    eventually(async () => assert.deepEqual(await page.evaluate(() => window.app.texts), wanted));
+  await load(2, "issues");
+  await texts(["", "Loading…", " Issue 1 Issue 0"]);
+  await load(2, "broken");
+  await texts(["", "Loading…", "syntax"]);
+  assert.match(onServer.issues(), /<ul aria-busy="true"><\/ul>/);
+  assert.deepEqual(page.problems, []);
+});
+
 for (const framework of ["vue", "svelte"]) {
-  test(`the ${framework} recipe follows writes and its variables, and unsubscribes`, async () => {
+  test(`${framework} hydrates a server's rows, follows writes and its variables, and unsubscribes`, async () => {
     await load(2, framework);
-    const titles = page.locator("#root p");
-    await shows(titles, ["Issue 0", "Issue 1"]);
+    const titles = page.locator(`#${framework} p`);
+    await counts(1);
     await root.query("CREATE issues SET title = 'New', priority = 5");
     await shows(titles, ["Issue 0", "Issue 1", "New"]);
+    assert.deepEqual(await page.evaluate(() => window.app.texts), ["Issue 0Issue 1", "Issue 0Issue 1New"]);
     await page.evaluate(() => window.app.update({ least: 1 }));
     await shows(titles, ["Issue 1", "New"]);
     await counts(1);
     await page.evaluate(() => window.app.unmount());
     await counts(0);
-    assert.deepEqual(page.problems, []);
+    assert.deepEqual([page.problems, onServer.db.state.status], [[], "idle"]);
   });
 }

@@ -12,7 +12,7 @@ import { DEMO, REPOSITORY, ROOT } from "@lqrouter/dev/daemon";
 import { eventually } from "@lqrouter/dev/wait";
 import { build } from "esbuild";
 import { createClient, RecordId } from "lqrouter";
-import { writeExamples } from "./manual.js";
+import { startGuide, writeExamples } from "./manual.js";
 import { sharedDaemon } from "./support.js";
 
 /** Compiles only if each row has exactly the type that its query gives it. */
@@ -22,7 +22,7 @@ const ROW_TYPES = `
   import type { Kysely } from "kysely";
   import { type Row, sql } from "lqrouter";
   import { useLive } from "lqrouter/react";
-  import { db } from "./db.js";
+  import { db } from "./db";
 
   type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
   declare function holds<Wanted>(): <T>(result: { rows: readonly T[] }) => Same<T, Wanted>;
@@ -44,6 +44,52 @@ const ROW_TYPES = `
   ];
   db.sync(kysely.selectFrom("note").selectAll(), (result) => checks.push(isNote(result)));
   db.sync(orm.select().from(note), (result) => checks.push(isNote(result)));`;
+
+/** Compiles only if each marked line is an error. */
+const NAMED_TYPES = `
+  import { change, named } from "lqrouter";
+  import { useLive } from "lqrouter/react";
+  import { useLive as useSvelte } from "lqrouter/svelte";
+  import { useLive as useVue } from "lqrouter/vue";
+  import { db, q } from "./db";
+
+  export const bodies: (string | undefined)[] = [
+    useLive(db, q.messages([1, 50])).rows[0]?.body,
+    useVue(db, () => q.messages([1, 50])).value.rows[0]?.body,
+    useSvelte(db, () => q.messages([1, 50])).current.rows[0]?.body,
+    (await db.query(q.messages([1, 50]))).rows[0]?.body,
+  ];
+  // @ts-expect-error
+  q.mesages([1, 50]);
+  // @ts-expect-error
+  q.messages(["1", 50]);
+  // @ts-expect-error
+  q.messages();
+  // @ts-expect-error
+  useLive(db, q.messages([1, 50])).rows[0]?.bodi;
+  // @ts-expect-error
+  change(q.messages, (rows) => [{ id: "a" }, ...rows]);
+  // @ts-expect-error
+  change(q.total([1]), () => [{ count: "1" }]);
+  // @ts-expect-error
+  db.write(q.total([1]));
+  // @ts-expect-error
+  db.write(q.total);
+
+  const own = named<{
+    close: { language: "surrealql"; kind: "write"; values: { id: number }; row: { id: number } };
+    stats: { language: "surrealql"; kind: "read"; values: Record<string, never>; row: { n: number } };
+  }>();
+  export const numbers: (number | undefined)[] = [
+    (await db.write(own.close({ id: 1 }))).rows[0]?.id,
+    (await db.query(own.stats())).rows[0]?.n,
+  ];
+  // @ts-expect-error
+  own.close({ key: 1 });
+  // @ts-expect-error
+  useLive(db, own.stats());
+  // @ts-expect-error
+  db.query(own.close({ id: 1 }));`;
 
 const daemon = await sharedDaemon(DEMO);
 const folder = await mkdtemp(join(tmpdir(), "lqrouter-package-"));
@@ -94,7 +140,7 @@ test("the manual's indexer follows commits", async () => {
   await following.catch((error) => assert.match(error.kind, /closed|outcome-unknown/));
 });
 
-test("a browser bundle of all of it, with the CBOR library, is under 20 kB gzipped", async (t) => {
+test("a browser bundle of the core, with the CBOR library, is under 20 kB gzipped", async (t) => {
   const stdin = { contents: 'export * from "lqrouter"', resolveDir: folder };
   const { outputFiles } = await build({ stdin, bundle: true, minify: true, format: "esm", write: false });
   const size = gzipSync(outputFiles[0].contents, { level: 9 }).length;
@@ -102,19 +148,24 @@ test("a browser bundle of all of it, with the CBOR library, is under 20 kB gzipp
   assert.ok(size > 1000 && size < 20_000, `${size} bytes`);
 });
 
-test("the manual's examples type-check against it, and a wrong call does not", async () => {
+test("the manual's examples type-check against it, and a wrong call does not", async (t) => {
+  const guide = await startGuide();
+  t.after(guide.stop);
+  await guide.daemon.run("generate", join(folder, "queries.ts"));
+  await writeFile(join(folder, "named.ts"), NAMED_TYPES);
   await mkdir(join(folder, "node_modules/@types"));
-  for (const name of ["@types/node", "@types/react", "drizzle-orm", "kysely", "vue"]) {
+  for (const name of ["@types/node", "@types/react", "drizzle-orm", "kysely", "svelte", "vue"]) {
     await symlink(join(REPOSITORY, "node_modules", name), join(folder, "node_modules", name));
   }
   const wrong = 'import { createClient } from "lqrouter";\n// @ts-expect-error\ncreateClient({ url: 8000 });';
   await writeFile(join(folder, "wrong.ts"), wrong);
   await writeFile(join(folder, "rows.ts"), ROW_TYPES);
-  const options = "--noEmit --strict --allowJs --checkJs --module nodenext --jsx react-jsx".split(" ");
+  const options = "--noEmit --strict --allowJs --checkJs --jsx react-jsx".split(" ");
+  const scripts = examples.filter((name) => !name.endsWith(".svelte"));
   const check = (...args) => run(join(REPOSITORY, "node_modules/.bin/tsc"), [...options, ...args]);
   await Promise.all([
     // This checks our declarations too, with no help from Node's or the DOM's.
-    check("--lib", "es2022", "wrong.ts"),
-    check("--skipLibCheck", "--types", "node", "rows.ts", ...examples.filter((name) => !name.endsWith(".svelte"))),
+    check("--module", "nodenext", "--lib", "es2022", "wrong.ts"),
+    check("--module", "preserve", "--skipLibCheck", "--types", "node", "rows.ts", "named.ts", ...scripts),
   ]);
 });

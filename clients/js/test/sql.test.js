@@ -31,7 +31,7 @@ beforeEach(() =>
 
 /** A client of Ann's, once the daemon has all that was written. */
 async function connect(t, options) {
-  const db = createClient({ url: daemon.url, token: memberToken("ann"), maxRetryDelay: 50, ...options });
+  const db = createClient({ url: daemon.url, token: memberToken("ann"), maxRetryDelay: 50, linger: 0, ...options });
   t.after(() => db.close());
   await db.waitFor();
   return db;
@@ -167,6 +167,13 @@ test("errors have PostgreSQL's code and position", async (t) => {
   await shares.shows([{ share: 2 }, { share: 1 }]);
   await postgres.sql("UPDATE note SET n = 0 WHERE id = 1");
   assert.equal((await shares.reaches("error")).error.reason, "FAILED");
+});
+
+test("SQL in a plain string is told which call to use", async (t) => {
+  const db = await connect(t);
+  const text = "SELECT n.id, count(*) FROM note n JOIN secret s ON s.id = n.id WHERE n.id IN (1, 2) GROUP BY n.id";
+  await assert.rejects(db.query(text), { kind: "syntax", message: /write sql`…`/ });
+  assert.match((await watch(db, text).reaches("error")).error.message, /write sql`…`/);
 });
 
 test("query explains a subscription, and leaves none open", async (t) => {

@@ -7,22 +7,22 @@ import { startProxy } from "@lqrouter/dev/proxy";
 import { eventually } from "@lqrouter/dev/wait";
 import { createClient } from "lqrouter";
 
-const KEY = "the key that signs the tests' tokens";
+export const KEY = "the key that signs the tests' tokens";
 let databases = 0;
 
-export async function sharedDaemon(config) {
-  const daemon = await startDaemon(config);
+export async function sharedDaemon(config, files) {
+  const daemon = await startDaemon(config, files);
   after(() => daemon.stop());
   return daemon;
 }
 
-export async function ownDaemon(t, config) {
-  const daemon = await startDaemon(config);
+export async function ownDaemon(t, config, files) {
+  const daemon = await startDaemon(config, files);
   t.after(() => daemon.stop());
   return daemon;
 }
 
-function sign(claims) {
+export function sign(claims) {
   const part = (value) => Buffer.from(JSON.stringify(value)).toString("base64url");
   const body = `${part({ alg: "HS256", typ: "JWT" })}.${part(claims)}`;
   return `${body}.${createHmac("sha256", KEY).update(body).digest("base64url")}`;
@@ -33,7 +33,7 @@ export async function setUp(t, daemon, schema = "DEFINE TABLE item") {
   const place = { namespace: "test", database: `db${++databases}` };
   const proxy = await startProxy(daemon);
   const open = (options) => {
-    const client = createClient({ maxRetryDelay: 50, ...options });
+    const client = createClient({ maxRetryDelay: 50, linger: 0, ...options });
     t.after(() => client.close());
     return client;
   };
@@ -54,13 +54,33 @@ export async function setUp(t, daemon, schema = "DEFINE TABLE item") {
   };
 }
 
-/** Subscribes, and keeps every result that the listener is given. */
+/** Leaves out each item that repeats the one before it. */
+export const distinct = (items) => items.filter((item, at) => item !== items[at - 1]);
+
+/** A promise that the test resolves by calling its `open`. */
+export function gate() {
+  let open;
+  const promise = new Promise((resolve) => (open = resolve));
+  return Object.assign(promise, { open });
+}
+
+/** Moves the client's clock. Its timers do not notice, as in a hidden tab. */
+export function skipAhead(t, seconds) {
+  const { now } = Date;
+  t.mock.method(Date, "now", () => now() + seconds * 1000);
+}
+
+/** Subscribes to a query or a store, and keeps every result that the listener is given. */
 export function watch(client, query, variables) {
   const seen = [];
   const keep = (result) => seen.push(result);
+  const listen = () => (typeof query === "string" ? client.sync(query, variables, keep) : client.sync(query, keep));
   return {
     seen,
-    stop: typeof query === "string" ? client.sync(query, variables, keep) : client.sync(query, keep),
+    stop: query.subscribe ? query.subscribe(keep) : listen(),
+    /** Each different thing that was drawn of the rows, in order. */
+    drawn: (draw) =>
+      distinct(seen.filter(({ status }) => status !== "loading").map(({ rows }) => rows.map(draw).join())),
     get now() {
       return seen.at(-1);
     },

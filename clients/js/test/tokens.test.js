@@ -4,7 +4,8 @@ import { test } from "node:test";
 import { ROOT } from "@lqrouter/dev/daemon";
 import { eventually } from "@lqrouter/dev/wait";
 import WebSocket from "ws";
-import { ownDaemon, setUp, sharedDaemon, watch } from "./support.js";
+import { createClient } from "lqrouter";
+import { KEY, ownDaemon, setUp, sign, sharedDaemon, skipAhead, watch } from "./support.js";
 
 const daemon = await sharedDaemon();
 const SCHEMA = `
@@ -14,12 +15,6 @@ const SCHEMA = `
   CREATE item:3 SET owner = user:a, n = 3`;
 const QUERY = "SELECT n FROM item ORDER BY n";
 const statuses = (list) => list.seen.map(({ status }) => status).filter((status, at, all) => status !== all[at - 1]);
-
-/** Moves the client's clock. Its timers do not notice, as in a hidden tab. */
-function skipAhead(t, seconds) {
-  const { now } = Date;
-  t.mock.method(Date, "now", () => now() + seconds * 1000);
-}
 
 test("a token is refreshed before it expires, with no interruption, even if one attempt fails", async (t) => {
   const { connect, proxy, userToken } = await setUp(t, daemon, SCHEMA);
@@ -104,6 +99,8 @@ test("a fresh token of another user brings that user's rows", async (t) => {
   skipAhead(t, 3590);
   await db.waitFor();
   await list.shows([{ n: 2 }]);
+  assert.deepEqual(statuses(list), ["loading", "live", "loading", "live"]);
+  assert.deepEqual(list.seen.findLast(({ status }) => status === "loading").rows, []);
 });
 
 for (const [whose, id] of [
@@ -121,7 +118,7 @@ for (const [whose, id] of [
     const { send } = WebSocket.prototype;
     let ask;
     t.mock.method(WebSocket.prototype, "send", function (bytes) {
-      if (!ask && Buffer.from(bytes).includes("RETURN [$auth")) ask = () => send.call(this, bytes);
+      if (!ask && Buffer.from(bytes).includes("whoami")) ask = () => send.call(this, bytes);
       else send.call(this, bytes);
     });
     skipAhead(t, 3590);
@@ -160,4 +157,18 @@ test("a wrong password is tried once, and a right one gives a token that can sta
   await right.connect();
   assert.deepEqual(await connect({ token: () => right.token }).query("RETURN $token.ID"), [ROOT.user]);
   assert.equal(proxy.connections, 3);
+});
+
+test("a user with no row yet is told so, and gets in once there is one", async (t) => {
+  const provider = `{ algorithm = "HS256", key = "${KEY}", issuer = "tests", audience = "app", record = "users" }`;
+  const own = await ownDaemon(t, `auth.providers = [${provider}]`);
+  await own.sql("DEFINE TABLE users; DEFINE TABLE item PERMISSIONS FULL; CREATE item SET n = 1");
+  const token = sign({ iss: "tests", aud: "app", sub: "new", exp: Math.ceil(Date.now() / 1000) + 3600 });
+  const db = createClient({ url: own.url, token, timeout: 1000, maxRetryDelay: 50 });
+  t.after(() => db.close());
+  const list = watch(db, QUERY);
+  await eventually(() => assert.rejects(db.query(QUERY), { reason: "NO_USER_ROW", message: /^No row of 'users'/ }));
+  assert.deepEqual([list.now.status, list.now.error.reason], ["loading", "NO_USER_ROW"]);
+  await own.sql("CREATE users:new");
+  await list.shows([{ n: 1 }]);
 });

@@ -2,13 +2,14 @@
 import { db } from "manual/db.ts";
 import { Issues } from "manual/Issues.tsx";
 import { Scroll } from "manual/Scroll.tsx";
-import Titles from "manual/Titles.js";
-import { useLive } from "manual/useLive.ts";
-import { createElement, StrictMode } from "react";
+import Titles from "manual/Titles.svelte";
+import VueTitles from "manual/Titles.ts";
+import { useLive } from "lqrouter/react";
+import { Component, createElement, StrictMode, Suspense } from "react";
 import { flushSync } from "react-dom";
 import { createRoot, hydrateRoot } from "react-dom/client";
 import { createClassComponent } from "svelte/legacy";
-import { createApp, h, ref } from "vue";
+import { createSSRApp, h, ref } from "vue";
 import { Count } from "./count.js";
 
 const target = document.getElementById("root");
@@ -18,6 +19,7 @@ const app = (window.app = {
   commits: [],
   checks: new Set(),
   lengths: [],
+  texts: [],
 
   hydrate() {
     const count = (props) => strict(Count, { db, onCommit: (text) => app.commits.push(text), ...props });
@@ -26,7 +28,7 @@ const app = (window.app = {
     app.unmount = () => root.unmount();
   },
 
-  issues: () => createRoot(target).render(strict(Issues)),
+  issues: () => createRoot(recorded("root")).render(strict(Issues)),
 
   /** Notes every value that React gives the checkbox from now on. */
   recordChecks() {
@@ -52,21 +54,38 @@ const app = (window.app = {
 
   vue() {
     const least = ref(0);
-    const vue = createApp({
-      setup() {
-        const query = "SELECT title, priority FROM issues WHERE priority >= $least ORDER BY priority";
-        const issues = useLive(query, () => ({ least: least.value }));
-        return () => issues.value.rows.map(({ title }) => h("p", title));
-      },
-    });
-    vue.mount(target);
+    const vue = createSSRApp(() => h(VueTitles, { least: least.value, snapshot: window.snapshot }));
+    vue.mount(recorded("vue"));
     app.update = (props) => void (least.value = props.least);
     app.unmount = () => vue.unmount();
   },
 
   svelte() {
-    const titles = createClassComponent({ component: Titles, target, props: { least: 0 } });
+    const props = { least: 0, snapshot: window.snapshot };
+    const titles = createClassComponent({ component: Titles, target: recorded("svelte"), props, hydrate: true });
     app.update = (props) => titles.$set(props);
     app.unmount = () => titles.$destroy();
   },
+
+  broken() {
+    const root = createRoot(recorded("root"), { onCaughtError() {} });
+    root.render(createElement(Boundary, null, createElement(Suspense, { fallback: "Loading…" }, strict(Broken))));
+  },
 });
+
+/** Notes each text that an element has from now on. */
+function recorded(id) {
+  const element = document.getElementById(id);
+  const note = () => element.textContent === app.texts.at(-1) || app.texts.push(element.textContent);
+  new MutationObserver(note).observe(element, { childList: true, characterData: true, subtree: true });
+  note();
+  return element;
+}
+
+const Broken = () => useLive(db, "SELECT * FORM issues", {}, { suspense: true }).status;
+
+class Boundary extends Component {
+  state = {};
+  static getDerivedStateFromError = (error) => ({ error });
+  render = () => this.state.error?.kind ?? this.props.children;
+}

@@ -1,0 +1,37 @@
+// The page of cache.test.js.
+import { change, createClient } from "lqrouter";
+import { indexedDbCache } from "lqrouter/cache";
+
+const QUERY = "SELECT name, text FROM item WHERE n >= $least ORDER BY name";
+
+const answerTo = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
+
+const app = (window.app = {
+  states: [],
+
+  start({ url, token, limits }) {
+    app.db = createClient({ url, token: async () => token, cache: indexedDbCache(limits), maxRetryDelay: 50 });
+  },
+
+  watch(least) {
+    app.db.sync(QUERY, { least }, ({ status, rows }) => {
+      const state = `${status} ${rows.map(({ name }) => name)}`.trim();
+      if (state !== app.states.at(-1)) app.states.push(state);
+    });
+  },
+
+  pretend() {
+    const optimistic = [change(QUERY, (rows) => [...rows, { name: "pretended" }])];
+    app.db.write(() => new Promise(() => {}), { optimistic }).catch(() => {});
+  },
+
+  /** Each stored result, as text. It has the cache save what it was going to first. */
+  async stored() {
+    document.dispatchEvent(new Event("visibilitychange"));
+    await new Promise((resolve) => setTimeout(resolve));
+    const database = await answerTo(indexedDB.open("lqrouter"));
+    const records = await answerTo(database.transaction("results").objectStore("results").getAll());
+    database.close();
+    return records.filter((record) => record instanceof Uint8Array).map((bytes) => new TextDecoder().decode(bytes));
+  },
+});
