@@ -70,6 +70,11 @@ export class Overlay {
     this.#layers = [...this.#layers, { write, update }];
   }
 
+  /** Gives rows the keys that they have in another window of the same query. */
+  takeKeysOf(other: Overlay): void {
+    this.#added = new Set(other.#added);
+  }
+
   /** Notes the writes whose created row is among these real ones. */
   recognize(rows: readonly unknown[], at: number): void {
     for (const layer of this.#layers) {

@@ -194,6 +194,7 @@ export class Sync extends Subscription<Statement> {
     const { text, values } = smaller.query;
     const position = { ...saved.position, values, ...(text !== this.query.text && { text }) };
     this.#load({ ...saved, position }, smaller.real.rows);
+    this.overlay.takeKeysOf(smaller.overlay);
   }
 
   #load({ rows, keys, columns, isOrdered, position }: Saved, decoded: readonly unknown[]): void {
