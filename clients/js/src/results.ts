@@ -35,6 +35,7 @@ export interface Store<T = Row> {
 }
 
 const MOST_LINGERING = 10;
+const MOST_OUTDATED = 1000;
 
 export class Results {
   #subscriptions: Subscriptions;
@@ -47,6 +48,10 @@ export class Results {
   #lingering = new Map<Sync, ReturnType<typeof setTimeout>>();
   /** Snapshots that came before the client knew whose it is. */
   #unverified = new WeakMap<Sync, Snapshot>();
+  /** The id of the last snapshot that each result was given. */
+  #given = new WeakMap<Sync, string>();
+  /** The ids of snapshots whose results have moved on and closed. To show one again would be to go back in time. */
+  #outdated = new Set<string>();
 
   constructor(subscriptions: Subscriptions, writes: Writes, { cache, linger = 5000 }: ResultOptions) {
     this.#subscriptions = subscriptions;
@@ -81,6 +86,7 @@ export class Results {
         const entry = { listener };
         this.#shared.set(key, sync);
         this.#stopLingering(sync);
+        if (snapshot()) this.#given.set(sync, snapshot()!.id);
         if (sync.real.status === "loading") this.#offer(sync, snapshot());
         sync.listeners.add(entry);
         if (shared) sync.publish();
@@ -152,7 +158,7 @@ export class Results {
    */
   #mayShow(snapshot?: Snapshot): boolean {
     const { identity, refusal } = this.#subscriptions.connection;
-    if (!snapshot || refusal) return false;
+    if (!snapshot || refusal || this.#outdated.has(snapshot.id)) return false;
     return identity ? identity.owner === snapshot.owner : !hasHadUser();
   }
 
@@ -193,6 +199,11 @@ export class Results {
     this.#stopLingering(sync);
     if (this.#shared.get(key) === sync) this.#shared.delete(key);
     this.#subscriptions.remove(sync);
+
+    const given = this.#given.get(sync);
+    if (given && sync.real.status !== "loading" && sync.real.status !== "cached") this.#outdated.add(given);
+    const [oldest] = this.#outdated;
+    if (this.#outdated.size > MOST_OUTDATED) this.#outdated.delete(oldest!);
   }
 }
 

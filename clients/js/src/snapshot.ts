@@ -11,6 +11,8 @@ import { keyOf, type Saved } from "./sync.js";
 export type Snapshots = string | readonly (string | null | undefined)[] | null;
 
 export interface Snapshot {
+  /** Names its query and its commit. */
+  id: string;
   owner: string;
   saved: Saved;
   /** The rows as the application gets them. */
@@ -41,7 +43,8 @@ export function findSnapshot(snapshots: Snapshots | undefined, statement: Statem
   const [, owner = "", body = ""] = found.split(".");
   try {
     const [saved, decoded] = decode(fromBase64(body)) as [Saved, unknown[]?];
-    return { owner, saved, decoded: decoded ?? (statement.read(saved.rows, saved.columns) as unknown[]) };
+    const id = start + saved.position.cursor;
+    return { id, owner, saved, decoded: decoded ?? (statement.read(saved.rows, saved.columns) as unknown[]) };
   } catch (error) {
     throw new LqrouterError("invalid", "The snapshot is damaged. Pass the text that `snapshot` gave, as it is", error);
   }

@@ -47,7 +47,13 @@ export async function serve(routes) {
     const { pathname } = new URL(request.url, "http://site");
     const route = routes[pathname];
     response.setHeader("Content-Type", `text/${pathname.endsWith(".js") ? "javascript" : "html"}; charset=utf-8`);
-    response.end(typeof route === "function" ? await route(request, response) : route);
+    let body = route;
+    try {
+      if (typeof route === "function") body = await route(request, response);
+    } finally {
+      // A route that throws fails the test, and the page need not wait for it.
+      response.end(typeof body === "string" ? body : undefined);
+    }
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   after(() => server.close());

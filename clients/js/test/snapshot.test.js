@@ -19,7 +19,8 @@ test("a result starts from a snapshot, and is sent only what has changed", async
   assert.equal(server.state.status, "idle");
   await admin.query("UPDATE item:0 SET n = 60");
   proxy.received = 0;
-  const store = connect({ token: userToken("user:a", 7200) }).store(QUERY, { least: 0 }, { snapshot });
+  const db = connect({ token: userToken("user:a", 7200) });
+  const store = db.store(QUERY, { least: 0 }, { snapshot });
   const first = store.get();
   assert.deepEqual([first.status, first.rows.length, store.getRendered()], ["cached", 50, first]);
   const list = watch(store);
@@ -28,6 +29,13 @@ test("a result starts from a snapshot, and is sent only what has changed", async
   assert.equal(rows[0], first.rows[1]);
   assert.ok(proxy.received < 5000, `${proxy.received} bytes`);
   assert.equal(server.store(QUERY, { least: 1 }, { snapshot }).get().status, "loading");
+
+  // Coming back to the query must not bring back the rows of the page's first load.
+  list.stop();
+  await db.waitFor();
+  const again = watch(db.store(QUERY, { least: 0 }, { snapshot }));
+  await again.reaches("live");
+  assert.deepEqual(statuses(again), ["loading", "live"]);
 });
 
 test("every value survives, in text that means nothing to JSON, HTML or a script", async (t) => {

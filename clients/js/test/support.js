@@ -70,14 +70,14 @@ export function skipAhead(t, seconds) {
   t.mock.method(Date, "now", () => now() + seconds * 1000);
 }
 
-/** Subscribes to a query or a store, and keeps every result that the listener is given. */
+/** Subscribes to a query, or to a store given by itself. Keeps every result that the listener is given. */
 export function watch(client, query, variables) {
   const seen = [];
   const keep = (result) => seen.push(result);
   const listen = () => (typeof query === "string" ? client.sync(query, variables, keep) : client.sync(query, keep));
   return {
     seen,
-    stop: query.subscribe ? query.subscribe(keep) : listen(),
+    stop: client.subscribe ? client.subscribe(keep) : listen(),
     /** Each different thing that was drawn of the rows, in order. */
     drawn: (draw) =>
       distinct(seen.filter(({ status }) => status !== "loading").map(({ rows }) => rows.map(draw).join())),
