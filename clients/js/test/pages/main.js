@@ -45,6 +45,8 @@ const app = (window.app = {
   },
 
   scroll() {
+    // The list must end the page.
+    document.body.replaceChildren(target);
     new MutationObserver(() => {
       const { length } = target.querySelectorAll("li");
       if (length !== (app.lengths.at(-1) ?? 0)) app.lengths.push(length);
