@@ -47,7 +47,7 @@ export class Statement implements LiveQuery {
   }
 
   params(options?: Row): unknown[] {
-    return [this.text, this.values, { arrays: this.reader?.arrays || undefined, ...options }];
+    return [this.text, this.values, { ...(this.reader?.arrays && { arrays: true }), ...options }];
   }
 
   /** Takes the result of the request. Throws if it holds a failure. */
