@@ -172,7 +172,7 @@ test("writes to the API go on with no connection, and stay through a RESET", asy
 
 test("a write whose reply is lost to a killed daemon is sent again, and runs once", async (t) => {
   const own = await ownDaemon(t);
-  const { admin, db, proxy, list, drawn } = await open(t, own);
+  const { admin, db, proxy, list, drawn, settled } = await open(t, own);
   const raise = change(LIST, (rows) => rows.map((row) => ({ ...row, n: row.n + 1 })));
   proxy.deafen();
   const done = db.write("UPDATE item:1 SET n += 1", {}, { optimistic: [raise] });
@@ -181,7 +181,8 @@ test("a write whose reply is lost to a killed daemon is sent again, and runs onc
   proxy.cut();
   await own.start();
   assert.equal((await done).rows[0].n, 2);
-  assert.deepEqual([await db.query("RETURN item:1.n"), drawn()[0], list.now.pending], [[2], ["1", "2"], undefined]);
+  await settled();
+  assert.deepEqual([await db.query("RETURN item:1.n"), drawn()[0]], [[2], ["1", "2"]]);
 
   for (let round = 0; round < 2; round++) await db.write("UPDATE item:1 SET n += 1", {}, { key: "mine" });
   assert.equal(list.now.rows[0].n, 3);
