@@ -112,7 +112,9 @@ class Lease implements OwnCache {
   save(key: string, read: () => Uint8Array | undefined): void {
     if (typeof indexedDB === "undefined") return;
     this.#unsaved.set(key, read);
-    this.#timer ??= setTimeout(this.#flush, this.#lastSave + PACE - Date.now());
+    // A browser wraps a delay that is far out of range, and the clock may have been set back.
+    const delay = Math.min(Math.max(this.#lastSave + PACE - Date.now(), 0), PACE);
+    this.#timer ??= setTimeout(this.#flush, delay);
     // A tab that is hidden may be closed with no further notice.
     globalThis.document?.addEventListener("visibilitychange", this.#flush);
   }

@@ -66,6 +66,7 @@ test("another user wipes it, and the first one's tab can store nothing more", as
   await bob.stores("bob-2");
   await admin.query("UPDATE item:1 SET name = 'ann-9'");
   await ann.shows("loading", "live ann-1", "live ann-9");
+  await ann.call("hide");
   await ann.stores("bob-2");
 });
 
@@ -78,6 +79,7 @@ test("signing out wipes it, and another tab does not fill it again", async (t) =
   await first.page.evaluate(() => window.app.db.signOut());
   await admin.query("UPDATE item:1 SET name = 'ann-9'");
   await second.shows("loading", "cached ann-1", "live ann-1", "live ann-9");
+  await second.call("hide");
   await second.stores();
 });
 

@@ -25,10 +25,11 @@ const app = (window.app = {
     app.db.write(() => new Promise(() => {}), { optimistic }).catch(() => {});
   },
 
-  /** Each stored result, as text. It has the cache save what it was going to first. */
+  /** Has the cache save at once what it was going to. */
+  hide: () => document.dispatchEvent(new Event("visibilitychange")),
+
+  /** Each stored result, as text. */
   async stored() {
-    document.dispatchEvent(new Event("visibilitychange"));
-    await new Promise((resolve) => setTimeout(resolve));
     const database = await answerTo(indexedDB.open("lqrouter"));
     const records = await answerTo(database.transaction("results").objectStore("results").getAll());
     database.close();
