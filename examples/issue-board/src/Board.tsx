@@ -12,7 +12,7 @@ const TOP = "SELECT *, project.name AS project FROM issues WHERE done = $done OR
 
 const LABELS: Record<Status, string> = {
   loading: "Connecting",
-  cached: "Loading…",
+  cached: "Connecting",
   live: "Live",
   stale: "Behind",
   reconnecting: "Reconnecting",
