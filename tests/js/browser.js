@@ -1,15 +1,28 @@
-// Headless Chromium, driven by Playwright.
+// Headless Chromium and Firefox, driven by Playwright.
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
 import { PATIENCE } from "./wait.js";
 
+const onPath = (name) =>
+  process.env.PATH.split(delimiter)
+    .map((folder) => join(folder, name))
+    .find(existsSync);
+
 /** The `chromium` on the PATH, or the browser that `CHROMIUM` names. Call `close()` when done. */
 export function launchBrowser() {
-  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
+  const executablePath = process.env.CHROMIUM ?? onPath("chromium");
   if (!executablePath) throw new Error("There is no chromium on the PATH. Install it, or set CHROMIUM to a browser");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/** The same for Firefox, or the one that `FIREFOX` names. A stock build is driven over WebDriver BiDi. */
+export async function launchFirefox() {
+  const executablePath = process.env.FIREFOX ?? onPath("firefox-esr") ?? onPath("firefox");
+  if (!executablePath) throw new Error("There is no firefox-esr on the PATH. Install it, or set FIREFOX to a browser");
+  // From 1.65 on, Playwright opens no page without a command that Firefox ESR 153 lacks, so this is an older one.
+  const { firefox } = await import("playwright-for-firefox");
+  return firefox.launch({ channel: "moz-firefox", executablePath });
 }
 
 /**

@@ -1,3 +1,5 @@
+DEFINE FIELD OVERWRITE title ON issues TYPE string ASSERT string::len($value) > 0 AND string::len($value) <= 120;
+
 UPDATE projects:demo SET name = 'Website';
 CREATE projects:finance SET name = 'Finance', owner = users:owner;
 CREATE members SET project = projects:finance, user = users:owner;

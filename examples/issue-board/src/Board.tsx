@@ -1,87 +1,67 @@
-// One user's board. No query here says whose rows it wants: the schema's permissions decide that.
+// One user's board.
 import type { Client, RecordId, Status } from "lqrouter";
 import { useLive } from "lqrouter/react";
+import { useState } from "react";
 import { Access } from "./Access.js";
-import { Issue, type IssueRow, money } from "./Issue.js";
+import { money } from "./Issue.js";
+import { Issues } from "./Issues.js";
 import { NewIssue } from "./NewIssue.js";
-import type { Project } from "./project.js";
-
-const PROJECTS = "SELECT * FROM projects ORDER BY name DESC";
-const TOTALS = "SELECT done, count(), math::sum(budget ?? 0) AS budget FROM issues GROUP BY done";
-const TOP = "SELECT *, project.name AS project FROM issues WHERE done = $done ORDER BY priority DESC LIMIT $limit";
+import { type Project, PROJECTS, type Total, TOTALS } from "./queries.js";
+import { useSaving } from "./useSaving.js";
 
 const LABELS: Record<Status, string> = {
   loading: "Connecting",
-  cached: "Connecting",
+  cached: "Cached",
   live: "Live",
   stale: "Behind",
   reconnecting: "Reconnecting",
   error: "Failed",
 };
 
-export function Board({ db, me, name }: { db: Client; me: RecordId; name: string }) {
+export function Board({ db, me, draftKey }: { db: Client; me: RecordId; draftKey: string }) {
   const projects = useLive<Project>(db, PROJECTS);
-  const totals = useLive<{ done: boolean; count: number; budget: number }>(db, TOTALS);
-  const open = useLive<IssueRow>(db, TOP, { done: false, limit: 5 });
-  const closed = useLive<IssueRow>(db, TOP, { done: true, limit: 3 });
+  const totals = useLive<Total>(db, TOTALS);
+  const [done, setDone] = useState(false);
+  const { track, unsaved, failure } = useSaving();
 
-  const { status, error } = [projects, totals, open, closed].find(({ status }) => status !== "live") ?? open;
-  const total = (done: boolean) => totals.rows.find((group) => group.done === done);
+  const { status, error } = projects.status === "live" ? totals : projects;
+  const total = (done: boolean) => totals.rows.find((group) => group.done === done) ?? { count: 0, budget: 0 };
   const owned = projects.rows.filter(({ owner }) => owner.equals(me));
-  const list = (title: string, rows: readonly IssueRow[], empty: string) => (
-    <>
-      <h3>{title}</h3>
-      <ul className="issues" aria-label={title} tabIndex={-1}>
-        {rows.map((issue) => (
-          <Issue key={String(issue.id)} db={db} issue={issue} />
-        ))}
-      </ul>
-      {!rows.length && <p className="quiet">{empty}</p>}
-    </>
+  const hasProjects = projects.rows.length > 0;
+  const tab = (name: string, shows: boolean) => (
+    <button aria-pressed={done === shows} onClick={() => setDone(shows)}>
+      {name} <b>{total(shows).count}</b>
+    </button>
   );
 
   return (
-    <section className="board" aria-label={name}>
-      <header>
-        <span className="avatar" aria-hidden>
-          {name[0]}
-        </span>
-        <h2>{name}</h2>
-        <code>{String(me)}</code>
-        <span role="status" className={status}>
-          {LABELS[status]}
-        </span>
-      </header>
-      {status === "error" && <p role="alert">{error?.message}</p>}
-      {projects.rows.length > 0 ? (
-        <>
-          <dl>
-            <div>
-              <dt>Open</dt>
-              <dd>{total(false)?.count ?? 0}</dd>
+    <>
+      <span role="status" className={status}>
+        {LABELS[status]}
+        {status !== "live" && unsaved > 0 && `, ${unsaved} to save`}
+      </span>
+      <NewIssue db={db} projects={projects.rows} draftKey={draftKey} track={track} />
+      {hasProjects && (
+        <div className="lists">
+          {totals.status !== "loading" && (
+            <div className="totals">
+              {tab("Open", false)}
+              {tab("Closed", true)}
+              <p>Open budget {owned.length ? <b>{money(total(false).budget)}</b> : <i>Owner only</i>}</p>
             </div>
-            <div>
-              <dt>Done</dt>
-              <dd>{total(true)?.count ?? 0}</dd>
-            </div>
-            <div>
-              <dt>Open budget</dt>
-              {owned.length ? <dd>{money(total(false)?.budget ?? 0)}</dd> : <dd className="hidden">Owner only</dd>}
-            </div>
-          </dl>
-          <NewIssue db={db} projects={projects.rows} />
-          {list("Top five", open.rows, "Nothing is open.")}
-          {list("Done", closed.rows, "Nothing is done yet.")}
-          {owned.length > 0 && <Access db={db} projects={owned} />}
-        </>
-      ) : (
-        !["loading", "error"].includes(projects.status) && (
-          <div className="empty">
-            <h3>No projects</h3>
-            <p>This user is not a member of any. The owner can let them in again.</p>
-          </div>
-        )
+          )}
+          <Issues key={String(done)} db={db} done={done} total={total(done).count} track={track} />
+        </div>
       )}
-    </section>
+      {!hasProjects && !["loading", "error"].includes(projects.status) && (
+        <div className="empty">
+          <h3>No projects</h3>
+          <p>This user is not a member of any. The owner can let them in again.</p>
+        </div>
+      )}
+      {owned.length > 0 && <Access db={db} projects={owned} track={track} />}
+      {status === "error" && <p role="alert">{error?.message}</p>}
+      {failure && <p role="alert">{failure}</p>}
+    </>
   );
 }

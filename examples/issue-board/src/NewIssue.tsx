@@ -1,47 +1,57 @@
 // The form that adds an issue.
 import type { Client } from "lqrouter";
-import { type SyntheticEvent, useState } from "react";
-import { useAction } from "./action.js";
-import type { Project } from "./project.js";
+import { type SyntheticEvent, useEffect, useState } from "react";
+import type { Project } from "./queries.js";
+import type { Track } from "./useSaving.js";
+import { add } from "./writes.js";
 
-// One more than the highest, so that a new issue is in the top five.
-const CREATE = `CREATE issues SET title = $title, project = $project,
-  priority = ((SELECT VALUE priority FROM issues WHERE done = false ORDER BY priority DESC LIMIT 1)[0] ?? 0) + 1`;
+/** As in server/seed.surql. */
+const LONGEST_TITLE = 120;
 
-export function NewIssue({ db, projects }: { db: Client; projects: readonly Project[] }) {
-  const [title, setTitle] = useState("");
+interface Props {
+  db: Client;
+  projects: readonly Project[];
+  /** Where the draft is kept across a reload. */
+  draftKey: string;
+  track: Track;
+}
+
+export function NewIssue({ db, projects, draftKey, track }: Props) {
+  const [title, setTitle] = useState(() => sessionStorage.getItem(draftKey) ?? "");
+  useEffect(() => sessionStorage.setItem(draftKey, title), [draftKey, title]);
   const [chosen, choose] = useState("");
-  const { run, isPending, failure } = useAction();
-  const project = (projects.find(({ id }) => String(id) === chosen) ?? projects[0])?.id;
-  const isBlocked = isPending || !title.trim();
-  const submit = (event: SyntheticEvent) => {
+  const project = projects.find(({ id }) => String(id) === chosen) ?? projects[0];
+  // It stays mounted with no project, so that the draft is still there when access comes back.
+  if (!project) return null;
+
+  const submit = async (event: SyntheticEvent) => {
     event.preventDefault();
-    if (isBlocked) return;
-    run(async () => {
-      await db.query(CREATE, { title: title.trim(), project });
-      setTitle((now) => (now === title ? "" : now));
-    });
+    if (!title.trim()) return;
+    setTitle("");
+    const isSaved = await track(`add “${title.trim()}”`, add(db, title.trim(), project));
+    if (!isSaved) setTitle((typedSince) => typedSince || title);
   };
 
   return (
-    <form onSubmit={submit}>
+    <form onSubmit={(event) => void submit(event)}>
       <input
         aria-label="Title"
         placeholder="What needs doing?"
+        dir="auto"
+        maxLength={LONGEST_TITLE}
         value={title}
         onChange={(event) => setTitle(event.target.value)}
       />
-      <select aria-label="Project" value={String(project)} onChange={(event) => choose(event.target.value)}>
+      <select aria-label="Project" value={String(project.id)} onChange={(event) => choose(event.target.value)}>
         {projects.map(({ id, name }) => (
           <option key={String(id)} value={String(id)}>
             {name}
           </option>
         ))}
       </select>
-      <button className="primary" aria-disabled={isBlocked}>
+      <button className="primary" aria-disabled={!title.trim()}>
         Add
       </button>
-      {failure}
     </form>
   );
 }

@@ -1,27 +1,15 @@
-// Two users side by side. Each has a connection and a token of their own, as if in two browsers.
-import { createClient, RecordId } from "lqrouter";
-import { StrictMode } from "react";
+// Two users side by side, and buttons that make an outage.
+import { StrictMode, useState } from "react";
 import { createRoot } from "react-dom/client";
-import { useAction } from "./action.js";
-import { Board } from "./Board.js";
-
-const app = document.getElementById("app")!;
-
-async function request(method: string, path: string): Promise<string> {
-  const response = await fetch(path, { method });
-  if (!response.ok) throw new Error(await response.text());
-  return response.text();
-}
-
-const users = ["owner", "member"].map((key) => ({
-  key,
-  me: new RecordId("users", key),
-  name: key === "owner" ? "Owner" : "Member",
-  db: createClient({ url: app.dataset.url!, token: () => request("GET", `/token/${key}`), maxRetryDelay: 1000 }),
-}));
+import { Pane } from "./Pane.js";
 
 function App() {
-  const { run, isPending, failure } = useAction();
+  const [hasFailed, setFailed] = useState(false);
+  const daemon = async (action: "kill" | "start") => {
+    const response = await fetch(`/daemon/${action}`, { method: "POST" }).catch(() => undefined);
+    setFailed(!response?.ok);
+  };
+
   return (
     <>
       <header className="top">
@@ -29,22 +17,19 @@ function App() {
           <h1>Issue board</h1>
           <p>Two users run the same live queries. Each gets only what they may see.</p>
         </div>
-        {/* With `disabled` it would lose the keyboard's focus. */}
-        <button aria-disabled={isPending} onClick={() => isPending || run(() => request("POST", "/restart"))}>
-          {isPending ? "Starting it again…" : "Kill the daemon"}
-        </button>
+        <button onClick={() => void daemon("kill")}>Kill the daemon</button>
+        <button onClick={() => void daemon("start")}>Start it again</button>
+        {hasFailed && <p role="alert">That did not work. Is the example still running?</p>}
       </header>
-      {failure}
       <main>
-        {users.map(({ key, ...user }) => (
-          <Board key={key} {...user} />
-        ))}
+        <Pane side="First board" firstUser="owner" />
+        <Pane side="Second board" firstUser="member" />
       </main>
     </>
   );
 }
 
-createRoot(app).render(
+createRoot(document.getElementById("app")!).render(
   <StrictMode>
     <App />
   </StrictMode>,

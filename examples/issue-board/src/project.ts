@@ -1,8 +1,0 @@
-// A row of `projects`.
-import type { RecordId } from "lqrouter";
-
-export interface Project {
-  id: RecordId;
-  name: string;
-  owner: RecordId;
-}
