@@ -20,6 +20,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub const STACK: usize = 64 << 20;
 
 const MOST_THREADS: usize = 128;
+/// The rest are kept for system users, sign-ins and metrics.
+pub const MOST_FOR_USERS: usize = 96;
 /// How long a task waits before it is given a thread of its own.
 const LONGEST_WAIT: Duration = Duration::from_millis(2);
 /// A thread that has had nothing to do for this long ends.

@@ -139,3 +139,21 @@ tests:
         exp_alerts:
           - exp_labels: { instance: sick, severity: critical }
             exp_annotations: { summary: "sick is at its limit of connections" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'lqrouter_busy_refusals_total{instance="sick"}', values: 0+1x30 }
+      - { series: 'lqrouter_busy_refusals_total{instance="well"}', values: 3+0x30 }
+      - { series: 'lqrouter_failed_sign_ins_total{instance="sick"}', values: 0+30x30 }
+      - { series: 'lqrouter_failed_sign_ins_total{instance="well"}', values: 0+2x30 }
+    alert_rule_test:
+      - alertname: LqrouterBusy
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { instance: sick, severity: warning }
+            exp_annotations: { summary: "sick refuses new work, since its users together are at a limit" }
+      - alertname: LqrouterFailedSignIns
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { instance: sick, severity: warning }
+            exp_annotations: { summary: "Sign-ins keep failing on sick" }

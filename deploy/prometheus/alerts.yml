@@ -80,3 +80,17 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} is at its limit of connections"
+
+      - alert: LqrouterBusy
+        expr: rate(lqrouter_busy_refusals_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refuses new work, since its users together are at a limit"
+
+      - alert: LqrouterFailedSignIns
+        expr: rate(lqrouter_failed_sign_ins_total[5m]) > 0.4
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Sign-ins keep failing on {{ $labels.instance }}"

@@ -1,14 +1,14 @@
 //! One definition, and the row that stores it.
 //!
 //! The row is `{id, definitions, spaces}`: statements as text, and a space (or a stamp, or 0) for
-//! each. A user's row also has `key`. A table's may have `mirror`, its indexes' `analyzers`,
+//! each. A user's row also has `key`. A table's may have `mirror`, its indexes' `analyzers`, `builds`,
 //! and the spaces `view_state`, `changes` and `plain_rows`.
 //! The row of PostgreSQL's schema has only `schema`, as JSON, and the list of a database's views has only `views`.
 
 use std::sync::Arc;
 
 use super::postgres::Schema;
-use super::{Address, Index, Space, Table, ViewSources};
+use super::{Address, Build, Index, Space, Table, ViewSources};
 use crate::error::{Error, Result};
 use crate::object;
 use crate::query::parse_definition;
@@ -81,6 +81,7 @@ impl Entry {
                 .chain(table.view_state)
                 .chain(table.changes)
                 .chain(table.plain_rows)
+                .chain(table.builds.iter().flat_map(Build::spaces))
                 .collect(),
             _ => Vec::new(),
         }
@@ -131,6 +132,9 @@ impl Entry {
                 }
                 if let Some(space) = table.plain_rows {
                     row.insert("plain_rows", space.0);
+                }
+                if !table.builds.is_empty() {
+                    row.insert("builds", table.builds.iter().map(Build::to_value).collect::<Value>());
                 }
                 if let Some(space) = table.changes {
                     row.insert("changes", space.0);
@@ -210,6 +214,10 @@ impl Entry {
                     }
                 }
                 table.read_analyzers(row.field("analyzers")).ok_or_else(damaged)?;
+                if let Some(builds) = row.get("builds") {
+                    let builds = builds.elements().iter().map(Build::from_value);
+                    table.builds = builds.collect::<Option<_>>().ok_or_else(damaged)?;
+                }
                 table.mirror = row.get("mirror").cloned();
                 let space = |name| row.field(name).as_int().map(|number| Space(number.cast_unsigned()));
                 table.view_state = space("view_state");

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Address, Catalog, Entry, Place};
+use crate::budget::UserKind;
 use crate::error::{Cause, Error, Result};
 use crate::object;
 use crate::query::syntax::Role;
@@ -102,6 +103,14 @@ impl Actor {
     /// Whether nothing tells it from others of its kind, so that only its connection says what is its own.
     pub fn is_anonymous(&self) -> bool {
         matches!(self, Self::Guest | Self::Role { subject: None, .. })
+    }
+
+    pub fn kind(&self) -> UserKind {
+        match self {
+            Self::System { .. } => UserKind::System,
+            _ if self.is_anonymous() => UserKind::Guest,
+            _ => UserKind::SignedIn,
+        }
     }
 
     pub(super) fn user_key(&self) -> Option<UserKey> {

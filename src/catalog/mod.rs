@@ -5,6 +5,7 @@
 //! other. A [`Catalog`] is those rows, parsed, as of one commit.
 
 mod address;
+mod build;
 mod columns;
 mod entry;
 mod footprint;
@@ -30,7 +31,7 @@ pub use footprint::{Footprint, IdentityParts};
 pub use identity::{Actor, Identity, Origin, PostgresUser};
 pub use mirror_types::KeyPart;
 pub use per_user::PerUser;
-pub use table::{Index, NeededIndexes, Table, top_field};
+pub use table::{Build, Index, NeededIndexes, Table, top_field};
 pub use views::ViewSources;
 
 use crate::error::Result;
@@ -78,13 +79,15 @@ impl Catalog {
         classes.flat_map(BTreeMap::values).flat_map(Entry::spaces).collect()
     }
 
+    /// This and the next leave out a view that is not whole.
     pub fn table(&self, place: &Place, name: &str) -> Option<&Arc<Table>> {
-        self.get(place, Class::Table, name)?.as_table()
+        self.get(place, Class::Table, name)?
+            .as_table()
+            .filter(|table| table.is_whole())
     }
 
     pub fn tables(&self, place: &Place) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
-        self.entries(place, Class::Table)
-            .filter_map(|(_, entry)| entry.as_table())
+        self.all_tables(place).filter(|table| table.is_whole())
     }
 
     /// If not, evaluation need never ask where a value is from.

@@ -23,6 +23,8 @@ pub struct Table {
     pub indexes: Vec<Index>,
     /// Its `COUNT` indexes, which find no rows.
     pub counts: Vec<Index>,
+    /// Its indexes that are not whole yet, or its own rows if it is a view that is not.
+    pub builds: Vec<Build>,
     /// By name, which is the order that they run in.
     pub events: Vec<DefineEvent>,
     /// Of a view: holds what it takes to keep its rows up to date.
@@ -53,6 +55,20 @@ pub struct Index {
     pub analyzer: Option<Arc<DefineAnalyzer>>,
     /// In a mirror, the type that each column is ordered by, if not as its plain values are.
     types: Vec<Option<Type>>,
+}
+
+/// An index that is being built in the background, or a view that is.
+#[derive(Clone, Debug)]
+pub struct Build {
+    /// Tells it from other builds, and holds how far it has come.
+    pub space: Space,
+    /// `None` if it fills the table itself, which is a view.
+    pub index: Option<Index>,
+    /// The table's space and lineage when the index was begun. It starts again if the follower replaces the rows.
+    pub(super) rows: Space,
+    pub(super) lineage: Value,
+    /// Set once it has been given up. It is then kept only to say why.
+    pub failure: Option<Text>,
 }
 
 /// Each is a table, and the fields of an index that named queries need on it.
@@ -136,6 +152,7 @@ impl Table {
             fields: Vec::new(),
             indexes: Vec::new(),
             counts: Vec::new(),
+            builds: Vec::new(),
             events: Vec::new(),
             view_state: None,
             changes: None,
@@ -168,6 +185,11 @@ impl Table {
             .into_iter()
             .map(|index| index.of_table(&self))
             .collect();
+        let mut builds = std::mem::take(&mut self.builds);
+        for build in &mut builds {
+            build.index = build.index.take().map(|index| index.of_table(&self));
+        }
+        self.builds = builds;
         let rules_read_computed = self.conditions().any(|condition| self.reads_computed(condition));
         let select_rule = self.rule(Action::Select).condition().unwrap_or(&Expr::TRUE);
         let select_rule_columns = if rules_read_computed {
@@ -258,7 +280,18 @@ impl Table {
             .find(|index| index.definition.name == name && !index.definition.is_internal())
     }
 
+    /// In place of any of its name.
+    pub fn put_index(&mut self, index: Index) {
+        self.remove_index(&index.definition.name);
+        if index.definition.count.is_some() {
+            self.counts.push(index);
+        } else {
+            self.indexes.push(index);
+        }
+    }
+
     pub fn remove_index(&mut self, name: &str) {
+        self.builds.retain(|build| build.index_name() != Some(name));
         self.indexes
             .retain(|index| index.definition.name != name || index.definition.is_internal());
         self.counts.retain(|index| index.definition.name != name);

@@ -25,7 +25,10 @@ impl ViewSources {
             table.is_some_and(|table| table.computed().next().is_some())
         };
         let mut all = Vec::new();
-        for table in catalog.tables(place) {
+        for table in catalog
+            .all_tables(place)
+            .filter(|table| table.is_whole() || table.is_building(None))
+        {
             let Some(select) = &table.definition.view else { continue };
             let mut inputs = Inputs::default();
             inputs.add_clauses(select, &|_| None);

@@ -74,6 +74,18 @@ impl Config {
                 "`limits.connections` must be from 1 to 100000000",
             ),
             (
+                !(1..=crate::pool::MOST_FOR_USERS).contains(&limits.user_threads),
+                "`limits.user_threads` must be from 1 to 96",
+            ),
+            (
+                limits.user_memory.is_some_and(|size| size.0 < 16 << 20),
+                "`limits.user_memory` must be at least 16MiB",
+            ),
+            (
+                !(0.01..=1.0).contains(&limits.guest_share),
+                "`limits.guest_share` must be from 0.01 to 1",
+            ),
+            (
                 self.router.workers > 1024,
                 "`router.workers` must be at most 1024; 0 means one for each core",
             ),

@@ -12,6 +12,7 @@ pub struct Memory {
     pub outbox_total: usize,
     pub state_total: usize,
     pub state_per_identity: usize,
+    pub user_memory: usize,
     pub statement: usize,
 }
 
@@ -20,7 +21,7 @@ impl Memory {
         Self::within(config, Self::available(Path::new("/")))
     }
 
-    /// By default the lasting budgets together take at most half of `available`, and a statement may take the other half.
+    /// By default the lasting budgets together take at most half of `available`, and running work may take the other half.
     pub fn within(config: &Config, available: u64) -> Self {
         let budget = |stated: Option<ByteSize>, most: ByteSize, share: u64| {
             stated.map_or(most.0.min(available / share), |stated| stated.0) as usize
@@ -31,6 +32,7 @@ impl Memory {
             outbox_total: budget(limits.outbox_total, ByteSize::gib(1), 8),
             state_total: budget(limits.state_total, ByteSize::gib(4), 4),
             state_per_identity: budget(limits.state_per_identity, ByteSize::mib(256), 16),
+            user_memory: budget(limits.user_memory, ByteSize::gib(4), 2),
             statement: (available / 2) as usize,
         }
     }

@@ -4,6 +4,7 @@ mod auth;
 mod check;
 mod load;
 mod memory;
+mod network;
 mod storage;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use bytesize::ByteSize;
 use jiff::fmt::serde::unsigned_duration::friendly::compact::required as duration;
 pub use load::load;
 pub use memory::Memory;
+pub use network::Network;
 use serde::Deserialize;
 
 use crate::catalog::Place;
@@ -70,6 +72,7 @@ section!(Server {
     listen: String = "127.0.0.1:8000".into(),
     admin_listen: Option<String> = None,
     allowed_origins: Option<Vec<String>> = None,
+    trusted_proxies: Vec<Network> = Vec::new(),
     #[serde(with = "duration")]
     heartbeat: Duration = Duration::from_secs(15),
     #[serde(with = "duration")]
@@ -185,6 +188,9 @@ section!(Limits {
     outbox_total: Option<ByteSize> = None,
     state_per_identity: Option<ByteSize> = None,
     state_total: Option<ByteSize> = None,
+    user_memory: Option<ByteSize> = None,
+    user_threads: usize = crate::pool::MOST_FOR_USERS,
+    guest_share: f64 = 0.5,
     #[serde(with = "duration")]
     query_timeout: Duration = Duration::from_secs(30),
     #[serde(with = "duration")]

@@ -37,17 +37,30 @@ impl Runner<'_> {
         }
     }
 
-    pub(super) fn rebuild(&self, index: &Text, table: &Text, if_exists: bool, scope: &Scope) -> Result<()> {
+    pub(super) fn rebuild(
+        &self,
+        index: &Text,
+        table: &Text,
+        if_exists: bool,
+        concurrently: bool,
+        scope: &Scope,
+    ) -> Result<()> {
         let what = Removal::Index(index.clone(), table.clone());
         match self.existing(&what, &self.address_of(&what, scope)?, if_exists)? {
-            Some(definition) => self.define(OnConflict::Overwrite, &definition, scope),
-            None => Ok(()),
+            Some(Definition::Index(mut index)) => {
+                index.concurrently = concurrently;
+                self.define_as_stated(OnConflict::Overwrite, &Definition::Index(index), scope)
+            }
+            _ => Ok(()),
         }
     }
 
     /// With `if_exists`, a missing definition is `None` and no error.
     fn existing(&self, what: &Removal, address: &Address, if_exists: bool) -> Result<Option<Definition>> {
-        let found = self.entry(address.clone()).ok_or_else(|| address.not_found());
+        let found = self
+            .entry(address.clone())
+            .filter(Entry::is_whole)
+            .ok_or_else(|| address.not_found());
         match found.and_then(|entry| part_of(&entry, what)) {
             Err(error) if if_exists && matches!(error.cause(), Cause::NotFound(..)) => Ok(None),
             found => found.map(Some),

@@ -5,7 +5,7 @@
 
 use super::{Runner, pure};
 use crate::catalog::{Index, Space, Table};
-use crate::error::{Error, Result, bail, unless_row_fails};
+use crate::error::{Error, Result, unless_row_fails};
 use crate::object;
 use crate::plan::access::{AccessPath, ScanHints};
 use crate::plan::group::Grouping;
@@ -17,14 +17,14 @@ use crate::store::{KeyRange, Rows, Transaction, layout};
 use crate::value::{Object, Value};
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Tally {
+pub(super) struct Tally {
     passing: i64,
     /// While there are any, a query has to read the rows to give the right answer or error.
     failing: i64,
 }
 
 impl Tally {
-    fn of(index: &Index, row: Option<&Object>) -> Result<Self> {
+    pub fn of(index: &Index, row: Option<&Object>) -> Result<Self> {
         let (Some(row), Some(condition)) = (row, &index.definition.count) else {
             return Ok(Self::default());
         };
@@ -35,7 +35,7 @@ impl Tally {
         })
     }
 
-    fn plus(self, other: Self, times: i64) -> Self {
+    pub fn plus(self, other: Self, times: i64) -> Self {
         Self {
             passing: self.passing + other.passing * times,
             failing: self.failing + other.failing * times,
@@ -52,7 +52,16 @@ impl Tally {
         }
     }
 
-    fn add_to(self, index: &Index, transaction: &Transaction) -> Result<()> {
+    /// The sum of an index's parts.
+    pub fn stored(rows: &dyn Rows, index: &Index) -> Result<Self> {
+        let mut total = Self::default();
+        for part in rows.scan(&KeyRange::space(index.space), false) {
+            total = total.plus(Self::decode(&part?.1)?, 1);
+        }
+        Ok(total)
+    }
+
+    pub fn add_to(self, index: &Index, transaction: &Transaction) -> Result<()> {
         if self == Self::default() {
             return Ok(());
         }
@@ -68,7 +77,9 @@ impl Tally {
 }
 
 pub fn update(transaction: &Transaction, table: &Table, before: Option<&Object>, after: Option<&Object>) -> Result<()> {
-    for index in &table.counts {
+    let unfinished = table.unfinished_indexes().map(|(_, index)| index);
+    let unfinished = unfinished.filter(|index| index.definition.count.is_some());
+    for index in table.counts.iter().chain(unfinished) {
         let difference = Tally::of(index, after)?.plus(Tally::of(index, before)?, -1);
         difference.add_to(index, transaction)?;
     }
@@ -77,9 +88,6 @@ pub fn update(transaction: &Transaction, table: &Table, before: Option<&Object>,
 
 impl Runner<'_> {
     pub(super) fn with_count(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
-        if !definition.count.iter().all(pure::is_pure) {
-            bail!("The WHERE of a COUNT index can depend only on its row. Count other things with a view");
-        }
         let index = Index::new(definition, Space::generate());
         let mut tally = Tally::default();
         if table.mirror.is_none() {
@@ -90,8 +98,7 @@ impl Runner<'_> {
             })?;
         }
         tally.add_to(&index, self.transaction(scope)?)?;
-        table.remove_index(&index.definition.name);
-        table.counts.push(index);
+        table.put_index(index);
         Ok(table)
     }
 
@@ -130,10 +137,7 @@ impl Runner<'_> {
         let Some(index) = self.count_index(plan, scope)? else {
             return Ok(None);
         };
-        let mut total = Tally::default();
-        for part in self.rows.scan(&KeyRange::space(index.space), false) {
-            total = total.plus(Tally::decode(&part?.1)?, 1);
-        }
+        let total = Tally::stored(self.rows, index)?;
         Ok((total.failing == 0).then_some(total.passing as usize))
     }
 

@@ -53,7 +53,20 @@ impl Runner<'_> {
         }?;
         self.ensure_place(&address.place, scope)?;
         self.refuse_rules_on_mirror(definition, &address)?;
-        let old = self.entry(address.clone());
+        let mut old = self.entry(address.clone());
+        // A view that is not whole can only be replaced.
+        if let Some(Entry::Table(view)) = old.take_if(|old| !old.is_whole())
+            && view.is_building(None)
+        {
+            match (definition, on_conflict) {
+                (Definition::Table(_), OnConflict::DoNothing) => return Ok(()),
+                (Definition::Table(_), OnConflict::Overwrite) => {}
+                _ => bail!(
+                    "The view '{}' is still being built. INFO FOR TABLE shows how far it is",
+                    view.name()
+                ),
+            }
+        }
         let (kind, name, exists) = match (definition, old.as_ref().and_then(Entry::as_table)) {
             (Definition::Field(new), old) => (
                 "Field",
@@ -63,7 +76,7 @@ impl Runner<'_> {
             (Definition::Index(new), old) => (
                 "Index",
                 new.name.to_string(),
-                old.is_some_and(|old| old.index(&new.name).is_some()),
+                old.is_some_and(|old| old.index(&new.name).is_some() || old.is_building(Some(new.name.as_str()))),
             ),
             (Definition::Event(new), old) => (
                 "Event",
@@ -143,9 +156,6 @@ impl Runner<'_> {
                 table.events.push(event);
                 Entry::Table(table.analyzed()?.into())
             }
-            (Definition::Index(index), _) if index.count.is_some() => {
-                Entry::Table(self.with_count(table(&index.table)?, index, scope)?.into())
-            }
             (Definition::Field(field), _) => Entry::Table(with_field(table(&field.table)?, field)?.into()),
             (Definition::Index(index), _) => Entry::Table(self.with_index(table(&index.table)?, index, scope)?.into()),
             (Definition::Function(function), _) if Inputs::of(&function.body, &|_| None).needs_row => {
@@ -178,7 +188,8 @@ impl Runner<'_> {
         })
     }
 
-    fn new_table(&self, definition: DefineTable, old: Option<Entry>, scope: &Scope) -> Result<Table> {
+    fn new_table(&self, mut definition: DefineTable, old: Option<Entry>, scope: &Scope) -> Result<Table> {
+        let may_wait = std::mem::take(&mut definition.concurrently) && old.is_none();
         let mut table = match old {
             Some(Entry::Table(old)) => Arc::unwrap_or_clone(old),
             _ => Table::new(DefineTable::default(), Space::generate()),
@@ -192,10 +203,17 @@ impl Runner<'_> {
             table.view_state = definition.view.is_some().then(Space::generate);
             self.check_view(&definition, scope)?;
         }
-        table.redefined(definition)
+        let mut table = table.redefined(definition)?;
+        if may_wait {
+            self.defer_fill(&mut table, scope)?;
+        }
+        Ok(table)
     }
 
-    fn with_index(&self, table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
+    pub(super) fn check_index(&self, table: &Table, definition: &DefineIndex) -> Result<()> {
+        if !definition.count.iter().all(pure::is_pure) {
+            bail!("The WHERE of a COUNT index can depend only on its row. Count other things with a view");
+        }
         for column in &definition.columns {
             if !pure::is_pure(&Expr::Path(column.clone())) {
                 bail!(
@@ -216,7 +234,7 @@ impl Runner<'_> {
                 return Err(Error::not_found("Field", name));
             }
         }
-        self.with_built_index(table, definition, scope)
+        Ok(())
     }
 
     pub(super) fn with_built_index(&self, mut table: Table, definition: DefineIndex, scope: &Scope) -> Result<Table> {
@@ -229,8 +247,7 @@ impl Runner<'_> {
             }
             Ok(Next::Row)
         })?;
-        table.remove_index(&index.definition.name);
-        table.indexes.push(index);
+        table.put_index(index);
         Ok(table)
     }
 

@@ -38,7 +38,8 @@ impl Export {
         }
         let mut text = String::from("OPTION IMPORT;\n\n");
         for class in classes {
-            for (definition, _) in catalog.entries(place, class).flat_map(|(_, entry)| entry.definitions()) {
+            let entries = catalog.entries(place, class).filter(|(_, entry)| entry.is_whole());
+            for (definition, _) in entries.flat_map(|(_, entry)| entry.definitions()) {
                 let definition = match definition {
                     Definition::Index(index) if index.is_internal() => continue,
                     Definition::Access(_) => without_secrets(definition),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::structure::structure_of;
-use super::{Runner, cursors};
+use super::{Runner, builds, cursors};
 use crate::catalog::{Class, Entry, Table, key};
 use crate::error::{Error, Result};
 use crate::object;
@@ -28,7 +28,7 @@ impl Runner<'_> {
         let catalog = self.rows.catalog();
         self.require_role(Role::Viewer, &place, "Any", scope)?;
         let all = |class| {
-            let entries = catalog.entries(&place, class);
+            let entries = catalog.entries(&place, class).filter(|(_, entry)| entry.is_whole());
             listed(entries.map(|(name, entry)| (name.clone(), shown(entry))), structure)
         };
         let mut info = match subject {
@@ -38,12 +38,19 @@ impl Runner<'_> {
                     .map(|user| described(&shown(user), structure))
                     .ok_or_else(|| place.address(Class::User, name).not_found());
             }
-            Subject::Table(name) => return Ok(self.parts_of(&*self.table(name)?, structure)),
+            Subject::Table(name) => {
+                let table = catalog.get(&place, Class::Table, name).and_then(Entry::as_table);
+                return match table.and_then(|view| view.build_of(None)) {
+                    Some(build) => builds::describe(self.rows, build),
+                    None => Ok(self.parts_of(&*self.table(name)?, structure)),
+                };
+            }
             Subject::Index(name, table) => {
-                self.table(table)?
-                    .index(name)
-                    .ok_or_else(|| Error::not_found("Index", name))?;
-                // An index is complete once it is defined.
+                let table = self.table(table)?;
+                if let Some(build) = table.build_of(Some(name.as_str())) {
+                    return builds::describe(self.rows, build);
+                }
+                table.index(name).ok_or_else(|| Error::not_found("Index", name))?;
                 return Ok(object! { "building" => object! { "status" => "ready" } }.into());
             }
             Subject::Level(Level::Root) => object! { "namespaces" => all(Class::Namespace) },

@@ -4,6 +4,7 @@
 //! on. The router evaluates with the reading half of [`Runner`], so a notification and a SELECT agree.
 
 mod alter;
+pub mod builds;
 mod changefeed;
 mod choose_index;
 mod counts;
@@ -56,6 +57,7 @@ pub use statement::{Effect, Request};
 pub use trace::{Dependency, Subqueries, Trace};
 pub use write_keys::WriteKey;
 
+use crate::budget::Crowds;
 use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Result};
 use crate::log::{Attempts, CommitLog, LockSet, TableLocks};
@@ -72,6 +74,7 @@ pub struct Executor {
     changefeed_turn: tokio::sync::Mutex<()>,
     key_usage: write_keys::Usage,
     pub conflicts: Counter,
+    pub builds: builds::Builds,
 }
 
 #[derive(Debug)]
@@ -81,6 +84,7 @@ pub struct Settings {
     pub transaction_size: usize,
     /// What the machine can spare for one statement.
     pub memory: usize,
+    pub crowds: Arc<Crowds>,
     pub query_timeout: Duration,
     pub transaction_timeout: Duration,
     /// Counts stored rows that statements and subscriptions read.
@@ -96,6 +100,8 @@ pub struct Caller {
     pub importing: bool,
     /// `USE` only selects, and says what is missing. A first write still defines it.
     pub use_only_selects: bool,
+    /// Set while a definition runs as a statement by itself.
+    pub awaited: Option<builds::Awaited>,
 }
 
 impl Caller {
@@ -105,6 +111,7 @@ impl Caller {
             place,
             importing: false,
             use_only_selects: false,
+            awaited: None,
         }
     }
 }
@@ -119,6 +126,7 @@ impl Executor {
             changefeed_turn: tokio::sync::Mutex::default(),
             key_usage: write_keys::Usage::default(),
             conflicts: Counter::default(),
+            builds: builds::Builds::default(),
         }
     }
 

@@ -80,7 +80,8 @@ fn not_found(what: &Removal, address: &Address) -> Error {
 }
 
 fn without(mut table: Table, part: &Removal) -> Result<Table> {
-    let parts = |table: &Table| table.fields.len() + table.all_indexes().count() + table.events.len();
+    let parts =
+        |table: &Table| table.fields.len() + table.all_indexes().count() + table.builds.len() + table.events.len();
     let before = parts(&table);
     let missing = match part {
         Removal::Field(path, _) => {

@@ -10,7 +10,7 @@ use super::rules::{AnsweredRule, FoldedRule};
 use super::search::KnownStatistics;
 use super::sql::PolicyCache;
 use super::{Caller, Dependency, Settings, Subqueries, Trace};
-use crate::budget::Budget;
+use crate::budget::{Budget, Work};
 use crate::catalog::visibility::{OnError, allows_use};
 use crate::catalog::{Address, Class, Entry, Place, Table};
 use crate::clock;
@@ -77,6 +77,12 @@ impl Settings {
     /// The budget of one statement.
     pub fn budget(&self) -> Budget {
         Budget::new(self.limits, self.query_timeout, None).holding(self.most_memory())
+    }
+
+    /// The same, for one whose memory counts against its caller's crowds.
+    pub fn budget_of(&self, caller: &Caller) -> Budget {
+        self.budget()
+            .among(&self.crowds, caller.identity.actor.kind(), Work::New)
     }
 
     /// What one statement may hold. Rows take several times the bytes that they are counted as.
@@ -270,6 +276,7 @@ impl<'a> Runner<'a> {
     pub fn find_table(&self, name: &str) -> Result<Option<Arc<Table>>> {
         Ok(self
             .defined(Class::Table, name)?
+            .filter(Entry::is_whole)
             .and_then(|entry| entry.as_table().cloned()))
     }
 
@@ -507,16 +514,19 @@ impl Source for Runner<'_> {
         self.check_in_event(command)?;
         match command {
             Command::Write(write) => self.timed(write.timeout.as_ref(), scope, || self.run_write(write, scope)),
-            Command::Define(on_conflict, definition) => {
-                self.define(*on_conflict, definition, scope).map(|()| Value::None)
-            }
+            Command::Define(on_conflict, definition) => self
+                .define_as_stated(*on_conflict, definition, scope)
+                .map(|()| Value::None),
             Command::Remove { what, if_exists } => self.remove(what, *if_exists, scope).map(|()| Value::None),
             Command::Alter(alter) => self.alter(alter, scope).map(|()| Value::None),
             Command::Rebuild {
                 index,
                 table,
                 if_exists,
-            } => self.rebuild(index, table, *if_exists, scope).map(|()| Value::None),
+                concurrently,
+            } => self
+                .rebuild(index, table, *if_exists, *concurrently, scope)
+                .map(|()| Value::None),
             Command::Info { subject, structure } => self.info(subject, *structure, scope),
             Command::Show(show) => self.show_changes(show, scope),
             Command::Template(template) => self.run_template(template, scope),

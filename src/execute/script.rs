@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::builds::{self, Awaited};
 use super::statement::{Context, DataSource, Execution};
 use super::{Caller, Effect, Executor, Settings};
 use crate::error::{Cause, Error, Result};
@@ -268,6 +269,9 @@ impl<'a> Script<'a> {
             };
         }
 
+        if builds::may_begin(statement) {
+            return Box::pin(self.define(statement, started)).await;
+        }
         // Most statements that do not plainly write only read, and those need not wait for the disk.
         if !plainly_writes(statement) {
             let view = self.executor.store.durable();
@@ -277,6 +281,27 @@ impl<'a> Script<'a> {
             }
         }
         self.autocommit(statement, started).await
+    }
+
+    /// Runs a definition, and waits for what it has left to be built in the background.
+    async fn define(&mut self, statement: &Statement, started: Instant) -> Outcome {
+        let awaited = Awaited::default();
+        self.unsynced = None;
+        self.context.caller.awaited = Some(awaited.clone());
+        let outcome = self.autocommit(statement, started).await;
+        self.context.caller.awaited = None;
+        if outcome.result.is_err() {
+            return outcome;
+        }
+        match self.executor.wait_for_build(awaited).await {
+            Ok(None) => outcome,
+            Ok(versionstamp) => Outcome {
+                versionstamp,
+                time: started.elapsed(),
+                ..outcome
+            },
+            Err(error) => Outcome::failed(error, started.elapsed()),
+        }
     }
 
     /// Runs a statement as a transaction of its own.

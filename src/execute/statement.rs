@@ -113,7 +113,7 @@ impl Context {
             };
         }
         let mut caller = self.caller.clone();
-        let budget = settings.budget();
+        let budget = settings.budget_of(&caller);
         match statement {
             Statement::Use { namespace, database } => {
                 caller.place.namespace = namespace.clone().unwrap_or(caller.place.namespace);

@@ -1,5 +1,6 @@
 //! Writes one row of a local table, with all that follows from it: indexes, views and then events.
 
+use super::builds::writes::{self, Writer};
 use super::views::RowChange;
 use super::{Runner, counts, index};
 use crate::catalog::Table;
@@ -47,6 +48,7 @@ impl Runner<'_> {
             _ => {
                 counts::update(transaction, table, change.before.as_ref(), change.after.as_ref())?;
                 index::put_row(transaction, table, id, change.before.clone(), change.after.clone())?;
+                writes::update(transaction, table, std::iter::once(change.images()), Writer::Statement)?;
             }
         }
         let view_changes = self.update_views(&change, scope)?;

@@ -13,6 +13,7 @@ use super::mapping::TableMapping;
 use super::types::{Form, Scalar};
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
 use crate::error::{Result, bail};
+use crate::execute::builds::writes::{self, Writer};
 use crate::execute::index;
 use crate::object;
 use crate::query::Kind;
@@ -258,6 +259,8 @@ pub fn write(
             }
         }
     }
+    let images = (id, before.as_ref(), after.as_ref());
+    writes::update(transaction, table, std::iter::once(images), Writer::Follower)?;
     transaction.put_row(table.space, id.clone(), before, after)
 }
 

@@ -1,5 +1,5 @@
 //! Budgets of work and state. A record user has one account for all connections; a guest or a
-//! system user has one for each.
+//! system user has one for each. The state of all guests, and that of all users, is bounded too.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tokio::sync::Semaphore;
 
 use super::services::{Options, Services};
+use crate::budget::{UserKind, Work};
 use crate::error::{Error, Result};
 use crate::metrics::Gauge;
 
@@ -23,6 +24,7 @@ const MAX_EXAMINED: usize = 64;
 
 pub struct Account {
     pub id: u64,
+    pub kind: UserKind,
     /// Bounds how many of its connections catch up at the same time.
     pub jobs: Arc<Semaphore>,
     work: Mutex<SliceWork>,
@@ -38,17 +40,32 @@ struct SliceWork {
 
 impl Default for Account {
     fn default() -> Self {
+        Self::new(UserKind::SignedIn)
+    }
+}
+
+impl Account {
+    pub fn new(kind: UserKind) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Self {
             id: NEXT.fetch_add(1, Ordering::Relaxed),
+            kind,
             jobs: Semaphore::new(JOBS_PER_ACCOUNT).into(),
             work: Mutex::default(),
             state: AtomicUsize::new(0),
         }
     }
-}
 
-impl Account {
+    /// Refuses a new subscription while the state of its crowd is nearly at the limit. The rest is for open ones.
+    pub fn admit(&self, services: &Services) -> Result<()> {
+        let stats = &services.stats;
+        let kept = Kept::read(&stats.state_bytes, &stats.guest_state_bytes, 0);
+        match kept.full_crowd(self.kind, &services.options, |limit| Work::New.part_of(limit)) {
+            Some(crowd) => Err(services.settings.crowds.refusal(crowd, STATE_TOTAL)),
+            None => Ok(()),
+        }
+    }
+
     /// Adds `time` to what has been spent on a slice, and gives what is left.
     pub fn spend(&self, slice: u64, time: Duration) -> Duration {
         let mut work = self.work.lock();
@@ -61,6 +78,61 @@ impl Account {
         work.time += time;
         SLICE_BUDGET.saturating_sub(work.time)
     }
+}
+
+const STATE_TOTAL: &str = "`limits.state_total`";
+
+/// The bytes of state that all subscriptions keep, and those of guests.
+struct Kept {
+    total: usize,
+    of_guests: usize,
+}
+
+impl Kept {
+    fn read(total: &Gauge, of_guests: &Gauge, growth: usize) -> Self {
+        let grown = |gauge: &Gauge| gauge.get().max(0) as usize + growth;
+        Self {
+            total: grown(total),
+            of_guests: grown(of_guests),
+        }
+    }
+
+    /// The crowd of this kind of user that is past `part` of its limit, if one is.
+    fn full_crowd(&self, kind: UserKind, options: &Options, part: impl Fn(usize) -> usize) -> Option<UserKind> {
+        let most = match kind {
+            // They must get in when users have taken all.
+            UserKind::System => options.state_total.saturating_add(options.state_total / 4),
+            UserKind::Guest | UserKind::SignedIn => options.state_total,
+        };
+        if kind == UserKind::Guest && self.of_guests > part(options.state_of_guests) {
+            Some(UserKind::Guest)
+        } else if self.total > part(most) {
+            Some(UserKind::SignedIn)
+        } else {
+            None
+        }
+    }
+}
+
+fn too_much_state(crowd: UserKind) -> Error {
+    match crowd {
+        UserKind::Guest => Error::limit("Guests' subscriptions keep too much state", "limits.guest_share"),
+        _ => Error::limit("The server's subscriptions keep too much state", "limits.state_total"),
+    }
+}
+
+/// For the error of a new subscription: if it is others' state that left no room, it can be tried again.
+pub fn retryable_if_crowded(error: Error, services: &Services) -> Error {
+    let mut crowds = [UserKind::Guest, UserKind::SignedIn].into_iter();
+    match crowds.find(|crowd| too_much_state(*crowd) == error) {
+        Some(crowd) => services.settings.crowds.refusal(crowd, STATE_TOTAL),
+        None => error,
+    }
+}
+
+/// What is shared goes on while one of its payers has room, so it counts as the work of the most trusted.
+pub fn kind_of(payers: &[Arc<Account>]) -> UserKind {
+    payers.iter().map(|payer| payer.kind).max().unwrap_or_default()
 }
 
 /// Most often one.
@@ -86,6 +158,7 @@ pub struct Charge {
     /// Never empty.
     payers: Payers,
     total: Gauge,
+    of_guests: Gauge,
     bytes: usize,
 }
 
@@ -94,6 +167,7 @@ impl Charge {
         Self {
             payers: payers.into(),
             total: services.stats.state_bytes.clone(),
+            of_guests: services.stats.guest_state_bytes.clone(),
             bytes: 0,
         }
     }
@@ -139,27 +213,42 @@ impl Charge {
         if bytes <= self.bytes {
             return Ok(());
         }
-        let (own, total) = self.usage_with(bytes);
+        let (own, kept) = self.usage_with(bytes);
         if own > options.state_per_identity {
             return Err(Error::limit(
                 "This user's subscriptions keep too much state. Narrow the query, or add a LIMIT",
                 "limits.state_per_identity",
             ));
         }
-        if total > options.state_total {
+        let kind = kind_of(&self.payers);
+        let alone = Kept {
+            total: bytes,
+            of_guests: bytes,
+        };
+        // What would be refused on an idle server too must not be called retryable.
+        if self.bytes == 0
+            && alone
+                .full_crowd(kind, options, |limit| Work::New.part_of(limit))
+                .is_some()
+        {
             return Err(Error::limit(
-                "The server's subscriptions keep too much state",
+                "This subscription alone keeps too much state. Narrow the query, or add a LIMIT",
                 "limits.state_total",
             ));
         }
-        Ok(())
+        match kept.full_crowd(kind, options, |limit| limit) {
+            Some(crowd) => Err(too_much_state(crowd)),
+            None => Ok(()),
+        }
     }
 
     /// Whether state of this size would leave most of the budgets free. What only saves work is kept
     /// while that holds.
     pub fn has_spare_room(&self, bytes: usize, options: &Options) -> bool {
-        let (own, total) = self.usage_with(bytes);
-        own <= options.state_per_identity / 4 && total <= options.state_total / 4
+        let (own, kept) = self.usage_with(bytes);
+        // A system user's extra room is not for what only saves work.
+        let kind = kind_of(&self.payers).min(UserKind::SignedIn);
+        own <= options.state_per_identity / 4 && kept.full_crowd(kind, options, |limit| limit / 4).is_none()
     }
 
     /// Whether all accounts together keep so little that even dispensable results may stay.
@@ -172,7 +261,7 @@ impl Charge {
     }
 
     /// What the least burdened payer, and all accounts together, would keep.
-    fn usage_with(&self, bytes: usize) -> (usize, usize) {
+    fn usage_with(&self, bytes: usize) -> (usize, Kept) {
         let growth = bytes.saturating_sub(self.bytes);
         let least = self
             .payers
@@ -180,7 +269,10 @@ impl Charge {
             .map(|payer| payer.state.load(Ordering::Relaxed))
             .min()
             .unwrap_or(0);
-        (least + growth / self.payers.len(), self.of_all() + growth)
+        (
+            least + growth / self.payers.len(),
+            Kept::read(&self.total, &self.of_guests, growth),
+        )
     }
 
     /// Counts the state, whether or not it fits.
@@ -191,6 +283,9 @@ impl Charge {
         let change = (bytes / self.payers.len()).wrapping_sub(self.bytes / self.payers.len());
         for payer in &self.payers {
             payer.state.fetch_add(change, Ordering::Relaxed);
+            if payer.kind == UserKind::Guest {
+                self.of_guests.inc_by(change as i64);
+            }
         }
         self.total.inc_by(bytes as i64 - self.bytes as i64);
         self.bytes = bytes;

@@ -31,7 +31,7 @@ use crate::sql::error::unexpected_type;
 use crate::value::{Object, Text, Value};
 
 pub fn explain(query: Arc<Query>, at: &Moment, services: &Services) -> Result<Value> {
-    let budget = services.settings.budget();
+    let budget = services.settings.budget_of(&query.caller);
     let catalog = at.view.definitions();
     if matches!(*query.live, Live::Sql(_)) {
         return explain_sql(&Prepared::new(query, catalog, services)?);

@@ -34,6 +34,16 @@ pub struct Router {
     pub(super) accounts: PerUser<Account>,
 }
 
+/// Threads for catching up that users' new results never take, so that open results and system users go on.
+const SPARE_THREADS: usize = 2;
+
+/// How many of users' new results load at once: more than one account can, so a costly user leaves some for the others.
+pub fn load_threads(workers: usize) -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = if workers == 0 { cores } else { workers };
+    (2 * workers).max(4)
+}
+
 fn thread_pool(name: &'static str, threads: usize) -> Result<rayon::ThreadPool> {
     rayon::ThreadPoolBuilder::new()
         .num_threads(threads)
@@ -81,8 +91,7 @@ impl Router {
             position: watch::Sender::new(start),
             earlier: EarlierResults::default(),
             states: Arc::default(),
-            // More than one account can take, so that a costly user leaves some for the others.
-            pool: thread_pool("catch-up", (2 * threads).max(4))?,
+            pool: thread_pool("catch-up", load_threads(threads) + SPARE_THREADS)?,
             runtime: tokio::runtime::Handle::current(),
         });
 

@@ -49,7 +49,7 @@ mod task;
 mod watchers;
 
 pub use cursor::Cursor;
-pub use handle::Router;
+pub use handle::{Router, load_threads};
 pub use inspect::Connected;
 pub use reason::Reason;
 pub use services::Options;

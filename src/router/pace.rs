@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 
-use super::account::{Account, SLICE_BUDGET, spend};
+use super::account::{Account, SLICE_BUDGET, kind_of, spend};
 use super::reason::Reason;
 use super::services::Services;
-use crate::budget::Budget;
+use crate::budget::{Budget, Work};
 use crate::error::{Cause, Error, Result};
 use crate::meter::Stopwatch;
 
@@ -150,7 +150,10 @@ impl Pace {
                 }
                 services.budget(None).sharing(stopwatch, allowance)
             }
-            Self::Own => services.budget(cancelled),
+            // On the tail, time is too short for much memory to be taken.
+            Self::Own => services
+                .budget(cancelled)
+                .among(&services.settings.crowds, kind_of(payers), Work::Ongoing),
         };
         let result = match catch_unwind(AssertUnwindSafe(|| work(&budget))) {
             Ok(result) => result.map_err(|error| self.verdict(&error, allowance)),

@@ -26,7 +26,7 @@ impl Router {
         if revocation::is_revoked(&request.caller.identity, &at.view)? {
             return Err(revocation::revoked());
         }
-        let budget = services.settings.budget();
+        let budget = services.settings.budget_of(&request.caller);
         let prepared = Arc::new(self.checked(self.query(request, &at.view)?, &at, &budget)?);
         let mut result = object! {
             "ordered" => prepared.call.is_ordered(),

@@ -18,6 +18,7 @@ pub enum Reason {
     Lagged,
     Truncated,
     TooCostly,
+    Busy,
     Failed,
 }
 
@@ -30,6 +31,7 @@ impl Reason {
             Cause::Cancelled => Self::Killed,
             Cause::Truncated => Self::Lagged,
             Cause::TimedOut(_) | Cause::Interrupted | Cause::Limit | Cause::Exhausted => Self::TooCostly,
+            Cause::Unavailable => Self::Busy,
             _ => Self::Failed,
         }
     }

@@ -29,6 +29,8 @@ pub struct Options {
     /// The bytes of state that the subscriptions of one identity, and of all, may keep.
     pub state_per_identity: usize,
     pub state_total: usize,
+    /// The part of that which all guests may keep.
+    pub state_of_guests: usize,
     /// Once they all keep more than this, a result that is cheap to read again is kept only if it is shared.
     pub state_to_spare: usize,
     /// An unindexed query is reported once it has taken this long in all.

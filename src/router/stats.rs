@@ -22,6 +22,8 @@ pub struct Stats {
     pub encodings: Counter,
     pub index_entries: Gauge,
     pub state_bytes: Gauge,
+    /// The part of that which guests pay for.
+    pub guest_state_bytes: Gauge,
     pub parked: Gauge,
     pub parkings: Counter,
     pub changes: Counter,
@@ -52,6 +54,7 @@ impl Stats {
             encodings: Counter::default(),
             index_entries: Gauge::default(),
             state_bytes: Gauge::default(),
+            guest_state_bytes: Gauge::default(),
             parked: Gauge::default(),
             parkings: Counter::default(),
             changes: Counter::default(),

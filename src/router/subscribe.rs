@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::account::Charge;
+use super::account::{Charge, retryable_if_crowded};
 use super::bind::check;
 use super::cursor::Cursor;
 use super::explain::explain;
@@ -50,7 +50,7 @@ enum Opening {
 impl Router {
     pub(super) fn query(&self, request: &Request, view: &View) -> Result<Arc<Query>> {
         let settings = &self.services.settings;
-        let budget = settings.budget();
+        let budget = settings.budget_of(&request.caller);
         let runner = Runner::watching(view, &request.caller, settings, &budget, Clock::Real);
         if let Live::Changes(changes) = &*request.live {
             for name in &changes.tables {
@@ -97,10 +97,17 @@ impl Router {
             return Err(revocation::revoked());
         }
         let query = self.query(request, &view)?;
-        let account = self.accounts.of(&request.caller.identity.actor, &subscriber.account);
+        let identity = &request.caller.identity;
+        let account = if identity.is_system() {
+            subscriber.system_account.clone()
+        } else {
+            self.accounts.of(&identity.actor, &subscriber.account)
+        };
+        account.admit(services)?;
+        let retryable = |error| retryable_if_crowded(error, services);
         // Each subscription keeps its own query, also where the result is shared or has yet to be loaded.
         let mut charge = Charge::new(&[account], services);
-        charge.set(query.weight(), &services.options)?;
+        charge.set(query.weight(), &services.options).map_err(retryable)?;
         let user = match &request.caller.identity.actor {
             Actor::Record { place, id } => Some(revocation::stored_id(view.definitions(), place, id)),
             _ => None,
@@ -114,7 +121,7 @@ impl Router {
             charge,
         ));
 
-        let budget = services.settings.budget();
+        let budget = services.settings.budget_of(&request.caller);
         let mut columns = None;
         let opening = if query.is_sync() {
             let time = clock::now();
@@ -123,7 +130,7 @@ impl Router {
             columns = prepared.call.shape().map(|shape| shape.describe());
             Opening::Result(self.resumption(request, prepared.into(), &now.view, subscriber)?)
         } else {
-            let watcher = Watcher::new(&subscription, &view, services, &budget)?;
+            let watcher = Watcher::new(&subscription, &view, services, &budget).map_err(retryable)?;
             check_filter(Work::new(&query, services, &budget), &view)?;
             Opening::Watcher(watcher, view)
         };

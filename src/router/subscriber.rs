@@ -19,6 +19,7 @@ use super::query::Query;
 use super::reason::{Reason, Reset};
 use super::slice::Moment;
 use super::snapshot::Snapshot;
+use crate::budget::UserKind;
 use crate::catalog::Identity;
 use crate::error::Error;
 use crate::named::NamedQuery;
@@ -51,7 +52,9 @@ pub struct Subscriber {
     pub outlet: Arc<dyn Outlet>,
     /// Has called `hello`, and so understands every frame.
     pub greeted: AtomicBool,
+    /// For its guests' sessions.
     pub(super) account: Arc<Account>,
+    pub(super) system_account: Arc<Account>,
     /// Also held while frames are sent, so that none follows its subscription's end.
     pub(super) subscriptions: Mutex<AHashMap<Uuid, Arc<Subscription>>>,
     pub(super) catching_up: Mutex<CatchingUp>,
@@ -143,7 +146,8 @@ impl Subscriber {
             format,
             outlet,
             greeted: false.into(),
-            account: Arc::default(),
+            account: Account::new(UserKind::Guest).into(),
+            system_account: Account::new(UserKind::System).into(),
             subscriptions: Mutex::default(),
             catching_up: Mutex::default(),
             checkpointed: 0.into(),

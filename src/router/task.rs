@@ -15,6 +15,7 @@ use super::slice::Moment;
 use super::subscriber::{Joiner, Subscriber};
 use super::subscriptions::Subscriptions;
 use super::watchers::Backpressure;
+use crate::budget::{Places, UserKind};
 
 /// How long a connection that must stay off the tail waits for a commit, before it looks whether it may go back.
 const REST: Duration = Duration::from_millis(125);
@@ -141,8 +142,10 @@ impl Tasks {
     }
 
     async fn load(self: &Arc<Self>, backlog: Box<Backlog>, is_penalised: bool) -> Option<(Box<Backlog>, Event)> {
+        let new_loads = backlog.results.iter().filter(|result| result.is_new_load());
+        let crowd = new_loads.map(|result| result.member.subscription.account.kind).min();
         let (mut backlog, ()) = self
-            .on_pool(backlog, move |backlog, tasks| {
+            .on_pool(backlog, crowd, move |backlog, tasks| {
                 let latest = || tasks.position.borrow().clone();
                 // What will not be merged need not keep up with the tail.
                 let latest = if is_penalised {
@@ -168,7 +171,7 @@ impl Tasks {
             let job = |backlog: &mut Backlog, tasks: &Self| {
                 backlog.send(&tasks.earlier, &tasks.subscriptions, &tasks.services)
             };
-            (backlog, backpressure) = self.on_pool(backlog, job).await?;
+            (backlog, backpressure) = self.on_pool(backlog, None, job).await?;
         }
         backlog.finish_round(&self.services);
         Some((backlog, Event::Sent))
@@ -182,17 +185,26 @@ impl Tasks {
         Some((backlog, Event::Rested))
     }
 
-    /// Runs a job when its account has a turn. `None` if it panicked.
+    /// Runs a job when its account has a turn, and so has the `crowd` whose new results it loads. `None` if it panicked.
     async fn on_pool<T: Send + 'static>(
         self: &Arc<Self>,
         mut backlog: Box<Backlog>,
+        crowd: Option<UserKind>,
         job: impl FnOnce(&mut Backlog, &Self) -> T + Send + 'static,
     ) -> Option<(Box<Backlog>, T)> {
         let _turn = backlog.account().jobs.clone().acquire_owned().await.ok()?;
+        let mut places = Places::new();
+        if let Some(crowd) = crowd {
+            match self.services.settings.crowds.thread_for_load(crowd).await {
+                Ok(given) => places = given,
+                Err(error) => backlog.refuse_new_loads(&error, &self.subscriptions),
+            }
+        }
         let (reply, answer) = oneshot::channel();
         let tasks = self.clone();
         self.pool.spawn(move || {
             let result = job(&mut backlog, &tasks);
+            drop(places);
             _ = reply.send((backlog, result));
         });
         answer.await.ok()

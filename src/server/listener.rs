@@ -16,9 +16,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::head_timeout::HeadTimeout;
 use super::peer::Peer;
-use super::tls;
 use super::transport::Transport;
-use crate::config::Config;
+use super::{proxies, tls};
+use crate::config::{Config, Network};
 use crate::error::{Error, Result};
 use crate::metrics::Counter;
 
@@ -76,6 +76,7 @@ impl Listeners {
                 connections: Semaphore::new(most).into(),
                 tls: tls.clone(),
                 stall_timeout: config.server.stall_timeout,
+                trusted_proxies: config.server.trusted_proxies.clone().into(),
                 refused: refused.clone(),
             };
             tokio::spawn(listener.accept(socket, draining.subscribe()));
@@ -146,6 +147,7 @@ struct Listener {
     connections: Arc<Semaphore>,
     tls: Arc<RwLock<Option<TlsAcceptor>>>,
     stall_timeout: Duration,
+    trusted_proxies: Arc<[Network]>,
     refused: Counter,
 }
 
@@ -185,6 +187,7 @@ impl Listener {
                 self.routes.clone(),
                 tls,
                 self.stall_timeout,
+                self.trusted_proxies.clone(),
                 draining.clone(),
             ));
         }
@@ -220,6 +223,7 @@ async fn serve(
     routes: axum::Router,
     tls: Option<TlsAcceptor>,
     stall_timeout: Duration,
+    trusted_proxies: Arc<[Network]>,
     mut draining: watch::Receiver<bool>,
 ) {
     _ = stream.set_nodelay(true);
@@ -232,7 +236,11 @@ async fn serve(
     let (transport, progress) = HeadTimeout::new(transport, HEAD_TIMEOUT);
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(peer.clone());
+        let address = proxies::client_address(peer.address, request.headers(), &trusted_proxies);
+        request.extensions_mut().insert(Peer {
+            address,
+            ..peer.clone()
+        });
         progress.head_arrived();
         let progress = progress.clone();
         routes.call(request).inspect(move |_| progress.response_ready())

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use prometheus_client::registry::{Metric, Registry};
 
+use super::auth::Authenticator;
 use super::unsent::OutboxBudget;
 use crate::execute::Executor;
 use crate::follow::Follower;
@@ -29,6 +30,7 @@ pub struct Metrics {
     events_bytes: Gauge,
     pub events_max_bytes: Gauge,
     outbox_bytes: Gauge,
+    pub user_memory_bytes: Gauge,
     pub ready: Gauge,
 }
 
@@ -36,6 +38,7 @@ impl Metrics {
     pub fn new(
         executor: &Executor,
         router: &Router,
+        auth: &Authenticator,
         follower: Option<&Follower>,
         cluster: Option<&PostgresLog>,
     ) -> Self {
@@ -83,12 +86,48 @@ impl Metrics {
             "Stored rows that statements and subscriptions read",
             &executor.settings.rows_read,
         );
+        add(
+            r,
+            "builds",
+            "Indexes and views that are being built",
+            &executor.builds.running,
+        );
+        add(
+            r,
+            "built_rows",
+            "Rows that this node has gone through to build them",
+            &executor.builds.rows,
+        );
         add(r, "requests", "RPC and SQL requests", &own.requests);
         add(
             r,
             "slow_queries",
             "Statements that took longer than log.slow_query",
             &own.slow_queries,
+        );
+        add(
+            r,
+            "busy_refusals",
+            "New work refused because users or guests together were at a limit",
+            &executor.settings.crowds.refusals,
+        );
+        add(
+            r,
+            "user_memory_bytes",
+            "Memory of users' running work, against limits.user_memory",
+            &own.user_memory_bytes,
+        );
+        add(
+            r,
+            "guest_state_bytes",
+            "State that guests' flows keep",
+            &stats.guest_state_bytes,
+        );
+        add(
+            r,
+            "failed_sign_ins",
+            "Sign-ins and sign-ups whose credentials were refused",
+            &auth.throttle.failures,
         );
         add(r, "connections", "Open WebSockets", &own.connections);
         add(

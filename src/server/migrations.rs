@@ -98,6 +98,7 @@ pub async fn apply(executor: &Executor, owner: &Caller, migrations: &[Migration]
     let settings = Settings {
         query_timeout: std::time::Duration::MAX,
         rows_read: Default::default(),
+        crowds: executor.settings.crowds.clone(),
         ..*executor.settings
     };
     for migration in migrations {

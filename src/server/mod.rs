@@ -12,6 +12,7 @@ pub mod migrations;
 mod outbox;
 mod parsed;
 mod peer;
+mod proxies;
 pub mod queries;
 mod replies;
 mod rpc;

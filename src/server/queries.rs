@@ -130,6 +130,7 @@ impl Server {
         let settings = Settings {
             query_timeout: Duration::MAX,
             rows_read: Default::default(),
+            crowds: self.executor.settings.crowds.clone(),
             ..*self.executor.settings
         };
         let statements = [Statement::Expr(Expr::Command(command.into()))];

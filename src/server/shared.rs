@@ -91,6 +91,8 @@ impl Server {
         }
         self.metrics.ready.set(self.problem().is_none().into());
         self.metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
+        let user_memory = self.executor.settings.crowds.memory();
+        self.metrics.user_memory_bytes.set(user_memory as i64);
         self.metrics.render(&self.executor.store, &self.router, &self.outboxes)
     }
 }

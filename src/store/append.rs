@@ -9,6 +9,7 @@ use rocksdb::perf::{PerfStatsLevel, set_perf_stats};
 use super::commit::{Changes, Commit, CommitHeader, floor_record};
 use super::disk::{Disk, Family, Snapshot, put_or_delete};
 use super::handle::Store;
+use super::large_rows;
 use super::layout::{self, Key, Versionstamp};
 use super::ring::AppliedCommit;
 use super::view::View;
@@ -18,11 +19,14 @@ use crate::error::Result;
 
 impl Store {
     /// Makes `changes` the next commit. It is durable once [`Store::wait_durable`] says so.
-    pub fn append(&self, changes: Changes) -> Result<Versionstamp> {
+    pub fn append(&self, mut changes: Changes) -> Result<Versionstamp> {
         let writing = self.writing.lock();
         let tip = self.head.tip_for_append()?;
         let versionstamp = tip.versionstamp() + 1;
         let catalog = tip.catalog_after(&changes.events)?;
+        if self.disk.is_capturing() {
+            large_rows::shrink(&mut changes, &self.disk)?;
+        }
         let mut header = header_after(tip.header(), &changes);
         let size = (header.offset - tip.header().offset) as usize;
         let retired = changes.retired_spaces(tip.definitions(), &catalog)?;
@@ -44,6 +48,7 @@ impl Store {
             batch.put(layout::metadata_key(layout::FLOOR), floor_record(versionstamp, &header));
             self.disk.publish_floor(versionstamp, &header);
         }
+        self.disk.reclaimer.note_retired(&retired, &self.disk.db);
         for space in retired {
             batch.put(layout::retired_key(versionstamp, space), []);
         }

@@ -3,6 +3,8 @@
 //! A header is: schema id (2 bytes, never 0), flags (1), time (8), sequence (8), offset (8).
 //! An event is: space (8), row version (1), then the images before, after and, for [`RowVersion::Last`], at the start
 //! of the commit. An image is its length (4; 0 for none) and the row.
+//! In the event keyspace, the only write to a large row may be a *reference*: space, 4, and the row's key with its length.
+//! Its images are that key's values before and after the commit.
 
 use super::layout::{self, Key, Versionstamp};
 use crate::catalog::{Address, Catalog, Entry, Space};
@@ -13,6 +15,8 @@ use crate::value::{Object, RecordId, cbor};
 const SCHEMA: u16 = 1;
 /// Events are stored in pieces of about this size, so that RocksDB never sees a huge value.
 const PIECE: usize = 256 << 10;
+/// Stands in place of a row version.
+const REFERENCE: u8 = 4;
 
 #[derive(Debug)]
 pub struct Commit {
@@ -45,6 +49,9 @@ pub struct Event {
     pub after: Option<Object>,
     pub version: RowVersion,
 }
+
+/// Gives the row with this key before and after the commit that is being decoded.
+pub(super) type FindImages<'a> = &'a dyn Fn(&[u8]) -> Result<(Option<Object>, Option<Object>)>;
 
 /// Where a write stands among its commit's writes to the same row.
 #[derive(Clone, Debug)]
@@ -192,6 +199,31 @@ impl Event {
         pieces
     }
 
+    /// With a reference for each event that `key_of` gives a key for.
+    pub(super) fn encode_with_references(events: &[Self], key_of: impl Fn(&Self) -> Option<Key>) -> Vec<Vec<u8>> {
+        let mut pieces = Vec::new();
+        let mut piece = Vec::new();
+        // Readers take a commit of several pieces for a large one, so the images count as if they were here.
+        let mut left_out = 0;
+        for event in events {
+            if piece.len() + left_out >= PIECE {
+                pieces.push(std::mem::take(&mut piece));
+                left_out = 0;
+            }
+            let Some(key) = key_of(event) else {
+                event.encode(&mut piece);
+                continue;
+            };
+            piece.extend(event.space.0.to_be_bytes());
+            piece.push(REFERENCE);
+            piece.extend((key.len() as u32).to_be_bytes());
+            piece.extend(key);
+            left_out += 2 * event.row().map_or(0, Object::weight);
+        }
+        pieces.push(piece);
+        pieces
+    }
+
     fn encode(&self, out: &mut Vec<u8>) {
         out.reserve(32 + self.row().map_or(0, Object::weight));
         out.extend(self.space.0.to_be_bytes());
@@ -208,20 +240,29 @@ impl Event {
         }
     }
 
-    pub fn decode_piece(mut input: &[u8], out: &mut Vec<Self>) -> Result<()> {
+    /// For a piece from [`Self::encode_all`].
+    pub fn decode_piece(input: &[u8], out: &mut Vec<Self>) -> Result<()> {
+        Self::decode_with_references(input, out, &|_| Err(cut_short()))
+    }
+
+    pub(super) fn decode_with_references(mut input: &[u8], out: &mut Vec<Self>, images: FindImages) -> Result<()> {
         while !input.is_empty() {
-            out.push(Self::decode(&mut input)?);
+            out.push(Self::decode(&mut input, images)?);
         }
         Ok(())
     }
 
-    fn decode(input: &mut &[u8]) -> Result<Self> {
+    fn decode(input: &mut &[u8], images: FindImages) -> Result<Self> {
         let space = Space(u64::from_be_bytes(take(input)?));
         let [version] = take(input)?;
-        let before = decode_image(input)?;
-        let after = decode_image(input)?;
+        let (before, after) = if version == REFERENCE {
+            let length = u32::from_be_bytes(take(input)?) as usize;
+            images(input.split_off(..length).ok_or_else(cut_short)?)?
+        } else {
+            (decode_image(input)?, decode_image(input)?)
+        };
         let version = match version {
-            0 => RowVersion::Only,
+            0 | REFERENCE => RowVersion::Only,
             1 => RowVersion::Superseded,
             3 => RowVersion::Dropped,
             _ => RowVersion::Last(decode_image(input)?),

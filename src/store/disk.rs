@@ -18,6 +18,7 @@ use super::folder;
 use super::gaps::{Gaps, Sequence};
 use super::layout::{self, KeyRange, Versionstamp};
 use super::merge::Entries;
+use super::reclaim::Reclaimer;
 use super::row_cache::RowCache;
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
@@ -52,6 +53,7 @@ pub struct Disk {
     /// The last commit when it was opened. A space that `changed` lacks changed no later.
     pub opened_at: Versionstamp,
     pub catalogs: CatalogCache,
+    pub reclaimer: Reclaimer,
     pub gaps: Gaps,
     pub rows: RowCache,
 }
@@ -79,8 +81,13 @@ impl Disk {
         general.set_log_level(rocksdb::LogLevel::Warn);
         general.set_max_manifest_file_size(1 << 20);
         let cache = Cache::new_lru_cache(memory / 4);
-        let families = [Family::Data, Family::Events, Family::History]
-            .map(|family| (FAMILIES[family as usize], tuning(family, memory, &cache, &floor)));
+        let reclaimer = Reclaimer::default();
+        let families = [Family::Data, Family::Events, Family::History].map(|family| {
+            (
+                FAMILIES[family as usize],
+                tuning(family, memory, &cache, &floor, &reclaimer),
+            )
+        });
         let db = match access {
             Access::Read => DB::open_cf_with_opts_for_read_only(&general, path.join(folder::DATABASE), families, false),
             Access::Create | Access::Write => DB::open_cf_with_opts(&general, path.join(folder::DATABASE), families),
@@ -93,6 +100,7 @@ impl Disk {
             changed: RwLock::default(),
             opened_at: 0,
             catalogs: Default::default(),
+            reclaimer,
             gaps: Gaps::default(),
             rows: RowCache::new(memory / 8),
         };
@@ -240,7 +248,13 @@ fn truncated() -> Error {
     )
 }
 
-fn tuning(family: Family, memory: usize, cache: &Cache, floor: &Arc<AtomicU64>) -> rocksdb::Options {
+fn tuning(
+    family: Family,
+    memory: usize,
+    cache: &Cache,
+    floor: &Arc<AtomicU64>,
+    reclaimer: &Reclaimer,
+) -> rocksdb::Options {
     let mut tuning = rocksdb::Options::default();
     let mut blocks = BlockBasedOptions::default();
     blocks.set_block_cache(cache);
@@ -258,22 +272,35 @@ fn tuning(family: Family, memory: usize, cache: &Cache, floor: &Arc<AtomicU64>) 
             blocks.set_bloom_filter(10.0, false);
             tuning.set_memtable_whole_key_filtering(true);
             tuning.set_memtable_prefix_bloom_ratio(0.02);
+            tuning.set_compaction_filter("retired", reclaimer.filter());
         }
         // Keys only rise, so files never overlap and are moved down without being rewritten.
-        Family::Events => blocks.set_block_size(32 << 10),
+        Family::Events => {
+            blocks.set_block_size(32 << 10);
+            tuning.set_compaction_filter("retention", up_to_floor(floor, layout::number));
+        }
         Family::History => {
-            let floor = floor.clone();
-            tuning.set_compaction_filter("retention", move |_, key, _| {
-                if layout::split_history_key(key).1 <= floor.load(Ordering::SeqCst) {
-                    Decision::Remove
-                } else {
-                    Decision::Keep
-                }
-            });
+            let commit_of = |key: &[u8]| layout::split_history_key(key).1;
+            tuning.set_compaction_filter("retention", up_to_floor(floor, commit_of));
         }
     }
     tuning.set_block_based_table_factory(&blocks);
     tuning
+}
+
+/// A compaction filter that drops the keys of the commits that retention has given up.
+fn up_to_floor(
+    floor: &Arc<AtomicU64>,
+    commit_of: fn(&[u8]) -> Versionstamp,
+) -> impl FnMut(u32, &[u8], &[u8]) -> Decision + Send + use<> {
+    let floor = floor.clone();
+    move |_, key, _| {
+        if commit_of(key) <= floor.load(Ordering::SeqCst) {
+            Decision::Remove
+        } else {
+            Decision::Keep
+        }
+    }
 }
 
 /// A RocksDB snapshot that keeps its database open.

@@ -13,11 +13,12 @@
 //! | `default` | FULLTEXT index's space, 1, the row's number of terms as text, record key | the record key |
 //! | `default` | FULLTEXT index's space, 2, a term, record key | the record key |
 //! | `default` | the space of a `COUNT` index, a view's state or a changefeed | see `execute::counts`, `views::state` and `changefeed` |
+//! | `default` | the space of a build | see `execute::builds::progress` |
 //! | `events` | versionstamp, piece (4 bytes) | the header (piece 0 only), then events |
-//! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none |
+//! | `history` | a key of `default`, versionstamp | its value before that commit; empty if it had none; or a `delta` from its value after |
 //!
-//! Version 1 lacks only the values and keys of `value::postgres`. Its folders open as they are, and the follower
-//! copies their mirrors again.
+//! Version 1 lacks only the values and keys of `value::postgres`, and what `large_rows` writes. Its folders open as they
+//! are, and the follower copies their mirrors again.
 //!
 //! No key of a space is a prefix of another, so a key's history is contiguous and in order.
 
@@ -140,6 +141,10 @@ pub(super) fn retired_key(versionstamp: Versionstamp, space: Space) -> Key {
     key.extend(versionstamp.to_be_bytes());
     key.extend(space.0.to_be_bytes());
     key
+}
+
+pub(super) fn retired_at(retired_key: &[u8]) -> Versionstamp {
+    number(&retired_key[retired_key.len() - 16..])
 }
 
 pub(super) fn retired_space(retired_key: &[u8]) -> Space {

@@ -8,9 +8,9 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `layout`, `commit`, `folder` | The stored format |
+//! | `layout`, `delta`, `commit`, `folder` | The stored format |
 //! | `gaps`, `row_cache` | What spares a read: where keys have been deleted, and rows that are decoded |
-//! | `disk`, `scan`, `view` | RocksDB, and reading it as of a commit |
+//! | `reclaim`, `disk`, `scan`, `large_rows`, `view` | RocksDB, and reading it as of a commit |
 //! | `read_set`, `transaction` | A transaction while it runs |
 //! | `ring`, `head`, `conflict` | The latest commits, and checking a transaction against them |
 //! | `sync`, `retention`, `clock_file` | The background threads |
@@ -22,16 +22,19 @@ mod catalogs;
 mod clock_file;
 mod commit;
 mod conflict;
+mod delta;
 mod disk;
 mod folder;
 mod gaps;
 mod handle;
 mod head;
+mod large_rows;
 pub mod layout;
 mod merge;
 mod open;
 mod options;
 mod read_set;
+mod reclaim;
 mod replica;
 mod retention;
 mod ring;

@@ -6,16 +6,19 @@ use std::time::Duration;
 use rocksdb::WriteBatch;
 
 use super::commit::{CommitHeader, floor_record};
-use super::disk::{Disk, Family, Snapshot};
+use super::disk::{Disk, Family};
 use super::head::Head;
 use super::layout::{self, KeyRange, Versionstamp};
 use super::options::Options;
+use crate::catalog::Space;
 use crate::error::Result;
 use crate::{clock, failpoint};
 
 /// History is in key order, so it goes only by compaction. One is asked for each time as much has
 /// been trimmed as is kept, but not for less than this.
 const MIN_COMPACTED: u64 = 64 << 20;
+/// A smaller space is left to ordinary compaction.
+const MIN_RECLAIMED: usize = 1 << 20;
 
 /// Returns once the store is closed, or the disk has failed.
 pub fn run(disk: &Arc<Disk>, head: &Head, options: &Options) {
@@ -59,7 +62,7 @@ fn trim(disk: &Arc<Disk>, head: &Head, options: &Options) -> Result<()> {
     if disk.is_capturing() {
         raise_floor(disk, head, last_expired(disk, head, options)?)?;
     }
-    delete_retired(disk, head.durable().versionstamp())
+    delete_retired(disk, head)
 }
 
 /// The last commit that is too old, is over the size limit, or was asked to be forgotten.
@@ -105,17 +108,64 @@ fn raise_floor(disk: &Disk, head: &Head, floor: Versionstamp) -> Result<()> {
 }
 
 /// Deletes the spaces that were retired at or before the floor.
-fn delete_retired(disk: &Arc<Disk>, durable: Versionstamp) -> Result<()> {
+fn delete_retired(disk: &Arc<Disk>, head: &Head) -> Result<()> {
     let start = layout::metadata_key(layout::RETIRED);
-    let first_kept = disk.floor().min(durable) + 1;
+    let first_kept = disk.floor().min(head.durable().versionstamp()) + 1;
     let end = [&start[..], &first_kept.to_be_bytes()].concat();
     // The latest state, not a view: these deletions belong to no commit, so a view may not show them.
-    let latest = Snapshot::take(disk, 0);
-    for entry in latest.scan(Family::Data, &KeyRange { start, end }, false) {
-        let (key, _) = entry?;
-        disk.delete_space(layout::retired_space(&key))?;
+    let retired: Vec<_> = disk
+        .scan_latest(&KeyRange { start, end }, false)
+        .collect::<Result<_>>()?;
+    for (key, _) in retired {
+        let space = layout::retired_space(&key);
+        let first_unread = head.retained_after().saturating_add(1);
+        let expired = head.ring().take_before(layout::retired_at(&key).min(first_unread));
+        drop(expired);
+        if disk.reclaimer.is_in_use(space, &disk.db)? {
+            break;
+        }
+        let is_large = is_large(disk, space)?;
+        disk.reclaimer.doom(space);
+        if is_large {
+            free_files(disk, space)?;
+        }
+        disk.delete_space(space)?;
         failpoint::reach("retire");
         disk.db.delete(key)?;
+    }
+    Ok(())
+}
+
+fn is_large(disk: &Disk, space: Space) -> Result<bool> {
+    let mut size = 0;
+    for entry in disk.scan_latest(&KeyRange::space(space), false) {
+        let (key, value) = entry?;
+        size += key.len() + value.len();
+        if size >= MIN_RECLAIMED {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Rewrites the files that hold a doomed space's keys, their history, or the events that wrote them.
+fn free_files(disk: &Disk, space: Space) -> Result<()> {
+    let keys = KeyRange::space(space);
+    let events = KeyRange {
+        start: layout::event_key(0, 0).into(),
+        end: layout::event_key(disk.floor(), u32::MAX).into(),
+    };
+    for (family, range) in [
+        (Family::Data, &keys),
+        (Family::History, &keys),
+        (Family::Events, &events),
+    ] {
+        let family = disk.family(family);
+        // RocksDB keeps its log until every family has been flushed.
+        disk.db.flush_cf(family)?;
+        // Files that lie wholly within the range need not be read.
+        disk.db.delete_file_in_range_cf(family, &range.start, &range.end)?;
+        disk.db.compact_range_cf(family, Some(&range.start), Some(&range.end));
     }
     Ok(())
 }

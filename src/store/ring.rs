@@ -73,6 +73,15 @@ impl Ring {
         Some(self.commits.range(index..))
     }
 
+    /// Takes out the commits before this one, which closes their snapshots once the caller drops them.
+    pub fn take_before(&mut self, versionstamp: Versionstamp) -> Vec<AppliedCommit> {
+        let count = (versionstamp.saturating_sub(self.first) as usize).min(self.commits.len());
+        let taken: Vec<_> = self.commits.drain(..count).collect();
+        self.first += count as u64;
+        self.weight -= taken.iter().map(|applied| applied.weight).sum::<usize>();
+        taken
+    }
+
     /// Gives back the commits that fall out, so that the caller can free them outside its locks.
     pub fn shrink(&mut self, size: RingSize) -> Vec<AppliedCommit> {
         let (max_commits, max_weight) = match size {

@@ -7,8 +7,9 @@ use super::disk::Family;
 use super::handle::Store;
 use super::layout::{self, Key, KeyRange, Versionstamp};
 use super::ring::AppliedCommit;
-use super::view::View;
+use super::view::{Rows, View};
 use crate::error::{Cause, Error, Result};
+use crate::value::cbor;
 
 /// A batch ends with the commit that takes it past either bound.
 const BATCH_EVENTS: usize = 1024;
@@ -88,7 +89,7 @@ impl Store {
             )));
         };
         if pieces.peek().is_none() {
-            return decode(versionstamp, &first, pieces);
+            return decode(durable, versionstamp, &first, pieces);
         }
 
         // The lock is held while a large commit is decoded, so that it is decoded once.
@@ -98,7 +99,7 @@ impl Store {
         if let Some(commit) = held.find(|commit| commit.versionstamp == versionstamp) {
             return Ok(commit);
         }
-        let commit = decode(versionstamp, &first, pieces)?;
+        let commit = decode(durable, versionstamp, &first, pieces)?;
         large.push(Arc::downgrade(&commit));
         Ok(commit)
     }
@@ -106,16 +107,23 @@ impl Store {
 
 /// The first piece of a commit starts with its header.
 fn decode(
+    durable: &View,
     versionstamp: Versionstamp,
     mut first: &[u8],
     rest: impl Iterator<Item = Result<(Key, Vec<u8>)>>,
 ) -> Result<Arc<Commit>> {
     let header = CommitHeader::decode(&mut first)?;
     let mut events = Vec::new();
-    Event::decode_piece(first, &mut events)?;
+    let row_at = |at: Versionstamp, key: &[u8]| {
+        // Only keys are read from it, so its header and its catalog do not matter.
+        let view = View::new(durable.snapshot().clone(), at, header, durable.definitions().clone());
+        view.get(key)?.map(|bytes| cbor::load(&bytes)).transpose()
+    };
+    let images = |key: &[u8]| Ok((row_at(versionstamp - 1, key)?, row_at(versionstamp, key)?));
+    Event::decode_with_references(first, &mut events, &images)?;
     for entry in rest {
         let (_, piece) = entry?;
-        Event::decode_piece(&piece, &mut events)?;
+        Event::decode_with_references(&piece, &mut events, &images)?;
     }
     Ok(Arc::new(Commit {
         versionstamp,

@@ -2,7 +2,8 @@
 //!
 //! A recent commit has a RocksDB snapshot of its own. An older one is read from a later snapshot:
 //! a key's first history entry after the commit holds its value then, and with no such entry it has
-//! not changed. That costs one more seek, however long ago the commit was.
+//! not changed. That costs one more seek, however long ago the commit was. A large row also takes
+//! the steps that `large_rows` describes.
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use rocksdb::DBRawIterator;
 
 use super::commit::{CommitHeader, Event};
 use super::disk::{Disk, Family, Snapshot};
+use super::large_rows::earlier_value;
 use super::layout::{self, Key, KeyRange, Versionstamp};
 use super::merge::{Entries, Overlay, overlaid};
 use super::scan::Scan;
@@ -168,8 +170,8 @@ impl Rows for View {
         if let Some(mut history) = self.history(later, key)? {
             history.seek_to_first();
             history.status()?;
-            if let Some(before) = history.value() {
-                return Ok(if before.is_empty() { None } else { Some(before.to_vec()) });
+            if history.valid() {
+                return earlier_value(&mut history, key, &self.0.snapshot);
             }
         }
         self.0.snapshot.get(key)
@@ -187,15 +189,20 @@ impl Rows for View {
         let present = Box::new(Scan::new(&self.0.snapshot, range, reverse));
         match self.history(|| range.clone(), &range.start) {
             Ok(None) => present,
-            Ok(Some(history)) => overlaid(present, earlier_values(history, self.versionstamp(), reverse), reverse),
+            Ok(Some(history)) => overlaid(
+                present,
+                earlier_values(history, &self.0.snapshot, self.versionstamp(), reverse),
+                reverse,
+            ),
             Err(error) => Box::new(std::iter::once(Err(error))),
         }
     }
 }
 
 /// For each key with any history, its value at `versionstamp`.
-fn earlier_values(
-    mut history: DBRawIterator,
+fn earlier_values<'a>(
+    mut history: DBRawIterator<'a>,
+    snapshot: &'a Snapshot,
     versionstamp: Versionstamp,
     reverse: bool,
 ) -> impl Iterator<Item = Result<(Key, Overlay)>> {
@@ -210,13 +217,16 @@ fn earlier_values(
         };
         let key = layout::split_history_key(entry).0.to_vec();
         history.seek(layout::history_key(&key, versionstamp + 1));
-        let overlay = match history
-            .item()
-            .filter(|(entry, _)| layout::split_history_key(entry).0 == key)
-        {
-            Some((_, [])) => Overlay::Absent,
-            Some((_, before)) => Overlay::Value(before.to_vec()),
-            None => Overlay::Same,
+        let has_changed = history
+            .key()
+            .is_some_and(|entry| layout::split_history_key(entry).0 == key);
+        let overlay = if has_changed {
+            match earlier_value(&mut history, &key, snapshot) {
+                Ok(before) => before.map_or(Overlay::Absent, Overlay::Value),
+                Err(error) => return Some(Err(error)),
+            }
+        } else {
+            Overlay::Same
         };
         if let Err(error) = history.status() {
             return Some(Err(error.into()));

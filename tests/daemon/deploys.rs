@@ -179,9 +179,10 @@ fn memory_budgets_follow_the_tightest_limit_of_the_container() {
             outbox_total,
             state_total,
             state_per_identity,
+            user_memory,
             statement,
         } = Memory::within(&config, available);
-        assert!(statement <= available as usize / 2);
+        assert!(statement.max(user_memory) <= available as usize / 2);
         assert!(cache + outbox_total + state_total <= available as usize / 2 && state_per_identity < state_total);
     }
     assert_eq!(Memory::within(&config, u64::MAX).outbox_total as u64, 1024 * MIB);

@@ -227,14 +227,17 @@ async fn a_flood_of_bad_passwords_waits_in_a_bounded_line() {
     let daemon = Daemon::with_config(CONFIG).await;
     let (mut neighbour, mut guessers) = (Neighbour::of(&daemon).await, Vec::new());
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    for _ in 0..800 {
-        guessers.push(daemon.connect().await);
+    // Each has an address and an account of its own, so that no limit on failures holds it up first.
+    for number in 0..800 {
+        let source = std::net::Ipv4Addr::from_bits(0x7f01_0001 + number);
+        guessers.push(Client::connect_from(source, &daemon.address).await);
     }
     // So that all of them come at once.
     daemon.freeze().await;
-    for guesser in &mut guessers {
+    for (number, guesser) in guessers.iter_mut().enumerate() {
+        let credentials = json!({ "user": format!("user{number}"), "pass": "guess" });
         guesser
-            .send(json!({ "method": "signin", "params": [{ "user": "root", "pass": "guess" }] }))
+            .send(json!({ "method": "signin", "params": [credentials] }))
             .await;
     }
     daemon.signal("CONT");

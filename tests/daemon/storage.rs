@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use futures_util::future::{join, join_all};
 use serde_json::{Value, json};
 
-use crate::support::{Client, Daemon, eventually};
+use crate::support::{Client, Daemon, eventually, until_metric};
 
 #[tokio::test]
 async fn what_was_acknowledged_or_announced_survives_a_kill_in_the_middle_of_writes() {
@@ -116,4 +116,110 @@ async fn events_past_their_size_are_trimmed_oldest_first() {
     assert!(daemon.metric("events_bytes").await > 200_000.0, "the newest are kept");
     assert!(is_truncated(&daemon, &cursor).await);
     assert_eq!(root.run("RETURN count(SELECT id FROM t)").await, 42);
+}
+
+fn size_of_folder(folder: &std::path::Path) -> u64 {
+    let size = |entry: std::fs::DirEntry| match entry.metadata() {
+        Ok(metadata) if metadata.is_dir() => size_of_folder(&entry.path()),
+        Ok(metadata) => metadata.len(),
+        // The daemon has just deleted it.
+        Err(_) => 0,
+    };
+    std::fs::read_dir(folder).unwrap().flatten().map(size).sum()
+}
+
+#[tokio::test]
+async fn a_removed_tables_space_returns_once_retention_passes_and_nobody_reads_it() {
+    let daemon = Daemon::with_config("events.retention = '300ms'").await;
+    let mut root = daemon.root().await;
+    // Text that does not compress.
+    let pad: String = (0..20_000).map(|_| format!("{:016x}", rand::random::<u64>())).collect();
+    let fill = "CREATE kept:1; FOR $n IN 0..12 { CREATE t SET n = $n, pad = $pad }; UPDATE t SET n += 1 RETURN NONE";
+    root.run_with(fill, json!({ "pad": pad })).await;
+    let mut watcher = daemon.root().await;
+    watcher.hello().await;
+    watcher
+        .run("LIVE SELECT * FROM kept; LIVE SELECT * FROM kept SYNC")
+        .await;
+    let mut reader = daemon.root().await;
+    let snapshot = reader.must("snapshot", json!([])).await;
+
+    root.run("REMOVE TABLE t").await;
+    until_metric(&daemon, "events_bytes", 0.0).await;
+    let count = json!({ "method": "query", "params": ["count(SELECT id FROM t)"], "txn": snapshot });
+    assert_eq!(reader.request(count).await["result"][0]["result"], 12);
+    let folder = daemon.path("data");
+    assert!(size_of_folder(&folder) > 3_000_000);
+
+    drop(reader);
+    eventually("the folder shrinks", async || size_of_folder(&folder) < 300_000).await;
+    assert_eq!(root.run("SELECT VALUE id FROM kept").await, json!(["kept:1"]));
+}
+
+#[tokio::test]
+async fn a_small_change_to_a_large_row_stores_little_and_is_read_back_whole() {
+    const WRITES: usize = 40;
+    let mut daemon = Daemon::start().await;
+    let mut root = daemon.root().await;
+    let cursor = cursor(&mut root).await;
+    let pad: String = (0..2000).map(|_| format!("{:016x}", rand::random::<u64>())).collect();
+    let create = "CREATE t:big SET a = 0, pad = $pad, z = '' RETURN NONE";
+    root.run_with(create, json!({ "pad": pad })).await;
+    let subscribe = "LIVE SELECT a, pad FROM t WHERE a < 1 SYNC SINCE $since";
+    root.run(subscribe).await;
+    let handle = loop {
+        if let Some(handle) = root.notification().await.get("handle") {
+            break handle.clone();
+        }
+    };
+    root.must("wait", json!([])).await;
+    let since = json!({ "handle": handle, "cursor": root.inbox.back().unwrap()["cursor"] });
+
+    // Fields change on both sides of the large one, and move it.
+    let stored = daemon.metric("events_bytes").await;
+    let mut writer = daemon.root().await;
+    writer
+        .run(&"UPDATE t:big SET a += 1, z += 'z' RETURN NONE;".repeat(WRITES))
+        .await;
+    let grown = daemon.metric("events_bytes").await - stored;
+    assert!(grown < 10.0 * pad.len() as f64, "{grown} bytes");
+    let rest = "UPDATE t:big SET pad = string::reverse(pad); UPDATE t:big SET a = 99; UPDATE t:big SET pad = 'short'; DELETE t:big";
+    writer.run(rest).await;
+
+    // After a restart, all of it comes from the disk.
+    daemon.restart().await;
+    let mut root = daemon.root().await;
+    root.hello().await;
+    root.run_with("LIVE CHANGES FOR TABLE t SINCE $cursor", json!({ "cursor": cursor }))
+        .await;
+    let mut expected = vec![Value::Null];
+    expected.extend((0..=WRITES).map(|n| json!({ "id": "t:big", "a": n, "pad": pad, "z": "z".repeat(n) })));
+    let reversed: String = pad.chars().rev().collect();
+    for (a, pad) in [(WRITES, &*reversed), (99, &*reversed), (99, "short")] {
+        expected.push(json!({ "id": "t:big", "a": a, "pad": pad, "z": "z".repeat(WRITES) }));
+    }
+    expected.push(Value::Null);
+    for images in expected.windows(2) {
+        let change = loop {
+            let mut frame = root.notification().await;
+            if frame["action"] == "COMMIT" {
+                break frame["changes"][0].take();
+            }
+        };
+        assert!(
+            change["before"] == images[0] && change["after"] == images[1],
+            "{:.200}",
+            change.to_string()
+        );
+    }
+
+    // A scan of the past finds the row as it was, so the client is told that it has left.
+    let mut resumed = daemon.root().await;
+    resumed.hello().await;
+    resumed.run_with(subscribe, json!({ "since": since })).await;
+    let frame = resumed.notification().await;
+    assert!(
+        frame["action"] == "ROWS" && frame.to_string().contains("t:big"),
+        "{frame}"
+    );
 }

@@ -193,6 +193,12 @@ export class Subscriptions {
       subscription.publish();
       return this.reopen(subscription);
     }
+    if (reason === "BUSY") {
+      const attempt = (subscription.attempt = {});
+      setTimeout(() => subscription.attempt === attempt && this.reopen(subscription), this.connection.retryDelay(3));
+      subscription.interrupt(Object.assign(new LqrouterError("unavailable", message), { reason }));
+      return subscription.publish();
+    }
     if (reason === "EXPIRED" || reason === "REVOKED") return this.connection.expired(error);
     // What can resume is ended only when it cannot. A plain query can but start again, and say so.
     const hasGap = !subscription.resumesFrom && (reason === "LAGGED" || reason === "TRUNCATED");

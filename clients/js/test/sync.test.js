@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually } from "@lqrouter/dev/wait";
 import { RecordId } from "lqrouter";
-import { openSubscriptions, setUp, seeded, sharedDaemon, watch } from "./support.js";
+import { openSubscriptions, ownDaemon, setUp, seeded, sharedDaemon, watch } from "./support.js";
 
 const daemon = await sharedDaemon();
 
@@ -219,3 +219,17 @@ for (const [form, window] of [
     assert.ok(large.now.rows.length === 55 && proxy.received < 3000, `${proxy.received} bytes`);
   });
 }
+
+test("a result that other users' state leaves no room for loads once there is some", async (t) => {
+  const cramped = await ownDaemon(t, "limits.state_total = '1MiB'");
+  const { admin, connect, userToken } = await setUp(t, cramped, "DEFINE TABLE item PERMISSIONS FULL");
+  await admin.query("CREATE item:1 SET a = string::repeat('a', 100000), b = string::repeat('b', 100000)");
+  const grouped = (user, field) =>
+    watch(connect({ token: userToken(user) }), `SELECT ${field}, count() FROM item GROUP BY ${field}`);
+  const first = grouped("user:1", "a");
+  await first.reaches("live");
+  const second = grouped("user:2", "b");
+  await eventually(() => assert.ok(second.seen.some(({ error }) => error?.reason === "BUSY")));
+  first.stop();
+  await second.reaches("live");
+});

@@ -12,7 +12,7 @@ use crate::value::{Object, Value};
 
 /// `{columns, rows, versionstamp}`
 pub fn query(sql: &Sql, view: &View, caller: &Caller, settings: &Settings) -> Result<Object> {
-    let budget = settings.budget();
+    let budget = settings.budget_of(caller);
     let viewpoint = Viewpoint::of(view.definitions(), &caller.place, &caller.identity)?;
     let Request { block, args, shape } = viewpoint.prepare(sql, &caller.identity, &budget)?;
 

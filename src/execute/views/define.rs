@@ -108,6 +108,7 @@ impl Maintenance<'_> {
         let new = catalog.at(address);
         let state = |entry: Option<&Entry>| entry.and_then(Entry::as_table).and_then(|table| table.view_state);
         if state(new) != state(old)
+            && new.is_some_and(Entry::is_whole)
             && let Some(at) = self.views.iter().position(|listed| listed.view == address.name)
         {
             self.progress.borrow_mut().ask_for(at, Pending::Fill);
@@ -128,7 +129,11 @@ fn reads_alike(old: Option<&Entry>, new: Option<&Entry>) -> bool {
     let text = |entry: &Entry| entry.definitions().first().map(|(own, _)| own.to_string());
     match (old, new) {
         (Some(Entry::Table(old)), Some(Entry::Table(new))) => {
-            old.space == new.space && computed(old) == computed(new) && old.steps_alike(new) && old.searches_alike(new)
+            old.space == new.space
+                && old.is_whole() == new.is_whole()
+                && computed(old) == computed(new)
+                && old.steps_alike(new)
+                && old.searches_alike(new)
         }
         (Some(old), Some(new)) => text(old) == text(new),
         _ => false,

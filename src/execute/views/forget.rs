@@ -21,7 +21,7 @@ impl Maintenance<'_> {
     /// Empties the changefeeds of their readers. What the transaction has done to the rows so far is not recorded either.
     pub(super) fn forget_changes(&self, mirrors: &[Text]) -> Result<()> {
         for view in self.views_that_have_read(mirrors)? {
-            let view = self.runner.table(&self.views[view].view)?;
+            let view = self.view(&self.views[view].view)?;
             if view.changes.is_some() {
                 let mut emptied = Table::clone(&view);
                 emptied.changes = Some(Space::generate());

@@ -13,11 +13,13 @@
 //! | `reads` | Who has read what |
 //! | `update` | Takes one view through some changes |
 //! | `rebuild` | Works a view out afresh on disk, when PostgreSQL has changed too much for memory |
+//! | `fill` | Adds a batch of rows to a view that is built in the background |
 //! | `forget` | Takes a revoked column out of what cannot be worked out again |
 //! | `propagate` | Takes changes through all views, in the right order |
 //! | `define` | What a change to a definition does to views |
 
 mod define;
+mod fill;
 mod forget;
 mod groups;
 mod propagate;
@@ -33,6 +35,7 @@ use std::time::Duration;
 use propagate::Progress;
 use state::{State, damaged};
 
+use super::builds::writes::RowImages;
 use super::{Caller, Runner, Settings};
 use crate::budget::Budget;
 use crate::catalog::{Address, Class, Entry, Identity, Place, Space, Table, ViewSources};
@@ -58,6 +61,10 @@ pub struct RowChange {
 }
 
 impl RowChange {
+    pub(super) fn images(&self) -> RowImages<'_> {
+        (&self.id, self.before.as_ref(), self.after.as_ref())
+    }
+
     fn differs(&self) -> bool {
         match (&self.before, &self.after) {
             (None, None) => false,
@@ -104,7 +111,7 @@ impl Maintenance<'_> {
         let no_vars = Object::default();
         let views = listed(transaction, place);
         let catalog = transaction.catalog();
-        let space_of = |listed: &ViewSources| catalog.table(place, &listed.view).map(|view| view.space);
+        let space_of = |listed: &ViewSources| Some(catalog.get(place, Class::Table, &listed.view)?.as_table()?.space);
         work(&Maintenance {
             runner: &runner,
             transaction,
@@ -142,10 +149,18 @@ impl Maintenance<'_> {
         Ok(())
     }
 
+    /// One of the list. Unlike a query, this also finds one that is being built.
+    fn view(&self, name: &str) -> Result<Arc<Table>> {
+        match self.runner.defined(Class::Table, name)? {
+            Some(Entry::Table(view)) => Ok(view),
+            _ => Err(damaged()),
+        }
+    }
+
     fn state_of(&self, view: &str) -> Result<State<'_>> {
         Ok(State {
             transaction: self.transaction,
-            space: self.runner.table(view)?.view_state.ok_or_else(damaged)?,
+            space: self.view(view)?.view_state.ok_or_else(damaged)?,
         })
     }
 }

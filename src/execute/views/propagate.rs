@@ -176,7 +176,7 @@ impl Maintenance<'_> {
         if self.is_following() && (pending != Pending::Nothing || self.has_too_many_readers(listed, &changes)?) {
             return self.update_afresh(view, pending);
         }
-        let mut update = Update::new(self, self.runner.table(&listed.view)?)?;
+        let mut update = Update::new(self, self.view(&listed.view)?)?;
         match pending {
             Pending::Nothing => {}
             Pending::Refresh => update.refresh_all()?,

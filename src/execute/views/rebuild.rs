@@ -38,7 +38,7 @@ impl Maintenance<'_> {
     }
 
     pub(super) fn rebuild(&self, name: &str, pending: Pending) -> Result<Rebuilt> {
-        let view = self.runner.table(name)?;
+        let view = self.view(name)?;
         let twin = Arc::new(self.stage_twin(&view, pending)?);
         let mut update = Update::of_twin(self, twin.clone(), &view)?;
         update.refresh_all()?;
@@ -121,16 +121,15 @@ impl Maintenance<'_> {
         let transaction = self.transaction;
         let place = self.runner.place();
         let base = transaction.base();
-        let catalog = transaction.catalog();
         for listed in self.views {
-            let new = catalog.table(place, &listed.view).ok_or_else(damaged)?;
+            let new = self.view(&listed.view)?;
             if transaction.is_staged(new.space)
                 && let Some(old) = base.definitions().table(place, &listed.view)
                 && let Some(old_changes) = old.changes
             {
                 // A reader must not find the new changes before the commit, so they go into a copy.
                 let new_changes = transaction.stage();
-                let mut new = Table::clone(new);
+                let mut new = Table::clone(&new);
                 new.changes = Some(new_changes);
                 let mut recorder = Recorder::new(transaction, place, &new)?.ok_or_else(damaged)?;
                 self.copy(&recorder.unexpired_in(old_changes), new_changes)?;

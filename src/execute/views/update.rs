@@ -11,6 +11,7 @@ use super::state::{Part, State, damaged, encoded};
 use super::{Maintenance, ROW_WEIGHT, RowChange};
 use crate::catalog::{Space, Table};
 use crate::error::{Cause, Error, Result, bail};
+use crate::execute::builds::writes::{self, Writer};
 use crate::execute::index::EntryChange;
 use crate::execute::{Dependency, Trace, counts, index};
 use crate::object;
@@ -156,7 +157,7 @@ impl<'a> Update<'a> {
     }
 
     /// Replaces what a source row has contributed with what it contributes now.
-    fn refresh(&mut self, source: &Table, id: &RecordId, row: Option<&Object>) -> Result<()> {
+    pub fn refresh(&mut self, source: &Table, id: &RecordId, row: Option<&Object>) -> Result<()> {
         let key = self
             .state
             .key(Part::Members, &[&source.name().clone().into(), id.key()]);
@@ -425,6 +426,12 @@ impl Maintenance<'_> {
                 entry_change.add_new(transaction)?;
             }
         }
+        let writer = if self.is_following() {
+            Writer::Follower
+        } else {
+            Writer::Statement
+        };
+        writes::update(transaction, view, changes.iter().map(RowChange::images), writer)?;
         for RowChange { id, before, after, .. } in changes {
             counts::update(transaction, view, before.as_ref(), after.as_ref())?;
             transaction.put_row(view.space, id.clone(), before.clone(), after.clone())?;

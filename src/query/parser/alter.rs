@@ -70,11 +70,12 @@ impl Parser<'_> {
         let if_exists = self.eat("IF EXISTS");
         let index = self.defined_name()?;
         let table = self.on_table()?;
-        self.eat("CONCURRENTLY");
+        let concurrently = self.eat("CONCURRENTLY");
         Ok(Command::Rebuild {
             index,
             table,
             if_exists,
+            concurrently,
         })
     }
 

@@ -213,6 +213,8 @@ impl<'a> Parser<'a> {
                 table.drop = true;
             } else if self.eat("AS") {
                 table.view = Some(self.view()?.into());
+            } else if table.view.is_some() && self.eat("CONCURRENTLY") {
+                table.concurrently = true;
             } else if self.eat("CHANGEFEED") {
                 table.changefeed = Some(self.changefeed()?);
             } else if !self.comment(&mut table.comment)? {
@@ -293,7 +295,7 @@ impl<'a> Parser<'a> {
             } else if self.eat("COUNT") {
                 index.count = Some(self.clause("WHERE", Self::expr)?.unwrap_or(Expr::TRUE));
             } else if self.eat("CONCURRENTLY") {
-                // Building an index stops no other writer in any case.
+                index.concurrently = true;
             } else if let Some(search) = self.search_index()? {
                 index.search = Some(search);
             } else if !self.comment(&mut index.comment)? {

@@ -143,6 +143,8 @@ pub struct DefineTable {
     pub changefeed: Option<Changefeed>,
     pub permissions: Permissions,
     pub comment: Option<Text>,
+    /// Of a view. It says how the statement runs, and is never stored.
+    pub concurrently: bool,
 }
 
 impl DefineTable {
@@ -239,6 +241,8 @@ pub struct DefineIndex {
     pub count: Option<Expr>,
     pub search: Option<SearchIndex>,
     pub comment: Option<Text>,
+    /// Says how the statement runs, and is never stored.
+    pub concurrently: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -23,7 +23,11 @@ impl Display for Command {
                 index,
                 table,
                 if_exists,
-            } => write_target(f, "REBUILD", &Removal::Index(index.clone(), table.clone()), *if_exists),
+                concurrently,
+            } => {
+                write_target(f, "REBUILD", &Removal::Index(index.clone(), table.clone()), *if_exists)?;
+                flag(f, "CONCURRENTLY", *concurrently)
+            }
             Self::Info { subject, structure } => {
                 write!(f, "INFO FOR {subject}")?;
                 flag(f, "STRUCTURE", *structure)
@@ -107,6 +111,7 @@ impl Definition {
                 f.write_str(if table.schemafull { " SCHEMAFULL" } else { " SCHEMALESS" })?;
                 comment(f, &table.comment)?;
                 clause(f, "AS", table.view.as_ref())?;
+                flag(f, "CONCURRENTLY", table.concurrently)?;
                 clause(f, "CHANGEFEED", table.changefeed)?;
                 permissions(f, &table.permissions, &Action::NAMES)
             }
@@ -127,7 +132,8 @@ impl Definition {
                 if *condition != Expr::TRUE {
                     write!(f, " WHERE {}", item(condition))?;
                 }
-                comment(f, &index.comment)
+                comment(f, &index.comment)?;
+                flag(f, "CONCURRENTLY", index.concurrently)
             }
             Self::Index(index) => {
                 head("INDEX", &Name(&index.name))?;
@@ -136,7 +142,8 @@ impl Definition {
                 if let Some(search) = &index.search {
                     write!(f, " {search}")?;
                 }
-                comment(f, &index.comment)
+                comment(f, &index.comment)?;
+                flag(f, "CONCURRENTLY", index.concurrently)
             }
             Self::Function(function) => {
                 head("FUNCTION", &format_args!("fn::{}", function.name))?;

@@ -208,6 +208,7 @@ pub enum Command {
         index: Text,
         table: Text,
         if_exists: bool,
+        concurrently: bool,
     },
     /// `structure` asks for objects in place of text.
     Info {

@@ -9,8 +9,10 @@ use super::earlier::EarlierResults;
 use super::replay::{Replay, Restart};
 use super::result::{BehindResult, NextStep, attempt};
 use super::shared_load::{LoadGuard, SharedLoad, Turn};
+use crate::budget::Work;
+use crate::error::Error;
 use crate::protocol::Notice;
-use crate::router::account::Account;
+use crate::router::account::{Account, retryable_if_crowded};
 use crate::router::deliver::Checkpoint;
 use crate::router::graph::{Graph, Member, Outcome, SharedStates};
 use crate::router::pace::{Pace, Verdict};
@@ -95,6 +97,14 @@ impl Backlog {
             .clone()
     }
 
+    /// Ends the new results that wait to be loaded.
+    pub fn refuse_new_loads(&mut self, error: &Error, subscriptions: &Subscriptions) {
+        for result in self.results.iter_mut().filter(|result| result.is_new_load()) {
+            subscriptions.fail(&result.member.subscription, error);
+            result.next = NextStep::Visit;
+        }
+    }
+
     /// Forgets the subscriptions that have ended.
     pub fn prune(&mut self, services: &Services) {
         for ended in self
@@ -137,11 +147,19 @@ impl Backlog {
                     continue;
                 }
             };
+            let is_new = result.is_new_load();
             result.next = NextStep::Visit;
             let graph = self.own_graph.get_or_insert_with(|| Graph::new(target.clone()).into());
             let subscription = &result.member.subscription;
             if let Err((reason, message)) = attempt(subscription, services, |budget| {
-                graph.load(&result.member, states, services, budget)
+                if !is_new {
+                    return graph.load(&result.member, states, services, budget);
+                }
+                budget.set_work(Work::New);
+                let loaded = graph.load(&result.member, states, services, budget);
+                loaded.map_err(|error| retryable_if_crowded(error, services))?;
+                // Its size is known only now.
+                subscription.account.admit(services)
             }) {
                 subscriptions.end(subscription, Some((reason, &message)));
             }

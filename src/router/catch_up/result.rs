@@ -52,6 +52,11 @@ pub enum NextStep {
 }
 
 impl BehindResult {
+    /// Whether it is to be loaded, and its client has yet to be sent it on this connection.
+    pub fn is_new_load(&self) -> bool {
+        matches!(self.next, NextStep::Load(_)) && !self.member.subscription.is_ready()
+    }
+
     /// Sends `RESET` if the client is due one.
     pub fn send_reset(&mut self, services: &Services) {
         if let Some(reset) = self.reset.take() {
@@ -107,7 +112,7 @@ impl BehindResult {
                 self.next = NextStep::Sent;
             }
             // Whatever kept the earlier result from being read, the present one may still be.
-            Err((reason, message)) if self.held.is_some() && reason != Reason::TooCostly => {
+            Err((reason, message)) if self.held.is_some() && !matches!(reason, Reason::TooCostly | Reason::Busy) => {
                 let reason = if reason == Reason::Lagged {
                     ResetReason::Truncated
                 } else {
@@ -130,7 +135,12 @@ pub(super) fn attempt<T>(
     work: impl FnOnce(&Budget) -> Result<T>,
 ) -> Result<T, (Reason, String)> {
     match Pace::Own
-        .attempt(&[], Some(subscription.ended.clone()), services, work)
+        .attempt(
+            std::slice::from_ref(&subscription.account),
+            Some(subscription.ended.clone()),
+            services,
+            work,
+        )
         .result
     {
         Ok(done) => Ok(done),

@@ -26,8 +26,10 @@ const PIECE: usize = 256 << 10;
 
 pub struct Feed {
     tables: AHashMap<Space, Selection>,
-    /// Tables whose rows the slice's first commit took away without an event each.
+    /// Tables whose rows the slice's first commit took away or brought without an event each.
     reset: Vec<Text>,
+    /// Views that are being built. Their first rows are not reported.
+    unfinished: Vec<Text>,
     partition: Option<Partition>,
     consumer: Uuid,
     /// Where the database's named cursors are kept.
@@ -69,6 +71,7 @@ impl Feed {
         let mut feed = Self {
             tables: AHashMap::new(),
             reset: Vec::new(),
+            unfinished: Vec::new(),
             partition,
             consumer,
             cursors,
@@ -126,6 +129,11 @@ impl Feed {
         let old = std::mem::replace(&mut self.tables, tables);
         let gone = old.into_iter().filter(|(space, _)| !self.tables.contains_key(space));
         self.reset = gone.map(|(_, selection)| selection.table.name().clone()).collect();
+        let now_followed = self.tables.values().map(|selection| selection.table.name());
+        self.reset
+            .extend(now_followed.filter(|name| self.unfinished.contains(name)).cloned());
+        let unfinished = view.definitions().all_tables(place).filter(|table| !table.is_whole());
+        self.unfinished = unfinished.map(|table| table.name().clone()).collect();
         self.reset.sort();
         Ok(())
     }

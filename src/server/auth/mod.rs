@@ -1,6 +1,7 @@
 //! Turns credentials and tokens into identities.
 
 mod access;
+mod account;
 mod granted;
 mod jwks;
 mod minted;
@@ -8,15 +9,18 @@ mod passwords;
 mod provider;
 mod roles;
 mod row;
+mod throttle;
 mod token;
 mod user;
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 pub use granted::Granted;
 use granted::refused;
 use parking_lot::RwLock;
 use passwords::Passwords;
+use throttle::{Attempt, Throttle};
 use token::Token;
 
 use crate::catalog::{Actor, Identity, Place, PostgresUser};
@@ -32,6 +36,7 @@ pub struct Authenticator {
     providers: RwLock<Vec<Arc<provider::Provider>>>,
     key_sets: jwks::KeySets,
     passwords: Passwords,
+    pub throttle: Throttle,
 }
 
 /// The text under the first of `names` that is there.
@@ -53,6 +58,7 @@ impl Authenticator {
             providers: RwLock::default(),
             key_sets: jwks::KeySets::default(),
             passwords: Passwords::default(),
+            throttle: Throttle::default(),
         };
         own.reload(config)?;
         Ok(own)
@@ -92,16 +98,27 @@ impl Authenticator {
             field(&["ns", "NS"]).unwrap_or_default(),
             field(&["db", "DB"]).unwrap_or_default(),
         );
+        let address = peer.field("ip").as_text().and_then(|text| text.parse().ok());
+        let attempt = |account| Attempt {
+            address: address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()),
+            account,
+            credentials: Value::from(credentials.clone()).to_string(),
+        };
         let mut granted = match (
             access_named(credentials),
             field(&["user", "username"]),
             field(&["pass", "password"]),
         ) {
             (Some(access), ..) => {
-                access::sign_in(executor, &self.passwords, &place, access, credentials, is_new, peer).await?
+                let catalog = executor.store.durable().definitions().clone();
+                let account = account::of_access(&catalog, &place, access, credentials, is_new);
+                let sign_in = access::sign_in(executor, &self.passwords, &place, access, credentials, is_new, peer);
+                self.throttle.run(attempt(account), sign_in).await?
             }
             (None, Some(user), Some(password)) if !is_new => {
-                user::sign_in(executor, &self.passwords, &place, user, password).await?
+                let account = format!("user {place:?} {user:?}");
+                let sign_in = user::sign_in(executor, &self.passwords, &place, user, password);
+                self.throttle.run(attempt(account), sign_in).await?
             }
             _ => {
                 return Err(refused(

@@ -26,6 +26,9 @@ use crate::query::syntax::Role;
 use crate::router::{self, Router};
 use crate::store::Store;
 
+/// How long a build may stand still before another node of the cluster goes on with it.
+const TAKE_BUILD_OVER: Duration = Duration::from_secs(3);
+
 pub struct Daemon {
     server: Arc<Server>,
     listeners: Listeners,
@@ -49,6 +52,7 @@ impl Daemon {
         .await;
         match opened {
             Ok(listeners) => {
+                server.pool.spawn(run_builds(server.clone())).detach();
                 tokio::spawn(keep_up(server.clone()));
                 Ok(Self { server, listeners })
             }
@@ -97,6 +101,20 @@ impl Daemon {
             );
         }
         close(server).await
+    }
+}
+
+/// Builds indexes and views in the background, until the daemon begins to shut down.
+async fn run_builds(server: Arc<Server>) {
+    let take_over_after = if server.cluster.is_some() {
+        TAKE_BUILD_OVER
+    } else {
+        Duration::ZERO
+    };
+    let mut draining = server.draining.subscribe();
+    tokio::select! {
+        () = server.executor.run_builds(take_over_after) => {}
+        _ = draining.changed() => {}
     }
 }
 
@@ -185,6 +203,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
             subscriptions_per_connection: limits.subscriptions_per_connection,
             state_per_identity: memory.state_per_identity,
             state_total: memory.state_total,
+            state_of_guests: executor.settings.crowds.guests_part_of(memory.state_total),
             state_to_spare: memory.cache / 64,
             costly_scan: config.log.slow_query,
         };
@@ -210,7 +229,7 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     }
     let (router, follower) = prepared?;
     Ok(Arc::new(Server {
-        metrics: metrics::Metrics::new(&executor, &router, follower.as_ref(), cluster.as_deref()),
+        metrics: metrics::Metrics::new(&executor, &router, &auth, follower.as_ref(), cluster.as_deref()),
         parsed: parsed::Cache::default(),
         queries: watch::Sender::new(queries.into()),
         needed_indexes,

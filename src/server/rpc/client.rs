@@ -11,6 +11,7 @@ use super::roster::Listed;
 use super::session::Session;
 use super::state::State;
 use super::turn::{Slots, Turn};
+use crate::budget::UserKind;
 use crate::catalog::{Identity, Place};
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Caller, revocation};
@@ -76,7 +77,9 @@ impl Client {
         let of_user = session.and_then(|session| session.slots.as_ref());
         let slots = of_user.unwrap_or(&self.slots).clone();
         let outlet = self.subscriber.as_ref().map(|subscriber| subscriber.outlet.clone());
-        Turn::new(slots, outlet, self.server.outboxes.reservation())
+        let crowds = self.server.executor.settings.crowds.clone();
+        let kind = session.map_or(UserKind::Guest, |session| session.caller.identity.actor.kind());
+        Turn::new(slots, crowds, kind, outlet, self.server.outboxes.reservation())
     }
 
     pub(super) fn socket(&self) -> Result<&Arc<Subscriber>> {

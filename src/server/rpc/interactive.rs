@@ -6,6 +6,7 @@ use uuid::Uuid;
 use super::client::Client;
 use super::context::Context;
 use super::transaction::{Transaction, unknown_transaction};
+use crate::budget::Claim;
 use crate::clock;
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Effect, InteractiveTransaction};
@@ -39,7 +40,13 @@ impl Client {
                 ),
             ));
         }
-        let id = self.state.lock().transactions.open(context.id, writes, deadline)?;
+        let crowds = self.server.executor.settings.crowds.clone();
+        let claim = Claim::new(crowds, context.session.caller.identity.actor.kind());
+        let id = self
+            .state
+            .lock()
+            .transactions
+            .open(context.id, writes, deadline, claim)?;
         self.deadlines.notify_one();
         Ok(id.into())
     }

@@ -387,6 +387,7 @@ impl Client {
             namespace: Some(place.namespace.clone()),
             database: Some(place.database.clone()),
         };
+        context.turn.skip_crowds();
         context.transaction = None;
         context.unsynced = None;
         let mut results = self.run(&[statement], Object::default(), context).await?;

@@ -24,7 +24,7 @@ impl Client {
         let name = text(&name, USAGE)?;
         let options = Options::read(options, &["live", "since", "arrays", "resumable", "key"], USAGE)?;
         options.check()?;
-        context.turn.take().await;
+        context.turn.begin().await?;
         self.check_authorized(&context.session.caller)?;
         if context.transaction.is_some() {
             bail!("A named query cannot run in an interactive transaction");

@@ -95,7 +95,7 @@ fn no_room_for(outcome: &Outcome) -> Error {
 
 impl Client {
     pub(super) async fn query(&self, text: &str, vars: Object, context: Context<'_>) -> Result<Value> {
-        context.turn.take().await;
+        context.turn.begin().await?;
         self.check_authorized(&context.session.caller)?;
         Scope::check_variables(&vars)?;
         let statements = self.server.parsed.parse(text, self.limits());
@@ -118,7 +118,7 @@ impl Client {
     }
 
     pub(super) async fn single(&self, statement: Statement, context: Context<'_>) -> Result<Value> {
-        context.turn.take().await;
+        context.turn.begin().await?;
         self.check_authorized(&context.session.caller)?;
         let mut results = self.run(&[statement], Object::default(), context).await?;
         results.remove(0).result

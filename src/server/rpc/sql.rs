@@ -55,7 +55,7 @@ impl Client {
         options: Options,
         mut context: Context<'_>,
     ) -> Result<Value> {
-        context.turn.take().await;
+        context.turn.begin().await?;
         self.check_authorized(&context.session.caller)?;
         if context.transaction.is_some() {
             bail!("SQL cannot run in an interactive transaction");

@@ -56,7 +56,7 @@ impl Client {
         options: Options,
         mut context: Context<'_>,
     ) -> Result<Value> {
-        context.turn.take().await;
+        context.turn.begin().await?;
         self.check_authorized(&context.session.caller)?;
         Scope::check_variables(&vars)?;
         let (live, own_since) =

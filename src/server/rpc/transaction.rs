@@ -8,10 +8,13 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::params::invalid_params;
+use crate::budget::{Claim, Work};
 use crate::error::{Cause, Error, Result};
 use crate::execute::{Effect, InteractiveTransaction};
 
 const MOST_TRANSACTIONS: usize = 64;
+/// A written row is kept both as bytes and as a value, which takes more.
+const MEMORY_PER_WEIGHT: usize = 3;
 
 /// What an open transaction has done so far.
 pub struct Transaction {
@@ -34,6 +37,8 @@ struct Open {
     writes_weight: usize,
     /// The same for its deferred statements.
     deferred_weight: usize,
+    /// Counts both against its user's crowds.
+    claim: Claim,
     transaction: SharedTransaction,
 }
 
@@ -49,6 +54,7 @@ impl Transactions {
         session: Option<Uuid>,
         writes: InteractiveTransaction,
         deadline: Option<Timestamp>,
+        claim: Claim,
     ) -> Result<Uuid> {
         if self.0.len() >= MOST_TRANSACTIONS {
             return Err(Error::new(
@@ -72,6 +78,7 @@ impl Transactions {
             deadline,
             writes_weight: 0,
             deferred_weight: 0,
+            claim,
             transaction: Arc::new(Some(transaction).into()),
         };
         let id = Uuid::new_v4();
@@ -93,6 +100,7 @@ impl Transactions {
             let what = "This connection's open transactions hold too much. Commit or cancel one";
             return Err(Error::limit(what, "limits.transaction_size"));
         }
+        open.claim.check(Work::New)?;
         Ok(open.transaction.clone())
     }
 
@@ -101,6 +109,8 @@ impl Transactions {
         if let Some(open) = self.0.get_mut(&id) {
             open.writes_weight = writes.weight();
             open.deferred_weight += added.iter().map(Effect::weight).sum::<usize>();
+            open.claim
+                .set(MEMORY_PER_WEIGHT * (open.writes_weight + open.deferred_weight));
         }
     }
 

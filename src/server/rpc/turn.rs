@@ -1,5 +1,6 @@
 //! Lets each user run only a few statements at once, and none while their replies are unread. So slow
-//! queries cannot take all of the pool's threads, and pipelined ones cannot pile up results.
+//! queries cannot take all of the pool's threads, and pipelined ones cannot pile up results. A statement also needs
+//! one of the threads that all users share.
 
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
@@ -8,6 +9,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::poll_immediate;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::budget::{Crowds, Places, UserKind, Work};
+use crate::error::Result;
 use crate::router::Outlet;
 use crate::server::unsent::Reservation;
 
@@ -30,16 +33,26 @@ impl Default for Slots {
 /// One request's claim on a slot, and on room for its reply.
 pub struct Turn {
     slots: Arc<Slots>,
+    crowds: Arc<Crowds>,
+    kind: UserKind,
     outlet: Option<Arc<dyn Outlet>>,
-    slot: Option<OwnedSemaphorePermit>,
+    slot: Option<(OwnedSemaphorePermit, Places)>,
     /// For its results, until they are encoded.
     pub results: Reservation,
 }
 
 impl Turn {
-    pub fn new(slots: Arc<Slots>, outlet: Option<Arc<dyn Outlet>>, results: Reservation) -> Self {
+    pub fn new(
+        slots: Arc<Slots>,
+        crowds: Arc<Crowds>,
+        kind: UserKind,
+        outlet: Option<Arc<dyn Outlet>>,
+        results: Reservation,
+    ) -> Self {
         Self {
             slots,
+            crowds,
+            kind,
             outlet,
             slot: None,
             results,
@@ -52,10 +65,27 @@ impl Turn {
         self.results.wait_for(bytes).await;
     }
 
+    /// For work that is small whoever asks, and that a system user may ask for before signing in.
+    pub fn skip_crowds(&mut self) {
+        self.kind = UserKind::System;
+    }
+
+    /// The first [`Self::take`] of a request. It is refused if other users' slow statements have every thread.
+    pub async fn begin(&mut self) -> Result<()> {
+        self.take_for(Work::New).await
+    }
+
     /// Waits for a slot, unless it has one, and until the connection's outbox has room.
     pub async fn take(&mut self) {
+        // Ongoing work is never refused.
+        _ = self.take_for(Work::Ongoing).await;
+    }
+
+    async fn take_for(&mut self, work: Work) -> Result<()> {
         while self.slot.is_none() {
-            self.slot = self.slots.0.clone().acquire_owned().await.ok();
+            let own = self.slots.0.clone().acquire_owned().await.ok();
+            let places = self.crowds.thread_for_statement(self.kind, work).await?;
+            self.slot = own.map(|own| (own, places));
             if let Some(outlet) = self.outlet.as_ref().filter(|outlet| !outlet.has_room(0)) {
                 // The user's other connections must not wait for this one's reader.
                 self.slot = None;
@@ -64,6 +94,7 @@ impl Turn {
                 }
             }
         }
+        Ok(())
     }
 
     /// Runs `work` in the slot that was taken, and gives that up if `work` soon has to wait.

@@ -1,5 +1,6 @@
 //! Several nodes on one log in a real PostgreSQL.
 
+mod builds;
 mod commits;
 mod joining;
 mod moving;

@@ -1,5 +1,6 @@
 //! Following a real PostgreSQL.
 
+mod builds;
 mod changes;
 mod check;
 mod deploy;

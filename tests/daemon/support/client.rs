@@ -1,10 +1,11 @@
 //! A JSON client of the daemon.
 
 use std::collections::VecDeque;
+use std::net::Ipv4Addr;
 
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
@@ -26,7 +27,18 @@ impl Client {
 
     /// `None` if the daemon is gone.
     pub async fn try_connect(address: &str) -> Option<Self> {
-        let stream = TcpStream::connect(address).await.ok()?;
+        Self::over(TcpStream::connect(address).await.ok()?, address).await
+    }
+
+    /// Connects from another of the loopback addresses, as a client on another machine would.
+    pub async fn connect_from(source: Ipv4Addr, address: &str) -> Self {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind((source, 0).into()).unwrap();
+        let stream = socket.connect(address.parse().unwrap()).await.unwrap();
+        Self::over(stream, address).await.expect("the daemon takes a WebSocket")
+    }
+
+    async fn over(stream: TcpStream, address: &str) -> Option<Self> {
         stream.set_nodelay(true).ok()?;
         let config = WebSocketConfig::default()
             .read_buffer_size(4096)
