@@ -49,6 +49,8 @@ pub enum Cause {
     Unavailable,
     /// The token is good, but no row is its user's yet. That may be on its way; try again.
     NoUserRow,
+    /// It needs a table that is being copied from PostgreSQL. Nothing was written; try again once that is done.
+    Held,
     /// The log could not say whether the write happened.
     OutcomeUnknown,
     TimedOut(Duration),
@@ -90,6 +92,18 @@ impl Error {
         Self::new(Cause::NotFound(kind, name.into()), message)
     }
 
+    /// It names no table, since the one that is held may be known only to a rule.
+    pub fn held() -> Self {
+        Self::new(
+            Cause::Held,
+            "A table that this needs is being copied from PostgreSQL. Try again",
+        )
+    }
+
+    pub fn is_held(&self) -> bool {
+        *self.cause() == Cause::Held
+    }
+
     pub fn cause(&self) -> &Cause {
         &self.0.0
     }
@@ -108,10 +122,10 @@ impl Error {
     /// Whether this says nothing about the row at hand. Such an error must never pass for
     /// "does not match" or "not permitted": that would be a silent gap.
     pub fn is_fatal(&self) -> bool {
-        use Cause::{Exhausted, Interrupted, NeedsIdentity, Storage, TimedOut, Truncated, Unavailable};
+        use Cause::{Exhausted, Held, Interrupted, NeedsIdentity, Storage, TimedOut, Truncated, Unavailable};
         matches!(
             self.cause(),
-            TimedOut(_) | Exhausted | Interrupted | NeedsIdentity | Truncated | Storage | Unavailable
+            TimedOut(_) | Exhausted | Interrupted | NeedsIdentity | Truncated | Storage | Unavailable | Held
         )
     }
 }

@@ -157,3 +157,36 @@ tests:
         exp_alerts:
           - exp_labels: { instance: sick, severity: warning }
             exp_annotations: { summary: "Sign-ins keep failing on sick" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'lqrouter_follow_copy_blocker{instance="sick",table="public.t",kind="lock",pid="7",xid="9"}', values: 1+0x30 }
+      - { series: 'lqrouter_follow_copy_blocker{instance="well",table="public.t"}', values: 0+0x30 }
+    alert_rule_test:
+      - alertname: LqrouterCopyBlocked
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { instance: sick, severity: critical, table: public.t, kind: lock, pid: "7", xid: "9" }
+            exp_annotations: { summary: "The copy of public.t on sick waits for a lock of PostgreSQL's process 7" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'lqrouter_follow_table_held_seconds{instance="sick",table="public.t"}', values: 0+60x30 }
+      - { series: 'lqrouter_follow_table_held_seconds{instance="well",table="public.t"}', values: 0+0x30 }
+    alert_rule_test:
+      - alertname: LqrouterTableHeld
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { instance: sick, severity: warning, table: public.t }
+            exp_annotations: { summary: "What reads public.t on sick has waited 25m 0s for its copy" }
+
+  - interval: 1m
+    input_series:
+      - { series: 'lqrouter_follow_table_state{instance="sick",table="public.t",state="refused"}', values: 1+0x30 }
+      - { series: 'lqrouter_follow_table_state{instance="well",table="public.t",state="streaming"}', values: 1+0x30 }
+    alert_rule_test:
+      - alertname: LqrouterTableRefused
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { instance: sick, severity: warning, table: public.t, state: refused }
+            exp_annotations: { summary: "sick cannot follow public.t; /ready says why" }

@@ -24,6 +24,26 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is {{ $value | humanizeDuration }} behind PostgreSQL"
 
+      - alert: LqrouterCopyBlocked
+        expr: lqrouter_follow_copy_blocker == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The copy of {{ $labels.table }} on {{ $labels.instance }} waits for a {{ $labels.kind }} of PostgreSQL's process {{ $labels.pid }}"
+
+      - alert: LqrouterTableHeld
+        expr: lqrouter_follow_table_held_seconds > 600
+        labels: { severity: warning }
+        annotations:
+          summary: "What reads {{ $labels.table }} on {{ $labels.instance }} has waited {{ $value | humanizeDuration }} for its copy"
+
+      - alert: LqrouterTableRefused
+        expr: lqrouter_follow_table_state{state="refused"} == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} cannot follow {{ $labels.table }}; /ready says why"
+
       - alert: LqrouterRouterLag
         expr: lqrouter_router_lag_seconds > 5
         for: 2m

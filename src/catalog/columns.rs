@@ -141,6 +141,10 @@ impl ColumnTypes for Table {
         if types.columns.is_empty() || types.columns.contains_key(name) || self.is_computed(name) {
             return Ok(());
         }
+        // Its copy may bring the column.
+        if types.is_held {
+            return Err(Error::held());
+        }
         let table = self.name();
         if let Some(reason) = types.uncomputed.get(name) {
             bail!(

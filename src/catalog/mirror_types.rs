@@ -17,6 +17,7 @@ use crate::value::{KeyOrder, Text, Value};
 /// | `keys` | For `id` and each link, the parts of its key: `int`, `uuid`, `string` or a [`Type`] |
 /// | `key_orders` | For those that are not stored in PostgreSQL's order, the [`Type`] that orders each part, or NULL |
 /// | `uncomputed` | For each generated column that is neither sent nor computed here, the reason |
+/// | `is_held` | True while its rows are those of an earlier commit, since it is being copied afresh |
 #[derive(Clone, Debug, Default)]
 pub struct MirrorTypes {
     /// Empty until the table has been copied.
@@ -26,6 +27,7 @@ pub struct MirrorTypes {
     pub keys: BTreeMap<Text, Vec<KeyPart>>,
     pub key_orders: BTreeMap<Text, KeyOrder>,
     pub uncomputed: BTreeMap<Text, Text>,
+    pub is_held: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +42,10 @@ impl MirrorTypes {
             Value::Object(fields) => &fields[..],
             _ => &[],
         };
-        let mut types = Self::default();
+        let mut types = Self {
+            is_held: mirror.field("is_held").is_truthy(),
+            ..Self::default()
+        };
         for (column, column_type) in fields("types") {
             types
                 .columns

@@ -10,6 +10,7 @@ mod columns;
 mod entry;
 mod footprint;
 pub mod graph;
+mod held;
 mod identity;
 pub mod key;
 mod mirror_types;
@@ -20,7 +21,7 @@ mod table;
 mod views;
 pub mod visibility;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use strum::VariantArray;
@@ -44,6 +45,8 @@ pub struct Catalog {
     may_have_mirrors: bool,
     /// The tables that keep their changes, by the space of their rows.
     changefeeds: Arc<BTreeMap<Space, Address>>,
+    /// The mirrors that are being copied afresh.
+    held: BTreeSet<Address>,
 }
 
 impl Catalog {
@@ -149,6 +152,11 @@ impl Catalog {
         }
         if let Some(space) = kept_space(table) {
             Arc::make_mut(&mut self.changefeeds).insert(space, address.clone());
+        }
+        if table.is_some_and(|table| table.mirror_types.is_held) {
+            self.held.insert(address.clone());
+        } else {
+            self.held.remove(address);
         }
         let classes = Arc::make_mut(self.places.entry(address.place.clone()).or_default());
         match entry {

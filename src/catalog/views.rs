@@ -3,7 +3,7 @@
 //! It is a row of its own, so that a write finds its views without going through all tables. A write depends on that
 //! row, and so conflicts with a view that is defined while it runs.
 
-use super::{Catalog, Place, Table};
+use super::{Catalog, Class, Entry, Place, Table};
 use crate::object;
 use crate::query::Inputs;
 use crate::value::{Text, Value};
@@ -57,6 +57,13 @@ impl ViewSources {
 }
 
 impl Catalog {
+    pub fn views(&self, place: &Place) -> &[ViewSources] {
+        match self.get(place, Class::Views, "") {
+            Some(Entry::Views(views)) => views,
+            _ => &[],
+        }
+    }
+
     /// A table and, if it is a view, all that its rows come from, through any number of views.
     pub fn upstream<'a>(&'a self, place: &Place, table: &'a Table) -> Vec<&'a Table> {
         let mut found = vec![table];

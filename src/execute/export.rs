@@ -8,7 +8,7 @@ use super::Caller;
 use super::info::without_secrets;
 use crate::catalog::graph::looks_like_edge;
 use crate::catalog::{Class, Table};
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::query::syntax::{Definition, Role};
 use crate::store::{KeyRange, Rows, View};
 use crate::value::{Object, Value, cbor, key};
@@ -35,6 +35,9 @@ impl Export {
         // Only an Owner may define these, or see a password's hash.
         if caller.identity.has_role(Role::Owner, place) {
             classes.extend([Class::User, Class::Access]);
+        }
+        if catalog.has_held_in(place) {
+            return Err(Error::new(Cause::Unavailable, Error::held()));
         }
         let mut text = String::from("OPTION IMPORT;\n\n");
         for class in classes {

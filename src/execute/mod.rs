@@ -102,6 +102,8 @@ pub struct Caller {
     pub use_only_selects: bool,
     /// Set while a definition runs as a statement by itself.
     pub awaited: Option<builds::Awaited>,
+    /// It reads a held table's old rows, where others would wait for the new ones.
+    pub reads_held: bool,
 }
 
 impl Caller {
@@ -112,6 +114,7 @@ impl Caller {
             importing: false,
             use_only_selects: false,
             awaited: None,
+            reads_held: false,
         }
     }
 }

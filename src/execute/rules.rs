@@ -30,7 +30,10 @@ pub(super) struct FoldedRule {
 
 impl Tables for Runner<'_> {
     fn table(&self, name: &str) -> Result<Arc<Table>> {
-        Runner::table(self, name)
+        // A plan for a held table would go by its old columns.
+        let table = Runner::table(self, name)?;
+        self.refuse_held(&table)?;
+        Ok(table)
     }
 
     fn find_table(&self, name: &str) -> Result<Option<Arc<Table>>> {

@@ -294,6 +294,18 @@ impl<'a> Runner<'a> {
         })
     }
 
+    /// Comes before each read of a table's rows.
+    pub(super) fn refuse_held(&self, table: &Table) -> Result<()> {
+        let is_held = match &table.definition.view {
+            Some(_) => self.rows.catalog().is_held(self.place(), table),
+            None => table.mirror_types.is_held,
+        };
+        if is_held && !self.caller.reads_held {
+            return Err(Error::held());
+        }
+        Ok(())
+    }
+
     /// A stored row, with no rule applied.
     pub fn stored(&self, table: &Table, id: &RecordId) -> Result<Option<Object>> {
         self.stored_columns(table, id, Columns::default)
@@ -306,6 +318,7 @@ impl<'a> Runner<'a> {
         id: &RecordId,
         columns: impl FnOnce() -> Columns,
     ) -> Result<Option<Object>> {
+        self.refuse_held(table)?;
         let id = &table.stored_id(id);
         self.depend_on(|| Dependency::rows(table.space, KeyRanges::equals("id", id.clone().into()), columns()))?;
         self.count_read()?;

@@ -37,6 +37,7 @@ impl Runner<'_> {
         position: &mut ScanPosition,
         mut each: impl FnMut(Object, Found) -> Result<Next>,
     ) -> Result<bool> {
+        self.refuse_held(path.table)?;
         // A row that the statement rewrites may move into a later range.
         let may_repeat = path.may_repeat() || (self.tried_to_write() && path.ranges.len() > 1);
         let revision = self.revision();

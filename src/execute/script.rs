@@ -186,6 +186,11 @@ impl<'a> Script<'a> {
         self.statements
     }
 
+    /// Goes back to what [`Self::remaining`] gave, for statements that failed and left nothing behind.
+    pub fn rewind(&mut self, remaining: &'a [Statement]) {
+        self.statements = remaining;
+    }
+
     /// Runs the next statement, or all of the next transaction's. It blocks, so it belongs on the pool.
     pub async fn next(&mut self) -> Option<Vec<Outcome>> {
         let (first, rest) = self.statements.split_first()?;

@@ -103,6 +103,7 @@ impl Runner<'_> {
         scope: &Scope,
     ) -> Result<Arc<TextStatistics>> {
         let table = self.table(table)?;
+        self.refuse_held(&table)?;
         let index = table.full_text_index(path);
         let index = index.ok_or_else(|| Error::not_found("Index", &path.join(".")))?;
         let revision = self.revision();

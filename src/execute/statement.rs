@@ -80,7 +80,7 @@ impl Context {
 
     /// Fails if the caller was revoked by a commit that `source` has.
     /// A transaction then conflicts with one that comes later.
-    fn refuse_revoked(&self, source: &DataSource) -> Result<()> {
+    fn refuse_revoked(&self, statement: &Statement, source: &DataSource) -> Result<()> {
         let identity = &self.caller.identity;
         let (rows, committed): (&dyn Rows, &View) = match *source {
             DataSource::View(view) => (view, view),
@@ -100,12 +100,17 @@ impl Context {
         if revocation::has_lost_row(identity, rows)? {
             return Err(revocation::revoked());
         }
+        // A subscription waits by itself, and the other statements read nothing.
+        let may_read = matches!(statement, Statement::Expr(_) | Statement::ExplainLive(_));
+        if may_read && committed.definitions().is_user_held(identity) {
+            return Err(Error::held());
+        }
         Ok(())
     }
 
     /// The context changes only if the statement succeeds.
     pub fn run(&mut self, statement: &Statement, source: DataSource, settings: &Settings) -> Execution {
-        if let Err(error) = self.refuse_revoked(&source) {
+        if let Err(error) = self.refuse_revoked(statement, &source) {
             return Execution {
                 output: Err(error),
                 tried_to_write: false,

@@ -1,7 +1,9 @@
-//! At a start, makes our definitions agree with the config: which tables are mirrors, and whose permissions they have.
+//! Makes our definitions agree with the config: which tables are mirrors, and whose permissions they have.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::context::Context;
 use super::mirror;
 use super::settings::{FollowedTable, Settings};
 use crate::catalog::postgres::Schema;
@@ -9,7 +11,7 @@ use crate::catalog::{Class, Entry, Place, Table};
 use crate::error::{Result, bail};
 use crate::execute::{Executor, refuse_events_on_mirrors, views};
 use crate::store::{KeyRange, Rows, Transaction};
-use crate::value::Object;
+use crate::value::{Object, Text};
 
 /// Comes before the migrations, so that they are held to today's `follow.permissions`.
 pub fn choose_permissions(transaction: &Transaction, place: &Place, settings: Option<&Settings>) -> Result<()> {
@@ -36,10 +38,7 @@ pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Setting
         let is_followed = |name: &str| followed.iter().any(|followed| followed.local == name);
         match catalog.at(&address) {
             Some(Entry::Table(table)) if table.mirror.is_some() && !is_followed(&address.name) => {
-                tracing::warn!(table = %address.name, "no longer in `follow.tables`, so its mirrored rows are dropped");
-                let mut table = mirror::emptied(Table::clone(table));
-                table.mirror = None;
-                mirror::save(transaction, &address.place, table)?;
+                give_up(transaction, &address.place, table)?;
                 views::follow(transaction, &address.place, &executor.settings, &[], None)?;
             }
             Some(Entry::Schema(_)) if followed.is_empty() => {
@@ -64,7 +63,38 @@ pub fn claim(transaction: &Transaction, place: &Place, settings: Option<&Setting
     Ok(())
 }
 
-fn claim_table(transaction: &Transaction, place: &Place, followed: &FollowedTable) -> Result<()> {
+/// For a change of the followed tables while running. The caller brings the views and the schema up to date.
+pub fn give_up_others(transaction: &Transaction, place: &Place, settings: &Settings) -> Result<()> {
+    let followed: BTreeSet<&Text> = settings.tables.iter().map(|table| &table.local).collect();
+    for table in transaction.catalog().tables(place) {
+        if table.mirror.is_some() && !followed.contains(table.name()) {
+            give_up(transaction, place, table)?;
+        }
+    }
+    Ok(())
+}
+
+fn give_up(transaction: &Transaction, place: &Place, table: &Table) -> Result<()> {
+    tracing::warn!(table = %table.name(), "no longer in `follow.tables` or the publication, so its mirrored rows are dropped");
+    let mut table = mirror::emptied(table.clone());
+    table.mirror = None;
+    mirror::save(transaction, place, table)
+}
+
+/// Fails if what is defined here keeps this table from becoming a mirror. It changes nothing.
+pub fn check(context: &Context, followed: &FollowedTable) -> Result<()> {
+    let place = &context.place;
+    let transaction = Transaction::new(context.store().tip(), usize::MAX);
+    claim_table(&transaction, place, followed)?;
+    let catalog = transaction.catalog();
+    refuse_events_on_mirrors(&catalog, place)?;
+    if context.settings.applies_permissions {
+        refuse_rules(&mirror::find(&catalog, place, &followed.local))?;
+    }
+    Ok(())
+}
+
+pub fn claim_table(transaction: &Transaction, place: &Place, followed: &FollowedTable) -> Result<()> {
     let mut table = mirror::find(&transaction.catalog(), place, &followed.local);
     if table.mirror.is_some() {
         return Ok(());

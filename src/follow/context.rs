@@ -9,6 +9,7 @@ use tokio::sync::{Notify, watch};
 
 use super::generated::Failures;
 use super::settings::Settings;
+use super::status::{Statuses, TableMetrics};
 use super::types::Mapper;
 use crate::catalog::{NeededIndexes, Place};
 use crate::error::Error;
@@ -23,6 +24,7 @@ pub struct Metrics {
     pub lag_seconds: Gauge<f64, AtomicU64>,
     pub copies: Counter,
     pub failures: Counter,
+    pub tables: TableMetrics,
 }
 
 /// What callers on other threads see too.
@@ -35,6 +37,9 @@ pub struct Shared {
     pub waiting: AtomicUsize,
     pub errors: Mutex<Errors>,
     pub metrics: Metrics,
+    pub statuses: Statuses,
+    /// The config at the last SIGHUP.
+    pub reloaded: Mutex<Option<Settings>>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,7 +61,7 @@ pub struct Errors {
     pub catalog: Option<Error>,
 }
 
-/// What the parts on the follower's thread share.
+/// What the parts on the follower's threads share.
 pub struct Context {
     pub settings: Settings,
     pub place: Place,

@@ -9,11 +9,13 @@ use super::copy_writer::CopyWriter;
 use super::generated::Generator;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, LOCK_NOT_AVAILABLE};
-use super::settings::{FollowedTable, Settings};
-use super::stage::{self, BATCH, StagingTable, spaces};
+use super::settings::FollowedTable;
+use super::stage::{self, BATCH, Ledger, StagingTable, spaces};
+use super::status::Phase;
 use super::survey::Survey;
+use super::table_sync::TableSync;
 use super::types::Mapper;
-use super::{indexes, mirror};
+use super::{blocker, indexes, mirror};
 use crate::error::{Error, Result, bail};
 use crate::execute::index;
 use crate::postgres::{Connection, Lsn, Mode, Reader, identifier, literal};
@@ -25,7 +27,8 @@ const BETWEEN_REPORTS: Duration = Duration::from_secs(5);
 pub struct Copies {
     /// The catalog as of the copies.
     pub survey: Survey,
-    pub tables: Vec<(TableMapping, StagingTable)>,
+    /// Each with its place in the survey.
+    pub tables: Vec<(usize, TableSync)>,
 }
 
 /// A transaction that sees every commit before `position`, and none after.
@@ -37,11 +40,13 @@ pub struct Snapshot {
 impl Snapshot {
     /// Makes a slot on the replication connection. The snapshot is read on another, for the reason at [`pg_catalog::PgCatalog::read`].
     pub async fn of_new_slot(
-        settings: &Settings,
+        context: &Context,
+        tables: &[FollowedTable],
         replication: &mut Connection,
         slot: &str,
         is_temporary: bool,
     ) -> Result<Self> {
+        let settings = &context.settings;
         tracing::info!(
             slot,
             "making a replication slot, which waits for the write transactions that are open"
@@ -51,7 +56,8 @@ impl Snapshot {
             "CREATE_REPLICATION_SLOT {} {lifetime} LOGICAL pgoutput (SNAPSHOT 'export')",
             identifier(slot)
         );
-        let [_, position, name, ..] = &replication.query(&create).await?[..] else {
+        let created = waiting(context, tables, replication.process(), replication.query(&create)).await?;
+        let [_, position, name, ..] = &created[..] else {
             bail!("PostgreSQL gave no snapshot with the slot '{slot}'");
         };
         let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
@@ -67,28 +73,31 @@ impl Snapshot {
         })
     }
 
-    /// Copies the tables at these places in the settings.
-    pub async fn copy(self, context: &Context, table_indexes: &[usize]) -> Result<Copies> {
+    /// Copies those of the tables that are still followed.
+    pub async fn copy(self, context: &Context, tables: &[FollowedTable], ledger: Ledger) -> Result<Copies> {
         let Self {
             mut connection,
             position,
         } = self;
-        let settings = &context.settings;
-        let tables: Vec<&FollowedTable> = table_indexes.iter().map(|at| &settings.tables[*at]).collect();
-        lock(&mut connection, &tables).await?;
+        waiting(context, tables, connection.process(), lock(&mut connection, tables)).await?;
+        context.shared.statuses.set_all(tables, &Phase::Queued(None));
         let Some(survey) = Survey::in_snapshot(&mut connection, position, context).await? else {
             bail!("A policy, a view or a function changed as a copy began, so the copy starts over");
         };
+        let settings = &survey.settings;
+        let is_wanted = |at: &usize| tables.iter().any(|table| table.is_same_table(&settings.tables[*at]));
+        let table_indexes: Vec<usize> = (0..settings.tables.len()).filter(is_wanted).collect();
         let pg_tables: Vec<&pg_catalog::Table> = survey.pg_catalog.tables.iter().flatten().collect();
         if table_indexes.iter().any(|at| pg_tables[*at].is_rewritten) {
             bail!("A table was rewritten as its copy began, so the copy starts over");
         }
         let mut copies = Vec::new();
-        for at in table_indexes {
+        for at in &table_indexes {
             let mapping = survey.mappings[*at].clone();
             let defined = mirror::find(context.store().tip().definitions(), &context.place, &mapping.table);
             let old = mirror::declared_mapping(&defined);
             let mut staged = StagingTable::empty(defined, position);
+            staged.ledger = ledger;
             staged.drops_revoked = old.is_some_and(|old| old.has_revoked(pg_tables[*at]));
             // Its indexes must know the columns' collations before they are filled.
             staged.table = mirror::declared(staged.table, &mapping, "")?;
@@ -105,7 +114,7 @@ impl Snapshot {
             )
             .await?;
             staged.copied = Some(mapping.clone());
-            copies.push((mapping, staged));
+            copies.push((*at, TableSync::copied(mapping, staged)));
         }
         connection.query("COMMIT").await?;
         connection.close().await;
@@ -113,11 +122,22 @@ impl Snapshot {
     }
 }
 
+/// Runs a step in which this process of PostgreSQL's may have to wait, and shows for what.
+async fn waiting<T>(
+    context: &Context,
+    tables: &[FollowedTable],
+    process: Option<u32>,
+    step: impl Future<Output = T>,
+) -> T {
+    let report = |blocker| context.shared.statuses.set_all(tables, &Phase::Waiting(blocker));
+    blocker::watching(&context.settings, process, report, step).await
+}
+
 /// Takes the locks that keep a rewrite out, by reading: LOCK TABLE would need a right to every column.
 ///
 /// It waits long for a table only while it holds no other. Otherwise a migration that alters two of them
 /// could deadlock with us, and PostgreSQL might cancel the migration.
-async fn lock(connection: &mut Connection, tables: &[&FollowedTable]) -> Result<()> {
+async fn lock(connection: &mut Connection, tables: &[FollowedTable]) -> Result<()> {
     let read = |table: &FollowedTable| format!("SELECT FROM {} LIMIT 0", table.sql());
     connection.query("SAVEPOINT unlocked").await?;
     'attempt: loop {
@@ -160,10 +180,13 @@ async fn fill(
 ) -> Result<()> {
     let store = context.store();
     let table = &mut staged.table;
-    stage::reserve(store, spaces(table))?;
-    let expected: f64 = connection
-        .json(&format!("SELECT reltuples FROM pg_class WHERE oid = {}", mapping.oid))
-        .await?;
+    stage::reserve(store, staged.ledger, spaces(table))?;
+    let expected = expected_rows(connection, mapping).await?;
+    let show = |rows: u64| {
+        let expected = expected.max(rows);
+        context.shared.statuses.set(followed, Phase::Copying { rows, expected });
+    };
+    show(0);
     // PostgreSQL has the stored generated ones at hand. A virtual one might fail on a row, and with it the copy.
     let generated = mapping.computed.iter().filter(|computed| computed.is_stored);
     let columns: Vec<&Column> = mapping
@@ -213,9 +236,10 @@ async fn fill(
         if bytes >= BATCH {
             bytes = 0;
             writer.load(std::mem::take(&mut batch))?;
+            show(rows);
             if reported.elapsed() >= BETWEEN_REPORTS {
                 reported = Instant::now();
-                tracing::info!(table = %followed, rows, of_about = (expected as u64).max(rows), "copying");
+                tracing::info!(table = %followed, rows, of_about = expected.max(rows), "copying");
             }
             tokio::task::yield_now().await;
         }
@@ -223,9 +247,25 @@ async fn fill(
     writer.load(batch)?;
     writer.finish()?;
     context.shared.metrics.copies.inc();
+    context.shared.statuses.set(followed, Phase::CatchingUp);
     staged.suspect = mapper.suspect;
     tracing::info!(table = %followed, rows, seconds = started.elapsed().as_secs_f32(), "copied");
     Ok(())
+}
+
+/// As of the last VACUUM or ANALYZE, which do not come to a partitioned table by themselves.
+async fn expected_rows(connection: &mut Connection, mapping: &TableMapping) -> Result<u64> {
+    let leaves = if mapping.is_partitioned {
+        &mapping.partitions[..]
+    } else {
+        &[mapping.oid]
+    };
+    let oids: Vec<String> = leaves.iter().map(u32::to_string).collect();
+    let sql = format!(
+        "SELECT coalesce(sum(greatest(reltuples, 0)::int8), 0) FROM pg_class WHERE oid = ANY ('{{{}}}')",
+        oids.join(",")
+    );
+    connection.json(&sql).await
 }
 
 fn mapped(

@@ -13,12 +13,13 @@ use super::context::{Context, Metrics, Progress, Shared};
 use super::monitor::{self, Probe};
 use super::session::Session;
 use super::settings::Settings;
-use super::{publication, survey};
+use super::table_set::TableSet;
+use super::{pg_catalog, survey};
 use crate::catalog::{NeededIndexes, Place};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 use crate::execute::Executor;
 use crate::health::Health;
-use crate::postgres::Lsn;
+use crate::postgres::{Lsn, Mode};
 use crate::store::{Transaction, Versionstamp};
 
 /// Between one session's failure and the next session.
@@ -95,6 +96,22 @@ impl Follower {
         &self.shared.metrics
     }
 
+    /// Brings the metrics of each table up to date.
+    pub fn measure_tables(&self) {
+        self.shared.statuses.measure(&self.shared.metrics.tables);
+    }
+
+    /// A line for each table that is not simply streaming.
+    pub fn describe_tables(&self) -> String {
+        self.shared.statuses.describe()
+    }
+
+    /// Follows the tables and columns of these settings from now on.
+    pub fn reload(&self, settings: Settings) {
+        *self.shared.reloaded.lock() = Some(settings);
+        self.shared.poll_now.notify_one();
+    }
+
     /// Waits for a commit that holds everything up to `position`, or up to where PostgreSQL is now.
     pub async fn reached(&self, position: Option<Lsn>) -> Versionstamp {
         let mut progress = self.shared.progress.subscribe();
@@ -121,14 +138,14 @@ impl Follower {
     }
 }
 
-async fn follow(mut context: Context, main_runtime: &Handle) {
-    while context.settings.tables.is_empty() {
-        let error = claim_published(&mut context).await.err();
-        let has_failed = error.is_some();
+async fn follow(context: Context, main_runtime: &Handle) {
+    let mut is_claimed = !context.settings.tables.is_empty();
+    while !is_claimed {
+        let error = claim_published(&context).await.err();
+        is_claimed = error.is_none();
         context.report(|errors| &mut errors.stream, error);
         context.update_health();
-        if has_failed {
-            context.settings.tables.clear();
+        if !is_claimed {
             context.shared.metrics.failures.inc();
             sleep(context.settings.poll).await;
         }
@@ -147,15 +164,20 @@ async fn follow(mut context: Context, main_runtime: &Handle) {
     tokio::join!(monitor::run(&context, &probes), keep_streaming(&context, probed));
 }
 
-async fn claim_published(context: &mut Context) -> Result<()> {
-    let names = publication::tables(&context.settings).await?;
-    context.settings.follow(&names)?;
-    let work =
-        |transaction: &Transaction| claim(transaction, &context.place, Some(&context.settings), &context.executor);
+async fn claim_published(context: &Context) -> Result<()> {
+    let mut connection = pg_catalog::connect(&context.settings, Mode::Queries).await?;
+    let set = TableSet::read(&mut connection, context).await;
+    connection.close().await;
+    let settings = set?.settings;
+    // A misspelt name there would have every column of the real table stored.
+    if let Some(named) = settings.named_only_in_columns().first() {
+        bail!("`follow.columns` names {named}, which is not in `follow.tables` or the publication");
+    }
+    let work = |transaction: &Transaction| claim(transaction, &context.place, Some(&settings), &context.executor);
     context.executor.transact(work).await.map(drop)
 }
 
-async fn keep_streaming(context: &Context, mut probes: watch::Receiver<Option<Probe>>) {
+async fn keep_streaming(context: &Arc<Context>, mut probes: watch::Receiver<Option<Probe>>) {
     let fresh_as_of = || context.shared.progress.borrow().fresh_as_of;
     let mut pause = MIN_RETRY_PAUSE;
     loop {
@@ -174,7 +196,7 @@ async fn keep_streaming(context: &Context, mut probes: watch::Receiver<Option<Pr
     }
 }
 
-async fn run_session(context: &Context, probes: &mut watch::Receiver<Option<Probe>>) -> Result<()> {
+async fn run_session(context: &Arc<Context>, probes: &mut watch::Receiver<Option<Probe>>) -> Result<()> {
     let mut session = Session::open(context).await?;
     context.report(|errors| &mut errors.stream, None);
     session.run(probes).await

@@ -236,6 +236,12 @@ impl TableMapping {
                 }
     }
 
+    /// Whether it fits a change to `partition` that the stream sends as one of `table`.
+    pub fn agrees_on_partition(&self, partition: u32, table: u32) -> bool {
+        let has_partition = self.oid == partition || self.partitions.contains(&partition);
+        has_partition == (self.oid == table)
+    }
+
     /// The fields whose columns have another name in `new`, each with that name.
     pub fn renames<'a>(&'a self, new: &'a Self) -> Vec<(&'a Text, &'a Text)> {
         let mut renames = Vec::new();

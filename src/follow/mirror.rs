@@ -57,10 +57,27 @@ pub fn emptied(mut table: Table) -> Table {
     table
 }
 
-/// The mapping that a table's rows have. During a backfill they have none.
+/// The mapping that a table's rows have. During a backfill, and while it is held, they have none.
 pub fn mapping_of(table: &Table) -> Option<TableMapping> {
     let is_backfilling = !table.mirror.as_ref()?.field("is_widening").is_none();
-    if is_backfilling { None } else { declared_mapping(table) }
+    if is_backfilling || table.mirror_types.is_held {
+        None
+    } else {
+        declared_mapping(table)
+    }
+}
+
+/// Marks a mirror as left behind, until [`declared`] comes with its copy. Its rows are like no other sidecar's.
+pub fn hold(transaction: &Transaction, place: &Place, name: &Text) -> Result<()> {
+    let Some(table) = open(transaction, place, name).filter(|table| !table.mirror_types.is_held) else {
+        return Ok(());
+    };
+    let mut table = Arc::unwrap_or_clone(table);
+    if let Some(Value::Object(known)) = &mut table.mirror {
+        known.insert("is_held", true);
+        known.insert("lineage", rand::random::<i64>());
+    }
+    save(transaction, place, table.analyzed()?)
 }
 
 /// The mapping that its fields were last declared by.

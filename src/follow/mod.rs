@@ -3,10 +3,14 @@
 //! `pg_catalog` reads PostgreSQL's catalog. From that, `problems` says what is in the way, and `mapping` says how
 //! columns become fields. A `survey` has those, and the schema that SQL reads. A `session` streams changes from a `slot`.
 //! What the stream cannot bring, `copy` reads into a staging table (`stage`). `monitor` polls for what the stream never says.
+//! `table_set` says which tables are followed, and `status` what each is doing.
 //!
-//! All of it runs on one thread of its own, which `follower` starts and which may block.
+//! It runs on one thread of its own, which `follower` starts and which may block. A copy beside the stream has another
+//! (`background`), and its table's changes wait in a `spool`.
 
 mod backfill;
+mod background;
+mod blocker;
 mod check;
 mod claim;
 mod column;
@@ -28,8 +32,11 @@ mod purge;
 mod session;
 mod settings;
 pub mod slot;
+mod spool;
 mod stage;
+mod status;
 mod survey;
+mod table_set;
 mod table_sync;
 mod types;
 

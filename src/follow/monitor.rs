@@ -10,8 +10,9 @@ use tokio::time::{sleep, timeout};
 use super::context::Context;
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
-use super::settings::Settings;
+use super::settings::{FollowedTable, Settings};
 use super::survey::{Digest, DigestReader, EXACT_END};
+use super::table_set::TableSet;
 use crate::error::{Error, Result};
 use crate::postgres::{Connection, Lsn, Mode};
 
@@ -60,19 +61,30 @@ pub async fn run(context: &Context, probes: &watch::Sender<Option<Probe>>) {
 }
 
 /// A connection, and the statements that read the catalog and its digest on it.
-type CatalogReader = (Connection, String, DigestReader);
+struct CatalogReader {
+    connection: Connection,
+    /// Those that the statements are about.
+    tables: Vec<FollowedTable>,
+    statement: String,
+    digests: DigestReader,
+}
 
-async fn connect(settings: &Settings) -> Result<CatalogReader> {
-    let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
-    let statement = PgCatalog::prepare(&mut connection, settings).await?;
-    let digests = DigestReader::prepare(&mut connection, settings).await?;
-    Ok((connection, statement, digests))
+impl CatalogReader {
+    async fn connect(settings: &Settings) -> Result<Self> {
+        let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
+        Ok(Self {
+            tables: settings.tables.clone(),
+            statement: PgCatalog::prepare(&mut connection, settings).await?,
+            digests: DigestReader::prepare(&mut connection, settings).await?,
+            connection,
+        })
+    }
 }
 
 async fn probe(context: &Context, kept: &mut Option<CatalogReader>, is_stuck: bool) -> Result<Probe> {
-    let (mut connection, statement, digests) = match kept.take() {
+    let mut reader = match kept.take() {
         Some(reader) => reader,
-        None => connect(&context.settings).await?,
+        None => CatalogReader::connect(&context.settings).await?,
     };
     let asked = Instant::now();
     let is_exact = is_stuck || context.shared.waiting.load(Ordering::SeqCst) > 0;
@@ -81,14 +93,20 @@ async fn probe(context: &Context, kept: &mut Option<CatalogReader>, is_stuck: bo
     } else {
         "SELECT pg_current_wal_flush_lsn()"
     };
-    let position = connection.value(end, 0).await?.parse()?;
-    let pg_catalog: PgCatalog = connection.json(&statement).await?;
-    let digest = digests.read(&mut connection).await?;
-    *kept = Some((connection, statement, digests));
+    let position = reader.connection.value(end, 0).await?.parse()?;
+    let TableSet { settings, refused } = TableSet::read(&mut reader.connection, context).await?;
+    context.shared.statuses.set_refused(refused);
+    if settings.tables != reader.tables {
+        reader.connection.close().await;
+        reader = CatalogReader::connect(&settings).await?;
+    }
+    let pg_catalog: PgCatalog = reader.connection.json(&reader.statement).await?;
+    let digest = reader.digests.read(&mut reader.connection).await?;
+    *kept = Some(reader);
     Ok(Probe {
         asked,
         position,
         digest,
-        mappings: TableMapping::all(&pg_catalog, &context.settings),
+        mappings: TableMapping::all(&pg_catalog, &settings),
     })
 }

@@ -3,7 +3,7 @@
 use super::pg_catalog;
 use super::settings::Settings;
 use crate::error::Result;
-use crate::postgres::{Mode, literal};
+use crate::postgres::{Connection, Mode, literal};
 
 /// `pg_publication_tables` would wait for locks, and would list a partitioned table's partitions.
 const TABLES: &str = "SELECT coalesce(json_agg(json_build_array(nspname, relname) ORDER BY nspname, relname), '[]')
@@ -15,11 +15,16 @@ const TABLES: &str = "SELECT coalesce(json_agg(json_build_array(nspname, relname
     AND pubname = ";
 
 /// The schema and the name of each table that the publication has now.
+pub async fn read(connection: &mut Connection, settings: &Settings) -> Result<Vec<(String, String)>> {
+    connection
+        .json(&format!("{TABLES}{}", literal(&settings.publication)))
+        .await
+}
+
+/// The same, on a connection of its own.
 pub async fn tables(settings: &Settings) -> Result<Vec<(String, String)>> {
     let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
-    let tables = connection
-        .json(&format!("{TABLES}{}", literal(&settings.publication)))
-        .await;
+    let tables = read(&mut connection, settings).await;
     connection.close().await;
     tables
 }

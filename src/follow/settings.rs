@@ -9,9 +9,10 @@ use crate::error::{Error, Result, bail};
 use crate::postgres::{Target, identifier};
 use crate::value::Text;
 
+#[derive(Clone)]
 pub struct Settings {
     pub target: Target,
-    /// If the config lists none, it is empty until the publication has been read.
+    /// Those of the config, which may list none. A survey's settings have those that are followed.
     pub tables: Vec<FollowedTable>,
     columns: BTreeMap<String, Vec<String>>,
     /// `follow.permissions` is `postgres`.
@@ -25,6 +26,7 @@ pub struct Settings {
 }
 
 /// A table to mirror.
+#[derive(Clone, PartialEq)]
 pub struct FollowedTable {
     pub schema: String,
     pub name: String,
@@ -73,17 +75,51 @@ impl Settings {
 
     /// Takes the tables, each by its schema and name, that stand for a missing `follow.tables`.
     pub fn follow(&mut self, names: &[(String, String)]) -> Result<()> {
+        self.require_some(names)?;
+        let tables = names.iter().map(|(schema, name)| FollowedTable::new(schema, name));
+        self.set_tables(tables.collect())
+    }
+
+    pub fn require_some(&self, names: &[(String, String)]) -> Result<()> {
         if names.is_empty() {
             bail!(
                 "The publication '{}' does not exist or has no tables, and `follow.tables` lists none. `lqrouter check --url URL` proposes them",
                 self.publication
             );
         }
-        let tables = names.iter().map(|(schema, name)| FollowedTable::new(schema, name));
-        self.set_tables(tables.collect())
+        Ok(())
     }
 
-    fn set_tables(&mut self, mut tables: Vec<FollowedTable>) -> Result<()> {
+    /// These two keys are all that can change while running.
+    pub fn take_tables_of(&mut self, reloaded: &Self) {
+        self.tables.clone_from(&reloaded.tables);
+        self.columns.clone_from(&reloaded.columns);
+    }
+
+    /// A table, with what `follow.columns` says of it.
+    pub fn table(&self, schema: &str, name: &str) -> Result<FollowedTable> {
+        let mut table = FollowedTable::new(schema, name);
+        for (text, columns) in &self.columns {
+            let named = FollowedTable::parse(text)?;
+            if !named.is_same_table(&table) {
+                continue;
+            }
+            if table.columns.is_some() {
+                bail!("`follow.columns` names {named} twice");
+            }
+            table.columns = Some(columns.iter().map(|column| unquoted(column).into()).collect());
+        }
+        Ok(table)
+    }
+
+    pub fn named_only_in_columns(&self) -> Vec<FollowedTable> {
+        let named = self.columns.keys().filter_map(|text| FollowedTable::parse(text).ok());
+        named
+            .filter(|named| !self.tables.iter().any(|table| table.is_same_table(named)))
+            .collect()
+    }
+
+    fn set_tables(&mut self, tables: Vec<FollowedTable>) -> Result<()> {
         for (at, table) in tables.iter().enumerate() {
             if let Some(other) = tables[..at].iter().find(|other| other.local == table.local) {
                 bail!(
@@ -92,20 +128,11 @@ impl Settings {
                 );
             }
         }
-        for (text, columns) in &self.columns {
-            let named = FollowedTable::parse(text)?;
-            match tables
-                .iter_mut()
-                .find(|table| (&table.schema, &table.name) == (&named.schema, &named.name))
-            {
-                Some(table) if table.columns.is_none() => {
-                    table.columns = Some(columns.iter().map(|column| unquoted(column).into()).collect())
-                }
-                Some(_) => bail!("`follow.columns` names {named} twice"),
-                None => bail!("`follow.columns` names {named}, which is not in `follow.tables`"),
-            }
+        let with_columns = tables.iter().map(|table| self.table(&table.schema, &table.name));
+        self.tables = with_columns.collect::<Result<_>>()?;
+        if let Some(named) = self.named_only_in_columns().first() {
+            bail!("`follow.columns` names {named}, which is not in `follow.tables`");
         }
-        self.tables = tables;
         Ok(())
     }
 
@@ -149,6 +176,10 @@ impl FollowedTable {
             columns: None,
             local,
         }
+    }
+
+    pub fn is_same_table(&self, other: &Self) -> bool {
+        self.schema == other.schema && self.name == other.name
     }
 
     pub fn sql(&self) -> String {

@@ -15,10 +15,19 @@ use crate::query::syntax::DefineIndex;
 use crate::store::{Key, KeyRange, Rows, Store, Transaction, layout};
 use crate::value::cbor;
 
-/// The metadata key that lists the spaces being filled, so that a crash leaves none behind.
-const STAGED: &str = "follow/staged";
 /// The bytes written at once.
 pub const BATCH: usize = 1 << 20;
+
+/// A list of the spaces being filled, so that a crash leaves none behind. It is the metadata key that has it.
+#[derive(Clone, Copy)]
+pub struct Ledger(&'static str);
+
+impl Ledger {
+    /// Those for the session's next commit.
+    pub const SESSION: Self = Self("follow/staged");
+    /// Those of a copy beside the stream, which outlast commits.
+    pub const BACKGROUND: Self = Self("follow/copying");
+}
 
 pub struct StagingTable {
     /// It holds every transaction before this, and must wait until the other tables do too.
@@ -29,6 +38,7 @@ pub struct StagingTable {
     pub suspect: bool,
     /// The rows that it replaces, and so their events, have a column that the role may no longer read.
     pub drops_revoked: bool,
+    pub ledger: Ledger,
     /// Those of the migrations, when it began.
     indexes: Vec<DefineIndex>,
 }
@@ -42,6 +52,7 @@ impl StagingTable {
             copied: None,
             suspect: false,
             drops_revoked: false,
+            ledger: Ledger::SESSION,
             indexes,
         }
     }
@@ -52,7 +63,7 @@ impl StagingTable {
         let view = context.store().tip();
         let defined = mirror::find(view.definitions(), &context.place, &mapping.table);
         let staged = Self::empty(defined.clone(), position);
-        reserve(store, spaces(&staged.table))?;
+        reserve(store, staged.ledger, spaces(&staged.table))?;
         for (from, to) in spaces(&defined).zip(spaces(&staged.table)) {
             let moved = |(key, value)| (layout::moved(key, to), value);
             load(
@@ -75,7 +86,7 @@ impl StagingTable {
         let store = context.store();
         let place = &context.place;
         let mut edits = edits.iter().peekable();
-        reserve(store, spaces(&self.table))?;
+        reserve(store, self.ledger, spaces(&self.table))?;
         while edits.peek().is_some() {
             // The transaction is never committed: it works out what to write, as it would for a small transaction.
             let transaction = Transaction::new(store.tip_with_loaded(), usize::MAX);
@@ -124,7 +135,7 @@ impl StagingTable {
 
 /// Fills an index that the table does not name yet. Only the follower writes to a mirror, so it stays true.
 pub async fn fill_index(store: &Store, table: &Table, index: &Index) -> Result<()> {
-    reserve(store, [index.space])?;
+    reserve(store, Ledger::SESSION, [index.space])?;
     let view = store.tip();
     let entries = |(_, bytes): (Key, Vec<u8>)| {
         let row = cbor::load(&bytes)?;
@@ -159,10 +170,7 @@ async fn load(store: &Store, entries: impl Iterator<Item = Result<(Key, Vec<u8>)
 pub fn load_view_batch(store: &Store, writes: Vec<(Key, Option<Vec<u8>>)>) -> Result<()> {
     let mut spaces: Vec<Space> = writes.iter().map(|(key, _)| layout::space_of(key)).collect();
     spaces.dedup();
-    let known = reserved(store)?;
-    if spaces.iter().any(|space| !known.contains(space)) {
-        reserve(store, spaces)?;
-    }
+    reserve(store, Ledger::SESSION, spaces)?;
     store.load(writes)
 }
 
@@ -170,8 +178,8 @@ pub fn spaces(table: &Table) -> impl Iterator<Item = Space> {
     table.indexes.iter().map(|index| index.space).chain([table.space])
 }
 
-fn reserved(store: &Store) -> Result<Vec<Space>> {
-    let metadata = store.metadata(STAGED)?.unwrap_or_default();
+fn reserved(store: &Store, ledger: Ledger) -> Result<Vec<Space>> {
+    let metadata = store.metadata(ledger.0)?.unwrap_or_default();
     Ok(metadata
         .as_chunks()
         .0
@@ -181,19 +189,33 @@ fn reserved(store: &Store) -> Result<Vec<Space>> {
 }
 
 /// Comes before the first write to a space.
-pub fn reserve(store: &Store, spaces: impl IntoIterator<Item = Space>) -> Result<()> {
-    let known = reserved(store)?;
-    let all = spaces
-        .into_iter()
-        .filter(|space| !known.contains(space))
-        .chain(known.iter().copied());
-    let bytes: Vec<u8> = all.flat_map(|space| space.0.to_be_bytes()).collect();
-    store.set_metadata(STAGED, Some(&bytes))
+pub fn reserve(store: &Store, ledger: Ledger, spaces: impl IntoIterator<Item = Space>) -> Result<()> {
+    let known = reserved(store, ledger)?;
+    let new: Vec<Space> = spaces.into_iter().filter(|space| !known.contains(space)).collect();
+    if new.is_empty() {
+        return Ok(());
+    }
+    let bytes: Vec<u8> = new
+        .iter()
+        .chain(&known)
+        .flat_map(|space| space.0.to_be_bytes())
+        .collect();
+    store.set_metadata(ledger.0, Some(&bytes))
+}
+
+/// Gives the session the spaces of a background copy that has ended.
+pub fn take_over(store: &Store) -> Result<()> {
+    let spaces = reserved(store, Ledger::BACKGROUND)?;
+    if spaces.is_empty() {
+        return Ok(());
+    }
+    reserve(store, Ledger::SESSION, spaces)?;
+    store.set_metadata(Ledger::BACKGROUND.0, None)
 }
 
 /// Deletes what was staged and never put to use.
 pub fn drop_unused(store: &Store) -> Result<()> {
-    let reserved = reserved(store)?;
+    let reserved = reserved(store, Ledger::SESSION)?;
     let catalog = store.tip().catalog();
     if reserved.is_empty() {
         return Ok(());
@@ -204,5 +226,5 @@ pub fn drop_unused(store: &Store) -> Result<()> {
             store.discard(space)?;
         }
     }
-    store.set_metadata(STAGED, None)
+    store.set_metadata(Ledger::SESSION.0, None)
 }

@@ -11,6 +11,9 @@ use super::types::Mapper;
 use crate::postgres::Lsn;
 use crate::postgres::pgoutput::{Cell, Change};
 
+/// The name and type of each column that the stream sends of a table.
+pub type SentColumns = Vec<(String, u32)>;
+
 pub struct TableSync {
     pub mapping: TableMapping,
     pub state: SyncState,
@@ -26,7 +29,7 @@ pub struct TableSync {
 
 pub enum SyncState {
     Current,
-    /// The stream cannot bring it up to date: it must be copied.
+    /// The stream cannot bring it up to date: it is held until it has been copied.
     Outdated,
     /// Its next commit replaces all of its rows.
     Staged(Box<StagingTable>),
@@ -52,8 +55,12 @@ impl TableSync {
         }
     }
 
-    pub fn copied((mapping, staged): (TableMapping, StagingTable)) -> Self {
+    pub fn copied(mapping: TableMapping, staged: StagingTable) -> Self {
         Self::new(mapping, SyncState::Staged(staged.into()))
+    }
+
+    pub fn is_outdated(&self) -> bool {
+        matches!(self.state, SyncState::Outdated)
     }
 
     pub fn staged(&self) -> Option<&StagingTable> {
@@ -89,7 +96,7 @@ impl TableSync {
     }
 
     /// For each column of the mapping, its place among those that the stream sends. `None` if they do not fit it.
-    pub fn layout_of(&self, sent: &[(String, u32)], followed: &FollowedTable) -> Option<Vec<Option<usize>>> {
+    fn layout_of(&self, sent: &[(String, u32)], followed: &FollowedTable) -> Option<Vec<Option<usize>>> {
         // A change from before an ADD COLUMN lacks the last ones. Any other order means that names have moved.
         let names: Vec<&str> = sent
             .iter()
@@ -116,7 +123,16 @@ impl TableSync {
     }
 
     /// `None` if the change does not fit the mapping, or does not say which row it is about.
-    pub fn edit(&self, change: &Change, mapper: &mut Mapper) -> Option<Edit> {
+    pub fn edit(
+        &mut self,
+        change: &Change,
+        sent: Option<&SentColumns>,
+        followed: &FollowedTable,
+        mapper: &mut Mapper,
+    ) -> Option<Edit> {
+        if self.layout.is_none() {
+            self.layout = self.layout_of(sent?, followed);
+        }
         let mapping = &self.mapping;
         let layout = self.layout.as_ref()?;
         let old = |at: usize| change.old.as_ref()?.get(layout[at]?);

@@ -68,6 +68,11 @@ impl Connection {
         }
     }
 
+    /// The id of the server's process for this connection.
+    pub fn process(&self) -> Option<u32> {
+        self.key.map(|key| key.process)
+    }
+
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> io::Result<()>) -> Result<()> {
         let mut out = BytesMut::new();
         write(&mut out).map_err(connection_failed)?;

@@ -20,6 +20,8 @@ pub enum Action {
     Rows,
     /// A SYNC result has been sent in full.
     Ready,
+    /// A SYNC result waits for a table's copy. Checkpoints do not speak for it until it is ready again.
+    Held,
     /// The client must drop what it has of a result or a table.
     Reset,
     /// One commit of a `LIVE CHANGES` feed.

@@ -100,7 +100,7 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
         Cause::AlreadyExists(..) => (-32000, "AlreadyExists", None),
         Cause::Limit | Cause::Exhausted => (-32000, "Validation", plain("Limit")),
         Cause::Truncated => (-32000, "Validation", plain("Truncated")),
-        Cause::Unavailable => (-32000, "Internal", plain("Unavailable")),
+        Cause::Unavailable | Cause::Held => (-32000, "Internal", plain("Unavailable")),
         Cause::NoUserRow => (
             -32000,
             "Internal",
@@ -120,7 +120,7 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
     if let Some(details) = details {
         described.insert("details", details);
     }
-    if matches!(error.cause(), Cause::Conflict | Cause::Unavailable | Cause::NoUserRow) {
+    if matches!(error.cause(), Cause::Conflict | Cause::Unavailable | Cause::NoUserRow | Cause::Held) {
         described.insert("retryable", true);
     }
     (code, described)

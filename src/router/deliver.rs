@@ -170,7 +170,7 @@ impl<'a> Delivery<'a> {
     pub fn send(self, subscriptions: &Subscriptions, services: &Services) -> Vec<Behind> {
         let at = &self.slice.to;
         let cursor = LazyCell::new(|| Cursor::at(at, &services.store));
-        let shared_checkpoint = LazyCell::new(|| checkpoint_notice(*cursor, services));
+        let shared_checkpoint = LazyCell::new(|| checkpoint_notice(*cursor, services.health.is_stale()));
         let mut behind = Vec::new();
         let mut awaiting_checkpoint = Vec::new();
         let mut sent = 0;
@@ -192,7 +192,7 @@ impl<'a> Delivery<'a> {
             if batch.has_rows && self.endings.is_empty() {
                 subscriber.checkpointed.store(at.versionstamp(), Ordering::Relaxed);
                 let checkpoint = if subscriber.has_live_sql() {
-                    own_checkpoint = checkpoint_notice(subscriber.marked(*cursor), services);
+                    own_checkpoint = checkpoint_notice(subscriber.marked(*cursor), services.health.is_stale());
                     &own_checkpoint
                 } else {
                     &*shared_checkpoint
@@ -219,11 +219,11 @@ impl<'a> Delivery<'a> {
     }
 }
 
-fn checkpoint_notice(cursor: Cursor, services: &Services) -> Notice {
+fn checkpoint_notice(cursor: Cursor, is_stale: bool) -> Notice {
     let fields = [
         ("versionstamp", cursor.versionstamp.into()),
         ("cursor", cursor.to_string().into()),
-        ("stale", services.health.is_stale().into()),
+        ("stale", is_stale.into()),
     ];
     Notice::new(Action::Checkpoint, fields)
 }
@@ -235,6 +235,8 @@ pub struct Checkpoint {
     pub arrivals: Vec<(Arc<Subscription>, Arc<Prepared>)>,
     /// Commit feeds that stand here, and are told so because this is a heartbeat.
     pub idle_feeds: Vec<Arc<Subscription>>,
+    /// The connection stands still here, however far the node is.
+    pub is_stale: bool,
 }
 
 impl Checkpoint {
@@ -258,7 +260,8 @@ impl Checkpoint {
             ));
         }
         let cursor = subscriber.marked(Cursor::at(at, &services.store));
-        notices.push((None, checkpoint_notice(cursor, services)));
+        let is_stale = self.is_stale || services.health.is_stale();
+        notices.push((None, checkpoint_notice(cursor, is_stale)));
         subscriber.send(notices.iter().map(|(member, notice)| (*member, notice)));
     }
 }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::poll_immediate;
 use jiff::Timestamp;
 use tokio::sync::{oneshot, watch};
 use uuid::Uuid;
@@ -89,6 +90,7 @@ impl Router {
             subscriptions: Subscriptions::new(services.clone(), Box::new(on_end)).into(),
             inbox,
             position: watch::Sender::new(start),
+            redefined_at: watch::Sender::new(0),
             earlier: EarlierResults::default(),
             states: Arc::default(),
             pool: thread_pool("catch-up", load_threads(threads) + SPARE_THREADS)?,
@@ -140,12 +142,33 @@ impl Router {
     }
 
     /// Sends a checkpoint at or past a durable commit and the present time, and waits until it is in the outbox.
+    /// If one of the connection's subscriptions is held, another follows once that has caught up.
     pub async fn checkpoint(&self, subscriber: &Arc<Subscriber>, versionstamp: Versionstamp) {
-        let (done, sent) = oneshot::channel();
-        self.tasks
-            .inbox
-            .send_at(versionstamp, clock::now(), Command::Wait(subscriber.clone(), done));
-        _ = sent.await;
+        loop {
+            let releases = subscriber.released.notified();
+            let had_held = subscriber.has_held();
+            let (done, sent) = oneshot::channel();
+            self.tasks
+                .inbox
+                .send_at(versionstamp, clock::now(), Command::Wait(subscriber.clone(), done));
+            _ = sent.await;
+            let mut releases = std::pin::pin!(releases);
+            if subscriber.has_held() {
+                releases.await;
+            } else if !had_held && poll_immediate(&mut releases).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Waits for a commit after `versionstamp` that changes a definition, as the end of a hold does.
+    pub async fn redefined_after(&self, versionstamp: Versionstamp) {
+        _ = self
+            .tasks
+            .redefined_at
+            .subscribe()
+            .wait_for(|at| *at > versionstamp)
+            .await;
     }
 
     /// Sends a checkpoint, and moves the cursors of idle commit feeds.

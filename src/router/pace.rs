@@ -170,6 +170,8 @@ impl Pace {
     fn verdict(&self, error: &Error, allowance: Duration) -> Verdict {
         match error.cause() {
             Cause::NeedsIdentity => Verdict::NeedsIdentity,
+            // Loading it again finds that it has to wait.
+            Cause::Held => Verdict::Rejoin,
             Cause::TimedOut(_) if self.is_shared() && allowance < SLICE_BUDGET / 2 => Verdict::Starved,
             Cause::TimedOut(_) if self.is_shared() => Verdict::Costly,
             Cause::Interrupted if self.is_shared() => Verdict::Rejoin,

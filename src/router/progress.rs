@@ -60,6 +60,8 @@ pub enum Need {
     Nothing,
     Sending,
     Loading,
+    /// A ready result waits for a copy, and its client cannot hold that one back alone.
+    Copy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +71,8 @@ pub enum Action {
     Send,
     /// Wait a little for the tail to move.
     Rest,
+    /// Wait for a copy to be swapped in.
+    StandStill,
     Stop,
 }
 
@@ -165,6 +169,7 @@ impl Progress {
                 self.state = if is_parked { State::Parked } else { State::CatchingUp };
                 Action::Send
             }
+            Event::Visited(Need::Copy) => Action::StandStill,
             Event::Loaded => self.visit(false, now),
             Event::Sent if self.is_penalised(now) && !has_joiners => Action::Rest,
             Event::Sent => {

@@ -165,6 +165,33 @@ impl Query {
         inputs.records || reads_definitions || self.table.is_empty()
     }
 
+    /// Whether it has to wait for a copy, as far as can be told without evaluating it.
+    ///
+    /// A result finds out the rest as it reads. A plain query or a feed cannot stop within a slice, so it
+    /// waits if it might read a held table at all. A feed's own tables are only silent until their `RESET`.
+    pub fn is_held(&self, catalog: &Catalog) -> bool {
+        let Caller { identity, place, .. } = &self.caller;
+        if !catalog.has_held() {
+            return false;
+        }
+        if catalog.is_user_held(identity) || catalog.is_held_by_name(place, &self.table) {
+            return true;
+        }
+        if self.is_sync() || !catalog.has_held_in(place) {
+            return false;
+        }
+        let footprint = self.footprint(catalog);
+        let Live::Changes(changes) = &*self.live else {
+            return footprint.possible.records || footprint.meets_policies;
+        };
+        // WHERE may read a computed field of any table, and that may follow a link.
+        let has_computed = catalog.tables(place).any(|table| table.computed().next().is_some());
+        let mut partition_paths = changes.partition.iter().flat_map(|partition| &partition.by);
+        footprint.inputs.records
+            || (has_computed && changes.filter.is_some())
+            || partition_paths.any(|path| path.len() > 1)
+    }
+
     pub fn kind_name(&self) -> &'static str {
         match *self.live {
             Live::Plain(_) => "plain",

@@ -90,6 +90,11 @@ impl Slice {
         self.steps.iter().flat_map(|step| &step.commit.events)
     }
 
+    /// Whether it changes definitions, and leaves a table held. Only such a slice can make a query wait.
+    pub fn may_hold(&self) -> bool {
+        self.to.view.definitions().has_held() && self.steps.first().is_some_and(|step| step.commit.changes_catalog())
+    }
+
     /// The definitions that it adds, changes or removes.
     pub fn redefined(&self) -> Result<Redefined> {
         let commits = self

@@ -24,6 +24,7 @@ pub struct Stats {
     pub state_bytes: Gauge,
     /// The part of that which guests pay for.
     pub guest_state_bytes: Gauge,
+    pub held: Gauge,
     pub parked: Gauge,
     pub parkings: Counter,
     pub changes: Counter,
@@ -55,6 +56,7 @@ impl Stats {
             index_entries: Gauge::default(),
             state_bytes: Gauge::default(),
             guest_state_bytes: Gauge::default(),
+            held: Gauge::default(),
             parked: Gauge::default(),
             parkings: Counter::default(),
             changes: Counter::default(),

@@ -64,7 +64,9 @@ impl Router {
     pub(super) fn checked(&self, query: Arc<Query>, at: &Moment, budget: &Budget) -> Result<Prepared> {
         let prepared = Prepared::new(query, at.view.definitions(), &self.services)?;
         if let Some(call) = prepared.call.select() {
-            check(call, &prepared.viewer, at, &self.services, budget)?;
+            // A result that has to wait for a copy is opened all the same, and says so.
+            check(call, &prepared.viewer, at, &self.services, budget)
+                .or_else(|error| if error.is_held() { Ok(()) } else { Err(error) })?;
         }
         Ok(prepared)
     }
@@ -129,6 +131,8 @@ impl Router {
             let prepared = self.checked(query.clone(), &now, &budget)?;
             columns = prepared.call.shape().map(|shape| shape.describe());
             Opening::Result(self.resumption(request, prepared.into(), &now.view, subscriber)?)
+        } else if query.is_held(view.definitions()) {
+            return Err(Error::held());
         } else {
             let watcher = Watcher::new(&subscription, &view, services, &budget).map_err(retryable)?;
             check_filter(Work::new(&query, services, &budget), &view)?;

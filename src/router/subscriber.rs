@@ -8,7 +8,7 @@ use ahash::{AHashMap, AHashSet};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use uuid::Uuid;
 
 use super::account::{Account, Charge};
@@ -52,6 +52,10 @@ pub struct Subscriber {
     pub outlet: Arc<dyn Outlet>,
     /// Has called `hello`, and so understands every frame.
     pub greeted: AtomicBool,
+    /// Has said in `hello` that it understands `HELD`.
+    pub takes_held: AtomicBool,
+    /// Notified when a subscription that was held has caught up or ended.
+    pub(super) released: Notify,
     /// For its guests' sessions.
     pub(super) account: Arc<Account>,
     pub(super) system_account: Arc<Account>,
@@ -91,6 +95,8 @@ pub struct Joiner {
 pub enum Start {
     /// A plain query or a commit feed: everything up to this commit.
     After(View),
+    /// The same, where the next commit holds a table that it may read.
+    Held(View),
     /// SYNC: nothing, or rows that a `RESET` must void first.
     Afresh(Arc<Prepared>, Option<Reset>),
     Holding(Snapshot),
@@ -100,7 +106,7 @@ impl Joiner {
     /// For a subscription that was being served until now.
     pub fn left_behind(subscription: Arc<Subscription>, start: Start) -> Self {
         let least = match &start {
-            Start::After(view) => view.versionstamp(),
+            Start::After(view) | Start::Held(view) => view.versionstamp(),
             Start::Holding(held) => held.at.versionstamp(),
             Start::Afresh(..) => 0,
         };
@@ -133,6 +139,8 @@ pub struct Subscription {
     /// The handle in the last `READY`, unless a `RESET` has come since.
     announced: Mutex<Option<u128>>,
     needs_identity: AtomicBool,
+    /// It waits for a copy, or has yet to catch up after one.
+    is_held: AtomicBool,
     /// For its own copy of the query.
     _charge: Charge,
 }
@@ -148,6 +156,8 @@ impl Subscriber {
             greeted: false.into(),
             account: Account::new(UserKind::Guest).into(),
             system_account: Account::new(UserKind::System).into(),
+            takes_held: false.into(),
+            released: Notify::new(),
             subscriptions: Mutex::default(),
             catching_up: Mutex::default(),
             checkpointed: 0.into(),
@@ -175,6 +185,11 @@ impl Subscriber {
 
     pub fn is_parked(&self) -> bool {
         self.catching_up.lock().progress.state() == State::Parked
+    }
+
+    pub(super) fn has_held(&self) -> bool {
+        let subscriptions = self.subscriptions.lock();
+        subscriptions.values().any(|own| own.is_held())
     }
 
     pub(super) fn has_live_sql(&self) -> bool {
@@ -309,6 +324,7 @@ impl Subscription {
             query: query.into(),
             announced: Mutex::default(),
             needs_identity: false.into(),
+            is_held: false.into(),
             _charge: charge,
         }
     }
@@ -342,8 +358,35 @@ impl Subscription {
         self.needs_identity.store(true, Ordering::Relaxed);
     }
 
+    pub(super) fn is_held(&self) -> bool {
+        self.is_held.load(Ordering::SeqCst)
+    }
+
+    /// Whether checkpoints can go on without it. A client that does not know `HELD` takes them for every ready result.
+    pub(super) fn can_be_held_alone(&self) -> bool {
+        !self.is_ready() || self.subscriber.takes_held.load(Ordering::Relaxed)
+    }
+
+    /// Checkpoints speak for it no more, and its client is told so.
+    pub(super) fn hold(&self) {
+        let was_held = self.is_held.swap(true, Ordering::SeqCst);
+        *self.announced.lock() = None;
+        if !was_held && self.query().is_sync() && self.subscriber.takes_held.load(Ordering::Relaxed) {
+            let message = "A table that this result reads is being copied from PostgreSQL";
+            let notice = Notice::new(Action::Held, [("message", message.into())]);
+            self.subscriber.send([(Some(self), &notice)]);
+        }
+    }
+
+    pub(super) fn release(&self) {
+        if self.is_held.swap(false, Ordering::SeqCst) {
+            self.subscriber.released.notify_waiters();
+        }
+    }
+
     /// The `READY` to send, unless the client already has this handle.
     pub(super) fn announce(&self, prepared: &Prepared) -> Option<Notice> {
+        self.release();
         let handle = prepared.handle;
         if self.announced.lock().replace(handle) == Some(handle) {
             return None;

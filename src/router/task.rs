@@ -16,9 +16,12 @@ use super::subscriber::{Joiner, Subscriber};
 use super::subscriptions::Subscriptions;
 use super::watchers::Backpressure;
 use crate::budget::{Places, UserKind};
+use crate::store::Versionstamp;
 
 /// How long a connection that must stay off the tail waits for a commit, before it looks whether it may go back.
 const REST: Duration = Duration::from_millis(125);
+/// How often one that stands still looks whether a heartbeat is due, or what it waits for has ended.
+const STANDING_STILL: Duration = Duration::from_millis(250);
 
 /// What the tasks of all connections share.
 pub struct Tasks {
@@ -27,6 +30,8 @@ pub struct Tasks {
     pub inbox: Arc<Inbox>,
     /// Where the tail stands.
     pub position: watch::Sender<Moment>,
+    /// The last commit up to there that changed a definition.
+    pub redefined_at: watch::Sender<Versionstamp>,
     pub earlier: EarlierResults,
     pub states: Arc<SharedStates>,
     /// Its threads are all that catching up ever uses, however many connections are behind.
@@ -96,6 +101,7 @@ impl Tasks {
                 Action::Load => self.load(backlog, is_penalised).await,
                 Action::Send => self.send(backlog).await,
                 Action::Rest => self.rest(backlog).await,
+                Action::StandStill => self.stand_still(backlog).await,
             };
             match done {
                 Some(done) => (backlog, event) = done,
@@ -186,6 +192,20 @@ impl Tasks {
     }
 
     /// Runs a job when its account has a turn, and so has the `crowd` whose new results it loads. `None` if it panicked.
+    async fn stand_still(&self, backlog: Box<Backlog>) -> Option<(Box<Backlog>, Event)> {
+        let mut redefined_at = self.redefined_at.subscribe();
+        while *redefined_at.borrow_and_update() <= backlog.target.versionstamp() && backlog.must_stand_still() {
+            if std::mem::take(&mut backlog.subscriber.catching_up.lock().is_heartbeat_due) {
+                backlog.repeat_checkpoint(&self.services);
+                // A visit ends the subscriptions of a session that has been revoked meanwhile.
+                break;
+            }
+            _ = tokio::time::timeout(STANDING_STILL, redefined_at.changed()).await;
+        }
+        Some((backlog, Event::Rested))
+    }
+
+    /// Runs a job when its account has a turn. `None` if it panicked.
     async fn on_pool<T: Send + 'static>(
         self: &Arc<Self>,
         mut backlog: Box<Backlog>,

@@ -225,6 +225,12 @@ impl Metrics {
             "Connections that are catching up at their own pace",
             &stats.parked,
         );
+        add(
+            r,
+            "held_subscriptions",
+            "Subscriptions that wait for a table's copy",
+            &stats.held,
+        );
         add(r, "parkings", "Times that a connection was parked", &stats.parkings);
         add(r, "resets", "SYNC results that had to be sent afresh", &stats.resets);
         add(
@@ -247,6 +253,32 @@ impl Metrics {
                 "follow_failures",
                 "Times that the replication stream failed or could not start",
                 &follow.failures,
+            );
+            let tables = &follow.tables;
+            add(
+                r,
+                "follow_table_state",
+                "1 for the state that a table is in",
+                &tables.state,
+            );
+            add(
+                r,
+                "follow_table_held_seconds",
+                "How long a table has been held for a copy",
+                &tables.held_seconds,
+            );
+            add(r, "follow_copy_rows", "Rows that a table's copy has read", &tables.rows);
+            add(
+                r,
+                "follow_copy_expected_rows",
+                "About how many it will read",
+                &tables.expected_rows,
+            );
+            add(
+                r,
+                "follow_copy_blocker",
+                "1 for the transaction or the lock that a copy waits for",
+                &tables.blocker,
             );
         }
         if let Some(log) = cluster.map(PostgresLog::metrics) {

@@ -89,6 +89,9 @@ impl Server {
         if let Some(log) = &self.cluster {
             log.measure_lag();
         }
+        if let Some(follower) = &self.follower {
+            follower.measure_tables();
+        }
         self.metrics.ready.set(self.problem().is_none().into());
         self.metrics.events_max_bytes.set(self.config.events.max_size.0 as i64);
         let user_memory = self.executor.settings.crowds.memory();

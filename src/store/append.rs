@@ -33,8 +33,9 @@ impl Store {
         if !retired.is_empty() {
             header.offset += self.swapped_in_bytes(&changes, tip.definitions(), &catalog)?;
         }
-        if changes.source.is_some() {
-            self.loaded.lock().clear();
+        if !Arc::ptr_eq(tip.definitions(), &catalog) && self.has_loaded() {
+            let named = catalog.spaces();
+            self.loaded.lock().retain(|space, _| !named.contains(space));
         }
 
         let mut batch = WriteBatch::with_capacity_bytes(256 + 2 * size);
@@ -122,7 +123,7 @@ impl Store {
         Ok(())
     }
 
-    /// Whether anything has been loaded since the last followed commit.
+    /// Whether a space has been loaded that no definition names yet.
     pub fn has_loaded(&self) -> bool {
         !self.loaded.lock().is_empty()
     }

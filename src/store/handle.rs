@@ -19,7 +19,7 @@ use super::view::View;
 use super::watermark_file::WatermarkFile;
 use super::{conflict, retention};
 use crate::catalog::Space;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::metrics::Histogram;
 
 pub struct Store {
@@ -29,7 +29,7 @@ pub struct Store {
     pub(super) epoch: AtomicU64,
     /// Held across each write, so that commits reach RocksDB in order.
     pub(super) writing: Mutex<()>,
-    /// The bytes loaded into each space since the last followed commit.
+    /// The bytes loaded into each space that no definition names yet.
     pub(super) loaded: Mutex<AHashMap<Space, u64>>,
     /// Large commits that some reader holds, so that a thousand slow readers share one copy.
     pub(super) large_commits: Mutex<Vec<Weak<Commit>>>,
@@ -122,7 +122,13 @@ impl Store {
 
     /// Deletes a space that no readable commit names.
     pub fn discard(&self, space: Space) -> Result<()> {
+        self.loaded.lock().remove(&space);
         self.disk.delete_space(space)
+    }
+
+    /// A file in the data folder that has no name, and goes when it is closed.
+    pub fn scratch_file(&self) -> Result<File> {
+        tempfile::tempfile_in(&self.options.path).map_err(Error::storage)
     }
 
     /// A small value that belongs to this folder alone, outside every commit.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::commit::Commit;
+use super::commit::{Commit, Event};
 use super::layout::Versionstamp;
 use super::view::View;
 
@@ -23,6 +23,18 @@ impl AppliedCommit {
     pub(super) fn new(commit: Arc<Commit>, view: View) -> Self {
         let weight = commit.weight();
         Self { commit, view, weight }
+    }
+
+    /// The same commit and state with other events, for a reader who takes several commits as one.
+    #[must_use]
+    pub fn with_events(&self, events: Vec<Event>) -> Self {
+        let commit = Commit {
+            versionstamp: self.commit.versionstamp,
+            header: self.commit.header,
+            events,
+            keys: Vec::new(),
+        };
+        Self::new(commit.into(), self.view.clone())
     }
 }
 

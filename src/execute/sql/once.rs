@@ -12,6 +12,9 @@ use crate::value::{Object, Value};
 
 /// `{columns, rows, versionstamp}`
 pub fn query(sql: &Sql, view: &View, caller: &Caller, settings: &Settings) -> Result<Object> {
+    if view.definitions().is_user_held(&caller.identity) {
+        return Err(Error::held());
+    }
     let budget = settings.budget_of(caller);
     let viewpoint = Viewpoint::of(view.definitions(), &caller.place, &caller.identity)?;
     let Request { block, args, shape } = viewpoint.prepare(sql, &caller.identity, &budget)?;

@@ -29,6 +29,7 @@ pub struct OpenScan {
 
 impl Machine<'_> {
     pub fn open(&self, scan: &Scan, frame: &mut [Datum]) -> Result<OpenScan> {
+        self.runner.refuse_held(&scan.table)?;
         let ranges = scan.cover.ranges(scan, &mut |value| value.eval(frame, self))?;
         if scan.permissions != Permissions::Rules {
             return Ok(OpenScan { ranges, rules: None });

@@ -106,7 +106,9 @@ impl Maintenance<'_> {
         writer: Writer,
         work: impl FnOnce(&Maintenance) -> Result<T>,
     ) -> Result<T> {
-        let caller = Caller::new(Identity::system(place.clone(), Role::Viewer), place.clone());
+        let mut caller = Caller::new(Identity::system(place.clone(), Role::Viewer), place.clone());
+        // A view that may read a held table is held too, and is worked out afresh when that ends.
+        caller.reads_held = true;
         let runner = Runner::writing(transaction, &caller, settings, budget);
         let no_vars = Object::default();
         let views = listed(transaction, place);
@@ -188,10 +190,27 @@ impl Runner<'_> {
         if !views.iter().any(|view| may_concern(view, change)) {
             return Ok(Vec::new());
         }
+        self.refuse_held_views(&views, change)?;
         let limits = (self.settings, scope.budget());
         let propagate = |views: &Maintenance| views.propagate(vec![change.clone()]);
         Maintenance::run(transaction, self.place(), limits, Writer::Statement, propagate)
             .map_err(|error| self.failure_of(format_args!("a view"), error))
+    }
+
+    /// A write waits if it may reach a view that is held.
+    fn refuse_held_views(&self, views: &[ViewSources], change: &RowChange) -> Result<()> {
+        let catalog = self.rows.catalog();
+        if !catalog.has_held() {
+            return Ok(());
+        }
+        for listed in views {
+            let view = self.table(&listed.view)?;
+            let upstream = catalog.upstream(self.place(), &view);
+            if listed.reads_others || upstream.iter().any(|source| *source.name() == change.table) {
+                self.refuse_held(&view)?;
+            }
+        }
+        Ok(())
     }
 
     /// An export lists the rows of a view, but they are worked out again from its sources.
@@ -266,6 +285,7 @@ pub fn follow(
             for address in &redefined {
                 views.redefined(address, transaction.base().definitions().at(address))?;
             }
+            views.follow_holds();
             views.forget_rows(revoked)?;
             views.propagate(changes)?;
             views.record_replaced_rows()?;

@@ -14,6 +14,7 @@ use super::{Maintenance, RowChange, may_concern};
 use crate::catalog::{Address, Class, Space};
 use crate::error::Result;
 use crate::execute::Dependency;
+use crate::store::Rows;
 
 /// After this many, whatever still reads a view through a link or a subquery fails.
 const MAX_WAVES: usize = 64;
@@ -54,6 +55,8 @@ struct Turn {
     /// The last wave in which it had its turn.
     wave: usize,
     pending: Pending,
+    /// It may read a table that is held, so the follower leaves it as it is.
+    is_held: bool,
 }
 
 impl Progress {
@@ -101,6 +104,21 @@ impl Maintenance<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Leaves out the views that are held, and notes that those which are held no more must be evaluated afresh.
+    pub(super) fn follow_holds(&self) {
+        let place = self.runner.place();
+        let before = self.transaction.base().definitions();
+        let after = self.transaction.catalog();
+        let mut progress = self.progress.borrow_mut();
+        for (at, listed) in self.views.iter().enumerate() {
+            if after.is_held_by_name(place, &listed.view) {
+                progress.turns[at].is_held = true;
+            } else if before.is_held_by_name(place, &listed.view) {
+                progress.ask_for(at, Pending::Refresh);
+            }
+        }
     }
 
     /// Brings up to date the views that an evaluation has read. True if it must be run again, since rows have changed.
@@ -214,6 +232,9 @@ impl Maintenance<'_> {
     fn is_behind(&self, view: usize) -> bool {
         let progress = self.progress.borrow();
         let turn = &progress.turns[view];
+        if turn.is_held && turn.pending != Pending::Forget {
+            return false;
+        }
         let unseen = &progress.changes[turn.seen..];
         turn.pending != Pending::Nothing || unseen.iter().any(|change| may_concern(&self.views[view], change))
     }

@@ -12,15 +12,16 @@ pub const MISMATCH: &str = "it lacks a changed row, or was redefined here";
 
 impl Session<'_> {
     pub(super) async fn buffer_change(&mut self, change: &Change<'_>) -> Result<()> {
-        let Some(at) = self.table_needing(change.table) else {
+        let Some(mut at) = self.table_needing(change.table) else {
             return Ok(());
         };
         let mut edit = self.edit(at, change);
         if edit.is_none() {
             // The table may have gained a column or a label since the last look at the catalog.
             self.reload_catalog().await?;
-            if self.table_needing(change.table) != Some(at) {
-                return Ok(());
+            match self.table_needing(change.table) {
+                Some(now_at) => at = now_at,
+                None => return Ok(()),
             }
             edit = self.edit(at, change);
         }
@@ -41,11 +42,8 @@ impl Session<'_> {
 
     /// `None` if the change does not fit the table's mapping.
     fn edit(&mut self, at: usize, change: &Change) -> Option<Edit> {
-        let sync = &mut self.tables[at];
-        if sync.layout.is_none() {
-            sync.layout = sync.layout_of(self.relations.get(&change.table)?, &self.context.settings.tables[at]);
-        }
-        sync.edit(change, &mut self.mapper)
+        let sent = self.relations.get(&change.table);
+        self.tables[at].edit(change, sent, &self.survey.settings.tables[at], &mut self.mapper)
     }
 
     pub(super) fn truncate(&mut self, oid: u32) {
@@ -76,10 +74,11 @@ impl Session<'_> {
         let applied = self.applied;
         let edits = self.take_edits(at);
         let generator = &self.survey.generators[at];
+        let followed = &self.survey.settings.tables[at];
         let TableSync { mapping, state, .. } = &mut self.tables[at];
         let work = async {
             if let SyncState::Current = state {
-                tracing::info!(table = %context.settings.tables[at], "staging a large transaction on disk");
+                tracing::info!(table = %followed, "staging a large transaction on disk");
                 *state = SyncState::Staged(StagingTable::of_mirror(context, mapping, applied).await?.into());
             }
             if let SyncState::Staged(staged) = state {

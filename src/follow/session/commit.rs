@@ -1,4 +1,4 @@
-//! Turns what has been received into commits, copying the outdated tables first.
+//! Turns what has been received into commits.
 
 use std::cell::Cell;
 use std::time::Instant;
@@ -8,49 +8,25 @@ use super::feedback::with_keepalives;
 use super::state::Session;
 use crate::error::{Cause, Error, Result};
 use crate::execute::views::{self, LoadBatch};
-use crate::follow::copy::Snapshot;
+use crate::follow::status::Phase;
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{backfill, claim, pg_catalog, purge, slot, stage};
-use crate::postgres::Mode;
+use crate::follow::{backfill, claim, mirror, purge, stage};
 use crate::store::{SourceCommit, Transaction};
 use crate::value::Text;
 
 impl Session<'_> {
-    /// Between transactions: copies what is outdated and, once every table stands at the same position, commits.
+    /// Between transactions: sees to the copies, and commits unless a new catalog is still ahead of the stream.
     pub(super) async fn commit_received(&mut self) -> Result<()> {
         while self.replay.is_none() {
+            self.finish_copy().await?;
             self.resolve_possible_rewrites();
-            let outdated: Vec<usize> = (0..self.tables.len())
-                .filter(|at| matches!(self.tables[*at].state, SyncState::Outdated))
-                .collect();
-            if !outdated.is_empty() {
-                self.recopy(&outdated).await?;
-                continue;
-            }
+            self.start_copy()?;
             let is_behind = self.awaited().is_some_and(|position| position > self.received);
             if is_behind || self.commit().await? {
                 break;
             }
         }
         Ok(())
-    }
-
-    async fn recopy(&mut self, table_indexes: &[usize]) -> Result<()> {
-        let context = self.context;
-        context.stop_streaming();
-        let work = async {
-            let mut replication = pg_catalog::connect(&context.settings, Mode::Replication).await?;
-            let snapshot =
-                Snapshot::of_new_slot(&context.settings, &mut replication, &slot::random_name(), true).await?;
-            // The slot was only for its snapshot, and goes with its connection.
-            replication.close().await;
-            snapshot.copy(context, table_indexes).await
-        };
-        let copies = with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
-        for (at, copy) in table_indexes.iter().zip(copies.tables) {
-            self.tables[*at] = TableSync::copied(copy);
-        }
-        self.adopt(copies.survey).await
     }
 
     /// Makes the staging tables and the edits one commit. False if a table had to be outdated or staged instead.
@@ -71,7 +47,7 @@ impl Session<'_> {
                 .is_some_and(|backfill| backfill.position <= self.received)
         };
         self.is_schema_due |= self.tables.iter().any(is_backfill_due);
-        if (has_changes || self.is_schema_due) && !self.commit_changes(has_changes).await? {
+        if (has_changes || self.is_schema_due || self.is_hold_due()) && !self.commit_changes(has_changes).await? {
             return Ok(false);
         }
         self.applied = self.received;
@@ -79,7 +55,7 @@ impl Session<'_> {
         self.checkpoint.digest = Some(self.survey.digest.hash);
         self.is_schema_due = false;
         let was_closed = self.gate.closed_until.take().is_some();
-        if has_stages {
+        if std::mem::take(&mut self.has_unused_spaces) || has_stages {
             stage::drop_unused(self.context.store())?;
         }
         // Such a commit may not be at the end of a transaction, which a restart would take it for.
@@ -137,8 +113,11 @@ impl Session<'_> {
 
         self.edits = Vec::new();
         self.mapper.suspect = false;
-        for sync in &mut self.tables {
-            sync.state = SyncState::Current;
+        for (sync, followed) in self.tables.iter_mut().zip(&self.survey.settings.tables) {
+            if sync.staged().is_some() {
+                sync.state = SyncState::Current;
+                context.shared.statuses.set(followed, Phase::Streaming);
+            }
             sync.weight = 0;
         }
         if !revoked.is_empty() {
@@ -194,7 +173,14 @@ impl Session<'_> {
     /// Stops at the first table that cannot be written, and gives its place in `tables`.
     fn write(&self, transaction: &Transaction, revoked: &[Text], load_batch: LoadBatch) -> Result<Option<usize>> {
         let place = &self.context.place;
+        if self.is_schema_due {
+            claim::give_up_others(transaction, place, &self.survey.settings)?;
+        }
         for (at, sync) in self.tables.iter().enumerate() {
+            if sync.is_outdated() {
+                claim::claim_table(transaction, place, &self.survey.settings.tables[at])?;
+                mirror::hold(transaction, place, &sync.mapping.table)?;
+            }
             if let Some(staged) = sync.staged()
                 && !staged.swap_in(transaction, place, &self.checkpoint.source)?
             {

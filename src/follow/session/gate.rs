@@ -38,6 +38,11 @@ impl Gate {
         }
     }
 
+    /// The digest is of the followed tables, so its statement goes when those change.
+    pub fn forget_tables(&mut self) {
+        self.reader = None;
+    }
+
     async fn read_digest(&mut self, settings: &Settings) -> Result<Digest> {
         // If the kept connection has failed, a new one is tried before the stream is given up.
         if let Some((connection, reader)) = &mut self.reader
@@ -57,14 +62,13 @@ impl Gate {
 impl Session<'_> {
     /// Returns when the session's catalog is one that this transaction has been seen with.
     pub(super) async fn admit(&mut self, xid: u32) -> Result<()> {
-        let settings = &self.context.settings;
         let mut pause = Duration::ZERO;
-        while settings.applies_permissions && !self.gate.visible.has(xid) {
+        while self.context.settings.applies_permissions && !self.gate.visible.has(xid) {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
                 self.stream.report(self.checkpoint.position, false).await?;
             }
-            let reading = self.gate.read_digest(settings);
+            let reading = self.gate.read_digest(&self.survey.settings);
             let digest = with_keepalives(&mut self.stream, self.checkpoint.position, reading).await?;
             if digest.hash == self.survey.digest.hash {
                 self.gate.visible = digest.visible;

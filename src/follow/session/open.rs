@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::gate::Gate;
 use super::schema::wait_for_survey;
@@ -12,6 +13,8 @@ use crate::follow::copy::Snapshot;
 use crate::follow::mapping::TableMapping;
 use crate::follow::pg_catalog::{self, PgCatalog};
 use crate::follow::slot::{self, Checkpoint, Replay};
+use crate::follow::stage::Ledger;
+use crate::follow::status::Phase;
 use crate::follow::survey::Survey;
 use crate::follow::table_sync::{SyncState, TableSync};
 use crate::follow::{check, claim, mirror, purge, stage};
@@ -19,9 +22,10 @@ use crate::postgres::{Connection, Lsn, Mode, identifier};
 use crate::store::Rows;
 
 impl<'a> Session<'a> {
-    pub async fn open(context: &'a Context) -> Result<Self> {
+    pub async fn open(context: &'a Arc<Context>) -> Result<Self> {
         let settings = &context.settings;
         let store = context.store();
+        stage::take_over(store)?;
         stage::drop_unused(store)?;
         purge::finish(store)?;
 
@@ -36,7 +40,7 @@ impl<'a> Session<'a> {
         if let Some(replay) = replay {
             session.resume(&slot, replay).await?;
         } else {
-            for warning in check::warnings(&session.survey.pg_catalog, settings) {
+            for warning in check::warnings(&session.survey.pg_catalog, &session.survey.settings) {
                 tracing::warn!("{warning}");
             }
             session.copy_all(&slot).await?;
@@ -45,12 +49,21 @@ impl<'a> Session<'a> {
         Ok(session)
     }
 
-    fn new(context: &'a Context, stream: Connection, survey: Survey, source: String, replay: Option<Replay>) -> Self {
+    fn new(
+        context: &'a Arc<Context>,
+        stream: Connection,
+        survey: Survey,
+        source: String,
+        replay: Option<Replay>,
+    ) -> Self {
         let position = replay.map(|replay| replay.until).unwrap_or_default();
         Self {
             context,
             stream,
             tables: Vec::new(),
+            copy: None,
+            copy_pause: Duration::ZERO,
+            has_unused_spaces: false,
             gate: Gate::new(survey.digest.visible.clone()),
             survey,
             is_schema_due: true,
@@ -81,6 +94,14 @@ impl<'a> Session<'a> {
 
     async fn resume(&mut self, slot: &str, replay: Replay) -> Result<()> {
         self.tables = stored_tables(self.context, &self.survey.mappings);
+        for (sync, table) in self.tables.iter().zip(&self.survey.settings.tables) {
+            let phase = if sync.is_outdated() {
+                Phase::Queued(None)
+            } else {
+                Phase::Streaming
+            };
+            self.context.shared.statuses.set(table, phase);
+        }
         self.start_streaming(slot, replay.from).await?;
         // After a crash, the stored schema can be later than the checkpoint's digest.
         let catalog = self.context.store().tip().catalog();
@@ -92,12 +113,14 @@ impl<'a> Session<'a> {
 
     /// Makes the slot, and stages a copy of every table as of its start.
     async fn copy_all(&mut self, slot: &str) -> Result<()> {
-        let settings = &self.context.settings;
-        let all: Vec<usize> = (0..settings.tables.len()).collect();
-        let snapshot = Snapshot::of_new_slot(settings, &mut self.stream, slot, settings.temporary_slot).await?;
-        let copies = snapshot.copy(self.context, &all).await?;
+        let context = self.context;
+        let all = &self.survey.settings.tables;
+        context.shared.statuses.set_all(all, &Phase::Queued(None));
+        let snapshot =
+            Snapshot::of_new_slot(context, all, &mut self.stream, slot, context.settings.temporary_slot).await?;
+        let copies = snapshot.copy(context, all, Ledger::SESSION).await?;
         self.received = copies.survey.position;
-        self.tables = copies.tables.into_iter().map(TableSync::copied).collect();
+        self.tables = copies.tables.into_iter().map(|(_, sync)| sync).collect();
         self.adopt(copies.survey).await?;
         self.start_streaming(slot, self.received).await
     }

@@ -1,5 +1,6 @@
 //! Keeps the mirrors' mappings and definitions in step with PostgreSQL's catalog.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,10 +10,13 @@ use crate::catalog::postgres::Schema;
 use crate::error::Result;
 use crate::follow::backfill::Backfill;
 use crate::follow::context::Context;
+use crate::follow::mirror::Edit;
+use crate::follow::status::Phase;
 use crate::follow::survey::{Digest, Survey};
 use crate::follow::table_sync::{PossibleRewrite, SyncState, TableSync};
 use crate::follow::{backfill, indexes, mirror};
 use crate::store::{Rows, Transaction};
+use crate::value::Text;
 
 /// Between two attempts to read a definition whose table is locked.
 const LOCKED_PAUSE: Duration = Duration::from_millis(200);
@@ -46,8 +50,35 @@ impl Session<'_> {
     /// Goes on with a later catalog.
     pub(super) async fn adopt(&mut self, survey: Survey) -> Result<()> {
         let has_changed = survey.digest.hash != self.survey.digest.hash || survey.schema != self.survey.schema;
+        if survey.settings.tables != self.survey.settings.tables {
+            self.gate.forget_tables();
+        }
         self.survey = survey;
+        self.line_up_tables();
         self.apply_survey(has_changed).await
+    }
+
+    /// Gives `tables` the survey's order. One that is new to the session has to be copied.
+    fn line_up_tables(&mut self) {
+        let mut old: HashMap<Text, (usize, TableSync)> = HashMap::new();
+        for (at, sync) in std::mem::take(&mut self.tables).into_iter().enumerate() {
+            old.insert(sync.mapping.table.clone(), (at, sync));
+        }
+        let mut new_places = vec![None; old.len()];
+        for (at, mapping) in self.survey.mappings.iter().enumerate() {
+            if let Some((old_place, sync)) = old.remove(&mapping.table) {
+                new_places[old_place] = Some(at);
+                self.tables.push(sync);
+            } else {
+                let table = &self.survey.settings.tables[at];
+                tracing::info!(%table, "the table is followed from now on, and will be copied");
+                self.context.shared.statuses.set(table, Phase::Queued(None));
+                self.tables.push(TableSync::new(mapping.clone(), SyncState::Outdated));
+            }
+        }
+        self.has_unused_spaces |= !old.is_empty();
+        let moved = |(at, edit): (usize, Edit)| Some((new_places[at]?, edit));
+        self.edits = std::mem::take(&mut self.edits).into_iter().filter_map(moved).collect();
     }
 
     /// `has_changed` says that the commits so far were made under another catalog than the survey's.
@@ -57,6 +88,7 @@ impl Session<'_> {
         }
         self.gate.visible = self.survey.digest.visible.clone();
         self.is_schema_due = true;
+        self.context.shared.statuses.keep_only(&self.survey.settings.tables);
         for at in 0..self.tables.len() {
             if self.tables[at].mapping != self.survey.mappings[at] {
                 self.change_mapping(at).await?;
@@ -149,11 +181,12 @@ impl Session<'_> {
     /// `table`. If that disagrees with a mapping, the partition was attached unseen, and may be gone by the next look
     /// at the catalog, with no word about its rows.
     pub(super) fn check_partition(&mut self, partition: u32, table: u32) {
+        if let (Some(copy), Some(transaction)) = (&mut self.copy, self.transaction) {
+            copy.note_partition(partition, table, transaction.commit);
+        }
         for at in 0..self.tables.len() {
             let mapping = &self.tables[at].mapping;
-            let has_partition = mapping.oid == partition || mapping.partitions.contains(&partition);
-            let gets_change = mapping.oid == table;
-            if has_partition != gets_change && self.table_needing(mapping.oid).is_some() {
+            if !mapping.agrees_on_partition(partition, table) && self.table_needing(mapping.oid).is_some() {
                 self.mark_outdated(at, CHANGED);
             }
         }
@@ -213,7 +246,11 @@ impl Session<'_> {
         if Arc::ptr_eq(&catalog, &self.indexed) && Arc::ptr_eq(&needed, &self.needed_indexes) {
             return Ok(());
         }
-        for sync in self.tables.iter().filter(|sync| sync.backfill.is_none()) {
+        for sync in self
+            .tables
+            .iter()
+            .filter(|sync| sync.backfill.is_none() && !sync.is_outdated())
+        {
             let work = indexes::bring_in_step(self.context, &sync.mapping, &self.survey.schema);
             with_keepalives(&mut self.stream, self.checkpoint.position, work).await?;
         }

@@ -2,32 +2,39 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::gate::Gate;
 use crate::catalog::{Catalog, NeededIndexes};
+use crate::follow::background::BackgroundCopy;
 use crate::follow::context::Context;
 use crate::follow::mirror::Edit;
 use crate::follow::slot::{Checkpoint, Replay};
 use crate::follow::stage::StagingTable;
+use crate::follow::status::Phase;
 use crate::follow::survey::Survey;
-use crate::follow::table_sync::{SyncState, TableSync};
+use crate::follow::table_sync::{SentColumns, SyncState, TableSync};
 use crate::follow::types::Mapper;
 use crate::postgres::{Connection, Lsn};
 
 pub struct Session<'a> {
-    pub(super) context: &'a Context,
+    pub(super) context: &'a Arc<Context>,
     /// Takes replication commands only, and no query: see `PgCatalog::read`.
     pub(super) stream: Connection,
-    /// In the order of the settings.
+    /// In the order of the survey's settings.
     pub(super) tables: Vec<TableSync>,
+    pub(super) copy: Option<BackgroundCopy>,
+    /// Before the next copy. It grows while they fail.
+    pub(super) copy_pause: Duration,
+    /// Spaces have been filled that the next commit may not name.
+    pub(super) has_unused_spaces: bool,
     /// PostgreSQL's catalog, as it was last read. The tables have its mappings.
     pub(super) survey: Survey,
     /// The stored schema may not be the survey's.
     pub(super) is_schema_due: bool,
     pub(super) gate: Gate,
     /// The columns that the stream sends, by table.
-    pub(super) relations: HashMap<u32, Vec<(String, u32)>>,
+    pub(super) relations: HashMap<u32, SentColumns>,
     /// The table that the last message described, if it described one.
     pub(super) described: Option<u32>,
     /// Each with its table's place in `tables`.
@@ -102,9 +109,13 @@ impl Session<'_> {
     }
 
     pub(super) fn mark_outdated(&mut self, at: usize, reason: &str) {
-        tracing::info!(table = %self.context.settings.tables[at], reason, "the table will be copied afresh");
+        let table = &self.survey.settings.tables[at];
+        tracing::info!(%table, reason, "the table will be copied afresh");
+        self.context.shared.statuses.set(table, Phase::Queued(None));
+        self.has_unused_spaces |= self.tables[at].staged().is_some();
         self.take_edits(at);
         self.tables[at].state = SyncState::Outdated;
         self.tables[at].possible_rewrite = None;
+        self.tables[at].backfill = None;
     }
 }

@@ -1,14 +1,16 @@
-//! A session's main loop: the stream's messages, the monitor's probes, and a tick for reports.
+//! A session's main loop: the stream's messages, the monitor's probes, a copy's progress, and a tick for reports.
 
 use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::copies;
 use super::feedback::BETWEEN_REPORTS;
 use super::state::{Session, SourceTransaction};
 use crate::error::{Cause, Error, Result, bail};
 use crate::follow::monitor::Probe;
 use crate::follow::slot::Checkpoint;
+use crate::follow::spool::Spooled;
 use crate::postgres::Streamed;
 use crate::postgres::pgoutput::{self, Message};
 
@@ -42,6 +44,14 @@ impl Session<'_> {
                     let probe = probes.borrow_and_update().clone();
                     if let Some(probe) = probe {
                         self.handle_probe(probe).await?;
+                    }
+                }
+                () = copies::has_work(&mut self.copy) => {
+                    if let Some(copy) = &mut self.copy {
+                        copy.catch_up(self.context).await?;
+                    }
+                    if self.transaction.is_none() {
+                        self.commit_received().await?;
                     }
                 }
                 _ = ticks.tick() => {
@@ -82,7 +92,12 @@ impl Session<'_> {
             }
         };
         let described = self.described.take();
-        match pgoutput::decode(&data)? {
+        let decoded = pgoutput::decode(&data)?;
+        if let (Some(copy), Some(SourceTransaction { commit, xid })) = (&mut self.copy, self.transaction) {
+            let message = &data;
+            copy.note(&decoded, Spooled { commit, xid, message })?;
+        }
+        match decoded {
             Message::Begin(commit, xid) => {
                 self.finish_replay(commit)?;
                 // A copy or a catalog that stands before this transaction goes in first, so that it stays a commit of its own.

@@ -15,6 +15,7 @@ use super::generated::{Failures, Generator};
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::Settings;
+use super::table_set::TableSet;
 use crate::catalog::postgres::{Mirror, Relation, Schema};
 use crate::error::Result;
 use crate::postgres::{Connection, Lsn, Mode, literal};
@@ -27,6 +28,8 @@ pub const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inser
     ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
 
 pub struct Survey {
+    /// With the tables that are followed.
+    pub settings: Settings,
     pub pg_catalog: PgCatalog,
     /// In the order of the settings.
     pub mappings: Vec<TableMapping>,
@@ -62,7 +65,8 @@ impl Survey {
 
     /// As of the transaction that is open on the connection.
     pub async fn in_snapshot(connection: &mut Connection, position: Lsn, context: &Context) -> Result<Option<Self>> {
-        let settings = &context.settings;
+        let set = TableSet::read(connection, context).await?;
+        let settings = &set.settings;
         let digest = Digest::read(connection, settings).await?;
         let pg_catalog = PgCatalog::read(connection, settings).await?;
         let probed = TableMapping::all(&pg_catalog, settings)?;
@@ -73,6 +77,7 @@ impl Survey {
         let generators = describe_mirrors(&mut schema, &mut mappings, &pg_catalog, &context.failed_columns);
         add_indexes_for_policies(&mut schema);
         Ok(Some(Self {
+            settings: set.settings,
             pg_catalog,
             mappings,
             probed,

@@ -40,6 +40,8 @@ pub struct Backlog {
     /// Others wait for those until the next visit.
     pub guards: Vec<LoadGuard>,
     pub restarts: Vec<Restart>,
+    /// Plain queries and feeds that have come to a commit which holds a table that they may read.
+    pub before_holds: Vec<Restart>,
     pub replays: Vec<Replay>,
 }
 
@@ -53,6 +55,7 @@ impl Backlog {
             own_graph: None,
             guards: Vec::new(),
             restarts: Vec::new(),
+            before_holds: Vec::new(),
             replays: Vec::new(),
         }
     }
@@ -65,6 +68,7 @@ impl Backlog {
     ) {
         let (prepared, held, reset) = match start {
             Start::After(view) => return self.restarts.push((subscription, view)),
+            Start::Held(view) => return self.before_holds.push((subscription, view)),
             Start::Afresh(prepared, reset) => (prepared, None, reset),
             Start::Holding(held) => (held.prepared.clone(), Some(held), None),
         };
@@ -83,13 +87,17 @@ impl Backlog {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.results.is_empty() && self.restarts.is_empty() && self.replays.is_empty()
+        self.results.is_empty() && self.restarts.is_empty() && self.before_holds.is_empty() && self.replays.is_empty()
     }
 
     /// Whose turn on the pool its next job takes.
     pub fn account(&self) -> Arc<Account> {
         let of_results = self.results.iter().map(|result| &result.member.subscription);
-        let of_restarts = self.restarts.iter().map(|(subscription, _)| subscription);
+        let of_restarts = self
+            .restarts
+            .iter()
+            .chain(&self.before_holds)
+            .map(|(subscription, _)| subscription);
         let of_replays = self.replays.iter().flat_map(|replay| replay.watchers.members());
         let first = of_results.chain(of_restarts).chain(of_replays).next();
         first
@@ -124,6 +132,7 @@ impl Backlog {
         }
         self.replays.retain(|replay| !replay.watchers.is_empty());
         self.restarts.retain(|(subscription, _)| !subscription.has_ended());
+        self.before_holds.retain(|(subscription, _)| !subscription.has_ended());
     }
 
     /// Loads missing nodes into its own graph, at the round's target. It then follows the tail, which
@@ -151,17 +160,21 @@ impl Backlog {
             result.next = NextStep::Visit;
             let graph = self.own_graph.get_or_insert_with(|| Graph::new(target.clone()).into());
             let subscription = &result.member.subscription;
-            if let Err((reason, message)) = attempt(subscription, services, |budget| {
-                if !is_new {
-                    return graph.load(&result.member, states, services, budget);
+            let loaded = attempt(subscription, services, |budget| {
+                if is_new {
+                    budget.set_work(Work::New);
                 }
-                budget.set_work(Work::New);
-                let loaded = graph.load(&result.member, states, services, budget);
-                loaded.map_err(|error| retryable_if_crowded(error, services))?;
-                // Its size is known only now.
-                subscription.account.admit(services)
-            }) {
-                subscriptions.end(subscription, Some((reason, &message)));
+                match graph.load(&result.member, states, services, budget) {
+                    Err(error) if error.is_held() => Ok(NextStep::Held(target.versionstamp())),
+                    Err(error) if is_new => Err(retryable_if_crowded(error, services)),
+                    // Its size is known only now.
+                    Ok(()) if is_new => subscription.account.admit(services).map(|()| NextStep::Visit),
+                    loaded => loaded.map(|()| NextStep::Visit),
+                }
+            });
+            match loaded {
+                Ok(next) => result.next = next,
+                Err((reason, message)) => _ = subscriptions.end(subscription, Some((reason, &message))),
             }
             guard.mark_loaded();
             self.guards.push(guard);
@@ -250,12 +263,17 @@ impl Backlog {
         }
         loop {
             self.start_replays(subscriptions, services);
+            self.start_spans(subscriptions, services);
+            let mut has_met_hold = false;
             for replay in &mut self.replays {
-                if replay.run(&target, subscriptions, services, &mut self.restarts, &mut send) == Backpressure::Pause {
+                let backpressure = replay.run(&target, subscriptions, services, &mut self.restarts, &mut send);
+                has_met_hold |= !replay.before_holds.is_empty();
+                self.before_holds.append(&mut replay.before_holds);
+                if backpressure == Backpressure::Pause {
                     return Backpressure::Pause;
                 }
             }
-            if self.restarts.is_empty() {
+            if self.restarts.is_empty() && !has_met_hold {
                 self.merge_replays();
                 return Backpressure::Continue;
             }
@@ -287,6 +305,47 @@ impl Backlog {
             }
         }
         self.replays.extend(by_position.into_values().map(Replay::new));
+    }
+
+    /// Makes a replay for each subscription whose hold is over by the target.
+    fn start_spans(&mut self, subscriptions: &Subscriptions, services: &Services) {
+        let catalog = self.target.view.definitions();
+        let is_over = |(subscription, _): &mut Restart| !subscription.query().is_held(catalog);
+        for (subscription, view) in self.before_holds.extract_if(.., is_over) {
+            let watcher = attempt(&subscription, services, |budget| {
+                Watcher::new(&subscription, &view, services, budget)
+            });
+            let time = self.target.time;
+            match watcher {
+                Ok(watcher) => self.replays.push(Replay::across_hold(watcher, Moment { view, time })),
+                Err((reason, message)) => _ = subscriptions.end(&subscription, Some((reason, &message))),
+            }
+        }
+    }
+
+    /// Whether a result waits for a copy, and so keeps the others where it is.
+    pub fn must_stand_still(&self) -> bool {
+        let is_held =
+            |result: &BehindResult| matches!(result.next, NextStep::Held(_)) && !result.member.subscription.has_ended();
+        self.results.iter().any(is_held)
+    }
+
+    /// Sends a checkpoint for where the ready results stand, if that is one position.
+    pub fn repeat_checkpoint(&self, services: &Services) {
+        let ready = self
+            .results
+            .iter()
+            .filter(|result| result.member.subscription.is_ready());
+        let mut positions = ready.map(|result| result.held.as_ref().map(|held| &held.at));
+        let Some(Some(first)) = positions.next() else { return };
+        let is_there = |at: &Moment| !at.is_before(first) && !first.is_before(at);
+        if positions.all(|at| at.is_some_and(is_there)) && !self.subscriber.is_held_back() {
+            let checkpoint = Checkpoint {
+                is_stale: true,
+                ..Checkpoint::default()
+            };
+            checkpoint.send(&self.subscriber, first, services);
+        }
     }
 
     /// They all stand at the target now.
@@ -328,6 +387,9 @@ impl Backlog {
             checkpoint.idle_feeds = feeds.flat_map(|(_, feed)| feed.members.clone()).collect();
         }
         drop(catching_up);
+        for member in self.replays.iter().flat_map(|replay| replay.watchers.members()) {
+            member.release();
+        }
         checkpoint.send(&self.subscriber, &self.target, services);
         self.subscriber.answer_waits(&self.target);
     }

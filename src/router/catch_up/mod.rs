@@ -8,6 +8,7 @@ mod earlier;
 mod replay;
 mod result;
 mod shared_load;
+mod span;
 mod stage;
 mod transfer;
 

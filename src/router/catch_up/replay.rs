@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::span::Span;
 use crate::error::{Cause, Error, Result};
 use crate::protocol::Notice;
 use crate::router::pace::{Pace, Verdict};
@@ -12,7 +13,7 @@ use crate::router::services::Services;
 use crate::router::slice::{Moment, Slice};
 use crate::router::subscriber::Subscription;
 use crate::router::subscriptions::Subscriptions;
-use crate::router::watchers::{Backpressure, Job, Watchers};
+use crate::router::watchers::{Backpressure, Job, Watcher, Watchers};
 use crate::store::View;
 
 /// Watchers that stand at one commit. Each has one member.
@@ -20,6 +21,10 @@ pub struct Replay {
     pub watchers: Watchers,
     /// The slice that it has paused in, with the jobs that are left of it.
     unfinished: Option<(Slice, VecDeque<Job>)>,
+    /// Set until it has gathered the commits of a hold.
+    span: Option<Box<Span>>,
+    /// Those that it has left before a commit which holds a table that they may read.
+    pub before_holds: Vec<Restart>,
 }
 
 /// A subscription that has had everything up to a commit, and needs a watcher.
@@ -32,11 +37,22 @@ impl Replay {
         Self {
             watchers,
             unfinished: None,
+            span: None,
+            before_holds: Vec::new(),
         }
     }
 
+    /// For a watcher that stands just before a hold.
+    pub fn across_hold(watcher: Box<Watcher>, at: Moment) -> Self {
+        let span = Span::new(watcher.query.clone(), &at);
+        let mut replay = Self::new(Watchers::new(at));
+        replay.watchers.insert(watcher);
+        replay.span = Some(span.into());
+        replay
+    }
+
     pub fn is_between_slices(&self) -> bool {
-        self.unfinished.is_none()
+        self.unfinished.is_none() && self.span.is_none()
     }
 
     /// Goes on towards `goal` until `send` asks for a pause. Watchers that have to begin a slice again go to `restarts`.
@@ -59,7 +75,7 @@ impl Replay {
                 self.fail(&error, subscriptions);
             }
             // One that sends nothing must also give up its thread now and then.
-            if self.unfinished.as_ref().is_some_and(|(_, jobs)| jobs.is_empty()) {
+            if self.span.is_some() || self.unfinished.as_ref().is_some_and(|(_, jobs)| jobs.is_empty()) {
                 self.unfinished = None;
                 return Backpressure::Pause;
             }
@@ -67,7 +83,24 @@ impl Replay {
     }
 
     fn begin_slice(&mut self, goal: &Moment, subscriptions: &Subscriptions, services: &Services) -> Result<()> {
-        let slice = Slice::next(&services.store, &self.watchers.at, goal)?;
+        let slice = match self.span.take() {
+            None => Slice::next(&services.store, &self.watchers.at, goal)?,
+            Some(mut span) => {
+                let Some(slice) = span.advance(&self.watchers.at, goal, services)? else {
+                    self.span = Some(span);
+                    return Ok(());
+                };
+                for member in self.watchers.members() {
+                    subscriptions.end_if_revoked(member, &slice.to.view)?;
+                }
+                slice
+            }
+        };
+        for member in self.watchers.held_by(&slice) {
+            self.watchers.remove_member(&member);
+            member.hold();
+            self.before_holds.push((member, slice.from.view.clone()));
+        }
         subscriptions.end_revoked(&slice, self.watchers.members(), |member| {
             self.watchers.watcher_of(member).is_some()
         })?;

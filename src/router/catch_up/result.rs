@@ -19,9 +19,10 @@ use crate::router::pace::{Pace, Verdict};
 use crate::router::reason::{Reason, Reset, ResetReason};
 use crate::router::services::Services;
 use crate::router::snapshot::Snapshot;
-use crate::router::subscriber::Subscription;
+use crate::router::subscriber::{Joiner, Start, Subscription};
 use crate::router::subscriptions::Subscriptions;
 use crate::router::watchers::Backpressure;
+use crate::store::Versionstamp;
 
 /// A SYNC subscription that is behind.
 pub struct BehindResult {
@@ -42,6 +43,8 @@ pub enum NextStep {
     Load(Arc<SharedLoad>),
     /// Another connection is loading it.
     Wait(Arc<SharedLoad>),
+    /// As of this commit, it reads a table that is being copied.
+    Held(Versionstamp),
     /// Its node is in the main graph. The same visit goes on to make its transfer.
     FromMainGraph,
     /// Its node is in the connection's own graph.
@@ -52,9 +55,18 @@ pub enum NextStep {
 }
 
 impl BehindResult {
-    /// Whether it is to be loaded, and its client has yet to be sent it on this connection.
+    /// Whether it is to be loaded, and its client has yet to be sent it on this connection. One that was held is not new.
     pub fn is_new_load(&self) -> bool {
-        matches!(self.next, NextStep::Load(_)) && !self.member.subscription.is_ready()
+        matches!(self.next, NextStep::Load(_)) && !self.member.subscription.is_ready() && !self.member.subscription.is_held()
+    }
+
+    /// For taking it up again later.
+    pub fn into_joiner(self) -> Joiner {
+        let start = match self.held {
+            Some(held) => Start::Holding(held),
+            None => Start::Afresh(self.member.prepared, self.reset),
+        };
+        Joiner::left_behind(self.member.subscription, start)
     }
 
     /// Sends `RESET` if the client is due one.

@@ -70,7 +70,8 @@ impl<'a> Resolver<'a> {
         let Some(table) = self.view.definitions().table(place, id.table()) else {
             return Ok(Some(Value::None));
         };
-        if table.is_computed(&path[0]) || self.read.borrow().len() >= MAX_LINKS {
+        let is_held = self.view.definitions().is_held(place, table);
+        if is_held || table.is_computed(&path[0]) || self.read.borrow().len() >= MAX_LINKS {
             return Ok(None);
         }
         let known = self

@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use tokio::sync::oneshot;
 
+use super::held::Held;
 use crate::clock;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::router::catch_up::SharedLoads;
 use crate::router::deliver::{Behind, Checkpoint, Delivery};
 use crate::router::graph::{Graph, Member, Outcome};
@@ -23,6 +24,7 @@ use crate::store::View;
 pub struct Engine {
     pub graph: Graph,
     pub watchers: Watchers,
+    pub held: Held,
     pub loads: SharedLoads,
     pub tasks: Arc<Tasks>,
 }
@@ -33,6 +35,7 @@ impl Engine {
         Self {
             graph: Graph::main(at.clone(), tasks.states.clone()),
             watchers: Watchers::new(at),
+            held: Held::default(),
             loads: SharedLoads::default(),
             tasks,
         }
@@ -45,6 +48,7 @@ impl Engine {
     /// Takes everything one slice further, and delivers what that gives.
     pub fn step_towards(&mut self, goal: &Moment) {
         let tasks = self.tasks.clone();
+        let catalog = self.at().view.definitions().clone();
         let stepped = Slice::next(&tasks.services.store, self.at(), goal).and_then(|slice| self.step(&slice));
         if let Err(error) = stepped {
             let members = self
@@ -65,18 +69,49 @@ impl Engine {
         }
         tasks.services.store.retain_after(self.at().versionstamp());
         tasks.position.send_replace(self.at().clone());
+        if !Arc::ptr_eq(&catalog, self.at().view.definitions()) {
+            tasks.redefined_at.send_replace(self.at().versionstamp());
+            for joiner in self.held.take_all() {
+                tasks.join(&joiner.subscription.subscriber.clone(), vec![joiner]);
+            }
+        }
+    }
+
+    /// Parks the connections that have a subscription which must stop before this slice. A result that only reads
+    /// the held table needs none of this, since its node is dropped as after any change of definitions.
+    fn park_held(&mut self, slice: &Slice) {
+        let catalog = slice.to.view.definitions();
+        let results = self.graph.members().map(|member| &member.subscription);
+        let mut held = self.watchers.held_by(slice);
+        held.extend(
+            results
+                .filter(|own| catalog.is_user_held(&own.query().caller.identity))
+                .cloned(),
+        );
+        held.sort_by_key(|member| member.subscriber.id);
+        held.dedup_by_key(|member| member.subscriber.id);
+        for member in held {
+            self.park(&member.subscriber, false);
+        }
     }
 
     fn step(&mut self, slice: &Slice) -> Result<()> {
         let tasks = self.tasks.clone();
         let services = &*tasks.services;
+        if slice.may_hold() {
+            self.park_held(slice);
+        }
         let members = self
             .graph
             .members()
             .map(|member| &member.subscription)
-            .chain(self.watchers.members());
-        let is_member =
-            |member: &Subscription| self.graph.member(member).is_some() || self.watchers.watcher_of(member).is_some();
+            .chain(self.watchers.members())
+            .chain(self.held.members());
+        let is_member = |member: &Subscription| {
+            self.graph.member(member).is_some()
+                || self.watchers.watcher_of(member).is_some()
+                || self.held.contains(member)
+        };
         tasks.subscriptions.end_revoked(slice, members, is_member)?;
 
         let pace = Pace::shared(slice.number);
@@ -131,6 +166,7 @@ impl Engine {
             .scanned_flows
             .set((self.watchers.unindexed() + size.unindexed_results) as i64);
         stats.nodes.set(size.nodes as i64);
+        stats.held.set(self.held.count() as i64);
         stats
             .index_entries
             .set((self.watchers.index_entries() + size.index_entries) as i64);
@@ -206,6 +242,9 @@ impl Engine {
         while !own.is_empty() && own.at.versionstamp() < self.at().versionstamp() {
             let from = own.at.clone();
             let stepped = Slice::next(&services.store, &from, self.at()).and_then(|slice| {
+                if !own.held_by(&slice).is_empty() {
+                    return Err(Error::held());
+                }
                 subscriptions.end_revoked(&slice, own.members(), |member| own.watcher_of(member).is_some())?;
                 let jobs = own.step(&slice, services, &pace)?;
                 let mut delivery = Delivery::new(&slice, 1);
@@ -234,6 +273,7 @@ impl Engine {
     /// Serves watchers that stand at the tail's position from now on.
     pub fn adopt_watchers(&mut self, own: &mut Watchers) {
         for watcher in own.drain() {
+            watcher.members.iter().for_each(|member| member.release());
             if !watcher.members.iter().all(|member| member.has_ended()) {
                 self.watchers.share(watcher);
             }
@@ -241,6 +281,8 @@ impl Engine {
     }
 
     pub fn remove(&mut self, subscription: &Subscription) {
+        self.held.remove(subscription);
+        subscription.release();
         if !self.watchers.remove_member(subscription) {
             self.graph.remove_member(subscription);
         }
@@ -294,7 +336,7 @@ impl Engine {
         idle_feeds.retain(|member| self.watchers.watcher_of(member).is_some_and(Watcher::is_feed));
         Checkpoint {
             idle_feeds,
-            arrivals: Vec::new(),
+            ..Checkpoint::default()
         }
         .send(subscriber, self.at(), &self.tasks.services);
     }

@@ -2,6 +2,7 @@
 //! slices takes in the subscriptions that come, go and catch up.
 
 mod engine;
+mod held;
 mod visit;
 
 use std::collections::VecDeque;

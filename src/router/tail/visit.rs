@@ -45,6 +45,10 @@ pub fn visit(engine: &mut Engine, backlog: &mut Backlog, visit: Visit) -> Need {
     let pace = Pace::shared(next_number());
     let are_all_bound = bind_results(engine, backlog, visit, &pace);
     backlog.prune(&tasks.services);
+    engine.held.take_from(backlog, &engine.graph.at);
+    if backlog.must_stand_still() {
+        return Need::Copy;
+    }
     if backlog.is_parked && !are_all_bound {
         return Need::Loading;
     }
@@ -126,7 +130,7 @@ fn bring_up_replays(engine: &mut Engine, backlog: &mut Backlog) {
     left_behind.into_iter().for_each(|joiner| backlog.add(joiner));
 }
 
-/// Finds the node of each result. Says whether all have one.
+/// Finds the node of each result. Says whether all have one, but for those that are held.
 fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: &Pace) -> bool {
     let started = Instant::now();
     let mut loads = 0;
@@ -148,6 +152,12 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
             continue;
         } else if !is_prepared && !has_time {
             NextStep::Visit
+        } else if is_held(engine, result) {
+            engine.graph.remove_member(&subscription);
+            if let Some(own) = &mut backlog.own_graph {
+                own.remove_member(&subscription);
+            }
+            NextStep::Held(engine.at().versionstamp())
         } else if engine.graph.has_member(&result.member) {
             NextStep::FromMainGraph
         } else if backlog
@@ -167,7 +177,11 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
             NextStep::Visit
         };
         // The tail ends its members at a revocation. This one has not been among them all along.
-        if matches!(result.next, NextStep::FromMainGraph | NextStep::FromOwnGraph)
+        let is_settled = matches!(
+            result.next,
+            NextStep::FromMainGraph | NextStep::FromOwnGraph | NextStep::Held(_)
+        );
+        if is_settled
             && let Err(error) = engine
                 .tasks
                 .subscriptions
@@ -176,10 +190,15 @@ fn bind_results(engine: &mut Engine, backlog: &mut Backlog, visit: Visit, pace: 
             engine.tasks.subscriptions.fail(&subscription, &error);
         }
         loads += usize::from(matches!(result.next, NextStep::Load(_)));
-        are_all_bound &=
-            subscription.has_ended() || matches!(result.next, NextStep::FromMainGraph | NextStep::FromOwnGraph);
+        are_all_bound &= subscription.has_ended() || is_settled;
     }
     are_all_bound
+}
+
+/// Whether a result has to wait for a copy. What its load found holds until a definition changes.
+fn is_held(engine: &Engine, result: &BehindResult) -> bool {
+    let was_found_held = matches!(result.next, NextStep::Held(at) if at >= *engine.tasks.redefined_at.borrow());
+    was_found_held || result.member.prepared.query.is_held(engine.at().view.definitions())
 }
 
 /// For after a change of definitions, or of its identity.
@@ -227,7 +246,8 @@ fn attach(engine: &mut Engine, backlog: &mut Backlog, pace: &Pace) {
     let arrived = |replay: &Replay| replay.is_between_slices() && replay.watchers.at.versionstamp() == position;
     if backlog.is_parked {
         let is_small = |result: &BehindResult| matches!(&result.next, NextStep::Send(transfer) if transfer.is_small());
-        let are_watchers_here = backlog.restarts.is_empty() && backlog.replays.iter().all(arrived);
+        let are_watchers_here =
+            backlog.restarts.is_empty() && backlog.before_holds.is_empty() && backlog.replays.iter().all(arrived);
         if !are_watchers_here || !backlog.results.iter().all(is_small) || subscriber.is_held_back() {
             return;
         }

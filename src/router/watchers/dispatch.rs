@@ -1,5 +1,7 @@
 //! Finds the watchers that each write of a slice concerns.
 
+use std::sync::Arc;
+
 use ahash::AHashMap;
 
 use super::set::{WatcherId, Watchers};
@@ -14,6 +16,7 @@ use crate::router::pace::{Pace, Verdict};
 use crate::router::reason::Reason;
 use crate::router::services::Services;
 use crate::router::slice::Slice;
+use crate::router::subscriber::Subscription;
 use crate::store::{RowVersion, View};
 use crate::value::Object;
 
@@ -43,6 +46,16 @@ struct Dispatch<'a> {
 }
 
 impl Watchers {
+    /// The members that must stop before this slice, since it holds a table that they may read.
+    pub fn held_by(&self, slice: &Slice) -> Vec<Arc<Subscription>> {
+        if !slice.may_hold() {
+            return Vec::new();
+        }
+        let catalog = slice.to.view.definitions();
+        let held = self.members().filter(|member| member.query().is_held(catalog));
+        held.cloned().collect()
+    }
+
     /// Gives the watchers their candidates, and a job for each that the slice touches. The set then
     /// stands at the end of the slice, once those jobs have run.
     pub fn dispatch(&mut self, slice: &Slice, services: &Services, pace: &Pace) -> Result<Vec<Job>> {

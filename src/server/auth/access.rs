@@ -52,6 +52,7 @@ async fn run(executor: &Executor, clause: &Expr, place: &Place, session: &Identi
         .map_or(Ok(Value::None), |outcome| outcome.result)
         .map_err(|error| match error.cause() {
             Cause::Thrown | Cause::Unavailable | Cause::Conflict | Cause::OutcomeUnknown => error,
+            Cause::Held => Error::new(Cause::Unavailable, error),
             _ => refused("the access method's query failed"),
         })
 }

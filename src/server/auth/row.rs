@@ -3,10 +3,10 @@
 use super::granted::refused;
 use super::token::Token;
 use crate::catalog::Place;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::execute::Executor;
 use crate::execute::revocation::{ensure_stamp, has_row, stamp};
-use crate::store::{Transaction, View};
+use crate::store::{Rows, Transaction, View};
 use crate::value::RecordId;
 
 /// The claim that holds the row's stamp, after a number that tells which store keeps that.
@@ -23,6 +23,10 @@ pub async fn stamp_for_session(executor: &Executor, place: &Place, user: &Record
     }
     let add_stamp = |transaction: &Transaction| {
         if needs_row && !has_row(transaction, place, user)? {
+            // The row may be among those that a copy is about to bring.
+            if transaction.catalog().is_held_by_name(place, user.table()) {
+                return Err(Error::new(Cause::Unavailable, Error::held()));
+            }
             return Err(deleted());
         }
         ensure_stamp(transaction, place, user)

@@ -60,12 +60,16 @@ impl Daemon {
         }
     }
 
-    /// Takes the certificates and the providers' keys from `config`.
+    /// Takes the certificates, the providers' keys and the followed tables from `config`.
     pub fn reload(&self, config: &Config) -> Result<()> {
-        // Neither changes unless both can.
+        // None changes unless all can.
+        let followed = follow::Settings::of(&config.follow)?;
         let renewed = super::tls::acceptor(config)?;
         self.server.auth.reload(config)?;
         self.listeners.renew(renewed);
+        if let (Some(follower), Some(followed)) = (&self.server.follower, followed) {
+            follower.reload(followed);
+        }
         Ok(())
     }
 
@@ -180,7 +184,9 @@ async fn open(config: Config, pool: Pool) -> Result<Arc<Server>> {
     let executor = Arc::new(Executor::new(store.clone(), log, settings));
     let needed_indexes = watch::Sender::default();
     let prepared = async {
-        let owner = Caller::new(Identity::system(Place::ROOT, Role::Owner), config.place());
+        let mut owner = Caller::new(Identity::system(Place::ROOT, Role::Owner), config.place());
+        // The follower starts after the migrations, so they cannot wait for its copies.
+        owner.reads_held = true;
         root::define(
             &executor,
             &owner,

@@ -20,6 +20,7 @@ use post::{answer, rpc_call, sql_call};
 
 use super::shared::Server;
 use super::{console, metrics};
+use crate::follow::Follower;
 use crate::protocol::SERVER_VERSION;
 
 pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
@@ -66,9 +67,18 @@ pub fn routes(server: &Arc<Server>, is_admin: bool) -> axum::Router {
 }
 
 async fn ready(State(server): State<Arc<Server>>) -> Response {
+    let tables = server
+        .follower
+        .as_ref()
+        .map(Follower::describe_tables)
+        .unwrap_or_default();
     match server.problem() {
-        None => "ready\n".into_response(),
-        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {problem}\n")).into_response(),
+        None => format!("ready\n{tables}").into_response(),
+        Some(problem) => (
+            StatusCode::SERVICE_UNAVAILABLE,
+            format!("not ready: {problem}\n{tables}"),
+        )
+            .into_response(),
     }
 }
 

@@ -343,6 +343,11 @@ impl Client {
             ));
         }
         self.socket()?.greeted.store(true, std::sync::atomic::Ordering::Relaxed);
+        if params.contains(&"held".into()) {
+            self.socket()?
+                .takes_held
+                .store(true, std::sync::atomic::Ordering::Relaxed);
+        }
         self.state.lock().tags_regex = params.contains(&"regex".into());
         let heartbeat = self.server.config.server.heartbeat.as_millis() as u64;
         let language = match self.server.config.follow.permissions {

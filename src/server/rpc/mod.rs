@@ -19,6 +19,7 @@ mod backup;
 mod client;
 mod context;
 mod crud;
+mod held;
 mod interactive;
 mod live;
 mod methods;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::client::Client;
 use super::context::Context;
+use super::held::Patience;
 use super::live::request;
 use super::session::Session;
 use super::transaction::{Transaction, unknown_transaction};
@@ -37,6 +38,10 @@ pub fn weight_of(result: &Result<Value>) -> usize {
         Ok(value) => value.weight(),
         Err(error) => error.message().len(),
     }
+}
+
+fn is_held(outcome: &Outcome) -> bool {
+    outcome.result.as_ref().is_err_and(Error::is_held)
 }
 
 /// Adds up the weight of one request's results, and holds it within the limits.
@@ -235,9 +240,11 @@ impl Client {
             script.may_end_unsynced(unsynced);
         }
         let mut results = Vec::new();
-        while let remaining @ [_, ..] = script.remaining() {
+        let mut patience = Patience::default();
+        let mut is_first = true;
+        'script: while let remaining @ [_, ..] = script.remaining() {
             context.turn.take().await;
-            if let Err(error) = self.check_may_continue(&context.session.caller, results.is_empty()) {
+            if let Err(error) = self.check_may_continue(&context.session.caller, std::mem::take(&mut is_first)) {
                 results.extend(remaining.iter().map(|_| StatementResult::failed(error.clone())));
                 break;
             }
@@ -246,6 +253,12 @@ impl Client {
                 Some(key) => context.turn.during(Box::pin(script.run_once(key))).await,
                 None => context.turn.during(script.next()).await.unwrap_or_default(),
             };
+            // An interactive transaction has its snapshot, in which the table stays held.
+            if deferred.is_none() && batch.iter().any(is_held) && self.wait_for_copy(&mut patience, context).await {
+                script.rewind(remaining);
+                continue;
+            }
+            let is_alone = batch.len() == 1;
             if batch
                 .iter()
                 .any(|outcome| outcome.versionstamp.is_some() || outcome.effect.is_some())
@@ -264,6 +277,11 @@ impl Client {
                     (Some(effect), None) => {
                         context.turn.take().await;
                         outcome.result = Box::pin(self.apply_effect(effect, &mut outcome.versionstamp, context)).await;
+                        // One in a transaction must start at that commit, and cannot be tried again.
+                        if is_alone && is_held(&outcome) && self.wait_for_copy(&mut patience, context).await {
+                            script.rewind(remaining);
+                            continue 'script;
+                        }
                     }
                     (Some(effect), Some(deferred)) if kind.is_some() && deferred.len() < most_deferred => {
                         deferred.push(effect)

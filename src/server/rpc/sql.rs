@@ -5,12 +5,13 @@ use std::time::Instant;
 
 use super::client::Client;
 use super::context::Context;
+use super::held::Patience;
 use super::live::request;
 use super::options::Options;
 use super::params::{invalid_params, take, text};
 use super::wrong_language::advise_surrealql;
 use crate::catalog::Place;
-use crate::error::{Result, bail};
+use crate::error::{Error, Result, bail};
 use crate::execute::{self, Caller, Effect, revocation};
 use crate::query::syntax::{Live, Sql};
 use crate::sql::error::{FEATURE_NOT_SUPPORTED, error};
@@ -91,6 +92,7 @@ impl Client {
 
     async fn query_once(&self, sql: &Sql, caller: &Caller, context: &mut Context<'_>) -> Result<Value> {
         let executor = &self.server.executor;
+        let mut patience = Patience::default();
         loop {
             let view = executor.store.durable();
             if revocation::is_revoked(&caller.identity, &view)? {
@@ -101,6 +103,11 @@ impl Client {
             let time = started.elapsed();
             if time > self.server.config.log.slow_query {
                 self.report_slow(without_constants(&sql.text), time, caller);
+            }
+            if result.as_ref().is_err_and(Error::is_held) && self.wait_for_copy(&mut patience, context).await {
+                context.turn.take().await;
+                self.check_authorized(caller)?;
+                continue;
             }
             let result = Value::from(result?);
             let weight = result.weight();

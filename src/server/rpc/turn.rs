@@ -59,6 +59,10 @@ impl Turn {
         }
     }
 
+    pub fn leave(&mut self) {
+        self.slot = None;
+    }
+
     /// Leaves its slot, and waits for room for results of this size.
     pub async fn wait_for_room(&mut self, bytes: usize) {
         self.slot = None;

@@ -104,7 +104,7 @@ async fn a_default_that_its_own_transaction_replaces_is_never_seen() {
 }
 
 #[tokio::test]
-async fn a_copy_keeps_the_stream_alive_and_what_piles_up_behind_it_is_staged() {
+async fn a_copy_that_waits_long_keeps_the_stream_alive() {
     let database = Cluster::start().database(&format!("{TWO}; ALTER TABLE other ADD text text"));
     database.run(&format!("ALTER ROLE {} SET wal_sender_timeout = '4s'", database.name));
     database.publish(&["t", "other"]);

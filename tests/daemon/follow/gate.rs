@@ -2,6 +2,7 @@
 //!
 //! Each test has a cluster of its own, since a role that another test makes is a change of the catalog too.
 
+use lqrouter::catalog::Place;
 use lqrouter::store::View;
 use serde_json::json;
 
@@ -35,6 +36,14 @@ fn change(n: u32) -> String {
 fn assert_in_order(history: &History) {
     for applied in &history.commits {
         let Some(policy) = policy(&applied.view) else { continue };
+        // Nothing reads the rows of a table that is held.
+        if applied
+            .view
+            .definitions()
+            .is_held_by_name(&Place::new("app", "app"), "t")
+        {
+            continue;
+        }
         for row in rows(&applied.view, "t") {
             assert_eq!(format!("(n = {})", row.field("n")), policy);
         }
@@ -75,7 +84,7 @@ async fn no_commit_has_an_earlier_or_a_later_policy_than_its_own() {
     database.run(&round(43));
     database.run("VACUUM FULL t");
     database.run(&format!("TRUNCATE other; {}", change(44)));
-    sidecar.read("1").await;
+    sidecar.read("SELECT * FROM t").await;
     let history = History::of(&mut sidecar.daemon);
     assert_in_order(&history);
     assert_eq!(policy(&history.last).unwrap(), "(n = 44)");

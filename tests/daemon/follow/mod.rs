@@ -9,6 +9,7 @@ mod gate;
 mod generated;
 mod grants;
 mod harm;
+mod held;
 mod history;
 mod indexes;
 mod mapping;
@@ -19,6 +20,7 @@ mod outside_rows;
 mod random_schema;
 mod random_values;
 mod schema;
+mod table_set;
 mod unseen;
 mod users;
 mod values;
@@ -116,6 +118,16 @@ async fn unready(daemon: &Daemon, reason: &str) {
     eventually(reason, async || {
         let (status, _, body) = daemon.http("GET /ready", &[], b"").await;
         status == 503 && String::from_utf8(body).unwrap().contains(reason)
+    })
+    .await;
+}
+
+/// Waits until `/ready` has this text, whatever its status.
+async fn ready_says(daemon: &Daemon, text: &str) {
+    eventually(text, async || {
+        String::from_utf8(daemon.http("GET /ready", &[], b"").await.2)
+            .unwrap()
+            .contains(text)
     })
     .await;
 }

@@ -158,11 +158,15 @@ async fn the_schema_of_each_commit_describes_its_rows() {
         ["ALTER TABLE t RENAME a TO c", "UPDATE t SET c = 'z' WHERE id = 2"],
     ] {
         steps.iter().for_each(|sql| drop(database.run(sql)));
-        sidecar.read("1").await;
+        sidecar.read("SELECT * FROM t LIMIT 1").await;
     }
     let history = History::of(&mut sidecar.daemon);
     let mut was_backfilled = false;
     for view in history.commits.iter().map(|applied| &applied.view) {
+        // Nothing reads the rows of a table that is held.
+        if view.definitions().has_held() {
+            continue;
+        }
         for row in rows(view, "t") {
             let schema = schema(view).unwrap();
             let columns = &schema.mirrored_as("t").unwrap().1.columns;

@@ -15,9 +15,12 @@ impl Step<'_> {
         if redefined.is_empty() {
             return Ok(());
         }
+        let catalog = self.slice.to.view.definitions();
         let is_concerned = |node: &Node| {
             let BoundPlan { call, viewer, .. } = &*node.bound;
             match call.select() {
+                // A named view is held with no change to its own definition.
+                Some(call) if catalog.is_held_by_name(&viewer.caller.place, &call.table) => true,
                 Some(call) => redefined.concern(&viewer.caller.place, &call.table, call.reads_other_tables),
                 None => redefined.concern(&viewer.caller.place, "", true),
             }
