@@ -153,7 +153,7 @@ pub struct Relation {
 #[serde(default)]
 pub struct Mirror {
     pub table: Text,
-    /// The columns of its record id, by places in the relation's.
+    /// The columns of its record id, by places in the relation's. Empty if the table has no key.
     pub key: Vec<usize>,
     /// The publication has a row filter for it, so it lacks some of PostgreSQL's rows.
     pub is_filtered: bool,

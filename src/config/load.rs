@@ -146,6 +146,7 @@ impl Config {
             ("auth.root_password_file", self.auth.root_password_file.as_mut()),
             ("cluster.url_file", self.cluster.url_file.as_mut()),
             ("follow.url_file", self.follow.url_file.as_mut()),
+            ("follow.primary_url_file", self.follow.primary_url_file.as_mut()),
         ];
         let providers = self
             .auth
@@ -162,6 +163,11 @@ impl Config {
     fn read_secrets(&mut self) -> Result<()> {
         read_secret("cluster.url", &mut self.cluster.url, self.cluster.url_file.as_deref())?;
         read_secret("follow.url", &mut self.follow.url, self.follow.url_file.as_deref())?;
+        read_secret(
+            "follow.primary_url",
+            &mut self.follow.primary_url,
+            self.follow.primary_url_file.as_deref(),
+        )?;
         read_secret(
             "auth.root_password",
             &mut self.auth.root_password,

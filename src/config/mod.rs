@@ -145,6 +145,8 @@ section!(Provider {
 section!(Follow {
     url: Option<Secret> = None,
     url_file: Option<PathBuf> = None,
+    primary_url: Option<Secret> = None,
+    primary_url_file: Option<PathBuf> = None,
     tables: Vec<String> = Vec::new(),
     columns: BTreeMap<String, Vec<String>> = BTreeMap::new(),
     permissions: Permissions = Permissions::Rules,

@@ -111,7 +111,7 @@ impl BackgroundCopy {
         let Copies { survey, tables } = &mut **copies;
         let mut mapper = context.mapper();
         let mut edits: Vec<Vec<Edit>> = tables.iter().map(|_| Vec::new()).collect();
-        for Spooled { commit, xid, message } in self.spool.take()?.messages() {
+        for Spooled { commit, message } in self.spool.take()?.messages() {
             let needing = |oid: u32| {
                 let mut syncs = tables.iter().map(|(_, sync)| sync);
                 syncs.position(|sync| sync.mapping.oid == oid && sync.needs(commit))
@@ -134,7 +134,6 @@ impl BackgroundCopy {
                     for own in oids.into_iter().filter_map(needing).collect::<Vec<_>>() {
                         let (_, sync) = &mut tables[own];
                         edits[own].clear();
-                        sync.truncated_by = Some(xid);
                         if let SyncState::Staged(staged) = &mut sync.state {
                             staged.table = mirror::emptied(staged.table.clone());
                         }

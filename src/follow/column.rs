@@ -37,7 +37,7 @@ pub struct Column {
     labels: BTreeMap<String, String>,
     #[serde(default)]
     structure: String,
-    missing: Vec<Option<String>>,
+    pub missing: Vec<Option<String>>,
 }
 
 impl Column {

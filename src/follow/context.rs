@@ -1,7 +1,7 @@
 //! What the parts of the follower share: its settings, how far it has come, and the health that follows from that.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -38,6 +38,8 @@ pub struct Shared {
     pub errors: Mutex<Errors>,
     pub metrics: Metrics,
     pub statuses: Statuses,
+    /// What row keys are hashed with. Sidecars of one database agree on it, and users cannot know it.
+    pub salt: AtomicI64,
     /// The config at the last SIGHUP.
     pub reloaded: Mutex<Option<Settings>>,
 }
@@ -79,7 +81,13 @@ impl Context {
     }
 
     pub fn mapper(&self) -> Mapper {
-        Mapper::new(self.executor.settings.limits)
+        let mut mapper = Mapper::new(self.executor.settings.limits);
+        mapper.salt = self.salt();
+        mapper
+    }
+
+    pub fn salt(&self) -> i64 {
+        self.shared.salt.load(Ordering::Relaxed)
     }
 
     pub fn stop_streaming(&self) {

@@ -15,7 +15,7 @@ use super::status::Phase;
 use super::survey::Survey;
 use super::table_sync::TableSync;
 use super::types::Mapper;
-use super::{blocker, indexes, mirror};
+use super::{blocker, failover, indexes, keyless, mirror};
 use crate::error::{Error, Result, bail};
 use crate::execute::index;
 use crate::postgres::{Connection, Lsn, Mode, Reader, identifier, literal};
@@ -56,7 +56,9 @@ impl Snapshot {
             "CREATE_REPLICATION_SLOT {} {lifetime} LOGICAL pgoutput (SNAPSHOT 'export')",
             identifier(slot)
         );
-        let created = waiting(context, tables, replication.process(), replication.query(&create)).await?;
+        let process = replication.process();
+        let creating = failover::prompting_primary(settings, replication.query(&create));
+        let created = waiting(context, tables, process, creating).await?;
         let [_, position, name, ..] = &created[..] else {
             bail!("PostgreSQL gave no snapshot with the slot '{slot}'");
         };
@@ -194,7 +196,14 @@ async fn fill(
         .iter()
         .chain(generated.map(|computed| &computed.column))
         .collect();
-    let names: Vec<String> = columns.iter().map(|column| identifier(&column.name)).collect();
+    let mut names: Vec<String> = columns.iter().map(|column| identifier(&column.name)).collect();
+    if mapping.key.is_empty() {
+        // Equal rows are those that print the same.
+        let row = names[..mapping.columns.len()].join(", ");
+        names.push(format!(
+            r#"row_number() OVER (PARTITION BY ROW({row})::text COLLATE "C") - 1"#
+        ));
+    }
     let only = if mapping.is_partitioned { "" } else { "ONLY" };
     connection
         .start(&format!(
@@ -212,8 +221,8 @@ async fn fill(
     let mut rows = 0u64;
     while let Some(values) = connection.row().await? {
         let mut values = Reader(&values);
-        let mut texts = Vec::with_capacity(columns.len());
-        for _ in &columns {
+        let mut texts = Vec::with_capacity(names.len());
+        for _ in &names {
             texts.push(values.value()?);
         }
         let (id, row) = mapped(mapping, &columns, &texts, &mut mapper)?;
@@ -274,9 +283,13 @@ fn mapped(
     texts: &[Option<Cow<str>>],
     mapper: &mut Mapper,
 ) -> Result<(RecordId, Object)> {
-    let id = mapping
+    let mut id = mapping
         .id(|at| texts[at].as_deref(), mapper)
         .ok_or_else(|| Error::invalid(format_args!("A row of '{}' has NULL in its key", mapping.table)))?;
+    if mapping.key.is_empty() {
+        let number = texts[columns.len()].as_deref().unwrap_or_default();
+        id = keyless::id(&id, number.parse().map_err(Error::invalid)?);
+    }
     // Only text that was not UTF-8 is owned.
     mapper.suspect |= texts.iter().flatten().any(|text| matches!(text, Cow::Owned(_)));
     let columns = columns.iter().zip(texts).filter(|(column, _)| column.field != "id");

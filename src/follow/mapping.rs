@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::column::Column;
 use super::field::{self, Field};
 use super::pg_catalog::{self, Generation, PgCatalog};
-use super::problems;
 use super::settings::{FollowedTable, Settings};
 use super::types::{Form, Mapper};
+use super::{keyless, problems};
 use crate::error::{Result, bail};
 use crate::value::{Object, RecordId, Text, Value};
 
@@ -28,6 +28,9 @@ pub struct TableMapping {
     #[serde(default)]
     pub partitions: Vec<u32>,
     stamp: String,
+    /// See [`pg_catalog::Table::rewrite_mark`].
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub rewrite_mark: String,
     pub last_column: i16,
     pub columns: Vec<Column>,
     /// The number and name of each column that the stream has and that we must not store.
@@ -39,7 +42,7 @@ pub struct TableMapping {
     /// The others that it lacks, by name, each with the reason why we do not.
     #[serde(default)]
     pub uncomputed: BTreeMap<String, String>,
-    /// Places in `columns`, in the key's own order.
+    /// Places in `columns`, in the key's own order. Empty if the table has none: see `keyless`.
     pub key: Vec<usize>,
     #[serde(rename = "wide_links")]
     pub composite_links: Vec<CompositeLink>,
@@ -140,6 +143,7 @@ impl TableMapping {
             is_partitioned: table.is_partitioned,
             partitions: table.partitions.clone(),
             stamp: table.stamp.clone(),
+            rewrite_mark: table.rewrite_mark.clone(),
             last_column: table.last_column,
             key: key
                 .iter()
@@ -203,6 +207,7 @@ impl TableMapping {
         let is_kept = |(old, new): (&Column, &Column)| old.is_kept_in(new);
         let is_old = |link: &&CompositeLink| link.columns.iter().all(|at| *at < kept.len());
         let without_additions = Self {
+            rewrite_mark: self.rewrite_mark.clone(),
             last_column: self.last_column,
             columns: self.columns.clone(),
             withheld: self.withheld.clone(),
@@ -211,6 +216,10 @@ impl TableMapping {
             ..new.clone()
         };
         if *self != without_additions || !self.columns.iter().zip(kept).all(is_kept) {
+            return None;
+        }
+        // With no key, a row's id is made of all its columns.
+        if self.key.is_empty() && !added.is_empty() {
             return None;
         }
         // The stream tells columns apart by name, so a withheld one's name must not pass to one that we store.
@@ -226,14 +235,21 @@ impl TableMapping {
         added.iter().map(field).collect()
     }
 
-    /// Whether `new` differs only in the table's files, as after a TRUNCATE. They come first in the stamp.
-    pub fn differs_only_in_files(&self, new: &Self) -> bool {
-        self.stamp.split(' ').skip(1).eq(new.stamp.split(' ').skip(1))
-            && *self
-                == Self {
-                    stamp: self.stamp.clone(),
-                    ..new.clone()
-                }
+    /// The table and each of its partitions, as `oid:file:attachment`. They come first in the stamp.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.stamp.split(' ').take(1).flat_map(|files| files.split(','))
+    }
+
+    /// Whether `new` has the same columns and publication, and differs only in how the rows are stored.
+    pub fn differs_only_in_storage(&self, new: &Self) -> bool {
+        let mut moved = self.clone();
+        moved.stamp.clone_from(&new.stamp);
+        moved.rewrite_mark.clone_from(&new.rewrite_mark);
+        moved.partitions.clone_from(&new.partitions);
+        for (column, new) in moved.columns.iter_mut().zip(&new.columns) {
+            column.missing.clone_from(&new.missing);
+        }
+        moved == *new && self.stamp.split(' ').skip(1).eq(new.stamp.split(' ').skip(1))
     }
 
     /// Whether it fits a change to `partition` that the stream sends as one of `table`.
@@ -279,8 +295,15 @@ impl TableMapping {
                 .any(|column| !column.may_select && is_stored(column.number))
     }
 
-    /// `text` gives a column by its place.
+    /// `text` gives a column by its place. With no key, this is only the row's fingerprint.
     pub fn id<'a>(&self, text: impl Fn(usize) -> Option<&'a str>, mapper: &mut Mapper) -> Option<RecordId> {
+        if self.key.is_empty() {
+            return Some(keyless::fingerprint(
+                &self.table,
+                (0..self.columns.len()).map(text),
+                mapper.salt,
+            ));
+        }
         let mut part = |at: &usize| Some(mapper.scalar(&self.columns[*at].in_key(), text(*at)?));
         let key = match &self.key[..] {
             [only] => part(only)?,

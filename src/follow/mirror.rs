@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::context::Context;
 use super::field::{self, Field};
 use super::generated::Generator;
+use super::keyless;
 use super::mapping::TableMapping;
 use super::types::{Form, Scalar};
 use crate::catalog::{Catalog, Class, Entry, Index, Place, Space, Table, top_field};
@@ -146,8 +147,12 @@ pub fn declared(mut table: Table, mapping: &TableMapping, source: &str) -> Resul
             }),
         }
     }
-    let text = serde_json::to_string(mapping).map_err(crate::error::Error::invalid)?;
-    let lineage = lineage(&format!("{source} {text}"));
+    let as_json = |mapping| serde_json::to_string(mapping).map_err(crate::error::Error::invalid);
+    let text = as_json(mapping)?;
+    // The mark changes with DDL that leaves the rows as they are.
+    let mut unmarked = mapping.clone();
+    unmarked.rewrite_mark.clear();
+    let lineage = lineage(&format!("{source} {}", as_json(&unmarked)?));
     let mut mirror = column_types(mapping);
     mirror.insert("kinds", kinds_as_text);
     mirror.insert("shape", text);
@@ -170,6 +175,9 @@ fn column_types(mapping: &TableMapping) -> Object {
     };
     let own_key = mapping.key.iter().map(|at| key_part(&mapping.columns[*at].in_key()));
     let mut keys = object! { "id" => own_key.collect::<Value>() };
+    if mapping.key.is_empty() {
+        keys.insert("id", vec![key_part(&Form::TEXT)]);
+    }
     let mut types = object! { "id" => Value::Null };
     for column in mapping.stored().filter(|column| column.field != "id") {
         let column_type = column.form.column_type.as_ref().filter(|_| column.link.is_none());
@@ -289,10 +297,42 @@ pub struct Edit {
     pub to: Option<(RecordId, Vec<Field>)>,
 }
 
+/// Those of the rows that an edit takes away and puts in.
+struct Ids {
+    from: Option<RecordId>,
+    to: Option<RecordId>,
+}
+
 impl Edit {
     pub fn weight(&self) -> usize {
         let fields = self.to.iter().flat_map(|(_, fields)| fields);
         128 + fields.map(Field::weight).sum::<usize>()
+    }
+
+    /// With no key, it takes the last of the equal rows away, and puts the new one after its equals. `None` if there is
+    /// none to take.
+    fn ids(&self, transaction: &Transaction, table: &Table, mapping: &TableMapping) -> Result<Option<Ids>> {
+        let mut from = self.from.clone();
+        let mut to = self.to.as_ref().map(|(id, _)| id.clone());
+        if !mapping.key.is_empty() {
+            return Ok(Some(Ids { from, to }));
+        }
+        let is_unchanged = from == to;
+        if let Some(fingerprint) = &from {
+            let Some(last) = keyless::count(transaction, table.space, fingerprint)?.checked_sub(1) else {
+                return Ok(None);
+            };
+            from = Some(keyless::id(fingerprint, last));
+        }
+        if is_unchanged {
+            to.clone_from(&from);
+        } else if let Some(fingerprint) = &to {
+            to = Some(keyless::id(
+                fingerprint,
+                keyless::count(transaction, table.space, fingerprint)?,
+            ));
+        }
+        Ok(Some(Ids { from, to }))
     }
 
     /// False if the mirror lacks the row to change.
@@ -307,24 +347,26 @@ impl Edit {
         let Some(table) = open(transaction, place, &mapping.table) else {
             return Ok(false);
         };
+        let Some(Ids { from, to }) = self.ids(transaction, &table, mapping)? else {
+            return Ok(false);
+        };
         let mut old = None;
-        if let Some(id) = &self.from {
+        if let Some(id) = &from {
             old = transaction.row(table.space, id)?;
             if old.is_none() {
                 return Ok(false);
             }
         }
-        let keeps_id = self
-            .from
+        let keeps_id = from
             .as_ref()
-            .zip(self.to.as_ref())
-            .is_some_and(|(from, (to, _))| from.is_identical(to));
-        if let Some(id) = &self.from
+            .zip(to.as_ref())
+            .is_some_and(|(from, to)| from.is_identical(to));
+        if let Some(id) = &from
             && !keeps_id
         {
             write(transaction, place, &table, id, old.clone(), None)?;
         }
-        if let Some((id, fields)) = &self.to {
+        if let (Some(id), Some((_, fields))) = (&to, &self.to) {
             // PostgreSQL leaves out large values that did not change.
             let kept = old.iter().filter(|_| fields.len() < mapping.columns.len());
             let row = mapping.row(id, kept.flat_map(field::all_of).chain(fields.iter().cloned()));

@@ -8,10 +8,11 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::context::Context;
+use super::log_end::{self, LogEnd};
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::{FollowedTable, Settings};
-use super::survey::{Digest, DigestReader, EXACT_END};
+use super::survey::{Digest, DigestReader};
 use super::table_set::TableSet;
 use crate::error::{Error, Result};
 use crate::postgres::{Connection, Lsn, Mode};
@@ -67,6 +68,7 @@ struct CatalogReader {
     tables: Vec<FollowedTable>,
     statement: String,
     digests: DigestReader,
+    log_end: LogEnd,
 }
 
 impl CatalogReader {
@@ -76,6 +78,7 @@ impl CatalogReader {
             tables: settings.tables.clone(),
             statement: PgCatalog::prepare(&mut connection, settings).await?,
             digests: DigestReader::prepare(&mut connection, settings).await?,
+            log_end: LogEnd::default(),
             connection,
         })
     }
@@ -88,16 +91,16 @@ async fn probe(context: &Context, kept: &mut Option<CatalogReader>, is_stuck: bo
     };
     let asked = Instant::now();
     let is_exact = is_stuck || context.shared.waiting.load(Ordering::SeqCst) > 0;
-    let end = if is_exact {
-        EXACT_END
-    } else {
-        "SELECT pg_current_wal_flush_lsn()"
-    };
-    let position = reader.connection.value(end, 0).await?.parse()?;
+    let end = if is_exact { log_end::EXACT } else { log_end::FLUSHED };
+    let position = reader
+        .log_end
+        .reach(&mut reader.connection, &context.settings, end)
+        .await?;
     let TableSet { settings, refused } = TableSet::read(&mut reader.connection, context).await?;
     context.shared.statuses.set_refused(refused);
     if settings.tables != reader.tables {
         reader.connection.close().await;
+        reader.log_end.close().await;
         reader = CatalogReader::connect(&settings).await?;
     }
     let pg_catalog: PgCatalog = reader.connection.json(&reader.statement).await?;

@@ -9,6 +9,8 @@ use crate::error::Result;
 use crate::postgres::{Connection, Mode, literal};
 use crate::value::postgres::Labels;
 
+pub const VERSION_16: u32 = 160_000;
+pub const VERSION_17: u32 = 170_000;
 pub const VERSION_18: u32 = 180_000;
 /// The SQLSTATE of a `lock_timeout`.
 pub const LOCK_NOT_AVAILABLE: &str = "55P03";
@@ -27,6 +29,11 @@ pub struct PgCatalog {
     pub money_places: u8,
     pub is_logical: bool,
     pub bounds_wal: bool,
+    pub is_standby: bool,
+    /// `hot_standby_feedback`
+    pub has_feedback: bool,
+    /// Standbys have slots here, and `synchronized_standby_slots` names none.
+    pub may_outrun_standbys: bool,
     /// `synchronous_standby_names` matches our connection.
     pub may_be_awaited: bool,
     pub publication: Option<Publication>,
@@ -74,13 +81,14 @@ pub struct Table {
     pub stamp: String,
     /// Since this transaction's snapshot, under which it would then read as empty.
     pub is_rewritten: bool,
-    /// The transaction that last changed the table's entry in `pg_class`. If a TRUNCATE in the stream has the same
-    /// one, that explains the new stamp, and no copy is needed.
+    /// Changes with each ALTER TABLE that rewrites the rows, and not with VACUUM FULL, CLUSTER or TRUNCATE.
     ///
-    /// It is `None` where that transaction may also have changed rows that the stream does not show: if a column
-    /// was altered in it or since, if the table is partitioned, or if the table could have been unlogged for a
-    /// while. Only a publication that names a table keeps it from being made unlogged.
-    pub last_altered_by: Option<u32>,
+    /// Such an ALTER gives the table a new TOAST table, so this is that one's OID. With none, it has the version of
+    /// each column, or of its default, since VACUUM FULL writes to a column that was added with one. That does not
+    /// show a while of being unlogged, which only a publication that names the table rules out.
+    ///
+    /// It is empty where nothing tells. That is so if the table is partitioned: the stream omits a partition's TRUNCATE.
+    pub rewrite_mark: String,
     /// The columns of the record id, in their index's order.
     pub key: Option<Vec<i16>>,
     /// Its own, or each different one that its partitions have.
@@ -176,6 +184,10 @@ pub async fn connect(settings: &Settings, mode: Mode) -> Result<Connection> {
 }
 
 impl PgCatalog {
+    pub fn has_failover_slots(&self) -> bool {
+        self.version >= VERSION_17 && !self.is_standby
+    }
+
     /// Never call this on a replication connection. Its backend would cache today's tables, decode older rows
     /// with them, and crash, which makes PostgreSQL drop every connection.
     pub async fn read(connection: &mut Connection, settings: &Settings) -> Result<Self> {

@@ -26,6 +26,10 @@ SELECT json_build_object(
   'is_rds', EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication'),
   'is_logical', current_setting('wal_level') = 'logical',
   'bounds_wal', current_setting('max_slot_wal_keep_size') <> '-1',
+  'is_standby', pg_is_in_recovery(),
+  'has_feedback', current_setting('hot_standby_feedback')::bool,
+  'may_outrun_standbys', coalesce(current_setting('synchronized_standby_slots', true) = '', false)
+    AND EXISTS (SELECT FROM pg_replication_slots WHERE slot_type = 'physical'),
   'may_be_awaited', current_setting('synchronous_standby_names') ~* '(^|[[:space:],("])([*]|lqrouter)($|[[:space:],)"])',
   'publication', (
     SELECT json_build_object(
@@ -54,9 +58,12 @@ SELECT json_build_object(
         'filter', CASE WHEN own.prqual IS NOT NULL AND n.oid <> ALL (p.schemas) THEN own.oid::int8 END,
         'stamp', concat_ws(' ', tree.files, p.oid || ':' || p.version, ancestry.memberships),
         'is_rewritten', tree.is_rewritten,
-        'last_altered_by', CASE WHEN c.relkind = 'r' AND own.oid IS NOT NULL
-            AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND age(xmin) <= age(c.xmin))
-          THEN c.xmin::text::int8 END,
+        'rewrite_mark', coalesce(CASE WHEN c.relkind <> 'r' THEN NULL
+          WHEN c.reltoastrelid <> 0 THEN c.reltoastrelid::text
+          WHEN own.oid IS NOT NULL THEN (
+            SELECT string_agg(coalesce('d' || d.oid, a.xmin::text), ',' ORDER BY attnum)
+            FROM pg_attribute a LEFT JOIN pg_attrdef d ON (adrelid, adnum) = (attrelid, attnum)
+            WHERE attrelid = c.oid AND attnum > 0) END, ''),
         'key', (
           SELECT (i.indkey::int2[])[0:i.indnkeyatts - 1] FROM pg_index i
           WHERE i.indrelid = c.oid AND i.indimmediate AND i.indisvalid

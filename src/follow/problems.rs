@@ -6,7 +6,8 @@
 
 use std::fmt;
 
-use super::pg_catalog::{Column, Generation, Identity, PgCatalog, Publication, Table, VERSION_18};
+use super::log_end;
+use super::pg_catalog::{Column, Generation, Identity, PgCatalog, Publication, Table, VERSION_16, VERSION_18};
 use super::settings::{FollowedTable, Settings};
 use crate::postgres::identifier;
 
@@ -40,7 +41,7 @@ impl fmt::Display for Problem {
 
 /// In the order in which their SQL must run.
 pub fn find(pg_catalog: &PgCatalog, settings: &Settings) -> Vec<Problem> {
-    let mut problems = of_server(pg_catalog);
+    let mut problems = of_server(pg_catalog, settings);
     let mut usable = Vec::new();
     for (followed, table) in settings.tables.iter().zip(&pg_catalog.tables) {
         let Some(table) = table else {
@@ -74,7 +75,7 @@ pub fn find(pg_catalog: &PgCatalog, settings: &Settings) -> Vec<Problem> {
     problems
 }
 
-fn of_server(pg_catalog: &PgCatalog) -> Vec<Problem> {
+fn of_server(pg_catalog: &PgCatalog, settings: &Settings) -> Vec<Problem> {
     let mut problems = Vec::new();
     if !pg_catalog.is_logical && pg_catalog.is_rds {
         problems.push(Problem::new(
@@ -84,12 +85,33 @@ fn of_server(pg_catalog: &PgCatalog) -> Vec<Problem> {
         let problem = Problem::new("`wal_level` is not logical. PostgreSQL needs a restart after it is set");
         problems.push(problem.fixed_by("ALTER SYSTEM SET wal_level = logical;".into()));
     }
+    if pg_catalog.is_standby {
+        problems.extend(of_standby(pg_catalog, settings));
+    }
     if pg_catalog.may_be_awaited {
         problems.push(Problem::new(
             "`synchronous_standby_names` matches lqrouter, so your commits could wait for it as for a standby. Name your standbys there instead",
         ));
     }
     problems
+}
+
+fn of_standby(pg_catalog: &PgCatalog, settings: &Settings) -> Option<Problem> {
+    if pg_catalog.version < VERSION_16 {
+        let what =
+            "`follow.url` leads to a standby, which can be followed only from PostgreSQL 16 on. Give it the primary";
+        return Some(Problem::new(what));
+    }
+    if settings.primary.is_none() {
+        return Some(Problem::new(log_end::NEEDS_PRIMARY));
+    }
+    if pg_catalog.has_feedback {
+        return None;
+    }
+    let problem = Problem::new(
+        "`hot_standby_feedback` is off on the standby, so VACUUM would void its slots. Reload it after it is set",
+    );
+    Some(problem.fixed_by("ALTER SYSTEM SET hot_standby_feedback = on;".into()))
 }
 
 /// Why a table cannot be followed, whatever is granted or added to the publication.
@@ -114,8 +136,9 @@ pub fn obstacle(pg_catalog: &PgCatalog, followed: &FollowedTable, table: &Table)
         .identities
         .iter()
         .any(|identity| !identity.is_full && identity.columns.is_empty());
-    if table.key.is_none() || lacks_identity {
-        return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions".into());
+    let sends_whole_rows = !table.identities.is_empty() && table.identities.iter().all(|identity| identity.is_full);
+    if (table.key.is_none() && !sends_whole_rows) || lacks_identity {
+        return Some("has no usable replica identity, so publishing it would make your own UPDATEs and DELETEs fail. Give it a primary key that is not DEFERRABLE, and REPLICA IDENTITY DEFAULT on it and its partitions. With no key, give them REPLICA IDENTITY FULL".into());
     }
     if let Some(obstacle) = table
         .identities

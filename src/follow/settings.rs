@@ -12,6 +12,8 @@ use crate::value::Text;
 #[derive(Clone)]
 pub struct Settings {
     pub target: Target,
+    /// Asked for its position, while `target` is a standby.
+    pub primary: Option<Target>,
     /// Those of the config, which may list none. A survey's settings have those that are followed.
     pub tables: Vec<FollowedTable>,
     columns: BTreeMap<String, Vec<String>>,
@@ -55,8 +57,12 @@ impl Settings {
         if follow.max_lag < Duration::from_secs(1) {
             bail!("`follow.max_lag` must be at least 1s");
         }
+        let primary = follow.primary_url.as_ref();
         let mut settings = Self {
             target: Target::parse(&url.0, "follow.url")?,
+            primary: primary
+                .map(|url| Target::parse(&url.0, "follow.primary_url"))
+                .transpose()?,
             tables: Vec::new(),
             columns: follow.columns.clone(),
             applies_permissions: follow.permissions == config::Permissions::Postgres,

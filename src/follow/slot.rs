@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::failover;
 use super::settings::Settings;
 use crate::config;
 use crate::error::{Error, Result, bail};
@@ -13,6 +14,7 @@ const PREFIX: &str = "lqrouter_";
 const DEFAULT_NAME: &str = "follow/name";
 const OWNED: &str = "follow/slot";
 const CHECKPOINT: &str = "follow/bookmark";
+const LOG_END: &str = "CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END";
 
 #[derive(Deserialize)]
 pub struct Slot {
@@ -24,6 +26,8 @@ pub struct Slot {
     /// Bytes of WAL that it holds back.
     pub retained: u64,
     confirmed: Option<String>,
+    /// It is a standby's copy of the primary's, and of no use before a promotion.
+    is_synced: bool,
 }
 
 /// Present only while the mirrors are whole and the slot continues them.
@@ -58,15 +62,12 @@ impl Replay {
 }
 
 impl Checkpoint {
-    /// The stored one, if it is of this source. If a commit came after it was saved, it is moved up to that.
-    fn load(store: &Store, source: &str) -> Result<Option<Self>> {
+    /// The stored one. If a commit came after it was saved, it is moved up to that.
+    fn load(store: &Store) -> Result<Option<Self>> {
         let stored = store.metadata(CHECKPOINT)?.unwrap_or_default();
         let Ok(mut checkpoint) = serde_json::from_slice::<Self>(&stored) else {
             return Ok(None);
         };
-        if checkpoint.source != source {
-            return Ok(None);
-        }
         let committed = Lsn(store.tip().header().sequence);
         if committed > checkpoint.position {
             checkpoint.position = committed;
@@ -74,6 +75,26 @@ impl Checkpoint {
         }
         Ok(Some(checkpoint))
     }
+
+    /// Whether its position means the same at `source`. After a promotion it does, if the standby had all up to there.
+    async fn holds_at(&self, source: &str, confirmed: Lsn, replication: &mut Connection) -> Result<bool> {
+        if self.source == source {
+            return Ok(true);
+        }
+        let before: Vec<&str> = self.source.split('/').collect();
+        let now: Vec<&str> = source.split('/').collect();
+        let ([cluster, earlier, publication], [same_cluster, timeline, same_publication]) = (&before[..], &now[..])
+        else {
+            return Ok(false);
+        };
+        if cluster != same_cluster || publication != same_publication {
+            return Ok(false);
+        }
+        // A stream from a standby goes on to a new timeline with no word, and then the slot has been confirmed there.
+        let fork = failover::fork(replication, timeline, earlier).await?;
+        Ok(fork.is_some_and(|fork| self.position <= fork || confirmed > fork))
+    }
+
     pub fn forget(store: &Store) -> Result<()> {
         store.set_metadata(CHECKPOINT, None)
     }
@@ -89,11 +110,12 @@ pub fn random_name() -> String {
 }
 
 async fn ours(connection: &mut Connection, names: &[Option<&str>]) -> Result<Vec<Slot>> {
-    let sql = "SELECT coalesce(json_agg(slot ORDER BY name), '[]') FROM (
+    let sql = format!("SELECT coalesce(json_agg(slot ORDER BY name), '[]') FROM (
         SELECT slot_name AS name, active AS is_active, temporary AS is_temporary, wal_status IS NOT DISTINCT FROM 'lost' AS is_lost,
-            greatest(pg_current_wal_lsn() - restart_lsn, 0) AS retained, confirmed_flush_lsn AS confirmed
-        FROM pg_replication_slots WHERE database = current_database()) slot";
-    let mut slots: Vec<Slot> = connection.json(sql).await?;
+            greatest({LOG_END} - restart_lsn, 0) AS retained, confirmed_flush_lsn AS confirmed,
+            pg_is_in_recovery() AND to_jsonb(own) @> '{{\"synced\": true}}' AS is_synced
+        FROM pg_replication_slots own WHERE database = current_database()) slot");
+    let mut slots: Vec<Slot> = connection.json(&sql).await?;
     slots.retain(|slot| slot.name.starts_with(PREFIX) || names.contains(&Some(&slot.name)));
     Ok(slots)
 }
@@ -130,6 +152,7 @@ pub async fn drop_named(follow: &config::Follow, name: &str) -> Result<()> {
 /// the way is clear to make it.
 pub async fn choose(
     connection: &mut Connection,
+    replication: &mut Connection,
     settings: &Settings,
     store: &Store,
     source: &str,
@@ -150,7 +173,13 @@ pub async fn choose(
         }
     };
     let owned = text(OWNED)?;
-    let slots = ours(connection, &[Some(&name), owned.as_deref()]).await?;
+    let mut slots = ours(connection, &[Some(&name), owned.as_deref()]).await?;
+    if slots.iter().any(|slot| slot.is_synced && slot.name == name) {
+        bail!(
+            "The slot '{name}' on this standby is a copy of the primary's. To follow the standby, set another `follow.slot`"
+        );
+    }
+    slots.retain(|slot| !slot.is_synced);
     let (own, others): (Vec<_>, Vec<_>) = slots.into_iter().partition(|slot| Some(&slot.name) == owned.as_ref());
     if others.iter().any(|slot| slot.name == name) {
         bail!(
@@ -158,8 +187,8 @@ pub async fn choose(
         );
     }
     if let Some(slot) = own.first() {
-        let checkpoint = Checkpoint::load(store, source)?;
-        let now: Lsn = connection.value("SELECT pg_current_wal_lsn()", 0).await?.parse()?;
+        let checkpoint = Checkpoint::load(store)?;
+        let now: Lsn = connection.value(&format!("SELECT {LOG_END}"), 0).await?.parse()?;
         // Asked for an LSN below the confirmed one, PostgreSQL skips ahead and says nothing.
         let confirmed = slot.confirmed.as_deref().map(str::parse::<Lsn>).transpose()?;
         if let Some(checkpoint) = checkpoint
@@ -168,6 +197,7 @@ pub async fn choose(
             && slot.name == name
             && !slot.is_lost
             && !settings.temporary_slot
+            && checkpoint.holds_at(source, from, replication).await?
         {
             let replay = Replay {
                 from,

@@ -27,10 +27,9 @@ pub struct Spool {
 
 pub struct Chunk(Vec<u8>);
 
-/// A message, with its transaction's id and the start of that one's commit record.
+/// A message, with the start of its transaction's commit record.
 pub struct Spooled<'a> {
     pub commit: Lsn,
-    pub xid: u32,
     pub message: &'a [u8],
 }
 
@@ -46,9 +45,8 @@ impl Spool {
         })
     }
 
-    pub fn push(&mut self, Spooled { commit, xid, message }: Spooled) -> Result<()> {
+    pub fn push(&mut self, Spooled { commit, message }: Spooled) -> Result<()> {
         self.latest.extend(commit.0.to_be_bytes());
-        self.latest.extend(xid.to_be_bytes());
         self.latest.extend((message.len() as u32).to_be_bytes());
         self.latest.extend(message);
         if self.latest.len() < CHUNK {
@@ -96,13 +94,11 @@ impl Chunk {
         let mut rest = &self.0[..];
         std::iter::from_fn(move || {
             let (commit, after) = rest.split_first_chunk()?;
-            let (xid, after) = after.split_first_chunk()?;
             let (length, after) = after.split_first_chunk()?;
             let (message, after) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
             rest = after;
             Some(Spooled {
                 commit: Lsn(u64::from_be_bytes(*commit)),
-                xid: u32::from_be_bytes(*xid),
                 message,
             })
         })

@@ -7,6 +7,7 @@ use super::mapping::TableMapping;
 use super::mirror::Edit;
 use super::settings::FollowedTable;
 use super::stage::StagingTable;
+use super::storage::NewPartitions;
 use super::types::Mapper;
 use crate::postgres::Lsn;
 use crate::postgres::pgoutput::{Cell, Change};
@@ -18,9 +19,7 @@ pub struct TableSync {
     pub mapping: TableMapping,
     pub state: SyncState,
     pub backfill: Option<Backfill>,
-    pub possible_rewrite: Option<PossibleRewrite>,
-    /// The last transaction that truncated it.
-    pub truncated_by: Option<u32>,
+    pub new_partitions: Option<NewPartitions>,
     /// For each column, its place in a change. Worked out again after the mapping or the stream's columns change.
     pub layout: Option<Vec<Option<usize>>>,
     /// Of its edits that wait for their commit.
@@ -35,21 +34,13 @@ pub enum SyncState {
     Staged(Box<StagingTable>),
 }
 
-/// The table has new files. That needs no copy if `xid` made them with a TRUNCATE, as the stream
-/// will have said by `position`.
-pub struct PossibleRewrite {
-    pub xid: u32,
-    pub position: Lsn,
-}
-
 impl TableSync {
     pub fn new(mapping: TableMapping, state: SyncState) -> Self {
         Self {
             mapping,
             state,
             backfill: None,
-            possible_rewrite: None,
-            truncated_by: None,
+            new_partitions: None,
             layout: None,
             weight: 0,
         }
@@ -73,12 +64,12 @@ impl TableSync {
 
     /// Whether its rows are known to have its mapping.
     pub fn matches_mapping(&self) -> bool {
-        self.backfill.is_none() && self.possible_rewrite.is_none()
+        self.backfill.is_none() && self.new_partitions.is_none()
     }
 
     /// Whether the mirror's definition holds for its next commit too, and so can be altered.
     pub fn keeps_definition(&self) -> bool {
-        self.possible_rewrite.is_none()
+        self.new_partitions.is_none()
             && match &self.state {
                 SyncState::Current => true,
                 SyncState::Outdated => false,
@@ -136,13 +127,18 @@ impl TableSync {
         let mapping = &self.mapping;
         let layout = self.layout.as_ref()?;
         let old = |at: usize| change.old.as_ref()?.get(layout[at]?);
-        let new = |at: usize| change.new.as_ref()?.get(layout[at]?);
+        let new = |at: usize| match change.new.as_ref()?.get(layout[at]?)? {
+            // With no key, the old row is sent whole.
+            Cell::Unchanged if mapping.key.is_empty() && !change.is_insert => old(at),
+            cell => Some(cell),
+        };
+        let new_text = |at: usize| match new(at) {
+            cell if mapping.key.is_empty() => cell.and_then(Cell::text),
+            cell => cell.and_then(Cell::text).or(old(at).and_then(Cell::text)),
+        };
         let mut edit = Edit { from: None, to: None };
         if change.new.is_some() {
-            let id = mapping.id(
-                |at| new(at).and_then(Cell::text).or(old(at).and_then(Cell::text)),
-                mapper,
-            )?;
+            let id = mapping.id(new_text, mapper)?;
             let mut fields = Vec::with_capacity(mapping.columns.len());
             for (at, column) in mapping.columns.iter().enumerate() {
                 match new(at) {

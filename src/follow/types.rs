@@ -192,6 +192,8 @@ pub struct Mapper {
     pub suspect: bool,
     /// A value has lost something that SQL needs of its text.
     pub is_lossy: bool,
+    /// For the ids of a table with no key.
+    pub salt: i64,
 }
 
 impl Mapper {
@@ -204,6 +206,7 @@ impl Mapper {
             },
             suspect: false,
             is_lossy: false,
+            salt: 0,
         }
     }
 

@@ -51,7 +51,6 @@ impl Session<'_> {
         self.take_edits(at);
         let context = self.context;
         let sync = &mut self.tables[at];
-        sync.truncated_by = self.transaction.map(|transaction| transaction.xid);
         if let SyncState::Staged(staged) = &mut sync.state {
             staged.table = mirror::emptied(staged.table.clone());
         } else {

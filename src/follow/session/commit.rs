@@ -19,7 +19,7 @@ impl Session<'_> {
     pub(super) async fn commit_received(&mut self) -> Result<()> {
         while self.replay.is_none() {
             self.finish_copy().await?;
-            self.resolve_possible_rewrites();
+            self.settle_new_partitions();
             self.start_copy()?;
             let is_behind = self.awaited().is_some_and(|position| position > self.received);
             if is_behind || self.commit().await? {

@@ -10,7 +10,7 @@
 use std::time::Duration;
 
 use super::feedback::with_keepalives;
-use super::state::Session;
+use super::state::{Session, SourceTransaction};
 use crate::error::Result;
 use crate::follow::pg_catalog;
 use crate::follow::settings::Settings;
@@ -52,7 +52,7 @@ impl Gate {
         }
         let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
         connection.read_timeout = TIMEOUT;
-        let reader = DigestReader::prepare(&mut connection, settings).await?;
+        let mut reader = DigestReader::prepare(&mut connection, settings).await?;
         let digest = reader.read(&mut connection).await?;
         self.reader = Some((connection, reader));
         Ok(digest)
@@ -61,9 +61,9 @@ impl Gate {
 
 impl Session<'_> {
     /// Returns when the session's catalog is one that this transaction has been seen with.
-    pub(super) async fn admit(&mut self, xid: u32) -> Result<()> {
+    pub(super) async fn admit(&mut self, SourceTransaction { commit, xid }: SourceTransaction) -> Result<()> {
         let mut pause = Duration::ZERO;
-        while self.context.settings.applies_permissions && !self.gate.visible.has(xid) {
+        while self.context.settings.applies_permissions && !self.gate.visible.sees(xid, commit) {
             if !pause.is_zero() {
                 tokio::time::sleep(pause).await;
                 self.stream.report(self.checkpoint.position, false).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::gate::Gate;
@@ -10,6 +11,7 @@ use super::state::Session;
 use crate::error::Result;
 use crate::follow::context::Context;
 use crate::follow::copy::Snapshot;
+use crate::follow::log_end::{self, LogEnd};
 use crate::follow::mapping::TableMapping;
 use crate::follow::pg_catalog::{self, PgCatalog};
 use crate::follow::slot::{self, Checkpoint, Replay};
@@ -17,7 +19,7 @@ use crate::follow::stage::Ledger;
 use crate::follow::status::Phase;
 use crate::follow::survey::Survey;
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{check, claim, mirror, purge, stage};
+use crate::follow::{check, claim, failover, mirror, purge, stage};
 use crate::postgres::{Connection, Lsn, Mode, identifier};
 use crate::store::Rows;
 
@@ -29,11 +31,19 @@ impl<'a> Session<'a> {
         stage::drop_unused(store)?;
         purge::finish(store)?;
 
+        let mut queries = pg_catalog::connect(settings, Mode::Queries).await?;
+        // A standby that has just started may be behind the mirrors, and have the policies of before them.
+        let mut log_end = LogEnd::default();
+        log_end.reach(&mut queries, settings, log_end::FLUSHED).await?;
+        log_end.close().await;
+        queries.close().await;
+
         let survey = wait_for_survey(context).await?;
         let mut stream = pg_catalog::connect(settings, Mode::Replication).await?;
         let source = identify_source(&mut stream, &survey.pg_catalog).await?;
+        context.shared.salt.store(salt_of(&source), Ordering::Relaxed);
         let mut queries = pg_catalog::connect(settings, Mode::Queries).await?;
-        let (slot, replay) = slot::choose(&mut queries, settings, store, &source).await?;
+        let (slot, replay) = slot::choose(&mut queries, &mut stream, settings, store, &source).await?;
         queries.close().await;
 
         let mut session = Self::new(context, stream, survey, source, replay);
@@ -107,7 +117,9 @@ impl<'a> Session<'a> {
         let catalog = self.context.store().tip().catalog();
         let stored = catalog.schema(&self.context.place).map(|schema| schema.lineage);
         let is_stored = stored == Some(claim::lineage(&self.schema_to_store()));
-        let is_unchanged = is_stored && replay.digest == Some(self.survey.digest.hash);
+        // A standby has no statistics to tell of a policy that came and went.
+        let is_standby = self.survey.pg_catalog.is_standby;
+        let is_unchanged = is_stored && !is_standby && replay.digest == Some(self.survey.digest.hash);
         self.apply_survey(!is_unchanged).await
     }
 
@@ -122,10 +134,20 @@ impl<'a> Session<'a> {
         self.received = copies.survey.position;
         self.tables = copies.tables.into_iter().map(|(_, sync)| sync).collect();
         self.adopt(copies.survey).await?;
+        if self.has_failover_slot() {
+            failover::wait_for_standbys(&context.settings, self.received).await?;
+        }
         self.start_streaming(slot, self.received).await
     }
 
+    fn has_failover_slot(&self) -> bool {
+        self.survey.pg_catalog.has_failover_slots() && !self.context.settings.temporary_slot
+    }
+
     async fn start_streaming(&mut self, slot: &str, from: Lsn) -> Result<()> {
+        if self.has_failover_slot() {
+            failover::enable(&mut self.stream, slot).await?;
+        }
         self.finish_replay(from)?;
         let publication = identifier(&self.context.settings.publication).replace('\'', "''");
         let start = format!(
@@ -146,6 +168,12 @@ async fn identify_source(stream: &mut Connection, pg_catalog: &PgCatalog) -> Res
         parts.push(publication.oid.to_string());
     }
     Ok(parts.join("/"))
+}
+
+/// Made of the cluster and the publication, so that a row keeps its key on a new timeline.
+fn salt_of(source: &str) -> i64 {
+    let lasting: Vec<&str> = source.split('/').step_by(2).collect();
+    mirror::lineage(&lasting.join("/"))
 }
 
 /// Each table with the mapping that its rows were stored under. One that has none must be copied.

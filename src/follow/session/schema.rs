@@ -12,8 +12,9 @@ use crate::follow::backfill::Backfill;
 use crate::follow::context::Context;
 use crate::follow::mirror::Edit;
 use crate::follow::status::Phase;
+use crate::follow::storage::{self, NewPartitions};
 use crate::follow::survey::{Digest, Survey};
-use crate::follow::table_sync::{PossibleRewrite, SyncState, TableSync};
+use crate::follow::table_sync::{SyncState, TableSync};
 use crate::follow::{backfill, indexes, mirror};
 use crate::store::{Rows, Transaction};
 use crate::value::Text;
@@ -100,9 +101,7 @@ impl Session<'_> {
     /// The schema for a commit of all that has been received.
     pub(super) fn schema_to_store(&self) -> Schema {
         let mut schema = self.survey.schema.clone();
-        // The source is the cluster, its timeline and the publication. A row keeps its key on a new timeline.
-        let lasting: Vec<&str> = self.checkpoint.source.split('/').step_by(2).collect();
-        schema.salt = format!("{:016x}", mirror::lineage(&lasting.join("/"))).into();
+        schema.salt = format!("{:016x}", self.context.salt()).into();
         // A new column shows only when the stream is past its ALTER TABLE, for the reason at `Backfill`.
         for sync in &self.tables {
             if let Some(backfill) = sync
@@ -122,7 +121,7 @@ impl Session<'_> {
         schema
     }
 
-    /// A table has changed in PostgreSQL. It is copied again, unless it was only truncated or has only gained columns.
+    /// A table has changed in PostgreSQL. It is copied again, unless it has kept its rows or has only gained columns.
     async fn change_mapping(&mut self, at: usize) -> Result<()> {
         let context = self.context;
         let position = self.survey.position;
@@ -137,12 +136,18 @@ impl Session<'_> {
             return Ok(());
         }
 
-        if let Some(xid) = pg_table.last_altered_by
-            && old.differs_only_in_files(&sync.mapping)
-            && sync.backfill.is_none()
-        {
-            sync.possible_rewrite = Some(PossibleRewrite { xid, position });
-            return Ok(());
+        if old.differs_only_in_storage(&sync.mapping) && sync.backfill.is_none() {
+            // The stored mapping is still the old one, so have it declared again.
+            self.checked = Arc::default();
+            if storage::keeps_rows(&old, &sync.mapping) {
+                return Ok(());
+            }
+            if let Some(partitions) = storage::empty_arrivals(&old, &sync.mapping, &context.settings).await {
+                let earlier = sync.new_partitions.take().into_iter().flat_map(|new| new.partitions);
+                let partitions = earlier.chain(partitions).collect();
+                sync.new_partitions = Some(NewPartitions { position, partitions });
+                return Ok(());
+            }
         }
 
         // The stream may yet send a column that came and went, under a name that another has now.
@@ -180,31 +185,45 @@ impl Session<'_> {
     /// Before a partition's first change, the stream describes the partition, and then sends the change as one of
     /// `table`. If that disagrees with a mapping, the partition was attached unseen, and may be gone by the next look
     /// at the catalog, with no word about its rows.
-    pub(super) fn check_partition(&mut self, partition: u32, table: u32) {
-        if let (Some(copy), Some(transaction)) = (&mut self.copy, self.transaction) {
+    pub(super) async fn check_partition(&mut self, partition: u32, table: u32) -> Result<()> {
+        let Some(transaction) = self.transaction else {
+            return Ok(());
+        };
+        if let Some(copy) = &mut self.copy {
             copy.note_partition(partition, table, transaction.commit);
         }
+        // It may be newer than the last look.
+        if let Some(at) = self.table_needing(table)
+            && !self.tables[at].mapping.agrees_on_partition(partition, table)
+        {
+            self.reload_catalog().await?;
+        }
         for at in 0..self.tables.len() {
-            let mapping = &self.tables[at].mapping;
-            if !mapping.agrees_on_partition(partition, table) && self.table_needing(mapping.oid).is_some() {
+            let TableSync {
+                mapping,
+                new_partitions,
+                ..
+            } = &self.tables[at];
+            let is_in_doubt = !mapping.agrees_on_partition(partition, table)
+                || new_partitions
+                    .iter()
+                    .any(|new| new.may_be_made_by(partition, transaction.xid));
+            if is_in_doubt && self.table_needing(mapping.oid).is_some() {
                 self.mark_outdated(at, CHANGED);
             }
         }
+        Ok(())
     }
 
-    /// Between transactions: a table's new files came from a TRUNCATE that the stream sent, or from a silent rewrite.
-    pub(super) fn resolve_possible_rewrites(&mut self) {
-        for at in 0..self.tables.len() {
-            let sync = &mut self.tables[at];
-            let Some(rewrite) = &sync.possible_rewrite else {
-                continue;
-            };
-            if sync.truncated_by == Some(rewrite.xid) {
-                sync.possible_rewrite = None;
-                // The stored mapping still names the old files, so have it declared again.
+    /// Between transactions: the stream is past those that made the new partitions, so their mappings can be stored.
+    pub(super) fn settle_new_partitions(&mut self) {
+        for sync in &mut self.tables {
+            if sync
+                .new_partitions
+                .take_if(|new| new.position <= self.received)
+                .is_some()
+            {
                 self.checked = Arc::default();
-            } else if rewrite.position <= self.received {
-                self.mark_outdated(at, CHANGED);
             }
         }
     }
@@ -221,7 +240,7 @@ impl Session<'_> {
                 mapping,
                 state: SyncState::Current,
                 backfill: None,
-                possible_rewrite: None,
+                new_partitions: None,
                 ..
             } = &self.tables[at]
             else {

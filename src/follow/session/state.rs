@@ -115,7 +115,7 @@ impl Session<'_> {
         self.has_unused_spaces |= self.tables[at].staged().is_some();
         self.take_edits(at);
         self.tables[at].state = SyncState::Outdated;
-        self.tables[at].possible_rewrite = None;
+        self.tables[at].new_partitions = None;
         self.tables[at].backfill = None;
     }
 }

@@ -93,9 +93,9 @@ impl Session<'_> {
         };
         let described = self.described.take();
         let decoded = pgoutput::decode(&data)?;
-        if let (Some(copy), Some(SourceTransaction { commit, xid })) = (&mut self.copy, self.transaction) {
+        if let (Some(copy), Some(SourceTransaction { commit, .. })) = (&mut self.copy, self.transaction) {
             let message = &data;
-            copy.note(&decoded, Spooled { commit, xid, message })?;
+            copy.note(&decoded, Spooled { commit, message })?;
         }
         match decoded {
             Message::Begin(commit, xid) => {
@@ -107,8 +107,9 @@ impl Session<'_> {
                     self.received = self.received.max(position);
                     self.commit_received().await?;
                 }
-                self.admit(xid).await?;
-                self.transaction = Some(SourceTransaction { commit, xid });
+                let transaction = SourceTransaction { commit, xid };
+                self.admit(transaction).await?;
+                self.transaction = Some(transaction);
             }
             Message::Commit(end) => {
                 self.transaction = None;
@@ -133,7 +134,7 @@ impl Session<'_> {
                 if let Some(partition) = described
                     && partition != change.table
                 {
-                    self.check_partition(partition, change.table);
+                    self.check_partition(partition, change.table).await?;
                 }
                 self.buffer_change(&change).await?;
             }

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use super::with_given;
 use crate::error::{Error, Result, bail};
 use crate::follow::settings::Settings;
-use crate::postgres::Connection;
+use crate::postgres::{Connection, Lsn};
 
 #[derive(Clone)]
 pub struct Digest {
@@ -19,12 +19,15 @@ pub struct Visible {
     /// None from this one on had ended.
     next: u32,
     running: Vec<u32>,
+    /// A standby's snapshot does not list those that are running. It sees each commit before this, and maybe more.
+    replayed: Option<Lsn>,
 }
 
 impl Digest {
     pub async fn read(connection: &mut Connection, settings: &Settings) -> Result<Self> {
         DigestReader {
             statement: sql(settings),
+            is_standby: false,
         }
         .read(connection)
         .await
@@ -34,21 +37,37 @@ impl Digest {
 /// For a connection that reads the digest often.
 pub struct DigestReader {
     statement: String,
+    /// As of the last reading.
+    is_standby: bool,
 }
 
 impl DigestReader {
     pub async fn prepare(connection: &mut Connection, settings: &Settings) -> Result<Self> {
         let statement = connection.prepare_if_own("digest", sql(settings)).await?;
-        Ok(Self { statement })
+        Ok(Self {
+            statement,
+            is_standby: false,
+        })
     }
 
-    pub async fn read(&self, connection: &mut Connection) -> Result<Digest> {
-        let [hash, snapshot] = &connection.query(&self.statement).await?[..] else {
+    pub async fn read(&mut self, connection: &mut Connection) -> Result<Digest> {
+        let mut replayed = Lsn::default();
+        if self.is_standby {
+            replayed = connection
+                .value("SELECT coalesce(pg_last_wal_replay_lsn(), '0/0')", 0)
+                .await?
+                .parse()?;
+        }
+        let [hash, snapshot, is_standby] = &connection.query(&self.statement).await?[..] else {
             bail!("PostgreSQL gave no digest of its catalog");
         };
+        self.is_standby = is_standby == "t";
         Ok(Digest {
             hash: hash.parse().map_err(Error::invalid)?,
-            visible: snapshot.parse()?,
+            visible: Visible {
+                replayed: self.is_standby.then_some(replayed),
+                ..snapshot.parse()?
+            },
         })
     }
 }
@@ -58,7 +77,15 @@ fn sql(settings: &Settings) -> String {
 }
 
 impl Visible {
-    pub fn has(&self, xid: u32) -> bool {
+    /// `commit` is where the transaction's commit record starts.
+    pub fn sees(&self, xid: u32, commit: Lsn) -> bool {
+        match self.replayed {
+            Some(replayed) => commit < replayed,
+            None => self.has(xid),
+        }
+    }
+
+    fn has(&self, xid: u32) -> bool {
         xid.wrapping_sub(self.next).cast_signed() < 0 && !self.running.contains(&xid)
     }
 }
@@ -75,6 +102,7 @@ impl FromStr for Visible {
         Ok(Self {
             next: xid(next)?,
             running: running.split_terminator(',').map(xid).collect::<Result<_>>()?,
+            replayed: None,
         })
     }
 }

@@ -39,5 +39,6 @@ SELECT hash_array_extended(ARRAY[
     -- These counts tell of them, though some seconds late.
     pg_stat_get_tuples_deleted('pg_policy'::regclass),
     pg_stat_get_tuples_updated('pg_authid'::regclass)], 0) END], 0),
-  pg_current_snapshot()
+  pg_current_snapshot(),
+  pg_is_in_recovery()
 FROM given, followed, pg_database db WHERE datname = current_database()

@@ -12,6 +12,7 @@ pub use printed::forget as forget_printed;
 
 use super::context::Context;
 use super::generated::{Failures, Generator};
+use super::log_end::{self, LogEnd};
 use super::mapping::TableMapping;
 use super::pg_catalog::{self, PgCatalog};
 use super::settings::Settings;
@@ -21,11 +22,6 @@ use crate::error::Result;
 use crate::postgres::{Connection, Lsn, Mode, literal};
 use crate::sql;
 use crate::store::Store;
-
-/// The stream reaches only whole records that are flushed. If the log ends otherwise, as after a commit
-/// with `synchronous_commit = off`, an empty message of our own flushes it.
-pub const EXACT_END: &str = "SELECT CASE WHEN pg_current_wal_flush_lsn() = inserted THEN inserted
-    ELSE pg_logical_emit_message(true, 'lqrouter', '') END FROM pg_current_wal_insert_lsn() inserted";
 
 pub struct Survey {
     /// With the tables that are followed.
@@ -52,10 +48,17 @@ impl Survey {
                 .query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
                 .await?;
             // The first query takes the snapshot, and then runs.
-            let position = connection.value("SELECT pg_current_wal_insert_lsn()", 0).await?;
-            let survey = Self::in_snapshot(&mut connection, position.parse()?, context).await?;
+            let own_end = log_end::unless_standby(&mut connection, log_end::INSERTED).await?;
+            let mut survey = Self::in_snapshot(&mut connection, own_end.unwrap_or_default(), context).await?;
             connection.query("COMMIT").await?;
-            connection.query(EXACT_END).await?;
+            if own_end.is_some() {
+                connection.query(log_end::EXACT).await?;
+            } else if let Some(survey) = &mut survey {
+                // A standby shows a commit a moment before it says that it has replayed it.
+                let mut log_end = LogEnd::default();
+                survey.position = log_end.of_primary(&mut connection, &context.settings).await?;
+                log_end.close().await;
+            }
             Ok(survey)
         };
         let survey = work.await;

@@ -160,7 +160,7 @@ impl<'a> Binder<'a> {
         let is_hideable = scan.permissions == Permissions::Rules && key.clone().any(|own| own.stored.is_none());
         let relation = Relation {
             identity: row_key.map(|own| key_of_bytes(own.column)).into_iter().collect(),
-            unique: (!is_hideable).then(|| key.map(|own| own.column).collect()),
+            unique: (!is_hideable && scan.table.key_length > 0).then(|| key.map(|own| own.column).collect()),
             steps: vec![Step::Scan(scan.into())],
             ..Relation::default()
         };

@@ -78,6 +78,9 @@ impl Known {
     /// So a reaction's policy, which asks whether its message is visible, is answered by the message that the
     /// query came from.
     pub fn same_row<'v>(&self, scan: &Scan, key: &dyn Fn(usize) -> Option<&'v Expr>) -> Option<&KnownRow> {
+        if scan.table.key_length == 0 {
+            return None;
+        }
         let resolved = |mut expr: Expr| {
             self.apply(&mut expr);
             expr

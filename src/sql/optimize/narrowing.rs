@@ -54,7 +54,7 @@ pub fn is_unique(scan: &Scan, conditions: &[&Expr], is_value: IsValue) -> bool {
         .iter()
         .filter_map(|condition| equality(scan, condition, is_value));
     let places: Vec<usize> = pinned.filter_map(|(own, _)| own.key_place).collect();
-    (0..scan.table.key_length).all(|place| places.contains(&place))
+    scan.table.key_length > 0 && (0..scan.table.key_length).all(|place| places.contains(&place))
 }
 
 fn field_of(own: &ScanColumn) -> Option<&str> {

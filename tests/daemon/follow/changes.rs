@@ -207,7 +207,7 @@ async fn truncate_is_one_commit_that_resets_what_depends_on_it() {
 }
 
 #[tokio::test]
-async fn only_a_truncate_that_explains_the_new_files_spares_a_copy() {
+async fn new_files_mean_a_copy_only_if_rows_may_have_changed_unseen() {
     let database = Database::new(TWO);
     let mut sidecar = Sidecar::of(&database, &["t"]).await;
     let steps = [
@@ -232,7 +232,7 @@ async fn only_a_truncate_that_explains_the_new_files_spares_a_copy() {
             "TRUNCATE t; ALTER PUBLICATION lqrouter DROP TABLE t; INSERT INTO t VALUES (9); ALTER PUBLICATION lqrouter ADD TABLE t",
             1.0,
         ),
-        ("CLUSTER t USING t_pkey", 1.0),
+        ("CLUSTER t USING t_pkey", 0.0),
         ("TRUNCATE t", 0.0),
     ];
     for (sql, copies) in steps {
@@ -240,6 +240,60 @@ async fn only_a_truncate_that_explains_the_new_files_spares_a_copy() {
     }
     sidecar.read("1").await;
     sidecar.restart().await;
+    assert_eq!(sidecar.copies().await, 0.0);
+}
+
+#[tokio::test]
+async fn vacuum_full_causes_no_copy_and_hides_no_rewrite() {
+    // Only a table with a column such as `text` has a TOAST table.
+    for kind in ["text", "int"] {
+        let database = Database::new(&format!("{TWO}; ALTER TABLE t ADD a {kind} DEFAULT '7'"));
+        let mut sidecar = Sidecar::of(&database, &["t"]).await;
+        let steps = [
+            ("VACUUM FULL t", 0.0),
+            ("UPDATE t SET n = n + 1", 0.0),
+            ("VACUUM FULL t", 0.0),
+        ];
+        assert_followed(&database, &mut sidecar, &steps).await;
+        let same_type = format!("ALTER a TYPE {kind} USING id");
+        for rewrite in ["ALTER n TYPE int USING n * 10", &same_type, "ADD b int DEFAULT 3"] {
+            sidecar.daemon.freeze().await;
+            database.run(&format!("ALTER TABLE t {rewrite}"));
+            database.run("VACUUM FULL t");
+            sidecar.daemon.signal("CONT");
+            let found = sidecar.read("SELECT *, id.id() AS id FROM t").await;
+            assert_eq!(found, database.rows("SELECT * FROM t ORDER BY id"), "{rewrite}");
+        }
+        assert_eq!(sidecar.copies().await, 4.0);
+    }
+}
+
+#[tokio::test]
+async fn a_new_partition_causes_no_copy_unless_it_may_have_brought_rows() {
+    let database = Database::new(
+        "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY LIST (id);
+        CREATE TABLE p1 PARTITION OF t FOR VALUES IN (1); INSERT INTO t VALUES (1, 1); ALTER TABLE t ADD a int DEFAULT 4",
+    );
+    let mut sidecar = Sidecar::of(&database, &["t"]).await;
+    let born = |n: u32| format!("CREATE TABLE p{n} PARTITION OF t FOR VALUES IN ({n})");
+    let attached = |n: u32, between: &str| {
+        format!("CREATE TABLE p{n} (LIKE t); {between}; ALTER TABLE t ATTACH PARTITION p{n} FOR VALUES IN ({n})")
+    };
+    let steps = [
+        (&*born(2), 0.0),
+        (&*attached(3, ""), 0.0),
+        ("INSERT INTO t VALUES (2), (3)", 0.0),
+        (&*format!("BEGIN; {}; COMMIT; INSERT INTO t VALUES (4)", born(4)), 0.0),
+        (&*attached(5, "INSERT INTO p5 VALUES (5)"), 1.0),
+        (&*format!("{}; INSERT INTO t VALUES (6); TRUNCATE p6", born(6)), 1.0),
+    ];
+    assert_followed(&database, &mut sidecar, &steps).await;
+
+    sidecar.stop(&database).await;
+    database.run(&born(7));
+    database.run("INSERT INTO t VALUES (7)");
+    sidecar.restart().await;
+    assert_followed(&database, &mut sidecar, &[("UPDATE t SET n = 0", 0.0)]).await;
     assert_eq!(sidecar.copies().await, 0.0);
 }
 

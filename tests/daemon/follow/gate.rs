@@ -82,7 +82,7 @@ async fn no_commit_has_an_earlier_or_a_later_policy_than_its_own() {
 
     // With a copy, and with a table that is staged.
     database.run(&round(43));
-    database.run("VACUUM FULL t");
+    database.run("ALTER TABLE t ALTER id TYPE int8");
     database.run(&format!("TRUNCATE other; {}", change(44)));
     sidecar.read("SELECT * FROM t").await;
     let history = History::of(&mut sidecar.daemon);

@@ -436,7 +436,7 @@ async fn each_way_to_sign_in_works() {
 }
 
 #[tokio::test]
-async fn a_crash_during_the_copy_or_a_failover_starts_it_over() {
+async fn a_crash_starts_the_first_copy_over_and_a_promotion_that_loses_nothing_does_not() {
     let database = Cluster::start().database(&format!(
         "{ONE}; CREATE TABLE large (id int PRIMARY KEY); INSERT INTO large SELECT generate_series(1, 20000)"
     ));
@@ -465,5 +465,5 @@ async fn a_crash_during_the_copy_or_a_failover_starts_it_over() {
     database.cluster.must(&["promote"]);
     database.run("INSERT INTO t VALUES (3)");
     assert_eq!(sidecar.read("SELECT VALUE id.id() FROM t").await, json!([1, 2, 3]));
-    assert_eq!(sidecar.copies().await, copies + 2.0);
+    assert_eq!(sidecar.copies().await, copies);
 }

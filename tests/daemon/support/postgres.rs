@@ -74,6 +74,23 @@ pub fn succeed(command: &mut Command) -> String {
 impl Cluster {
     /// For a test that restarts or reconfigures it, or keeps a transaction open.
     pub fn start() -> Arc<Self> {
+        let options = "-D data -U postgres -E UTF8 --no-locale --no-sync --auth-local=trust --auth-host=scram-sha-256";
+        Self::made_by(|folder| succeed(command(folder, "initdb").args(options.split(' '))))
+    }
+
+    /// A hot standby of this one, on the slot `standby`.
+    pub fn standby(&self) -> Arc<Self> {
+        let options = "-D data -R -C -S standby -c fast --no-sync -d";
+        let primary = format!(
+            "host={} port={} user=postgres dbname=postgres",
+            self.folder.display(),
+            self.port
+        );
+        Self::made_by(|folder| succeed(command(folder, "pg_basebackup").args(options.split(' ')).arg(primary)))
+    }
+
+    /// `make` fills the folder `data` within the one that it is given.
+    fn made_by(make: impl FnOnce(&Path) -> String) -> Arc<Self> {
         let folder = tempfile::tempdir().unwrap().keep();
         if fs::metadata(&folder).unwrap().uid() == 0 {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
@@ -91,8 +108,7 @@ impl Cluster {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let options = "-D data -U postgres -E UTF8 --no-locale --no-sync --auth-local=trust --auth-host=scram-sha-256";
-        succeed(command(&folder, "initdb").args(options.split(' ')));
+        make(&folder);
         let mut settings = fs::OpenOptions::new()
             .append(true)
             .open(folder.join("data/postgresql.conf"))
@@ -100,7 +116,7 @@ impl Cluster {
         // The odd formats show that the follower sets its own.
         let lines = format!(
             "wal_level = logical\nfsync = off\nautovacuum = off\nshared_buffers = 32MB\nmax_connections = 300
-            max_replication_slots = 400\nmax_wal_senders = 100\nlisten_addresses = '127.0.0.1'
+            max_replication_slots = 400\nmax_wal_senders = 100\nhot_standby_feedback = on\nlisten_addresses = '127.0.0.1'
             unix_socket_directories = '{}'\ntimezone = 'Asia/Kolkata'\ndatestyle = 'SQL, DMY'\nbytea_output = escape",
             folder.display()
         );
