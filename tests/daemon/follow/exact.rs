@@ -206,7 +206,7 @@ async fn pgbenchs_balances_agree_at_every_checkpoint() {
         }
         // One table is copied again meanwhile.
         if seen.len() == 50 && goal == usize::MAX {
-            database.run("VACUUM FULL pgbench_tellers");
+            database.run("ALTER TABLE pgbench_tellers ALTER bid TYPE int8");
             sidecar.root.must("wait", json!([])).await;
             goal = 200 + sidecar.root.inbox.len() / 4;
         }

@@ -100,7 +100,9 @@ async fn no_sql_that_check_prints_makes_a_write_fail() {
         // What it prints can depend on what was run before.
         obey_check(&database, &database.section(&["t"]));
         let text = obey_check(&database, &database.section(&["t"]));
-        assert!(text.contains("-- Problem"), "{schema}: {text}");
+        // A table that has no key can be followed by its whole rows.
+        let is_keyless = schema.contains("TABLE t REPLICA IDENTITY FULL");
+        assert_eq!(text.contains("-- Problem"), !is_keyless, "{schema}: {text}");
         database.run("INSERT INTO t (id, n) VALUES (1, 1); UPDATE t SET n = 2; DELETE FROM t; DELETE FROM keyless");
     }
 }

@@ -303,7 +303,7 @@ async fn check_prints_the_sql_that_is_missing() {
     let database = Database::new(
         r#"CREATE SCHEMA "Shop"; CREATE TABLE "Shop".t (id int PRIMARY KEY, a int, b int); INSERT INTO "Shop".t VALUES (1, 1, 1);
         ALTER TABLE "Shop".t ENABLE ROW LEVEL SECURITY; CREATE TABLE open (id int PRIMARY KEY);
-        CREATE TABLE keyless (n int); CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE); ALTER TABLE deferred REPLICA IDENTITY FULL"#,
+        CREATE TABLE keyless (n int); CREATE TABLE deferred (id int PRIMARY KEY DEFERRABLE)"#,
     );
     database.run(&format!(
         r#"ALTER ROLE {0} NOREPLICATION; REVOKE ALL ON "Shop".t FROM {0}"#,
