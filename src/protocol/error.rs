@@ -120,7 +120,10 @@ pub(super) fn describe(error: &Error) -> (i64, Object) {
     if let Some(details) = details {
         described.insert("details", details);
     }
-    if matches!(error.cause(), Cause::Conflict | Cause::Unavailable | Cause::NoUserRow | Cause::Held) {
+    if matches!(
+        error.cause(),
+        Cause::Conflict | Cause::Unavailable | Cause::NoUserRow | Cause::Held
+    ) {
         described.insert("retryable", true);
     }
     (code, described)

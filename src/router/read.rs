@@ -26,8 +26,12 @@ impl Router {
         if revocation::is_revoked(&request.caller.identity, &at.view)? {
             return Err(revocation::revoked());
         }
+        let query = self.query(request, &at.view)?;
+        if query.is_held(at.view.definitions()) {
+            return Err(Error::held());
+        }
         let budget = services.settings.budget_of(&request.caller);
-        let prepared = Arc::new(self.checked(self.query(request, &at.view)?, &at, &budget)?);
+        let prepared = Arc::new(self.checked(query, &at, &budget)?);
         let mut result = object! {
             "ordered" => prepared.call.is_ordered(),
             "handle" => format!("{:032x}", prepared.handle),

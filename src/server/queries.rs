@@ -51,7 +51,7 @@ impl Server {
         let place = &self.config.place();
         for query in queries.iter().filter(is_new) {
             match named::check(query, Database { catalog, place }, self.executor.settings.limits) {
-                Err(error) if *error.cause() != Cause::Unavailable => return Err(error),
+                Err(error) if !matches!(error.cause(), Cause::Unavailable | Cause::Held) => return Err(error),
                 _ => {}
             }
         }

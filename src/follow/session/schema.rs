@@ -15,7 +15,7 @@ use crate::follow::status::Phase;
 use crate::follow::storage::{self, NewPartitions};
 use crate::follow::survey::{Digest, Survey};
 use crate::follow::table_sync::{SyncState, TableSync};
-use crate::follow::{backfill, indexes, mirror};
+use crate::follow::{backfill, indexes};
 use crate::store::{Rows, Transaction};
 use crate::value::Text;
 

@@ -163,12 +163,18 @@ impl Client {
         }
         let store = &self.server.executor.store;
         let request = request(live, vars, Value::None, context);
+        let mut patience = Patience::default();
         loop {
             context.turn.take().await;
             // The commits after the cursor must be kept, also if there has been no subscriber yet.
             let at = store.durable().versionstamp().max(store.capture()?);
             store.wait_durable(at).await?;
-            let result = self.server.router.read(&request, at)?;
+            let result = self.server.router.read(&request, at);
+            if result.as_ref().is_err_and(Error::is_held) && self.wait_for_copy(&mut patience, context).await {
+                self.check_authorized(&context.session.caller)?;
+                continue;
+            }
+            let result = result?;
             let weight = result.weight();
             if context.turn.results.try_grow_to(weight) {
                 return Ok(result);

@@ -77,7 +77,7 @@ async fn a_failover_slot_goes_on_with_no_copy_and_sends_nothing_that_is_taken_ba
 
 #[tokio::test]
 async fn a_standby_is_followed_and_wait_goes_by_its_primary() {
-    let (primary, standby) = primary_and_standby(&format!("{TABLE}; CREATE POLICY p ON t USING (n > 0)"));
+    let (primary, standby) = primary_and_standby(&format!("{TABLE}; CREATE POLICY p ON t USING (id > 0)"));
     let alone = standby.section(&["t"]) + "permissions = 'postgres'\n";
     let refusal = if version() < 16 {
         "only from PostgreSQL 16 on"

@@ -199,8 +199,8 @@ async fn policies_and_grants_keep_their_order_during_a_copy() {
         until(&mut guest, |frame| frame["action"] == "READY").await;
     }
 
-    let open = hold(&database, &sidecar, REWRITE).await;
-    database.run("INSERT INTO other VALUES (1, 1), (2, 2); INSERT INTO news VALUES (1)");
+    let open = hold(&database, &sidecar, "ALTER TABLE t ADD r float8 DEFAULT random()").await;
+    database.run("UPDATE t SET n = n * 10; INSERT INTO other VALUES (1, 1), (2, 2); INSERT INTO news VALUES (1)");
     let mut frames = until(&mut guest, |frame| frame["action"] == "ROWS").await;
     database.run("REVOKE SELECT ON news FROM anon; INSERT INTO news VALUES (2)");
     frames.extend(until(&mut guest, |frame| frame["reason"] == "REVOKED").await);
@@ -220,8 +220,8 @@ async fn a_hold_outlasts_a_crash_and_covers_views_and_the_sessions_of_its_rows()
     let signing_in = json!([{ "ns": "app", "db": "app", "ac": "own" }]);
     let token = sidecar.daemon.connect().await.must("signin", signing_in).await;
 
-    let open = hold(&database, &sidecar, &format!("{REWRITE}; DELETE FROM t WHERE id = 2")).await;
-    database.run("INSERT INTO other VALUES (1, 1)");
+    let open = hold(&database, &sidecar, REWRITE).await;
+    database.run("DELETE FROM t WHERE id = 2; INSERT INTO other VALUES (1, 1)");
     sidecar.read("1").await;
     sidecar.restart().await;
     let mut user = sidecar.daemon.connect().await;
