@@ -89,7 +89,7 @@ impl BackgroundCopy {
                     Err(error) => Stage::Failed(error),
                 };
             }
-            Stage::CatchingUp(_) if !self.spool.is_short() => tokio::task::yield_now().await,
+            Stage::CatchingUp(_) if !self.spool.is_short() => {}
             Stage::CatchingUp(_) | Stage::Failed(_) => std::future::pending().await,
         }
     }
