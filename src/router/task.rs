@@ -191,7 +191,6 @@ impl Tasks {
         Some((backlog, Event::Rested))
     }
 
-    /// Runs a job when its account has a turn, and so has the `crowd` whose new results it loads. `None` if it panicked.
     async fn stand_still(&self, backlog: Box<Backlog>) -> Option<(Box<Backlog>, Event)> {
         let mut redefined_at = self.redefined_at.subscribe();
         while *redefined_at.borrow_and_update() <= backlog.target.versionstamp() && backlog.must_stand_still() {
@@ -205,7 +204,7 @@ impl Tasks {
         Some((backlog, Event::Rested))
     }
 
-    /// Runs a job when its account has a turn. `None` if it panicked.
+    /// Runs a job when its account has a turn, and so has the `crowd` whose new results it loads. `None` if it panicked.
     async fn on_pool<T: Send + 'static>(
         self: &Arc<Self>,
         mut backlog: Box<Backlog>,

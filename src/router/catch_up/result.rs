@@ -57,7 +57,9 @@ pub enum NextStep {
 impl BehindResult {
     /// Whether it is to be loaded, and its client has yet to be sent it on this connection. One that was held is not new.
     pub fn is_new_load(&self) -> bool {
-        matches!(self.next, NextStep::Load(_)) && !self.member.subscription.is_ready() && !self.member.subscription.is_held()
+        matches!(self.next, NextStep::Load(_))
+            && !self.member.subscription.is_ready()
+            && !self.member.subscription.is_held()
     }
 
     /// For taking it up again later.

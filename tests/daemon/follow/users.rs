@@ -28,6 +28,7 @@ async fn a_session_outlasts_a_fresh_copy_of_its_row_but_not_the_rows_going() {
     assert_eq!(ann.notification().await["reason"], "REVOKED");
     assert!(bob.settle().await.is_empty());
     assert!(is_accepted(&sidecar.daemon, &token).await);
+    assert_eq!(other.read("users:bob.n").await, 20);
     assert!(is_accepted(&other.daemon, &token).await);
 
     database.run("TRUNCATE users");
