@@ -204,10 +204,13 @@ impl Runner<'_> {
             return Ok(());
         }
         for listed in views {
-            let view = self.table(&listed.view)?;
-            let upstream = catalog.upstream(self.place(), &view);
+            // One that is still being built cannot be read anyway.
+            let Some(view) = catalog.table(self.place(), &listed.view) else {
+                continue;
+            };
+            let upstream = catalog.upstream(self.place(), view);
             if listed.reads_others || upstream.iter().any(|source| *source.name() == change.table) {
-                self.refuse_held(&view)?;
+                self.refuse_held(view)?;
             }
         }
         Ok(())
