@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::failure::{Exit, Failure, Outcome};
 use super::table;
 use super::text::{counted, escape_controls};
-use crate::value::{Value, json};
+use crate::value::{Object, Value, json};
 
 pub fn is_terminal() -> bool {
     stdout().is_terminal()
@@ -57,7 +57,24 @@ pub fn note(text: impl Display) {
 }
 
 pub fn json_line(value: &Value) -> String {
-    escape_controls(&json::to_string(value)) + "\n"
+    escape_controls(&json::to_string(&with_named_floats(value))) + "\n"
+}
+
+/// JSON has no NaN and no infinity, and null would pass for a missing value. So these are printed as text.
+fn with_named_floats(value: &Value) -> Value {
+    match value.plain() {
+        Value::Float(number) if number.is_nan() => "NaN".into(),
+        Value::Float(f64::INFINITY) => "Infinity".into(),
+        Value::Float(f64::NEG_INFINITY) => "-Infinity".into(),
+        Value::Array(items) | Value::Set(items) => items.iter().map(with_named_floats).collect(),
+        Value::Object(fields) => {
+            let fields = fields
+                .iter()
+                .map(|(name, value)| (name.clone(), with_named_floats(value)));
+            fields.collect::<Object>().into()
+        }
+        _ => value.clone(),
+    }
 }
 
 /// A statement's result: for a person on a terminal, and one line of JSON otherwise.
@@ -79,7 +96,10 @@ pub fn result(value: &Value) -> Outcome {
                     .collect::<String>(),
             )
         }
-        Value::Object(_) => print(format_args!("{:#}", serde_json::json!(json::Json(value)))),
+        Value::Object(_) => print(format_args!(
+            "{:#}",
+            serde_json::json!(json::Json(&with_named_floats(value)))
+        )),
         _ => print(value),
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::{Table, Value};
 
-use super::{Config, Secret};
+use super::{Config, Secret, pasted};
 use crate::error::{Error, Result, bail};
 
 const DEFAULT_FILE: &str = "config.toml";
@@ -50,6 +50,7 @@ fn read(file: &Path) -> Result<Table> {
             file.display()
         ))
     })?;
+    let text = pasted::tidy(text);
     // The file is checked alone first, since only then do errors have a line. The line itself is not
     // quoted: it may hold a password.
     let located = |error: &toml::de::Error, key: &str| {
@@ -60,9 +61,10 @@ fn read(file: &Path) -> Result<Table> {
                 .count()
         });
         Error::invalid(format_args!(
-            "{}, line {line}: {}",
+            "{}, line {line}: {}{}",
             file.display(),
-            explained(error.message(), key)
+            explained(error.message(), key),
+            text.lines().nth(line - 1).map_or("", pasted::advice)
         ))
     };
     let document = toml::Deserializer::parse(&text).map_err(|error| located(&error, ""))?;

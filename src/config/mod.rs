@@ -4,6 +4,7 @@ mod auth;
 mod check;
 mod load;
 mod memory;
+mod pasted;
 mod network;
 mod storage;
 

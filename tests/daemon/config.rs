@@ -63,6 +63,18 @@ async fn a_bad_file_stops_serve_and_check_with_the_cause() {
 }
 
 #[test]
+fn a_file_that_was_pasted_from_a_page_loads_and_its_strings_are_kept() {
+    let config = loaded(
+        "```toml\r[schema]\r\u{a0}database\u{a0}=\u{a0}'a\u{a0}b' # it's\r```\r",
+        &[],
+    )
+    .unwrap();
+    assert_eq!(config.schema.database, "a\u{a0}b");
+    let error = loaded("```\n[schema]\ndatabase = “a”\n```", &[]).unwrap_err();
+    assert!(error.contains("line 3") && error.contains("straight quotes"), "{error}");
+}
+
+#[test]
 fn the_environment_wins_and_its_errors_name_the_variable() {
     let environment = [
         ("STORAGE__SYNC", "FALSE"),

@@ -7,6 +7,7 @@ mod bench;
 mod builds;
 mod changefeed;
 mod cli;
+mod cli_import_files;
 mod cli_shell;
 mod cli_sql;
 mod cli_support;

@@ -1,18 +1,19 @@
 //! Rows as CSV. A cell takes its type from the table's field, and is text if there is none.
 
-use std::io::{self, BufRead, Cursor, Read};
-
-use csv::StringRecord;
-
+use super::convert::{Converter, missing};
 use super::formula::{guarded, unguarded};
-use super::{Fields, LARGEST_ROW, Row, json, separator};
-use crate::cli::limits::LIMITS;
-use crate::error::{Error, Result, bail};
+use super::input::Input;
+use super::layout::{self, has_figures, is_declaration, known_names};
+use super::options::{DecimalMark, FileOptions, ambiguous};
+use super::records::{Record, Records};
+use super::rows::Reader;
+use super::summary::{Summary, Verdict};
+use super::{Fields, Row, json};
+use crate::error::{Result, bail};
 use crate::query::{Kind, parse_record_id};
 use crate::value::{Object, Text, Value};
 
-const TITLE_ADVICE: &str =
-    "If a title stands above the header, delete it; if a cell holds the separator, put it in quotes";
+const TITLE_ADVICE: &str = "If a title stands above the header, leave it out with --skip-lines; if a cell holds the separator, put it in quotes";
 
 pub fn cell(value: &Value) -> String {
     let text = match value {
@@ -27,214 +28,223 @@ pub fn cell(value: &Value) -> String {
     guarded(&text)
 }
 
-pub struct Reader<R> {
-    records: csv::Reader<Lines<R>>,
-    columns: Vec<(Text, Kind)>,
+pub struct CsvReader {
+    records: Records,
+    /// The record after the one that was given last. It helps to tell units and totals from data.
+    next: Result<Option<Record>>,
+    header: Header,
+    /// None with `--all-rows`.
+    summary: Option<Summary>,
+}
+
+#[derive(Clone, Default)]
+struct Header {
     table: Text,
+    /// As the file spells them.
+    names: Vec<String>,
+    columns: Vec<(Text, Kind)>,
+    /// It starts with `id` and has no padding, as `export` writes it.
+    is_as_exported: bool,
+    /// The table is in a block of Markdown, which a line of backticks ends.
+    is_fenced: bool,
 }
 
-/// The input with every record ended by LF, whether it had CRLF or, at the end, nothing.
-struct Lines<R> {
-    input: R,
-    line: Cursor<Vec<u8>>,
-    number: u64,
-    separator: u8,
-    quoting: Quoting,
-    /// The last record ended in LF alone. A CRLF within a cell is then data, and not how this file ends its lines.
-    keeps_crlf: bool,
-    is_at_end: bool,
-}
-
-#[derive(Clone, Copy)]
-enum Quoting {
-    CellStart,
-    Bare,
-    /// Each with the line of the opening quote.
-    Open(u64),
-    Closed(u64),
-}
-
-impl<R> Lines<R> {
-    /// The csv crate takes text after a closing quote, so a stray quote would swallow the rows up to the next one.
-    fn check_quotes(&mut self, line: &[u8]) -> io::Result<()> {
-        for byte in line {
-            self.quoting = match (self.quoting, *byte) {
-                (Quoting::Open(opened), b'"') => Quoting::Closed(opened),
-                (Quoting::Open(opened), _) | (Quoting::Closed(opened), b'"') => Quoting::Open(opened),
-                (_, byte) if byte == self.separator || b"\r\n".contains(&byte) => Quoting::CellStart,
-                (Quoting::CellStart, b'"') => Quoting::Open(self.number),
-                (closed @ Quoting::Closed(_), b' ') => closed,
-                (Quoting::Closed(opened), _) => {
-                    return Err(io::Error::other(format!(
-                        "line {opened}: a quote is not closed at the end of its cell. Write a quote within a cell as two"
-                    )));
+impl CsvReader {
+    pub fn new(input: Input, fields: &Fields, options: &FileOptions) -> Result<Self> {
+        let layout = layout::detect(&input, fields, options)?;
+        let mut records = Records::new(input, layout.separator);
+        let mut header = Header::default();
+        while let Some(record) = records.read()? {
+            if is_declaration(&record) {
+                header.is_fenced |= record.is_fence();
+            } else if record.line < layout.header_line {
+                let line = record.line;
+                records
+                    .input
+                    .note(format_args!("Left out line {line}, which is above the header."));
+            } else {
+                if !options.all_rows {
+                    refuse_data(&record, fields)?;
                 }
-                _ => Quoting::Bare,
-            };
-        }
-        Ok(())
-    }
-}
-
-impl<R: BufRead> Read for Lines<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.line.fill_buf()?.is_empty() {
-            let mut line = Vec::new();
-            match (&mut self.input).take(LARGEST_ROW).read_until(b'\n', &mut line)? as u64 {
-                0 => {
-                    self.is_at_end = true;
-                    return Ok(0);
-                }
-                LARGEST_ROW => return Err(io::Error::other("a line is longer than 64 MiB")),
-                _ => self.number += 1,
+                header.read(&record, fields)?;
+                break;
             }
-            line.pop_if(|byte| *byte == b'\n');
-            let had_cr = line.pop_if(|byte| *byte == b'\r').is_some();
-            line.push(b'\n');
-            self.check_quotes(&line)?;
-            if !matches!(self.quoting, Quoting::Open(_)) {
-                self.keeps_crlf = !had_cr;
-            } else if had_cr && self.keeps_crlf {
-                line.insert(line.len() - 1, b'\r');
-            }
-            self.line = Cursor::new(line);
         }
-        self.line.read(buffer)
-    }
-}
-
-fn is_blank(record: &StringRecord) -> bool {
-    record.iter().all(|cell| cell.trim().is_empty())
-}
-
-impl<R: BufRead> Reader<R> {
-    pub fn new(mut input: R, fields: &Fields, separator: Option<u8>) -> Result<Self> {
-        let start = input.fill_buf().map_err(Error::invalid)?;
-        let separator = separator.map_or_else(|| separator::guess(start), Ok)?;
-        let lines = Lines {
-            input,
-            line: Cursor::default(),
-            number: 0,
-            separator,
-            quoting: Quoting::CellStart,
-            keeps_crlf: false,
-            is_at_end: false,
-        };
-        let records = separator::reader(separator).from_reader(lines);
         let mut reader = Self {
             records,
-            columns: Vec::new(),
-            table: fields.table.clone(),
+            next: Ok(None),
+            summary: (!options.all_rows).then(|| Summary::new(&header.columns)),
+            header,
         };
-        let Some((line, header)) = reader.record()? else {
-            return Ok(reader);
-        };
-        for name in header.iter().map(unguarded) {
-            let name = name.trim();
-            let alike = fields
-                .top_level()
-                .filter(|(other, _)| other.to_lowercase() == name.to_lowercase());
-            let column = match alike.max_by_key(|(other, _)| *other == name) {
-                Some((name, kind)) => (name.clone(), kind.clone()),
-                None => (
-                    if name.eq_ignore_ascii_case("id") { "id" } else { name }.into(),
-                    Kind::Any,
-                ),
-            };
-            if !name.is_empty() && reader.columns.iter().any(|(other, _)| *other == column.0) {
-                bail!("line {line}: two columns are named `{}`", column.0);
-            }
-            reader.columns.push(column);
-        }
+        reader.next = reader.record();
         Ok(reader)
     }
 
-    /// The next that is not blank, and its line.
-    fn record(&mut self) -> Result<Option<(u64, StringRecord)>> {
-        let mut record = StringRecord::new();
-        loop {
-            let read = self.records.read_record(&mut record);
-            // Every record ends in one LF. The position at its start would be that of blank lines before it.
-            let line = self
-                .records
-                .position()
-                .line()
-                .saturating_sub(1 + record.as_slice().matches('\n').count() as u64);
-            match read {
-                Err(error) if error.is_io_error() => bail!("{error}"),
-                Err(_) => bail!("line {line} is not UTF-8. Save the file as CSV in UTF-8"),
-                Ok(false) => return Ok(None),
-                Ok(true) if self.records.get_ref().is_at_end => bail!("line {}: a quote is not closed", line + 1),
-                Ok(true) if is_blank(&record) => {}
-                Ok(true) => return Ok(Some((line, record))),
-            }
+    /// Where a spreadsheet separates cells by semicolons, it does so because the comma is taken.
+    pub fn usual_mark(&self) -> DecimalMark {
+        match self.records.separator {
+            b';' => DecimalMark::Comma,
+            _ => DecimalMark::Point,
         }
     }
 
-    pub fn row(&mut self) -> Result<Option<Row>> {
-        let Some((line, record)) = self.record()? else {
-            return Ok(None);
+    fn record(&mut self) -> Result<Option<Record>> {
+        match self.records.read()? {
+            Some(record) if self.header.is_fenced && record.is_fence() => self.records.read(),
+            record => Ok(record),
+        }
+    }
+
+    fn judge(&mut self, record: &Record) -> Verdict {
+        let Some(summary) = &mut self.summary else {
+            return Verdict::Data;
         };
-        if record.len() < self.columns.len() {
-            bail!(
-                "line {line} has {} of the header's {} cells. Is the file cut short?",
-                record.len(),
-                self.columns.len()
-            );
+        if self.header.is_exported(record) {
+            return Verdict::Data;
         }
-        let mut fields = Object::default();
-        for (at, cell) in record.iter().map(unguarded).enumerate() {
-            let cell = cell.as_str();
-            let place = || format!("line {line}, column {}", at + 1);
-            match self.columns.get(at).filter(|(name, _)| !name.is_empty()) {
-                // The field's type takes NULL, but no missing value.
-                Some((name, kind)) if cell.is_empty() && kind.holds(&Value::Null) && !kind.holds(&Value::None) => {
-                    fields.insert(name.clone(), Value::Null)
-                }
-                column if cell.is_empty() && !matches!(column, Some((name, Kind::String)) if name != "id") => {}
-                None => bail!("{}: the header has no name for this column. {TITLE_ADVICE}", place()),
-                Some((name, kind)) => {
-                    let value = if name == "id" {
-                        self.id(cell.trim(), kind)
-                    } else {
-                        typed(cell, kind)
-                    };
-                    fields.insert(
-                        name.clone(),
-                        value.map_err(|error| error.context(format_args!("{} (`{name}`)", place())))?,
-                    )
-                }
-            }
+        if self.header.is_repeated_by(record) {
+            return Verdict::NotData("the header again");
         }
-        Ok(Some(Row { line, fields }))
+        if is_rule(record) {
+            return Verdict::NotData("a ruled line");
+        }
+        match &self.next {
+            Ok(next) => summary.judge(record, next.as_ref()),
+            Err(_) => Verdict::Data,
+        }
     }
 
     /// A whole id of this table, or else a key.
-    fn id(&self, cell: &str, kind: &Kind) -> Result<Value> {
-        match (parse_record_id(cell), cell.parse::<i64>(), kind) {
-            (Some(id), ..) if *id.table() == self.table => Ok(id.into()),
-            (Some(id), _, Kind::Any) => bail!(
+    fn id(&self, column: usize, text: &str, kind: &Kind, converter: &mut Converter) -> Result<Value> {
+        match (parse_record_id(text), kind) {
+            (Some(id), _) if *id.table() == self.header.table => Ok(id.into()),
+            (Some(id), Kind::Any) => bail!(
                 "{id} is an id of the table {}. Write the key alone or, if all of it is the key, define `id` as TYPE string",
                 id.table()
             ),
-            (_, Ok(number), Kind::Any) if number.to_string() == cell => Ok(number.into()),
-            _ => typed(cell, kind),
+            (None, Kind::Any) => converter.key(text),
+            _ => typed(column, text, kind, converter),
         }
     }
 }
 
-fn typed(cell: &str, kind: &Kind) -> Result<Value> {
-    match kind.required() {
-        kind if kind.holds(&cell.into()) => Ok(cell.into()),
-        Kind::Bool => kind.cast(&cell.trim().to_lowercase().into(), LIMITS),
-        _ if cell.trim_start().starts_with(['[', '{']) => kind.coerce(json::from_str(cell)?),
-        required => kind.cast(&cell.trim().into(), LIMITS).map_err(|error| match required {
-            Kind::Datetime => Error::invalid(format_args!("{error}. Write it as 2024-03-15 or 2024-03-15T09:30:00Z")),
-            Kind::Int => Error::invalid(format_args!("{error}. Write it with digits only, as 1200")),
-            Kind::Float | Kind::Decimal | Kind::Number => Error::invalid(format_args!(
-                "{error}. Write it with a point and no grouping, as 1200.5"
-            )),
-            _ => error,
-        }),
+impl Reader for CsvReader {
+    type Raw = Record;
+
+    fn read(&mut self) -> Result<Option<Record>> {
+        while let Some(record) = std::mem::replace(&mut self.next, Ok(None))? {
+            self.next = self.record();
+            let line = record.line;
+            match self.judge(&record) {
+                Verdict::Data => return Ok(Some(record)),
+                Verdict::NotData(what) => self.records.input.note(format_args!(
+                    "Left out line {line}, which is {what}. If it is data, give --all-rows."
+                )),
+                Verdict::Unsure(what) => {
+                    return Err(ambiguous(format_args!(
+                        "line {line} may be {what}. Leave it out with --skip-lines {line}, or import it with --all-rows"
+                    )));
+                }
+            }
+        }
+        Ok(None)
     }
+
+    fn convert(&self, record: &Record, converter: &mut Converter) -> Result<Row> {
+        let line = record.line;
+        let columns = &self.header.columns;
+        if record.cells.len() < columns.len() {
+            bail!(
+                "line {line} has {} of the header's {} cells. Is the file cut short? If the line is no row, give --skip-lines {line}",
+                record.cells.len(),
+                columns.len()
+            );
+        }
+        let is_exported = self.header.is_exported(record);
+        let mut fields = Object::default();
+        for (at, cell) in record.cells.iter().enumerate() {
+            let text = unguarded(if is_exported { &cell.verbatim } else { cell.text() });
+            let place = || format!("line {line}, column {}", at + 1);
+            let Some((name, kind)) = columns.get(at).filter(|(name, _)| !name.is_empty()) else {
+                if text.is_empty() {
+                    continue;
+                }
+                bail!("{}: the header has no name for this column. {TITLE_ADVICE}", place());
+            };
+            let value = if text.is_empty() && (*kind != Kind::String || name == "id") {
+                Ok(missing(kind))
+            } else if name == "id" {
+                self.id(at, text.trim(), kind, converter)
+            } else {
+                typed(at, &text, kind, converter)
+            };
+            let value = value.map_err(|error| error.context(format_args!("{} (`{name}`)", place())))?;
+            if !matches!(value, Value::None) {
+                fields.insert(name.clone(), value);
+            }
+        }
+        Ok(Row { line, fields })
+    }
+
+    fn fork(&mut self) -> Result<Self> {
+        Ok(Self {
+            records: self.records.fork()?,
+            next: self.next.clone(),
+            header: self.header.clone(),
+            summary: self.summary.clone(),
+        })
+    }
+}
+
+impl Header {
+    fn read(&mut self, record: &Record, fields: &Fields) -> Result<()> {
+        self.table = fields.table.clone();
+        self.names = record.cells.iter().map(|cell| cell.verbatim.trim().into()).collect();
+        self.is_as_exported = record.text(0) == "id" && record.cells.iter().all(|cell| cell.text() == cell.verbatim);
+        for name in &self.names {
+            let name = unguarded(name);
+            let name = name.trim();
+            let column = fields.named(name).unwrap_or_else(|| (name.into(), Kind::Any));
+            if !name.is_empty() && self.columns.iter().any(|(other, _)| *other == column.0) {
+                bail!("line {}: two columns are named `{}`", record.line, column.0);
+            }
+            self.columns.push(column);
+        }
+        Ok(())
+    }
+
+    /// A row with a whole record id is as `export` writes it. Nothing in it is padding, and it is never a total.
+    fn is_exported(&self, record: &Record) -> bool {
+        self.is_as_exported && record.text(0).contains(':') && parse_record_id(record.text(0)).is_some()
+    }
+
+    /// As where several files were joined into one.
+    fn is_repeated_by(&self, record: &Record) -> bool {
+        let mut names = self.names.iter().enumerate();
+        record.filled().count() > 1 && names.all(|(at, name)| record.text(at) == name)
+    }
+}
+
+/// Without a header, the first row would be lost and give its values as the names of fields.
+fn refuse_data(header: &Record, fields: &Fields) -> Result<()> {
+    if fields.top_level().next().is_some() && known_names(header, fields) == 0 && has_figures(header) {
+        return Err(ambiguous(format_args!(
+            "line {} names none of the table's fields, and looks like data. Add a header, leave a title out with --skip-lines or, if this is the header, give --all-rows",
+            header.line
+        )));
+    }
+    Ok(())
+}
+
+/// The dashes under the header of a table in Markdown, or of a database's shell.
+fn is_rule(record: &Record) -> bool {
+    let is_dashes = |text: &str| text.contains("--") && text.chars().all(|c| "-:+".contains(c));
+    record.filled().count() > 1 && record.filled().all(|(_, text)| is_dashes(text))
+}
+
+fn typed(column: usize, text: &str, kind: &Kind, converter: &mut Converter) -> Result<Value> {
+    if text.trim_start().starts_with(['[', '{']) && !kind.holds(&text.into()) {
+        return kind.coerce(json::from_str(text)?);
+    }
+    converter.value(column, text, kind)
 }

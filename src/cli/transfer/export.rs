@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use csv::{QuoteStyle, WriterBuilder};
 use indicatif::ProgressBar;
 use tokio::sync::oneshot;
 
@@ -120,7 +121,17 @@ impl Table {
     async fn write_csv(&mut self, out: Sink, separator: u8, is_terminal: bool) -> Outcome<usize> {
         let names = self.field_names().await?;
         let record = |cells: Vec<String>| -> Outcome<Vec<u8>> {
-            let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
+            // Without quotes, a reader may take spaces around a cell for padding.
+            let has_outer_spaces = cells.iter().any(|cell| cell.trim() != cell);
+            let quoting = if has_outer_spaces {
+                QuoteStyle::Always
+            } else {
+                QuoteStyle::Necessary
+            };
+            let mut writer = WriterBuilder::new()
+                .delimiter(separator)
+                .quote_style(quoting)
+                .from_writer(Vec::new());
             let cells = cells
                 .into_iter()
                 .map(|cell| if is_terminal { escape_controls(&cell) } else { cell });

@@ -1,10 +1,14 @@
 //! `lqrouter import`: inserts a file's rows in order, and stops at the first that is refused.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use super::{BATCH, Fields, Format, Row, csv, json, separator};
+use super::convert::Converter;
+use super::csv::CsvReader;
+use super::input::Input;
+use super::json_rows::JsonReader;
+use super::options::{FileOptions, is_ambiguous};
+use super::{BATCH, Fields, Format, Row, rows};
 use crate::cli::connection::Connection;
 use crate::cli::failure::{Exit, Outcome, interruptible};
 use crate::cli::output;
@@ -24,6 +28,7 @@ const BATCH_WEIGHT: usize = 1 << 20;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lqrouter import issues issues.csv
+  lqrouter import orders orders.csv --date-order dmy --decimal-mark comma
   zcat rows.jsonl.gz | lqrouter import issues - --format jsonl")]
 pub struct Arguments {
     table: String,
@@ -32,14 +37,13 @@ pub struct Arguments {
     /// [default: as the file's extension says]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
-    /// What separates CSV's cells, such as ';' or tab [default: as the first lines show]
-    #[arg(long, value_parser = separator::parse)]
-    separator: Option<u8>,
     /// Make each row an edge from its `in` to its `out` [default: if the table is of TYPE RELATION]
     #[arg(long)]
     relation: bool,
     #[command(flatten)]
     target: Target,
+    #[command(flatten)]
+    options: FileOptions,
 }
 
 struct Import {
@@ -55,20 +59,21 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
         table,
         file,
         format,
-        separator,
         relation,
         target,
+        mut options,
     } = arguments;
     let file = if file == *"-" { "/dev/stdin".into() } else { file };
     let format = format.map_or_else(|| Format::of(&file), Ok)?;
+    if format == Format::Tsv {
+        options.separator.get_or_insert(b'\t');
+    }
     let name = file.display();
     let unreadable = |error| Error::invalid(format_args!("Cannot read {name}: {error}"));
     let input = File::open(&file).map_err(unreadable)?;
     let progress = output::progress(input.metadata());
-    let mut input = BufReader::with_capacity(64 << 10, progress.wrap_read(input));
-    if input.fill_buf().map_err(unreadable)?.starts_with("\u{feff}".as_bytes()) {
-        input.consume('\u{feff}'.len_utf8());
-    }
+    let input = Input::new(input, &options.skip_lines, progress.clone()).map_err(unreadable)?;
+    let mut converter = Converter::new(&options, input.is_pipe());
     let mut connection = target.connect(config).await?;
     let mut fields = Fields::of(&table, &mut connection).await?;
     let mut verb = "INSERT";
@@ -85,19 +90,19 @@ pub async fn run(arguments: Arguments, config: &Config) -> Outcome {
     };
     let done = interruptible(async {
         if matches!(format, Format::Csv | Format::Tsv) {
-            let separator = match separator {
-                None if format == Format::Tsv => Some(b'\t'),
-                stated => stated,
-            };
-            let mut reader = csv::Reader::new(input, &fields, separator)?;
-            import.all(|| reader.row()).await
+            let mut reader = CsvReader::new(input, &fields, &options)?;
+            converter.usual_mark = reader.usual_mark();
+            import.all(|| rows::next(&mut reader, &mut converter)).await
         } else {
-            let mut reader = json::Reader::new(input, fields);
-            import.all(|| reader.row()).await
+            let mut reader = JsonReader::new(input, &fields);
+            import.all(|| rows::next(&mut reader, &mut converter)).await
         }
     })
     .await;
     progress.finish_and_clear();
+    if converter.has_local_times && options.time_zone.is_none() && import.written > 0 {
+        output::note("Times with no offset were read as UTC. For another zone, give --time-zone.");
+    }
     let count = counted(import.written, "row");
     let unknown = import
         .sent
@@ -136,6 +141,8 @@ impl Import {
                     weight += row.fields.weight();
                     rows.push(row);
                 }
+                // The command will be run again with an option, which is easiest if nothing has been written.
+                Err(error) if is_ambiguous(&error) => return Err(error.into()),
                 end => return self.insert(&rows).await.and(end.map(drop).map_err(Into::into)),
             }
             if rows.len() == BATCH || weight >= BATCH_WEIGHT {

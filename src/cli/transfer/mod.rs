@@ -1,12 +1,26 @@
 //! `lqrouter import` and `export`: a table's rows as JSON, JSON Lines or CSV, streamed.
+//!
+//! On the way in, `input` gives bytes, `csv` or `json_rows` makes rows of them, and `convert` gives each cell its
+//! field's type. What a file leaves open is settled by its other cells, or else by one of the `options`.
 
+mod convert;
 mod csv;
+mod date;
+mod evidence;
 pub mod export;
 mod formula;
 pub mod import;
+mod input;
 mod json;
+mod json_rows;
+mod json_text;
+mod layout;
+mod number;
+mod options;
 mod pages;
-mod separator;
+mod records;
+mod rows;
+mod summary;
 
 use std::path::Path;
 
@@ -22,7 +36,7 @@ use crate::value::{Object, Text, Value};
 
 /// Rows to a request.
 const BATCH: usize = 1000;
-const LARGEST_ROW: u64 = 64 << 20;
+const LARGEST_ROW: usize = 64 << 20;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -86,6 +100,17 @@ impl Fields {
             let path = vec![Part::Field(end.into())];
             self.kinds.retain(|(defined, _)| *defined != path);
             self.kinds.push((path, Kind::Record(Vec::new())));
+        }
+    }
+
+    /// The field that a column of this name fills, in any letter case, and its type.
+    fn named(&self, name: &str) -> Option<(Text, Kind)> {
+        let lower_case = name.to_lowercase();
+        let alike = self.top_level().filter(|(other, _)| other.to_lowercase() == lower_case);
+        match alike.max_by_key(|(other, _)| *other == name) {
+            Some((name, kind)) => Some((name.clone(), kind.clone())),
+            None if lower_case == "id" => Some(("id".into(), Kind::Any)),
+            None => None,
         }
     }
 
