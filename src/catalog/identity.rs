@@ -160,8 +160,18 @@ impl Identity {
             digest.text(part);
         }
         digest.value(&name);
-        digest.text(self.postgres.as_ref().map_or("", |user| &user.role));
         if self.actor.is_anonymous() {
+            digest.value(&self.lasting_claims());
+        }
+        digest.finish()
+    }
+
+    /// The same, but also apart for sessions that PostgreSQL's policies can tell apart: by the role, or by any claim.
+    pub fn rights_digest(&self) -> u128 {
+        let mut digest = Digest::default();
+        digest.number(self.user_digest());
+        if let Some(user) = &self.postgres {
+            digest.text(&user.role);
             digest.value(&self.lasting_claims());
         }
         digest.finish()

@@ -4,8 +4,8 @@ mod auth;
 mod check;
 mod load;
 mod memory;
-mod pasted;
 mod network;
+mod pasted;
 mod storage;
 
 use std::collections::BTreeMap;

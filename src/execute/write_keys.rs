@@ -66,6 +66,8 @@ impl WriteKey {
         of_request.text(&caller.place.namespace);
         of_request.text(&caller.place.database);
         of_request.value(request);
+        // A repeat under other rights is refused: it must neither run again, nor be shown the first reply.
+        of_request.number(caller.identity.rights_digest());
         Ok(Self {
             id: RecordId::new("key", vec![user.clone().into(), hex(of_key.finish()).into()]),
             user,
@@ -80,7 +82,7 @@ impl WriteKey {
             return Ok(None);
         };
         if *row.field("request") != self.request {
-            let message = "This `key` was used for another request. Give each write a key of its own";
+            let message = "This `key` was used for another request, or with another role or other claims. Give each write a key of its own";
             return Err(Error::new(Cause::InvalidParams, message));
         }
         let limits = Limits {

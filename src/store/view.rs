@@ -155,6 +155,31 @@ impl View {
         snapshot.disk.check_history(*versionstamp)?;
         Ok(history)
     }
+
+    /// A later snapshot does not keep a table that was removed before it. Its rows go once the floor has passed the
+    /// removal, so a view that reads from such a snapshot asks this *after* each read.
+    fn check_still_kept(&self) -> Result<()> {
+        if self.0.snapshot.versionstamp == self.versionstamp() {
+            return Ok(());
+        }
+        self.0.snapshot.disk.check_history(self.versionstamp())
+    }
+
+    fn checked<'a>(&'a self, mut entries: Entries<'a>) -> Entries<'a> {
+        if self.0.snapshot.versionstamp == self.versionstamp() {
+            return entries;
+        }
+        let mut has_failed = false;
+        Box::new(std::iter::from_fn(move || {
+            if has_failed {
+                return None;
+            }
+            let entry = entries.next();
+            let checked = self.check_still_kept();
+            has_failed = checked.is_err();
+            checked.err().map(Err).or(entry)
+        }))
+    }
 }
 
 impl Rows for View {
@@ -174,7 +199,9 @@ impl Rows for View {
                 return earlier_value(&mut history, key, &self.0.snapshot);
             }
         }
-        self.0.snapshot.get(key)
+        let value = self.0.snapshot.get(key)?;
+        self.check_still_kept()?;
+        Ok(value)
     }
 
     fn row_with_key(&self, key: &[u8]) -> Result<Option<Object>> {
@@ -187,15 +214,16 @@ impl Rows for View {
             return Box::new(std::iter::empty());
         }
         let present = Box::new(Scan::new(&self.0.snapshot, range, reverse));
-        match self.history(|| range.clone(), &range.start) {
+        let entries = match self.history(|| range.clone(), &range.start) {
             Ok(None) => present,
             Ok(Some(history)) => overlaid(
                 present,
                 earlier_values(history, &self.0.snapshot, self.versionstamp(), reverse),
                 reverse,
             ),
-            Err(error) => Box::new(std::iter::once(Err(error))),
-        }
+            Err(error) => return Box::new(std::iter::once(Err(error))),
+        };
+        self.checked(entries)
     }
 }
 

@@ -131,3 +131,13 @@ async fn successes_from_one_address_are_not_slowed() {
     let attempts = (0..100).map(|_| sign_in(&daemon, "", credentials("ann@x", "right")));
     assert_eq!(join_all(attempts).await, [200; 100]);
 }
+
+#[tokio::test]
+async fn a_guesser_behind_an_unnamed_proxy_keeps_nobody_else_out() {
+    let daemon = daemon("").await;
+    let guess = async |number: usize| sign_in(&daemon, "", credentials(&format!("{number}@x"), "common")).await;
+    join_all((0..20).map(guess)).await;
+    let real_user = sign_in(&daemon, "", credentials("ann@x", "right"));
+    let (guesses, status) = tokio::join!(join_all((20..60).map(guess)), real_user);
+    assert_eq!((guesses, status), (vec![401; 40], 200));
+}

@@ -155,7 +155,8 @@ fn reads(catalog: &Catalog, place: &Place, select: &Select, table: &Text) -> boo
         if name == *table {
             return true;
         }
-        let source: Option<&Table> = catalog.table(place, &name).map(|source| &**source);
+        // Also a view that is still being built, which `Catalog::table` hides.
+        let source = catalog.get(place, Class::Table, &name).and_then(Entry::as_table);
         if let Some(select) = source.and_then(|source| source.definition.view.as_ref()) {
             named.extend(inputs(catalog, place, select).tables);
         }

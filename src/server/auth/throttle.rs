@@ -34,6 +34,8 @@ const ACCOUNT: Rate = Rate::new(10, 2);
 /// How long an attempt waits in a line that failures hold up, and how many may.
 const PATIENCE: Duration = Duration::from_secs(8);
 const MOST_WAITING: usize = 16;
+/// How long guessers hold up the others behind a proxy that `server.trusted_proxies` does not name.
+const PROXY_DELAY: Duration = Duration::from_secs(4);
 /// An address may get an account's password wrong so many times within `MEMORY`, and still pass for its real user.
 const TYPOS: usize = 3;
 const MEMORY: Duration = Duration::from_mins(15);
@@ -107,6 +109,7 @@ impl Throttle {
         let error = match sign_in.await {
             Ok(granted) => {
                 self.accepted.insert(credentials, ());
+                own_limit.state.lock().mistakes = 0;
                 return Ok(granted);
             }
             Err(error) => error,
@@ -128,17 +131,20 @@ impl Throttle {
 
     /// Waits in the lines of the address and of the account.
     async fn enter_shared(&self, address: IpAddr, account: u64, own_limit: &Limit) -> Option<Vec<Place>> {
-        let mut places = vec![self.limit(ADDRESS, address).enter(PATIENCE).await?];
-        let account_limit = self.limit(ACCOUNT, account);
-        if own_limit.mistakes() >= TYPOS {
-            places.push(account_limit.enter(PATIENCE).await?);
-            return Some(places);
+        // Guessers can keep a line full that others share, so whoever may be a real user is slowed but never refused.
+        let may_be_real = own_limit.mistakes() < TYPOS;
+        let mut places = Vec::new();
+        let address_limit = self.limit(ADDRESS, address);
+        if may_be_real && may_be_proxy(address) {
+            places.extend(address_limit.enter_or_pass(PROXY_DELAY).await);
+        } else {
+            places.push(address_limit.enter(PATIENCE).await?);
         }
-        // Guessers at other addresses can keep the account's line full, so its real user is slowed but never refused.
-        let turn = Instant::now() + ACCOUNT.interval;
-        match account_limit.enter(ACCOUNT.interval).await {
-            Some(place) => places.push(place),
-            None => sleep_until(turn).await,
+        let account_limit = self.limit(ACCOUNT, account);
+        if may_be_real {
+            places.extend(account_limit.enter_or_pass(ACCOUNT.interval).await);
+        } else {
+            places.push(account_limit.enter(PATIENCE).await?);
         }
         Some(places)
     }
@@ -156,6 +162,15 @@ fn subscriber_of(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & (u128::MAX << 64)).into(),
         address => address,
+    }
+}
+
+/// All users may be behind an address that is not the internet's.
+fn may_be_proxy(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_loopback() || address.is_private(),
+        // Of the loopback address, `subscriber_of` leaves only zeros.
+        IpAddr::V6(address) => address.is_unspecified() || address.is_unique_local(),
     }
 }
 
@@ -220,6 +235,16 @@ impl Limit {
             limit: self.clone(),
             permit: permit?,
         })
+    }
+
+    /// With no place after `delay`, it goes ahead without one.
+    async fn enter_or_pass(self: &Arc<Self>, delay: Duration) -> Option<Place> {
+        let turn = Instant::now() + delay;
+        let place = self.enter(delay).await;
+        if place.is_none() {
+            sleep_until(turn).await;
+        }
+        place
     }
 
     fn mistakes(&self) -> usize {

@@ -11,7 +11,6 @@ use crate::error::{Cause, Error, Result};
 use crate::execute::revocation;
 use crate::router::Reason;
 use crate::server::auth::{self, Granted};
-use crate::value::digest::Digest;
 use crate::value::{Object, Value};
 
 fn only_for_admins() -> Error {
@@ -23,13 +22,7 @@ fn only_for_admins() -> Error {
 
 /// Text that is equal for all sessions of one user, and tells nothing else.
 pub fn whoami(identity: &Identity) -> Value {
-    let mut digest = Digest::default();
-    digest.number(identity.user_digest());
-    // To PostgreSQL's policies, any claim may be the one that says who this is.
-    if identity.postgres.is_some() {
-        digest.value(&identity.lasting_claims());
-    }
-    format!("{:032x}", digest.finish()).into()
+    format!("{:032x}", identity.rights_digest()).into()
 }
 
 impl Client {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::store::commit::floor_record;
 use crate::store::disk::Family;
 use crate::store::layout::{self, Key, KeyRange};
-use crate::store::view::{Rows, View};
+use crate::store::view::View;
 
 /// A piece ends with the entry that takes it past this size.
 const PIECE: usize = 1 << 20;
@@ -33,7 +33,9 @@ impl Dump {
             "a backup is of one commit"
         );
         let mut retired = AHashSet::new();
-        for entry in view.scan(&KeyRange::prefixed(layout::metadata_key(layout::RETIRED)), false) {
+        let records = KeyRange::prefixed(layout::metadata_key(layout::RETIRED));
+        // Not through the view, whose scans know only of the writes of commits.
+        for entry in view.snapshot().scan(Family::Data, &records, false) {
             let (key, _) = entry?;
             retired.insert(layout::retired_space(&key));
         }

@@ -171,3 +171,25 @@ async fn errors_say_that_a_user_has_no_row_or_that_the_text_is_sql() {
             .contains("add SYNC")
     );
 }
+
+#[tokio::test]
+async fn a_caller_cannot_choose_the_table() {
+    let files = [
+        ("queries/raise.surql", "UPDATE <record<note>> $id SET n += 10 RETURN n"),
+        ("queries/me.surql", "SELECT name FROM $auth"),
+        ("queries/through.surql", "LET $row = $id; SELECT * FROM $row"),
+    ];
+    let daemon = start("only_named = true", &files).await;
+    let mut ann = greeted(&daemon, "user:ann").await;
+    let raised = ann.call("named", json!(["raise", { "id": "note:1" }])).await;
+    assert_eq!(raised["result"]["rows"], json!([{ "n": 11 }]), "{raised}");
+    let message = refusal(&mut ann, "named", json!(["raise", { "id": "user:ann" }])).await;
+    assert!(message.contains("record<note>"), "{message}");
+    for name in ["raise", "through"] {
+        let message = refusal(&mut ann, "named", json!([name, { "id": "note:1..9" }])).await;
+        assert!(message.contains("a range of ids"), "{message}");
+    }
+
+    std::fs::write(daemon.path("queries/any.surql"), "DELETE $id").unwrap();
+    super::reload(&daemon, "a row of any table").await;
+}
