@@ -8,7 +8,7 @@ export interface LiveOptions extends StoreOptions {
 
 const LOADING: Result<never> = { rows: [], keys: [], status: "loading" };
 const loading = () => LOADING;
-const SKIPPED: Store<never> = { key: "", get: loading, getRendered: loading, subscribe: () => () => {} };
+export const SKIPPED: Store<never> = { key: "", get: loading, getRendered: loading, subscribe: () => () => {} };
 
 /** Reads the arguments of `useLive`, where only SurrealQL has variables before the options. */
 export function resolve<T, Options extends LiveOptions>(
@@ -25,33 +25,33 @@ export function resolve<T, Options extends LiveOptions>(
   return { store: client.store(query, options), options: options ?? {} };
 }
 
-/** A result that was shown, and to whom. */
-export interface Shown<T> {
+/** For `keepPrevious`: the last store that had rows. It stays subscribed, so that writes still show in them. */
+export interface Kept<T> {
   client: Client;
-  user?: string;
-  result: Result<T>;
+  store: Store<T>;
 }
 
-export const shownBy = <T>(client: Client, result: Result<T>): Shown<T> => ({ client, user: client.user, result });
-
-/** The rows to show in place of none. Another client or another user must not be shown them. */
-export function previousOf<T>(client: Client, result: Result<T>, last?: Shown<T>): Result<T> | undefined {
-  const isOwn = last?.client === client && last.user === client.user;
-  return isOwn && result.status === "loading" && last.result.status !== "loading" ? last.result : undefined;
+/** What to keep, now that `store` has `result`. Another client must not be shown the rows. */
+export function nextKept<T>(
+  last: Kept<T> | undefined,
+  client: Client,
+  store: Store<T>,
+  result: Result<T>,
+  keeps?: boolean,
+): Kept<T> | undefined {
+  if (!keeps || result.status === "error") return undefined;
+  if (result.status === "loading") return last?.client === client ? last : undefined;
+  return last?.store === store ? last : { client, store };
 }
 
-export const withRowsOf = <T>(previous: Result<T> | undefined, result: Result<T>): Result<T> =>
-  previous ? { ...previous, status: result.status, error: result.error } : result;
+/** The store whose rows stand in for those of `store`. It empties itself when the user changes. */
+export const previousStore = <T>(kept: Kept<T> | undefined, store: Store<T>): Store<T> =>
+  kept && kept.store !== store ? kept.store : SKIPPED;
 
-/** `keepPrevious`, for a framework in which a component's own variables last as long as it does. */
-export function previousKeeper<T>(): (client: Client, result: Result<T>, keeps?: boolean) => Result<T> {
-  let last: Shown<T> | undefined;
-  return (client, result, keeps) => {
-    if (!keeps) last = undefined;
-    else if (result.status !== "loading") last = shownBy(client, result);
-    return withRowsOf(previousOf(client, result, last), result);
-  };
-}
+export const withRowsOf = <T>(previous: Result<T>, result: Result<T>): Result<T> =>
+  result.status === "loading" && previous.status !== "loading"
+    ? { ...previous, status: result.status, error: result.error }
+    : result;
 
 /** What to draw before subscribing. A server's client may be shared by all its users, so its state is not read. */
 export const firstResult = <T>(store: Store<T>): Result<T> =>

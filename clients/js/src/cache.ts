@@ -2,7 +2,8 @@
 //
 // One object store has a record for each result, and a catalog. The catalog names the owner, and has a lease that is
 // new at each change of owner. Every transaction checks the lease first. So after a sign-out or a change of user in one
-// tab, another tab that still has the old user can neither read nor write.
+// tab, another tab that still has the old user can neither read nor write. Nor can a client from before then
+// take a new lease.
 import type { Cache, OwnCache } from "./persistence.js";
 
 export interface CacheOptions {
@@ -18,6 +19,8 @@ export interface CacheOptions {
 interface Catalog {
   owner: string;
   lease: number;
+  /** When it became this owner's. After a sign-out it is nobody's. */
+  since: number;
   /** By key, oldest first. */
   results: Map<string, { size: number; time: number }>;
 }
@@ -27,6 +30,13 @@ const STORE = "results";
 const CATALOG = 0;
 /** The shortest time between two saves, in ms. */
 const PACE = 1000;
+
+const newCatalog = (owner: string, since: number): Catalog => ({
+  owner,
+  lease: Math.random(),
+  since,
+  results: new Map(),
+});
 
 const answerTo = <T>(request: IDBRequest<T>) =>
   new Promise<T>((resolve, reject) => {
@@ -39,8 +49,14 @@ export function indexedDbCache(options: CacheOptions = {}): Cache {
   const database = new Database(options.name ?? "lqrouter");
   const { maxResults = 100, maxBytes = 10e6, maxAge = 7 * 864e5 } = options;
   return {
-    open: (owner) => new Lease(database, owner, { maxResults, maxBytes, maxAge }),
-    wipe: () => database.transact((store) => void store.clear()),
+    open: (owner, since) => new Lease(database, owner, since, { maxResults, maxBytes, maxAge }),
+    wipe() {
+      const catalog = newCatalog("", Date.now());
+      return database.transact((store) => {
+        store.clear();
+        store.put(catalog, CATALOG);
+      });
+    },
   };
 }
 
@@ -89,13 +105,15 @@ class Lease implements OwnCache {
   #timer?: ReturnType<typeof setTimeout>;
   #lastSave = 0;
 
-  constructor(database: Database, owner: string, limits: Limits) {
+  constructor(database: Database, owner: string, since: number, limits: Limits) {
     this.#database = database;
     this.#limits = limits;
     void database.transact((store, catalog) => {
       if (catalog?.owner !== owner) {
+        // A time in the future means that the clock was set back.
+        if (catalog && catalog.since > since && catalog.since <= Date.now()) return;
         store.clear();
-        catalog = { owner, lease: Math.random(), results: new Map() };
+        catalog = newCatalog(owner, since);
       }
       this.#lease = catalog.lease;
       this.#trim(store, catalog);

@@ -23,7 +23,7 @@ export interface Outcome {
   error?: LqrouterError;
   /** How long it ran, such as `41.2µs`. */
   time: string;
-  /** How many rows it saved, if it tried to write. With 0, the permissions refused it or no row matched. */
+  /** How many rows it saved, if it tried to write. A change to a row that the user may not see is not counted. */
   written?: number;
   /** Its commit, if it wrote. */
   versionstamp?: number;
@@ -31,6 +31,8 @@ export interface Outcome {
 
 const CHANGES_USER_OR_DATABASE = /^(signin|signup|authenticate|invalidate|reset|use)$/;
 const CHANGES_VARIABLE = /^(let|set|unset)$/;
+
+const userChanged = () => new LqrouterError("auth", "The user has changed");
 
 /** Nothing connects until the client is first used. */
 export const createClient = (options: Options): Client => new Client(options);
@@ -48,7 +50,7 @@ export class Client {
         [...this.#stateListeners].forEach(({ listener }) => tell(listener, state));
       },
       identity: (isAnother) => {
-        if (isAnother) this.#writes.cancel(new LqrouterError("auth", "The user has changed"));
+        if (isAnother) this.#writes.cancel(userChanged());
         this.#results.identify(isAnother);
       },
       checkpoint: (checkpoint) => this.#writes.checkpoint(checkpoint),
@@ -86,7 +88,7 @@ export class Client {
 
   /** Resolves once the client is signed in. Needed only to check credentials early. */
   async connect(): Promise<void> {
-    await this.#subscriptions.connection.ready();
+    await this.#subscriptions.connection.ready(true);
   }
 
   /** Ends every subscription, and lets Node exit. */
@@ -107,8 +109,14 @@ export class Client {
     const { connection, all } = this.#subscriptions;
     // They are sent later, when the caller may have changed them.
     params = copy(params);
-    const send = async () => {
-      const socket = await connection.ready();
+    const { userChanges } = connection;
+    const isForAnyUser = method === "wait";
+    const send = async (): Promise<T> => {
+      const socket = await connection.ready(isForAnyUser);
+      if (!isForAnyUser) {
+        if (connection.userChanges !== userChanges) throw userChanged();
+        if (socket.isHeld) return send();
+      }
       const isVariable = CHANGES_VARIABLE.test(method);
       if (!isVariable && !CHANGES_USER_OR_DATABASE.test(method)) return socket.call<T>(method, ...params);
       this.#results.closeLingering();
@@ -171,7 +179,7 @@ export class Client {
 
   /**
    * Writes, and shows the write in results at once if `optimistic` says how. Writes are sent in the order of the calls.
-   * It resolves once the write is saved, and throws `refused` if nothing was.
+   * It resolves once the write is saved, and throws `refused` if it saved no row that the user may see.
    */
   write<T>(query: NamedQuery<T, "write">, options?: WriteOptions): Promise<Written<T>>;
   /** Through your own API. `send` may give `{ lsn }` or `{ versionstamp }`, the position of its commit. */

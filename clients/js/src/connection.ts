@@ -44,6 +44,10 @@ export class Connection {
   language?: Language;
   /** Whose client this is, going by its token. It can be known while the server is out of reach. */
   identity?: Identity;
+  /** How often the user has changed. A request is sent only while this is what it was when the request was made. */
+  userChanges = 0;
+  /** How many calls that may change the user or the database are under way. */
+  sessionChanges = 0;
   readonly url: string;
   readonly timeout: number;
   #options: ConnectionOptions & Setup;
@@ -117,11 +121,15 @@ export class Connection {
     return typeof token === "function" ? token() : token;
   }
 
-  /** Resolves once there is a signed-in socket. Requests keep their order. */
-  ready(): Promise<Socket> {
+  /**
+   * Resolves once there is a signed-in socket. Requests keep their order. A held socket may be the next user's
+   * already, so only a request that any user may make gets one. A hold can begin before the caller resumes.
+   */
+  ready(isForAnyUser = false): Promise<Socket> {
     this.start();
     return new Promise((resolve, reject) => {
-      if (this.socket) return resolve(this.socket);
+      const mustWait = !isForAnyUser && (this.socket?.isHeld || this.#waiting.size > 0);
+      if (this.socket && !mustWait) return resolve(this.socket);
       if (this.refusal) throw this.refusal;
       if (this.#waiting.size >= MOST_WAITING) throw offline("Too many requests are waiting, so nothing was sent");
       const settle = (error?: LqrouterError) => {
@@ -157,8 +165,14 @@ export class Connection {
     // Signing in may select a database too, so the server is asked. With no answer, the change cannot be repeated:
     // closing the socket undoes it.
     const asking = socket.call<Variables>("use").catch(() => socket.close(offline("The session is unknown")));
-    const result = await changing;
-    const place = await asking;
+    let result: T, place: Variables | void;
+    this.sessionChanges++;
+    try {
+      result = await changing;
+      place = await asking;
+    } finally {
+      this.sessionChanges--;
+    }
     if (!place) throw new LqrouterError("outcome-unknown", "The connection was lost");
 
     const options = this.#options;
@@ -277,6 +291,7 @@ export class Connection {
     if (!identity || identity.owner === before?.owner || this.state.status === "closed") return false;
     const isAnother = before !== undefined && before.user !== identity.user;
     this.identity = identity;
+    if (isAnother) this.userChanges++;
     this.#events.identity(isAnother);
     return isAnother;
   }
@@ -310,7 +325,8 @@ export class Connection {
       before.refreshAt = Date.now() + this.retryDelay(this.#failures++);
     }
     this.#isSigningIn = false;
-    if (!this.socket) this.#enter("connected");
+    if (this.socket) this.#waiting.forEach((settle) => settle());
+    else this.#enter("connected");
     this.#refreshIfDue();
   }
 }

@@ -4,8 +4,11 @@ import type { Saved, Sync } from "./sync.js";
 
 /** Holds the results of one owner at a time. It never fails: what it cannot do, it leaves undone. */
 export interface Cache {
-  /** Wipes what any other owner left, and ends that owner's access in every tab. */
-  open(owner: string): OwnCache;
+  /**
+   * Wipes what any other owner left, and ends that owner's access in every tab. `since` is when the client became
+   * this owner's, by `Date.now`. After a later sign-out or change of owner, it is this owner who has no access.
+   */
+  open(owner: string, since: number): OwnCache;
   /** Wipes everything, and ends every owner's access in every tab. */
   wipe(): Promise<void>;
 }
@@ -28,15 +31,20 @@ export class Persistence {
   #cache: Cache;
   #owner?: string;
   #own?: OwnCache;
+  /** A client may be first used long after it was given its credentials. */
+  #since = Date.now();
 
   constructor(cache: Cache) {
     this.#cache = cache;
   }
 
   open(owner: string): OwnCache {
-    if (owner !== this.#owner) this.#own = undefined;
+    if (this.#owner && owner !== this.#owner) {
+      this.#own = undefined;
+      this.#since = Date.now();
+    }
     this.#owner = owner;
-    return (this.#own ??= this.#cache.open(owner));
+    return (this.#own ??= this.#cache.open(owner, this.#since));
   }
 
   /** Shows the result's cached rows if it has no others, and saves it from now on. */

@@ -1,6 +1,6 @@
 // `lqrouter/react`: a query's result as a hook.
 import { useMemo, useState, useSyncExternalStore } from "react";
-import { type LiveOptions as CommonOptions, previousOf, resolve, shownBy, withRowsOf } from "./binding.js";
+import { type LiveOptions as CommonOptions, nextKept, previousStore, resolve, withRowsOf } from "./binding.js";
 import type { Client, Query, Result, Row, Store, Variables } from "./index.js";
 
 export interface LiveOptions extends CommonOptions {
@@ -31,12 +31,14 @@ export function useLive<T>(
   const result = useSyncExternalStore(store.subscribe, store.get, store.getRendered);
   const isInBrowser = useSyncExternalStore(subscribeToNothing, always, suspense ? never : always);
 
-  const [last, setLast] = useState(() => shownBy(client, result));
-  if (keepPrevious && result.status !== "loading" && last.result !== result) setLast(shownBy(client, result));
-  const previous = keepPrevious ? previousOf(client, result, last) : undefined;
+  const [last, setLast] = useState(() => nextKept(undefined, client, store, result, keepPrevious));
+  const kept = nextKept(last, client, store, result, keepPrevious);
+  if (kept !== last) setLast(kept);
+  const standIn = previousStore(kept, store);
+  const previous = useSyncExternalStore(standIn.subscribe, standIn.get, standIn.getRendered);
   const shown = useMemo(() => withRowsOf(previous, result), [previous, result]);
 
-  if (suspense && isInBrowser && !previous) {
+  if (suspense && isInBrowser && shown === result) {
     if (result.status === "error") throw result.error!;
     // eslint-disable-next-line @typescript-eslint/only-throw-error -- React 18 has no `use`.
     if (result.status === "loading") throw hold(client, store);

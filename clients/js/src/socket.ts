@@ -104,6 +104,10 @@ export class Socket {
     );
   }
 
+  get isHeld(): boolean {
+    return this.#held !== undefined;
+  }
+
   /** Keeps back what arrives, in order, until `release`. Closing the socket drops it. */
   hold(): void {
     this.#held = [];

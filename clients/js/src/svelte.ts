@@ -1,6 +1,6 @@
 // `lqrouter/svelte`: a query's result as reactive state.
 import { createSubscriber } from "svelte/reactivity";
-import { firstResult, type LiveOptions, previousKeeper, resolve } from "./binding.js";
+import { firstResult, type Kept, type LiveOptions, nextKept, previousStore, resolve, withRowsOf } from "./binding.js";
 import type { Client, Query, Result, Row, Store, Variables } from "./index.js";
 
 export type { LiveOptions };
@@ -34,7 +34,8 @@ export function useLive<T>(
   third?: MaybeGetter<Variables | LiveOptions | undefined>,
   fourth?: MaybeGetter<LiveOptions>,
 ): Live<T> {
-  const keep = previousKeeper<T>();
+  let kept: Kept<T> | undefined;
+  let standIn: { store: Store<T>; track: () => void } | undefined;
   let open: { db: Client; store: Store<T>; track: () => void } | undefined;
   return {
     get current() {
@@ -42,7 +43,13 @@ export function useLive<T>(
       const { store, options } = resolve<T, LiveOptions>(db, valueOf(query), valueOf(third), valueOf(fourth));
       if (open?.db !== db || open.store.key !== store.key) open = { db, store, track: tracker(store) };
       open.track();
-      return keep(db, firstResult(open.store), options.keepPrevious);
+      const result = firstResult(open.store);
+
+      kept = nextKept(kept, db, open.store, result, options.keepPrevious);
+      const wanted = previousStore(kept, open.store);
+      if (standIn?.store !== wanted) standIn = { store: wanted, track: tracker(wanted) };
+      standIn.track();
+      return withRowsOf(firstResult(wanted), result);
     },
   };
 }

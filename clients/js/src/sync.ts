@@ -223,7 +223,7 @@ export class Sync extends Subscription<Statement> {
   /** The rows were another user's. */
   forget(): void {
     this.#dropRows();
-    // A new object, so that a view which keeps previous rows while it loads is drawn again too.
+    // A new object, so that listeners hear of the new user also while it was loading.
     this.real = { ...LOADING };
   }
 

@@ -10,7 +10,16 @@ import {
   toValue,
   watch,
 } from "vue";
-import { firstResult, type LiveOptions, previousKeeper, resolve } from "./binding.js";
+import {
+  firstResult,
+  type Kept,
+  type LiveOptions,
+  nextKept,
+  previousStore,
+  resolve,
+  SKIPPED,
+  withRowsOf,
+} from "./binding.js";
 import type { Client, Query, Result, Row, Store, Variables } from "./index.js";
 
 export type { LiveOptions };
@@ -44,10 +53,27 @@ export function useLive<T>(
   const isActive = shallowRef(!getCurrentInstance());
   if (!isActive.value) onMounted(() => (isActive.value = true));
 
-  const keep = previousKeeper<T>();
+  let kept: Kept<T> | undefined;
   const result = shallowRef<Result<T>>(firstResult(asked.value.store));
-  const follow = (store: Store<T>, owner: Client) =>
-    store.subscribe((next) => (result.value = keep(owner, next, asked.value.options.keepPrevious)));
+  const follow = (store: Store<T>, owner: Client) => {
+    let standIn: Store<T> = SKIPPED;
+    let stopStandIn = () => {};
+    const show = () => (result.value = withRowsOf(standIn.get(), store.get()));
+    const stop = store.subscribe((next) => {
+      kept = nextKept(kept, owner, store, next, asked.value.options.keepPrevious);
+      const wanted = previousStore(kept, store);
+      if (wanted !== standIn) {
+        stopStandIn();
+        standIn = wanted;
+        stopStandIn = standIn.subscribe(show);
+      }
+      show();
+    });
+    return () => {
+      stop();
+      stopStandIn();
+    };
+  };
   watch(
     [db, () => asked.value.store.key, () => isActive.value],
     (_new, _old, onCleanup) => {

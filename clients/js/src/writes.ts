@@ -22,7 +22,7 @@ export interface WriteOptions {
 export interface Written<T = Row> {
   /** The result of the last statement. */
   rows: T[];
-  /** How many rows were saved. It is at least 1. */
+  /** How many rows were saved, apart from changes to rows that the user may not see. It is at least 1. */
   written: number;
   versionstamp?: number;
 }
@@ -76,7 +76,8 @@ export class Writes {
     return this.#enqueue(options, async (write) => {
       const { rows = [], written = 0, versionstamp } = await this.#deliver(write, statement, key);
       if (written) return { rows, written, versionstamp };
-      throw new LqrouterError("refused", "Nothing was saved: the permissions refused it, or no row matched");
+      const why = "the permissions refused it, no row matched, or it changed only rows that are hidden from you";
+      throw new LqrouterError("refused", `No row that you can see was saved: ${why}`);
     });
   }
 
@@ -186,7 +187,8 @@ export class Writes {
         if (!error.retryable) throw write.mayHaveRun ? unknown(error.message, error) : error;
       });
       write.stop.signal.throwIfAborted();
-      if (socket) {
+      // While the user may be changing, it could run as the next one.
+      if (socket && !socket.isHeld && !connection.sessionChanges) {
         const wasUnsure = write.mayHaveRun;
         write.sentAt ??= tick();
         write.mayHaveRun = true;
@@ -196,7 +198,10 @@ export class Writes {
           const error = failure as LqrouterError;
           if (error.kind !== "outcome-unknown") write.mayHaveRun = wasUnsure;
           if (error.kind === "expired") connection.expired(error);
-          else if (!error.retryable && error.kind !== "outcome-unknown") throw error;
+          else if (!error.retryable && error.kind !== "outcome-unknown") {
+            // A repeat can fail before the server looks for the first reply, so that says nothing of the first.
+            throw wasUnsure ? unknown(error.message, error) : error;
+          }
         }
       }
       await pause(connection.retryDelay(failures));

@@ -20,12 +20,12 @@ async function profile(t) {
   const setup = await setUp(t, daemon, SCHEMA);
   const context = await browser.newContext();
   t.after(() => context.close());
-  const tab = async (user, limits) => {
+  const tab = async (user, limits, { isStatic, isIdle } = {}) => {
     const page = await context.newPage();
     await page.goto(site);
     const call = (name, argument) => page.evaluate(([name, argument]) => window.app[name](argument), [name, argument]);
-    await call("start", { url: setup.proxy.url, token: setup.userToken(user), limits });
-    await call("watch", 0);
+    await call("start", { url: setup.proxy.url, token: setup.userToken(user), limits, isStatic });
+    if (!isIdle) await call("watch", 0);
     const states = () => page.evaluate(() => window.app.states);
     const names = async () => (await call("stored")).map((text) => String(text.match(/(ann|bob)-\d|pretended/g)));
     return {
@@ -82,6 +82,21 @@ test("signing out wipes it, and another tab does not fill it again", async (t) =
   await second.call("hide");
   await second.stores();
 });
+
+for (const isStatic of [true, false]) {
+  test(`a client with a token ${isStatic ? "string" : "function"}, first used after a sign-out, stores nothing`, async (t) => {
+    const { tab } = await profile(t);
+    const idle = await tab("user:a", undefined, { isStatic, isIdle: true });
+    const first = await tab("user:a");
+    await first.stores("ann-1");
+    await first.page.evaluate(() => window.app.db.signOut());
+    await idle.call("watch", 0);
+    await idle.shows("loading", "live ann-1");
+    await idle.call("hide");
+    await idle.stores();
+    await (await tab("user:a")).stores("ann-1");
+  });
+}
 
 for (const isOpen of [true, false]) {
   test(`a revocation wipes it, ${isOpen ? "at once" : "at the next visit"}`, async (t) => {

@@ -88,6 +88,30 @@ test("useLive follows its variables by value, and keeps the previous rows only i
   assert.deepEqual(page.problems, []);
 });
 
+for (const framework of ["react", "vue", "svelte"]) {
+  test(`in ${framework}, the previous rows follow writes until the new ones are here`, async (t) => {
+    await load(3, `${framework} keeps`);
+    const output = page.locator("#root output");
+    await shows(output, ["live 3"]);
+    t.after(() => (proxy.refuses = false));
+    proxy.refuses = true;
+    proxy.cut();
+    await page.evaluate(() => window.app.pretend());
+    await shows(output, ["reconnecting 4"]);
+    await page.evaluate(() => window.app.update({ least: 1 }));
+    await shows(output, ["loading 4"]);
+    await page.evaluate(() => window.app.refuse());
+    await shows(output, ["loading 3"]);
+    await page.evaluate(() => window.app.pretend());
+    await shows(output, ["loading 4"]);
+    await page.evaluate(() => window.app.refuse());
+    proxy.refuses = false;
+    await shows(output, ["live 2"]);
+    await counts(1);
+    assert.deepEqual(page.problems, []);
+  });
+}
+
 test("an optimistic update shows at once, never flickers, and is taken back if it fails", async (t) => {
   await load(1, "issues");
   const box = page.getByRole("checkbox");

@@ -4,6 +4,8 @@ import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { test } from "node:test";
 import { ROOT } from "@lqrouter/dev/daemon";
+import { startProxy } from "@lqrouter/dev/proxy";
+import { eventually } from "@lqrouter/dev/wait";
 import { change, createClient, named, RecordId } from "lqrouter";
 import { sharedDaemon, watch } from "./support.js";
 
@@ -12,14 +14,15 @@ const daemon = await sharedDaemon('queries = { folder = "queries", only_named = 
     CREATE item:1 SET n = 1`,
   "queries/top.surql": "SELECT id, n FROM item ORDER BY n DESC LIMIT $limit",
   "queries/edited.surql": "SELECT n FROM item WHERE n = 1",
+  "queries/once.surql": "CREATE item:50 SET n = 50",
   "queries/answer.surql": "RETURN 42",
   "queries/add.surql": "CREATE type::record('item', $n) SET n = $n",
 });
 const q = named();
 
-async function connect(t) {
+async function connect(t, url = daemon.url) {
   const root = createClient({ url: daemon.url, signin: ROOT, namespace: "app", database: "app" });
-  const db = createClient({ url: daemon.url, token: () => root.call("token", new RecordId("user", "a")) });
+  const db = createClient({ url, token: () => root.call("token", new RecordId("user", "a")) });
   t.after(() => [root, db].forEach((client) => client.close()));
   return db;
 }
@@ -59,4 +62,20 @@ test("a result follows its file when that is edited, and ends when it is removed
   await rm(join(daemon.folder, "queries/edited.surql"));
   daemon.reload();
   assert.equal((await list.reaches("error")).error.reason, "REMOVED");
+});
+
+test("a saved write whose repeat is turned away has an unknown outcome", async (t) => {
+  const proxy = await startProxy(daemon);
+  t.after(() => proxy.stop());
+  const [db, other] = [await connect(t, proxy.url), await connect(t)];
+  await db.connect();
+  proxy.deafen();
+  const failure = db.write(q.once()).catch((error) => error);
+  await eventually(async () => assert.equal((await other.query(q.top({ limit: 1 }))).rows[0].n, 50));
+  await rm(join(daemon.folder, "queries/once.surql"));
+  daemon.reload();
+  await eventually(() => assert.rejects(other.query(q.once()), { kind: "not-found" }));
+  proxy.cut();
+  const { kind, cause } = await failure;
+  assert.deepEqual([kind, cause?.kind], ["outcome-unknown", "not-found"]);
 });

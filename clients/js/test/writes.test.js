@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { eventually } from "@lqrouter/dev/wait";
+import WebSocket from "ws";
 import { change, RecordId } from "lqrouter";
 import { gate, ownDaemon, seeded, setUp, sharedDaemon, skipAhead, watch } from "./support.js";
 
@@ -220,6 +221,62 @@ test("one user's pending writes are neither shown to the next nor sent as them",
     ["1", "2,1", "3,2,1", "1"],
   );
   assert.deepEqual(await admin.query(COUNT), [[{ count: 1 }]]);
+});
+
+for (const next of ["user:a", "user:b"]) {
+  test(`requests made during a refresh run as their own user or not at all, if the token is of ${next}`, async (t) => {
+    const { admin, connect, userToken } = await setUp(t, daemon, SCHEMA);
+    let user = "user:a";
+    const db = connect({ token: () => userToken(user) });
+    await watch(db, COUNT).reaches("live");
+    const { send } = WebSocket.prototype;
+    const made = gate();
+    // By the time the client asks who it is, the server has taken the fresh token.
+    const mock = t.mock.method(WebSocket.prototype, "send", function (bytes) {
+      send.call(this, bytes);
+      if (!Buffer.from(bytes).includes("whoami")) return;
+      mock.mock.restore();
+      made.open(Promise.allSettled([db.write(CREATE, { n: 2 }), db.query(CREATE, { n: 3 })]));
+    });
+    user = next;
+    skipAhead(t, 3590);
+    await db.waitFor();
+    const kinds = (await made).map(({ reason }) => reason?.kind);
+    const [owners] = await admin.query("SELECT VALUE <string> owner FROM item WHERE n > 1");
+    if (next === "user:a") assert.deepEqual([kinds, owners], [Array(2).fill(undefined), [next, next]]);
+    else assert.deepEqual([kinds, owners], [["auth", "auth"], []]);
+  });
+}
+
+test("a request that waits for a connection is not sent as the next user", async (t) => {
+  const { admin, connect, proxy, userToken } = await setUp(t, daemon, SCHEMA);
+  let user = "user:a";
+  const db = connect({ token: () => userToken(user) });
+  await db.connect();
+  proxy.refuses = true;
+  proxy.cut();
+  await eventually(() => assert.equal(db.state.status, "reconnecting"));
+  const waiting = db.query(CREATE, { n: 2 });
+  user = "user:b";
+  proxy.refuses = false;
+  await assert.rejects(waiting, { kind: "auth" });
+  assert.deepEqual(await admin.query(COUNT), [[{ count: 1 }]]);
+});
+
+test("a write is not sent behind a call that changes the user", async (t) => {
+  const { admin, connect, userToken } = await setUp(t, daemon, SCHEMA);
+  const db = connect({ token: userToken("user:a") });
+  await db.connect();
+  const write = assert.rejects(db.write(CREATE, { n: 2 }), { kind: "auth" });
+  await Promise.all([db.call("authenticate", userToken("user:b")), write]);
+  assert.deepEqual(await admin.query(COUNT), [[{ count: 1 }]]);
+});
+
+test("a saved change to a hidden row is not said to be unsaved", async (t) => {
+  const { admin, db } = await open(t);
+  await admin.query("UPDATE item:1 SET owner = user:b");
+  await assert.rejects(db.write("UPDATE item:1 SET n = 5"), { kind: "refused", message: /^No row that you can see/ });
+  assert.deepEqual(await admin.query("RETURN item:1.n"), [5]);
 });
 
 test("whatever the timing and the cuts, no state loses a write or has one twice", async (t) => {

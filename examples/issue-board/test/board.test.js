@@ -161,7 +161,7 @@ test("an Add that is refused is taken back, and says so, and the draft is kept",
     await elsewhere.query("DELETE members WHERE user = users:member");
   });
   await member.getByText("No projects").waitFor();
-  await member.getByRole("alert").getByText("Could not add “Too late”. Nothing was saved").waitFor();
+  await member.getByRole("alert").getByText("Could not add “Too late”. No row that you can see").waitFor();
   const lists = (await states()).member;
   assert.deepEqual(lists.slice(0, 2), [before, ["Too late", ...before].slice(0, 5)]);
   // The refusal may come before the news that there is no access.

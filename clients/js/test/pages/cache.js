@@ -9,8 +9,9 @@ const answerTo = (request) => new Promise((resolve) => (request.onsuccess = () =
 const app = (window.app = {
   states: [],
 
-  start({ url, token, limits }) {
-    app.db = createClient({ url, token: async () => token, cache: indexedDbCache(limits), maxRetryDelay: 50 });
+  start({ url, token, limits, isStatic }) {
+    const given = isStatic ? token : async () => token;
+    app.db = createClient({ url, token: given, cache: indexedDbCache(limits), maxRetryDelay: 50 });
   },
 
   watch(least) {

@@ -2,8 +2,10 @@
 import { useLive } from "lqrouter/react";
 import { createElement, useLayoutEffect } from "react";
 
+export const IDS = "SELECT id FROM issues WHERE priority >= $least";
+
 export function Count({ db, least, keepPrevious, onCommit }) {
-  const query = least === null ? null : "SELECT id FROM issues WHERE priority >= $least";
+  const query = least === null ? null : IDS;
   const { status, rows } = useLive(db, query, { least }, { keepPrevious });
   const text = `${status} ${rows.length}`;
   useLayoutEffect(() => void onCommit(text));

@@ -4,13 +4,16 @@ import { Issues } from "manual/Issues.tsx";
 import { Scroll } from "manual/Scroll.tsx";
 import Titles from "manual/Titles.svelte";
 import VueTitles from "manual/Titles.ts";
+import { change } from "lqrouter";
 import { useLive } from "lqrouter/react";
+import { useLive as useVueLive } from "lqrouter/vue";
 import { Component, createElement, StrictMode, Suspense } from "react";
 import { flushSync } from "react-dom";
 import { createRoot, hydrateRoot } from "react-dom/client";
 import { createClassComponent } from "svelte/legacy";
-import { createSSRApp, h, ref } from "vue";
-import { Count } from "./count.js";
+import { createApp, createSSRApp, h, ref } from "vue";
+import { Count, IDS } from "./count.js";
+import Kept from "./Kept.svelte";
 
 const target = document.getElementById("root");
 const strict = (component, props) => createElement(StrictMode, null, createElement(component, props));
@@ -67,6 +70,33 @@ const app = (window.app = {
     const titles = createClassComponent({ component: Titles, target: recorded("svelte"), props, hydrate: true });
     app.update = (props) => titles.$set(props);
     app.unmount = () => titles.$destroy();
+  },
+
+  "react keeps"() {
+    const root = createRoot(target);
+    app.update = (props) => root.render(strict(Count, { db, keepPrevious: true, onCommit() {}, ...props }));
+    app.update({ least: 0 });
+  },
+
+  "vue keeps"() {
+    const least = ref(0);
+    const setup = () => {
+      const issues = useVueLive(db, IDS, () => ({ least: least.value }), { keepPrevious: true });
+      return () => h("output", `${issues.value.status} ${issues.value.rows.length}`);
+    };
+    createApp({ setup }).mount(target);
+    app.update = (props) => void (least.value = props.least);
+  },
+
+  "svelte keeps"() {
+    const kept = createClassComponent({ component: Kept, target, props: { db, query: IDS, least: 0 } });
+    app.update = (props) => kept.$set(props);
+  },
+
+  /** Starts a write that adds a row, and fails at `refuse()`. */
+  pretend() {
+    const reply = new Promise((resolve) => (app.refuse = () => resolve(new Response("", { status: 403 }))));
+    db.write(() => reply, { optimistic: [change(IDS, (rows) => [...rows, { id: "new" }])] }).catch(() => {});
   },
 
   broken() {
