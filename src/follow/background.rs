@@ -65,6 +65,12 @@ impl BackgroundCopy {
 
     /// Keeps a message if it is about one of its tables.
     pub fn note(&mut self, message: &Message, spooled: Spooled) -> Result<()> {
+        if self.spool.is_full() {
+            self.stage = Stage::Failed(Error::invalid(
+                "Its tables changed by more than can be kept while it ran",
+            ));
+            return Ok(());
+        }
         let is_ours = |oid: &u32| self.relations.contains_key(oid);
         let is_wanted = match message {
             Message::Relation(oid, _) => is_ours(oid),

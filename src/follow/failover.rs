@@ -28,9 +28,10 @@ pub async fn enable(replication: &mut Connection, slot: &str) -> Result<()> {
 /// Waits as the stream of a failover slot does, for the rows of a copy as of `position`.
 pub async fn wait_for_standbys(settings: &Settings, position: Lsn) -> Result<()> {
     let behind = format!(
-        "SELECT string_agg(slot_name, ', ') FROM pg_replication_slots
-        WHERE slot_name = ANY (regexp_split_to_array(lower(current_setting('synchronized_standby_slots')), '[^a-z0-9_]+'))
-            AND coalesce(restart_lsn < '{position}', true)"
+        "SELECT string_agg(name, ', ')
+        FROM regexp_split_to_table(lower(current_setting('synchronized_standby_slots')), '[^a-z0-9_]+') name
+        LEFT JOIN pg_replication_slots ON slot_name = name
+        WHERE name <> '' AND coalesce(restart_lsn < '{position}', true)"
     );
     let mut connection = pg_catalog::connect(settings, Mode::Queries).await?;
     let mut logged = String::new();

@@ -15,6 +15,9 @@ use crate::postgres::Lsn;
 /// The bytes that are written, and later applied, at once. The stream waits while a chunk is applied.
 const CHUNK: usize = 128 << 10;
 
+/// Past this much on disk, the copy is given up and starts over.
+const MAX_BYTES: u64 = 4 << 30;
+
 pub struct Spool {
     file: File,
     key: LessSafeKey,
@@ -61,6 +64,10 @@ impl Spool {
         self.written.push_back((self.end, chunk.len()));
         self.end += chunk.len() as u64;
         Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.end >= MAX_BYTES
     }
 
     /// Whether one [`Self::take`] leaves it empty.

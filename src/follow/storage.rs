@@ -10,6 +10,7 @@ use crate::postgres::{Lsn, Mode};
 
 /// True if each of `given` was made by CREATE TABLE … PARTITION OF, and so has had no row that the stream missed.
 /// ATTACH PARTITION writes each column's row of the catalog again, and leaves those of the system's columns.
+/// Only the command ids tell those apart within one transaction, and a row that was replayed from the WAL has none.
 const ARE_BORN: &str = "SELECT bool_and(EXISTS (
     SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
     WHERE attrelid = given.oid AND own.attnum > 0 AND own.attinhcount > 0 AND system.attnum = -1
@@ -45,7 +46,12 @@ pub fn keeps_rows(old: &TableMapping, new: &TableMapping) -> bool {
 }
 
 /// The partitions that `new` has gained, if the others are as they were and these brought no rows along.
-pub async fn empty_arrivals(old: &TableMapping, new: &TableMapping, settings: &Settings) -> Option<Vec<NewPartition>> {
+pub async fn empty_arrivals(
+    old: &TableMapping,
+    new: &TableMapping,
+    settings: &Settings,
+    has_command_ids: bool,
+) -> Option<Vec<NewPartition>> {
     let old_files: BTreeSet<&str> = old.files().collect();
     let new_files: BTreeSet<&str> = new.files().collect();
     if !old_files.is_subset(&new_files) {
@@ -55,7 +61,7 @@ pub async fn empty_arrivals(old: &TableMapping, new: &TableMapping, settings: &S
         .difference(&old_files)
         .map(|file| untouched(file))
         .collect::<Option<_>>()?;
-    match had_no_rows(&arrivals, settings).await {
+    match had_no_rows(&arrivals, settings, has_command_ids).await {
         Ok(had_no_rows) => had_no_rows.then_some(arrivals),
         Err(error) => {
             tracing::info!(%error, "cannot tell whether a new partition is empty");
@@ -73,7 +79,7 @@ fn untouched(file: &str) -> Option<NewPartition> {
     (file == oid || file == 0).then_some(NewPartition { oid, attached_by })
 }
 
-async fn had_no_rows(partitions: &[NewPartition], settings: &Settings) -> Result<bool> {
+async fn had_no_rows(partitions: &[NewPartition], settings: &Settings, has_command_ids: bool) -> Result<bool> {
     let row = |new: &NewPartition| format!("({}::oid, '{}')", new.oid, new.attached_by);
     let rows: Vec<String> = partitions.iter().map(row).collect();
     let given = format!("WITH given (oid, attached_by) AS (VALUES {})", rows.join(", "));
@@ -82,7 +88,7 @@ async fn had_no_rows(partitions: &[NewPartition], settings: &Settings) -> Result
     connection
         .query("BEGIN READ ONLY; SET LOCAL lock_timeout = '50ms'")
         .await?;
-    let had_no_rows = connection.value(&format!("{given} {ARE_BORN}"), 0).await? == "t"
+    let had_no_rows = (has_command_ids && connection.value(&format!("{given} {ARE_BORN}"), 0).await? == "t")
         || connection.value(&format!("{given} {ARE_EMPTY}"), 0).await? == "t";
     connection.query("COMMIT").await?;
     connection.close().await;

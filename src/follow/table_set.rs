@@ -120,11 +120,12 @@ impl TableSet {
     }
 }
 
-/// Whether another table's rule or computed field names it.
+/// Whether another table's rule or computed field may read it. A link or a subquery may lead to any table or view.
 fn is_read_by_a_rule(name: &Text, catalog: &Catalog, place: &Place) -> bool {
     let mut others = catalog.tables(place).filter(|table| table.name() != name);
     others.any(|table| {
-        let footprint = Footprint::of(catalog, place, table.name(), Inputs::default(), true);
-        footprint.inputs.tables.contains(name)
+        Footprint::of(catalog, place, table.name(), Inputs::default(), true)
+            .inputs
+            .records
     })
 }

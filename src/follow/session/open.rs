@@ -55,6 +55,7 @@ impl<'a> Session<'a> {
             }
             session.copy_all(&slot).await?;
         }
+        session.has_command_ids = !session.survey.pg_catalog.is_standby;
         session.commit_received().await?;
         Ok(session)
     }
@@ -77,6 +78,7 @@ impl<'a> Session<'a> {
             gate: Gate::new(survey.digest.visible.clone()),
             survey,
             is_schema_due: true,
+            has_command_ids: false,
             relations: HashMap::new(),
             described: None,
             edits: Vec::new(),

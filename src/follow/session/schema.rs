@@ -142,7 +142,9 @@ impl Session<'_> {
             if storage::keeps_rows(&old, &sync.mapping) {
                 return Ok(());
             }
-            if let Some(partitions) = storage::empty_arrivals(&old, &sync.mapping, &context.settings).await {
+            if let Some(partitions) =
+                storage::empty_arrivals(&old, &sync.mapping, &context.settings, self.has_command_ids).await
+            {
                 let earlier = sync.new_partitions.take().into_iter().flat_map(|new| new.partitions);
                 let partitions = earlier.chain(partitions).collect();
                 sync.new_partitions = Some(NewPartitions { position, partitions });

@@ -33,6 +33,8 @@ pub struct Session<'a> {
     /// The stored schema may not be the survey's.
     pub(super) is_schema_due: bool,
     pub(super) gate: Gate,
+    /// What is new in PostgreSQL's catalog was written while this session ran, and not replayed from the WAL.
+    pub(super) has_command_ids: bool,
     /// The columns that the stream sends, by table.
     pub(super) relations: HashMap<u32, SentColumns>,
     /// The table that the last message described, if it described one.

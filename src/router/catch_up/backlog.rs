@@ -317,7 +317,9 @@ impl Backlog {
             });
             let time = self.target.time;
             match watcher {
-                Ok(watcher) => self.replays.push(Replay::across_hold(watcher, Moment { view, time })),
+                Ok(watcher) => self
+                    .replays
+                    .push(Replay::across_hold(watcher, Moment { view, time }, services)),
                 Err((reason, message)) => _ = subscriptions.end(&subscription, Some((reason, &message))),
             }
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::span::Span;
 use crate::error::{Cause, Error, Result};
 use crate::protocol::Notice;
+use crate::router::account::Charge;
 use crate::router::pace::{Pace, Verdict};
 use crate::router::profile::{Profile, report_if_unindexed};
 use crate::router::reason::{Reason, START_AFRESH};
@@ -43,8 +44,9 @@ impl Replay {
     }
 
     /// For a watcher that stands just before a hold.
-    pub fn across_hold(watcher: Box<Watcher>, at: Moment) -> Self {
-        let span = Span::new(watcher.query.clone(), &at);
+    pub fn across_hold(watcher: Box<Watcher>, at: Moment, services: &Services) -> Self {
+        let charge = Charge::new(watcher.charge.payers(), services);
+        let span = Span::new(watcher.query.clone(), &at, charge);
         let mut replay = Self::new(Watchers::new(at));
         replay.watchers.insert(watcher);
         replay.span = Some(span.into());

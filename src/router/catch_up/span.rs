@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::catalog::Space;
 use crate::error::{Cause, Error, Result};
+use crate::router::account::Charge;
 use crate::router::query::Query;
 use crate::router::services::Services;
 use crate::router::slice::{Moment, NetChanges, Slice, next_number};
@@ -17,15 +18,18 @@ pub struct Span {
     read: View,
     events: Vec<Event>,
     weight: usize,
+    /// For the events, which each subscription keeps for itself.
+    charge: Charge,
 }
 
 impl Span {
-    pub fn new(query: Arc<Query>, from: &Moment) -> Self {
+    pub fn new(query: Arc<Query>, from: &Moment, charge: Charge) -> Self {
         Self {
             query,
             read: from.view.clone(),
             events: Vec::new(),
             weight: 0,
+            charge,
         }
     }
 
@@ -61,6 +65,7 @@ impl Span {
             let message = "More than `limits.transaction_size` changed while a table that the query reads was copied";
             return Err(Error::new(Cause::Truncated, message));
         }
+        self.charge.set(self.weight, &services.options)?;
         self.events.push(event.clone());
         Ok(())
     }

@@ -270,7 +270,7 @@ async fn vacuum_full_causes_no_copy_and_hides_no_rewrite() {
 
 #[tokio::test]
 async fn a_new_partition_causes_no_copy_unless_it_may_have_brought_rows() {
-    let database = Database::new(
+    let database = Cluster::start().database(
         "CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY LIST (id);
         CREATE TABLE p1 PARTITION OF t FOR VALUES IN (1); INSERT INTO t VALUES (1, 1); ALTER TABLE t ADD a int DEFAULT 4",
     );
@@ -289,12 +289,12 @@ async fn a_new_partition_causes_no_copy_unless_it_may_have_brought_rows() {
     ];
     assert_followed(&database, &mut sidecar, &steps).await;
 
+    // A crash takes away the command ids that tell an attached partition from one that was made as such.
     sidecar.stop(&database).await;
-    database.run(&born(7));
-    database.run("INSERT INTO t VALUES (7)");
+    database.run(&attached(7, "INSERT INTO p7 VALUES (7)"));
+    database.cluster.must(&["restart", "-m", "immediate"]);
     sidecar.restart().await;
-    assert_followed(&database, &mut sidecar, &[("UPDATE t SET n = 0", 0.0)]).await;
-    assert_eq!(sidecar.copies().await, 0.0);
+    assert_eq!(sidecar.read("count(SELECT id FROM t:7)").await, 1);
 }
 
 #[tokio::test]

@@ -73,10 +73,11 @@ async fn with_no_list_the_tables_change_with_the_publication() {
     sidecar.restart().await;
     assert_eq!(sidecar.copies().await, 0.0);
 
+    sidecar.root.run("DEFINE TABLE banned AS SELECT secret FROM b").await;
     // With `b` emptied, this rule would let everyone in.
     sidecar
         .root
-        .run("DEFINE TABLE local PERMISSIONS FOR select WHERE $auth NOT IN (SELECT VALUE id FROM b)")
+        .run("DEFINE TABLE local PERMISSIONS FOR select WHERE $auth NOT IN (SELECT VALUE id FROM banned)")
         .await;
     database.run("ALTER PUBLICATION lqrouter DROP TABLE b");
     unready(&sidecar.daemon, "further behind").await;
