@@ -265,7 +265,11 @@ pub fn lookup_columns(steps: &[Step]) -> Vec<(&Scan, &ScanColumn)> {
 
     let mut found = Vec::new();
     steps.walk(&mut |part| match part {
-        Part::Step(Step::Scan(scan)) if !scan.is_unique => add(scan, &scan.condition, &mut found),
+        Part::Step(Step::Scan(scan)) if !scan.is_unique => {
+            for condition in scan.hints.iter().chain([&scan.condition]) {
+                add(scan, condition, &mut found);
+            }
+        }
         Part::Step(Step::Shared(inner, key, _)) if let [Step::Scan(scan), ..] = &inner[..] => {
             found.extend(
                 key.iter()
