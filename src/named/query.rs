@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::parameters::free_variables;
+use super::targets::Targets;
 use crate::budget::Budget;
 use crate::catalog::{Catalog, Class, Identity, Place};
 use crate::error::{Cause, Error, Result, bail};
-use crate::query::syntax::{Command, Expr, Live, Projection, Role, Select, Statement};
+use crate::query::syntax::{Expr, Live, Projection, Role, Select, Statement};
 use crate::query::{Inputs, parse, parse_as_sync};
 use crate::sql::Viewpoint;
 use crate::sql::parse::{Prefix, parse_query, split_prefix, starts_with_live};
-use crate::value::{Limits, Object, Text, Value};
+use crate::value::{Limits, Object, Text};
 
 pub struct NamedQuery {
     pub name: Text,
@@ -34,6 +35,7 @@ pub struct SurrealQl {
     pub select: Option<Arc<Select>>,
     /// Those that it reads without setting them.
     variables: BTreeSet<Text>,
+    targets: Targets,
 }
 
 /// The definitions that named queries run under.
@@ -93,8 +95,8 @@ impl Body {
             None => as_one_transaction(parse(text, limits)?)?,
         };
         let variables = free_variables(expressions(&statements));
-        check_targets(&statements, &variables)?;
         Ok(Self::SurrealQl(SurrealQl {
+            targets: Targets::of(expressions(&statements), &variables)?,
             variables,
             statements,
             select,
@@ -121,35 +123,6 @@ fn as_one_transaction(mut statements: Vec<Statement>) -> Result<Vec<Statement>> 
     Ok(statements)
 }
 
-/// A parameter that stands alone after FROM, UPDATE or the like would let the caller choose the table.
-fn check_targets(statements: &[Statement], parameters: &BTreeSet<Text>) -> Result<()> {
-    let mut targets = Vec::new();
-    for statement in expressions(statements) {
-        statement.walk(&mut |expr| match expr {
-            Expr::Select(select) => targets.extend(&select.from),
-            Expr::Command(command) if let Command::Write(write) = &**command => targets.extend(&write.targets),
-            _ => {}
-        });
-    }
-    for target in targets {
-        if let Expr::Param(name) = target
-            && parameters.contains(name)
-        {
-            bail!("A caller could make `${name}` a row of any table. Say which, as in `<record<issue>> ${name}`");
-        }
-    }
-    Ok(())
-}
-
-/// Whether it stands for a table's rows, or a range of them, or is code.
-fn is_more_than_data(value: &Value) -> bool {
-    match value {
-        Value::Table(_) | Value::Closure(_) => true,
-        Value::Record(id, _) => matches!(id.key(), Value::Range(_)),
-        _ => false,
-    }
-}
-
 fn expressions(statements: &[Statement]) -> impl Iterator<Item = &Expr> {
     statements.iter().filter_map(|statement| match statement {
         Statement::Expr(expr) => Some(expr),
@@ -170,10 +143,7 @@ impl SurrealQl {
     }
 
     pub fn check_values(&self, values: &Object, database: Database) -> Result<()> {
-        if let Some((name, _)) = values.iter().find(|(_, value)| value.any_part(&mut is_more_than_data)) {
-            let message = format_args!("The value of `{name:.100}` cannot hold a table, a range of ids or a function");
-            return Err(Error::new(Cause::InvalidParams, message));
-        }
+        self.targets.check(values)?;
         let parameters = self.parameters(database);
         let Some((unknown, _)) = values.iter().find(|(name, _)| !parameters.contains(&name)) else {
             return Ok(());

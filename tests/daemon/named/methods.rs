@@ -177,7 +177,10 @@ async fn a_caller_cannot_choose_the_table() {
     let files = [
         ("queries/raise.surql", "UPDATE <record<note>> $id SET n += 10 RETURN n"),
         ("queries/me.surql", "SELECT name FROM $auth"),
-        ("queries/through.surql", "LET $row = $id; SELECT * FROM $row"),
+        (
+            "queries/through.surql",
+            "LET $row = $id; SELECT * FROM <record<note>> $row",
+        ),
     ];
     let daemon = start("only_named = true", &files).await;
     let mut ann = greeted(&daemon, "user:ann").await;
@@ -190,6 +193,6 @@ async fn a_caller_cannot_choose_the_table() {
         assert!(message.contains("a range of ids"), "{message}");
     }
 
-    std::fs::write(daemon.path("queries/any.surql"), "DELETE $id").unwrap();
+    std::fs::write(daemon.path("queries/any.surql"), "FOR $id IN $ids { DELETE $id }").unwrap();
     super::reload(&daemon, "a row of any table").await;
 }
