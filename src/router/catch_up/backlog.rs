@@ -24,7 +24,7 @@ use crate::router::watchers::{Backpressure, Watcher, Watchers};
 
 /// After this long a job gives its thread to the next connection.
 const JOB_TIME: Duration = Duration::from_millis(100);
-/// Sending stops sooner, after a frame or two. The system lets a thread that never sleeps keep its core for several
+/// Sending a result stops sooner, after a frame or two. The system lets a thread that never sleeps keep its core for several
 /// milliseconds, and a commit that needs that core would wait.
 const SEND_TIME: Duration = Duration::from_micros(500);
 
@@ -233,11 +233,14 @@ impl Backlog {
     ) -> Backpressure {
         let started = Instant::now();
         let subscriber = self.subscriber.clone();
+        // A replay looks through all that is left of its commit each time that it goes on, so it pauses less often.
+        let has_only_results = self.replays.is_empty() && self.restarts.is_empty() && self.before_holds.is_empty();
+        let most_time = if has_only_results { SEND_TIME } else { JOB_TIME };
         let mut send = |to: &Subscription, frame: Notice| {
             subscriber.send([(Some(to), &frame)]);
             services.stats.notifications.inc();
             let has_room = subscriber.outlet.has_room(frame.size(subscriber.format));
-            if has_room && started.elapsed() < SEND_TIME {
+            if has_room && started.elapsed() < most_time {
                 Backpressure::Continue
             } else {
                 Backpressure::Pause
