@@ -358,7 +358,7 @@ async fn providers_tokens_are_taken_as_they_are() {
         };
         assert_eq!(
             verdict(&daemon, &sign(&claims)).await,
-            "Unavailable",
+            "NoUserRow",
             "{name}: there is no row yet"
         );
         let id = root.run(&format!("CREATE ONLY {row}")).await["id"].take();
