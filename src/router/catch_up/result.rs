@@ -83,7 +83,18 @@ impl BehindResult {
     }
 
     /// The transfer from what its client holds to its result in this graph.
-    pub fn transfer_to(&self, graph: &mut Graph, services: &Services) -> Option<Box<Transfer>> {
+    pub fn transfer_to(&mut self, graph: &mut Graph, services: &Services) -> Option<Box<Transfer>> {
+        // A client knows the places of its rows only if they are ordered, and a view's new definition can change that.
+        let is_ordered = self.member.prepared.call.is_ordered();
+        if let Some(held) = &self.held
+            && held.prepared.call.is_ordered() != is_ordered
+        {
+            self.held = None;
+            self.reset = Some(Reset {
+                reason: ResetReason::Changed,
+                message: "The result has gained or lost its order".into(),
+            });
+        }
         let (target, changed) = graph.snapshot(&self.member, self.held.as_ref(), services)?;
         Some(Transfer::new(self.held.clone(), target, changed).into())
     }

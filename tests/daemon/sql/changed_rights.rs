@@ -176,3 +176,27 @@ async fn a_widening_reveals_nothing_that_was_gone_before_it() {
         check_widenings(&mut app, meanwhile).await;
     }
 }
+
+#[tokio::test]
+async fn a_view_that_gains_or_loses_its_order_is_sent_afresh() {
+    let schema = "CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items SELECT generate_series(1, 5);
+        CREATE VIEW listed AS SELECT id FROM items; GRANT SELECT ON listed TO member";
+    let app = App::start(schema).await;
+    let mut member = app.member(1).await;
+    member.hold("SELECT id FROM listed").await;
+    for (added, order) in [(6, "ORDER BY id DESC"), (7, ""), (8, "ORDER BY id DESC")] {
+        app.database.run(&format!(
+            "CREATE OR REPLACE VIEW listed AS SELECT id FROM items {order}; INSERT INTO items VALUES ({added})"
+        ));
+        member.catch_up().await;
+        let live = &mut member.results[0];
+        assert_eq!(std::mem::take(&mut live.interruptions).len(), 1);
+        assert_eq!(live.fault, None);
+        let mut rows = live.answer().unwrap();
+        if order.is_empty() {
+            rows.sort_by_key(|row| std::cmp::Reverse(row["id"].as_u64()));
+        }
+        let expected: Vec<Value> = (1..=added).rev().map(|id| json!({ "id": id })).collect();
+        assert_eq!(rows, expected);
+    }
+}
